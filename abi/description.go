@@ -1,0 +1,107 @@
+package abi
+
+// Description is what a module says of itself, as JSON, through the describe
+// function. Fields that this host does not know are ignored unless Requires names them.
+type Description struct {
+	// Minor is the lowest minor version of the ABI that the module works with.
+	Minor int `json:"abi_minor,omitempty"`
+	// Requires lists fields that a host must understand to use the module.
+	Requires   []string    `json:"requires,omitempty"`
+	Components []Component `json:"components"`
+}
+
+// Kind says where in a job a component can be used.
+type Kind string
+
+// The kinds of component.
+const (
+	KindLayer     Kind = "layer"
+	KindLoss      Kind = "loss"
+	KindMetric    Kind = "metric"
+	KindOptimizer Kind = "optimizer"
+)
+
+// The hooks that the host can call.
+const (
+	HookForward           = "forward"
+	HookUpdate            = "update"
+	HookEvaluationWeights = "evaluation_weights"
+)
+
+// Component is one layer, loss, metric or optimizer.
+type Component struct {
+	Name    string   `json:"name"`
+	Kind    Kind     `json:"kind"`
+	Doc     string   `json:"doc,omitempty"`
+	Options []Option `json:"options,omitempty"`
+	// Inputs defaults to one float input for a layer, and to float predictions
+	// and labels of the same shape for a loss or a metric.
+	Inputs []Input `json:"inputs,omitempty"`
+	// Outputs names a layer's results. The default is one, called "output".
+	Outputs []string `json:"outputs,omitempty"`
+	// Variables names the variables that a layer may create, for documentation
+	// and for checking a job's VARIABLE_initializer keys before tracing.
+	Variables []string `json:"variables,omitempty"`
+	// Hooks lists optional hooks. The kind's main hook is always called.
+	Hooks []string `json:"hooks,omitempty"`
+	// Sparse asks for an optimizer's sparse gradients as indices and values too.
+	Sparse bool `json:"sparse,omitempty"`
+	// PerReplicaStatistics declares that a row's result depends on the other rows of its replica.
+	PerReplicaStatistics bool `json:"per_replica_statistics,omitempty"`
+	// SurrogateGradient declares a gradient that is not the derivative, on purpose.
+	SurrogateGradient bool `json:"surrogate_gradient,omitempty"`
+	// LearningRate is an optimizer's default rate.
+	LearningRate float64  `json:"learning_rate,omitempty"`
+	Requires     []string `json:"requires,omitempty"`
+}
+
+// OptionType is the type of an option's value.
+type OptionType string
+
+// The types of option. A list type also accepts a single value, as a list of one.
+const (
+	TypeInt     OptionType = "int"
+	TypeFloat   OptionType = "float"
+	TypeBool    OptionType = "bool"
+	TypeString  OptionType = "string"
+	TypeInts    OptionType = "ints"
+	TypeFloats  OptionType = "floats"
+	TypeStrings OptionType = "strings"
+	TypeRecord  OptionType = "record"
+)
+
+// Option is a setting that a job can give a component. One with neither a
+// default nor Required is absent unless the job sets it.
+type Option struct {
+	Name     string     `json:"name"`
+	Type     OptionType `json:"type"`
+	Doc      string     `json:"doc,omitempty"`
+	Default  any        `json:"default,omitempty"`
+	Required bool       `json:"required,omitempty"`
+	// Example is the value that the conformance suite uses; a required option needs one.
+	Example any `json:"example,omitempty"`
+	// Min and Max are inclusive bounds, Above and Below exclusive ones. They apply to each number of a list.
+	Min   *float64 `json:"min,omitempty"`
+	Max   *float64 `json:"max,omitempty"`
+	Above *float64 `json:"above,omitempty"`
+	Below *float64 `json:"below,omitempty"`
+	// Choices lists the values that a string may have.
+	Choices []string `json:"choices,omitempty"`
+	// Fields are the options inside a record.
+	Fields []Option `json:"fields,omitempty"`
+}
+
+// Input describes a tensor that a component takes.
+type Input struct {
+	Name string `json:"name"`
+	// DType is "float" (the default), "int" or "any".
+	DType string `json:"dtype,omitempty"`
+	// Shape is an example of one row, without the batch axis. Null leaves the choice to the host.
+	Shape []int64 `json:"shape"`
+	// Min and Max bound the values of examples, inclusively.
+	Min *float64 `json:"min,omitempty"`
+	Max *float64 `json:"max,omitempty"`
+	// Variadic lets the last input repeat; Optional lets it and those after it be left out.
+	Variadic bool `json:"variadic,omitempty"`
+	Optional bool `json:"optional,omitempty"`
+}
