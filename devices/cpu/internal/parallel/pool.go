@@ -1,0 +1,145 @@
+// Package parallel spreads the tasks of a kernel over threads, at about a microsecond a dispatch.
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// Job is work that is split into independent tasks.
+type Job interface {
+	// Do runs one task. No two calls at a time get the same worker, which is below the
+	// pool's Threads and serves to pick scratch memory. Any worker may get any task, so
+	// results must not depend on it. Do must not wait for another task, nor call Run.
+	Do(task, worker int)
+}
+
+// Pool is a set of workers. Its methods are safe to call concurrently; Runs take turns.
+type Pool struct {
+	threads int
+	turn    sync.Mutex
+	workers []worker // the first is whoever calls Run
+	exited  sync.WaitGroup
+	job     Job
+
+	_          cacheLine
+	round      atomic.Int64 // counts dispatches; closed after Close
+	_          cacheLine
+	unfinished atomic.Int64
+	_          cacheLine
+}
+
+const closed = -1
+
+type cacheLine [64]byte
+
+// A worker starts on its own share of the tasks, so that kernels that split their data
+// alike find it in the same core's cache, and then helps with the other shares.
+type worker struct {
+	unclaimed atomic.Int64 // the share is the tasks from end-unclaimed up to end
+	end       int
+	_         cacheLine
+	waiter
+	_ cacheLine
+}
+
+// NewPool returns a pool of at least one thread. Close releases it.
+func NewPool(threads int) *Pool {
+	threads = max(threads, 1)
+	// Workers beyond GOMAXPROCS could only take time from the others.
+	p := &Pool{threads: threads, workers: make([]worker, min(threads, runtime.GOMAXPROCS(0)))}
+	for id := range p.workers {
+		p.workers[id].bell = make(chan struct{}, 1)
+		if id > 0 {
+			p.exited.Go(func() { p.serve(id) })
+		}
+	}
+	return p
+}
+
+// Threads returns the thread count that work should be split for.
+func (p *Pool) Threads() int { return p.threads }
+
+// Close stops the workers. Later Runs do all their tasks on the caller.
+func (p *Pool) Close() {
+	p.turn.Lock()
+	defer p.turn.Unlock()
+	p.round.Store(closed)
+	for id := range p.workers {
+		p.workers[id].wake()
+	}
+	p.exited.Wait()
+}
+
+// Run calls job.Do for every task below tasks, with denormals flushed to zero, and returns
+// when all are done. The caller is worker 0. Run allocates nothing.
+func (p *Pool) Run(tasks int, job Job) {
+	p.turn.Lock()
+	defer p.turn.Unlock()
+	active := min(tasks, len(p.workers))
+	if active <= 1 || p.round.Load() == closed {
+		defer restoreDenormals(flushDenormals())
+		for task := range tasks {
+			job.Do(task, 0)
+		}
+		return
+	}
+	p.job = job
+	p.unfinished.Store(int64(tasks))
+	for id := range active {
+		w := &p.workers[id]
+		w.end = tasks * (id + 1) / active
+		w.unclaimed.Store(int64(w.end - tasks*id/active))
+	}
+	p.round.Add(1)
+	for id := 1; id < active; id++ {
+		p.workers[id].wake()
+	}
+	p.drain(0)
+	p.workers[0].await(func() bool { return p.unfinished.Load() == 0 })
+	p.job = nil
+}
+
+func (p *Pool) serve(id int) {
+	var seen int64
+	for {
+		p.workers[id].await(func() bool { return p.round.Load() != seen })
+		if seen = p.round.Load(); seen == closed {
+			return
+		}
+		if done := p.drain(id); done {
+			p.workers[0].wake()
+		}
+	}
+}
+
+// drain runs tasks until none is left to claim, and reports whether it finished the last.
+// It reads the job only while it holds a task, so a Run never waits for a late worker.
+func (p *Pool) drain(id int) bool {
+	defer restoreDenormals(flushDenormals())
+	var finished int64
+	for i := range p.workers {
+		share := &p.workers[(id+i)%len(p.workers)]
+		for left := share.unclaimed.Load(); left > 0; left = share.unclaimed.Load() {
+			if share.unclaimed.CompareAndSwap(left, left-1) {
+				p.job.Do(share.end-int(left), id)
+				finished++
+			}
+		}
+	}
+	return finished > 0 && p.unfinished.Add(-finished) == 0
+}
+
+// flushDenormals pins the goroutine first, because the mode belongs to the thread.
+func flushDenormals() (previous uint64) {
+	runtime.LockOSThread()
+	previous = floatMode()
+	setFloatMode(previous | flushBits)
+	return previous
+}
+
+func restoreDenormals(previous uint64) {
+	setFloatMode(previous)
+	runtime.UnlockOSThread()
+}
