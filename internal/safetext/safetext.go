@@ -1,0 +1,37 @@
+// Package safetext makes text from plugins and files safe to show.
+package safetext
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxLine is the most bytes that Line keeps.
+const maxLine = 2000
+
+// Line returns s as one line that cannot move a terminal's cursor, forge a log
+// record or reorder the text around it. Control characters, invisible
+// characters and invalid UTF-8 become Go escapes, such as \n and \x1b, so that
+// the reader sees what was there. Text beyond 2000 bytes is cut and ends in "...".
+func Line(s string) string {
+	var line strings.Builder
+	for len(s) > 0 {
+		if line.Len() >= maxLine {
+			line.WriteString("...")
+			break
+		}
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&line, `\x%02x`, s[0])
+		case strconv.IsGraphic(r):
+			line.WriteRune(r)
+		default:
+			line.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+		s = s[size:]
+	}
+	return line.String()
+}
