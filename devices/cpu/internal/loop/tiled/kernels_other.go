@@ -1,0 +1,5 @@
+package tiled
+
+import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
+
+func kernelsFor(isa.Level) *kernels { return &plainKernels }

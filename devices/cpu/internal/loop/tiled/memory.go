@@ -1,0 +1,115 @@
+package tiled
+
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// read fills a tile with a window of an input. The padding gets ones, on which no op is slow.
+func (e *engine) read(tile []float32, format block.Format, w window, operand block.Operand) {
+	size := format.DType.Size()
+	fill(tile[w.rows*w.columns:], 1)
+	for r := range w.rows {
+		row, data := tile[r*w.columns:][:w.columns], operand.Data
+		if format.Layout&block.PerRow != 0 {
+			data = data[(w.row+r)*operand.RowStride:]
+		}
+		if format.Layout&block.PerColumn != 0 {
+			widen(row, data[w.column*size:][:w.columns*size], format.DType)
+			continue
+		}
+		widen(row[:1], data[:size], format.DType)
+		whole := len(row) &^ (laneMultiple - 1)
+		e.kernels.fill(row[:whole], row[0])
+		fill(row[whole:], row[0])
+	}
+}
+
+// write sends a tile to a window of an output.
+func (e *engine) write(out block.Output, tile []float32, w window, operand block.Operand) {
+	format, combine := e.formats[out.Operand], combiners[out.Reduction]
+	size := format.DType.Size()
+	for r := range w.rows {
+		row, start := tile[r*w.columns:][:w.columns], (w.row+r)*operand.RowStride
+		switch format.Layout {
+		case block.PerColumn:
+			totals, whole := tensor.View[float32](operand.Data[4*w.column:][:4*w.columns]), len(row)&^(laneMultiple-1)
+			e.kernels.binary[combine](totals[:whole], totals[:whole], row[:whole])
+			plainKernels.binary[combine](totals[whole:], totals[whole:], row[whole:])
+		case block.PerRow:
+			total := &tensor.View[float32](operand.Data[start:][:4])[0]
+			if w.column == 0 {
+				*total = out.Reduction.Identity()
+			}
+			*total = reduce(out.Reduction, *total, row)
+		default:
+			narrow(operand.Data[start+w.column*size:][:w.columns*size], row, format.DType)
+		}
+	}
+}
+
+var combiners = [...]expr.Op{block.Sum: expr.Add, block.Max: expr.Maximum, block.Min: expr.Minimum}
+
+func reduce(kind block.Reduction, total float32, values []float32) float32 {
+	switch kind {
+	case block.Max:
+		for _, x := range values {
+			total = max(total, x)
+		}
+	case block.Min:
+		for _, x := range values {
+			total = min(total, x)
+		}
+	default:
+		var a, b, c, d float32
+		for ; len(values) >= 4; values = values[4:] {
+			a, b, c, d = a+values[0], b+values[1], c+values[2], d+values[3]
+		}
+		for _, x := range values {
+			a += x
+		}
+		total += (a + b) + (c + d)
+	}
+	return total
+}
+
+func widen(dst []float32, src []byte, dtype tensor.DType) {
+	switch dtype {
+	case tensor.Float16:
+		for i, bits := range tensor.View[uint16](src) {
+			dst[i] = tensor.FromFloat16(bits)
+		}
+	case tensor.BFloat16:
+		for i, bits := range tensor.View[uint16](src) {
+			dst[i] = tensor.FromBFloat16(bits)
+		}
+	case tensor.Bool:
+		for i, b := range src {
+			dst[i] = float32(b)
+		}
+	default:
+		copy(dst, tensor.View[float32](src))
+	}
+}
+
+func narrow(dst []byte, src []float32, dtype tensor.DType) {
+	switch dtype {
+	case tensor.Float16:
+		halves := tensor.View[uint16](dst)
+		for i, x := range src {
+			halves[i] = tensor.ToFloat16(x)
+		}
+	case tensor.BFloat16:
+		halves := tensor.View[uint16](dst)
+		for i, x := range src {
+			halves[i] = tensor.ToBFloat16(x)
+		}
+	case tensor.Bool:
+		for i, x := range src {
+			dst[i] = byte(truth(x != 0))
+		}
+	default:
+		copy(tensor.View[float32](dst), src)
+	}
+}
