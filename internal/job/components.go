@@ -1,0 +1,234 @@
+package job
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// The keys that the host reads itself, by kind of component. The rest are the plugin's.
+var (
+	layerSchema = schema{others: []string{"type", "host"}, options: []abi.Option{
+		{Name: "name", Type: abi.TypeString},
+		{Name: "inputs", Type: abi.TypeStrings},
+		{Name: "trainable", Type: abi.TypeBool, Default: true},
+		{Name: "partitions", Type: abi.TypeInt, Default: 1, Min: new(1.0), Max: new(1024.0)},
+	}}
+	lossSchema = schema{owner: "loss", others: []string{"type"}, options: []abi.Option{
+		{Name: "reduction", Type: abi.TypeString, Default: "mean", Choices: []string{"mean", "sum"}},
+	}}
+	optimizerSchema = schema{owner: "optimizer", others: []string{"type", "learning_rate", "groups"}, options: []abi.Option{
+		{Name: "clipvalue", Type: abi.TypeFloat, Above: new(0.0)},
+		{Name: "clipnorm", Type: abi.TypeFloat, Above: new(0.0)},
+		{Name: "global_clipnorm", Type: abi.TypeFloat, Above: new(0.0)},
+	}}
+	groupSchema = schema{owner: "optimizer group", others: []string{"learning_rate"}, options: []abi.Option{
+		{Name: "variables", Type: abi.TypeStrings},
+		{Name: "collections", Type: abi.TypeStrings},
+		{Name: "trainable", Type: abi.TypeBool},
+	}}
+)
+
+func (s schema) keys() []string {
+	keys := slices.Clone(s.others)
+	for _, option := range s.options {
+		keys = append(keys, option.Name)
+	}
+	return keys
+}
+
+// split binds the keys of n that are in s, and returns the rest.
+func (s schema) split(n *node) (Options, []entry, error) {
+	entries, ok := n.value.([]entry)
+	if !ok {
+		return nil, nil, n.pos.Errorf("%s must be a map such as {KEY: VALUE}, not %v", s.owner, n)
+	}
+	var own, rest []entry
+	keys := s.keys()
+	for _, e := range entries {
+		if slices.Contains(keys, e.key) {
+			own = append(own, e)
+		} else {
+			rest = append(rest, e)
+		}
+	}
+	options, err := s.bind(own, n.pos)
+	return options, rest, err
+}
+
+// component reads the type and the host's own options.
+func (s schema) component(n *node) (Component, Options, error) {
+	n = n.longForm()
+	options, rest, err := s.split(n)
+	if err != nil {
+		return Component{}, nil, err
+	}
+	kind, _ := n.get("type").asString()
+	if kind == "" {
+		return Component{}, nil, n.pos.Errorf("%s needs a type, as in {type: NAME}", s.owner)
+	}
+	return Component{Type: kind, Pos: n.get("type").pos, given: rest}, options, nil
+}
+
+func forbiddenInName(r rune) bool { return strings.ContainsRune("/.:*", r) || !unicode.IsPrint(r) }
+
+// layerNames gives each layer without a name its type and a count, avoiding the names that others chose.
+func layerNames(layers []*node) []string {
+	names, taken, counts := make([]string, len(layers)), map[string]bool{InputName: true}, map[string]int{}
+	for i, layer := range layers {
+		names[i], _ = layer.get("name").asString()
+		taken[names[i]] = true
+	}
+	for i, layer := range layers {
+		if names[i] != "" {
+			continue
+		}
+		kind, _ := layer.longForm().get("type").asString()
+		kind = strings.Join(strings.FieldsFunc(kind, forbiddenInName), "_")
+		for names[i] = kind; taken[names[i]]; names[i] = fmt.Sprintf("%s_%d", kind, counts[kind]) {
+			counts[kind]++
+		}
+		taken[names[i]] = true
+	}
+	return names
+}
+
+func (r reader) model(n *node) error {
+	items, _ := n.value.([]*node)
+	if len(items) == 0 {
+		return n.pos.Errorf("the job needs a model: a list of layers such as `- {type: dense, units: 10}`")
+	}
+	names := append([]string{InputName}, layerNames(items)...)
+	for i, item := range items {
+		layer, err := readLayer(item, names, i+1)
+		if err != nil {
+			return err
+		}
+		r.job.Model = append(r.job.Model, layer)
+	}
+	return nil
+}
+
+// readLayer reads the layer called names[index]. The first name is the model's input.
+func readLayer(n *node, names []string, index int) (Layer, error) {
+	name, earlier := names[index], names[:index]
+	s := layerSchema
+	if s.owner = fmt.Sprintf("layer %q", name); n.longForm().get("type").isNull() {
+		s.owner = fmt.Sprintf("layer %d", index)
+	}
+	component, options, err := s.component(n)
+	if err != nil {
+		return Layer{}, err
+	}
+	switch {
+	case strings.ContainsFunc(name, forbiddenInName):
+		return Layer{}, n.get("name").pos.Errorf("%s: a name has none of / . : * and no control characters", s.owner)
+	case name == InputName:
+		return Layer{}, n.get("name").pos.Errorf("%s: that name means the model's input; choose another", s.owner)
+	case slices.Contains(earlier, name):
+		return Layer{}, n.get("name").pos.Errorf("%s: an earlier layer has this name; choose another", s.owner)
+	}
+	layer := Layer{
+		Component: component, Name: name, Trainable: valueOf[bool](options, "trainable"),
+		Partitions: int(valueOf[int64](options, "partitions")),
+	}
+	inputs, named := options["inputs"].([]string)
+	if !named {
+		inputs = earlier[index-1:]
+	} else if len(inputs) == 0 {
+		return Layer{}, n.get("inputs").pos.Errorf("%s: inputs is empty; leave it out to take the previous layer's output", s.owner)
+	}
+	for _, input := range inputs {
+		var ref Ref
+		ref.Layer, ref.Output, _ = strings.Cut(input, ":")
+		if err := checkEarlier(ref.Layer, names, index); err != nil {
+			return Layer{}, n.get("inputs").pos.Errorf("%s: inputs: %w", s.owner, err)
+		}
+		layer.Inputs = append(layer.Inputs, ref)
+	}
+	layer.ties, err = readTies(s.owner, n.get("host"), names, index)
+	return layer, err
+}
+
+func checkEarlier(name string, names []string, index int) error {
+	switch at := slices.Index(names, name); {
+	case at < 0:
+		return fmt.Errorf("the model has no layer %q%s", name, suggest.Hint(name, names[:index]))
+	case at >= index:
+		return fmt.Errorf("layer %q must come before the layers that use it", name)
+	}
+	return nil
+}
+
+func (r reader) loss(n *node) error {
+	if n.isNull() {
+		return n.pos.Errorf("the job needs a loss, such as `loss: softmax_cross_entropy`")
+	}
+	component, options, err := lossSchema.component(n)
+	r.job.Loss = Loss{Component: component, Reduction: valueOf[string](options, "reduction")}
+	return err
+}
+
+func (r reader) optimizer(n *node) error {
+	if n.isNull() {
+		return n.pos.Errorf("the job needs an optimizer, such as `optimizer: adam`")
+	}
+	component, options, err := optimizerSchema.component(n)
+	if err != nil {
+		return err
+	}
+	if len(options) > 1 {
+		return n.pos.Errorf("optimizer: set only one of clipvalue, clipnorm and global_clipnorm")
+	}
+	o := Optimizer{
+		Component: component, ClipValue: valueOf[float64](options, "clipvalue"),
+		ClipNorm: valueOf[float64](options, "clipnorm"), GlobalClipNorm: valueOf[float64](options, "global_clipnorm"),
+	}
+	if rate := n.get("learning_rate"); !rate.isNull() {
+		o.hasRate = true
+		if o.LearningRate, err = readSchedule("optimizer", rate); err != nil {
+			return err
+		}
+	}
+	for _, item := range n.get("groups").asList() {
+		group, err := readGroup(item)
+		if err != nil {
+			return err
+		}
+		o.Groups = append(o.Groups, group)
+	}
+	r.job.Optimizer = o
+	return nil
+}
+
+func readGroup(n *node) (Group, error) {
+	options, rest, err := groupSchema.split(n)
+	if err != nil {
+		return Group{}, err
+	}
+	group := Group{
+		Variables: valueOf[[]string](options, "variables"), Collections: valueOf[[]string](options, "collections"),
+		Pos: n.pos, given: rest,
+	}
+	if len(group.Variables)+len(group.Collections) == 0 {
+		return Group{}, n.pos.Errorf("an optimizer group needs variables or collections, as in {variables: [\"*/bias\"]}")
+	}
+	for _, glob := range group.Variables {
+		if _, err := path.Match(glob, ""); err != nil {
+			return Group{}, n.get("variables").pos.Errorf("optimizer group: %q is not a valid glob", glob)
+		}
+	}
+	if trainable, ok := options["trainable"].(bool); ok {
+		group.Trainable = &trainable
+	}
+	if rate := n.get("learning_rate"); !rate.isNull() {
+		group.LearningRate = new(Schedule)
+		*group.LearningRate, err = readSchedule(groupSchema.owner, rate)
+	}
+	return group, err
+}

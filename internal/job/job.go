@@ -1,0 +1,195 @@
+// Package job reads job files: Load or Parse gives a Job, Bind checks it against
+// the plugins' descriptions, and YAML writes it back with every default filled in.
+package job
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/initializer"
+)
+
+// InputName is what a Ref calls the model's input.
+const InputName = "input"
+
+// Job is everything that decides the result of a run. Its paths are ready to open.
+type Job struct {
+	Plugins   []Plugin
+	Model     []Layer
+	Loss      Loss
+	Optimizer Optimizer
+	Data      Data
+	Train     Train
+	Strategy  Strategy
+}
+
+// Plugin is a module to load. If SHA256 is set, in lower-case hex, the file must match it.
+type Plugin struct {
+	Path   string
+	SHA256 string
+	Pos    Position
+}
+
+// Component is one use of a plugin's layer, loss or optimizer.
+type Component struct {
+	Type string
+	// Options is set by Bind.
+	Options Options
+	Pos     Position
+
+	given []entry // the keys that only the component's description can make sense of
+}
+
+// Layer is one step of the model.
+type Layer struct {
+	Component
+	Name string
+	// Inputs is never empty, and names only earlier layers and InputName.
+	Inputs     []Ref
+	Trainable  bool
+	Partitions int // at least 1
+	// Variables is set by Bind. Its keys lack the "LAYER/" prefix.
+	Variables map[string]Variable
+
+	ties map[string]Variable
+}
+
+// Ref names a layer's result. An empty Output means its first.
+type Ref struct {
+	Layer, Output string
+}
+
+func (r Ref) String() string {
+	if r.Output == "" {
+		return r.Layer
+	}
+	return r.Layer + ":" + r.Output
+}
+
+// Variable is what a job says about one variable of a layer.
+type Variable struct {
+	Initializer    *initializer.Spec
+	L1, L2         float64
+	HasRegularizer bool
+	Collections    []string
+	// TiedTo is the "LAYER/VARIABLE" of an earlier layer that stands in for this one.
+	TiedTo     string
+	Transposed bool
+	Pos        Position
+}
+
+// Loss is the component to minimize. Reduction is "mean" or "sum".
+type Loss struct {
+	Component
+	Reduction string
+}
+
+// Optimizer is the update rule. At most one of its clipping limits is above zero.
+type Optimizer struct {
+	Component
+	LearningRate                        Schedule
+	ClipValue, ClipNorm, GlobalClipNorm float64
+	// Groups apply in order, so a later one wins.
+	Groups []Group
+
+	hasRate bool
+}
+
+// Group overrides the optimizer's settings for some variables.
+type Group struct {
+	// Variables holds globs, in which * also matches a slash. A layer's name matches all its variables.
+	Variables    []string
+	Collections  []string
+	LearningRate *Schedule
+	Trainable    *bool
+	// Options is set by Bind, and holds only the overridden ones.
+	Options Options
+	Pos     Position
+
+	given []entry
+}
+
+// Matches reports whether any of the group's globs or collections selects the variable.
+func (g Group) Matches(name string, collections []string) bool {
+	layer, _, _ := strings.Cut(name, "/")
+	hideSlashes := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
+	for _, glob := range g.Variables {
+		if matched, _ := path.Match(hideSlashes(glob), hideSlashes(name)); matched || glob == layer || glob == name {
+			return true
+		}
+	}
+	return slices.ContainsFunc(g.Collections, func(c string) bool { return slices.Contains(collections, c) })
+}
+
+// Data says where rows come from and how they are batched.
+type Data struct {
+	Train, Test            Source
+	Shuffle, DropRemainder bool
+	Scale                  float64
+}
+
+// Source is a data set that has a Name, such as "shapes", or one at a Path. The zero Source is none.
+type Source struct {
+	Name, Path string
+	Pos        Position
+}
+
+func (s Source) String() string { return s.Name + s.Path }
+
+// Train holds the settings of the training loop.
+type Train struct {
+	BatchSize int
+	// A run lasts Epochs if that is above zero, and otherwise until global_step is Steps.
+	Epochs, Steps int
+	Accumulate    int
+	// CheckpointEvery is 0 for the end of each epoch.
+	CheckpointEvery int
+	Seed            int64
+	Precision       string
+	Init            string
+	InitPos         Position
+}
+
+// Strategy says how a step is spread over devices.
+type Strategy struct {
+	Type string
+	// Replicas is 0 when "tpu" or "multi_worker" should take as many as there are.
+	Replicas int
+	Device   string
+	Pos      Position
+}
+
+// Position is where a value came from: a line of a file, or a flag, whose Line is 0.
+type Position struct {
+	Origin string
+	Line   int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.Origin
+	}
+	return fmt.Sprintf("%s:%d", p.Origin, p.Line)
+}
+
+// Errorf returns an *Error at p. The format may use %w.
+func (p Position) Errorf(format string, args ...any) error {
+	return &Error{Pos: p, Err: fmt.Errorf(format, args...)}
+}
+
+// Error is a mistake in a job file or in a flag that changes it.
+type Error struct {
+	Pos Position
+	Err error
+}
+
+func (e *Error) Error() string {
+	if e.Pos.Origin == "" {
+		return e.Err.Error()
+	}
+	return e.Pos.String() + ": " + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }

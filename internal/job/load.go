@@ -1,0 +1,232 @@
+package job
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// Load reads the job file at path and applies the overrides in order. Every error is an *Error.
+func Load(path string, overrides ...Override) (*Job, error) {
+	text, err := readStart(path, maxFileBytes+1)
+	if err != nil {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", err)
+	}
+	return Parse(path, text, overrides...)
+}
+
+func readStart(path string, size int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, size))
+}
+
+// Parse is Load for text in memory, as if it were the file at path.
+func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
+	root, err := parseYAML(path, true, text)
+	if err != nil {
+		return nil, err
+	}
+	if _, isMap := root.value.([]entry); !isMap {
+		return nil, root.pos.Errorf("a job is a map with the keys model, loss, optimizer and data, but this is %v", root)
+	}
+	for _, override := range overrides {
+		if root, err = override.apply(root); err != nil {
+			return nil, err
+		}
+	}
+	r := reader{job: &Job{}, path: path}
+	sections := []struct {
+		key  string
+		read func(*node) error
+	}{
+		{"plugins", r.plugins}, {"model", r.model}, {"loss", r.loss}, {"optimizer", r.optimizer},
+		{"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
+	}
+	var keys []string
+	for _, section := range sections {
+		keys = append(keys, section.key)
+	}
+	for _, e := range root.value.([]entry) {
+		if !slices.Contains(keys, e.key) && !strings.HasPrefix(e.key, "x-") {
+			return nil, e.pos.Errorf("a job has no key %q%s", e.key, suggest.Hint(e.key, keys))
+		}
+	}
+	for _, section := range sections {
+		n := root.get(section.key)
+		if n == nil {
+			n = &node{pos: Position{Origin: path}}
+		}
+		if err := section.read(n); err != nil {
+			return nil, err
+		}
+	}
+	return r.job, nil
+}
+
+// reader fills in a job, one top-level key a method. An absent key is a null node.
+type reader struct {
+	job  *Job
+	path string
+}
+
+// resolve makes a path that the job file gave relative to that file.
+func (r reader) resolve(path string, pos Position) string {
+	if path == "" || pos.Line == 0 || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(r.path), filepath.FromSlash(path))
+}
+
+var (
+	pluginSchema = schema{owner: "a plugin", options: []abi.Option{
+		{Name: "path", Type: abi.TypeString, Required: true},
+		{Name: "sha256", Type: abi.TypeString},
+	}}
+	sha256Hex = regexp.MustCompile(`^([0-9a-f]{64})?$`)
+)
+
+func (r reader) plugins(n *node) error {
+	for _, item := range n.asList() {
+		if _, short := item.asString(); short {
+			item = &node{value: []entry{{key: "path", pos: item.pos, value: item}}, pos: item.pos}
+		}
+		options, err := pluginSchema.bindMap(item, item.pos)
+		if err != nil {
+			return err
+		}
+		pos, sum := item.get("path").pos, strings.ToLower(valueOf[string](options, "sha256"))
+		if !sha256Hex.MatchString(sum) {
+			return item.get("sha256").pos.Errorf("a plugin's sha256 is 64 hexadecimal digits")
+		}
+		r.job.Plugins = append(r.job.Plugins, Plugin{Path: r.resolve(valueOf[string](options, "path"), pos), SHA256: sum, Pos: pos})
+	}
+	return nil
+}
+
+var dataSchema = schema{owner: "data", options: []abi.Option{
+	{Name: "train", Type: abi.TypeString},
+	{Name: "test", Type: abi.TypeString},
+	{Name: "shuffle", Type: abi.TypeBool, Default: true},
+	{Name: "drop_remainder", Type: abi.TypeBool, Default: false},
+	{Name: "scale", Type: abi.TypeFloat, Default: 1},
+}}
+
+func (r reader) data(n *node) error {
+	options, err := dataSchema.bindMap(n, n.pos)
+	if err != nil {
+		return err
+	}
+	if valueOf[string](options, "train") == "" {
+		return n.pos.Errorf("the job has no training data; add `data: {train: SOURCE}` or use --data")
+	}
+	r.job.Data = Data{
+		Train: r.source(n.get("train")), Test: r.source(n.get("test")),
+		Shuffle: valueOf[bool](options, "shuffle"), DropRemainder: valueOf[bool](options, "drop_remainder"),
+		Scale: valueOf[float64](options, "scale"),
+	}
+	return nil
+}
+
+// SourceNames lists the data sets that need no path. So does any name that starts with "random:".
+var SourceNames = []string{"shapes", "fashion-mnist", "mnist"}
+
+func (r reader) source(n *node) Source {
+	switch text, _ := n.asString(); {
+	case text == "":
+		return Source{}
+	case slices.Contains(SourceNames, text) || strings.HasPrefix(text, "random:"):
+		return Source{Name: text, Pos: n.pos}
+	default:
+		return Source{Path: r.resolve(text, n.pos), Pos: n.pos}
+	}
+}
+
+var trainSchema = schema{owner: "train", options: []abi.Option{
+	{Name: "batch_size", Type: abi.TypeInt, Default: 32, Min: new(1.0), Max: new(1e9)},
+	{Name: "epochs", Type: abi.TypeInt, Default: 1, Min: new(0.0), Max: new(1e9)},
+	{Name: "steps", Type: abi.TypeInt, Min: new(0.0), Max: new(1e12)},
+	{Name: "accumulate", Type: abi.TypeInt, Default: 1, Min: new(1.0), Max: new(1e6)},
+	{Name: "checkpoint_every", Type: abi.TypeInt, Min: new(1.0)},
+	{Name: "seed", Type: abi.TypeInt, Default: 0},
+	{Name: "precision", Type: abi.TypeString, Default: "float32", Choices: []string{"float32", "mixed_float16", "mixed_bfloat16"}},
+	{Name: "init", Type: abi.TypeString},
+}}
+
+func (r reader) train(n *node) error {
+	options, err := trainSchema.bindMap(n, n.pos)
+	if err != nil {
+		return err
+	}
+	if options["steps"] != nil {
+		delete(options, "epochs")
+	}
+	count := func(name string) int { return int(valueOf[int64](options, name)) }
+	r.job.Train = Train{
+		BatchSize: count("batch_size"), Epochs: count("epochs"), Steps: count("steps"),
+		Accumulate: count("accumulate"), CheckpointEvery: count("checkpoint_every"),
+		Seed: valueOf[int64](options, "seed"), Precision: valueOf[string](options, "precision"),
+	}
+	if init := n.get("init"); !init.isNull() {
+		r.job.Train.Init, r.job.Train.InitPos = r.resolve(valueOf[string](options, "init"), init.pos), init.pos
+	}
+	return nil
+}
+
+var (
+	strategySchema = schema{owner: "strategy", options: []abi.Option{
+		{Name: "type", Type: abi.TypeString, Choices: []string{"default", "mirrored", "central_storage", "tpu", "multi_worker"}},
+		{Name: "replicas", Type: abi.TypeInt, Min: new(1.0), Max: new(1024.0)},
+		{Name: "device", Type: abi.TypeString, Default: "cpu"},
+	}}
+	deviceNames     = []string{"cpu", "reference", "pjrt"}
+	defaultReplicas = map[string]int{"default": 1, "mirrored": 2, "central_storage": 2}
+)
+
+func (r reader) strategy(n *node) error {
+	n = n.longForm()
+	options, err := strategySchema.bindMap(n, n.pos)
+	if err != nil {
+		return err
+	}
+	s := Strategy{
+		Type: valueOf[string](options, "type"), Replicas: int(valueOf[int64](options, "replicas")),
+		Device: valueOf[string](options, "device"), Pos: n.pos,
+	}
+	switch {
+	case s.Type == "default" && s.Replicas > 1:
+		return n.get("replicas").pos.Errorf("the default strategy has one replica; for %d use the mirrored strategy", s.Replicas)
+	case s.Type != "":
+		s.Pos = n.get("type").pos
+	case s.Replicas > 1:
+		s.Type = "mirrored"
+	default:
+		s.Type = "default"
+	}
+	if s.Replicas == 0 {
+		s.Replicas = defaultReplicas[s.Type]
+	}
+	// A native library runs outside the sandbox, so a job that someone else wrote must not choose one.
+	switch device := n.get("device"); {
+	case strings.HasPrefix(s.Device, "pjrt:") && device.pos.Line > 0:
+		return device.pos.Errorf("a job file cannot name a native library; write `device: pjrt` and pass --device pjrt:PATH")
+	case !strings.HasPrefix(s.Device, "pjrt:") && !slices.Contains(deviceNames, s.Device):
+		return device.pos.Errorf("unknown device %q%s", s.Device, suggest.Hint(s.Device, deviceNames))
+	}
+	r.job.Strategy = s
+	return nil
+}
