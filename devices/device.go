@@ -1,0 +1,73 @@
+// Package devices says what a device is: something that stores variables and
+// runs a program's replicas. Its sub-packages are the devices themselves.
+//
+// These types connect the host's own parts. They mention internal types, so
+// other modules can choose a device but not implement one.
+package devices
+
+import (
+	"context"
+
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Device holds the variables of one job. Neither it nor its executables are safe for concurrent use.
+type Device interface {
+	// Name is the device's name in a job file.
+	Name() string
+	// Write sets a variable from copies, one for each replica. For a variable that
+	// is not Local they are all the same tensor. The device keeps none of them.
+	Write(v *graph.Variable, copies []*tensor.Tensor) error
+	// Read returns a new tensor with one replica's copy of a written variable.
+	Read(v *graph.Variable, replica int) (*tensor.Tensor, error)
+	// Compile prepares a program. It allocates no memory for the program's tensors,
+	// and the variables need not be written until the first run.
+	Compile(p Program) (Executable, error)
+	// Close releases the device's threads and memory, and those of its executables.
+	Close() error
+}
+
+// Program is one step on all replicas.
+type Program struct {
+	// Replicas holds each replica's graph; replicas with equal shards share one.
+	// All have the same collectives in the same order, the same number of outputs,
+	// and the same updates of variables that are not Local.
+	Replicas []*graph.Graph
+}
+
+// Feed maps the names of a graph's inputs to tensors of exactly their types. An
+// input that is not per-replica has the same value in every replica's feed.
+type Feed map[string]*tensor.Tensor
+
+// Executable is a compiled program.
+type Executable interface {
+	// Run takes a feed for each replica, updates the variables, and returns each
+	// replica's outputs. The feeds are only read. The outputs are valid until the
+	// next run on the same device. After an error the variables may be partly updated.
+	Run(ctx context.Context, feeds []Feed) ([][]*tensor.Tensor, error)
+	// Plan describes what Run does.
+	Plan() Plan
+}
+
+// Plan is a device's account of a compiled program.
+type Plan struct {
+	// Kernels are in the order in which they run.
+	Kernels []Kernel
+	// ActivationBytes is the memory for the tensors between kernels.
+	ActivationBytes int
+	// ScratchBytes is the working memory inside kernels.
+	ScratchBytes int
+}
+
+// Kernel is one unit of work in a plan.
+type Kernel struct {
+	// Name says what runs, such as "conv 3x3 avx2" or "loop".
+	Name string
+	// Ops lists the ops that were fused into the kernel.
+	Ops []string
+	// Origins lists, without repeats, where those ops came from.
+	Origins []graph.Origin
+	// Shape is the extent of the kernel's work.
+	Shape tensor.Shape
+}

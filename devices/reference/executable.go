@@ -1,0 +1,149 @@
+package reference
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+type executable struct {
+	device   *device
+	graphs   []*graph.Graph
+	segments [][][]*graph.Node // by replica
+}
+
+func (d *device) Compile(p devices.Program) (devices.Executable, error) {
+	e := &executable{device: d, graphs: p.Replicas}
+	for _, g := range p.Replicas {
+		e.segments = append(e.segments, g.Segments())
+	}
+	return e, nil
+}
+
+// Plan counts every value as float64 and as alive at once, which bounds the real use.
+func (e *executable) Plan() devices.Plan {
+	var plan devices.Plan
+	for replica, g := range e.graphs {
+		for _, node := range g.Nodes {
+			for _, output := range node.Outputs {
+				plan.ActivationBytes += output.Shape.Size() * tensor.Float64.Size()
+			}
+			if replica == 0 && len(node.Inputs) > 0 && len(node.Outputs) > 0 {
+				plan.Kernels = append(plan.Kernels, devices.Kernel{
+					Name: node.Op.Name, Ops: []string{node.Op.Name}, Origins: []graph.Origin{node.Origin}, Shape: node.Outputs[0].Shape,
+				})
+			}
+		}
+	}
+	return plan
+}
+
+func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.Tensor, error) {
+	var sent [][][]float64 // each replica's inputs to the current collective
+	replicas := make([]*graph.Interpreter, len(e.graphs))
+	for r, g := range e.graphs {
+		replicas[r] = &graph.Interpreter{
+			Replica:    r,
+			Source:     func(n *graph.Node) ([]float64, error) { return e.source(n, r, feeds[r]) },
+			Collective: func(n *graph.Node, _ [][]float64) ([][]float64, error) { return combine(n, sent), nil },
+		}
+		replicas[r].Start(g)
+	}
+	last := len(e.segments[0]) - 1
+	for s := range last {
+		sent = make([][][]float64, len(replicas))
+		for r, replica := range replicas {
+			nodes := e.segments[r][s]
+			if err := replica.Run(ctx, nodes[:len(nodes)-1]); err != nil {
+				return nil, err
+			}
+			for _, input := range nodes[len(nodes)-1].Inputs {
+				sent[r] = append(sent[r], replica.Value(input))
+			}
+		}
+		for r, replica := range replicas {
+			nodes := e.segments[r][s]
+			if err := replica.Run(ctx, nodes[len(nodes)-1:]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	outputs := make([][]*tensor.Tensor, len(replicas))
+	for r, replica := range replicas {
+		if err := replica.Run(ctx, e.segments[r][last]); err != nil {
+			return nil, err
+		}
+		for _, output := range e.graphs[r].Outputs {
+			outputs[r] = append(outputs[r], tensor.FromFloat64s(output.DType, output.Shape, replica.Value(output)))
+		}
+	}
+	return outputs, e.commit(replicas)
+}
+
+func (e *executable) source(n *graph.Node, replica int, feed devices.Feed) ([]float64, error) {
+	if v := n.Attrs.Variable(); v != nil {
+		value, err := e.device.Read(v, replica)
+		if err != nil {
+			return nil, err
+		}
+		return value.Float64s(), nil
+	}
+	name, want := n.Attrs.Text("name"), n.Outputs[0].Type
+	if fed := feed[name]; fed != nil && fed.Type().Equal(want) {
+		return fed.Float64s(), nil
+	}
+	return nil, fmt.Errorf("input %q needs a tensor of type %v", name, want)
+}
+
+// combine computes a collective's results from what each replica sent.
+func combine(n *graph.Node, sent [][][]float64) [][]float64 {
+	results := make([][]float64, len(n.Inputs))
+	for i := range results {
+		for r, inputs := range sent {
+			if r == 0 || n.Op.Name == "all_gather" {
+				results[i] = append(results[i], inputs[i]...)
+				continue
+			}
+			for at, x := range inputs[i] {
+				results[i][at] += x
+			}
+		}
+	}
+	return results
+}
+
+// commit stores each replica's updates, and checks that mirrored ones agree bit for bit.
+func (e *executable) commit(replicas []*graph.Interpreter) error {
+	updated := map[*graph.Variable][]*tensor.Tensor{}
+	for r, replica := range replicas {
+		for _, update := range e.graphs[r].Updates {
+			v := update.Variable
+			if updated[v] == nil {
+				updated[v] = make([]*tensor.Tensor, len(replicas))
+			}
+			updated[v][r] = tensor.FromFloat64s(v.DType, v.Shape, replica.Value(update.Value))
+		}
+	}
+	for v, copies := range updated {
+		for r := range copies {
+			if copies[r] == nil {
+				unchanged, err := e.device.Read(v, r)
+				if err != nil {
+					return err
+				}
+				copies[r] = unchanged
+			}
+			if !v.Local && !bytes.Equal(copies[r].Data, copies[0].Data) {
+				return fmt.Errorf("mirrored variable %q differs between replicas 0 and %d", v.Name, r)
+			}
+		}
+		if err := e.device.Write(v, copies); err != nil {
+			return err
+		}
+	}
+	return nil
+}

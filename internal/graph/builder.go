@@ -1,0 +1,132 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Builder records nodes. The zero value is ready to use.
+//
+// Apply returns its error. The other methods keep the first error for Err and
+// Finish and go on with stand-in values, so that a formula reads as one.
+type Builder struct {
+	// Origin is stamped on new nodes.
+	Origin Origin
+	// Randomness gives the int64 key and a fresh stream number for a random op.
+	Randomness func() (key *Value, stream int)
+	// GuardIndices, when set, wraps the indices of ops that check them at run time.
+	GuardIndices func(indices *Value) *Value
+
+	nodes []*Node
+	err   error
+}
+
+// Len returns the number of nodes so far.
+func (b *Builder) Len() int { return len(b.nodes) }
+
+// Err returns the first error of a method that returns none.
+func (b *Builder) Err() error { return b.err }
+
+// Apply adds the op and returns its results.
+func (b *Builder) Apply(op *Op, inputs []*Value, attrs Attrs) ([]*Value, error) {
+	if b.err != nil {
+		return nil, b.err
+	}
+	outputs, err := b.apply(op, inputs, attrs)
+	if err == nil {
+		err, b.err = b.err, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s(%s): %w", op.Name, describeInputs(inputs), err)
+	}
+	return outputs, nil
+}
+
+func (b *Builder) apply(op *Op, inputs []*Value, given Attrs) ([]*Value, error) {
+	if want := len(op.Inputs); len(inputs) < want || (len(inputs) > want && !op.variadic()) {
+		return nil, fmt.Errorf("it takes (%s), but got %d inputs", strings.Join(op.Inputs, ", "), len(inputs))
+	}
+	attrs, err := op.bindAttrs(given)
+	if err != nil {
+		return nil, err
+	}
+	if op.expand != nil {
+		return op.expand(b, inputs, attrs)
+	}
+	types, err := op.infer(inputs, attrs)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range types {
+		if err := t.Shape.Check(); err != nil {
+			return nil, err
+		}
+	}
+	inputs = slices.Clone(inputs)
+	if at := slices.Index(op.Inputs, "indices"); at >= 0 && b.GuardIndices != nil {
+		inputs[at] = b.GuardIndices(inputs[at])
+	}
+	return b.add(op, inputs, attrs, types).Outputs, nil
+}
+
+func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type) *Node {
+	perReplica := attrs.Bool("per_replica") || slices.ContainsFunc(inputs, func(v *Value) bool { return v.PerReplica })
+	if variable := attrs.Variable(); variable != nil {
+		perReplica = variable.Local
+	}
+	node := &Node{ID: len(b.nodes), Op: op, Inputs: inputs, Attrs: attrs, Origin: b.Origin}
+	for i, t := range types {
+		value := &Value{Type: t, Node: node, Index: i, PerReplica: perReplica && !op.Collective}
+		if op.alias && !attrs.Bool("per_replica") {
+			value.PerReplica = inputs[i].PerReplica
+		}
+		node.Outputs = append(node.Outputs, value)
+	}
+	b.nodes = append(b.nodes, node)
+	return node
+}
+
+// Copy adds a node like n, which may be from another graph, on inputs of the same types as n's.
+func (b *Builder) Copy(n *Node, inputs []*Value) []*Value {
+	node := b.add(n.Op, inputs, n.Attrs, typesOf(n.Outputs))
+	node.Origin = n.Origin
+	return node.Outputs
+}
+
+// Calls adds the named op and returns its results.
+func (b *Builder) Calls(name string, attrs Attrs, inputs ...*Value) []*Value {
+	outputs, err := b.Apply(ops[name], inputs, attrs)
+	if err == nil {
+		return outputs
+	}
+	b.err = err
+	standIn := &Value{Type: tensor.Type{DType: tensor.Float32}, Node: &Node{Op: ops["placeholder"]}}
+	if len(inputs) > 0 {
+		standIn = inputs[0]
+	}
+	const mostFixedResults = 3
+	return slices.Repeat(list(standIn), max(len(inputs), mostFixedResults))
+}
+
+// Call adds the named op and returns its first result.
+func (b *Builder) Call(name string, attrs Attrs, inputs ...*Value) *Value {
+	return b.Calls(name, attrs, inputs...)[0]
+}
+
+// Op adds an op that needs no attributes.
+func (b *Builder) Op(name string, inputs ...*Value) *Value { return b.Call(name, nil, inputs...) }
+
+func describeInputs(inputs []*Value) string {
+	const mostShown = 6
+	var parts []string
+	for _, input := range inputs[:min(len(inputs), mostShown)] {
+		parts = append(parts, input.Type.String())
+	}
+	if len(inputs) > mostShown {
+		parts = append(parts, "...")
+	}
+	return strings.Join(parts, ", ")
+}

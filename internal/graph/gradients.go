@@ -1,0 +1,113 @@
+package graph
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+var errNoKernelGradient = errors.New("a gradient reaches a kernel that has none; give it one, or put stop_gradient on its results")
+
+// Gradients adds the reverse-mode gradients of y, whose own gradient is seed, with
+// respect to each of sources. A source that y does not depend on gets nil.
+func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) {
+	if b.err != nil {
+		return nil, b.err
+	}
+	defer func(origin Origin) { b.Origin = origin }(b.Origin)
+	forward := b.nodes[:y.Node.ID+1]
+	active := activeValues(forward, sources)
+	totals := map[*Value]*Value{y: seed}
+	for _, node := range slices.Backward(forward) {
+		if node.Op.gradient == nil || !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
+			continue
+		}
+		upstream, reached := make([]*Value, len(node.Outputs)), false
+		for i, output := range node.Outputs {
+			upstream[i] = totals[output]
+			reached = reached || upstream[i] != nil
+		}
+		if !reached {
+			continue
+		}
+		b.Origin = node.Origin
+		b.Origin.Backward = true
+		for i, gradient := range node.Op.gradient(b, node, upstream) {
+			if input := node.Inputs[i]; gradient != nil && active[input] {
+				totals[input] = b.accumulate(totals[input], gradient)
+			}
+		}
+		if b.err != nil {
+			return nil, b.err
+		}
+	}
+	gradients := make([]*Value, len(sources))
+	for i, source := range sources {
+		gradients[i] = totals[source]
+	}
+	return gradients, nil
+}
+
+// activeValues finds the floating-point values that a gradient can flow through to a source.
+func activeValues(nodes []*Node, sources []*Value) map[*Value]bool {
+	active := map[*Value]bool{}
+	for _, source := range sources {
+		active[source] = source.DType.IsFloat()
+	}
+	for _, node := range nodes {
+		if node.Op.gradient != nil && slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
+			for _, output := range node.Outputs {
+				active[output] = output.DType.IsFloat()
+			}
+		}
+	}
+	return active
+}
+
+// accumulate adds term to a total that may be nil.
+func (b *Builder) accumulate(total, term *Value) *Value {
+	if total == nil {
+		return term
+	}
+	return b.Add(total, term)
+}
+
+// SparseRows returns a gradient as a vector of indices and a row of values for
+// each, if only gathers along axis 0 produced it. Indices may repeat.
+func (b *Builder) SparseRows(gradient *Value) (indices, values *Value, ok bool) {
+	var allIndices, allValues []*Value
+	visits := 0
+	const mostTerms = 1 << 12 // shared terms could make the walk exponential
+	var collect func(v *Value) bool
+	collect = func(v *Value) bool {
+		v = Resolve(v)
+		n := v.Node
+		if visits++; visits > mostTerms || !v.Shape.Equal(gradient.Shape) {
+			return false
+		}
+		switch {
+		case n.Op.Name == "add":
+			return collect(n.Inputs[0]) && collect(n.Inputs[1])
+		case n.Op.Name == "cast":
+			return collect(n.Inputs[0])
+		case n.Op.Name == "scatter" && n.Attrs.Text("mode") == "add" && isZeros(n.Inputs[0]) && len(n.Inputs[1].Shape) == 1:
+			allIndices = append(allIndices, b.Cast(n.Inputs[1], tensor.Int64))
+			allValues = append(allValues, b.Cast(n.Inputs[2], gradient.DType))
+			return true
+		}
+		return false
+	}
+	if !collect(gradient) {
+		return nil, nil, false
+	}
+	return b.Concat(0, allIndices...), b.Concat(0, allValues...), true
+}
+
+func isZeros(v *Value) bool {
+	if v.Node.Op.Name != "broadcast_to" {
+		return false
+	}
+	literal := v.Node.Inputs[0].Node.Attrs.Literal()
+	return literal != nil && len(literal.Shape) == 0 && literal.At(0) == 0
+}

@@ -1,0 +1,118 @@
+// Package graph is the form in which the host holds a training step: a pure
+// dataflow graph with static shapes. It defines every op once, with its shape
+// rule, its gradient and its float64 reference kernel.
+//
+// A graph has no writes. A variable node gives the value at the start of the
+// step, and Graph.Updates gives the value at its end. That makes every read a
+// snapshot, and leaves it to a device to update in place where that is safe.
+package graph
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Value is one result of a node.
+type Value struct {
+	tensor.Type
+	Node  *Node
+	Index int
+	// PerReplica is false when the value is known to be the same on every replica.
+	PerReplica bool
+}
+
+// Node applies an op to values.
+type Node struct {
+	// ID is the node's position in its graph or builder.
+	ID      int
+	Op      *Op
+	Inputs  []*Value
+	Outputs []*Value
+	Attrs   Attrs
+	Origin  Origin
+}
+
+// Origin says where a node came from, for messages and profiles.
+type Origin struct {
+	// Scope is the name of the layer, or "loss" or "optimizer".
+	Scope string
+	// Component names the plugin code that made the node, as in `dense (stock)`.
+	Component string
+	// Backward marks nodes that compute a gradient.
+	Backward bool
+}
+
+// Graph is what one replica computes in one step. Nodes are in execution order.
+type Graph struct {
+	Nodes   []*Node
+	Outputs []*Value
+	Updates []Update
+}
+
+// Update is the value that a variable has after the step.
+type Update struct {
+	Variable *Variable
+	Value    *Value
+}
+
+// Variable is state that outlives a step. Its address is its identity.
+type Variable struct {
+	tensor.Type
+	Name string
+	// Local variables have a different copy on each replica; the others are equal on all.
+	Local bool
+	// Parts says which replica's device holds which rows of a centrally stored
+	// variable. When it is empty, every replica holds all of it.
+	Parts []Part
+}
+
+// Part places rows [Begin, End) of a variable's first axis. A scalar counts as one row.
+type Part struct {
+	Replica, Begin, End int
+}
+
+// HostFunc is code that a host_call node runs outside the device.
+type HostFunc interface {
+	// Key identifies the computation: two with one key give the same results.
+	Key() string
+	// Call fills outputs from inputs and keeps neither.
+	Call(ctx context.Context, replica int, inputs, outputs []*tensor.Tensor) error
+}
+
+// Padding is the index that gathers read as zeros and scatters ignore. It is not
+// -1, so that a stray negative index in users' data is still an error.
+const Padding = math.MinInt32
+
+// IndexError returns the error for an index that lies outside [0, limit) at run time.
+func (n *Node) IndexError(index int64, limit int) error {
+	noun := "index"
+	if n.Op.Name == "softmax_cross_entropy" {
+		noun = "label"
+	}
+	return n.Failed(fmt.Errorf("%s %d is out of range: it must be from 0 to %d", noun, index, limit-1))
+}
+
+// Failed prefixes a run-time error with the node's origin.
+func (n *Node) Failed(err error) error {
+	if n.Origin.Component == "" {
+		return err
+	}
+	return fmt.Errorf("in %q, %s: %w", n.Origin.Scope, n.Origin.Component, err)
+}
+
+// Segments splits the nodes after each collective. Replicas run one segment each
+// and meet at its last node; the last segment has no collective and may be empty.
+func (g *Graph) Segments() [][]*Node {
+	var segments [][]*Node
+	begin := 0
+	for i, node := range g.Nodes {
+		if node.Op.Collective {
+			segments = append(segments, g.Nodes[begin:i+1])
+			begin = i + 1
+		}
+	}
+	return append(segments, g.Nodes[begin:])
+}

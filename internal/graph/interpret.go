@@ -1,0 +1,121 @@
+package graph
+
+import (
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Interpreter runs one replica's graph op by op with the reference kernels.
+// float32 values keep float64 precision between ops; every other dtype is rounded.
+type Interpreter struct {
+	// Replica is passed to host calls.
+	Replica int
+	// Source gives the elements of an input or variable node.
+	Source func(*Node) ([]float64, error)
+	// Collective gives a collective node's results from this replica's inputs.
+	Collective func(n *Node, in [][]float64) ([][]float64, error)
+
+	values  map[*Value][]float64
+	readers map[*Value]int
+}
+
+// Start prepares for a run of g, whose nodes go to Run in order.
+func (it *Interpreter) Start(g *Graph) {
+	it.values, it.readers = map[*Value][]float64{}, map[*Value]int{}
+	for _, node := range g.Nodes {
+		for _, input := range node.Inputs {
+			it.readers[input]++
+		}
+	}
+	for _, output := range g.Outputs {
+		it.readers[output]++
+	}
+	for _, update := range g.Updates {
+		it.readers[update.Value]++
+	}
+}
+
+// Value returns the elements of a value that a later node, an output or an update needs.
+func (it *Interpreter) Value(v *Value) []float64 { return it.values[v] }
+
+// Run evaluates nodes.
+func (it *Interpreter) Run(ctx context.Context, nodes []*Node) error {
+	for _, node := range nodes {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		in := make([][]float64, len(node.Inputs))
+		for i, input := range node.Inputs {
+			in[i] = it.values[input]
+		}
+		out, err := it.evaluate(ctx, node, in)
+		if err != nil {
+			return err
+		}
+		for i, output := range node.Outputs {
+			if it.readers[output] > 0 {
+				it.values[output] = out[i]
+			}
+		}
+		for _, input := range node.Inputs {
+			if it.readers[input]--; it.readers[input] == 0 {
+				delete(it.values, input)
+			}
+		}
+	}
+	return nil
+}
+
+func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (out [][]float64, err error) {
+	switch {
+	case n.Op.Name == "input" || n.Op.Name == "variable":
+		values, err := it.Source(n)
+		return [][]float64{values}, err
+	case n.Op.Name == "host_call":
+		return it.callHost(ctx, n, in)
+	case n.Op.Collective:
+		out, err = it.Collective(n, in)
+	case n.Op.reference == nil:
+		return nil, fmt.Errorf("op %s cannot run", n.Op.Name)
+	default:
+		for _, output := range n.Outputs {
+			out = append(out, make([]float64, output.Shape.Size()))
+		}
+		err = n.Op.reference(n, in, out)
+	}
+	for i, values := range out {
+		for at, x := range values {
+			values[at] = settle(n.Outputs[i].DType, x)
+		}
+	}
+	return out, err
+}
+
+// settle rounds x to dtype. A float32 keeps its precision but overflows where float32 does.
+func settle(dtype tensor.DType, x float64) float64 {
+	if dtype == tensor.Float32 && math.Abs(x) <= math.MaxFloat32 {
+		return x
+	}
+	return dtype.Convert(x)
+}
+
+func (it *Interpreter) callHost(ctx context.Context, n *Node, in [][]float64) ([][]float64, error) {
+	var inputs, outputs []*tensor.Tensor
+	for i, input := range n.Inputs {
+		inputs = append(inputs, tensor.FromFloat64s(input.DType, input.Shape, in[i]))
+	}
+	for _, output := range n.Outputs {
+		outputs = append(outputs, tensor.New(output.DType, output.Shape))
+	}
+	if err := n.Attrs.HostFunc().Call(ctx, it.Replica, inputs, outputs); err != nil {
+		return nil, n.Failed(err)
+	}
+	out := make([][]float64, len(outputs))
+	for i, output := range outputs {
+		out[i] = output.Float64s()
+	}
+	return out, nil
+}

@@ -1,0 +1,75 @@
+package graph
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Op is the definition of an operation. A composite op has only expand, and
+// never appears in a graph. The others are primitives, which devices implement.
+type Op struct {
+	Name string
+	Doc  string
+	// Inputs names the inputs. A last name that ends in "..." stands for one or more.
+	Inputs []string
+	Attrs  []Attr
+	// Internal ops are the host's own; plugins cannot name them.
+	Internal bool
+	// Collective ops combine the inputs of all replicas into mirrored results.
+	Collective bool
+	// Scalar computes one element of an element-wise op. Inputs broadcast as in
+	// NumPy, and the caller converts the result to the output's dtype.
+	Scalar func(x, y, z float64) float64
+	// Lower, when set, rewrites a node with simpler primitives. A device needs no
+	// kernel for such an op.
+	Lower func(b *Builder, in []*Value, a Attrs) []*Value
+
+	// infer is the shape rule. It may put attributes in canonical form.
+	infer func(in []*Value, a Attrs) ([]tensor.Type, error)
+	// gradient maps the gradients of the outputs to those of the inputs. In both
+	// lists nil means zero, and so does a nil rule.
+	gradient func(b *Builder, n *Node, g []*Value) []*Value
+	// reference fills out, which starts as zeros.
+	reference func(n *Node, in, out [][]float64) error
+	expand    func(b *Builder, in []*Value, a Attrs) ([]*Value, error)
+	// alias ops return their first inputs unchanged. Finish removes them.
+	alias bool
+}
+
+var ops = map[string]*Op{}
+
+func define(op Op) { ops[op.Name] = &op }
+
+// Lookup returns the op of that name, or nil.
+func Lookup(name string) *Op { return ops[name] }
+
+// Ops returns every op, sorted by name.
+func Ops() []*Op {
+	return slices.SortedFunc(maps.Values(ops), func(a, b *Op) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// Primitive reports whether the op can appear in a finished graph.
+func (op *Op) Primitive() bool { return op.expand == nil && !op.alias }
+
+func (op *Op) variadic() bool {
+	return len(op.Inputs) > 0 && strings.HasSuffix(op.Inputs[len(op.Inputs)-1], "...")
+}
+
+func names(list string) []string { return strings.Fields(list) }
+
+func one(dtype tensor.DType, shape tensor.Shape) ([]tensor.Type, error) {
+	return []tensor.Type{{DType: dtype, Shape: shape}}, nil
+}
+
+func typesOf(values []*Value) []tensor.Type {
+	types := make([]tensor.Type, len(values))
+	for i, value := range values {
+		types[i] = value.Type
+	}
+	return types
+}
+
+func list(values ...*Value) []*Value { return values }

@@ -1,0 +1,95 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// customRule is a traced gradient: a subgraph from placeholders to gradients.
+type customRule struct {
+	upstream, gradients []*Value
+}
+
+func firstType(in []*Value, _ Attrs) ([]tensor.Type, error) { return typesOf(in[:1]), nil }
+
+func init() {
+	define(Op{
+		Name: "stop_gradient", Doc: "x, through which no gradient flows.",
+		Inputs: names("x"), alias: true, infer: firstType,
+	})
+	define(Op{
+		Name: "per_replica", Internal: true, Doc: "x, typed as differing between replicas.",
+		Inputs: names("x"), Attrs: []Attr{{Name: "per_replica", Kind: KindBool, Default: true}}, alias: true, infer: firstType,
+		gradient: func(_ *Builder, _ *Node, g []*Value) []*Value { return g },
+	})
+	define(Op{
+		Name: "gate", Internal: true, Inputs: names("x open"), alias: true, infer: firstType,
+		Doc:      "x, whose gradient is 0 unless open. It keeps the NaNs of a branch that is not taken out of the gradients.",
+		gradient: func(b *Builder, n *Node, g []*Value) []*Value { return list(b.Mask(n.Inputs[1], g[0]), nil) },
+	})
+	define(Op{
+		Name: "placeholder", Internal: true, Doc: "Stands for an output's gradient inside a custom gradient.",
+		Attrs: []Attr{dtypeAttr, shapeAttr, {Name: "per_replica", Kind: KindBool, Default: true}}, infer: declaredType,
+	})
+	define(Op{
+		Name: "custom_gradient", Internal: true, Doc: "Its first inputs, whose gradients reach the others by a traced rule.",
+		Inputs: names("x..."), Attrs: []Attr{{Name: "rule", Kind: kindOpaque}}, alias: true, gradient: replayRule,
+		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
+			return typesOf(in[:len(get[*customRule](a, "rule").upstream)]), nil
+		},
+	})
+}
+
+// Placeholder stands for the gradient of a value of type t while a custom gradient is traced.
+func (b *Builder) Placeholder(t tensor.Type) *Value {
+	return b.Call("placeholder", Attrs{"dtype": t.DType, "shape": t.Shape})
+}
+
+// CustomGradient returns outputs with another gradient rule. upstream holds a
+// Placeholder for each output, and gradients the resulting gradient of each
+// input, or nil. Nothing else that the outputs depend on gets a gradient from them.
+func (b *Builder) CustomGradient(inputs, outputs, upstream, gradients []*Value) ([]*Value, error) {
+	for i, gradient := range gradients {
+		if gradient != nil && !gradient.Equal(inputs[i].Type) {
+			return nil, fmt.Errorf("the gradient of input %d is %v, but the input is %v", i, gradient.Type, inputs[i].Type)
+		}
+	}
+	return b.Apply(ops["custom_gradient"], slices.Concat(outputs, inputs), Attrs{"rule": &customRule{upstream, gradients}})
+}
+
+// replayRule copies the nodes of a traced rule that depend on its placeholders.
+func replayRule(b *Builder, n *Node, g []*Value) []*Value {
+	rule := get[*customRule](n.Attrs, "rule")
+	copies := map[*Value]*Value{}
+	for i, placeholder := range rule.upstream {
+		if copies[placeholder] = g[i]; g[i] == nil {
+			copies[placeholder] = b.Fill(placeholder.Type, 0)
+		}
+	}
+	copyOf := func(v *Value) *Value {
+		if copied := copies[v]; copied != nil {
+			return copied
+		}
+		return v
+	}
+	for _, node := range b.nodes[rule.upstream[0].Node.ID:n.ID] {
+		if !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return copies[v] != nil }) {
+			continue
+		}
+		inputs := make([]*Value, len(node.Inputs))
+		for i, input := range node.Inputs {
+			inputs[i] = copyOf(input)
+		}
+		for i, output := range b.Copy(node, inputs) {
+			output.Node.Origin.Backward = true
+			copies[node.Outputs[i]] = output
+		}
+	}
+	gradients := make([]*Value, len(rule.upstream), len(n.Inputs))
+	for _, gradient := range rule.gradients {
+		gradients = append(gradients, copyOf(gradient))
+	}
+	return gradients
+}
