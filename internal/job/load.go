@@ -1,9 +1,7 @@
 package job
 
 import (
-	"errors"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
@@ -18,10 +17,7 @@ import (
 func Load(path string, overrides ...Override) (*Job, error) {
 	text, err := readStart(path, maxFileBytes+1)
 	if err != nil {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			err = pathErr.Err
-		}
-		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", err)
+		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", files.Cause(err))
 	}
 	return Parse(path, text, overrides...)
 }

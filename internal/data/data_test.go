@@ -1,0 +1,233 @@
+package data
+
+import (
+	"bytes"
+	"compress/gzip"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+type named = map[string]*tensor.Tensor
+
+var classes = Format{IntegerLabels: true}
+
+func array(dtype tensor.DType, shape tensor.Shape, values ...float64) *tensor.Tensor {
+	return tensor.FromFloat64s(dtype, shape, values)
+}
+
+func saved(t *testing.T, arrays named) job.Source {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "data.safetensors")
+	if err := safetensors.Write(path, arrays); err != nil {
+		t.Fatal(err)
+	}
+	return job.Source{Path: path}
+}
+
+func mustLoad(t testing.TB, config job.Data, format Format) (train, test *Split) {
+	t.Helper()
+	train, test, err := Load(config, format)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return train, test
+}
+
+func whole(s *Split) *Batch {
+	stream := s.Stream(Plan{BatchSize: s.Rows() + 1}, 0)
+	defer stream.Close()
+	return stream.Next()
+}
+
+func expect(t *testing.T, got *tensor.Tensor, typ string, values ...float64) {
+	t.Helper()
+	if got.Type().String() != typ || !slices.Equal(got.Float64s(), values) {
+		t.Errorf("got %v %v, want %s %v", got.Type(), got.Float64s(), typ, values)
+	}
+}
+
+func expectError(t *testing.T, config job.Data, format Format, want string) {
+	t.Helper()
+	config.Scale = 1
+	if _, _, err := Load(config, format); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func TestEveryTypeGivesTheSameBatch(t *testing.T) {
+	for dtype := tensor.Float32; dtype <= tensor.Uint64; dtype++ {
+		source := saved(t, named{"X": array(dtype, tensor.Shape{1, 9}, 1, 0, 1, 1, 0, 0, 1, 0, 1), "y": array(dtype, tensor.Shape{1, 1}, 1)})
+		train, test := mustLoad(t, job.Data{Train: source, Scale: 0.5}, classes)
+		expect(t, whole(train).X, "float32[1, 9]", .5, 0, .5, .5, 0, 0, .5, 0, .5)
+		expect(t, whole(train).Y, "int32[1]", 1)
+		if test != nil {
+			t.Error("x and y alone must give no test split")
+		}
+		_, test = mustLoad(t, job.Data{Train: source, Test: source, Scale: 1}, Format{IntegerInputs: true})
+		expect(t, whole(test).X, "int32[1, 9]", 1, 0, 1, 1, 0, 0, 1, 0, 1)
+		expect(t, whole(test).Y, "float32[1, 1]", 1)
+	}
+}
+
+func TestUnfitArrays(t *testing.T) {
+	pair := func(dtype tensor.DType, second float64) *tensor.Tensor {
+		return array(dtype, tensor.Shape{2}, 0, second)
+	}
+	good, wide := pair(tensor.Float32, 1), tensor.New(tensor.Float32, tensor.Shape{2, 3})
+	for want, arrays := range map[string]named{
+		`lacks y; it needs the arrays x and y`:       {"x": good, "labels": good},
+		`has no data`:                                {"images": good},
+		"has only a test split":                      {"x_test": good, "y_test": good},
+		"the first axis of both must count the rows": {"x": good, "y": good.Rows(0, 1)},
+		"is empty":                               {"x": good.Rows(0, 0), "y": good.Rows(0, 0)},
+		"row 1 (counted from 0) has NaN in x":    {"x": pair(tensor.Float32, math.NaN()), "y": good},
+		"row 1 (counted from 0) has 1e+300 in x": {"x": pair(tensor.Float64, 1e300), "y": good},
+		"has 0.5 in y, but the loss takes whole": {"x": good, "y": pair(tensor.Float32, 0.5)},
+		"has 4.2949673e+09 in y":                 {"x": good, "y": pair(tensor.Int64, 1<<32)},
+		"but a training row has x [1]":           {"x_train": good, "y_train": good, "x_test": wide, "y_test": good},
+	} {
+		expectError(t, job.Data{Train: saved(t, arrays)}, classes, want)
+	}
+	expectError(t, job.Data{Train: job.Source{Path: "fashion_mnist"}}, classes, `did you mean "fashion-mnist"?`)
+	expectError(t, job.Data{Train: job.Source{Name: "random:28x0:10"}}, classes, "must be random:SHAPE:CLASSES")
+	expectError(t, job.Data{Train: job.Source{Name: "random:99999x99999:10"}}, classes, "a row may have at most")
+}
+
+var (
+	idxImages = []byte{0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 255, 51, 0}
+	idxLabels = []byte{0, 0, 0x0b, 1, 0, 0, 0, 2, 0, 7, 1, 2}
+)
+
+func gzipped(content []byte) []byte {
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	_, _ = w.Write(content)
+	_ = w.Close()
+	return packed.Bytes()
+}
+
+func directory(t *testing.T, contents map[string][]byte) job.Source {
+	t.Helper()
+	dir := t.TempDir()
+	for name, content := range contents {
+		if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return job.Source{Path: dir}
+}
+
+func TestIDX(t *testing.T) {
+	train, test := mustLoad(t, job.Data{Scale: 1, Train: directory(t, map[string][]byte{
+		"train-images-idx3-ubyte": idxImages, "train-images-idx3-ubyte.gz": gzipped(idxImages), "._train-images-idx3-ubyte": nil,
+		"train-labels-idx1-ubyte.gz": idxLabels, "T10K-images.idx3-ubyte.gz": gzipped(idxImages), "test-labels.idx1-short": idxLabels,
+	})}, classes)
+	for _, split := range []*Split{train, test} {
+		expect(t, whole(split).X, "float32[2, 1, 2, 1]", 0, 1, float64(float32(0.2)), 0)
+		expect(t, whole(split).Y, "int32[2]", 7, 258)
+	}
+	if err := train.CheckLabels(10); err == nil || !strings.Contains(err.Error(), "row 1 (counted from 0) has the label 258") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDamagedIDX(t *testing.T) {
+	packed := gzipped(idxImages)
+	flipped := slices.Clone(packed)
+	flipped[len(flipped)-6]++
+	for _, c := range []struct {
+		images []byte
+		want   string
+	}{
+		{idxImages[:18], "train-images-idx3-ubyte: the file is cut short"},
+		{packed[:len(packed)-3], "the file is cut short"},
+		{[]byte{0, 0, 8, 1, 255, 255, 255, 255}, "the file is cut short"},
+		{flipped, "invalid checksum"},
+		{append(slices.Clone(idxImages), 0), "longer than the uint8[2, 1, 2]"},
+		{[]byte("<html>Not found</html>"), "this is a web page"},
+	} {
+		source := directory(t, map[string][]byte{"train-images-idx3-ubyte": c.images, "train-labels-idx1-ubyte": idxLabels})
+		expectError(t, job.Data{Train: source}, classes, c.want)
+	}
+	expectError(t, job.Data{Train: directory(t, map[string][]byte{"train-images-idx3-ubyte": idxImages})}, classes, "no train-labels file")
+	expectError(t, job.Data{Train: directory(t, nil)}, classes, "holds no IDX files")
+}
+
+func FuzzIDX(f *testing.F) {
+	f.Add(idxImages)
+	f.Add(gzipped(idxLabels))
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if got, err := decodeIDX(bytes.NewReader(content), int64(len(content))); err == nil && len(got.Data) != got.Type().Bytes() {
+			t.Errorf("%v has %d bytes", got.Type(), len(got.Data))
+		}
+	})
+}
+
+func TestStreamVisitsEveryRowAndStartsAnywhere(t *testing.T) {
+	counting := array(tensor.Int32, tensor.Shape{11}, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
+	train, _ := mustLoad(t, job.Data{Train: saved(t, named{"x": counting, "y": counting}), Scale: 1}, classes)
+	take := func(plan Plan, first int64, batches int) (rows []float64) {
+		stream := train.Stream(plan, first)
+		defer stream.Close()
+		for range batches {
+			batch := stream.Next()
+			if !slices.Equal(batch.X.Float64s(), batch.Y.Float64s()) || batch.X.At(0) != float64(batch.Rows[0]) {
+				t.Errorf("x, y and the row numbers disagree in %v", batch)
+			}
+			rows = append(rows, batch.X.Float64s()...)
+		}
+		return rows
+	}
+	plan := Plan{BatchSize: 4, Shuffle: true, Seed: 5}
+	two := take(plan, 0, 6)
+	if !slices.Equal(slices.Sorted(slices.Values(two[11:])), counting.Float64s()) || slices.Equal(two[:11], two[11:]) {
+		t.Errorf("each epoch must hold every row, in a new order: %v", two)
+	}
+	if late := take(plan, 4, 2); !slices.Equal(late, two[15:]) {
+		t.Errorf("from batch 4: got %v, want %v", late, two[15:])
+	}
+	if plan.Seed++; slices.Equal(take(plan, 0, 6), two) {
+		t.Error("the seed must change the order")
+	}
+	if got := take(Plan{BatchSize: 4, DropRemainder: true}, 1, 2); !slices.Equal(got, []float64{4, 5, 6, 7, 0, 1, 2, 3}) {
+		t.Errorf("drop_remainder: got %v", got)
+	}
+}
+
+func noise(t testing.TB) *Stream {
+	train, _ := mustLoad(t, job.Data{Train: job.Source{Name: randomExample}, Scale: 1}, classes)
+	stream := train.Stream(Plan{BatchSize: 128, Shuffle: true}, 0)
+	t.Cleanup(stream.Close)
+	return stream
+}
+
+func TestStreamAllocatesNothing(t *testing.T) {
+	stream := noise(t)
+	if allocations := testing.AllocsPerRun(5, func() {
+		for range 20 {
+			stream.Next()
+		}
+	}); allocations != 0 {
+		t.Errorf("%v allocations in 20 batches", allocations)
+	}
+}
+
+func BenchmarkBatch(b *testing.B) {
+	for stream := noise(b); b.Loop(); {
+		stream.Next()
+	}
+}
+
+func BenchmarkShapes(b *testing.B) {
+	for b.Loop() {
+		drawShapes()
+	}
+}

@@ -1,0 +1,74 @@
+package data
+
+import (
+	"math"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const (
+	shapesSide      = 20
+	shapesTrainRows = 8192
+	shapesTestRows  = 2048
+)
+
+// outlines gives each class's signed distance from its edge, for a figure of radius about 1.
+var outlines = [...]func(u, v float64) float64{
+	disc,
+	square,
+	triangle,
+	func(u, v float64) float64 { return math.Abs(disc(u, v)+0.17) - 0.17 },   // ring
+	func(u, v float64) float64 { return math.Abs(square(u, v)+0.17) - 0.17 }, // frame
+	func(u, v float64) float64 { // cross
+		u, v = math.Abs(u), math.Abs(v)
+		return max(min(u, v)-0.25, max(u, v)-1)
+	},
+}
+
+func disc(u, v float64) float64     { return math.Sqrt(u*u+v*v) - 0.9 }
+func square(u, v float64) float64   { return max(math.Abs(u), math.Abs(v)) - 0.8 }
+func triangle(u, v float64) float64 { return max(0.866*math.Abs(u)+0.5*v, -v) - 0.58 }
+
+// drawShapes makes the same images on every run, whatever the job's seed.
+func drawShapes() contents {
+	var drawing sync.WaitGroup
+	all := &arrays{
+		x: tensor.New(tensor.Uint8, tensor.Shape{shapesTrainRows + shapesTestRows, shapesSide, shapesSide, 1}),
+		y: tensor.New(tensor.Uint8, tensor.Shape{shapesTrainRows + shapesTestRows}),
+	}
+	const rowsPerTask, imageBytes = 1024, shapesSide * shapesSide
+	for begin := 0; begin < len(all.y.Data); begin += rowsPerTask {
+		drawing.Go(func() {
+			source := rand.NewPCG(2, uint64(begin))
+			for row := begin; row < begin+rowsPerTask; row++ {
+				all.y.Data[row] = byte(row % len(outlines))
+				drawShape(all.x.Data[row*imageBytes:][:imageBytes], outlines[row%len(outlines)], source)
+			}
+		})
+	}
+	drawing.Wait()
+	part := func(begin, end int) *arrays {
+		return &arrays{x: all.x.Rows(begin, end), y: all.y.Rows(begin, end), pixels: true}
+	}
+	return contents{train: part(0, shapesTrainRows), test: part(shapesTrainRows, len(all.y.Data))}
+}
+
+// drawShape paints one figure with a random size, place, angle and contrast, under noise.
+func drawShape(image []byte, outline func(u, v float64) float64, source *rand.PCG) {
+	between := func(low, high float64) float64 { return low + (high-low)*float64(int32(source.Uint64()>>40))/(1<<24) }
+	radius := between(5, 7.5)
+	centerX, centerY := between(radius, shapesSide-1-radius), between(radius, shapesSide-1-radius)
+	sin, cos := math.Sincos(between(0, 2*math.Pi))
+	sin, cos = sin/radius, cos/radius
+	background, contrast := between(40, 80), between(70, 135)
+	for i := range image {
+		x, y := float64(i%shapesSide)-centerX, float64(i/shapesSide)-centerY
+		value := background + between(-40, 40)
+		if coverage := 0.5 - radius*outline(cos*x+sin*y, cos*y-sin*x); coverage > 0 {
+			value += contrast * min(coverage, 1)
+		}
+		image[i] = byte(value)
+	}
+}

@@ -1,0 +1,187 @@
+package data
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Split is a set of rows, held in the type that its source has and converted batch by batch.
+type Split struct {
+	// Name is the source, for messages.
+	Name string
+	x, y *column
+}
+
+// Rows returns the number of rows, which is at least 1.
+func (s *Split) Rows() int { return s.x.stored.Shape[0] }
+
+// X returns the type of one row's input in a batch.
+func (s *Split) X() tensor.Type { return s.x.row }
+
+// Y returns the type of one row's label in a batch.
+func (s *Split) Y() tensor.Type { return s.y.row }
+
+func newSplit(name string, a *arrays, format Format, scale float64) (*Split, error) {
+	x, y := a.x.Shape, a.y.Shape
+	switch {
+	case len(x) == 0 || len(y) == 0 || x[0] != y[0]:
+		return nil, fmt.Errorf("%s: x has the shape %v and y has %v; the first axis of both must count the rows", name, x, y)
+	case x.Size() == 0 || y.Size() == 0:
+		return nil, fmt.Errorf("%s is empty: x has the shape %v and y has %v", name, x, y)
+	case format.IntegerInputs && a.pixels:
+		return nil, fmt.Errorf("%s holds images in [0, 1], but the model takes integers, such as token ids", name)
+	case format.IntegerInputs && scale != 1:
+		return nil, fmt.Errorf("%s: the model takes integers, which data.scale cannot multiply; remove it", name)
+	}
+	s := &Split{Name: name, x: newColumn(a.x, format.IntegerInputs), y: newColumn(a.y, format.IntegerLabels)}
+	if len(x) == 1 {
+		s.x.row.Shape = tensor.Shape{1}
+	}
+	if last := len(y) - 1; format.IntegerLabels && last > 0 && y[last] == 1 {
+		s.y.row.Shape = y[1:last]
+	}
+	s.x.setScale(scale, a.pixels)
+	s.y.setScale(1, false)
+	if err := s.x.check("x", "the model"); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if err := s.y.check("y", "the loss"); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return s, nil
+}
+
+// CheckLabels reports the first row whose label is not a class number below classes.
+func (s *Split) CheckLabels(classes int) error {
+	for i := range s.y.stored.Shape.Size() {
+		if label := s.y.stored.At(i); label < 0 || label >= float64(classes) {
+			return fmt.Errorf("%s: row %d (counted from 0) has the label %.0f, but the model has %d outputs, so labels must be 0 to %d",
+				s.Name, i/s.y.width, label, classes, classes-1)
+		}
+	}
+	return nil
+}
+
+// column is the x or the y of a split.
+type column struct {
+	stored *tensor.Tensor
+	row    tensor.Type // in a batch: float32 or int32
+	width  int         // elements in a row
+	scale  float64
+	bytes  [256]float32 // what each stored byte becomes
+}
+
+func newColumn(stored *tensor.Tensor, integers bool) *column {
+	c := &column{stored: stored, row: tensor.Type{DType: tensor.Float32, Shape: stored.Shape[1:]}, width: stored.Shape[1:].Size()}
+	if integers {
+		c.row.DType = tensor.Int32
+	}
+	return c
+}
+
+func (c *column) setScale(scale float64, pixels bool) {
+	c.scale = scale
+	for b := range c.bytes {
+		value := float64(b)
+		if pixels {
+			value /= 255
+		}
+		c.bytes[b] = float32(value * scale)
+	}
+}
+
+// check finds the first value that a batch could not hold faithfully.
+func (c *column) check(name, user string) error {
+	index, integers := -1, c.row.DType == tensor.Int32
+	unfit := func(value float64) bool {
+		if integers {
+			return tensor.Int32.Convert(value) != value
+		}
+		return !(math.Abs(value*c.scale) <= math.MaxFloat32)
+	}
+	switch dtype := c.stored.DType; {
+	case dtype == tensor.Float32 && !integers:
+		limit := float32(min(math.MaxFloat32/math.Abs(c.scale), math.MaxFloat32))
+		index = slices.IndexFunc(tensor.View[float32](c.stored.Data), func(v float32) bool { return !(v <= limit && v >= -limit) })
+	case dtype.IsFloat() || (integers && dtype.Size() >= 4 && dtype != tensor.Int32):
+		for i, size := 0, c.stored.Shape.Size(); i < size && index < 0; i++ {
+			if unfit(c.stored.At(i)) {
+				index = i
+			}
+		}
+	}
+	if index < 0 {
+		return nil
+	}
+	need := "finite float32 values; fill in or drop that row"
+	if integers {
+		need = "whole numbers that fit in 32 bits"
+	}
+	return fmt.Errorf("row %d (counted from 0) has %.8g in %s, but %s takes %s", index/c.width, c.stored.At(index), name, user, need)
+}
+
+// gather converts the given rows into the start of out.
+func (c *column) gather(out *tensor.Tensor, rows []int) {
+	storedBytes, outBytes := c.width*c.stored.DType.Size(), c.width*out.DType.Size()
+	for i, row := range rows {
+		from, to := c.stored.Data[row*storedBytes:][:storedBytes], out.Data[i*outBytes:][:outBytes]
+		switch {
+		case c.stored.DType == out.DType && c.scale == 1:
+			copy(to, from)
+		case out.DType == tensor.Int32:
+			convert(tensor.View[int32](to), c.stored.DType, from, 1)
+		case c.stored.DType == tensor.Uint8:
+			lookUp(tensor.View[float32](to), from, &c.bytes)
+		default:
+			convert(tensor.View[float32](to), c.stored.DType, from, c.scale)
+		}
+	}
+}
+
+// lookUp is unrolled because every image passes through it in every epoch.
+func lookUp(to []float32, from []byte, table *[256]float32) {
+	whole := len(from) &^ 7
+	for i := 0; i < whole; i += 8 {
+		t, f := (*[8]float32)(to[i:]), (*[8]byte)(from[i:])
+		t[0] = table[f[0]]
+		t[1] = table[f[1]]
+		t[2] = table[f[2]]
+		t[3] = table[f[3]]
+		t[4] = table[f[4]]
+		t[5] = table[f[5]]
+		t[6] = table[f[6]]
+		t[7] = table[f[7]]
+	}
+	for i := whole; i < len(from); i++ {
+		to[i] = table[from[i]]
+	}
+}
+
+func convert[To float32 | int32](to []To, dtype tensor.DType, from []byte, scale float64) {
+	switch dtype {
+	case tensor.Float32:
+		scaleInto(to, tensor.View[float32](from), scale)
+	case tensor.Float64:
+		scaleInto(to, tensor.View[float64](from), scale)
+	case tensor.Int32:
+		scaleInto(to, tensor.View[int32](from), scale)
+	case tensor.Int64:
+		scaleInto(to, tensor.View[int64](from), scale)
+	case tensor.Uint8, tensor.Bool:
+		scaleInto(to, from, scale)
+	default:
+		rare := tensor.Tensor{DType: dtype, Data: from}
+		for i := range to {
+			to[i] = To(rare.At(i) * scale)
+		}
+	}
+}
+
+func scaleInto[To, From tensor.Element](to []To, from []From, scale float64) {
+	for i, value := range from {
+		to[i] = To(float64(value) * scale)
+	}
+}

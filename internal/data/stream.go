@@ -1,0 +1,124 @@
+package data
+
+import (
+	"math/bits"
+	"math/rand/v2"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Plan says how a split is cut into batches. With the split it decides every batch of every epoch.
+type Plan struct {
+	BatchSize              int
+	Shuffle, DropRemainder bool
+	Seed                   int64
+}
+
+// Batches returns how many batches an epoch of that many rows has.
+func (p Plan) Batches(rows int) int {
+	if p.DropRemainder {
+		return rows / p.BatchSize
+	}
+	return (rows + p.BatchSize - 1) / p.BatchSize
+}
+
+// Sizes returns the different row counts of an epoch's batches, in the order that they occur.
+func (p Plan) Sizes(rows int) []int {
+	var sizes []int
+	if rows >= p.BatchSize {
+		sizes = append(sizes, p.BatchSize)
+	}
+	if rest := rows % p.BatchSize; rest > 0 && !p.DropRemainder {
+		sizes = append(sizes, rest)
+	}
+	return sizes
+}
+
+// Batch is the input and labels of some rows.
+type Batch struct {
+	X, Y *tensor.Tensor
+	// Rows holds each row's index in its split.
+	Rows []int
+}
+
+// Stream delivers a split's batches, epoch after epoch, and prepares each while the one before is in use.
+type Stream struct {
+	ready, free chan *buffer
+	lent        *buffer
+	stopped     chan struct{}
+}
+
+// buffer is the memory of one batch. The short batch at an epoch's end shares the full one's.
+type buffer struct {
+	full, short Batch
+	filled      *Batch
+}
+
+// Stream starts at the given batch, counted across epochs. The plan must give an epoch at least one.
+func (s *Split) Stream(plan Plan, first int64) *Stream {
+	const buffers = 2
+	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
+	sizes := plan.Sizes(s.Rows())
+	for range buffers {
+		full, rest := Batch{X: s.x.batch(sizes[0]), Y: s.y.batch(sizes[0]), Rows: make([]int, sizes[0])}, sizes[len(sizes)-1]
+		stream.free <- &buffer{full: full, short: Batch{X: full.X.Rows(0, rest), Y: full.Y.Rows(0, rest), Rows: full.Rows[:rest]}}
+	}
+	go stream.fill(s, plan, first)
+	return stream
+}
+
+func (c *column) batch(rows int) *tensor.Tensor {
+	return tensor.New(c.row.DType, append(tensor.Shape{rows}, c.row.Shape...))
+}
+
+// Next returns the next batch, which is valid until the call after this one.
+func (s *Stream) Next() *Batch {
+	if s.lent != nil {
+		s.free <- s.lent
+	}
+	s.lent = <-s.ready
+	return s.lent.filled
+}
+
+// Close stops the stream's goroutine and waits for it.
+func (s *Stream) Close() {
+	close(s.free)
+	<-s.stopped
+}
+
+func (s *Stream) fill(split *Split, plan Plan, next int64) {
+	defer close(s.stopped)
+	order, orderEpoch := make([]int, split.Rows()), int64(-1)
+	perEpoch := int64(plan.Batches(len(order)))
+	for b := range s.free {
+		if epoch := next / perEpoch; epoch != orderEpoch {
+			plan.arrange(order, epoch)
+			orderEpoch = epoch
+		}
+		rows := order[int(next%perEpoch)*plan.BatchSize:]
+		if b.filled = &b.full; len(rows) < len(b.full.Rows) {
+			b.filled = &b.short
+		}
+		copy(b.filled.Rows, rows)
+		split.x.gather(b.filled.X, b.filled.Rows)
+		split.y.gather(b.filled.Y, b.filled.Rows)
+		s.ready <- b
+		next++
+	}
+}
+
+// arrange writes an epoch's order of rows. It depends on no earlier epoch, so a run can start anywhere.
+func (p Plan) arrange(order []int, epoch int64) {
+	for i := range order {
+		order[i] = i
+	}
+	if !p.Shuffle {
+		return
+	}
+	var source rand.PCG
+	source.Seed(uint64(p.Seed), uint64(epoch))
+	for i := len(order) - 1; i > 0; i-- {
+		j, _ := bits.Mul64(source.Uint64(), uint64(i+1))
+		order[i], order[j] = order[j], order[i]
+	}
+}

@@ -1,0 +1,66 @@
+// Package files holds what the readers and writers of every file format share.
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Replace gives path what write produces. After a failure or a crash, path is whole: old or new.
+func Replace(path string, write func(io.Writer) error) (err error) {
+	// Unlike os.CreateTemp, this leaves the permissions to the umask.
+	scratch := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp")
+	file, err := os.OpenFile(scratch, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return &fs.PathError{Op: "write", Path: path, Err: Cause(err)}
+	}
+	defer func() {
+		if err != nil {
+			_ = file.Close()
+			_ = os.Remove(scratch)
+			err = &fs.PathError{Op: "write", Path: path, Err: Cause(err)}
+		}
+	}()
+	buffered := bufio.NewWriter(file)
+	if err := write(buffered); err != nil {
+		return err
+	}
+	for _, finish := range []func() error{buffered.Flush, file.Sync, file.Close} {
+		if err := finish(); err != nil {
+			return err
+		}
+	}
+	return os.Rename(scratch, path)
+}
+
+// Cause strips the operation and path from a file error, for a message that names the file itself.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// Diagnose says what a file that starts with head is, if it is something
+// that commonly ends up under a data file's name. Otherwise it returns nil.
+func Diagnose(head []byte) error {
+	text := bytes.ToLower(bytes.TrimLeft(head, "\ufeff \t\r\n"))
+	starts := func(prefix string) bool { return bytes.HasPrefix(text, []byte(prefix)) }
+	switch {
+	case len(head) == 0:
+		return errors.New("the file is empty")
+	case starts("<!doctype"), starts("<html"), starts("<head"), starts("<?xml"):
+		return errors.New("this is a web page, probably saved by a failed download; download the file again")
+	case starts("version https://git-lfs"):
+		return errors.New("this is a Git LFS pointer; run `git lfs pull` to get the file")
+	case starts("pk\x03\x04"):
+		return errors.New("this is a zip archive, such as a .npz file or a PyTorch checkpoint")
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+// Package safetensors reads and writes the safetensors format: the header's length,
+// a JSON header, and the tensors' little-endian bytes with no gap between them.
+package safetensors
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const (
+	lengthBytes    = 8
+	maxHeaderBytes = 100_000_000 // the format's own limit
+	metadataKey    = "__metadata__"
+)
+
+var dtypeNames = []string{
+	tensor.Float32: "F32", tensor.Float16: "F16", tensor.BFloat16: "BF16", tensor.Float64: "F64", tensor.Bool: "BOOL",
+	tensor.Int8: "I8", tensor.Int16: "I16", tensor.Int32: "I32", tensor.Int64: "I64",
+	tensor.Uint8: "U8", tensor.Uint16: "U16", tensor.Uint32: "U32", tensor.Uint64: "U64",
+}
+
+// record is a tensor's part of the header. Its offsets count from the header's end.
+type record struct {
+	DType   string  `json:"dtype"`
+	Shape   []int   `json:"shape"`
+	Offsets []int64 `json:"data_offsets"`
+}
+
+// entry is a checked record.
+type entry struct {
+	name       string
+	typ        tensor.Type
+	begin, end int64
+}
+
+// Read returns the tensors of a file by name. It checks the whole header before it allocates any of them.
+func Read(path string) (map[string]*tensor.Tensor, error) {
+	tensors, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, files.Cause(err))
+	}
+	return tensors, nil
+}
+
+func readFile(path string) (map[string]*tensor.Tensor, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("this is not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return decode(file, info.Size())
+}
+
+func decode(r io.ReaderAt, size int64) (map[string]*tensor.Tensor, error) {
+	header, err := readHeader(r, size)
+	if err != nil {
+		return nil, err
+	}
+	start := int64(lengthBytes + len(header))
+	entries, err := parseHeader(header)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkLayout(entries, size-start); err != nil {
+		return nil, err
+	}
+	tensors := make(map[string]*tensor.Tensor, len(entries))
+	for _, e := range entries {
+		t := tensor.New(e.typ.DType, e.typ.Shape)
+		if _, err := io.ReadFull(io.NewSectionReader(r, start+e.begin, e.end-e.begin), t.Data); err != nil {
+			return nil, err
+		}
+		if t.DType == tensor.Bool {
+			for i, b := range t.Data {
+				t.Data[i] = min(b, 1)
+			}
+		}
+		tensors[e.name] = t
+	}
+	return tensors, nil
+}
+
+func readHeader(r io.ReaderAt, size int64) ([]byte, error) {
+	head := make([]byte, min(size, 64))
+	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
+		return nil, err
+	}
+	if len(head) <= lengthBytes || binary.LittleEndian.Uint64(head) > maxHeaderBytes {
+		return nil, cmp.Or(files.Diagnose(head), errors.New("this is not a safetensors file"))
+	}
+	length := int64(binary.LittleEndian.Uint64(head))
+	if length > size-lengthBytes {
+		return nil, fmt.Errorf("the file is cut short: it has %d bytes, and its header alone needs %d", size, lengthBytes+length)
+	}
+	header := make([]byte, length)
+	_, err := io.ReadFull(io.NewSectionReader(r, lengthBytes, length), header)
+	return header, err
+}
+
+// parseHeader goes key by key, since decoding into a map would hide a repeated name.
+func parseHeader(header []byte) ([]entry, error) {
+	decoder := json.NewDecoder(bytes.NewReader(header))
+	if open, _ := decoder.Token(); open != json.Delim('{') || !json.Valid(header) {
+		return nil, errors.New("this is not a safetensors file: its header is not a JSON object")
+	}
+	var entries []entry
+	seen := map[string]bool{}
+	for decoder.More() {
+		key, err := decoder.Token()
+		var value json.RawMessage
+		if err := cmp.Or(err, decoder.Decode(&value)); err != nil {
+			return nil, err
+		}
+		name, _ := key.(string)
+		if seen[name] {
+			return nil, fmt.Errorf("tensor %q appears twice", name)
+		}
+		if seen[name] = true; name == metadataKey {
+			continue
+		}
+		e, err := parseRecord(value)
+		if err != nil {
+			return nil, fmt.Errorf("tensor %q: %w", name, err)
+		}
+		e.name = name
+		entries = append(entries, e)
+	}
+	return entries, nil
+}
+
+func parseRecord(value []byte) (entry, error) {
+	var r record
+	if err := json.Unmarshal(value, &r); err != nil || r.Shape == nil || len(r.Offsets) != 2 {
+		return entry{}, errors.New("it needs a dtype, a shape and two data_offsets, with whole numbers that fit in 64 bits")
+	}
+	dtype := slices.Index(dtypeNames, r.DType)
+	if dtype <= 0 {
+		return entry{}, fmt.Errorf("the dtype %q is not supported; save it as F32", r.DType)
+	}
+	e := entry{typ: tensor.Type{DType: tensor.DType(dtype), Shape: r.Shape}, begin: r.Offsets[0], end: r.Offsets[1]}
+	if err := e.typ.Shape.Check(); err != nil {
+		return entry{}, err
+	}
+	if e.begin < 0 || e.end < e.begin || e.end-e.begin != int64(e.typ.Bytes()) {
+		return entry{}, fmt.Errorf("%v needs %d bytes, but its offsets are %d and %d", e.typ, e.typ.Bytes(), e.begin, e.end)
+	}
+	return e, nil
+}
+
+// checkLayout requires the tensors to tile the data exactly, so that together they cannot outgrow the file.
+func checkLayout(entries []entry, size int64) error {
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(a.begin, b.begin), cmp.Compare(a.end, b.end)) })
+	var end int64
+	for _, e := range entries {
+		if e.begin != end {
+			return fmt.Errorf("tensor %q starts at offset %d, but the data before it ends at %d", e.name, e.begin, end)
+		}
+		if end = e.end; end > size {
+			return fmt.Errorf("the file is cut short: tensor %q lacks %d bytes; copy or download it again", e.name, end-size)
+		}
+	}
+	if end != size {
+		return fmt.Errorf("%d bytes follow the last tensor", size-end)
+	}
+	return nil
+}

@@ -1,0 +1,49 @@
+package safetensors
+
+import (
+	"cmp"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Write replaces the file at path atomically. The same tensors always give the same bytes.
+func Write(path string, tensors map[string]*tensor.Tensor) error {
+	return files.Replace(path, func(w io.Writer) error { return encode(w, tensors) })
+}
+
+func encode(w io.Writer, tensors map[string]*tensor.Tensor) error {
+	// A padded header and the widest elements first keep every tensor aligned for readers that map the file.
+	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
+		return cmp.Or(tensors[b].DType.Size()-tensors[a].DType.Size(), cmp.Compare(a, b))
+	})
+	records := make(map[string]record, len(names))
+	var offset int64
+	for _, name := range names {
+		t := tensors[name]
+		end := offset + int64(len(t.Data))
+		records[name] = record{DType: dtypeNames[t.DType], Shape: append([]int{}, t.Shape...), Offsets: []int64{offset, end}}
+		offset = end
+	}
+	header, err := json.Marshal(records)
+	if err != nil {
+		return err
+	}
+	for len(header)%lengthBytes != 0 {
+		header = append(header, ' ')
+	}
+	if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if _, err := w.Write(tensors[name].Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
