@@ -1,0 +1,148 @@
+// Package conv computes two-dimensional convolutions of NHWC images with HWIO filters, and
+// their gradients, in float32, float16 or bfloat16. Sums are float32 and are rounded once,
+// when they are stored.
+//
+// Every method works on blocks of a few rows or images, small enough to stay in a core's cache.
+// A block that needs padding or another type is staged in scratch memory; windows are never
+// unrolled into an im2col buffer.
+package conv
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+)
+
+// Plan is a pass prepared for one geometry. It runs one Run at a time.
+type Plan struct {
+	common
+	name      string
+	signature micro.Signature
+	stages    []stage
+}
+
+// common is what every method works with.
+type common struct {
+	Geometry
+	kernels micro.Kernels
+	threads int
+	arena   micro.Arena
+
+	// Set during a Run.
+	out, a, b [][]byte
+	bias      []byte
+	memory    []float32
+}
+
+// A stage is one dispatch to the pool.
+type stage struct {
+	tasks int
+	do    taskFunc
+}
+
+type taskFunc func(task, worker int)
+
+func (f taskFunc) Do(task, worker int) { f(task, worker) }
+
+// New plans a pass for an available level and a pool of that many threads.
+func New(g Geometry, level isa.Level, threads int) (*Plan, error) {
+	if err := g.check(); err != nil {
+		return nil, err
+	}
+	return newPlan(g, level, threads, suitsWinograd(&g, micro.For(level), threads)), nil
+}
+
+func newPlan(g Geometry, level isa.Level, threads int, useWinograd bool) *Plan {
+	g.Batches = slices.Clone(g.Batches)
+	p := &Plan{common: common{Geometry: g, kernels: micro.For(level), threads: max(threads, 1)}}
+	method := "direct"
+	if useWinograd {
+		method = "winograd"
+	}
+	size, biasBytes := g.DType.Size(), 0
+	x, y := micro.Sharded("x", g.Batches, g.x().size()*size), micro.Sharded("y", g.Batches, g.y().size()*size)
+	filter := micro.Single("filter", g.taps()*g.In/g.Groups*g.Out*size)
+	p.signature = [...]micro.Signature{
+		Forward: {y, x, filter}, InputGradient: {x, y, filter}, FilterGradient: {filter, x, y},
+	}[g.Pass]
+	switch {
+	case slices.Max(p.signature[0].Bytes) == 0: // there is nothing to write
+	case g.Pass == FilterGradient && useWinograd:
+		p.stages = planWinogradGradient(&p.common)
+	case g.Pass == FilterGradient:
+		p.stages = planDirectGradient(&p.common)
+	case useWinograd:
+		p.stages = planWinograd(&p.common)
+	default:
+		p.stages = planDirect(&p.common)
+	}
+	p.name = [...]string{"conv", "conv-dx", "conv-dw"}[g.Pass] + "/" + method + "/" + level.String()
+	if g.Bias {
+		biasBytes = g.Out * size
+	}
+	p.signature = append(p.signature, micro.Single("bias", biasBytes), micro.Single("scratch", p.ScratchBytes()))
+	return p
+}
+
+// Name returns a short label for profiles.
+func (p *Plan) Name() string { return p.name }
+
+// ScratchBytes returns the size of the scratch memory that Run needs.
+func (p *Plan) ScratchBytes() int { return p.arena.Bytes() }
+
+// Run computes the pass. Images have one buffer a shard, and a filter has just one:
+//
+//	pass            out      a   b
+//	Forward         y        x   filter
+//	InputGradient   dx       dy  filter
+//	FilterGradient  dfilter  x   dy
+//
+// bias is ignored unless the geometry has one. out and scratch overlap nothing else. Run
+// allocates nothing and keeps no buffer.
+func (p *Plan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch []byte) error {
+	if err := p.signature.Check(p.name, out, a, b, [][]byte{bias}, [][]byte{scratch}); err != nil {
+		return err
+	}
+	if pool.Threads() > p.threads {
+		return fmt.Errorf("%s: planned for %d threads, but the pool has %d", p.name, p.threads, pool.Threads())
+	}
+	p.out, p.a, p.b, p.memory = out, a, b, p.arena.Bind(scratch)
+	if p.Bias {
+		p.bias = bias
+	}
+	for _, s := range p.stages {
+		pool.Run(s.tasks, s.do)
+	}
+	p.out, p.a, p.b, p.bias, p.memory = nil, nil, nil, nil, nil
+	return nil
+}
+
+// filter views a buffer of the filter's shape as rows of output channels.
+func (c *common) filter(data []byte) micro.Matrix {
+	return micro.Matrix{Data: data, DType: c.DType, Stride: c.Out}
+}
+
+// packFilter copies part of one tap and group of the filter to dst, with a row for each source
+// channel and a column for each target channel.
+func (c *common) packFilter(dst micro.Matrix, tap, group int, sources, targets span) {
+	w := c.filter(c.b[0]).At(tap*(c.In/c.Groups), group*(c.Out/c.Groups))
+	if c.Pass == InputGradient {
+		c.kernels.Transpose(dst, w.At(targets.start, sources.start), targets.size, sources.size)
+	} else {
+		c.kernels.Copy(dst, w.At(sources.start, targets.start), sources.size, targets.size)
+	}
+}
+
+// span is a range of indices.
+type span struct{ start, size int }
+
+// part returns the i-th part of the given size of the indices below n.
+func part(i, size, n int) span { return span{i * size, min(size, n-i*size)} }
+
+// share returns the i-th of count nearly equal parts of items.
+func share[T any](items []T, i, count int) []T {
+	return items[len(items)*i/count : len(items)*(i+1)/count]
+}

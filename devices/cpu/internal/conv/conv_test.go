@@ -1,0 +1,182 @@
+package conv
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"testing"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/kerneltest"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+func newCase(r *rand.Rand, g Geometry, misalign int) kerneltest.Case {
+	operand := func(rows []int, size int) *kerneltest.Operand {
+		return kerneltest.NewOperand(r, g.DType, rows, size, misalign)
+	}
+	x, y := operand(g.Batches, g.x().size()), operand(g.Batches, g.y().size())
+	filter := operand([]int{g.taps()}, g.In/g.Groups*g.Out)
+	c := []kerneltest.Case{{Out: y, A: x, B: filter}, {Out: x, A: y, B: filter}, {Out: filter, A: x, B: y}}[g.Pass]
+	c.Bias, c.Accumulate = operand([]int{0}, 0), g.Accumulate
+	if g.Bias {
+		c.Bias = operand([]int{1}, g.Out)
+	}
+	return c
+}
+
+func reference(g Geometry, c kerneltest.Case) [][]float64 {
+	sums, ys, in, out := c.Sums(), g.y(), g.In/g.Groups, g.Out/g.Groups
+	for shard, batch := range g.Batches {
+		for pixel := range batch * ys.height * ys.width {
+			for tap := range g.taps() {
+				row := pixel/ys.width%ys.height*g.Height.Stride + tap/g.Width.Kernel*g.Height.Dilation - g.Height.PadBefore
+				column := pixel%ys.width*g.Width.Stride + tap%g.Width.Kernel*g.Width.Dilation - g.Width.PadBefore
+				if row < 0 || row >= g.Height.Size || column < 0 || column >= g.Width.Size {
+					continue
+				}
+				source := (pixel/ys.width/ys.height*g.Height.Size+row)*g.Width.Size + column
+				for k := range g.Out {
+					x, y, w := source*g.In+k/out*in, pixel*g.Out+k, tap*in*g.Out+k
+					for range in {
+						switch g.Pass {
+						case Forward:
+							sums[shard][y] += c.A.Values[shard][x] * c.B.Values[0][w]
+						case InputGradient:
+							sums[shard][x] += c.A.Values[shard][y] * c.B.Values[0][w]
+						case FilterGradient:
+							sums[0][w] += c.A.Values[shard][x] * c.B.Values[shard][y]
+						}
+						x, w = x+1, w+g.Out
+					}
+				}
+			}
+		}
+	}
+	return sums
+}
+
+func randomGeometry(r *rand.Rand, forWinograd bool) Geometry {
+	pick := func(from ...int) int { return from[r.IntN(len(from))] }
+	axis := func() Axis {
+		a := Axis{pick(0, 1, 2, 3, 4, 5, 7, 7, 8, 8, 9, 12, 14), pick(1, 1, 2, 3, 3, 5, 7),
+			pick(1, 1, 2, 2, 3), pick(1, 1, 1, 2), pick(0, 0, 1, 1, 2, 4), pick(0, 0, 1, 1, 2, 4)}
+		if forWinograd {
+			a.Size, a.Kernel, a.Stride, a.Dilation = max(a.Size, 3), 3, 1, 1
+		}
+		return a
+	}
+	channels := func() int { return pick(1, 3, 5, 8, 16, 16, 24, 32, 40, 70) }
+	g := Geometry{Pass: Pass(r.IntN(3)), DType: kerneltest.DTypes[pick(0, 0, 1, 2)], Batches: []int{pick(1, 2, 3, 5)},
+		Height: axis(), Width: axis(), In: channels(), Out: channels(), Groups: 1, Accumulate: r.IntN(3) == 0}
+	g.Bias = g.Pass == Forward && r.IntN(3) == 0
+	if r.IntN(4) == 0 {
+		g.Batches = []int{pick(0, 1), pick(1, 3), pick(0, 2)}
+	}
+	if forWinograd {
+		return g
+	}
+	switch r.IntN(20) {
+	case 0, 1, 2:
+		g.Groups, g.Out = g.In, g.In
+	case 3, 4, 5:
+		g.Groups = pick(2, 3)
+		g.In, g.Out = g.Groups*pick(1, 2, 16), g.Groups*pick(1, 3, 16, 20)
+	case 6:
+		*[]*int{&g.In, &g.Out}[r.IntN(2)] = 0
+	case 7:
+		g.Batches = []int{0}
+	}
+	return g
+}
+
+func check(t *testing.T, r *rand.Rand, g Geometry, threads int, useWinograd bool) {
+	t.Run(fmt.Sprintf("%+v", g), func(t *testing.T) {
+		pool := parallel.NewPool(threads)
+		defer pool.Close()
+		c, tolerance := newCase(r, g, 16), 3e-6
+		if useWinograd {
+			tolerance = 1e-5
+		}
+		want := reference(g, c)
+		for _, level := range isa.Available() {
+			c.Check(t, pool, newPlan(g, level, threads, useWinograd), want, tolerance)
+		}
+	})
+}
+
+func TestAgainstReference(t *testing.T) {
+	for seed := range uint64(800) {
+		r, useWinograd := rand.New(rand.NewPCG(seed, 0)), seed%5 == 0
+		check(t, r, randomGeometry(r, useWinograd), 1+r.IntN(5), useWinograd)
+	}
+}
+
+// same returns a layer on square images that is padded to keep size/stride pixels.
+func same(pass Pass, batch, size, in, out, kernel, stride, groups int) Geometry {
+	pad := max((size-1)/stride*stride+kernel-size, 0)
+	a := Axis{size, kernel, stride, 1, pad / 2, pad - pad/2}
+	return Geometry{Pass: pass, DType: tensor.Float32, Batches: []int{batch}, Height: a, Width: a, In: in, Out: out, Groups: groups}
+}
+
+func TestLayersOfManyBlocks(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	for pass := range FilterGradient + 1 {
+		for _, g := range []Geometry{
+			same(pass, 1, 61, 16, 16, 3, 1, 1), same(pass, 21, 8, 32, 32, 3, 1, 1),
+			same(pass, 2, 45, 16, 32, 3, 2, 1), same(pass, 1, 5, 144, 128, 3, 1, 1),
+		} {
+			check(t, r, g, 2, false)
+			if fitsWinograd(&g) {
+				check(t, r, g, 2, true)
+			}
+		}
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	for name, spoil := range map[string]func(*Geometry){
+		"integers":          func(g *Geometry) { g.DType = tensor.Int32 },
+		"no shards":         func(g *Geometry) { g.Batches = nil },
+		"no stride":         func(g *Geometry) { g.Width.Stride = 0 },
+		"uneven groups":     func(g *Geometry) { g.Groups = 3 },
+		"a gradient's bias": func(g *Geometry) { g.Bias = true },
+	} {
+		g := same(InputGradient, 1, 4, 4, 4, 3, 1, 1)
+		spoil(&g)
+		if _, err := New(g, isa.Go, 1); err == nil {
+			t.Errorf("New accepts %s", name)
+		}
+	}
+}
+
+// BenchmarkLayer times the layers of the example jobs, and variations. Winograd's method is
+// credited with the multiplications that it saves.
+func BenchmarkLayer(b *testing.B) {
+	pool := parallel.NewPool(runtime.GOMAXPROCS(0))
+	defer pool.Close()
+	for _, s := range [][7]int{ // batch, size, in, out, kernel, stride, groups
+		{128, 28, 1, 32, 3, 1, 1}, {128, 14, 32, 64, 3, 1, 1},
+		{128, 32, 3, 16, 3, 1, 1}, {128, 32, 16, 16, 3, 1, 1}, {128, 16, 32, 32, 3, 1, 1}, {128, 8, 64, 64, 3, 1, 1},
+		{128, 32, 16, 32, 3, 2, 1}, {128, 16, 32, 64, 3, 2, 1}, {128, 32, 16, 32, 1, 2, 1}, {128, 16, 32, 64, 1, 2, 1},
+		{32, 14, 24, 40, 3, 1, 1}, {32, 7, 100, 100, 3, 1, 1}, {32, 14, 32, 64, 5, 1, 1}, {32, 32, 16, 16, 5, 1, 1},
+		{32, 14, 256, 256, 3, 1, 1}, {32, 64, 3, 64, 7, 2, 1}, {32, 28, 64, 64, 3, 1, 64},
+	} {
+		for pass := range FilterGradient + 1 {
+			g := same(pass, s[0], s[1], s[2], s[3], s[4], s[5], s[6])
+			name := fmt.Sprintf("%dx%d,%dto%d,k%ds%dg%d/%s", s[0], s[1], s[2], s[3], s[4], s[5], s[6], []string{"y", "dx", "dw"}[pass])
+			for _, g.DType = range kerneltest.DTypes {
+				for _, level := range isa.Available() {
+					b.Run(fmt.Sprintf("%v/%v/%s", level, g.DType, name), func(b *testing.B) {
+						plan, err := New(g, level, pool.Threads())
+						if err != nil {
+							b.Fatal(err)
+						}
+						newCase(rand.New(rand.NewPCG(1, 0)), g, 1).Benchmark(b, pool, plan, s[0]*g.y().size()*g.taps()*g.In/g.Groups)
+					})
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,86 @@
+// Package micro holds the inner loops of matrix products and convolutions: one product of
+// register tiles, copies that convert or transpose, and Winograd's transforms. Each has
+// generated assembly and a plain Go twin.
+//
+// No kernel masks lanes. Products and transforms work on whole vectors, so callers stage rows
+// of other lengths in padded scratch memory. Lanes never mix, so the padding may hold garbage.
+// The assembly checks no bounds. Offsets and strides count elements.
+package micro
+
+import (
+	"unsafe"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Line is the number of float32s in a cache line.
+const Line = 16
+
+// Kernels are the loops of one instruction set.
+type Kernels struct {
+	level isa.Level
+	lanes int
+}
+
+// For returns the kernels of a level, which must be available.
+func For(level isa.Level) Kernels {
+	level = isa.Go
+	switch level {
+	case isa.AVX512:
+		return Kernels{level, 16}
+	case isa.AVX2:
+		return Kernels{level, 8}
+	}
+	return Kernels{level, goLanes}
+}
+
+// Lanes returns the number of float32s in a vector.
+func (k Kernels) Lanes() int { return k.lanes }
+
+// Pad rounds n up to whole vectors.
+func (k Kernels) Pad(n int) int { return RoundUp(n, k.lanes) }
+
+// CeilDiv returns the number of parts of the given size that cover n.
+func CeilDiv(n, size int) int { return (n + size - 1) / size }
+
+// RoundUp returns the least multiple of unit that is at least n.
+func RoundUp(n, unit int) int { return CeilDiv(n, unit) * unit }
+
+// EvenPart returns the size of the fewest equal parts of at most limit that cover n,
+// rounded up to a positive multiple of unit.
+func EvenPart(n, limit, unit int) int {
+	n = max(n, 1)
+	return RoundUp(CeilDiv(n, CeilDiv(n, max(limit, 1))), unit)
+}
+
+// Stagger rounds a stride up to an odd number of cache lines, so that rows that far apart
+// spread over all sets of a cache.
+func Stagger(stride int) int { return (CeilDiv(stride, Line) | 1) * Line }
+
+// Arena lays out a plan's scratch memory.
+type Arena struct{ floats int }
+
+// Region is a part of an Arena, in one or more copies that each start on a cache line.
+type Region struct{ start, size int }
+
+// Reserve adds a region with the given number of copies.
+func (a *Arena) Reserve(copies, floats int) Region {
+	r := Region{a.floats, RoundUp(floats, Line)}
+	a.floats += copies * r.size
+	return r
+}
+
+// Bytes returns the size of the scratch memory, which may have any alignment.
+func (a *Arena) Bytes() int { return 4 * (a.floats + Line) }
+
+// Bind returns the aligned part of scratch, in which the regions lie.
+func (a *Arena) Bind(scratch []byte) []float32 {
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(scratch))) % (4 * Line))
+	return tensor.View[float32](scratch[skip:])[:a.floats]
+}
+
+// In returns one copy of the region within the memory that Bind returned.
+func (r Region) In(memory []float32, index int) []float32 {
+	return memory[r.start+index*r.size:][:r.size:r.size]
+}
