@@ -20,6 +20,10 @@ const (
 // level. It keeps no part of spec. Kernels with the same program share their code, whatever their
 // sizes. Close the kernel to release it.
 func Compile(spec Spec, level isa.Level, threads int) (*Kernel, error) {
+	target, err := newTarget(level)
+	if err != nil {
+		return nil, err
+	}
 	types := spec.operandTypes()
 	if err := spec.check(types); err != nil {
 		return nil, fmt.Errorf("loop: %w", err)
@@ -35,7 +39,7 @@ func Compile(spec Spec, level isa.Level, threads int) (*Kernel, error) {
 
 	tasks := max(1, min(threads, spec.Shape.Size()*cost(spec)/workPerTask))
 	k.geometry = newGeometry(spec.Shape, types, k.inputs, tasks)
-	k.planStages(k.planBody(spec), level)
+	k.planStages(k.planBody(spec), target)
 	k.tasks = make([]task, min(tasks, k.blocks))
 	for i := range k.tasks {
 		// Whole cache lines keep the tasks from writing to the same ones.
@@ -132,10 +136,10 @@ func (k *Kernel) planReduction(kind Reduction, index int) block.Format {
 }
 
 // planStages moves work that repeats out of the body, and finds an engine for each part.
-func (k *Kernel) planStages(body block.Body, level isa.Level) {
+func (k *Kernel) planStages(body block.Body, target target) {
 	engineBytes := 0
 	engine := func(b block.Body) block.Engine {
-		e := newEngine(b, level)
+		e := target.engine(b)
 		engineBytes = max(engineBytes, e.ScratchBytes())
 		return e
 	}

@@ -1,9 +1,37 @@
 package loop
 
 import (
+	"fmt"
+	"os"
+
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/jit"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/tiled"
 )
 
-func newEngine(body block.Body, level isa.Level) block.Engine { return tiled.New(body, level) }
+// jitVariable names the environment variable that turns generated code off.
+const jitVariable = "TRAINHOST_CPU_JIT"
+
+// target is what a kernel's engines may use.
+type target struct {
+	level    isa.Level
+	generate bool
+}
+
+func newTarget(level isa.Level) (target, error) {
+	setting := os.Getenv(jitVariable)
+	if setting != "" && setting != "on" && setting != "off" {
+		return target{}, fmt.Errorf("%s is %q; set it to on or off, or leave it unset", jitVariable, setting)
+	}
+	return target{level, setting != "off"}, nil
+}
+
+func (t target) engine(body block.Body) block.Engine {
+	if t.generate {
+		if engine, ok := jit.New(body, t.level); ok {
+			return engine
+		}
+	}
+	return tiled.New(body, t.level)
+}

@@ -62,7 +62,7 @@ func (k *Kernel) ScratchBytes() int {
 // Run computes the outputs and allocates nothing. Buffers are aligned for their dtype, and may be
 // longer than needed. A stored output may be the very memory of an input of the same shape and
 // element size; no other output may overlap anything. With a nil pool the caller does all the
-// work, and the bits are the same.
+// work, in the same order.
 func (k *Kernel) Run(pool *parallel.Pool, inputs, outputs [][]byte, scratch []byte) error {
 	if !k.prepared {
 		if err := k.prepare(); err != nil {
