@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package micro
 
 func (Kernels) multiplyPanel(p *Product) { multiplyGo(p) }

@@ -25,7 +25,6 @@ type Kernels struct {
 
 // For returns the kernels of a level, which must be available.
 func For(level isa.Level) Kernels {
-	level = isa.Go
 	switch level {
 	case isa.AVX512:
 		return Kernels{level, 16}
