@@ -86,13 +86,24 @@ type HostFunc interface {
 // -1, so that a stray negative index in users' data is still an error.
 const Padding = math.MinInt32
 
-// IndexError returns the error for an index that lies outside [0, limit) at run time.
-func (n *Node) IndexError(index int64, limit int) error {
+// RangeError is an index that lay outside [0, Limit) at run time.
+type RangeError struct {
+	Index   int64
+	Limit   int
+	IsLabel bool
+}
+
+func (e *RangeError) Error() string {
 	noun := "index"
-	if n.Op.Name == "softmax_cross_entropy" {
+	if e.IsLabel {
 		noun = "label"
 	}
-	return n.Failed(fmt.Errorf("%s %d is out of range: it must be from 0 to %d", noun, index, limit-1))
+	return fmt.Sprintf("%s %d is out of range: it must be from 0 to %d", noun, e.Index, e.Limit-1)
+}
+
+// IndexError returns the *RangeError for an index that lies outside [0, limit), with the node's origin.
+func (n *Node) IndexError(index int64, limit int) error {
+	return n.Failed(&RangeError{Index: index, Limit: limit, IsLabel: n.Op.Name == "softmax_cross_entropy"})
 }
 
 // Failed prefixes a run-time error with the node's origin.
