@@ -45,9 +45,10 @@ var ErrClosed = fmt.Errorf("the plugin was closed: %w", context.Canceled)
 // Runtime loads modules. It is safe for concurrent use.
 type Runtime struct {
 	// imports holds all that a guest may import, by module and name.
-	imports map[string]map[string]HostFunc
-	limits  Limits
-	logger  *zap.Logger
+	imports  map[string]map[string]HostFunc
+	cacheDir string
+	limits   Limits
+	logger   *zap.Logger
 
 	mu      sync.Mutex
 	modules map[*Module]struct{} // nil once closed
@@ -71,9 +72,10 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 			wasiModule:           byName(wasiFuncs()),
 			assemblyScriptModule: byName(assemblyScriptFuncs()),
 		},
-		limits:  limits,
-		logger:  config.Logger,
-		modules: map[*Module]struct{}{},
+		cacheDir: config.CacheDir,
+		limits:   limits,
+		logger:   config.Logger,
+		modules:  map[*Module]struct{}{},
 	}, nil
 }
 
