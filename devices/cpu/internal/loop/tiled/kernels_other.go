@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package tiled
 
 import "github.com/trainhost/trainhost/devices/cpu/internal/isa"

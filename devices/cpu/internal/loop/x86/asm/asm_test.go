@@ -1,0 +1,32 @@
+package asm
+
+import (
+	"encoding/hex"
+	"testing"
+)
+
+// The bytes are those that GNU objdump reads as the text beside them. Unlike running the code,
+// this covers AVX-512 on every machine.
+func TestEncodings(t *testing.T) {
+	vector := func(in Instr) func(*Assembler) { return func(a *Assembler) { a.Vector(in) } }
+	for _, c := range []struct {
+		text, bytes string
+		emit        func(*Assembler)
+	}{
+		{"mov r9, [r13]", "4d8b4d00", func(a *Assembler) { a.Op(Load, R9, R13.At(0)) }},
+		{"mov [r12+0x100], rax", "4989842400010000", func(a *Assembler) { a.Op(Store, AX, R12.At(256)) }},
+		{"and rax, -16", "4883e0f0", func(a *Assembler) { a.OpConst(AndConst, AX.Direct(), -16) }},
+		{"vaddps ymm9, ymm2, [r8+r9*4]", "c4016c580c88", vector(Instr{Op: VADDPS, Width: YMM, Reg: 9, Left: 2, Right: R8.At(0).Indexed(R9, 4)})},
+		{"vaddps zmm17, zmm30, zmm25", "62810c4058c9", vector(Instr{Op: VADDPS, Width: ZMM, Reg: 17, Left: 30, Right: Vec(25).Direct()})},
+		{"vmovups zmm1{k1}{z}, [rsi+0x80]", "62f17cc9104e02", vector(Instr{Op: VMOVUPS, Width: ZMM, Reg: 1, Right: SI.At(128), Mask: 1, Zero: true})},
+		{"vpmovzxwd zmm1, [rsi+0x40]", "62f27d48338e40000000", vector(Instr{Op: VPMOVZXWD, Width: ZMM, Reg: 1, Right: SI.At(64)})},
+		{"vmovss [rbx], xmm20", "62e17e081123", vector(Instr{Op: VMOVSSStore, Reg: 20, Right: BX.At(0)})},
+		{"vpslld zmm18, zmm3, 23", "62f16d4072f317", func(a *Assembler) { a.VectorShift(VPSLLD, ZMM, 18, 3, 23) }},
+	} {
+		var a Assembler
+		c.emit(&a)
+		if got := hex.EncodeToString(a.Code); got != c.bytes {
+			t.Errorf("%s is %s, want %s", c.text, got, c.bytes)
+		}
+	}
+}
