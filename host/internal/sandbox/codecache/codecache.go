@@ -87,6 +87,9 @@ func privateDir(root string) (string, error) {
 // eachFile visits the files of an entry that wazero may read.
 func eachFile(entry string, visit func(path string) error) error {
 	return filepath.WalkDir(entry, func(path string, file fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // It was removed since the listing.
+		}
 		if err != nil || file.IsDir() || strings.HasSuffix(path, unfinishedSuffix) {
 			return err
 		}
