@@ -134,8 +134,8 @@ func TestIDX(t *testing.T) {
 		expect(t, whole(split).X, "float32[2, 1, 2, 1]", 0, 1, float64(float32(0.2)), 0)
 		expect(t, whole(split).Y, "int32[2]", 7, 258)
 	}
-	if err := train.CheckLabels(10); err == nil || !strings.Contains(err.Error(), "row 1 (counted from 0) has the label 258") {
-		t.Errorf("got %v", err)
+	if row, found := whole(train).Find(258, true); !found || row != 1 {
+		t.Errorf("found the label in row %d, %v", row, found)
 	}
 }
 

@@ -19,14 +19,20 @@ var outlines = [...]func(u, v float64) float64{
 	disc,
 	square,
 	triangle,
-	func(u, v float64) float64 { return math.Abs(disc(u, v)+0.17) - 0.17 },   // ring
-	func(u, v float64) float64 { return math.Abs(square(u, v)+0.17) - 0.17 }, // frame
-	func(u, v float64) float64 { // cross
-		u, v = math.Abs(u), math.Abs(v)
-		return max(min(u, v)-0.25, max(u, v)-1)
-	},
+	hollow(disc),
+	hollow(square),
+	func(u, v float64) float64 { return min(bar(u, v), bar(v, u)) }, // cross
+	bar,
+	func(u, v float64) float64 { return max(disc(u, v+0.35), -v-0.35) },    // half disc
+	func(u, v float64) float64 { return disc(math.Abs(u)-0.6, v) + 0.5 },   // two dots
+	func(u, v float64) float64 { return max(square(u, v), min(u, v)+0.3) }, // corner
 }
 
+func hollow(outline func(u, v float64) float64) func(u, v float64) float64 {
+	return func(u, v float64) float64 { return math.Abs(outline(u, v)+0.17) - 0.17 }
+}
+
+func bar(u, v float64) float64      { return max(math.Abs(u)-1, math.Abs(v)-0.25) }
 func disc(u, v float64) float64     { return math.Sqrt(u*u+v*v) - 0.9 }
 func square(u, v float64) float64   { return max(math.Abs(u), math.Abs(v)) - 0.8 }
 func triangle(u, v float64) float64 { return max(0.866*math.Abs(u)+0.5*v, -v) - 0.58 }

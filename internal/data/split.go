@@ -54,17 +54,6 @@ func newSplit(name string, a *arrays, format Format, scale float64) (*Split, err
 	return s, nil
 }
 
-// CheckLabels reports the first row whose label is not a class number below classes.
-func (s *Split) CheckLabels(classes int) error {
-	for i := range s.y.stored.Shape.Size() {
-		if label := s.y.stored.At(i); label < 0 || label >= float64(classes) {
-			return fmt.Errorf("%s: row %d (counted from 0) has the label %.0f, but the model has %d outputs, so labels must be 0 to %d",
-				s.Name, i/s.y.width, label, classes, classes-1)
-		}
-	}
-	return nil
-}
-
 // column is the x or the y of a split.
 type column struct {
 	stored *tensor.Tensor

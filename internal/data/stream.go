@@ -3,6 +3,7 @@ package data
 import (
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -39,6 +40,19 @@ type Batch struct {
 	X, Y *tensor.Tensor
 	// Rows holds each row's index in its split.
 	Rows []int
+}
+
+// Find returns the split's index of the batch's first row that has value among its integer labels or inputs.
+func (b *Batch) Find(value int64, inLabels bool) (row int, found bool) {
+	t := b.X
+	if inLabels {
+		t = b.Y
+	}
+	index := slices.IndexFunc(tensor.View[int32](t.Data), func(v int32) bool { return int64(v) == value })
+	if t.DType != tensor.Int32 || index < 0 {
+		return 0, false
+	}
+	return b.Rows[index/t.Shape[1:].Size()], true
 }
 
 // Stream delivers a split's batches, epoch after epoch, and prepares each while the one before is in use.

@@ -39,6 +39,16 @@ func Replace(path string, write func(io.Writer) error) (err error) {
 	return os.Rename(scratch, path)
 }
 
+// ReadAtMost returns a file's content, cut off at limit bytes, so that a huge or endless file does no harm.
+func ReadAtMost(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, limit))
+}
+
 // Cause strips the operation and path from a file error, for a message that names the file itself.
 func Cause(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

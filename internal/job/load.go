@@ -1,8 +1,6 @@
 package job
 
 import (
-	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -15,20 +13,11 @@ import (
 
 // Load reads the job file at path and applies the overrides in order. Every error is an *Error.
 func Load(path string, overrides ...Override) (*Job, error) {
-	text, err := readStart(path, maxFileBytes+1)
+	text, err := files.ReadAtMost(path, maxFileBytes+1)
 	if err != nil {
 		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", files.Cause(err))
 	}
 	return Parse(path, text, overrides...)
-}
-
-func readStart(path string, size int64) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, size))
 }
 
 // Parse is Load for text in memory, as if it were the file at path.

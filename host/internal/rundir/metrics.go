@@ -1,0 +1,69 @@
+package rundir
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"os"
+	"strconv"
+	"time"
+)
+
+// A write for every step would show in the time of a small model's step.
+const flushInterval = 500 * time.Millisecond
+
+// Metrics appends records to metrics.jsonl: Begin, then any fields, then End. It writes only whole lines.
+type Metrics struct {
+	file    *os.File
+	pending []byte
+	flushed time.Time
+	keys    map[string][]byte // as JSON
+}
+
+func newMetrics(file *os.File) *Metrics { return &Metrics{file: file, keys: map[string][]byte{}} }
+
+// Begin starts the record of a step.
+func (m *Metrics) Begin(step int64) {
+	m.pending = strconv.AppendInt(append(m.pending, `{"step": `...), step, 10)
+}
+
+// Int adds a whole number.
+func (m *Metrics) Int(key string, value int64) { m.pending = strconv.AppendInt(m.key(key), value, 10) }
+
+// Flag adds the value true.
+func (m *Metrics) Flag(key string) { m.pending = append(m.key(key), "true"...) }
+
+// Float adds a number with float32's digits. JSON has no NaN or infinity, so those are null.
+func (m *Metrics) Float(key string, value float64) {
+	if math.Abs(value) <= math.MaxFloat32 {
+		m.pending = strconv.AppendFloat(m.key(key), value, 'g', -1, 32)
+	} else {
+		m.pending = append(m.key(key), "null"...)
+	}
+}
+
+func (m *Metrics) key(key string) []byte {
+	quoted, known := m.keys[key]
+	if !known {
+		quoted, _ = json.Marshal(key) // cannot fail for a string
+		m.keys[key] = quoted
+	}
+	return append(append(append(m.pending, ", "...), quoted...), ": "...)
+}
+
+// End finishes a record.
+func (m *Metrics) End() error {
+	if m.pending = append(m.pending, "}\n"...); time.Since(m.flushed) < flushInterval {
+		return nil
+	}
+	return m.flush()
+}
+
+func (m *Metrics) flush() error {
+	_, err := m.file.Write(m.pending)
+	m.pending, m.flushed = m.pending[:0], time.Now()
+	return err
+}
+
+// Close writes the remaining records.
+func (m *Metrics) Close() error { return cmp.Or(m.flush(), m.file.Close()) }

@@ -1,0 +1,139 @@
+// Package rundir writes the directory that holds everything a run produces.
+package rundir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/trainhost/trainhost/internal/files"
+)
+
+// The names in a run directory.
+const (
+	ModelFile   = "model.safetensors"
+	metricsFile = "metrics.jsonl"
+	jobFile     = "job.yaml"
+	pluginsDir  = "plugins"
+
+	defaultParent = "runs"
+)
+
+// ErrInUse is wrapped by the error for a directory that holds something that a run would write.
+var ErrInUse = errors.New("choose another directory, or remove that one")
+
+// Dir is a run directory that this process has claimed.
+type Dir struct {
+	Path    string
+	Metrics *Metrics
+
+	created []string // in order, so that Discard removes nothing else
+}
+
+// Check returns the error that Create would give for a path in use, and writes nothing.
+func Check(path string) error {
+	if path == "" {
+		return nil
+	}
+	if info, err := os.Stat(path); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
+	}
+	for _, name := range []string{metricsFile, ModelFile, jobFile, pluginsDir} {
+		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
+			return inUse(path, name)
+		}
+	}
+	return nil
+}
+
+func inUse(path, name string) error {
+	if name == metricsFile {
+		return fmt.Errorf("%s already holds a run: %w", path, ErrInUse)
+	}
+	return fmt.Errorf("%s already has a %s, which the run would write: %w", path, name, ErrInUse)
+}
+
+// Create claims path, or a new folder under "runs" if path is empty.
+func Create(path string) (*Dir, error) {
+	if path != "" {
+		return claim(path)
+	}
+	base := filepath.Join(defaultParent, time.Now().Format("2006-01-02-150405"))
+	for attempt, path := 2, base; ; attempt, path = attempt+1, fmt.Sprintf("%s-%d", base, attempt) {
+		if dir, err := claim(path); !errors.Is(err, ErrInUse) {
+			return dir, err
+		}
+	}
+}
+
+// claim creates the metrics file exclusively, so only one of several runs that race for path gets it.
+func claim(path string) (*Dir, error) {
+	if err := Check(path); err != nil {
+		return nil, err
+	}
+	d := &Dir{Path: path}
+	if err := d.makeDirs(filepath.Clean(path)); err != nil {
+		d.Discard()
+		return nil, fmt.Errorf("cannot create the run directory %s: %w", path, files.Cause(err))
+	}
+	name := filepath.Join(path, metricsFile)
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, inUse(path, metricsFile)
+	} else if err != nil {
+		d.Discard()
+		return nil, fmt.Errorf("cannot write in the run directory %s: %w", path, files.Cause(err))
+	}
+	d.created, d.Metrics = append(d.created, name), newMetrics(file)
+	return d, nil
+}
+
+func (d *Dir) makeDirs(path string) error {
+	var missing []string
+	for dir := path; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append(missing, dir)
+	}
+	slices.Reverse(missing)
+	d.created = append(d.created, missing...)
+	return os.MkdirAll(path, 0o777)
+}
+
+// WriteJob stores the job as it runs.
+func (d *Dir) WriteJob(text []byte) error { return d.write(filepath.Join(d.Path, jobFile), text) }
+
+// WritePlugin stores a copy of a module, under another name if its own is taken, and returns the copy's path.
+func (d *Dir) WritePlugin(name string, wasm []byte) (string, error) {
+	dir, stem := filepath.Join(d.Path, pluginsDir), strings.TrimSuffix(filepath.Base(name), ".wasm")
+	if err := d.makeDirs(dir); err != nil {
+		return "", err
+	}
+	// Names that differ only in case would clash once the run is copied to macOS or Windows.
+	path := filepath.Join(dir, stem+".wasm")
+	for n := 2; slices.ContainsFunc(d.created, func(taken string) bool { return strings.EqualFold(taken, path) }); n++ {
+		path = filepath.Join(dir, fmt.Sprintf("%s-%d.wasm", stem, n))
+	}
+	return path, d.write(path, wasm)
+}
+
+func (d *Dir) write(path string, content []byte) error {
+	d.created = append(d.created, path)
+	return os.WriteFile(path, content, 0o666)
+}
+
+// Discard closes the directory and removes what this run created, so that the same command can be tried again.
+func (d *Dir) Discard() {
+	if d.Metrics != nil {
+		_ = d.Metrics.Close()
+	}
+	for _, path := range slices.Backward(d.created) {
+		_ = os.Remove(path) // fails, rightly, on a folder in which someone else has put a file
+	}
+}
