@@ -77,6 +77,21 @@ func TestEveryTypeGivesTheSameBatch(t *testing.T) {
 	}
 }
 
+func TestScaleBytesMatchesItsTwin(t *testing.T) {
+	from := make([]byte, 70)
+	for i := range from {
+		from[i] = byte(255 - 37*i)
+	}
+	for length := range 66 {
+		got, want, skip := make([]float32, len(from)), make([]float32, len(from)), length%4
+		scaleBytes(got[skip:][:length], from[skip:][:length], 0.3)
+		scaleBytesGo(want[skip:][:length], from[skip:][:length], 0.3)
+		if !slices.Equal(got, want) {
+			t.Fatalf("length %d: got %v, want %v", length, got, want)
+		}
+	}
+}
+
 func TestUnfitArrays(t *testing.T) {
 	pair := func(dtype tensor.DType, second float64) *tensor.Tensor {
 		return array(dtype, tensor.Shape{2}, 0, second)
@@ -102,7 +117,7 @@ func TestUnfitArrays(t *testing.T) {
 }
 
 var (
-	idxImages = []byte{0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 255, 51, 0}
+	idxImages = []byte{0, 0, 8, 3, 0, 0, 0, 2, 0, 0, 0, 1, 0, 0, 0, 2, 0, 255, 128, 0}
 	idxLabels = []byte{0, 0, 0x0b, 1, 0, 0, 0, 2, 0, 7, 1, 2}
 )
 
@@ -131,7 +146,7 @@ func TestIDX(t *testing.T) {
 		"train-labels-idx1-ubyte.gz": idxLabels, "T10K-images.idx3-ubyte.gz": gzipped(idxImages), "test-labels.idx1-short": idxLabels,
 	})}, classes)
 	for _, split := range []*Split{train, test} {
-		expect(t, whole(split).X, "float32[2, 1, 2, 1]", 0, 1, float64(float32(0.2)), 0)
+		expect(t, whole(split).X, "float32[2, 1, 2, 1]", 0, 1, 128*float64(float32(1.0/255)), 0)
 		expect(t, whole(split).Y, "int32[2]", 7, 258)
 	}
 	if row, found := whole(train).Find(258, true); !found || row != 1 {

@@ -64,14 +64,14 @@ func drawShapes() contents {
 // drawShape paints one figure with a random size, place, angle and contrast, under noise.
 func drawShape(image []byte, outline func(u, v float64) float64, source *rand.PCG) {
 	between := func(low, high float64) float64 { return low + (high-low)*float64(int32(source.Uint64()>>40))/(1<<24) }
-	radius := between(5, 7.5)
+	radius := between(6, 8)
 	centerX, centerY := between(radius, shapesSide-1-radius), between(radius, shapesSide-1-radius)
 	sin, cos := math.Sincos(between(0, 2*math.Pi))
 	sin, cos = sin/radius, cos/radius
 	background, contrast := between(40, 80), between(70, 135)
 	for i := range image {
 		x, y := float64(i%shapesSide)-centerX, float64(i/shapesSide)-centerY
-		value := background + between(-40, 40)
+		value := background + between(-30, 30)
 		if coverage := 0.5 - radius*outline(cos*x+sin*y, cos*y-sin*x); coverage > 0 {
 			value += contrast * min(coverage, 1)
 		}

@@ -36,15 +36,16 @@ func newSplit(name string, a *arrays, format Format, scale float64) (*Split, err
 	case format.IntegerInputs && scale != 1:
 		return nil, fmt.Errorf("%s: the model takes integers, which data.scale cannot multiply; remove it", name)
 	}
-	s := &Split{Name: name, x: newColumn(a.x, format.IntegerInputs), y: newColumn(a.y, format.IntegerLabels)}
+	if a.pixels {
+		scale /= 255
+	}
+	s := &Split{Name: name, x: newColumn(a.x, format.IntegerInputs, scale), y: newColumn(a.y, format.IntegerLabels, 1)}
 	if len(x) == 1 {
 		s.x.row.Shape = tensor.Shape{1}
 	}
 	if last := len(y) - 1; format.IntegerLabels && last > 0 && y[last] == 1 {
 		s.y.row.Shape = y[1:last]
 	}
-	s.x.setScale(scale, a.pixels)
-	s.y.setScale(1, false)
 	if err := s.x.check("x", "the model"); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
@@ -60,26 +61,14 @@ type column struct {
 	row    tensor.Type // in a batch: float32 or int32
 	width  int         // elements in a row
 	scale  float64
-	bytes  [256]float32 // what each stored byte becomes
 }
 
-func newColumn(stored *tensor.Tensor, integers bool) *column {
-	c := &column{stored: stored, row: tensor.Type{DType: tensor.Float32, Shape: stored.Shape[1:]}, width: stored.Shape[1:].Size()}
+func newColumn(stored *tensor.Tensor, integers bool, scale float64) *column {
+	c := &column{stored: stored, row: tensor.Type{DType: tensor.Float32, Shape: stored.Shape[1:]}, width: stored.Shape[1:].Size(), scale: scale}
 	if integers {
 		c.row.DType = tensor.Int32
 	}
 	return c
-}
-
-func (c *column) setScale(scale float64, pixels bool) {
-	c.scale = scale
-	for b := range c.bytes {
-		value := float64(b)
-		if pixels {
-			value /= 255
-		}
-		c.bytes[b] = float32(value * scale)
-	}
 }
 
 // check finds the first value that a batch could not hold faithfully.
@@ -123,29 +112,10 @@ func (c *column) gather(out *tensor.Tensor, rows []int) {
 		case out.DType == tensor.Int32:
 			convert(tensor.View[int32](to), c.stored.DType, from, 1)
 		case c.stored.DType == tensor.Uint8:
-			lookUp(tensor.View[float32](to), from, &c.bytes)
+			scaleBytes(tensor.View[float32](to), from, float32(c.scale))
 		default:
 			convert(tensor.View[float32](to), c.stored.DType, from, c.scale)
 		}
-	}
-}
-
-// lookUp is unrolled because every image passes through it in every epoch.
-func lookUp(to []float32, from []byte, table *[256]float32) {
-	whole := len(from) &^ 7
-	for i := 0; i < whole; i += 8 {
-		t, f := (*[8]float32)(to[i:]), (*[8]byte)(from[i:])
-		t[0] = table[f[0]]
-		t[1] = table[f[1]]
-		t[2] = table[f[2]]
-		t[3] = table[f[3]]
-		t[4] = table[f[4]]
-		t[5] = table[f[5]]
-		t[6] = table[f[6]]
-		t[7] = table[f[7]]
-	}
-	for i := whole; i < len(from); i++ {
-		to[i] = table[from[i]]
 	}
 }
 
@@ -172,5 +142,11 @@ func convert[To float32 | int32](to []To, dtype tensor.DType, from []byte, scale
 func scaleInto[To, From tensor.Element](to []To, from []From, scale float64) {
 	for i, value := range from {
 		to[i] = To(float64(value) * scale)
+	}
+}
+
+func scaleBytesGo(to []float32, from []byte, scale float32) {
+	for i, b := range from {
+		to[i] = float32(b) * scale
 	}
 }
