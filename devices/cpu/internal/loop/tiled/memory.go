@@ -10,6 +10,10 @@ import (
 func (e *engine) read(tile []float32, format block.Format, w window, operand block.Operand) {
 	size := format.DType.Size()
 	fill(tile[w.rows*w.columns:], 1)
+	if w.isContiguous(format, operand) {
+		widen(tile, operand.Data[w.row*operand.RowStride:][:w.rows*operand.RowStride], format.DType)
+		return
+	}
 	for r := range w.rows {
 		row, data := tile[r*w.columns:][:w.columns], operand.Data
 		if format.Layout&block.PerRow != 0 {
@@ -26,21 +30,33 @@ func (e *engine) read(tile []float32, format block.Format, w window, operand blo
 	}
 }
 
-// write sends a tile to a window of an output.
-func (e *engine) write(out block.Output, tile []float32, w window, operand block.Operand) {
+// write sends a tile to a window of an output. It may overwrite spare.
+func (e *engine) write(out block.Output, tile, spare []float32, w window, operand block.Operand) {
 	format, combine := e.formats[out.Operand], combiners[out.Reduction]
 	size := format.DType.Size()
+	if w.isContiguous(format, operand) {
+		narrow(operand.Data[w.row*operand.RowStride:][:len(tile)*size], tile, format.DType)
+		return
+	}
 	for r := range w.rows {
 		row, start := tile[r*w.columns:][:w.columns], (w.row+r)*operand.RowStride
 		switch format.Layout {
 		case block.PerColumn:
 			totals, whole := tensor.View[float32](operand.Data[4*w.column:][:4*w.columns]), len(row)&^(laneMultiple-1)
 			e.kernels.binary[combine](totals[:whole], totals[:whole], row[:whole])
-			plainKernels.binary[combine](totals[whole:], totals[whole:], row[whole:])
+			if whole < len(row) {
+				plainKernels.binary[combine](totals[whole:], totals[whole:], row[whole:])
+			}
 		case block.PerRow:
 			total := &tensor.View[float32](operand.Data[start:][:4])[0]
 			if w.column == 0 {
 				*total = out.Reduction.Identity()
+			}
+			for len(row) >= 2*laneMultiple { // combine the halves, as long as they are whole vectors
+				half := len(row) / 2 &^ (laneMultiple - 1)
+				*total = reduce(out.Reduction, *total, row[2*half:])
+				e.kernels.binary[combine](spare[:half], row[:half], row[half:2*half])
+				row = spare[:half]
 			}
 			*total = reduce(out.Reduction, *total, row)
 		default:
@@ -49,27 +65,23 @@ func (e *engine) write(out block.Output, tile []float32, w window, operand block
 	}
 }
 
+// isContiguous reports whether the window has several rows that follow each other in the operand.
+func (w window) isContiguous(format block.Format, operand block.Operand) bool {
+	return format.Layout == block.Full && w.rows > 1 && operand.RowStride == w.columns*format.DType.Size()
+}
+
 var combiners = [...]expr.Op{block.Sum: expr.Add, block.Max: expr.Maximum, block.Min: expr.Minimum}
 
 func reduce(kind block.Reduction, total float32, values []float32) float32 {
-	switch kind {
-	case block.Max:
-		for _, x := range values {
+	for _, x := range values {
+		switch kind {
+		case block.Max:
 			total = max(total, x)
-		}
-	case block.Min:
-		for _, x := range values {
+		case block.Min:
 			total = min(total, x)
+		default:
+			total += x
 		}
-	default:
-		var a, b, c, d float32
-		for ; len(values) >= 4; values = values[4:] {
-			a, b, c, d = a+values[0], b+values[1], c+values[2], d+values[3]
-		}
-		for _, x := range values {
-			a += x
-		}
-		total += (a + b) + (c + d)
 	}
 	return total
 }

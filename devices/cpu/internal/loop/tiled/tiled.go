@@ -13,6 +13,8 @@ const (
 	tileLanes = 512
 	// laneMultiple divides the length of every slice that a kernel gets, so none handles a tail.
 	laneMultiple = 8
+	// spareTile holds no value.
+	spareTile = 0
 )
 
 // step is an instruction whose result and arguments are tiles of scratch.
@@ -32,7 +34,7 @@ type engine struct {
 
 // New returns an interpreter of body that uses the instructions of level.
 func New(body block.Body, level isa.Level) block.Engine {
-	e := &engine{kernels: kernelsFor(level), formats: body.Operands}
+	e := &engine{kernels: kernelsFor(level), formats: body.Operands, tiles: spareTile + 1}
 	layouts := body.Layouts()
 	lastUse := make([]int, len(body.Program))
 	for i, in := range body.Program {
@@ -105,7 +107,7 @@ func (e *engine) Run(rows, columns int, operands []block.Operand, scratch []byte
 				e.execute(e.kernels, &e.repeated[i], t, padded(w.rows*w.columns), w, operands)
 			}
 			for _, out := range e.outputs {
-				e.write(out, t.at(out.Value, w.rows*w.columns), w, operands[out.Operand])
+				e.write(out, t.at(out.Value, w.rows*w.columns), t.at(spareTile, tileLanes), w, operands[out.Operand])
 			}
 		}
 	}

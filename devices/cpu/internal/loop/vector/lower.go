@@ -201,10 +201,9 @@ func (b *builder) unary(op expr.Op, x Value) Value {
 		return b.choose(x, Equal, b.float(0), b.float(1), b.float(0))
 	case expr.RoundFloat16:
 		return b.op(RoundFloat16, x)
-	case expr.RoundBFloat16:
+	default: // expr.RoundBFloat16
 		return b.op(And, b.bfloat16(x), b.bits(0xffff0000))
 	}
-	panic("vector: a unary op has no lowering")
 }
 
 func (b *builder) binary(op expr.Op, x, y Value) Value {
@@ -217,8 +216,7 @@ func (b *builder) binary(op expr.Op, x, y Value) Value {
 		return b.extremum(Max, x, y)
 	case expr.Minimum:
 		return b.extremum(Min, x, y)
-	case expr.Or:
+	default: // expr.Or
 		return b.op(Max, x, y)
 	}
-	panic("vector: a binary op has no lowering")
 }

@@ -1,9 +1,14 @@
 package x86
 
 import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/x86/asm"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
+
+// prefetchBytes is how far ahead inputs are fetched. The processor's own prefetcher stops at the
+// end of each page.
+const prefetchBytes = 2048
 
 var (
 	loads = [...]asm.Opcode{
@@ -52,6 +57,9 @@ func (g *generator) load(dst asm.Vec, operand int) {
 	src, dtype := g.current(operand)
 	switch {
 	case !g.inTail:
+		if g.Operands[operand].Layout == block.Full {
+			g.Prefetch(src, prefetchBytes)
+		}
 		g.unary(loads[dtype], dst, src)
 	case g.width == asm.ZMM:
 		g.Vector(asm.Instr{Op: loads[dtype], Width: g.width, Reg: dst, Right: src, Mask: tailMask, Zero: true})

@@ -149,6 +149,12 @@ func (a *Assembler) ShiftLeftByCX(r Reg) {
 	a.Op(General{true, "\xd3"}, ShiftLeft.extension, r.Direct())
 }
 
+// Prefetch asks for the cache line that is ahead bytes past an address. It never faults.
+func (a *Assembler) Prefetch(address Operand, ahead int32) {
+	address.offset += ahead
+	a.Op(General{false, "\x0f\x18"}, 1, address)
+}
+
 // Set sets r to x.
 func (a *Assembler) Set(r Reg, x uint32) {
 	a.emit(0x40|uint8(r)>>3, 0xb8|uint8(r)&7)

@@ -16,6 +16,7 @@ func TestEncodings(t *testing.T) {
 		{"mov r9, [r13]", "4d8b4d00", func(a *Assembler) { a.Op(Load, R9, R13.At(0)) }},
 		{"mov [r12+0x100], rax", "4989842400010000", func(a *Assembler) { a.Op(Store, AX, R12.At(256)) }},
 		{"and rax, -16", "4883e0f0", func(a *Assembler) { a.OpConst(AndConst, AX.Direct(), -16) }},
+		{"prefetcht0 [r8+0x800]", "410f188800080000", func(a *Assembler) { a.Prefetch(R8.At(0), 2048) }},
 		{"vaddps ymm9, ymm2, [r8+r9*4]", "c4016c580c88", vector(Instr{Op: VADDPS, Width: YMM, Reg: 9, Left: 2, Right: R8.At(0).Indexed(R9, 4)})},
 		{"vaddps zmm17, zmm30, zmm25", "62810c4058c9", vector(Instr{Op: VADDPS, Width: ZMM, Reg: 17, Left: 30, Right: Vec(25).Direct()})},
 		{"vmovups zmm1{k1}{z}, [rsi+0x80]", "62f17cc9104e02", vector(Instr{Op: VMOVUPS, Width: ZMM, Reg: 1, Right: SI.At(128), Mask: 1, Zero: true})},
