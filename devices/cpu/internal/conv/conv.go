@@ -34,7 +34,7 @@ type common struct {
 	// Set during a Run.
 	out, a, b [][]byte
 	bias      []byte
-	memory    []float32
+	hasFilter []bool // by worker; see withPackedFilter
 }
 
 // A stage is one dispatch to the pool.
@@ -58,6 +58,7 @@ func New(g Geometry, level isa.Level, threads int) (*Plan, error) {
 func newPlan(g Geometry, level isa.Level, threads int, useWinograd bool) *Plan {
 	g.Batches = slices.Clone(g.Batches)
 	p := &Plan{common: common{Geometry: g, kernels: micro.For(level), threads: max(threads, 1)}}
+	p.arena.Workers = p.threads
 	method := "direct"
 	if useWinograd {
 		method = "winograd"
@@ -109,31 +110,18 @@ func (p *Plan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch []byte
 	if pool.Threads() > p.threads {
 		return fmt.Errorf("%s: planned for %d threads, but the pool has %d", p.name, p.threads, pool.Threads())
 	}
-	p.out, p.a, p.b, p.memory = out, a, b, p.arena.Bind(scratch)
+	p.out, p.a, p.b = out, a, b
+	p.arena.Bind(scratch)
+	clear(p.hasFilter)
 	if p.Bias {
 		p.bias = bias
 	}
 	for _, s := range p.stages {
 		pool.Run(s.tasks, s.do)
 	}
-	p.out, p.a, p.b, p.bias, p.memory = nil, nil, nil, nil, nil
+	p.out, p.a, p.b, p.bias = nil, nil, nil, nil
+	p.arena.Release()
 	return nil
-}
-
-// filter views a buffer of the filter's shape as rows of output channels.
-func (c *common) filter(data []byte) micro.Matrix {
-	return micro.Matrix{Data: data, DType: c.DType, Stride: c.Out}
-}
-
-// packFilter copies part of one tap and group of the filter to dst, with a row for each source
-// channel and a column for each target channel.
-func (c *common) packFilter(dst micro.Matrix, tap, group int, sources, targets span) {
-	w := c.filter(c.b[0]).At(tap*(c.In/c.Groups), group*(c.Out/c.Groups))
-	if c.Pass == InputGradient {
-		c.kernels.Transpose(dst, w.At(targets.start, sources.start), targets.size, sources.size)
-	} else {
-		c.kernels.Copy(dst, w.At(sources.start, targets.start), sources.size, targets.size)
-	}
 }
 
 // span is a range of indices.

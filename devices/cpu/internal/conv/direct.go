@@ -14,17 +14,19 @@ type direct struct {
 	source, target frame
 	phases         []phase
 	product        micro.Product // but for its operands and tables
-	tapsAtOnce     int
-	panels         int // of a group
+	steps          int           // of all products of a block
+	panels         int           // of a group
 	packed         micro.Region
 }
 
 // A phase is the target pixels that use the same taps. The forward pass has one. The input
 // gradient has one for each remainder of the strides, and so multiplies no inserted zeros.
 type phase struct {
-	row, width int // its first row in the target, and its pixels in each of its rows
-	pixels     []micro.Row
-	taps       []micro.Segment
+	row, width          int // its first row in the target, and its pixels in each of its rows
+	pixels              []micro.Row
+	taps                []micro.Segment
+	tapsAtOnce          int
+	depth, aStep, bStep int // of a tap, or of a row of them
 }
 
 // reach is a tap along one axis, and the distance from the sweep's origin at which it reads.
@@ -67,10 +69,8 @@ func (c *common) frameOptions() (scalars, vectors frameOptions) {
 	return frameOptions{}, frameOptions{groups: c.Groups, clipped: true}
 }
 
-func planDirect(c *common) []stage {
-	// A block reads the whole filter, which must be worth it; a panel's taps are taken in
-	// runs that stay in the level 2 cache.
-	const minPixels, panelFloats = 96, 32 << 10
+func planDirect(c *common) (stages []stage) {
+	const minPixels = 96 // a block reads the whole filter, which must be worth it
 	d := &direct{common: c}
 	source, target := c.flow()
 	down, rowTaps := c.Height.walk(c.Pass)
@@ -87,28 +87,26 @@ func planDirect(c *common) []stage {
 	if lanes := c.kernels.Lanes(); c.depthwise() {
 		*p = micro.Product{Lanewise: true, Depth: 1, Columns: lanes, Panel: lanes,
 			Batch: d.target.pixel / lanes, ABatch: lanes, BBatch: lanes, CBatch: lanes}
-		d.packed = c.arena.Reserve(1, c.taps()*d.target.pixel)
 	} else {
 		*p = micro.Product{Depth: source.channels / c.Groups, AStep: 1, Columns: target.channels / c.Groups, Batch: c.Groups}
 		p.Panel = c.kernels.Panel(p.Columns)
 		d.panels = micro.CeilDiv(p.Columns, p.Panel)
 		p.BStep, p.PanelStep = p.Panel, c.taps()*p.Depth*p.Panel
 		p.ABatch, p.BBatch, p.CBatch = p.Depth, d.panels*p.PanelStep, d.target.group
-		d.packed = c.arena.Reserve(1, c.Groups*p.BBatch)
 	}
-	d.tapsAtOnce = micro.EvenPart(c.taps(), panelFloats/max(p.Depth*p.Panel, 1), 1)
 	for y := range rowTaps {
 		for x := range columnTaps {
 			d.addPhase(y, x, rowTaps[y], columnTaps[x])
 		}
 	}
-	pack := stage{c.Groups * d.panels * c.taps(), d.pack}
+	floats, pack := c.Groups*p.BBatch, stage{c.Groups * d.panels * c.taps(), d.pack}
 	if c.depthwise() {
-		pack = stage{1, d.packDepthwise}
+		floats, pack = c.taps()*d.target.pixel, stage{1, d.packDepthwise}
 	} else if p.Depth == 0 {
 		pack.tasks = 0
 	}
-	return []stage{pack, {len(d.grid.blocks), d.compute}}
+	d.packed, stages = c.withPackedFilter(floats, pack, stage{len(d.grid.blocks), d.compute})
+	return stages
 }
 
 func (d *direct) addPhase(y, x int, rowTaps, columnTaps []reach) {
@@ -131,7 +129,35 @@ func (d *direct) addPhase(y, x int, rowTaps, columnTaps []reach) {
 			ph.taps = append(ph.taps, micro.Segment{A: a, B: (r.tap*d.Width.Kernel + c.tap) * tapFloats})
 		}
 	}
+	ph.depth, ph.aStep, ph.bStep = d.product.Depth, d.product.AStep, d.product.BStep
+	ph.joinTaps(len(columnTaps))
+	const panelFloats = 32 << 10 // a panel's taps are taken in runs that stay in the level 2 cache
+	ph.tapsAtOnce = micro.EvenPart(len(ph.taps), panelFloats/max(ph.depth*d.product.Panel, 1), 1)
 	d.phases = append(d.phases, ph)
+
+	p := d.product
+	p.Rows, p.Segments = ph.pixels, ph.taps
+	d.steps += d.kernels.Steps(&p)
+}
+
+// joinTaps makes one segment of each row of taps, if they are too shallow to pay for their own
+// and their channels are evenly spaced.
+func (ph *phase) joinTaps(perRow int) {
+	if ph.depth >= micro.Line || perRow < 2 || len(ph.taps) == 0 {
+		return
+	}
+	a, b := ph.taps[1].A-ph.taps[0].A, ph.taps[1].B-ph.taps[0].B
+	if ph.depth == 1 {
+		ph.aStep, ph.bStep = a, b
+	}
+	if a != ph.depth*ph.aStep || b != ph.depth*ph.bStep {
+		return
+	}
+	var rows []micro.Segment
+	for row := range slices.Chunk(ph.taps, perRow) {
+		rows = append(rows, row[0])
+	}
+	ph.taps, ph.depth = rows, ph.depth*perRow
 }
 
 // phaseRows returns how many rows of a band have pixels of the phase.
@@ -140,28 +166,31 @@ func (d *direct) phaseRows(ph *phase, band span) int {
 }
 
 // pack lays the filter out as [group, panel, tap, source channel, column of the panel].
-func (d *direct) pack(task, _ int) {
+func (d *direct) pack(task, worker int) {
 	p := &d.product
 	tap, panel, group := task%d.taps(), task/d.taps()%d.panels, task/d.taps()/d.panels
-	dst := micro.Floats(d.packed.In(d.memory, 0)[task*p.Depth*p.Panel:], p.Panel)
+	dst := micro.Floats(d.packed.For(worker)[task*p.Depth*p.Panel:], p.Panel)
 	d.packFilter(dst, tap, group, span{0, p.Depth}, part(panel, p.Panel, p.Columns))
 }
 
-func (d *direct) packDepthwise(_, _ int) {
-	d.kernels.Copy(micro.Floats(d.packed.In(d.memory, 0), d.target.pixel), d.filter(d.b[0]), d.taps(), d.Out)
+func (d *direct) packDepthwise(_, worker int) {
+	d.kernels.Copy(micro.Floats(d.packed.For(worker), d.target.pixel), d.filter(d.b[0]), d.taps(), d.Out)
 }
 
 func (d *direct) compute(task, worker int) {
 	b, p := d.grid.blocks[task], d.product
-	p.A, p.B, p.C = d.source.load(d.a, b, worker), d.packed.In(d.memory, 0), d.target.open(d.out, b, worker)
+	p.A, p.B, p.C = d.source.load(d.a, b, worker), d.packed.For(worker), d.target.open(d.out, b, worker)
+	later := d.grid.blocks[task+1:]
+	p.Prefetch(d.source.upcoming(d.a, later), d.target.upcoming(d.out, later), d.steps)
 	for i := range d.phases {
 		ph := &d.phases[i]
+		p.Depth, p.AStep, p.BStep = ph.depth, ph.aStep, ph.bStep
 		p.Rows = ph.pixels[:b.images.size*d.phaseRows(ph, b.rows)*ph.width]
 		p.Accumulate = d.Accumulate && !d.target.staged
 		if p.Segments = nil; len(ph.taps) == 0 && !p.Accumulate {
 			d.kernels.Multiply(&p) // an empty sum is zero
 		}
-		for taps := range slices.Chunk(ph.taps, d.tapsAtOnce) {
+		for taps := range slices.Chunk(ph.taps, ph.tapsAtOnce) {
 			p.Segments = taps
 			d.kernels.Multiply(&p)
 			p.Accumulate = true

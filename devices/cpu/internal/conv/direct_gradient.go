@@ -12,21 +12,23 @@ const maxPartialFloats = 8 << 20
 // partials are sums of a filter gradient over fixed shares of the blocks. They are added in
 // order, so the result does not depend on which worker took which share.
 type partials struct {
-	*common
-	count  int
-	region micro.Region
+	kernels micro.Kernels
+	sums    []micro.Region
 }
 
 func (c *common) newPartials(blocks, floats int) partials {
-	count := max(min(c.threads, blocks, maxPartialFloats/floats), 1)
-	return partials{c, count, c.arena.Reserve(count, floats)}
+	p := partials{kernels: c.kernels}
+	for range max(min(c.threads, blocks, maxPartialFloats/floats), 1) {
+		p.sums = append(p.sums, c.arena.Shared(floats+micro.Gap(floats)))
+	}
+	return p
 }
 
 // total adds up rows of the partial sums and returns them.
 func (p *partials) total(start, stride, rows, columns int) micro.Matrix {
-	sum := micro.Floats(p.region.In(p.memory, 0)[start:], stride)
-	for i := 1; i < p.count; i++ {
-		p.kernels.Add(sum, micro.Floats(p.region.In(p.memory, i)[start:], stride), rows, columns)
+	sum := micro.Floats(p.sums[0].For(0)[start:], stride)
+	for _, other := range p.sums[1:] {
+		p.kernels.Add(sum, micro.Floats(other.For(0)[start:], stride), rows, columns)
 	}
 	return sum
 }
@@ -46,11 +48,11 @@ type directGradient struct {
 	finishers   int
 }
 
-var runFloats = 6 << 10
-
 func planDirectGradient(c *common) []stage {
-	// The sums are read and written once for each run of lines, which must be worth it.
-	const minPixels, finishFloats = 128, 8 << 10
+	// The sums are read and written once for each run of lines, which must be worth it; yet a
+	// run should stay in the level 1 cache.
+	const minPixels, runFloats = 128, 8 << 10
+	const finishFloats = 8 << 10 // of the sums that one task adds up
 	d := &directGradient{common: c}
 	down, _ := c.Height.walk(c.Pass)
 	across, _ := c.Width.walk(c.Pass)
@@ -84,18 +86,22 @@ func planDirectGradient(c *common) []stage {
 	}
 	sums := len(d.weights) * d.dy.pixel
 	d.partials = c.newPartials(len(d.grid.blocks), sums)
-	d.slices = min(c.threads/d.partials.count, len(d.weights))
+	d.slices = min(c.threads/len(d.partials.sums), len(d.weights))
+	p.AdjacentPairs = depth%2 == 0 && d.slices == 1
 	d.finishers = min(micro.CeilDiv(sums, finishFloats), len(d.weights))
-	return []stage{{d.partials.count * d.slices, d.compute}, {d.finishers, d.finish}}
+	return []stage{{len(d.partials.sums) * d.slices, d.compute}, {d.finishers, d.finish}}
 }
 
 func (d *directGradient) compute(task, worker int) {
 	p, partial := d.product, task/d.slices
-	p.C, p.Rows = d.partials.region.In(d.memory, partial), share(d.weights, task%d.slices, d.slices)
+	p.C, p.Rows = d.partials.sums[partial].For(worker), share(d.weights, task%d.slices, d.slices)
 	if len(d.grid.blocks) == 0 {
 		d.kernels.Multiply(&p) // an empty sum is zero
 	}
-	for _, b := range share(d.grid.blocks, partial, d.partials.count) {
+	p.Segments = d.lines
+	blocks, steps := share(d.grid.blocks, partial, len(d.partials.sums)), d.kernels.Steps(&p)
+	for i, b := range blocks {
+		p.Prefetch(d.x.upcoming(d.a, blocks[i+1:]), d.dy.upcoming(d.b, blocks[i+1:]), steps)
 		p.A, p.B = d.x.load(d.a, b, worker), d.dy.load(d.b, b, worker)
 		for lines := range slices.Chunk(d.lines[:b.images.size*b.rows.size], d.linesAtOnce) {
 			p.Segments = lines

@@ -30,7 +30,7 @@ type grid struct {
 }
 
 // blockFloats is the size that the images of a block aim for.
-var blockFloats = 24 << 10
+const blockFloats = 24 << 10
 
 // newGrid divides the batch so that a block has at least minPositions where the threads can
 // spare them. A position stands for so many floats of the images.
@@ -93,7 +93,7 @@ func (c *common) newFrame(s shape, g *grid, down, across sweep, o frameOptions) 
 		f.columns = across.reach(g.width)
 		f.row = f.columns * f.pixel
 		f.image = down.reach(g.rows) * f.row
-		f.staging = c.arena.Reserve(c.threads, g.images*f.image)
+		f.staging = c.arena.Private(g.images * f.image)
 	}
 	return f
 }
@@ -111,7 +111,7 @@ func (f *frame) pixels(data []byte, image, y, x int) micro.Matrix {
 // open returns the memory of a block, without filling it.
 func (f *frame) open(shards [][]byte, b block, worker int) []float32 {
 	if f.staged {
-		return f.staging.In(f.memory, worker)
+		return f.staging.For(worker)
 	}
 	return f.pixels(shards[b.shard], b.images.start, f.top(b), f.across.origin).Floats()
 }
@@ -124,6 +124,20 @@ func (f *frame) overlap(b block) (rows, columns span) {
 		return span{max(start, 0), max(min(start+size, limit)-max(start, 0), 0)}
 	}
 	return clip(f.top(b), f.down.reach(b.rows.size), f.height), clip(f.across.origin, f.columns, f.width)
+}
+
+// upcoming returns the bytes that the first of the blocks covers, for prefetching.
+func (f *frame) upcoming(shards [][]byte, blocks []block) []byte {
+	if len(blocks) == 0 {
+		return nil
+	}
+	b := blocks[0]
+	rows, _ := f.overlap(b)
+	if rows.size == 0 {
+		return nil
+	}
+	size := ((b.images.size-1)*f.height + rows.size) * f.width * f.channels * f.DType.Size()
+	return f.pixels(shards[b.shard], b.images.start, rows.start, 0).Data[:size]
 }
 
 // load returns the values of a block.

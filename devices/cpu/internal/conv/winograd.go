@@ -50,14 +50,25 @@ type tiling struct {
 // A spectrum is a frame, and room for a run of its transformed tiles.
 type spectrum struct {
 	frame
-	tiles       []micro.Row // between the frame and the run, in the direction of the transform
-	tile, point int         // strides of the run
-	values      micro.Region
+	tiles  []micro.Row // between the frame and the run, in the direction of the transform
+	point  int         // the run is laid out as [point, tile, channel]
+	values micro.Region
 }
 
-var wRun, wRunG, wLayout = 24, 48, 0
+// runTiles returns the length that a run aims for. A short one stays closer to the core, but
+// every run reads the whole transformed filter, or reads and writes its gradient.
+func (g *Geometry) runTiles() int {
+	switch {
+	case g.In*g.Out <= 32*64:
+		return 16
+	case g.Pass == FilterGradient:
+		return 32
+	}
+	return 24
+}
 
-func (c *common) newTiling(run int, stageTarget bool) tiling {
+func (c *common) newTiling(stageTarget bool) tiling {
+	run := c.runTiles()
 	source, target := c.flow()
 	sourceSweep := func(a Axis) sweep {
 		if c.Pass == InputGradient {
@@ -67,34 +78,39 @@ func (c *common) newTiling(run int, stageTarget bool) tiling {
 	}
 	targetSweep := sweep{0, winograd.Tile, winograd.Tile}
 	t := tiling{common: c}
+	unit := c.kernels.TileRows(c.kernels.Panel(target.channels))
+	if c.Pass == FilterGradient {
+		unit = 1 // its tiles are the depth of the products, not their rows
+	}
 	t.grid = c.newGrid(micro.CeilDiv(target.height, winograd.Tile), micro.CeilDiv(target.width, winograd.Tile),
 		winograd.Tile*winograd.Tile*(c.In+c.Out), run)
-	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, c.kernels.TileRows(c.kernels.Panel(target.channels)))
+	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, unit)
 	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), frameOptions{groups: 1}))
 	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, frameOptions{groups: 1, stage: stageTarget}))
 	return t
 }
 
 func (t *tiling) newSpectrum(f frame) spectrum {
-	s := spectrum{frame: f, tile: f.pixel, point: micro.Stagger(t.run * f.pixel)}
-	s.values = t.arena.Reserve(t.threads, winograd.Points*s.point)
-	if wLayout == 1 {
-		s.tile, s.point = micro.Stagger(winograd.Points*f.pixel), f.pixel
-		s.values = t.arena.Reserve(t.threads, t.run*s.tile)
-	}
+	s := spectrum{frame: f, point: micro.Stagger(t.run * f.pixel)}
+	s.values = t.arena.Private(winograd.Points * s.point)
 	for image := range t.grid.images {
 		for row := range t.grid.rows {
 			for column := range t.grid.width {
-				s.tiles = append(s.tiles, micro.Row{A: f.at(image, row, column), C: len(s.tiles) % t.run * s.tile})
+				s.tiles = append(s.tiles, micro.Row{A: f.at(image, row, column), C: len(s.tiles) % t.run * f.pixel})
 			}
 		}
 	}
 	return s
 }
 
+// steps returns the chances to prefetch in the products of so many tiles.
+func (t *tiling) steps(p *micro.Product, tiles int) int {
+	return t.kernels.Steps(p) * max(tiles/t.run, 1)
+}
+
 // expand transforms a run of the tiles of a block and returns them.
 func (s *spectrum) expand(transform winograd.Transform, pixels []float32, run span, worker int) []float32 {
-	values := s.values.In(s.memory, worker)
+	values := s.values.For(worker)
 	s.kernels.Transform(&micro.Tiles{
 		Transform: transform, At: s.tiles[run.start:][:run.size], Channels: s.channels,
 		Src: pixels, SrcRow: s.row, SrcColumn: s.pixel,
@@ -113,8 +129,8 @@ type winogradPass struct {
 
 var origin = []micro.Segment{{}}
 
-func planWinograd(c *common) []stage {
-	w := &winogradPass{tiling: c.newTiling(wRun, c.Bias || c.Accumulate)}
+func planWinograd(c *common) (stages []stage) {
+	w := &winogradPass{tiling: c.newTiling(c.Bias || c.Accumulate)}
 	for i, tile := range w.target.tiles {
 		w.target.tiles[i] = micro.Row{A: tile.C, C: tile.A}
 	}
@@ -126,18 +142,19 @@ func planWinograd(c *common) []stage {
 	p.BStep, p.BBatch = p.Panel, micro.Stagger(p.Depth*p.Panel)
 	p.PanelStep = winograd.Points * p.BBatch
 	for i := range w.run {
-		p.Rows = append(p.Rows, micro.Row{A: i * w.source.tile, C: i * w.target.tile})
+		p.Rows = append(p.Rows, micro.Row{A: i * w.source.pixel, C: i * w.target.pixel})
 	}
-	w.taps = c.arena.Reserve(c.threads, winogradTaps*filterRows*p.Panel)
-	w.packed = c.arena.Reserve(1, w.panels*p.PanelStep)
-	return []stage{{w.panels * micro.CeilDiv(p.Depth, filterRows), w.pack}, {len(w.grid.blocks), w.compute}}
+	w.taps = c.arena.Private(winogradTaps * filterRows * p.Panel)
+	w.packed, stages = c.withPackedFilter(w.panels*p.PanelStep,
+		stage{w.panels * micro.CeilDiv(p.Depth, filterRows), w.pack}, stage{len(w.grid.blocks), w.compute})
+	return stages
 }
 
 // pack lays the transformed filter out as [panel, point, source channel, column of the panel].
 func (w *winogradPass) pack(task, worker int) {
 	p, panel := &w.product, task%w.panels
 	sources := part(task/w.panels, filterRows, p.Depth)
-	taps, size := w.taps.In(w.memory, worker), sources.size*p.Panel
+	taps, size := w.taps.For(worker), sources.size*p.Panel
 	for i := range winogradTaps {
 		tap := i
 		if w.Pass == InputGradient {
@@ -148,15 +165,16 @@ func (w *winogradPass) pack(task, worker int) {
 	w.kernels.Transform(&micro.Tiles{
 		Transform: winograd.Filter, At: []micro.Row{{C: panel*p.PanelStep + sources.start*p.Panel}}, Channels: size,
 		Src: taps, SrcRow: winogradKernel * size, SrcColumn: size,
-		Dst: w.packed.In(w.memory, 0), DstRow: winograd.Side * p.BBatch, DstColumn: p.BBatch,
+		Dst: w.packed.For(worker), DstRow: winograd.Side * p.BBatch, DstColumn: p.BBatch,
 	})
 }
 
 func (w *winogradPass) compute(task, worker int) {
 	b, p, target := w.grid.blocks[task], w.product, &w.target
 	pixels, sums := w.source.load(w.a, b, worker), target.open(w.out, b, worker)
-	p.B, p.C = w.packed.In(w.memory, 0), target.values.In(w.memory, worker)
-	tiles := w.grid.positions(b)
+	p.B, p.C = w.packed.For(worker), target.values.For(worker)
+	tiles, later := w.grid.positions(b), w.grid.blocks[task+1:]
+	p.Prefetch(w.source.upcoming(w.a, later), target.upcoming(w.out, later), w.steps(&p, tiles))
 	for i := range micro.CeilDiv(tiles, w.run) {
 		run := part(i, w.run, tiles)
 		p.A, p.Rows = w.source.expand(winograd.Input, pixels, run, worker), w.product.Rows[:run.size]

@@ -15,26 +15,28 @@ type winogradGradient struct {
 }
 
 func planWinogradGradient(c *common) []stage {
-	w := &winogradGradient{tiling: c.newTiling(wRunG, false)}
+	w := &winogradGradient{tiling: c.newTiling(false)}
 	p, stride := &w.product, w.target.pixel
-	*p = micro.Product{Segments: origin, AStep: w.source.tile, BStep: w.target.tile, Columns: c.Out,
+	*p = micro.Product{Segments: origin, AStep: w.source.pixel, BStep: w.target.pixel, Columns: c.Out,
 		Batch: winograd.Points, ABatch: w.source.point, BBatch: w.target.point, CBatch: micro.Stagger(c.In * stride)}
 	p.Panel = c.kernels.Panel(p.Columns)
-	p.PanelStep = p.Panel
+	p.PanelStep, p.AdjacentPairs = p.Panel, c.In%2 == 0
 	for channel := range c.In {
 		p.Rows = append(p.Rows, micro.Row{A: channel, C: channel * stride})
 	}
 	w.partials = c.newPartials(len(w.grid.blocks), winograd.Points*p.CBatch)
-	w.taps = c.arena.Reserve(c.threads, winogradTaps*filterRows*stride)
-	return []stage{{w.partials.count, w.compute}, {micro.CeilDiv(c.In, filterRows), w.finish}}
+	w.taps = c.arena.Private(winogradTaps * filterRows * stride)
+	return []stage{{len(w.partials.sums), w.compute}, {micro.CeilDiv(c.In, filterRows), w.finish}}
 }
 
 func (w *winogradGradient) compute(task, worker int) {
 	p := w.product
-	p.C = w.partials.region.In(w.memory, task)
-	for _, b := range share(w.grid.blocks, task, w.partials.count) {
+	p.C = w.partials.sums[task].For(worker)
+	blocks := share(w.grid.blocks, task, len(w.partials.sums))
+	for n, b := range blocks {
 		x, dy := w.source.load(w.a, b, worker), w.target.load(w.b, b, worker)
 		tiles := w.grid.positions(b)
+		p.Prefetch(w.source.upcoming(w.a, blocks[n+1:]), w.target.upcoming(w.b, blocks[n+1:]), w.steps(&p, tiles))
 		for i := range micro.CeilDiv(tiles, w.run) {
 			run := part(i, w.run, tiles)
 			p.A = w.source.expand(winograd.Input, x, run, worker)
@@ -48,7 +50,7 @@ func (w *winogradGradient) compute(task, worker int) {
 
 func (w *winogradGradient) finish(task, worker int) {
 	channels, stride, point := part(task, filterRows, w.In), w.target.pixel, w.product.CBatch
-	taps, size := w.taps.In(w.memory, worker), channels.size*stride
+	taps, size := w.taps.For(worker), channels.size*stride
 	sums := w.partials.total(channels.start*stride, point, winograd.Points, size)
 	w.kernels.Transform(&micro.Tiles{
 		Transform: winograd.FilterGradient, At: []micro.Row{{}}, Channels: size,

@@ -67,8 +67,8 @@ func (o *Operand) reset() {
 }
 
 func fill(memory []byte) {
-	for i := range memory {
-		memory[i] = poison
+	for done := copy(memory, []byte{poison}); done < len(memory); {
+		done += copy(memory[done:], memory[:done])
 	}
 }
 

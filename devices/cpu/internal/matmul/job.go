@@ -5,15 +5,6 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Limits of a block. Its parts of a, b and out together fit a level 2 cache.
-var (
-	maxRows    = 264
-	maxColumns = 256
-	maxDepth   = 256
-	// minTaskWork is the number of multiplications that pays for a task's dispatch.
-	minTaskWork = 1 << 17
-)
-
 // job cuts out into blocks. A task computes whole blocks, so no sum crosses threads. It packs
 // b into panels, and reads a and writes out in place where their type and layout allow it.
 type job struct {
@@ -21,10 +12,7 @@ type job struct {
 	kernels micro.Kernels
 	threads int
 
-	rows, columns, depth    int // of a block
-	rowBlocks, columnBlocks int
-	blocksPerTask, tasks    int
-	panel                   int
+	blocking
 
 	stageA, packB, stageOut bool
 	aStride                 int           // of the staged a
@@ -36,12 +24,11 @@ type job struct {
 	// Set during a Run.
 	out, a, b [][]byte
 	bias      []byte
-	memory    []float32
 }
 
 func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
-	*j = job{Geometry: g, kernels: kernels, threads: threads, panel: kernels.Panel(g.N)}
-	j.chooseBlocks()
+	*j = job{Geometry: g, kernels: kernels, threads: threads, blocking: chooseBlocks(&g, kernels, threads)}
+	j.arena.Workers = threads
 	ragged := g.N%kernels.Lanes() != 0
 	j.stageA = g.DType.IsHalf() || g.TransposeA
 	j.packB = g.DType.IsHalf() || g.TransposeB || ragged || (g.N > j.panel && g.M > 2*kernels.TileRows(j.panel))
@@ -51,15 +38,15 @@ func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
 		if j.aStride = micro.Stagger(j.depth); g.TransposeA {
 			lines, j.aStride = j.depth, micro.Stagger(j.rows)
 		}
-		j.stagedA = j.arena.Reserve(threads, lines*j.aStride)
+		j.stagedA = j.arena.Private(lines * j.aStride)
 	}
 	if j.packB {
-		j.packedB = j.arena.Reserve(threads, j.depth*j.columns)
+		j.packedB = j.arena.Private(j.depth * j.columns)
 	}
 	outStride := g.N
 	if j.stageOut {
 		outStride = j.columns
-		j.sums = j.arena.Reserve(threads, j.rows*j.columns)
+		j.sums = j.arena.Private(j.rows * j.columns)
 	}
 	for _, k := range g.KShards {
 		rowStep := k
@@ -78,47 +65,20 @@ func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
 	j.a = make([][]byte, max(len(j.out), len(j.b)))
 }
 
-// chooseBlocks picks the cut that lets the busiest thread finish first.
-func (j *job) chooseBlocks() {
-	// Packing an element costs about as much as this many multiplications.
-	const packCost = 12
-	j.depth = micro.EvenPart(j.K, maxDepth, 1)
-	height, best := j.kernels.TileRows(j.panel), -1
-	fewestRows, fewestColumns := micro.CeilDiv(max(j.M, 1), maxRows), micro.CeilDiv(max(j.N, 1), maxColumns)
-	for down := fewestRows; down < fewestRows+j.threads; down++ {
-		for across := fewestColumns; across < fewestColumns+j.threads; across++ {
-			rows := micro.RoundUp(micro.CeilDiv(max(j.M, 1), down), height)
-			columns := micro.RoundUp(micro.CeilDiv(max(j.N, 1), across), j.panel)
-			blocks := j.Batch * micro.CeilDiv(j.M, rows) * micro.CeilDiv(j.N, columns)
-			cost := micro.CeilDiv(blocks, j.threads) * (rows*columns + packCost*columns + packCost*rows/2)
-			if best < 0 || cost < best {
-				best, j.rows, j.columns = cost, rows, columns
-			}
-			if j.M*j.N*j.K < minTaskWork {
-				break
-			}
-		}
-		if j.M*j.N*j.K < minTaskWork {
-			break
-		}
-	}
-	j.rowBlocks, j.columnBlocks = micro.CeilDiv(j.M, j.rows), micro.CeilDiv(j.N, j.columns)
-	j.blocksPerTask = micro.CeilDiv(minTaskWork, j.rows*j.columns*max(j.K, micro.Line))
-	j.tasks = micro.CeilDiv(j.Batch*j.rowBlocks*j.columnBlocks, j.blocksPerTask)
-}
-
-func (j *job) bind(out, a, b [][]byte, bias []byte, memory []float32) {
+func (j *job) bind(out, a, b [][]byte, bias, scratch []byte) {
 	copy(j.out, out)
 	copy(j.a, a)
 	copy(j.b, b)
-	j.bias, j.memory = bias, memory
+	j.bias = bias
+	j.arena.Bind(scratch)
 }
 
 func (j *job) release() {
 	clear(j.out)
 	clear(j.a)
 	clear(j.b)
-	j.bias, j.memory = nil, nil
+	j.bias = nil
+	j.arena.Release()
 }
 
 // block is a part of one product's out. Its rows count through all shards.
@@ -136,11 +96,11 @@ type piece struct {
 
 // Do implements parallel.Job.
 func (j *job) Do(task, worker int) {
-	perBatch := j.rowBlocks * j.columnBlocks
+	perBatch := j.down.parts * j.across.parts
 	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.Batch*perBatch); i++ {
 		b := block{worker: worker, batch: i / perBatch}
-		b.row, b.column = i%perBatch/j.columnBlocks*j.rows, i%j.columnBlocks*j.columns
-		b.rows, b.columns = min(j.rows, j.M-b.row), min(j.columns, j.N-b.column)
+		b.row, b.rows = j.down.part(i % perBatch / j.across.parts)
+		b.column, b.columns = j.across.part(i % j.across.parts)
 		j.compute(&b)
 	}
 }
@@ -201,7 +161,7 @@ func (j *job) multiply(p *micro.Product, b *block, rows piece, innerShard int) {
 }
 
 func (j *job) sumsAt(b *block, rows piece) []float32 {
-	return j.sums.In(j.memory, b.worker)[rows.offset*j.columns:]
+	return j.sums.For(b.worker)[rows.offset*j.columns:]
 }
 
 func (j *job) outAt(b *block, rows piece) micro.Matrix {
@@ -216,7 +176,7 @@ func (j *job) loadA(p *micro.Product, b *block, rows, inner piece) {
 	m, k := j.MShards[rows.shard], j.KShards[inner.shard]
 	data := j.a[rows.shard+inner.shard] // one of the two is 0
 	if j.stageA {
-		p.A = j.stagedA.In(j.memory, b.worker)
+		p.A = j.stagedA.For(b.worker)
 	}
 	if j.TransposeA {
 		a := j.matrix(data, m).At(b.batch*k+inner.start, rows.start)
@@ -239,7 +199,7 @@ func (j *job) loadB(p *micro.Product, b *block, inner piece) {
 		p.B, p.BStep, p.PanelStep = tensor.View[float32](data)[(b.batch*k+inner.start)*j.N+b.column:], j.N, j.panel
 		return
 	}
-	p.B, p.BStep, p.PanelStep = j.packedB.In(j.memory, b.worker), j.panel, inner.size*j.panel
+	p.B, p.BStep, p.PanelStep = j.packedB.For(b.worker), j.panel, inner.size*j.panel
 	for c := 0; c < b.columns; c += j.panel {
 		panel, width := micro.Floats(p.B[c*inner.size:], j.panel), min(j.panel, b.columns-c)
 		if j.TransposeB {

@@ -98,7 +98,7 @@ func (p *Plan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch []byte
 	if pool.Threads() > j.threads {
 		return fmt.Errorf("%s: planned for %d threads, but the pool has %d", p.name, j.threads, pool.Threads())
 	}
-	j.bind(out, a, b, bias, j.arena.Bind(scratch))
+	j.bind(out, a, b, bias, scratch)
 	pool.Run(j.tasks, j)
 	j.release()
 	return nil

@@ -7,15 +7,12 @@
 // The assembly checks no bounds. Offsets and strides count elements.
 package micro
 
-import (
-	"unsafe"
-
-	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
-	"github.com/trainhost/trainhost/internal/tensor"
-)
+import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
 // Line is the number of float32s in a cache line.
 const Line = 16
+
+const lineBytes = 4 * Line
 
 // Kernels are the loops of one instruction set.
 type Kernels struct {
@@ -56,30 +53,3 @@ func EvenPart(n, limit, unit int) int {
 // Stagger rounds a stride up to an odd number of cache lines, so that rows that far apart
 // spread over all sets of a cache.
 func Stagger(stride int) int { return (CeilDiv(stride, Line) | 1) * Line }
-
-// Arena lays out a plan's scratch memory.
-type Arena struct{ floats int }
-
-// Region is a part of an Arena, in one or more copies that each start on a cache line.
-type Region struct{ start, size int }
-
-// Reserve adds a region with the given number of copies.
-func (a *Arena) Reserve(copies, floats int) Region {
-	r := Region{a.floats, RoundUp(floats, Line)}
-	a.floats += copies * r.size
-	return r
-}
-
-// Bytes returns the size of the scratch memory, which may have any alignment.
-func (a *Arena) Bytes() int { return 4 * (a.floats + Line) }
-
-// Bind returns the aligned part of scratch, in which the regions lie.
-func (a *Arena) Bind(scratch []byte) []float32 {
-	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(scratch))) % (4 * Line))
-	return tensor.View[float32](scratch[skip:])[:a.floats]
-}
-
-// In returns one copy of the region within the memory that Bind returned.
-func (r Region) In(memory []float32, index int) []float32 {
-	return memory[r.start+index*r.size:][:r.size:r.size]
-}

@@ -29,15 +29,28 @@ type Product struct {
 
 	Accumulate bool // add to C
 	Lanewise   bool // add j to the index of A too; Columns is one vector
+	// AdjacentPairs promises that the rows come in pairs whose second follows the first in A.
+	AdjacentPairs bool
+
+	ahead, later stream
 
 	// The panel at hand, for the kernels.
 	bStart, cStart, vectors int
-	tail                    [maxTileRows]Row // the rows past the last whole tile, the last one repeated
+	pairing                 int
+	tail                    [maxTileRows]Row // the rows past the last whole tile, repeated
 }
 
 const (
-	maxTileRows = 8
+	maxTileRows = 16
 	goLanes     = 4
+)
+
+// A tile that is one vector wide spends a load on every multiplication, unless it can load two
+// neighbours of A at once.
+const (
+	unpaired = iota
+	pairedDepth
+	pairedRows
 )
 
 // tileRows is the height of the register tile, by level and by its width in vectors.
@@ -74,19 +87,35 @@ func (k Kernels) Multiply(p *Product) {
 	for p.cStart = 0; p.cStart < p.Columns; p.cStart += p.Panel {
 		if width := min(p.Panel, p.Columns-p.cStart); width != p.vectors*k.lanes {
 			p.vectors = CeilDiv(width, k.lanes)
-			p.fillTail(tileRows[k.level][p.vectors])
+			var height int
+			height, p.pairing = k.tile(p, p.vectors)
+			p.fillTail(height)
 		}
 		k.multiplyPanel(p)
 		p.bStart += p.PanelStep
 	}
 }
 
-// fillTail completes the last tile with copies of its last row. A kernel reads all of a
+// tile returns the shape of p's register tiles on a panel of that many vectors. Pairing doubles
+// the sums, for which only AVX-512 has the registers.
+func (k Kernels) tile(p *Product, vectors int) (height, pairing int) {
+	height = tileRows[k.level][vectors]
+	switch {
+	case k.level != isa.AVX512 || vectors > 1 || p.Lanewise:
+	case p.AStep == 1 && p.Depth%2 == 0:
+		return height, pairedDepth
+	case p.AdjacentPairs:
+		return 2 * height, pairedRows
+	}
+	return height, unpaired
+}
+
+// fillTail completes the last tile with copies of its rows. A kernel reads all of a
 // tile's C before it writes any, so the copies just store the same values again.
 func (p *Product) fillTail(height int) {
 	if rest := p.Rows[len(p.Rows)-len(p.Rows)%height:]; len(rest) > 0 {
-		for i := range p.tail {
-			p.tail[i] = rest[min(i, len(rest)-1)]
+		for i := copy(p.tail[:], rest); i < height; i++ {
+			p.tail[i] = p.tail[i-len(rest)]
 		}
 	}
 }

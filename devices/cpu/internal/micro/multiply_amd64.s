@@ -3,7 +3,7 @@
 #include "go_asm.h"
 
 // func multiplyAVX2(p *struct{})
-// Requires: AVX, FMA3
+// Requires: AVX, FMA3, MMX+
 TEXT ·multiplyAVX2(SB), $64-8
 	// C[r.C + j] (+)= sum over s, d of A[r.A + s.A + d*AStep] * B[s.B + d*BStep + j], for one panel.
 	MOVQ p+0(FP), AX
@@ -65,13 +65,35 @@ next3:
 	JEQ    summed7
 
 segment6:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched8
+	MOVQ  Product_ahead+0(AX), R11
+
+line9:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line9
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched8
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched8:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth8:
+depth10:
 	VMOVUPS     (R11), Y4
 	VFMADD231PS (BX)(R10*4), Y4, Y0
 	VFMADD231PS (SI)(R10*4), Y4, Y1
@@ -80,7 +102,7 @@ depth8:
 	ADDQ        R8, R10
 	ADDQ        R9, R11
 	DECQ        R12
-	JNZ         depth8
+	JNZ         depth10
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
 	JNE         segment6
@@ -88,21 +110,25 @@ depth8:
 summed7:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other9
+	JNE    other11
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
-	VADDPS (DX)(SI*4), Y1, Y1
-	VADDPS (DX)(DI*4), Y2, Y2
-	VADDPS (DX)(CX*4), Y3, Y3
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y1, Y1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y3, Y3
 
-other9:
+other11:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
-	VMOVUPS Y1, (DX)(SI*4)
-	VMOVUPS Y2, (DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Y3, (DX)(CX*4)
 	JMP     done5
 
@@ -138,16 +164,38 @@ whole4:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed11
+	JEQ    summed13
 
-segment10:
+segment12:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched14
+	MOVQ  Product_ahead+0(AX), R15
+
+line15:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line15
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched14
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched14:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth12:
+depth16:
 	VMOVUPS     (R15), Y8
 	VFMADD231PS (BX)(R14*4), Y8, Y0
 	VFMADD231PS (SI)(R14*4), Y8, Y1
@@ -160,41 +208,49 @@ depth12:
 	ADDQ        R12, R14
 	ADDQ        R13, R15
 	DECQ        BP
-	JNZ         depth12
+	JNZ         depth16
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
-	JNE         segment10
+	JNE         segment12
 
-summed11:
+summed13:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), R10
-	MOVQ   104(CX), R11
-	MOVQ   120(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other13
+	JNE    other17
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
-	VADDPS (DX)(SI*4), Y1, Y1
-	VADDPS (DX)(DI*4), Y2, Y2
-	VADDPS (DX)(R8*4), Y3, Y3
-	VADDPS (DX)(R9*4), Y4, Y4
-	VADDPS (DX)(R10*4), Y5, Y5
-	VADDPS (DX)(R11*4), Y6, Y6
-	VADDPS (DX)(CX*4), Y7, Y7
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y1, Y1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y3, Y3
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Y4, Y4
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Y5, Y5
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Y7, Y7
 
-other13:
+other17:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
-	VMOVUPS Y1, (DX)(SI*4)
-	VMOVUPS Y2, (DX)(DI*4)
-	VMOVUPS Y3, (DX)(R8*4)
-	VMOVUPS Y4, (DX)(R9*4)
-	VMOVUPS Y5, (DX)(R10*4)
-	VMOVUPS Y6, (DX)(R11*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Y3, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Y4, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Y5, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Y6, (DX)(BX*4)
+	MOVQ    120(CX), CX
 	VMOVUPS Y7, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
@@ -217,21 +273,21 @@ done5:
 
 other1:
 	CMPB Product_vectors+0(AX), $0x01
-	JNE  other14
+	JNE  other18
 
-batch15:
+batch19:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next16:
+next20:
 	CMPQ 48(SP), $0x08
-	JGE  whole17
+	JGE  whole21
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole17
+	JG   whole21
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -252,16 +308,38 @@ next16:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed20
+	JEQ    summed24
 
-segment19:
+segment23:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched25
+	MOVQ  Product_ahead+0(AX), R11
+
+line26:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line26
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched25
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched25:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth21:
+depth27:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (BX)(R10*4), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -274,33 +352,37 @@ depth21:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth21
+	JNZ          depth27
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment19
+	JNE          segment23
 
-summed20:
+summed24:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other22
+	JNE    other28
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
-	VADDPS (DX)(SI*4), Y1, Y1
-	VADDPS (DX)(DI*4), Y2, Y2
-	VADDPS (DX)(CX*4), Y3, Y3
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y1, Y1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y3, Y3
 
-other22:
+other28:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
-	VMOVUPS Y1, (DX)(SI*4)
-	VMOVUPS Y2, (DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Y3, (DX)(CX*4)
-	JMP     done18
+	JMP     done22
 
-whole17:
+whole21:
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -332,16 +414,38 @@ whole17:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed24
+	JEQ    summed30
 
-segment23:
+segment29:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched31
+	MOVQ  Product_ahead+0(AX), R15
+
+line32:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line32
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched31
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched31:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth25:
+depth33:
 	VMOVUPS      (R15), Y8
 	VBROADCASTSS (BX)(R14*4), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -362,47 +466,55 @@ depth25:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth25
+	JNZ          depth33
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment23
+	JNE          segment29
 
-summed24:
+summed30:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), R10
-	MOVQ   104(CX), R11
-	MOVQ   120(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other26
+	JNE    other34
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
-	VADDPS (DX)(SI*4), Y1, Y1
-	VADDPS (DX)(DI*4), Y2, Y2
-	VADDPS (DX)(R8*4), Y3, Y3
-	VADDPS (DX)(R9*4), Y4, Y4
-	VADDPS (DX)(R10*4), Y5, Y5
-	VADDPS (DX)(R11*4), Y6, Y6
-	VADDPS (DX)(CX*4), Y7, Y7
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y1, Y1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y3, Y3
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Y4, Y4
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Y5, Y5
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Y7, Y7
 
-other26:
+other34:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
-	VMOVUPS Y1, (DX)(SI*4)
-	VMOVUPS Y2, (DX)(DI*4)
-	VMOVUPS Y3, (DX)(R8*4)
-	VMOVUPS Y4, (DX)(R9*4)
-	VMOVUPS Y5, (DX)(R10*4)
-	VMOVUPS Y6, (DX)(R11*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Y3, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Y4, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Y5, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Y6, (DX)(BX*4)
+	MOVQ    120(CX), CX
 	VMOVUPS Y7, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next16
+	JG      next20
 
-done18:
+done22:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -413,27 +525,27 @@ done18:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch15
+	JNZ  batch19
 	VZEROUPPER
 	RET
 
-other14:
+other18:
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other27
+	JNE  other35
 
-batch28:
+batch36:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next29:
+next37:
 	CMPQ 48(SP), $0x06
-	JGE  whole30
+	JGE  whole38
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole30
+	JG   whole38
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -458,16 +570,38 @@ next29:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed33
+	JEQ    summed41
 
-segment32:
+segment40:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched42
+	MOVQ  Product_ahead+0(AX), R11
+
+line43:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line43
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched42
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched42:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth34:
+depth44:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (BX)(R10*4), Y10
@@ -485,41 +619,45 @@ depth34:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth34
+	JNZ          depth44
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment32
+	JNE          segment40
 
-summed33:
+summed41:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other35
+	JNE    other45
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
-	VADDPS (DX)(SI*4), Y2, Y2
-	VADDPS 32(DX)(SI*4), Y3, Y3
-	VADDPS (DX)(DI*4), Y4, Y4
-	VADDPS 32(DX)(DI*4), Y5, Y5
-	VADDPS (DX)(CX*4), Y6, Y6
-	VADDPS 32(DX)(CX*4), Y7, Y7
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	VADDPS 32(DX)(BX*4), Y3, Y3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y4, Y4
+	VADDPS 32(DX)(BX*4), Y5, Y5
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	VADDPS 32(DX)(BX*4), Y7, Y7
 
-other35:
+other45:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
-	VMOVUPS Y2, (DX)(SI*4)
-	VMOVUPS Y3, 32(DX)(SI*4)
-	VMOVUPS Y4, (DX)(DI*4)
-	VMOVUPS Y5, 32(DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	VMOVUPS Y3, 32(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y4, (DX)(BX*4)
+	VMOVUPS Y5, 32(DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Y6, (DX)(CX*4)
 	VMOVUPS Y7, 32(DX)(CX*4)
-	JMP     done31
+	JMP     done39
 
-whole30:
+whole38:
 	// A tile of 6 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -551,16 +689,38 @@ whole30:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed37
+	JEQ    summed47
 
-segment36:
+segment46:
+	MOVQ  Product_ahead+16(AX), R12
+	TESTQ R12, R12
+	JZ    fetched48
+	MOVQ  Product_ahead+0(AX), R13
+
+line49:
+	PREFETCHT1 (R13)
+	ADDQ       $0x40, R13
+	DECQ       R12
+	JNZ        line49
+	MOVQ       R13, Product_ahead+0(AX)
+	CMPQ       R13, Product_ahead+8(AX)
+	JB         fetched48
+	MOVQ       Product_later+0(AX), R13
+	MOVQ       R13, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R13
+	MOVQ       R13, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R13
+	MOVQ       R13, Product_ahead+16(AX)
+	MOVQ       R12, Product_later+16(AX)
+
+fetched48:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth38:
+depth50:
 	VMOVUPS      (R13), Y12
 	VMOVUPS      32(R13), Y13
 	VBROADCASTSS (BX)(R12*4), Y14
@@ -584,53 +744,59 @@ depth38:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth38
+	JNZ          depth50
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment36
+	JNE          segment46
 
-summed37:
+summed47:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other39
+	JNE    other51
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
-	VADDPS (DX)(SI*4), Y2, Y2
-	VADDPS 32(DX)(SI*4), Y3, Y3
-	VADDPS (DX)(DI*4), Y4, Y4
-	VADDPS 32(DX)(DI*4), Y5, Y5
-	VADDPS (DX)(R8*4), Y6, Y6
-	VADDPS 32(DX)(R8*4), Y7, Y7
-	VADDPS (DX)(R9*4), Y8, Y8
-	VADDPS 32(DX)(R9*4), Y9, Y9
-	VADDPS (DX)(CX*4), Y10, Y10
-	VADDPS 32(DX)(CX*4), Y11, Y11
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	VADDPS 32(DX)(BX*4), Y3, Y3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y4, Y4
+	VADDPS 32(DX)(BX*4), Y5, Y5
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	VADDPS 32(DX)(BX*4), Y7, Y7
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Y8, Y8
+	VADDPS 32(DX)(BX*4), Y9, Y9
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Y10, Y10
+	VADDPS 32(DX)(BX*4), Y11, Y11
 
-other39:
+other51:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
-	VMOVUPS Y2, (DX)(SI*4)
-	VMOVUPS Y3, 32(DX)(SI*4)
-	VMOVUPS Y4, (DX)(DI*4)
-	VMOVUPS Y5, 32(DX)(DI*4)
-	VMOVUPS Y6, (DX)(R8*4)
-	VMOVUPS Y7, 32(DX)(R8*4)
-	VMOVUPS Y8, (DX)(R9*4)
-	VMOVUPS Y9, 32(DX)(R9*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	VMOVUPS Y3, 32(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y4, (DX)(BX*4)
+	VMOVUPS Y5, 32(DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Y6, (DX)(BX*4)
+	VMOVUPS Y7, 32(DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Y8, (DX)(BX*4)
+	VMOVUPS Y9, 32(DX)(BX*4)
+	MOVQ    88(CX), CX
 	VMOVUPS Y10, (DX)(CX*4)
 	VMOVUPS Y11, 32(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next29
+	JG      next37
 
-done31:
+done39:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -641,24 +807,24 @@ done31:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch28
+	JNZ  batch36
 	VZEROUPPER
 	RET
 
-other27:
-batch40:
+other35:
+batch52:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next41:
+next53:
 	CMPQ 48(SP), $0x04
-	JGE  whole42
+	JGE  whole54
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 
-whole42:
+whole54:
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -686,16 +852,38 @@ whole42:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed45
+	JEQ    summed57
 
-segment44:
+segment56:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched58
+	MOVQ  Product_ahead+0(AX), R11
+
+line59:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line59
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched58
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched58:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth46:
+depth60:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VMOVUPS      64(R11), Y14
@@ -718,49 +906,53 @@ depth46:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth46
+	JNZ          depth60
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment44
+	JNE          segment56
 
-summed45:
+summed57:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other47
+	JNE    other61
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
 	VADDPS 64(DX)(BX*4), Y2, Y2
-	VADDPS (DX)(SI*4), Y3, Y3
-	VADDPS 32(DX)(SI*4), Y4, Y4
-	VADDPS 64(DX)(SI*4), Y5, Y5
-	VADDPS (DX)(DI*4), Y6, Y6
-	VADDPS 32(DX)(DI*4), Y7, Y7
-	VADDPS 64(DX)(DI*4), Y8, Y8
-	VADDPS (DX)(CX*4), Y9, Y9
-	VADDPS 32(DX)(CX*4), Y10, Y10
-	VADDPS 64(DX)(CX*4), Y11, Y11
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y3, Y3
+	VADDPS 32(DX)(BX*4), Y4, Y4
+	VADDPS 64(DX)(BX*4), Y5, Y5
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	VADDPS 32(DX)(BX*4), Y7, Y7
+	VADDPS 64(DX)(BX*4), Y8, Y8
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y9, Y9
+	VADDPS 32(DX)(BX*4), Y10, Y10
+	VADDPS 64(DX)(BX*4), Y11, Y11
 
-other47:
+other61:
+	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
 	VMOVUPS Y2, 64(DX)(BX*4)
-	VMOVUPS Y3, (DX)(SI*4)
-	VMOVUPS Y4, 32(DX)(SI*4)
-	VMOVUPS Y5, 64(DX)(SI*4)
-	VMOVUPS Y6, (DX)(DI*4)
-	VMOVUPS Y7, 32(DX)(DI*4)
-	VMOVUPS Y8, 64(DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y3, (DX)(BX*4)
+	VMOVUPS Y4, 32(DX)(BX*4)
+	VMOVUPS Y5, 64(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y6, (DX)(BX*4)
+	VMOVUPS Y7, 32(DX)(BX*4)
+	VMOVUPS Y8, 64(DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Y9, (DX)(CX*4)
 	VMOVUPS Y10, 32(DX)(CX*4)
 	VMOVUPS Y11, 64(DX)(CX*4)
 	ADDQ    $0x00000040, 40(SP)
 	SUBQ    $0x04, 48(SP)
-	JG      next41
+	JG      next53
 	MOVQ    Product_ABatch+0(AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    CX, (SP)
@@ -771,12 +963,12 @@ other47:
 	SHLQ    $0x02, CX
 	ADDQ    CX, 16(SP)
 	DECQ    24(SP)
-	JNZ     batch40
+	JNZ     batch52
 	VZEROUPPER
 	RET
 
 // func multiplyAVX512(p *struct{})
-// Requires: AVX, AVX512DQ, AVX512F
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·multiplyAVX512(SB), $64-8
 	// C[r.C + j] (+)= sum over s, d of A[r.A + s.A + d*AStep] * B[s.B + d*BStep + j], for one panel.
 	MOVQ p+0(FP), AX
@@ -838,13 +1030,35 @@ next3:
 	JEQ    summed7
 
 segment6:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched8
+	MOVQ  Product_ahead+0(AX), R11
+
+line9:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line9
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched8
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched8:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth8:
+depth10:
 	VMOVUPS     (R11), Z4
 	VFMADD231PS (BX)(R10*4), Z4, Z0
 	VFMADD231PS (SI)(R10*4), Z4, Z1
@@ -853,7 +1067,7 @@ depth8:
 	ADDQ        R8, R10
 	ADDQ        R9, R11
 	DECQ        R12
-	JNZ         depth8
+	JNZ         depth10
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
 	JNE         segment6
@@ -861,21 +1075,25 @@ depth8:
 summed7:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other9
+	JNE    other11
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
-	VADDPS (DX)(SI*4), Z1, Z1
-	VADDPS (DX)(DI*4), Z2, Z2
-	VADDPS (DX)(CX*4), Z3, Z3
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z1, Z1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
 
-other9:
+other11:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
-	VMOVUPS Z1, (DX)(SI*4)
-	VMOVUPS Z2, (DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Z3, (DX)(CX*4)
 	JMP     done5
 
@@ -911,16 +1129,38 @@ whole4:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed11
+	JEQ    summed13
 
-segment10:
+segment12:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched14
+	MOVQ  Product_ahead+0(AX), R15
+
+line15:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line15
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched14
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched14:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth12:
+depth16:
 	VMOVUPS     (R15), Z8
 	VFMADD231PS (BX)(R14*4), Z8, Z0
 	VFMADD231PS (SI)(R14*4), Z8, Z1
@@ -933,41 +1173,49 @@ depth12:
 	ADDQ        R12, R14
 	ADDQ        R13, R15
 	DECQ        BP
-	JNZ         depth12
+	JNZ         depth16
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
-	JNE         segment10
+	JNE         segment12
 
-summed11:
+summed13:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), R10
-	MOVQ   104(CX), R11
-	MOVQ   120(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other13
+	JNE    other17
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
-	VADDPS (DX)(SI*4), Z1, Z1
-	VADDPS (DX)(DI*4), Z2, Z2
-	VADDPS (DX)(R8*4), Z3, Z3
-	VADDPS (DX)(R9*4), Z4, Z4
-	VADDPS (DX)(R10*4), Z5, Z5
-	VADDPS (DX)(R11*4), Z6, Z6
-	VADDPS (DX)(CX*4), Z7, Z7
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z1, Z1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z5, Z5
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Z7, Z7
 
-other13:
+other17:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
-	VMOVUPS Z1, (DX)(SI*4)
-	VMOVUPS Z2, (DX)(DI*4)
-	VMOVUPS Z3, (DX)(R8*4)
-	VMOVUPS Z4, (DX)(R9*4)
-	VMOVUPS Z5, (DX)(R10*4)
-	VMOVUPS Z6, (DX)(R11*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z5, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	MOVQ    120(CX), CX
 	VMOVUPS Z7, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
@@ -990,21 +1238,704 @@ done5:
 
 other1:
 	CMPB Product_vectors+0(AX), $0x01
-	JNE  other14
+	JNE  other18
+	CMPB Product_pairing+0(AX), $0x01
+	JNE  other19
 
-batch15:
+batch20:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next16:
+next21:
 	CMPQ 48(SP), $0x08
-	JGE  whole17
+	JGE  whole22
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole17
+	JG   whole22
+
+	// A tile of 4 rows by 1 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   48(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R8
+	MOVQ   32(SP), R8
+	CMPQ   DX, 56(SP)
+	JEQ    summed25
+
+segment24:
+	MOVQ  Product_ahead+16(AX), R9
+	TESTQ R9, R9
+	JZ    fetched26
+	MOVQ  Product_ahead+0(AX), R10
+
+line27:
+	PREFETCHT1 (R10)
+	ADDQ       $0x40, R10
+	DECQ       R9
+	JNZ        line27
+	MOVQ       R10, Product_ahead+0(AX)
+	CMPQ       R10, Product_ahead+8(AX)
+	JB         fetched26
+	MOVQ       Product_later+0(AX), R10
+	MOVQ       R10, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R10
+	MOVQ       R10, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R10
+	MOVQ       R10, Product_ahead+16(AX)
+	MOVQ       R9, Product_later+16(AX)
+
+fetched26:
+	MOVQ (DX), R9
+	MOVQ 8(DX), R10
+	SHLQ $0x02, R10
+	ADDQ 8(SP), R10
+	MOVQ Product_Depth+0(AX), R11
+	SHRQ $0x01, R11
+
+depth28:
+	VMOVUPS      (R10), Z8
+	VMOVUPS      (R10)(R8*1), Z9
+	VUNPCKLPS    Z9, Z8, Z10
+	VUNPCKHPS    Z9, Z8, Z9
+	VBROADCASTSD (BX)(R9*4), Z8
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z8, Z9, Z1
+	VBROADCASTSD (SI)(R9*4), Z8
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSD (DI)(R9*4), Z8
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z8, Z9, Z5
+	VBROADCASTSD (CX)(R9*4), Z8
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z8, Z9, Z7
+	ADDQ         $0x02, R9
+	LEAQ         (R10)(R8*2), R10
+	DECQ         R11
+	JNZ          depth28
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment24
+
+summed25:
+	VSHUFPS $0x88, Z1, Z0, Z8
+	VSHUFPS $0xdd, Z1, Z0, Z0
+	VADDPS  Z0, Z8, Z8
+	VSHUFPS $0x88, Z3, Z2, Z0
+	VSHUFPS $0xdd, Z3, Z2, Z1
+	VADDPS  Z1, Z0, Z0
+	VSHUFPS $0x88, Z5, Z4, Z1
+	VSHUFPS $0xdd, Z5, Z4, Z2
+	VADDPS  Z2, Z1, Z1
+	VSHUFPS $0x88, Z7, Z6, Z2
+	VSHUFPS $0xdd, Z7, Z6, Z3
+	VADDPS  Z3, Z2, Z2
+	MOVQ    40(SP), CX
+	MOVQ    16(SP), DX
+	CMPB    Product_Accumulate+0(AX), $0x01
+	JNE     other29
+	MOVQ    8(CX), BX
+	VADDPS  (DX)(BX*4), Z8, Z8
+	MOVQ    24(CX), BX
+	VADDPS  (DX)(BX*4), Z0, Z0
+	MOVQ    40(CX), BX
+	VADDPS  (DX)(BX*4), Z1, Z1
+	MOVQ    56(CX), BX
+	VADDPS  (DX)(BX*4), Z2, Z2
+
+other29:
+	MOVQ    8(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z0, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    56(CX), CX
+	VMOVUPS Z2, (DX)(CX*4)
+	JMP     done23
+
+whole22:
+	// A tile of 8 rows by 1 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   48(CX), R8
+	LEAQ   (DX)(R8*4), R8
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   64(CX), R9
+	LEAQ   (DX)(R9*4), R9
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   80(CX), R10
+	LEAQ   (DX)(R10*4), R10
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   96(CX), R11
+	LEAQ   (DX)(R11*4), R11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	MOVQ   112(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R12
+	MOVQ   32(SP), R12
+	CMPQ   DX, 56(SP)
+	JEQ    summed31
+
+segment30:
+	MOVQ  Product_ahead+16(AX), R13
+	TESTQ R13, R13
+	JZ    fetched32
+	MOVQ  Product_ahead+0(AX), R14
+
+line33:
+	PREFETCHT1 (R14)
+	ADDQ       $0x40, R14
+	DECQ       R13
+	JNZ        line33
+	MOVQ       R14, Product_ahead+0(AX)
+	CMPQ       R14, Product_ahead+8(AX)
+	JB         fetched32
+	MOVQ       Product_later+0(AX), R14
+	MOVQ       R14, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R14
+	MOVQ       R14, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R14
+	MOVQ       R14, Product_ahead+16(AX)
+	MOVQ       R13, Product_later+16(AX)
+
+fetched32:
+	MOVQ (DX), R13
+	MOVQ 8(DX), R14
+	SHLQ $0x02, R14
+	ADDQ 8(SP), R14
+	MOVQ Product_Depth+0(AX), R15
+	SHRQ $0x01, R15
+
+depth34:
+	VMOVUPS      (R14), Z16
+	VMOVUPS      (R14)(R12*1), Z17
+	VUNPCKLPS    Z17, Z16, Z18
+	VUNPCKHPS    Z17, Z16, Z17
+	VBROADCASTSD (BX)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z16, Z17, Z1
+	VBROADCASTSD (SI)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z16, Z17, Z3
+	VBROADCASTSD (DI)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z16, Z17, Z5
+	VBROADCASTSD (R8)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z16, Z17, Z7
+	VBROADCASTSD (R9)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z16, Z17, Z9
+	VBROADCASTSD (R10)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z16, Z17, Z11
+	VBROADCASTSD (R11)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z16, Z17, Z13
+	VBROADCASTSD (CX)(R13*4), Z16
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z16, Z17, Z15
+	ADDQ         $0x02, R13
+	LEAQ         (R14)(R12*2), R14
+	DECQ         R15
+	JNZ          depth34
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment30
+
+summed31:
+	VSHUFPS $0x88, Z1, Z0, Z16
+	VSHUFPS $0xdd, Z1, Z0, Z0
+	VADDPS  Z0, Z16, Z16
+	VSHUFPS $0x88, Z3, Z2, Z0
+	VSHUFPS $0xdd, Z3, Z2, Z1
+	VADDPS  Z1, Z0, Z0
+	VSHUFPS $0x88, Z5, Z4, Z1
+	VSHUFPS $0xdd, Z5, Z4, Z2
+	VADDPS  Z2, Z1, Z1
+	VSHUFPS $0x88, Z7, Z6, Z2
+	VSHUFPS $0xdd, Z7, Z6, Z3
+	VADDPS  Z3, Z2, Z2
+	VSHUFPS $0x88, Z9, Z8, Z3
+	VSHUFPS $0xdd, Z9, Z8, Z4
+	VADDPS  Z4, Z3, Z3
+	VSHUFPS $0x88, Z11, Z10, Z4
+	VSHUFPS $0xdd, Z11, Z10, Z5
+	VADDPS  Z5, Z4, Z4
+	VSHUFPS $0x88, Z13, Z12, Z5
+	VSHUFPS $0xdd, Z13, Z12, Z6
+	VADDPS  Z6, Z5, Z5
+	VSHUFPS $0x88, Z15, Z14, Z6
+	VSHUFPS $0xdd, Z15, Z14, Z7
+	VADDPS  Z7, Z6, Z6
+	MOVQ    40(SP), CX
+	MOVQ    16(SP), DX
+	CMPB    Product_Accumulate+0(AX), $0x01
+	JNE     other35
+	MOVQ    8(CX), BX
+	VADDPS  (DX)(BX*4), Z16, Z16
+	MOVQ    24(CX), BX
+	VADDPS  (DX)(BX*4), Z0, Z0
+	MOVQ    40(CX), BX
+	VADDPS  (DX)(BX*4), Z1, Z1
+	MOVQ    56(CX), BX
+	VADDPS  (DX)(BX*4), Z2, Z2
+	MOVQ    72(CX), BX
+	VADDPS  (DX)(BX*4), Z3, Z3
+	MOVQ    88(CX), BX
+	VADDPS  (DX)(BX*4), Z4, Z4
+	MOVQ    104(CX), BX
+	VADDPS  (DX)(BX*4), Z5, Z5
+	MOVQ    120(CX), BX
+	VADDPS  (DX)(BX*4), Z6, Z6
+
+other35:
+	MOVQ    8(CX), BX
+	VMOVUPS Z16, (DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z0, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z5, (DX)(BX*4)
+	MOVQ    120(CX), CX
+	VMOVUPS Z6, (DX)(CX*4)
+	ADDQ    $0x00000080, 40(SP)
+	SUBQ    $0x08, 48(SP)
+	JG      next21
+
+done23:
+	MOVQ Product_ABatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, (SP)
+	MOVQ Product_BBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 8(SP)
+	MOVQ Product_CBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 16(SP)
+	DECQ 24(SP)
+	JNZ  batch20
+	VZEROUPPER
+	RET
+
+other19:
+	CMPB Product_pairing+0(AX), $0x02
+	JNE  other36
+
+batch37:
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ Product_Rows+8(AX), CX
+	MOVQ CX, 48(SP)
+
+next38:
+	CMPQ 48(SP), $0x10
+	JGE  whole39
+	LEAQ Product_tail+0(AX), CX
+	MOVQ CX, 40(SP)
+	CMPQ 48(SP), $0x08
+	JG   whole39
+
+	// A tile of 8 rows by 1 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   32(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   64(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   96(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R8
+	MOVQ   32(SP), R9
+	CMPQ   DX, 56(SP)
+	JEQ    summed42
+
+segment41:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched43
+	MOVQ  Product_ahead+0(AX), R11
+
+line44:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line44
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched43
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched43:
+	MOVQ (DX), R10
+	MOVQ 8(DX), R11
+	SHLQ $0x02, R11
+	ADDQ 8(SP), R11
+	MOVQ Product_Depth+0(AX), R12
+
+depth45:
+	VMOVUPS      (R11), Z8
+	VUNPCKLPS    Z8, Z8, Z9
+	VUNPCKHPS    Z8, Z8, Z8
+	VBROADCASTSD (BX)(R10*4), Z10
+	VFMADD231PS  Z10, Z9, Z0
+	VFMADD231PS  Z10, Z8, Z1
+	VBROADCASTSD (SI)(R10*4), Z10
+	VFMADD231PS  Z10, Z9, Z2
+	VFMADD231PS  Z10, Z8, Z3
+	VBROADCASTSD (DI)(R10*4), Z10
+	VFMADD231PS  Z10, Z9, Z4
+	VFMADD231PS  Z10, Z8, Z5
+	VBROADCASTSD (CX)(R10*4), Z10
+	VFMADD231PS  Z10, Z9, Z6
+	VFMADD231PS  Z10, Z8, Z7
+	ADDQ         R8, R10
+	ADDQ         R9, R11
+	DECQ         R12
+	JNZ          depth45
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment41
+
+summed42:
+	VSHUFPS $0x88, Z1, Z0, Z8
+	VSHUFPS $0xdd, Z1, Z0, Z0
+	VSHUFPS $0x88, Z3, Z2, Z1
+	VSHUFPS $0xdd, Z3, Z2, Z2
+	VSHUFPS $0x88, Z5, Z4, Z3
+	VSHUFPS $0xdd, Z5, Z4, Z4
+	VSHUFPS $0x88, Z7, Z6, Z5
+	VSHUFPS $0xdd, Z7, Z6, Z6
+	MOVQ    40(SP), CX
+	MOVQ    16(SP), DX
+	CMPB    Product_Accumulate+0(AX), $0x01
+	JNE     other46
+	MOVQ    8(CX), BX
+	VADDPS  (DX)(BX*4), Z8, Z8
+	MOVQ    24(CX), BX
+	VADDPS  (DX)(BX*4), Z0, Z0
+	MOVQ    40(CX), BX
+	VADDPS  (DX)(BX*4), Z1, Z1
+	MOVQ    56(CX), BX
+	VADDPS  (DX)(BX*4), Z2, Z2
+	MOVQ    72(CX), BX
+	VADDPS  (DX)(BX*4), Z3, Z3
+	MOVQ    88(CX), BX
+	VADDPS  (DX)(BX*4), Z4, Z4
+	MOVQ    104(CX), BX
+	VADDPS  (DX)(BX*4), Z5, Z5
+	MOVQ    120(CX), BX
+	VADDPS  (DX)(BX*4), Z6, Z6
+
+other46:
+	MOVQ    8(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z0, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z5, (DX)(BX*4)
+	MOVQ    120(CX), CX
+	VMOVUPS Z6, (DX)(CX*4)
+	JMP     done40
+
+whole39:
+	// A tile of 16 rows by 1 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   32(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   64(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   96(CX), R8
+	LEAQ   (DX)(R8*4), R8
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	MOVQ   128(CX), R9
+	LEAQ   (DX)(R9*4), R9
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	MOVQ   160(CX), R10
+	LEAQ   (DX)(R10*4), R10
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   192(CX), R11
+	LEAQ   (DX)(R11*4), R11
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
+	MOVQ   224(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R12
+	MOVQ   32(SP), R13
+	CMPQ   DX, 56(SP)
+	JEQ    summed48
+
+segment47:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched49
+	MOVQ  Product_ahead+0(AX), R15
+
+line50:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line50
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched49
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched49:
+	MOVQ (DX), R14
+	MOVQ 8(DX), R15
+	SHLQ $0x02, R15
+	ADDQ 8(SP), R15
+	MOVQ Product_Depth+0(AX), BP
+
+depth51:
+	VMOVUPS      (R15), Z16
+	VUNPCKLPS    Z16, Z16, Z17
+	VUNPCKHPS    Z16, Z16, Z16
+	VBROADCASTSD (BX)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z0
+	VFMADD231PS  Z18, Z16, Z1
+	VBROADCASTSD (SI)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z2
+	VFMADD231PS  Z18, Z16, Z3
+	VBROADCASTSD (DI)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z4
+	VFMADD231PS  Z18, Z16, Z5
+	VBROADCASTSD (R8)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z6
+	VFMADD231PS  Z18, Z16, Z7
+	VBROADCASTSD (R9)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z8
+	VFMADD231PS  Z18, Z16, Z9
+	VBROADCASTSD (R10)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z10
+	VFMADD231PS  Z18, Z16, Z11
+	VBROADCASTSD (R11)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z12
+	VFMADD231PS  Z18, Z16, Z13
+	VBROADCASTSD (CX)(R14*4), Z18
+	VFMADD231PS  Z18, Z17, Z14
+	VFMADD231PS  Z18, Z16, Z15
+	ADDQ         R12, R14
+	ADDQ         R13, R15
+	DECQ         BP
+	JNZ          depth51
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment47
+
+summed48:
+	VSHUFPS $0x88, Z1, Z0, Z16
+	VSHUFPS $0xdd, Z1, Z0, Z0
+	VSHUFPS $0x88, Z3, Z2, Z1
+	VSHUFPS $0xdd, Z3, Z2, Z2
+	VSHUFPS $0x88, Z5, Z4, Z3
+	VSHUFPS $0xdd, Z5, Z4, Z4
+	VSHUFPS $0x88, Z7, Z6, Z5
+	VSHUFPS $0xdd, Z7, Z6, Z6
+	VSHUFPS $0x88, Z9, Z8, Z7
+	VSHUFPS $0xdd, Z9, Z8, Z8
+	VSHUFPS $0x88, Z11, Z10, Z9
+	VSHUFPS $0xdd, Z11, Z10, Z10
+	VSHUFPS $0x88, Z13, Z12, Z11
+	VSHUFPS $0xdd, Z13, Z12, Z12
+	VSHUFPS $0x88, Z15, Z14, Z13
+	VSHUFPS $0xdd, Z15, Z14, Z14
+	MOVQ    40(SP), CX
+	MOVQ    16(SP), DX
+	CMPB    Product_Accumulate+0(AX), $0x01
+	JNE     other52
+	MOVQ    8(CX), BX
+	VADDPS  (DX)(BX*4), Z16, Z16
+	MOVQ    24(CX), BX
+	VADDPS  (DX)(BX*4), Z0, Z0
+	MOVQ    40(CX), BX
+	VADDPS  (DX)(BX*4), Z1, Z1
+	MOVQ    56(CX), BX
+	VADDPS  (DX)(BX*4), Z2, Z2
+	MOVQ    72(CX), BX
+	VADDPS  (DX)(BX*4), Z3, Z3
+	MOVQ    88(CX), BX
+	VADDPS  (DX)(BX*4), Z4, Z4
+	MOVQ    104(CX), BX
+	VADDPS  (DX)(BX*4), Z5, Z5
+	MOVQ    120(CX), BX
+	VADDPS  (DX)(BX*4), Z6, Z6
+	MOVQ    136(CX), BX
+	VADDPS  (DX)(BX*4), Z7, Z7
+	MOVQ    152(CX), BX
+	VADDPS  (DX)(BX*4), Z8, Z8
+	MOVQ    168(CX), BX
+	VADDPS  (DX)(BX*4), Z9, Z9
+	MOVQ    184(CX), BX
+	VADDPS  (DX)(BX*4), Z10, Z10
+	MOVQ    200(CX), BX
+	VADDPS  (DX)(BX*4), Z11, Z11
+	MOVQ    216(CX), BX
+	VADDPS  (DX)(BX*4), Z12, Z12
+	MOVQ    232(CX), BX
+	VADDPS  (DX)(BX*4), Z13, Z13
+	MOVQ    248(CX), BX
+	VADDPS  (DX)(BX*4), Z14, Z14
+
+other52:
+	MOVQ    8(CX), BX
+	VMOVUPS Z16, (DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z0, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z5, (DX)(BX*4)
+	MOVQ    120(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	MOVQ    136(CX), BX
+	VMOVUPS Z7, (DX)(BX*4)
+	MOVQ    152(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	MOVQ    168(CX), BX
+	VMOVUPS Z9, (DX)(BX*4)
+	MOVQ    184(CX), BX
+	VMOVUPS Z10, (DX)(BX*4)
+	MOVQ    200(CX), BX
+	VMOVUPS Z11, (DX)(BX*4)
+	MOVQ    216(CX), BX
+	VMOVUPS Z12, (DX)(BX*4)
+	MOVQ    232(CX), BX
+	VMOVUPS Z13, (DX)(BX*4)
+	MOVQ    248(CX), CX
+	VMOVUPS Z14, (DX)(CX*4)
+	ADDQ    $0x00000100, 40(SP)
+	SUBQ    $0x10, 48(SP)
+	JG      next38
+
+done40:
+	MOVQ Product_ABatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, (SP)
+	MOVQ Product_BBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 8(SP)
+	MOVQ Product_CBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 16(SP)
+	DECQ 24(SP)
+	JNZ  batch37
+	VZEROUPPER
+	RET
+
+other36:
+batch53:
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ Product_Rows+8(AX), CX
+	MOVQ CX, 48(SP)
+
+next54:
+	CMPQ 48(SP), $0x08
+	JGE  whole55
+	LEAQ Product_tail+0(AX), CX
+	MOVQ CX, 40(SP)
+	CMPQ 48(SP), $0x04
+	JG   whole55
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -1025,16 +1956,38 @@ next16:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed20
+	JEQ    summed58
 
-segment19:
+segment57:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched59
+	MOVQ  Product_ahead+0(AX), R11
+
+line60:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line60
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched59
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched59:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth21:
+depth61:
 	VMOVUPS          (R11), Z4
 	VFMADD231PS.BCST (BX)(R10*4), Z4, Z0
 	VFMADD231PS.BCST (SI)(R10*4), Z4, Z1
@@ -1043,33 +1996,37 @@ depth21:
 	ADDQ             R8, R10
 	ADDQ             R9, R11
 	DECQ             R12
-	JNZ              depth21
+	JNZ              depth61
 	ADDQ             $0x10, DX
 	CMPQ             DX, 56(SP)
-	JNE              segment19
+	JNE              segment57
 
-summed20:
+summed58:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other22
+	JNE    other62
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
-	VADDPS (DX)(SI*4), Z1, Z1
-	VADDPS (DX)(DI*4), Z2, Z2
-	VADDPS (DX)(CX*4), Z3, Z3
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z1, Z1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
 
-other22:
+other62:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
-	VMOVUPS Z1, (DX)(SI*4)
-	VMOVUPS Z2, (DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Z3, (DX)(CX*4)
-	JMP     done18
+	JMP     done56
 
-whole17:
+whole55:
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1101,16 +2058,38 @@ whole17:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed24
+	JEQ    summed64
 
-segment23:
+segment63:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched65
+	MOVQ  Product_ahead+0(AX), R15
+
+line66:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line66
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched65
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched65:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth25:
+depth67:
 	VMOVUPS          (R15), Z8
 	VFMADD231PS.BCST (BX)(R14*4), Z8, Z0
 	VFMADD231PS.BCST (SI)(R14*4), Z8, Z1
@@ -1123,47 +2102,55 @@ depth25:
 	ADDQ             R12, R14
 	ADDQ             R13, R15
 	DECQ             BP
-	JNZ              depth25
+	JNZ              depth67
 	ADDQ             $0x10, DX
 	CMPQ             DX, 56(SP)
-	JNE              segment23
+	JNE              segment63
 
-summed24:
+summed64:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), R10
-	MOVQ   104(CX), R11
-	MOVQ   120(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other26
+	JNE    other68
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
-	VADDPS (DX)(SI*4), Z1, Z1
-	VADDPS (DX)(DI*4), Z2, Z2
-	VADDPS (DX)(R8*4), Z3, Z3
-	VADDPS (DX)(R9*4), Z4, Z4
-	VADDPS (DX)(R10*4), Z5, Z5
-	VADDPS (DX)(R11*4), Z6, Z6
-	VADDPS (DX)(CX*4), Z7, Z7
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z1, Z1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z5, Z5
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Z7, Z7
 
-other26:
+other68:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
-	VMOVUPS Z1, (DX)(SI*4)
-	VMOVUPS Z2, (DX)(DI*4)
-	VMOVUPS Z3, (DX)(R8*4)
-	VMOVUPS Z4, (DX)(R9*4)
-	VMOVUPS Z5, (DX)(R10*4)
-	VMOVUPS Z6, (DX)(R11*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z5, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	MOVQ    120(CX), CX
 	VMOVUPS Z7, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next16
+	JG      next54
 
-done18:
+done56:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -1174,27 +2161,27 @@ done18:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch15
+	JNZ  batch53
 	VZEROUPPER
 	RET
 
-other14:
+other18:
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other27
+	JNE  other69
 
-batch28:
+batch70:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next29:
+next71:
 	CMPQ 48(SP), $0x08
-	JGE  whole30
+	JGE  whole72
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole30
+	JG   whole72
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -1219,16 +2206,38 @@ next29:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed33
+	JEQ    summed75
 
-segment32:
+segment74:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched76
+	MOVQ  Product_ahead+0(AX), R11
+
+line77:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line77
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched76
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched76:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth34:
+depth78:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (BX)(R10*4), Z10
@@ -1246,41 +2255,45 @@ depth34:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth34
+	JNZ          depth78
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment32
+	JNE          segment74
 
-summed33:
+summed75:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other35
+	JNE    other79
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
-	VADDPS (DX)(SI*4), Z2, Z2
-	VADDPS 64(DX)(SI*4), Z3, Z3
-	VADDPS (DX)(DI*4), Z4, Z4
-	VADDPS 64(DX)(DI*4), Z5, Z5
-	VADDPS (DX)(CX*4), Z6, Z6
-	VADDPS 64(DX)(CX*4), Z7, Z7
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	VADDPS 64(DX)(BX*4), Z3, Z3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	VADDPS 64(DX)(BX*4), Z5, Z5
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	VADDPS 64(DX)(BX*4), Z7, Z7
 
-other35:
+other79:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
-	VMOVUPS Z2, (DX)(SI*4)
-	VMOVUPS Z3, 64(DX)(SI*4)
-	VMOVUPS Z4, (DX)(DI*4)
-	VMOVUPS Z5, 64(DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	VMOVUPS Z3, 64(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	VMOVUPS Z5, 64(DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Z6, (DX)(CX*4)
 	VMOVUPS Z7, 64(DX)(CX*4)
-	JMP     done31
+	JMP     done73
 
-whole30:
+whole72:
 	// A tile of 8 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1320,16 +2333,38 @@ whole30:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed37
+	JEQ    summed81
 
-segment36:
+segment80:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched82
+	MOVQ  Product_ahead+0(AX), R15
+
+line83:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line83
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched82
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched82:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth38:
+depth84:
 	VMOVUPS      (R15), Z16
 	VMOVUPS      64(R15), Z17
 	VBROADCASTSS (BX)(R14*4), Z18
@@ -1359,63 +2394,71 @@ depth38:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth38
+	JNZ          depth84
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment36
+	JNE          segment80
 
-summed37:
+summed81:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), R10
-	MOVQ   104(CX), R11
-	MOVQ   120(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other39
+	JNE    other85
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
-	VADDPS (DX)(SI*4), Z2, Z2
-	VADDPS 64(DX)(SI*4), Z3, Z3
-	VADDPS (DX)(DI*4), Z4, Z4
-	VADDPS 64(DX)(DI*4), Z5, Z5
-	VADDPS (DX)(R8*4), Z6, Z6
-	VADDPS 64(DX)(R8*4), Z7, Z7
-	VADDPS (DX)(R9*4), Z8, Z8
-	VADDPS 64(DX)(R9*4), Z9, Z9
-	VADDPS (DX)(R10*4), Z10, Z10
-	VADDPS 64(DX)(R10*4), Z11, Z11
-	VADDPS (DX)(R11*4), Z12, Z12
-	VADDPS 64(DX)(R11*4), Z13, Z13
-	VADDPS (DX)(CX*4), Z14, Z14
-	VADDPS 64(DX)(CX*4), Z15, Z15
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	VADDPS 64(DX)(BX*4), Z3, Z3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	VADDPS 64(DX)(BX*4), Z5, Z5
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	VADDPS 64(DX)(BX*4), Z7, Z7
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z8, Z8
+	VADDPS 64(DX)(BX*4), Z9, Z9
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z10, Z10
+	VADDPS 64(DX)(BX*4), Z11, Z11
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Z12, Z12
+	VADDPS 64(DX)(BX*4), Z13, Z13
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Z14, Z14
+	VADDPS 64(DX)(BX*4), Z15, Z15
 
-other39:
+other85:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
-	VMOVUPS Z2, (DX)(SI*4)
-	VMOVUPS Z3, 64(DX)(SI*4)
-	VMOVUPS Z4, (DX)(DI*4)
-	VMOVUPS Z5, 64(DX)(DI*4)
-	VMOVUPS Z6, (DX)(R8*4)
-	VMOVUPS Z7, 64(DX)(R8*4)
-	VMOVUPS Z8, (DX)(R9*4)
-	VMOVUPS Z9, 64(DX)(R9*4)
-	VMOVUPS Z10, (DX)(R10*4)
-	VMOVUPS Z11, 64(DX)(R10*4)
-	VMOVUPS Z12, (DX)(R11*4)
-	VMOVUPS Z13, 64(DX)(R11*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	VMOVUPS Z3, 64(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	VMOVUPS Z5, 64(DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	VMOVUPS Z7, 64(DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	VMOVUPS Z9, 64(DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z10, (DX)(BX*4)
+	VMOVUPS Z11, 64(DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z12, (DX)(BX*4)
+	VMOVUPS Z13, 64(DX)(BX*4)
+	MOVQ    120(CX), CX
 	VMOVUPS Z14, (DX)(CX*4)
 	VMOVUPS Z15, 64(DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next29
+	JG      next71
 
-done31:
+done73:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -1426,27 +2469,27 @@ done31:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch28
+	JNZ  batch70
 	VZEROUPPER
 	RET
 
-other27:
+other69:
 	CMPB Product_vectors+0(AX), $0x03
-	JNE  other40
+	JNE  other86
 
-batch41:
+batch87:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next42:
+next88:
 	CMPQ 48(SP), $0x08
-	JGE  whole43
+	JGE  whole89
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole43
+	JG   whole89
 
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
@@ -1475,16 +2518,38 @@ next42:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed46
+	JEQ    summed92
 
-segment45:
+segment91:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched93
+	MOVQ  Product_ahead+0(AX), R11
+
+line94:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line94
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched93
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched93:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth47:
+depth95:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -1507,49 +2572,53 @@ depth47:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth47
+	JNZ          depth95
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment45
+	JNE          segment91
 
-summed46:
+summed92:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other48
+	JNE    other96
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
 	VADDPS 128(DX)(BX*4), Z2, Z2
-	VADDPS (DX)(SI*4), Z3, Z3
-	VADDPS 64(DX)(SI*4), Z4, Z4
-	VADDPS 128(DX)(SI*4), Z5, Z5
-	VADDPS (DX)(DI*4), Z6, Z6
-	VADDPS 64(DX)(DI*4), Z7, Z7
-	VADDPS 128(DX)(DI*4), Z8, Z8
-	VADDPS (DX)(CX*4), Z9, Z9
-	VADDPS 64(DX)(CX*4), Z10, Z10
-	VADDPS 128(DX)(CX*4), Z11, Z11
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
+	VADDPS 64(DX)(BX*4), Z4, Z4
+	VADDPS 128(DX)(BX*4), Z5, Z5
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	VADDPS 64(DX)(BX*4), Z7, Z7
+	VADDPS 128(DX)(BX*4), Z8, Z8
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z9, Z9
+	VADDPS 64(DX)(BX*4), Z10, Z10
+	VADDPS 128(DX)(BX*4), Z11, Z11
 
-other48:
+other96:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
-	VMOVUPS Z3, (DX)(SI*4)
-	VMOVUPS Z4, 64(DX)(SI*4)
-	VMOVUPS Z5, 128(DX)(SI*4)
-	VMOVUPS Z6, (DX)(DI*4)
-	VMOVUPS Z7, 64(DX)(DI*4)
-	VMOVUPS Z8, 128(DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	VMOVUPS Z4, 64(DX)(BX*4)
+	VMOVUPS Z5, 128(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	VMOVUPS Z7, 64(DX)(BX*4)
+	VMOVUPS Z8, 128(DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Z9, (DX)(CX*4)
 	VMOVUPS Z10, 64(DX)(CX*4)
 	VMOVUPS Z11, 128(DX)(CX*4)
-	JMP     done44
+	JMP     done90
 
-whole43:
+whole89:
 	// A tile of 8 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1597,16 +2666,38 @@ whole43:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed50
+	JEQ    summed98
 
-segment49:
+segment97:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched99
+	MOVQ  Product_ahead+0(AX), R15
+
+line100:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line100
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched99
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched99:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth51:
+depth101:
 	VMOVUPS      (R15), Z24
 	VMOVUPS      64(R15), Z25
 	VMOVUPS      128(R15), Z26
@@ -1645,79 +2736,87 @@ depth51:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth51
+	JNZ          depth101
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment49
+	JNE          segment97
 
-summed50:
+summed98:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), R10
-	MOVQ   104(CX), R11
-	MOVQ   120(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other52
+	JNE    other102
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
 	VADDPS 128(DX)(BX*4), Z2, Z2
-	VADDPS (DX)(SI*4), Z3, Z3
-	VADDPS 64(DX)(SI*4), Z4, Z4
-	VADDPS 128(DX)(SI*4), Z5, Z5
-	VADDPS (DX)(DI*4), Z6, Z6
-	VADDPS 64(DX)(DI*4), Z7, Z7
-	VADDPS 128(DX)(DI*4), Z8, Z8
-	VADDPS (DX)(R8*4), Z9, Z9
-	VADDPS 64(DX)(R8*4), Z10, Z10
-	VADDPS 128(DX)(R8*4), Z11, Z11
-	VADDPS (DX)(R9*4), Z12, Z12
-	VADDPS 64(DX)(R9*4), Z13, Z13
-	VADDPS 128(DX)(R9*4), Z14, Z14
-	VADDPS (DX)(R10*4), Z15, Z15
-	VADDPS 64(DX)(R10*4), Z16, Z16
-	VADDPS 128(DX)(R10*4), Z17, Z17
-	VADDPS (DX)(R11*4), Z18, Z18
-	VADDPS 64(DX)(R11*4), Z19, Z19
-	VADDPS 128(DX)(R11*4), Z20, Z20
-	VADDPS (DX)(CX*4), Z21, Z21
-	VADDPS 64(DX)(CX*4), Z22, Z22
-	VADDPS 128(DX)(CX*4), Z23, Z23
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
+	VADDPS 64(DX)(BX*4), Z4, Z4
+	VADDPS 128(DX)(BX*4), Z5, Z5
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	VADDPS 64(DX)(BX*4), Z7, Z7
+	VADDPS 128(DX)(BX*4), Z8, Z8
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z9, Z9
+	VADDPS 64(DX)(BX*4), Z10, Z10
+	VADDPS 128(DX)(BX*4), Z11, Z11
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z12, Z12
+	VADDPS 64(DX)(BX*4), Z13, Z13
+	VADDPS 128(DX)(BX*4), Z14, Z14
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z15, Z15
+	VADDPS 64(DX)(BX*4), Z16, Z16
+	VADDPS 128(DX)(BX*4), Z17, Z17
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Z18, Z18
+	VADDPS 64(DX)(BX*4), Z19, Z19
+	VADDPS 128(DX)(BX*4), Z20, Z20
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Z21, Z21
+	VADDPS 64(DX)(BX*4), Z22, Z22
+	VADDPS 128(DX)(BX*4), Z23, Z23
 
-other52:
+other102:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
-	VMOVUPS Z3, (DX)(SI*4)
-	VMOVUPS Z4, 64(DX)(SI*4)
-	VMOVUPS Z5, 128(DX)(SI*4)
-	VMOVUPS Z6, (DX)(DI*4)
-	VMOVUPS Z7, 64(DX)(DI*4)
-	VMOVUPS Z8, 128(DX)(DI*4)
-	VMOVUPS Z9, (DX)(R8*4)
-	VMOVUPS Z10, 64(DX)(R8*4)
-	VMOVUPS Z11, 128(DX)(R8*4)
-	VMOVUPS Z12, (DX)(R9*4)
-	VMOVUPS Z13, 64(DX)(R9*4)
-	VMOVUPS Z14, 128(DX)(R9*4)
-	VMOVUPS Z15, (DX)(R10*4)
-	VMOVUPS Z16, 64(DX)(R10*4)
-	VMOVUPS Z17, 128(DX)(R10*4)
-	VMOVUPS Z18, (DX)(R11*4)
-	VMOVUPS Z19, 64(DX)(R11*4)
-	VMOVUPS Z20, 128(DX)(R11*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	VMOVUPS Z4, 64(DX)(BX*4)
+	VMOVUPS Z5, 128(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	VMOVUPS Z7, 64(DX)(BX*4)
+	VMOVUPS Z8, 128(DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z9, (DX)(BX*4)
+	VMOVUPS Z10, 64(DX)(BX*4)
+	VMOVUPS Z11, 128(DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z12, (DX)(BX*4)
+	VMOVUPS Z13, 64(DX)(BX*4)
+	VMOVUPS Z14, 128(DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z15, (DX)(BX*4)
+	VMOVUPS Z16, 64(DX)(BX*4)
+	VMOVUPS Z17, 128(DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z18, (DX)(BX*4)
+	VMOVUPS Z19, 64(DX)(BX*4)
+	VMOVUPS Z20, 128(DX)(BX*4)
+	MOVQ    120(CX), CX
 	VMOVUPS Z21, (DX)(CX*4)
 	VMOVUPS Z22, 64(DX)(CX*4)
 	VMOVUPS Z23, 128(DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next42
+	JG      next88
 
-done44:
+done90:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -1728,24 +2827,24 @@ done44:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch41
+	JNZ  batch87
 	VZEROUPPER
 	RET
 
-other40:
-batch53:
+other86:
+batch103:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next54:
+next104:
 	CMPQ 48(SP), $0x06
-	JGE  whole55
+	JGE  whole105
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole55
+	JG   whole105
 
 	// A tile of 4 rows by 4 vectors.
 	MOVQ   40(SP), CX
@@ -1778,16 +2877,38 @@ next54:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed58
+	JEQ    summed108
 
-segment57:
+segment107:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched109
+	MOVQ  Product_ahead+0(AX), R11
+
+line110:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line110
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched109
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched109:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth59:
+depth111:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -1815,57 +2936,61 @@ depth59:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth59
+	JNZ          depth111
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment57
+	JNE          segment107
 
-summed58:
+summed108:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other60
+	JNE    other112
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
 	VADDPS 128(DX)(BX*4), Z2, Z2
 	VADDPS 192(DX)(BX*4), Z3, Z3
-	VADDPS (DX)(SI*4), Z4, Z4
-	VADDPS 64(DX)(SI*4), Z5, Z5
-	VADDPS 128(DX)(SI*4), Z6, Z6
-	VADDPS 192(DX)(SI*4), Z7, Z7
-	VADDPS (DX)(DI*4), Z8, Z8
-	VADDPS 64(DX)(DI*4), Z9, Z9
-	VADDPS 128(DX)(DI*4), Z10, Z10
-	VADDPS 192(DX)(DI*4), Z11, Z11
-	VADDPS (DX)(CX*4), Z12, Z12
-	VADDPS 64(DX)(CX*4), Z13, Z13
-	VADDPS 128(DX)(CX*4), Z14, Z14
-	VADDPS 192(DX)(CX*4), Z15, Z15
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	VADDPS 64(DX)(BX*4), Z5, Z5
+	VADDPS 128(DX)(BX*4), Z6, Z6
+	VADDPS 192(DX)(BX*4), Z7, Z7
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z8, Z8
+	VADDPS 64(DX)(BX*4), Z9, Z9
+	VADDPS 128(DX)(BX*4), Z10, Z10
+	VADDPS 192(DX)(BX*4), Z11, Z11
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z12, Z12
+	VADDPS 64(DX)(BX*4), Z13, Z13
+	VADDPS 128(DX)(BX*4), Z14, Z14
+	VADDPS 192(DX)(BX*4), Z15, Z15
 
-other60:
+other112:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
-	VMOVUPS Z4, (DX)(SI*4)
-	VMOVUPS Z5, 64(DX)(SI*4)
-	VMOVUPS Z6, 128(DX)(SI*4)
-	VMOVUPS Z7, 192(DX)(SI*4)
-	VMOVUPS Z8, (DX)(DI*4)
-	VMOVUPS Z9, 64(DX)(DI*4)
-	VMOVUPS Z10, 128(DX)(DI*4)
-	VMOVUPS Z11, 192(DX)(DI*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	VMOVUPS Z5, 64(DX)(BX*4)
+	VMOVUPS Z6, 128(DX)(BX*4)
+	VMOVUPS Z7, 192(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	VMOVUPS Z9, 64(DX)(BX*4)
+	VMOVUPS Z10, 128(DX)(BX*4)
+	VMOVUPS Z11, 192(DX)(BX*4)
+	MOVQ    56(CX), CX
 	VMOVUPS Z12, (DX)(CX*4)
 	VMOVUPS Z13, 64(DX)(CX*4)
 	VMOVUPS Z14, 128(DX)(CX*4)
 	VMOVUPS Z15, 192(DX)(CX*4)
-	JMP     done56
+	JMP     done106
 
-whole55:
+whole105:
 	// A tile of 6 rows by 4 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1909,16 +3034,38 @@ whole55:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed62
+	JEQ    summed114
 
-segment61:
+segment113:
+	MOVQ  Product_ahead+16(AX), R12
+	TESTQ R12, R12
+	JZ    fetched115
+	MOVQ  Product_ahead+0(AX), R13
+
+line116:
+	PREFETCHT1 (R13)
+	ADDQ       $0x40, R13
+	DECQ       R12
+	JNZ        line116
+	MOVQ       R13, Product_ahead+0(AX)
+	CMPQ       R13, Product_ahead+8(AX)
+	JB         fetched115
+	MOVQ       Product_later+0(AX), R13
+	MOVQ       R13, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R13
+	MOVQ       R13, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R13
+	MOVQ       R13, Product_ahead+16(AX)
+	MOVQ       R12, Product_later+16(AX)
+
+fetched115:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth63:
+depth117:
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -1956,77 +3103,83 @@ depth63:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth63
+	JNZ          depth117
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment61
+	JNE          segment113
 
-summed62:
+summed114:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
-	MOVQ   8(CX), BX
-	MOVQ   24(CX), SI
-	MOVQ   40(CX), DI
-	MOVQ   56(CX), R8
-	MOVQ   72(CX), R9
-	MOVQ   88(CX), CX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other64
+	JNE    other118
+	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
 	VADDPS 128(DX)(BX*4), Z2, Z2
 	VADDPS 192(DX)(BX*4), Z3, Z3
-	VADDPS (DX)(SI*4), Z4, Z4
-	VADDPS 64(DX)(SI*4), Z5, Z5
-	VADDPS 128(DX)(SI*4), Z6, Z6
-	VADDPS 192(DX)(SI*4), Z7, Z7
-	VADDPS (DX)(DI*4), Z8, Z8
-	VADDPS 64(DX)(DI*4), Z9, Z9
-	VADDPS 128(DX)(DI*4), Z10, Z10
-	VADDPS 192(DX)(DI*4), Z11, Z11
-	VADDPS (DX)(R8*4), Z12, Z12
-	VADDPS 64(DX)(R8*4), Z13, Z13
-	VADDPS 128(DX)(R8*4), Z14, Z14
-	VADDPS 192(DX)(R8*4), Z15, Z15
-	VADDPS (DX)(R9*4), Z16, Z16
-	VADDPS 64(DX)(R9*4), Z17, Z17
-	VADDPS 128(DX)(R9*4), Z18, Z18
-	VADDPS 192(DX)(R9*4), Z19, Z19
-	VADDPS (DX)(CX*4), Z20, Z20
-	VADDPS 64(DX)(CX*4), Z21, Z21
-	VADDPS 128(DX)(CX*4), Z22, Z22
-	VADDPS 192(DX)(CX*4), Z23, Z23
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	VADDPS 64(DX)(BX*4), Z5, Z5
+	VADDPS 128(DX)(BX*4), Z6, Z6
+	VADDPS 192(DX)(BX*4), Z7, Z7
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z8, Z8
+	VADDPS 64(DX)(BX*4), Z9, Z9
+	VADDPS 128(DX)(BX*4), Z10, Z10
+	VADDPS 192(DX)(BX*4), Z11, Z11
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z12, Z12
+	VADDPS 64(DX)(BX*4), Z13, Z13
+	VADDPS 128(DX)(BX*4), Z14, Z14
+	VADDPS 192(DX)(BX*4), Z15, Z15
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z16, Z16
+	VADDPS 64(DX)(BX*4), Z17, Z17
+	VADDPS 128(DX)(BX*4), Z18, Z18
+	VADDPS 192(DX)(BX*4), Z19, Z19
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z20, Z20
+	VADDPS 64(DX)(BX*4), Z21, Z21
+	VADDPS 128(DX)(BX*4), Z22, Z22
+	VADDPS 192(DX)(BX*4), Z23, Z23
 
-other64:
+other118:
+	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
 	VMOVUPS Z2, 128(DX)(BX*4)
 	VMOVUPS Z3, 192(DX)(BX*4)
-	VMOVUPS Z4, (DX)(SI*4)
-	VMOVUPS Z5, 64(DX)(SI*4)
-	VMOVUPS Z6, 128(DX)(SI*4)
-	VMOVUPS Z7, 192(DX)(SI*4)
-	VMOVUPS Z8, (DX)(DI*4)
-	VMOVUPS Z9, 64(DX)(DI*4)
-	VMOVUPS Z10, 128(DX)(DI*4)
-	VMOVUPS Z11, 192(DX)(DI*4)
-	VMOVUPS Z12, (DX)(R8*4)
-	VMOVUPS Z13, 64(DX)(R8*4)
-	VMOVUPS Z14, 128(DX)(R8*4)
-	VMOVUPS Z15, 192(DX)(R8*4)
-	VMOVUPS Z16, (DX)(R9*4)
-	VMOVUPS Z17, 64(DX)(R9*4)
-	VMOVUPS Z18, 128(DX)(R9*4)
-	VMOVUPS Z19, 192(DX)(R9*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	VMOVUPS Z5, 64(DX)(BX*4)
+	VMOVUPS Z6, 128(DX)(BX*4)
+	VMOVUPS Z7, 192(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	VMOVUPS Z9, 64(DX)(BX*4)
+	VMOVUPS Z10, 128(DX)(BX*4)
+	VMOVUPS Z11, 192(DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z12, (DX)(BX*4)
+	VMOVUPS Z13, 64(DX)(BX*4)
+	VMOVUPS Z14, 128(DX)(BX*4)
+	VMOVUPS Z15, 192(DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z16, (DX)(BX*4)
+	VMOVUPS Z17, 64(DX)(BX*4)
+	VMOVUPS Z18, 128(DX)(BX*4)
+	VMOVUPS Z19, 192(DX)(BX*4)
+	MOVQ    88(CX), CX
 	VMOVUPS Z20, (DX)(CX*4)
 	VMOVUPS Z21, 64(DX)(CX*4)
 	VMOVUPS Z22, 128(DX)(CX*4)
 	VMOVUPS Z23, 192(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next54
+	JG      next104
 
-done56:
+done106:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -2037,6 +3190,6 @@ done56:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch53
+	JNZ  batch103
 	VZEROUPPER
 	RET

@@ -4,12 +4,24 @@ import (
 	asm "github.com/mmcloughlin/avo/build"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 const (
 	shortTileRows = 4
 	// Rows and segments are pairs of words.
 	entryBytes, secondWord = 16, 8
+)
+
+// variant is a way to step through a tile. The first three are the pairings of package micro.
+type variant int
+
+const (
+	unpaired variant = iota
+	pairedDepth
+	pairedRows
+	lanewise
 )
 
 // product holds the state of the loops around a tile. It lives in the stack frame, because a
@@ -35,17 +47,27 @@ func multiply(t target) {
 	asm.ADDQ(p.field("Segments"), end)
 	p.segmentsEnd = spill(end)
 
-	p.when("Lanewise", 1, func() { p.panel(1, true) })
+	p.when("Lanewise", 1, func() { p.panel(1, lanewise) })
+	p.when("vectors", 1, func() {
+		if t.lanes == avx512.lanes {
+			p.when("pairing", int(pairedDepth), func() { p.panel(1, pairedDepth) })
+			p.when("pairing", int(pairedRows), func() { p.panel(1, pairedRows) })
+		}
+		p.panel(1, unpaired)
+	})
 	widest := len(t.tileRows) - 1
-	for width := 1; width < widest; width++ {
-		p.when("vectors", width, func() { p.panel(width, false) })
+	for width := 2; width < widest; width++ {
+		p.when("vectors", width, func() { p.panel(width, unpaired) })
 	}
-	p.panel(widest, false)
+	p.panel(widest, unpaired)
 }
 
 // panel loops over the batch and over the tiles of a panel of that many vectors.
-func (p *product) panel(width int, lanewise bool) {
-	height := p.tileRows[width]
+func (p *product) panel(width int, v variant) {
+	height, short := p.tileRows[width], shortTileRows
+	if v == pairedRows {
+		height, short = 2*height, 2*short
+	}
 	p.repeat("batch", p.batches, func() {
 		next, whole, done := p.label("next"), p.label("whole"), p.label("done")
 		asm.MOVQ(value(p.field("Rows")), p.rows)
@@ -56,14 +78,14 @@ func (p *product) panel(width int, lanewise bool) {
 		tail := asm.GP64()
 		asm.LEAQ(p.field("tail"), tail)
 		asm.MOVQ(tail, p.rows)
-		if height > shortTileRows {
-			asm.CMPQ(p.rowsLeft, op.U8(shortTileRows))
+		if height > short {
+			asm.CMPQ(p.rowsLeft, op.U8(short))
 			asm.JG(whole)
-			p.tile(shortTileRows, width, lanewise)
+			p.tile(short, width, v)
 			asm.JMP(done)
 		}
 		place(whole)
-		p.tile(height, width, lanewise)
+		p.tile(height, width, v)
 		asm.ADDQ(op.U32(height*entryBytes), p.rows)
 		asm.SUBQ(op.U8(height), p.rowsLeft)
 		asm.JG(next)
@@ -75,13 +97,19 @@ func (p *product) panel(width int, lanewise bool) {
 	finish()
 }
 
-func (p *product) tile(height, width int, lanewise bool) {
+func (p *product) tile(height, width int, v variant) {
 	asm.Commentf("A tile of %d rows by %d vectors.", height, width)
+	if v == pairedDepth {
+		width = 2
+	}
 	sums, rows := make([][]reg.VecVirtual, height), make([]reg.GPVirtual, height)
 	table, base := value(p.rows), value(p.a)
 	for i := range rows {
-		rows[i], sums[i] = value(at(table, i*entryBytes)), p.vectors(width)
-		asm.LEAQ(op.Mem{Base: base, Index: rows[i], Scale: 4}, rows[i])
+		if v != pairedRows || i%2 == 0 {
+			rows[i] = value(at(table, i*entryBytes))
+			asm.LEAQ(op.Mem{Base: base, Index: rows[i], Scale: 4}, rows[i])
+		}
+		sums[i] = p.vectors(width)
 		for _, sum := range sums[i] {
 			asm.VXORPS(sum, sum, sum)
 		}
@@ -91,9 +119,24 @@ func (p *product) tile(height, width int, lanewise bool) {
 	asm.CMPQ(segment, p.segmentsEnd)
 	asm.JEQ(done)
 	place(again)
+	p.prefetch()
 	a, b := value(at(segment, 0)), floatAt(p.b, at(segment, secondWord))
-	p.repeat("depth", value(p.field("Depth")), func() {
-		p.step(sums, rows, a, b, lanewise)
+	depth := value(p.field("Depth"))
+	if v == pairedDepth {
+		asm.SHRQ(op.U8(1), depth)
+	}
+	p.repeat("depth", depth, func() {
+		switch v {
+		case pairedDepth:
+			p.stepTwoDeep(sums, rows, a, &cursor{address: b, stride: bStep})
+			asm.ADDQ(op.U8(2), a)
+			asm.LEAQ(op.Mem{Base: b, Index: bStep, Scale: 2}, b)
+			return
+		case pairedRows:
+			p.stepRowPairs(sums, rows, a, b)
+		default:
+			p.step(sums, rows, a, b, v)
+		}
 		asm.ADDQ(aStep, a)
 		asm.ADDQ(bStep, b)
 	})
@@ -101,41 +144,109 @@ func (p *product) tile(height, width int, lanewise bool) {
 	asm.CMPQ(segment, p.segmentsEnd)
 	asm.JNE(again)
 	place(done)
-	p.store(sums)
+	p.store(p.unpair(sums, v))
 }
 
 // step adds the outer product of a column of A and a row of B.
-func (p *product) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register, lanewise bool) {
+func (p *product) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register, v variant) {
 	row := p.vectors(len(sums[0]))
-	for j, v := range row {
-		asm.VMOVUPS(at(b, j*p.bytes()), v)
+	for j := range row {
+		asm.VMOVUPS(at(b, j*p.bytes()), row[j])
 	}
 	for i := range rows {
 		element := op.Mem{Base: rows[i], Index: a, Scale: 4}
 		switch {
-		case lanewise:
+		case v == lanewise:
 			asm.VFMADD231PS(element, row[0], sums[i][0])
 		case len(row) == 1 && p.lanes == avx512.lanes:
 			asm.VFMADD231PS_BCST(element, row[0], sums[i][0])
 		default:
 			x := p.vector()
 			asm.VBROADCASTSS(element, x)
-			for j, v := range row {
-				asm.VFMADD231PS(x, v, sums[i][j])
+			for j := range row {
+				asm.VFMADD231PS(x, row[j], sums[i][j])
 			}
 		}
 	}
 }
 
-func (p *product) store(sums [][]reg.VecVirtual) {
-	table, base, rows := value(p.rows), value(p.c), make([]reg.GPVirtual, len(sums))
+// stepTwoDeep takes two steps at once. The even lanes of a row's two sums gather the first
+// step's terms, and the odd lanes the second's.
+func (p *product) stepTwoDeep(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a reg.Register, b *cursor) {
+	first, second, low := p.load(tensor.Float32, b.next()), p.load(tensor.Float32, b.next()), p.vector()
+	asm.VUNPCKLPS(second, first, low)
+	asm.VUNPCKHPS(second, first, second)
 	for i := range rows {
-		rows[i] = value(at(table, i*entryBytes+secondWord))
+		pair := p.vector()
+		asm.VBROADCASTSD(op.Mem{Base: rows[i], Index: a, Scale: 4}, pair)
+		asm.VFMADD231PS(pair, low, sums[i][0])
+		asm.VFMADD231PS(pair, second, sums[i][1])
 	}
+}
+
+// stepRowPairs works on two rows at once. The even lanes of their two sums gather the upper
+// row's terms, and the odd lanes the lower's.
+func (p *product) stepRowPairs(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register) {
+	high, low := p.load(tensor.Float32, at(b, 0)), p.vector()
+	asm.VUNPCKLPS(high, high, low)
+	asm.VUNPCKHPS(high, high, high)
+	for i := 0; i < len(rows); i += 2 {
+		pair := p.vector()
+		asm.VBROADCASTSD(op.Mem{Base: rows[i], Index: a, Scale: 4}, pair)
+		asm.VFMADD231PS(pair, low, sums[i][0])
+		asm.VFMADD231PS(pair, high, sums[i+1][0])
+	}
+}
+
+// unpair returns the sums with every column in its own lane.
+func (p *product) unpair(sums [][]reg.VecVirtual, v variant) [][]reg.VecVirtual {
+	split := func(low, high reg.VecVirtual) (even, odd reg.VecVirtual) {
+		even, odd = p.vector(), p.vector()
+		asm.VSHUFPS(op.U8(0x88), high, low, even)
+		asm.VSHUFPS(op.U8(0xdd), high, low, odd)
+		return even, odd
+	}
+	for i := range sums {
+		if v == pairedDepth {
+			even, odd := split(sums[i][0], sums[i][1])
+			asm.VADDPS(odd, even, even)
+			sums[i] = []reg.VecVirtual{even}
+		} else if v == pairedRows && i%2 == 0 {
+			sums[i][0], sums[i+1][0] = split(sums[i][0], sums[i+1][0])
+		}
+	}
+	return sums
+}
+
+// prefetch moves the stream on, and replaces it with the later one at its end.
+func (p *product) prefetch() {
+	const next, end, lines, lineBytes = 0, 8, 16, 64
+	ahead, later, done := p.field("ahead"), p.field("later"), p.label("fetched")
+	count := value(ahead.Offset(lines))
+	asm.TESTQ(count, count)
+	asm.JZ(done)
+	address := value(ahead.Offset(next))
+	p.repeat("line", count, func() {
+		asm.PREFETCHT1(at(address, 0))
+		asm.ADDQ(op.U8(lineBytes), address)
+	})
+	asm.MOVQ(address, ahead.Offset(next))
+	asm.CMPQ(address, ahead.Offset(end))
+	asm.JB(done)
+	for _, word := range []int{next, end, lines} {
+		asm.MOVQ(value(later.Offset(word)), ahead.Offset(word))
+	}
+	asm.MOVQ(count, later.Offset(lines))
+	place(done)
+}
+
+func (p *product) store(sums [][]reg.VecVirtual) {
+	table, base := value(p.rows), value(p.c)
 	each := func(do func(sum reg.VecVirtual, c op.Mem)) {
 		for i := range sums {
+			row := value(at(table, i*entryBytes+secondWord))
 			for j, sum := range sums[i] {
-				do(sum, op.Mem{Base: base, Index: rows[i], Scale: 4, Disp: j * p.bytes()})
+				do(sum, op.Mem{Base: base, Index: row, Scale: 4, Disp: j * p.bytes()})
 			}
 		}
 	}

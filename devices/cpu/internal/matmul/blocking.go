@@ -1,0 +1,68 @@
+package matmul
+
+import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
+
+// Limits of a block. Its parts of a, b and out together fit a level 2 cache.
+var (
+	maxRows    = 264
+	maxColumns = 256
+	maxDepth   = 256
+)
+
+// minTaskWork is the number of multiplications that pays for a task's dispatch.
+const minTaskWork = 1 << 17
+
+// A cut divides a size into nearly equal parts that start at multiples of a unit.
+type cut struct{ size, unit, parts int }
+
+func newCut(size, unit, parts int) cut { return cut{size, unit, min(parts, micro.CeilDiv(size, unit))} }
+
+func (c cut) part(i int) (start, size int) {
+	units := micro.CeilDiv(c.size, c.unit)
+	start = units * i / c.parts * c.unit
+	return start, min(units*(i+1)/c.parts*c.unit, c.size) - start
+}
+
+// largest returns a positive multiple of the unit that holds any part.
+func (c cut) largest() int {
+	return micro.RoundUp(micro.CeilDiv(max(c.size, 1), max(c.parts, 1)), c.unit)
+}
+
+// blocking is the division of a product into blocks and tasks.
+type blocking struct {
+	down, across         cut
+	rows, columns, depth int // of the largest block
+	panel                int
+	blocksPerTask, tasks int
+}
+
+// chooseBlocks picks the cuts that let the busiest thread finish first.
+func chooseBlocks(g *Geometry, kernels micro.Kernels, threads int) blocking {
+	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, maxDepth, 1)}
+	threads = min(threads, max(g.Batch*g.M*g.N*g.K/minTaskWork, 1))
+	best := -1
+	for moreRows := range threads {
+		for moreColumns := range threads {
+			down := newCut(g.M, kernels.TileRows(b.panel), micro.CeilDiv(g.M, maxRows)+moreRows)
+			across := newCut(g.N, b.panel, micro.CeilDiv(g.N, maxColumns)+moreColumns)
+			rounds := micro.CeilDiv(g.Batch*down.parts*across.parts, threads)
+			cost := blockCost(down.largest(), across.largest())
+			if rounds > 1 {
+				cost += (rounds - 1) * blockCost(g.M/down.parts, g.N/across.parts)
+			}
+			if best < 0 || cost < best {
+				best, b.down, b.across = cost, down, across
+			}
+		}
+	}
+	b.rows, b.columns = b.down.largest(), b.across.largest()
+	b.blocksPerTask = micro.CeilDiv(minTaskWork, b.rows*b.columns*max(g.K, micro.Line))
+	b.tasks = micro.CeilDiv(g.Batch*b.down.parts*b.across.parts, b.blocksPerTask)
+	return b
+}
+
+// blockCost estimates the time of a block, in multiplications for each step of K.
+func blockCost(rows, columns int) int {
+	const fetchA, packB = 6, 12
+	return rows*columns + fetchA*rows + packB*columns
+}
