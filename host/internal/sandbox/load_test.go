@@ -97,6 +97,7 @@ func oversizedModules(t testing.TB) []refusal {
 		return refusal{what, wasm, fmt.Sprintf("the module has %d %s, and the limit is %d; that limit grows with --max-module-size", count, what, limit)}
 	}
 	const most = 1<<32 - 1
+	calls := func(n int) string { return strings.Repeat("\x10\x00", n) + "\x0b" }
 	return []refusal{
 		has(module(section(1, huge)), most, "types", 10_000),
 		has(module(section(1, "\x01\x60"+huge)), most, "parameters or results in one function", 128),
@@ -112,7 +113,11 @@ func oversizedModules(t testing.TB) []refusal {
 		has(module(section(9, "\x01\x01\x00"+huge)), most, "table elements", 1_000_000),
 		has(withBodies(1, "\x01"+huge+"\x7f\x0b"), most, "locals in one function", 50_000),
 		has(withBodies(101, "\x01"+number(50_000)+"\x7f\x0b"), 5_050_000, "locals", 5_000_000),
-		has(withBodies(1, "\x00"+strings.Repeat("\x01", 1<<20)+"\x0b"), 1<<20+2, "bytes of code in one function", 1<<20),
+		has(withBodies(1, "\x00"+strings.Repeat("\x01", 512<<10)+"\x0b"), 512<<10+2, "bytes of code in one function", 512<<10),
+		// The counts of branches include the fuel checks.
+		has(withBodies(1, "\x00"+calls(25_000)), 25_049, "branches and calls in one function", 25_000),
+		has(withBodies(1, "\x01"+number(50_000)+"\x7f"+calls(99)), 5_000_000, "variables times branches in one function", 4_000_000),
+		has(withBodies(8, "\x00"+calls(19_961)), 3_200_000_000, "units of work for the compiler", 3_000_000_000),
 		{"memory", wattest.Assemble(t, strings.Replace(skeleton, "1)", "65536)", 1)),
 			"the module starts with 4 GiB of memory, and the limit is 512 MiB; if that is expected, raise --max-plugin-memory"},
 	}
@@ -210,6 +215,7 @@ func FuzzLoad(f *testing.F) {
 		}
 	}
 	f.Add(plugin(f, importHook, everyFunctionIndex))
+	f.Add(plugin(f, importWrite+strings.Replace(importWrite, "$write", "", 1), printFunc+run(`(call $print (i32.const 0) (i32.const 9))`)))
 	r := newRuntime(f, Config{Limits: Limits{Memory: 4 << 20, Time: 2 * time.Millisecond}})
 	f.Fuzz(func(t *testing.T, wasm []byte) {
 		m, err := r.Load(t.Context(), "p.wasm", wasm)

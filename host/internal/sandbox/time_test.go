@@ -32,7 +32,7 @@ func stalls() []misbehaviour {
 		{name: "random_get", imports: `(import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))`,
 			code: run(grow + `(loop (drop (call $random (i32.const 0) (i32.const 0x4000000))) (br 0))`)},
 		{name: "printing", imports: importWrite, code: printFunc + run(grow+`(loop (call $print (i32.const 0) (i32.const 0x4000000)) (br 0))`)},
-		// Read byte by byte, this v128.const of two bytes is another instruction, and its value an unguarded loop.
+		// Unless this v128.const is given its short opcode, wazero takes it for another instruction, and its value for a loop.
 		{name: "padded opcode", code: run(`(raw "\fd\8c\00" "\03\40\0c\00\0b\01\01\01\01\01\01\01\01\01\01\01") drop (loop (br 0))`)},
 	}
 }

@@ -10,7 +10,6 @@ package codecache
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -18,6 +17,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +32,9 @@ const (
 	maxSize = 512 << 20
 )
 
+// entryName keeps trim away from what this package did not make.
+var entryName = regexp.MustCompile(`^[0-9a-f]{8}-\d+$`)
+
 // Use calls compile with the directory for one module's code, and seals what compile adds to it.
 // An empty root means $TRAINHOST_CACHE, or else trainhost in the user's cache directory.
 // If no directory can be trusted, Use returns the reason without calling compile.
@@ -40,7 +43,8 @@ func Use(root string, wasm []byte, compile func(dir string) error) error {
 	if err != nil {
 		return err
 	}
-	entry := filepath.Join(parent, fmt.Sprintf("%x", sha256.Sum256(wasm)))
+	// Modules that collide here only share a directory, in which wazero names files by SHA-256.
+	entry := filepath.Join(parent, fmt.Sprintf("%08x-%d", crc32.ChecksumIEEE(wasm), len(wasm)))
 	if info, err := os.Lstat(entry); err == nil && !info.IsDir() {
 		_ = os.Remove(entry) // If it stays, the next step fails.
 	}
@@ -134,7 +138,7 @@ func trim(parent, keep string, limit int64) {
 	var entries []fs.FileInfo
 	listing, _ := os.ReadDir(parent)
 	for _, entry := range listing {
-		if info, err := entry.Info(); err == nil && len(entry.Name()) == 2*sha256.Size {
+		if info, err := entry.Info(); err == nil && entryName.MatchString(entry.Name()) {
 			entries = append(entries, info)
 		}
 	}

@@ -9,6 +9,8 @@ type body struct {
 	checkedAt int
 	// branches counts the edges of the control flow graph, and the calls.
 	branches uint64
+	// widest is the most values that a call, a branch or a return passes at once.
+	widest int
 }
 
 // A block is an open block, loop or if, or the function itself.
@@ -42,19 +44,34 @@ func (w *rewriter) function(signature Signature) {
 		count := w.u32()
 		locals += uint64(count)
 		w.allow(quotaFunctionLocals, locals)
-		w.spend(quotaLocals, count)
+		w.spend(quotaLocals, uint64(count))
 		w.valueType()
 	}
 	b := &w.body
-	b.blocks, b.branches = append(b.blocks[:0], block{}), 0
+	b.blocks, b.branches, b.widest = append(b.blocks[:0], block{}), 0, len(signature.Results)
 	w.inject(w.pos, w.fuel.check)
 	for len(b.blocks) > 0 && w.err == nil {
+		w.skipPlain(b.checkedAt + maxUnchecked)
 		if w.pos-b.checkedAt > maxUnchecked {
 			w.inject(w.pos, w.fuel.check)
 		}
 		w.instruction()
 	}
-	w.allow(quotaComplexity, (locals+uint64(w.mutableGlobals))*b.branches)
+	// The weights are measured costs, relative to that of a pair of branches.
+	const passedValueWeight, complexityWeight = 2, 32
+	complexity := (locals + uint64(w.mutableGlobals+passedValueWeight*b.widest)) * b.branches
+	w.allow(quotaBranches, b.branches)
+	w.allow(quotaComplexity, complexity)
+	w.spend(quotaCompilerWork, b.branches*b.branches+complexityWeight*complexity)
+}
+
+// passes notes a call or a block of the type with that index.
+func (w *rewriter) passes(index uint32) {
+	if w.err == nil {
+		signature := &w.types[index]
+		w.body.widest = max(w.body.widest, len(signature.Params)+len(signature.Results))
+		w.body.branches++
+	}
 }
 
 // inject puts a fuel check before the input at pos.
@@ -69,14 +86,16 @@ func (w *rewriter) instruction() {
 	b, start := &w.body, w.pos
 	switch op := w.byte(); op {
 	case opBlock, opLoop, opIf:
-		w.blockType()
+		indexed := w.blockType()
 		b.blocks = append(b.blocks, block{})
 		b.branches++
-		switch op {
-		case opLoop:
-			w.inject(w.pos, w.fuel.check)
-		case opIf:
+		switch {
+		case op == opIf:
 			w.branch(0)
+		case op == opLoop && indexed: // It may have parameters, which loopCheck's branch would have to pass.
+			w.inject(w.pos, w.fuel.check)
+		case op == opLoop:
+			w.inject(w.pos, w.fuel.loopCheck)
 		}
 	case opElse:
 		w.branch(0)
@@ -91,12 +110,10 @@ func (w *rewriter) instruction() {
 			w.branch(w.index("label", len(b.blocks)))
 		}
 	case opCall:
-		w.functionIndex()
-		b.branches++
+		w.passes(w.functions[w.functionIndex()])
 	case opCallIndirect:
-		w.index("type", len(w.types))
+		w.passes(w.index("type", len(w.types)))
 		w.u32()
-		b.branches++
 	case opRefFunc:
 		w.reference(start)
 	case opMisc:
@@ -117,18 +134,20 @@ func (w *rewriter) branch(depth uint32) {
 }
 
 // blockType reads an empty type, a value type, which is negative, or the index of a function type.
-func (w *rewriter) blockType() {
+func (w *rewriter) blockType() (indexed bool) {
 	switch {
 	case !w.more() || w.data[w.pos] == typeEmpty:
 		w.byte()
 	case w.data[w.pos]&0xc0 == 0x40:
 		w.valueType()
 	default:
-		w.index("type", len(w.types))
+		w.passes(w.index("type", len(w.types)))
 		if w.data[w.pos-1]&0x40 != 0 {
 			w.invalid("a block's type is negative")
 		}
+		return true
 	}
+	return false
 }
 
 // reference turns ref.func into a read of a constant global, because wazero

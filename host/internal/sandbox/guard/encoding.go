@@ -27,6 +27,9 @@ var sectionOrder = []byte{
 	sectionExport, sectionStart, sectionElement, sectionDataCount, sectionCode, sectionData,
 }
 
+// alignments counts the alignments of a memory access: 1 to 16 bytes.
+const alignments = 5
+
 // kindTag is the kind of import and export that wazero's api.ExternType lacks.
 const kindTag = 4
 

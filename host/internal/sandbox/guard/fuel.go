@@ -29,6 +29,9 @@ const (
 type fuelCode struct {
 	// check costs one unit.
 	check []byte
+	// loopCheck is check for the top of a loop, which it restarts after a yield. The usual
+	// path then never joins one with a call in it, and keeps its values in registers.
+	loopCheck []byte
 	// bulkCheck also charges for the length that is on top of the stack.
 	bulkCheck []byte
 }
@@ -44,17 +47,21 @@ func (w *rewriter) fuelCode() fuelCode {
 	global := func(op byte, added int) []byte { return appendU32([]byte{op}, uint32(w.globals+added)) }
 	getFuel, setFuel := global(opGlobalGet, globalFuel), global(opGlobalSet, globalFuel)
 	getLength, setLength := global(opGlobalGet, globalLength), global(opGlobalSet, globalLength)
-	check := slices.Concat(
+	unclosed := slices.Concat(
 		getFuel, i32Const(1), []byte{opI32Sub}, setFuel,
 		getFuel, i32Const(0), []byte{opI32LtS, opIf, typeEmpty},
 		appendU32([]byte{opCall}, uint32(w.importedFunctions)), i32Const(fuelPerYield), setFuel,
-		[]byte{opEnd},
 	)
-	return fuelCode{check: check, bulkCheck: slices.Concat(
-		setLength,
-		getFuel, getLength, i32Const(bulkShift), []byte{opI32ShrU, opI32Sub}, setFuel, check,
-		getLength,
-	)}
+	check := slices.Concat(unclosed, []byte{opEnd})
+	return fuelCode{
+		check:     check,
+		loopCheck: slices.Concat(unclosed, []byte{opBr, 1, opEnd}),
+		bulkCheck: slices.Concat(
+			setLength,
+			getFuel, getLength, i32Const(bulkShift), []byte{opI32ShrU, opI32Sub}, setFuel, check,
+			getLength,
+		),
+	}
 }
 
 // addFuel declares what fuelCode uses.

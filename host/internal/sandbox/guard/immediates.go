@@ -4,6 +4,36 @@ package guard
 // could hide in what is an immediate here. wazero reads some numbers as a single
 // byte, so those are refused, or rewritten, in any other form.
 
+// skipPlain passes over the commonest instructions, in their shortest form, up to about limit.
+// It is only a fast path: what it stops at is decoded in full.
+func (w *rewriter) skipPlain(limit int) {
+	code, pos := w.data[:w.end], w.pos
+	for limit = min(limit, len(code)-2); pos < limit; {
+		switch size := int(plainSize[code[pos]]); {
+		case size == 1, size == 2 && code[pos+1] < 0x80, size == 3 && code[pos+1] < alignments && code[pos+2] < 0x80:
+			pos += size
+		default:
+			limit = 0
+		}
+	}
+	w.pos = pos
+}
+
+// plainSize is the size of each instruction that skipPlain knows, if its immediates take a byte each.
+var plainSize = func() (size [256]byte) {
+	for op := range size {
+		switch {
+		case op >= opFirstNumeric && op <= opLastNumeric:
+			size[op] = 1
+		case op >= opLocalGet && op <= opLocalTee, op == opI32Const, op == opI64Const:
+			size[op] = 2
+		case op >= opFirstAccess && op <= opLastAccess:
+			size[op] = 3
+		}
+	}
+	return size
+}()
+
 // skipImmediates reads the rest of an instruction that needs no rewriting.
 func (w *rewriter) skipImmediates(op byte) {
 	switch op {
@@ -54,7 +84,6 @@ func (w *rewriter) memoryIndex() {
 }
 
 func (w *rewriter) memoryAccess() {
-	const alignments = 5 // 1 to 16 bytes
 	w.index("alignment", alignments)
 	w.u32()
 }

@@ -4,6 +4,11 @@ import "fmt"
 
 // A quota bounds something that a module declares. wazero allocates for a
 // count before it reads what is counted, so all are checked here first.
+//
+// The last four bound wazero's compiler. For one function it takes up to 600 bytes
+// for each byte of code, some 200 for each variable at each branch, and time that
+// grows with the square of the branches. For scale, the largest function in 9 MB of
+// Go's standard library has 81 KB of code, 6,000 branches and a product of 135,000.
 type quota int
 
 const (
@@ -20,7 +25,9 @@ const (
 	quotaParameters
 	quotaFunctionLocals
 	quotaFunctionSize
+	quotaBranches
 	quotaComplexity
+	quotaCompilerWork
 	quotaCount
 )
 
@@ -40,8 +47,10 @@ var quotas = [quotaCount]struct {
 	quotaLocals:         {"locals", 5_000_000},
 	quotaParameters:     {"parameters or results in one function", 128},
 	quotaFunctionLocals: {"locals in one function", 50_000},
-	quotaFunctionSize:   {"bytes of code in one function", 1 << 20},
-	quotaComplexity:     {"variables times branches in one function", 1 << 60},
+	quotaFunctionSize:   {"bytes of code in one function", 512 << 10},
+	quotaBranches:       {"branches and calls in one function", 25_000},
+	quotaComplexity:     {"variables times branches in one function", 4_000_000},
+	quotaCompilerWork:   {"units of work for the compiler", 3_000_000_000},
 }
 
 func (w *rewriter) limit(q quota) uint64 { return uint64(float64(quotas[q].limit) * w.scale) }
@@ -54,15 +63,15 @@ func (w *rewriter) allow(q quota, n uint64) {
 }
 
 // spend counts n more against a quota for the whole module.
-func (w *rewriter) spend(q quota, n uint32) {
-	w.spent[q] += uint64(n)
+func (w *rewriter) spend(q quota, n uint64) {
+	w.spent[q] += n
 	w.allow(q, w.spent[q])
 }
 
 // each reads the length of a vector, counts it against q, and calls decode for each item until one fails.
 func (w *rewriter) each(q quota, decode func()) uint32 {
 	count := w.u32()
-	w.spend(q, count)
+	w.spend(q, uint64(count))
 	for i := uint32(0); i < count && w.err == nil; i++ {
 		decode()
 	}

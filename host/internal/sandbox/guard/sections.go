@@ -129,7 +129,7 @@ func (w *rewriter) table(tables uint32) {
 	w.valueType()
 	start := w.pos
 	least, greatest := w.bounds()
-	w.spend(quotaTableSlots, least)
+	w.spend(quotaTableSlots, uint64(least))
 	share := max(uint64(least), w.limit(quotaTableSlots)/uint64(tables))
 	w.cut(start)
 	w.out = appendU32(appendU32(append(w.out, boundsHasMax), least), uint32(min(uint64(greatest), share)))
