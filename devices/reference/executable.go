@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -18,10 +19,23 @@ type executable struct {
 
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	e := &executable{device: d, graphs: p.Replicas}
-	for _, g := range p.Replicas {
+	for replica, g := range p.Replicas {
+		if own, first := collectives(g), collectives(p.Replicas[0]); !slices.Equal(own, first) {
+			return nil, fmt.Errorf("replica %d has the collectives %v, but replica 0 has %v", replica, own, first)
+		}
 		e.segments = append(e.segments, g.Segments())
 	}
 	return e, nil
+}
+
+// collectives describes what g exchanges with other replicas.
+func collectives(g *graph.Graph) (descriptions []string) {
+	for _, node := range g.Nodes {
+		if node.Op.Collective {
+			descriptions = append(descriptions, fmt.Sprint(node.Op.Name, node.Inputs))
+		}
+	}
+	return descriptions
 }
 
 // Plan counts every value as float64 and as alive at once, which bounds the real use.

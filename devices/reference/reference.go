@@ -19,10 +19,10 @@ type device struct {
 	memory map[address]*tensor.Tensor
 }
 
-// address names a replica's copy of a variable, or the part of it that starts at row.
+// address names a replica's copy of a variable, or one of its parts.
 type address struct {
-	variable     *graph.Variable
-	replica, row int
+	variable      *graph.Variable
+	replica, part int
 }
 
 func (d *device) Name() string { return "reference" }
@@ -40,9 +40,9 @@ func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 		if len(v.Parts) == 0 {
 			d.memory[address{v, replica, 0}] = value.Clone()
 		}
-		for _, part := range v.Parts {
+		for i, part := range v.Parts {
 			if part.Replica == replica {
-				d.memory[address{v, replica, part.Begin}] = rowsOf(value, part).Clone()
+				d.memory[address{v, replica, i}] = rowsOf(value, part).Clone()
 			}
 		}
 	}
@@ -57,8 +57,8 @@ func (d *device) Read(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 	}
 	whole := tensor.New(v.DType, v.Shape)
 	rest := whole.Data
-	for _, part := range parts {
-		stored := d.memory[address{v, part.Replica, part.Begin}]
+	for i, part := range parts {
+		stored := d.memory[address{v, part.Replica, i}]
 		if stored == nil {
 			return nil, fmt.Errorf("variable %q has no value on replica %d", v.Name, part.Replica)
 		}

@@ -51,6 +51,9 @@ func extract(roots []*Value, effects []*Node, outputs int, updates []Update) (*G
 			inputs[i] = copyOf(input)
 		}
 		copies[node] = compact.Copy(node, inputs)
+		for i, output := range node.Outputs {
+			copies[node][i].PerReplica = output.PerReplica // which may come from an alias that is now gone
+		}
 	}
 	g := &Graph{Nodes: compact.nodes}
 	for _, output := range roots[:outputs] {

@@ -89,7 +89,7 @@ func (b *Builder) SparseRows(gradient *Value) (indices, values *Value, ok bool) 
 		switch {
 		case n.Op.Name == "add":
 			return collect(n.Inputs[0]) && collect(n.Inputs[1])
-		case n.Op.Name == "cast":
+		case n.Op.Name == "cast" && n.Inputs[0].DType.IsFloat():
 			return collect(n.Inputs[0])
 		case n.Op.Name == "scatter" && n.Attrs.Text("mode") == "add" && isZeros(n.Inputs[0]) && len(n.Inputs[1].Shape) == 1:
 			allIndices = append(allIndices, b.Cast(n.Inputs[1], tensor.Int64))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -80,6 +81,8 @@ func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (o
 		out, err = it.Collective(n, in)
 	case n.Op.reference == nil:
 		return nil, fmt.Errorf("op %s cannot run", n.Op.Name)
+	case isIdle(n):
+		return make([][]float64, len(n.Outputs)), nil
 	default:
 		for _, output := range n.Outputs {
 			out = append(out, make([]float64, output.Shape.Size()))
@@ -92,6 +95,12 @@ func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (o
 		}
 	}
 	return out, err
+}
+
+// isIdle reports whether n has no element to compute and no index to check. Its
+// kernel must not run: the other axes of an empty tensor can be huge.
+func isIdle(n *Node) bool {
+	return !slices.Contains(n.Op.Inputs, "indices") && !slices.ContainsFunc(n.Outputs, func(v *Value) bool { return v.Shape.Size() > 0 })
 }
 
 // settle rounds x to dtype. A float32 keeps its precision but overflows where float32 does.

@@ -51,6 +51,17 @@ func (b *Builder) Placeholder(t tensor.Type) *Value {
 // Placeholder for each output, and gradients the resulting gradient of each
 // input, or nil. Nothing else that the outputs depend on gets a gradient from them.
 func (b *Builder) CustomGradient(inputs, outputs, upstream, gradients []*Value) ([]*Value, error) {
+	if len(outputs) == 0 || len(upstream) != len(outputs) {
+		return nil, fmt.Errorf("a custom gradient needs at least one output and a placeholder for each, not %d and %d", len(outputs), len(upstream))
+	}
+	if len(gradients) != len(inputs) {
+		return nil, fmt.Errorf("a custom gradient of %d inputs gave %d gradients", len(inputs), len(gradients))
+	}
+	for i, placeholder := range upstream {
+		if placeholder.Node.Op.Name != "placeholder" || !placeholder.Equal(outputs[i].Type) {
+			return nil, fmt.Errorf("the gradient of output %d must be a placeholder of %v", i, outputs[i].Type)
+		}
+	}
 	for i, gradient := range gradients {
 		if gradient != nil && !gradient.Equal(inputs[i].Type) {
 			return nil, fmt.Errorf("the gradient of input %d is %v, but the input is %v", i, gradient.Type, inputs[i].Type)
@@ -62,8 +73,9 @@ func (b *Builder) CustomGradient(inputs, outputs, upstream, gradients []*Value) 
 // replayRule copies the nodes of a traced rule that depend on its placeholders.
 func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 	rule := get[*customRule](n.Attrs, "rule")
-	copies := map[*Value]*Value{}
+	copies, first := map[*Value]*Value{}, n.ID
 	for i, placeholder := range rule.upstream {
+		first = min(first, placeholder.Node.ID)
 		if copies[placeholder] = g[i]; g[i] == nil {
 			copies[placeholder] = b.Fill(placeholder.Type, 0)
 		}
@@ -74,7 +86,7 @@ func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 		}
 		return v
 	}
-	for _, node := range b.nodes[rule.upstream[0].Node.ID:n.ID] {
+	for _, node := range b.nodes[first:n.ID] {
 		if !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return copies[v] != nil }) {
 			continue
 		}

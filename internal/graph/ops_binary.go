@@ -42,7 +42,9 @@ func powGradient(b *Builder, x, y, z, g *Value) (dx, dy *Value) {
 func floorMod(b *Builder, in []*Value) *Value {
 	x, y := in[0], in[1]
 	if x.DType.IsFloat() {
-		return b.Sub(x, b.Mul(b.Op("floor", b.Div(x, y)), y))
+		// A 16-bit quotient would round to the wrong integer, or overflow.
+		x, y = b.Cast(x, tensor.Float32), b.Cast(y, tensor.Float32)
+		return b.Cast(b.Sub(x, b.Mul(b.Op("floor", b.Div(x, y)), y)), in[0].DType)
 	}
 	rest := b.Sub(x, b.Mul(b.Div(x, y), y))
 	wrongSign := b.Op("less", b.Mul(b.Op("sign", rest), b.Op("sign", y)), b.Like(x, 0))

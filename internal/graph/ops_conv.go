@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,7 +20,7 @@ func init() {
 			"padding is valid or same; pads gives top, bottom, left and right instead.",
 		expand: func(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
 			w, err := convWindow(in[0].Shape, in[1].Shape, a)
-			if err = errors.Join(err, floats.check(in...)); err != nil {
+			if err = cmp.Or(err, floats.check(in...)); err != nil {
 				return nil, err
 			}
 			return b.apply(ops["conv"], in, Attrs{"window": w})
@@ -84,7 +85,7 @@ func convWindow(images, kernel tensor.Shape, a Attrs) (Window, error) {
 func expandConvTranspose(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
 	x, kernel := in[0].Shape, in[1].Shape
 	size, err := pair("size", a.Ints("size"))
-	if err = errors.Join(err, floats.check(in...)); err != nil {
+	if err = cmp.Or(err, floats.check(in...)); err != nil {
 		return nil, err
 	}
 	if groups := a.Int("groups"); len(x) != 4 || len(kernel) != 4 || groups < 1 || groups > maxWindowAttr {

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -79,7 +80,7 @@ func eachIndex(n *Node, indices []float64, limit int, visit func(position, index
 func inferGather(in []*Value, a Attrs) ([]tensor.Type, error) {
 	shape := in[0].Shape
 	axis, err := bindAxis(a, len(shape))
-	if err = errors.Join(err, integers.check(in[1])); err != nil {
+	if err = cmp.Or(err, integers.check(in[1])); err != nil {
 		return nil, err
 	}
 	return one(in[0].DType, slices.Concat(shape[:axis], in[1].Shape, shape[axis+1:]))
@@ -99,7 +100,7 @@ func gatherGradient(b *Builder, n *Node, g []*Value) []*Value {
 func referenceGather(n *Node, in, out [][]float64) error {
 	outer, length, inner := split(n.Inputs[0].Shape, n.Attrs.Int("axis"))
 	return eachIndex(n, in[1], length, func(position, index int) {
-		for o := range outer {
+		for o := 0; o < outer && inner > 0; o++ {
 			copy(out[0][(o*len(in[1])+position)*inner:][:inner], in[0][(o*length+index)*inner:])
 		}
 	})
@@ -107,7 +108,7 @@ func referenceGather(n *Node, in, out [][]float64) error {
 
 func inferScatter(in []*Value, _ Attrs) ([]tensor.Type, error) {
 	x, indices, updates := in[0], in[1], in[2]
-	if err := errors.Join(numbers.check(x, updates), integers.check(indices)); err != nil {
+	if err := cmp.Or(numbers.check(x, updates), integers.check(indices)); err != nil {
 		return nil, err
 	}
 	if len(x.Shape) == 0 {

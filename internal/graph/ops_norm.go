@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
 
@@ -15,7 +15,7 @@ func init() {
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			shape, err := reducedShape(in[0], a)
 			t := tensor.Type{DType: tensor.Float32, Shape: shape}
-			return []tensor.Type{t, t}, errors.Join(err, floats.check(in...))
+			return []tensor.Type{t, t}, cmp.Or(err, floats.check(in...))
 		},
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(momentsGradient(b, n.Inputs[0], n.Attrs.Ints("axes"), n.Outputs[0], g[0], g[1]))
@@ -78,8 +78,11 @@ func momentsGradient(b *Builder, x *Value, axes []int, mean, dMean, dVariance *V
 
 func inferBatchNorm(in []*Value, a Attrs) ([]tensor.Type, error) {
 	axis, err := bindAxis(a, len(in[0].Shape))
-	if err = errors.Join(err, floats.check(in[0])); err != nil {
+	if err = cmp.Or(err, floats.check(in[0])); err != nil {
 		return nil, err
+	}
+	if epsilon := a.Float("epsilon"); epsilon < 0 || math.IsNaN(epsilon) {
+		return nil, fmt.Errorf("epsilon must be 0 or more, not %v", epsilon)
 	}
 	channels := tensor.Type{DType: tensor.Float32, Shape: in[0].Shape[axis : axis+1]}
 	if !in[1].Equal(channels) || !in[2].Equal(channels) {

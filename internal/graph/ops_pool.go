@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -41,7 +42,7 @@ func definePool(name, primitive, doc string) {
 				a["strides"] = a.Ints("size")
 			}
 			w, err := newWindow(in[0].Shape, a.Ints("size"), a.Ints("strides"), []int{1}, a)
-			if err = errors.Join(err, floats.check(in...)); err != nil {
+			if err = cmp.Or(err, floats.check(in...)); err != nil {
 				return nil, err
 			}
 			if max(w.Before[0], w.After[0]) >= w.Size[0] || max(w.Before[1], w.After[1]) >= w.Size[1] {

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -65,7 +66,7 @@ func defineReduction(name, doc string, identity float64, combine func(x, y float
 		Name: name, Doc: doc, Inputs: names("x"), Attrs: reductionAttrs, gradient: gradient,
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			shape, err := reducedShape(in[0], a)
-			return []tensor.Type{{DType: in[0].DType, Shape: shape}}, errors.Join(err, numbers.check(in...))
+			return []tensor.Type{{DType: in[0].DType, Shape: shape}}, cmp.Or(err, numbers.check(in...))
 		},
 		reference: func(n *Node, in, out [][]float64) error {
 			for i := range out[0] {
@@ -81,8 +82,9 @@ func defineReduction(name, doc string, identity float64, combine func(x, y float
 func extremeGradient(b *Builder, n *Node, g []*Value) []*Value {
 	x := n.Inputs[0]
 	hit := b.Op("equal", x, restoreAxes(b, n, n.Outputs[0]))
-	ties := b.reduceKeeping("sum", b.Cast(hit, x.DType), n.Attrs.Ints("axes"))
-	return list(b.Mask(hit, b.Div(restoreAxes(b, n, g[0]), ties)))
+	ties := b.reduceKeeping("sum", b.Cast(hit, tensor.Float32), n.Attrs.Ints("axes"))
+	each := b.Div(b.Cast(restoreAxes(b, n, g[0]), tensor.Float32), ties)
+	return list(b.Mask(hit, b.Cast(each, x.DType)))
 }
 
 func init() {
@@ -99,7 +101,7 @@ func init() {
 		Inputs: names("x"), Attrs: reductionAttrs,
 		expand: func(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
 			axes, err := bindAxes(a, len(in[0].Shape))
-			if err = errors.Join(err, floats.check(in...)); err != nil {
+			if err = cmp.Or(err, floats.check(in...)); err != nil {
 				return nil, err
 			}
 			sum := b.Call("sum", a, b.Cast(in[0], tensor.Float32))
@@ -116,11 +118,14 @@ func init() {
 func inferArgmax(in []*Value, a Attrs) ([]tensor.Type, error) {
 	shape := in[0].Shape
 	axis, err := bindAxis(a, len(shape))
-	if err = errors.Join(err, numbers.check(in...)); err != nil {
+	if err = cmp.Or(err, numbers.check(in...)); err != nil {
 		return nil, err
 	}
 	if shape[axis] == 0 {
 		return nil, errors.New("the axis is empty")
+	}
+	if shape[axis] > math.MaxInt32 {
+		return nil, errors.New("the axis is too long for int32 positions")
 	}
 	return one(tensor.Int32, slices.Concat(shape[:axis], shape[axis+1:]))
 }

@@ -1,7 +1,7 @@
 package graph
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -118,6 +118,9 @@ func inferReshape(in []*Value, a Attrs) ([]tensor.Type, error) {
 	if free >= 0 {
 		shape = wanted.With(free, 1)
 	}
+	if slices.Contains(shape, -1) {
+		return nil, fmt.Errorf("only one dimension of %v may be -1", wanted)
+	}
 	if err := shape.Check(); err != nil {
 		return nil, fmt.Errorf("cannot reshape to %v: %w", wanted, err)
 	}
@@ -180,7 +183,7 @@ func referenceSlice(n *Node, in, out [][]float64) error {
 
 func inferConcat(in []*Value, a Attrs) ([]tensor.Type, error) {
 	axis, err := bindAxis(a, len(in[0].Shape))
-	if err = errors.Join(err, anything.check(in...)); err != nil {
+	if err = cmp.Or(err, anything.check(in...)); err != nil {
 		return nil, err
 	}
 	total := 0

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -41,18 +42,18 @@ func defineSoftmax(name, doc string, finish func(float64) float64,
 		Name: name, Doc: doc, Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}},
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			_, err := bindAxis(a, len(in[0].Shape))
-			return typesOf(in), errors.Join(err, floats.check(in...))
+			return typesOf(in), cmp.Or(err, floats.check(in...))
 		},
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(gradient(b, n.Outputs[0], g[0], []int{n.Attrs.Int("axis")}))
 		},
 		reference: func(n *Node, in, out [][]float64) error {
 			outer, length, inner := split(n.Inputs[0].Shape, n.Attrs.Int("axis"))
-			for line := 0; line < outer*inner && length > 0; line++ {
+			for line := range outer * inner {
 				first := line/inner*length*inner + line%inner
-				normalizer := logSumExp(in[0][first:], length, inner)
+				largest, excess := logSumExp(in[0][first:], length, inner)
 				for i := range length {
-					out[0][first+i*inner] = finish(in[0][first+i*inner] - normalizer)
+					out[0][first+i*inner] = finish(in[0][first+i*inner] - largest - excess)
 				}
 			}
 			return nil
@@ -66,7 +67,8 @@ func defineSoftmax(name, doc string, finish func(float64) float64,
 	})
 }
 
-func logSumExp(x []float64, length, stride int) float64 {
+// logSumExp returns its result as two terms, since a huge first one would swallow the second.
+func logSumExp(x []float64, length, stride int) (largest, excess float64) {
 	largest, total := math.Inf(-1), 0.0
 	for i := range length {
 		largest = max(largest, x[i*stride])
@@ -74,12 +76,12 @@ func logSumExp(x []float64, length, stride int) float64 {
 	for i := range length {
 		total += math.Exp(x[i*stride] - largest)
 	}
-	return largest + math.Log(total)
+	return largest, math.Log(total)
 }
 
 func inferCrossEntropy(in []*Value, _ Attrs) ([]tensor.Type, error) {
 	logits, labels := in[0], in[1]
-	if err := errors.Join(floats.check(logits), integers.check(labels)); err != nil {
+	if err := cmp.Or(floats.check(logits), integers.check(labels)); err != nil {
 		return nil, err
 	}
 	last := len(logits.Shape) - 1
@@ -96,6 +98,7 @@ func referenceCrossEntropy(n *Node, in, out [][]float64) error {
 	classes := n.Inputs[0].Shape[len(n.Inputs[0].Shape)-1]
 	return eachIndex(n, in[1], classes, func(row, label int) {
 		logits := in[0][row*classes:]
-		out[0][row] = logSumExp(logits, classes, 1) - logits[label]
+		largest, excess := logSumExp(logits, classes, 1)
+		out[0][row] = largest - logits[label] + excess
 	})
 }

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -58,7 +59,7 @@ func newWindow(images tensor.Shape, size, strides, dilations []int, a Attrs) (Wi
 	w.Size, errs[0] = pair("the window's size", size)
 	w.Stride, errs[1] = pair("strides", strides)
 	w.Dilation, errs[2] = pair("dilations", dilations)
-	if err := errors.Join(errs[:]...); err != nil {
+	if err := cmp.Or(errs[:]...); err != nil {
 		return Window{}, err
 	}
 	padding := a.Text("padding")
@@ -93,14 +94,21 @@ func newWindow(images tensor.Shape, size, strides, dilations []int, a Attrs) (Wi
 // in the window. Pixels are numbered across the batch; padding is left out.
 func (w *Window) eachTap(out int, visit func(in, tap int)) {
 	image, row, column := out/(w.Out[0]*w.Out[1]), out/w.Out[1]%w.Out[0], out%w.Out[1]
-	for i := range w.Size[0] {
-		y := row*w.Stride[0] + i*w.Dilation[0] - w.Before[0]
-		for j := 0; j < w.Size[1] && y >= 0 && y < w.In[0]; j++ {
-			if x := column*w.Stride[1] + j*w.Dilation[1] - w.Before[1]; x >= 0 && x < w.In[1] {
-				visit((image*w.In[0]+y)*w.In[1]+x, i*w.Size[1]+j)
-			}
+	top, firstRow, endRow := w.span(0, row)
+	left, firstColumn, endColumn := w.span(1, column)
+	for i := firstRow; i < endRow; i++ {
+		for j := firstColumn; j < endColumn; j++ {
+			visit((image*w.In[0]+top+i*w.Dilation[0])*w.In[1]+left+j*w.Dilation[1], i*w.Size[1]+j)
 		}
 	}
+}
+
+// span returns where the window of an output position starts on one axis, and which
+// of its taps lie inside the image. A window may be far larger than the image.
+func (w *Window) span(axis, out int) (start, first, end int) {
+	start = out*w.Stride[axis] - w.Before[axis]
+	tapsBefore := func(pixel int) int { return (max(pixel-start, 0) + w.Dilation[axis] - 1) / w.Dilation[axis] }
+	return start, tapsBefore(0), min(tapsBefore(w.In[axis]), w.Size[axis])
 }
 
 func (w *Window) outPixels() int { return w.Batch * w.Out[0] * w.Out[1] }
