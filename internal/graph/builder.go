@@ -123,7 +123,7 @@ func describeInputs(inputs []*Value) string {
 	const mostShown = 6
 	var parts []string
 	for _, input := range inputs[:min(len(inputs), mostShown)] {
-		parts = append(parts, input.Type.String())
+		parts = append(parts, input.String())
 	}
 	if len(inputs) > mostShown {
 		parts = append(parts, "...")

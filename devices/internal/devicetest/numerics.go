@@ -35,6 +35,20 @@ func testNonFinite(t *testing.T, device devices.Device) {
 			t.Run(name+"/"+dtype.String(), func(t *testing.T) { testSpread(t, device, dtype, special) })
 		}
 	}
+	t.Run("integers", func(t *testing.T) {
+		c := graphtest.NewCase(1)
+		check(t, device, c, c.Cast(c.Values(tensor.Float32, tensor.Shape{9}, nan, inf, -inf, 3e9, -3e9), tensor.Int32))
+		for dtype, lowest := range map[tensor.DType]float64{tensor.Int32: math.MinInt32, tensor.Int64: math.MinInt64} {
+			// These quotients may be anything, but must not stop the process.
+			x, y := c.Values(dtype, tensor.Shape{3}, 1, 0, lowest), c.Values(dtype, tensor.Shape{3}, 0, 0, -1)
+			evaluate(t, device, c, finish(t, c, c.Div(x, y)))
+		}
+	})
+	t.Run("masked logits", func(t *testing.T) {
+		c := graphtest.NewCase(1)
+		x := c.Values(tensor.Float32, tensor.Shape{2, 3}, -1e30, -1e30, -1e30, -inf, 1, 2)
+		check(t, device, c, c.Op("softmax", x), c.Op("log_softmax", x), c.Op("softmax_cross_entropy", x, c.Values(tensor.Int32, x.Shape[:1], 1)))
+	})
 	t.Run("extremes", func(t *testing.T) {
 		for _, op := range []string{"exp", "tanh", "sigmoid", "softplus", "erf"} {
 			for _, x := range []float64{-1e30, -200, -80, 30, 89, 200, 1e30} {
@@ -70,11 +84,11 @@ func testSpread(t *testing.T, device devices.Device, dtype tensor.DType, special
 
 // testCasts covers every 16-bit value, and the float32 values at and around the ties between them.
 func testCasts(t *testing.T, device devices.Device) {
-	for dtype, smallestNormal := range map[tensor.DType]float64{tensor.Float16: 0x1p-24, tensor.BFloat16: 0x1p-126} {
+	for dtype, smallest := range map[tensor.DType]float64{tensor.Float16: 0x1p-24, tensor.BFloat16: 0x1p-126} {
 		halves := tensor.New(dtype, tensor.Shape{1 << 16})
 		for bits := range 1 << 16 {
 			tensor.View[uint16](halves.Data)[bits] = uint16(bits)
-			if math.Abs(halves.At(bits)) < smallestNormal { // as a float32, which a device may flush
+			if math.Abs(halves.At(bits)) < smallest { // as a float32, which a device may flush
 				halves.Set(bits, 0)
 			}
 		}
@@ -142,6 +156,20 @@ func testLargeMean(t *testing.T, device devices.Device) {
 		normalized := c.Calls("batch_norm", nil, x, c.Values(tensor.Float32, x.Shape[1:], 1), c.Values(tensor.Float32, x.Shape[1:], 0))
 		check(t, device, c, append(normalized, c.Op("mean", x))...)
 	}
+}
+
+// testHugeExtents takes no time unless a kernel loops over an empty tensor's other axes, or over a window's padding.
+func testHugeExtents(t *testing.T, device devices.Device) {
+	const huge = 1 << 20
+	c := graphtest.NewCase(1)
+	empty, image := c.Random(tensor.Float32, huge, huge/4, 2, 0), c.Random(tensor.Float32, 1, 30, 30, 2)
+	outputs := list(c.Call("softmax", graph.Attrs{"axis": 2}, empty), c.Call("slice", graph.Attrs{"axis": 2, "end": 1}, empty), c.Concat(2, empty, empty),
+		c.Call("gather", graph.Attrs{"axis": 2}, empty, c.Values(tensor.Int32, tensor.Shape{2}, 1)), c.Sum(empty),
+		c.Call("transpose", graph.Attrs{"permutation": []int{1, 0, 2, 3}}, empty), c.Op("matmul", empty, c.Random(tensor.Float32, 0, 0)))
+	for _, op := range []string{"max_pool2d", "avg_pool2d"} {
+		outputs = append(outputs, c.Call(op, graph.Attrs{"size": 1}, empty), c.Call(op, graph.Attrs{"size": huge, "strides": 3, "padding": "same"}, image))
+	}
+	checkBothWays(t, device, c, list(empty, image), outputs...)
 }
 
 // testLongSums adds more ones than a 16-bit accumulator can count.

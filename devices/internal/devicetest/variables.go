@@ -225,6 +225,7 @@ func testStorage(t *testing.T, device devices.Device) {
 		}
 		tw.declare(graph.Variable{Type: tensor.Type{DType: dtype}, Parts: []graph.Part{{Replica: 1, End: 1}}})
 	}
+	tw.declare(graph.Variable{Type: shardType(2), Parts: []graph.Part{{}, {End: 1}, {Replica: 1, Begin: 1, End: 2}}})
 	tw.compareVariables("a first read")
 	tw.compareVariables("a second read")
 	unwritten := &graph.Variable{Name: "unwritten", Type: tensor.Type{DType: tensor.Float32}}

@@ -24,7 +24,7 @@ func TestEveryOpHasASample(t *testing.T) {
 		}
 	}
 	for _, op := range graph.Ops() {
-		if !op.Internal && !named[op.Name] || !op.Primitive() && !named[op.Name] {
+		if (!op.Internal || !op.Primitive()) && !named[op.Name] {
 			t.Errorf("%s has no sample", op.Name)
 		}
 		if op.Primitive() && !reached[op.Name] && op.Name != "placeholder" {
