@@ -1,6 +1,7 @@
 package conv
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -64,7 +65,7 @@ func (g *Geometry) check() error {
 	case g.Groups < 1 || g.In%g.Groups != 0 || g.Out%g.Groups != 0:
 		return fmt.Errorf("conv: %d groups do not divide %d input and %d output channels", g.Groups, g.In, g.Out)
 	case g.Bias && g.Pass != Forward:
-		return fmt.Errorf("conv: only the forward pass takes a bias")
+		return errors.New("conv: only the forward pass takes a bias")
 	}
 	return nil
 }

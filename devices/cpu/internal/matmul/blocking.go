@@ -2,10 +2,10 @@ package matmul
 
 import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
 
-// Limits of a block. Its parts of a, b and out together fit a level 2 cache.
-var (
+// Limits of a block. Its parts of a and b fit a level 2 cache.
+const (
 	maxRows    = 264
-	maxColumns = 256
+	maxColumns = 512
 	maxDepth   = 256
 )
 
@@ -30,10 +30,12 @@ func (c cut) largest() int {
 
 // blocking is the division of a product into blocks and tasks.
 type blocking struct {
-	down, across         cut
-	rows, columns, depth int // of the largest block
-	panel                int
-	blocksPerTask, tasks int
+	down, across                 cut
+	rows, columns, depth         int // of the largest block
+	panel                        int
+	blocks, blocksPerTask, tasks int
+	bands                        [][]piece // the rows of each part of down
+	inners                       []piece   // of K
 }
 
 // chooseBlocks picks the cuts that let the busiest thread finish first.
@@ -57,8 +59,25 @@ func chooseBlocks(g *Geometry, kernels micro.Kernels, threads int) blocking {
 	}
 	b.rows, b.columns = b.down.largest(), b.across.largest()
 	b.blocksPerTask = micro.CeilDiv(minTaskWork, b.rows*b.columns*max(g.K, micro.Line))
-	b.tasks = micro.CeilDiv(g.Batch*b.down.parts*b.across.parts, b.blocksPerTask)
+	b.blocks = g.Batch * b.down.parts * b.across.parts
+	b.tasks = micro.CeilDiv(b.blocks, b.blocksPerTask)
+	for i := range b.down.parts {
+		start, size := b.down.part(i)
+		b.bands = append(b.bands, pieces(g.MShards, start, size, size))
+	}
+	b.inners = pieces(g.KShards, 0, g.K, b.depth)
 	return b
+}
+
+// pieces cuts a range that counts through all shards into pieces of at most limit.
+func pieces(shards []int, start, size, limit int) (all []piece) {
+	for shard, length := range shards {
+		for at, end := max(start, 0), min(start+size, length); at < end; at += limit {
+			all = append(all, piece{shard, at, min(limit, end-at)})
+		}
+		start -= length
+	}
+	return all
 }
 
 // blockCost estimates the time of a block, in multiplications for each step of K.

@@ -2,7 +2,6 @@ package matmul
 
 import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // job cuts out into blocks. A task computes whole blocks, so no sum crosses threads. It packs
@@ -81,131 +80,76 @@ func (j *job) release() {
 	j.arena.Release()
 }
 
-// block is a part of one product's out. Its rows count through all shards.
+// piece is a range of M, N or K that lies in one shard.
+type piece struct{ shard, start, size int }
+
+// block is a part of one product's out.
 type block struct {
-	worker, batch   int
-	row, rows       int
-	column, columns int
+	batch   int
+	rows    []piece
+	columns piece
 }
 
-// piece is the part of a block's rows, or of K, that lies in one shard.
-type piece struct {
-	shard, start, size int
-	offset             int // from the block's first row
+func (j *job) block(i int) block {
+	b := block{batch: i / j.across.parts / j.down.parts, rows: j.bands[i/j.across.parts%j.down.parts]}
+	b.columns.start, b.columns.size = j.across.part(i % j.across.parts)
+	return b
 }
 
 // Do implements parallel.Job.
 func (j *job) Do(task, worker int) {
-	perBatch := j.down.parts * j.across.parts
-	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.Batch*perBatch); i++ {
-		b := block{worker: worker, batch: i / perBatch}
-		b.row, b.rows = j.down.part(i % perBatch / j.across.parts)
-		b.column, b.columns = j.across.part(i % j.across.parts)
-		j.compute(&b)
+	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.blocks); i++ {
+		j.compute(j.block(i), worker)
 	}
 }
 
-func (j *job) compute(b *block) {
+var oneSegment = []micro.Segment{{}}
+
+func (j *job) compute(b block, worker int) {
 	var p micro.Product
-	p.Columns, p.Panel, p.Batch = b.columns, j.panel, 1
-	p.Accumulate = j.Accumulate && !j.stageOut
-	segments := [1]micro.Segment{}
-	p.Segments = segments[:]
-	for shard, size := range j.KShards {
-		for start := 0; start < size; start += j.depth {
-			inner := piece{shard: shard, start: start, size: min(j.depth, size-start)}
-			p.Depth = inner.size
-			j.loadB(&p, b, inner)
-			for rows := range j.pieces(b) {
-				j.loadA(&p, b, rows, inner)
-				j.multiply(&p, b, rows, shard)
-			}
-			p.Accumulate = true
-		}
+	p.Segments, p.AStep, p.Columns, p.Panel, p.Batch = oneSegment, 1, b.columns.size, j.panel, 1
+	if j.TransposeA {
+		p.AStep = j.aStride
 	}
-	for rows := range j.pieces(b) {
+	p.Accumulate = j.Accumulate && !j.stageOut
+	for _, inner := range j.inners {
+		p.Depth = inner.size
+		j.loadB(&p, j.bAt(&b, inner), worker)
+		done := 0
+		for _, rows := range b.rows {
+			j.loadA(&p, j.aAt(&b, rows, inner), worker)
+			j.multiply(&p, &b, rows, j.tables[inner.shard], done, worker)
+			done += rows.size
+		}
+		p.Accumulate = true
+	}
+	done := 0
+	for _, rows := range b.rows {
 		if j.K == 0 {
-			j.multiply(&p, b, rows, 0) // an empty sum is zero
+			j.multiply(&p, &b, rows, j.tables[0], done, worker) // an empty sum is zero
 		}
 		if j.stageOut {
-			var bias []byte
-			if j.Bias {
-				bias = j.bias[b.column*j.DType.Size():]
-			}
-			j.kernels.Finish(j.outAt(b, rows), micro.Floats(j.sumsAt(b, rows), j.columns), rows.size, b.columns, bias, j.Accumulate)
+			j.finish(j.outAt(&b, rows), j.sums.For(worker)[done*j.columns:], b.columns.start)
 		}
+		done += rows.size
 	}
 }
 
-func (j *job) pieces(b *block) func(yield func(piece) bool) {
-	return func(yield func(piece) bool) {
-		first := 0
-		for shard, size := range j.MShards {
-			begin, end := max(b.row, first), min(b.row+b.rows, first+size)
-			if begin < end && !yield(piece{shard, begin - first, end - begin, begin - b.row}) {
-				return
-			}
-			first += size
-		}
-	}
-}
-
-func (j *job) multiply(p *micro.Product, b *block, rows piece, innerShard int) {
-	p.Rows = j.tables[innerShard][:rows.size]
+// multiply adds one piece of K to one piece of a block's rows, which has others above it.
+func (j *job) multiply(p *micro.Product, b *block, rows piece, table []micro.Row, above, worker int) {
+	p.Rows = table[:rows.size]
 	if j.stageOut {
-		p.C = j.sumsAt(b, rows)
+		p.C = j.sums.For(worker)[above*j.columns:]
 	} else {
 		p.C = j.outAt(b, rows).Floats()
 	}
 	j.kernels.Multiply(p)
 }
 
-func (j *job) sumsAt(b *block, rows piece) []float32 {
-	return j.sums.For(b.worker)[rows.offset*j.columns:]
-}
-
-func (j *job) outAt(b *block, rows piece) micro.Matrix {
-	return j.matrix(j.out[rows.shard], j.N).At(b.batch*j.MShards[rows.shard]+rows.start, b.column)
-}
-
-func (j *job) matrix(data []byte, stride int) micro.Matrix {
-	return micro.Matrix{Data: data, DType: j.DType, Stride: stride}
-}
-
-func (j *job) loadA(p *micro.Product, b *block, rows, inner piece) {
-	m, k := j.MShards[rows.shard], j.KShards[inner.shard]
-	data := j.a[rows.shard+inner.shard] // one of the two is 0
-	if j.stageA {
-		p.A = j.stagedA.For(b.worker)
+func (j *job) finish(out window, sums []float32, column int) {
+	var bias []byte
+	if j.Bias {
+		bias = j.bias[column*j.DType.Size():]
 	}
-	if j.TransposeA {
-		a := j.matrix(data, m).At(b.batch*k+inner.start, rows.start)
-		j.kernels.Copy(micro.Floats(p.A, j.aStride), a, inner.size, rows.size)
-		p.AStep = j.aStride
-		return
-	}
-	p.AStep = 1
-	a := j.matrix(data, k).At(b.batch*m+rows.start, inner.start)
-	if j.stageA {
-		j.kernels.Copy(micro.Floats(p.A, j.aStride), a, rows.size, inner.size)
-	} else {
-		p.A = a.Floats()
-	}
-}
-
-func (j *job) loadB(p *micro.Product, b *block, inner piece) {
-	k, data := j.KShards[inner.shard], j.b[inner.shard]
-	if !j.packB {
-		p.B, p.BStep, p.PanelStep = tensor.View[float32](data)[(b.batch*k+inner.start)*j.N+b.column:], j.N, j.panel
-		return
-	}
-	p.B, p.BStep, p.PanelStep = j.packedB.For(b.worker), j.panel, inner.size*j.panel
-	for c := 0; c < b.columns; c += j.panel {
-		panel, width := micro.Floats(p.B[c*inner.size:], j.panel), min(j.panel, b.columns-c)
-		if j.TransposeB {
-			j.kernels.Transpose(panel, j.matrix(data, k).At(b.batch*j.N+b.column+c, inner.start), width, inner.size)
-		} else {
-			j.kernels.Copy(panel, j.matrix(data, j.N).At(b.batch*k+inner.start, b.column+c), inner.size, width)
-		}
-	}
+	j.kernels.Finish(out.Matrix, micro.Floats(sums, j.columns), out.rows, out.columns, bias, j.Accumulate)
 }

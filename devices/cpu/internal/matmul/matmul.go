@@ -3,6 +3,7 @@
 package matmul
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -45,7 +46,7 @@ func New(g Geometry, level isa.Level, threads int) (*Plan, error) {
 		return nil, fmt.Errorf("matmul: no kernel for %v; use float32, float16 or bfloat16", g.DType)
 	}
 	if len(g.MShards) > 0 && len(g.KShards) > 0 {
-		return nil, fmt.Errorf("matmul: both M and K are sharded; shard only one")
+		return nil, errors.New("matmul: both M and K are sharded; shard only one")
 	}
 	splitK := len(g.KShards) > 0
 	g.MShards, g.M = shards(g.MShards, g.M)
