@@ -125,12 +125,41 @@ func TestLayersOfManyBlocks(t *testing.T) {
 	for pass := range FilterGradient + 1 {
 		for _, g := range []Geometry{
 			same(pass, 1, 61, 16, 16, 3, 1, 1), same(pass, 21, 8, 32, 32, 3, 1, 1),
-			same(pass, 2, 45, 16, 32, 3, 2, 1), same(pass, 1, 5, 144, 128, 3, 1, 1),
+			same(pass, 2, 45, 16, 32, 3, 2, 1),
 		} {
 			check(t, r, g, 2, false)
 			if fitsWinograd(&g) {
 				check(t, r, g, 2, true)
 			}
+		}
+	}
+}
+
+// Many threads share one packed filter if it is large.
+func TestLargeFilter(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	for pass := range FilterGradient + 1 {
+		for _, useWinograd := range []bool{false, true} {
+			check(t, r, same(pass, 1, 5, 144, 128, 3, 1, 1), 16, useWinograd)
+		}
+	}
+}
+
+func TestChoiceOfMethod(t *testing.T) {
+	for _, c := range []struct {
+		g    Geometry
+		want string
+	}{
+		{same(Forward, 128, 32, 16, 16, 3, 1, 1), "conv/winograd/go"},
+		{same(FilterGradient, 128, 8, 64, 64, 3, 1, 1), "conv-dw/winograd/go"},
+		{same(Forward, 128, 28, 1, 32, 3, 1, 1), "conv/direct/go"},
+		{same(InputGradient, 128, 16, 32, 64, 3, 2, 1), "conv-dx/direct/go"},
+		{same(FilterGradient, 128, 2, 64, 64, 3, 1, 1), "conv-dw/direct/go"},
+	} {
+		if plan, err := New(c.g, isa.Go, 2); err != nil {
+			t.Error(err)
+		} else if plan.Name() != c.want {
+			t.Errorf("%+v runs as %s, want %s", c.g, plan.Name(), c.want)
 		}
 	}
 }

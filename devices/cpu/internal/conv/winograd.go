@@ -24,7 +24,7 @@ func suitsWinograd(g *Geometry, kernels micro.Kernels, threads int) bool {
 	// What transforming and moving one channel of a tile, and one filter, costs in multiplications.
 	const tileCost, filterCost = 450, 900
 	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < winogradKernel {
-		return false // on smaller images some taps meet only padding, and their gradient is exactly zero
+		return false // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
 	}
 	source, target := g.flow()
 	pairs := source.channels * kernels.Pad(target.channels)

@@ -57,7 +57,7 @@ func randomGeometry(r *rand.Rand) Geometry {
 	size := func() int { return []int{0, 1, 1, 2, 3, 5, 7, 8, 10, 13, 16, 17, 24, 32, 40, 48, 64, 100}[r.IntN(18)] }
 	flip := func() bool { return r.IntN(2) == 0 }
 	g := Geometry{DType: kerneltest.DTypes[r.IntN(5)%3], Batch: []int{1, 1, 1, 1, 1, 2, 5, 0}[r.IntN(8)],
-		M: size(), N: size(), K: size(), TransposeA: flip(), TransposeB: flip(), Bias: flip() && flip(), Accumulate: flip()}
+		M: size(), N: size(), K: size(), TransposeA: flip(), TransposeB: flip(), Bias: r.IntN(4) == 0, Accumulate: flip()}
 	for _, large := range []*int{&g.M, &g.N, &g.K} {
 		if r.IntN(8) == 0 {
 			*large, g.Batch = 256+8*r.IntN(40)+r.IntN(2), 1
