@@ -59,11 +59,12 @@ func reference(g Geometry, c kerneltest.Case) [][]float64 {
 
 func randomGeometry(r *rand.Rand, forWinograd bool) Geometry {
 	pick := func(from ...int) int { return from[r.IntN(len(from))] }
+	square := pick(3, 3, 5)
 	axis := func() Axis {
 		a := Axis{pick(0, 1, 2, 3, 4, 5, 7, 7, 8, 8, 9, 12, 14), pick(1, 1, 2, 3, 3, 5, 7),
 			pick(1, 1, 2, 2, 3), pick(1, 1, 1, 2), pick(0, 0, 1, 1, 2, 4), pick(0, 0, 1, 1, 2, 4)}
 		if forWinograd {
-			a.Size, a.Kernel, a.Stride, a.Dilation = max(a.Size, 3), 3, 1, 1
+			a.Size, a.Kernel, a.Stride, a.Dilation = max(a.Size, square), square, 1, 1
 		}
 		return a
 	}
@@ -125,7 +126,7 @@ func TestLayersOfManyBlocks(t *testing.T) {
 	for pass := range FilterGradient + 1 {
 		for _, g := range []Geometry{
 			same(pass, 1, 61, 16, 16, 3, 1, 1), same(pass, 21, 8, 32, 32, 3, 1, 1),
-			same(pass, 2, 45, 16, 32, 3, 2, 1),
+			same(pass, 2, 45, 16, 32, 3, 2, 1), same(pass, 1, 30, 16, 16, 5, 1, 1),
 		} {
 			check(t, r, g, 2, false)
 			if fitsWinograd(&g) {
@@ -152,6 +153,7 @@ func TestChoiceOfMethod(t *testing.T) {
 	}{
 		{same(Forward, 128, 32, 16, 16, 3, 1, 1), "conv/winograd/go"},
 		{same(FilterGradient, 128, 8, 64, 64, 3, 1, 1), "conv-dw/winograd/go"},
+		{same(InputGradient, 128, 14, 32, 64, 5, 1, 1), "conv-dx/winograd/go"},
 		{same(Forward, 128, 28, 1, 32, 3, 1, 1), "conv/direct/go"},
 		{same(InputGradient, 128, 16, 32, 64, 3, 2, 1), "conv-dx/direct/go"},
 		{same(FilterGradient, 128, 2, 64, 64, 3, 1, 1), "conv-dw/direct/go"},

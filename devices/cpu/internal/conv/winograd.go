@@ -5,43 +5,42 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/winograd"
 )
 
-const (
-	winogradKernel = 3
-	winogradTaps   = winogradKernel * winogradKernel
-	// filterRows is the number of a filter's source channels that one task transforms.
-	filterRows = 16
-)
+// filterRows is the number of a filter's source channels that one task transforms.
+const filterRows = 16
 
 func fitsWinograd(g *Geometry) bool {
+	method, exists := winograd.For(g.Height.Kernel)
 	fits := func(a Axis) bool {
-		return a.Kernel == winogradKernel && a.Stride == 1 && a.Dilation == 1 && a.Size > 0 && a.Out() > 0
+		return a.Kernel == method.Kernel && a.Stride == 1 && a.Dilation == 1 && a.Size > 0 && a.Out() > 0
 	}
-	return fits(g.Height) && fits(g.Width) && g.Groups == 1 && min(g.In, g.Out, g.images()) > 0
+	return exists && fits(g.Height) && fits(g.Width) && g.Groups == 1 && min(g.In, g.Out, g.images()) > 0
 }
 
 // suitsWinograd reports whether Winograd's method is possible and clearly cheaper.
 func suitsWinograd(g *Geometry, kernels micro.Kernels, threads int) bool {
 	// What transforming and moving one channel of a tile, and one filter, costs in multiplications.
 	const tileCost, filterCost = 450, 900
-	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < winogradKernel {
+	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < g.Height.Kernel {
 		return false // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
 	}
 	source, target := g.flow()
+	method, _ := winograd.For(g.Height.Kernel)
 	pairs := source.channels * kernels.Pad(target.channels)
 	copies := 1
 	if g.Pass == FilterGradient {
 		copies = max(threads, 1)
 	}
-	tiles := g.images() * micro.CeilDiv(target.height, winograd.Tile) * micro.CeilDiv(target.width, winograd.Tile)
+	tiles := g.images() * micro.CeilDiv(target.height, method.Tile) * micro.CeilDiv(target.width, method.Tile)
 	cost := tiles*(winograd.Points*pairs+tileCost*(kernels.Pad(g.In)+kernels.Pad(g.Out))) + copies*filterCost*pairs
 	return copies*winograd.Points*micro.Stagger(pairs) <= maxPartialFloats &&
-		cost < g.images()*target.height*target.width*winogradTaps*pairs
+		cost < g.images()*target.height*target.width*g.taps()*pairs
 }
 
 // tiling is what all passes share: the target is cut into tiles, and the tiles of a block are
 // transformed a run at a time, so that their 36 products find them in the cache.
 type tiling struct {
 	*common
+	method         winograd.Method
 	grid           grid
 	run            int
 	source, target spectrum
@@ -69,21 +68,22 @@ func (g *Geometry) runTiles() int {
 
 func (c *common) newTiling(stageTarget bool) tiling {
 	run := c.runTiles()
+	method, _ := winograd.For(c.Height.Kernel)
 	source, target := c.flow()
 	sourceSweep := func(a Axis) sweep {
 		if c.Pass == InputGradient {
-			return sweep{a.PadBefore - (winogradKernel - 1), winograd.Tile, winograd.Side}
+			return sweep{a.PadBefore - (a.Kernel - 1), method.Tile, winograd.Side}
 		}
-		return sweep{-a.PadBefore, winograd.Tile, winograd.Side}
+		return sweep{-a.PadBefore, method.Tile, winograd.Side}
 	}
-	targetSweep := sweep{0, winograd.Tile, winograd.Tile}
-	t := tiling{common: c}
+	targetSweep := sweep{0, method.Tile, method.Tile}
+	t := tiling{common: c, method: method}
 	unit := c.kernels.TileRows(c.kernels.Panel(target.channels))
 	if c.Pass == FilterGradient {
 		unit = 1 // its tiles are the depth of the products, not their rows
 	}
-	t.grid = c.newGrid(micro.CeilDiv(target.height, winograd.Tile), micro.CeilDiv(target.width, winograd.Tile),
-		winograd.Tile*winograd.Tile*(c.In+c.Out), run)
+	t.grid = c.newGrid(micro.CeilDiv(target.height, method.Tile), micro.CeilDiv(target.width, method.Tile),
+		method.Tile*method.Tile*(c.In+c.Out), run)
 	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, unit)
 	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), frameOptions{groups: 1}))
 	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, frameOptions{groups: 1, stage: stageTarget}))
@@ -122,9 +122,9 @@ func (s *spectrum) expand(transform winograd.Transform, pixels []float32, run sp
 // winogradPass computes the forward pass, or the input gradient as that of the flipped filter.
 type winogradPass struct {
 	tiling
-	product      micro.Product // but for its operands
-	panels       int
-	taps, packed micro.Region
+	product        micro.Product // but for its operands
+	panels         int
+	staged, packed micro.Region
 }
 
 var origin = []micro.Segment{{}}
@@ -144,7 +144,7 @@ func planWinograd(c *common) (stages []stage) {
 	for i := range w.run {
 		p.Rows = append(p.Rows, micro.Row{A: i * w.source.pixel, C: i * w.target.pixel})
 	}
-	w.taps = c.arena.Private(winogradTaps * filterRows * p.Panel)
+	w.staged = c.arena.Private(w.taps() * filterRows * p.Panel)
 	w.packed, stages = c.withPackedFilter(w.panels*p.PanelStep,
 		stage{w.panels * micro.CeilDiv(p.Depth, filterRows), w.pack}, stage{len(w.grid.blocks), w.compute})
 	return stages
@@ -154,17 +154,17 @@ func planWinograd(c *common) (stages []stage) {
 func (w *winogradPass) pack(task, worker int) {
 	p, panel := &w.product, task%w.panels
 	sources := part(task/w.panels, filterRows, p.Depth)
-	taps, size := w.taps.For(worker), sources.size*p.Panel
-	for i := range winogradTaps {
+	taps, size := w.staged.For(worker), sources.size*p.Panel
+	for i := range w.taps() {
 		tap := i
 		if w.Pass == InputGradient {
-			tap = winogradTaps - 1 - i
+			tap = w.taps() - 1 - i
 		}
 		w.packFilter(micro.Floats(taps[i*size:], p.Panel), tap, 0, sources, part(panel, p.Panel, p.Columns))
 	}
 	w.kernels.Transform(&micro.Tiles{
-		Transform: winograd.Filter, At: []micro.Row{{C: panel*p.PanelStep + sources.start*p.Panel}}, Channels: size,
-		Src: taps, SrcRow: winogradKernel * size, SrcColumn: size,
+		Transform: w.method.Filter, At: []micro.Row{{C: panel*p.PanelStep + sources.start*p.Panel}}, Channels: size,
+		Src: taps, SrcRow: w.method.Kernel * size, SrcColumn: size,
 		Dst: w.packed.For(worker), DstRow: winograd.Side * p.BBatch, DstColumn: p.BBatch,
 	})
 }
@@ -180,7 +180,7 @@ func (w *winogradPass) compute(task, worker int) {
 		p.A, p.Rows = w.source.expand(winograd.Input, pixels, run, worker), w.product.Rows[:run.size]
 		w.kernels.Multiply(&p)
 		w.kernels.Transform(&micro.Tiles{
-			Transform: winograd.Output, At: target.tiles[run.start:][:run.size], Channels: target.channels,
+			Transform: w.method.Output, At: target.tiles[run.start:][:run.size], Channels: target.channels,
 			Src: p.C, SrcRow: winograd.Side * target.point, SrcColumn: target.point,
 			Dst: sums, DstRow: target.row, DstColumn: target.pixel,
 		})

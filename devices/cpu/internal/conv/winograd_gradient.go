@@ -11,7 +11,7 @@ type winogradGradient struct {
 	tiling
 	product  micro.Product // but for its operands and depth
 	partials partials
-	taps     micro.Region
+	staged   micro.Region
 }
 
 func planWinogradGradient(c *common) []stage {
@@ -25,7 +25,7 @@ func planWinogradGradient(c *common) []stage {
 		p.Rows = append(p.Rows, micro.Row{A: channel, C: channel * stride})
 	}
 	w.partials = c.newPartials(len(w.grid.blocks), winograd.Points*p.CBatch)
-	w.taps = c.arena.Private(winogradTaps * filterRows * stride)
+	w.staged = c.arena.Private(w.taps() * filterRows * stride)
 	return []stage{{len(w.partials.sums), w.compute}, {micro.CeilDiv(c.In, filterRows), w.finish}}
 }
 
@@ -40,7 +40,7 @@ func (w *winogradGradient) compute(task, worker int) {
 		for i := range micro.CeilDiv(tiles, w.run) {
 			run := part(i, w.run, tiles)
 			p.A = w.source.expand(winograd.Input, x, run, worker)
-			p.B = w.target.expand(winograd.OutputGradient, dy, run, worker)
+			p.B = w.target.expand(w.method.OutputGradient, dy, run, worker)
 			p.Depth = run.size
 			w.kernels.Multiply(&p)
 			p.Accumulate = true
@@ -50,14 +50,14 @@ func (w *winogradGradient) compute(task, worker int) {
 
 func (w *winogradGradient) finish(task, worker int) {
 	channels, stride, point := part(task, filterRows, w.In), w.target.pixel, w.product.CBatch
-	taps, size := w.taps.For(worker), channels.size*stride
+	taps, size := w.staged.For(worker), channels.size*stride
 	sums := w.partials.total(channels.start*stride, point, winograd.Points, size)
 	w.kernels.Transform(&micro.Tiles{
-		Transform: winograd.FilterGradient, At: []micro.Row{{}}, Channels: size,
+		Transform: w.method.FilterGradient, At: []micro.Row{{}}, Channels: size,
 		Src: sums.Floats(), SrcRow: winograd.Side * point, SrcColumn: point,
-		Dst: taps, DstRow: winogradKernel * size, DstColumn: size,
+		Dst: taps, DstRow: w.method.Kernel * size, DstColumn: size,
 	})
-	for tap := range winogradTaps {
+	for tap := range w.taps() {
 		out := w.filter(w.out[0]).At(tap*w.In+channels.start, 0)
 		w.kernels.Finish(out, micro.Floats(taps[tap*size:], stride), channels.size, w.Out, nil, w.Accumulate)
 	}

@@ -4,7 +4,7 @@
 
 // func transformAVX2(p *struct{})
 // Requires: AVX, FMA3
-TEXT ·transformAVX2(SB), $1544-8
+TEXT ·transformAVX2(SB), $2024-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         32(SP), CX
@@ -278,17 +278,17 @@ row10:
 other6:
 	CMPB         Tiles_Transform+0(AX), $0x02
 	JNE          other11
-	MOVL         $0x3ec80000, 1328(SP)
+	MOVL         $0x3f91a2b4, 1328(SP)
 	VBROADCASTSS 1328(SP), Y0
-	MOVL         $0x4023d70a, 1336(SP)
+	MOVL         $0x3f303b34, 1336(SP)
 	VBROADCASTSS 1336(SP), Y1
-	MOVL         $0x3e7a0000, 1344(SP)
+	MOVL         $0x3df4c401, 1344(SP)
 	VBROADCASTSS 1344(SP), Y2
-	MOVL         $0x40100000, 1352(SP)
+	MOVL         $0x3edc4a01, 1352(SP)
 	VBROADCASTSS 1352(SP), Y3
-	MOVL         $0x3ee38e39, 1360(SP)
+	MOVL         $0x3e379301, 1360(SP)
 	VBROADCASTSS 1360(SP), Y4
-	MOVL         $0x40580000, 1368(SP)
+	MOVL         $0x3e89ae41, 1368(SP)
 	VBROADCASTSS 1368(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
 	MOVQ         DX, 1376(SP)
@@ -317,9 +317,126 @@ tile12:
 channels13:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000004, R12
+	MOVQ $0x00000006, R12
 
 column14:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      (R13)(DX*1), Y7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      (R13)(DX*1), Y9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y10
+	VMOVUPS      (R13)(DX*1), Y11
+	VADDPS       Y8, Y7, Y12
+	VSUBPS       Y8, Y7, Y8
+	VADDPS       Y10, Y9, Y7
+	VSUBPS       Y10, Y9, Y10
+	VMULPS       Y0, Y6, Y6
+	VFNMADD231PS Y1, Y12, Y6
+	VFMADD231PS  Y2, Y7, Y6
+	VMOVUPS      Y6, (R11)
+	VXORPS       Y6, Y6, Y6
+	VFNMADD231PS Y3, Y8, Y6
+	VFMADD231PS  Y4, Y10, Y6
+	VMOVUPS      Y6, 192(R11)
+	VMOVAPS      Y11, Y6
+	VFNMADD231PS Y5, Y12, Y6
+	VFMADD231PS  Y5, Y7, Y6
+	VMOVUPS      Y6, 384(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column14
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000003, R12
+
+row15:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VMOVUPS      64(R11), Y8
+	VMOVUPS      96(R11), Y9
+	VMOVUPS      128(R11), Y10
+	VMOVUPS      160(R11), Y11
+	VADDPS       Y8, Y7, Y12
+	VSUBPS       Y8, Y7, Y8
+	VADDPS       Y10, Y9, Y7
+	VSUBPS       Y10, Y9, Y10
+	VMULPS       Y0, Y6, Y6
+	VFNMADD231PS Y1, Y12, Y6
+	VFMADD231PS  Y2, Y7, Y6
+	VMOVUPS      Y6, (R13)
+	VXORPS       Y6, Y6, Y6
+	VFNMADD231PS Y3, Y8, Y6
+	VFMADD231PS  Y4, Y10, Y6
+	VMOVUPS      Y6, (R13)(DI*1)
+	VMOVAPS      Y11, Y6
+	VFNMADD231PS Y5, Y12, Y6
+	VFMADD231PS  Y5, Y7, Y6
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000000c0, R11
+	DECQ         R12
+	JNZ          row15
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 1392(SP)
+	JG           channels13
+	ADDQ         $0x10, 1376(SP)
+	DECQ         1384(SP)
+	JNZ          tile12
+	VZEROUPPER
+	RET
+
+other11:
+	CMPB         Tiles_Transform+0(AX), $0x03
+	JNE          other16
+	MOVL         $0x3ec80000, 1400(SP)
+	VBROADCASTSS 1400(SP), Y0
+	MOVL         $0x4023d70a, 1408(SP)
+	VBROADCASTSS 1408(SP), Y1
+	MOVL         $0x3e7a0000, 1416(SP)
+	VBROADCASTSS 1416(SP), Y2
+	MOVL         $0x40100000, 1424(SP)
+	VBROADCASTSS 1424(SP), Y3
+	MOVL         $0x3ee38e39, 1432(SP)
+	VBROADCASTSS 1432(SP), Y4
+	MOVL         $0x40580000, 1440(SP)
+	VBROADCASTSS 1440(SP), Y5
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 1448(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 1456(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile17:
+	MOVQ 1448(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 1464(SP)
+
+channels18:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000004, R12
+
+column19:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y6
 	VMOVUPS      (R13)(DX*1), Y7
@@ -353,12 +470,12 @@ column14:
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
-	JNZ          column14
+	JNZ          column19
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000006, R12
 
-row15:
+row20:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Y6
 	VMOVUPS      32(R11), Y7
@@ -393,152 +510,31 @@ row15:
 	ADDQ         SI, R10
 	ADDQ         $0x00000080, R11
 	DECQ         R12
-	JNZ          row15
+	JNZ          row20
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1392(SP)
-	JG           channels13
-	ADDQ         $0x10, 1376(SP)
-	DECQ         1384(SP)
-	JNZ          tile12
-	VZEROUPPER
-	RET
-
-other11:
-	CMPB         Tiles_Transform+0(AX), $0x03
-	JNE          other16
-	MOVL         $0x3f200000, 1400(SP)
-	VBROADCASTSS 1400(SP), Y0
-	MOVL         $0x3fc00000, 1408(SP)
-	VBROADCASTSS 1408(SP), Y1
-	MOVL         $0x3ec80000, 1416(SP)
-	VBROADCASTSS 1416(SP), Y2
-	MOVL         $0x40100000, 1424(SP)
-	VBROADCASTSS 1424(SP), Y3
-	MOVL         $0x3e7a0000, 1432(SP)
-	VBROADCASTSS 1432(SP), Y4
-	MOVL         $0x40580000, 1440(SP)
-	VBROADCASTSS 1440(SP), Y5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1448(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1456(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile17:
-	MOVQ 1448(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1464(SP)
-
-channels18:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
-
-column19:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Y6
-	VMOVUPS     (R13)(DX*1), Y7
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y8
-	VMOVUPS     (R13)(DX*1), Y9
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y10
-	VMOVUPS     (R13)(DX*1), Y11
-	VADDPS      Y8, Y7, Y12
-	VSUBPS      Y8, Y7, Y8
-	VADDPS      Y10, Y9, Y7
-	VSUBPS      Y10, Y9, Y10
-	VMOVAPS     Y6, Y6
-	VADDPS      Y12, Y6, Y6
-	VADDPS      Y7, Y6, Y6
-	VMOVUPS     Y6, (R11)
-	VMULPS      Y0, Y8, Y6
-	VFMADD231PS Y1, Y10, Y6
-	VMOVUPS     Y6, 192(R11)
-	VMULPS      Y2, Y12, Y6
-	VFMADD231PS Y3, Y7, Y6
-	VMOVUPS     Y6, 384(R11)
-	VMOVAPS     Y11, Y6
-	VFMADD231PS Y4, Y8, Y6
-	VFMADD231PS Y5, Y10, Y6
-	VMOVUPS     Y6, 576(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x20, R11
-	DECQ        R12
-	JNZ         column19
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000004, R12
-
-row20:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Y6
-	VMOVUPS     32(R11), Y7
-	VMOVUPS     64(R11), Y8
-	VMOVUPS     96(R11), Y9
-	VMOVUPS     128(R11), Y10
-	VMOVUPS     160(R11), Y11
-	VADDPS      Y8, Y7, Y12
-	VSUBPS      Y8, Y7, Y8
-	VADDPS      Y10, Y9, Y7
-	VSUBPS      Y10, Y9, Y10
-	VMOVAPS     Y6, Y6
-	VADDPS      Y12, Y6, Y6
-	VADDPS      Y7, Y6, Y6
-	VMOVUPS     Y6, (R13)
-	VMULPS      Y0, Y8, Y6
-	VFMADD231PS Y1, Y10, Y6
-	VMOVUPS     Y6, (R13)(DI*1)
-	VMULPS      Y2, Y12, Y6
-	VFMADD231PS Y3, Y7, Y6
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Y6, (R13)
-	VMOVAPS     Y11, Y6
-	VFMADD231PS Y4, Y8, Y6
-	VFMADD231PS Y5, Y10, Y6
-	VMOVUPS     Y6, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x000000c0, R11
-	DECQ        R12
-	JNZ         row20
-	ADDQ        $0x20, R9
-	ADDQ        $0x20, R8
-	SUBQ        $0x08, 1464(SP)
-	JG          channels18
-	ADDQ        $0x10, 1448(SP)
-	DECQ        1456(SP)
-	JNZ         tile17
+	SUBQ         $0x08, 1464(SP)
+	JG           channels18
+	ADDQ         $0x10, 1448(SP)
+	DECQ         1456(SP)
+	JNZ          tile17
 	VZEROUPPER
 	RET
 
 other16:
 	CMPB         Tiles_Transform+0(AX), $0x04
 	JNE          other21
-	MOVL         $0x3f91a2b4, 1472(SP)
+	MOVL         $0x3f200000, 1472(SP)
 	VBROADCASTSS 1472(SP), Y0
-	MOVL         $0x3f303b34, 1480(SP)
+	MOVL         $0x3fc00000, 1480(SP)
 	VBROADCASTSS 1480(SP), Y1
-	MOVL         $0x3df4c401, 1488(SP)
+	MOVL         $0x3ec80000, 1488(SP)
 	VBROADCASTSS 1488(SP), Y2
-	MOVL         $0x3edc4a01, 1496(SP)
+	MOVL         $0x40100000, 1496(SP)
 	VBROADCASTSS 1496(SP), Y3
-	MOVL         $0x3e379301, 1504(SP)
+	MOVL         $0x3e7a0000, 1504(SP)
 	VBROADCASTSS 1504(SP), Y4
-	MOVL         $0x3e89ae41, 1512(SP)
+	MOVL         $0x40580000, 1512(SP)
 	VBROADCASTSS 1512(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
 	MOVQ         DX, 1520(SP)
@@ -570,84 +566,590 @@ channels23:
 	MOVQ $0x00000006, R12
 
 column24:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y10
-	VMOVUPS      (R13)(DX*1), Y11
-	VADDPS       Y8, Y7, Y12
-	VSUBPS       Y8, Y7, Y8
-	VADDPS       Y10, Y9, Y7
-	VSUBPS       Y10, Y9, Y10
-	VMULPS       Y0, Y6, Y6
-	VFNMADD231PS Y1, Y12, Y6
-	VFMADD231PS  Y2, Y7, Y6
-	VMOVUPS      Y6, (R11)
-	VXORPS       Y6, Y6, Y6
-	VFNMADD231PS Y3, Y8, Y6
-	VFMADD231PS  Y4, Y10, Y6
-	VMOVUPS      Y6, 192(R11)
-	VMOVAPS      Y11, Y6
-	VFNMADD231PS Y5, Y12, Y6
-	VFMADD231PS  Y5, Y7, Y6
-	VMOVUPS      Y6, 384(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column24
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000003, R12
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y6
+	VMOVUPS     (R13)(DX*1), Y7
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y8
+	VMOVUPS     (R13)(DX*1), Y9
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y10
+	VMOVUPS     (R13)(DX*1), Y11
+	VADDPS      Y8, Y7, Y12
+	VSUBPS      Y8, Y7, Y8
+	VADDPS      Y10, Y9, Y7
+	VSUBPS      Y10, Y9, Y10
+	VMOVAPS     Y6, Y6
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y7, Y6, Y6
+	VMOVUPS     Y6, (R11)
+	VMULPS      Y0, Y8, Y6
+	VFMADD231PS Y1, Y10, Y6
+	VMOVUPS     Y6, 192(R11)
+	VMULPS      Y2, Y12, Y6
+	VFMADD231PS Y3, Y7, Y6
+	VMOVUPS     Y6, 384(R11)
+	VMOVAPS     Y11, Y6
+	VFMADD231PS Y4, Y8, Y6
+	VFMADD231PS Y5, Y10, Y6
+	VMOVUPS     Y6, 576(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x20, R11
+	DECQ        R12
+	JNZ         column24
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000004, R12
 
 row25:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVUPS      128(R11), Y10
-	VMOVUPS      160(R11), Y11
-	VADDPS       Y8, Y7, Y12
-	VSUBPS       Y8, Y7, Y8
-	VADDPS       Y10, Y9, Y7
-	VSUBPS       Y10, Y9, Y10
-	VMULPS       Y0, Y6, Y6
-	VFNMADD231PS Y1, Y12, Y6
-	VFMADD231PS  Y2, Y7, Y6
-	VMOVUPS      Y6, (R13)
-	VXORPS       Y6, Y6, Y6
-	VFNMADD231PS Y3, Y8, Y6
-	VFMADD231PS  Y4, Y10, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	VMOVAPS      Y11, Y6
-	VFNMADD231PS Y5, Y12, Y6
-	VFMADD231PS  Y5, Y7, Y6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000000c0, R11
-	DECQ         R12
-	JNZ          row25
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1536(SP)
-	JG           channels23
-	ADDQ         $0x10, 1520(SP)
-	DECQ         1528(SP)
-	JNZ          tile22
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Y6
+	VMOVUPS     32(R11), Y7
+	VMOVUPS     64(R11), Y8
+	VMOVUPS     96(R11), Y9
+	VMOVUPS     128(R11), Y10
+	VMOVUPS     160(R11), Y11
+	VADDPS      Y8, Y7, Y12
+	VSUBPS      Y8, Y7, Y8
+	VADDPS      Y10, Y9, Y7
+	VSUBPS      Y10, Y9, Y10
+	VMOVAPS     Y6, Y6
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y7, Y6, Y6
+	VMOVUPS     Y6, (R13)
+	VMULPS      Y0, Y8, Y6
+	VFMADD231PS Y1, Y10, Y6
+	VMOVUPS     Y6, (R13)(DI*1)
+	VMULPS      Y2, Y12, Y6
+	VFMADD231PS Y3, Y7, Y6
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Y6, (R13)
+	VMOVAPS     Y11, Y6
+	VFMADD231PS Y4, Y8, Y6
+	VFMADD231PS Y5, Y10, Y6
+	VMOVUPS     Y6, (R13)(DI*1)
+	ADDQ        SI, R10
+	ADDQ        $0x000000c0, R11
+	DECQ        R12
+	JNZ         row25
+	ADDQ        $0x20, R9
+	ADDQ        $0x20, R8
+	SUBQ        $0x08, 1536(SP)
+	JG          channels23
+	ADDQ        $0x10, 1520(SP)
+	DECQ        1528(SP)
+	JNZ         tile22
 	VZEROUPPER
 	RET
 
 other21:
+	CMPB         Tiles_Transform+0(AX), $0x05
+	JNE          other26
+	MOVL         $0x3f91a2b4, 1544(SP)
+	VBROADCASTSS 1544(SP), Y0
+	MOVL         $0x3f303b34, 1552(SP)
+	VBROADCASTSS 1552(SP), Y1
+	MOVL         $0x3e89ae41, 1560(SP)
+	VBROADCASTSS 1560(SP), Y2
+	MOVL         $0x3dd72045, 1568(SP)
+	VBROADCASTSS 1568(SP), Y3
+	MOVL         $0x4023d70a, 1576(SP)
+	VBROADCASTSS 1576(SP), Y4
+	MOVL         $0x3e2c19d1, 1584(SP)
+	VBROADCASTSS 1584(SP), Y5
+	MOVL         $0x3df4c401, 1592(SP)
+	VBROADCASTSS 1592(SP), Y6
+	MOVL         $0x3f1ae409, 1600(SP)
+	VBROADCASTSS 1600(SP), Y7
+	VMOVUPS      Y7, 1608(SP)
+	MOVL         $0x3ee38e39, 1640(SP)
+	VBROADCASTSS 1640(SP), Y7
+	VMOVUPS      Y7, 1648(SP)
+	MOVL         $0x3ece8561, 1680(SP)
+	VBROADCASTSS 1680(SP), Y7
+	VMOVUPS      Y7, 1688(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 1720(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 1728(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile27:
+	MOVQ 1720(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 1736(SP)
+
+channels28:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000005, R12
+
+column29:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y7
+	VMOVUPS      (R13)(DX*1), Y8
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y9
+	VMOVUPS      (R13)(DX*1), Y10
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y11
+	VMULPS       Y0, Y7, Y12
+	VMOVUPS      Y12, (R11)
+	VXORPS       Y12, Y12, Y12
+	VFNMADD231PS Y1, Y7, Y12
+	VFNMADD231PS Y2, Y9, Y12
+	VFNMADD231PS Y3, Y11, Y12
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y4, Y8, Y13
+	VMOVAPS      Y12, Y14
+	VFNMADD231PS Y5, Y13, Y14
+	VMOVUPS      Y14, 160(R11)
+	VMOVAPS      Y12, Y12
+	VFMADD231PS  Y5, Y13, Y12
+	VMOVUPS      Y12, 320(R11)
+	VMULPS       Y6, Y7, Y7
+	VFMADD231PS  Y2, Y9, Y7
+	VFMADD231PS  1608(SP), Y11, Y7
+	VMOVAPS      Y10, Y9
+	VFMADD231PS  1648(SP), Y8, Y9
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  1688(SP), Y9, Y8
+	VMOVUPS      Y8, 480(R11)
+	VMOVAPS      Y7, Y7
+	VFNMADD231PS 1688(SP), Y9, Y7
+	VMOVUPS      Y7, 640(R11)
+	VMOVAPS      Y11, Y7
+	VMOVUPS      Y7, 800(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column29
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000006, R12
+
+row30:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y7
+	VMOVUPS      32(R11), Y8
+	VMOVUPS      64(R11), Y9
+	VMOVUPS      96(R11), Y10
+	VMOVUPS      128(R11), Y11
+	VMULPS       Y0, Y7, Y12
+	VMOVUPS      Y12, (R13)
+	VXORPS       Y12, Y12, Y12
+	VFNMADD231PS Y1, Y7, Y12
+	VFNMADD231PS Y2, Y9, Y12
+	VFNMADD231PS Y3, Y11, Y12
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y4, Y8, Y13
+	VMOVAPS      Y12, Y14
+	VFNMADD231PS Y5, Y13, Y14
+	VMOVUPS      Y14, (R13)(DI*1)
+	VMOVAPS      Y12, Y12
+	VFMADD231PS  Y5, Y13, Y12
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y12, (R13)
+	VMULPS       Y6, Y7, Y7
+	VFMADD231PS  Y2, Y9, Y7
+	VFMADD231PS  1608(SP), Y11, Y7
+	VMOVAPS      Y10, Y9
+	VFMADD231PS  1648(SP), Y8, Y9
+	VMOVAPS      Y7, Y8
+	VFMADD231PS  1688(SP), Y9, Y8
+	VMOVUPS      Y8, (R13)(DI*1)
+	VMOVAPS      Y7, Y7
+	VFNMADD231PS 1688(SP), Y9, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	VMOVAPS      Y11, Y7
+	VMOVUPS      Y7, (R13)(DI*1)
+	ADDQ         SI, R10
+	ADDQ         $0x000000a0, R11
+	DECQ         R12
+	JNZ          row30
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 1736(SP)
+	JG           channels28
+	ADDQ         $0x10, 1720(SP)
+	DECQ         1728(SP)
+	JNZ          tile27
+	VZEROUPPER
+	RET
+
+other26:
+	CMPB         Tiles_Transform+0(AX), $0x06
+	JNE          other31
+	MOVL         $0x3f91a2b4, 1744(SP)
+	VBROADCASTSS 1744(SP), Y0
+	MOVL         $0x3f303b34, 1752(SP)
+	VBROADCASTSS 1752(SP), Y1
+	MOVL         $0x3df4c401, 1760(SP)
+	VBROADCASTSS 1760(SP), Y2
+	MOVL         $0x3edc4a01, 1768(SP)
+	VBROADCASTSS 1768(SP), Y3
+	MOVL         $0x3e379301, 1776(SP)
+	VBROADCASTSS 1776(SP), Y4
+	MOVL         $0x3e89ae41, 1784(SP)
+	VBROADCASTSS 1784(SP), Y5
+	MOVL         $0x3e2c19d1, 1792(SP)
+	VBROADCASTSS 1792(SP), Y6
+	MOVL         $0x3ece8561, 1800(SP)
+	VBROADCASTSS 1800(SP), Y7
+	VMOVUPS      Y7, 1808(SP)
+	MOVL         $0x3dd72045, 1840(SP)
+	VBROADCASTSS 1840(SP), Y7
+	VMOVUPS      Y7, 1848(SP)
+	MOVL         $0x3f1ae409, 1880(SP)
+	VBROADCASTSS 1880(SP), Y7
+	VMOVUPS      Y7, 1888(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 1920(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 1928(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile32:
+	MOVQ 1920(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 1936(SP)
+
+channels33:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000006, R12
+
+column34:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y7
+	VMOVUPS      (R13)(DX*1), Y8
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y9
+	VMOVUPS      (R13)(DX*1), Y10
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y11
+	VMOVUPS      (R13)(DX*1), Y12
+	VADDPS       Y9, Y8, Y13
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VMULPS       Y0, Y7, Y7
+	VFNMADD231PS Y1, Y13, Y7
+	VFMADD231PS  Y2, Y8, Y7
+	VMOVUPS      Y7, (R11)
+	VXORPS       Y7, Y7, Y7
+	VFNMADD231PS Y3, Y9, Y7
+	VFMADD231PS  Y4, Y11, Y7
+	VMOVUPS      Y7, 192(R11)
+	VXORPS       Y7, Y7, Y7
+	VFNMADD231PS Y5, Y13, Y7
+	VFMADD231PS  Y5, Y8, Y7
+	VMOVUPS      Y7, 384(R11)
+	VXORPS       Y7, Y7, Y7
+	VFNMADD231PS Y6, Y9, Y7
+	VFMADD231PS  1808(SP), Y11, Y7
+	VMOVUPS      Y7, 576(R11)
+	VMOVAPS      Y12, Y7
+	VFNMADD231PS 1848(SP), Y13, Y7
+	VFMADD231PS  1888(SP), Y8, Y7
+	VMOVUPS      Y7, 768(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column34
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000005, R12
+
+row35:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y7
+	VMOVUPS      32(R11), Y8
+	VMOVUPS      64(R11), Y9
+	VMOVUPS      96(R11), Y10
+	VMOVUPS      128(R11), Y11
+	VMOVUPS      160(R11), Y12
+	VADDPS       Y9, Y8, Y13
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VMULPS       Y0, Y7, Y7
+	VFNMADD231PS Y1, Y13, Y7
+	VFMADD231PS  Y2, Y8, Y7
+	VMOVUPS      Y7, (R13)
+	VXORPS       Y7, Y7, Y7
+	VFNMADD231PS Y3, Y9, Y7
+	VFMADD231PS  Y4, Y11, Y7
+	VMOVUPS      Y7, (R13)(DI*1)
+	VXORPS       Y7, Y7, Y7
+	VFNMADD231PS Y5, Y13, Y7
+	VFMADD231PS  Y5, Y8, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	VXORPS       Y7, Y7, Y7
+	VFNMADD231PS Y6, Y9, Y7
+	VFMADD231PS  1808(SP), Y11, Y7
+	VMOVUPS      Y7, (R13)(DI*1)
+	VMOVAPS      Y12, Y7
+	VFNMADD231PS 1848(SP), Y13, Y7
+	VFMADD231PS  1888(SP), Y8, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000000c0, R11
+	DECQ         R12
+	JNZ          row35
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 1936(SP)
+	JG           channels33
+	ADDQ         $0x10, 1920(SP)
+	DECQ         1928(SP)
+	JNZ          tile32
+	VZEROUPPER
+	RET
+
+other31:
+	CMPB         Tiles_Transform+0(AX), $0x07
+	JNE          other36
+	MOVL         $0x3f200000, 1944(SP)
+	VBROADCASTSS 1944(SP), Y0
+	MOVL         $0x3fc00000, 1952(SP)
+	VBROADCASTSS 1952(SP), Y1
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 1960(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 1968(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile37:
+	MOVQ 1960(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 1976(SP)
+
+channels38:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000002, R12
+
+column39:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y2
+	VMOVUPS      (R13)(DX*1), Y3
+	VMOVAPS      Y2, Y4
+	VMOVUPS      Y4, (R11)
+	VMOVAPS      Y2, Y4
+	VMOVAPS      Y3, Y5
+	VMOVAPS      Y4, Y6
+	VFMADD231PS  Y0, Y5, Y6
+	VMOVUPS      Y6, 64(R11)
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y0, Y5, Y4
+	VMOVUPS      Y4, 128(R11)
+	VMOVAPS      Y2, Y2
+	VMOVAPS      Y3, Y4
+	VMOVAPS      Y2, Y5
+	VFMADD231PS  Y1, Y4, Y5
+	VMOVUPS      Y5, 192(R11)
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y1, Y4, Y2
+	VMOVUPS      Y2, 256(R11)
+	VMOVAPS      Y3, Y2
+	VMOVUPS      Y2, 320(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column39
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000006, R12
+
+row40:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y2
+	VMOVUPS      32(R11), Y3
+	VMOVAPS      Y2, Y4
+	VMOVUPS      Y4, (R13)
+	VMOVAPS      Y2, Y4
+	VMOVAPS      Y3, Y5
+	VMOVAPS      Y4, Y6
+	VFMADD231PS  Y0, Y5, Y6
+	VMOVUPS      Y6, (R13)(DI*1)
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y0, Y5, Y4
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y4, (R13)
+	VMOVAPS      Y2, Y2
+	VMOVAPS      Y3, Y4
+	VMOVAPS      Y2, Y5
+	VFMADD231PS  Y1, Y4, Y5
+	VMOVUPS      Y5, (R13)(DI*1)
+	VMOVAPS      Y2, Y2
+	VFNMADD231PS Y1, Y4, Y2
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y2, (R13)
+	VMOVAPS      Y3, Y2
+	VMOVUPS      Y2, (R13)(DI*1)
+	ADDQ         SI, R10
+	ADDQ         $0x00000040, R11
+	DECQ         R12
+	JNZ          row40
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 1976(SP)
+	JG           channels38
+	ADDQ         $0x10, 1960(SP)
+	DECQ         1968(SP)
+	JNZ          tile37
+	VZEROUPPER
+	RET
+
+other36:
+	CMPB         Tiles_Transform+0(AX), $0x08
+	JNE          other41
+	MOVL         $0x3f200000, 1984(SP)
+	VBROADCASTSS 1984(SP), Y0
+	MOVL         $0x3fc00000, 1992(SP)
+	VBROADCASTSS 1992(SP), Y1
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 2000(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 2008(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile42:
+	MOVQ 2000(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 2016(SP)
+
+channels43:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000006, R12
+
+column44:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y2
+	VMOVUPS     (R13)(DX*1), Y3
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y4
+	VMOVUPS     (R13)(DX*1), Y5
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y6
+	VMOVUPS     (R13)(DX*1), Y7
+	VADDPS      Y4, Y3, Y8
+	VSUBPS      Y4, Y3, Y4
+	VADDPS      Y6, Y5, Y3
+	VSUBPS      Y6, Y5, Y6
+	VMOVAPS     Y2, Y2
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y3, Y2, Y2
+	VMOVUPS     Y2, (R11)
+	VMOVAPS     Y7, Y2
+	VFMADD231PS Y0, Y4, Y2
+	VFMADD231PS Y1, Y6, Y2
+	VMOVUPS     Y2, 192(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x20, R11
+	DECQ        R12
+	JNZ         column44
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000002, R12
+
+row45:
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Y2
+	VMOVUPS     32(R11), Y3
+	VMOVUPS     64(R11), Y4
+	VMOVUPS     96(R11), Y5
+	VMOVUPS     128(R11), Y6
+	VMOVUPS     160(R11), Y7
+	VADDPS      Y4, Y3, Y8
+	VSUBPS      Y4, Y3, Y4
+	VADDPS      Y6, Y5, Y3
+	VSUBPS      Y6, Y5, Y6
+	VMOVAPS     Y2, Y2
+	VADDPS      Y8, Y2, Y2
+	VADDPS      Y3, Y2, Y2
+	VMOVUPS     Y2, (R13)
+	VMOVAPS     Y7, Y2
+	VFMADD231PS Y0, Y4, Y2
+	VFMADD231PS Y1, Y6, Y2
+	VMOVUPS     Y2, (R13)(DI*1)
+	ADDQ        SI, R10
+	ADDQ        $0x000000c0, R11
+	DECQ        R12
+	JNZ         row45
+	ADDQ        $0x20, R9
+	ADDQ        $0x20, R8
+	SUBQ        $0x08, 2016(SP)
+	JG          channels43
+	ADDQ        $0x10, 2000(SP)
+	DECQ        2008(SP)
+	JNZ         tile42
+	VZEROUPPER
+	RET
+
+other41:
 	RET
 
 // func transformAVX512(p *struct{})
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·transformAVX512(SB), $2728-8
+TEXT ·transformAVX512(SB), $3400-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         64(SP), CX
@@ -921,17 +1423,17 @@ row10:
 other6:
 	CMPB         Tiles_Transform+0(AX), $0x02
 	JNE          other11
-	MOVL         $0x3ec80000, 2512(SP)
+	MOVL         $0x3f91a2b4, 2512(SP)
 	VBROADCASTSS 2512(SP), Z0
-	MOVL         $0x4023d70a, 2520(SP)
+	MOVL         $0x3f303b34, 2520(SP)
 	VBROADCASTSS 2520(SP), Z1
-	MOVL         $0x3e7a0000, 2528(SP)
+	MOVL         $0x3df4c401, 2528(SP)
 	VBROADCASTSS 2528(SP), Z2
-	MOVL         $0x40100000, 2536(SP)
+	MOVL         $0x3edc4a01, 2536(SP)
 	VBROADCASTSS 2536(SP), Z3
-	MOVL         $0x3ee38e39, 2544(SP)
+	MOVL         $0x3e379301, 2544(SP)
 	VBROADCASTSS 2544(SP), Z4
-	MOVL         $0x40580000, 2552(SP)
+	MOVL         $0x3e89ae41, 2552(SP)
 	VBROADCASTSS 2552(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
 	MOVQ         DX, 2560(SP)
@@ -960,9 +1462,126 @@ tile12:
 channels13:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000004, R12
+	MOVQ $0x00000006, R12
 
 column14:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      (R13)(DX*1), Z7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      (R13)(DX*1), Z9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      (R13)(DX*1), Z11
+	VADDPS       Z8, Z7, Z12
+	VSUBPS       Z8, Z7, Z8
+	VADDPS       Z10, Z9, Z7
+	VSUBPS       Z10, Z9, Z10
+	VMULPS       Z0, Z6, Z6
+	VFNMADD231PS Z1, Z12, Z6
+	VFMADD231PS  Z2, Z7, Z6
+	VMOVUPS      Z6, (R11)
+	VXORPS       Z6, Z6, Z6
+	VFNMADD231PS Z3, Z8, Z6
+	VFMADD231PS  Z4, Z10, Z6
+	VMOVUPS      Z6, 384(R11)
+	VMOVAPS      Z11, Z6
+	VFNMADD231PS Z5, Z12, Z6
+	VFMADD231PS  Z5, Z7, Z6
+	VMOVUPS      Z6, 768(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column14
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000003, R12
+
+row15:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VMOVUPS      128(R11), Z8
+	VMOVUPS      192(R11), Z9
+	VMOVUPS      256(R11), Z10
+	VMOVUPS      320(R11), Z11
+	VADDPS       Z8, Z7, Z12
+	VSUBPS       Z8, Z7, Z8
+	VADDPS       Z10, Z9, Z7
+	VSUBPS       Z10, Z9, Z10
+	VMULPS       Z0, Z6, Z6
+	VFNMADD231PS Z1, Z12, Z6
+	VFMADD231PS  Z2, Z7, Z6
+	VMOVUPS      Z6, (R13)
+	VXORPS       Z6, Z6, Z6
+	VFNMADD231PS Z3, Z8, Z6
+	VFMADD231PS  Z4, Z10, Z6
+	VMOVUPS      Z6, (R13)(DI*1)
+	VMOVAPS      Z11, Z6
+	VFNMADD231PS Z5, Z12, Z6
+	VFMADD231PS  Z5, Z7, Z6
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z6, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x00000180, R11
+	DECQ         R12
+	JNZ          row15
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 2576(SP)
+	JG           channels13
+	ADDQ         $0x10, 2560(SP)
+	DECQ         2568(SP)
+	JNZ          tile12
+	VZEROUPPER
+	RET
+
+other11:
+	CMPB         Tiles_Transform+0(AX), $0x03
+	JNE          other16
+	MOVL         $0x3ec80000, 2584(SP)
+	VBROADCASTSS 2584(SP), Z0
+	MOVL         $0x4023d70a, 2592(SP)
+	VBROADCASTSS 2592(SP), Z1
+	MOVL         $0x3e7a0000, 2600(SP)
+	VBROADCASTSS 2600(SP), Z2
+	MOVL         $0x40100000, 2608(SP)
+	VBROADCASTSS 2608(SP), Z3
+	MOVL         $0x3ee38e39, 2616(SP)
+	VBROADCASTSS 2616(SP), Z4
+	MOVL         $0x40580000, 2624(SP)
+	VBROADCASTSS 2624(SP), Z5
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 2632(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 2640(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile17:
+	MOVQ 2632(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 2648(SP)
+
+channels18:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000004, R12
+
+column19:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z6
 	VMOVUPS      (R13)(DX*1), Z7
@@ -996,12 +1615,12 @@ column14:
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
-	JNZ          column14
+	JNZ          column19
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000006, R12
 
-row15:
+row20:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Z6
 	VMOVUPS      64(R11), Z7
@@ -1036,152 +1655,31 @@ row15:
 	ADDQ         SI, R10
 	ADDQ         $0x00000100, R11
 	DECQ         R12
-	JNZ          row15
+	JNZ          row20
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 2576(SP)
-	JG           channels13
-	ADDQ         $0x10, 2560(SP)
-	DECQ         2568(SP)
-	JNZ          tile12
-	VZEROUPPER
-	RET
-
-other11:
-	CMPB         Tiles_Transform+0(AX), $0x03
-	JNE          other16
-	MOVL         $0x3f200000, 2584(SP)
-	VBROADCASTSS 2584(SP), Z0
-	MOVL         $0x3fc00000, 2592(SP)
-	VBROADCASTSS 2592(SP), Z1
-	MOVL         $0x3ec80000, 2600(SP)
-	VBROADCASTSS 2600(SP), Z2
-	MOVL         $0x40100000, 2608(SP)
-	VBROADCASTSS 2608(SP), Z3
-	MOVL         $0x3e7a0000, 2616(SP)
-	VBROADCASTSS 2616(SP), Z4
-	MOVL         $0x40580000, 2624(SP)
-	VBROADCASTSS 2624(SP), Z5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2632(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2640(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile17:
-	MOVQ 2632(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2648(SP)
-
-channels18:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
-
-column19:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Z6
-	VMOVUPS     (R13)(DX*1), Z7
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z8
-	VMOVUPS     (R13)(DX*1), Z9
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z10
-	VMOVUPS     (R13)(DX*1), Z11
-	VADDPS      Z8, Z7, Z12
-	VSUBPS      Z8, Z7, Z8
-	VADDPS      Z10, Z9, Z7
-	VSUBPS      Z10, Z9, Z10
-	VMOVAPS     Z6, Z6
-	VADDPS      Z12, Z6, Z6
-	VADDPS      Z7, Z6, Z6
-	VMOVUPS     Z6, (R11)
-	VMULPS      Z0, Z8, Z6
-	VFMADD231PS Z1, Z10, Z6
-	VMOVUPS     Z6, 384(R11)
-	VMULPS      Z2, Z12, Z6
-	VFMADD231PS Z3, Z7, Z6
-	VMOVUPS     Z6, 768(R11)
-	VMOVAPS     Z11, Z6
-	VFMADD231PS Z4, Z8, Z6
-	VFMADD231PS Z5, Z10, Z6
-	VMOVUPS     Z6, 1152(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x40, R11
-	DECQ        R12
-	JNZ         column19
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000004, R12
-
-row20:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Z6
-	VMOVUPS     64(R11), Z7
-	VMOVUPS     128(R11), Z8
-	VMOVUPS     192(R11), Z9
-	VMOVUPS     256(R11), Z10
-	VMOVUPS     320(R11), Z11
-	VADDPS      Z8, Z7, Z12
-	VSUBPS      Z8, Z7, Z8
-	VADDPS      Z10, Z9, Z7
-	VSUBPS      Z10, Z9, Z10
-	VMOVAPS     Z6, Z6
-	VADDPS      Z12, Z6, Z6
-	VADDPS      Z7, Z6, Z6
-	VMOVUPS     Z6, (R13)
-	VMULPS      Z0, Z8, Z6
-	VFMADD231PS Z1, Z10, Z6
-	VMOVUPS     Z6, (R13)(DI*1)
-	VMULPS      Z2, Z12, Z6
-	VFMADD231PS Z3, Z7, Z6
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Z6, (R13)
-	VMOVAPS     Z11, Z6
-	VFMADD231PS Z4, Z8, Z6
-	VFMADD231PS Z5, Z10, Z6
-	VMOVUPS     Z6, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x00000180, R11
-	DECQ        R12
-	JNZ         row20
-	ADDQ        $0x40, R9
-	ADDQ        $0x40, R8
-	SUBQ        $0x10, 2648(SP)
-	JG          channels18
-	ADDQ        $0x10, 2632(SP)
-	DECQ        2640(SP)
-	JNZ         tile17
+	SUBQ         $0x10, 2648(SP)
+	JG           channels18
+	ADDQ         $0x10, 2632(SP)
+	DECQ         2640(SP)
+	JNZ          tile17
 	VZEROUPPER
 	RET
 
 other16:
 	CMPB         Tiles_Transform+0(AX), $0x04
 	JNE          other21
-	MOVL         $0x3f91a2b4, 2656(SP)
+	MOVL         $0x3f200000, 2656(SP)
 	VBROADCASTSS 2656(SP), Z0
-	MOVL         $0x3f303b34, 2664(SP)
+	MOVL         $0x3fc00000, 2664(SP)
 	VBROADCASTSS 2664(SP), Z1
-	MOVL         $0x3df4c401, 2672(SP)
+	MOVL         $0x3ec80000, 2672(SP)
 	VBROADCASTSS 2672(SP), Z2
-	MOVL         $0x3edc4a01, 2680(SP)
+	MOVL         $0x40100000, 2680(SP)
 	VBROADCASTSS 2680(SP), Z3
-	MOVL         $0x3e379301, 2688(SP)
+	MOVL         $0x3e7a0000, 2688(SP)
 	VBROADCASTSS 2688(SP), Z4
-	MOVL         $0x3e89ae41, 2696(SP)
+	MOVL         $0x40580000, 2696(SP)
 	VBROADCASTSS 2696(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
 	MOVQ         DX, 2704(SP)
@@ -1213,77 +1711,583 @@ channels23:
 	MOVQ $0x00000006, R12
 
 column24:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z10
-	VMOVUPS      (R13)(DX*1), Z11
-	VADDPS       Z8, Z7, Z12
-	VSUBPS       Z8, Z7, Z8
-	VADDPS       Z10, Z9, Z7
-	VSUBPS       Z10, Z9, Z10
-	VMULPS       Z0, Z6, Z6
-	VFNMADD231PS Z1, Z12, Z6
-	VFMADD231PS  Z2, Z7, Z6
-	VMOVUPS      Z6, (R11)
-	VXORPS       Z6, Z6, Z6
-	VFNMADD231PS Z3, Z8, Z6
-	VFMADD231PS  Z4, Z10, Z6
-	VMOVUPS      Z6, 384(R11)
-	VMOVAPS      Z11, Z6
-	VFNMADD231PS Z5, Z12, Z6
-	VFMADD231PS  Z5, Z7, Z6
-	VMOVUPS      Z6, 768(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column24
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000003, R12
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Z6
+	VMOVUPS     (R13)(DX*1), Z7
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z8
+	VMOVUPS     (R13)(DX*1), Z9
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z10
+	VMOVUPS     (R13)(DX*1), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z8
+	VADDPS      Z10, Z9, Z7
+	VSUBPS      Z10, Z9, Z10
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z7, Z6, Z6
+	VMOVUPS     Z6, (R11)
+	VMULPS      Z0, Z8, Z6
+	VFMADD231PS Z1, Z10, Z6
+	VMOVUPS     Z6, 384(R11)
+	VMULPS      Z2, Z12, Z6
+	VFMADD231PS Z3, Z7, Z6
+	VMOVUPS     Z6, 768(R11)
+	VMOVAPS     Z11, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VFMADD231PS Z5, Z10, Z6
+	VMOVUPS     Z6, 1152(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x40, R11
+	DECQ        R12
+	JNZ         column24
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000004, R12
 
 row25:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVUPS      256(R11), Z10
-	VMOVUPS      320(R11), Z11
-	VADDPS       Z8, Z7, Z12
-	VSUBPS       Z8, Z7, Z8
-	VADDPS       Z10, Z9, Z7
-	VSUBPS       Z10, Z9, Z10
-	VMULPS       Z0, Z6, Z6
-	VFNMADD231PS Z1, Z12, Z6
-	VFMADD231PS  Z2, Z7, Z6
-	VMOVUPS      Z6, (R13)
-	VXORPS       Z6, Z6, Z6
-	VFNMADD231PS Z3, Z8, Z6
-	VFMADD231PS  Z4, Z10, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	VMOVAPS      Z11, Z6
-	VFNMADD231PS Z5, Z12, Z6
-	VFMADD231PS  Z5, Z7, Z6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x00000180, R11
-	DECQ         R12
-	JNZ          row25
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 2720(SP)
-	JG           channels23
-	ADDQ         $0x10, 2704(SP)
-	DECQ         2712(SP)
-	JNZ          tile22
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Z6
+	VMOVUPS     64(R11), Z7
+	VMOVUPS     128(R11), Z8
+	VMOVUPS     192(R11), Z9
+	VMOVUPS     256(R11), Z10
+	VMOVUPS     320(R11), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z8
+	VADDPS      Z10, Z9, Z7
+	VSUBPS      Z10, Z9, Z10
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z7, Z6, Z6
+	VMOVUPS     Z6, (R13)
+	VMULPS      Z0, Z8, Z6
+	VFMADD231PS Z1, Z10, Z6
+	VMOVUPS     Z6, (R13)(DI*1)
+	VMULPS      Z2, Z12, Z6
+	VFMADD231PS Z3, Z7, Z6
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Z6, (R13)
+	VMOVAPS     Z11, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VFMADD231PS Z5, Z10, Z6
+	VMOVUPS     Z6, (R13)(DI*1)
+	ADDQ        SI, R10
+	ADDQ        $0x00000180, R11
+	DECQ        R12
+	JNZ         row25
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R8
+	SUBQ        $0x10, 2720(SP)
+	JG          channels23
+	ADDQ        $0x10, 2704(SP)
+	DECQ        2712(SP)
+	JNZ         tile22
 	VZEROUPPER
 	RET
 
 other21:
+	CMPB         Tiles_Transform+0(AX), $0x05
+	JNE          other26
+	MOVL         $0x3f91a2b4, 2728(SP)
+	VBROADCASTSS 2728(SP), Z0
+	MOVL         $0x3f303b34, 2736(SP)
+	VBROADCASTSS 2736(SP), Z1
+	MOVL         $0x3e89ae41, 2744(SP)
+	VBROADCASTSS 2744(SP), Z2
+	MOVL         $0x3dd72045, 2752(SP)
+	VBROADCASTSS 2752(SP), Z3
+	MOVL         $0x4023d70a, 2760(SP)
+	VBROADCASTSS 2760(SP), Z4
+	MOVL         $0x3e2c19d1, 2768(SP)
+	VBROADCASTSS 2768(SP), Z5
+	MOVL         $0x3df4c401, 2776(SP)
+	VBROADCASTSS 2776(SP), Z6
+	MOVL         $0x3f1ae409, 2784(SP)
+	VBROADCASTSS 2784(SP), Z7
+	VMOVUPS      Z7, 2792(SP)
+	MOVL         $0x3ee38e39, 2856(SP)
+	VBROADCASTSS 2856(SP), Z7
+	VMOVUPS      Z7, 2864(SP)
+	MOVL         $0x3ece8561, 2928(SP)
+	VBROADCASTSS 2928(SP), Z7
+	VMOVUPS      Z7, 2936(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3000(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3008(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile27:
+	MOVQ 3000(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3016(SP)
+
+channels28:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000005, R12
+
+column29:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      (R13)(DX*1), Z8
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z9
+	VMOVUPS      (R13)(DX*1), Z10
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z11
+	VMULPS       Z0, Z7, Z12
+	VMOVUPS      Z12, (R11)
+	VXORPS       Z12, Z12, Z12
+	VFNMADD231PS Z1, Z7, Z12
+	VFNMADD231PS Z2, Z9, Z12
+	VFNMADD231PS Z3, Z11, Z12
+	VMOVAPS      Z10, Z13
+	VFMADD231PS  Z4, Z8, Z13
+	VMOVAPS      Z12, Z14
+	VFNMADD231PS Z5, Z13, Z14
+	VMOVUPS      Z14, 320(R11)
+	VMOVAPS      Z12, Z12
+	VFMADD231PS  Z5, Z13, Z12
+	VMOVUPS      Z12, 640(R11)
+	VMULPS       Z6, Z7, Z7
+	VFMADD231PS  Z2, Z9, Z7
+	VFMADD231PS  2792(SP), Z11, Z7
+	VMOVAPS      Z10, Z9
+	VFMADD231PS  2864(SP), Z8, Z9
+	VMOVAPS      Z7, Z8
+	VFMADD231PS  2936(SP), Z9, Z8
+	VMOVUPS      Z8, 960(R11)
+	VMOVAPS      Z7, Z7
+	VFNMADD231PS 2936(SP), Z9, Z7
+	VMOVUPS      Z7, 1280(R11)
+	VMOVAPS      Z11, Z7
+	VMOVUPS      Z7, 1600(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column29
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000006, R12
+
+row30:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z7
+	VMOVUPS      64(R11), Z8
+	VMOVUPS      128(R11), Z9
+	VMOVUPS      192(R11), Z10
+	VMOVUPS      256(R11), Z11
+	VMULPS       Z0, Z7, Z12
+	VMOVUPS      Z12, (R13)
+	VXORPS       Z12, Z12, Z12
+	VFNMADD231PS Z1, Z7, Z12
+	VFNMADD231PS Z2, Z9, Z12
+	VFNMADD231PS Z3, Z11, Z12
+	VMOVAPS      Z10, Z13
+	VFMADD231PS  Z4, Z8, Z13
+	VMOVAPS      Z12, Z14
+	VFNMADD231PS Z5, Z13, Z14
+	VMOVUPS      Z14, (R13)(DI*1)
+	VMOVAPS      Z12, Z12
+	VFMADD231PS  Z5, Z13, Z12
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z12, (R13)
+	VMULPS       Z6, Z7, Z7
+	VFMADD231PS  Z2, Z9, Z7
+	VFMADD231PS  2792(SP), Z11, Z7
+	VMOVAPS      Z10, Z9
+	VFMADD231PS  2864(SP), Z8, Z9
+	VMOVAPS      Z7, Z8
+	VFMADD231PS  2936(SP), Z9, Z8
+	VMOVUPS      Z8, (R13)(DI*1)
+	VMOVAPS      Z7, Z7
+	VFNMADD231PS 2936(SP), Z9, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	VMOVAPS      Z11, Z7
+	VMOVUPS      Z7, (R13)(DI*1)
+	ADDQ         SI, R10
+	ADDQ         $0x00000140, R11
+	DECQ         R12
+	JNZ          row30
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 3016(SP)
+	JG           channels28
+	ADDQ         $0x10, 3000(SP)
+	DECQ         3008(SP)
+	JNZ          tile27
+	VZEROUPPER
+	RET
+
+other26:
+	CMPB         Tiles_Transform+0(AX), $0x06
+	JNE          other31
+	MOVL         $0x3f91a2b4, 3024(SP)
+	VBROADCASTSS 3024(SP), Z0
+	MOVL         $0x3f303b34, 3032(SP)
+	VBROADCASTSS 3032(SP), Z1
+	MOVL         $0x3df4c401, 3040(SP)
+	VBROADCASTSS 3040(SP), Z2
+	MOVL         $0x3edc4a01, 3048(SP)
+	VBROADCASTSS 3048(SP), Z3
+	MOVL         $0x3e379301, 3056(SP)
+	VBROADCASTSS 3056(SP), Z4
+	MOVL         $0x3e89ae41, 3064(SP)
+	VBROADCASTSS 3064(SP), Z5
+	MOVL         $0x3e2c19d1, 3072(SP)
+	VBROADCASTSS 3072(SP), Z6
+	MOVL         $0x3ece8561, 3080(SP)
+	VBROADCASTSS 3080(SP), Z7
+	VMOVUPS      Z7, 3088(SP)
+	MOVL         $0x3dd72045, 3152(SP)
+	VBROADCASTSS 3152(SP), Z7
+	VMOVUPS      Z7, 3160(SP)
+	MOVL         $0x3f1ae409, 3224(SP)
+	VBROADCASTSS 3224(SP), Z7
+	VMOVUPS      Z7, 3232(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3296(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3304(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile32:
+	MOVQ 3296(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3312(SP)
+
+channels33:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000006, R12
+
+column34:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      (R13)(DX*1), Z8
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z9
+	VMOVUPS      (R13)(DX*1), Z10
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z11
+	VMOVUPS      (R13)(DX*1), Z12
+	VADDPS       Z9, Z8, Z13
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VMULPS       Z0, Z7, Z7
+	VFNMADD231PS Z1, Z13, Z7
+	VFMADD231PS  Z2, Z8, Z7
+	VMOVUPS      Z7, (R11)
+	VXORPS       Z7, Z7, Z7
+	VFNMADD231PS Z3, Z9, Z7
+	VFMADD231PS  Z4, Z11, Z7
+	VMOVUPS      Z7, 384(R11)
+	VXORPS       Z7, Z7, Z7
+	VFNMADD231PS Z5, Z13, Z7
+	VFMADD231PS  Z5, Z8, Z7
+	VMOVUPS      Z7, 768(R11)
+	VXORPS       Z7, Z7, Z7
+	VFNMADD231PS Z6, Z9, Z7
+	VFMADD231PS  3088(SP), Z11, Z7
+	VMOVUPS      Z7, 1152(R11)
+	VMOVAPS      Z12, Z7
+	VFNMADD231PS 3160(SP), Z13, Z7
+	VFMADD231PS  3232(SP), Z8, Z7
+	VMOVUPS      Z7, 1536(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column34
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000005, R12
+
+row35:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z7
+	VMOVUPS      64(R11), Z8
+	VMOVUPS      128(R11), Z9
+	VMOVUPS      192(R11), Z10
+	VMOVUPS      256(R11), Z11
+	VMOVUPS      320(R11), Z12
+	VADDPS       Z9, Z8, Z13
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VMULPS       Z0, Z7, Z7
+	VFNMADD231PS Z1, Z13, Z7
+	VFMADD231PS  Z2, Z8, Z7
+	VMOVUPS      Z7, (R13)
+	VXORPS       Z7, Z7, Z7
+	VFNMADD231PS Z3, Z9, Z7
+	VFMADD231PS  Z4, Z11, Z7
+	VMOVUPS      Z7, (R13)(DI*1)
+	VXORPS       Z7, Z7, Z7
+	VFNMADD231PS Z5, Z13, Z7
+	VFMADD231PS  Z5, Z8, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	VXORPS       Z7, Z7, Z7
+	VFNMADD231PS Z6, Z9, Z7
+	VFMADD231PS  3088(SP), Z11, Z7
+	VMOVUPS      Z7, (R13)(DI*1)
+	VMOVAPS      Z12, Z7
+	VFNMADD231PS 3160(SP), Z13, Z7
+	VFMADD231PS  3232(SP), Z8, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x00000180, R11
+	DECQ         R12
+	JNZ          row35
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 3312(SP)
+	JG           channels33
+	ADDQ         $0x10, 3296(SP)
+	DECQ         3304(SP)
+	JNZ          tile32
+	VZEROUPPER
+	RET
+
+other31:
+	CMPB         Tiles_Transform+0(AX), $0x07
+	JNE          other36
+	MOVL         $0x3f200000, 3320(SP)
+	VBROADCASTSS 3320(SP), Z0
+	MOVL         $0x3fc00000, 3328(SP)
+	VBROADCASTSS 3328(SP), Z1
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3336(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3344(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile37:
+	MOVQ 3336(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3352(SP)
+
+channels38:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000002, R12
+
+column39:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z2
+	VMOVUPS      (R13)(DX*1), Z3
+	VMOVAPS      Z2, Z4
+	VMOVUPS      Z4, (R11)
+	VMOVAPS      Z2, Z4
+	VMOVAPS      Z3, Z5
+	VMOVAPS      Z4, Z6
+	VFMADD231PS  Z0, Z5, Z6
+	VMOVUPS      Z6, 128(R11)
+	VMOVAPS      Z4, Z4
+	VFNMADD231PS Z0, Z5, Z4
+	VMOVUPS      Z4, 256(R11)
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z3, Z4
+	VMOVAPS      Z2, Z5
+	VFMADD231PS  Z1, Z4, Z5
+	VMOVUPS      Z5, 384(R11)
+	VMOVAPS      Z2, Z2
+	VFNMADD231PS Z1, Z4, Z2
+	VMOVUPS      Z2, 512(R11)
+	VMOVAPS      Z3, Z2
+	VMOVUPS      Z2, 640(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column39
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000006, R12
+
+row40:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z2
+	VMOVUPS      64(R11), Z3
+	VMOVAPS      Z2, Z4
+	VMOVUPS      Z4, (R13)
+	VMOVAPS      Z2, Z4
+	VMOVAPS      Z3, Z5
+	VMOVAPS      Z4, Z6
+	VFMADD231PS  Z0, Z5, Z6
+	VMOVUPS      Z6, (R13)(DI*1)
+	VMOVAPS      Z4, Z4
+	VFNMADD231PS Z0, Z5, Z4
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z4, (R13)
+	VMOVAPS      Z2, Z2
+	VMOVAPS      Z3, Z4
+	VMOVAPS      Z2, Z5
+	VFMADD231PS  Z1, Z4, Z5
+	VMOVUPS      Z5, (R13)(DI*1)
+	VMOVAPS      Z2, Z2
+	VFNMADD231PS Z1, Z4, Z2
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z2, (R13)
+	VMOVAPS      Z3, Z2
+	VMOVUPS      Z2, (R13)(DI*1)
+	ADDQ         SI, R10
+	ADDQ         $0x00000080, R11
+	DECQ         R12
+	JNZ          row40
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 3352(SP)
+	JG           channels38
+	ADDQ         $0x10, 3336(SP)
+	DECQ         3344(SP)
+	JNZ          tile37
+	VZEROUPPER
+	RET
+
+other36:
+	CMPB         Tiles_Transform+0(AX), $0x08
+	JNE          other41
+	MOVL         $0x3f200000, 3360(SP)
+	VBROADCASTSS 3360(SP), Z0
+	MOVL         $0x3fc00000, 3368(SP)
+	VBROADCASTSS 3368(SP), Z1
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3376(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3384(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile42:
+	MOVQ 3376(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3392(SP)
+
+channels43:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000006, R12
+
+column44:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Z2
+	VMOVUPS     (R13)(DX*1), Z3
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z4
+	VMOVUPS     (R13)(DX*1), Z5
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z6
+	VMOVUPS     (R13)(DX*1), Z7
+	VADDPS      Z4, Z3, Z8
+	VSUBPS      Z4, Z3, Z4
+	VADDPS      Z6, Z5, Z3
+	VSUBPS      Z6, Z5, Z6
+	VMOVAPS     Z2, Z2
+	VADDPS      Z8, Z2, Z2
+	VADDPS      Z3, Z2, Z2
+	VMOVUPS     Z2, (R11)
+	VMOVAPS     Z7, Z2
+	VFMADD231PS Z0, Z4, Z2
+	VFMADD231PS Z1, Z6, Z2
+	VMOVUPS     Z2, 384(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x40, R11
+	DECQ        R12
+	JNZ         column44
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000002, R12
+
+row45:
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Z2
+	VMOVUPS     64(R11), Z3
+	VMOVUPS     128(R11), Z4
+	VMOVUPS     192(R11), Z5
+	VMOVUPS     256(R11), Z6
+	VMOVUPS     320(R11), Z7
+	VADDPS      Z4, Z3, Z8
+	VSUBPS      Z4, Z3, Z4
+	VADDPS      Z6, Z5, Z3
+	VSUBPS      Z6, Z5, Z6
+	VMOVAPS     Z2, Z2
+	VADDPS      Z8, Z2, Z2
+	VADDPS      Z3, Z2, Z2
+	VMOVUPS     Z2, (R13)
+	VMOVAPS     Z7, Z2
+	VFMADD231PS Z0, Z4, Z2
+	VFMADD231PS Z1, Z6, Z2
+	VMOVUPS     Z2, (R13)(DI*1)
+	ADDQ        SI, R10
+	ADDQ        $0x00000180, R11
+	DECQ        R12
+	JNZ         row45
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R8
+	SUBQ        $0x10, 3392(SP)
+	JG          channels43
+	ADDQ        $0x10, 3376(SP)
+	DECQ        3384(SP)
+	JNZ         tile42
+	VZEROUPPER
+	RET
+
+other41:
 	RET

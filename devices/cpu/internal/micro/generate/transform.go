@@ -17,7 +17,7 @@ func transform(t target) {
 	half := asm.GP64()
 	asm.LEAQ(asm.AllocLocal((winograd.Points+1)*t.bytes()).Offset(t.bytes()), half)
 	asm.ANDQ(op.I8(-t.bytes()), half)
-	for kind := range winograd.FilterGradient + 1 {
+	for kind := range winograd.Transforms {
 		f.when("Transform", int(kind), func() { f.transformTiles(newLinearMap(t, kind.Matrix()), half) })
 	}
 	asm.RET()
@@ -61,20 +61,30 @@ func (f *function) transformTiles(m *linearMap, half reg.Register) {
 type linearMap struct {
 	target
 	rows      [][]float32
-	constants map[float32]reg.VecVirtual
+	constants map[float32]op.Op
 }
 
 func newLinearMap(t target, rows [][]float32) *linearMap {
-	m := &linearMap{t, rows, map[float32]reg.VecVirtual{}}
+	m := &linearMap{t, rows, map[float32]op.Op{}}
+	var weights []float32
 	for i, row := range rows {
 		if m.expands() && i > 0 && i < winograd.Side-1 {
 			even, odd, scale := evenAndOdd(row)
 			row = slices.Concat(even, odd, []float32{scale})
 		}
 		for _, w := range row {
-			if w = abs(w); w != 0 && w != 1 && m.constants[w] == nil {
-				m.constants[w] = t.constant(math.Float32bits(w))
+			if w = abs(w); w != 0 && w != 1 && !slices.Contains(weights, w) {
+				weights = append(weights, w)
 			}
+		}
+	}
+	const inRegisters = 7 // as many as AVX2 can spare
+	for i, w := range weights {
+		v := t.constant(math.Float32bits(w))
+		m.constants[w] = v
+		if i >= inRegisters {
+			m.constants[w] = asm.AllocLocal(t.bytes())
+			asm.VMOVUPS(v, m.constants[w])
 		}
 	}
 	return m
