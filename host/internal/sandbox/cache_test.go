@@ -95,7 +95,7 @@ func TestReadOnlyCache(t *testing.T) {
 	check(t, os.WriteFile(path, []byte("damaged"), 0o600))
 	for folder := filepath.Dir(path); folder != dir; folder = filepath.Dir(folder) {
 		check(t, os.Chmod(folder, 0o500))
-		defer os.Chmod(folder, 0o700)
+		t.Cleanup(func() { check(t, os.Chmod(folder, 0o700)) })
 	}
 	wantWorking(t, r)
 	load(t, r, plugin(t, "", spin))
