@@ -1,0 +1,81 @@
+package strategies
+
+import (
+	"context"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Stand-ins for the batch and the replica in random keys.
+const (
+	initializationBatch = -1
+	sharedReplica       = -1
+)
+
+// Program is a compiled step for batches of one size.
+type Program struct {
+	// Steps holds each replica's trace.
+	Steps []*Step
+	// Feeds holds each replica's inputs. The caller adds its own before Run.
+	Feeds      []devices.Feed
+	strategy   *Strategy
+	executable devices.Executable
+}
+
+// Compile makes the program for batches of that many rows. It asks trace for the
+// step of each shard size, largest first; so the largest batch must be compiled first.
+func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (*Program, error) {
+	p := &Program{strategy: s}
+	var program devices.Program
+	var step *Step
+	for replica, shard := range s.Shards(rows) {
+		if previous := step; previous == nil || previous.rows != shard {
+			var err error
+			if step, err = trace(shard); err == nil && previous != nil {
+				err = s.checkAgreement(previous, step)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+		program.Replicas = append(program.Replicas, step.graph)
+		p.Steps = append(p.Steps, step)
+		p.Feeds = append(p.Feeds, devices.Feed{
+			replicaInput:    tensor.Scalar(tensor.Int32, float64(replica)),
+			localRowsInput:  tensor.Scalar(tensor.Int32, float64(shard)),
+			globalRowsInput: tensor.Scalar(tensor.Int32, float64(rows)),
+			keyInput:        tensor.New(tensor.Int64, nil),
+			sharedKeyInput:  tensor.New(tensor.Int64, nil),
+		})
+	}
+	var err error
+	p.executable, err = s.Device().Compile(program)
+	return p, err
+}
+
+// Plan describes what the device runs.
+func (p *Program) Plan() devices.Plan { return p.executable.Plan() }
+
+// Run runs the step with the random numbers of the given batch number, and returns
+// each replica's outputs, which are valid until the device runs again.
+func (p *Program) Run(ctx context.Context, batch int64) ([][]*tensor.Tensor, error) {
+	if err := p.strategy.initialize(ctx); err != nil {
+		return nil, err
+	}
+	for replica, feed := range p.Feeds {
+		tensor.View[int64](feed[keyInput].Data)[0] = p.strategy.randomKey(batch, replica)
+		tensor.View[int64](feed[sharedKeyInput].Data)[0] = p.strategy.randomKey(batch, sharedReplica)
+	}
+	return p.executable.Run(ctx, p.Feeds)
+}
+
+// randomKey has 53 bits, so that a device that computes in float64 holds it exactly.
+func (s *Strategy) randomKey(batch int64, replica int) int64 {
+	var key uint64
+	for _, part := range [...]int64{s.config.Seed, batch, int64(replica)} {
+		key = graph.Mix(key + uint64(part) + graph.NoiseStep)
+	}
+	return int64(key >> 11)
+}
