@@ -26,6 +26,7 @@ const (
 	HookForward           = "forward"
 	HookUpdate            = "update"
 	HookEvaluationWeights = "evaluation_weights"
+	HookKernel            = "kernel"
 )
 
 // Component is one layer, loss, metric or optimizer.
@@ -85,7 +86,7 @@ type Option struct {
 	Max   *float64 `json:"max,omitempty"`
 	Above *float64 `json:"above,omitempty"`
 	Below *float64 `json:"below,omitempty"`
-	// Choices lists the values that a string may have.
+	// Choices lists the values that a string may have, or the words that may stand in place of ints.
 	Choices []string `json:"choices,omitempty"`
 	// Fields are the options inside a record.
 	Fields []Option `json:"fields,omitempty"`

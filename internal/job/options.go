@@ -92,7 +92,11 @@ func (s schema) value(option abi.Option, name string, n *node) (any, error) {
 	case abi.TypeString:
 		value, err = readString(option, n)
 	case abi.TypeInts:
-		value, err = readList(option, n, readInt)
+		if _, isWord := n.value.(string); isWord && len(option.Choices) > 0 {
+			value, err = readString(option, n)
+		} else {
+			value, err = readList(option, n, readInt)
+		}
 	case abi.TypeFloats:
 		value, err = readList(option, n, readFloat)
 	case abi.TypeStrings:
@@ -183,4 +187,13 @@ func readString(option abi.Option, n *node) (string, error) {
 func valueOf[T any](options Options, name string) T {
 	value, _ := options[name].(T)
 	return value
+}
+
+// IsHostKey reports whether the host reads key itself in a component of that kind, so that no option can have the name.
+func IsHostKey(kind abi.Kind, key string) bool {
+	schemas := map[abi.Kind][]schema{
+		abi.KindLayer: {layerSchema}, abi.KindLoss: {lossSchema}, abi.KindOptimizer: {optimizerSchema, groupSchema},
+	}
+	return key == "type" || key == "host" ||
+		slices.ContainsFunc(schemas[kind], func(s schema) bool { return slices.Contains(s.keys(), key) })
 }

@@ -229,3 +229,9 @@ func (in *Instance) interrupted() error {
 	}
 	return nil
 }
+
+// Print adds a line to the guest's output, for a host function that logs on its behalf.
+func (in *Instance) Print(line string) {
+	in.output.write([]byte(line))
+	in.output.endLine()
+}
