@@ -1,0 +1,76 @@
+package model
+
+import (
+	"context"
+
+	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// Totals are sums over the rows of a batch, or over their positions.
+type Totals struct {
+	// Loss is the sum of Count unreduced losses, without regularizers.
+	Loss, Count float64
+	// Correct counts the right ones among Classified predictions. Both are 0 unless the labels are classes.
+	Correct, Classified float64
+}
+
+// Add adds the totals of another batch.
+func (t *Totals) Add(other Totals) {
+	t.Loss += other.Loss
+	t.Count += other.Count
+	t.Correct += other.Correct
+	t.Classified += other.Classified
+}
+
+// Evaluate runs one batch in inference mode, with the optimizer's evaluation weights.
+func (m *Model) Evaluate(ctx context.Context, x, y *tensor.Tensor) (Totals, error) {
+	_, outputs, err := m.run(ctx, m.evaluation, x, y)
+	if err != nil {
+		return Totals{}, err
+	}
+	sums := outputs[0]
+	return Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Correct: sums[2].At(0), Classified: sums[3].At(0)}, nil
+}
+
+func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
+	t := m.session.NewTracer(ctx, rows, false)
+	if _, err := m.useEvaluationWeights(t); err != nil {
+		return traced{}, err
+	}
+	s, err := m.score(t)
+	if err != nil {
+		return traced{}, err
+	}
+	correct, classified := t.Scalar(tensor.Float32, 0), 0
+	if last := len(s.predictions.Shape) - 1; s.labels.DType.IsInt() && last > 0 && s.labels.Shape.Equal(s.predictions.Shape[:last]) {
+		hits := t.Op("equal", t.Cast(t.Op("argmax", s.predictions), s.labels.DType), s.labels)
+		correct, classified = t.Sum(t.Cast(hits, tensor.Float32)), s.labels.Shape.Size()
+	}
+	sums, err := t.AllReduce(strategies.Sum, s.sum, correct, t.Scalar(tensor.Float32, float64(classified)))
+	if err != nil {
+		return traced{}, err
+	}
+	step, err := t.Finish(append([]*graph.Value{s.count}, sums...)...)
+	return traced{Step: step}, err
+}
+
+// useEvaluationWeights makes the trace read the optimizer's evaluation weights, and
+// returns them in the order of m.trained, with nil where there is none.
+func (m *Model) useEvaluationWeights(t *trace.Tracer) ([]*graph.Value, error) {
+	if len(m.trained) == 0 {
+		return nil, nil
+	}
+	targets := make([]trace.Target, len(m.trained))
+	for i, v := range m.trained {
+		targets[i] = m.target(t, strategies.Gradient{Variable: v})
+	}
+	optimizer := m.config.Job.Optimizer
+	weights, err := t.EvaluationWeights(m.use("optimizer", optimizer.Component), targets, t.ScalarInput(stepInput, tensor.Int64, false))
+	if err != nil {
+		return nil, at(optimizer.Pos, err)
+	}
+	return weights, nil
+}

@@ -1,0 +1,92 @@
+package model
+
+import (
+	"slices"
+
+	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// forward traces the layers, and returns the last one's first output.
+func (m *Model) forward(t *trace.Tracer) (*graph.Value, error) {
+	result := t.Input(xInput, batchOf(m.config.X, t.Rows()), true)
+	values := map[job.Ref]*graph.Value{{Layer: job.InputName}: result}
+	for _, layer := range m.config.Job.Model {
+		use := m.use(layer.Name, layer.Component)
+		use.Frozen, use.Partitions, use.Variables = !layer.Trainable, layer.Partitions, layer.Variables
+		var inputs []*graph.Value
+		for _, ref := range layer.Inputs {
+			inputs = append(inputs, values[ref])
+		}
+		outputs, err := t.Forward(use, inputs)
+		if err != nil {
+			return nil, at(layer.Pos, err)
+		}
+		for i, name := range use.Component.Outputs {
+			values[job.Ref{Layer: layer.Name, Output: name}] = outputs[i]
+		}
+		result = outputs[0]
+		values[job.Ref{Layer: layer.Name}] = result
+	}
+	return result, nil
+}
+
+// scored is a batch's predictions and their loss on one replica.
+type scored struct {
+	predictions, labels *graph.Value
+	// sum adds up this replica's unreduced losses, and count is their number on all replicas.
+	sum, count *graph.Value
+}
+
+// score traces the layers and the loss.
+func (m *Model) score(t *trace.Tracer) (s scored, err error) {
+	if s.predictions, err = m.forward(t); err != nil {
+		return s, err
+	}
+	s.labels = t.Input(yInput, batchOf(m.config.Y, t.Rows()), true)
+	loss := m.config.Job.Loss
+	use := m.use("loss", loss.Component)
+	outputs, err := t.Forward(use, []*graph.Value{s.predictions, s.labels})
+	if err != nil {
+		return s, at(loss.Pos, err)
+	}
+	values := outputs[0]
+	if !values.DType.IsFloat() || len(values.Shape) == 0 || values.Shape[0] != t.Rows() {
+		return s, loss.Pos.Errorf("loss: %v returned %v for %d rows; a loss returns float values per row, and the host reduces them",
+			use.Component, values.Type, t.Rows())
+	}
+	t.Origin = graph.Origin{Scope: "loss"}
+	s.sum = t.Sum(t.Cast(values, tensor.Float32))
+	s.count = t.Scale(t.Cast(t.GlobalRows(), tensor.Float32), float64(values.Shape[1:].Size()))
+	return s, nil
+}
+
+// TakesIntegers reports whether the model's input reaches a layer that needs
+// integers, through layers that take any dtype.
+func TakesIntegers(j *job.Job, plugins *plugin.Registry) bool {
+	untouched := []string{job.InputName}
+	for _, layer := range j.Model {
+		component, _ := plugins.Find(layer.Type)
+		for i, ref := range layer.Inputs {
+			if len(component.Inputs) == 0 || !slices.Contains(untouched, ref.Layer) {
+				continue
+			}
+			switch component.Inputs[min(i, len(component.Inputs)-1)].DType {
+			case "int":
+				return true
+			case "any":
+				untouched = append(untouched, layer.Name)
+			}
+		}
+	}
+	return false
+}
+
+// TakesIntegerLabels reports whether the job's loss needs class numbers.
+func TakesIntegerLabels(j *job.Job, plugins *plugin.Registry) bool {
+	loss, found := plugins.Find(j.Loss.Type)
+	return found && len(loss.Inputs) == 2 && loss.Inputs[1].DType == "int"
+}

@@ -1,0 +1,157 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// The inputs that a model feeds.
+const (
+	xInput         = "x"
+	yInput         = "y"
+	stepInput      = "global_step"
+	batchInput     = "batch_in_step"
+	lossScaleInput = "loss_scale"
+)
+
+// rateInput names the learning rate of a group, where -1 is the optimizer's own.
+func rateInput(group int) string { return fmt.Sprint("learning_rate_", group+1) }
+
+// hostInputs are the scalars that change between batches.
+type hostInputs struct {
+	step, batch, lossScale *tensor.Tensor
+	rates                  []rate
+	byName                 map[string]*tensor.Tensor
+}
+
+type rate struct {
+	schedule job.Schedule
+	value    *tensor.Tensor
+}
+
+func newHostInputs(optimizer job.Optimizer) hostInputs {
+	h := hostInputs{step: tensor.New(tensor.Int64, nil), batch: tensor.New(tensor.Int32, nil), lossScale: tensor.New(tensor.Float32, nil)}
+	h.byName = map[string]*tensor.Tensor{stepInput: h.step, batchInput: h.batch, lossScaleInput: h.lossScale}
+	add := func(group int, schedule job.Schedule) {
+		h.rates = append(h.rates, rate{schedule, tensor.New(tensor.Float32, nil)})
+		h.byName[rateInput(group)] = h.rates[len(h.rates)-1].value
+	}
+	add(-1, optimizer.LearningRate)
+	for i, group := range optimizer.Groups {
+		if group.LearningRate != nil {
+			add(i, *group.LearningRate)
+		}
+	}
+	return h
+}
+
+// traced is the step of one shard size.
+type traced struct {
+	*strategies.Step
+	// names says what each of its outputs is.
+	names []string
+}
+
+// mode holds the traces and programs of one kind of step.
+type mode struct {
+	trace    func(ctx context.Context, shardRows int) (traced, error)
+	traces   map[int]traced
+	programs map[int]*program
+}
+
+func newMode(trace func(ctx context.Context, shardRows int) (traced, error)) *mode {
+	return &mode{trace: trace, traces: map[int]traced{}, programs: map[int]*program{}}
+}
+
+// program runs batches of one size.
+type program struct {
+	*strategies.Program
+	names []string
+	// x and y are each replica's views of the batch.
+	x, y []*tensor.Tensor
+}
+
+func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, error) {
+	if p := mode.programs[rows]; p != nil {
+		return p, nil
+	}
+	compiled, err := m.config.Strategy.Compile(rows, func(shardRows int) (*strategies.Step, error) {
+		if _, done := mode.traces[shardRows]; !done {
+			step, err := mode.trace(ctx, shardRows)
+			if err != nil {
+				return nil, err
+			}
+			mode.traces[shardRows] = step
+		}
+		return mode.traces[shardRows].Step, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	shards := m.config.Strategy.Shards(rows)
+	p := &program{Program: compiled, names: mode.traces[shards[0]].names}
+	view := func(row tensor.Type, shard int) *tensor.Tensor {
+		return &tensor.Tensor{DType: row.DType, Shape: batchOf(row, shard).Shape}
+	}
+	for replica, shard := range shards {
+		p.x, p.y = append(p.x, view(m.config.X, shard)), append(p.y, view(m.config.Y, shard))
+		feed := p.Feeds[replica]
+		feed[xInput], feed[yInput] = p.x[replica], p.y[replica]
+		maps.Copy(feed, m.inputs.byName)
+	}
+	mode.programs[rows] = p
+	return p, nil
+}
+
+func batchOf(row tensor.Type, rows int) tensor.Type {
+	return tensor.Type{DType: row.DType, Shape: slices.Concat(tensor.Shape{rows}, row.Shape)}
+}
+
+// run feeds a batch to the mode's program for its size, and returns each replica's outputs.
+func (m *Model) run(ctx context.Context, mode *mode, x, y *tensor.Tensor) (*program, [][]*tensor.Tensor, error) {
+	p, err := m.program(ctx, mode, x.Shape[0])
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := shard(x, m.config.X, p.x); err != nil {
+		return nil, nil, err
+	}
+	if err := shard(y, m.config.Y, p.y); err != nil {
+		return nil, nil, err
+	}
+	m.feedState()
+	outputs, err := p.Run(ctx, m.state.Batches)
+	return p, outputs, err
+}
+
+func (m *Model) feedState() {
+	m.inputs.step.Set(0, float64(m.state.Step))
+	m.inputs.batch.Set(0, float64(m.pending.batches))
+	m.inputs.lossScale.Set(0, m.state.LossScale)
+	for _, rate := range m.inputs.rates {
+		rate.value.Set(0, rate.schedule.At(m.state.Step))
+	}
+}
+
+// shard points each view at its consecutive rows of batch.
+func shard(batch *tensor.Tensor, row tensor.Type, views []*tensor.Tensor) error {
+	rows := 0
+	for _, view := range views {
+		rows += view.Shape[0]
+	}
+	if batch.DType != row.DType || len(batch.Shape) == 0 || batch.Shape[0] != rows || !batch.Shape[1:].Equal(row.Shape) {
+		return fmt.Errorf("a batch is %v, but the model takes %v", batch.Type(), batchOf(row, rows))
+	}
+	rest := batch.Data
+	for _, view := range views {
+		size := view.Type().Bytes()
+		view.Data, rest = rest[:size], rest[size:]
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package model
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// StepName is the name of global_step in a saved model.
+const StepName = "global_step"
+
+// Loaded says what Load made of the given tensors.
+type Loaded struct {
+	// Missing variables keep their initializer, and Unused tensors match no variable.
+	Missing, Unused []string
+}
+
+// Load gives the model's variables starting values by name. Call it after Prepare. It may keep the tensors.
+func (m *Model) Load(tensors map[string]*tensor.Tensor) (Loaded, error) {
+	var loaded Loaded
+	unused := maps.Clone(tensors)
+	delete(unused, StepName)
+	offered := len(unused)
+	for _, v := range m.Variables() {
+		if v.Role != strategies.RoleModel {
+			continue
+		}
+		given := unused[v.Name]
+		if delete(unused, v.Name); given == nil {
+			loaded.Missing = append(loaded.Missing, v.Name)
+			continue
+		}
+		if !squeezed(given.Shape).Equal(squeezed(v.Shape)) {
+			return loaded, fmt.Errorf("tensor %q has shape %v, but the variable has %v", v.Name, given.Shape, v.Shape)
+		}
+		if given.DType != v.DType {
+			given = given.Cast(v.DType)
+		}
+		if err := m.config.Strategy.Restore(v, &tensor.Tensor{DType: v.DType, Shape: v.Shape, Data: given.Data}); err != nil {
+			return loaded, err
+		}
+	}
+	loaded.Unused = slices.Sorted(maps.Keys(unused))
+	if len(unused) == offered {
+		return loaded, fmt.Errorf("none of its tensors (%.400q) names a variable of the model (%s)", listOf(loaded.Unused), listOf(loaded.Missing))
+	}
+	return loaded, nil
+}
+
+func squeezed(shape tensor.Shape) tensor.Shape {
+	return slices.DeleteFunc(slices.Clone(shape), func(dim int) bool { return dim == 1 })
+}
+
+// Weights returns what a saved model holds: every model variable, aggregated over
+// the replicas or replaced by its evaluation weight, and global_step.
+func (m *Model) Weights(ctx context.Context) (map[string]*tensor.Tensor, error) {
+	weights, err := m.evaluationWeights(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, v := range m.Variables() {
+		if v.Role == strategies.RoleModel && weights[v.Name] == nil {
+			if weights[v.Name], err = m.config.Strategy.Value(ctx, v); err != nil {
+				return nil, err
+			}
+		}
+	}
+	// A step's loss is from before its update, so nothing else would notice a bad last one.
+	for _, v := range m.trained {
+		if !isFinite(weights[v.Name]) {
+			return nil, fmt.Errorf("variable %q is not finite after step %d; lower the learning rate, or clip the gradients", v.Name, m.state.Step)
+		}
+	}
+	weights[StepName] = tensor.Scalar(tensor.Int64, float64(m.state.Step))
+	return weights, nil
+}
+
+func isFinite(t *tensor.Tensor) bool {
+	if t.DType == tensor.Float32 {
+		return !slices.ContainsFunc(tensor.View[float32](t.Data), func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) })
+	}
+	return !slices.ContainsFunc(t.Float64s(), func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) })
+}
+
+// prepareAverages compiles the program that computes the evaluation weights.
+func (m *Model) prepareAverages(ctx context.Context) error {
+	if m.averages != nil {
+		return nil
+	}
+	t := m.session.NewTracer(ctx, 0, false)
+	values, err := m.useEvaluationWeights(t)
+	if err != nil {
+		return err
+	}
+	averages := &program{}
+	var outputs []*graph.Value
+	for i, value := range values {
+		if value != nil {
+			averages.names, outputs = append(averages.names, m.trained[i].Name), append(outputs, value)
+		}
+	}
+	averages.Program, err = m.config.Strategy.Compile(0, func(int) (*strategies.Step, error) { return t.Finish(outputs...) })
+	if err != nil {
+		return err
+	}
+	for _, feed := range averages.Feeds {
+		maps.Copy(feed, m.inputs.byName)
+	}
+	m.averages = averages
+	return nil
+}
+
+// evaluationWeights computes those that the optimizer supplies, by variable name.
+func (m *Model) evaluationWeights(ctx context.Context) (map[string]*tensor.Tensor, error) {
+	if err := m.prepareAverages(ctx); err != nil {
+		return nil, err
+	}
+	m.feedState()
+	outputs, err := m.averages.Run(ctx, m.state.Batches)
+	if err != nil {
+		return nil, err
+	}
+	weights := map[string]*tensor.Tensor{}
+	for i, name := range m.averages.names {
+		weights[name] = outputs[0][i].Clone()
+	}
+	return weights, nil
+}

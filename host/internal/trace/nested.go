@@ -1,0 +1,106 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// maxNesting bounds a chain of components that call each other, each of which holds an instance.
+const maxNesting = 16
+
+func (c *call) CallComponent(name, scope string, options Handle, inputs []Handle) (Handle, error) {
+	if err := errors.Join(c.checkForward(), plugin.CheckName("a sub-scope", scope)); err != nil {
+		return 0, err
+	}
+	plugins := c.tracer.session.Plugins
+	component, found := plugins.Find(name)
+	if !found || component.Kind != abi.KindLayer {
+		return 0, misfit("it calls the layer %.80q, which no loaded module has%s", name, suggest.Hint(name, plugins.Names(abi.KindLayer)))
+	}
+	chain := []string{name}
+	for outer := c; outer != nil; outer = outer.caller {
+		chain = slices.Insert(chain, 0, outer.use.Component.Name)
+	}
+	if slices.Contains(chain[:len(chain)-1], name) {
+		return 0, fmt.Errorf("components call each other in a cycle: %s", strings.Join(chain, " -> "))
+	}
+	if len(chain) > maxNesting {
+		return 0, fmt.Errorf("components call each other more than %d deep", maxNesting)
+	}
+	use := Use{Component: component, Name: c.use.Name + "/" + scope, Frozen: c.use.Frozen}
+	given, err := c.plainOptions(options, component.Options)
+	if err == nil {
+		use.Options, err = job.BindOptions(component.Component, given)
+	}
+	if err != nil {
+		return 0, err
+	}
+	values, err := c.operands(inputs, false)
+	if err != nil {
+		return 0, err
+	}
+	if values, err = c.tracer.newCall(use, c).forward(values); err != nil {
+		return 0, use.blame(err)
+	}
+	outputs := make([]Handle, len(values))
+	if err := c.replace(outputs, values, nil); err != nil {
+		return 0, err
+	}
+	return c.add(&record{"outputs": outputs})
+}
+
+// plainOptions turns a guest's record into the values that a job file would give.
+func (c *call) plainOptions(h Handle, declared []abi.Option) (map[string]any, error) {
+	r, err := c.recordOf(h)
+	if err != nil {
+		return nil, err
+	}
+	plain := map[string]any{}
+	for _, key := range slices.Sorted(maps.Keys(r)) {
+		var option abi.Option
+		if at := slices.IndexFunc(declared, func(o abi.Option) bool { return o.Name == key }); at >= 0 {
+			option = declared[at]
+		}
+		_, count := describeField(r[key])
+		if err := c.spend(entryBytes * count); err != nil {
+			return nil, err
+		}
+		switch values := r[key].(type) {
+		case []int64:
+			if plain[key] = plainList(values); option.Type == abi.TypeBool && count == 1 {
+				plain[key] = values[0] != 0
+			}
+		case []float64:
+			plain[key] = plainList(values)
+		case []string:
+			plain[key] = plainList(values)
+		case []Handle:
+			if option.Type != abi.TypeRecord || count != 1 {
+				return nil, fmt.Errorf("option %.80q holds handles, but only a record option can hold one", key)
+			}
+			if plain[key], err = c.plainOptions(values[0], option.Fields); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return plain, nil
+}
+
+func plainList[T any](values []T) any {
+	if len(values) == 1 {
+		return values[0]
+	}
+	list := make([]any, len(values))
+	for i, value := range values {
+		list[i] = value
+	}
+	return list
+}

@@ -1,0 +1,98 @@
+// Package trace runs plugins' hooks and serves their ABI calls, which record a
+// step in a strategies.Trace. A guest reaches only the handles of its current call.
+package trace
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// Limits bounds what plugins can make the host hold while tracing. A zero field means its default.
+type Limits struct {
+	// Handles is per call (--max-handles).
+	Handles int
+	// Nodes is per trace (--max-nodes).
+	Nodes int
+	// Variables is per job (--max-variables).
+	Variables int
+	// Bytes covers one trace's records, constants and lists of inputs (--max-trace-memory).
+	Bytes int
+}
+
+// WithDefaults fills in the zero fields.
+func (l Limits) WithDefaults() Limits {
+	return Limits{
+		Handles: cmp.Or(l.Handles, 2_000_000), Nodes: cmp.Or(l.Nodes, 500_000),
+		Variables: cmp.Or(l.Variables, 100_000), Bytes: cmp.Or(l.Bytes, 256<<20),
+	}
+}
+
+// Session is what the traces of one job share.
+type Session struct {
+	Plugins  *plugin.Registry
+	Strategy *strategies.Strategy
+	// Compute is the dtype that layers take and return.
+	Compute tensor.DType
+	Limits  Limits
+	Logger  *zap.Logger
+
+	printed atomic.Int64
+}
+
+// Tracer records one step: one shard size, in training or in inference.
+type Tracer struct {
+	*strategies.Trace
+	// Losses holds this replica's share of each auxiliary loss.
+	Losses []*graph.Value
+	// Summaries holds this replica's share of each scalar for the metrics.
+	Summaries []Summary
+
+	ctx      context.Context
+	session  *Session
+	limits   Limits
+	training bool
+	bytes    int
+}
+
+// Summary is a named float32 scalar whose sum over the replicas goes to the metrics.
+type Summary struct {
+	Name  string
+	Share *graph.Value
+}
+
+// NewTracer starts a step for replicas with that many rows.
+func (s *Session) NewTracer(ctx context.Context, rows int, training bool) *Tracer {
+	return &Tracer{Trace: s.Strategy.NewTrace(rows, !training), ctx: ctx, session: s, limits: s.Limits.WithDefaults(), training: training}
+}
+
+// Within attributes the nodes made until leave is called.
+func (t *Tracer) Within(origin graph.Origin) (leave func()) {
+	outer := t.Origin
+	t.Origin = origin
+	return func() { t.Origin = outer }
+}
+
+// spend accounts for memory that a plugin makes the trace hold.
+func (t *Tracer) spend(bytes int) error {
+	if t.bytes += bytes; t.bytes > t.limits.Bytes {
+		return fmt.Errorf("the trace's records and constants take more than %d MiB; raise --max-trace-memory if that is intended", t.limits.Bytes>>20)
+	}
+	return nil
+}
+
+// checkGraph reports an error in the host's own formulas, or a graph that has grown too large.
+func (t *Tracer) checkGraph() error {
+	if t.Len() > t.limits.Nodes {
+		return fmt.Errorf("the step has more than %d nodes; raise --max-nodes if that is intended", t.limits.Nodes)
+	}
+	return t.Err()
+}
