@@ -1,0 +1,102 @@
+// Package batchnorm is the stock batch_norm layer:
+//
+//	y = gamma (x - mean) / sqrt(variance + epsilon) + beta
+//
+// Training uses the batch's statistics and folds them into moving ones, which
+// inference uses. Each replica keeps its own moving statistics, so updating them
+// takes no communication; evaluation and the saved model see their mean.
+package batchnorm
+
+import "github.com/trainhost/trainhost/abi/guest"
+
+func init() {
+	defaults := batchNorm{Momentum: 0.99, Epsilon: 0.001, Center: true, Scale: true, Fused: true, RenormMomentum: 0.99}
+	guest.RegisterLayer("batch_norm", defaults, guest.Info{
+		Doc:    "Normalizes each channel by the batch's statistics in training, and by their moving averages in inference.",
+		Inputs: []guest.Input{{Name: "x", Shape: []int{3, 2, 4}}},
+		Variables: []string{
+			"gamma", "beta", "moving_mean", "moving_variance",
+			"renorm_mean", "renorm_mean_weight", "renorm_stddev", "renorm_stddev_weight",
+		},
+		PerReplicaStatistics: true,
+	})
+}
+
+type batchNorm struct {
+	Momentum         float64   `option:"momentum" min:"0" max:"1" doc:"How much of the moving statistics each batch keeps."`
+	Epsilon          float64   `option:"epsilon" above:"0" doc:"Added to the variance."`
+	Center           bool      `option:"center" doc:"Whether to add the variable beta."`
+	Scale            bool      `option:"scale" doc:"Whether to multiply by the variable gamma."`
+	Axis             []int     `option:"axis" doc:"The axis, or axes, of the channels. The last one unless set."`
+	DataFormat       *string   `option:"data_format" choices:"NHWC NCHW" doc:"Another way to give the axis: NHWC is the last, NCHW is 1."`
+	Fused            bool      `option:"fused" doc:"Whether to use the host's batch_norm op where it applies, or primitive ops. The result is the same."`
+	Unbiased         bool      `option:"unbiased_moving_variance" doc:"Whether the moving variance takes the batch's times n / (n - 1), as PyTorch's does."`
+	Synchronized     bool      `option:"synchronized" doc:"Whether to use the statistics of the global batch, not of each replica's share."`
+	VirtualBatchSize *int      `option:"virtual_batch_size" min:"1" doc:"Ghost batch norm: normalizes interleaved groups of this many rows, each alone."`
+	Renorm           bool      `option:"renorm" doc:"Batch renormalization: corrects the batch's statistics toward their averages."`
+	RenormMomentum   float64   `option:"renorm_momentum" min:"0" below:"1" doc:"How much of those averages each batch keeps."`
+	RenormClipping   *clipping `option:"renorm_clipping" doc:"Bounds on the corrections r and d."`
+}
+
+// statistics are float32, and broadcast against the tensor that they describe.
+type statistics struct {
+	mean, variance guest.Tensor
+}
+
+func (n batchNorm) Forward(x guest.Tensor) guest.Tensor {
+	n.checkOptions()
+	layout := n.layoutOf(x)
+	gamma, beta := layout.parameter("gamma", n.Scale, 1), layout.parameter("beta", n.Center, 0)
+	state := n.newState(layout)
+	if !guest.Training() || !guest.Trainable() {
+		return n.normalize(x, state.moving(layout), layout.spread(gamma), layout.spread(beta))
+	}
+	if n.Fused && len(layout.axes) == 1 && !n.Synchronized && !n.Renorm && n.VirtualBatchSize == nil {
+		y := guest.Op("batch_norm", guest.Attrs{"axis": layout.axes[0], "epsilon": n.Epsilon}, x, gamma, beta)
+		n.updateMoving(state, statistics{y.Result(1), y.Result(2)}, layout)
+		return y
+	}
+
+	gamma, beta = layout.spread(gamma), layout.spread(beta)
+	grouped, reduced := layout.group(x)
+	var batch statistics
+	if batch.mean, batch.variance = grouped.Moments(reduced...); n.Synchronized {
+		batch = synchronize(batch)
+	}
+	if average := layout.overGroups(batch); n.Renorm {
+		r, d := n.corrections(state, average)
+		gamma, beta = gamma.Mul(layout.spread(r)), beta.Add(gamma.Mul(layout.spread(d)))
+		n.updateRenorm(state, average, layout)
+	} else {
+		n.updateMoving(state, average, layout)
+	}
+	return n.normalize(grouped, batch, gamma, beta).Reshape(layout.input...)
+}
+
+// normalize computes in float32, whatever x's dtype.
+func (n batchNorm) normalize(x guest.Tensor, by statistics, gamma, beta guest.Tensor) guest.Tensor {
+	scale := gamma.Mul(by.variance.Shift(n.Epsilon).Rsqrt())
+	return x.Cast(guest.Float32).Sub(by.mean).Mul(scale).Add(beta).Cast(x.DType())
+}
+
+// synchronize merges the replicas' statistics. The variance is taken about the
+// global mean, since E[x^2] - E[x]^2 is useless in float32 when the mean is large.
+func synchronize(local statistics) statistics {
+	rows, allRows := guest.LocalRows().Cast(guest.Float32), guest.GlobalRows().Cast(guest.Float32)
+	mean := guest.AllReduce(guest.Sum, local.mean.Mul(rows)).Div(allRows)
+	aboutMean := local.variance.Add(local.mean.Sub(mean).Square())
+	return statistics{mean, guest.AllReduce(guest.Sum, aboutMean.Mul(rows)).Div(allRows)}
+}
+
+func (n batchNorm) checkOptions() {
+	switch {
+	case n.Synchronized && n.VirtualBatchSize != nil:
+		guest.Fail("synchronized widens the batch and virtual_batch_size narrows it; choose one")
+	case n.Unbiased && n.Renorm:
+		guest.Fail("unbiased_moving_variance does not apply with renorm, whose moving variance comes from its own averages")
+	case n.RenormClipping != nil && !n.Renorm:
+		guest.Fail("renorm_clipping needs renorm: true")
+	case n.RenormClipping != nil:
+		n.RenormClipping.check()
+	}
+}

@@ -1,0 +1,117 @@
+package batchnorm
+
+import (
+	"slices"
+
+	"github.com/trainhost/trainhost/abi/guest"
+)
+
+// layout relates the input's shape to the variables'.
+type layout struct {
+	input []int
+	// axes are the channel axes, in order.
+	axes []int
+	// broadcast is the input's shape with 1 on the other axes, and variable is the shape that is stored.
+	broadcast, variable []int
+	// groupSize is the rows of a ghost batch, or 0.
+	groupSize int
+}
+
+func (n batchNorm) layoutOf(x guest.Tensor) layout {
+	l := layout{input: x.Shape()}
+	if len(l.input) < 2 {
+		guest.Fail("the input has shape %v, but needs a batch axis and a channel axis", l.input)
+	}
+	l.axes = n.channelAxes(len(l.input))
+	l.broadcast = slices.Repeat([]int{1}, len(l.input))
+	for _, axis := range l.axes {
+		l.broadcast[axis] = l.input[axis]
+	}
+	switch { // These are the shapes that Keras stores.
+	case n.VirtualBatchSize != nil:
+		l.groupSize, l.variable = *n.VirtualBatchSize, append([]int{1}, l.broadcast...)
+	case len(l.axes) == 1:
+		l.variable = []int{l.input[l.axes[0]]}
+	default:
+		l.variable = l.broadcast
+	}
+	return l
+}
+
+func (n batchNorm) channelAxes(rank int) []int {
+	byFormat := []int{rank - 1}
+	if n.DataFormat != nil && *n.DataFormat == "NCHW" {
+		byFormat = []int{1}
+	}
+	if n.Axis == nil {
+		return byFormat
+	}
+	var axes []int
+	for _, given := range n.Axis {
+		if given < -rank || given >= rank {
+			guest.Fail("there is no axis %d in an input of rank %d", given, rank)
+		}
+		axis := (given + rank) % rank
+		if axis == 0 {
+			guest.Fail("axis %d is the batch; give the axis of the channels", given)
+		}
+		if slices.Contains(axes, axis) {
+			guest.Fail("axis lists axis %d twice", axis)
+		}
+		axes = append(axes, axis)
+	}
+	slices.Sort(axes)
+	if len(axes) == 0 {
+		guest.Fail("axis is an empty list; give the axis of the channels")
+	}
+	if n.DataFormat != nil && !slices.Equal(axes, byFormat) {
+		guest.Fail("data_format %s means axis %d, but axis is %v; give only one of them", *n.DataFormat, byFormat[0], n.Axis)
+	}
+	return axes
+}
+
+// parameter returns gamma or beta: a variable that starts at neutral, or that constant if it is not wanted.
+func (l layout) parameter(name string, wanted bool, neutral float64) guest.Tensor {
+	if !wanted {
+		return guest.Fill(guest.Float32, neutral, l.variable...)
+	}
+	return guest.Weight(name, guest.Constant(neutral), l.variable...)
+}
+
+// spread reshapes per-channel values to broadcast against the input, grouped or not.
+func (l layout) spread(perChannel guest.Tensor) guest.Tensor {
+	return perChannel.Reshape(l.broadcast...)
+}
+
+// group returns x and the axes to take statistics over. Ghost batches turn
+// [rows, ...] into [groupSize, groups, ...], which puts row i in group i mod groups.
+func (l layout) group(x guest.Tensor) (grouped guest.Tensor, reduced []int) {
+	added := 0
+	if l.groupSize > 0 {
+		if l.input[0]%l.groupSize != 0 {
+			guest.Fail("virtual_batch_size %d does not divide the %d rows that a replica gets; "+
+				"choose the batch size to suit, and set data.drop_remainder: true to leave out a short last batch", l.groupSize, l.input[0])
+		}
+		x, added = x.Reshape(append([]int{l.groupSize, l.input[0] / l.groupSize}, l.input[1:]...)...), 1
+	}
+	reduced = []int{0}
+	for axis := 1; axis < len(l.input); axis++ {
+		if !slices.Contains(l.axes, axis) {
+			reduced = append(reduced, axis+added)
+		}
+	}
+	return x, reduced
+}
+
+// overGroups averages statistics over the ghost batches, in the variables' shape.
+func (l layout) overGroups(s statistics) statistics {
+	if l.groupSize > 0 {
+		s = statistics{s.mean.MeanKeep(1), s.variance.MeanKeep(1)}
+	}
+	return statistics{s.mean.Reshape(l.variable...), s.variance.Reshape(l.variable...)}
+}
+
+// valuesPerRow is how many values of each channel one row holds.
+func (l layout) valuesPerRow() int {
+	return guest.Product(l.input[1:]) / max(guest.Product(l.broadcast), 1)
+}

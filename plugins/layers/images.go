@@ -1,0 +1,91 @@
+package layers
+
+import "github.com/trainhost/trainhost/abi/guest"
+
+func init() {
+	images := []guest.Input{{Name: "images", Shape: []int{5, 4, 2}}}
+	valid := padding{guest.IntsOrWord{Word: "valid"}}
+	guest.RegisterLayer("conv2d", conv2D{Strides: []int{1}, DilationRate: []int{1}, Groups: 1, UseBias: true, padding: valid}, guest.Info{
+		Doc: "Convolves NHWC images with a kernel of [height, width, in / groups, filters].", Inputs: images, Variables: []string{"kernel", "bias"},
+	})
+	guest.RegisterLayer("max_pool2d", pool{op: "max_pool2d", PoolSize: []int{2}, padding: valid},
+		guest.Info{Doc: "The largest pixel in each window. Padding is never the largest.", Inputs: images})
+	guest.RegisterLayer("avg_pool2d", pool{op: "avg_pool2d", PoolSize: []int{2}, padding: valid},
+		guest.Info{Doc: "The mean of each window. Padding does not count.", Inputs: images})
+	guest.RegisterLayer("global_avg_pool2d", guest.LayerFunc(globalAvgPool),
+		guest.Info{Doc: "The mean of each channel over the whole image.", Inputs: images})
+}
+
+type padding struct {
+	Padding guest.IntsOrWord `option:"padding" choices:"valid same" min:"0" doc:"valid, same, or pixels to add: one number, [height, width] or [top, bottom, left, right]."`
+}
+
+func (p padding) addTo(attrs guest.Attrs) guest.Attrs {
+	switch n := p.Padding.Ints; {
+	case p.Padding.Word != "":
+		attrs["padding"] = p.Padding.Word
+	case len(n) == 1 || len(n) == 2:
+		attrs["pads"] = []int{n[0], n[0], n[len(n)-1], n[len(n)-1]}
+	case len(n) == 4:
+		attrs["pads"] = n
+	default:
+		guest.Fail("padding must be one number, [height, width] or [top, bottom, left, right], not %v", n)
+	}
+	return attrs
+}
+
+// pair reads an option that is one number or [height, width].
+func pair(name string, values []int) []int {
+	if len(values) != 1 && len(values) != 2 {
+		guest.Fail("%s must be one number or [height, width], not %v", name, values)
+	}
+	return []int{values[0], values[len(values)-1]}
+}
+
+func needImages(x guest.Tensor) {
+	if x.Rank() != 4 {
+		guest.Fail("the input has shape %v, but must be [batch, height, width, channels]; a reshape layer can add the missing axes", x.Shape())
+	}
+}
+
+type conv2D struct {
+	Filters      int   `option:"filters,required" min:"1" example:"4" doc:"The number of output channels."`
+	KernelSize   []int `option:"kernel_size,required" min:"1" example:"3" doc:"One number or [height, width], like the next two."`
+	Strides      []int `option:"strides" min:"1" doc:"The distance between windows."`
+	DilationRate []int `option:"dilation_rate" min:"1" doc:"The distance between a window's pixels."`
+	padding
+	Groups  int  `option:"groups" min:"1" doc:"Splits the channels and the filters into this many consecutive groups."`
+	UseBias bool `option:"use_bias" doc:"Whether to add the variable bias."`
+}
+
+func (c conv2D) Forward(x guest.Tensor) guest.Tensor {
+	needImages(x)
+	size, channels := pair("kernel_size", c.KernelSize), x.Dim(3)
+	if channels%c.Groups != 0 || c.Filters%c.Groups != 0 {
+		guest.Fail("groups %d must divide the input's %d channels and the %d filters", c.Groups, channels, c.Filters)
+	}
+	kernel := guest.Weight("kernel", guest.GlorotUniform, size[0], size[1], channels/c.Groups, c.Filters)
+	attrs := guest.Attrs{"strides": pair("strides", c.Strides), "dilations": pair("dilation_rate", c.DilationRate), "groups": c.Groups}
+	return withBias(guest.Op("conv2d", c.addTo(attrs), x, kernel.Cast(x.DType())), c.UseBias)
+}
+
+type pool struct {
+	op       string
+	PoolSize []int `option:"pool_size" min:"1" doc:"The window: one number or [height, width]."`
+	Strides  []int `option:"strides" min:"1" doc:"The distance between windows. pool_size unless set."`
+	padding
+}
+
+func (p pool) Forward(x guest.Tensor) guest.Tensor {
+	needImages(x)
+	attrs := guest.Attrs{"size": pair("pool_size", p.PoolSize)}
+	if p.Strides != nil {
+		attrs["strides"] = pair("strides", p.Strides)
+	}
+	return guest.Op(p.op, p.addTo(attrs), x)
+}
+
+func globalAvgPool(x guest.Tensor) guest.Tensor {
+	needImages(x)
+	return x.Mean(1, 2)
+}

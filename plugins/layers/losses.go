@@ -1,0 +1,60 @@
+package layers
+
+import (
+	"slices"
+
+	"github.com/trainhost/trainhost/abi/guest"
+)
+
+func init() {
+	guest.RegisterLoss("softmax_cross_entropy", guest.LossFunc(softmaxCrossEntropy), guest.Info{
+		Doc:    "logsumexp(z) - z[y], for logits z along the last axis and a class number y.",
+		Inputs: []guest.Input{{Name: "logits", Shape: []int{4}}, {Name: "labels", DType: "int", Shape: []int{}, Range: []float64{0, 3}}},
+	})
+	guest.RegisterLoss("sigmoid_cross_entropy", guest.LossFunc(sigmoidCrossEntropy), guest.Info{
+		Doc:    "The mean over the last axis of softplus(z) - y z, for logits z and labels y from 0 to 1.",
+		Inputs: []guest.Input{{Name: "logits", Shape: []int{4}}, {Name: "labels", Shape: []int{4}, Range: []float64{0, 1}}},
+	})
+	guest.RegisterLoss("mse", guest.LossFunc(meanSquaredError), guest.Info{Doc: "The mean over the last axis of (z - y)^2."})
+}
+
+// softmaxCrossEntropy maps [batch, ..., classes] and [batch, ...] to [batch, ...].
+func softmaxCrossEntropy(logits, labels guest.Tensor) guest.Tensor {
+	needFeatures(logits)
+	positions := logits.Shape()[:logits.Rank()-1]
+	if !sameButForOnes(labels.Shape(), positions) {
+		guest.Fail("the model gives logits of shape %v, so the labels must be class numbers of shape %v, not %v; "+
+			"a flatten or pooling layer before the last dense one gives one prediction a row", logits.Shape(), positions, labels.Shape())
+	}
+	return guest.Op("softmax_cross_entropy", nil, logits, labels.Reshape(positions...))
+}
+
+func sigmoidCrossEntropy(logits, labels guest.Tensor) guest.Tensor {
+	return meanOfOutputs(logits.Softplus().Sub(shapedLike(logits, labels).Mul(logits)))
+}
+
+func meanSquaredError(predictions, labels guest.Tensor) guest.Tensor {
+	return meanOfOutputs(predictions.Sub(shapedLike(predictions, labels)).Square())
+}
+
+func meanOfOutputs(losses guest.Tensor) guest.Tensor {
+	if losses.Rank() == 1 {
+		return losses
+	}
+	return losses.Mean(-1)
+}
+
+// shapedLike gives labels the predictions' shape. Broadcasting [n] against [n, 1] would silently compare all pairs.
+func shapedLike(predictions, labels guest.Tensor) guest.Tensor {
+	if !sameButForOnes(labels.Shape(), predictions.Shape()) {
+		guest.Fail("the model gives outputs of shape %v, so the labels must have that shape, not %v", predictions.Shape(), labels.Shape())
+	}
+	return labels.Reshape(predictions.Shape()...)
+}
+
+func sameButForOnes(a, b []int) bool {
+	squeezed := func(shape []int) []int {
+		return slices.DeleteFunc(slices.Clone(shape), func(dim int) bool { return dim == 1 })
+	}
+	return slices.Equal(squeezed(a), squeezed(b))
+}
