@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/sandbox"
@@ -22,13 +23,18 @@ type Module struct {
 	mutex    sync.Mutex
 	idle     []*sandbox.Instance
 	retired  Handle
+	called   atomic.Bool
 }
 
 // Call runs the hook that the call record names, with host serving the guest's
 // requests. A nested call gets another instance, so no guest is ever re-entered.
 func (m *Module) Call(ctx context.Context, host Calling, call Handle) error {
+	m.called.Store(true)
 	return m.run(ctx, host, abi.ExportCall, uint64(call))
 }
+
+// Called reports whether any hook of the module has run.
+func (m *Module) Called() bool { return m.called.Load() }
 
 func (m *Module) run(ctx context.Context, host any, export string, args ...uint64) error {
 	instance, err := m.take(ctx)
