@@ -1,0 +1,148 @@
+// Package cpu is the device that trains on this machine's cores.
+//
+// It merges a program's replicas into one graph, simplifies it, fuses it into kernels, orders
+// those so that variables are updated in place, and packs their results into one arena. A run then
+// calls the kernels in turn and allocates nothing. With the same thread count it gives the same bits.
+package cpu
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/memory"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/devices/internal/merge"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// maxThreads is far above the cores of any machine, and keeps a mistyped count from exhausting memory.
+const maxThreads = 4096
+
+var errClosed = errors.New("the cpu device is closed")
+
+// Config holds a device's settings.
+type Config struct {
+	// Threads is how many threads share the work, up to 4096. 0 means one for each core.
+	Threads int
+}
+
+type device struct {
+	target    kernel.Target
+	pool      *parallel.Pool
+	variables map[merge.Copy]memory.Block
+	// arena holds the scratch and the intermediate values of whichever executable runs.
+	arena       memory.Block
+	arenaNumber int              // counts the arenas so far, from 1
+	kernels     []*kernel.Kernel // of all executables
+	closed      bool
+}
+
+// New returns a CPU device.
+func New(config Config) (devices.Device, error) {
+	level, err := isa.Best()
+	if err != nil {
+		return nil, err
+	}
+	threads := config.Threads
+	if threads < 0 || threads > maxThreads {
+		return nil, fmt.Errorf("cannot use %d threads: give 1 to %d, or 0 for all cores", threads, maxThreads)
+	}
+	if threads == 0 {
+		threads = runtime.GOMAXPROCS(0)
+	}
+	return &device{
+		target: kernel.Target{Level: level, Threads: threads}, pool: parallel.NewPool(threads),
+		variables: map[merge.Copy]memory.Block{}, arenaNumber: 1,
+	}, nil
+}
+
+// Kernels names the instruction set that a new device uses: "avx512", "avx2" or "go". It is the best
+// that the machine has, unless the environment variable TRAINHOST_CPU names another.
+func Kernels() (string, error) {
+	level, err := isa.Best()
+	return level.String(), err
+}
+
+func (d *device) Name() string { return "cpu" }
+
+// Write never moves a variable, so executables can keep its address.
+func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
+	if d.closed {
+		return errClosed
+	}
+	for _, value := range copies {
+		if !value.Type().Equal(v.Type) {
+			return fmt.Errorf("variable %q is %v, not %v", v.Name, v.Type, value.Type())
+		}
+	}
+	for replica, value := range copies {
+		if which := merge.CopyOf(v, replica); which.Replica == replica {
+			storage, err := d.allocated(which)
+			if err != nil {
+				return err
+			}
+			copy(storage, value.Data)
+		}
+	}
+	return nil
+}
+
+func (d *device) Read(v *graph.Variable, replica int) (*tensor.Tensor, error) {
+	storage, err := d.written(merge.CopyOf(v, replica))
+	if err != nil {
+		return nil, err
+	}
+	return (&tensor.Tensor{DType: v.DType, Shape: v.Shape, Data: storage}).Clone(), nil
+}
+
+func (d *device) written(which merge.Copy) ([]byte, error) {
+	if d.closed {
+		return nil, errClosed
+	}
+	block, found := d.variables[which]
+	if !found {
+		return nil, fmt.Errorf("variable %q has no value on replica %d", which.Variable.Name, which.Replica)
+	}
+	return block.Bytes, nil
+}
+
+func (d *device) allocated(which merge.Copy) ([]byte, error) {
+	if _, found := d.variables[which]; !found {
+		block, err := memory.Allocate(which.Variable.Bytes())
+		if err != nil {
+			return nil, fmt.Errorf("variable %q: %w", which.Variable.Name, err)
+		}
+		d.variables[which] = block
+	}
+	return d.variables[which].Bytes, nil
+}
+
+// reserve makes the arena at least that large. What it held is lost.
+func (d *device) reserve(bytes int) (err error) {
+	if bytes <= len(d.arena.Bytes) {
+		return nil
+	}
+	d.arenaNumber++
+	if err = d.arena.Free(); err == nil {
+		d.arena, err = memory.Allocate(bytes)
+	}
+	return err
+}
+
+func (d *device) Close() error {
+	d.pool.Close()
+	for _, k := range d.kernels {
+		k.Close()
+	}
+	err := d.arena.Free()
+	for _, block := range d.variables {
+		err = errors.Join(err, block.Free())
+	}
+	d.kernels, d.variables, d.closed = nil, nil, true
+	return err
+}

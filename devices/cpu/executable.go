@@ -1,0 +1,176 @@
+package cpu
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/schedule"
+	"github.com/trainhost/trainhost/devices/internal/merge"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+type executable struct {
+	device   *device
+	replicas int
+	steps    []*step
+	inputs   []*input
+	outputs  []*tensor.Tensor
+	results  [][]*tensor.Tensor // the outputs by replica
+
+	homes     map[*schedule.Buffer]*home
+	homeOrder []*schedule.Buffer
+
+	activationBytes, outputBytes, scratchBytes int
+	// boundTo is the number of the arena that the steps' calls point into, or 0 before the first run.
+	boundTo int
+}
+
+// step is a kernel with its operands.
+type step struct {
+	kernel      *kernel.Kernel
+	description devices.Kernel
+	in, out     []operand
+	call        kernel.Call
+}
+
+// operand is a stretch of a buffer.
+type operand struct {
+	buffer        *schedule.Buffer
+	offset, bytes int
+}
+
+// home is memory outside the arena: a literal, an input, an output or a variable.
+type home struct {
+	data     []byte
+	input    *input
+	output   *tensor.Tensor
+	variable merge.Copy
+	read     bool // the variable's old value is needed
+}
+
+// input is a fed tensor, which kernels read where it is.
+type input struct {
+	tensor.Type
+	name    string
+	replica int
+	uses    []use
+}
+
+type use struct {
+	operand
+	slot *[]byte
+}
+
+func whole(b *schedule.Buffer) operand { return operand{buffer: b, bytes: b.Bytes} }
+
+func (o operand) in(memory []byte) []byte { return memory[o.offset:][:o.bytes:o.bytes] }
+
+// inPlace reports whether an output may be the very memory of read.
+func (s *step) inPlace(output int, read *schedule.Buffer) bool {
+	for i, in := range s.in {
+		if in.buffer == read && (in != whole(read) || s.kernel.InPlace == nil || !s.kernel.InPlace(output, i)) {
+			return false
+		}
+	}
+	return true
+}
+
+func (e *executable) Plan() devices.Plan {
+	plan := devices.Plan{ActivationBytes: e.activationBytes + e.outputBytes, ScratchBytes: e.scratchBytes}
+	for _, s := range e.steps {
+		plan.Kernels = append(plan.Kernels, s.description)
+	}
+	return plan
+}
+
+func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.Tensor, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := e.bind(); err != nil {
+		return nil, err
+	}
+	if err := e.feed(feeds); err != nil {
+		return nil, err
+	}
+	for _, s := range e.steps {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		s.call.Context = ctx
+		if err := s.kernel.Run(&s.call); err != nil {
+			return nil, err
+		}
+	}
+	return e.results, nil
+}
+
+func (e *executable) feed(feeds []devices.Feed) error {
+	if len(feeds) != e.replicas {
+		return fmt.Errorf("the program has %d replicas, but got %d feeds", e.replicas, len(feeds))
+	}
+	for _, in := range e.inputs {
+		fed := feeds[in.replica][in.name]
+		if fed == nil || !fed.Type().Equal(in.Type) || len(fed.Data) < in.Bytes() {
+			return fmt.Errorf("input %q needs a tensor of type %v", in.name, in.Type)
+		}
+		for _, u := range in.uses {
+			*u.slot = u.in(fed.Data)
+		}
+	}
+	return nil
+}
+
+// bind points the steps at their memory, on the first run and after the arena has moved.
+func (e *executable) bind() error {
+	d := e.device
+	if d.closed {
+		return errClosed
+	}
+	if e.boundTo == d.arenaNumber {
+		return nil
+	}
+	if err := e.findHomes(); err != nil {
+		return err
+	}
+	if err := d.reserve(e.activationBytes + e.scratchBytes); err != nil {
+		return err
+	}
+	locate := func(slots [][]byte, operands []operand) {
+		for i, o := range operands {
+			if h := e.homes[o.buffer.Home]; h == nil {
+				slots[i] = o.in(d.arena.Bytes[o.buffer.Offset:])
+			} else if h.input == nil {
+				slots[i] = o.in(h.data)
+			}
+		}
+	}
+	for _, s := range e.steps {
+		locate(s.call.In, s.in)
+		locate(s.call.Out, s.out)
+		s.call.Scratch = d.arena.Bytes[e.activationBytes:][:s.kernel.ScratchBytes]
+	}
+	e.boundTo = d.arenaNumber
+	return nil
+}
+
+func (e *executable) findHomes() (err error) {
+	for _, b := range e.homeOrder {
+		switch h := e.homes[b]; {
+		case h.data != nil:
+		case h.output != nil:
+			h.data = tensor.AlignedBytes(b.Bytes)
+			h.output.Data = h.data
+		case h.read:
+			h.data, err = e.device.written(h.variable)
+		case h.variable.Variable != nil:
+			h.data, err = e.device.allocated(h.variable)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+package fuse
+
+import (
+	"slices"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+var instructions = map[string]expr.Op{
+	"neg": expr.Neg, "abs": expr.Abs, "sign": expr.Sign, "sqrt": expr.Sqrt, "rsqrt": expr.Rsqrt,
+	"exp": expr.Exp, "log": expr.Log, "log1p": expr.Log1p, "tanh": expr.Tanh, "sigmoid": expr.Sigmoid,
+	"erf": expr.Erf, "sin": expr.Sin, "cos": expr.Cos, "floor": expr.Floor, "ceil": expr.Ceil,
+	"round": expr.Round, "relu": expr.Relu, "is_finite": expr.IsFinite, "not": expr.Not,
+	"add": expr.Add, "sub": expr.Sub, "mul": expr.Mul, "div": expr.Div, "pow": expr.Pow,
+	"maximum": expr.Maximum, "minimum": expr.Minimum, "equal": expr.Equal, "not_equal": expr.NotEqual,
+	"less": expr.Less, "less_equal": expr.LessEqual, "and": expr.And, "or": expr.Or, "select": expr.Select,
+}
+
+var reductions = map[string]loop.Reduction{"sum": loop.Sum, "max": loop.Max, "min": loop.Min}
+
+// IsSource reports whether n's result is in memory before the first kernel runs.
+func IsSource(n *graph.Node) bool {
+	return n.Op.Name == "input" || n.Op.Name == "variable" || n.Op.Name == "literal"
+}
+
+// isView reports whether n's result is one stretch of its input's memory.
+func isView(n *graph.Node) bool {
+	return n.Op.Name == "reshape" || n.Op.Name == "slice" && n.Inputs[0].Shape[:n.Attrs.Int("axis")].Size() == 1
+}
+
+// Base returns the value that owns v's memory, and how many bytes into it v starts.
+func Base(v *graph.Value) (base *graph.Value, offset int) {
+	for ; isView(v.Node); v = v.Node.Inputs[0] {
+		if attrs := v.Node.Attrs; v.Node.Op.Name == "slice" {
+			offset += attrs.Int("begin") * v.Shape[attrs.Int("axis")+1:].Size() * v.DType.Size()
+		}
+	}
+	return v, offset
+}
+
+func isReduction(n *graph.Node) bool { return reductions[n.Op.Name] != loop.Store }
+
+// fitsLoop reports whether a loop, which computes in float32, can run n.
+func fitsLoop(n *graph.Node) bool {
+	_, known := instructions[n.Op.Name]
+	known = known || n.Op.Name == "cast" || n.Op.Name == "broadcast_to" || isReduction(n)
+	return known && !n.Outputs[0].DType.IsInt() && !slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return v.DType.IsInt() })
+}
+
+// spaceOf returns what a node that fits a loop iterates over.
+func spaceOf(n *graph.Node) tensor.Shape {
+	if isReduction(n) {
+		return n.Inputs[0].Shape
+	}
+	return n.Outputs[0].Shape
+}
+
+// isSlow reports whether n would keep a loop from running as machine code.
+func isSlow(n *graph.Node) bool { return instructions[n.Op.Name].Slow() && spaceOf(n).Size() > 1 }
+
+// comparesExactly reports whether n can tell two roundings of its input apart. The gradient of a
+// maximum, for one, looks for the elements that equal it.
+func comparesExactly(n *graph.Node) bool {
+	return n.Op.Name == "equal" || n.Op.Name == "not_equal" || n.Op.Name == "max" || n.Op.Name == "min"
+}
+
+// keepsPrecision reports whether the dtype of n's inputs holds its result without rounding.
+func keepsPrecision(n *graph.Node) bool {
+	switch instructions[n.Op.Name] {
+	case expr.Neg, expr.Abs, expr.Sign, expr.Floor, expr.Ceil, expr.Round, expr.Relu, expr.Maximum, expr.Minimum, expr.Select:
+		return true
+	}
+	return n.Op.Name == "broadcast_to"
+}
+
+func canFail(n *graph.Node) bool {
+	return n.Op.Name == "host_call" || slices.Contains(n.Op.Inputs, "indices")
+}
+
+func isConstant(v *graph.Value) bool { return v.Node.Op.Name == "literal" && v.Shape.Size() == 1 }

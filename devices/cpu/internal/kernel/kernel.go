@@ -1,0 +1,102 @@
+// Package kernel turns a group of nodes into code that runs over raw buffers.
+package kernel
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Kernel is compiled work. It serves one call at a time.
+type Kernel struct {
+	Name         string
+	ScratchBytes int
+	// Run allocates nothing unless it fails.
+	Run func(*Call) error
+	// InPlace, if set, reports whether an output may be the very memory of an input of its size.
+	InPlace func(output, input int) bool
+
+	loops []*loop.Kernel
+}
+
+// Call is the memory for one run, in the order of the group's inputs and outputs.
+type Call struct {
+	Context context.Context
+	Pool    *parallel.Pool
+	In, Out [][]byte
+	Scratch []byte // starts on a cache line
+}
+
+// Target is the machine that kernels are made for.
+type Target struct {
+	Level   isa.Level
+	Threads int
+}
+
+// Close releases the kernel's code.
+func (k *Kernel) Close() {
+	for _, l := range k.loops {
+		l.Close()
+	}
+}
+
+var singles = map[string]func(Target, *graph.Node) (*Kernel, error){
+	"dot":      Target.batchedDot,
+	"max_pool": Target.pool, "max_pool_grad": Target.pool, "avg_pool": Target.pool, "avg_pool_grad": Target.pool,
+	"transpose": Target.transpose, "slice": Target.slice, "concat": Target.concat,
+	"gather": Target.gather, "scatter": Target.scatter, "one_hot": Target.oneHot, "merge_rows": Target.mergeRows,
+	"softmax_cross_entropy": Target.crossEntropy, "argmax": Target.argmax,
+	"iota": Target.iota, "noise": Target.noise, "host_call": Target.hostCall,
+	// Floats never come here with these ops, as loops take them.
+	"sum": Target.plainReduction, "max": Target.plainReduction, "min": Target.plainReduction,
+	"broadcast_to": Target.plainElementwise,
+}
+
+// New returns the kernel of a group.
+func (t Target) New(g *fuse.Group) (*Kernel, error) {
+	switch n := g.Nodes[0]; {
+	case g.Kind == fuse.Loop:
+		return t.loop(g.Loop)
+	case g.Kind != fuse.Single:
+		return t.products(g)
+	case n.Op.Scalar != nil:
+		return t.plainElementwise(n)
+	case singles[n.Op.Name] != nil:
+		return singles[n.Op.Name](t, n)
+	default:
+		return nil, fmt.Errorf("the cpu device has no kernel for op %s", n.Op.Name)
+	}
+}
+
+func (t Target) loop(spec loop.Spec) (*Kernel, error) {
+	l, err := loop.Compile(spec, t.Level, t.Threads)
+	if err != nil {
+		return nil, err
+	}
+	return &Kernel{
+		Name: "loop", ScratchBytes: l.ScratchBytes(), loops: []*loop.Kernel{l},
+		Run: func(c *Call) error { return l.Run(c.Pool, c.In, c.Out, c.Scratch) },
+		InPlace: func(output, input int) bool {
+			return spec.Outputs[output].Reduction == loop.Store && spec.Inputs[input].Shape.Size() == spec.Shape.Size()
+		},
+	}, nil
+}
+
+// split views shape as [outer, length, inner] around axis.
+func split(shape tensor.Shape, axis int) (outer, length, inner int) {
+	return shape[:axis].Size(), shape[axis], shape[axis+1:].Size()
+}
+
+// typed views a buffer for slow access to elements of any type.
+func typed(v *graph.Value, data []byte) tensor.Tensor {
+	return tensor.Tensor{DType: v.DType, Data: data}
+}
+
+// wholeLines rounds a size up, so that what follows it in scratch memory starts on a cache line.
+func wholeLines(bytes int) int { return (bytes + 63) &^ 63 }

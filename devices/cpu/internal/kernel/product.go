@@ -1,0 +1,76 @@
+package kernel
+
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/conv"
+	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
+	"github.com/trainhost/trainhost/devices/cpu/internal/matmul"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/internal/graph"
+)
+
+// productPlan is a plan of package matmul or conv.
+type productPlan interface {
+	Name() string
+	ScratchBytes() int
+	Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch []byte) error
+}
+
+var passes = map[string]conv.Pass{"conv": conv.Forward, "conv_input_grad": conv.InputGradient, "conv_kernel_grad": conv.FilterGradient}
+
+func (t Target) batchedDot(n *graph.Node) (*Kernel, error) {
+	return t.products(&fuse.Group{Kind: fuse.Single, Nodes: []*graph.Node{n}})
+}
+
+func (t Target) products(g *fuse.Group) (*Kernel, error) {
+	var plan productPlan
+	var err error
+	if g.Nodes[0].Op.Name == "dot" {
+		plan, err = matmul.New(matmulGeometry(g), t.Level, t.Threads)
+	} else {
+		plan, err = conv.New(convGeometry(g), t.Level, t.Threads)
+	}
+	if err != nil {
+		return nil, err
+	}
+	shards, biased := len(g.Nodes), g.Bias != nil
+	return &Kernel{Name: plan.Name(), ScratchBytes: plan.ScratchBytes(), Run: func(c *Call) error {
+		second, bias := c.In[shards:], []byte(nil)
+		if biased {
+			second, bias = second[:1], second[1]
+		}
+		return plan.Run(c.Pool, c.Out, c.In[:shards], second, bias, c.Scratch)
+	}}, nil
+}
+
+func matmulGeometry(g *fuse.Group) matmul.Geometry {
+	p := graph.ProductOf(g.Nodes[0])
+	geometry := matmul.Geometry{
+		DType: g.Nodes[0].Outputs[0].DType, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
+		TransposeA: p.TransposeA, TransposeB: p.TransposeB, Bias: g.Bias != nil,
+	}
+	for _, n := range g.Nodes {
+		switch shard := graph.ProductOf(n); g.Kind {
+		case fuse.Shards:
+			geometry.MShards = append(geometry.MShards, shard.M)
+		case fuse.Summed:
+			geometry.KShards = append(geometry.KShards, shard.K)
+		}
+	}
+	return geometry
+}
+
+func convGeometry(g *fuse.Group) conv.Geometry {
+	first := g.Nodes[0]
+	w := graph.WindowOf(first)
+	axis := func(i int) conv.Axis {
+		return conv.Axis{Size: w.In[i], Kernel: w.Size[i], Stride: w.Stride[i], Dilation: w.Dilation[i], PadBefore: w.Before[i], PadAfter: w.After[i]}
+	}
+	geometry := conv.Geometry{
+		Pass: passes[first.Op.Name], DType: first.Outputs[0].DType, Height: axis(0), Width: axis(1),
+		In: w.InChannels, Out: w.OutChannels, Groups: w.Groups, Bias: g.Bias != nil,
+	}
+	for _, n := range g.Nodes {
+		geometry.Batches = append(geometry.Batches, graph.WindowOf(n).Batch)
+	}
+	return geometry
+}

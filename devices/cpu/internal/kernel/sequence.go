@@ -1,0 +1,27 @@
+package kernel
+
+import (
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+func (t Target) iota(n *graph.Node) (*Kernel, error) {
+	return &Kernel{Name: "iota", Run: t.spread(n.Outputs[0].Shape.Size(), typedWork, func(c *Call, p part) {
+		out := typed(n.Outputs[0], c.Out[0])
+		for i := p.begin; i < p.end; i++ {
+			out.Set(i, float64(i))
+		}
+	})}, nil
+}
+
+func (t Target) noise(n *graph.Node) (*Kernel, error) {
+	stream := n.Attrs.Int("stream")
+	return &Kernel{Name: "noise", Run: t.spread(n.Outputs[0].Shape.Size(), scalarWork, func(c *Call, p part) {
+		key := typed(n.Inputs[0], c.In[0])
+		base := graph.NoiseBase(int64(key.At(0)), stream)
+		out := tensor.View[float32](c.Out[0])[p.begin:p.end]
+		for i := range out {
+			out[i] = graph.Noise(base, p.begin+i)
+		}
+	})}, nil
+}

@@ -1,0 +1,246 @@
+// Command generate writes package pooling's assembly for amd64. It finds the fields of a strip by
+// the names in go_asm.h.
+package main
+
+import (
+	"fmt"
+
+	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
+	op "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/pass"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// Predicates of VCMPPS.
+const (
+	unordered = op.U8(0x03)
+	greater   = op.U8(0x1e)
+)
+
+// function is the kernel of one vector width being written.
+type function struct {
+	lanes      int
+	strip      reg.Register
+	pixel, row reg.Register // in bytes
+	labels     int
+}
+
+// place is one vector of channels of one window.
+type place struct {
+	x, dx, y reg.Register
+}
+
+func main() {
+	pass.Compile = pass.Concat(pass.Compile, pass.Func(func(file *ir.File) error {
+		file.Includes = append(file.Includes, "go_asm.h")
+		return nil
+	}))
+	write("poolAVX2", 8)
+	write("poolAVX512", 16)
+	asm.Generate()
+}
+
+func write(name string, lanes int) {
+	asm.Function(name)
+	asm.SignatureExpr("func(s *struct{}, pass uint8)")
+	f := &function{lanes: lanes, strip: asm.Load(asm.Param("s"), asm.GP64())}
+	f.pixel, f.row = f.bytes("pixel"), f.bytes("row")
+	chosen := asm.Load(asm.Param("pass"), asm.GP8())
+	// In the order of pooling's Pass.
+	for number, p := range []struct {
+		formula string
+		body    func(place)
+	}{
+		{"y = max(x)", f.max},
+		{"dx[argmax(x)] += y", func(p place) { f.maxGradient(p, true) }},
+		{"y = sum(x) * share", f.average},
+		{"dx += y * share", func(p place) { f.averageGradient(p, true) }},
+		{"dx = y at argmax(x), else 0", func(p place) { f.maxGradient(p, false) }},
+		{"dx = y * share", func(p place) { f.averageGradient(p, false) }},
+	} {
+		other := f.label("other")
+		asm.CMPB(chosen, op.U8(number))
+		asm.JNE(op.LabelRef(other))
+		asm.Comment(p.formula)
+		f.eachPlace(p.body)
+		asm.VZEROUPPER()
+		asm.RET()
+		asm.Label(other)
+	}
+	asm.RET()
+}
+
+func (f *function) max(p place) {
+	best := f.load(op.Mem{Base: p.x})
+	f.eachPixel(p.x, func(pixel op.Mem) {
+		x := f.load(pixel)
+		f.blend(f.beats(x, best), x, best)
+	})
+	asm.VMOVUPS(best, op.Mem{Base: p.y})
+}
+
+// maxGradient tells the pixels of a window apart by counting them.
+func (f *function) maxGradient(p place, add bool) {
+	best, winner, count, minusOne := f.load(op.Mem{Base: p.x}), f.zero(), f.zero(), f.zero()
+	if f.lanes == 16 {
+		asm.VPTERNLOGD(op.U8(0xff), count, count, minusOne)
+	} else {
+		asm.VPCMPEQD(count, count, minusOne)
+	}
+	f.eachPixel(p.x, func(pixel op.Mem) {
+		x := f.load(pixel)
+		wins := f.beats(x, best)
+		f.blend(wins, x, best)
+		f.blend(wins, count, winner)
+		asm.VPSUBD(minusOne, count, count)
+	})
+	dy, zero := f.load(op.Mem{Base: p.y}), f.zero()
+	f.eachPixel(p.dx, func(pixel op.Mem) {
+		hit, dx := f.mask(), f.vector()
+		asm.VPCMPEQD(zero, winner, hit)
+		if f.lanes == 16 {
+			asm.VMOVAPS_Z(dy, hit, dx)
+		} else {
+			asm.VANDPS(dy, hit, dx)
+		}
+		f.emit(dx, pixel, add)
+		asm.VPADDD(minusOne, winner, winner)
+	})
+}
+
+func (f *function) average(p place) {
+	sum := f.zero()
+	f.eachPixel(p.x, func(pixel op.Mem) { asm.VADDPS(pixel, sum, sum) })
+	asm.VMOVUPS(f.timesShare(sum), op.Mem{Base: p.y})
+}
+
+func (f *function) averageGradient(p place, add bool) {
+	dx := f.timesShare(op.Mem{Base: p.y})
+	f.eachPixel(p.dx, func(pixel op.Mem) { f.emit(dx, pixel, add) })
+}
+
+func (f *function) timesShare(x op.Op) reg.Register {
+	product := f.vector()
+	asm.VBROADCASTSS(f.field("share"), product)
+	asm.VMULPS(x, product, product)
+	return product
+}
+
+func (f *function) emit(x reg.Register, to op.Mem, add bool) {
+	if add {
+		sum := f.vector()
+		asm.VADDPS(to, x, sum)
+		x = sum
+	}
+	asm.VMOVUPS(x, to)
+}
+
+// beats returns the lanes where x is larger than best, or NaN.
+func (f *function) beats(x, best reg.Register) reg.Register {
+	larger, nan := f.mask(), f.mask()
+	asm.VCMPPS(greater, best, x, larger)
+	asm.VCMPPS(unordered, x, x, nan)
+	if f.lanes == 16 {
+		asm.KORW(nan, larger, larger)
+	} else {
+		asm.VORPS(nan, larger, larger)
+	}
+	return larger
+}
+
+// blend copies some lanes of from into to.
+func (f *function) blend(lanes, from, to reg.Register) {
+	if f.lanes == 16 {
+		asm.VBLENDMPS(from, to, lanes, to)
+	} else {
+		asm.VBLENDVPS(lanes, from, to, to)
+	}
+}
+
+func (f *function) eachPlace(body func(place)) {
+	window := place{f.word(f.field("x")), f.word(f.field("dx")), f.word(f.field("y"))}
+	step := asm.AllocLocal(8)
+	asm.MOVQ(f.bytes("window"), step)
+	f.repeat("windows", 1, func() {
+		p := place{f.word(window.x), f.word(window.dx), f.word(window.y)}
+		f.repeat("channels", f.lanes, func() {
+			body(p)
+			for _, pointer := range []reg.Register{p.x, p.dx, p.y} {
+				asm.ADDQ(op.U8(4*f.lanes), pointer)
+			}
+		})
+		asm.ADDQ(step, window.x)
+		asm.ADDQ(step, window.dx)
+		asm.ADDQ(f.pixel, window.y)
+	})
+}
+
+func (f *function) eachPixel(corner reg.Register, body func(pixel op.Mem)) {
+	row := f.word(corner)
+	f.repeat("rows", 1, func() {
+		pixel := f.word(row)
+		f.repeat("columns", 1, func() {
+			body(op.Mem{Base: pixel})
+			asm.ADDQ(f.pixel, pixel)
+		})
+		asm.ADDQ(f.row, row)
+	})
+}
+
+// repeat runs body once for every step of a field's count.
+func (f *function) repeat(field string, step int, body func()) {
+	left, again := f.word(f.field(field)), f.label(field)
+	asm.Label(again)
+	body()
+	asm.SUBQ(op.U8(step), left)
+	asm.JNZ(op.LabelRef(again))
+}
+
+func (f *function) label(name string) string {
+	f.labels++
+	return fmt.Sprint(name, f.labels)
+}
+
+func (f *function) field(name string) op.Mem {
+	return op.Mem{Symbol: op.Symbol{Name: "strip_" + name}, Base: f.strip}
+}
+
+func (f *function) word(from op.Op) reg.Register {
+	r := asm.GP64()
+	asm.MOVQ(from, r)
+	return r
+}
+
+// bytes loads a field that counts elements.
+func (f *function) bytes(field string) reg.Register {
+	r := f.word(f.field(field))
+	asm.SHLQ(op.U8(2), r)
+	return r
+}
+
+func (f *function) vector() reg.VecVirtual {
+	if f.lanes == 16 {
+		return asm.ZMM()
+	}
+	return asm.YMM()
+}
+
+func (f *function) mask() reg.Register {
+	if f.lanes == 16 {
+		return asm.K()
+	}
+	return asm.YMM()
+}
+
+func (f *function) load(from op.Op) reg.Register {
+	v := f.vector()
+	asm.VMOVUPS(from, v)
+	return v
+}
+
+func (f *function) zero() reg.Register {
+	v := f.vector()
+	asm.VXORPS(v, v, v)
+	return v
+}

@@ -1,0 +1,115 @@
+package simplify
+
+import (
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+func elementwise(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	if n.Op.Scalar == nil {
+		return nil
+	}
+	result := fold(b, n, in)
+	if result == nil {
+		result = beforeBroadcast(b, n, in)
+	}
+	if result == nil {
+		result = identity(b, n, in)
+	}
+	if result == nil {
+		return nil
+	}
+	return b.BroadcastTo(result, n.Outputs[0].Shape)
+}
+
+func fold(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	var operands [3]float64
+	for i, v := range in {
+		var known bool
+		if operands[i], known = constant(v); !known {
+			return nil
+		}
+	}
+	return b.Scalar(n.Outputs[0].DType, n.Op.Scalar(operands[0], operands[1], operands[2]))
+}
+
+// beforeBroadcast applies n to operands that have not been repeated yet.
+func beforeBroadcast(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	if !slices.ContainsFunc(in, func(v *graph.Value) bool { return operandOf("broadcast_to", v) != nil }) {
+		return nil
+	}
+	in = slices.Clone(in)
+	for i, v := range in {
+		if small := operandOf("broadcast_to", v); small != nil {
+			in[i] = small
+		}
+	}
+	return b.Call(n.Op.Name, n.Attrs, in...)
+}
+
+func identity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	switch n.Op.Name {
+	case "mul", "and":
+		return otherThan(1, in)
+	case "or":
+		return otherThan(0, in)
+	case "div":
+		if is(in[1], 1) {
+			return in[0]
+		}
+	case "neg", "not":
+		return operandOf(n.Op.Name, in[0])
+	case "pow":
+		return power(b, in[0], in[1])
+	case "select":
+		if is(in[0], 1) || in[1] == in[2] {
+			return in[1]
+		} else if is(in[0], 0) {
+			return in[2]
+		}
+	case "cast":
+		dtype := n.Outputs[0].DType
+		if in[0].DType == dtype {
+			return in[0]
+		} else if x := operandOf("cast", in[0]); x != nil && holds(in[0].DType, x.DType) {
+			return b.Cast(x, dtype)
+		}
+	}
+	return nil
+}
+
+func otherThan(neutral float64, in []*graph.Value) *graph.Value {
+	for i, v := range in {
+		if is(v, neutral) {
+			return in[1-i]
+		}
+	}
+	return nil
+}
+
+// holds reports whether every value of type narrow is also one of type wide.
+func holds(wide, narrow tensor.DType) bool {
+	return narrow == tensor.Bool || narrow.IsHalf() && wide == tensor.Float32 || narrow == tensor.Int32 && wide == tensor.Int64
+}
+
+// power turns small whole powers, which have no vector form, into products.
+func power(b *graph.Builder, x, exponent *graph.Value) *graph.Value {
+	const mostFactors = 4
+	for factors := -mostFactors; factors <= mostFactors; factors++ {
+		if factors == 0 || !is(exponent, float64(factors)) {
+			continue
+		}
+		base := b.Cast(x, tensor.Float32)
+		if factors < 0 {
+			base = b.Div(b.Like(base, 1), base)
+		}
+		product := base
+		for range max(factors, -factors) - 1 {
+			product = b.Mul(product, base)
+		}
+		return b.Cast(product, x.DType)
+	}
+	return nil
+}

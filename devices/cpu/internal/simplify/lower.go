@@ -1,0 +1,43 @@
+package simplify
+
+import (
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const (
+	// sampledShare is the inverse of the share of rows that estimate a mean.
+	sampledShare = 32
+	// Below these sizes a second pass costs less than the estimate.
+	minSampledRows     = 8
+	minSampledElements = 1 << 14
+)
+
+func lower(b *graph.Builder, n *graph.Node, in []*graph.Value) []*graph.Value {
+	if n.Op.Lower == nil {
+		return nil
+	}
+	if x, axes := in[0], n.Attrs.Ints("axes"); n.Op.Name == "moments" && len(axes) > 0 && axes[0] == 0 &&
+		x.Shape[0] >= minSampledRows && x.Shape.Size() >= minSampledElements {
+		return momentsInOnePass(b, x, axes, n.Outputs[0].Shape)
+	}
+	return n.Op.Lower(b, in, n.Attrs)
+}
+
+// momentsInOnePass sums x - shift and its square, where shift is the mean of the first rows. The
+// mean of a share f of any data lies within 1/sqrt(f) deviations of the whole's, so the final
+// subtraction cancels at most 5 bits, however large the mean is.
+func momentsInOnePass(b *graph.Builder, x *graph.Value, axes []int, shape tensor.Shape) []*graph.Value {
+	average := func(v *graph.Value) *graph.Value {
+		return b.Call("mean", graph.Attrs{"axes": axes}, v)
+	}
+	if narrow := operandOf("cast", x); narrow != nil && holds(x.DType, narrow.DType) {
+		x = narrow // slicing needs x in memory
+	}
+	sample := b.Call("slice", graph.Attrs{"axis": 0, "end": (x.Shape[0] + sampledShare - 1) / sampledShare}, x)
+	shift := average(b.Cast(sample, tensor.Float32))
+	shifted := b.Sub(b.Cast(x, tensor.Float32), b.Reshape(shift, graph.KeptShape(x.Shape, axes)))
+	offset, square := average(shifted), average(b.Mul(shifted, shifted))
+	variance := b.Op("relu", b.Sub(square, b.Mul(offset, offset)))
+	return []*graph.Value{b.Reshape(b.Add(shift, offset), shape), b.Reshape(variance, shape)}
+}

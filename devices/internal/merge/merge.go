@@ -1,0 +1,189 @@
+// Package merge turns the replicas of a program into one graph, for devices whose replicas share
+// memory. Mirrored values are computed once, and collectives become ordinary ops.
+package merge
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/internal/cse"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Program is a step of all replicas.
+type Program struct {
+	// Graph has no collectives. Its outputs are those of replica 0, then of replica 1, and so on.
+	// The replicas' nodes alternate, so that like work is close together.
+	Graph *graph.Graph
+	// Updated holds the copy that each of the graph's updates writes. None appears twice.
+	Updated []Copy
+}
+
+// Copy names one copy of a variable. A variable that is not Local has only that of replica 0.
+type Copy struct {
+	Variable *graph.Variable
+	Replica  int
+}
+
+// CopyOf returns the copy of v that a replica uses.
+func CopyOf(v *graph.Variable, replica int) Copy {
+	if !v.Local {
+		replica = 0
+	}
+	return Copy{v, replica}
+}
+
+const replicaAttr = "replica"
+
+// ReplicaOf returns the replica that an input, variable or host_call node of a merged graph acts for.
+func ReplicaOf(n *graph.Node) int { return n.Attrs.Int(replicaAttr) }
+
+type replica struct {
+	segments [][]*graph.Node
+	renaming cse.Renaming
+}
+
+type merger struct {
+	cse.Builder
+	replicas []replica
+	feeders  map[string]int // the first replica to ask for each mirrored input
+}
+
+// Replicas merges the replicas of p.
+func Replicas(p devices.Program) (Program, error) {
+	if len(p.Replicas) == 0 {
+		return Program{}, errors.New("a program needs at least one replica")
+	}
+	m := merger{feeders: map[string]int{}}
+	for r, g := range p.Replicas {
+		m.replicas = append(m.replicas, replica{g.Segments(), make(cse.Renaming, len(g.Nodes))})
+		if len(m.replicas[r].segments) != len(m.replicas[0].segments) || len(g.Outputs) != len(p.Replicas[0].Outputs) {
+			return Program{}, fmt.Errorf("replicas 0 and %d differ in their number of collectives or outputs", r)
+		}
+	}
+	for s := range m.replicas[0].segments {
+		if collectives := m.copySegment(s); len(collectives) > 0 {
+			if err := m.combine(collectives); err != nil {
+				return Program{}, err
+			}
+		}
+	}
+	return m.finish(p.Replicas)
+}
+
+// copySegment copies a segment of every replica, and returns the collectives that end them.
+func (m *merger) copySegment(segment int) (collectives []*graph.Node) {
+	longest := 0
+	for _, own := range m.replicas {
+		nodes := own.segments[segment]
+		longest = max(longest, len(nodes))
+		if segment < len(own.segments)-1 {
+			collectives = append(collectives, nodes[len(nodes)-1])
+		}
+	}
+	for i := range longest {
+		for r, own := range m.replicas {
+			if nodes := own.segments[segment]; i < len(nodes) && !nodes[i].Op.Collective {
+				own.renaming[nodes[i].ID] = m.Copy(m.assign(nodes[i], r), own.renaming.OfAll(nodes[i].Inputs))
+			}
+		}
+	}
+	return collectives
+}
+
+// assign marks the nodes that deal with the outside, so that different replicas' stay apart.
+func (m *merger) assign(n *graph.Node, r int) *graph.Node {
+	mirrored := len(n.Outputs) > 0 && !n.Outputs[0].PerReplica
+	switch {
+	case n.Op.Name == "input" && mirrored:
+		key := n.Attrs.Key()
+		if _, found := m.feeders[key]; !found {
+			m.feeders[key] = r
+		}
+		r = m.feeders[key]
+	case mirrored, n.Op.Name != "input" && n.Op.Name != "variable" && n.Op.Name != "host_call":
+		return n
+	}
+	assigned := *n
+	assigned.Attrs = maps.Clone(n.Attrs)
+	assigned.Attrs[replicaAttr] = r
+	return &assigned
+}
+
+// combine replaces one collective of each replica. Every exchange between replicas passes through here.
+func (m *merger) combine(collectives []*graph.Node) error {
+	first := collectives[0]
+	for r, n := range collectives {
+		if n.Op != first.Op || !slices.EqualFunc(n.Inputs, first.Inputs, func(a, b *graph.Value) bool { return a.Equal(b.Type) }) {
+			return fmt.Errorf("replica %d's %s does not match replica 0's %s", r, n.Op.Name, first.Op.Name)
+		}
+	}
+	results := make([]*graph.Value, len(first.Inputs))
+	for i := range results {
+		parts := make([]*graph.Value, len(collectives))
+		for r, n := range collectives {
+			parts[r] = m.replicas[r].renaming.Of(n.Inputs[i])
+		}
+		var draft cse.Draft
+		draft.Origin = first.Origin
+		var result *graph.Value
+		if first.Op.Name == "all_gather" {
+			result = draft.Concat(0, parts...)
+		} else {
+			result = sum(&draft.Builder, parts)
+		}
+		if err := draft.Err(); err != nil {
+			return err
+		}
+		if !result.Equal(first.Outputs[i].Type) {
+			return fmt.Errorf("%s gives %v on %d replicas, not %v", first.Op.Name, result.Type, len(parts), first.Outputs[i].Type)
+		}
+		results[i] = draft.Commit(parts, []*graph.Value{result}, m.Copy)[0]
+	}
+	for r, n := range collectives {
+		m.replicas[r].renaming[n.ID] = results
+	}
+	return nil
+}
+
+// sum adds parts in order, in a type wide enough that only the total is rounded.
+func sum(b *graph.Builder, parts []*graph.Value) *graph.Value {
+	wide := tensor.Float32
+	if parts[0].DType.IsInt() {
+		wide = tensor.Int64
+	}
+	total := b.Cast(parts[0], wide)
+	for _, part := range parts[1:] {
+		total = b.Add(total, b.Cast(part, wide))
+	}
+	return b.Cast(total, parts[0].DType)
+}
+
+func (m *merger) finish(graphs []*graph.Graph) (Program, error) {
+	var merged Program
+	var outputs []*graph.Value
+	var updates []graph.Update
+	places := map[Copy]int{}
+	for r, g := range graphs {
+		renaming := m.replicas[r].renaming
+		outputs = append(outputs, renaming.OfAll(g.Outputs)...)
+		for _, update := range g.Updates {
+			target := CopyOf(update.Variable, r)
+			if target.Replica != r {
+				continue
+			}
+			if _, found := places[target]; !found {
+				places[target] = len(updates)
+				updates, merged.Updated = append(updates, update), append(merged.Updated, target)
+			}
+			updates[places[target]].Value = renaming.Of(update.Value)
+		}
+	}
+	var err error
+	merged.Graph, err = m.Finish(outputs, updates)
+	return merged, err
+}
