@@ -7,6 +7,7 @@ package devices
 
 import (
 	"context"
+	"time"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -70,4 +71,6 @@ type Kernel struct {
 	Origins []graph.Origin
 	// Shape is the extent of the kernel's work.
 	Shape tensor.Shape
+	// Elapsed is the kernel's time in all runs so far, on a device that was asked to profile.
+	Elapsed time.Duration
 }

@@ -29,10 +29,13 @@ var errClosed = errors.New("the cpu device is closed")
 type Config struct {
 	// Threads is how many threads share the work, up to 4096. 0 means one for each core.
 	Threads int
+	// Profile makes runs time each kernel, for their executable's Plan to report.
+	Profile bool
 }
 
 type device struct {
 	target    kernel.Target
+	profile   bool
 	pool      *parallel.Pool
 	variables map[merge.Copy]memory.Block
 	// arena holds the scratch and the intermediate values of whichever executable runs.
@@ -56,7 +59,7 @@ func New(config Config) (devices.Device, error) {
 		threads = runtime.GOMAXPROCS(0)
 	}
 	return &device{
-		target: kernel.Target{Level: level, Threads: threads}, pool: parallel.NewPool(threads),
+		target: kernel.Target{Level: level, Threads: threads}, profile: config.Profile, pool: parallel.NewPool(threads),
 		variables: map[merge.Copy]memory.Block{}, arenaNumber: 1,
 	}, nil
 }

@@ -3,6 +3,7 @@ package cpu
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
@@ -95,6 +96,7 @@ func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor
 	if err := e.feed(feeds); err != nil {
 		return nil, err
 	}
+	start, earlier := time.Now(), time.Duration(0)
 	for _, s := range e.steps {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -102,6 +104,10 @@ func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor
 		s.call.Context = ctx
 		if err := s.kernel.Run(&s.call); err != nil {
 			return nil, err
+		}
+		if e.device.profile {
+			now := time.Since(start)
+			s.description.Elapsed, earlier = s.description.Elapsed+now-earlier, now
 		}
 	}
 	return e.results, nil
