@@ -1,0 +1,95 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"trainhost": main})
+}
+
+func TestScripts(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Scripts get an empty home, so they share these to compile nothing twice.
+	goEnv, err := exec.Command("go", "env", "GOCACHE", "GOMODCACHE").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	buildCache, moduleCache, _ := strings.Cut(strings.TrimSpace(string(goEnv)), "\n")
+	shared := []string{"REPO=" + root, "TRAINHOST_CACHE=" + t.TempDir(), "GOCACHE=" + buildCache, "GOMODCACHE=" + moduleCache}
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata",
+		RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, shared...)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "replace": replace, "copy-plugin": copyPlugin},
+	})
+}
+
+// exits STATUS ARG... runs trainhost and requires that exit status.
+func exits(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec("trainhost", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || strconv.Itoa(exit.ExitCode()) != args[0] {
+		ts.Fatalf("got %v, want exit status %s", err, args[0])
+	}
+}
+
+// copy-plugin FROM TO copies a plugin's source into a Go module of its own, which takes the SDK from this repository.
+func copyPlugin(ts *testscript.TestScript, _ bool, args []string) {
+	const module = "github.com/trainhost/trainhost"
+	dir := ts.MkAbs(args[1])
+	ts.Check(os.CopyFS(dir, os.DirFS(args[0])))
+	_, requirements, _ := strings.Cut(ts.ReadFile(filepath.Join(ts.Getenv("REPO"), "go.mod")), "\n")
+	goMod := fmt.Sprintf("module plugin\n%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", requirements, module, ts.Getenv("REPO"))
+	ts.Check(os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644))
+}
+
+// replace FILE OLD NEW edits a file, which must contain OLD.
+func replace(ts *testscript.TestScript, _ bool, args []string) {
+	text := ts.ReadFile(args[0])
+	if !strings.Contains(text, args[1]) {
+		ts.Fatalf("%s does not contain %q", args[0], args[1])
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], args[2])), 0o644))
+}
+
+func TestInterrupt(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot send an interrupt to one process")
+	}
+	dir := t.TempDir()
+	cmd := exec.CommandContext(t.Context(), "trainhost", "run", "--epochs", "1000", "--out", dir)
+	stderr, err := cmd.StderrPipe()
+	if err := errors.Join(err, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	lines := bufio.NewScanner(stderr)
+	for lines.Scan() && !strings.Contains(lines.Text(), " loss ") {
+	}
+	if err := cmd.Process.Signal(os.Interrupt); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = io.Copy(io.Discard, stderr)
+	_ = cmd.Wait()
+	metrics, _ := os.ReadFile(filepath.Join(dir, "metrics.jsonl"))
+	if status := cmd.ProcessState.ExitCode(); status != exitInterrupted || !strings.HasSuffix(string(metrics), "}\n") {
+		t.Errorf("got exit status %d and the metrics %q", status, metrics)
+	}
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/trainhost/trainhost/host"
+)
+
+const (
+	barInterval  = 100 * time.Millisecond
+	lineInterval = 5 * time.Second
+	// A run with more epochs than this shows an evaluation only every lineInterval. The metrics file has them all.
+	mostEpochLines = 100
+	// The loss shown is smoothed over about this many steps.
+	lossWindow = 20
+
+	narrowestBar, widestBar = 10, 30
+)
+
+// meter shows a run's progress: as a bar on a terminal, and as a line now and then elsewhere.
+type meter struct {
+	screen             *console
+	loss               float64
+	nextShow, nextTest time.Duration
+}
+
+func newMeter(screen *console) *meter { return &meter{screen: screen} }
+
+func (m *meter) update(p host.Progress) {
+	if p.Test != nil {
+		if p.Epochs <= mostEpochLines || p.Elapsed >= m.nextTest {
+			m.nextTest = p.Elapsed + lineInterval
+			fmt.Fprintln(m.screen, describeTest(p))
+		}
+		return
+	}
+	m.loss += (p.Loss - m.loss) / float64(min(p.Step, lossWindow))
+	if p.Elapsed < m.nextShow {
+		return
+	}
+	if m.screen.width == nil {
+		m.nextShow = p.Elapsed + lineInterval
+		fmt.Fprintln(m.screen, strings.Join(m.describe(p), "  "))
+	} else {
+		m.nextShow = p.Elapsed + barInterval
+		m.screen.showStatus(m.bar(p, m.screen.width()-len("^C ")))
+	}
+}
+
+func position(p host.Progress) (epoch, step string) {
+	of := func(n, total int64) string { return fmt.Sprintf("%*d/%d", len(fmt.Sprint(total)), n, total) }
+	return "epoch " + of(int64(p.Epoch), int64(p.Epochs)), "step " + of(p.Step, p.Steps)
+}
+
+func describeTest(p host.Progress) string {
+	epoch, step := position(p)
+	line := fmt.Sprintf("%s  %s  test loss %s", epoch, step, formatLoss(p.Test.Loss))
+	if !math.IsNaN(p.Test.Accuracy) {
+		line += fmt.Sprintf("  test accuracy %.4f", p.Test.Accuracy)
+	}
+	return line
+}
+
+// describe returns the epoch, step, loss, rate and time left. One step is too few to tell the last two.
+func (m *meter) describe(p host.Progress) []string {
+	epoch, step := position(p)
+	parts := []string{epoch, step, "loss " + formatLoss(m.loss)}
+	if p.Step == 1 || p.Elapsed == 0 {
+		return parts
+	}
+	seconds := p.Elapsed.Seconds()
+	left := time.Duration(min(seconds/float64(p.Step)*float64(p.Steps-p.Step)*1e9, math.MaxInt64/2))
+	return append(parts, humanize.Comma(int64(math.Round(float64(p.Rows)/seconds)))+" rows/s", formatDuration(left)+" left")
+}
+
+// bar fits in width columns, if need be without the step, the epoch and the bar itself.
+func (m *meter) bar(p host.Progress, width int) string {
+	parts := m.describe(p)
+	text := strings.Join(parts, "  ")
+	for _, shorter := range [][]string{append([]string{parts[0]}, parts[2:]...), parts[2:]} {
+		if len(text)+2+narrowestBar > width {
+			text = strings.Join(shorter, "  ")
+		}
+	}
+	// Whole fives keep the bar's length steady while the numbers beside it change.
+	cells := min(width-len(text)-2, widestBar) / 5 * 5
+	if cells < narrowestBar {
+		return text[:max(min(len(text), width), 0)]
+	}
+	done := int(float64(cells) * float64(p.Step) / float64(p.Steps))
+	return strings.Repeat("█", done) + strings.Repeat("░", cells-done) + "  " + text
+}
+
+func formatLoss(loss float64) string {
+	if size := math.Abs(loss); size >= 1e5 || (size < 1e-3 && size > 0) {
+		return fmt.Sprintf("%.2e", loss)
+	}
+	return fmt.Sprintf("%.4f", loss)
+}
+
+func formatDuration(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}

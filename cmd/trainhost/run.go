@@ -1,0 +1,80 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/safetext"
+)
+
+const mostThreads = 4096
+
+func newRunCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [JOB.yaml]",
+		Short: "Train a job",
+		Long: `Train a job, and write the model and its metrics to a run directory.
+
+With no job file, train a small batch-normalized network on generated images.
+Flags beat the job file.`,
+		Example: `  trainhost run
+  trainhost run --plugin bn.wasm
+  trainhost run examples/cnn.yaml --data fashion-mnist --out runs/cnn
+  trainhost run examples/cnn.yaml --strategy mirrored --replicas 2 --set model.bn1.momentum=0.95`,
+		Args: arguments(0, 1, "one job file"),
+	}
+	var options host.Options
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&options.Dir, "out", "o", "", "write the run to `DIR` (default: a new folder under runs)")
+	loadJob := addJobFlags(cmd)
+	flags.IntVar(&options.Threads, "threads", 0, "use `N` cores (default: all)")
+	addLimitFlags(flags, &options.Limits)
+	addTraceLimitFlags(flags, &options.Limits)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("threads") && (options.Threads < 1 || options.Threads > mostThreads) {
+			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, options.Threads)
+		}
+		return nil
+	}
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		job, err := loadJob(args)
+		if err != nil {
+			return err
+		}
+		screen := newConsole(cmd.ErrOrStderr())
+		options.Logger, options.Progress = screen.logger(), newMeter(screen).update
+		result, err := host.Train(cmd.Context(), job, options)
+		screen.showStatus("")
+		if err != nil {
+			return err
+		}
+		return printResult(cmd.OutOrStdout(), result)
+	})
+	return cmd
+}
+
+func printResult(w io.Writer, result host.Result) error {
+	var out strings.Builder
+	row := func(name, format string, args ...any) {
+		fmt.Fprintf(&out, "%-15s%s\n", name, fmt.Sprintf(format, args...))
+	}
+	row("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
+	if result.Step > 0 {
+		row("last loss", "%s", formatLoss(result.Loss))
+	}
+	if test := result.Test; test != nil {
+		row("test loss", "%s", formatLoss(test.Loss))
+		if !math.IsNaN(test.Accuracy) {
+			row("test accuracy", "%.4f", test.Accuracy)
+		}
+	}
+	row("run directory", "%s", safetext.Line(result.Dir))
+	_, err := io.WriteString(w, out.String())
+	return err
+}

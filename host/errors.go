@@ -1,0 +1,46 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+// ErrDirInUse is wrapped by the error for a directory that already holds a run.
+var ErrDirInUse = rundir.ErrInUse
+
+// JobError is a mistake in a job, in an override, or in a file that they name.
+type JobError struct {
+	// Origin is the job file or the override. Line is 0 unless it is the file.
+	Origin string
+	Line   int
+	// Err is the whole message, with that position in it.
+	Err error
+}
+
+func (e *JobError) Error() string { return e.Err.Error() }
+func (e *JobError) Unwrap() error { return e.Err }
+
+// DivergedError reports a loss that is NaN or infinite. The run writes no model.
+type DivergedError struct {
+	Step int64
+	Loss float64
+}
+
+func (e *DivergedError) Error() string {
+	advice := "training diverged; lower the learning rate or clip the gradients"
+	if e.Step == 1 {
+		advice = "check the scale of the data, the starting weights and the layers' formulas"
+	}
+	return fmt.Sprintf("the loss is %v at step %d: %s", e.Loss, e.Step, advice)
+}
+
+// publicError gives a job's mistake the type that callers can test for.
+func publicError(err error) error {
+	if mistake, ok := errors.AsType[*job.Error](err); ok {
+		return &JobError{Origin: mistake.Pos.Origin, Line: mistake.Pos.Line, Err: err}
+	}
+	return err
+}

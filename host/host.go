@@ -1,0 +1,61 @@
+// Package host trains jobs whose layers, losses and optimizers are sandboxed WebAssembly plugins.
+//
+// [LoadJob] reads a job file and [Train] runs it. Runs share no state, so any number can go on at once.
+package host
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// Options are the settings of a run that are not part of its job. The zero value is ready to use.
+type Options struct {
+	// Dir is the run directory. The default is a new folder under "runs".
+	Dir string
+	// Threads is how many cores the cpu device uses. The default is all.
+	Threads int
+	Limits  Limits
+	// Logger receives notices and what plugins print. The default drops them.
+	Logger *zap.Logger
+	// Progress is called after each update and each evaluation. Training waits for it.
+	Progress func(Progress)
+}
+
+func (o Options) logger() *zap.Logger {
+	if o.Logger == nil {
+		return zap.NewNop()
+	}
+	return o.Logger
+}
+
+// Progress is the state of a run.
+type Progress struct {
+	// Step is the global step, which counts updates. The run is expected to end at Steps.
+	Step, Steps int64
+	// Epoch counts from 1 to Epochs.
+	Epoch, Epochs int
+	// Loss and LearningRate are those of the latest update.
+	Loss, LearningRate float64
+	// Rows counts the rows trained on, and Elapsed the time since the first of them.
+	Rows    int64
+	Elapsed time.Duration
+	// Test is the evaluation that has just ended, or nil.
+	Test *Evaluation
+}
+
+// Evaluation is how a model does on the test split.
+type Evaluation struct {
+	// Loss is the mean over the rows, without regularizers.
+	Loss float64
+	// Accuracy is the share of right predictions, or NaN when the labels are not classes.
+	Accuracy float64
+}
+
+// Result describes a finished run.
+type Result struct {
+	// Progress is the final state. Its Test is nil if the job has no test split.
+	Progress
+	// Dir is the run directory.
+	Dir string
+}

@@ -1,0 +1,59 @@
+package host
+
+import (
+	_ "embed"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+//go:embed builtin.yaml
+var builtinJob []byte
+
+// Job is a job file that has been read. Training does not change it.
+type Job struct {
+	spec *job.Job
+}
+
+// Override changes a job as it is loaded. Paths in one are relative to the working directory.
+type Override struct {
+	change job.Override
+}
+
+// Set takes PATH=VALUE, such as "model.bn1.momentum=0.9". The value is YAML.
+func Set(assignment string) Override { return Override{job.Set(assignment)} }
+
+// SetValue gives the key at path a Go value, or removes it if that is nil. Errors about the value start with origin.
+func SetValue(origin, path string, value any) Override {
+	return Override{job.Flag(origin, path, value)}
+}
+
+// AddPlugin loads the module at path after those that the job lists.
+func AddPlugin(path string) Override { return Override{job.AddPlugin(path)} }
+
+// LoadJob reads a job file and applies the overrides in order. An empty path stands for the built-in
+// job, a small network that learns generated images. Its errors are of type [*JobError].
+func LoadJob(path string, overrides ...Override) (*Job, error) {
+	changes := make([]job.Override, len(overrides))
+	for i, override := range overrides {
+		changes[i] = override.change
+	}
+	var spec *job.Job
+	var err error
+	if path == "" {
+		spec, err = job.Parse("built-in job", builtinJob, changes...)
+	} else {
+		spec, err = job.Load(path, changes...)
+	}
+	if err != nil {
+		return nil, publicError(err)
+	}
+	return &Job{spec: spec}, nil
+}
+
+// clone returns a copy that one run can bind to its own plugins.
+func (j *Job) clone() *job.Job {
+	spec := *j.spec
+	spec.Model, spec.Optimizer.Groups = slices.Clone(spec.Model), slices.Clone(spec.Optimizer.Groups)
+	return &spec
+}

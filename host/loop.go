@@ -1,0 +1,178 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"path/filepath"
+	"time"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/safetensors"
+)
+
+// loop takes a prepared run from its first batch to its saved model.
+type loop struct {
+	*run
+	dir      *rundir.Dir
+	progress Progress
+	started  time.Time
+	// batches counts those used so far, across epochs of perEpoch each.
+	batches, perEpoch int64
+}
+
+func newLoop(r *run, dir *rundir.Dir) *loop {
+	l := &loop{run: r, dir: dir, perEpoch: int64(r.trainPlan().Batches(r.train.Rows()))}
+	l.estimateLength()
+	return l
+}
+
+// estimateLength derives the steps from the epochs or the reverse. A skipped update changes the relation.
+func (l *loop) estimateLength() {
+	p, t := &l.progress, l.job.Train
+	if accumulate := int64(t.Accumulate); t.Epochs > 0 {
+		p.Epochs, p.Steps = t.Epochs, p.Step+(int64(t.Epochs)*l.perEpoch-l.batches)/accumulate
+	} else {
+		p.Steps = int64(t.Steps)
+		p.Epochs = int((l.batches + (p.Steps-p.Step)*accumulate + l.perEpoch - 1) / l.perEpoch)
+	}
+}
+
+func (l *loop) finished() bool {
+	if epochs := int64(l.job.Train.Epochs); epochs > 0 {
+		return l.batches == epochs*l.perEpoch
+	}
+	return l.progress.Step == l.progress.Steps
+}
+
+func (l *loop) complete(ctx context.Context) error {
+	stream := l.train.Stream(l.trainPlan(), l.batches)
+	defer stream.Close()
+	l.started = time.Now()
+	for !l.finished() {
+		if err := l.trainBatch(ctx, stream.Next()); err != nil {
+			return err
+		}
+		if l.batches%l.perEpoch == 0 && !l.finished() {
+			if err := l.evaluate(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if l.batches > 0 && l.progress.Step == 0 {
+		return errors.New("every update was skipped for overflow; train for longer, so that the loss scale can settle")
+	}
+	// Saving comes first, so that a fault in the test data cannot cost the model.
+	weights, err := l.model.Weights(ctx)
+	if err != nil {
+		return err
+	}
+	if err := safetensors.Write(filepath.Join(l.dir.Path, rundir.ModelFile), weights); err != nil {
+		return err
+	}
+	return l.evaluate(ctx)
+}
+
+func (l *loop) trainBatch(ctx context.Context, batch *data.Batch) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	p := &l.progress
+	step, err := l.model.Train(ctx, batch.X, batch.Y)
+	if err != nil {
+		return fmt.Errorf("step %d: %w", p.Step+1, withRow(err, l.train, batch))
+	}
+	p.Epoch, p.Rows = int(l.batches/l.perEpoch)+1, p.Rows+int64(len(batch.Rows))
+	l.batches++
+	switch {
+	case step.Skipped:
+		return l.skipped(step)
+	case step.Updated:
+		return l.updated(step)
+	}
+	return nil
+}
+
+func (l *loop) skipped(step model.Step) error {
+	l.inform("step %d: skipped for overflow at loss scale %g", step.Step+1, step.LossScale)
+	l.estimateLength()
+	metrics := l.dir.Metrics
+	metrics.Begin(step.Step + 1)
+	metrics.Flag("skipped")
+	metrics.Float("loss_scale", step.LossScale)
+	return metrics.End()
+}
+
+func (l *loop) updated(step model.Step) error {
+	if math.IsNaN(step.Loss) || math.IsInf(step.Loss, 0) {
+		return &DivergedError{Step: step.Step, Loss: step.Loss}
+	}
+	l.progress.Step, l.progress.Loss, l.progress.LearningRate = step.Step, step.Loss, step.LearningRate
+	metrics := l.dir.Metrics
+	metrics.Begin(step.Step)
+	metrics.Float("loss", step.Loss)
+	metrics.Float("learning_rate", step.LearningRate)
+	if step.LossScale != 0 {
+		metrics.Float("loss_scale", step.LossScale)
+	}
+	for _, summary := range step.Summaries {
+		metrics.Float(summary.Name, summary.Value)
+	}
+	l.report(nil)
+	return metrics.End()
+}
+
+func (l *loop) report(test *Evaluation) {
+	l.progress.Test, l.progress.Elapsed = test, time.Since(l.started)
+	if l.options.Progress != nil {
+		l.options.Progress(l.progress)
+	}
+}
+
+func (l *loop) evaluate(ctx context.Context) error {
+	if l.test == nil {
+		return nil
+	}
+	stream := l.test.Stream(l.testPlan(), 0)
+	defer stream.Close()
+	var totals model.Totals
+	for range l.testPlan().Batches(l.test.Rows()) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		batch := stream.Next()
+		sums, err := l.model.Evaluate(ctx, batch.X, batch.Y)
+		if err != nil {
+			return fmt.Errorf("evaluating after step %d: %w", l.progress.Step, withRow(err, l.test, batch))
+		}
+		totals.Add(sums)
+	}
+	test := &Evaluation{Loss: totals.Loss / totals.Count, Accuracy: math.NaN()}
+	metrics := l.dir.Metrics
+	metrics.Begin(l.progress.Step)
+	metrics.Int("epoch", int64(l.progress.Epoch))
+	metrics.Float("test_loss", test.Loss)
+	if totals.Classified > 0 {
+		test.Accuracy = totals.Correct / totals.Classified
+		metrics.Float("test_accuracy", test.Accuracy)
+	}
+	l.report(test)
+	return metrics.End()
+}
+
+// withRow adds the row of the data to the error for a label or an id that is out of range.
+func withRow(err error, split *data.Split, batch *data.Batch) error {
+	outside, ok := errors.AsType[*graph.RangeError](err)
+	if !ok {
+		return err
+	}
+	row, found := batch.Find(outside.Index, outside.IsLabel)
+	if !found {
+		return err
+	}
+	return fmt.Errorf("row %d of %s, counted from 0: %w; correct the data or widen the model", row, split.Name, err)
+}

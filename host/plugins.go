@@ -1,0 +1,156 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/stock"
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetext"
+)
+
+const stockName = "stock"
+
+// Module is what a plugin says of itself, and the facts of its file.
+type Module struct {
+	SHA256 string `json:"sha256"`
+	Size   int    `json:"size"`
+	abi.Description
+}
+
+// Inspect loads the module at path in the sandbox and returns its description. Of the options it uses Limits and Logger.
+func Inspect(ctx context.Context, path string, options Options) (Module, error) {
+	p, err := openPlugins(ctx, options)
+	if err != nil {
+		return Module{}, err
+	}
+	defer p.registry.Close()
+	module, err := p.loadFile(ctx, job.Plugin{Path: path})
+	if err != nil {
+		return Module{}, publicError(err)
+	}
+	return Module{SHA256: module.SHA256, Size: len(module.Wasm), Description: module.Description}, nil
+}
+
+// plugins is the modules of one run.
+type plugins struct {
+	registry *plugin.Registry
+	maxSize  int64
+	modules  []loadedModule // in order, so a later one's component wins
+}
+
+type loadedModule struct {
+	*plugin.Module
+	source job.Plugin // zero for the stock module
+}
+
+func openPlugins(ctx context.Context, options Options) (*plugins, error) {
+	registry, err := plugin.Open(ctx, plugin.Config{Logger: options.logger(), Limits: options.Limits.sandbox()})
+	if err != nil {
+		return nil, err
+	}
+	return &plugins{registry: registry, maxSize: cmp.Or(options.Limits.ModuleSize, DefaultLimits().ModuleSize)}, nil
+}
+
+// loadAll loads the stock module and then the job's.
+func (p *plugins) loadAll(ctx context.Context, sources []job.Plugin) error {
+	wasm, err := stock.Wasm()
+	if err != nil {
+		return err
+	}
+	module, err := p.registry.Load(ctx, stockName, wasm)
+	if err != nil {
+		return err
+	}
+	p.modules = append(p.modules, loadedModule{Module: module})
+	for _, source := range sources {
+		if _, err := p.loadFile(ctx, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Module, error) {
+	wasm, err := files.ReadAtMost(source.Path, p.maxSize+1) // one more, so that the sandbox sees the excess
+	if err != nil {
+		if info, statErr := os.Stat(source.Path); statErr == nil && info.IsDir() {
+			return nil, source.Pos.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", source.Path)
+		}
+		return nil, source.Pos.Errorf("cannot read the plugin %s: %w", source.Path, files.Cause(err))
+	}
+	sum := fmt.Sprintf("%x", sha256.Sum256(wasm))
+	if source.SHA256 != "" && source.SHA256 != sum && int64(len(wasm)) <= p.maxSize {
+		return nil, source.Pos.Errorf("%s has changed: its SHA-256 is %s, but the job expects %s", source.Path, sum, source.SHA256)
+	}
+	// A run's own job.yaml lists the stock module first, and a job and --plugin may name the same file.
+	if last := len(p.modules) - 1; last >= 0 && p.modules[last].SHA256 == sum {
+		return p.modules[last].Module, nil
+	}
+	module, err := p.registry.Load(ctx, filepath.Base(source.Path), wasm)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, source.Pos.Errorf("%w", err)
+	}
+	p.modules = append(p.modules, loadedModule{Module: module, source: source})
+	return module, nil
+}
+
+// checkUse refuses a module that the traced job has no use for, and tells which of its components were replaced.
+func (p *plugins) checkUse(spec *job.Job, inform func(format string, args ...any)) error {
+	used := map[string]bool{spec.Loss.Type: true, spec.Optimizer.Type: true}
+	for _, layer := range spec.Model {
+		used[layer.Type] = true
+	}
+	for _, module := range p.modules {
+		components := module.Description.Components
+		named := slices.ContainsFunc(components, func(c abi.Component) bool { return used[c.Name] })
+		// A layer can also call a component that the job does not name.
+		if !named && !module.Called() && module.source.Path != "" {
+			return module.source.Pos.Errorf("the job uses no component of %s; %s", module.source.Path, howToUse(components))
+		}
+	}
+	providers := map[string]string{}
+	for _, module := range p.modules {
+		for _, component := range module.Description.Components {
+			if earlier, replaces := providers[component.Name]; replaces && used[component.Name] {
+				inform("%s from %s replaces the one from %s", component.Name, module.Name, earlier)
+			}
+			providers[component.Name] = module.Name
+		}
+	}
+	return nil
+}
+
+// howToUse gives a line of job file for each of a module's first components.
+func howToUse(components []abi.Component) string {
+	const mostShown = 8
+	advice := "remove the module"
+	if len(components) > 0 {
+		advice += ", or use one in the job file:"
+	}
+	for _, component := range components[:min(len(components), mostShown)] {
+		use := "type: " + component.Name
+		for _, option := range component.Options {
+			if option.Required {
+				use += fmt.Sprintf(", %s: ...", option.Name)
+			}
+		}
+		line := fmt.Sprintf("%s: {%s}", component.Kind, use)
+		if component.Kind == abi.KindLayer {
+			line = fmt.Sprintf("model: [..., {%s}]", use)
+		}
+		advice += "\n" + safetext.Line(line)
+	}
+	return advice
+}

@@ -1,0 +1,200 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/cpu"
+	"github.com/trainhost/trainhost/devices/reference"
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// Train runs a job to its end and writes the run directory. A run that fails before its first step leaves none;
+// one that fails later also returns how far it got.
+//
+// A mistake in the job is a [*JobError], and a loss that is not finite a [*DivergedError].
+// Cancelling ctx stops the run, and the error then wraps the context's.
+func Train(ctx context.Context, j *Job, options Options) (Result, error) {
+	r := &run{job: j.clone(), options: options}
+	defer r.close()
+	if err := r.prepare(ctx); err != nil {
+		return Result{}, publicError(cmp.Or(ctx.Err(), err))
+	}
+	dir, err := rundir.Create(options.Dir)
+	if err != nil {
+		return Result{}, err
+	}
+	l := newLoop(r, dir)
+	if err = r.record(dir); err == nil {
+		err = l.complete(ctx)
+	}
+	if err != nil && l.progress.Step == 0 {
+		dir.Discard()
+		return Result{}, publicError(err)
+	}
+	err = cmp.Or(err, dir.Metrics.Close())
+	return Result{Progress: l.progress, Dir: dir.Path}, publicError(err)
+}
+
+// run is what one call of Train holds.
+type run struct {
+	job     *job.Job
+	options Options
+
+	plugins     *plugins
+	device      devices.Device
+	train, test *data.Split // test may be nil
+	model       *model.Model
+}
+
+func (r *run) close() {
+	if r.device != nil {
+		_ = r.device.Close()
+	}
+	if r.plugins != nil {
+		_ = r.plugins.registry.Close()
+	}
+}
+
+func (r *run) inform(format string, args ...any) {
+	r.options.logger().Info(safetext.Line(fmt.Sprintf(format, args...)))
+}
+
+func (r *run) warn(format string, args ...any) {
+	r.options.logger().Warn(safetext.Line(fmt.Sprintf(format, args...)))
+}
+
+func (r *run) trainPlan() data.Plan {
+	d, t := r.job.Data, r.job.Train
+	return data.Plan{BatchSize: t.BatchSize, Shuffle: d.Shuffle, DropRemainder: d.DropRemainder, Seed: t.Seed}
+}
+
+func (r *run) testPlan() data.Plan { return data.Plan{BatchSize: r.job.Train.BatchSize} }
+
+// prepare does all that can fail before the first step, and writes nothing.
+func (r *run) prepare(ctx context.Context) (err error) {
+	if err := rundir.Check(r.options.Dir); err != nil {
+		return err
+	}
+	strategy, err := r.openStrategy()
+	if err != nil {
+		return err
+	}
+	if r.plugins, err = openPlugins(ctx, r.options); err != nil {
+		return err
+	}
+	registry := r.plugins.registry
+	if err := r.plugins.loadAll(ctx, r.job.Plugins); err != nil {
+		return err
+	}
+	if err := r.job.Bind(registry.Catalog()); err != nil {
+		return err
+	}
+	if err := r.loadData(); err != nil {
+		return err
+	}
+	r.model, err = model.New(model.Config{
+		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(),
+		Limits: r.options.Limits.trace(), Logger: r.options.logger(),
+	})
+	if err != nil {
+		return err
+	}
+	var testSizes []int
+	if r.test != nil {
+		testSizes = r.testPlan().Sizes(r.test.Rows())
+	}
+	if err := r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes); err != nil {
+		return err
+	}
+	if err := r.plugins.checkUse(r.job, r.inform); err != nil {
+		return err
+	}
+	return r.loadWeights()
+}
+
+func (r *run) openStrategy() (_ *strategies.Strategy, err error) {
+	s := r.job.Strategy
+	switch s.Device {
+	case "cpu":
+		if r.device, err = cpu.New(cpu.Config{Threads: r.options.Threads}); err != nil {
+			return nil, err
+		}
+	case "reference":
+		r.device = reference.New()
+	default:
+		return nil, s.Pos.Errorf("this build has no device %q; the choices are cpu, reference", s.Device)
+	}
+	strategy, err := strategies.New(strategies.Config{Name: s.Type, Replicas: s.Replicas, Device: r.device, Seed: r.job.Train.Seed})
+	if err != nil {
+		return nil, s.Pos.Errorf("%w", err)
+	}
+	return strategy, nil
+}
+
+func (r *run) loadData() (err error) {
+	r.train, r.test, err = data.Load(r.job.Data, data.Format{
+		IntegerInputs: model.TakesIntegers(r.job, r.plugins.registry),
+		IntegerLabels: model.TakesIntegerLabels(r.job, r.plugins.registry),
+	})
+	if err != nil {
+		return err
+	}
+	t, source := r.job.Train, r.job.Data.Train
+	batches := r.trainPlan().Batches(r.train.Rows())
+	switch {
+	case batches == 0:
+		return source.Pos.Errorf("%v has %d rows, so drop_remainder leaves no batch of %d; lower the batch size", source, r.train.Rows(), t.BatchSize)
+	case t.Epochs > 0 && t.Epochs*batches < t.Accumulate:
+		return source.Pos.Errorf("the run has %d batches, too few for one update with accumulate: %d; train for more epochs", t.Epochs*batches, t.Accumulate)
+	}
+	return nil
+}
+
+// loadWeights applies train.init.
+func (r *run) loadWeights() error {
+	path, pos := r.job.Train.Init, r.job.Train.InitPos
+	if path == "" {
+		return nil
+	}
+	tensors, err := safetensors.Read(path)
+	if err != nil {
+		return pos.Errorf("starting weights: %w", err)
+	}
+	loaded, err := r.model.Load(tensors)
+	if err != nil {
+		return pos.Errorf("starting weights: %s: %w", path, err)
+	}
+	const namesPerLine = 20 // a log line has a limit, and every name should be shown
+	for names := range slices.Chunk(loaded.Missing, namesPerLine) {
+		r.warn("%s lacks these variables, which keep their initializers: %s", path, strings.Join(names, ", "))
+	}
+	for names := range slices.Chunk(loaded.Unused, namesPerLine) {
+		r.warn("%s has these tensors, which go unused: %s", path, strings.Join(names, ", "))
+	}
+	return nil
+}
+
+// record stores the modules, and the job as it runs with them.
+func (r *run) record(dir *rundir.Dir) error {
+	recorded := *r.job
+	recorded.Plugins = nil
+	for _, module := range r.plugins.modules {
+		path, err := dir.WritePlugin(module.Name, module.Wasm)
+		if err != nil {
+			return err
+		}
+		recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256})
+	}
+	return dir.WriteJob(recorded.YAML(dir.Path))
+}
