@@ -57,7 +57,7 @@ func copyPlugin(ts *testscript.TestScript, _ bool, args []string) {
 	dir := ts.MkAbs(args[1])
 	ts.Check(os.CopyFS(dir, os.DirFS(args[0])))
 	_, requirements, _ := strings.Cut(ts.ReadFile(filepath.Join(ts.Getenv("REPO"), "go.mod")), "\n")
-	goMod := fmt.Sprintf("module plugin\n%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", requirements, module, ts.Getenv("REPO"))
+	goMod := fmt.Sprintf("module example.com/changed\n%s\nrequire %s v0.0.0\nreplace %[2]s => %q\n", requirements, module, ts.Getenv("REPO"))
 	ts.Check(os.WriteFile(filepath.Join(dir, "go.mod"), []byte(goMod), 0o644))
 }
 
