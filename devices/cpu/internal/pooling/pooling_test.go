@@ -1,0 +1,63 @@
+package pooling
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/internal/graph"
+)
+
+func randomWindow(r *rand.Rand) graph.Window {
+	w := graph.Window{InChannels: 1 + r.IntN(50)}
+	tiled := r.IntN(3) == 0
+	for i := range 2 {
+		w.Size[i], w.Stride[i] = 1+r.IntN(3), 1+r.IntN(3)
+		w.In[i], w.Before[i], w.After[i] = w.Size[i]+r.IntN(6), r.IntN(w.Size[i]), r.IntN(w.Size[i])
+		if tiled {
+			w.Stride[i], w.Before[i], w.After[i] = w.Size[i], 0, w.Size[i]-1
+		}
+		w.Out[i] = (w.Before[i]+w.In[i]+w.After[i]-w.Size[i])/w.Stride[i] + 1
+	}
+	return w
+}
+
+// randomImage has ties and NaNs.
+func randomImage(r *rand.Rand, size int) []float32 {
+	image := make([]float32, size)
+	for i := range image {
+		if image[i] = float32(r.IntN(9)) - 4.5; r.IntN(50) == 0 {
+			image[i] = float32(math.NaN())
+		}
+	}
+	return image
+}
+
+func TestAssemblyMatchesGo(t *testing.T) {
+	const guard = 17
+	r := rand.New(rand.NewPCG(1, 2))
+	same := func(a, b float32) bool { return a == b || math.IsNaN(float64(a)) && math.IsNaN(float64(b)) }
+	for range 200 {
+		w := randomWindow(r)
+		x, dy := randomImage(r, w.In[0]*w.In[1]*w.InChannels), randomImage(r, w.Out[0]*w.Out[1]*w.InChannels)
+		for pass, operands := range [][3][]float32{Max: {dy, x, x}, MaxGradient: {x, x, dy}, Average: {dy, x, x}, AverageGradient: {x, dy, dy}} {
+			var want []float32
+			for _, level := range isa.Available() {
+				plan, first := New(w, Pass(pass), level), operands[1]
+				guarded := slices.Repeat([]float32{99}, len(operands[0])+2*guard)
+				out := guarded[guard : len(guarded)-guard]
+				if plan.InPlace() && level != isa.Go {
+					first = out[:copy(out, first)]
+				}
+				if plan.Image(out, first, operands[2]); level == isa.Go {
+					want = guarded
+				}
+				if !slices.EqualFunc(guarded, want, same) || slices.Contains(out, 99) {
+					t.Fatalf("pass %d of %+v differs at level %v, or leaves elements unset", pass, w, level)
+				}
+			}
+		}
+	}
+}
