@@ -54,10 +54,10 @@ func TestAdamIsOneLoopInPlace(t *testing.T) {
 func TestBatchNormTakesTwoPassesEachWay(t *testing.T) {
 	for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float16} {
 		n := newNetwork()
-		x, residual, dy := n.Random(dtype, 32, 8, 8, 16), n.Random(dtype, 32, 8, 8, 16), n.Random(dtype, 32, 8, 8, 16)
+		x, residual := n.Random(dtype, 32, 8, 8, 16), n.Random(dtype, 32, 8, 8, 16)
 		y := n.Op("relu", n.Add(n.normalize(x), residual))
 		expectKernels(t, n.plan(t, n.finish(t, y), 1), "forward passes", 2, loopsOver(x.Shape))
-		gradients, err := n.Gradients(y, dy, append(n.weights, x, residual))
+		gradients, err := n.Gradients(y, n.convolve(y, 16), append(n.weights[:2:2], x, residual))
 		must(t, err)
 		expectKernels(t, n.plan(t, n.finish(t, append(gradients, y)...), 1), "passes", 4, loopsOver(x.Shape))
 	}
@@ -65,12 +65,12 @@ func TestBatchNormTakesTwoPassesEachWay(t *testing.T) {
 
 func TestBackwardPassRecomputesCheapValues(t *testing.T) {
 	n := newNetwork()
-	x, dy := n.Random(tensor.Float32, 32, 8, 8, 16), n.Random(tensor.Float32, 32, 8, 8, 16)
+	x := n.Random(tensor.Float32, 32, 8, 8, 16)
 	y := n.Op("relu", n.normalize(x))
-	gradients, err := n.Gradients(y, dy, []*graph.Value{x})
+	gradients, err := n.Gradients(y, n.convolve(y, 16), []*graph.Value{x})
 	must(t, err)
-	if plan := n.plan(t, n.finish(t, y, gradients[0]), 1); plan.ActivationBytes > 2*x.Bytes()+x.Bytes()/16 {
-		t.Errorf("two results of %d bytes take %d", x.Bytes(), plan.ActivationBytes)
+	if plan := n.plan(t, n.finish(t, y, gradients[0]), 1); plan.ActivationBytes > 3*x.Bytes()+x.Bytes()/16 {
+		t.Errorf("y, dy and dx of %d bytes take %d", x.Bytes(), plan.ActivationBytes)
 	}
 }
 

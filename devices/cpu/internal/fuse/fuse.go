@@ -181,7 +181,10 @@ func (f *fuser) placeSingle(n *graph.Node) {
 	f.facts[n.ID].home = group
 	f.read(group, n.Inputs)
 	if canFail(n) {
-		group.After, f.lastChecked = f.lastChecked, group
+		group.After = f.lastChecked
 		group.follow(group.After)
+		if n.Op.Name != "scatter" { // which must be free to wait for later gathers of the old rows
+			f.lastChecked = group
+		}
 	}
 }
