@@ -40,6 +40,11 @@ func Table() []Section {
 			fn(Tracing, "gradient_begin", "inputs:handles outputs:results", "", "Starts a custom gradient of outputs with respect to inputs, and replaces each output with its gradient."),
 			fn(Tracing, "gradient_end", "gradients:handles outputs:results", "", "Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on."),
 		}},
+		{"TPU contexts", []Function{
+			fn(Tracing, "enclosing_tpu_context", "", Handle, "A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none."),
+			fn(Tracing, "outside_begin", "", "", "Leaves the TPU context: what follows runs on the host, between device programs. It does nothing without such a context."),
+			fn(Tracing, "outside_end", "results:handles", "", "Restores the TPU context. Of the tensors made since outside_begin, only results stay valid."),
+		}},
 		{"Layers", []Function{
 			fn(Tracing, "call_component", "component:string name:string options:handle inputs:handles", Handle, "Runs another layer under the sub-scope name, and returns a record with its outputs. options is a record, or 0."),
 			fn(Tracing, "add_loss", "value:handle", "", "Adds to the training loss the mean, over the global batch, of a scalar or of values per row."),

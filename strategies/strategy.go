@@ -36,12 +36,15 @@ type kind struct {
 	checkReplicas func(replicas int) error
 	// place says where a new mirrored variable lives. Nil means on every replica.
 	place func(s *Strategy, v *Variable) []graph.Part
+	// replicates says that steps are traced inside a TPU replicate context.
+	replicates bool
 }
 
 var kinds = map[string]kind{
 	"default":         defaultKind,
 	"mirrored":        mirroredKind,
 	"central_storage": centralStorageKind,
+	"tpu":             tpuKind,
 }
 
 // Strategy holds the variables of one job on one device.

@@ -43,6 +43,8 @@ type Origin struct {
 	Component string
 	// Backward marks nodes that compute a gradient.
 	Backward bool
+	// OnHost marks the nodes of an outside scope, which an accelerator leaves to the host.
+	OnHost bool
 }
 
 // Graph is what one replica computes in one step. Nodes are in execution order.

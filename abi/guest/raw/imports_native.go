@@ -225,6 +225,18 @@ func hostGradientEnd(unsafe.Pointer, uint32, unsafe.Pointer, uint32) {
 	panic(noHost)
 }
 
+func hostEnclosingTPUContext() Handle {
+	panic(noHost)
+}
+
+func hostOutsideBegin() {
+	panic(noHost)
+}
+
+func hostOutsideEnd(unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
 func hostCallComponent(string, string, Handle, unsafe.Pointer, uint32) Handle {
 	panic(noHost)
 }

@@ -166,6 +166,15 @@ func hostGradientBegin(unsafe.Pointer, uint32, unsafe.Pointer, uint32)
 //go:wasmimport trainhost_v1 gradient_end
 func hostGradientEnd(unsafe.Pointer, uint32, unsafe.Pointer, uint32)
 
+//go:wasmimport trainhost_v1 enclosing_tpu_context
+func hostEnclosingTPUContext() Handle
+
+//go:wasmimport trainhost_v1 outside_begin
+func hostOutsideBegin()
+
+//go:wasmimport trainhost_v1 outside_end
+func hostOutsideEnd(unsafe.Pointer, uint32)
+
 //go:wasmimport trainhost_v1 call_component
 func hostCallComponent(string, string, Handle, unsafe.Pointer, uint32) Handle
 

@@ -308,6 +308,21 @@ func GradientEnd(gradients []Handle, outputs []Handle) {
 	hostGradientEnd(unsafe.Pointer(unsafe.SliceData(gradients)), uint32(len(gradients)), unsafe.Pointer(unsafe.SliceData(outputs)), uint32(len(outputs)))
 }
 
+// EnclosingTPUContext calls enclosing_tpu_context: A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none.
+func EnclosingTPUContext() Handle {
+	return hostEnclosingTPUContext()
+}
+
+// OutsideBegin calls outside_begin: Leaves the TPU context: what follows runs on the host, between device programs. It does nothing without such a context.
+func OutsideBegin() {
+	hostOutsideBegin()
+}
+
+// OutsideEnd calls outside_end: Restores the TPU context. Of the tensors made since outside_begin, only results stay valid.
+func OutsideEnd(results []Handle) {
+	hostOutsideEnd(unsafe.Pointer(unsafe.SliceData(results)), uint32(len(results)))
+}
+
 // CallComponent calls call_component: Runs another layer under the sub-scope name, and returns a record with its outputs. options is a record, or 0.
 func CallComponent(component string, name string, options Handle, inputs []Handle) Handle {
 	return hostCallComponent(component, name, options, unsafe.Pointer(unsafe.SliceData(inputs)), uint32(len(inputs)))

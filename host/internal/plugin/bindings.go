@@ -76,6 +76,9 @@ type Tracing interface {
 	IfEnd(results []Handle) error
 	GradientBegin(inputs []Handle, outputs []Handle) error
 	GradientEnd(gradients []Handle, outputs []Handle) error
+	EnclosingTPUContext() (Handle, error)
+	OutsideBegin() error
+	OutsideEnd(results []Handle) error
 	CallComponent(component string, name string, options Handle, inputs []Handle) (Handle, error)
 	AddLoss(value Handle) error
 	Summary(name string, value Handle) error
@@ -773,6 +776,34 @@ var hostFuncs = []sandbox.HostFunc{
 				return a.err
 			}
 			return host.GradientEnd(gradients, outputs)
+		}),
+	},
+	{
+		Name:    "enclosing_tpu_context",
+		Params:  []api.ValueType{},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("enclosing_tpu_context", "tracing", func(host Tracing, a *arguments) error {
+			return a.returnHandle(host.EnclosingTPUContext())
+		}),
+	},
+	{
+		Name:    "outside_begin",
+		Params:  []api.ValueType{},
+		Results: []api.ValueType{},
+		Call: bind("outside_begin", "tracing", func(host Tracing, a *arguments) error {
+			return host.OutsideBegin()
+		}),
+	},
+	{
+		Name:    "outside_end",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("outside_end", "tracing", func(host Tracing, a *arguments) error {
+			results := a.nextHandles("results")
+			if a.err != nil {
+				return a.err
+			}
+			return host.OutsideEnd(results)
 		}),
 	},
 	{

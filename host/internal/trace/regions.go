@@ -13,6 +13,7 @@ type regionKind struct{ begin, end string }
 
 var (
 	mergeRegion    = regionKind{"merge_call", "merge_return"}
+	outsideRegion  = regionKind{"outside_begin", "outside_end"}
 	thenRegion     = regionKind{"if_begin", "if_else"}
 	elseRegion     = regionKind{"if_else", "if_end"}
 	gradientRegion = regionKind{"gradient_begin", "gradient_end"}
@@ -64,6 +65,25 @@ func (c *call) innermost(kind regionKind) (*region, error) {
 		return nil, fmt.Errorf("%s is still open; call %s first", c.region.kind.begin, c.region.kind.end)
 	}
 	return c.region, nil
+}
+
+// leaveWith ends the open region, which must be of that kind, and keeps results valid.
+func (c *call) leaveWith(kind regionKind, results []Handle) error {
+	r, err := c.innermost(kind)
+	if err != nil {
+		return err
+	}
+	for _, h := range results {
+		ref, err := c.ref(h)
+		if err != nil {
+			return err
+		}
+		if ref.region == r {
+			ref.region = r.parent
+		}
+	}
+	c.leave()
+	return nil
 }
 
 // within returns the nearest open region of that kind in this call, or nil.

@@ -33,23 +33,7 @@ func (c *call) MergeCall(values []Handle) error {
 	return c.enter(&region{kind: mergeRegion, carried: carried, undo: c.tracer.MergeReturn})
 }
 
-func (c *call) MergeReturn(results []Handle) error {
-	r, err := c.innermost(mergeRegion)
-	if err != nil {
-		return err
-	}
-	for _, h := range results {
-		ref, err := c.ref(h)
-		if err != nil {
-			return err
-		}
-		if ref.region == r {
-			ref.region = r.parent
-		}
-	}
-	c.leave()
-	return nil
-}
+func (c *call) MergeReturn(results []Handle) error { return c.leaveWith(mergeRegion, results) }
 
 // reducible returns values for a collective. In the cross-replica context, merge_call must have carried the per-replica ones.
 func (c *call) reducible(handles, destinations []Handle) ([]*graph.Value, error) {

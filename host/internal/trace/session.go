@@ -77,6 +77,7 @@ func (s *Session) NewTracer(ctx context.Context, rows int, training bool) *Trace
 // Within attributes the nodes made until leave is called.
 func (t *Tracer) Within(origin graph.Origin) (leave func()) {
 	outer := t.Origin
+	origin.OnHost = outer.OnHost
 	t.Origin = origin
 	return func() { t.Origin = outer }
 }
