@@ -183,8 +183,10 @@ func (f *fuser) placeSingle(n *graph.Node) {
 	if canFail(n) {
 		group.After = f.lastChecked
 		group.follow(group.After)
-		if n.Op.Name != "scatter" { // which must be free to wait for later gathers of the old rows
-			f.lastChecked = group
-		}
+	}
+	// A label's error must come before that of the gradient's one_hot. Gathers and scatters stay free
+	// to change places, so that a table's old rows can be read before it is updated in place.
+	if n.Op.Name == "host_call" || n.Op.Name == "softmax_cross_entropy" {
+		f.lastChecked = group
 	}
 }

@@ -48,8 +48,11 @@ const (
 	done
 )
 
-// negligibleBytes is how much memory a task may take and still be run ahead of its rank.
-const negligibleBytes = 4096
+// A task runs ahead of its rank if the memory that it takes is negligible, alone or beside what it reads.
+const (
+	negligibleBytes = 4096
+	negligibleShare = 16
+)
 
 type scheduler struct {
 	order             []*Task
@@ -103,18 +106,18 @@ func link(tasks []*Task) {
 }
 
 func (s *scheduler) offer(t *Task) {
-	growth := 0
+	growth, read := 0, 0
 	for _, b := range t.Writes {
 		if b.Replaces == nil {
 			growth += b.Bytes
 		}
 	}
 	for _, b := range t.Reads {
-		if b.Home == nil && b.unread == 1 {
+		if read += b.Bytes; b.Home == nil && b.unread == 1 {
 			growth -= b.Bytes
 		}
 	}
-	if growth <= negligibleBytes {
+	if growth <= max(negligibleBytes, read/negligibleShare) {
 		s.eager.push(t.Rank, t)
 	} else {
 		s.rest.push(t.Rank, t)
