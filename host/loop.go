@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"path/filepath"
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/safetensors"
 )
 
 // loop takes a prepared run from its first batch to its saved model.
@@ -71,7 +69,7 @@ func (l *loop) complete(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := safetensors.Write(filepath.Join(l.dir.Path, rundir.ModelFile), weights); err != nil {
+	if err := l.dir.WriteModel(weights); err != nil {
 		return err
 	}
 	return l.evaluate(ctx)

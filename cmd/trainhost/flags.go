@@ -142,6 +142,16 @@ func suggestFlag(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("unknown flag %s%s", name, suggest.Hint(name, names))
 }
 
+// refuseEmpty catches an unset shell variable, which would make `--init "$WEIGHTS"` train from scratch.
+func refuseEmpty(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(f *pflag.Flag) {
+		if f.Value.String() == "" {
+			err = fmt.Errorf("--%s has an empty value", f.Name)
+		}
+	})
+	return err
+}
+
 // arguments accepts from least to most arguments. An empty one is usually an unset shell variable.
 func arguments(least, most int, what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {

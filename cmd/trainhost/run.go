@@ -40,7 +40,7 @@ Flags beat the job file.`,
 		if flags.Changed("threads") && (options.Threads < 1 || options.Threads > mostThreads) {
 			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, options.Threads)
 		}
-		return nil
+		return refuseEmpty(flags)
 	}
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		job, err := loadJob(args)

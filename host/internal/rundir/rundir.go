@@ -12,11 +12,13 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // The names in a run directory.
 const (
-	ModelFile   = "model.safetensors"
+	modelFile   = "model.safetensors"
 	metricsFile = "metrics.jsonl"
 	jobFile     = "job.yaml"
 	pluginsDir  = "plugins"
@@ -43,7 +45,7 @@ func Check(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
 	}
-	for _, name := range []string{metricsFile, ModelFile, jobFile, pluginsDir} {
+	for _, name := range []string{metricsFile, modelFile, jobFile, pluginsDir} {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return inUse(path, name)
 		}
@@ -108,6 +110,13 @@ func (d *Dir) makeDirs(path string) error {
 
 // WriteJob stores the job as it runs.
 func (d *Dir) WriteJob(text []byte) error { return d.write(filepath.Join(d.Path, jobFile), text) }
+
+// WriteModel stores the trained variables.
+func (d *Dir) WriteModel(weights map[string]*tensor.Tensor) error {
+	path := filepath.Join(d.Path, modelFile)
+	d.created = append(d.created, path)
+	return safetensors.Write(path, weights)
+}
 
 // WritePlugin stores a copy of a module, under another name if its own is taken, and returns the copy's path.
 func (d *Dir) WritePlugin(name string, wasm []byte) (string, error) {

@@ -34,7 +34,7 @@ func TestDiscardRemovesOnlyWhatTheRunMade(t *testing.T) {
 	if filepath.Base(first) != "bn.wasm" || filepath.Base(second) != "BN-2.wasm" {
 		t.Errorf("the copies are %s and %s", first, second)
 	}
-	if err := errors.Join(dir.WriteJob(nil), os.WriteFile(filepath.Join(root, "a", "notes"), nil, 0o644)); err != nil {
+	if err := errors.Join(dir.WriteJob(nil), dir.WriteModel(nil), os.WriteFile(filepath.Join(root, "a", "notes"), nil, 0o644)); err != nil {
 		t.Fatal(err)
 	}
 	dir.Discard()
