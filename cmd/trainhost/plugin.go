@@ -5,8 +5,9 @@ import "github.com/spf13/cobra"
 func newPluginCommand() *cobra.Command {
 	return group(&cobra.Command{
 		Use:   "plugin",
-		Short: "Build and inspect plugins",
-		Example: `  trainhost plugin build ./plugins/batchnorm -o bn.wasm
+		Short: "Create, build and inspect plugins",
+		Example: `  trainhost plugin new my-layer --lang go --kind layer
+  trainhost plugin build ./plugins/batchnorm -o bn.wasm
   trainhost plugin inspect bn.wasm`,
-	}, newPluginBuildCommand(), newPluginInspectCommand())
+	}, newPluginNewCommand(), newPluginBuildCommand(), newPluginInspectCommand())
 }

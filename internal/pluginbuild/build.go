@@ -6,25 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 )
-
-// A language knows its plugins by their files, and compiles them.
-type language struct {
-	name string
-	// marker is a pattern that some file in a plugin's folder matches.
-	marker  string
-	compile func(ctx context.Context, job job) error
-}
-
-// languages are tried in this order.
-var languages = []language{
-	{name: "Go", marker: "*.go", compile: compileGo},
-}
 
 // A job is one compilation. Its paths are absolute.
 type job struct {
@@ -37,32 +21,13 @@ type job struct {
 }
 
 // Build compiles the plugin in dir to the file output. If it fails, output stays as it was.
+// When the cause is a missing toolchain, the error matches exec.ErrNotFound.
 func Build(ctx context.Context, dir, output string) error {
 	lang, err := detect(dir)
 	if err != nil {
 		return err
 	}
 	return build(ctx, dir, output, lang.compile)
-}
-
-func detect(dir string) (language, error) {
-	info, err := os.Stat(dir)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return language{}, fmt.Errorf("%s: no such folder", dir)
-	case err != nil:
-		return language{}, err
-	case !info.IsDir():
-		return language{}, fmt.Errorf("%s is a file; give the folder that holds the plugin's source", dir)
-	}
-	var wanted []string
-	for _, lang := range languages {
-		if matches, _ := fs.Glob(os.DirFS(dir), lang.marker); len(matches) > 0 {
-			return lang, nil
-		}
-		wanted = append(wanted, fmt.Sprintf("%s (%s)", lang.marker, lang.name))
-	}
-	return language{}, fmt.Errorf("%s holds no plugin source; looked for %s", dir, strings.Join(wanted, ", "))
 }
 
 func build(ctx context.Context, dir, output string, compile func(context.Context, job) error) error {
@@ -128,33 +93,4 @@ func install(module, output string) error {
 		return err
 	}
 	return os.Rename(file.Name(), output)
-}
-
-// A tool is a program of a language's toolchain.
-type tool struct {
-	name string
-	// install completes the sentence "install ...".
-	install string
-	env     []string
-}
-
-// run returns what the tool wrote to stdout. Its error shows what it wrote to stderr.
-func (t tool) run(ctx context.Context, dir string, args ...string) ([]byte, error) {
-	command := exec.CommandContext(ctx, t.name, args...)
-	command.Dir = dir
-	command.Env = append(command.Environ(), t.env...)
-	var stderr bytes.Buffer
-	command.Stderr = &stderr
-	stdout, err := command.Output()
-	switch {
-	case err == nil:
-		return stdout, nil
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	case errors.Is(err, exec.ErrNotFound):
-		return nil, fmt.Errorf("the %s command is not on the PATH; install %s", t.name, t.install)
-	case stderr.Len() == 0:
-		return nil, fmt.Errorf("%s: %w", t.name, err)
-	}
-	return nil, fmt.Errorf("%s failed:\n%s", t.name, bytes.TrimSpace(stderr.Bytes()))
 }

@@ -87,7 +87,8 @@ func TestFailuresKeepTheOutput(t *testing.T) {
 	}
 	check("bad", "old.wasm", "a.go:3:13: undefined: y")
 	check("missing", "old.wasm", "missing: no such folder")
-	check("empty", "old.wasm", "empty holds no plugin source; looked for *.go (Go)")
+	check("empty", "old.wasm", "empty holds no plugin source; looked for ")
+	check("empty", "old.wasm", "*.go (Go)")
 	check("go.mod", "old.wasm", "go.mod is a file; give the folder that holds the plugin's source")
 	check("bad", "go.mod", "go.mod exists and is not a WebAssembly module; choose another name or remove it")
 	check("bad", "empty", "empty is not a regular file; give the module's file name, such as plugin.wasm")

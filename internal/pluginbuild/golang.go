@@ -9,6 +9,8 @@ import (
 	"strings"
 )
 
+func init() { register(language{name: "Go", marker: "*.go", compile: compileGo}) }
+
 var goTool = tool{
 	name:    "go",
 	install: "Go from https://go.dev/dl",

@@ -1,0 +1,116 @@
+package plugins_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/pluginbuild"
+	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tooltest"
+)
+
+// TestExamples checks every folder that has a job against what its PyTorch twin recorded.
+func TestExamples(t *testing.T) {
+	jobs, _ := filepath.Glob("*/job.yaml")
+	if len(jobs) == 0 {
+		t.Fatal("found no examples")
+	}
+	for _, job := range jobs {
+		dir := filepath.Dir(job)
+		t.Run(dir, func(t *testing.T) {
+			t.Parallel()
+			module := build(t, dir)
+			t.Run("one replica", func(t *testing.T) { compareWithTwin(t, dir, train(t, dir, module)) })
+			t.Run("three replicas", func(t *testing.T) {
+				compareWithTwin(t, dir, train(t, dir, module, host.Set("strategy={type: mirrored, replicas: 3}")))
+			})
+		})
+	}
+}
+
+func build(t *testing.T, dir string) (module string) {
+	t.Helper()
+	module = filepath.Join(t.TempDir(), dir+".wasm")
+	tooltest.Check(t, pluginbuild.Build(t.Context(), dir, module))
+	return module
+}
+
+// train runs an example's job, and returns the run directory.
+func train(t *testing.T, dir, module string, overrides ...host.Override) string {
+	t.Helper()
+	job, err := host.LoadJob(filepath.Join(dir, "job.yaml"), append(overrides, host.AddPlugin(module))...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result.Dir
+}
+
+func compareWithTwin(t *testing.T, dir, run string) {
+	var twin struct {
+		Losses     []float64
+		Rtol, Atol float64
+	}
+	if err := json.Unmarshal(read(t, dir, "testdata/expected.json"), &twin); err != nil {
+		t.Fatal(err)
+	}
+	compare := func(what string, got, want []float64) {
+		if len(got) != len(want) {
+			t.Fatalf("%s has %d values, and %d in PyTorch", what, len(got), len(want))
+		}
+		for i := range want {
+			if !(math.Abs(got[i]-want[i]) <= twin.Atol+twin.Rtol*math.Abs(want[i])) {
+				t.Fatalf("%s[%d] is %.8g, and %.8g in PyTorch", what, i, got[i], want[i])
+			}
+		}
+	}
+	compare("the loss", losses(t, run), twin.Losses)
+	got, want := tensors(t, run, "model.safetensors"), tensors(t, dir, "testdata/expected.safetensors")
+	delete(got, "global_step")
+	for name, value := range got {
+		if want[name] == nil {
+			t.Fatalf("the twin has no variable %s", name)
+		}
+		compare(name, value.Float64s(), want[name].Float64s())
+	}
+	if len(got) != len(want) {
+		t.Errorf("the model has %d variables, and its twin %d", len(got), len(want))
+	}
+}
+
+func losses(t *testing.T, run string) (values []float64) {
+	t.Helper()
+	for metrics := json.NewDecoder(bytes.NewReader(read(t, run, "metrics.jsonl"))); metrics.More(); {
+		var record struct{ Loss *float64 }
+		if err := metrics.Decode(&record); err != nil {
+			t.Fatal(err)
+		}
+		if record.Loss != nil {
+			values = append(values, *record.Loss)
+		}
+	}
+	return values
+}
+
+func read(t *testing.T, path ...string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	tooltest.Check(t, err)
+	return content
+}
+
+func tensors(t *testing.T, path ...string) map[string]*tensor.Tensor {
+	t.Helper()
+	named, err := safetensors.Read(filepath.Join(path...))
+	tooltest.Check(t, err)
+	return named
+}

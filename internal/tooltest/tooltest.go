@@ -1,0 +1,30 @@
+// Package tooltest is for tests that need a program besides Go. Without it they skip, unless CI=true: then they fail.
+package tooltest
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"testing"
+)
+
+// Need ends the test unless all the programs are on the PATH.
+func Need(t testing.TB, programs ...string) {
+	t.Helper()
+	for _, program := range programs {
+		_, err := exec.LookPath(program)
+		Check(t, err)
+	}
+}
+
+// Check ends the test if err is not nil. An error that matches exec.ErrNotFound, as that of a
+// plugin's build may, counts as a missing program.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") != "true" {
+		t.Skip(err)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}
