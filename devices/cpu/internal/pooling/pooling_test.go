@@ -1,6 +1,7 @@
 package pooling
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 func randomWindow(r *rand.Rand) graph.Window {
@@ -60,4 +62,32 @@ func TestAssemblyMatchesGo(t *testing.T) {
 			}
 		}
 	}
+}
+
+func BenchmarkImages(b *testing.B) {
+	levels := isa.Available()
+	w := graph.Window{InChannels: 32, In: [2]int{28, 28}, Out: [2]int{14, 14}, Size: [2]int{2, 2}, Stride: [2]int{2, 2}}
+	const in, out = 28 * 28 * 32, 14 * 14 * 32
+	for _, images := range []int{1, 256} {
+		r := rand.New(rand.NewPCG(1, 2))
+		x, y := aligned(randomImage(r, images*in)), aligned(randomImage(r, images*out))
+		for pass, name := range []string{Max: "max", MaxGradient: "max_gradient", Average: "average", AverageGradient: "average_gradient"} {
+			b.Run(fmt.Sprintf("%s/images=%d", name, images), func(b *testing.B) {
+				plan := New(w, Pass(pass), levels[len(levels)-1])
+				b.SetBytes(4 * (in + out))
+				for i := 0; b.Loop(); i = (i + 1) % images {
+					switch x, y := x[i*in:], y[i*out:]; Pass(pass) {
+					case Max, Average:
+						plan.Image(y, x, x)
+					default:
+						plan.Image(x, x, y)
+					}
+				}
+			})
+		}
+	}
+}
+
+func aligned(values []float32) []float32 {
+	return append(tensor.View[float32](tensor.AlignedBytes(4 * len(values)))[:0], values...)
 }

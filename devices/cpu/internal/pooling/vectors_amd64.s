@@ -3,8 +3,8 @@
 #include "go_asm.h"
 
 // func poolAVX2(s *struct{}, pass uint8)
-// Requires: AVX, AVX2
-TEXT ·poolAVX2(SB), $48-9
+// Requires: AVX, AVX2, MMX+
+TEXT ·poolAVX2(SB), $96-9
 	MOVQ s+0(FP), AX
 	MOVQ strip_pixel+0(AX), CX
 	SHLQ $0x02, CX
@@ -15,6 +15,10 @@ TEXT ·poolAVX2(SB), $48-9
 	JNE  other1
 
 	// y = max(x)
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general2
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general2
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -23,52 +27,57 @@ TEXT ·poolAVX2(SB), $48-9
 	MOVQ R8, (SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows2:
+windows3:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels3:
-	VMOVUPS (R9), Y0
-	MOVQ    R9, R13
-	MOVQ    strip_rows+0(AX), R14
-
-rows4:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns5:
-	VMOVUPS   (R15), Y1
-	VCMPPS    $0x1e, Y0, Y1, Y2
-	VCMPPS    $0x03, Y1, Y1, Y3
-	VORPS     Y3, Y2, Y2
-	VBLENDVPS Y2, Y1, Y0, Y0
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns5
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows4
-	VMOVUPS   Y0, (R11)
-	ADDQ      $0x20, R9
-	ADDQ      $0x20, R10
-	ADDQ      $0x20, R11
-	SUBQ      $0x08, R12
-	JNZ       channels3
-	ADDQ      (SP), BX
-	ADDQ      (SP), SI
-	ADDQ      CX, DI
-	SUBQ      $0x01, R8
-	JNZ       windows2
+channels4:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Y0
+	MOVQ       R9, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Y1
+	VCMPPS     $0x1e, Y0, Y1, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Y1
+	VCMPPS     $0x1e, Y0, Y1, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	ADDQ       DX, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Y1
+	VCMPPS     $0x1e, Y0, Y1, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Y1
+	VCMPPS     $0x1e, Y0, Y1, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	ADDQ       DX, R13
+	VMOVUPS    Y0, (R11)
+	ADDQ       $0x20, R9
+	ADDQ       $0x20, R10
+	ADDQ       $0x20, R11
+	SUBQ       $0x08, R12
+	JNZ        channels4
+	ADDQ       (SP), BX
+	ADDQ       (SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows3
 	VZEROUPPER
 	RET
 
-other1:
-	CMPB BL, $0x01
-	JNE  other6
-
-	// dx[argmax(x)] += y
+general2:
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -77,49 +86,206 @@ other1:
 	MOVQ R8, 8(SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows7:
+windows5:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels8:
-	VMOVUPS  (R9), Y0
-	VXORPS   Y1, Y1, Y1
-	VXORPS   Y2, Y2, Y2
-	VXORPS   Y3, Y3, Y3
-	VPCMPEQD Y2, Y2, Y3
-	MOVQ     R9, R13
-	MOVQ     strip_rows+0(AX), R14
+channels6:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Y0
+	MOVQ       R9, R13
+	MOVQ       strip_rows+0(AX), R14
 
-rows9:
+rows7:
 	MOVQ R13, R15
 	MOVQ strip_columns+0(AX), BP
 
-columns10:
-	VMOVUPS   (R15), Y4
-	VCMPPS    $0x1e, Y0, Y4, Y5
-	VCMPPS    $0x03, Y4, Y4, Y6
-	VORPS     Y6, Y5, Y5
-	VBLENDVPS Y5, Y4, Y0, Y0
-	VBLENDVPS Y5, Y2, Y1, Y1
-	VPSUBD    Y3, Y2, Y2
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns10
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows9
-	VMOVUPS   (R11), Y0
-	VXORPS    Y2, Y2, Y2
-	MOVQ      R10, R13
-	MOVQ      strip_rows+0(AX), R14
+columns8:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    (R15), Y1
+	VCMPPS     $0x1e, Y0, Y1, Y2
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VORPS      Y3, Y2, Y2
+	VBLENDVPS  Y2, Y1, Y0, Y0
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns8
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows7
+	VMOVUPS    Y0, (R11)
+	ADDQ       $0x20, R9
+	ADDQ       $0x20, R10
+	ADDQ       $0x20, R11
+	SUBQ       $0x08, R12
+	JNZ        channels6
+	ADDQ       8(SP), BX
+	ADDQ       8(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows5
+	VZEROUPPER
+	RET
 
-rows11:
+other1:
+	CMPB BL, $0x01
+	JNE  other9
+
+	// dx[argmax(x)] += y
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general10
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general10
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 16(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows11:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels12:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VPCMPEQD   Y2, Y2, Y3
+	MOVQ       R9, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	ADDQ       DX, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	ADDQ       DX, R13
+	VMOVUPS    (R11), Y0
+	VXORPS     Y2, Y2, Y2
+	MOVQ       R10, R13
+	VPCMPEQD   Y2, Y1, Y4
+	VANDPS     Y0, Y4, Y4
+	VADDPS     (R13), Y4, Y4
+	VMOVUPS    Y4, (R13)
+	VPADDD     Y3, Y1, Y1
+	VPCMPEQD   Y2, Y1, Y4
+	VANDPS     Y0, Y4, Y4
+	VADDPS     (R13)(CX*1), Y4, Y4
+	VMOVUPS    Y4, (R13)(CX*1)
+	VPADDD     Y3, Y1, Y1
+	ADDQ       DX, R13
+	VPCMPEQD   Y2, Y1, Y4
+	VANDPS     Y0, Y4, Y4
+	VADDPS     (R13), Y4, Y4
+	VMOVUPS    Y4, (R13)
+	VPADDD     Y3, Y1, Y1
+	VPCMPEQD   Y2, Y1, Y2
+	VANDPS     Y0, Y2, Y0
+	VADDPS     (R13)(CX*1), Y0, Y0
+	VMOVUPS    Y0, (R13)(CX*1)
+	VPADDD     Y3, Y1, Y1
+	ADDQ       DX, R13
+	ADDQ       $0x20, R9
+	ADDQ       $0x20, R10
+	ADDQ       $0x20, R11
+	SUBQ       $0x08, R12
+	JNZ        channels12
+	ADDQ       16(SP), BX
+	ADDQ       16(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows11
+	VZEROUPPER
+	RET
+
+general10:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 24(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows13:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels14:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VPCMPEQD   Y2, Y2, Y3
+	MOVQ       R9, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows15:
 	MOVQ R13, R15
 	MOVQ strip_columns+0(AX), BP
 
-columns12:
+columns16:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    (R15), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns16
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows15
+	VMOVUPS    (R11), Y0
+	VXORPS     Y2, Y2, Y2
+	MOVQ       R10, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows17:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns18:
 	VPCMPEQD Y2, Y1, Y4
 	VANDPS   Y0, Y4, Y4
 	VADDPS   (R15), Y4, Y4
@@ -127,131 +293,32 @@ columns12:
 	VPADDD   Y3, Y1, Y1
 	ADDQ     CX, R15
 	SUBQ     $0x01, BP
-	JNZ      columns12
+	JNZ      columns18
 	ADDQ     DX, R13
 	SUBQ     $0x01, R14
-	JNZ      rows11
+	JNZ      rows17
 	ADDQ     $0x20, R9
 	ADDQ     $0x20, R10
 	ADDQ     $0x20, R11
 	SUBQ     $0x08, R12
-	JNZ      channels8
-	ADDQ     8(SP), BX
-	ADDQ     8(SP), SI
+	JNZ      channels14
+	ADDQ     24(SP), BX
+	ADDQ     24(SP), SI
 	ADDQ     CX, DI
 	SUBQ     $0x01, R8
-	JNZ      windows7
+	JNZ      windows13
 	VZEROUPPER
 	RET
 
-other6:
+other9:
 	CMPB BL, $0x02
-	JNE  other13
+	JNE  other19
 
 	// y = sum(x) * share
-	MOVQ strip_x+0(AX), BX
-	MOVQ strip_dx+0(AX), SI
-	MOVQ strip_y+0(AX), DI
-	MOVQ strip_window+0(AX), R8
-	SHLQ $0x02, R8
-	MOVQ R8, 16(SP)
-	MOVQ strip_windows+0(AX), R8
-
-windows14:
-	MOVQ BX, R9
-	MOVQ SI, R10
-	MOVQ DI, R11
-	MOVQ strip_channels+0(AX), R12
-
-channels15:
-	VXORPS Y0, Y0, Y0
-	MOVQ   R9, R13
-	MOVQ   strip_rows+0(AX), R14
-
-rows16:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns17:
-	VADDPS       (R15), Y0, Y0
-	ADDQ         CX, R15
-	SUBQ         $0x01, BP
-	JNZ          columns17
-	ADDQ         DX, R13
-	SUBQ         $0x01, R14
-	JNZ          rows16
-	VBROADCASTSS strip_share+0(AX), Y1
-	VMULPS       Y0, Y1, Y1
-	VMOVUPS      Y1, (R11)
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R10
-	ADDQ         $0x20, R11
-	SUBQ         $0x08, R12
-	JNZ          channels15
-	ADDQ         16(SP), BX
-	ADDQ         16(SP), SI
-	ADDQ         CX, DI
-	SUBQ         $0x01, R8
-	JNZ          windows14
-	VZEROUPPER
-	RET
-
-other13:
-	CMPB BL, $0x03
-	JNE  other18
-
-	// dx += y * share
-	MOVQ strip_x+0(AX), BX
-	MOVQ strip_dx+0(AX), SI
-	MOVQ strip_y+0(AX), DI
-	MOVQ strip_window+0(AX), R8
-	SHLQ $0x02, R8
-	MOVQ R8, 24(SP)
-	MOVQ strip_windows+0(AX), R8
-
-windows19:
-	MOVQ BX, R9
-	MOVQ SI, R10
-	MOVQ DI, R11
-	MOVQ strip_channels+0(AX), R12
-
-channels20:
-	VBROADCASTSS strip_share+0(AX), Y0
-	VMULPS       (R11), Y0, Y0
-	MOVQ         R10, R13
-	MOVQ         strip_rows+0(AX), R14
-
-rows21:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns22:
-	VADDPS  (R15), Y0, Y1
-	VMOVUPS Y1, (R15)
-	ADDQ    CX, R15
-	SUBQ    $0x01, BP
-	JNZ     columns22
-	ADDQ    DX, R13
-	SUBQ    $0x01, R14
-	JNZ     rows21
-	ADDQ    $0x20, R9
-	ADDQ    $0x20, R10
-	ADDQ    $0x20, R11
-	SUBQ    $0x08, R12
-	JNZ     channels20
-	ADDQ    24(SP), BX
-	ADDQ    24(SP), SI
-	ADDQ    CX, DI
-	SUBQ    $0x01, R8
-	JNZ     windows19
-	VZEROUPPER
-	RET
-
-other18:
-	CMPB BL, $0x04
-	JNE  other23
-
-	// dx = y at argmax(x), else 0
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general20
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general20
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -260,83 +327,154 @@ other18:
 	MOVQ R8, 32(SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows24:
+windows21:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels25:
-	VMOVUPS  (R9), Y0
-	VXORPS   Y1, Y1, Y1
-	VXORPS   Y2, Y2, Y2
-	VXORPS   Y3, Y3, Y3
-	VPCMPEQD Y2, Y2, Y3
-	MOVQ     R9, R13
-	MOVQ     strip_rows+0(AX), R14
-
-rows26:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns27:
-	VMOVUPS   (R15), Y4
-	VCMPPS    $0x1e, Y0, Y4, Y5
-	VCMPPS    $0x03, Y4, Y4, Y6
-	VORPS     Y6, Y5, Y5
-	VBLENDVPS Y5, Y4, Y0, Y0
-	VBLENDVPS Y5, Y2, Y1, Y1
-	VPSUBD    Y3, Y2, Y2
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns27
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows26
-	VMOVUPS   (R11), Y0
-	VXORPS    Y2, Y2, Y2
-	MOVQ      R10, R13
-	MOVQ      strip_rows+0(AX), R14
-
-rows28:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns29:
-	VPCMPEQD Y2, Y1, Y4
-	VANDPS   Y0, Y4, Y4
-	VMOVUPS  Y4, (R15)
-	VPADDD   Y3, Y1, Y1
-	ADDQ     CX, R15
-	SUBQ     $0x01, BP
-	JNZ      columns29
-	ADDQ     DX, R13
-	SUBQ     $0x01, R14
-	JNZ      rows28
-	ADDQ     $0x20, R9
-	ADDQ     $0x20, R10
-	ADDQ     $0x20, R11
-	SUBQ     $0x08, R12
-	JNZ      channels25
-	ADDQ     32(SP), BX
-	ADDQ     32(SP), SI
-	ADDQ     CX, DI
-	SUBQ     $0x01, R8
-	JNZ      windows24
+channels22:
+	PREFETCHT0   2048(R11)
+	VXORPS       Y0, Y0, Y0
+	MOVQ         R9, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Y0, Y0
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Y0, Y0
+	ADDQ         DX, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Y0, Y0
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Y0, Y0
+	ADDQ         DX, R13
+	VBROADCASTSS strip_share+0(AX), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (R11)
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R10
+	ADDQ         $0x20, R11
+	SUBQ         $0x08, R12
+	JNZ          channels22
+	ADDQ         32(SP), BX
+	ADDQ         32(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows21
 	VZEROUPPER
 	RET
 
-other23:
-	CMPB BL, $0x05
-	JNE  other30
-
-	// dx = y * share
+general20:
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
 	MOVQ strip_window+0(AX), R8
 	SHLQ $0x02, R8
 	MOVQ R8, 40(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows23:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels24:
+	PREFETCHT0 2048(R11)
+	VXORPS     Y0, Y0, Y0
+	MOVQ       R9, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows25:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns26:
+	PREFETCHT0   8192(R15)
+	VADDPS       (R15), Y0, Y0
+	ADDQ         CX, R15
+	SUBQ         $0x01, BP
+	JNZ          columns26
+	ADDQ         DX, R13
+	SUBQ         $0x01, R14
+	JNZ          rows25
+	VBROADCASTSS strip_share+0(AX), Y1
+	VMULPS       Y0, Y1, Y1
+	VMOVUPS      Y1, (R11)
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R10
+	ADDQ         $0x20, R11
+	SUBQ         $0x08, R12
+	JNZ          channels24
+	ADDQ         40(SP), BX
+	ADDQ         40(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows23
+	VZEROUPPER
+	RET
+
+other19:
+	CMPB BL, $0x03
+	JNE  other27
+
+	// dx += y * share
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general28
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general28
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 48(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows29:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels30:
+	PREFETCHT0   2048(R11)
+	VBROADCASTSS strip_share+0(AX), Y0
+	VMULPS       (R11), Y0, Y0
+	MOVQ         R10, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Y0, Y1
+	VMOVUPS      Y1, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Y0, Y1
+	VMOVUPS      Y1, (R13)(CX*1)
+	ADDQ         DX, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Y0, Y1
+	VMOVUPS      Y1, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Y0, Y0
+	VMOVUPS      Y0, (R13)(CX*1)
+	ADDQ         DX, R13
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R10
+	ADDQ         $0x20, R11
+	SUBQ         $0x08, R12
+	JNZ          channels30
+	ADDQ         48(SP), BX
+	ADDQ         48(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows29
+	VZEROUPPER
+	RET
+
+general28:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 56(SP)
 	MOVQ strip_windows+0(AX), R8
 
 windows31:
@@ -346,6 +484,7 @@ windows31:
 	MOVQ strip_channels+0(AX), R12
 
 channels32:
+	PREFETCHT0   2048(R11)
 	VBROADCASTSS strip_share+0(AX), Y0
 	VMULPS       (R11), Y0, Y0
 	MOVQ         R10, R13
@@ -356,32 +495,309 @@ rows33:
 	MOVQ strip_columns+0(AX), BP
 
 columns34:
-	VMOVUPS Y0, (R15)
-	ADDQ    CX, R15
-	SUBQ    $0x01, BP
-	JNZ     columns34
-	ADDQ    DX, R13
-	SUBQ    $0x01, R14
-	JNZ     rows33
-	ADDQ    $0x20, R9
-	ADDQ    $0x20, R10
-	ADDQ    $0x20, R11
-	SUBQ    $0x08, R12
-	JNZ     channels32
-	ADDQ    40(SP), BX
-	ADDQ    40(SP), SI
-	ADDQ    CX, DI
-	SUBQ    $0x01, R8
-	JNZ     windows31
+	PREFETCHT0 8192(R15)
+	VADDPS     (R15), Y0, Y1
+	VMOVUPS    Y1, (R15)
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns34
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows33
+	ADDQ       $0x20, R9
+	ADDQ       $0x20, R10
+	ADDQ       $0x20, R11
+	SUBQ       $0x08, R12
+	JNZ        channels32
+	ADDQ       56(SP), BX
+	ADDQ       56(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows31
 	VZEROUPPER
 	RET
 
-other30:
+other27:
+	CMPB BL, $0x04
+	JNE  other35
+
+	// dx = y at argmax(x), else 0
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general36
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general36
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 64(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows37:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels38:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VPCMPEQD   Y2, Y2, Y3
+	MOVQ       R9, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	ADDQ       DX, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	ADDQ       DX, R13
+	VMOVUPS    (R11), Y0
+	VXORPS     Y2, Y2, Y2
+	MOVQ       R10, R13
+	VPCMPEQD   Y2, Y1, Y4
+	VANDPS     Y0, Y4, Y4
+	VMOVUPS    Y4, (R13)
+	VPADDD     Y3, Y1, Y1
+	VPCMPEQD   Y2, Y1, Y4
+	VANDPS     Y0, Y4, Y4
+	VMOVUPS    Y4, (R13)(CX*1)
+	VPADDD     Y3, Y1, Y1
+	ADDQ       DX, R13
+	VPCMPEQD   Y2, Y1, Y4
+	VANDPS     Y0, Y4, Y4
+	VMOVUPS    Y4, (R13)
+	VPADDD     Y3, Y1, Y1
+	VPCMPEQD   Y2, Y1, Y2
+	VANDPS     Y0, Y2, Y0
+	VMOVUPS    Y0, (R13)(CX*1)
+	VPADDD     Y3, Y1, Y1
+	ADDQ       DX, R13
+	ADDQ       $0x20, R9
+	ADDQ       $0x20, R10
+	ADDQ       $0x20, R11
+	SUBQ       $0x08, R12
+	JNZ        channels38
+	ADDQ       64(SP), BX
+	ADDQ       64(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows37
+	VZEROUPPER
+	RET
+
+general36:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 72(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows39:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels40:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Y0
+	VXORPS     Y1, Y1, Y1
+	VXORPS     Y2, Y2, Y2
+	VXORPS     Y3, Y3, Y3
+	VPCMPEQD   Y2, Y2, Y3
+	MOVQ       R9, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows41:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns42:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    (R15), Y4
+	VCMPPS     $0x1e, Y0, Y4, Y5
+	VCMPPS     $0x03, Y4, Y4, Y6
+	VORPS      Y6, Y5, Y5
+	VBLENDVPS  Y5, Y4, Y0, Y0
+	VBLENDVPS  Y5, Y2, Y1, Y1
+	VPSUBD     Y3, Y2, Y2
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns42
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows41
+	VMOVUPS    (R11), Y0
+	VXORPS     Y2, Y2, Y2
+	MOVQ       R10, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows43:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns44:
+	VPCMPEQD Y2, Y1, Y4
+	VANDPS   Y0, Y4, Y4
+	VMOVUPS  Y4, (R15)
+	VPADDD   Y3, Y1, Y1
+	ADDQ     CX, R15
+	SUBQ     $0x01, BP
+	JNZ      columns44
+	ADDQ     DX, R13
+	SUBQ     $0x01, R14
+	JNZ      rows43
+	ADDQ     $0x20, R9
+	ADDQ     $0x20, R10
+	ADDQ     $0x20, R11
+	SUBQ     $0x08, R12
+	JNZ      channels40
+	ADDQ     72(SP), BX
+	ADDQ     72(SP), SI
+	ADDQ     CX, DI
+	SUBQ     $0x01, R8
+	JNZ      windows39
+	VZEROUPPER
+	RET
+
+other35:
+	CMPB BL, $0x05
+	JNE  other45
+
+	// dx = y * share
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general46
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general46
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 80(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows47:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels48:
+	PREFETCHT0   2048(R11)
+	VBROADCASTSS strip_share+0(AX), Y0
+	VMULPS       (R11), Y0, Y0
+	MOVQ         R10, R13
+	PREFETCHT0   8192(R13)
+	VMOVUPS      Y0, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VMOVUPS      Y0, (R13)(CX*1)
+	ADDQ         DX, R13
+	PREFETCHT0   8192(R13)
+	VMOVUPS      Y0, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VMOVUPS      Y0, (R13)(CX*1)
+	ADDQ         DX, R13
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R10
+	ADDQ         $0x20, R11
+	SUBQ         $0x08, R12
+	JNZ          channels48
+	ADDQ         80(SP), BX
+	ADDQ         80(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows47
+	VZEROUPPER
+	RET
+
+general46:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 88(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows49:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels50:
+	PREFETCHT0   2048(R11)
+	VBROADCASTSS strip_share+0(AX), Y0
+	VMULPS       (R11), Y0, Y0
+	MOVQ         R10, R13
+	MOVQ         strip_rows+0(AX), R14
+
+rows51:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns52:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    Y0, (R15)
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns52
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows51
+	ADDQ       $0x20, R9
+	ADDQ       $0x20, R10
+	ADDQ       $0x20, R11
+	SUBQ       $0x08, R12
+	JNZ        channels50
+	ADDQ       88(SP), BX
+	ADDQ       88(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows49
+	VZEROUPPER
+	RET
+
+other45:
 	RET
 
 // func poolAVX512(s *struct{}, pass uint8)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·poolAVX512(SB), $48-9
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·poolAVX512(SB), $96-9
 	MOVQ s+0(FP), AX
 	MOVQ strip_pixel+0(AX), CX
 	SHLQ $0x02, CX
@@ -392,6 +808,10 @@ TEXT ·poolAVX512(SB), $48-9
 	JNE  other1
 
 	// y = max(x)
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general2
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general2
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -400,52 +820,57 @@ TEXT ·poolAVX512(SB), $48-9
 	MOVQ R8, (SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows2:
+windows3:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels3:
-	VMOVUPS (R9), Z0
-	MOVQ    R9, R13
-	MOVQ    strip_rows+0(AX), R14
-
-rows4:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns5:
-	VMOVUPS   (R15), Z1
-	VCMPPS    $0x1e, Z0, Z1, K1
-	VCMPPS    $0x03, Z1, Z1, K2
-	KORW      K2, K1, K1
-	VBLENDMPS Z1, Z0, K1, Z0
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns5
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows4
-	VMOVUPS   Z0, (R11)
-	ADDQ      $0x40, R9
-	ADDQ      $0x40, R10
-	ADDQ      $0x40, R11
-	SUBQ      $0x10, R12
-	JNZ       channels3
-	ADDQ      (SP), BX
-	ADDQ      (SP), SI
-	ADDQ      CX, DI
-	SUBQ      $0x01, R8
-	JNZ       windows2
+channels4:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Z0
+	MOVQ       R9, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Z1
+	VCMPPS     $0x1e, Z0, Z1, K1
+	VCMPPS     $0x03, Z1, Z1, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Z1
+	VCMPPS     $0x1e, Z0, Z1, K1
+	VCMPPS     $0x03, Z1, Z1, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	ADDQ       DX, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Z1
+	VCMPPS     $0x1e, Z0, Z1, K1
+	VCMPPS     $0x03, Z1, Z1, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Z1
+	VCMPPS     $0x1e, Z0, Z1, K1
+	VCMPPS     $0x03, Z1, Z1, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	ADDQ       DX, R13
+	VMOVUPS    Z0, (R11)
+	ADDQ       $0x40, R9
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x10, R12
+	JNZ        channels4
+	ADDQ       (SP), BX
+	ADDQ       (SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows3
 	VZEROUPPER
 	RET
 
-other1:
-	CMPB BL, $0x01
-	JNE  other6
-
-	// dx[argmax(x)] += y
+general2:
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -454,78 +879,58 @@ other1:
 	MOVQ R8, 8(SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows7:
+windows5:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels8:
+channels6:
+	PREFETCHT0 2048(R11)
 	VMOVUPS    (R9), Z0
-	VXORPS     Z1, Z1, Z1
-	VXORPS     Z2, Z2, Z2
-	VXORPS     Z3, Z3, Z3
-	VPTERNLOGD $0xff, Z2, Z2, Z3
 	MOVQ       R9, R13
 	MOVQ       strip_rows+0(AX), R14
 
-rows9:
+rows7:
 	MOVQ R13, R15
 	MOVQ strip_columns+0(AX), BP
 
-columns10:
-	VMOVUPS   (R15), Z4
-	VCMPPS    $0x1e, Z0, Z4, K1
-	VCMPPS    $0x03, Z4, Z4, K2
-	KORW      K2, K1, K1
-	VBLENDMPS Z4, Z0, K1, Z0
-	VBLENDMPS Z2, Z1, K1, Z1
-	VPSUBD    Z3, Z2, Z2
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns10
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows9
-	VMOVUPS   (R11), Z0
-	VXORPS    Z2, Z2, Z2
-	MOVQ      R10, R13
-	MOVQ      strip_rows+0(AX), R14
-
-rows11:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns12:
-	VPCMPEQD  Z2, Z1, K1
-	VMOVAPS.Z Z0, K1, Z4
-	VADDPS    (R15), Z4, Z4
-	VMOVUPS   Z4, (R15)
-	VPADDD    Z3, Z1, Z1
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns12
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows11
-	ADDQ      $0x40, R9
-	ADDQ      $0x40, R10
-	ADDQ      $0x40, R11
-	SUBQ      $0x10, R12
-	JNZ       channels8
-	ADDQ      8(SP), BX
-	ADDQ      8(SP), SI
-	ADDQ      CX, DI
-	SUBQ      $0x01, R8
-	JNZ       windows7
+columns8:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    (R15), Z1
+	VCMPPS     $0x1e, Z0, Z1, K1
+	VCMPPS     $0x03, Z1, Z1, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z1, Z0, K1, Z0
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns8
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows7
+	VMOVUPS    Z0, (R11)
+	ADDQ       $0x40, R9
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x10, R12
+	JNZ        channels6
+	ADDQ       8(SP), BX
+	ADDQ       8(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows5
 	VZEROUPPER
 	RET
 
-other6:
-	CMPB BL, $0x02
-	JNE  other13
+other1:
+	CMPB BL, $0x01
+	JNE  other9
 
-	// y = sum(x) * share
+	// dx[argmax(x)] += y
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general10
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general10
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -534,50 +939,93 @@ other6:
 	MOVQ R8, 16(SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows14:
+windows11:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels15:
-	VXORPS Z0, Z0, Z0
-	MOVQ   R9, R13
-	MOVQ   strip_rows+0(AX), R14
-
-rows16:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns17:
-	VADDPS       (R15), Z0, Z0
-	ADDQ         CX, R15
-	SUBQ         $0x01, BP
-	JNZ          columns17
-	ADDQ         DX, R13
-	SUBQ         $0x01, R14
-	JNZ          rows16
-	VBROADCASTSS strip_share+0(AX), Z1
-	VMULPS       Z0, Z1, Z1
-	VMOVUPS      Z1, (R11)
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R10
-	ADDQ         $0x40, R11
-	SUBQ         $0x10, R12
-	JNZ          channels15
-	ADDQ         16(SP), BX
-	ADDQ         16(SP), SI
-	ADDQ         CX, DI
-	SUBQ         $0x01, R8
-	JNZ          windows14
+channels12:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VPTERNLOGD $0xff, Z2, Z2, Z3
+	MOVQ       R9, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	ADDQ       DX, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	ADDQ       DX, R13
+	VMOVUPS    (R11), Z0
+	VXORPS     Z2, Z2, Z2
+	MOVQ       R10, R13
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z4
+	VADDPS     (R13), Z4, Z4
+	VMOVUPS    Z4, (R13)
+	VPADDD     Z3, Z1, Z1
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z4
+	VADDPS     (R13)(CX*1), Z4, Z4
+	VMOVUPS    Z4, (R13)(CX*1)
+	VPADDD     Z3, Z1, Z1
+	ADDQ       DX, R13
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z4
+	VADDPS     (R13), Z4, Z4
+	VMOVUPS    Z4, (R13)
+	VPADDD     Z3, Z1, Z1
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z0
+	VADDPS     (R13)(CX*1), Z0, Z0
+	VMOVUPS    Z0, (R13)(CX*1)
+	VPADDD     Z3, Z1, Z1
+	ADDQ       DX, R13
+	ADDQ       $0x40, R9
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x10, R12
+	JNZ        channels12
+	ADDQ       16(SP), BX
+	ADDQ       16(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows11
 	VZEROUPPER
 	RET
 
-other13:
-	CMPB BL, $0x03
-	JNE  other18
-
-	// dx += y * share
+general10:
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
@@ -586,64 +1034,14 @@ other13:
 	MOVQ R8, 24(SP)
 	MOVQ strip_windows+0(AX), R8
 
-windows19:
+windows13:
 	MOVQ BX, R9
 	MOVQ SI, R10
 	MOVQ DI, R11
 	MOVQ strip_channels+0(AX), R12
 
-channels20:
-	VBROADCASTSS strip_share+0(AX), Z0
-	VMULPS       (R11), Z0, Z0
-	MOVQ         R10, R13
-	MOVQ         strip_rows+0(AX), R14
-
-rows21:
-	MOVQ R13, R15
-	MOVQ strip_columns+0(AX), BP
-
-columns22:
-	VADDPS  (R15), Z0, Z1
-	VMOVUPS Z1, (R15)
-	ADDQ    CX, R15
-	SUBQ    $0x01, BP
-	JNZ     columns22
-	ADDQ    DX, R13
-	SUBQ    $0x01, R14
-	JNZ     rows21
-	ADDQ    $0x40, R9
-	ADDQ    $0x40, R10
-	ADDQ    $0x40, R11
-	SUBQ    $0x10, R12
-	JNZ     channels20
-	ADDQ    24(SP), BX
-	ADDQ    24(SP), SI
-	ADDQ    CX, DI
-	SUBQ    $0x01, R8
-	JNZ     windows19
-	VZEROUPPER
-	RET
-
-other18:
-	CMPB BL, $0x04
-	JNE  other23
-
-	// dx = y at argmax(x), else 0
-	MOVQ strip_x+0(AX), BX
-	MOVQ strip_dx+0(AX), SI
-	MOVQ strip_y+0(AX), DI
-	MOVQ strip_window+0(AX), R8
-	SHLQ $0x02, R8
-	MOVQ R8, 32(SP)
-	MOVQ strip_windows+0(AX), R8
-
-windows24:
-	MOVQ BX, R9
-	MOVQ SI, R10
-	MOVQ DI, R11
-	MOVQ strip_channels+0(AX), R12
-
-channels25:
+channels14:
+	PREFETCHT0 2048(R11)
 	VMOVUPS    (R9), Z0
 	VXORPS     Z1, Z1, Z1
 	VXORPS     Z2, Z2, Z2
@@ -652,68 +1050,224 @@ channels25:
 	MOVQ       R9, R13
 	MOVQ       strip_rows+0(AX), R14
 
-rows26:
+rows15:
 	MOVQ R13, R15
 	MOVQ strip_columns+0(AX), BP
 
-columns27:
-	VMOVUPS   (R15), Z4
-	VCMPPS    $0x1e, Z0, Z4, K1
-	VCMPPS    $0x03, Z4, Z4, K2
-	KORW      K2, K1, K1
-	VBLENDMPS Z4, Z0, K1, Z0
-	VBLENDMPS Z2, Z1, K1, Z1
-	VPSUBD    Z3, Z2, Z2
-	ADDQ      CX, R15
-	SUBQ      $0x01, BP
-	JNZ       columns27
-	ADDQ      DX, R13
-	SUBQ      $0x01, R14
-	JNZ       rows26
-	VMOVUPS   (R11), Z0
-	VXORPS    Z2, Z2, Z2
-	MOVQ      R10, R13
-	MOVQ      strip_rows+0(AX), R14
+columns16:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    (R15), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns16
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows15
+	VMOVUPS    (R11), Z0
+	VXORPS     Z2, Z2, Z2
+	MOVQ       R10, R13
+	MOVQ       strip_rows+0(AX), R14
 
-rows28:
+rows17:
 	MOVQ R13, R15
 	MOVQ strip_columns+0(AX), BP
 
-columns29:
+columns18:
 	VPCMPEQD  Z2, Z1, K1
 	VMOVAPS.Z Z0, K1, Z4
+	VADDPS    (R15), Z4, Z4
 	VMOVUPS   Z4, (R15)
 	VPADDD    Z3, Z1, Z1
 	ADDQ      CX, R15
 	SUBQ      $0x01, BP
-	JNZ       columns29
+	JNZ       columns18
 	ADDQ      DX, R13
 	SUBQ      $0x01, R14
-	JNZ       rows28
+	JNZ       rows17
 	ADDQ      $0x40, R9
 	ADDQ      $0x40, R10
 	ADDQ      $0x40, R11
 	SUBQ      $0x10, R12
-	JNZ       channels25
-	ADDQ      32(SP), BX
-	ADDQ      32(SP), SI
+	JNZ       channels14
+	ADDQ      24(SP), BX
+	ADDQ      24(SP), SI
 	ADDQ      CX, DI
 	SUBQ      $0x01, R8
-	JNZ       windows24
+	JNZ       windows13
 	VZEROUPPER
 	RET
 
-other23:
-	CMPB BL, $0x05
-	JNE  other30
+other9:
+	CMPB BL, $0x02
+	JNE  other19
 
-	// dx = y * share
+	// y = sum(x) * share
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general20
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general20
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 32(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows21:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels22:
+	PREFETCHT0   2048(R11)
+	VXORPS       Z0, Z0, Z0
+	MOVQ         R9, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Z0, Z0
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Z0, Z0
+	ADDQ         DX, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Z0, Z0
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Z0, Z0
+	ADDQ         DX, R13
+	VBROADCASTSS strip_share+0(AX), Z1
+	VMULPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (R11)
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R10
+	ADDQ         $0x40, R11
+	SUBQ         $0x10, R12
+	JNZ          channels22
+	ADDQ         32(SP), BX
+	ADDQ         32(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows21
+	VZEROUPPER
+	RET
+
+general20:
 	MOVQ strip_x+0(AX), BX
 	MOVQ strip_dx+0(AX), SI
 	MOVQ strip_y+0(AX), DI
 	MOVQ strip_window+0(AX), R8
 	SHLQ $0x02, R8
 	MOVQ R8, 40(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows23:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels24:
+	PREFETCHT0 2048(R11)
+	VXORPS     Z0, Z0, Z0
+	MOVQ       R9, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows25:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns26:
+	PREFETCHT0   8192(R15)
+	VADDPS       (R15), Z0, Z0
+	ADDQ         CX, R15
+	SUBQ         $0x01, BP
+	JNZ          columns26
+	ADDQ         DX, R13
+	SUBQ         $0x01, R14
+	JNZ          rows25
+	VBROADCASTSS strip_share+0(AX), Z1
+	VMULPS       Z0, Z1, Z1
+	VMOVUPS      Z1, (R11)
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R10
+	ADDQ         $0x40, R11
+	SUBQ         $0x10, R12
+	JNZ          channels24
+	ADDQ         40(SP), BX
+	ADDQ         40(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows23
+	VZEROUPPER
+	RET
+
+other19:
+	CMPB BL, $0x03
+	JNE  other27
+
+	// dx += y * share
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general28
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general28
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 48(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows29:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels30:
+	PREFETCHT0   2048(R11)
+	VBROADCASTSS strip_share+0(AX), Z0
+	VMULPS       (R11), Z0, Z0
+	MOVQ         R10, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Z0, Z1
+	VMOVUPS      Z1, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Z0, Z1
+	VMOVUPS      Z1, (R13)(CX*1)
+	ADDQ         DX, R13
+	PREFETCHT0   8192(R13)
+	VADDPS       (R13), Z0, Z1
+	VMOVUPS      Z1, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VADDPS       (R13)(CX*1), Z0, Z0
+	VMOVUPS      Z0, (R13)(CX*1)
+	ADDQ         DX, R13
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R10
+	ADDQ         $0x40, R11
+	SUBQ         $0x10, R12
+	JNZ          channels30
+	ADDQ         48(SP), BX
+	ADDQ         48(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows29
+	VZEROUPPER
+	RET
+
+general28:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 56(SP)
 	MOVQ strip_windows+0(AX), R8
 
 windows31:
@@ -723,6 +1277,7 @@ windows31:
 	MOVQ strip_channels+0(AX), R12
 
 channels32:
+	PREFETCHT0   2048(R11)
 	VBROADCASTSS strip_share+0(AX), Z0
 	VMULPS       (R11), Z0, Z0
 	MOVQ         R10, R13
@@ -733,25 +1288,302 @@ rows33:
 	MOVQ strip_columns+0(AX), BP
 
 columns34:
-	VMOVUPS Z0, (R15)
-	ADDQ    CX, R15
-	SUBQ    $0x01, BP
-	JNZ     columns34
-	ADDQ    DX, R13
-	SUBQ    $0x01, R14
-	JNZ     rows33
-	ADDQ    $0x40, R9
-	ADDQ    $0x40, R10
-	ADDQ    $0x40, R11
-	SUBQ    $0x10, R12
-	JNZ     channels32
-	ADDQ    40(SP), BX
-	ADDQ    40(SP), SI
-	ADDQ    CX, DI
-	SUBQ    $0x01, R8
-	JNZ     windows31
+	PREFETCHT0 8192(R15)
+	VADDPS     (R15), Z0, Z1
+	VMOVUPS    Z1, (R15)
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns34
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows33
+	ADDQ       $0x40, R9
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x10, R12
+	JNZ        channels32
+	ADDQ       56(SP), BX
+	ADDQ       56(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows31
 	VZEROUPPER
 	RET
 
-other30:
+other27:
+	CMPB BL, $0x04
+	JNE  other35
+
+	// dx = y at argmax(x), else 0
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general36
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general36
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 64(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows37:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels38:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VPTERNLOGD $0xff, Z2, Z2, Z3
+	MOVQ       R9, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	ADDQ       DX, R13
+	PREFETCHT0 8192(R13)
+	VMOVUPS    (R13), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	PREFETCHT0 8192(R13)(CX*1)
+	VMOVUPS    (R13)(CX*1), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	ADDQ       DX, R13
+	VMOVUPS    (R11), Z0
+	VXORPS     Z2, Z2, Z2
+	MOVQ       R10, R13
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z4
+	VMOVUPS    Z4, (R13)
+	VPADDD     Z3, Z1, Z1
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z4
+	VMOVUPS    Z4, (R13)(CX*1)
+	VPADDD     Z3, Z1, Z1
+	ADDQ       DX, R13
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z4
+	VMOVUPS    Z4, (R13)
+	VPADDD     Z3, Z1, Z1
+	VPCMPEQD   Z2, Z1, K1
+	VMOVAPS.Z  Z0, K1, Z0
+	VMOVUPS    Z0, (R13)(CX*1)
+	VPADDD     Z3, Z1, Z1
+	ADDQ       DX, R13
+	ADDQ       $0x40, R9
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x10, R12
+	JNZ        channels38
+	ADDQ       64(SP), BX
+	ADDQ       64(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows37
+	VZEROUPPER
+	RET
+
+general36:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 72(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows39:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels40:
+	PREFETCHT0 2048(R11)
+	VMOVUPS    (R9), Z0
+	VXORPS     Z1, Z1, Z1
+	VXORPS     Z2, Z2, Z2
+	VXORPS     Z3, Z3, Z3
+	VPTERNLOGD $0xff, Z2, Z2, Z3
+	MOVQ       R9, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows41:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns42:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    (R15), Z4
+	VCMPPS     $0x1e, Z0, Z4, K1
+	VCMPPS     $0x03, Z4, Z4, K2
+	KORW       K2, K1, K1
+	VBLENDMPS  Z4, Z0, K1, Z0
+	VBLENDMPS  Z2, Z1, K1, Z1
+	VPSUBD     Z3, Z2, Z2
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns42
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows41
+	VMOVUPS    (R11), Z0
+	VXORPS     Z2, Z2, Z2
+	MOVQ       R10, R13
+	MOVQ       strip_rows+0(AX), R14
+
+rows43:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns44:
+	VPCMPEQD  Z2, Z1, K1
+	VMOVAPS.Z Z0, K1, Z4
+	VMOVUPS   Z4, (R15)
+	VPADDD    Z3, Z1, Z1
+	ADDQ      CX, R15
+	SUBQ      $0x01, BP
+	JNZ       columns44
+	ADDQ      DX, R13
+	SUBQ      $0x01, R14
+	JNZ       rows43
+	ADDQ      $0x40, R9
+	ADDQ      $0x40, R10
+	ADDQ      $0x40, R11
+	SUBQ      $0x10, R12
+	JNZ       channels40
+	ADDQ      72(SP), BX
+	ADDQ      72(SP), SI
+	ADDQ      CX, DI
+	SUBQ      $0x01, R8
+	JNZ       windows39
+	VZEROUPPER
+	RET
+
+other35:
+	CMPB BL, $0x05
+	JNE  other45
+
+	// dx = y * share
+	CMPQ strip_rows+0(AX), $0x02
+	JNE  general46
+	CMPQ strip_columns+0(AX), $0x02
+	JNE  general46
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 80(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows47:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels48:
+	PREFETCHT0   2048(R11)
+	VBROADCASTSS strip_share+0(AX), Z0
+	VMULPS       (R11), Z0, Z0
+	MOVQ         R10, R13
+	PREFETCHT0   8192(R13)
+	VMOVUPS      Z0, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VMOVUPS      Z0, (R13)(CX*1)
+	ADDQ         DX, R13
+	PREFETCHT0   8192(R13)
+	VMOVUPS      Z0, (R13)
+	PREFETCHT0   8192(R13)(CX*1)
+	VMOVUPS      Z0, (R13)(CX*1)
+	ADDQ         DX, R13
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R10
+	ADDQ         $0x40, R11
+	SUBQ         $0x10, R12
+	JNZ          channels48
+	ADDQ         80(SP), BX
+	ADDQ         80(SP), SI
+	ADDQ         CX, DI
+	SUBQ         $0x01, R8
+	JNZ          windows47
+	VZEROUPPER
+	RET
+
+general46:
+	MOVQ strip_x+0(AX), BX
+	MOVQ strip_dx+0(AX), SI
+	MOVQ strip_y+0(AX), DI
+	MOVQ strip_window+0(AX), R8
+	SHLQ $0x02, R8
+	MOVQ R8, 88(SP)
+	MOVQ strip_windows+0(AX), R8
+
+windows49:
+	MOVQ BX, R9
+	MOVQ SI, R10
+	MOVQ DI, R11
+	MOVQ strip_channels+0(AX), R12
+
+channels50:
+	PREFETCHT0   2048(R11)
+	VBROADCASTSS strip_share+0(AX), Z0
+	VMULPS       (R11), Z0, Z0
+	MOVQ         R10, R13
+	MOVQ         strip_rows+0(AX), R14
+
+rows51:
+	MOVQ R13, R15
+	MOVQ strip_columns+0(AX), BP
+
+columns52:
+	PREFETCHT0 8192(R15)
+	VMOVUPS    Z0, (R15)
+	ADDQ       CX, R15
+	SUBQ       $0x01, BP
+	JNZ        columns52
+	ADDQ       DX, R13
+	SUBQ       $0x01, R14
+	JNZ        rows51
+	ADDQ       $0x40, R9
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x10, R12
+	JNZ        channels50
+	ADDQ       88(SP), BX
+	ADDQ       88(SP), SI
+	ADDQ       CX, DI
+	SUBQ       $0x01, R8
+	JNZ        windows49
+	VZEROUPPER
+	RET
+
+other45:
 	RET

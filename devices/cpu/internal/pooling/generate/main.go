@@ -18,11 +18,16 @@ const (
 	greater   = op.U8(0x1e)
 )
 
+// prefetchBytes is how far ahead pixels are fetched. The processor's own prefetcher loses track of
+// the hops between a window's rows.
+const prefetchBytes = 8 << 10
+
 // function is the kernel of one vector width being written.
 type function struct {
 	lanes      int
 	strip      reg.Register
 	pixel, row reg.Register // in bytes
+	square     bool         // the windows are 2x2, so their loops are unrolled
 	labels     int
 }
 
@@ -63,9 +68,14 @@ func write(name string, lanes int) {
 		asm.CMPB(chosen, op.U8(number))
 		asm.JNE(op.LabelRef(other))
 		asm.Comment(p.formula)
-		f.eachPlace(p.body)
-		asm.VZEROUPPER()
-		asm.RET()
+		general := f.label("general")
+		for _, field := range []string{"rows", "columns"} {
+			asm.CMPQ(f.field(field), op.U8(2))
+			asm.JNE(op.LabelRef(general))
+		}
+		f.eachPlace(true, p.body)
+		asm.Label(general)
+		f.eachPlace(false, p.body)
 		asm.Label(other)
 	}
 	asm.RET()
@@ -74,7 +84,7 @@ func write(name string, lanes int) {
 func (f *function) max(p place) {
 	best := f.load(op.Mem{Base: p.x})
 	f.eachPixel(p.x, func(pixel op.Mem) {
-		x := f.load(pixel)
+		x := f.load(prefetched(pixel))
 		f.blend(f.beats(x, best), x, best)
 	})
 	asm.VMOVUPS(best, op.Mem{Base: p.y})
@@ -89,7 +99,7 @@ func (f *function) maxGradient(p place, add bool) {
 		asm.VPCMPEQD(count, count, minusOne)
 	}
 	f.eachPixel(p.x, func(pixel op.Mem) {
-		x := f.load(pixel)
+		x := f.load(prefetched(pixel))
 		wins := f.beats(x, best)
 		f.blend(wins, x, best)
 		f.blend(wins, count, winner)
@@ -111,13 +121,18 @@ func (f *function) maxGradient(p place, add bool) {
 
 func (f *function) average(p place) {
 	sum := f.zero()
-	f.eachPixel(p.x, func(pixel op.Mem) { asm.VADDPS(pixel, sum, sum) })
+	f.eachPixel(p.x, func(pixel op.Mem) { asm.VADDPS(prefetched(pixel), sum, sum) })
 	asm.VMOVUPS(f.timesShare(sum), op.Mem{Base: p.y})
 }
 
 func (f *function) averageGradient(p place, add bool) {
 	dx := f.timesShare(op.Mem{Base: p.y})
-	f.eachPixel(p.dx, func(pixel op.Mem) { f.emit(dx, pixel, add) })
+	f.eachPixel(p.dx, func(pixel op.Mem) { f.emit(dx, prefetched(pixel), add) })
+}
+
+func prefetched(pixel op.Mem) op.Mem {
+	asm.PREFETCHT0(pixel.Offset(prefetchBytes))
+	return pixel
 }
 
 func (f *function) timesShare(x op.Op) reg.Register {
@@ -158,13 +173,16 @@ func (f *function) blend(lanes, from, to reg.Register) {
 	}
 }
 
-func (f *function) eachPlace(body func(place)) {
+// eachPlace runs body on the whole strip, and returns from the kernel.
+func (f *function) eachPlace(square bool, body func(place)) {
+	f.square = square
 	window := place{f.word(f.field("x")), f.word(f.field("dx")), f.word(f.field("y"))}
 	step := asm.AllocLocal(8)
 	asm.MOVQ(f.bytes("window"), step)
 	f.repeat("windows", 1, func() {
 		p := place{f.word(window.x), f.word(window.dx), f.word(window.y)}
 		f.repeat("channels", f.lanes, func() {
+			asm.PREFETCHT0(op.Mem{Base: p.y, Disp: prefetchBytes / 4})
 			body(p)
 			for _, pointer := range []reg.Register{p.x, p.dx, p.y} {
 				asm.ADDQ(op.U8(4*f.lanes), pointer)
@@ -174,10 +192,20 @@ func (f *function) eachPlace(body func(place)) {
 		asm.ADDQ(step, window.dx)
 		asm.ADDQ(f.pixel, window.y)
 	})
+	asm.VZEROUPPER()
+	asm.RET()
 }
 
 func (f *function) eachPixel(corner reg.Register, body func(pixel op.Mem)) {
 	row := f.word(corner)
+	if f.square {
+		for range 2 {
+			body(op.Mem{Base: row})
+			body(op.Mem{Base: row, Index: f.pixel, Scale: 1})
+			asm.ADDQ(f.row, row)
+		}
+		return
+	}
 	f.repeat("rows", 1, func() {
 		pixel := f.word(row)
 		f.repeat("columns", 1, func() {
