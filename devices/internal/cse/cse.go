@@ -3,6 +3,7 @@ package cse
 
 import (
 	"encoding/binary"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
 )
@@ -10,6 +11,7 @@ import (
 // Builder copies nodes into a new graph. The zero value is ready to use.
 type Builder struct {
 	graph graph.Builder
+	nodes []*graph.Node
 	seen  map[key][]*graph.Value
 }
 
@@ -23,14 +25,17 @@ type key struct {
 // the node unless an equal one exists. A node without results is an effect, and is always added.
 func (b *Builder) Copy(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 	if len(n.Outputs) == 0 {
-		return b.graph.Copy(n, inputs)
+		b.nodes = append(b.nodes, &graph.Node{Op: n.Op, Inputs: inputs, Attrs: n.Attrs, Origin: n.Origin})
+		return nil
 	}
 	ids := make([]byte, 0, 32)
 	for _, input := range inputs {
 		ids = binary.AppendUvarint(binary.AppendUvarint(ids, uint64(input.Node.ID)), uint64(input.Index))
 	}
 	k := key{op: n.Op, variable: n.Attrs.Variable(), inputs: string(ids)}
-	if len(n.Attrs) > 0 {
+	if n.Op.Name == "literal" && len(n.Outputs[0].Shape) == 0 { // so common that it pays to skip formatting
+		k.attrs = n.Outputs[0].DType.String() + string(n.Attrs.Literal().Data)
+	} else if len(n.Attrs) > 0 {
 		k.attrs = n.Attrs.Key()
 	}
 	outputs, found := b.seen[k]
@@ -39,7 +44,7 @@ func (b *Builder) Copy(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 			b.seen = map[key][]*graph.Value{}
 		}
 		outputs = b.graph.Copy(n, inputs)
-		b.seen[k] = outputs
+		b.seen[k], b.nodes = outputs, append(b.nodes, outputs[0].Node)
 	}
 	return outputs
 }
@@ -70,9 +75,29 @@ func (d *Draft) Commit(given, results []*graph.Value, add func(*graph.Node, []*g
 	return visit(results)
 }
 
-// Finish returns the graph of the effects and of what outputs and updates need.
-func (b *Builder) Finish(outputs []*graph.Value, updates []graph.Update) (*graph.Graph, error) {
-	return b.graph.Finish(outputs, updates)
+// Finish returns the graph of the effects and of what outputs and updates need. It uses the builder up.
+func (b *Builder) Finish(outputs []*graph.Value, updates []graph.Update) *graph.Graph {
+	needed := make([]bool, b.graph.Len())
+	for _, v := range outputs {
+		needed[v.Node.ID] = true
+	}
+	for _, update := range updates {
+		needed[update.Value.Node.ID] = true
+	}
+	unused := func(n *graph.Node) bool { return len(n.Outputs) > 0 && !needed[n.ID] }
+	for _, n := range slices.Backward(b.nodes) {
+		if !unused(n) {
+			for _, v := range n.Inputs {
+				needed[v.Node.ID] = true
+			}
+		}
+	}
+	g := &graph.Graph{Nodes: slices.DeleteFunc(b.nodes, unused), Outputs: outputs, Updates: updates}
+	for id, n := range g.Nodes {
+		n.ID = id
+	}
+	*b = Builder{}
+	return g
 }
 
 // Renaming maps the values of one graph, by node ID, to their copies in another.

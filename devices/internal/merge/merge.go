@@ -72,7 +72,7 @@ func Replicas(p devices.Program) (Program, error) {
 			}
 		}
 	}
-	return m.finish(p.Replicas)
+	return m.finish(p.Replicas), nil
 }
 
 // copySegment copies a segment of every replica, and returns the collectives that end them.
@@ -163,7 +163,7 @@ func sum(b *graph.Builder, parts []*graph.Value) *graph.Value {
 	return b.Cast(total, parts[0].DType)
 }
 
-func (m *merger) finish(graphs []*graph.Graph) (Program, error) {
+func (m *merger) finish(graphs []*graph.Graph) Program {
 	var merged Program
 	var outputs []*graph.Value
 	var updates []graph.Update
@@ -183,7 +183,6 @@ func (m *merger) finish(graphs []*graph.Graph) (Program, error) {
 			updates[places[target]].Value = renaming.Of(update.Value)
 		}
 	}
-	var err error
-	merged.Graph, err = m.Finish(outputs, updates)
-	return merged, err
+	merged.Graph = m.Finish(outputs, updates)
+	return merged
 }

@@ -46,7 +46,7 @@ func Graph(g *graph.Graph) (*graph.Graph, error) {
 	for i, update := range updates {
 		updates[i].Value = renaming.Of(update.Value)
 	}
-	return s.Finish(renaming.OfAll(g.Outputs), updates)
+	return s.Finish(renaming.OfAll(g.Outputs), updates), nil
 }
 
 func (s *simplifier) add(n *graph.Node, in []*graph.Value) []*graph.Value {
