@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/noise"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -16,12 +17,9 @@ func (t Target) iota(n *graph.Node) (*Kernel, error) {
 
 func (t Target) noise(n *graph.Node) (*Kernel, error) {
 	stream := n.Attrs.Int("stream")
-	return &Kernel{Name: "noise", Run: t.spread(n.Outputs[0].Shape.Size(), scalarWork, func(c *Call, p part) {
+	return &Kernel{Name: "noise " + t.Level.String(), Run: t.spread(n.Outputs[0].Shape.Size(), scalarWork, func(c *Call, p part) {
 		key := typed(n.Inputs[0], c.In[0])
 		base := graph.NoiseBase(int64(key.At(0)), stream)
-		out := tensor.View[float32](c.Out[0])[p.begin:p.end]
-		for i := range out {
-			out[i] = graph.Noise(base, p.begin+i)
-		}
+		noise.Fill(t.Level, tensor.View[float32](c.Out[0])[p.begin:p.end], base, p.begin)
 	})}, nil
 }
