@@ -225,7 +225,7 @@ func describe(k *kernel.Kernel, group *fuse.Group) devices.Kernel {
 			description.Origins = append(description.Origins, n.Origin)
 		}
 	}
-	if group.Bias != nil {
+	if group.Bias != nil || group.Residuals != nil {
 		description.Ops = append(description.Ops, "add")
 	}
 	return description

@@ -41,7 +41,7 @@ func (n *network) assign(old, value *graph.Value) {
 }
 
 func (n *network) dense(x *graph.Value, units int) *graph.Value {
-	return n.Add(n.Op("matmul", x, n.weight(x.DType, x.Shape[1], units)), n.weight(x.DType, units))
+	return n.Add(n.Op("matmul", x, n.weight(x.DType, x.Shape[len(x.Shape)-1], units)), n.weight(x.DType, units))
 }
 
 func (n *network) convolve(x *graph.Value, filters int) *graph.Value {

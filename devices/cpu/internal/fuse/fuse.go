@@ -22,7 +22,7 @@ const (
 	// Loop is element-wise nodes and reductions over one space.
 	Loop
 	// Shards is products with the same second operand. The inputs are the first operands,
-	// the second one, and the bias if there is one. Each product has an output.
+	// the second one, then the bias or the residuals. Each product has an output.
 	Shards
 	// Summed is products that are added up. The inputs are the first operands, then the second ones.
 	Summed
@@ -37,6 +37,8 @@ type Group struct {
 	Loop loop.Spec
 	// Bias, if set, is added to each row of the shards.
 	Bias *graph.Value
+	// Residuals, if set, has a value to add to each shard.
+	Residuals []*graph.Value
 	// Rank is where the group stood in the graph.
 	Rank int
 	// After, if set, must run first although no value comes from it. It keeps errors and host calls in order.
@@ -51,18 +53,19 @@ type Group struct {
 
 // facts is what is known of a node.
 type facts struct {
-	home    *Group
-	readers int
-	root    bool
-	stored  bool // its result must reach memory
-	update  bool // its result is a variable's new value
+	home       *Group
+	readers    int
+	lastReader int // an ID, or past all of them if the value leaves the graph
+	root       bool
+	stored     bool // its result must reach memory
+	update     bool // its result is a variable's new value
 	// compared is set where the last bit matters, so that all readers must see the same computation.
-	compared bool
-	waiting  int           // bounds the number of nodes that wait under it
-	terms    []*graph.Node // the products that it is the sum of
-	bias     *graph.Value  // what it adds to them
-	absorbed bool          // it is part of a later sum of products
-	mark     int
+	compared       bool
+	waiting        int           // bounds the number of nodes that wait under it
+	terms          []*graph.Node // the products that it is the sum of
+	bias, residual *graph.Value  // what it adds to them
+	absorbed       bool          // it is part of a later sum of products
+	mark           int
 }
 
 type fuser struct {
@@ -105,7 +108,7 @@ func Groups(g *graph.Graph) []*Group {
 // survey finds the roots, and the values that must be stored whatever the loops decide.
 func (f *fuser) survey(g *graph.Graph) {
 	escape := func(v *graph.Value) *facts {
-		f.facts[v.Node.ID].readers++
+		f.facts[v.Node.ID].readBy(len(g.Nodes))
 		return f.store(v)
 	}
 	for _, v := range g.Outputs {
@@ -116,7 +119,7 @@ func (f *fuser) survey(g *graph.Graph) {
 	}
 	for _, n := range g.Nodes {
 		for _, v := range n.Inputs {
-			f.facts[v.Node.ID].readers++
+			f.facts[v.Node.ID].readBy(n.ID)
 		}
 	}
 	for _, n := range g.Nodes {
@@ -135,6 +138,8 @@ func (f *fuser) survey(g *graph.Graph) {
 		}
 	}
 }
+
+func (f *facts) readBy(id int) { f.readers, f.lastReader = f.readers+1, max(f.lastReader, id) }
 
 func (f *fuser) store(v *graph.Value) *facts {
 	base, _ := Base(v)

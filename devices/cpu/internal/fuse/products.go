@@ -1,6 +1,8 @@
 package fuse
 
 import (
+	"slices"
+
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -13,6 +15,7 @@ type productKey struct {
 	window  graph.Window
 	// weights is the operand that has no rows. It is nil where the rows are summed over.
 	weights, bias *graph.Value
+	accumulates   bool
 }
 
 func keyOf(n *graph.Node) (key productKey, ok bool) {
@@ -37,7 +40,7 @@ func keyOf(n *graph.Node) (key productKey, ok bool) {
 }
 
 // findTerms recognizes products, and what a product's kernel can add to one that nothing else
-// reads: a bias, or more weight gradients.
+// reads: a bias, a residual, or more weight gradients.
 func (f *fuser) findTerms(n *graph.Node) {
 	own := &f.facts[n.ID]
 	if _, ok := keyOf(n); ok {
@@ -51,27 +54,40 @@ func (f *fuser) findTerms(n *graph.Node) {
 		if !product.canExtend() || v.Shape.Size() != n.Outputs[0].Shape.Size() {
 			continue
 		}
-		key, _ := keyOf(product.terms[0])
-		if key.weights != nil && key.op.Name != "conv_input_grad" && isBiasOf(v, other) {
-			own.terms, own.bias, product.absorbed = product.terms, other, true
-			f.store(other)
-			return
-		}
-		if more := &f.facts[other.Node.ID]; key.weights == nil && key.dtype == tensor.Float32 && more.canExtend() {
-			if otherKey, _ := keyOf(more.terms[0]); otherKey == key {
-				own.terms, product.absorbed, more.absorbed = append(product.terms, more.terms...), true, true
-				return
+		switch key, _ := keyOf(product.terms[0]); {
+		case key.weights == nil:
+			more := &f.facts[other.Node.ID]
+			if key.dtype != tensor.Float32 || !more.canExtend() || !hasKey(more.terms[0], key) {
+				continue
 			}
+			own.terms, more.absorbed = append(product.terms, more.terms...), true
+		case key.op.Name != "conv_input_grad" && other.Shape.Equal(v.Shape[len(v.Shape)-1:]):
+			own.terms, own.bias = product.terms, other
+			f.store(other)
+		case other.Shape.Equal(v.Shape) && f.isSpentBy(n, other):
+			own.terms, own.residual = product.terms, other
+			f.store(other)
+		default:
+			continue
 		}
+		product.absorbed = true
+		return
 	}
 }
 
-func (f *facts) canExtend() bool { return len(f.terms) > 0 && f.readers == 1 && f.bias == nil }
+func hasKey(n *graph.Node, key productKey) bool {
+	own, _ := keyOf(n)
+	return own == key
+}
 
-// isBiasOf reports whether bias has one value for each column of product.
-func isBiasOf(product, bias *graph.Value) bool {
-	columns := product.Shape[len(product.Shape)-1]
-	return len(bias.Shape) == 1 && bias.Shape[0] == columns
+func (f *facts) canExtend() bool {
+	return len(f.terms) > 0 && f.readers == 1 && f.bias == nil && f.residual == nil
+}
+
+// isSpentBy reports whether v is in memory anyway and nothing after n needs it, so that n can add to it in place.
+func (f *fuser) isSpentBy(n *graph.Node, v *graph.Value) bool {
+	source := &f.facts[v.Node.ID]
+	return !IsSource(v.Node) && !isView(v.Node) && source.lastReader == n.ID && (source.readers > 1 || !fitsLoop(v.Node))
 }
 
 // placeProduct puts a product beside others with the same weights, such as those of other replicas.
@@ -79,13 +95,17 @@ func (f *fuser) placeProduct(n *graph.Node) {
 	own := &f.facts[n.ID]
 	first := own.terms[0]
 	key, _ := keyOf(first)
-	key.bias = own.bias
+	key.bias, key.accumulates = own.bias, own.residual != nil
+	rank, rows := first.ID, first.Inputs[:1:1]
+	if key.accumulates {
+		rank, rows = n.ID, append(rows, own.residual)
+	}
 	group := f.lastProduct[key]
-	switch rows := first.Inputs[:1]; {
+	switch {
 	case key.weights == nil:
-		group = f.newGroup(Summed, first.ID)
-	case group == nil || !f.canRead(group, rows) || f.homeOf(rows[0]) == group:
-		group = f.newGroup(Shards, first.ID)
+		group = f.newGroup(Summed, rank)
+	case group == nil || !f.canRead(group, rows) || slices.ContainsFunc(rows, func(v *graph.Value) bool { return f.homeOf(v) == group }):
+		group = f.newGroup(Shards, rank)
 		group.Bias, f.lastProduct[key] = own.bias, group
 	}
 	for _, term := range own.terms {
@@ -93,6 +113,10 @@ func (f *fuser) placeProduct(n *graph.Node) {
 	}
 	if own.bias != nil {
 		group.follow(f.homeOf(own.bias))
+	}
+	if own.residual != nil {
+		group.follow(f.homeOf(own.residual))
+		group.Residuals = append(group.Residuals, own.residual)
 	}
 	group.Nodes, group.Outputs = append(group.Nodes, own.terms...), append(group.Outputs, n.Outputs[0])
 	own.home = group
@@ -111,4 +135,5 @@ func (g *Group) listOperands() {
 	if g.Bias != nil {
 		g.Inputs = append(g.Inputs, g.Bias)
 	}
+	g.Inputs = append(g.Inputs, g.Residuals...)
 }

@@ -79,7 +79,7 @@ func (t Target) scatter(n *graph.Node) (*Kernel, error) {
 	combine, tasks := rowCombiner(n.Attrs.Text("mode"), table.DType), t.tasks(x.count, width*scalarWork)
 	return &Kernel{
 		Name: "scatter", InPlace: func(_, input int) bool { return input == 0 },
-		Run: inTurn(x.check, t.copyFirst(table.Bytes()), t.spread(tasks, workPerTask, func(c *Call, p part) {
+		Run: inTurn(x.check, t.copyOperand(0, 0, table.Bytes()), t.spread(tasks, workPerTask, func(c *Call, p part) {
 			for position := range x.count {
 				if index := x.at(c, position); index != graph.Padding && int(index)%tasks == p.task {
 					combine(c.Out[0][int(index)*rowBytes:][:rowBytes], c.In[2][position*rowBytes:][:rowBytes])

@@ -6,14 +6,14 @@ import (
 
 // Copy returns a kernel that copies its input, unless its output is the same memory.
 func (t Target) Copy(bytes int) *Kernel {
-	return &Kernel{Name: "copy", Run: t.copyFirst(bytes), InPlace: func(_, _ int) bool { return true }}
+	return &Kernel{Name: "copy", Run: t.copyOperand(0, 0, bytes), InPlace: func(_, _ int) bool { return true }}
 }
 
-// copyFirst returns a Run that makes the first output equal to the first input.
-func (t Target) copyFirst(bytes int) func(*Call) error {
-	run := t.spread(bytes, 1, func(c *Call, p part) { copy(c.Out[0][p.begin:p.end], c.In[0][p.begin:]) })
+// copyOperand returns a Run that makes an output equal to an input.
+func (t Target) copyOperand(output, input, bytes int) func(*Call) error {
+	run := t.spread(bytes, 1, func(c *Call, p part) { copy(c.Out[output][p.begin:p.end], c.In[input][p.begin:]) })
 	return func(c *Call) error {
-		if bytes == 0 || &c.Out[0][0] == &c.In[0][0] {
+		if bytes == 0 || &c.Out[output][0] == &c.In[input][0] {
 			return nil
 		}
 		return run(c)

@@ -18,7 +18,7 @@ type productPlan interface {
 var passes = map[string]conv.Pass{"conv": conv.Forward, "conv_input_grad": conv.InputGradient, "conv_kernel_grad": conv.FilterGradient}
 
 func (t Target) batchedDot(n *graph.Node) (*Kernel, error) {
-	return t.products(&fuse.Group{Kind: fuse.Single, Nodes: []*graph.Node{n}})
+	return t.products(&fuse.Group{Kind: fuse.Single, Nodes: []*graph.Node{n}, Inputs: n.Inputs})
 }
 
 func (t Target) products(g *fuse.Group) (*Kernel, error) {
@@ -32,21 +32,29 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
-	shards, biased := len(g.Nodes), g.Bias != nil
-	return &Kernel{Name: plan.Name(), ScratchBytes: plan.ScratchBytes(), Run: func(c *Call) error {
-		second, bias := c.In[shards:], []byte(nil)
+	shards, biased, firstResidual := len(g.Nodes), g.Bias != nil, len(g.Inputs)-len(g.Residuals)
+	var steps []func(*Call) error
+	for i, residual := range g.Residuals {
+		steps = append(steps, t.copyOperand(i, firstResidual+i, residual.Bytes()))
+	}
+	steps = append(steps, func(c *Call) error {
+		second, bias := c.In[shards:firstResidual], []byte(nil)
 		if biased {
 			second, bias = second[:1], second[1]
 		}
 		return plan.Run(c.Pool, c.Out, c.In[:shards], second, bias, c.Scratch)
-	}}, nil
+	})
+	return &Kernel{
+		Name: plan.Name(), ScratchBytes: plan.ScratchBytes(), Run: inTurn(steps...),
+		InPlace: func(output, input int) bool { return input == firstResidual+output },
+	}, nil
 }
 
 func matmulGeometry(g *fuse.Group) matmul.Geometry {
 	p := graph.ProductOf(g.Nodes[0])
 	geometry := matmul.Geometry{
 		DType: g.Nodes[0].Outputs[0].DType, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
-		TransposeA: p.TransposeA, TransposeB: p.TransposeB, Bias: g.Bias != nil,
+		TransposeA: p.TransposeA, TransposeB: p.TransposeB, Bias: g.Bias != nil, Accumulate: g.Residuals != nil,
 	}
 	for _, n := range g.Nodes {
 		switch shard := graph.ProductOf(n); g.Kind {
@@ -67,7 +75,7 @@ func convGeometry(g *fuse.Group) conv.Geometry {
 	}
 	geometry := conv.Geometry{
 		Pass: passes[first.Op.Name], DType: first.Outputs[0].DType, Height: axis(0), Width: axis(1),
-		In: w.InChannels, Out: w.OutChannels, Groups: w.Groups, Bias: g.Bias != nil,
+		In: w.InChannels, Out: w.OutChannels, Groups: w.Groups, Bias: g.Bias != nil, Accumulate: g.Residuals != nil,
 	}
 	for _, n := range g.Nodes {
 		geometry.Batches = append(geometry.Batches, graph.WindowOf(n).Batch)

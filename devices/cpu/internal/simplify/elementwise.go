@@ -53,6 +53,8 @@ func identity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 	switch n.Op.Name {
 	case "mul", "and":
 		return otherThan(1, in)
+	case "add":
+		return biasBeforeReshape(b, in[0], in[1])
 	case "or":
 		return otherThan(0, in)
 	case "div":
@@ -78,6 +80,16 @@ func identity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 		}
 	}
 	return nil
+}
+
+// biasBeforeReshape brings a bias next to its product, whose rows were [batch, time], say.
+func biasBeforeReshape(b *graph.Builder, x, bias *graph.Value) *graph.Value {
+	product := operandOf("reshape", x)
+	if product == nil || product.Node.Op.Name != "dot" || len(x.Shape) == 0 ||
+		!bias.Shape.Equal(x.Shape[len(x.Shape)-1:]) || !bias.Shape.Equal(product.Shape[1:]) {
+		return nil
+	}
+	return b.Reshape(b.Add(product, bias), x.Shape)
 }
 
 func otherThan(neutral float64, in []*graph.Value) *graph.Value {
