@@ -2,15 +2,12 @@ package cpu_test
 
 import (
 	"fmt"
-	"maps"
-	"math"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu"
-	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -100,36 +97,6 @@ func TestResidualIsPartOfTheProduct(t *testing.T) {
 	expectKernels(t, n.plan(t, n.finish(t, n.Add(n.convolve(x, 8), n.convolve(x, 8))), 2), "kernels", 2, anyKernel)
 }
 
-// Shared kernels, folded sums and updates in place all meet in a whole step.
-func TestTrainingMatchesReference(t *testing.T) {
-	n := newNetwork()
-	g := n.train(t, n.classifier(tensor.Float32, 8))
-	other := maps.Clone(n.Feed)
-	other["x0"] = n.Feed["x0"].Clone()
-	slices.Reverse(tensor.View[float32](other["x0"].Data))
-	train := func(device devices.Device) (state []float64) {
-		for v, value := range n.Variables {
-			must(t, device.Write(v, []*tensor.Tensor{value, value}))
-		}
-		executable, err := device.Compile(devices.Program{Replicas: []*graph.Graph{g, g}})
-		must(t, err)
-		_, err = executable.Run(t.Context(), []devices.Feed{n.Feed, other})
-		must(t, err)
-		for _, update := range g.Updates {
-			value, err := device.Read(update.Variable, 1)
-			must(t, err)
-			state = append(state, value.Float64s()...)
-		}
-		return state
-	}
-	got := train(open(t, cpu.Config{Threads: 2}))
-	for i, want := range train(reference.New()) {
-		if near := math.Abs(got[i]-want) <= 1e-5*(1+math.Abs(want)); !near {
-			t.Fatalf("element %d of the variables is %v, want %v", i, got[i], want)
-		}
-	}
-}
-
 func TestWeightIsUpdatedBeforeEarlierLayersGradients(t *testing.T) {
 	n := newNetwork()
 	x := n.Random(tensor.Float32, 64, 256)
@@ -148,7 +115,7 @@ func TestSparseUpdatesLeaveTheTableInPlace(t *testing.T) {
 	table, indices := n.state(1<<12, 8), n.Values(tensor.Int32, tensor.Shape{3}, 7, 9, 7)
 	once := n.Scatter("sub", table, indices, n.Op("gather", table, indices))
 	n.assign(table, n.Scatter("mul", once, indices, n.Random(tensor.Float32, 3, 8)))
-	plan := n.plan(t, n.finish(t, n.Op("gather", once, indices), n.Op("gather", table, n.Op("abs", indices))), 1)
+	plan := n.plan(t, n.finish(t, n.Op("gather", n.Cast(once, tensor.Float16), indices), n.Op("gather", table, n.Op("abs", indices))), 1)
 	expectKernels(t, plan, "copies", 0, named("copy"))
 	if plan.ActivationBytes > table.Bytes()/64 {
 		t.Errorf("three rows take %d bytes", plan.ActivationBytes)

@@ -57,6 +57,10 @@ func layout(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 		if slices.IsSorted(moved) {
 			return b.Reshape(x, out.Shape)
 		}
+	case "gather":
+		if table := operandOf("cast", x); table != nil && out.Shape.Size() < x.Shape.Size() {
+			return b.Cast(b.Call("gather", n.Attrs, table, in[1]), out.DType) // converts only the rows that are used
+		}
 	case "dot":
 		return absorbTranspose(b, n, in)
 	}

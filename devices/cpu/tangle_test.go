@@ -1,0 +1,142 @@
+package cpu_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/cpu"
+	"github.com/trainhost/trainhost/devices/reference"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/graphtest"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const side = 4
+
+// tangle is a long random step over square matrices. As any value fits any op, it offers the most
+// chances to fuse into a cycle, or to overwrite what is still needed.
+type tangle struct {
+	*network
+	values []*graph.Value
+}
+
+func (g *tangle) pick() *graph.Value {
+	if g.Rand.IntN(3) > 0 {
+		return g.values[len(g.values)-1-g.Rand.IntN(3)]
+	}
+	return g.values[g.Rand.IntN(len(g.values))]
+}
+
+func (g *tangle) product(x, y *graph.Value) *graph.Value {
+	return g.Call("matmul", graph.Attrs{"transpose_a": g.Rand.IntN(2) == 0}, x, y)
+}
+
+// next keeps values near 1, so that one tolerance fits all.
+func (g *tangle) next() *graph.Value {
+	x, y := g.pick(), g.pick()
+	squash := func(v *graph.Value) *graph.Value { return g.Op("tanh", g.Scale(v, 0.5)) }
+	switch axis := g.Rand.IntN(2); g.Rand.IntN(16) {
+	case 0:
+		return squash(g.product(x, g.values[0]))
+	case 1:
+		return squash(g.Add(g.product(x, g.values[axis]), y))
+	case 2:
+		return squash(g.Add(g.product(x, y), g.product(g.pick(), g.pick())))
+	case 3:
+		return squash(g.Add(g.product(x, g.values[0]), g.Call("mean", graph.Attrs{"axes": 0}, y)))
+	case 4:
+		return squash(g.Sub(x, g.Call("max", graph.Attrs{"axes": axis, "keep_dims": true}, y)))
+	case 5:
+		return squash(g.Add(x, g.Call("slice", graph.Attrs{"axis": axis, "begin": 1, "end": 2}, y)))
+	case 6:
+		return g.Reshape(g.Op("neg", g.Reshape(x, tensor.Shape{side * side})), x.Shape)
+	case 7:
+		return g.Scatter("update", x, g.Uniform(tensor.Int32, tensor.Shape{side}, 0, side), y)
+	case 8:
+		return g.Scale(g.Op("all_reduce", x), 0.5)
+	case 9:
+		return g.Call("transpose", graph.Attrs{"permutation": []int{1, 0}}, x)
+	case 10:
+		return g.Op("sin", x)
+	case 11, 12:
+		return g.Op("maximum", x, g.Op("neg", y))
+	}
+	return g.Scale(g.Add(x, y), 0.5)
+}
+
+func newTangle(t *testing.T, seed uint64) (*tangle, *graph.Graph) {
+	g := &tangle{network: &network{Case: graphtest.NewCase(seed)}}
+	for range 6 {
+		g.values = append(g.values, g.state(side, side))
+	}
+	variables := slices.Clone(g.values)
+	g.values = append(g.values, g.Random(tensor.Float32, side, side))
+	for range 5 + g.Rand.IntN(150) {
+		g.values = append(g.values, g.next())
+	}
+	for _, v := range variables[1:] {
+		value := g.pick()
+		if value.PerReplica {
+			value = g.Op("all_reduce", value)
+		}
+		g.assign(v, value)
+	}
+	return g, g.finish(t, g.pick(), g.pick(), g.pick())
+}
+
+// outcome runs step once on two replicas, and returns the outputs and the new values of the variables.
+func (n *network) outcome(t *testing.T, device devices.Device, step *graph.Graph) (values []float64) {
+	for v, value := range n.Variables {
+		must(t, device.Write(v, []*tensor.Tensor{value, value}))
+	}
+	reversed := devices.Feed{}
+	for name, value := range n.Feed {
+		elements := value.Float64s()
+		slices.Reverse(elements)
+		reversed[name] = tensor.FromFloat64s(value.DType, value.Shape, elements)
+	}
+	executable, err := device.Compile(devices.Program{Replicas: []*graph.Graph{step, step}})
+	must(t, err)
+	outputs, err := executable.Run(t.Context(), []devices.Feed{n.Feed, reversed})
+	must(t, err)
+	for _, output := range slices.Concat(outputs...) {
+		values = append(values, output.Float64s()...)
+	}
+	for _, update := range step.Updates {
+		value, err := device.Read(update.Variable, 1)
+		must(t, err)
+		values = append(values, value.Float64s()...)
+	}
+	return values
+}
+
+// firstMismatch returns the first element of the outcome on which the two devices differ, or -1.
+func (n *network) firstMismatch(t *testing.T, device devices.Device, step *graph.Graph) int {
+	got := n.outcome(t, device, step)
+	for i, want := range n.outcome(t, reference.New(), step) {
+		if near := math.Abs(got[i]-want) <= 1e-5*(1+math.Abs(want)); !near {
+			return i
+		}
+	}
+	return -1
+}
+
+func TestTangledStepsMatchReference(t *testing.T) {
+	device := open(t, cpu.Config{Threads: 2})
+	for seed := range uint64(150) {
+		g, step := newTangle(t, seed)
+		if at := g.firstMismatch(t, device, step); at >= 0 {
+			t.Errorf("seed %d: element %d differs", seed, at)
+		}
+	}
+}
+
+func TestTrainingMatchesReference(t *testing.T) {
+	n := newNetwork()
+	step := n.train(t, n.classifier(tensor.Float32, 8))
+	if at := n.firstMismatch(t, open(t, cpu.Config{Threads: 2}), step); at >= 0 {
+		t.Errorf("element %d differs", at)
+	}
+}
