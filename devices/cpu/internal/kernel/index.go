@@ -3,6 +3,7 @@ package kernel
 import (
 	"slices"
 
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -76,7 +77,7 @@ func (t Target) scatter(n *graph.Node) (*Kernel, error) {
 	table := n.Outputs[0]
 	_, rows, width := split(table.Shape, 0)
 	x, rowBytes := indicesOf(n, rows), width*table.DType.Size()
-	combine, tasks := rowCombiner(n.Attrs.Text("mode"), table.DType), t.tasks(x.count, width*scalarWork)
+	combine, tasks := t.rowCombiner(n.Attrs.Text("mode"), table.DType), t.tasks(x.count, width*scalarWork)
 	return &Kernel{
 		Name: "scatter", InPlace: func(_, input int) bool { return input == 0 },
 		Run: inTurn(x.check, t.copyOperand(0, 0, table.Bytes()), t.spread(tasks, workPerTask, func(c *Call, p part) {
@@ -89,14 +90,14 @@ func (t Target) scatter(n *graph.Node) (*Kernel, error) {
 	}, nil
 }
 
-func rowCombiner(mode string, dtype tensor.DType) func(row, update []byte) {
+func (t Target) rowCombiner(mode string, dtype tensor.DType) func(row, update []byte) {
 	switch {
 	case mode == "update":
 		return func(row, update []byte) { copy(row, update) }
 	case mode == "add" && dtype == tensor.Float32:
-		return func(row, update []byte) { addRow(row, update, 1) }
+		return t.addRow
 	case mode == "sub" && dtype == tensor.Float32:
-		return func(row, update []byte) { addRow(row, update, -1) }
+		return subtractRow
 	}
 	combine := graph.ScatterModes[mode]
 	return func(row, update []byte) {
@@ -107,9 +108,15 @@ func rowCombiner(mode string, dtype tensor.DType) func(row, update []byte) {
 	}
 }
 
-func addRow(row, update []byte, sign float32) {
+// addRow adds as many elements as row has.
+func (t Target) addRow(row, update []byte) {
+	to := tensor.View[float32](row)
+	micro.For(t.Level).Add(micro.Floats(to, len(to)), micro.Floats(tensor.View[float32](update), len(to)), 1, len(to))
+}
+
+func subtractRow(row, update []byte) {
 	to := tensor.View[float32](row)
 	for i, x := range tensor.View[float32](update)[:len(to)] {
-		to[i] += sign * x
+		to[i] -= x
 	}
 }

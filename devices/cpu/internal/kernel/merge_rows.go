@@ -11,13 +11,14 @@ import (
 // for each element of the result.
 type rowMerger struct {
 	indices
+	target       Target
 	values       *graph.Value
 	width, tasks int
 	distinct     []int64 // during a run
 }
 
 func (t Target) mergeRows(n *graph.Node) (*Kernel, error) {
-	m := &rowMerger{indices: indicesOf(n, n.Attrs.Int("rows")), values: n.Inputs[1], width: n.Inputs[1].Shape[1:].Size()}
+	m := &rowMerger{target: t, indices: indicesOf(n, n.Attrs.Int("rows")), values: n.Inputs[1], width: n.Inputs[1].Shape[1:].Size()}
 	work, scratch := typedWork+m.width*scalarWork, 8*m.count
 	if m.values.DType != tensor.Float32 {
 		scratch += 8 * m.count * m.width
@@ -66,7 +67,7 @@ func (m *rowMerger) add(c *Call, p part) {
 		}
 		place, _ := slices.BinarySearch(own, index)
 		if rowBytes := 4 * m.width; m.values.DType == tensor.Float32 {
-			addRow(out.Data[(begin+place)*rowBytes:][:rowBytes], in.Data[position*rowBytes:], 1)
+			m.target.addRow(out.Data[(begin+place)*rowBytes:][:rowBytes], in.Data[position*rowBytes:])
 			continue
 		}
 		for i := range m.width {

@@ -3,6 +3,7 @@ package kernel
 import (
 	"slices"
 
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -13,6 +14,7 @@ const transposeTile = 16
 // transposition is a permutation as planes of a result whose columns are adjacent in the output, and
 // whose rows are adjacent in the input.
 type transposition struct {
+	kernels                       micro.Kernels
 	planes, inStrides, outStrides []int // of the axes that are neither
 	rows, columns                 int
 	inColumn, outRow              int // strides
@@ -49,33 +51,42 @@ func (t Target) transpose(n *graph.Node) (*Kernel, error) {
 	}
 	others := func(values []int) []int { return slices.Concat(values[:row], values[row+1:last]) }
 	plan := &transposition{
-		planes: others(shape), inStrides: others(strides), outStrides: others(shape.Strides()),
+		kernels: micro.For(t.Level), planes: others(shape), inStrides: others(strides), outStrides: others(shape.Strides()),
 		rows: shape[row], columns: shape[last], inColumn: strides[last], outRow: shape.Strides()[row],
 	}
-	move := map[int]func(*transposition, *Call, part){
-		1: transposeBands[uint8], 2: transposeBands[uint16], 4: transposeBands[uint32], 8: transposeBands[uint64],
-	}[size]
+	move := map[int]bandMover{1: moveBand[uint8], 2: moveBand[uint16], 4: moveBand[uint32], 8: moveBand[uint64]}[size]
+	if n.Outputs[0].DType == tensor.Float32 {
+		move = moveFloatBand
+	}
 	bands := tensor.Shape(plan.planes).Size() * plan.bands()
-	return &Kernel{Name: "transpose", Run: t.spread(bands, shape.Size()/bands*scalarWork, func(c *Call, p part) { move(plan, c, p) })}, nil
+	return &Kernel{Name: "transpose", Run: t.spread(bands, shape.Size()/bands*scalarWork, func(c *Call, p part) {
+		var from, to walk
+		for band := p.begin; band < p.end; band++ {
+			plane, row := band/plan.bands(), band%plan.bands()*transposeTile
+			from.start(plan.planes, plan.inStrides, plane)
+			to.start(plan.planes, plan.outStrides, plane)
+			move(plan, c.Out[0][(to.offset+row*plan.outRow)*size:], c.In[0][(from.offset+row)*size:], min(transposeTile, plan.rows-row))
+		}
+	})}, nil
 }
 
 // bands returns how many tiles of rows a plane has.
 func (t *transposition) bands() int { return (t.rows + transposeTile - 1) / transposeTile }
 
-func transposeBands[T tensor.Element](t *transposition, c *Call, p part) {
-	var from, to walk
-	for band := p.begin; band < p.end; band++ {
-		plane, firstRow := band/t.bands(), band%t.bands()*transposeTile
-		from.start(t.planes, t.inStrides, plane)
-		to.start(t.planes, t.outStrides, plane)
-		in, out := tensor.View[T](c.In[0])[from.offset:], tensor.View[T](c.Out[0])[to.offset:]
-		for column := 0; column < t.columns; column += transposeTile {
-			for row := firstRow; row < min(firstRow+transposeTile, t.rows); row++ {
-				line, at := out[row*t.outRow:][column:min(column+transposeTile, t.columns)], row+column*t.inColumn
-				for i := range line {
-					line[i] = in[at]
-					at += t.inColumn
-				}
+// bandMover writes a few whole rows of the result.
+type bandMover func(t *transposition, out, in []byte, rows int)
+
+func moveFloatBand(t *transposition, out, in []byte, rows int) {
+	t.kernels.Transpose(micro.Floats(tensor.View[float32](out), t.outRow), micro.Floats(tensor.View[float32](in), t.inColumn), t.columns, rows)
+}
+
+func moveBand[T tensor.Element](t *transposition, out, in []byte, rows int) {
+	to, from := tensor.View[T](out), tensor.View[T](in)
+	for column := 0; column < t.columns; column += transposeTile {
+		for row := range rows {
+			line := to[row*t.outRow:][column:min(column+transposeTile, t.columns)]
+			for i := range line {
+				line[i] = from[row+(column+i)*t.inColumn]
 			}
 		}
 	}

@@ -140,3 +140,17 @@ func TestTrainingMatchesReference(t *testing.T) {
 		t.Errorf("element %d differs", at)
 	}
 }
+
+func TestLargeTransposesMatchReference(t *testing.T) {
+	n := newNetwork()
+	var results []*graph.Value
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float16, tensor.Int64, tensor.Bool} {
+		x := n.Random(dtype, 9, 35, 3, 19)
+		for _, permutation := range [][]int{{0, 3, 1, 2}, {3, 2, 1, 0}, {2, 3, 0, 1}, {1, 0, 2, 3}} {
+			results = append(results, n.Call("transpose", graph.Attrs{"permutation": permutation}, x))
+		}
+	}
+	if at := n.firstMismatch(t, open(t, cpu.Config{Threads: 3}), n.finish(t, results...)); at >= 0 {
+		t.Errorf("element %d differs", at)
+	}
+}
