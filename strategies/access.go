@@ -23,7 +23,7 @@ func (t *Trace) Read(v *Variable) (*graph.Value, error) {
 		return nil, fmt.Errorf("replica-local variable %q has aggregation NONE, so it has no value in the cross-replica context; "+
 			"give it an aggregation, or read it outside merge_call", v.Name)
 	case v.Local && t.cross:
-		return t.reduceOne(v.Aggregation, s.current)
+		return t.reduceOne(v.Aggregation, t.Op("stop_gradient", s.current))
 	case s.latest != nil:
 		return s.latest, nil
 	case v.Local && t.inference:

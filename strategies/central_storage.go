@@ -18,13 +18,16 @@ func placeCentrally(s *Strategy, v *Variable) []graph.Part {
 	}
 	switch owner := v.ColocateWith; {
 	case owner == nil || owner.Local:
-		begin := 0
-		for _, size := range evenSplit(rows, max(min(v.Partitions, rows), 1)) {
+		begin, count := 0, 1 // a replica-local owner is never split
+		if owner == nil {
+			count = max(min(v.Partitions, rows), 1)
+		}
+		for _, size := range evenSplit(rows, count) {
 			emptiest := slices.Index(s.storedBytes, slices.Min(s.storedBytes))
 			store(graph.Part{Replica: emptiest, Begin: begin, End: begin + size})
 			begin += size
 		}
-	case rowCount(owner) == rows:
+	case rowCount(owner) == rows && v.Partitions != 1:
 		for _, part := range owner.Parts() {
 			store(part)
 		}

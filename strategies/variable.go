@@ -40,7 +40,8 @@ type VariableSpec struct {
 	Aggregation Aggregation
 	// ColocateWith is the variable whose placement this one follows.
 	ColocateWith *Variable
-	// Partitions is how many pieces central storage splits axis 0 into.
+	// Partitions is how many pieces central storage splits axis 0 into. A colocated
+	// variable is split like its owner instead, unless this is 1.
 	Partitions int
 }
 

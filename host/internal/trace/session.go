@@ -61,6 +61,8 @@ type Tracer struct {
 	limits   Limits
 	training bool
 	bytes    int
+	// ties holds, by name, the variables that stand for another, so that a tie can name one.
+	ties map[string]*variableRef
 }
 
 // Summary is a named float32 scalar whose sum over the replicas goes to the metrics.
@@ -71,7 +73,10 @@ type Summary struct {
 
 // NewTracer starts a step for replicas with that many rows.
 func (s *Session) NewTracer(ctx context.Context, rows int, training bool) *Tracer {
-	return &Tracer{Trace: s.Strategy.NewTrace(rows, !training), ctx: ctx, session: s, limits: s.Limits.WithDefaults(), training: training}
+	return &Tracer{
+		Trace: s.Strategy.NewTrace(rows, !training), ctx: ctx, session: s,
+		limits: s.Limits.WithDefaults(), training: training, ties: map[string]*variableRef{},
+	}
 }
 
 // Within attributes the nodes made until leave is called.

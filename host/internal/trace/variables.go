@@ -115,7 +115,10 @@ func (c *call) readSpec(h Handle, spec strategies.VariableSpec) (strategies.Vari
 		return int64(aggregation), err
 	}))
 	spec.Trainable = f.flag("trainable", spec.DType.IsFloat() && !spec.Local) && !c.use.Frozen && !c.isOptimizer()
-	if f.flag("partitionable", true) {
+	switch {
+	case !f.flag("partitionable", true):
+		spec.Partitions = 1
+	case c.root.Partitions > 1:
 		spec.Partitions = c.root.Partitions
 	}
 	if h := single[Handle](f, "initial_value", 0); h != 0 {
@@ -147,7 +150,10 @@ func overridden(spec strategies.VariableSpec, overrides job.Variable) strategies
 // tie hands out another layer's variable in place of a new one.
 func (c *call) tie(spec strategies.VariableSpec, overrides job.Variable) (Handle, error) {
 	strategy := c.tracer.Strategy()
-	target := strategy.Lookup(overrides.TiedTo)
+	target, transposed := strategy.Lookup(overrides.TiedTo), overrides.Transposed
+	if link := c.tracer.ties[overrides.TiedTo]; link != nil {
+		target, transposed = link.Variable, transposed != link.transposed
+	}
 	if target == nil || target.Role != strategies.RoleModel {
 		var names []string
 		for _, v := range strategy.Variables() {
@@ -158,10 +164,11 @@ func (c *call) tie(spec strategies.VariableSpec, overrides job.Variable) (Handle
 	if overrides.Transposed && len(target.Shape) != 2 {
 		return 0, misfit("%q is tied to the transpose of %q, which is %v, not a matrix", spec.Name, target.Name, target.Type)
 	}
-	ref := &variableRef{Variable: target, transposed: overrides.Transposed, frozen: !spec.Trainable}
+	ref := &variableRef{Variable: target, transposed: transposed, frozen: !spec.Trainable}
 	if !ref.typeOf().Equal(spec.Type) || target.Local != spec.Local || target.Aggregation != spec.Aggregation {
 		return 0, misfit("%q is a %s %v, so it cannot be tied to %q, a %s %v; their shapes, kinds and aggregations must match (see also transpose: true)",
 			spec.Name, (&strategies.Variable{VariableSpec: spec}).Kind(), spec.Type, target.Name, target.Kind(), ref.typeOf())
 	}
+	c.tracer.ties[spec.Name] = ref
 	return c.add(ref)
 }
