@@ -87,6 +87,18 @@ func (m *Model) Prepare(ctx context.Context, trainRows, evalRows []int) error {
 	return m.prepareAverages(ctx)
 }
 
+// TrainingProgram returns the program that trains on batches of that many rows.
+func (m *Model) TrainingProgram(ctx context.Context, rows int) (*strategies.Program, error) {
+	p, err := m.program(ctx, m.training, rows)
+	if err != nil {
+		return nil, err
+	}
+	return p.Program, nil
+}
+
+// Strategy returns the strategy that holds the variables.
+func (m *Model) Strategy() *strategies.Strategy { return m.config.Strategy }
+
 // Variables returns the variables that tracing has created, the optimizer's too.
 func (m *Model) Variables() []*strategies.Variable { return m.config.Strategy.Variables() }
 
