@@ -39,7 +39,7 @@ func newRootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, newRunCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
+	}, newRunCommand(), newExplainCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)
 	return root

@@ -29,19 +29,7 @@ Flags beat the job file.`,
 		Args: arguments(0, 1, "one job file"),
 	}
 	var options host.Options
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.StringVarP(&options.Dir, "out", "o", "", "write the run to `DIR` (default: a new folder under runs)")
-	loadJob := addJobFlags(cmd)
-	flags.IntVar(&options.Threads, "threads", 0, "use `N` cores (default: all)")
-	addLimitFlags(flags, &options.Limits)
-	addTraceLimitFlags(flags, &options.Limits)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if flags.Changed("threads") && (options.Threads < 1 || options.Threads > mostThreads) {
-			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, options.Threads)
-		}
-		return refuseEmpty(flags)
-	}
+	loadJob := addRunFlags(cmd, &options)
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		job, err := loadJob(args)
 		if err != nil {
@@ -57,6 +45,24 @@ Flags beat the job file.`,
 		return printResult(cmd.OutOrStdout(), result)
 	})
 	return cmd
+}
+
+// addRunFlags adds the flags that run and explain share, and returns a function that loads the job with them.
+func addRunFlags(cmd *cobra.Command, options *host.Options) func(args []string) (*host.Job, error) {
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringVarP(&options.Dir, "out", "o", "", "write the run to `DIR` (default: a new folder under runs)")
+	loadJob := addJobFlags(cmd)
+	flags.IntVar(&options.Threads, "threads", 0, "use `N` cores (default: all)")
+	addLimitFlags(flags, &options.Limits)
+	addTraceLimitFlags(flags, &options.Limits)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("threads") && (options.Threads < 1 || options.Threads > mostThreads) {
+			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, options.Threads)
+		}
+		return refuseEmpty(flags)
+	}
+	return loadJob
 }
 
 func printResult(w io.Writer, result host.Result) error {

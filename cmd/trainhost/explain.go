@@ -1,0 +1,143 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+func newExplainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain [JOB.yaml]",
+		Short: "Show a job's variables, collectives, kernels and memory",
+		Long: `Prepare a job as run does, and show how one training step would run.
+Nothing is trained or written.`,
+		Example: `  trainhost explain
+  trainhost explain examples/cnn.yaml --data shapes --strategy central_storage --replicas 2 --json`,
+		Args: arguments(0, 1, "one job file"),
+	}
+	var options host.Options
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, with nothing grouped or shortened")
+	loadJob := addRunFlags(cmd, &options)
+	cmd.Flags().Lookup("out").Hidden = true // accepted, so that a command line for run works as it is
+	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		job, err := loadJob(args)
+		if err != nil {
+			return err
+		}
+		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
+		explanation, err := host.Explain(cmd.Context(), job, options)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), explanation)
+		}
+		return printExplanation(cmd.OutOrStdout(), explanation)
+	})
+	return cmd
+}
+
+func printExplanation(w io.Writer, e host.Explanation) error {
+	var out bytes.Buffer
+	fmt.Fprintf(&out, "Strategy %s on %s; rows on each replica: %s\n", e.Strategy, e.Device, strings.Trim(fmt.Sprint(e.Shards), "[]"))
+	section := func(title string, rows [][]string) {
+		fmt.Fprintf(&out, "\n%s\n", title)
+		table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+		for _, row := range rows {
+			for _, cell := range row[:len(row)-1] {
+				fmt.Fprint(table, "\t", safetext.Line(cmp.Or(cell, "-")))
+			}
+			fmt.Fprint(table, "\t", safetext.Line(cmp.Or(row[len(row)-1], "-")), "\n")
+		}
+		_ = table.Flush() // a buffer takes every write
+	}
+	section(fmt.Sprintf("Variables (%d)", len(e.Variables)), variableRows(e))
+	collectives := [][]string{{"OP", "TENSORS", "BYTES", "SCOPE"}}
+	for _, c := range e.Collectives {
+		collectives = append(collectives, []string{c.Op, fmt.Sprint(c.Tensors), formatBytes(c.Bytes), c.Scope})
+	}
+	section(fmt.Sprintf("Collectives (%d)", len(e.Collectives)), collectives)
+	section(fmt.Sprintf("Kernels (%d)", len(e.Kernels)), kernelRows(e.Kernels))
+	m := e.Memory
+	section("Memory", [][]string{
+		{"variables", formatBytes(m.Variables)}, {"activations", formatBytes(m.Activations)},
+		{"scratch", formatBytes(m.Scratch)}, {"total", formatBytes(m.Variables + m.Activations + m.Scratch)},
+	})
+	_, err := out.WriteTo(w)
+	return err
+}
+
+func formatBytes(size int) string { return humanize.IBytes(uint64(size)) }
+
+func variableRows(e host.Explanation) [][]string {
+	rows := [][]string{{"NAME", "TYPE", "ROLE", "KIND", "AGGREGATION", "COLLECTIONS", "DEVICE"}}
+	for _, v := range e.Variables {
+		role := v.Role
+		if v.Trainable {
+			role = "trainable"
+		}
+		rows = append(rows, []string{
+			v.Name, v.DType + tensor.Shape(v.Shape).String(), role, v.Kind, v.Aggregation, strings.Join(v.Collections, ", "), placeOf(v, e),
+		})
+	}
+	return rows
+}
+
+func placeOf(v host.ExplainedVariable, e host.Explanation) string {
+	switch {
+	case len(v.Parts) == 1:
+		return fmt.Sprintf("%s:%d", e.Device, v.Parts[0].Replica)
+	case len(v.Parts) == 0 && len(e.Shards) == 1:
+		return e.Device + ":0"
+	case len(v.Parts) == 0:
+		return fmt.Sprintf("%s:0-%d", e.Device, len(e.Shards)-1)
+	}
+	var parts []string
+	for _, part := range v.Parts {
+		parts = append(parts, fmt.Sprintf("%s:%d[%d:%d]", e.Device, part.Replica, part.Begin, part.End))
+	}
+	return strings.Join(parts, " ")
+}
+
+// kernelRows gives kernels that do the same work one row, since deep networks repeat a few blocks.
+func kernelRows(kernels []host.ExplainedKernel) [][]string {
+	type work struct{ name, shape, ops string }
+	var order []work
+	counts, scopes := map[work]int{}, map[work][]string{}
+	for _, k := range kernels {
+		w := work{k.Name, tensor.Shape(k.Shape).String(), strings.Join(k.Ops, " ")}
+		if counts[w]++; counts[w] == 1 {
+			order = append(order, w)
+		}
+		for _, scope := range k.Scopes {
+			if !slices.Contains(scopes[w], scope) {
+				scopes[w] = append(scopes[w], scope)
+			}
+		}
+	}
+	const mostScopes, mostOps = 2, 8
+	rows := [][]string{{"COUNT", "KERNEL", "SHAPE", "SCOPES", "OPS"}}
+	for _, w := range order {
+		rows = append(rows, []string{fmt.Sprint(counts[w]), w.name, w.shape, firstFew(scopes[w], mostScopes), firstFew(strings.Fields(w.ops), mostOps)})
+	}
+	return rows
+}
+
+func firstFew(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, " ")
+	}
+	return fmt.Sprintf("%s +%d", strings.Join(names[:most], " "), len(names)-most)
+}

@@ -1,0 +1,150 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// Explanation says how one training step on a job's largest batch runs.
+type Explanation struct {
+	Strategy string `json:"strategy"`
+	Device   string `json:"device"`
+	// Shards holds the number of rows on each replica.
+	Shards []int `json:"shards"`
+	// Variables are in the order of their creation. Collectives and Kernels are in the order in which they run.
+	Variables   []ExplainedVariable   `json:"variables"`
+	Collectives []ExplainedCollective `json:"collectives"`
+	Kernels     []ExplainedKernel     `json:"kernels"`
+	Memory      ExplainedMemory       `json:"memory"`
+}
+
+// ExplainedVariable is a variable and its placement.
+type ExplainedVariable struct {
+	Name  string `json:"name"`
+	DType string `json:"dtype"`
+	Shape []int  `json:"shape"`
+	// Role is "model", "optimizer" or "transient", and Kind "mirrored" or "replica-local".
+	Role          string   `json:"role"`
+	Kind          string   `json:"kind"`
+	Aggregation   string   `json:"aggregation"`
+	Trainable     bool     `json:"trainable"`
+	Collections   []string `json:"collections"`
+	ColocatedWith string   `json:"colocated_with,omitempty"`
+	// Parts is empty for a variable that every replica holds.
+	Parts []ExplainedPart `json:"parts"`
+}
+
+// ExplainedPart is the rows from Begin up to End, kept on one replica's device.
+type ExplainedPart struct {
+	Replica int `json:"replica"`
+	Begin   int `json:"begin"`
+	End     int `json:"end"`
+}
+
+// ExplainedCollective is one exchange between the replicas.
+type ExplainedCollective struct {
+	Op string `json:"op"`
+	// Scope is the layer, "loss" or "optimizer" that it belongs to.
+	Scope string `json:"scope"`
+	// Tensors and Bytes are what each replica contributes.
+	Tensors int `json:"tensors"`
+	Bytes   int `json:"bytes"`
+}
+
+// ExplainedKernel is one unit of a device's work, with the ops that were fused into it and the scopes that they came from.
+type ExplainedKernel struct {
+	Name   string   `json:"name"`
+	Shape  []int    `json:"shape"`
+	Ops    []string `json:"ops"`
+	Scopes []string `json:"scopes"`
+}
+
+// ExplainedMemory is the planned memory, in bytes.
+type ExplainedMemory struct {
+	// Variables counts a mirrored variable once, and a replica-local one for each replica.
+	Variables int `json:"variables"`
+	// Activations are the tensors between kernels, and Scratch the working memory inside them.
+	Activations int `json:"activations"`
+	Scratch     int `json:"scratch"`
+}
+
+// Explain prepares a job as [Train] does, with the same errors, but trains and writes nothing. It ignores options.Dir.
+func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) {
+	options.Dir = ""
+	r := &run{job: j.clone(), options: options}
+	defer r.close()
+	if err := r.prepare(ctx); err != nil {
+		return Explanation{}, publicError(cmp.Or(ctx.Err(), err))
+	}
+	rows := slices.Max(r.trainPlan().Sizes(r.train.Rows()))
+	program, err := r.model.TrainingProgram(ctx, rows)
+	if err != nil {
+		return Explanation{}, publicError(err)
+	}
+	strategy, plan := r.model.Strategy(), program.Plan()
+	e := Explanation{
+		Strategy: strategy.Name(), Device: r.device.Name(), Shards: strategy.Shards(rows),
+		Collectives: explainCollectives(program.Steps[0].Graph()), Kernels: explainKernels(plan.Kernels),
+		Memory: ExplainedMemory{Activations: plan.ActivationBytes, Scratch: plan.ScratchBytes},
+	}
+	for _, v := range r.model.Variables() {
+		e.Variables = append(e.Variables, explainVariable(v, r.model.Trainable(v)))
+		copies := 1
+		if v.Local {
+			copies = strategy.Replicas()
+		}
+		e.Memory.Variables += copies * v.Bytes()
+	}
+	return e, nil
+}
+
+// listed copies items to a slice that is never nil, so that JSON has a list where there are none.
+func listed[T any](items []T) []T { return append([]T{}, items...) }
+
+func explainVariable(v *strategies.Variable, trainable bool) ExplainedVariable {
+	e := ExplainedVariable{
+		Name: v.Name, DType: v.DType.String(), Shape: listed(v.Shape), Role: string(v.Role), Kind: v.Kind(),
+		Aggregation: v.Aggregation.String(), Trainable: trainable, Collections: listed(v.Collections), Parts: []ExplainedPart{},
+	}
+	if v.ColocateWith != nil {
+		e.ColocatedWith = v.ColocateWith.Name
+	}
+	for _, part := range v.Parts() {
+		e.Parts = append(e.Parts, ExplainedPart(part))
+	}
+	return e
+}
+
+func explainCollectives(g *graph.Graph) []ExplainedCollective {
+	collectives := []ExplainedCollective{}
+	for _, n := range g.Nodes {
+		if !n.Op.Collective {
+			continue
+		}
+		c := ExplainedCollective{Op: n.Op.Name, Scope: n.Origin.Scope, Tensors: len(n.Inputs)}
+		for _, input := range n.Inputs {
+			c.Bytes += input.Bytes()
+		}
+		collectives = append(collectives, c)
+	}
+	return collectives
+}
+
+func explainKernels(kernels []devices.Kernel) []ExplainedKernel {
+	explained := make([]ExplainedKernel, len(kernels))
+	for i, k := range kernels {
+		scopes := []string{}
+		for _, origin := range k.Origins {
+			if origin.Scope != "" && !slices.Contains(scopes, origin.Scope) {
+				scopes = append(scopes, origin.Scope)
+			}
+		}
+		explained[i] = ExplainedKernel{Name: k.Name, Shape: listed(k.Shape), Ops: listed(k.Ops), Scopes: scopes}
+	}
+	return explained
+}
