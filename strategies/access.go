@@ -46,7 +46,7 @@ func (t *Trace) Read(v *Variable) (*graph.Value, error) {
 
 // Substitute makes later reads of a mirrored variable give value, without writing it.
 func (t *Trace) Substitute(v *Variable, value *graph.Value) error {
-	if value.PerReplica || !value.Type.Equal(v.Type) {
+	if value.PerReplica || !value.Equal(v.Type) {
 		return fmt.Errorf("what stands in for variable %q must be a mirrored %v", v.Name, v.Type)
 	}
 	t.stateOf(v).latest = value

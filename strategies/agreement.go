@@ -47,7 +47,7 @@ func describeCollective(collectives []*graph.Node, i int) string {
 	n := collectives[i]
 	var operands []string
 	for _, input := range n.Inputs {
-		operands = append(operands, input.Type.String())
+		operands = append(operands, input.String())
 	}
 	return fmt.Sprintf("%s(%s) in %q", n.Op.Name, strings.Join(operands, ", "), n.Origin.Scope)
 }

@@ -55,7 +55,7 @@ func TestTiedTables(t *testing.T) {
 	config.Init = map[string][]float64{"e/embeddings": {1, 2, 3, 4}}
 	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
 		m.Step()
-		expect(t, m, "e/embeddings", 1-2, 2-9, 3, 4-4)
+		expect(t, m, "e/embeddings", 1-2, 2-9, 3, 0)
 	})
 }
 

@@ -201,7 +201,10 @@ func Floats(rows int, values ...float64) *tensor.Tensor {
 // Near fails the test unless each element is within tolerance of the wanted one, relative to it where that exceeds 1.
 func Near(t testing.TB, what string, got, want []float64, tolerance float64) {
 	t.Helper()
-	if !slices.EqualFunc(got, want, func(g, w float64) bool { return g == w || math.Abs(g-w) <= tolerance*max(1, math.Abs(w)) && !math.IsInf(w, 0) }) {
+	near := func(g, w float64) bool {
+		return g == w || !math.IsInf(w, 0) && math.Abs(g-w) <= tolerance*max(1, math.Abs(w))
+	}
+	if !slices.EqualFunc(got, want, near) {
 		t.Errorf("%s = %v, want %v", what, got, want)
 	}
 }
