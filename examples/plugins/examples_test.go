@@ -3,8 +3,10 @@ package plugins_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/wattest"
 )
 
 // TestExamples checks every folder that has a job against what its PyTorch twin recorded.
@@ -37,7 +40,11 @@ func TestExamples(t *testing.T) {
 func build(t *testing.T, dir string) (module string) {
 	t.Helper()
 	module = filepath.Join(t.TempDir(), dir+".wasm")
-	tooltest.Check(t, pluginbuild.Build(t.Context(), dir, module))
+	err := pluginbuild.Build(t.Context(), dir, module)
+	if texts, _ := filepath.Glob(filepath.Join(dir, "*.wat")); len(texts) == 1 && errors.Is(err, exec.ErrNotFound) {
+		err = os.WriteFile(module, wattest.Assemble(t, string(read(t, texts[0]))), 0o644)
+	}
+	tooltest.Check(t, err)
 	return module
 }
 

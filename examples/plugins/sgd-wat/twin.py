@@ -1,0 +1,5 @@
+from twins import Case, perceptron
+
+
+def case() -> Case:
+    return perceptron()
