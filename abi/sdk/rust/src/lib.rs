@@ -1,0 +1,75 @@
+//! The Rust SDK for trainhost plugins.
+//!
+//! A component is a struct of [`options!`] with a trait that gives its mathematics: [`Layer`],
+//! [`MultiLayer`], [`Loss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`]. The host calls it once
+//! for each input shape and replays the recorded graph natively, so it never loops over numbers.
+//!
+//! ```no_run
+//! use trainhost::{Component, Layer, Tensor};
+//!
+//! trainhost::options! {
+//!     /// Multiplies by a constant.
+//!     struct Scale {
+//!         /// What to multiply by.
+//!         #[option(above = 0)]
+//!         factor: f64 = 2.0,
+//!     }
+//! }
+//!
+//! impl Layer for Scale {
+//!     fn forward(&self, x: Tensor) -> Tensor {
+//!         self.factor * x
+//!     }
+//! }
+//!
+//! trainhost::export!(Component::layer::<Scale>("scale"));
+//! ```
+//!
+//! Nothing here returns an error. A wrong call, [`fail!`] or a panic stops the plugin, and the host
+//! tells the user why. Tensors and variables are valid until the method that got them returns; all
+//! lasting state belongs in variables, never in a `static`.
+
+#![warn(missing_docs)]
+
+mod arrays;
+mod call;
+mod component;
+mod control;
+mod elementwise;
+mod json;
+mod kernel;
+mod module;
+mod optimizer;
+mod options;
+#[rustfmt::skip]
+pub mod raw;
+mod record;
+mod replicas;
+mod tensor;
+mod variable;
+
+pub use arrays::REST;
+pub use call::{
+    add_loss, call_layer, compute_dtype, debug_print, fail, has_op, log, step, summary, trainable,
+    training,
+};
+pub use component::{Component, Input, Layer, Loss, Metric, MultiLayer};
+pub use control::{Tensors, TpuContext, cond, custom_gradient, enclosing_tpu_context, outside};
+pub use kernel::{Buffer, Element, Kernel, KernelCall};
+pub use optimizer::{JointOptimizer, Optimizer, Sparse, Target};
+pub use options::{IntsOrWord, OptionValue, Options};
+pub use record::{Record, Value};
+pub use replicas::{
+    Aggregation, all_reduce, batch_reduce, broadcast, global_rows, in_cross_replica_context,
+    local_rows, merge_call, reduce, replica_count, replica_id,
+};
+pub use tensor::{DType, Tensor, op};
+pub use variable::{Initializer, Variable, VariableBuilder, weight};
+
+/// What the macros expand to.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::json::Json;
+    pub use crate::module::{Export, describe, dispatch};
+    pub use crate::options::Field;
+}
