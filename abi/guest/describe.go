@@ -1,6 +1,8 @@
 package guest
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -9,23 +11,60 @@ import (
 )
 
 func describe() {
-	var json strings.Builder
-	writeJSON(&json, object{{"abi_minor", raw.Minor}, {"components", mapped(components, (*component).describe)}})
-	raw.Describe(json.String())
+	json, err := description(components)
+	if err != nil {
+		Fail("%v", err)
+	}
+	raw.Describe(json)
 }
 
-func (c *component) describe() object {
+func description(components []*component) (string, error) {
+	described := make([]object, len(components))
+	for i, c := range components {
+		var err error
+		if described[i], err = c.describe(); err != nil {
+			return "", fmt.Errorf("%s %q: %w", c.kind, c.name, err)
+		}
+	}
+	var json strings.Builder
+	writeJSON(&json, object{{"abi_minor", raw.Minor}, {"components", described}})
+	return json.String(), nil
+}
+
+func (c *component) describe() (object, error) {
+	options, err := describeOptions(reflect.ValueOf(c.prototype))
+	if err = cmp.Or(err, c.check()); err != nil {
+		return nil, err
+	}
 	var hooks []string
 	if c.hooks[evaluationHook] != nil {
 		hooks = []string{evaluationHook}
 	}
 	return object{
-		{"name", c.name}, {"kind", c.kind}, {"doc", c.info.Doc},
-		{"options", describeOptions(reflect.Indirect(reflect.ValueOf(c.prototype)))},
+		{"name", c.name}, {"kind", c.kind}, {"doc", c.info.Doc}, {"options", options},
 		{"inputs", mapped(c.info.Inputs, Input.describe)}, {"outputs", c.info.Outputs}, {"variables", c.info.Variables},
 		{"hooks", hooks}, {"sparse", c.sparse}, {"learning_rate", c.info.LearningRate},
 		{"per_replica_statistics", c.info.PerReplicaStatistics}, {"surrogate_gradient", c.info.SurrogateGradient},
+	}, nil
+}
+
+// check finds what an author wrote that would otherwise be ignored.
+func (c *component) check() error {
+	for _, in := range c.info.Inputs {
+		if in.Range != nil && (len(in.Range) != 2 || !allFinite(reflect.ValueOf(in.Range))) {
+			return fmt.Errorf("the Range of input %q is %v; give two finite numbers", in.Name, in.Range)
+		}
 	}
+	if c.kind != "optimizer" {
+		return nil
+	}
+	pointer := copyOf(reflect.ValueOf(c.prototype)).Interface()
+	_, sparse := pointer.(SparseOptimizer)
+	_, averages := pointer.(Averager)
+	if sparse != c.sparse || averages != (c.hooks[evaluationHook] != nil) {
+		return errors.New("its UpdateSparse or EvaluationWeight has a pointer receiver, so register a pointer to it")
+	}
+	return nil
 }
 
 func (in Input) describe() object {
@@ -48,14 +87,14 @@ type (
 
 func writeJSON(json *strings.Builder, value any) {
 	switch v := reflect.ValueOf(value); {
+	case value == nil || (v.Kind() == reflect.Slice && v.IsNil()):
+		json.WriteString("null")
 	case v.Type() == reflect.TypeFor[object]():
 		members := value.(object)
 		writeList(json, "{", "}", len(members), func(i int) {
 			json.WriteString(`"` + members[i].key + `":`)
 			writeJSON(json, members[i].value)
 		})
-	case v.Kind() == reflect.Slice && v.IsNil():
-		json.WriteString("null")
 	case v.Kind() == reflect.Slice:
 		writeList(json, "[", "]", v.Len(), func(i int) { writeJSON(json, v.Index(i).Interface()) })
 	case v.Kind() == reflect.String && v.Type() != reflect.TypeFor[verbatim]():
@@ -68,8 +107,14 @@ func writeJSON(json *strings.Builder, value any) {
 			}
 		}
 		json.WriteByte('"')
+	case v.CanInt(): // From here on, an option's type may have a String method, which must not be used.
+		fmt.Fprint(json, v.Int())
+	case v.CanFloat():
+		fmt.Fprint(json, v.Float())
+	case v.Kind() == reflect.Bool:
+		fmt.Fprint(json, v.Bool())
 	default:
-		fmt.Fprint(json, value)
+		json.WriteString(v.String())
 	}
 }
 

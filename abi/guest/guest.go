@@ -22,7 +22,7 @@
 //	doc:"One sentence."
 //	min:"0" max:"1" above:"0" below:"1"    inclusive and exclusive bounds
 //	choices:"valid same"                   the words allowed
-//	example:"[3, 3]"                       JSON, for `trainhost plugin test`
+//	example:"[3, 3]"                       JSON or a word, for `trainhost plugin test`
 //
 // Nothing here returns an error. A wrong call stops the plugin, and the host tells
 // the user what was wrong. Tensors and variables are valid until the method that

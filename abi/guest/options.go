@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 
@@ -13,30 +14,62 @@ type IntsOrWord struct {
 	Word string
 }
 
-// eachOption visits the tagged fields of a struct, and of the structs that it embeds.
-func eachOption(options reflect.Value, visit func(name string, tag reflect.StructTag, field reflect.Value)) {
-	if options.Kind() != reflect.Struct {
-		return
+// option is a tagged field of a struct, or of a struct that it embeds.
+type option struct {
+	name string
+	reflect.StructField
+	value reflect.Value
+}
+
+// optionsOf lists the options that a value holds. It is an error to write one that the host could not set.
+func optionsOf(holder reflect.Value) ([]option, error) {
+	if holder.Kind() != reflect.Struct {
+		return nil, nil
 	}
-	for i := range options.NumField() {
-		field := options.Type().Field(i)
+	var options []option
+	for i := range holder.NumField() {
+		field := holder.Type().Field(i)
 		name, _, _ := strings.Cut(field.Tag.Get("option"), ",")
 		switch {
 		case name != "" && !field.IsExported():
-			Fail("the field %s holds an option, so its name must start with a capital letter", field.Name)
+			return nil, fmt.Errorf("the field %s holds an option, so its name must start with a capital letter", field.Name)
 		case name != "":
-			visit(name, field.Tag, options.Field(i))
+			options = append(options, option{name, field, holder.Field(i)})
+		case strings.Contains(string(field.Tag), "option:") || field.Tag.Get("doc") != "":
+			return nil, fmt.Errorf(`the field %s has no option name; start its tag with option:"NAME"`, field.Name)
 		case field.Anonymous:
-			eachOption(options.Field(i), visit)
+			embedded, err := optionsOf(orZero(holder.Field(i)))
+			if err != nil {
+				return nil, err
+			}
+			if len(embedded) > 0 && field.Type.Kind() == reflect.Pointer {
+				return nil, fmt.Errorf("the embedded *%s holds options; embed it without the *", field.Name)
+			}
+			options = append(options, embedded...)
 		}
 	}
+	return options, nil
+}
+
+// orZero follows a pointer. A nil one stands for the zero value.
+func orZero(value reflect.Value) reflect.Value {
+	if value.Kind() == reflect.Pointer && value.IsNil() {
+		return reflect.Zero(value.Type().Elem())
+	}
+	return reflect.Indirect(value)
+}
+
+// copyOf returns a pointer to a copy of the value, or of what it points to.
+func copyOf(value reflect.Value) reflect.Value {
+	fresh := reflect.New(orZero(value).Type())
+	fresh.Elem().Set(orZero(value))
+	return fresh
 }
 
 // configured returns a copy of the prototype with the values in the field "options" of r.
 func (c *component) configured(r record) any {
 	prototype := reflect.ValueOf(c.prototype)
-	fresh := reflect.New(reflect.Indirect(prototype).Type())
-	fresh.Elem().Set(reflect.Indirect(prototype))
+	fresh := copyOf(prototype)
 	readOptions(fresh.Elem(), r.record("options"))
 	if prototype.Kind() == reflect.Pointer {
 		return fresh.Interface()
@@ -44,12 +77,16 @@ func (c *component) configured(r record) any {
 	return fresh.Elem().Interface()
 }
 
-func readOptions(options reflect.Value, r record) {
-	eachOption(options, func(name string, _ reflect.StructTag, field reflect.Value) {
-		if r.has(name) {
-			readOption(field, r, name, 0)
+func readOptions(holder reflect.Value, r record) {
+	options, err := optionsOf(holder)
+	if err != nil {
+		Fail("%v", err)
+	}
+	for _, o := range options {
+		if r.has(o.name) {
+			readOption(o.value, r, o.name, 0)
 		}
-	})
+	}
 }
 
 func readOption(field reflect.Value, r record, name string, index int32) {
@@ -63,7 +100,7 @@ func readOption(field reflect.Value, r record, name string, index int32) {
 	case reflect.String:
 		field.SetString(getString(r.handle, name, index))
 	case reflect.Pointer:
-		field.Set(reflect.New(field.Type().Elem()))
+		field.Set(copyOf(field))
 		readOption(field.Elem(), r, name, index)
 	case reflect.Slice:
 		count := int(raw.Count(r.handle, name))
@@ -84,59 +121,4 @@ func readOption(field reflect.Value, r record, name string, index int32) {
 		}
 		field.Set(reflect.ValueOf(choice))
 	}
-}
-
-// describeOptions returns the descriptions of a struct's options.
-func describeOptions(options reflect.Value) []object {
-	var described []object
-	eachOption(options, func(name string, tag reflect.StructTag, field reflect.Value) {
-		of := field.Type()
-		if of.Kind() == reflect.Pointer {
-			of = of.Elem()
-		}
-		option := object{{"name", name}, {"type", optionType(name, of)}, {"doc", tag.Get("doc")}, {"choices", strings.Fields(tag.Get("choices"))}}
-		for _, key := range []string{"min", "max", "above", "below", "example"} {
-			if text := tag.Get(key); text != "" {
-				option = append(option, member{key, verbatim(text)})
-			}
-		}
-		switch value := reflect.Indirect(field); {
-		case strings.HasSuffix(tag.Get("option"), ",required"):
-			option = append(option, member{"required", true})
-		case of == reflect.TypeFor[IntsOrWord]():
-			if choice := field.Interface().(IntsOrWord); choice.Word != "" {
-				option = append(option, member{"default", choice.Word})
-			} else {
-				option = append(option, member{"default", choice.Ints})
-			}
-		case value.IsValid() && of.Kind() != reflect.Struct:
-			option = append(option, member{"default", value.Interface()})
-		}
-		if optionType(name, of) == "record" {
-			fields := reflect.Indirect(field)
-			if !fields.IsValid() {
-				fields = reflect.Zero(of)
-			}
-			option = append(option, member{"fields", describeOptions(fields)})
-		}
-		described = append(described, option)
-	})
-	return described
-}
-
-func optionType(name string, of reflect.Type) string {
-	scalars := map[reflect.Kind]string{reflect.Int: "int", reflect.Float64: "float", reflect.String: "string"}
-	switch kind := of.Kind(); {
-	case of == reflect.TypeFor[IntsOrWord]():
-		return "ints"
-	case kind == reflect.Struct:
-		return "record"
-	case kind == reflect.Bool:
-		return "bool"
-	case kind == reflect.Slice && scalars[of.Elem().Kind()] != "":
-		return scalars[of.Elem().Kind()] + "s"
-	case scalars[kind] == "":
-		Fail("option %q is a %v; use bool, int, float64, string, a slice of the last three, or a struct", name, of)
-	}
-	return scalars[of.Kind()]
 }

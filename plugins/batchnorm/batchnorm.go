@@ -38,54 +38,41 @@ type batchNorm struct {
 	RenormClipping   *clipping `option:"renorm_clipping" doc:"Bounds on the corrections r and d."`
 }
 
-// statistics are float32, and broadcast against the tensor that they describe.
-type statistics struct {
-	mean, variance guest.Tensor
-}
-
 func (n batchNorm) Forward(x guest.Tensor) guest.Tensor {
 	n.checkOptions()
 	layout := n.layoutOf(x)
 	gamma, beta := layout.parameter("gamma", n.Scale, 1), layout.parameter("beta", n.Center, 0)
 	state := n.newState(layout)
-	if !guest.Training() || !guest.Trainable() {
-		return n.normalize(x, state.moving(layout), layout.spread(gamma), layout.spread(beta))
-	}
-	if n.Fused && len(layout.axes) == 1 && !n.Synchronized && !n.Renorm && n.VirtualBatchSize == nil {
+	// One cast serves both the statistics and the output. Their gradients nearly cancel, so they must meet in float32.
+	wide := x.Cast(guest.Float32)
+	switch {
+	case !guest.Training() || !guest.Trainable():
+		return n.normalize(wide, state.moving(layout), layout.spread(gamma), layout.spread(beta)).Cast(x.DType())
+	case n.Fused && len(layout.axes) == 1 && !n.Synchronized && !n.Renorm && n.VirtualBatchSize == nil:
 		y := guest.Op("batch_norm", guest.Attrs{"axis": layout.axes[0], "epsilon": n.Epsilon}, x, gamma, beta)
-		n.updateMoving(state, statistics{y.Result(1), y.Result(2)}, layout)
+		n.updateMoving(state, statistics{mean: y.Result(1), variance: y.Result(2), count: layout.count()}, layout)
 		return y
 	}
 
-	gamma, beta = layout.spread(gamma), layout.spread(beta)
-	grouped, reduced := layout.group(x)
-	var batch statistics
-	if batch.mean, batch.variance = grouped.Moments(reduced...); n.Synchronized {
-		batch = synchronize(batch)
+	grouped := layout.group(wide)
+	batch := layout.measure(grouped)
+	if n.Synchronized {
+		batch = batch.synchronized()
 	}
-	if average := layout.overGroups(batch); n.Renorm {
-		r, d := n.corrections(state, average)
-		gamma, beta = gamma.Mul(layout.spread(r)), beta.Add(gamma.Mul(layout.spread(d)))
-		n.updateRenorm(state, average, layout)
+	overall := layout.overGroups(batch)
+	if n.Renorm {
+		r, d := n.corrections(state, overall)
+		gamma, beta = gamma.Mul(r), beta.Add(gamma.Mul(d))
+		n.updateRenorm(state, overall, layout)
 	} else {
-		n.updateMoving(state, average, layout)
+		n.updateMoving(state, overall, layout)
 	}
-	return n.normalize(grouped, batch, gamma, beta).Reshape(layout.input...)
+	return n.normalize(grouped, batch, layout.spread(gamma), layout.spread(beta)).Reshape(layout.input...).Cast(x.DType())
 }
 
-// normalize computes in float32, whatever x's dtype.
 func (n batchNorm) normalize(x guest.Tensor, by statistics, gamma, beta guest.Tensor) guest.Tensor {
 	scale := gamma.Mul(by.variance.Shift(n.Epsilon).Rsqrt())
-	return x.Cast(guest.Float32).Sub(by.mean).Mul(scale).Add(beta).Cast(x.DType())
-}
-
-// synchronize merges the replicas' statistics. The variance is taken about the
-// global mean, since E[x^2] - E[x]^2 is useless in float32 when the mean is large.
-func synchronize(local statistics) statistics {
-	rows, allRows := guest.LocalRows().Cast(guest.Float32), guest.GlobalRows().Cast(guest.Float32)
-	mean := guest.AllReduce(guest.Sum, local.mean.Mul(rows)).Div(allRows)
-	aboutMean := local.variance.Add(local.mean.Sub(mean).Square())
-	return statistics{mean, guest.AllReduce(guest.Sum, aboutMean.Mul(rows)).Div(allRows)}
+	return x.Sub(by.mean).Mul(scale).Add(beta)
 }
 
 func (n batchNorm) checkOptions() {
@@ -93,7 +80,7 @@ func (n batchNorm) checkOptions() {
 	case n.Synchronized && n.VirtualBatchSize != nil:
 		guest.Fail("synchronized widens the batch and virtual_batch_size narrows it; choose one")
 	case n.Unbiased && n.Renorm:
-		guest.Fail("unbiased_moving_variance does not apply with renorm, whose moving variance comes from its own averages")
+		guest.Fail("unbiased_moving_variance does not apply with renorm, whose moving variance comes from its own averages; choose one")
 	case n.RenormClipping != nil && !n.Renorm:
 		guest.Fail("renorm_clipping needs renorm: true")
 	case n.RenormClipping != nil:

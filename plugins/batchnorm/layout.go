@@ -1,6 +1,7 @@
 package batchnorm
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi/guest"
@@ -20,7 +21,7 @@ type layout struct {
 func (n batchNorm) layoutOf(x guest.Tensor) layout {
 	l := layout{input: x.Shape()}
 	if len(l.input) < 2 {
-		guest.Fail("the input has shape %v, but needs a batch axis and a channel axis", l.input)
+		guest.Fail("the input has shape %v, but needs a batch axis and a channel axis; add {type: reshape, target_shape: [1]}", l.input)
 	}
 	l.axes = n.channelAxes(len(l.input))
 	l.broadcast = slices.Repeat([]int{1}, len(l.input))
@@ -49,7 +50,7 @@ func (n batchNorm) channelAxes(rank int) []int {
 	var axes []int
 	for _, given := range n.Axis {
 		if given < -rank || given >= rank {
-			guest.Fail("there is no axis %d in an input of rank %d", given, rank)
+			guest.Fail("there is no axis %d in an input of rank %d; choose from 1 to %d, or count back from -1", given, rank, rank-1)
 		}
 		axis := (given + rank) % rank
 		if axis == 0 {
@@ -83,35 +84,42 @@ func (l layout) spread(perChannel guest.Tensor) guest.Tensor {
 	return perChannel.Reshape(l.broadcast...)
 }
 
-// group returns x and the axes to take statistics over. Ghost batches turn
-// [rows, ...] into [groupSize, groups, ...], which puts row i in group i mod groups.
-func (l layout) group(x guest.Tensor) (grouped guest.Tensor, reduced []int) {
-	added := 0
-	if l.groupSize > 0 {
-		if l.input[0]%l.groupSize != 0 {
-			guest.Fail("virtual_batch_size %d does not divide the %d rows that a replica gets; "+
-				"choose the batch size to suit, and set data.drop_remainder: true to leave out a short last batch", l.groupSize, l.input[0])
-		}
-		x, added = x.Reshape(append([]int{l.groupSize, l.input[0] / l.groupSize}, l.input[1:]...)...), 1
+// group turns [rows, ...] into [groupSize, groups, ...] for ghost batches, which puts row i in group i mod groups.
+func (l layout) group(x guest.Tensor) guest.Tensor {
+	if l.groupSize == 0 {
+		return x
 	}
-	reduced = []int{0}
+	rows := l.input[0]
+	if rows%l.groupSize != 0 {
+		guest.Fail("virtual_batch_size %d does not divide the %d rows that a replica gets; "+
+			"choose the batch size to suit, and set data.drop_remainder: true to leave out a short last batch", l.groupSize, rows)
+	}
+	return x.Reshape(slices.Concat([]int{l.groupSize, rows / l.groupSize}, l.input[1:])...)
+}
+
+// measure returns the statistics of each group, which broadcast against grouped.
+func (l layout) measure(grouped guest.Tensor) statistics {
+	reduced := []int{0}
 	for axis := 1; axis < len(l.input); axis++ {
 		if !slices.Contains(l.axes, axis) {
-			reduced = append(reduced, axis+added)
+			reduced = append(reduced, axis-len(l.input)) // Counted from the end, it is the same with and without groups.
 		}
 	}
-	return x, reduced
+	mean, variance := grouped.Moments(reduced...)
+	return statistics{mean, variance, l.count()}
 }
 
-// overGroups averages statistics over the ghost batches, in the variables' shape.
+// count is how many values of each channel a group holds.
+func (l layout) count() guest.Tensor {
+	rows := cmp.Or(l.groupSize, l.input[0])
+	perRow := guest.Product(l.input[1:]) / max(guest.Product(l.broadcast), 1)
+	return guest.Fill(guest.Float32, float64(rows*perRow))
+}
+
+// overGroups averages statistics over the groups, in the variables' shape.
 func (l layout) overGroups(s statistics) statistics {
 	if l.groupSize > 0 {
-		s = statistics{s.mean.MeanKeep(1), s.variance.MeanKeep(1)}
+		s.mean, s.variance = s.mean.Mean(1), s.variance.Mean(1)
 	}
-	return statistics{s.mean.Reshape(l.variable...), s.variance.Reshape(l.variable...)}
-}
-
-// valuesPerRow is how many values of each channel one row holds.
-func (l layout) valuesPerRow() int {
-	return guest.Product(l.input[1:]) / max(guest.Product(l.broadcast), 1)
+	return statistics{s.mean.Reshape(l.variable...), s.variance.Reshape(l.variable...), s.count}
 }

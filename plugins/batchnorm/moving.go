@@ -28,31 +28,20 @@ func newStatistic(name string, initializer guest.Initializer, shape []int, coloc
 }
 
 func (s state) moving(l layout) statistics {
-	return statistics{l.spread(s.movingMean.Read()), l.spread(s.movingVariance.Read())}
+	return statistics{mean: l.spread(s.movingMean.Read()), variance: l.spread(s.movingVariance.Read())}
 }
 
 // hasStatistics reports whether this replica has seen any rows to learn from.
 func (n batchNorm) hasStatistics(l layout) bool { return l.input[0] > 0 || n.Synchronized }
 
-// updateMoving is moving -= (1 - momentum) (moving - batch).
+// updateMoving is moving += (1 - momentum) (batch - moving).
 func (n batchNorm) updateMoving(s state, batch statistics, l layout) {
 	if !n.hasStatistics(l) {
 		return
 	}
 	if n.Unbiased {
-		count := n.rowsPerStatistic(l).Cast(guest.Float32).Scale(float64(l.valuesPerRow()))
-		batch.variance = batch.variance.Mul(count.Div(count.Shift(-1).Maximum(guest.Scalar(1))))
+		batch.variance = batch.unbiasedVariance()
 	}
-	s.movingMean.AssignSub(s.movingMean.Read().Sub(batch.mean).Scale(1 - n.Momentum))
-	s.movingVariance.AssignSub(s.movingVariance.Read().Sub(batch.variance).Scale(1 - n.Momentum))
-}
-
-func (n batchNorm) rowsPerStatistic(l layout) guest.Tensor {
-	switch {
-	case n.Synchronized:
-		return guest.GlobalRows()
-	case l.groupSize > 0:
-		return guest.Scalar(float64(l.groupSize))
-	}
-	return guest.LocalRows()
+	s.movingMean.MoveToward(batch.mean, 1-n.Momentum)
+	s.movingVariance.MoveToward(batch.variance, 1-n.Momentum)
 }

@@ -68,5 +68,5 @@ func (n batchNorm) updateRenorm(s state, batch statistics, l layout) {
 	}
 	mean := s.renormMean.update(batch.mean, 1-n.RenormMomentum)
 	stddev := s.renormStddev.update(batch.variance.Shift(n.Epsilon).Sqrt(), 1-n.RenormMomentum)
-	n.updateMoving(s, statistics{mean, stddev.Square().Shift(-n.Epsilon)}, l)
+	n.updateMoving(s, statistics{mean: mean, variance: stddev.Square().Shift(-n.Epsilon)}, l)
 }

@@ -31,5 +31,6 @@ func (d dropout) Forward(x guest.Tensor) guest.Tensor {
 		return x
 	}
 	kept := guest.RandomUniform(x.Shape()...).GreaterEqual(guest.Scalar(d.Rate))
-	return guest.Select(kept, x.Scale(1/(1-d.Rate)), guest.Scalar(0))
+	scaled := x.Cast(guest.Float32).Scale(1 / (1 - d.Rate)) // A factor rounded to 16 bits would shift the mean.
+	return guest.Select(kept, scaled, guest.Scalar(0)).Cast(x.DType())
 }

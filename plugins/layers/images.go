@@ -17,7 +17,7 @@ func init() {
 }
 
 type padding struct {
-	Padding guest.IntsOrWord `option:"padding" choices:"valid same" min:"0" doc:"valid, same, or pixels to add: one number, [height, width] or [top, bottom, left, right]."`
+	Padding guest.IntsOrWord `option:"padding" choices:"valid same" min:"0" doc:"A rule, or the pixels to add on each side: one number, [height, width] or [top, bottom, left, right]."`
 }
 
 func (p padding) addTo(attrs guest.Attrs) guest.Attrs {
@@ -50,9 +50,9 @@ func needImages(x guest.Tensor) {
 
 type conv2D struct {
 	Filters      int   `option:"filters,required" min:"1" example:"4" doc:"The number of output channels."`
-	KernelSize   []int `option:"kernel_size,required" min:"1" example:"3" doc:"One number or [height, width], like the next two."`
-	Strides      []int `option:"strides" min:"1" doc:"The distance between windows."`
-	DilationRate []int `option:"dilation_rate" min:"1" doc:"The distance between a window's pixels."`
+	KernelSize   []int `option:"kernel_size,required" min:"1" example:"3" doc:"The window: one number or [height, width]."`
+	Strides      []int `option:"strides" min:"1" doc:"The distance between windows: one number or [height, width]."`
+	DilationRate []int `option:"dilation_rate" min:"1" doc:"The distance between a window's pixels: one number or [height, width]."`
 	padding
 	Groups  int  `option:"groups" min:"1" doc:"Splits the channels and the filters into this many consecutive groups."`
 	UseBias bool `option:"use_bias" doc:"Whether to add the variable bias."`

@@ -24,10 +24,12 @@ type reshape struct {
 func (r reshape) Forward(x guest.Tensor) guest.Tensor {
 	row, target := x.Shape()[1:], slices.Clone(r.TargetShape)
 	if free := slices.Index(target, -1); free >= 0 {
-		target[free] = 1
+		if target[free] = 1; slices.Contains(target, -1) {
+			guest.Fail("target_shape %v has more than one -1; give the other lengths, and leave out the batch axis", r.TargetShape)
+		}
 		target[free] = guest.Product(row) / max(guest.Product(target), 1)
 	}
-	if slices.Contains(target, -1) || guest.Product(target) != guest.Product(row) {
+	if guest.Product(target) != guest.Product(row) {
 		guest.Fail("rows of shape %v have %d values, which do not fit target_shape %v", row, guest.Product(row), r.TargetShape)
 	}
 	return x.Reshape(append([]int{-1}, target...)...)

@@ -8,7 +8,7 @@ func init() {
 }
 
 type adagrad struct {
-	InitialAccumulator float64 `option:"initial_accumulator_value" min:"0" doc:"Where that sum starts."`
+	InitialAccumulator float64 `option:"initial_accumulator_value" min:"0" doc:"Where the sum of squares starts."`
 	Epsilon            float64 `option:"epsilon" above:"0" doc:"Added inside the root."`
 	averaging
 }

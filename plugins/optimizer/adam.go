@@ -16,8 +16,8 @@ func init() {
 type adam struct {
 	Beta1   float64 `option:"beta_1" min:"0" below:"1" doc:"How much of the mean gradient each step keeps."`
 	Beta2   float64 `option:"beta_2" min:"0" below:"1" doc:"How much of the mean squared gradient each step keeps."`
-	Epsilon float64 `option:"epsilon" above:"0" doc:"Added to the root of the latter."`
-	AMSGrad bool    `option:"amsgrad" doc:"Whether to divide by the largest such root so far."`
+	Epsilon float64 `option:"epsilon" above:"0" doc:"Added to the root of the mean squared gradient."`
+	AMSGrad bool    `option:"amsgrad" doc:"Whether to divide by the root of the largest mean squared gradient so far."`
 	averaging
 }
 

@@ -9,7 +9,7 @@ import "github.com/trainhost/trainhost/abi/guest"
 // averaging gives an optimizer an exponential moving average of the weights to evaluate with.
 type averaging struct {
 	UseEMA      bool    `option:"use_ema" doc:"Whether evaluation and the saved model use a moving average of the weights."`
-	EMAMomentum float64 `option:"ema_momentum" min:"0" max:"1" doc:"How much of that average each step keeps."`
+	EMAMomentum float64 `option:"ema_momentum" min:"0" max:"1" doc:"How much of that average each step keeps. It starts at the initial weights."`
 }
 
 var noAveraging = averaging{EMAMomentum: 0.99}
