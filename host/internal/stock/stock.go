@@ -11,6 +11,7 @@ import (
 )
 
 //go:generate go run ./generate
+//go:generate go run ../docgen ../../../docs
 
 //go:embed stock.wasm.zst
 var compressed []byte
