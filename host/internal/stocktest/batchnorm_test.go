@@ -197,6 +197,14 @@ func TestBatchNormAtTheEdges(t *testing.T) {
 	}
 }
 
+func TestBatchNormCountsTheRowsThatItIsGiven(t *testing.T) {
+	onDevices(t, "", func(t *testing.T, device string) {
+		x := floats(3, 0, 0, 0, 0, 0, 6)
+		m := pass(t, config{Job: tapped("folded", "float32"), X: x, Y: x, Device: device, Replicas: 2})
+		near(t, "the mean and the variance", slices.Concat(m.Value("folded/bn/moving_mean"), m.Value("folded/bn/moving_variance")), []float64{1, 6}, 1e-6)
+	})
+}
+
 func TestFrozenBatchNormUsesItsMovingStatistics(t *testing.T) {
 	onDevices(t, "", func(t *testing.T, device string) {
 		start := values{"bn/moving_mean": {1}, "bn/moving_variance": {4}, "bn/gamma": {1}, "bn/beta": {0}}

@@ -9,6 +9,7 @@ import (
 
 func init() {
 	guest.RegisterLayer("tap", guest.LayerFunc(tap), guest.Info{})
+	guest.RegisterLayer("folded", guest.LayerFunc(folded), guest.Info{})
 	// The gradient of this loss is the labels.
 	guest.RegisterLoss("linear", guest.LossFunc(guest.Tensor.Mul), guest.Info{})
 	guest.RegisterOptimizer("plain", plain{Gain: 1}, guest.Info{LearningRate: 1})
@@ -33,6 +34,12 @@ func tap(x guest.Tensor) guest.Tensor {
 	}
 	seen.ScatterUpdate(rows, x.Cast(guest.Float32))
 	return x.Add(offset.Gather(rows).Cast(x.DType()))
+}
+
+// folded calls batch_norm with every value as a row of its own.
+func folded(x guest.Tensor) guest.Tensor {
+	options := guest.Attrs{"momentum": 0.0, "synchronized": true, "unbiased_moving_variance": true}
+	return guest.Call("batch_norm", "bn", options, x.Reshape(-1, 1))[0].Reshape(x.Shape()...)
 }
 
 // plain knows nothing of clipping, accumulation, scaling, schedules or sparse gradients.
