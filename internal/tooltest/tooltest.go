@@ -21,10 +21,19 @@ func Need(t testing.TB, programs ...string) {
 // plugin's build may, counts as a missing program.
 func Check(t testing.TB, err error) {
 	t.Helper()
-	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") != "true" {
-		t.Skip(err)
+	if errors.Is(err, exec.ErrNotFound) {
+		Missing(t, err.Error())
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Missing ends the test for want of a program.
+func Missing(t testing.TB, reason string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatal(reason)
+	}
+	t.Skip(reason)
 }

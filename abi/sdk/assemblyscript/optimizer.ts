@@ -77,7 +77,7 @@ export class Optimizer extends Component {
     for (let i = 0; i < records.length; i++) {
       Current.optionsOwner = records[i];
       const weight = this.evaluationRule!(records[i].object<Variable>("variable"));
-      if (weight) records[i].put("evaluation_weight", weight);
+      if (weight) records[i].put<Tensor>("evaluation_weight", weight);
     }
   }
 

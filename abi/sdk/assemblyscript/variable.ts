@@ -24,7 +24,7 @@ export class Initializer {
   spec(shape: i32[]): Attrs {
     const spec = new Attrs().put("shape", shape);
     const value = this.value;
-    if (value) return spec.put("initial_value", value);
+    if (value) return spec.put<Tensor>("initial_value", value);
     const options = new Attrs();
     for (let i = 0; i < this.keys.length; i++) options.put(this.keys[i], this.numbers[i]);
     return spec.put("initializer", this.name).put("initializer_options", options);
@@ -95,7 +95,7 @@ export function createVariable(name: string, spec: VariableSpec): Variable {
   if (spec.untrainable) record.put("trainable", false);
   if (spec.replicaLocal) record.put("synchronization", "replica_local");
   const neighbor = spec.colocateWith;
-  if (neighbor) record.put("colocate_with", neighbor);
+  if (neighbor) record.put<Variable>("colocate_with", neighbor);
   return new Variable(raw.createVariable(name, record.handle));
 }
 
