@@ -11,6 +11,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
+	"github.com/trainhost/trainhost/internal/tooltest"
 )
 
 // Module is a plugin to load after the stock one.
@@ -27,7 +28,7 @@ func once[T any](cache *sync.Map, key string, compute func() (T, error)) (T, err
 	return entry.(func() (T, error))()
 }
 
-// Build compiles the Go plugin in dir, once per test binary. The module is named after the folder.
+// Build compiles the plugin in dir, once per test binary. The module is named after the folder.
 func Build(t testing.TB, dir string) *Module {
 	t.Helper()
 	module, err := once(&builds, dir, func() (*Module, error) {
@@ -39,9 +40,7 @@ func Build(t testing.TB, dir string) *Module {
 		wasm, err := os.ReadFile(output)
 		return &Module{Name: name, Wasm: wasm}, err
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	tooltest.Check(t, err)
 	return module
 }
 
