@@ -141,7 +141,7 @@ impl Buffer {
         let (dtype, element) = (self.dtype(), any::type_name::<T>());
         if !T::DTYPES.contains(&dtype) {
             fail!(
-                "a kernel takes a {dtype:?} buffer for {element} values; cast the tensor, or use its own type"
+                "a kernel uses a buffer of {dtype:?} as {element}; cast the tensor, or use its own type"
             );
         }
     }
