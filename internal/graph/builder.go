@@ -27,6 +27,9 @@ type Builder struct {
 // Len returns the number of nodes so far.
 func (b *Builder) Len() int { return len(b.nodes) }
 
+// Nodes returns the nodes so far, with the aliases and unused ones that Finish drops. The slice must not be modified.
+func (b *Builder) Nodes() []*Node { return b.nodes }
+
 // Err returns the first error of a method that returns none.
 func (b *Builder) Err() error { return b.err }
 

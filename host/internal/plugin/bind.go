@@ -12,7 +12,11 @@ import (
 
 // MisfitError says that a component cannot take the options or shapes that it was
 // given. Unlike a crash or a misuse of the ABI, a change to the job is the likely cure.
-type MisfitError struct{ Err error }
+type MisfitError struct {
+	Err error
+	// Refused says that the plugin itself gave up, by calling fail.
+	Refused bool
+}
 
 func (e *MisfitError) Error() string { return e.Err.Error() }
 func (e *MisfitError) Unwrap() error { return e.Err }
@@ -51,7 +55,9 @@ func bind[Host any](name string, phase abi.Phase, call func(Host, *arguments) er
 // basics serves the functions that need no call.
 type basics struct{ instance *sandbox.Instance }
 
-func (basics) Fail(message string) error { return &MisfitError{errors.New(safetext.Line(message))} }
+func (basics) Fail(message string) error {
+	return &MisfitError{Err: errors.New(safetext.Line(message)), Refused: true}
+}
 
 func (b basics) Log(message string) error {
 	b.instance.Print(message)
