@@ -1,0 +1,142 @@
+// Package conformance checks that a plugin behaves as the host expects, on any device, precision and replica count.
+// It needs nothing but the module: inputs and options come from the module's description of itself.
+//
+// [Run] is what `trainhost plugin test` calls, and [Test] is the same for a Go test.
+package conformance
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/sandbox"
+	"github.com/trainhost/trainhost/host/internal/stock"
+	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/pluginbuild"
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// Options says what to check. The zero value checks every component with its own examples.
+type Options struct {
+	// Components names those to check. The default is all of the module's.
+	Components []string
+	// Set fixes options, by component and then by option, in place of their examples and variants.
+	Set map[string]map[string]any
+	// Plugins are the paths of modules whose layers the checked one calls. The stock layers are always there.
+	Plugins []string
+	Limits  host.Limits
+}
+
+// Run checks the module at path. A check that fails is in the report; the error is for a module that does
+// not load, or, as a *host.JobError, for a path or an option that is wrong.
+func Run(ctx context.Context, path string, options Options) (Report, error) {
+	limits := options.Limits
+	registry, err := plugin.Open(ctx, plugin.Config{
+		Limits: sandbox.Limits{ModuleSize: limits.ModuleSize, Memory: limits.Memory, Output: limits.Output, Time: limits.Time},
+	})
+	if err != nil {
+		return Report{}, err
+	}
+	defer registry.Close()
+	module, err := load(ctx, registry, append(slices.Clone(options.Plugins), path), cmp.Or(limits.ModuleSize, host.DefaultLimits().ModuleSize))
+	if err != nil {
+		return Report{}, err
+	}
+	components, err := options.choose(module)
+	if err != nil {
+		return Report{}, &host.JobError{Err: err}
+	}
+	s := &suite{ctx: ctx, registry: registry, limits: trace.Limits{
+		Bytes: int(limits.TraceMemory), Nodes: limits.Nodes, Handles: limits.Handles, Variables: limits.Variables,
+	}}
+	report := Report{Module: module.Name, SHA256: module.SHA256, Passed: true}
+	for _, component := range components {
+		result := s.checkComponent(plugin.Component{Component: component, Module: module}, options.Set[component.Name])
+		if err := ctx.Err(); err != nil {
+			return Report{}, err
+		}
+		report.Components = append(report.Components, result)
+		report.Passed = report.Passed && result.count(Failed) == 0
+	}
+	return report, nil
+}
+
+// Test runs the suite and fails t unless the plugin passes. The path is a module,
+// or a folder of source, which it builds as `trainhost plugin build` does.
+func Test(t testing.TB, path string, options Options) {
+	t.Helper()
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		built := filepath.Join(t.TempDir(), "plugin.wasm")
+		if err := pluginbuild.Build(t.Context(), path, built); err != nil {
+			t.Fatal(err)
+		}
+		path = built
+	}
+	switch report, err := Run(t.Context(), path, options); {
+	case err != nil:
+		t.Fatal(err)
+	case report.Passed:
+		t.Log(report)
+	default:
+		t.Error(report)
+	}
+}
+
+// load adds the stock module and those at paths, and returns the last.
+func load(ctx context.Context, registry *plugin.Registry, paths []string, maxSize int64) (*plugin.Module, error) {
+	stockWasm, err := stock.Wasm()
+	if err != nil {
+		return nil, err
+	}
+	modules := make([][]byte, len(paths))
+	for i, path := range paths {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return nil, &host.JobError{Err: fmt.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", path)}
+		}
+		if modules[i], err = files.ReadAtMost(path, maxSize+1); err != nil { // one more, so that the sandbox sees the excess
+			return nil, &host.JobError{Err: fmt.Errorf("cannot read the plugin %s: %w", path, files.Cause(err))}
+		}
+	}
+	var module *plugin.Module
+	if !bytes.Equal(modules[0], stockWasm) {
+		_, err = registry.Load(ctx, "stock", stockWasm)
+	}
+	for i := 0; i < len(paths) && err == nil; i++ {
+		module, err = registry.Load(ctx, filepath.Base(paths[i]), modules[i])
+	}
+	return module, err
+}
+
+// choose returns the components to check, and refuses names and values that the module does not take.
+func (o Options) choose(module *plugin.Module) ([]abi.Component, error) {
+	all := slices.Clone(module.Description.Components)
+	var names []string
+	for _, component := range all {
+		names = append(names, component.Name)
+	}
+	for _, name := range slices.Concat(o.Components, slices.Sorted(maps.Keys(o.Set))) {
+		at := slices.Index(names, name)
+		if at < 0 {
+			return nil, fmt.Errorf("%s has no component %q%s", module.Name, name, suggest.Hint(name, names))
+		}
+		optional := abi.Component{Name: name, Options: slices.Clone(all[at].Options)}
+		for i := range optional.Options {
+			optional.Options[i].Required = false
+		}
+		if _, err := job.BindOptions(optional, o.Set[name]); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(all, func(c abi.Component) bool { return len(o.Components) > 0 && !slices.Contains(o.Components, c.Name) }), nil
+}

@@ -1,0 +1,172 @@
+package conformance
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/initializer"
+	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+// usualRate is large enough for a wrong update to stand out from rounding.
+const usualRate = 0.05
+
+// optimizerSetup is the part of a setup that only optimizers heed.
+type optimizerSetup struct {
+	// rate defaults to usualRate.
+	rate float64
+	// policy holds the accumulation and the clipping.
+	policy    strategies.UpdatePolicy
+	lossScale float64
+	// clipFirst clips the gradients before the optimizer sees them, in place of the host.
+	clipFirst bool
+	// dense gives the table a dense gradient, and zeroWeights starts every weight at 0.
+	dense, zeroWeights bool
+}
+
+// weight is a variable of the problem that optimizers solve: to reach an optimum, seen through noise in each row.
+type weight struct {
+	name  string
+	shape tensor.Shape
+}
+
+const tableName = "embedding/embeddings"
+
+var weights = []weight{
+	{"dense/bias", tensor.Shape{7}}, {"dense/kernel", tensor.Shape{6, 4}}, {"conv/kernel", tensor.Shape{3, 3, 2, 4}}, {tableName, tensor.Shape{8, 3}},
+}
+
+func (w weight) typeOf() tensor.Type { return tensor.Type{DType: tensor.Float32, Shape: w.shape} }
+
+func (w weight) start() *tensor.Tensor {
+	return batch{}.draw(w.name, w.typeOf(), noBatchAxis, between(-0.5, 0.5))
+}
+
+// optimum lies from 1 to 2 away from zero.
+func (w weight) optimum() *tensor.Tensor {
+	return batch{}.draw("optimum "+w.name, w.typeOf(), noBatchAxis, func(u float64) float64 { return math.Copysign(1, u-0.5) + 2*u - 1 })
+}
+
+// distance is the squared distance of values from the optimum.
+func (w weight) distance(values []float64) (sum float64) {
+	for i, best := range w.optimum().Float64s() {
+		sum += (values[i] - best) * (values[i] - best)
+	}
+	return sum
+}
+
+// recordOptimizer traces an update or, in inference, the evaluation weights.
+func (r *rig) recordOptimizer(rec *recording, kind stepKind) error {
+	variables, err := r.createWeights(rec)
+	if err != nil {
+		return err
+	}
+	use := trace.Use{Component: r.component, Name: "optimizer", Options: r.options}
+	policy := r.setup.policy
+	accumulate := max(policy.Accumulate, 1)
+	step := rec.feedScalar("step", tensor.Int64, func(batch) float64 { return float64(r.trained / accumulate) })
+	rate := rec.feedScalar("rate", tensor.Float32, func(b batch) float64 {
+		if b.zeroRate {
+			return 0
+		}
+		return cmp.Or(r.setup.rate, usualRate)
+	})
+	targets := make([]trace.Target, len(variables))
+	for i, v := range variables {
+		targets[i] = trace.Target{Gradient: strategies.Gradient{Variable: v}, LearningRate: rate, Options: r.options}
+	}
+	if kind.inference {
+		values, err := rec.EvaluationWeights(use, targets, step)
+		for i, value := range values {
+			if value != nil {
+				rec.watch(evaluationWeight, variables[i].Name, value)
+			}
+		}
+		return err
+	}
+
+	gradients, err := r.weightGradients(rec, variables)
+	if err != nil {
+		return err
+	}
+	for i, gradient := range gradients {
+		if r.setup.dense {
+			gradient.Indices, gradient.Values = nil, nil
+		}
+		if r.setup.clipFirst {
+			gradient.Dense = rec.clip(gradient.Dense, policy)
+		}
+		targets[i].Gradient = gradient
+	}
+	if r.setup.clipFirst {
+		policy.ClipValue, policy.ClipNorm = 0, 0
+	}
+	policy.Batch = rec.feedScalar("batch in step", tensor.Int32, func(batch) float64 { return float64(r.trained % accumulate) })
+	if r.setup.lossScale > 0 {
+		policy.LossScale = rec.Scalar(tensor.Float32, r.setup.lossScale)
+	}
+	_, err = rec.Update(use, targets, step, policy)
+	return err
+}
+
+func (r *rig) createWeights(rec *recording) (variables []*strategies.Variable, err error) {
+	for _, w := range weights {
+		isNew := r.strategy.Lookup(w.name) == nil
+		v, err := rec.CreateVariable(strategies.VariableSpec{
+			Name: w.name, Type: w.typeOf(), Role: strategies.RoleModel, Trainable: true, Initializer: initializer.Spec{Type: "zeros"},
+		})
+		if err == nil && isNew && !r.setup.zeroWeights {
+			err = r.strategy.Restore(v, w.start())
+		}
+		if err != nil {
+			return nil, err
+		}
+		variables = append(variables, v)
+	}
+	return variables, nil
+}
+
+// weightGradients differentiates the mean over the rows of half the squared error. A row
+// sees only two rows of the table, so a batch repeats some of those and leaves others out.
+func (r *rig) weightGradients(rec *recording, variables []*strategies.Variable) ([]strategies.Gradient, error) {
+	loss := rec.Scalar(tensor.Float32, 0)
+	for i, w := range weights {
+		value, err := rec.Read(variables[i])
+		if err != nil {
+			return nil, err
+		}
+		optimum, shape := rec.Literal(w.optimum()), slices.Concat(tensor.Shape{rec.Rows()}, w.shape)
+		if w.name == tableName {
+			ids := rec.feedRows("ids", tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{rec.Rows(), 2}}, func(batch) func(float64) float64 {
+				return func(u float64) float64 { return math.Floor(u * float64(w.shape[0])) }
+			})
+			value, optimum = rec.Op("gather", value, ids), rec.Op("gather", optimum, ids)
+			shape = value.Shape
+		}
+		residual := rec.Add(rec.Sub(value, optimum), rec.feedNoise("noise "+w.name, shape))
+		loss = rec.Add(loss, rec.Sum(rec.Mul(residual, residual)))
+	}
+	seed := rec.feedScalar("seed", tensor.Float32, func(b batch) float64 {
+		switch {
+		case b.zeroGradients:
+			return 0
+		case b.infiniteGradients:
+			return math.Inf(1)
+		}
+		return cmp.Or(r.setup.lossScale, 1)
+	})
+	mean := rec.Div(rec.Scale(loss, 0.5), rec.Cast(rec.GlobalRows(), tensor.Float32))
+	return rec.VariableGradients(mean, rec.Op("per_replica", seed), variables)
+}
+
+func (rec *recording) clip(gradient *graph.Value, policy strategies.UpdatePolicy) *graph.Value {
+	if limit := policy.ClipValue; limit > 0 {
+		return rec.Op("clip", gradient, rec.Like(gradient, -limit), rec.Like(gradient, limit))
+	}
+	norm := rec.Op("sqrt", rec.Sum(rec.Mul(gradient, gradient)))
+	return rec.Mul(gradient, rec.Op("minimum", rec.Div(rec.Like(norm, policy.ClipNorm), norm), rec.Like(norm, 1)))
+}
