@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/conformance"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
 	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -18,7 +19,7 @@ import (
 	"github.com/trainhost/trainhost/internal/wattest"
 )
 
-// TestExamples checks every folder that has a job against what its PyTorch twin recorded.
+// TestExamples runs the conformance suite on every folder that has a job, and compares that job with its PyTorch twin.
 func TestExamples(t *testing.T) {
 	jobs, _ := filepath.Glob("*/job.yaml")
 	if len(jobs) == 0 {
@@ -29,6 +30,7 @@ func TestExamples(t *testing.T) {
 		t.Run(dir, func(t *testing.T) {
 			t.Parallel()
 			module := build(t, dir)
+			t.Run("conformance", func(t *testing.T) { conformance.Test(t, module, conformance.Options{}) })
 			t.Run("one replica", func(t *testing.T) { compareWithTwin(t, dir, train(t, dir, module)) })
 			t.Run("three replicas", func(t *testing.T) {
 				compareWithTwin(t, dir, train(t, dir, module, host.Set("strategy={type: mirrored, replicas: 3}")))

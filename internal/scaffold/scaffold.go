@@ -25,7 +25,6 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/files"
-	"github.com/trainhost/trainhost/internal/suggest"
 )
 
 //go:embed all:templates
@@ -62,9 +61,9 @@ func (p Plugin) Check() error {
 	case p.Name == jobLoss:
 		return fmt.Errorf("a plugin called %s would replace the loss that its own job trains with; choose another name", p.Name)
 	case !slices.Contains(Languages(), p.Language):
-		return fmt.Errorf("unknown language %q%s", p.Language, suggest.Hint(p.Language, Languages()))
+		return fmt.Errorf("unknown language %q; the choices are %s", p.Language, strings.Join(Languages(), ", "))
 	case !slices.Contains(Kinds(), p.Kind):
-		return fmt.Errorf("unknown kind %q%s", p.Kind, suggest.Hint(p.Kind, Kinds()))
+		return fmt.Errorf("unknown kind %q; the choices are %s", p.Kind, strings.Join(Kinds(), ", "))
 	}
 	return nil
 }
