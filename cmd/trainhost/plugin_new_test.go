@@ -1,0 +1,97 @@
+package main
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trainhost/trainhost/internal/scaffold"
+	"github.com/trainhost/trainhost/internal/tooltest"
+)
+
+// runIn runs a command line that has no quotes, and requires success.
+func runIn(t *testing.T, dir, line string) {
+	t.Helper()
+	words := strings.Fields(line)
+	cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "GOPROXY=off", "CARGO_NET_OFFLINE=true")
+	output, err := cmd.CombinedOutput()
+	if err != nil && bytes.Contains(output, []byte("; install ")) {
+		tooltest.Missing(t, string(output))
+	}
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", line, err, output)
+	}
+}
+
+func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
+	t.Parallel()
+	names := map[string]string{"layer": "2d-layer", "optimizer": "type"} // Neither can be an identifier everywhere.
+	for _, language := range scaffold.Languages() {
+		for _, kind := range scaffold.Kinds() {
+			t.Run(language+"/"+kind, func(t *testing.T) {
+				if testing.Short() && language != "go" {
+					t.Skip("only Go runs under -short")
+				}
+				t.Parallel()
+				dir, name := t.TempDir(), names[kind]
+				runIn(t, dir, "trainhost plugin new "+name+" --lang "+language+" --kind "+kind)
+				sources := unignoredFiles(t, filepath.Join(dir, name))
+				runIn(t, dir, "trainhost plugin build "+name)
+				if after := unignoredFiles(t, filepath.Join(dir, name)); !slices.Equal(after, sources) {
+					t.Errorf("the build changed the files from %v to %v", sources, after)
+				}
+				runIn(t, dir, "trainhost plugin test "+name+".wasm")
+				runIn(t, dir, "trainhost run "+name+"/job.yaml --steps 3 --plugin "+name+".wasm")
+			})
+		}
+	}
+}
+
+// unignoredFiles lists what the plugin's .gitignore does not name.
+func unignoredFiles(t *testing.T, dir string) (names []string) {
+	t.Helper()
+	ignore, err := os.ReadFile(filepath.Join(dir, ".gitignore"))
+	tooltest.Check(t, err)
+	ignored := strings.Fields(strings.ReplaceAll(string(ignore), "/", ""))
+	tooltest.Check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case !slices.Contains(ignored, name):
+			names = append(names, name)
+		case entry.IsDir():
+			return fs.SkipDir
+		}
+		return nil
+	}))
+	return names
+}
+
+// TestTutorial goes through the page in order. It runs each sh block, and saves each block that starts with a file's name.
+func TestTutorial(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/plugins.md")
+	tooltest.Check(t, err)
+	blocks := regexp.MustCompile("(?s)```(sh|go|yaml)\r?\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	if len(blocks) == 0 {
+		t.Fatal("the page has no blocks")
+	}
+	dir := t.TempDir()
+	for _, block := range blocks {
+		if language, text := block[1], block[2]; language != "sh" {
+			tooltest.Check(t, os.WriteFile(filepath.Join(dir, strings.Fields(text)[1]), []byte(text), 0o644))
+			continue
+		}
+		for line := range strings.Lines(block[2]) {
+			runIn(t, dir, line)
+		}
+	}
+}
