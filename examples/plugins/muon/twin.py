@@ -18,7 +18,13 @@ def orthogonalize(matrix: Tensor) -> Tensor:
 
 class Muon(torch.optim.AdamW):
     def __init__(self, parameters: list[Tensor]) -> None:
-        super().__init__([w for w in parameters if w.dim() < 2], lr=RATE, betas=(0.9, 0.95), eps=1e-7, weight_decay=DECAY)
+        super().__init__(
+            [w for w in parameters if w.dim() < 2],
+            lr=RATE,
+            betas=(0.9, 0.95),
+            eps=1e-7,
+            weight_decay=DECAY,
+        )
         self.momenta = {w: torch.zeros_like(w) for w in parameters if w.dim() >= 2}
 
     @torch.no_grad()
@@ -26,15 +32,29 @@ class Muon(torch.optim.AdamW):
         super().step()
         for w, m in self.momenta.items():
             matrix = w.grad.lerp(m.lerp_(w.grad, 0.05), 0.95).flatten(0, -2)
-            w.mul_(1 - RATE * DECAY).sub_(orthogonalize(matrix).view_as(w), alpha=RATE * 0.2 * max(matrix.shape) ** 0.5)
+            w.mul_(1 - RATE * DECAY).sub_(
+                orthogonalize(matrix).view_as(w),
+                alpha=RATE * 0.2 * max(matrix.shape) ** 0.5,
+            )
             w.grad = None
 
 
 def loss(weights: Weights, x: Tensor, y: Tensor) -> Tensor:
-    features = functional.conv2d(x.permute(0, 3, 1, 2), weights["conv/kernel"].permute(3, 2, 0, 1), weights["conv/bias"])
-    return functional.cross_entropy(dense(weights, "logits", features.tanh().flatten(1)), y)
+    features = functional.conv2d(
+        x.permute(0, 3, 1, 2),
+        weights["conv/kernel"].permute(3, 2, 0, 1),
+        weights["conv/bias"],
+    )
+    return functional.cross_entropy(
+        dense(weights, "logits", features.tanh().flatten(1)), y
+    )
 
 
 def case() -> Case:
-    weights = {"conv/kernel": torch.randn(3, 3, 2, 4) / 4, "conv/bias": torch.randn(4) / 10} | dense_weights("logits", 4, 6)
-    return Case(torch.randn(ROWS, 3, 3, 2), torch.randint(6, (ROWS,)), weights, loss, Muon)
+    weights = {
+        "conv/kernel": torch.randn(3, 3, 2, 4) / 4,
+        "conv/bias": torch.randn(4) / 10,
+    } | dense_weights("logits", 4, 6)
+    return Case(
+        torch.randn(ROWS, 3, 3, 2), torch.randint(6, (ROWS,)), weights, loss, Muon
+    )

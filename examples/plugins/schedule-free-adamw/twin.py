@@ -10,7 +10,11 @@ class ScheduleFreeAdamW(torch.optim.Optimizer):
         super().__init__(parameters, {})
         self.rates: list[float] = []
         for y in parameters:
-            self.state[y] = {"x": y.detach().clone(), "z": y.detach().clone(), "v": torch.zeros_like(y)}
+            self.state[y] = {
+                "x": y.detach().clone(),
+                "z": y.detach().clone(),
+                "v": torch.zeros_like(y),
+            }
 
     @torch.no_grad()
     def step(self) -> None:
