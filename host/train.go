@@ -54,6 +54,7 @@ type run struct {
 	plugins     *plugins
 	device      devices.Device
 	train, test *data.Split // test may be nil
+	encoding    *data.Encoding
 	model       *model.Model
 }
 
@@ -100,7 +101,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := r.job.Bind(registry.Catalog()); err != nil {
 		return err
 	}
-	if err := r.loadData(); err != nil {
+	if err := r.loadData(ctx); err != nil {
 		return err
 	}
 	r.model, err = model.New(model.Config{
@@ -115,6 +116,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		testSizes = r.testPlan().Sizes(r.test.Rows())
 	}
 	if err := r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes); err != nil {
+		return err
+	}
+	if err := r.matchClasses(); err != nil {
 		return err
 	}
 	if err := r.plugins.checkUse(r.job, r.inform); err != nil {
@@ -142,25 +146,6 @@ func (r *run) openStrategy() (_ *strategies.Strategy, err error) {
 	return strategy, nil
 }
 
-func (r *run) loadData() (err error) {
-	r.train, r.test, err = data.Load(r.job.Data, data.Format{
-		IntegerInputs: model.TakesIntegers(r.job, r.plugins.registry),
-		IntegerLabels: model.TakesIntegerLabels(r.job, r.plugins.registry),
-	})
-	if err != nil {
-		return err
-	}
-	t, source := r.job.Train, r.job.Data.Train
-	batches := r.trainPlan().Batches(r.train.Rows())
-	switch {
-	case batches == 0:
-		return source.Pos.Errorf("%v has %d rows, so drop_remainder leaves no batch of %d; lower the batch size", source, r.train.Rows(), t.BatchSize)
-	case t.Epochs > 0 && t.Epochs*batches < t.Accumulate:
-		return source.Pos.Errorf("the run has %d batches, too few for one update with accumulate: %d; train for more epochs", t.Epochs*batches, t.Accumulate)
-	}
-	return nil
-}
-
 // loadWeights applies train.init.
 func (r *run) loadWeights() error {
 	path, pos := r.job.Train.Init, r.job.Train.InitPos
@@ -185,7 +170,7 @@ func (r *run) loadWeights() error {
 	return nil
 }
 
-// record stores the modules, and the job as it runs with them.
+// record stores the modules, the encoding, and the job as it runs with them.
 func (r *run) record(dir *rundir.Dir) error {
 	recorded := *r.job
 	recorded.Plugins = nil
@@ -195,6 +180,13 @@ func (r *run) record(dir *rundir.Dir) error {
 			return err
 		}
 		recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256})
+	}
+	encoding, err := r.encoding.JSON()
+	if err == nil {
+		err = dir.WriteEncoding(encoding)
+	}
+	if err != nil {
+		return err
 	}
 	return dir.WriteJob(recorded.YAML(dir.Path))
 }

@@ -1,94 +1,174 @@
 // Package data opens data sources and cuts them into batches.
+//
+// A reader returns a source's rows as they are stored. Load fits an Encoding to the training rows, and
+// the Encoding makes a Split of those or of any other source's. A Split's Stream converts batch by batch.
 package data
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
 
-	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/suggest"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Format says what a model takes: int32 where a field is set, and float32 otherwise.
+// Format says what a model takes: int32 where it says so, and float32 otherwise.
 type Format struct {
 	IntegerInputs, IntegerLabels bool
+	// UnitLabels says that the loss takes float labels from 0 to 1.
+	UnitLabels bool
 }
 
-// arrays is a split as its source holds it.
-type arrays struct {
-	x, y *tensor.Tensor
-	// pixels says that x is bytes, of which 255 stands for 1.
-	pixels bool
+// Options are what reading needs from the run.
+type Options struct {
+	// Format matters only to Read and Load. An Encoding knows its own.
+	Format Format
+	// Seed decides which rows validation_split holds out.
+	Seed int64
+	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
+	Inform func(format string, args ...any)
 }
 
-// contents is what a source holds. A source that is not divided has the same arrays for both uses.
-type contents struct {
-	train, test *arrays
-}
-
-// Load returns a job's training split, and its test split or nil. Its errors are at the source's position in the job.
-func Load(config job.Data, format Format) (train, test *Split, err error) {
-	source, hasOwnTest := config.Train, config.Test.String() != ""
-	found, err := open(source, format)
-	if err == nil && found.train == nil {
-		err = fmt.Errorf("%v has only a test split", source)
+func (o Options) inform(format string, args ...any) {
+	if o.Inform != nil {
+		o.Inform(format, args...)
 	}
-	if err == nil {
-		train, err = newSplit(source.String(), found.train, format, config.Scale)
+}
+
+// Set is a job's data.
+type Set struct {
+	// Test is nil if there is no test split.
+	Train, Test *Split
+	Encoding    *Encoding
+}
+
+// Training is a job's training source, read but not yet encoded.
+type Training struct {
+	found contents
+}
+
+// Load is Read followed by Training.Load. The errors of all three are at the source's position in the job.
+func Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
+	training, err := Read(ctx, config, options)
+	if err != nil {
+		return nil, err
+	}
+	return training.Load(ctx, config, options)
+}
+
+// Read reads a job's training source.
+func Read(ctx context.Context, config job.Data, options Options) (*Training, error) {
+	found, err := open(ctx, config.Train, request{Options: options, config: config})
+	if err == nil && found.train == nil {
+		err = fmt.Errorf("%v has only a test split", config.Train)
 	}
 	if err != nil {
-		return nil, nil, source.Pos.Errorf("training data: %w", err)
+		return nil, config.Train.Pos.Errorf("training data: %w", err)
 	}
-	if !hasOwnTest && (found.test == nil || found.test == found.train) {
-		return train, nil, nil
+	return &Training{found: found}, nil
+}
+
+// Load fits an encoding to the training rows, and makes both splits with it.
+func (t *Training) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
+	r := request{Options: options, config: config}
+	set, err := fit(ctx, t.found.train, r)
+	if err != nil {
+		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
 	}
-	if hasOwnTest {
-		if source = config.Test; source.Name != config.Train.Name || source.Path != config.Train.Path {
-			found, err = open(source, format)
-		}
+	if set.Test == nil {
+		set.Test, err = set.Encoding.testSplit(ctx, t.found, r)
+	}
+	return set, err
+}
+
+// testSplit returns the rows of data.test, or else the test split that the training source holds, or nil.
+func (e *Encoding) testSplit(ctx context.Context, found contents, r request) (split *Split, err error) {
+	source := r.config.Test
+	switch r.trained = e; {
+	case source.String() == "" && (found.test == nil || found.test == found.train):
+		return nil, nil
+	case source.String() == "":
+		source = r.config.Train
+	case source.Name != r.config.Train.Name || source.Path != r.config.Train.Path || found == contents{}:
+		found, err = open(ctx, source, r)
 	}
 	if err == nil && found.test == nil {
 		err = fmt.Errorf("%v has only a training split", source)
 	}
-	if err == nil {
-		test, err = newSplit(source.String(), found.test, format, config.Scale)
-	}
-	if err == nil && (!test.X().Equal(train.X()) || !test.Y().Equal(train.Y())) {
-		err = fmt.Errorf("a row of %v has x %v and y %v, but a training row has x %v and y %v",
-			source, test.X().Shape, test.Y().Shape, train.X().Shape, train.Y().Shape)
-	}
 	if err != nil {
-		return nil, nil, source.Pos.Errorf("test data: %w", err)
+		return nil, source.Pos.Errorf("test data: %w", err)
 	}
-	return train, test, nil
+	if split, err = e.apply(source.String(), found.test, WithLabels, r); err != nil {
+		return nil, source.Pos.Errorf("test data: %v: %w", source, err)
+	}
+	return split, nil
 }
 
-func open(source job.Source, format Format) (contents, error) {
-	switch {
-	case source.Name == "shapes":
-		return drawShapes(), nil
-	case strings.HasPrefix(source.Name, randomPrefix):
-		return drawNoise(source.Name, format)
-	case source.Name != "":
-		return openInstalled(source.Name)
+// Use says whether a source is opened with its labels.
+type Use bool
+
+// Evaluation needs labels. Prediction does not look at them, so they may be absent or unknown.
+const (
+	WithLabels    Use = true
+	WithoutLabels Use = false
+)
+
+// Open prepares any source as the training rows were prepared. Of a source that has both splits it takes the test split.
+// Of config, which is the run's, it uses only the settings that say how a file is written.
+func (e *Encoding) Open(ctx context.Context, source job.Source, use Use, config job.Data, options Options) (*Split, error) {
+	r := e.request(config, options)
+	found, err := open(ctx, source, r)
+	if err != nil {
+		return nil, source.Pos.Errorf("%w", err)
 	}
-	info, err := os.Stat(source.Path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && filepath.Ext(source.Path) == "":
-		return contents{}, fmt.Errorf("%s is neither a path that exists nor a named source%s",
-			source.Path, suggest.Hint(filepath.Base(source.Path), append([]string{randomExample}, job.SourceNames...)))
-	case err != nil:
-		return contents{}, fmt.Errorf("%s: %w", source.Path, files.Cause(err))
-	case info.IsDir():
-		return openIDX(source.Path)
-	case strings.EqualFold(filepath.Ext(source.Path), ".safetensors"):
-		return openSafetensors(source.Path)
+	if found.test == nil {
+		found.test = found.train
 	}
-	return contents{}, fmt.Errorf("%s: this kind of file is not supported; use a .safetensors file or a directory of IDX files", source.Path)
+	split, err := e.apply(source.String(), found.test, use, r)
+	if err != nil {
+		return nil, source.Pos.Errorf("%v: %w", source, err)
+	}
+	return split, nil
+}
+
+// OpenTest returns the test split of the run that had this config and options.Seed, or nil if it had none.
+func (e *Encoding) OpenTest(ctx context.Context, config job.Data, options Options) (split *Split, err error) {
+	r := e.request(config, options)
+	var found contents
+	if config.Test.String() == "" {
+		if found, err = open(ctx, config.Train, r); err != nil {
+			return nil, config.Train.Pos.Errorf("test data: %w", err)
+		}
+	}
+	if config.ValidationSplit == 0 || found.train == nil {
+		return e.testSplit(ctx, found, r)
+	}
+	if split, err = e.apply(config.Train.String(), found.train, WithLabels, r); err == nil {
+		_, split.index, err = divide(split.Rows(), r)
+	}
+	if err != nil {
+		return nil, config.Train.Pos.Errorf("test data: %v: %w", config.Train, err)
+	}
+	return split, nil
+}
+
+func (e *Encoding) request(config job.Data, options Options) request {
+	options.Format, config.Resize = e.format(), e.Resize
+	return request{Options: options, config: config, trained: e}
+}
+
+// divide returns the rows to train on and those that validation_split holds out, each in order. Both are nil without one.
+func divide(rows int, r request) (kept, held []int, err error) {
+	if r.config.ValidationSplit == 0 {
+		return nil, nil, nil
+	}
+	count := max(int(float64(rows)*r.config.ValidationSplit+0.5), 1)
+	if count >= rows {
+		return nil, nil, fmt.Errorf("validation_split: %v leaves none of the %d rows to train on; lower it", r.config.ValidationSplit, rows)
+	}
+	order := make([]int, rows)
+	Plan{Shuffle: true, Seed: r.Seed}.arrange(order, -1) // no epoch has this order
+	slices.Sort(order[:count])
+	slices.Sort(order[count:])
+	return order[count:], order[:count], nil
 }

@@ -34,11 +34,11 @@ func saved(t *testing.T, arrays named) job.Source {
 
 func mustLoad(t testing.TB, config job.Data, format Format) (train, test *Split) {
 	t.Helper()
-	train, test, err := Load(config, format)
+	set, err := Load(t.Context(), config, Options{Format: format})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return train, test
+	return set.Train, set.Test
 }
 
 func whole(s *Split) *Batch {
@@ -57,7 +57,7 @@ func expect(t *testing.T, got *tensor.Tensor, typ string, values ...float64) {
 func expectError(t *testing.T, config job.Data, format Format, want string) {
 	t.Helper()
 	config.Scale = 1
-	if _, _, err := Load(config, format); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := Load(t.Context(), config, Options{Format: format}); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

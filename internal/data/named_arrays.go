@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,16 +11,16 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-func openSafetensors(path string) (contents, error) {
+func openSafetensors(_ context.Context, path string, r request) (contents, error) {
 	named, err := safetensors.Read(path)
 	if err != nil {
 		return contents{}, err
 	}
-	return pickArrays(path, named)
+	return pickArrays(path, named, r.trained == nil)
 }
 
 // pickArrays finds x and y, or x_train, y_train, x_test and y_test, in any letter case.
-func pickArrays(path string, named map[string]*tensor.Tensor) (contents, error) {
+func pickArrays(path string, named map[string]*tensor.Tensor, needsLabels bool) (contents, error) {
 	names := slices.Sorted(maps.Keys(named))
 	refuse := func(problem string) (contents, error) {
 		return contents{}, fmt.Errorf("%s %s; it needs the arrays x and y, or x_train, y_train, x_test and y_test, and has %.40q",
@@ -35,7 +36,7 @@ func pickArrays(path string, named map[string]*tensor.Tensor) (contents, error) 
 	pairs := map[string]*arrays{}
 	for _, suffix := range []string{"", "_train", "_test"} {
 		switch x, y := find("x"+suffix), find("y"+suffix); {
-		case x != nil && y != nil:
+		case x != nil && (y != nil || !needsLabels):
 			pairs[suffix] = &arrays{x: x, y: y}
 		case x != nil:
 			return refuse("lacks y" + suffix)

@@ -12,60 +12,59 @@ import (
 type Split struct {
 	// Name is the source, for messages.
 	Name string
+	// y is nil without labels.
 	x, y *column
+	// index lists the source's rows that belong to the split. Nil means all.
+	index        []int
+	standardizer *standardizer
 }
 
 // Rows returns the number of rows, which is at least 1.
-func (s *Split) Rows() int { return s.x.stored.Shape[0] }
+func (s *Split) Rows() int {
+	if s.index != nil {
+		return len(s.index)
+	}
+	return s.x.stored.Shape[0]
+}
+
+func (s *Split) sourceRow(row int) int {
+	if s.index != nil {
+		return s.index[row]
+	}
+	return row
+}
 
 // X returns the type of one row's input in a batch.
 func (s *Split) X() tensor.Type { return s.x.row }
 
-// Y returns the type of one row's label in a batch.
+// Y returns the type of one row's label in a batch. The split must have labels.
 func (s *Split) Y() tensor.Type { return s.y.row }
 
-func newSplit(name string, a *arrays, format Format, scale float64) (*Split, error) {
-	x, y := a.x.Shape, a.y.Shape
-	switch {
-	case len(x) == 0 || len(y) == 0 || x[0] != y[0]:
-		return nil, fmt.Errorf("%s: x has the shape %v and y has %v; the first axis of both must count the rows", name, x, y)
-	case x.Size() == 0 || y.Size() == 0:
-		return nil, fmt.Errorf("%s is empty: x has the shape %v and y has %v", name, x, y)
-	case format.IntegerInputs && a.pixels:
-		return nil, fmt.Errorf("%s holds images in [0, 1], but the model takes integers, such as token ids", name)
-	case format.IntegerInputs && scale != 1:
-		return nil, fmt.Errorf("%s: the model takes integers, which data.scale cannot multiply; remove it", name)
+// fill converts the rows that the batch lists.
+func (s *Split) fill(b *Batch) {
+	s.x.gather(b.X, b.Rows)
+	if s.standardizer != nil {
+		s.standardizer.apply(tensor.View[float32](b.X.Data))
 	}
-	if a.pixels {
-		scale /= 255
+	if s.y != nil {
+		s.y.gather(b.Y, b.Rows)
 	}
-	s := &Split{Name: name, x: newColumn(a.x, format.IntegerInputs, scale), y: newColumn(a.y, format.IntegerLabels, 1)}
-	if len(x) == 1 {
-		s.x.row.Shape = tensor.Shape{1}
-	}
-	if last := len(y) - 1; format.IntegerLabels && last > 0 && y[last] == 1 {
-		s.y.row.Shape = y[1:last]
-	}
-	if err := s.x.check("x", "the model"); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	if err := s.y.check("y", "the loss"); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	return s, nil
 }
 
 // column is the x or the y of a split.
 type column struct {
 	stored *tensor.Tensor
 	row    tensor.Type // in a batch: float32 or int32
-	width  int         // elements in a row
+	width  int         // stored elements in a row
+	step   int         // from one row to the next: less than width where rows overlap
 	scale  float64
+	// spans, if set, has for each stored element the number of one-hot values that it stands for, or 0 for a number.
+	spans []int
 }
 
 func newColumn(stored *tensor.Tensor, integers bool, scale float64) *column {
 	c := &column{stored: stored, row: tensor.Type{DType: tensor.Float32, Shape: stored.Shape[1:]}, width: stored.Shape[1:].Size(), scale: scale}
-	if integers {
+	if c.step = c.width; integers {
 		c.row.DType = tensor.Int32
 	}
 	return c
@@ -103,9 +102,13 @@ func (c *column) check(name, user string) error {
 
 // gather converts the given rows into the start of out.
 func (c *column) gather(out *tensor.Tensor, rows []int) {
+	if c.spans != nil {
+		c.gatherOneHot(tensor.View[float32](out.Data), rows)
+		return
+	}
 	storedBytes, outBytes := c.width*c.stored.DType.Size(), c.width*out.DType.Size()
 	for i, row := range rows {
-		from, to := c.stored.Data[row*storedBytes:][:storedBytes], out.Data[i*outBytes:][:outBytes]
+		from, to := c.stored.Data[row*c.step*c.stored.DType.Size():][:storedBytes], out.Data[i*outBytes:][:outBytes]
 		switch {
 		case c.stored.DType == out.DType && c.scale == 1:
 			copy(to, from)
@@ -115,6 +118,21 @@ func (c *column) gather(out *tensor.Tensor, rows []int) {
 			scaleBytes(tensor.View[float32](to), from, float32(c.scale))
 		default:
 			convert(tensor.View[float32](to), c.stored.DType, from, c.scale)
+		}
+	}
+}
+
+// gatherOneHot leaves all zeros for a category's number that lies beyond its span.
+func (c *column) gatherOneHot(out []float32, rows []int) {
+	clear(out)
+	for _, row := range rows {
+		for i, span := range c.spans {
+			if value := c.stored.At(row*c.step + i); span == 0 {
+				out[0] = float32(value * c.scale)
+			} else if int(value) < span {
+				out[int(value)] = 1
+			}
+			out = out[max(span, 1):]
 		}
 	}
 }

@@ -37,16 +37,20 @@ func (p Plan) Sizes(rows int) []int {
 
 // Batch is the input and labels of some rows.
 type Batch struct {
+	// Y is nil if the split was opened without labels.
 	X, Y *tensor.Tensor
-	// Rows holds each row's index in its split.
+	// Rows holds each row's index in its source.
 	Rows []int
 }
 
-// Find returns the split's index of the batch's first row that has value among its integer labels or inputs.
+// Find returns the source's index of the batch's first row that has value among its integer labels or inputs.
 func (b *Batch) Find(value int64, inLabels bool) (row int, found bool) {
 	t := b.X
 	if inLabels {
 		t = b.Y
+	}
+	if t == nil {
+		return 0, false
 	}
 	index := slices.IndexFunc(tensor.View[int32](t.Data), func(v int32) bool { return int64(v) == value })
 	if t.DType != tensor.Int32 || index < 0 {
@@ -74,8 +78,13 @@ func (s *Split) Stream(plan Plan, first int64) *Stream {
 	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
 	sizes := plan.Sizes(s.Rows())
 	for range buffers {
-		full, rest := Batch{X: s.x.batch(sizes[0]), Y: s.y.batch(sizes[0]), Rows: make([]int, sizes[0])}, sizes[len(sizes)-1]
-		stream.free <- &buffer{full: full, short: Batch{X: full.X.Rows(0, rest), Y: full.Y.Rows(0, rest), Rows: full.Rows[:rest]}}
+		full, rest := Batch{X: s.x.batch(sizes[0]), Rows: make([]int, sizes[0])}, sizes[len(sizes)-1]
+		short := Batch{X: full.X.Rows(0, rest), Rows: full.Rows[:rest]}
+		if s.y != nil {
+			full.Y = s.y.batch(sizes[0])
+			short.Y = full.Y.Rows(0, rest)
+		}
+		stream.free <- &buffer{full: full, short: short}
 	}
 	go stream.fill(s, plan, first)
 	return stream
@@ -113,9 +122,10 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 		if b.filled = &b.full; len(rows) < len(b.full.Rows) {
 			b.filled = &b.short
 		}
-		copy(b.filled.Rows, rows)
-		split.x.gather(b.filled.X, b.filled.Rows)
-		split.y.gather(b.filled.Y, b.filled.Rows)
+		for i := range b.filled.Rows {
+			b.filled.Rows[i] = split.sourceRow(rows[i])
+		}
+		split.fill(b.filled)
 		s.ready <- b
 		next++
 	}

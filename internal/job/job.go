@@ -123,21 +123,6 @@ func (g Group) Matches(name string, collections []string) bool {
 	return slices.ContainsFunc(g.Collections, func(c string) bool { return slices.Contains(collections, c) })
 }
 
-// Data says where rows come from and how they are batched.
-type Data struct {
-	Train, Test            Source
-	Shuffle, DropRemainder bool
-	Scale                  float64
-}
-
-// Source is a data set that has a Name, such as "shapes", or one at a Path. The zero Source is none.
-type Source struct {
-	Name, Path string
-	Pos        Position
-}
-
-func (s Source) String() string { return s.Name + s.Path }
-
 // Train holds the settings of the training loop.
 type Train struct {
 	BatchSize int

@@ -103,44 +103,6 @@ func (r reader) plugins(n *node) error {
 	return nil
 }
 
-var dataSchema = schema{owner: "data", options: []abi.Option{
-	{Name: "train", Type: abi.TypeString},
-	{Name: "test", Type: abi.TypeString},
-	{Name: "shuffle", Type: abi.TypeBool, Default: true},
-	{Name: "drop_remainder", Type: abi.TypeBool, Default: false},
-	{Name: "scale", Type: abi.TypeFloat, Default: 1},
-}}
-
-func (r reader) data(n *node) error {
-	options, err := dataSchema.bindMap(n, n.pos)
-	if err != nil {
-		return err
-	}
-	if valueOf[string](options, "train") == "" {
-		return n.pos.Errorf("the job has no training data; add `data: {train: SOURCE}` or use --data")
-	}
-	r.job.Data = Data{
-		Train: r.source(n.get("train")), Test: r.source(n.get("test")),
-		Shuffle: valueOf[bool](options, "shuffle"), DropRemainder: valueOf[bool](options, "drop_remainder"),
-		Scale: valueOf[float64](options, "scale"),
-	}
-	return nil
-}
-
-// SourceNames lists the data sets that need no path. So does any name that starts with "random:".
-var SourceNames = []string{"shapes", "fashion-mnist", "mnist"}
-
-func (r reader) source(n *node) Source {
-	switch text, _ := n.asString(); {
-	case text == "":
-		return Source{}
-	case slices.Contains(SourceNames, text) || strings.HasPrefix(text, "random:"):
-		return Source{Name: text, Pos: n.pos}
-	default:
-		return Source{Path: r.resolve(text, n.pos), Pos: n.pos}
-	}
-}
-
 var trainSchema = schema{owner: "train", options: []abi.Option{
 	{Name: "batch_size", Type: abi.TypeInt, Default: 32, Min: new(1.0), Max: new(1e9)},
 	{Name: "epochs", Type: abi.TypeInt, Default: 1, Min: new(0.0), Max: new(1e9)},

@@ -95,18 +95,6 @@ func (s Schedule) plain() any {
 	return fields{}.add("type", s.Type).addAll(s.Options)
 }
 
-func (d Data) fields(dir string) fields {
-	source := func(s Source) string {
-		path := portable(s.Path, dir)
-		if path != "" && !filepath.IsAbs(path) {
-			path = "./" + path // keeps a directory called mnist from being read as the name
-		}
-		return s.Name + path
-	}
-	return fields{}.add("train", source(d.Train)).addIfSet("test", source(d.Test)).
-		add("shuffle", d.Shuffle).add("drop_remainder", d.DropRemainder).add("scale", d.Scale)
-}
-
 func (t Train) fields(dir string) fields {
 	f := fields{}.add("batch_size", t.BatchSize)
 	if t.Epochs > 0 {

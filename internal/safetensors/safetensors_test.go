@@ -72,7 +72,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		var written bytes.Buffer
-		if err := encode(&written, tensors); err != nil {
+		if err := encode(&written, tensors, nil); err != nil {
 			t.Fatal(err)
 		}
 		if again, err := decode(bytes.NewReader(written.Bytes()), int64(written.Len())); !reflect.DeepEqual(again, tensors) {

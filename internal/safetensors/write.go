@@ -14,15 +14,23 @@ import (
 
 // Write replaces the file at path atomically. The same tensors always give the same bytes.
 func Write(path string, tensors map[string]*tensor.Tensor) error {
-	return files.Replace(path, func(w io.Writer) error { return encode(w, tensors) })
+	return WriteWithMetadata(path, tensors, nil)
 }
 
-func encode(w io.Writer, tensors map[string]*tensor.Tensor) error {
+// WriteWithMetadata is Write with text for the header's __metadata__.
+func WriteWithMetadata(path string, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
+	return files.Replace(path, func(w io.Writer) error { return encode(w, tensors, metadata) })
+}
+
+func encode(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
 	// A padded header and the widest elements first keep every tensor aligned for readers that map the file.
 	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
 		return cmp.Or(tensors[b].DType.Size()-tensors[a].DType.Size(), cmp.Compare(a, b))
 	})
-	records := make(map[string]record, len(names))
+	records := make(map[string]any, len(names))
+	if len(metadata) > 0 {
+		records[metadataKey] = metadata
+	}
 	var offset int64
 	for _, name := range names {
 		t := tensors[name]

@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -45,6 +46,9 @@ type scored struct {
 func (m *Model) score(t *trace.Tracer) (s scored, err error) {
 	if s.predictions, err = m.forward(t); err != nil {
 		return s, err
+	}
+	if shape := s.predictions.Shape; len(shape) > 1 {
+		m.outputs = shape[len(shape)-1]
 	}
 	s.labels = t.Input(yInput, batchOf(m.config.Y, t.Rows()), true)
 	loss := m.config.Job.Loss
@@ -90,3 +94,16 @@ func TakesIntegerLabels(j *job.Job, plugins *plugin.Registry) bool {
 	loss, found := plugins.Find(j.Loss.Type)
 	return found && len(loss.Inputs) == 2 && loss.Inputs[1].DType == "int"
 }
+
+// TakesUnitLabels reports whether the job's loss says that its labels are floats from 0 to 1.
+func TakesUnitLabels(j *job.Job, plugins *plugin.Registry) bool {
+	loss, found := plugins.Find(j.Loss.Type)
+	return found && len(loss.Inputs) == 2 && isUnit(loss.Inputs[1])
+}
+
+func isUnit(in abi.Input) bool {
+	return in.DType != "int" && in.Min != nil && in.Max != nil && *in.Min >= 0 && *in.Max <= 1
+}
+
+// Outputs returns the length of the last axis of a row's predictions, once the model is prepared.
+func (m *Model) Outputs() int { return max(m.outputs, 1) }

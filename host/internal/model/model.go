@@ -43,6 +43,8 @@ type Model struct {
 	inputs hostInputs
 	// pending adds up the batches of the current step.
 	pending pendingStep
+	// outputs is the length of the predictions' last axis, once they are traced.
+	outputs int
 }
 
 var computeDTypes = map[string]tensor.DType{

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -18,10 +19,11 @@ import (
 
 // The names in a run directory.
 const (
-	modelFile   = "model.safetensors"
-	metricsFile = "metrics.jsonl"
-	jobFile     = "job.yaml"
-	pluginsDir  = "plugins"
+	modelFile    = "model.safetensors"
+	metricsFile  = "metrics.jsonl"
+	jobFile      = "job.yaml"
+	encodingFile = "encoding.json"
+	pluginsDir   = "plugins"
 
 	defaultParent = "runs"
 )
@@ -34,7 +36,8 @@ type Dir struct {
 	Path    string
 	Metrics *Metrics
 
-	created []string // in order, so that Discard removes nothing else
+	metadata map[string]string // of the model
+	created  []string          // in order, so that Discard removes nothing else
 }
 
 // Check returns the error that Create would give for a path in use, and writes nothing.
@@ -45,7 +48,7 @@ func Check(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
 	}
-	for _, name := range []string{metricsFile, modelFile, jobFile, pluginsDir} {
+	for _, name := range []string{metricsFile, modelFile, jobFile, encodingFile, pluginsDir} {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return inUse(path, name)
 		}
@@ -111,11 +114,17 @@ func (d *Dir) makeDirs(path string) error {
 // WriteJob stores the job as it runs.
 func (d *Dir) WriteJob(text []byte) error { return d.write(filepath.Join(d.Path, jobFile), text) }
 
+// WriteEncoding stores how the data is prepared. The model's file, written later, gets a copy in its metadata.
+func (d *Dir) WriteEncoding(text []byte) error {
+	d.metadata = map[string]string{data.EncodingKey: string(text)}
+	return d.write(filepath.Join(d.Path, encodingFile), text)
+}
+
 // WriteModel stores the trained variables.
 func (d *Dir) WriteModel(weights map[string]*tensor.Tensor) error {
 	path := filepath.Join(d.Path, modelFile)
 	d.created = append(d.created, path)
-	return safetensors.Write(path, weights)
+	return safetensors.WriteWithMetadata(path, weights, d.metadata)
 }
 
 // WritePlugin stores a copy of a module, under another name if its own is taken, and returns the copy's path.

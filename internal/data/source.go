@@ -1,0 +1,71 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/suggest"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// arrays is a split as its source holds it. Nothing changes one that a reader has returned.
+type arrays struct {
+	// y is nil if the source has no labels.
+	x, y *tensor.Tensor
+	// pixels says that x is bytes, of which 255 stands for 1.
+	pixels bool
+	// classes is set if the labels are names, and y then holds indices into it.
+	classes []string
+}
+
+// contents is what a source holds. A source that is not divided has the same arrays for both uses.
+type contents struct {
+	train, test *arrays
+}
+
+// request is what a reader may need besides the path.
+type request struct {
+	Options
+	config job.Data
+	// trained is the encoding that the rows must fit. It is nil while the training source is read.
+	trained *Encoding
+}
+
+// fileReaders holds the reader for each ending of a file's name.
+var fileReaders = map[string]func(ctx context.Context, path string, r request) (contents, error){
+	".safetensors": openSafetensors,
+}
+
+func open(ctx context.Context, source job.Source, r request) (contents, error) {
+	switch {
+	case source.Name == "shapes":
+		return drawShapes(), nil
+	case strings.HasPrefix(source.Name, randomPrefix):
+		return drawNoise(source.Name, r.Format)
+	case source.Name != "":
+		return openInstalled(source.Name)
+	}
+	info, err := os.Stat(source.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && filepath.Ext(source.Path) == "":
+		return contents{}, fmt.Errorf("%s is neither a path that exists nor a named source%s",
+			source.Path, suggest.Hint(filepath.Base(source.Path), append([]string{randomExample}, job.SourceNames...)))
+	case err != nil:
+		return contents{}, fmt.Errorf("%s: %w", source.Path, files.Cause(err))
+	case info.IsDir():
+		return openIDX(source.Path)
+	}
+	for ending, read := range fileReaders {
+		if strings.HasSuffix(strings.ToLower(source.Path), ending) {
+			return read(ctx, source.Path, r)
+		}
+	}
+	return contents{}, fmt.Errorf("%s: this kind of file is not supported; use a .csv, .tsv, .txt, .npz or .safetensors file, or a directory", source.Path)
+}

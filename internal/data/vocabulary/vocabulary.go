@@ -1,0 +1,89 @@
+// Package vocabulary numbers names that people typed: classes, categories and column headers.
+package vocabulary
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Tidy removes the spaces around a name, makes those inside it single, and composes its accents.
+func Tidy(name string) string { return norm.NFC.String(strings.Join(strings.Fields(name), " ")) }
+
+// Key is equal for two spellings of one name: those that differ in spaces, in letter case, or as 1 and 1.0 do.
+func Key(name string) string {
+	name = strings.ToLower(Tidy(name))
+	if whole, fraction, ok := strings.Cut(name, "."); ok && strings.Trim(fraction, "0") == "" {
+		if _, err := strconv.Atoi(whole); err == nil {
+			return whole
+		}
+	}
+	return name
+}
+
+// Fit returns the different names in order: numbers by value, and then text. The first spelling of each is kept.
+func Fit(names []string) []string {
+	type entry struct {
+		name, key string
+		value     float64
+	}
+	var entries []entry
+	key, seen := Key, map[string]bool{}
+	if isAlphabet(names) {
+		key = Tidy
+	}
+	for _, name := range names {
+		e := entry{name: Tidy(name), key: key(name), value: math.Inf(1)}
+		if seen[e.key] {
+			continue
+		}
+		if value, err := strconv.ParseFloat(e.key, 64); err == nil && !math.IsNaN(value) {
+			e.value = value
+		}
+		seen[e.key], entries = true, append(entries, e)
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(cmp.Compare(a.value, b.value), cmp.Compare(a.key, b.key)) })
+	fitted := make([]string, len(entries))
+	for i, e := range entries {
+		fitted[i] = e.name
+	}
+	return fitted
+}
+
+// isAlphabet tells the classes of a letter recognizer, among which a and A differ, from answers such as y and Y.
+func isAlphabet(names []string) bool {
+	const fewestLetters = 10
+	letters := map[string]bool{}
+	for _, name := range names {
+		if utf8.RuneCountInString(Tidy(name)) != 1 {
+			return false
+		}
+		letters[Key(name)] = true
+	}
+	return len(letters) >= fewestLetters
+}
+
+// Index finds names in a list.
+type Index struct{ exact, loose map[string]int }
+
+// NewIndex indexes names. Of two with the same key, the first is found unless the spelling tells them apart.
+func NewIndex(names []string) Index {
+	index := Index{exact: map[string]int{}, loose: map[string]int{}}
+	for i, name := range slices.Backward(names) {
+		index.exact[Tidy(name)], index.loose[Key(name)] = i, i
+	}
+	return index
+}
+
+// Find returns the position of any spelling of name.
+func (x Index) Find(name string) (position int, found bool) {
+	if position, found = x.exact[Tidy(name)]; !found {
+		position, found = x.loose[Key(name)]
+	}
+	return position, found
+}

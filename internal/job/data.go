@@ -1,0 +1,220 @@
+package job
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/trainhost/trainhost/abi"
+)
+
+// Data says where rows come from, how they are prepared and how they are batched.
+type Data struct {
+	Train, Test            Source
+	Shuffle, DropRemainder bool
+	Scale                  float64
+	// ValidationSplit is the share of the training source that is held out as the test split.
+	ValidationSplit float64
+	// Standardize is nil for none.
+	Standardize *Standardize
+	// Resize is a height and a width, or nil.
+	Resize  []int
+	Augment Augment
+	// Window is the characters in a row of text, and Stride the distance between two training rows. 0 is the default.
+	Window, Stride int
+	Table          Table
+}
+
+// Source is a data set that has a Name, such as "shapes", or one at a Path. The zero Source is none.
+type Source struct {
+	Name, Path string
+	Pos        Position
+}
+
+func (s Source) String() string { return s.Name + s.Path }
+
+// Standardize turns x into (x - Mean) / Std. Both are nil if they are to be fitted.
+// Otherwise each has one value, or one for each index of Axis, which counts the batch axis.
+type Standardize struct {
+	Mean, Std []float64
+	Axis      int
+}
+
+// Augment lists the random changes to training images.
+type Augment struct {
+	// Flip is "horizontal", "vertical", "both" or empty.
+	Flip string
+	// CropPadding is how many pixels are added on each side before an image of the same size is cut out.
+	CropPadding int
+}
+
+// Table says how to read a CSV file. What is left zero is worked out from the file.
+type Table struct {
+	Separator, Decimal string
+	Header             *bool
+	// These name columns, or count them from 1.
+	Label, DropColumns, TextColumns []string
+}
+
+var (
+	dataSchema = schema{owner: "data", others: []string{"standardize"}, options: []abi.Option{
+		{Name: "train", Type: abi.TypeString},
+		{Name: "test", Type: abi.TypeString},
+		{Name: "shuffle", Type: abi.TypeBool, Default: true},
+		{Name: "drop_remainder", Type: abi.TypeBool, Default: false},
+		{Name: "scale", Type: abi.TypeFloat, Default: 1},
+		{Name: "validation_split", Type: abi.TypeFloat, Min: new(0.0), Below: new(1.0)},
+		{Name: "resize", Type: abi.TypeInts, Min: new(1.0), Max: new(16384.0)},
+		{Name: "augment", Type: abi.TypeRecord, Fields: []abi.Option{
+			{Name: "flip", Type: abi.TypeString, Choices: []string{"horizontal", "vertical", "both"}},
+			{Name: "crop_padding", Type: abi.TypeInt, Min: new(0.0), Max: new(16384.0)},
+		}},
+		{Name: "window", Type: abi.TypeInt, Min: new(1.0), Max: new(1048576.0)},
+		{Name: "stride", Type: abi.TypeInt, Min: new(1.0), Max: new(1e9)},
+		{Name: "label", Type: abi.TypeStrings},
+		{Name: "separator", Type: abi.TypeString},
+		{Name: "decimal", Type: abi.TypeString, Choices: []string{".", ","}},
+		{Name: "header", Type: abi.TypeBool},
+		{Name: "drop_columns", Type: abi.TypeStrings},
+		{Name: "text_columns", Type: abi.TypeStrings},
+	}}
+	standardizeSchema = schema{owner: "data: standardize", options: []abi.Option{
+		{Name: "mean", Type: abi.TypeFloats, Min: new(-1e38), Max: new(1e38)},
+		{Name: "std", Type: abi.TypeFloats, Min: new(1e-38), Max: new(1e38)},
+		{Name: "axis", Type: abi.TypeInt, Default: -1, Min: new(-16.0), Max: new(16.0)},
+	}}
+	separatorNames = map[string]string{"tab": "\t", `\t`: "\t", "space": " "}
+)
+
+func (r reader) data(n *node) error {
+	options, err := dataSchema.bindMap(n, n.pos)
+	if err != nil {
+		return err
+	}
+	if valueOf[string](options, "train") == "" {
+		return n.pos.Errorf("the job has no training data; add `data: {train: SOURCE}` or use --data")
+	}
+	augment := valueOf[Options](options, "augment")
+	d := Data{
+		Train: r.source(n.get("train")), Test: r.source(n.get("test")),
+		Shuffle: valueOf[bool](options, "shuffle"), DropRemainder: valueOf[bool](options, "drop_remainder"),
+		Scale: valueOf[float64](options, "scale"), ValidationSplit: valueOf[float64](options, "validation_split"),
+		Augment: Augment{Flip: valueOf[string](augment, "flip"), CropPadding: int(valueOf[int64](augment, "crop_padding"))},
+		Window:  int(valueOf[int64](options, "window")), Stride: int(valueOf[int64](options, "stride")),
+	}
+	if d.ValidationSplit > 0 && d.Test.String() != "" {
+		return n.get("validation_split").pos.Errorf("data: validation_split makes the test split, and so does test; keep one, or set validation_split to 0")
+	}
+	if size, given := options["resize"].([]int64); given {
+		if len(size) != 1 && len(size) != 2 {
+			return n.get("resize").pos.Errorf("data: resize is [HEIGHT, WIDTH], or one number for both")
+		}
+		d.Resize = []int{int(size[0]), int(size[len(size)-1])}
+	}
+	if d.Standardize, err = readStandardize(n.get("standardize")); err != nil {
+		return err
+	}
+	d.Table, err = readTable(n, options)
+	r.job.Data = d
+	return err
+}
+
+func readStandardize(n *node) (*Standardize, error) {
+	if n.isNull() || n.value == false {
+		return nil, nil
+	}
+	if n.value == true {
+		return &Standardize{Axis: -1}, nil
+	}
+	if _, isMap := n.value.([]entry); !isMap {
+		return nil, n.pos.Errorf("data: standardize is true, false or {mean: _, std: _}, not %v", n)
+	}
+	options, err := standardizeSchema.bindMap(n, n.pos)
+	if err != nil {
+		return nil, err
+	}
+	s := &Standardize{Mean: valueOf[[]float64](options, "mean"), Std: valueOf[[]float64](options, "std"), Axis: int(valueOf[int64](options, "axis"))}
+	if (s.Mean != nil || s.Std != nil) && (len(s.Mean) == 0 || len(s.Std) == 0) {
+		return nil, n.pos.Errorf("data: standardize needs both mean and std, or neither to fit them")
+	}
+	return s, nil
+}
+
+func readTable(n *node, options Options) (Table, error) {
+	t := Table{
+		Separator: valueOf[string](options, "separator"), Decimal: valueOf[string](options, "decimal"),
+		Label: valueOf[[]string](options, "label"), DropColumns: valueOf[[]string](options, "drop_columns"),
+		TextColumns: valueOf[[]string](options, "text_columns"),
+	}
+	if header, given := options["header"].(bool); given {
+		t.Header = &header
+	}
+	if named, ok := separatorNames[t.Separator]; ok {
+		t.Separator = named
+	}
+	if utf8.RuneCountInString(t.Separator) > 1 || strings.ContainsAny(t.Separator, "\"\r\n\x00\ufffd") {
+		return t, n.get("separator").pos.Errorf("data: separator is one character other than a quote or a line break, or tab, or space")
+	}
+	return t, nil
+}
+
+// SourceNames lists the data sets that need no path. So does any name that starts with "random:".
+var SourceNames = []string{"shapes", "fashion-mnist", "mnist"}
+
+// ParseSource returns the source that text names. A path stays as it is.
+func ParseSource(text string, pos Position) Source {
+	switch {
+	case text == "":
+		return Source{}
+	case slices.Contains(SourceNames, text) || strings.HasPrefix(text, "random:"):
+		return Source{Name: text, Pos: pos}
+	default:
+		return Source{Path: text, Pos: pos}
+	}
+}
+
+func (r reader) source(n *node) Source {
+	text, _ := n.asString()
+	if text == "" {
+		return Source{}
+	}
+	source := ParseSource(text, n.pos)
+	source.Path = r.resolve(source.Path, n.pos)
+	return source
+}
+
+func (d Data) fields(dir string) fields {
+	source := func(s Source) string {
+		path := portable(s.Path, dir)
+		if path != "" && !filepath.IsAbs(path) {
+			path = "./" + path // keeps a directory called mnist from being read as the name
+		}
+		return s.Name + path
+	}
+	f := fields{}.add("train", source(d.Train)).addIfSet("test", source(d.Test)).
+		add("shuffle", d.Shuffle).add("drop_remainder", d.DropRemainder).add("scale", d.Scale).
+		addIfSet("validation_split", d.ValidationSplit)
+	if s := d.Standardize; s != nil && s.Mean == nil && s.Axis == -1 {
+		f = f.add("standardize", true)
+	} else if s != nil {
+		f = f.add("standardize", addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis))
+	}
+	f = addList(f, "resize", d.Resize)
+	if d.Augment != (Augment{}) {
+		f = f.add("augment", fields{}.addIfSet("flip", d.Augment.Flip).addIfSet("crop_padding", d.Augment.CropPadding))
+	}
+	t := d.Table
+	f = f.addIfSet("window", d.Window).addIfSet("stride", d.Stride).addIfSet("separator", t.Separator).addIfSet("decimal", t.Decimal)
+	if t.Header != nil {
+		f = f.add("header", *t.Header)
+	}
+	return addList(addList(addList(f, "label", t.Label), "drop_columns", t.DropColumns), "text_columns", t.TextColumns)
+}
+
+func addList[T any](f fields, key string, items []T) fields {
+	if len(items) == 0 {
+		return f
+	}
+	return f.add(key, items)
+}
