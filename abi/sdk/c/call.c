@@ -1,0 +1,134 @@
+// Runs the hook that the host asks for.
+#include "internal.h"
+
+// The record of the running call.
+static th_record call;
+
+bool th_training(void) { return th_get_bool(call, "training"); }
+
+bool th_trainable(void) { return th_get_bool(call, "trainable"); }
+
+th_dtype th_compute_dtype(void) { return (th_dtype)th_get_int(call, "compute_dtype"); }
+
+th_tensor th_step(void) { return th_get_tensor(call, "step"); }
+
+th_tensors th_call(const char *component, const char *name, th_value options, th_tensors inputs) {
+  th_handle given = th_new_record(options).handle;
+  th_record results = {th_raw_call_component(TEXT(component), TEXT(name), given, HANDLES(inputs))};
+  return th_get_tensors(results, "outputs");
+}
+
+void th_add_loss(th_tensor value) { th_raw_add_loss(value.handle); }
+
+void th_summary(const char *name, th_tensor value) { th_raw_summary(TEXT(name), value.handle); }
+
+void th_debug_print(const char *label, th_tensor value) {
+  th_raw_debug_print(TEXT(label), value.handle);
+}
+
+static th_tensors forward(const th_component *c, th_record options, th_tensors inputs) {
+  if (c->forward) {
+    return TH_TENSORS(c->forward(options, inputs.at[0]));
+  }
+  if (c->forward_many) {
+    return c->forward_many(options, inputs);
+  }
+  if (c->loss) {
+    return TH_TENSORS(c->loss(options, inputs.at[0], inputs.at[1]));
+  }
+  th_measurement measured = c->measure(options, inputs.at[0], inputs.at[1]);
+  return TH_TENSORS(measured.sum, measured.count);
+}
+
+static void run_forward(const th_component *c) {
+  th_tensors outputs = forward(c, th_get_record(call, "options"), th_get_tensors(call, "inputs"));
+  for (size_t i = 0; i < outputs.count; i++) {
+    th_put_handle(call, "outputs", outputs.at[i].handle);
+  }
+}
+
+static int32_t variable_count(void) { return th_raw_count(call.handle, TEXT("variables")); }
+
+static th_record variable_record(int32_t index) {
+  return (th_record){th_raw_get_handle(call.handle, TEXT("variables"), index)};
+}
+
+static th_variable variable_of(th_record record) {
+  return (th_variable){th_get_tensor(record, "variable").handle};
+}
+
+static th_target target_of(th_record record) {
+  th_target target = {
+      .variable = variable_of(record),
+      .name = th_get_string(record, "name"),
+      .collections = th_get_strings(record, "collections"),
+      .options = th_get_record(record, "options"),
+      .grad = th_get_tensor(record, "gradient"),
+      .rate = th_get_tensor(record, "learning_rate"),
+  };
+  if (th_has(record, "indices")) {
+    target.sparse =
+        (th_sparse){th_get_tensor(record, "indices"), th_get_tensor(record, "values"), target.grad};
+  }
+  return target;
+}
+
+static void update_one(const th_component *c, th_target t) {
+  if (th_exists(t.sparse.indices)) {
+    c->update_sparse(t.options, t.variable, t.sparse, t.rate);
+  } else {
+    c->update(t.options, t.variable, t.grad, t.rate);
+  }
+}
+
+static void run_update(const th_component *c) {
+  th_merge_call(TH_TENSORS());
+  th_raw_reduce_gradients();
+  int32_t count = variable_count();
+  th_target *targets = th_alloc(count, sizeof *targets);
+  for (int32_t i = 0; i < count; i++) {
+    targets[i] = target_of(variable_record(i));
+    if (c->update) {
+      update_one(c, targets[i]);
+    }
+  }
+  if (c->update_all) {
+    c->update_all(th_get_record(call, "options"), (th_targets){targets, count});
+  }
+  th_merge_return(TH_TENSORS());
+}
+
+static void run_evaluation_weights(const th_component *c) {
+  for (int32_t i = 0; i < variable_count(); i++) {
+    th_record record = variable_record(i);
+    th_tensor weight = c->evaluation_weight(th_get_record(record, "options"), variable_of(record));
+    th_put_handle(record, "evaluation_weight", weight.handle);
+  }
+}
+
+static const th_component *find_component(const char *name) {
+  for (const th_component *const *c = th_components; *c; c++) {
+    if (th_same_string((*c)->name, name)) {
+      return *c;
+    }
+  }
+  th_fail("the module has no component \"%s\"", name);
+}
+
+__attribute__((export_name("trainhost_call"))) void trainhost_call(th_handle record) {
+  th_reset_memory();
+  call.handle = record;
+  const th_component *component = find_component(th_get_string(call, "component"));
+  const char *hook = th_get_string(call, "hook");
+  if (th_same_string(hook, "kernel")) {
+    th_run_kernel(component, call);
+  } else if (th_same_string(hook, "forward")) {
+    run_forward(component);
+  } else if (th_same_string(hook, "update")) {
+    run_update(component);
+  } else if (th_same_string(hook, "evaluation_weights")) {
+    run_evaluation_weights(component);
+  } else {
+    th_fail("component \"%s\" has no hook \"%s\"", component->name, hook);
+  }
+}

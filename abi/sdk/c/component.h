@@ -1,0 +1,146 @@
+// Components: what they say about themselves, and what they can ask of the running call.
+#pragma once
+
+#include "kernel.h"
+#include "variable.h"
+
+typedef struct th_option th_option;
+typedef struct {
+  const th_option *at;
+  size_t count;
+} th_options;
+#define TH_OPTIONS(...) TH_LIST(th_options, th_option, __VA_ARGS__)
+
+// A setting that a job can give a component. The host checks it before the component sees it.
+struct th_option {
+  const char *name;
+  th_type type;
+  const char *doc;
+  // The default. With neither this nor required, the option is absent unless the job sets it.
+  th_value preset;
+  bool required;
+  // The value for `trainhost plugin test`. A required option needs one.
+  th_value example;
+  // Inclusive and exclusive bounds on each number.
+  th_value min, max, above, below;
+  // The values of a string, or the words that may stand in place of ints.
+  th_strings choices;
+  // The options inside a record. Their presets apply only if the record itself exists.
+  th_options fields;
+};
+
+// A tensor that a component takes.
+typedef struct {
+  const char *name;
+  // "float" (the default), "int" or "any".
+  const char *dtype;
+  // An example of one row, and the range of its values. Left out, they are the host's choice.
+  // TH_SHAPE() is a row of one number.
+  th_ints shape;
+  th_value min, max;
+  // The last input may repeat; an input and those after it may be left out.
+  bool variadic, optional;
+} th_input;
+
+typedef TH_LIST_OF(th_input) th_inputs;
+#define TH_INPUTS(...) TH_LIST(th_inputs, th_input, __VA_ARGS__)
+
+typedef struct {
+  const char *name;
+  void (*run)(th_kernel_call call);
+} th_kernel;
+
+typedef TH_LIST_OF(th_kernel) th_kernels;
+#define TH_KERNELS(...) TH_LIST(th_kernels, th_kernel, __VA_ARGS__)
+
+// Scalars whose totals over a data set the host divides.
+typedef struct {
+  th_tensor sum, count;
+} th_measurement;
+
+// A gradient of some rows. Indices are distinct, and padded with ones that th_gather reads as zeros
+// and scatters ignore.
+typedef struct {
+  th_tensor indices, values;
+  // The same gradient with zeros in the other rows. It costs nothing unless it is used.
+  th_tensor dense;
+} th_sparse;
+
+// A variable to train, with its reduced gradient.
+typedef struct {
+  th_variable variable;
+  const char *name;
+  th_strings collections;
+  // The optimizer's options, with those that the job's groups set for this variable.
+  th_record options;
+  th_tensor grad, rate;
+  // Its indices exist if the gradient is sparse and the optimizer has update_sparse.
+  th_sparse sparse;
+} th_target;
+
+typedef TH_LIST_OF(th_target) th_targets;
+
+// A layer, loss, metric or optimizer. Exactly one of the functions from forward to update_all is
+// set, and that decides the kind.
+typedef struct {
+  const char *name, *doc;
+  th_options options;
+  // The default is one float input for a layer, and otherwise float predictions and labels.
+  th_inputs inputs;
+  // The names of a layer's results, if it has several, and of the variables that it may create.
+  th_strings outputs, variables;
+  // A row's result depends on the other rows of its replica.
+  bool per_replica_statistics;
+  // The gradient is not the derivative, on purpose.
+  bool surrogate_gradient;
+  // An optimizer's default rate.
+  double learning_rate;
+  th_kernels kernels;
+
+  // A layer. The first axis is the batch, and may be empty.
+  th_tensor (*forward)(th_record options, th_tensor x);
+  // A layer with several inputs or outputs.
+  th_tensors (*forward_many)(th_record options, th_tensors inputs);
+  // A loss for each row, or for each position of each row. The host reduces them.
+  th_tensor (*loss)(th_record options, th_tensor predictions, th_tensor labels);
+  th_measurement (*measure)(th_record options, th_tensor predictions, th_tensor labels);
+  // An optimizer's rule for one variable. It runs in the cross-replica context, on a gradient that
+  // is already summed, accumulated, unscaled and clipped.
+  void (*update)(th_record options, th_variable v, th_tensor grad, th_tensor rate);
+  // An optimizer that needs all variables at once, for a global norm or shared state.
+  void (*update_all)(th_record options, th_targets targets);
+
+  // Optional: the rule for gradients that touch only some rows, which otherwise read as dense.
+  void (*update_sparse)(th_record options, th_variable v, th_sparse grad, th_tensor rate);
+  // Optional: what evaluation and the saved model use for v, or TH_NO_TENSOR for v itself.
+  th_tensor (*evaluation_weight)(th_record options, th_variable v);
+} th_component;
+
+// Lists the addresses of the module's components. It stands once in a module.
+#define TH_EXPORT(...) const th_component *const th_components[] = {__VA_ARGS__, NULL}
+extern const th_component *const th_components[];
+
+// Whether a training step is being traced, and not inference.
+bool th_training(void);
+
+// Whether the job lets this layer learn.
+bool th_trainable(void);
+
+// The dtype that layers take and return: 16 bits under mixed precision.
+th_dtype th_compute_dtype(void);
+
+// global_step before this update, as an int64 scalar. Only optimizers have it.
+th_tensor th_step(void);
+
+// Runs another layer, from any loaded module, and returns its outputs. options is a TH_RECORD, or
+// TH_NONE. Its variables are called LAYER/name/VARIABLE, and two calls by one name share them.
+th_tensors th_call(const char *component, const char *name, th_value options, th_tensors inputs);
+
+// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
+void th_add_loss(th_tensor value);
+
+// Writes that mean to the metrics of each step, as LAYER/name.
+void th_summary(const char *name, th_tensor value);
+
+// Logs the start of value when the step runs, a limited number of times.
+void th_debug_print(const char *label, th_tensor value);

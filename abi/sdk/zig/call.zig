@@ -1,0 +1,49 @@
+//! What a component can ask of the running call.
+
+const raw = @import("raw.zig");
+const Record = @import("Record.zig");
+const Tensor = @import("tensor.zig").Tensor;
+
+pub var record: Record = .{ .handle = 0 };
+
+/// Whether a training step is being traced, and not inference.
+pub fn training() bool {
+    return record.get(bool, "training");
+}
+
+/// Whether the job lets this layer learn.
+pub fn trainable() bool {
+    return record.get(bool, "trainable");
+}
+
+/// The dtype that layers take and return: 16 bits under mixed precision.
+pub fn computeDType() raw.DType {
+    return @enumFromInt(record.get(i32, "compute_dtype"));
+}
+
+/// global_step before this update, as an int64 scalar. Only optimizers have it.
+pub fn step() Tensor {
+    return record.get(Tensor, "step");
+}
+
+/// Runs another layer, from any loaded module, with a struct of options, and returns its outputs.
+/// Its variables are called LAYER/name/VARIABLE, and calling it twice by one name shares them.
+pub fn callLayer(component: []const u8, name: []const u8, options: anytype, inputs: []const Tensor) []const Tensor {
+    const results: Record = .{ .handle = raw.callComponent(component, name, Record.init(options).handle, @ptrCast(inputs)) };
+    return results.get([]const Tensor, "outputs");
+}
+
+/// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
+pub fn addLoss(value: Tensor) void {
+    raw.addLoss(value.handle);
+}
+
+/// Writes the mean of value, over the global batch, to the metrics of each step as LAYER/name.
+pub fn summary(name: []const u8, value: Tensor) void {
+    raw.summary(name, value.handle);
+}
+
+/// Logs the start of value when the step runs, a limited number of times.
+pub fn debugPrint(label: []const u8, value: Tensor) void {
+    raw.debugPrint(label, value.handle);
+}

@@ -1,0 +1,181 @@
+//! What components say about themselves, and the running of their hooks.
+
+const std = @import("std");
+const call = @import("call.zig");
+const kernel = @import("kernel.zig");
+const memory = @import("memory.zig");
+const options = @import("options.zig");
+const raw = @import("raw.zig");
+const replicas = @import("replicas.zig");
+const fail = @import("messages.zig").fail;
+const unwrap = @import("messages.zig").unwrap;
+const Record = @import("Record.zig");
+const Tensor = @import("tensor.zig").Tensor;
+const Variable = @import("variable.zig").Variable;
+
+/// What a component says about itself, besides its options, in `pub const info`.
+pub const Info = struct {
+    name: []const u8,
+    doc: []const u8 = "",
+    /// The default is one float input for a layer, and otherwise float predictions and labels.
+    inputs: []const Input = &.{},
+    /// The names of a layer's results, if it has several.
+    outputs: []const []const u8 = &.{},
+    /// The names of the variables that a layer may create.
+    variables: ?[]const []const u8 = null,
+    /// A row's result depends on the other rows of its replica.
+    per_replica_statistics: bool = false,
+    /// The gradient is not the derivative, on purpose.
+    surrogate_gradient: bool = false,
+    /// An optimizer's default rate.
+    learning_rate: f64 = 0,
+};
+
+/// A tensor that a component takes.
+pub const Input = struct {
+    name: []const u8,
+    dtype: enum { float, int, any } = .float,
+    /// An example of one row, and the range of its values. null leaves the choice to the host.
+    shape: ?[]const i64 = null,
+    min: ?f64 = null,
+    max: ?f64 = null,
+    /// The last input may repeat.
+    variadic: bool = false,
+    /// This input and those after it may be left out.
+    optional: bool = false,
+};
+
+/// Scalars whose totals over a data set the host divides.
+pub const Measurement = struct { sum: Tensor, count: Tensor };
+
+/// A gradient of some rows. Indices are distinct, and padded with ones that `gather` reads as zeros
+/// and scatters ignore. An optimizer without `updateSparse` gets such a gradient as a dense one.
+pub const Sparse = struct {
+    indices: Tensor,
+    values: Tensor,
+    /// The same gradient with zeros in the other rows. It costs nothing unless it is used.
+    dense: Tensor,
+};
+
+/// A variable to train, with its reduced gradient.
+pub fn Target(comptime Optimizer: type) type {
+    return struct {
+        variable: Variable,
+        name: []const u8,
+        collections: []const []const u8,
+        /// The options that the job gives this variable.
+        optimizer: Optimizer,
+        grad: Tensor,
+        rate: Tensor,
+        /// Set if the gradient is sparse and the optimizer has `updateSparse`.
+        sparse: ?Sparse,
+    };
+}
+
+pub fn infoOf(comptime Component: type) Info {
+    if (!@hasDecl(Component, "info")) @compileError(@typeName(Component) ++ " needs `pub const info: th.Info = .{ .name = ... }`");
+    const info: Info = Component.info;
+    if (@hasDecl(Component, "forward") and @max(info.inputs.len, info.outputs.len) > 1) {
+        @compileError(@typeName(Component) ++ " has several inputs or outputs, so it needs forwardMany");
+    }
+    return info;
+}
+
+const Method = enum { forward, forwardMany, loss, measure, update, updateAll };
+
+fn methodOf(comptime Component: type) Method {
+    var found: []const Method = &.{};
+    for (std.enums.values(Method)) |method| {
+        if (@hasDecl(Component, @tagName(method))) found = found ++ .{method};
+    }
+    if (found.len == 1) return found[0];
+    @compileError(@typeName(Component) ++ " needs exactly one `pub fn` of forward, forwardMany, loss, measure, update and updateAll");
+}
+
+pub fn kindOf(comptime Component: type) enum { layer, loss, metric, optimizer } {
+    return switch (comptime methodOf(Component)) {
+        .forward, .forwardMany => .layer,
+        .loss => .loss,
+        .measure => .metric,
+        .update, .updateAll => .optimizer,
+    };
+}
+
+/// Runs the hook that a call record names.
+pub fn dispatch(comptime components: anytype, handle: raw.Handle) void {
+    memory.reset();
+    call.record = .{ .handle = handle };
+    const name = call.record.get([]const u8, "component");
+    const hook = call.record.get([]const u8, "hook");
+    inline for (components) |Component| {
+        if (is(name, comptime infoOf(Component).name)) {
+            if (is(hook, "kernel")) return kernel.run(Component);
+            if (comptime kindOf(Component) != .optimizer) {
+                if (is(hook, "forward")) return runForward(configured(Component, call.record));
+            } else if (is(hook, "update")) return runUpdate(Component);
+            if (@hasDecl(Component, "evaluationWeight") and is(hook, "evaluation_weights")) return runEvaluationWeights(Component);
+        }
+    }
+    fail("component \"{s}\" has no hook \"{s}\"", .{ name, hook });
+}
+
+fn is(a: []const u8, b: []const u8) bool {
+    return std.mem.eql(u8, a, b);
+}
+
+fn configured(comptime Component: type, record: Record) Component {
+    return options.read(Component, record.get(Record, "options"));
+}
+
+fn runForward(component: anytype) void {
+    const inputs = call.record.get([]const Tensor, "inputs");
+    call.record.put("outputs", switch (comptime methodOf(@TypeOf(component))) {
+        .forward => unwrap(component.forward(inputs[0])),
+        .forwardMany => unwrap(component.forwardMany(inputs)),
+        .loss => unwrap(component.loss(inputs[0], inputs[1])),
+        .measure => outputs: {
+            const measured: Measurement = unwrap(component.measure(inputs[0], inputs[1]));
+            break :outputs .{ measured.sum, measured.count };
+        },
+        .update, .updateAll => comptime unreachable,
+    });
+}
+
+fn runUpdate(comptime Optimizer: type) void {
+    replicas.mergeCall(&.{});
+    defer replicas.mergeReturn(&.{});
+    raw.reduceGradients();
+    const records = call.record.get([]const Record, "variables");
+    const targets = memory.alloc(Target(Optimizer), records.len);
+    for (targets, records) |*target, record| target.* = targetOf(Optimizer, record);
+    if (@hasDecl(Optimizer, "updateAll")) return unwrap(configured(Optimizer, call.record).updateAll(targets));
+    for (targets) |t| {
+        if (@hasDecl(Optimizer, "updateSparse") and t.sparse != null) {
+            unwrap(t.optimizer.updateSparse(t.variable, t.sparse.?, t.rate));
+        } else {
+            unwrap(t.optimizer.update(t.variable, t.grad, t.rate));
+        }
+    }
+}
+
+fn targetOf(comptime Optimizer: type, record: Record) Target(Optimizer) {
+    const grad = record.get(Tensor, "gradient");
+    return .{
+        .variable = record.get(Variable, "variable"),
+        .name = record.get([]const u8, "name"),
+        .collections = record.get([]const []const u8, "collections"),
+        .optimizer = configured(Optimizer, record),
+        .grad = grad,
+        .rate = record.get(Tensor, "learning_rate"),
+        .sparse = if (record.get(?Tensor, "indices")) |indices|
+            .{ .indices = indices, .values = record.get(Tensor, "values"), .dense = grad }
+        else
+            null,
+    };
+}
+
+fn runEvaluationWeights(comptime Optimizer: type) void {
+    for (call.record.get([]const Record, "variables")) |record| {
+        record.put("evaluation_weight", unwrap(configured(Optimizer, record).evaluationWeight(record.get(Variable, "variable"))));
+    }
+}

@@ -1,0 +1,113 @@
+//! The Zig SDK for trainhost plugins.
+//!
+//! A plugin's `plugin.zig` lists its components. Each is a struct: its fields are its options, and
+//! its methods state its mathematics on `Tensor` handles. The host calls them once per input shape
+//! and replays the recorded graph natively, so they never loop over numbers.
+//!
+//!     const th = @import("trainhost");
+//!
+//!     pub const components = .{Scale};
+//!
+//!     const Scale = struct {
+//!         factor: f64 = 2,
+//!
+//!         pub const info: th.Info = .{ .name = "scale", .doc = "Multiplies by a constant." };
+//!         pub const options = .{ .factor = .{ .above = 0, .doc = "What to multiply by." } };
+//!
+//!         pub fn forward(self: Scale, x: th.Tensor) th.Tensor {
+//!             return x.mul(self.factor);
+//!         }
+//!     };
+//!
+//! A component has exactly one of these public methods, which decides its kind:
+//!
+//!     forward(self, x: Tensor) Tensor                              a layer
+//!     forwardMany(self, inputs: []const Tensor) []const Tensor     with several inputs or outputs
+//!     loss(self, predictions: Tensor, labels: Tensor) Tensor       a loss for each row
+//!     measure(self, predictions: Tensor, labels: Tensor) Measurement
+//!     update(self, v: Variable, grad: Tensor, rate: Tensor) void   an optimizer
+//!     updateAll(self, targets: []const Target(Self)) void          that needs all variables at once
+//!
+//! `forwardMany` may also return an array. An optimizer runs in the cross-replica context, on
+//! gradients that are already summed, accumulated, unscaled and clipped. It may add:
+//!
+//!     updateSparse(self, v: Variable, grad: Sparse, rate: Tensor) void
+//!     evaluationWeight(self, v: Variable) ?Tensor                  to evaluate and save in place of v
+//!
+//! A component's kernels are the public functions of its struct `kernels`; see `Kernel`. Every one
+//! of these functions may also return an error, which stops the plugin with its name.
+//!
+//! An option is a bool, an integer, a float, a string or an enum; a slice of numbers or strings; a
+//! struct of options; or an `IntsOrWord`. An optional one with the default null is absent unless the
+//! job sets it, and any other with no default is required. `options` may give each of them a `doc`,
+//! inclusive bounds `min` and `max`, exclusive ones `above` and `below`, and an `example` for
+//! `trainhost plugin test`, which a required option needs.
+//!
+//! Nothing here returns an error. A wrong call or a panic stops the plugin, and the host tells the
+//! user why. Handles, and slices that the SDK returns, are valid until the function that the host
+//! called returns; all lasting state belongs in variables. `std.log` writes to the host's log.
+
+const call = @import("call.zig");
+const component = @import("component.zig");
+const kernel = @import("kernel.zig");
+const scopes = @import("scopes.zig");
+const tensor = @import("tensor.zig");
+const variable = @import("variable.zig");
+
+pub const raw = @import("raw.zig");
+pub const DType = raw.DType;
+pub const Aggregation = raw.Aggregation;
+
+pub const allocator = @import("memory.zig").allocator;
+pub const fail = @import("messages.zig").fail;
+pub const log = @import("messages.zig").log;
+
+pub const Info = component.Info;
+pub const Input = component.Input;
+pub const IntsOrWord = @import("options.zig").IntsOrWord;
+pub const Measurement = component.Measurement;
+pub const Sparse = component.Sparse;
+pub const Target = component.Target;
+
+pub const Tensor = tensor.Tensor;
+pub const op = tensor.op;
+pub const hasOp = tensor.hasOp;
+pub const scalar = tensor.scalar;
+pub const fill = tensor.fill;
+pub const iota = tensor.iota;
+pub const randomUniform = tensor.randomUniform;
+pub const randomNormal = tensor.randomNormal;
+pub const select = tensor.select;
+pub const concat = tensor.concat;
+pub const product = tensor.product;
+
+pub const Variable = variable.Variable;
+pub const Initializer = variable.Initializer;
+pub const weight = variable.weight;
+
+pub const training = call.training;
+pub const trainable = call.trainable;
+pub const computeDType = call.computeDType;
+pub const step = call.step;
+pub const callLayer = call.callLayer;
+pub const addLoss = call.addLoss;
+pub const summary = call.summary;
+pub const debugPrint = call.debugPrint;
+
+pub const replicas = @import("replicas.zig");
+pub const ifBegin = scopes.ifBegin;
+pub const ifElse = scopes.ifElse;
+pub const ifEnd = scopes.ifEnd;
+pub const CustomGradient = scopes.CustomGradient;
+pub const TpuContext = scopes.TpuContext;
+pub const enclosingTpuContext = scopes.enclosingTpuContext;
+pub const outsideBegin = scopes.outsideBegin;
+pub const outsideEnd = scopes.outsideEnd;
+
+pub const Kernel = kernel.Kernel;
+pub const Buffer = kernel.Buffer;
+pub const applyKernel = kernel.apply;
+
+/// What start.zig exports.
+pub const describe = @import("describe.zig").describe;
+pub const dispatch = component.dispatch;
