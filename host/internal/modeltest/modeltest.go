@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"go.uber.org/zap"
+
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/devices/reference"
@@ -34,6 +36,8 @@ type Config struct {
 	Modules  []*Module
 	// Init gives starting values by variable name, as train.init does.
 	Init map[string][]float64
+	// Logger receives what debug_print writes.
+	Logger *zap.Logger
 }
 
 // Model is a prepared model. Its own methods end the test on an error.
@@ -76,7 +80,7 @@ func Prepare(t testing.TB, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Model, err = model.New(model.Config{Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y)})
+	m.Model, err = model.New(model.Config{Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y), Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
