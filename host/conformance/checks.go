@@ -27,7 +27,7 @@ var abiCheck = check{
 		"range or value in its description. Load a module that it calls with --plugin.",
 	run: func(s *subject) error {
 		s.registry.Release() // what one component left in an instance must not count against the next
-		_, err := s.observe(setup{forwardOnly: true}, batch{rows: usualRows})
+		_, err := s.observe(setup{}, batch{rows: usualRows})
 		if errors.Is(err, errShape) {
 			return nil // every call was right, and the next check reports the outputs
 		}
@@ -36,7 +36,7 @@ var abiCheck = check{
 }
 
 var shapesCheck = check{
-	name:     "shapes",
+	name: "shapes", fundamental: true,
 	expected: "the batch as the first axis of every output, or two scalars from a metric, at batch sizes 0, 1, 3 and 5",
 	fix: "Take the batch size from the input, and let reshape infer it with -1. A replica may get no rows. " +
 		"A loss returns a value for each row, which the host reduces.",
@@ -121,7 +121,7 @@ var determinismCheck = check{
 		}
 		// Another size comes first, to catch what a plugin remembers from its first call.
 		s.registry.Release()
-		_, _ = s.observe(setup{}, batch{number: 7, rows: 3}) // the checks of shapes and replicas report a failure at this size
+		_, _ = s.observe(setup{}, batch{number: 7, rows: 3}) // other checks report a failure at this size
 		reused, err := s.observe(setup{}, usualBatches()...)
 		if err != nil {
 			return err

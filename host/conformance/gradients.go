@@ -26,9 +26,6 @@ var gradientsCheck = check{
 		if err != nil {
 			return err
 		}
-		if seen.only(output).checkFinite("") != nil {
-			return blockedBy(shapesCheck.name)
-		}
 		if err := seen.only(inputGradient, variableGradient).checkFinite("Keep sqrt, log and division away from 0 with an epsilon. " +
 			"A select passes on the NaN gradient of the value that it leaves out, so make that value's input safe."); err != nil {
 			return err
@@ -89,11 +86,14 @@ func (r *rig) newObjective(rec *recording, at point) (*objective, error) {
 	wanted := []*graph.Value{rec.magnitude}
 	copies := map[*graph.Node][]*graph.Value{}
 	for _, node := range rec.Nodes()[:rec.objective.Node.ID+1] {
+		if inGradientRule(node, copies) {
+			continue
+		}
 		// Reading a variable also makes a stop_gradient, which is where its gradient is taken.
-		if node.Op.Name == "stop_gradient" && node.Inputs[0].Node.Op.Name != "variable" && !inGradientRule(node, copies) {
+		if node.Op.Name == "stop_gradient" && node.Inputs[0].Node.Op.Name != "variable" {
 			names, wanted = append(names, fmt.Sprint("held ", node.ID)), append(wanted, node.Outputs[0])
 			copies[node] = []*graph.Value{frozen.Input(names[len(names)-1], node.Outputs[0].Type, true)}
-		} else if !inGradientRule(node, copies) {
+		} else {
 			inputs := make([]*graph.Value, len(node.Inputs))
 			for i, input := range node.Inputs {
 				inputs[i] = copies[input.Node][input.Index]

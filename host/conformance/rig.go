@@ -326,8 +326,8 @@ func checkSize(bytes float64) error {
 		return nil
 	}
 	return &fault{
-		expected: fmt.Sprintf("a step whose tensors and variables fit in %d MiB", maxStepBytes>>20),
-		got:      fmt.Sprintf("they would take %.0f MiB", bytes/(1<<20)),
+		expected: fmt.Sprintf("a step that fits in %d MiB", maxStepBytes>>20),
+		got:      fmt.Sprintf("its tensors and variables would take %.0f MiB", bytes/(1<<20)),
 		fix:      "Give the options and inputs smaller examples, or pass smaller values with --set.",
 	}
 }
