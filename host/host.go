@@ -20,6 +20,8 @@ type Options struct {
 	Logger *zap.Logger
 	// Progress is called after each update and each evaluation. Training waits for it.
 	Progress func(Progress)
+	// Profile asks for Result.Profile, which only the cpu device can give.
+	Profile bool
 }
 
 func (o Options) logger() *zap.Logger {
@@ -58,4 +60,6 @@ type Result struct {
 	Progress
 	// Dir is the run directory.
 	Dir string
+	// Profile is nil unless Options.Profile asked for it.
+	Profile *Profile
 }

@@ -43,7 +43,7 @@ func Train(ctx context.Context, j *Job, options Options) (Result, error) {
 		return Result{}, publicError(err)
 	}
 	err = cmp.Or(err, dir.Metrics.Close())
-	return Result{Progress: l.progress, Dir: dir.Path}, publicError(err)
+	return Result{Progress: l.progress, Dir: dir.Path, Profile: l.profile()}, publicError(err)
 }
 
 // run is what one call of Train holds.
@@ -129,9 +129,12 @@ func (r *run) prepare(ctx context.Context) (err error) {
 
 func (r *run) openStrategy() (_ *strategies.Strategy, err error) {
 	s := r.job.Strategy
+	if r.options.Profile && s.Device != "cpu" {
+		return nil, s.Pos.Errorf("only the cpu device can profile; add --device cpu or leave out --profile")
+	}
 	switch s.Device {
 	case "cpu":
-		if r.device, err = cpu.New(cpu.Config{Threads: r.options.Threads}); err != nil {
+		if r.device, err = cpu.New(cpu.Config{Threads: r.options.Threads, Profile: r.options.Profile}); err != nil {
 			return nil, err
 		}
 	case "reference":

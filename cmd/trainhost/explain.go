@@ -52,31 +52,33 @@ Nothing is trained or written.`,
 func printExplanation(w io.Writer, e host.Explanation) error {
 	var out bytes.Buffer
 	fmt.Fprintf(&out, "Strategy %s on %s; rows on each replica: %s\n", e.Strategy, e.Device, strings.Trim(fmt.Sprint(e.Shards), "[]"))
-	section := func(title string, rows [][]string) {
-		fmt.Fprintf(&out, "\n%s\n", title)
-		table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-		for _, row := range rows {
-			for _, cell := range row[:len(row)-1] {
-				fmt.Fprint(table, "\t", safetext.Line(cmp.Or(cell, "-")))
-			}
-			fmt.Fprint(table, "\t", safetext.Line(cmp.Or(row[len(row)-1], "-")), "\n")
-		}
-		_ = table.Flush() // a buffer takes every write
-	}
-	section(fmt.Sprintf("Variables (%d)", len(e.Variables)), variableRows(e))
+	writeSection(&out, fmt.Sprintf("Variables (%d)", len(e.Variables)), variableRows(e))
 	collectives := [][]string{{"OP", "TENSORS", "BYTES", "SCOPE"}}
 	for _, c := range e.Collectives {
 		collectives = append(collectives, []string{c.Op, fmt.Sprint(c.Tensors), formatBytes(c.Bytes), c.Scope})
 	}
-	section(fmt.Sprintf("Collectives (%d)", len(e.Collectives)), collectives)
-	section(fmt.Sprintf("Kernels (%d)", len(e.Kernels)), kernelRows(e.Kernels))
+	writeSection(&out, fmt.Sprintf("Collectives (%d)", len(e.Collectives)), collectives)
+	writeSection(&out, fmt.Sprintf("Kernels (%d)", len(e.Kernels)), kernelRows(e.Kernels))
 	m := e.Memory
-	section("Memory", [][]string{
+	writeSection(&out, "Memory", [][]string{
 		{"variables", formatBytes(m.Variables)}, {"activations", formatBytes(m.Activations)},
 		{"scratch", formatBytes(m.Scratch)}, {"total", formatBytes(m.Variables + m.Activations + m.Scratch)},
 	})
 	_, err := out.WriteTo(w)
 	return err
+}
+
+// writeSection writes a table under a title.
+func writeSection(out *bytes.Buffer, title string, rows [][]string) {
+	fmt.Fprintf(out, "\n%s\n", title)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row[:len(row)-1] {
+			fmt.Fprint(table, "\t", safetext.Line(cmp.Or(cell, "-")))
+		}
+		fmt.Fprint(table, "\t", safetext.Line(cmp.Or(row[len(row)-1], "-")), "\n")
+	}
+	_ = table.Flush() // a buffer takes every write
 }
 
 func formatBytes(size int) string { return humanize.IBytes(uint64(size)) }
@@ -127,13 +129,15 @@ func kernelRows(kernels []host.ExplainedKernel) [][]string {
 			}
 		}
 	}
-	const mostScopes, mostOps = 2, 8
 	rows := [][]string{{"COUNT", "KERNEL", "SHAPE", "SCOPES", "OPS"}}
 	for _, w := range order {
 		rows = append(rows, []string{fmt.Sprint(counts[w]), w.name, w.shape, firstFew(scopes[w], mostScopes), firstFew(strings.Fields(w.ops), mostOps)})
 	}
 	return rows
 }
+
+// A kernel's row shows this many of its scopes and ops.
+const mostScopes, mostOps = 2, 8
 
 func firstFew(names []string, most int) string {
 	if len(names) <= most {

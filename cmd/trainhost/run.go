@@ -30,6 +30,7 @@ Flags beat the job file.`,
 	}
 	var options host.Options
 	loadJob := addRunFlags(cmd, &options)
+	cmd.Flags().BoolVar(&options.Profile, "profile", false, "print the time of each layer and kernel at the end")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		job, err := loadJob(args)
 		if err != nil {
@@ -81,6 +82,8 @@ func printResult(w io.Writer, result host.Result) error {
 		}
 	}
 	row("run directory", "%s", safetext.Line(result.Dir))
-	_, err := io.WriteString(w, out.String())
-	return err
+	if _, err := io.WriteString(w, out.String()); err != nil {
+		return err
+	}
+	return printProfile(w, result.Profile)
 }

@@ -144,6 +144,9 @@ func (e *executable) bind() error {
 	if err := d.reserve(e.activationBytes + e.scratchBytes); err != nil {
 		return err
 	}
+	if d.profile { // or the first kernels to use the memory would be charged for its page faults
+		clear(d.arena.Bytes)
+	}
 	locate := func(slots [][]byte, operands []operand) {
 		for i, o := range operands {
 			if h := e.homes[o.buffer.Home]; h == nil {

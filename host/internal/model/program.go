@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
@@ -75,6 +76,7 @@ type program struct {
 	names []string
 	// x and y are each replica's views of the batch.
 	x, y []*tensor.Tensor
+	runs int64
 }
 
 func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, error) {
@@ -126,6 +128,7 @@ func (m *Model) run(ctx context.Context, mode *mode, x, y *tensor.Tensor) (*prog
 		return nil, nil, err
 	}
 	m.feedState()
+	p.runs++
 	outputs, err := p.Run(ctx, m.state.Batches)
 	return p, outputs, err
 }
@@ -154,4 +157,14 @@ func shard(batch *tensor.Tensor, row tensor.Type, views []*tensor.Tensor) error 
 		view.Data, rest = rest[:size], rest[size:]
 	}
 	return nil
+}
+
+// TrainingKernels returns the kernels of the training programs that have run, and how many batches those took.
+func (m *Model) TrainingKernels() (kernels []devices.Kernel, batches int64) {
+	for _, rows := range slices.Backward(slices.Sorted(maps.Keys(m.training.programs))) {
+		if p := m.training.programs[rows]; p.runs > 0 {
+			kernels, batches = append(kernels, p.Plan().Kernels...), batches+p.runs
+		}
+	}
+	return kernels, batches
 }
