@@ -84,7 +84,9 @@ def widen(tensor: Tensor) -> Tensor:
 
 
 def save(tensors: Weights, path: Path) -> None:
-    save_file({name: (t.float() if t.is_floating_point() else t).detach().contiguous() for name, t in tensors.items()}, path)
+    save_file(
+        {name: (t.float() if t.is_floating_point() else t).detach().contiguous() for name, t in tensors.items()}, path
+    )
 
 
 def record(folder: str) -> None:

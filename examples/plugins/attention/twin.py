@@ -15,7 +15,10 @@ def attention_weights(layer: str, width: int) -> Weights:
 
 def attention(weights: Weights, layer: str, x: Tensor, heads: int, causal: bool) -> Tensor:
     q, k, v = ((x @ weights[f"{layer}/{name}"]).unflatten(-1, (heads, -1)).transpose(1, 2) for name in PROJECTIONS)
-    return functional.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2) @ weights[f"{layer}/output"]
+    return (
+        functional.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
+        @ weights[f"{layer}/output"]
+    )
 
 
 def loss(weights: Weights, x: Tensor, y: Tensor) -> Tensor:

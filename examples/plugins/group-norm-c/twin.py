@@ -13,6 +13,12 @@ def norms(weights: Weights, x: Tensor) -> Tensor:
 def case() -> Case:
     result = perceptron(norms)
     result.weights = dense_weights("hidden", 5, 48) | dense_weights("logits", 48, 3)
-    for name, channels in {"flat/gamma": 48, "last/gamma": 6, "last/beta": 6, "first/gamma": 4, "first/beta": 4}.items():
+    for name, channels in {
+        "flat/gamma": 48,
+        "last/gamma": 6,
+        "last/beta": 6,
+        "first/gamma": 4,
+        "first/beta": 4,
+    }.items():
         result.weights[name] = torch.randn(channels) / 4 + name.endswith("gamma")
     return result

@@ -45,9 +45,7 @@ def loss(weights: Weights, x: Tensor, y: Tensor) -> Tensor:
         weights["conv/kernel"].permute(3, 2, 0, 1),
         weights["conv/bias"],
     )
-    return functional.cross_entropy(
-        dense(weights, "logits", features.tanh().flatten(1)), y
-    )
+    return functional.cross_entropy(dense(weights, "logits", features.tanh().flatten(1)), y)
 
 
 def case() -> Case:
@@ -55,6 +53,4 @@ def case() -> Case:
         "conv/kernel": torch.randn(3, 3, 2, 4) / 4,
         "conv/bias": torch.randn(4) / 10,
     } | dense_weights("logits", 4, 6)
-    return Case(
-        torch.randn(ROWS, 3, 3, 2), torch.randint(6, (ROWS,)), weights, loss, Muon
-    )
+    return Case(torch.randn(ROWS, 3, 3, 2), torch.randint(6, (ROWS,)), weights, loss, Muon)

@@ -1,4 +1,5 @@
-// Kernels for BenchmarkKernel: one with a long loop body, and two with the short ones that fuel costs most.
+// Kernels for BenchmarkKernel: one with a long loop body, and two with the short ones that fuel
+// costs most.
 #include <wasm_simd128.h>
 
 #define EXPORT(name) __attribute__((export_name(#name)))
@@ -10,7 +11,8 @@ EXPORT(trainhost_describe) void describe(void) {}
 EXPORT(trainhost_call) void call(int handle) {}
 
 EXPORT(_initialize) void initialize(void) {
-  for (int i = 0; i < COUNT; i++) grad[i] = 1 + i % 7;
+  for (int i = 0; i < COUNT; i++)
+    grad[i] = 1 + i % 7;
 }
 
 EXPORT(adam) void adam(int count) {
@@ -34,6 +36,7 @@ EXPORT(axpy) void axpy(int count) {
 
 EXPORT(dot) void dot(int count) {
   __f32x4 sum = {0};
-  for (int i = 0; i < count; i += 4) sum += (__f32x4)wasm_v128_load(weight + i) * (__f32x4)wasm_v128_load(grad + i);
+  for (int i = 0; i < count; i += 4)
+    sum += (__f32x4)wasm_v128_load(weight + i) * (__f32x4)wasm_v128_load(grad + i);
   wasm_v128_store(mean, (v128_t)sum);
 }
