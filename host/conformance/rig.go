@@ -19,8 +19,8 @@ import (
 	"github.com/trainhost/trainhost/strategies"
 )
 
-// maxStepBytes bounds the tensors and variables of one step, counted as float64 on every replica.
-const maxStepBytes = 256 << 20
+// maxBytes bounds the tensors and variables of one step, as float64 on every replica, and what one run records of them.
+const maxBytes = 256 << 20
 
 // setup is the circumstances of a run. The zero value is one replica in float32 on the reference device.
 type setup struct {
@@ -126,9 +126,13 @@ func (e *stepError) Unwrap() error { return e.cause }
 
 func (r *rig) run(batches ...batch) (history, error) {
 	var seen history
+	kept := 0
 	for _, b := range batches {
 		observed, err := r.step(b)
-		if err != nil {
+		for _, o := range observed {
+			kept += len(o.values) * tensor.Float64.Size()
+		}
+		if err = cmp.Or(err, checkSize(float64(kept))); err != nil {
 			return nil, &stepError{r.describe(b), err}
 		}
 		seen = append(seen, observed...)
@@ -322,11 +326,11 @@ func (r *rig) bytesOf(rec *recording) float64 {
 }
 
 func checkSize(bytes float64) error {
-	if bytes <= maxStepBytes {
+	if bytes <= maxBytes {
 		return nil
 	}
 	return &fault{
-		expected: fmt.Sprintf("a step that fits in %d MiB", maxStepBytes>>20),
+		expected: fmt.Sprintf("an example that fits in %d MiB", maxBytes>>20),
 		got:      fmt.Sprintf("its tensors and variables would take %.0f MiB", bytes/(1<<20)),
 		fix:      "Give the options and inputs smaller examples, or pass smaller values with --set.",
 	}
