@@ -173,11 +173,7 @@ var devicesCheck = check{
 	fix: "Look for a formula that float32 cannot hold, such as a difference of large, nearly equal numbers; " +
 		"moments, log1p and log_softmax avoid the usual ones. If there is none, report a bug in trainhost.",
 	run: func(s *subject) error {
-		d, err := s.compare(setup{onCPU: true}, setup{}, usualBatches())
-		if err != nil {
-			return err
-		}
-		return d.against("on the reference device", "")
+		return s.compare(setup{onCPU: true}, setup{}, "on the reference device")
 	},
 }
 
@@ -186,10 +182,6 @@ var tpuCheck = check{
 	expected: "the results of the mirrored strategy from the tpu strategy",
 	fix:      "Use the enclosing TPU context and outside scopes to choose where work runs, never what it computes.",
 	run: func(s *subject) error {
-		d, err := s.compare(setup{onCPU: true, replicas: 2, strategy: "tpu"}, setup{onCPU: true, replicas: 2}, usualBatches())
-		if err != nil {
-			return err
-		}
-		return d.against("under mirrored", "")
+		return s.compare(setup{onCPU: true, replicas: 2, strategy: "tpu"}, setup{onCPU: true, replicas: 2}, "under mirrored")
 	},
 }

@@ -156,12 +156,15 @@ func (h history) differsFrom(want history, tolerance float64) *difference {
 	return nil
 }
 
-// compare runs the same batches under two setups.
-func (s *subject) compare(tested, baseline setup, batches []batch) (*difference, error) {
-	want, err := s.observe(baseline, batches...)
+// compare runs the same batches under two setups. source says where the baseline's results are from.
+func (s *subject) compare(tested, baseline setup, source string) error {
+	want, err := s.observe(baseline, usualBatches()...)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	got, err := s.observe(tested, batches...)
-	return got.differsFrom(want, s.tolerance()), err
+	got, err := s.observe(tested, usualBatches()...)
+	if err != nil {
+		return err
+	}
+	return got.differsFrom(want, s.tolerance()).against(source, "")
 }

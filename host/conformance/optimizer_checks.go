@@ -211,11 +211,7 @@ var sparseCheck = check{
 		if !s.component.Sparse {
 			return inapplicable("it has no sparse rule, so the host gives it dense gradients")
 		}
-		d, err := s.compare(setup{}, optimizing(optimizerSetup{dense: true}), updates(4))
-		if err != nil {
-			return err
-		}
-		return d.against("from the dense gradient", "")
+		return s.compare(setup{}, optimizing(optimizerSetup{dense: true}), "from the dense gradient")
 	},
 }
 

@@ -10,7 +10,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/host/internal/trace"
@@ -88,7 +87,7 @@ func (rec *recording) feedScalar(name string, dtype tensor.DType, value func(bat
 
 // withRig calls use with a new rig, and closes it.
 func (s *subject) withRig(setup setup, use func(*rig) error) (err error) {
-	var device devices.Device = reference.New()
+	device := reference.New()
 	if setup.onCPU {
 		if device, err = cpu.New(cpu.Config{Threads: 1}); err != nil {
 			return err
