@@ -21,6 +21,9 @@ import (
 //go:embed testdata/own_reduction.wat
 var ownReduction string
 
+//go:embed testdata/identity.wat
+var identity string
+
 func write(t *testing.T, name string, wasm []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
@@ -54,6 +57,7 @@ func TestStockModulePasses(t *testing.T) {
 // mistakes gives the checks that each wrong specimen must fail, and no others. The pattern is for the first one's "GOT => FIX".
 var mistakes = map[string]struct{ checks, pattern string }{
 	"bad_call":         {"abi", `matmul\(float32\[5, 6\].* => Correct the call`},
+	"calls_identity":   {"abi", `it calls the layer "identity", which no loaded module has.* => .*--plugin`},
 	"loud":             {"abi", `\\x1b\[2Jgotcha\\nforged`},
 	"huge_tensor":      {"abi", `would take \d+ MiB => .*smaller examples`},
 	"huge_variable":    {"abi", `would take \d+ MiB`},
@@ -159,14 +163,12 @@ func TestSpecimens(t *testing.T) {
 func TestVariantsAndOptions(t *testing.T) {
 	path := specimens(t)
 	report := run(t, path, conformance.Options{
-		Components: []string{"no_example", "bad_variant"}, Set: map[string]map[string]any{"no_example": {"units": 3}},
+		Components: []string{"calls_identity", "no_example", "bad_variant"}, Plugins: []string{write(t, "identity.wasm", wattest.Assemble(t, identity))},
+		Set: map[string]map[string]any{"no_example": {"units": 3}},
 	})
-	if failed, _ := withStatus(report.Components[0], conformance.Failed); failed != "" || len(report.Components) != 2 {
-		t.Errorf("with its option set, no_example must pass, beside one other component:\n%v", report)
-	}
 	for _, want := range []string{
 		"  variants  center=true, mode=plain\n", "  untested  mode=unwritten: it refuses: that mode needs another option\n",
-		"  FAILED    replicas, with center=true\n",
+		"  FAILED    replicas, with center=true\n", "specimens.wasm: 26 passed, 1 failed, 3 skipped",
 	} {
 		if !strings.Contains(report.String(), want) {
 			t.Errorf("the report lacks %q:\n%v", want, report)

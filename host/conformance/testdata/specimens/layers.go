@@ -63,6 +63,7 @@ func init() {
 	mapKernel("counting", func(_ int, x, _ float32) float32 { kernelCalls++; return x + float32(kernelCalls) })
 
 	layer("bad_call", func(x Tensor) Tensor { return x.MatMul(x) })
+	layer("calls_identity", func(x Tensor) Tensor { return Call("identity", "inner", nil, x)[0] })
 	layer("loud", func(x Tensor) Tensor { Fail("\x1b[2Jgotcha\nforged"); return x })
 	layer("huge_tensor", func(x Tensor) Tensor { return x.Add(RandomUniform(1<<15, 1<<15).Sum()) })
 	layer("huge_variable", func(x Tensor) Tensor { Weight("w", Zeros, 1<<15, 1<<15); return x })
