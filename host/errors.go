@@ -6,6 +6,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetext"
 )
 
 // ErrDirInUse is wrapped by the error for a directory that already holds a run.
@@ -37,8 +38,23 @@ func (e *DivergedError) Error() string {
 	return fmt.Sprintf("the loss is %v at step %d: %s", e.Loss, e.Step, advice)
 }
 
-// publicError gives a job's mistake the type that callers can test for.
+// cleanedError is an error whose text had to be made safe to show.
+type cleanedError struct {
+	text  string
+	cause error
+}
+
+func (e *cleanedError) Error() string { return e.text }
+func (e *cleanedError) Unwrap() error { return e.cause }
+
+// publicError makes the text that plugins and files put in err safe to show, and gives a job's mistake the type that callers can test for.
 func publicError(err error) error {
+	if err == nil {
+		return nil
+	}
+	if text := safetext.Lines(err.Error()); text != err.Error() {
+		err = &cleanedError{text, err}
+	}
 	if mistake, ok := errors.AsType[*job.Error](err); ok {
 		return &JobError{Origin: mistake.Pos.Origin, Line: mistake.Pos.Line, Err: err}
 	}

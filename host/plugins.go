@@ -1,13 +1,15 @@
 package host
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/plugin"
@@ -53,11 +55,15 @@ type loadedModule struct {
 }
 
 func openPlugins(ctx context.Context, options Options) (*plugins, error) {
-	registry, err := plugin.Open(ctx, plugin.Config{Logger: options.logger(), Limits: options.Limits.sandbox()})
+	limits, err := options.Limits.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	return &plugins{registry: registry, maxSize: cmp.Or(options.Limits.ModuleSize, DefaultLimits().ModuleSize)}, nil
+	registry, err := plugin.Open(ctx, plugin.Config{Logger: options.logger(), Limits: limits.sandbox()})
+	if err != nil {
+		return nil, err
+	}
+	return &plugins{registry: registry, maxSize: limits.ModuleSize}, nil
 }
 
 // loadAll loads the stock module and then the job's.
@@ -80,15 +86,23 @@ func (p *plugins) loadAll(ctx context.Context, sources []job.Plugin) error {
 }
 
 func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Module, error) {
-	wasm, err := files.ReadAtMost(source.Path, p.maxSize+1) // one more, so that the sandbox sees the excess
+	stockWasm, err := stock.Wasm()
+	if err != nil {
+		return nil, err
+	}
+	// One byte more shows the excess. A run directory's copy of the stock module is as exempt as the original.
+	wasm, err := files.ReadAtMost(source.Path, max(p.maxSize, int64(len(stockWasm)))+1)
 	if err != nil {
 		if info, statErr := os.Stat(source.Path); statErr == nil && info.IsDir() {
 			return nil, source.Pos.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", source.Path)
 		}
 		return nil, source.Pos.Errorf("cannot read the plugin %s: %w", source.Path, files.Cause(err))
 	}
+	if int64(len(wasm)) > p.maxSize && !bytes.Equal(wasm, stockWasm) {
+		return nil, source.Pos.Errorf("%s is larger than %s; if that is expected, raise --max-module-size", source.Path, humanize.IBytes(uint64(p.maxSize)))
+	}
 	sum := fmt.Sprintf("%x", sha256.Sum256(wasm))
-	if source.SHA256 != "" && source.SHA256 != sum && int64(len(wasm)) <= p.maxSize {
+	if source.SHA256 != "" && source.SHA256 != sum {
 		return nil, source.Pos.Errorf("%s has changed: its SHA-256 is %s, but the job expects %s", source.Path, sum, source.SHA256)
 	}
 	// A run's own job.yaml lists the stock module first, and a job and --plugin may name the same file.

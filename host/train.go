@@ -56,9 +56,19 @@ type run struct {
 	train, test *data.Split // test may be nil
 	encoding    *data.Encoding
 	model       *model.Model
+	// abandoned is closed when work that supervise gave up on has ended.
+	abandoned <-chan struct{}
 }
 
 func (r *run) close() {
+	if ended := r.abandoned; ended != nil {
+		r.abandoned = nil
+		go func() {
+			<-ended
+			r.close()
+		}()
+		return
+	}
 	if r.device != nil {
 		_ = r.device.Close()
 	}
@@ -84,6 +94,9 @@ func (r *run) testPlan() data.Plan { return data.Plan{BatchSize: r.job.Train.Bat
 
 // prepare does all that can fail before the first step, and writes nothing.
 func (r *run) prepare(ctx context.Context) (err error) {
+	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
+		return err
+	}
 	if err := rundir.Check(r.options.Dir); err != nil {
 		return err
 	}
@@ -106,7 +119,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	}
 	r.model, err = model.New(model.Config{
 		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(),
-		Limits: r.options.Limits.trace(), Logger: r.options.logger(),
+		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	if err != nil {
 		return err
@@ -115,7 +128,13 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if r.test != nil {
 		testSizes = r.testPlan().Sizes(r.test.Rows())
 	}
-	if err := r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes); err != nil {
+	err = r.supervise(ctx, func(ctx context.Context) error {
+		return r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes)
+	})
+	if err != nil {
+		return err
+	}
+	if err := r.checkMemory(); err != nil {
 		return err
 	}
 	if err := r.matchClasses(); err != nil {

@@ -84,8 +84,10 @@ func addLimitFlags(flags *pflag.FlagSet, limits *host.Limits) {
 
 // addTraceLimitFlags goes after addLimitFlags, which sets the defaults.
 func addTraceLimitFlags(flags *pflag.FlagSet, limits *host.Limits) {
+	flags.Var((*byteSize)(&limits.JobMemory), "max-memory", "refuse a job that needs more memory; the default follows this machine")
+	flags.Var((*timeLimit)(&limits.PrepareTime), "max-prepare-time", "the longest that tracing and compiling the job may take")
 	flags.Var((*byteSize)(&limits.TraceMemory), "max-trace-memory", "the most that the host holds for one traced step")
-	flags.Var((*count)(&limits.Nodes), "max-nodes", "the most operations in one traced step")
+	flags.Var((*count)(&limits.Nodes), "max-nodes", "the most operations in one step, over all replicas")
 	flags.Var((*count)(&limits.Handles), "max-handles", "the most handles that one call into a plugin may make")
 	flags.Var((*count)(&limits.Variables), "max-variables", "the most variables in the job")
 }

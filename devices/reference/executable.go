@@ -46,6 +46,9 @@ func (e *executable) Plan() devices.Plan {
 			for _, output := range node.Outputs {
 				plan.ActivationBytes += output.Shape.Size() * tensor.Float64.Size()
 			}
+			if v := node.Attrs.Variable(); v != nil { // this replica's own copy, and two more while it is replaced
+				plan.ScratchBytes += 3 * v.Bytes()
+			}
 			if replica == 0 && len(node.Inputs) > 0 && len(node.Outputs) > 0 {
 				plan.Kernels = append(plan.Kernels, devices.Kernel{
 					Name: node.Op.Name, Ops: []string{node.Op.Name}, Origins: []graph.Origin{node.Origin}, Shape: node.Outputs[0].Shape,

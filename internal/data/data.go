@@ -25,6 +25,8 @@ type Options struct {
 	Format Format
 	// Seed decides which rows validation_split holds out.
 	Seed int64
+	// MostBytes, unless it is 0, is the size of the largest source that may be read into memory (--max-memory).
+	MostBytes int64
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
 	Inform func(format string, args ...any)
 }

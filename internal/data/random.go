@@ -17,7 +17,8 @@ const (
 )
 
 // drawNoise makes the rows of "random:SHAPE:CLASSES": uniform pixels, or ids below CLASSES for a model that takes integers.
-func drawNoise(name string, format Format) (contents, error) {
+func drawNoise(name string, options Options) (contents, error) {
+	format := options.Format
 	dims, count, _ := strings.Cut(strings.TrimPrefix(name, randomPrefix), ":")
 	classes, err := strconv.ParseInt(count, 10, 32)
 	valid, shape := err == nil && classes > 0, tensor.Shape{randomRows}
@@ -30,6 +31,13 @@ func drawNoise(name string, format Format) (contents, error) {
 	}
 	if shape.Check() != nil || shape[1:].Size() > mostRandomRow {
 		return contents{}, fmt.Errorf("%s: a row may have at most %d axes and %d values", name, tensor.MaxRank-1, mostRandomRow)
+	}
+	stored := tensor.Type{DType: tensor.Uint8, Shape: shape}
+	if format.IntegerInputs {
+		stored.DType = tensor.Int32
+	}
+	if err := options.admit(name, int64(stored.Bytes())); err != nil {
+		return contents{}, err
 	}
 	source := rand.NewPCG(1, 1)
 	random := rand.New(source)

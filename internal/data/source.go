@@ -48,7 +48,7 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	case source.Name == "shapes":
 		return drawShapes(), nil
 	case strings.HasPrefix(source.Name, randomPrefix):
-		return drawNoise(source.Name, r.Format)
+		return drawNoise(source.Name, r.Options)
 	case source.Name != "":
 		return openInstalled(source.Name)
 	}
@@ -64,6 +64,9 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	}
 	for ending, read := range fileReaders {
 		if strings.HasSuffix(strings.ToLower(source.Path), ending) {
+			if err := r.admit(source.Path, info.Size()); err != nil {
+				return contents{}, err
+			}
 			return read(ctx, source.Path, r)
 		}
 	}

@@ -72,9 +72,17 @@ type buffer struct {
 	filled      *Batch
 }
 
+// A stream fills one buffer while the other is in use.
+const buffers = 2
+
+// StreamBytes returns the memory that a stream takes: its buffers, and the order of the rows.
+func (s *Split) StreamBytes(plan Plan) int {
+	const index = bits.UintSize / 8
+	return buffers*min(plan.BatchSize, s.Rows())*(s.X().Bytes()+s.Y().Bytes()+index) + s.Rows()*index
+}
+
 // Stream starts at the given batch, counted across epochs. The plan must give an epoch at least one.
 func (s *Split) Stream(plan Plan, first int64) *Stream {
-	const buffers = 2
 	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
 	sizes := plan.Sizes(s.Rows())
 	for range buffers {

@@ -19,10 +19,19 @@ type Builder struct {
 	Randomness func() (key *Value, stream int)
 	// GuardIndices, when set, wraps the indices of ops that check them at run time.
 	GuardIndices func(indices *Value) *Value
+	// Check, when set, is asked after each new node whether to go on. Its error stops even a long formula.
+	Check func() error
 
-	nodes []*Node
-	err   error
+	nodes  []*Node
+	weight int
+	err    error
 }
+
+// Weight returns the sum of the weights of the nodes so far.
+func (b *Builder) Weight() int { return b.weight }
+
+// Weight is what a node counts for against a limit: one, and one more for each input or result past the eighth.
+func (n *Node) Weight() int { return 1 + max(0, len(n.Inputs)+len(n.Outputs)-8) }
 
 // Len returns the number of nodes so far.
 func (b *Builder) Len() int { return len(b.nodes) }
@@ -88,7 +97,10 @@ func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type)
 		}
 		node.Outputs = append(node.Outputs, value)
 	}
-	b.nodes = append(b.nodes, node)
+	b.nodes, b.weight = append(b.nodes, node), b.weight+node.Weight()
+	if b.Check != nil && b.err == nil {
+		b.err = b.Check()
+	}
 	return node
 }
 

@@ -35,3 +35,18 @@ func Line(s string) string {
 	}
 	return line.String()
 }
+
+// maxLines is the most lines that Lines keeps.
+const maxLines = 100
+
+// Lines is Line for each of the first 100 lines of s, with tabs as spaces.
+func Lines(s string) string {
+	lines := strings.SplitN(s, "\n", maxLines+1)
+	if len(lines) > maxLines {
+		lines[maxLines] = "..."
+	}
+	for i, line := range lines {
+		lines[i] = Line(strings.ReplaceAll(line, "\t", "    "))
+	}
+	return strings.Join(lines, "\n")
+}

@@ -25,6 +25,8 @@ type Config struct {
 	// X and Y are the types of one row of data, without the batch axis.
 	X, Y   tensor.Type
 	Limits trace.Limits
+	// Memory, unless it is 0, is the most bytes that the job may take (--max-memory).
+	Memory int64
 	Logger *zap.Logger
 }
 
@@ -45,6 +47,7 @@ type Model struct {
 	pending pendingStep
 	// outputs is the length of the predictions' last axis, once they are traced.
 	outputs int
+	largest largest
 }
 
 var computeDTypes = map[string]tensor.DType{

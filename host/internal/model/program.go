@@ -83,6 +83,7 @@ func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, er
 	if p := mode.programs[rows]; p != nil {
 		return p, nil
 	}
+	size := programSize{shards: m.config.Strategy.Shards(rows)}
 	compiled, err := m.config.Strategy.Compile(rows, func(shardRows int) (*strategies.Step, error) {
 		if _, done := mode.traces[shardRows]; !done {
 			step, err := mode.trace(ctx, shardRows)
@@ -91,7 +92,7 @@ func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, er
 			}
 			mode.traces[shardRows] = step
 		}
-		return mode.traces[shardRows].Step, nil
+		return mode.traces[shardRows].Step, m.admit(&size, shardRows, mode.traces[shardRows].Graph())
 	})
 	if err != nil {
 		return nil, err

@@ -105,7 +105,13 @@ func (m *Model) prepareAverages(ctx context.Context) error {
 			averages.names, outputs = append(averages.names, m.trained[i].Name), append(outputs, value)
 		}
 	}
-	averages.Program, err = m.config.Strategy.Compile(0, func(int) (*strategies.Step, error) { return t.Finish(outputs...) })
+	averages.Program, err = m.config.Strategy.Compile(0, func(int) (*strategies.Step, error) {
+		step, err := t.Finish(outputs...)
+		if err != nil {
+			return nil, err
+		}
+		return step, m.admit(&programSize{shards: m.config.Strategy.Shards(0)}, 0, step.Graph())
+	})
 	if err != nil {
 		return err
 	}

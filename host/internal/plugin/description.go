@@ -12,10 +12,16 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetext"
 )
 
-// maxOptionDepth bounds how deeply records nest in a description.
-const maxOptionDepth = 8
+// Limits on a description.
+const (
+	maxDescriptionBytes = 1 << 20
+	// maxOptionDepth is how deeply records nest, and maxOptions how many options one component or record has.
+	maxOptionDepth = 8
+	maxOptions     = 1000
+)
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,127}$`)
 
@@ -33,6 +39,9 @@ type describer struct{ json *string }
 func (d *describer) Describe(json string) error {
 	if d.json != nil {
 		return errors.New("it was called twice")
+	}
+	if len(json) > maxDescriptionBytes {
+		return fmt.Errorf("the description has %d bytes, and the limit is %d; shorten its docs, or split the module", len(json), maxDescriptionBytes)
 	}
 	d.json = &json
 	return nil
@@ -143,12 +152,25 @@ func checkComponent(c *abi.Component) error {
 			return fmt.Errorf("an option cannot be called %q, which the host reads itself", option.Name)
 		}
 	}
-	return errors.Join(checkRequired(c.Requires), checkOptions(c.Options, 1))
+	return errors.Join(checkRequired(c.Requires), checkPrintable("a variable's name", c.Variables), checkOptions(c.Options, 1))
+}
+
+// checkPrintable refuses words that could not stand as they are in a message.
+func checkPrintable(what string, words []string) error {
+	for _, word := range words {
+		if safetext.Line(word) != word {
+			return fmt.Errorf("%.80q cannot be %s: use a short line of printable text", word, what)
+		}
+	}
+	return nil
 }
 
 func checkOptions(options []abi.Option, depth int) error {
 	if len(options) > 0 && depth > maxOptionDepth {
 		return fmt.Errorf("its options nest more than %d deep", maxOptionDepth)
+	}
+	if len(options) > maxOptions {
+		return fmt.Errorf("it has %d options, and the limit is %d", len(options), maxOptions)
 	}
 	types := []abi.OptionType{abi.TypeInt, abi.TypeFloat, abi.TypeBool, abi.TypeString, abi.TypeInts, abi.TypeFloats, abi.TypeStrings, abi.TypeRecord}
 	seen := map[string]bool{}
@@ -162,6 +184,9 @@ func checkOptions(options []abi.Option, depth int) error {
 		seen[option.Name] = true
 		if !slices.Contains(types, option.Type) {
 			return fmt.Errorf("option %q has the type %.80q, which is not one of %v", option.Name, option.Type, types)
+		}
+		if err := checkPrintable("a choice", option.Choices); err != nil {
+			return err
 		}
 		if err := checkOptions(option.Fields, depth+1); err != nil {
 			return err

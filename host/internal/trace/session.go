@@ -73,10 +73,12 @@ type Summary struct {
 
 // NewTracer starts a step for replicas with that many rows.
 func (s *Session) NewTracer(ctx context.Context, rows int, training bool) *Tracer {
-	return &Tracer{
+	t := &Tracer{
 		Trace: s.Strategy.NewTrace(rows, !training), ctx: ctx, session: s,
 		limits: s.Limits.WithDefaults(), training: training, ties: map[string]*variableRef{},
 	}
+	t.Check = t.checkGrowth
+	return t
 }
 
 // Within attributes the nodes made until leave is called.
@@ -96,9 +98,11 @@ func (t *Tracer) spend(bytes int) error {
 }
 
 // checkGraph reports an error in the host's own formulas, or a graph that has grown too large.
-func (t *Tracer) checkGraph() error {
-	if t.Len() > t.limits.Nodes {
+func (t *Tracer) checkGraph() error { return cmp.Or(t.checkGrowth(), t.Err()) }
+
+func (t *Tracer) checkGrowth() error {
+	if t.Weight() > t.limits.Nodes {
 		return fmt.Errorf("the step has more than %d nodes; raise --max-nodes if that is intended", t.limits.Nodes)
 	}
-	return t.Err()
+	return t.ctx.Err()
 }

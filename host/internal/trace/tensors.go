@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -147,7 +148,7 @@ func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, erro
 	}
 	results, err := c.tracer.Apply(op, values, attrs)
 	if err != nil {
-		return 0, &plugin.MisfitError{Err: err}
+		return 0, cmp.Or[error](c.tracer.checkGrowth(), &plugin.MisfitError{Err: err})
 	}
 	// Plugins cast and reshape just in case. Dropping those that change nothing keeps a variable's gather sparse.
 	if (name == "cast" || name == "reshape") && results[0].Equal(values[0].Type) {

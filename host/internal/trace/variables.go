@@ -14,6 +14,9 @@ import (
 	"github.com/trainhost/trainhost/strategies"
 )
 
+// nodeBytes is about what the host spends on a node. Each traced initializer keeps a copy of its own.
+const nodeBytes = 512
+
 // variableRef is a variable's handle.
 type variableRef struct {
 	*strategies.Variable
@@ -81,6 +84,9 @@ func (c *call) create(spec strategies.VariableSpec) (Handle, error) {
 		return 0, fmt.Errorf("the job has %d variables, which is the limit; raise --max-variables if that is intended", limit)
 	}
 	v, err := c.tracer.CreateVariable(spec)
+	if err == nil {
+		err = c.spend(nodeBytes * v.RecipeWeight())
+	}
 	if err != nil {
 		return 0, err
 	}
