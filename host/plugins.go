@@ -13,6 +13,7 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
@@ -72,7 +73,7 @@ func (p *plugins) loadAll(ctx context.Context, sources []job.Plugin) error {
 	if err != nil {
 		return err
 	}
-	module, err := p.registry.Load(ctx, stockName, wasm)
+	module, err := p.registry.Load(sandbox.Trusted(ctx), stockName, wasm)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -53,8 +54,18 @@ type largest struct {
 
 // LargestTensor says in words where most memory is likely to go.
 func (m *Model) LargestTensor() string {
-	text := fmt.Sprintf("the largest tensor is %v", m.largest.Type)
-	if origin := m.largest.origin; origin.Component != "" {
+	if variables := m.Variables(); len(variables) > 0 {
+		v := slices.MaxFunc(variables, func(a, b *strategies.Variable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
+		if v.Bytes() >= m.largest.Bytes() {
+			return fmt.Sprintf("the largest tensor is %v, the variable %q", v.Type, v.Name)
+		}
+	}
+	return m.largest.String()
+}
+
+func (l largest) String() string {
+	text := fmt.Sprintf("the largest tensor is %v", l.Type)
+	if origin := l.origin; origin.Component != "" {
 		text += fmt.Sprintf(", from %s in %q", origin.Component, origin.Scope)
 	}
 	return text
@@ -86,15 +97,33 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 	}
 	switch nodes, memory := m.config.Limits.WithDefaults().Nodes, m.config.Memory; {
 	case size.nodes > nodes:
-		return fmt.Errorf("the step has more than %d nodes over its %d replicas; use fewer replicas, or raise --max-nodes", nodes, len(size.shards))
+		return fmt.Errorf("the step has more than %d nodes over its %d replicas, most of them from %s; use fewer replicas, or raise --max-nodes",
+			nodes, len(size.shards), busiest(g))
 	case memory > 0 && int64(m.largest.Bytes()) > memory:
-		return fmt.Errorf("%s, which takes %s of memory, and the limit is %s; use a smaller batch or model, or raise --max-memory",
-			m.LargestTensor(), FormatBytes(float64(m.largest.Bytes())), FormatBytes(float64(memory)))
+		return fmt.Errorf("%v, which takes %s of memory, and the limit is %s; use a smaller batch or model, or raise --max-memory",
+			m.largest, FormatBytes(float64(m.largest.Bytes())), FormatBytes(float64(memory)))
 	case size.bytes > addressable:
 		return fmt.Errorf("the step's tensors take %s, which no machine can address; %s", FormatBytes(size.bytes), m.LargestTensor())
 	}
 	return nil
 }
 
+// busiest names the component whose nodes weigh most.
+func busiest(g *graph.Graph) (component string) {
+	weights := map[string]int{}
+	for _, n := range g.Nodes {
+		name := cmp.Or(n.Origin.Component, "the host")
+		if weights[name] += n.Weight(); weights[name] > weights[component] {
+			component = name
+		}
+	}
+	return component
+}
+
 // FormatBytes writes a size for a message.
-func FormatBytes(bytes float64) string { return humanize.IBytes(uint64(min(bytes, math.MaxInt64))) }
+func FormatBytes(bytes float64) string {
+	if bytes < 1<<20 {
+		return "less than 1 MiB"
+	}
+	return humanize.IBytes(uint64(min(bytes, math.MaxInt64)))
+}

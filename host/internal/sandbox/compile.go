@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -45,11 +44,11 @@ func (r *Runtime) compile(ctx context.Context, wasm []byte) (*compiled, error) {
 	if err := r.check(guarded); err != nil {
 		return nil, err
 	}
-	// A MiB takes about half a second, so this leaves room for a slow and busy machine.
-	patience := min(max(r.limits.Time, defaults.Time), time.Hour) * time.Duration(1+len(wasm)>>20)
-	ctx, cancel := context.WithTimeoutCause(ctx, patience,
-		fmt.Errorf("the module took more than %v to compile; build it with optimization, or raise --max-plugin-time", patience))
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if ctx.Value(trustedKey{}) == nil {
+		go limitCompilation(ctx, max(r.limits.Time, defaults.Time), cancel)
+	}
 	return interruptibly(ctx, func() (*compiled, error) { return r.compileCached(guarded) })
 }
 

@@ -101,8 +101,12 @@ func (t *Tracer) spend(bytes int) error {
 func (t *Tracer) checkGraph() error { return cmp.Or(t.checkGrowth(), t.Err()) }
 
 func (t *Tracer) checkGrowth() error {
-	if t.Weight() > t.limits.Nodes {
-		return fmt.Errorf("the step has more than %d nodes; raise --max-nodes if that is intended", t.limits.Nodes)
+	if t.Weight() <= t.limits.Nodes {
+		return t.ctx.Err()
 	}
-	return t.ctx.Err()
+	err := fmt.Errorf("the step has more than %d nodes; raise --max-nodes if that is intended", t.limits.Nodes)
+	if t.Origin.Backward { // no hook is running that would be named
+		return fmt.Errorf("the gradient of %s in %q: %w", t.Origin.Component, t.Origin.Scope, err)
+	}
+	return err
 }

@@ -5,7 +5,7 @@ import "fmt"
 // A quota bounds something that a module declares. wazero allocates for a
 // count before it reads what is counted, so all are checked here first.
 //
-// The last four bound wazero's compiler. For one function it takes up to 600 bytes
+// The last four bound wazero's compiler. For one function it takes up to 4,000 bytes
 // for each byte of code, some 200 for each variable at each branch, and time that
 // grows with the square of the branches. For scale, the largest function in 9 MB of
 // Go's standard library has 81 KB of code, 6,000 branches and a product of 135,000.
@@ -47,7 +47,7 @@ var quotas = [quotaCount]struct {
 	quotaLocals:         {"locals", 5_000_000},
 	quotaParameters:     {"parameters or results in one function", 128},
 	quotaFunctionLocals: {"locals in one function", 50_000},
-	quotaFunctionSize:   {"bytes of code in one function", 512 << 10},
+	quotaFunctionSize:   {"bytes of code in one function", 160 << 10},
 	quotaBranches:       {"branches and calls in one function", 25_000},
 	quotaComplexity:     {"variables times branches in one function", 4_000_000},
 	quotaCompilerWork:   {"units of work for the compiler", 3_000_000_000},
