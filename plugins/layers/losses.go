@@ -20,13 +20,18 @@ func init() {
 
 // softmaxCrossEntropy maps [batch, ..., classes] and [batch, ...] to [batch, ...].
 func softmaxCrossEntropy(logits, labels guest.Tensor) guest.Tensor {
+	return guest.Op("softmax_cross_entropy", nil, logits, classesFor(logits, labels))
+}
+
+// classesFor gives labels the shape of logits without their last axis.
+func classesFor(logits, labels guest.Tensor) guest.Tensor {
 	needFeatures(logits)
 	positions := logits.Shape()[:logits.Rank()-1]
 	if !sameButForOnes(labels.Shape(), positions) {
 		guest.Fail("the model gives logits of shape %v, so the labels must be class numbers of shape %v, not %v; "+
 			"a flatten or pooling layer before the last dense one gives one prediction a row", logits.Shape(), positions, labels.Shape())
 	}
-	return guest.Op("softmax_cross_entropy", nil, logits, labels.Reshape(positions...))
+	return labels.Reshape(positions...)
 }
 
 func sigmoidCrossEntropy(logits, labels guest.Tensor) guest.Tensor {

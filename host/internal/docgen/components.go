@@ -13,7 +13,7 @@ import (
 
 const componentsIntro = `# Stock components
 
-The layers, losses and optimizers that every job can use, as the embedded module describes them. Names, defaults and
+The layers, losses, metrics and optimizers that every job can use, as the embedded module describes them. Names, defaults and
 weight layouts are those of Keras, so weights move between the two by name.
 
 [jobs.md](jobs.md) has the keys that every layer and optimizer takes, [training.md](training.md) what happens around

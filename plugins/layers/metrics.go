@@ -1,0 +1,80 @@
+package layers
+
+import "github.com/trainhost/trainhost/abi/guest"
+
+func init() {
+	binary := []guest.Input{{Name: "logits", Shape: []int{4}}, {Name: "labels", Shape: []int{4}, Range: []float64{0, 1}}}
+	guest.RegisterMetric("top_k_accuracy", topKAccuracy{K: 5}, guest.Info{
+		Doc:    "The share of labels among the k largest logits. Of equal logits the first counts as larger.",
+		Inputs: []guest.Input{{Name: "logits", Shape: []int{8}}, {Name: "labels", DType: "int", Shape: []int{}, Range: []float64{0, 7}}},
+	})
+	guest.RegisterMetric("binary_accuracy", binaryAccuracy{decision{ClassID: 1}},
+		guest.Info{Doc: "The share of yes-or-no predictions that are right.", Inputs: binary})
+	guest.RegisterMetric("precision", precision{decision{ClassID: 1}},
+		guest.Info{Doc: "The share of positive predictions that are right.", Inputs: binary})
+	guest.RegisterMetric("recall", recall{decision{ClassID: 1}},
+		guest.Info{Doc: "The share of positive labels that are predicted.", Inputs: binary})
+	guest.RegisterMetric("mean_absolute_error", meanAbsoluteError{}, guest.Info{Doc: "The mean of abs(z - y) over all outputs."})
+}
+
+func countTrue(condition guest.Tensor) guest.Tensor { return condition.Cast(guest.Float32).Sum() }
+
+func sizeOf(x guest.Tensor) guest.Tensor { return guest.Fill(guest.Float32, float64(x.Size())) }
+
+type topKAccuracy struct {
+	K int `option:"k" min:"1" doc:"How many guesses count."`
+}
+
+func (a topKAccuracy) Measure(logits, labels guest.Tensor) (sum, count guest.Tensor) {
+	labels = classesFor(logits, labels)
+	column := append(labels.Shape(), 1)
+	classes, label := guest.Iota(logits.Dim(-1)), labels.Cast(guest.Int32).Reshape(column...)
+	own := guest.Select(classes.Equal(label), logits, guest.Scalar(0)).SumKeep(-1)
+	behind := logits.Less(own).Or(logits.Equal(own).And(classes.GreaterEqual(label)))
+	ahead := behind.Not().Cast(guest.Float32).Sum(-1)
+	return countTrue(ahead.Less(guest.Scalar(float64(a.K)))), sizeOf(labels)
+}
+
+// decision turns outputs and labels into yes or no.
+type decision struct {
+	Threshold float64 `option:"threshold" doc:"With a label for each output, an output above this is positive. 0 suits logits, and 0.5 probabilities."`
+	ClassID   int     `option:"class_id" min:"0" doc:"With class numbers as labels, the class that is positive."`
+}
+
+func (d decision) decide(logits, labels guest.Tensor) (predicted, actual guest.Tensor) {
+	if sameButForOnes(labels.Shape(), logits.Shape()) {
+		return logits.Greater(guest.Scalar(d.Threshold)), shapedLike(logits, labels).Greater(guest.Scalar(0.5))
+	}
+	if labels = classesFor(logits, labels); d.ClassID >= logits.Dim(-1) {
+		guest.Fail("class_id is %d, but the model has the classes 0 to %d", d.ClassID, logits.Dim(-1)-1)
+	}
+	positive := guest.Scalar(float64(d.ClassID))
+	return logits.Argmax(-1).Equal(positive), labels.Equal(positive)
+}
+
+type binaryAccuracy struct{ decision }
+
+func (a binaryAccuracy) Measure(logits, labels guest.Tensor) (sum, count guest.Tensor) {
+	predicted, actual := a.decide(logits, labels)
+	return countTrue(predicted.And(actual).Or(predicted.Or(actual).Not())), sizeOf(actual)
+}
+
+type precision struct{ decision }
+
+func (p precision) Measure(logits, labels guest.Tensor) (sum, count guest.Tensor) {
+	predicted, actual := p.decide(logits, labels)
+	return countTrue(predicted.And(actual)), countTrue(predicted)
+}
+
+type recall struct{ decision }
+
+func (r recall) Measure(logits, labels guest.Tensor) (sum, count guest.Tensor) {
+	predicted, actual := r.decide(logits, labels)
+	return countTrue(predicted.And(actual)), countTrue(actual)
+}
+
+type meanAbsoluteError struct{}
+
+func (meanAbsoluteError) Measure(predictions, labels guest.Tensor) (sum, count guest.Tensor) {
+	return predictions.Sub(shapedLike(predictions, labels)).Abs().Sum(), sizeOf(predictions)
+}
