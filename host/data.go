@@ -8,7 +8,7 @@ import (
 )
 
 func (r *run) dataOptions() data.Options {
-	return data.Options{Seed: r.job.Train.Seed, MostBytes: r.options.Limits.JobMemory, Inform: r.inform}
+	return data.Options{Seed: r.job.Train.Seed, MostBytes: r.options.Limits.JobMemory, KeepLabels: r.job.Loss.Weighting.NamesLabels(), Inform: r.inform}
 }
 
 func (r *run) loadData(ctx context.Context) error {

@@ -149,14 +149,25 @@ func (l *loop) evaluate(ctx context.Context) error {
 		}
 		totals.Add(sums)
 	}
-	test := &Evaluation{Loss: totals.Loss / totals.Count, Accuracy: math.NaN()}
+	return l.evaluated(totals)
+}
+
+func (l *loop) evaluated(totals model.Totals) error {
+	test := &Evaluation{Loss: totals.Loss / totals.Count, Accuracy: totals.Correct / totals.Classified, Metrics: map[string]float64{}}
+	for i, metric := range l.job.Metrics {
+		test.Metrics[metric.Name] = totals.Metrics[i].Sum / totals.Metrics[i].Count
+	}
 	metrics := l.dir.Metrics
 	metrics.Begin(l.progress.Step)
 	metrics.Int("epoch", int64(l.progress.Epoch))
 	metrics.Float("test_loss", test.Loss)
-	if totals.Classified > 0 {
-		test.Accuracy = totals.Correct / totals.Classified
+	if own, replaced := test.Metrics["accuracy"]; replaced {
+		test.Accuracy = own
+	} else if totals.Classified > 0 {
 		metrics.Float("test_accuracy", test.Accuracy)
+	}
+	for _, metric := range l.job.Metrics {
+		metrics.Float("test_"+metric.Name, test.Metrics[metric.Name])
 	}
 	l.report(test)
 	return metrics.End()

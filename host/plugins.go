@@ -127,6 +127,9 @@ func (p *plugins) checkUse(spec *job.Job, inform func(format string, args ...any
 	for _, layer := range spec.Model {
 		used[layer.Type] = true
 	}
+	for _, metric := range spec.Metrics {
+		used[metric.Type] = true
+	}
 	for _, module := range p.modules {
 		components := module.Description.Components
 		named := slices.ContainsFunc(components, func(c abi.Component) bool { return used[c.Name] })
@@ -162,8 +165,11 @@ func howToUse(components []abi.Component) string {
 			}
 		}
 		line := fmt.Sprintf("%s: {%s}", component.Kind, use)
-		if component.Kind == abi.KindLayer {
+		switch component.Kind {
+		case abi.KindLayer:
 			line = fmt.Sprintf("model: [..., {%s}]", use)
+		case abi.KindMetric:
+			line = fmt.Sprintf("metrics: [{%s}]", use)
 		}
 		advice += "\n" + safetext.Line(line)
 	}

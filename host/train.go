@@ -3,6 +3,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
@@ -118,7 +120,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	r.model, err = model.New(model.Config{
-		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(),
+		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(), Classes: r.encoding.Classes,
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	if err != nil {
@@ -127,6 +129,8 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	var testSizes []int
 	if r.test != nil {
 		testSizes = r.testPlan().Sizes(r.test.Rows())
+	} else if len(r.job.Metrics) > 0 {
+		r.warn("the job has no test data, so its metrics go unused; set data.test or data.validation_split")
 	}
 	err = r.supervise(ctx, func(ctx context.Context) error {
 		return r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes)
@@ -178,7 +182,17 @@ func (r *run) loadWeights() error {
 	if err != nil {
 		return pos.Errorf("starting weights: %w", err)
 	}
-	loaded, err := r.model.Load(tensors)
+	weights, err := pretrained.Adapt(tensors, r.job.Train.InitRules)
+	if err != nil {
+		return err
+	}
+	for _, idle := range weights.Idle {
+		r.warn("%s of %s", idle, path)
+	}
+	loaded, err := r.model.Load(weights.Tensors)
+	if misfit, ok := errors.AsType[*model.ShapeError](err); ok {
+		err = fmt.Errorf("%w%s", err, weights.Advise(misfit.Name, misfit.Want))
+	}
 	if err != nil {
 		return pos.Errorf("starting weights: %s: %w", path, err)
 	}

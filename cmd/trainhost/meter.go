@@ -2,13 +2,17 @@ package main
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/safetext"
 )
 
 const (
@@ -60,10 +64,24 @@ func position(p host.Progress) (epoch, step string) {
 func describeTest(p host.Progress) string {
 	epoch, step := position(p)
 	line := fmt.Sprintf("%s  %s  test loss %s", epoch, step, formatLoss(p.Test.Loss))
-	if !math.IsNaN(p.Test.Accuracy) {
-		line += fmt.Sprintf("  test accuracy %.4f", p.Test.Accuracy)
+	for name, value := range scores(p.Test) {
+		line += fmt.Sprintf("  test %s %s", name, value)
 	}
 	return line
+}
+
+// scores yields the name and the value of all that an evaluation holds besides its loss.
+func scores(test *host.Evaluation) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		if !math.IsNaN(test.Accuracy) && !yield("accuracy", fmt.Sprintf("%.4f", test.Accuracy)) {
+			return
+		}
+		for _, name := range slices.Sorted(maps.Keys(test.Metrics)) {
+			if name != "accuracy" && !yield(safetext.Line(name), formatLoss(test.Metrics[name])) {
+				return
+			}
+		}
+	}
 }
 
 // describe returns the epoch, step, loss, rate and time left. One step is too few to tell the last two.

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"math"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,7 +68,7 @@ func addRunFlags(cmd *cobra.Command, options *host.Options) func(args []string) 
 func printResult(w io.Writer, result host.Result) error {
 	var out strings.Builder
 	row := func(name, format string, args ...any) {
-		fmt.Fprintf(&out, "%-15s%s\n", name, fmt.Sprintf(format, args...))
+		fmt.Fprintf(&out, "%-13s  %s\n", name, fmt.Sprintf(format, args...))
 	}
 	row("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
 	if result.Step > 0 {
@@ -77,8 +76,8 @@ func printResult(w io.Writer, result host.Result) error {
 	}
 	if test := result.Test; test != nil {
 		row("test loss", "%s", formatLoss(test.Loss))
-		if !math.IsNaN(test.Accuracy) {
-			row("test accuracy", "%.4f", test.Accuracy)
+		for name, value := range scores(test) {
+			row("test "+name, "%s", value)
 		}
 	}
 	row("run directory", "%s", safetext.Line(result.Dir))

@@ -27,6 +27,8 @@ type Options struct {
 	Seed int64
 	// MostBytes, unless it is 0, is the size of the largest source that may be read into memory (--max-memory).
 	MostBytes int64
+	// KeepLabels says that the job refers to labels by value, so those that are numbers must not be numbered anew.
+	KeepLabels bool
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
 	Inform func(format string, args ...any)
 }

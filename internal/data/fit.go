@@ -24,7 +24,7 @@ func fit(ctx context.Context, a *arrays, r request) (*Set, error) {
 			e.ByteUnit = 255
 		}
 	}
-	e.fitClasses(a, r.Format)
+	e.fitClasses(a, r.Options)
 	train, err := e.newSplit(r.config.Train.String(), a, WithLabels, r)
 	if err != nil {
 		return nil, err

@@ -13,10 +13,10 @@ import (
 )
 
 // fitClasses numbers labels that are names, and two numbers such as -1 and 1 where the loss takes 0 and 1.
-func (e *Encoding) fitClasses(a *arrays, format Format) {
+func (e *Encoding) fitClasses(a *arrays, options Options) {
 	if a.classes != nil {
 		e.Classes = vocabulary.Fit(a.classes)
-	} else if format.UnitLabels && a.y.Shape[1:].Size() == 1 {
+	} else if options.Format.UnitLabels && !options.KeepLabels && a.y.Shape[1:].Size() == 1 {
 		if values := distinct(a.y, 2); len(values) == 2 && (values[0] < 0 || values[1] > 1) {
 			e.Classes = numberNames(values)
 		}
@@ -158,7 +158,7 @@ func (s *Set) MatchOutputs(outputs int, options Options) error {
 	case len(e.Classes) > outputs:
 		return fmt.Errorf("%s has %d classes (%s), but the model has %d outputs; give its last layer %[2]d",
 			s.Train.Name, len(e.Classes), preview(e.Classes), outputs)
-	case e.Classes != nil:
+	case e.Classes != nil || options.KeepLabels:
 		return nil
 	}
 	values := distinct(s.Train.y.stored, outputs)

@@ -61,7 +61,16 @@ func (j *Job) Bind(catalog Catalog) error {
 	if err != nil {
 		return err
 	}
+	for _, e := range j.Loss.given {
+		own := slices.ContainsFunc(loss.Options, func(o abi.Option) bool { return o.Name == e.key })
+		if !own && slices.Contains(weightingSchema.keys(), e.key) {
+			return e.pos.Errorf("loss: %s goes under the key host, as in {type: %s, host: {%[1]s: ...}}", e.key, j.Loss.Type)
+		}
+	}
 	if j.Loss.Options, err = optionsOf("loss", loss, lossSchema).bind(j.Loss.given, j.Loss.Pos); err != nil {
+		return err
+	}
+	if err := j.bindMetrics(catalog); err != nil {
 		return err
 	}
 	return j.Optimizer.bind(catalog)

@@ -19,7 +19,7 @@ var (
 		{Name: "trainable", Type: abi.TypeBool, Default: true},
 		{Name: "partitions", Type: abi.TypeInt, Default: 1, Min: new(1.0), Max: new(1024.0)},
 	}}
-	lossSchema = schema{owner: "loss", others: []string{"type"}, options: []abi.Option{
+	lossSchema = schema{owner: "loss", others: []string{"type", "host"}, options: []abi.Option{
 		{Name: "reduction", Type: abi.TypeString, Default: "mean", Choices: []string{"mean", "sum"}},
 	}}
 	optimizerSchema = schema{owner: "optimizer", others: []string{"type", "learning_rate", "groups"}, options: []abi.Option{
@@ -170,7 +170,11 @@ func (r reader) loss(n *node) error {
 		return n.pos.Errorf("the job needs a loss, such as `loss: softmax_cross_entropy`")
 	}
 	component, options, err := lossSchema.component(n)
+	if err != nil {
+		return err
+	}
 	r.job.Loss = Loss{Component: component, Reduction: valueOf[string](options, "reduction")}
+	r.job.Loss.Weighting, err = readWeighting(n.get("host"))
 	return err
 }
 

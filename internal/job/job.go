@@ -19,6 +19,7 @@ type Job struct {
 	Plugins   []Plugin
 	Model     []Layer
 	Loss      Loss
+	Metrics   []Metric
 	Optimizer Optimizer
 	Data      Data
 	Train     Train
@@ -32,7 +33,7 @@ type Plugin struct {
 	Pos    Position
 }
 
-// Component is one use of a plugin's layer, loss or optimizer.
+// Component is one use of a plugin's layer, loss, metric or optimizer.
 type Component struct {
 	Type string
 	// Options is set by Bind.
@@ -84,6 +85,7 @@ type Variable struct {
 type Loss struct {
 	Component
 	Reduction string
+	Weighting Weighting
 }
 
 // Optimizer is the update rule. At most one of its clipping limits is above zero.
@@ -135,6 +137,7 @@ type Train struct {
 	Precision       string
 	Init            string
 	InitPos         Position
+	InitRules       InitRules
 }
 
 // Strategy says how a step is spread over devices.

@@ -39,7 +39,7 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 		key  string
 		read func(*node) error
 	}{
-		{"plugins", r.plugins}, {"model", r.model}, {"loss", r.loss}, {"optimizer", r.optimizer},
+		{"plugins", r.plugins}, {"model", r.model}, {"loss", r.loss}, {"metrics", r.metrics}, {"optimizer", r.optimizer},
 		{"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
 	}
 	var keys []string
@@ -87,9 +87,7 @@ var (
 
 func (r reader) plugins(n *node) error {
 	for _, item := range n.asList() {
-		if _, short := item.asString(); short {
-			item = &node{value: []entry{{key: "path", pos: item.pos, value: item}}, pos: item.pos}
-		}
+		item = item.underKey("path")
 		options, err := pluginSchema.bindMap(item, item.pos)
 		if err != nil {
 			return err
@@ -103,7 +101,7 @@ func (r reader) plugins(n *node) error {
 	return nil
 }
 
-var trainSchema = schema{owner: "train", options: []abi.Option{
+var trainSchema = schema{owner: "train", others: []string{"init"}, options: []abi.Option{
 	{Name: "batch_size", Type: abi.TypeInt, Default: 32, Min: new(1.0), Max: new(1e9)},
 	{Name: "epochs", Type: abi.TypeInt, Default: 1, Min: new(0.0), Max: new(1e9)},
 	{Name: "steps", Type: abi.TypeInt, Min: new(0.0), Max: new(1e12)},
@@ -111,7 +109,6 @@ var trainSchema = schema{owner: "train", options: []abi.Option{
 	{Name: "checkpoint_every", Type: abi.TypeInt, Min: new(1.0)},
 	{Name: "seed", Type: abi.TypeInt, Default: 0},
 	{Name: "precision", Type: abi.TypeString, Default: "float32", Choices: []string{"float32", "mixed_float16", "mixed_bfloat16"}},
-	{Name: "init", Type: abi.TypeString},
 }}
 
 func (r reader) train(n *node) error {
@@ -128,10 +125,7 @@ func (r reader) train(n *node) error {
 		Accumulate: count("accumulate"), CheckpointEvery: count("checkpoint_every"),
 		Seed: valueOf[int64](options, "seed"), Precision: valueOf[string](options, "precision"),
 	}
-	if init := n.get("init"); !init.isNull() {
-		r.job.Train.Init, r.job.Train.InitPos = r.resolve(valueOf[string](options, "init"), init.pos), init.pos
-	}
-	return nil
+	return r.init(n.get("init"))
 }
 
 var (

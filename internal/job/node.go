@@ -75,6 +75,14 @@ func (n *node) longForm() *node {
 	return n
 }
 
+// underKey makes a single value the map that has it under key.
+func (n *node) underKey(key string) *node {
+	if _, short := n.asString(); short {
+		return &node{value: []entry{{key: key, pos: n.pos, value: n}}, pos: n.pos}
+	}
+	return n
+}
+
 // String describes the value for an error message.
 func (n *node) String() string {
 	switch value := n.value.(type) {

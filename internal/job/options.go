@@ -192,7 +192,8 @@ func valueOf[T any](options Options, name string) T {
 // IsHostKey reports whether the host reads key itself in a component of that kind, so that no option can have the name.
 func IsHostKey(kind abi.Kind, key string) bool {
 	schemas := map[abi.Kind][]schema{
-		abi.KindLayer: {layerSchema}, abi.KindLoss: {lossSchema}, abi.KindOptimizer: {optimizerSchema, groupSchema},
+		abi.KindLayer: {layerSchema}, abi.KindLoss: {lossSchema}, abi.KindMetric: {metricSchema},
+		abi.KindOptimizer: {optimizerSchema, groupSchema},
 	}
 	return key == "type" || key == "host" ||
 		slices.ContainsFunc(schemas[kind], func(s schema) bool { return slices.Contains(s.keys(), key) })

@@ -73,6 +73,9 @@ func replace(n *node, keys []string, depth int, value *node) (*node, error) {
 		n = &node{value: []entry{}, pos: value.pos}
 	}
 	key, parent := keys[depth], strings.Join(keys[:depth], ".")
+	if parent == "train.init" {
+		n = n.underKey("path")
+	}
 	var err error
 	switch children := n.longForm().value.(type) {
 	case []entry:

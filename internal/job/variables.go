@@ -94,11 +94,7 @@ func readTies(owner string, host *node, names []string, index int) (map[string]V
 	}
 	ties := map[string]Variable{}
 	for _, e := range entries {
-		tie := e.value
-		if _, short := tie.asString(); short {
-			tie = &node{value: []entry{{key: "variable", pos: e.pos, value: tie}}, pos: e.pos}
-		}
-		options, err := schema{owner: owner + ": tie", options: tieOptions}.bindMap(tie, e.pos)
+		options, err := schema{owner: owner + ": tie", options: tieOptions}.bindMap(e.value.underKey("variable"), e.pos)
 		if err != nil {
 			return nil, err
 		}

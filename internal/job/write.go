@@ -22,19 +22,22 @@ func (j *Job) YAML(dir string) []byte {
 			fmt.Fprintf(&out, "  - %v\n", item)
 		}
 	}
-	var plugins, layers []fields
+	var plugins, layers, metrics []fields
 	for _, p := range j.Plugins {
 		plugins = append(plugins, fields{}.add("path", portable(p.Path, dir)).addIfSet("sha256", p.SHA256))
 	}
 	for _, layer := range j.Model {
 		layers = append(layers, layer.fields())
 	}
+	for _, m := range j.Metrics {
+		metrics = append(metrics, fields{}.add("type", m.Type).add("name", m.Name).addAll(m.Options))
+	}
 	list("plugins", plugins)
 	list("model", layers)
+	list("metrics", metrics)
 	device, _, _ := strings.Cut(j.Strategy.Device, ":") // a job file cannot name a native library
 	fmt.Fprintf(&out, "loss: %v\noptimizer: %v\ndata: %v\ntrain: %v\nstrategy: %v\n",
-		fields{}.add("type", j.Loss.Type).addAll(j.Loss.Options).add("reduction", j.Loss.Reduction),
-		j.Optimizer.fields(), j.Data.fields(dir), j.Train.fields(dir),
+		j.Loss.fields(), j.Optimizer.fields(), j.Data.fields(dir), j.Train.fields(dir),
 		fields{}.add("type", j.Strategy.Type).addIfSet("replicas", j.Strategy.Replicas).add("device", device))
 	return []byte(out.String())
 }
@@ -103,7 +106,7 @@ func (t Train) fields(dir string) fields {
 		f = f.add("steps", t.Steps)
 	}
 	return f.add("accumulate", t.Accumulate).addIfSet("checkpoint_every", t.CheckpointEvery).
-		add("seed", t.Seed).add("precision", t.Precision).addIfSet("init", portable(t.Init, dir))
+		add("seed", t.Seed).add("precision", t.Precision).addIfSet("init", t.InitRules.plain(portable(t.Init, dir)))
 }
 
 func portable(path, dir string) string {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -15,6 +16,8 @@ type Totals struct {
 	Loss, Count float64
 	// Correct counts the right ones among Classified predictions. Both are 0 unless the labels are classes.
 	Correct, Classified float64
+	// Metrics follows the order of the job's.
+	Metrics []Ratio
 }
 
 // Add adds the totals of another batch.
@@ -23,6 +26,13 @@ func (t *Totals) Add(other Totals) {
 	t.Count += other.Count
 	t.Correct += other.Correct
 	t.Classified += other.Classified
+	if t.Metrics == nil {
+		t.Metrics = make([]Ratio, len(other.Metrics))
+	}
+	for i, ratio := range other.Metrics {
+		t.Metrics[i].Sum += ratio.Sum
+		t.Metrics[i].Count += ratio.Count
+	}
 }
 
 // Evaluate runs one batch in inference mode, with the optimizer's evaluation weights.
@@ -32,7 +42,11 @@ func (m *Model) Evaluate(ctx context.Context, x, y *tensor.Tensor) (Totals, erro
 		return Totals{}, err
 	}
 	sums := outputs[0]
-	return Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Correct: sums[2].At(0), Classified: sums[3].At(0)}, nil
+	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Correct: sums[2].At(0), Classified: sums[3].At(0)}
+	for pair := range slices.Chunk(sums[len(sums)-2*len(m.config.Job.Metrics):], 2) {
+		totals.Metrics = append(totals.Metrics, Ratio{Sum: pair[0].At(0), Count: pair[1].At(0)})
+	}
+	return totals, nil
 }
 
 func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
@@ -44,12 +58,12 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 	if err != nil {
 		return traced{}, err
 	}
-	correct, classified := t.Scalar(tensor.Float32, 0), 0
-	if last := len(s.predictions.Shape) - 1; s.labels.DType.IsInt() && last > 0 && s.labels.Shape.Equal(s.predictions.Shape[:last]) {
-		hits := t.Op("equal", t.Cast(t.Op("argmax", s.predictions), s.labels.DType), s.labels)
-		correct, classified = t.Sum(t.Cast(hits, tensor.Float32)), s.labels.Shape.Size()
+	metrics, err := m.metrics(t, s)
+	if err != nil {
+		return traced{}, err
 	}
-	sums, err := t.AllReduce(strategies.Sum, s.sum, correct, t.Scalar(tensor.Float32, float64(classified)))
+	correct, classified := s.accuracy(t)
+	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, correct, classified}, metrics...)...)
 	if err != nil {
 		return traced{}, err
 	}

@@ -38,6 +38,8 @@ func (m *Model) forward(t *trace.Tracer) (*graph.Value, error) {
 // scored is a batch's predictions and their loss on one replica.
 type scored struct {
 	predictions, labels *graph.Value
+	// kept is [rows, positions, 1] and false where a label is ignored, and so replaced in labels. Nil keeps all.
+	kept *graph.Value
 	// sum adds up this replica's unreduced losses, and count is their number on all replicas.
 	sum, count *graph.Value
 }
@@ -50,7 +52,10 @@ func (m *Model) score(t *trace.Tracer) (s scored, err error) {
 	if shape := s.predictions.Shape; len(shape) > 1 {
 		m.outputs = shape[len(shape)-1]
 	}
-	s.labels = t.Input(yInput, batchOf(m.config.Y, t.Rows()), true)
+	t.Origin = graph.Origin{Scope: "loss"}
+	if s.labels, s.kept, err = m.hideIgnored(t, t.Input(yInput, batchOf(m.config.Y, t.Rows()), true)); err != nil {
+		return s, err
+	}
 	loss := m.config.Job.Loss
 	use := m.use("loss", loss.Component)
 	outputs, err := t.Forward(use, []*graph.Value{s.predictions, s.labels})
@@ -62,9 +67,11 @@ func (m *Model) score(t *trace.Tracer) (s scored, err error) {
 		return s, loss.Pos.Errorf("loss: %v returned %v for %d rows; a loss returns float values per row, and the host reduces them",
 			use.Component, values.Type, t.Rows())
 	}
-	t.Origin = graph.Origin{Scope: "loss"}
-	s.sum = t.Sum(t.Cast(values, tensor.Float32))
 	s.count = t.Scale(t.Cast(t.GlobalRows(), tensor.Float32), float64(values.Shape[1:].Size()))
+	if values, err = m.weigh(t, &s, t.Cast(values, tensor.Float32)); err != nil {
+		return s, err
+	}
+	s.sum = t.Sum(values)
 	return s, nil
 }
 

@@ -23,8 +23,10 @@ type Config struct {
 	Plugins  *plugin.Registry
 	Strategy *strategies.Strategy
 	// X and Y are the types of one row of data, without the batch axis.
-	X, Y   tensor.Type
-	Limits trace.Limits
+	X, Y tensor.Type
+	// Classes names the labels 0, 1, ... where the data has names for them.
+	Classes []string
+	Limits  trace.Limits
 	// Memory, unless it is 0, is the most bytes that the job may take (--max-memory).
 	Memory int64
 	Logger *zap.Logger

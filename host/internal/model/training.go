@@ -76,7 +76,11 @@ func (m *Model) traceTraining(ctx context.Context, rows int) (traced, error) {
 func (m *Model) objective(t *trace.Tracer, s scored, trainable []*strategies.Variable) (*graph.Value, error) {
 	loss := s.sum
 	if m.config.Job.Loss.Reduction != "sum" {
-		loss = t.Div(loss, s.count)
+		count := s.count
+		if s.kept != nil { // every label may be ignored
+			count = t.Op("maximum", count, t.Like(count, 1))
+		}
+		loss = t.Div(loss, count)
 	}
 	for _, auxiliary := range t.Losses {
 		loss = t.Add(loss, auxiliary)

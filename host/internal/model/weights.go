@@ -21,6 +21,16 @@ type Loaded struct {
 	Missing, Unused []string
 }
 
+// ShapeError is a starting value that does not fit its variable.
+type ShapeError struct {
+	Name       string
+	Have, Want tensor.Shape
+}
+
+func (e *ShapeError) Error() string {
+	return fmt.Sprintf("tensor %q has shape %v, but the variable has %v", e.Name, e.Have, e.Want)
+}
+
 // Load gives the model's variables starting values by name. Call it after Prepare. It may keep the tensors.
 func (m *Model) Load(tensors map[string]*tensor.Tensor) (Loaded, error) {
 	var loaded Loaded
@@ -37,7 +47,7 @@ func (m *Model) Load(tensors map[string]*tensor.Tensor) (Loaded, error) {
 			continue
 		}
 		if !squeezed(given.Shape).Equal(squeezed(v.Shape)) {
-			return loaded, fmt.Errorf("tensor %q has shape %v, but the variable has %v", v.Name, given.Shape, v.Shape)
+			return loaded, &ShapeError{Name: v.Name, Have: given.Shape, Want: v.Shape}
 		}
 		if given.DType != v.DType {
 			given = given.Cast(v.DType)
