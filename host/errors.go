@@ -9,8 +9,14 @@ import (
 	"github.com/trainhost/trainhost/internal/safetext"
 )
 
-// ErrDirInUse is wrapped by the error for a directory that already holds a run.
+// ErrDirInUse is wrapped by the error for a directory that already holds a run, or that another process is using.
 var ErrDirInUse = rundir.ErrInUse
+
+// ErrStopped is wrapped by the error of a run that Options.Stop ended.
+var ErrStopped = errors.New("interrupted")
+
+// ErrCheckpoint is wrapped by the error for a checkpoint that could not be written. The earlier ones are unharmed.
+var ErrCheckpoint = errors.New("cannot save a checkpoint")
 
 // JobError is a mistake in a job, in an override, or in a file that they name.
 type JobError struct {

@@ -13,6 +13,10 @@ import (
 type Options struct {
 	// Dir is the run directory. The default is a new folder under "runs".
 	Dir string
+	// Resume continues the run in Dir from its newest checkpoint, or starts one if Dir holds none.
+	Resume bool
+	// Stop, once closed, ends the run after the current step with a checkpoint and [ErrStopped].
+	Stop <-chan struct{}
 	// Threads is how many cores the cpu device uses. The default is all.
 	Threads int
 	Limits  Limits
@@ -35,11 +39,13 @@ func (o Options) logger() *zap.Logger {
 type Progress struct {
 	// Step is the global step, which counts updates. The run is expected to end at Steps.
 	Step, Steps int64
+	// FirstStep is the step that the run was resumed from, or 0.
+	FirstStep int64
 	// Epoch counts from 1 to Epochs.
 	Epoch, Epochs int
 	// Loss and LearningRate are those of the latest update.
 	Loss, LearningRate float64
-	// Rows counts the rows trained on, and Elapsed the time since the first of them.
+	// Rows counts the rows trained on since FirstStep, and Elapsed the time since the first of them.
 	Rows    int64
 	Elapsed time.Duration
 	// Test is the evaluation that has just ended, or nil.
@@ -58,8 +64,12 @@ type Evaluation struct {
 
 // Result describes a finished run.
 type Result struct {
-	// Progress is the final state. Its Test is nil if the job has no test split.
+	// Progress is the final state. Its Test is that of the saved model, and nil if the job has no test split.
 	Progress
+	// ModelStep is the step of the saved model: Step, unless the job keeps the best one.
+	ModelStep int64
+	// StoppedEarly says that the job's early stopping ended the run.
+	StoppedEarly bool
 	// Dir is the run directory.
 	Dir string
 	// Profile is nil unless Options.Profile asked for it.

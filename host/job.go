@@ -2,8 +2,10 @@ package host
 
 import (
 	_ "embed"
+	"os"
 	"slices"
 
+	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -49,6 +51,15 @@ func LoadJob(path string, overrides ...Override) (*Job, error) {
 		return nil, publicError(err)
 	}
 	return &Job{spec: spec}, nil
+}
+
+// RunJobFile returns the path of the job file that the run in dir has recorded, or "" if dir holds none.
+// Load that to resume a run without its first job file.
+func RunJobFile(dir string) string {
+	if _, err := os.Lstat(rundir.JobPath(dir)); err != nil || !rundir.Exists(dir) {
+		return ""
+	}
+	return rundir.JobPath(dir)
 }
 
 // clone returns a copy that one run can bind to its own plugins.

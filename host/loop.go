@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,23 +9,32 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // loop takes a prepared run from its first batch to its saved model.
 type loop struct {
 	*run
-	dir      *rundir.Dir
 	progress Progress
 	started  time.Time
 	// batches counts those used so far, across epochs of perEpoch each.
 	batches, perEpoch int64
+
+	checkpoints checkpointer
+	latest      *checkpoint.Evaluation
+	watch       checkpoint.Watch
+	bestWeights map[string]*tensor.Tensor
+	modelStep   int64
 }
 
-func newLoop(r *run, dir *rundir.Dir) *loop {
-	l := &loop{run: r, dir: dir, perEpoch: int64(r.trainPlan().Batches(r.train.Rows()))}
+func newLoop(r *run) *loop {
+	l := &loop{run: r, perEpoch: int64(r.trainPlan().Batches(r.train.Rows())), watch: checkpoint.Watch{Goal: r.goal()}}
+	if r.resumed != nil {
+		l.continueFrom(r.resumed.State)
+	}
 	l.estimateLength()
 	return l
 }
@@ -40,39 +50,124 @@ func (l *loop) estimateLength() {
 	}
 }
 
-func (l *loop) finished() bool {
+// left returns what remains of the run after that many batches: in batches, or in steps if the job counts those.
+func (l *loop) left(batches int64) int64 {
 	if epochs := int64(l.job.Train.Epochs); epochs > 0 {
-		return l.batches == epochs*l.perEpoch
+		return epochs*l.perEpoch - batches
 	}
-	return l.progress.Step == l.progress.Steps
+	return l.progress.Steps - l.progress.Step
+}
+
+// hasAnotherStep is asked between steps. The last epoch can end in batches that are too few for one.
+func (l *loop) hasAnotherStep() bool {
+	needed := int64(1)
+	if l.job.Train.Epochs > 0 {
+		needed = int64(l.job.Train.Accumulate)
+	}
+	return l.left(l.batches) >= needed && !l.outOfPatience()
 }
 
 func (l *loop) complete(ctx context.Context) error {
+	if l.isComplete() {
+		return nil
+	}
+	if err := l.begin(); err != nil {
+		return err
+	}
 	stream := l.train.Stream(l.trainPlan(), l.batches)
 	defer stream.Close()
 	l.started = time.Now()
-	for !l.finished() {
+	err := l.takeSteps(ctx, stream)
+	switch {
+	case err == nil:
+		err = l.finish(ctx, stream)
+	case errors.Is(err, ErrStopped):
+		err = cmp.Or(l.checkpoint(ctx), err)
+	}
+	if failure := l.checkpoints.wait(); failure != nil && (err == nil || errors.Is(err, ErrStopped)) {
+		return failure
+	}
+	return err
+}
+
+// takeSteps returns between two steps, unless it fails with anything but ErrStopped.
+func (l *loop) takeSteps(ctx context.Context, stream *data.Stream) error {
+	for {
+		if err := l.endEpoch(ctx); err != nil {
+			return err
+		}
+		if l.model.BetweenSteps() {
+			if !l.hasAnotherStep() {
+				return nil
+			}
+			if err := l.interruption(ctx); err != nil {
+				return err
+			}
+			if err := l.checkpointIfDue(ctx); err != nil {
+				return err
+			}
+		}
 		if err := l.trainBatch(ctx, stream.Next()); err != nil {
 			return err
 		}
-		if l.batches%l.perEpoch == 0 && !l.finished() {
-			if err := l.evaluate(ctx); err != nil {
-				return err
-			}
+	}
+}
+
+// endEpoch evaluates at the end of any epoch but the run's last, which is left to finish.
+func (l *loop) endEpoch(ctx context.Context) error {
+	if l.batches%l.perEpoch != 0 || l.batches == 0 || l.left(l.batches) == 0 {
+		return nil
+	}
+	return l.score(ctx)
+}
+
+// finish does all that follows the last update. Its checkpoint is from before that, so that
+// a longer run goes on from there just as if it had never been meant to end.
+func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
+	state, err := l.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	for l.left(l.batches) > 0 && !l.outOfPatience() {
+		if err := l.trainBatch(ctx, stream.Next()); err != nil {
+			return err
+		}
+		if err := l.endEpoch(ctx); err != nil {
+			return err
 		}
 	}
 	if l.batches > 0 && l.progress.Step == 0 {
 		return errors.New("every update was skipped for overflow; train for longer, so that the loss scale can settle")
 	}
-	// Saving comes first, so that a fault in the test data cannot cost the model.
 	weights, err := l.model.Weights(ctx)
 	if err != nil {
 		return err
 	}
-	if err := l.dir.WriteModel(weights); err != nil {
-		return err
+	// Whatever becomes of the evaluation, the checkpoint and the model are saved.
+	scoreErr := l.score(ctx)
+	test := l.latest
+	if l.modelStep = l.progress.Step; l.bestWeights != nil {
+		weights, test, l.modelStep = l.bestWeights, l.watch.Best, l.watch.Best.Step
 	}
-	return l.evaluate(ctx)
+	if scoreErr == nil {
+		l.progress.Test = evaluationOf(test)
+		state.End = &checkpoint.End{Batches: l.batches, Records: l.dir.Metrics.Records(), Model: checkpoint.Sum(weights), Test: test}
+	}
+	// The model comes second, since a resume refuses to overwrite one that has no checkpoint.
+	saveErr := cmp.Or(l.checkpoints.add(state), l.checkpoints.wait())
+	return cmp.Or(l.dir.WriteModel(weights), saveErr, scoreErr)
+}
+
+// interruption returns why the run should not go on now, if it should not.
+func (l *loop) interruption(ctx context.Context) error {
+	select {
+	case <-l.options.Stop:
+		if ctx.Err() == nil && l.model.BetweenSteps() {
+			return ErrStopped
+		}
+	default:
+	}
+	return ctx.Err()
 }
 
 func (l *loop) trainBatch(ctx context.Context, batch *data.Batch) error {
@@ -139,7 +234,7 @@ func (l *loop) evaluate(ctx context.Context) error {
 	defer stream.Close()
 	var totals model.Totals
 	for range l.testPlan().Batches(l.test.Rows()) {
-		if err := ctx.Err(); err != nil {
+		if err := l.interruption(ctx); err != nil {
 			return err
 		}
 		batch := stream.Next()

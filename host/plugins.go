@@ -86,29 +86,54 @@ func (p *plugins) loadAll(ctx context.Context, sources []job.Plugin) error {
 	return nil
 }
 
-func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Module, error) {
+// loadRecorded loads the modules that a run's job.yaml lists. The first is the stock module of the release that wrote it.
+func (p *plugins) loadRecorded(ctx context.Context, sources []job.Plugin) error {
+	for i, source := range sources {
+		if _, err := p.loadFile(ctx, source); err != nil {
+			return err
+		}
+		if i == 0 {
+			p.modules[0].source = job.Plugin{}
+		}
+	}
+	return nil
+}
+
+// read returns a module's bytes and their SHA-256.
+func (p *plugins) read(source job.Plugin) ([]byte, string, error) {
 	stockWasm, err := stock.Wasm()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	// One byte more shows the excess. A run directory's copy of the stock module is as exempt as the original.
 	wasm, err := files.ReadAtMost(source.Path, max(p.maxSize, int64(len(stockWasm)))+1)
 	if err != nil {
 		if info, statErr := os.Stat(source.Path); statErr == nil && info.IsDir() {
-			return nil, source.Pos.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", source.Path)
+			return nil, "", source.Pos.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", source.Path)
 		}
-		return nil, source.Pos.Errorf("cannot read the plugin %s: %w", source.Path, files.Cause(err))
+		return nil, "", source.Pos.Errorf("cannot read the plugin %s: %w", source.Path, files.Cause(err))
 	}
 	if int64(len(wasm)) > p.maxSize && !bytes.Equal(wasm, stockWasm) {
-		return nil, source.Pos.Errorf("%s is larger than %s; if that is expected, raise --max-module-size", source.Path, humanize.IBytes(uint64(p.maxSize)))
+		return nil, "", source.Pos.Errorf("%s is larger than %s; if that is expected, raise --max-module-size", source.Path, humanize.IBytes(uint64(p.maxSize)))
 	}
 	sum := fmt.Sprintf("%x", sha256.Sum256(wasm))
 	if source.SHA256 != "" && source.SHA256 != sum {
-		return nil, source.Pos.Errorf("%s has changed: its SHA-256 is %s, but the job expects %s", source.Path, sum, source.SHA256)
+		return nil, "", source.Pos.Errorf("%s has changed: its SHA-256 is %s, but the job expects %s", source.Path, sum, source.SHA256)
+	}
+	return wasm, sum, nil
+}
+
+func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Module, error) {
+	wasm, sum, err := p.read(source)
+	if err != nil {
+		return nil, err
 	}
 	// A run's own job.yaml lists the stock module first, and a job and --plugin may name the same file.
 	if last := len(p.modules) - 1; last >= 0 && p.modules[last].SHA256 == sum {
 		return p.modules[last].Module, nil
+	}
+	if stockWasm, _ := stock.Wasm(); bytes.Equal(wasm, stockWasm) {
+		ctx = sandbox.Trusted(ctx)
 	}
 	module, err := p.registry.Load(ctx, filepath.Base(source.Path), wasm)
 	if err != nil {

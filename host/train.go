@@ -25,27 +25,23 @@ import (
 // one that fails later also returns how far it got.
 //
 // A mistake in the job is a [*JobError], and a loss that is not finite a [*DivergedError].
-// Cancelling ctx stops the run, and the error then wraps the context's.
+// Cancelling ctx stops even a running step, so it saves no checkpoint, and the error wraps the context's.
+// Options.Stop is the gentler way.
 func Train(ctx context.Context, j *Job, options Options) (Result, error) {
 	r := &run{job: j.clone(), options: options}
 	defer r.close()
-	if err := r.prepare(ctx); err != nil {
-		return Result{}, publicError(cmp.Or(ctx.Err(), err))
-	}
-	dir, err := rundir.Create(options.Dir)
-	if err != nil {
-		return Result{}, err
-	}
-	l := newLoop(r, dir)
-	if err = r.record(dir); err == nil {
-		err = l.complete(ctx)
-	}
-	if err != nil && l.progress.Step == 0 {
-		dir.Discard()
+	if err := r.start(ctx); err != nil {
 		return Result{}, publicError(err)
 	}
-	err = cmp.Or(err, dir.Metrics.Close())
-	return Result{Progress: l.progress, Dir: dir.Path, Profile: l.profile()}, publicError(err)
+	l := newLoop(r)
+	err := l.complete(ctx)
+	if err != nil && l.progress.Step == 0 && !r.reopened {
+		r.dir.Discard()
+		return Result{}, publicError(err)
+	}
+	err = cmp.Or(err, r.dir.Close())
+	result := Result{Progress: l.progress, ModelStep: l.modelStep, StoppedEarly: l.outOfPatience(), Dir: r.dir.Path, Profile: l.profile()}
+	return result, publicError(err)
 }
 
 // run is what one call of Train holds.
@@ -60,9 +56,18 @@ type run struct {
 	model       *model.Model
 	// abandoned is closed when work that supervise gave up on has ended.
 	abandoned <-chan struct{}
+
+	dir *rundir.Dir
+	// reopened says that dir held a run before, and resumed is its checkpoint if it has one.
+	reopened bool
+	resumed  *resumed
 }
 
 func (r *run) close() {
+	if r.dir != nil {
+		_ = r.dir.Close()
+		r.dir = nil
+	}
 	if ended := r.abandoned; ended != nil {
 		r.abandoned = nil
 		go func() {
@@ -99,9 +104,6 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
 		return err
 	}
-	if err := rundir.Check(r.options.Dir); err != nil {
-		return err
-	}
 	strategy, err := r.openStrategy()
 	if err != nil {
 		return err
@@ -110,13 +112,19 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	registry := r.plugins.registry
-	if err := r.plugins.loadAll(ctx, r.job.Plugins); err != nil {
+	if err := r.loadPlugins(ctx); err != nil {
 		return err
 	}
 	if err := r.job.Bind(registry.Catalog()); err != nil {
 		return err
 	}
+	if err := r.checkSameJob(); err != nil {
+		return err
+	}
 	if err := r.loadData(ctx); err != nil {
+		return err
+	}
+	if err := cmp.Or(r.checkSameData(), r.checkEarlyStopping()); err != nil {
 		return err
 	}
 	r.model, err = model.New(model.Config{
@@ -146,6 +154,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	}
 	if err := r.plugins.checkUse(r.job, r.inform); err != nil {
 		return err
+	}
+	if r.resumed != nil {
+		return r.model.Restore(r.resumed.State)
 	}
 	return r.loadWeights()
 }
@@ -206,23 +217,26 @@ func (r *run) loadWeights() error {
 	return nil
 }
 
-// record stores the modules, the encoding, and the job as it runs with them.
-func (r *run) record(dir *rundir.Dir) error {
+// record stores the modules, the encoding, and the job as it runs with them. It returns the job's text.
+func (r *run) record() ([]byte, error) {
 	recorded := *r.job
-	recorded.Plugins = nil
-	for _, module := range r.plugins.modules {
-		path, err := dir.WritePlugin(module.Name, module.Wasm)
-		if err != nil {
-			return err
+	if r.resumed == nil {
+		recorded.Plugins = nil
+		for _, module := range r.plugins.modules {
+			path, err := r.dir.WritePlugin(module.Name, module.Wasm)
+			if err != nil {
+				return nil, err
+			}
+			recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256})
 		}
-		recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256})
 	}
 	encoding, err := r.encoding.JSON()
 	if err == nil {
-		err = dir.WriteEncoding(encoding)
+		err = r.dir.WriteEncoding(encoding)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return dir.WriteJob(recorded.YAML(dir.Path))
+	text := recorded.YAML(r.dir.Path)
+	return text, r.dir.WriteJob(text)
 }

@@ -14,14 +14,35 @@ import (
 // Restore sets a variable's aggregate value. Before the variable is initialized,
 // it replaces the initializer. The strategy may keep value.
 func (s *Strategy) Restore(v *Variable, value *tensor.Tensor) error {
-	if !value.Type().Equal(v.Type) {
-		return fmt.Errorf("variable %q is %v, not %v", v.Name, v.Type, value.Type())
+	return s.RestoreCopies(v, []*tensor.Tensor{value})
+}
+
+// RestoreCopies is Restore for what Copies returned. Copies from another number of replicas keep only their aggregate.
+func (s *Strategy) RestoreCopies(v *Variable, copies []*tensor.Tensor) error {
+	if len(copies) == 0 {
+		return fmt.Errorf("variable %q has no value", v.Name)
+	}
+	for _, value := range copies {
+		if !value.Type().Equal(v.Type) {
+			return fmt.Errorf("variable %q is %v, not %v", v.Name, v.Type, value.Type())
+		}
+	}
+	if !v.Local || len(copies) != s.Replicas() {
+		copies = s.spread(v, v.aggregate(copies))
 	}
 	if v.position >= s.initialized {
-		v.restored = value
+		v.restored = copies
 		return nil
 	}
-	return s.store(v, value)
+	return s.Device().Write(v.storage, copies)
+}
+
+// Copies returns one copy of a mirrored variable, or each replica's copy of a replica-local one.
+func (s *Strategy) Copies(ctx context.Context, v *Variable) ([]*tensor.Tensor, error) {
+	if err := s.initialize(ctx); err != nil {
+		return nil, err
+	}
+	return s.read(v)
 }
 
 // Value returns a variable's value, aggregated over the replicas. A replica-local
@@ -34,48 +55,70 @@ func (s *Strategy) Value(ctx context.Context, v *Variable) (*tensor.Tensor, erro
 }
 
 func (s *Strategy) load(v *Variable) (*tensor.Tensor, error) {
-	if !v.Local || (v.Aggregation != Sum && v.Aggregation != Mean) {
-		return s.Device().Read(v.storage, 0)
+	copies, err := s.read(v)
+	if err != nil {
+		return nil, err
 	}
-	total := make([]float64, v.Shape.Size())
-	for replica := range s.Replicas() {
-		own, err := s.Device().Read(v.storage, replica)
-		if err != nil {
+	return v.aggregate(copies), nil
+}
+
+func (s *Strategy) read(v *Variable) (copies []*tensor.Tensor, err error) {
+	if copies = make([]*tensor.Tensor, s.Replicas()); !v.Local {
+		copies = copies[:1]
+	}
+	for replica := range copies {
+		if copies[replica], err = s.Device().Read(v.storage, replica); err != nil {
 			return nil, err
 		}
+	}
+	return copies, nil
+}
+
+func (v *Variable) aggregate(copies []*tensor.Tensor) *tensor.Tensor {
+	if len(copies) == 1 || (v.Aggregation != Sum && v.Aggregation != Mean) {
+		return copies[0]
+	}
+	if v.DType == tensor.Int64 { // float64 would round a large sum
+		total := copies[0].Clone()
+		sums := tensor.View[int64](total.Data)
+		for _, own := range copies[1:] {
+			for i, x := range tensor.View[int64](own.Data) {
+				sums[i] += x
+			}
+		}
+		return total
+	}
+	total := make([]float64, v.Shape.Size())
+	for _, own := range copies {
 		for i := range total {
 			total[i] += own.At(i)
 		}
 	}
 	if v.Aggregation == Mean {
 		for i := range total {
-			total[i] /= float64(s.Replicas())
+			total[i] /= float64(len(copies))
 		}
 	}
-	return tensor.FromFloat64s(v.DType, v.Shape, total), nil
+	return tensor.FromFloat64s(v.DType, v.Shape, total)
 }
 
-// store gives the replicas copies whose aggregate is value. A sum goes to the
+// spread returns a copy for each replica, whose aggregate is value. A sum goes to the
 // first replica whole, which is exact for integers too.
-func (s *Strategy) store(v *Variable, value *tensor.Tensor) error {
+func (s *Strategy) spread(v *Variable, value *tensor.Tensor) []*tensor.Tensor {
 	rest := value
 	if v.Local && v.Aggregation == Sum {
 		rest = tensor.New(v.DType, v.Shape)
 	}
 	copies := slices.Repeat([]*tensor.Tensor{rest}, s.Replicas())
 	copies[0] = value
-	return s.Device().Write(v.storage, copies)
+	return copies
 }
 
 // initialize gives every waiting variable its starting value, in the order of
 // creation, so that a traced initializer finds the variables that it reads.
 func (s *Strategy) initialize(ctx context.Context) error {
 	for _, v := range s.variables[s.initialized:] {
-		value, err := s.startingValue(ctx, v)
-		if err == nil {
-			err = s.store(v, value)
-		}
-		if err != nil {
+		if err := s.start(ctx, v); err != nil {
 			return fmt.Errorf("initializing variable %q: %w", v.Name, err)
 		}
 		v.recipe, v.restored = nil, nil
@@ -84,14 +127,22 @@ func (s *Strategy) initialize(ctx context.Context) error {
 	return nil
 }
 
-func (s *Strategy) startingValue(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
+func (s *Strategy) start(ctx context.Context, v *Variable) error {
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return err
 	}
-	switch {
-	case v.restored != nil:
-		return v.restored, nil
-	case v.recipe == nil:
+	if v.restored != nil {
+		return s.Device().Write(v.storage, v.restored)
+	}
+	value, err := s.startingValue(ctx, v)
+	if err != nil {
+		return err
+	}
+	return s.Device().Write(v.storage, s.spread(v, value))
+}
+
+func (s *Strategy) startingValue(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
+	if v.recipe == nil {
 		return initializer.Generate(v.Initializer, v.Type, s.config.Seed, v.Name)
 	}
 	interpreter := graph.Interpreter{Source: func(n *graph.Node) ([]float64, error) {

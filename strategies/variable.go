@@ -51,7 +51,7 @@ type Variable struct {
 	storage *graph.Variable
 	// recipe computes InitialValue, and restored replaces the initializer.
 	recipe   *graph.Graph
-	restored *tensor.Tensor
+	restored []*tensor.Tensor
 	position int
 }
 

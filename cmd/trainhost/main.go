@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -24,9 +22,7 @@ const (
 )
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal then ends the process at once
-	os.Exit(execute(ctx, newRootCommand()))
+	os.Exit(execute(interruptible(), newRootCommand()))
 }
 
 func newRootCommand() *cobra.Command {
@@ -87,7 +83,9 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	_, started := errors.AsType[failure](err)
 	_, badJob := errors.AsType[*host.JobError](err)
 	switch {
-	case ctx.Err() != nil:
+	case errors.Is(err, host.ErrStopped):
+		status = exitInterrupted
+	case ctx.Err() != nil && !errors.Is(err, host.ErrCheckpoint):
 		message, status = "interrupted", exitInterrupted
 	case !started:
 		message, status = fmt.Sprintf("%s\nSee `%s --help`.", message, cmd.CommandPath()), exitUsage

@@ -43,7 +43,7 @@ func (m *meter) update(p host.Progress) {
 		}
 		return
 	}
-	m.loss += (p.Loss - m.loss) / float64(min(p.Step, lossWindow))
+	m.loss += (p.Loss - m.loss) / float64(min(p.Step-p.FirstStep, lossWindow))
 	if p.Elapsed < m.nextShow {
 		return
 	}
@@ -88,11 +88,11 @@ func scores(test *host.Evaluation) iter.Seq2[string, string] {
 func (m *meter) describe(p host.Progress) []string {
 	epoch, step := position(p)
 	parts := []string{epoch, step, "loss " + formatLoss(m.loss)}
-	if p.Step == 1 || p.Elapsed == 0 {
+	if p.Step-p.FirstStep == 1 || p.Elapsed == 0 {
 		return parts
 	}
 	seconds := p.Elapsed.Seconds()
-	left := time.Duration(min(seconds/float64(p.Step)*float64(p.Steps-p.Step)*1e9, math.MaxInt64/2))
+	left := time.Duration(min(seconds/float64(p.Step-p.FirstStep)*float64(p.Steps-p.Step)*1e9, math.MaxInt64/2))
 	return append(parts, humanize.Comma(int64(math.Round(float64(p.Rows)/seconds)))+" rows/s", formatDuration(left)+" left")
 }
 

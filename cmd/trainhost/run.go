@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -24,20 +25,25 @@ Flags beat the job file.`,
 		Example: `  trainhost run
   trainhost run --plugin bn.wasm
   trainhost run examples/cnn.yaml --data fashion-mnist --out runs/cnn
+  trainhost run --out runs/cnn --resume --epochs 10
   trainhost run examples/cnn.yaml --strategy mirrored --replicas 2 --set model.bn1.momentum=0.95`,
 		Args: arguments(0, 1, "one job file"),
 	}
 	var options host.Options
 	loadJob := addRunFlags(cmd, &options)
+	cmd.Flags().BoolVar(&options.Resume, "resume", false, "continue the run in --out's directory, or start it if there is none")
 	cmd.Flags().BoolVar(&options.Profile, "profile", false, "print the time of each layer and kernel at the end")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		if options.Resume && len(args) == 0 {
+			args = []string{host.RunJobFile(options.Dir)}
+		}
 		job, err := loadJob(args)
 		if err != nil {
 			return err
 		}
 		screen := newConsole(cmd.ErrOrStderr())
 		options.Logger, options.Progress = screen.logger(), newMeter(screen).update
-		result, err := host.Train(cmd.Context(), job, options)
+		result, err := trainUntilInterrupted(cmd.Context(), job, options)
 		screen.showStatus("")
 		if err != nil {
 			return err
@@ -60,6 +66,9 @@ func addRunFlags(cmd *cobra.Command, options *host.Options) func(args []string) 
 		if flags.Changed("threads") && (options.Threads < 1 || options.Threads > mostThreads) {
 			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, options.Threads)
 		}
+		if options.Resume && options.Dir == "" {
+			return errors.New("--resume needs --out, the directory of the run")
+		}
 		return refuseEmpty(flags)
 	}
 	return loadJob
@@ -70,7 +79,14 @@ func printResult(w io.Writer, result host.Result) error {
 	row := func(name, format string, args ...any) {
 		fmt.Fprintf(&out, "%-13s  %s\n", name, fmt.Sprintf(format, args...))
 	}
-	row("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
+	if result.FirstStep == 0 {
+		row("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
+	} else {
+		row("steps", "%d, the last %d in %s", result.Step, result.Step-result.FirstStep, formatDuration(result.Elapsed))
+	}
+	if result.ModelStep != result.Step {
+		row("saved model", "from step %d, the best", result.ModelStep)
+	}
 	if result.Step > 0 {
 		row("last loss", "%s", formatLoss(result.Loss))
 	}

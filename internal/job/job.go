@@ -133,11 +133,14 @@ type Train struct {
 	Accumulate    int
 	// CheckpointEvery is 0 for the end of each epoch.
 	CheckpointEvery int
-	Seed            int64
-	Precision       string
-	Init            string
-	InitPos         Position
-	InitRules       InitRules
+	KeepCheckpoints int
+	// EarlyStopping is nil for none.
+	EarlyStopping *EarlyStopping
+	Seed          int64
+	Precision     string
+	Init          string
+	InitPos       Position
+	InitRules     InitRules
 }
 
 // Strategy says how a step is spread over devices.

@@ -101,12 +101,13 @@ func (r reader) plugins(n *node) error {
 	return nil
 }
 
-var trainSchema = schema{owner: "train", others: []string{"init"}, options: []abi.Option{
+var trainSchema = schema{owner: "train", others: []string{"init", "early_stopping"}, options: []abi.Option{
 	{Name: "batch_size", Type: abi.TypeInt, Default: 32, Min: new(1.0), Max: new(1e9)},
 	{Name: "epochs", Type: abi.TypeInt, Default: 1, Min: new(0.0), Max: new(1e9)},
 	{Name: "steps", Type: abi.TypeInt, Min: new(0.0), Max: new(1e12)},
 	{Name: "accumulate", Type: abi.TypeInt, Default: 1, Min: new(1.0), Max: new(1e6)},
 	{Name: "checkpoint_every", Type: abi.TypeInt, Min: new(1.0)},
+	{Name: "keep_checkpoints", Type: abi.TypeInt, Default: 3, Min: new(1.0), Max: new(1e9)},
 	{Name: "seed", Type: abi.TypeInt, Default: 0},
 	{Name: "precision", Type: abi.TypeString, Default: "float32", Choices: []string{"float32", "mixed_float16", "mixed_bfloat16"}},
 }}
@@ -122,8 +123,11 @@ func (r reader) train(n *node) error {
 	count := func(name string) int { return int(valueOf[int64](options, name)) }
 	r.job.Train = Train{
 		BatchSize: count("batch_size"), Epochs: count("epochs"), Steps: count("steps"),
-		Accumulate: count("accumulate"), CheckpointEvery: count("checkpoint_every"),
+		Accumulate: count("accumulate"), CheckpointEvery: count("checkpoint_every"), KeepCheckpoints: count("keep_checkpoints"),
 		Seed: valueOf[int64](options, "seed"), Precision: valueOf[string](options, "precision"),
+	}
+	if r.job.Train.EarlyStopping, err = readEarlyStopping(n.get("early_stopping")); err != nil {
+		return err
 	}
 	return r.init(n.get("init"))
 }

@@ -60,9 +60,13 @@ func assign(root *node, path string, value *node) (*node, error) {
 		return assign(root, "train.steps", &node{pos: value.pos})
 	case path == "strategy.type" && value.value == "default" && replicas != nil && replicas.pos.Line > 0:
 		return assign(root, "strategy.replicas", &node{pos: value.pos})
+	case path == "strategy.replicas" && !value.isNull() && isDefaultInFile(root.get("strategy").get("type")):
+		return assign(root, "strategy.type", &node{pos: value.pos})
 	}
 	return root, nil
 }
+
+func isDefaultInFile(n *node) bool { return n != nil && n.value == "default" && n.pos.Line > 0 }
 
 // replace returns a copy of n, which is at keys[:depth], that has value at keys.
 func replace(n *node, keys []string, depth int, value *node) (*node, error) {

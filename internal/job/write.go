@@ -106,6 +106,7 @@ func (t Train) fields(dir string) fields {
 		f = f.add("steps", t.Steps)
 	}
 	return f.add("accumulate", t.Accumulate).addIfSet("checkpoint_every", t.CheckpointEvery).
+		add("keep_checkpoints", t.KeepCheckpoints).addEarlyStopping(t.EarlyStopping).
 		add("seed", t.Seed).add("precision", t.Precision).addIfSet("init", t.InitRules.plain(portable(t.Init, dir)))
 }
 

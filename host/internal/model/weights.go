@@ -83,8 +83,8 @@ func (m *Model) Weights(ctx context.Context) (map[string]*tensor.Tensor, error) 
 	}
 	// A step's loss is from before its update, so nothing else would notice a bad last one.
 	for _, v := range m.trained {
-		if !isFinite(weights[v.Name]) {
-			return nil, fmt.Errorf("variable %q is not finite after step %d; lower the learning rate, or clip the gradients", v.Name, m.state.Step)
+		if err := m.checkFinite(v, weights[v.Name]); err != nil {
+			return nil, err
 		}
 	}
 	weights[StepName] = tensor.Scalar(tensor.Int64, float64(m.state.Step))

@@ -17,10 +17,12 @@ type Metrics struct {
 	file    *os.File
 	pending []byte
 	flushed time.Time
+	records int64
 	keys    map[string][]byte // as JSON
 }
 
-func newMetrics(file *os.File) *Metrics { return &Metrics{file: file, keys: map[string][]byte{}} }
+// Records counts the records so far, written or not.
+func (m *Metrics) Records() int64 { return m.records }
 
 // Begin starts the record of a step.
 func (m *Metrics) Begin(step int64) {
@@ -53,17 +55,19 @@ func (m *Metrics) key(key string) []byte {
 
 // End finishes a record.
 func (m *Metrics) End() error {
+	m.records++
 	if m.pending = append(m.pending, "}\n"...); time.Since(m.flushed) < flushInterval {
 		return nil
 	}
-	return m.flush()
+	return m.Flush()
 }
 
-func (m *Metrics) flush() error {
+// Flush writes the finished records.
+func (m *Metrics) Flush() error {
 	_, err := m.file.Write(m.pending)
 	m.pending, m.flushed = m.pending[:0], time.Now()
 	return err
 }
 
 // Close writes the remaining records.
-func (m *Metrics) Close() error { return cmp.Or(m.flush(), m.file.Close()) }
+func (m *Metrics) Close() error { return cmp.Or(m.Flush(), m.file.Close()) }

@@ -4,12 +4,15 @@ package rundir
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
@@ -19,23 +22,26 @@ import (
 
 // The names in a run directory.
 const (
-	modelFile    = "model.safetensors"
-	metricsFile  = "metrics.jsonl"
-	jobFile      = "job.yaml"
-	encodingFile = "encoding.json"
-	pluginsDir   = "plugins"
+	modelFile      = "model.safetensors"
+	metricsFile    = "metrics.jsonl"
+	jobFile        = "job.yaml"
+	encodingFile   = "encoding.json"
+	pluginsDir     = "plugins"
+	checkpointsDir = "checkpoints"
+	lockFile       = "run.lock"
 
 	defaultParent = "runs"
 )
 
 // ErrInUse is wrapped by the error for a directory that holds something that a run would write.
-var ErrInUse = errors.New("choose another directory, or remove that one")
+var ErrInUse = errors.New("choose another directory")
 
 // Dir is a run directory that this process has claimed.
 type Dir struct {
 	Path    string
 	Metrics *Metrics
 
+	lock     *flock.Flock
 	metadata map[string]string // of the model
 	created  []string          // in order, so that Discard removes nothing else
 }
@@ -48,7 +54,7 @@ func Check(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
 	}
-	for _, name := range []string{metricsFile, modelFile, jobFile, encodingFile, pluginsDir} {
+	for _, name := range []string{metricsFile, modelFile, jobFile, encodingFile, pluginsDir, checkpointsDir, lockFile} {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return inUse(path, name)
 		}
@@ -57,10 +63,10 @@ func Check(path string) error {
 }
 
 func inUse(path, name string) error {
-	if name == metricsFile {
-		return fmt.Errorf("%s already holds a run: %w", path, ErrInUse)
+	if Exists(path) {
+		return fmt.Errorf("%s already holds a run: continue it with --resume, or %w", path, ErrInUse)
 	}
-	return fmt.Errorf("%s already has a %s, which the run would write: %w", path, name, ErrInUse)
+	return fmt.Errorf("%s already has a %s, which the run would write: remove that, or %w", path, name, ErrInUse)
 }
 
 // Create claims path, or a new folder under "runs" if path is empty.
@@ -76,7 +82,7 @@ func Create(path string) (*Dir, error) {
 	}
 }
 
-// claim creates the metrics file exclusively, so only one of several runs that race for path gets it.
+// claim creates the lock file exclusively, so only one of several runs that race for path gets it.
 func claim(path string) (*Dir, error) {
 	if err := Check(path); err != nil {
 		return nil, err
@@ -86,15 +92,20 @@ func claim(path string) (*Dir, error) {
 		d.Discard()
 		return nil, fmt.Errorf("cannot create the run directory %s: %w", path, files.Cause(err))
 	}
-	name := filepath.Join(path, metricsFile)
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	name := filepath.Join(path, lockFile)
+	err := d.acquire(os.O_EXCL)
 	if errors.Is(err, fs.ErrExist) {
-		return nil, inUse(path, metricsFile)
-	} else if err != nil {
+		return nil, inUse(path, lockFile)
+	} else if errors.Is(err, ErrInUse) {
+		return nil, err
+	}
+	if d.created = append(d.created, name, filepath.Join(path, metricsFile)); err == nil {
+		err = d.Rewind(0, 0)
+	}
+	if err != nil {
 		d.Discard()
 		return nil, fmt.Errorf("cannot write in the run directory %s: %w", path, files.Cause(err))
 	}
-	d.created, d.Metrics = append(d.created, name), newMetrics(file)
 	return d, nil
 }
 
@@ -111,8 +122,11 @@ func (d *Dir) makeDirs(path string) error {
 	return os.MkdirAll(path, 0o777)
 }
 
-// WriteJob stores the job as it runs.
-func (d *Dir) WriteJob(text []byte) error { return d.write(filepath.Join(d.Path, jobFile), text) }
+// WriteJob stores the job as it runs. It comes after the plugins, since it names them.
+func (d *Dir) WriteJob(text []byte) error { return d.write(JobPath(d.Path), text) }
+
+// JobPath returns the path of the job file of the run in dir.
+func JobPath(dir string) string { return filepath.Join(dir, jobFile) }
 
 // WriteEncoding stores how the data is prepared. The model's file, written later, gets a copy in its metadata.
 func (d *Dir) WriteEncoding(text []byte) error {
@@ -124,7 +138,10 @@ func (d *Dir) WriteEncoding(text []byte) error {
 func (d *Dir) WriteModel(weights map[string]*tensor.Tensor) error {
 	path := filepath.Join(d.Path, modelFile)
 	d.created = append(d.created, path)
-	return safetensors.WriteWithMetadata(path, weights, d.metadata)
+	if err := safetensors.WriteWithMetadata(path, weights, d.metadata); err != nil {
+		return err
+	}
+	return files.SyncDir(d.Path)
 }
 
 // WritePlugin stores a copy of a module, under another name if its own is taken, and returns the copy's path.
@@ -143,15 +160,38 @@ func (d *Dir) WritePlugin(name string, wasm []byte) (string, error) {
 
 func (d *Dir) write(path string, content []byte) error {
 	d.created = append(d.created, path)
-	return os.WriteFile(path, content, 0o666)
+	return files.Replace(path, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
 }
 
-// Discard closes the directory and removes what this run created, so that the same command can be tried again.
+// Close writes the remaining metrics and lets another run have the directory.
+func (d *Dir) Close() (err error) {
+	if d.Metrics != nil {
+		err, d.Metrics = d.Metrics.Close(), nil
+	}
+	if d.lock != nil {
+		_ = d.lock.Close()
+	}
+	return err
+}
+
+// Discard closes a directory from Create and removes what this run created, so that the same command can be tried again.
 func (d *Dir) Discard() {
 	if d.Metrics != nil {
-		_ = d.Metrics.Close()
+		_, d.Metrics = d.Metrics.Close(), nil
+		_ = os.RemoveAll(d.Checkpoints().Path)
 	}
-	for _, path := range slices.Backward(d.created) {
-		_ = os.Remove(path) // fails, rightly, on a folder in which someone else has put a file
+	// Windows removes the lock file only once it is closed.
+	for range 2 {
+		slices.Reverse(d.created)
+		// This fails, rightly, on a folder in which someone else has put a file.
+		d.created = slices.DeleteFunc(d.created, func(path string) bool {
+			err := os.Remove(path)
+			return err == nil || errors.Is(err, fs.ErrNotExist)
+		})
+		slices.Reverse(d.created)
+		_ = d.Close()
 	}
 }

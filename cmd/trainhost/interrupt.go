@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/trainhost/trainhost/host"
+)
+
+const (
+	// Wrappers such as timeout signal both the process and its group, which must count as once.
+	repeatedSignal = 100 * time.Millisecond
+	// Slurm and Kubernetes kill 30 seconds after SIGTERM, so a longer wait would gain nothing.
+	stepGrace = 25 * time.Second
+)
+
+// interruptible returns a context that the first Ctrl-C or SIGTERM cancels. A second one ends the process at once.
+func interruptible() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		for first := time.Now(); time.Since(first) < repeatedSignal; {
+			<-signals
+		}
+		os.Exit(exitInterrupted)
+	}()
+	return ctx
+}
+
+// trainUntilInterrupted lets the step that is running when interrupted ends finish, and abandons one that is stuck.
+func trainUntilInterrupted(interrupted context.Context, job *host.Job, options host.Options) (host.Result, error) {
+	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
+	defer abandon()
+	defer context.AfterFunc(interrupted, func() {
+		options.Logger.Info("stopping; interrupt again to stop at once, without a new checkpoint")
+		time.AfterFunc(stepGrace, abandon)
+	})()
+	options.Stop = interrupted.Done()
+	result, err := host.Train(ctx, job, options)
+	switch {
+	case result.Dir == "":
+	case errors.Is(err, host.ErrStopped):
+		err = fmt.Errorf("%w after step %d; continue with `trainhost run --resume --out %s`", err, result.Step, result.Dir)
+	case errors.Is(err, context.Canceled):
+		err = fmt.Errorf("%w in a step that did not end within %v; --resume goes back to the last checkpoint", host.ErrStopped, stepGrace)
+	}
+	return result, err
+}

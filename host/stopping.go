@@ -1,0 +1,127 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// Scores are named as in metrics.jsonl.
+const (
+	scorePrefix   = "test_"
+	lossScore     = scorePrefix + "loss"
+	accuracyScore = scorePrefix + "accuracy"
+)
+
+func (r *run) checkEarlyStopping() error {
+	e := r.job.Train.EarlyStopping
+	if e == nil {
+		return nil
+	}
+	scores := []string{lossScore}
+	if r.encoding.Labels == data.ClassNumbers {
+		scores = append(scores, accuracyScore)
+	}
+	for _, metric := range r.job.Metrics {
+		scores = append(scores, scorePrefix+metric.Name)
+	}
+	switch {
+	case r.test == nil:
+		return e.Pos.Errorf("train: early_stopping needs test data; set data.test or data.validation_split")
+	case !slices.Contains(scores, e.Metric):
+		return e.Pos.Errorf("train: early_stopping: this job's evaluations have no %q%s", e.Metric, suggest.Hint(e.Metric, scores))
+	case e.Mode == "":
+		return e.Pos.Errorf("train: early_stopping: say whether a higher %s is better with `mode: max`, or a lower one with `mode: min`", e.Metric)
+	}
+	return nil
+}
+
+// goal describes what early stopping watches. A resumed run with another goal starts to watch afresh.
+func (r *run) goal() string {
+	e := r.job.Train.EarlyStopping
+	if e == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s %s on %s, keep_best %t", e.Mode, e.Metric, r.test.Fingerprint(), e.KeepBest)
+}
+
+func (l *loop) outOfPatience() bool {
+	e := l.job.Train.EarlyStopping
+	return e != nil && e.Patience > 0 && l.watch.Waited >= e.Patience
+}
+
+// score evaluates the model, unless that was done as it is now, and shows the result to early stopping.
+func (l *loop) score(ctx context.Context) error {
+	if l.test == nil {
+		l.latest = nil
+		return nil
+	}
+	if l.latest != nil && l.latest.Batches == l.batches {
+		return nil
+	}
+	if err := l.evaluate(ctx); err != nil {
+		return err
+	}
+	l.latest = &checkpoint.Evaluation{Step: l.progress.Step, Batches: l.batches, Scores: scoresOf(l.progress.Test)}
+	if l.job.Train.EarlyStopping == nil {
+		return nil
+	}
+	return l.judge(ctx)
+}
+
+func (l *loop) judge(ctx context.Context) (err error) {
+	e, w := l.job.Train.EarlyStopping, &l.watch
+	value, first := l.latest.Scores[e.Metric], w.Best == nil
+	gain := func(over checkpoint.Number) float64 {
+		if e.Mode == "min" {
+			return float64(over - value)
+		}
+		return float64(value - over)
+	}
+	valid, wasOut := !math.IsNaN(float64(value)), l.outOfPatience()
+	if valid && (first || gain(w.Best.Scores[e.Metric]) > 0) {
+		if w.Best = l.latest; e.KeepBest {
+			if l.bestWeights, err = l.model.Weights(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case wasOut: // the evaluation of a run that has stopped does not revive it
+	case valid && (first || gain(w.Mark) > e.MinDelta):
+		w.Mark, w.Waited = value, 0
+	default:
+		if w.Waited++; l.outOfPatience() && l.left(l.batches) > 0 {
+			l.inform("stopping early: %s has not improved in %d evaluations", e.Metric, w.Waited)
+		}
+	}
+	return nil
+}
+
+func scoresOf(e *Evaluation) map[string]checkpoint.Number {
+	scores := map[string]checkpoint.Number{lossScore: checkpoint.Number(e.Loss), accuracyScore: checkpoint.Number(e.Accuracy)}
+	for name, value := range e.Metrics {
+		scores[scorePrefix+name] = checkpoint.Number(value)
+	}
+	return scores
+}
+
+// evaluationOf is the reverse of scoresOf.
+func evaluationOf(stored *checkpoint.Evaluation) *Evaluation {
+	if stored == nil {
+		return nil
+	}
+	e := &Evaluation{Loss: float64(stored.Scores[lossScore]), Accuracy: float64(stored.Scores[accuracyScore]), Metrics: map[string]float64{}}
+	for name, value := range stored.Scores {
+		if name != lossScore && name != accuracyScore {
+			e.Metrics[strings.TrimPrefix(name, scorePrefix)] = float64(value)
+		}
+	}
+	return e
+}

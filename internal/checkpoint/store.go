@@ -1,0 +1,107 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/trainhost/trainhost/internal/files"
+)
+
+// The width makes the order of names that of steps.
+const nameFormat = "step-%013d.ckpt"
+
+var namePattern = regexp.MustCompile(`^step-\d{13}\.ckpt$`)
+
+// Store is a folder of checkpoints, which need not exist yet. One process at a time may use it.
+type Store struct {
+	Path string
+}
+
+// Files lists the paths of the checkpoints, oldest first.
+func (s Store) Files() ([]string, error) {
+	entries, err := os.ReadDir(s.Path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var paths []string
+	for _, entry := range entries {
+		if namePattern.MatchString(entry.Name()) {
+			paths = append(paths, filepath.Join(s.Path, entry.Name()))
+		}
+	}
+	return paths, nil
+}
+
+// Save adds a checkpoint, and only when that is on the disk removes all but the newest keep.
+func (s Store) Save(state *State, keep int) error { return s.save(state.Step, state.Encode, keep) }
+
+func (s Store) save(step int64, encode func(io.Writer) error, keep int) error {
+	if err := os.MkdirAll(s.Path, 0o777); err != nil {
+		return err
+	}
+	if err := files.Replace(filepath.Join(s.Path, fmt.Sprintf(nameFormat, step)), encode); err != nil {
+		return err
+	}
+	if err := files.SyncDir(s.Path); err != nil {
+		return err
+	}
+	paths, err := s.Files()
+	for _, path := range paths[:max(len(paths)-max(keep, 1), 0)] {
+		_ = os.Remove(path) // Windows refuses while it is being copied; the next save tries again
+	}
+	return err
+}
+
+// Damaged is a checkpoint that cannot be used.
+type Damaged struct {
+	Path  string
+	Cause error
+}
+
+// SetAside renames the file, so that it does not count among those kept.
+func (d Damaged) SetAside() error { return os.Rename(d.Path, d.Path+".damaged") }
+
+// Latest returns the newest whole checkpoint, and the damaged ones after it. The state is nil for an empty store.
+func (s Store) Latest() (*State, []Damaged, error) {
+	paths, err := s.Files()
+	if err != nil {
+		return nil, nil, err
+	}
+	var damaged []Damaged
+	for i := len(paths) - 1; i >= 0; i-- {
+		switch state, err := read(paths[i]); {
+		case err == nil:
+			return state, damaged, nil
+		case errors.Is(err, ErrNewer), errors.Is(err, fs.ErrPermission): // going back would throw good work away
+			return nil, nil, fmt.Errorf("%s: %w", paths[i], files.Cause(err))
+		default:
+			damaged = append(damaged, Damaged{paths[i], files.Cause(err)})
+		}
+	}
+	if len(damaged) > 0 {
+		return nil, nil, fmt.Errorf("every checkpoint is damaged; %s: %w; restore one from a backup, or remove %s to start again",
+			damaged[0].Path, damaged[0].Cause, s.Path)
+	}
+	return nil, nil, nil
+}
+
+func read(path string) (*State, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Decode(file, info.Size())
+}
