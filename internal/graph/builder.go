@@ -95,6 +95,9 @@ func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type)
 		if op.alias && !attrs.Bool("per_replica") {
 			value.PerReplica = inputs[i].PerReplica
 		}
+		if op.alias {
+			value.aliased = Resolve(inputs[i])
+		}
 		node.Outputs = append(node.Outputs, value)
 	}
 	b.nodes, b.weight = append(b.nodes, node), b.weight+node.Weight()

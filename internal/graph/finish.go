@@ -67,8 +67,8 @@ func extract(roots []*Value, effects []*Node, outputs int, updates []Update) (*G
 
 // Resolve looks through the ops that only steer gradients and typing.
 func Resolve(v *Value) *Value {
-	for v.Node.Op.alias {
-		v = v.Node.Inputs[v.Index]
+	if v.aliased != nil {
+		return v.aliased
 	}
 	return v
 }

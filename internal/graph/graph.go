@@ -22,6 +22,8 @@ type Value struct {
 	Index int
 	// PerReplica is false when the value is known to be the same on every replica.
 	PerReplica bool
+	// aliased is the value that an alias stands for, however long the chain to it.
+	aliased *Value
 }
 
 // Node applies an op to values.
