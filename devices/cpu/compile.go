@@ -55,6 +55,9 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 }
 
 func (c *compiler) addGroups(groups []*fuse.Group) error {
+	if err := checkTables(groups); err != nil {
+		return err
+	}
 	tasks := make(map[*fuse.Group]*schedule.Task, len(groups))
 	for _, group := range groups {
 		k, err := c.device.target.New(group)

@@ -113,7 +113,7 @@ func oversizedModules(t testing.TB) []refusal {
 		has(module(section(9, "\x01\x01\x00"+huge)), most, "table elements", 1_000_000),
 		has(withBodies(1, "\x01"+huge+"\x7f\x0b"), most, "locals in one function", 50_000),
 		has(withBodies(101, "\x01"+number(50_000)+"\x7f\x0b"), 5_050_000, "locals", 5_000_000),
-		has(withBodies(1, "\x00"+strings.Repeat("\x01", 160<<10)+"\x0b"), 160<<10+2, "bytes of code in one function", 160<<10),
+		has(withBodies(1, "\x00"+strings.Repeat("\x01", 128<<10)+"\x0b"), 128<<10+2, "bytes of code in one function", 128<<10),
 		// The counts of branches include the fuel checks.
 		has(withBodies(1, "\x00"+calls(25_000)), 25_049, "branches and calls in one function", 25_000),
 		has(withBodies(1, "\x01"+number(50_000)+"\x7f"+calls(99)), 5_000_000, "variables times branches in one function", 4_000_000),

@@ -49,15 +49,16 @@ const identity = `
 func FuzzCalls(f *testing.F) {
 	plugins := loadIdentity(f)
 	f.Add([]byte{})
+	for _, data := range randomScripts(1, 16) {
+		f.Add(data)
+	}
 	f.Fuzz(func(t *testing.T, data []byte) { compareDevices(t, plugins, data) })
 }
 
 func TestRandomCallsRunAlikeOnBothDevices(t *testing.T) {
 	const scripts = 300
-	plugins, source, compared := loadIdentity(t), rand.NewChaCha8([32]byte{}), 0
-	for range scripts {
-		data := make([]byte, (1+mostMoves)*moveSize)
-		_, _ = source.Read(data) // never fails
+	plugins, compared := loadIdentity(t), 0
+	for _, data := range randomScripts(0, scripts) {
 		if compareDevices(t, plugins, data) {
 			compared++
 		}
@@ -65,6 +66,13 @@ func TestRandomCallsRunAlikeOnBothDevices(t *testing.T) {
 	if compared < scripts/2 {
 		t.Errorf("only %d of %d scripts ran, too few to test the devices", compared, scripts)
 	}
+}
+
+func randomScripts(seed byte, count int) [][]byte {
+	const size = (1 + mostMoves) * moveSize
+	data := make([]byte, count*size)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data) // never fails
+	return slices.Collect(slices.Chunk(data, size))
 }
 
 func loadIdentity(t testing.TB) *plugin.Registry {
@@ -290,7 +298,7 @@ func (s *script) isSensitive(ctx context.Context, want []*tensor.Tensor) (listin
 	return listing, false
 }
 
-// noisy is a device that disturbs each rounded result, and flushes tiny ones to zero as cpu does.
+// noisy is a device that disturbs each rounded result, and flushes tiny ones to zero as cpu does. With seed 0 it only rounds them.
 type noisy struct {
 	devices.Device
 	seed    int
@@ -324,7 +332,9 @@ func (d *noisy) Compile(p devices.Program) (devices.Executable, error) {
 				fmt.Fprintln(&d.listing, n.ID, n.Op.Name, inputs, n.Outputs, n.Attrs)
 			}
 			for i, v := range b.Copy(n, copied(n.Inputs)) {
-				if v.DType.IsFloat() && !slices.Contains(exactOps, n.Op.Name) {
+				if d.seed == 0 { // reference keeps float32 values wider, except where they pass through the host
+					v = b.Call("host_call", graph.Attrs{"func": copier{}, "results": []tensor.Type{v.Type}}, v)
+				} else if v.DType.IsFloat() && !slices.Contains(exactOps, n.Op.Name) {
 					v = disturb(&b, v, float64(digests[n]%9)/2-2)
 				}
 				copies[n.Outputs[i]] = v
@@ -347,4 +357,13 @@ func disturb(b *graph.Builder, v *graph.Value, units float64) *graph.Value {
 	unit := map[tensor.DType]float64{tensor.Float32: 0x1p-22, tensor.Float16: 0x1p-10, tensor.BFloat16: 0x1p-7}[v.DType]
 	tiny := b.Op("less", b.Op("abs", v), b.Scalar(v.DType, 0x1p-126))
 	return b.Select(tiny, b.Scale(v, 0), b.Scale(v, 1+units*unit))
+}
+
+type copier struct{}
+
+func (copier) Key() string { return "copy" }
+
+func (copier) Call(_ context.Context, _ int, inputs, outputs []*tensor.Tensor) error {
+	copy(outputs[0].Data, inputs[0].Data)
+	return nil
 }

@@ -47,7 +47,7 @@ var quotas = [quotaCount]struct {
 	quotaLocals:         {"locals", 5_000_000},
 	quotaParameters:     {"parameters or results in one function", 128},
 	quotaFunctionLocals: {"locals in one function", 50_000},
-	quotaFunctionSize:   {"bytes of code in one function", 160 << 10},
+	quotaFunctionSize:   {"bytes of code in one function", 128 << 10},
 	quotaBranches:       {"branches and calls in one function", 25_000},
 	quotaComplexity:     {"variables times branches in one function", 4_000_000},
 	quotaCompilerWork:   {"units of work for the compiler", 3_000_000_000},
