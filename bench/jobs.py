@@ -1,0 +1,48 @@
+"""The jobs that are timed: those in examples/, and variations of them."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from peers.job import Job
+
+ROOT = Path(__file__).resolve().parent.parent
+EXAMPLES = ("mlp", "cnn", "resnet20")
+
+
+def example(name: str) -> Job:
+    return yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+
+
+def with_section(job: Job, section: str, **keys: Any) -> Job:
+    return job | {section: job.get(section, {}) | keys}
+
+
+def with_layers(job: Job, kind: str, **options: Any) -> Job:
+    return job | {"model": [layer | options if layer["type"] == kind else layer for layer in job["model"]]}
+
+
+def with_width(job: Job, width: int) -> Job:
+    """Gives every layer but the last that many units or filters."""
+    job, logits = with_layers(with_layers(job, "dense", units=width), "conv2d", filters=width), job["model"][-1]
+    return job | {"model": [*job["model"][:-1], logits]}
+
+
+def variants(job: Job) -> dict[str, Job]:
+    found = {f"batch {rows}": with_section(job, "train", batch_size=rows) for rows in (32, 100, 512)}
+    found |= {f"width {width}": with_width(job, width) for width in (24, 40, 100)}
+    model = [layer | {"kernel_size": 5} if layer.get("kernel_size") == 3 else layer for layer in job["model"]]
+    if model != job["model"]:
+        found["5x5 kernels"] = job | {"model": model}
+    return found
+
+
+def ten_million_parameters() -> Job:
+    model = [{"type": "flatten"}, {"type": "dense", "units": 4000, "use_bias": False}]
+    return example("mlp") | {"model": model, "data": {"train": "random:50x50x1:4000"}, "train": {"batch_size": 8}}
+
+
+def deep(layers: int) -> Job:
+    block = [{"type": "dense", "units": 16}, {"type": "batch_norm"}, {"type": "relu"}]
+    return example("mlp") | {"model": [block[i % 3] for i in range(layers)], "data": {"train": "random:16:10"}}

@@ -1,0 +1,94 @@
+"""Times trainhost and its peers, each in a process of its own."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jobs import ROOT
+from peers.job import Job
+
+SHORT_RUN = 3
+MAXRSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
+# Keeping freed blocks in the heap spares the peers a page fault on every large tensor.
+PEER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
+
+
+@dataclass(frozen=True)
+class Process:
+    seconds: float
+    peak_mb: int
+    output: str
+
+
+@dataclass(frozen=True)
+class Timing:
+    step_ms: float
+    peak_mb: int
+
+
+@dataclass(frozen=True)
+class PeerTiming(Timing):
+    name: str
+    first_step_s: float
+
+
+@dataclass
+class Meter:
+    binary: Path
+    pythons: dict[str, str]  # by peer
+    scratch: Path
+    seconds: float  # for one timing
+    environment: dict[str, str] = field(default_factory=dict)
+    steps: dict[str, int] = field(default_factory=dict)  # that fill those seconds, by job
+
+    def execute(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
+        with (self.scratch / "stdout").open("w+") as output, (self.scratch / "stderr").open("w+") as errors:
+            start = time.perf_counter()
+            env = {**os.environ, **self.environment, **environment}
+            child = subprocess.Popen(command, stdout=output, stderr=errors, env=env)
+            _, child.returncode, usage = os.wait4(child.pid, 0)
+            seconds = time.perf_counter() - start
+            output.seek(0)
+            errors.seek(0)
+            if child.returncode:
+                sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-1000:]}")
+            return Process(seconds, usage.ru_maxrss // MAXRSS_PER_MB, output.read())
+
+    def write(self, job: Job) -> Path:
+        path = self.scratch / "job.yaml"
+        path.write_text(json.dumps(job))
+        return path
+
+    def train(self, job: Job, steps: int, *flags: str) -> Process:
+        out = self.scratch / "run"
+        job = job | {"train": job["train"] | {"checkpoint_every": 1_000_000}}
+        process = self.execute([self.binary, "run", self.write(job), "--steps", str(steps), "--out", out, *flags], {})
+        if sum("loss" in json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()) != steps:
+            sys.exit(f"trainhost did not log {steps} steps")
+        shutil.rmtree(out)
+        return process
+
+    def trainhost(self, job: Job) -> Timing:
+        """Times a step from outside: a long run less a short one, over the steps between them."""
+        key = json.dumps(job)
+        if key not in self.steps:
+            self.steps[key] = max(5, int(self.seconds * 1e3 / self.profile(job, SHORT_RUN)["(all)"]))
+        short, long = self.train(job, SHORT_RUN), self.train(job, SHORT_RUN + self.steps[key])
+        return Timing((long.seconds - short.seconds) * 1e3 / self.steps[key], long.peak_mb)
+
+    def profile(self, job: Job, steps: int, *flags: str) -> dict[str, float]:
+        """Returns the milliseconds a step of each layer."""
+        output = self.train(job, steps, "--profile", *flags).output
+        return {name: float(ms) for name, ms in re.findall(r"(?m)^  (\S+) +\S+ +\S+ +(\S+) +\S+%$", output)}
+
+    def peer(self, name: str, job: Job, python: str = "") -> PeerTiming:
+        command = [python or self.pythons[name], "-m", "peers", name, str(self.write(job)), str(self.seconds)]
+        process = self.execute(command, PEER_HEAP | {"PYTHONPATH": str(ROOT / "bench")})
+        return PeerTiming(name=name, peak_mb=process.peak_mb, **json.loads(process.output.splitlines()[-1]))

@@ -1,0 +1,152 @@
+"""The parts of the benchmark. Each prints a Markdown table, and records the targets that it misses."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+import jobs
+from measure import SHORT_RUN, Meter, PeerTiming
+from peers.job import Job
+
+AVX2_ONLY = {
+    "TRAINHOST_CPU": "avx2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+def fastest(timings: Iterable[PeerTiming]) -> PeerTiming:
+    return min(timings, key=lambda timing: timing.step_ms)
+
+
+@dataclass
+class Bench:
+    meter: Meter
+    examples: list[str]
+    rounds: int
+    thorough: bool
+    missed: list[str] = field(default_factory=list)
+    surveys: dict[str, list[PeerTiming]] = field(default_factory=dict)
+
+    def ratio(self, what: str, value: float, least: float = 0, most: float = float("inf")) -> str:
+        if least <= value <= most:
+            return f"{value:.2f}x"
+        self.missed.append(f"{what} is {value:.2f}x, not " + (f"at least {least}x" if least else f"at most {most}x"))
+        return f"{value:.2f}x (missed)"
+
+    def survey(self, name: str) -> list[PeerTiming]:
+        """Times every peer on an example, once."""
+        if name not in self.surveys:
+            self.surveys[name] = [self.meter.peer(peer, jobs.example(name)) for peer in self.meter.pythons]
+        return self.surveys[name]
+
+    def alternate(self, first: Callable[[], float], second: Callable[[], float]) -> tuple[float, float, float]:
+        """Returns the median of each measurement, and that of first over second."""
+        pairs = [(first(), second()) for _ in range(self.rounds)]
+        return median(a for a, _ in pairs), median(b for _, b in pairs), median(a / b for a, b in pairs)
+
+    def peers(self) -> None:
+        heading("Every peer", "job", "peer", "ms a step", "peak MB", "seconds to the first step")
+        for name in self.examples:
+            for timing in self.survey(name):
+                row(name, timing.name, timing.step_ms, timing.peak_mb, timing.first_step_s)
+
+    def speed(self) -> None:
+        heading("Against the fastest peer", "job", "ms a step", "peer", "its ms", "speed", "peak MB", "its MB", "memory")
+        for name in self.examples:
+            job, best = jobs.example(name), fastest(self.survey(name)).name
+            pairs = [(self.meter.trainhost(job), self.meter.peer(best, job)) for _ in range(self.rounds)]
+            ours_ms, peer_ms = (median(pair[side].step_ms for pair in pairs) for side in (0, 1))
+            ours_mb, peer_mb = (median(pair[side].peak_mb for pair in pairs) for side in (0, 1))
+            speed = median(peer.step_ms / ours.step_ms for ours, peer in pairs)
+            faster = self.ratio(f"{name}'s speed", speed, least=1.3 if name == "resnet20" else 1.5)
+            smaller = self.ratio(f"{name}'s memory", ours_mb / peer_mb, most=0.5)
+            row(name, ours_ms, best, peer_ms, faster, ours_mb, peer_mb, smaller)
+
+    def contenders(self, name: str) -> list[str]:
+        """Leaves out the peers that took twice the best time on the example, and one that is slow to compile."""
+        survey = self.survey(name)
+        best = fastest(survey)
+        close = [t.name for t in survey if t is best or t.step_ms < 2 * best.step_ms and t.name != "torch-compile"]
+        return list(self.meter.pythons) if self.thorough else close
+
+    def variants(self) -> None:
+        heading("Other sizes", "job", "change", "ms a step", "peer", "its ms", "speed")
+        meter = replace(self.meter, seconds=self.meter.seconds / 2, steps={})
+        for name in self.examples:
+            for change, job in jobs.variants(jobs.example(name)).items():
+                peer, ours = fastest(meter.peer(peer, job) for peer in self.contenders(name)), meter.trainhost(job)
+                speed = self.ratio(f"{name}'s speed with {change}", peer.step_ms / ours.step_ms, least=1)
+                row(name, change, ours.step_ms, peer.name, peer.step_ms, speed)
+
+    def avx2(self) -> None:
+        heading("Both held to AVX2", "job", "ms a step", "torch", "speed")
+        meter = replace(self.meter, environment=AVX2_ONLY, steps={})
+        for name in self.examples:
+            ours, peer = meter.trainhost(jobs.example(name)), meter.peer("torch", jobs.example(name))
+            row(name, ours.step_ms, peer.step_ms, self.ratio(f"{name}'s AVX2 speed", peer.step_ms / ours.step_ms, least=1))
+
+    def adam(self) -> None:
+        heading("Adam on 10 million parameters", "a plugin of primitive ops, ms", "torch with fused=True, ms", "time")
+        plugin, job = self.meter.scratch / "adam.wasm", jobs.ten_million_parameters()
+        self.meter.execute([self.meter.binary, "plugin", "build", jobs.ROOT / "bench" / "adam", "-o", plugin], {})
+        flags = ("--plugin", str(plugin), "--set", "optimizer.type=plain_adam")
+        ours, peer, ratio = self.alternate(
+            lambda: self.meter.profile(job, 100, *flags)["optimizer"],
+            lambda: self.meter.peer("torch-update", job, self.meter.pythons["torch"]).step_ms,
+        )
+        row(ours, peer, self.ratio("Adam's time", ratio, most=1.2))
+
+    def cost(self, name: str, change: str, job: Job, most: float) -> None:
+        """Takes more and shorter turns than the other parts, because the difference is smaller than the noise."""
+        meter = replace(self.meter, seconds=self.meter.seconds / 3, steps={})
+        changed, plain, ratio = replace(self, rounds=2 * self.rounds + 1).alternate(
+            lambda: meter.trainhost(job).step_ms, lambda: meter.trainhost(jobs.example(name)).step_ms
+        )
+        row(name, change, changed, plain, self.ratio(f"{name}'s time with {change}", ratio, most=most))
+
+    def options(self) -> None:
+        heading("The cost of options", "job", "option", "ms a step", "without it", "time")
+        for name in self.examples:
+            job = jobs.example(name)
+            self.cost(name, "2 mirrored replicas", jobs.with_section(job, "strategy", type="mirrored", replicas=2), 1.1)
+            if name == "cnn":
+                self.cost(name, "unfused batch norm", jobs.with_layers(job, "batch_norm", fused=False), 1.5)
+            if name == "resnet20":
+                self.cost(name, "mixed_float16", jobs.with_section(job, "train", precision="mixed_float16"), 1.25)
+
+    def wall_ms(self, job: Job, steps: int) -> float:
+        return 1e3 * median(self.meter.train(job, steps).seconds for _ in range(2 * self.rounds + 1))
+
+    def startup(self) -> None:
+        heading("Start-up", f"a whole {SHORT_RUN}-step run of mlp, ms", "peer", "its first step, ms", "time")
+        job, quickest = jobs.example("mlp"), min(self.survey("mlp"), key=lambda timing: timing.first_step_s).name
+        ours, peer, ratio = self.alternate(
+            lambda: self.wall_ms(job, SHORT_RUN), lambda: 1e3 * self.meter.peer(quickest, job).first_step_s
+        )
+        row(ours, quickest, peer, self.ratio("start-up", ratio, most=0.1))
+
+    def depth(self) -> None:
+        heading("Tracing, compiling and one step", "layers", "ms more than 1 layer", "ms a layer", "against 250 layers")
+        base = self.wall_ms(jobs.deep(1), 1)
+        extra = {layers: self.wall_ms(jobs.deep(layers), 1) - base for layers in (250, 500, 1000)}
+        for layers, ms in extra.items():
+            growth = ms / layers / (extra[250] / 250)
+            row(layers, ms, ms / layers, self.ratio(f"the time of each of {layers} layers", growth, most=1.5))
+
+
+PARTS: dict[str, Callable[[Bench], None]] = {
+    part.__name__: part
+    for part in (Bench.peers, Bench.speed, Bench.variants, Bench.avx2, Bench.adam, Bench.options, Bench.startup, Bench.depth)
+}

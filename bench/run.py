@@ -1,0 +1,75 @@
+#!/usr/bin/env python3
+"""Reproduces the figures of docs/performance.md. Exits with 1 if one of them misses its target."""
+
+import argparse
+import platform
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import jobs
+from measure import Meter
+from parts import PARTS, Bench
+
+FRAMEWORKS = {"torch": "torch", "torch-compile": "torch", "jax": "jax", "tf": "tf_keras"}
+QUICK_PARTS = ["speed", "adam", "options", "startup", "depth"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: all)")
+    add("--job", action="append", choices=jobs.EXAMPLES, help="time only this example; may repeat")
+    add("--peer", action="append", choices=FRAMEWORKS, help="time only this peer; may repeat")
+    for name in ("torch", "jax", "tf"):
+        add(f"--{name}", default=sys.executable, metavar="PYTHON", help=f"a Python with {name} (default: this one)")
+    add("--trainhost", type=Path, metavar="FILE", help="the binary to time (default: build this checkout)")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--quick", action="store_true", help=f"one short round, of {', '.join(QUICK_PARTS)}, against torch alone")
+    length("--thorough", action="store_true", help="more and longer rounds, and every peer on every variant")
+    args = parser.parse_args()
+    for part in set(args.parts) - set(PARTS):
+        parser.error(f"there is no part {part!r}; the parts are {', '.join(PARTS)}")
+    return args
+
+
+def find_peers(args: argparse.Namespace) -> dict[str, str]:
+    """Returns each peer's Python, and stops now rather than minutes later if one lacks its framework."""
+    pythons = {}
+    for peer in args.peer or (["torch"] if args.quick else FRAMEWORKS):
+        flag, module = peer.partition("-")[0], FRAMEWORKS[peer]
+        pythons[peer] = getattr(args, flag)
+        probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
+        if subprocess.run([pythons[peer], "-c", probe], check=False).returncode:
+            sys.exit(f"{pythons[peer]} lacks {module}; name another Python with --{flag}, or choose peers with --peer")
+    return pythons
+
+
+def main() -> int:
+    args = parse_arguments()
+    pythons, parts = find_peers(args), args.parts or (QUICK_PARTS if args.quick else list(PARTS))
+    if "avx2" in parts and platform.machine() != "x86_64":
+        parts.remove("avx2")
+    if "torch" not in pythons and {"adam", "avx2"} & set(parts):
+        sys.exit("the parts adam and avx2 need --peer torch")
+    rounds, seconds = (1, 1.0) if args.quick else (5, 3.0) if args.thorough else (3, 1.2)
+    with tempfile.TemporaryDirectory() as scratch:
+        binary = (args.trainhost or Path(scratch, "trainhost")).resolve()
+        if not args.trainhost:
+            subprocess.run(["go", "build", "-o", binary, "./cmd/trainhost"], cwd=jobs.ROOT, check=True)
+        meter = Meter(binary, pythons, Path(scratch), seconds)
+        meter.train(jobs.example("mlp"), 1)  # fills the cache of compiled plugins
+        bench = Bench(meter, args.job or list(jobs.EXAMPLES), rounds, args.thorough)
+        for part in parts:
+            PARTS[part](bench)
+    for miss in bench.missed:
+        print(miss, file=sys.stderr)
+    return 1 if bench.missed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (OSError, subprocess.CalledProcessError) as error:
+        sys.exit(str(error))
