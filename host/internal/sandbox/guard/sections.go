@@ -45,7 +45,7 @@ func (w *rewriter) section(id byte) {
 	case sectionCode:
 		w.code()
 	case sectionData:
-		w.each(quotaSegments, w.dataSegment)
+		count = w.dataSection()
 	}
 	w.flush(w.pos)
 	w.sections[id] = section{present: true, count: count, items: w.out}
