@@ -30,7 +30,10 @@ type Pool struct {
 	_          cacheLine
 }
 
-const closed = -1
+const (
+	closed      = -1
+	unknownCore = 0
+)
 
 type cacheLine [64]byte
 
@@ -41,7 +44,8 @@ type worker struct {
 	end       int
 	_         cacheLine
 	waiter
-	_ cacheLine
+	core atomic.Uint32 // where it last looked for tasks
+	_    cacheLine
 }
 
 // NewPool returns a pool of at least one thread. Close releases it.
@@ -97,14 +101,14 @@ func (p *Pool) Run(tasks int, job Job) {
 		p.workers[id].wake()
 	}
 	p.drain(0)
-	p.workers[0].await(func() bool { return p.unfinished.Load() == 0 })
+	p.workers[0].await(func() bool { return p.unfinished.Load() == 0 }, func() { p.giveWay(0) })
 	p.job = nil
 }
 
 func (p *Pool) serve(id int) {
 	var seen int64
 	for {
-		p.workers[id].await(func() bool { return p.round.Load() != seen })
+		p.workers[id].await(func() bool { return p.round.Load() != seen }, func() { p.giveWay(id) })
 		if seen = p.round.Load(); seen == closed {
 			return
 		}
@@ -114,10 +118,33 @@ func (p *Pool) serve(id int) {
 	}
 }
 
+// giveWay lets other goroutines run, and other threads too if a worker is on this core. The system stacks workers
+// when other programs want the cores, and spinning then holds up the very thread that it waits for.
+// Yielding to those programs as well would cost a whole time slice for each kernel.
+func (p *Pool) giveWay(id int) {
+	runtime.Gosched()
+	core := p.locate(id)
+	for other := range p.workers {
+		if other != id && core != unknownCore && p.workers[other].core.Load() == core {
+			yieldCore()
+			return
+		}
+	}
+}
+
+func (p *Pool) locate(id int) uint32 {
+	core := currentCore()
+	if own := &p.workers[id].core; own.Load() != core { // a store would take the line from the others' caches
+		own.Store(core)
+	}
+	return core
+}
+
 // drain runs tasks until none is left to claim, and reports whether it finished the last.
 // It reads the job only while it holds a task, so a Run never waits for a late worker.
 func (p *Pool) drain(id int) bool {
 	defer restoreDenormals(flushDenormals())
+	p.locate(id)
 	var finished int64
 	for i := range p.workers {
 		share := &p.workers[(id+i)%len(p.workers)]

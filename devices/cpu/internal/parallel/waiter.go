@@ -1,7 +1,6 @@
 package parallel
 
 import (
-	"runtime"
 	"sync/atomic"
 	"time"
 )
@@ -20,13 +19,14 @@ type waiter struct {
 	bell   chan struct{} // holds one ring
 }
 
-// await returns once ready does. Whoever makes ready true calls wake afterwards.
-func (w *waiter) await(ready func() bool) {
+// await returns once ready does, and calls giveWay now and then while it spins.
+// Whoever makes ready true calls wake afterwards.
+func (w *waiter) await(ready func() bool, giveWay func()) {
 	if spin(ready) {
 		return
 	}
 	for start := time.Now(); time.Since(start) < spinTime; {
-		runtime.Gosched()
+		giveWay()
 		if spin(ready) {
 			return
 		}
