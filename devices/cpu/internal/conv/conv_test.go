@@ -126,7 +126,7 @@ func TestLayersOfManyBlocks(t *testing.T) {
 	for pass := range FilterGradient + 1 {
 		for _, g := range []Geometry{
 			same(pass, 1, 61, 16, 16, 3, 1, 1), same(pass, 21, 8, 32, 32, 3, 1, 1),
-			same(pass, 2, 45, 16, 32, 3, 2, 1), same(pass, 1, 30, 16, 16, 5, 1, 1),
+			same(pass, 2, 45, 16, 32, 3, 2, 1), same(pass, 1, 30, 16, 16, 5, 1, 1), same(pass, 9, 7, 40, 24, 5, 1, 1),
 		} {
 			check(t, r, g, 2, false)
 			if fitsWinograd(&g) {

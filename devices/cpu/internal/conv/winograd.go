@@ -18,8 +18,8 @@ func fitsWinograd(g *Geometry) bool {
 
 // suitsWinograd reports whether Winograd's method is possible and clearly cheaper.
 func suitsWinograd(g *Geometry, kernels micro.Kernels, threads int) bool {
-	// What transforming and moving one channel of a tile, and one filter, costs in multiplications.
-	const tileCost, filterCost = 450, 900
+	// What transforming and moving one point of a tile's channel, and of a filter, costs in multiplications.
+	const tileCost, filterCost = 12.5, 25
 	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < g.Height.Kernel {
 		return false // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
 	}
@@ -30,14 +30,14 @@ func suitsWinograd(g *Geometry, kernels micro.Kernels, threads int) bool {
 	if g.Pass == FilterGradient {
 		copies = max(threads, 1)
 	}
-	tiles := g.images() * micro.CeilDiv(target.height, method.Tile) * micro.CeilDiv(target.width, method.Tile)
-	cost := tiles*(winograd.Points*pairs+tileCost*(kernels.Pad(g.In)+kernels.Pad(g.Out))) + copies*filterCost*pairs
-	return copies*winograd.Points*micro.Stagger(pairs) <= maxPartialFloats &&
-		cost < g.images()*target.height*target.width*g.taps()*pairs
+	tiles := g.images() * micro.CeilDiv(target.height, winograd.Tile) * micro.CeilDiv(target.width, winograd.Tile)
+	cost := float64(tiles*pairs) + tileCost*float64(tiles*(kernels.Pad(g.In)+kernels.Pad(g.Out))) + filterCost*float64(copies*pairs)
+	return copies*method.Points()*micro.Stagger(pairs) <= maxPartialFloats &&
+		cost*float64(method.Points()) < float64(g.images()*target.height*target.width*g.taps()*pairs)
 }
 
 // tiling is what all passes share: the target is cut into tiles, and the tiles of a block are
-// transformed a run at a time, so that their 36 products find them in the cache.
+// transformed a run at a time, so that their products find them in the cache.
 type tiling struct {
 	*common
 	method         winograd.Method
@@ -51,6 +51,7 @@ type spectrum struct {
 	frame
 	tiles  []micro.Row // between the frame and the run, in the direction of the transform
 	point  int         // the run is laid out as [point, tile, channel]
+	side   int
 	values micro.Region
 }
 
@@ -72,18 +73,18 @@ func (c *common) newTiling(stageTarget bool) tiling {
 	source, target := c.flow()
 	sourceSweep := func(a Axis) sweep {
 		if c.Pass == InputGradient {
-			return sweep{a.PadBefore - (a.Kernel - 1), method.Tile, winograd.Side}
+			return sweep{a.PadBefore - (a.Kernel - 1), winograd.Tile, method.Side}
 		}
-		return sweep{-a.PadBefore, method.Tile, winograd.Side}
+		return sweep{-a.PadBefore, winograd.Tile, method.Side}
 	}
-	targetSweep := sweep{0, method.Tile, method.Tile}
+	targetSweep := sweep{0, winograd.Tile, winograd.Tile}
 	t := tiling{common: c, method: method}
 	unit := c.kernels.TileRows(c.kernels.Panel(target.channels))
 	if c.Pass == FilterGradient {
 		unit = 1 // its tiles are the depth of the products, not their rows
 	}
-	t.grid = c.newGrid(micro.CeilDiv(target.height, method.Tile), micro.CeilDiv(target.width, method.Tile),
-		method.Tile*method.Tile*(c.In+c.Out), run)
+	t.grid = c.newGrid(micro.CeilDiv(target.height, winograd.Tile), micro.CeilDiv(target.width, winograd.Tile),
+		winograd.Tile*winograd.Tile*(c.In+c.Out), run)
 	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, unit)
 	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), frameOptions{groups: 1}))
 	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, frameOptions{groups: 1, stage: stageTarget}))
@@ -91,8 +92,8 @@ func (c *common) newTiling(stageTarget bool) tiling {
 }
 
 func (t *tiling) newSpectrum(f frame) spectrum {
-	s := spectrum{frame: f, point: micro.Stagger(t.run * f.pixel)}
-	s.values = t.arena.Private(winograd.Points * s.point)
+	s := spectrum{frame: f, point: micro.Stagger(t.run * f.pixel), side: t.method.Side}
+	s.values = t.arena.Private(t.method.Points() * s.point)
 	for image := range t.grid.images {
 		for row := range t.grid.rows {
 			for column := range t.grid.width {
@@ -114,7 +115,7 @@ func (s *spectrum) expand(transform winograd.Transform, pixels []float32, run sp
 	s.kernels.Transform(&micro.Tiles{
 		Transform: transform, At: s.tiles[run.start:][:run.size], Channels: s.channels,
 		Src: pixels, SrcRow: s.row, SrcColumn: s.pixel,
-		Dst: values, DstRow: winograd.Side * s.point, DstColumn: s.point,
+		Dst: values, DstRow: s.side * s.point, DstColumn: s.point,
 	})
 	return values
 }
@@ -136,11 +137,11 @@ func planWinograd(c *common) (stages []stage) {
 	}
 	p := &w.product
 	*p = micro.Product{Segments: origin, Depth: w.source.channels, AStep: 1, Columns: w.target.channels,
-		Batch: winograd.Points, ABatch: w.source.point, CBatch: w.target.point}
+		Batch: w.method.Points(), ABatch: w.source.point, CBatch: w.target.point}
 	p.Panel = c.kernels.Panel(p.Columns)
 	w.panels = micro.CeilDiv(p.Columns, p.Panel)
 	p.BStep, p.BBatch = p.Panel, micro.Stagger(p.Depth*p.Panel)
-	p.PanelStep = winograd.Points * p.BBatch
+	p.PanelStep = w.method.Points() * p.BBatch
 	for i := range w.run {
 		p.Rows = append(p.Rows, micro.Row{A: i * w.source.pixel, C: i * w.target.pixel})
 	}
@@ -165,7 +166,7 @@ func (w *winogradPass) pack(task, worker int) {
 	w.kernels.Transform(&micro.Tiles{
 		Transform: w.method.Filter, At: []micro.Row{{C: panel*p.PanelStep + sources.start*p.Panel}}, Channels: size,
 		Src: taps, SrcRow: w.method.Kernel * size, SrcColumn: size,
-		Dst: w.packed.For(worker), DstRow: winograd.Side * p.BBatch, DstColumn: p.BBatch,
+		Dst: w.packed.For(worker), DstRow: w.method.Side * p.BBatch, DstColumn: p.BBatch,
 	})
 }
 
@@ -177,11 +178,11 @@ func (w *winogradPass) compute(task, worker int) {
 	p.Prefetch(w.source.upcoming(w.a, later), target.upcoming(w.out, later), w.steps(&p, tiles))
 	for i := range micro.CeilDiv(tiles, w.run) {
 		run := part(i, w.run, tiles)
-		p.A, p.Rows = w.source.expand(winograd.Input, pixels, run, worker), w.product.Rows[:run.size]
+		p.A, p.Rows = w.source.expand(w.method.Input, pixels, run, worker), w.product.Rows[:run.size]
 		w.kernels.Multiply(&p)
 		w.kernels.Transform(&micro.Tiles{
 			Transform: w.method.Output, At: target.tiles[run.start:][:run.size], Channels: target.channels,
-			Src: p.C, SrcRow: winograd.Side * target.point, SrcColumn: target.point,
+			Src: p.C, SrcRow: w.method.Side * target.point, SrcColumn: target.point,
 			Dst: sums, DstRow: target.row, DstColumn: target.pixel,
 		})
 	}

@@ -22,8 +22,8 @@ func (k Kernels) Transform(t *Tiles) {
 
 func transformGo(t *Tiles) {
 	m := t.Transform.Matrix()
-	var half [winograd.Side][winograd.Side]vector // M x
-	var column [winograd.Side]vector
+	var half [winograd.MaxSide][winograd.MaxSide]vector // M x
+	var column [winograd.MaxSide]vector
 	for _, at := range t.At {
 		for c := 0; c < t.Channels; c += goLanes {
 			for j := range m[0] {
@@ -43,7 +43,7 @@ func transformGo(t *Tiles) {
 	}
 }
 
-func combine(weights []float32, x *[winograd.Side]vector) (sum vector) {
+func combine(weights []float32, x *[winograd.MaxSide]vector) (sum vector) {
 	for i, w := range weights {
 		if w != 0 {
 			sum = sum.plus(w, x[i])

@@ -4,29 +4,29 @@
 
 // func transformAVX2(p *struct{})
 // Requires: AVX, FMA3
-TEXT ·transformAVX2(SB), $2024-8
+TEXT ·transformAVX2(SB), $3152-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         32(SP), CX
 	ANDQ         $-32, CX
 	CMPB         Tiles_Transform+0(AX), $0x00
 	JNE          other1
-	MOVL         $0x3f610000, 1184(SP)
-	VBROADCASTSS 1184(SP), Y0
-	MOVL         $0x40290000, 1192(SP)
-	VBROADCASTSS 1192(SP), Y1
-	MOVL         $0x40100000, 1200(SP)
-	VBROADCASTSS 1200(SP), Y2
-	MOVL         $0x3f200000, 1208(SP)
-	VBROADCASTSS 1208(SP), Y3
-	MOVL         $0x3ec80000, 1216(SP)
-	VBROADCASTSS 1216(SP), Y4
-	MOVL         $0x3fc00000, 1224(SP)
-	VBROADCASTSS 1224(SP), Y5
+	MOVL         $0x3f610000, 2080(SP)
+	VBROADCASTSS 2080(SP), Y0
+	MOVL         $0x40290000, 2088(SP)
+	VBROADCASTSS 2088(SP), Y1
+	MOVL         $0x40100000, 2096(SP)
+	VBROADCASTSS 2096(SP), Y2
+	MOVL         $0x3f200000, 2104(SP)
+	VBROADCASTSS 2104(SP), Y3
+	MOVL         $0x3ec80000, 2112(SP)
+	VBROADCASTSS 2112(SP), Y4
+	MOVL         $0x3fc00000, 2120(SP)
+	VBROADCASTSS 2120(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1232(SP)
+	MOVQ         DX, 2128(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1240(SP)
+	MOVQ         DX, 2136(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -37,7 +37,7 @@ TEXT ·transformAVX2(SB), $2024-8
 	SHLQ         $0x02, DI
 
 tile2:
-	MOVQ 1232(SP), R8
+	MOVQ 2128(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -45,7 +45,7 @@ tile2:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1248(SP)
+	MOVQ R10, 2144(SP)
 
 channels3:
 	MOVQ R9, R10
@@ -142,10 +142,10 @@ row5:
 	JNZ          row5
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1248(SP)
+	SUBQ         $0x08, 2144(SP)
 	JG           channels3
-	ADDQ         $0x10, 1232(SP)
-	DECQ         1240(SP)
+	ADDQ         $0x10, 2128(SP)
+	DECQ         2136(SP)
 	JNZ          tile2
 	VZEROUPPER
 	RET
@@ -153,22 +153,22 @@ row5:
 other1:
 	CMPB         Tiles_Transform+0(AX), $0x01
 	JNE          other6
-	MOVL         $0x3f91a2b4, 1256(SP)
-	VBROADCASTSS 1256(SP), Y0
-	MOVL         $0x3f303b34, 1264(SP)
-	VBROADCASTSS 1264(SP), Y1
-	MOVL         $0x3e89ae41, 1272(SP)
-	VBROADCASTSS 1272(SP), Y2
-	MOVL         $0x3edc4a01, 1280(SP)
-	VBROADCASTSS 1280(SP), Y3
-	MOVL         $0x3df4c401, 1288(SP)
-	VBROADCASTSS 1288(SP), Y4
-	MOVL         $0x3e379301, 1296(SP)
-	VBROADCASTSS 1296(SP), Y5
+	MOVL         $0x3f91a2b4, 2152(SP)
+	VBROADCASTSS 2152(SP), Y0
+	MOVL         $0x3f303b34, 2160(SP)
+	VBROADCASTSS 2160(SP), Y1
+	MOVL         $0x3e89ae41, 2168(SP)
+	VBROADCASTSS 2168(SP), Y2
+	MOVL         $0x3edc4a01, 2176(SP)
+	VBROADCASTSS 2176(SP), Y3
+	MOVL         $0x3df4c401, 2184(SP)
+	VBROADCASTSS 2184(SP), Y4
+	MOVL         $0x3e379301, 2192(SP)
+	VBROADCASTSS 2192(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1304(SP)
+	MOVQ         DX, 2200(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1312(SP)
+	MOVQ         DX, 2208(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -179,7 +179,7 @@ other1:
 	SHLQ         $0x02, DI
 
 tile7:
-	MOVQ 1304(SP), R8
+	MOVQ 2200(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -187,7 +187,7 @@ tile7:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1320(SP)
+	MOVQ R10, 2216(SP)
 
 channels8:
 	MOVQ R9, R10
@@ -267,10 +267,10 @@ row10:
 	JNZ          row10
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1320(SP)
+	SUBQ         $0x08, 2216(SP)
 	JG           channels8
-	ADDQ         $0x10, 1304(SP)
-	DECQ         1312(SP)
+	ADDQ         $0x10, 2200(SP)
+	DECQ         2208(SP)
 	JNZ          tile7
 	VZEROUPPER
 	RET
@@ -278,22 +278,22 @@ row10:
 other6:
 	CMPB         Tiles_Transform+0(AX), $0x02
 	JNE          other11
-	MOVL         $0x3f91a2b4, 1328(SP)
-	VBROADCASTSS 1328(SP), Y0
-	MOVL         $0x3f303b34, 1336(SP)
-	VBROADCASTSS 1336(SP), Y1
-	MOVL         $0x3df4c401, 1344(SP)
-	VBROADCASTSS 1344(SP), Y2
-	MOVL         $0x3edc4a01, 1352(SP)
-	VBROADCASTSS 1352(SP), Y3
-	MOVL         $0x3e379301, 1360(SP)
-	VBROADCASTSS 1360(SP), Y4
-	MOVL         $0x3e89ae41, 1368(SP)
-	VBROADCASTSS 1368(SP), Y5
+	MOVL         $0x3f91a2b4, 2224(SP)
+	VBROADCASTSS 2224(SP), Y0
+	MOVL         $0x3f303b34, 2232(SP)
+	VBROADCASTSS 2232(SP), Y1
+	MOVL         $0x3df4c401, 2240(SP)
+	VBROADCASTSS 2240(SP), Y2
+	MOVL         $0x3edc4a01, 2248(SP)
+	VBROADCASTSS 2248(SP), Y3
+	MOVL         $0x3e379301, 2256(SP)
+	VBROADCASTSS 2256(SP), Y4
+	MOVL         $0x3e89ae41, 2264(SP)
+	VBROADCASTSS 2264(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1376(SP)
+	MOVQ         DX, 2272(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1384(SP)
+	MOVQ         DX, 2280(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -304,7 +304,7 @@ other6:
 	SHLQ         $0x02, DI
 
 tile12:
-	MOVQ 1376(SP), R8
+	MOVQ 2272(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -312,7 +312,7 @@ tile12:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1392(SP)
+	MOVQ R10, 2288(SP)
 
 channels13:
 	MOVQ R9, R10
@@ -384,10 +384,10 @@ row15:
 	JNZ          row15
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1392(SP)
+	SUBQ         $0x08, 2288(SP)
 	JG           channels13
-	ADDQ         $0x10, 1376(SP)
-	DECQ         1384(SP)
+	ADDQ         $0x10, 2272(SP)
+	DECQ         2280(SP)
 	JNZ          tile12
 	VZEROUPPER
 	RET
@@ -395,22 +395,22 @@ row15:
 other11:
 	CMPB         Tiles_Transform+0(AX), $0x03
 	JNE          other16
-	MOVL         $0x3ec80000, 1400(SP)
-	VBROADCASTSS 1400(SP), Y0
-	MOVL         $0x4023d70a, 1408(SP)
-	VBROADCASTSS 1408(SP), Y1
-	MOVL         $0x3e7a0000, 1416(SP)
-	VBROADCASTSS 1416(SP), Y2
-	MOVL         $0x40100000, 1424(SP)
-	VBROADCASTSS 1424(SP), Y3
-	MOVL         $0x3ee38e39, 1432(SP)
-	VBROADCASTSS 1432(SP), Y4
-	MOVL         $0x40580000, 1440(SP)
-	VBROADCASTSS 1440(SP), Y5
+	MOVL         $0x3ec80000, 2296(SP)
+	VBROADCASTSS 2296(SP), Y0
+	MOVL         $0x4023d70a, 2304(SP)
+	VBROADCASTSS 2304(SP), Y1
+	MOVL         $0x3e7a0000, 2312(SP)
+	VBROADCASTSS 2312(SP), Y2
+	MOVL         $0x40100000, 2320(SP)
+	VBROADCASTSS 2320(SP), Y3
+	MOVL         $0x3ee38e39, 2328(SP)
+	VBROADCASTSS 2328(SP), Y4
+	MOVL         $0x40580000, 2336(SP)
+	VBROADCASTSS 2336(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1448(SP)
+	MOVQ         DX, 2344(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1456(SP)
+	MOVQ         DX, 2352(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -421,7 +421,7 @@ other11:
 	SHLQ         $0x02, DI
 
 tile17:
-	MOVQ 1448(SP), R8
+	MOVQ 2344(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -429,7 +429,7 @@ tile17:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1464(SP)
+	MOVQ R10, 2360(SP)
 
 channels18:
 	MOVQ R9, R10
@@ -513,10 +513,10 @@ row20:
 	JNZ          row20
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1464(SP)
+	SUBQ         $0x08, 2360(SP)
 	JG           channels18
-	ADDQ         $0x10, 1448(SP)
-	DECQ         1456(SP)
+	ADDQ         $0x10, 2344(SP)
+	DECQ         2352(SP)
 	JNZ          tile17
 	VZEROUPPER
 	RET
@@ -524,22 +524,22 @@ row20:
 other16:
 	CMPB         Tiles_Transform+0(AX), $0x04
 	JNE          other21
-	MOVL         $0x3f200000, 1472(SP)
-	VBROADCASTSS 1472(SP), Y0
-	MOVL         $0x3fc00000, 1480(SP)
-	VBROADCASTSS 1480(SP), Y1
-	MOVL         $0x3ec80000, 1488(SP)
-	VBROADCASTSS 1488(SP), Y2
-	MOVL         $0x40100000, 1496(SP)
-	VBROADCASTSS 1496(SP), Y3
-	MOVL         $0x3e7a0000, 1504(SP)
-	VBROADCASTSS 1504(SP), Y4
-	MOVL         $0x40580000, 1512(SP)
-	VBROADCASTSS 1512(SP), Y5
+	MOVL         $0x3f200000, 2368(SP)
+	VBROADCASTSS 2368(SP), Y0
+	MOVL         $0x3fc00000, 2376(SP)
+	VBROADCASTSS 2376(SP), Y1
+	MOVL         $0x3ec80000, 2384(SP)
+	VBROADCASTSS 2384(SP), Y2
+	MOVL         $0x40100000, 2392(SP)
+	VBROADCASTSS 2392(SP), Y3
+	MOVL         $0x3e7a0000, 2400(SP)
+	VBROADCASTSS 2400(SP), Y4
+	MOVL         $0x40580000, 2408(SP)
+	VBROADCASTSS 2408(SP), Y5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1520(SP)
+	MOVQ         DX, 2416(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1528(SP)
+	MOVQ         DX, 2424(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -550,7 +550,7 @@ other16:
 	SHLQ         $0x02, DI
 
 tile22:
-	MOVQ 1520(SP), R8
+	MOVQ 2416(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -558,7 +558,7 @@ tile22:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1536(SP)
+	MOVQ R10, 2432(SP)
 
 channels23:
 	MOVQ R9, R10
@@ -634,10 +634,10 @@ row25:
 	JNZ         row25
 	ADDQ        $0x20, R9
 	ADDQ        $0x20, R8
-	SUBQ        $0x08, 1536(SP)
+	SUBQ        $0x08, 2432(SP)
 	JG          channels23
-	ADDQ        $0x10, 1520(SP)
-	DECQ        1528(SP)
+	ADDQ        $0x10, 2416(SP)
+	DECQ        2424(SP)
 	JNZ         tile22
 	VZEROUPPER
 	RET
@@ -645,33 +645,29 @@ row25:
 other21:
 	CMPB         Tiles_Transform+0(AX), $0x05
 	JNE          other26
-	MOVL         $0x3f91a2b4, 1544(SP)
-	VBROADCASTSS 1544(SP), Y0
-	MOVL         $0x3f303b34, 1552(SP)
-	VBROADCASTSS 1552(SP), Y1
-	MOVL         $0x3e89ae41, 1560(SP)
-	VBROADCASTSS 1560(SP), Y2
-	MOVL         $0x3dd72045, 1568(SP)
-	VBROADCASTSS 1568(SP), Y3
-	MOVL         $0x4023d70a, 1576(SP)
-	VBROADCASTSS 1576(SP), Y4
-	MOVL         $0x3e2c19d1, 1584(SP)
-	VBROADCASTSS 1584(SP), Y5
-	MOVL         $0x3df4c401, 1592(SP)
-	VBROADCASTSS 1592(SP), Y6
-	MOVL         $0x3f1ae409, 1600(SP)
-	VBROADCASTSS 1600(SP), Y7
-	VMOVUPS      Y7, 1608(SP)
-	MOVL         $0x3ee38e39, 1640(SP)
-	VBROADCASTSS 1640(SP), Y7
-	VMOVUPS      Y7, 1648(SP)
-	MOVL         $0x3ece8561, 1680(SP)
-	VBROADCASTSS 1680(SP), Y7
-	VMOVUPS      Y7, 1688(SP)
+	MOVL         $0x40a80000, 2440(SP)
+	VBROADCASTSS 2440(SP), Y0
+	MOVL         $0x40800000, 2448(SP)
+	VBROADCASTSS 2448(SP), Y1
+	MOVL         $0x40a00000, 2456(SP)
+	VBROADCASTSS 2456(SP), Y2
+	MOVL         $0x3f000000, 2464(SP)
+	VBROADCASTSS 2464(SP), Y3
+	MOVL         $0x40880000, 2472(SP)
+	VBROADCASTSS 2472(SP), Y4
+	MOVL         $0x3e800000, 2480(SP)
+	VBROADCASTSS 2480(SP), Y5
+	VMOVUPS      Y5, 2488(SP)
+	MOVL         $0x3fa00000, 2520(SP)
+	VBROADCASTSS 2520(SP), Y5
+	VMOVUPS      Y5, 2528(SP)
+	MOVL         $0x40000000, 2560(SP)
+	VBROADCASTSS 2560(SP), Y5
+	VMOVUPS      Y5, 2568(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1720(SP)
+	MOVQ         DX, 2600(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1728(SP)
+	MOVQ         DX, 2608(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -682,7 +678,7 @@ other21:
 	SHLQ         $0x02, DI
 
 tile27:
-	MOVQ 1720(SP), R8
+	MOVQ 2600(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -690,15 +686,18 @@ tile27:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1736(SP)
+	MOVQ R10, 2616(SP)
 
 channels28:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000005, R12
+	MOVQ $0x00000008, R12
 
 column29:
 	MOVQ         R10, R13
+	VMOVUPS      (R13), Y5
+	VMOVUPS      (R13)(DX*1), Y6
+	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Y7
 	VMOVUPS      (R13)(DX*1), Y8
 	LEAQ         (R13)(DX*2), R13
@@ -706,87 +705,130 @@ column29:
 	VMOVUPS      (R13)(DX*1), Y10
 	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Y11
-	VMULPS       Y0, Y7, Y12
-	VMOVUPS      Y12, (R11)
-	VXORPS       Y12, Y12, Y12
-	VFNMADD231PS Y1, Y7, Y12
-	VFNMADD231PS Y2, Y9, Y12
-	VFNMADD231PS Y3, Y11, Y12
+	VMOVUPS      (R13)(DX*1), Y12
+	VMOVAPS      Y11, Y13
+	VSUBPS       Y5, Y13, Y13
+	VFMADD231PS  Y0, Y7, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VMOVUPS      Y13, (R11)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  Y1, Y7, Y5
+	VFNMADD231PS Y2, Y9, Y5
 	VMOVAPS      Y10, Y13
-	VFMADD231PS  Y4, Y8, Y13
-	VMOVAPS      Y12, Y14
-	VFNMADD231PS Y5, Y13, Y14
-	VMOVUPS      Y14, 160(R11)
-	VMOVAPS      Y12, Y12
-	VFMADD231PS  Y5, Y13, Y12
-	VMOVUPS      Y12, 320(R11)
-	VMULPS       Y6, Y7, Y7
-	VFMADD231PS  Y2, Y9, Y7
-	VFMADD231PS  1608(SP), Y11, Y7
-	VMOVAPS      Y10, Y9
-	VFMADD231PS  1648(SP), Y8, Y9
-	VMOVAPS      Y7, Y8
-	VFMADD231PS  1688(SP), Y9, Y8
-	VMOVUPS      Y8, 480(R11)
-	VMOVAPS      Y7, Y7
-	VFNMADD231PS 1688(SP), Y9, Y7
-	VMOVUPS      Y7, 640(R11)
-	VMOVAPS      Y11, Y7
-	VMOVUPS      Y7, 800(R11)
+	VFMADD231PS  Y1, Y6, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PS  Y3, Y13, Y14
+	VMOVUPS      Y14, 256(R11)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y3, Y13, Y5
+	VMOVUPS      Y5, 512(R11)
+	VMOVAPS      Y7, Y5
+	VFNMADD231PS Y4, Y9, Y5
+	VADDPS       Y11, Y5, Y5
+	VMOVAPS      Y6, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VADDPS       Y10, Y13, Y13
+	VMOVAPS      Y5, Y14
+	VADDPS       Y13, Y14, Y14
+	VMOVUPS      Y14, 768(R11)
+	VMOVAPS      Y5, Y5
+	VSUBPS       Y13, Y5, Y5
+	VMOVUPS      Y5, 1024(R11)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  2488(SP), Y7, Y5
+	VFNMADD231PS 2528(SP), Y9, Y5
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  2488(SP), Y6, Y7
+	VFNMADD231PS 2528(SP), Y8, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  2568(SP), Y7, Y9
+	VMOVUPS      Y9, 1280(R11)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS 2568(SP), Y7, Y5
+	VMOVUPS      Y5, 1536(R11)
+	VMOVAPS      Y12, Y5
+	VSUBPS       Y6, Y5, Y5
+	VFMADD231PS  Y0, Y8, Y5
+	VFNMADD231PS Y0, Y10, Y5
+	VMOVUPS      Y5, 1792(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
 	JNZ          column29
 	MOVQ         R8, R10
 	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
+	MOVQ         $0x00000008, R12
 
 row30:
 	MOVQ         R10, R13
-	VMOVUPS      (R11), Y7
-	VMOVUPS      32(R11), Y8
-	VMOVUPS      64(R11), Y9
-	VMOVUPS      96(R11), Y10
-	VMOVUPS      128(R11), Y11
-	VMULPS       Y0, Y7, Y12
-	VMOVUPS      Y12, (R13)
-	VXORPS       Y12, Y12, Y12
-	VFNMADD231PS Y1, Y7, Y12
-	VFNMADD231PS Y2, Y9, Y12
-	VFNMADD231PS Y3, Y11, Y12
+	VMOVUPS      (R11), Y5
+	VMOVUPS      32(R11), Y6
+	VMOVUPS      64(R11), Y7
+	VMOVUPS      96(R11), Y8
+	VMOVUPS      128(R11), Y9
+	VMOVUPS      160(R11), Y10
+	VMOVUPS      192(R11), Y11
+	VMOVUPS      224(R11), Y12
+	VMOVAPS      Y11, Y13
+	VSUBPS       Y5, Y13, Y13
+	VFMADD231PS  Y0, Y7, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VMOVUPS      Y13, (R13)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  Y1, Y7, Y5
+	VFNMADD231PS Y2, Y9, Y5
 	VMOVAPS      Y10, Y13
-	VFMADD231PS  Y4, Y8, Y13
-	VMOVAPS      Y12, Y14
-	VFNMADD231PS Y5, Y13, Y14
+	VFMADD231PS  Y1, Y6, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PS  Y3, Y13, Y14
 	VMOVUPS      Y14, (R13)(DI*1)
-	VMOVAPS      Y12, Y12
-	VFMADD231PS  Y5, Y13, Y12
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y3, Y13, Y5
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y12, (R13)
-	VMULPS       Y6, Y7, Y7
-	VFMADD231PS  Y2, Y9, Y7
-	VFMADD231PS  1608(SP), Y11, Y7
-	VMOVAPS      Y10, Y9
-	VFMADD231PS  1648(SP), Y8, Y9
-	VMOVAPS      Y7, Y8
-	VFMADD231PS  1688(SP), Y9, Y8
-	VMOVUPS      Y8, (R13)(DI*1)
-	VMOVAPS      Y7, Y7
-	VFNMADD231PS 1688(SP), Y9, Y7
+	VMOVUPS      Y5, (R13)
+	VMOVAPS      Y7, Y5
+	VFNMADD231PS Y4, Y9, Y5
+	VADDPS       Y11, Y5, Y5
+	VMOVAPS      Y6, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VADDPS       Y10, Y13, Y13
+	VMOVAPS      Y5, Y14
+	VADDPS       Y13, Y14, Y14
+	VMOVUPS      Y14, (R13)(DI*1)
+	VMOVAPS      Y5, Y5
+	VSUBPS       Y13, Y5, Y5
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
-	VMOVAPS      Y11, Y7
-	VMOVUPS      Y7, (R13)(DI*1)
+	VMOVUPS      Y5, (R13)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  2488(SP), Y7, Y5
+	VFNMADD231PS 2528(SP), Y9, Y5
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  2488(SP), Y6, Y7
+	VFNMADD231PS 2528(SP), Y8, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  2568(SP), Y7, Y9
+	VMOVUPS      Y9, (R13)(DI*1)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS 2568(SP), Y7, Y5
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y5, (R13)
+	VMOVAPS      Y12, Y5
+	VSUBPS       Y6, Y5, Y5
+	VFMADD231PS  Y0, Y8, Y5
+	VFNMADD231PS Y0, Y10, Y5
+	VMOVUPS      Y5, (R13)(DI*1)
 	ADDQ         SI, R10
-	ADDQ         $0x000000a0, R11
+	ADDQ         $0x00000100, R11
 	DECQ         R12
 	JNZ          row30
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1736(SP)
+	SUBQ         $0x08, 2616(SP)
 	JG           channels28
-	ADDQ         $0x10, 1720(SP)
-	DECQ         1728(SP)
+	ADDQ         $0x10, 2600(SP)
+	DECQ         2608(SP)
 	JNZ          tile27
 	VZEROUPPER
 	RET
@@ -794,33 +836,29 @@ row30:
 other26:
 	CMPB         Tiles_Transform+0(AX), $0x06
 	JNE          other31
-	MOVL         $0x3f91a2b4, 1744(SP)
-	VBROADCASTSS 1744(SP), Y0
-	MOVL         $0x3f303b34, 1752(SP)
-	VBROADCASTSS 1752(SP), Y1
-	MOVL         $0x3df4c401, 1760(SP)
-	VBROADCASTSS 1760(SP), Y2
-	MOVL         $0x3edc4a01, 1768(SP)
-	VBROADCASTSS 1768(SP), Y3
-	MOVL         $0x3e379301, 1776(SP)
-	VBROADCASTSS 1776(SP), Y4
-	MOVL         $0x3e89ae41, 1784(SP)
-	VBROADCASTSS 1784(SP), Y5
-	MOVL         $0x3e2c19d1, 1792(SP)
-	VBROADCASTSS 1792(SP), Y6
-	MOVL         $0x3ece8561, 1800(SP)
-	VBROADCASTSS 1800(SP), Y7
-	VMOVUPS      Y7, 1808(SP)
-	MOVL         $0x3dd72045, 1840(SP)
-	VBROADCASTSS 1840(SP), Y7
-	VMOVUPS      Y7, 1848(SP)
-	MOVL         $0x3f1ae409, 1880(SP)
-	VBROADCASTSS 1880(SP), Y7
-	VMOVUPS      Y7, 1888(SP)
+	MOVL         $0x3f360b61, 2624(SP)
+	VBROADCASTSS 2624(SP), Y0
+	MOVL         $0x3e360b61, 2632(SP)
+	VBROADCASTSS 2632(SP), Y1
+	MOVL         $0x3d360b61, 2640(SP)
+	VBROADCASTSS 2640(SP), Y2
+	MOVL         $0x40800000, 2648(SP)
+	VBROADCASTSS 2648(SP), Y3
+	MOVL         $0x3db60b61, 2656(SP)
+	VBROADCASTSS 2656(SP), Y4
+	MOVL         $0x3e638e39, 2664(SP)
+	VBROADCASTSS 2664(SP), Y5
+	VMOVUPS      Y5, 2672(SP)
+	MOVL         $0x3c360b61, 2704(SP)
+	VBROADCASTSS 2704(SP), Y5
+	VMOVUPS      Y5, 2712(SP)
+	MOVL         $0x3e800000, 2744(SP)
+	VBROADCASTSS 2744(SP), Y5
+	VMOVUPS      Y5, 2752(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1920(SP)
+	MOVQ         DX, 2784(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1928(SP)
+	MOVQ         DX, 2792(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -831,7 +869,7 @@ other26:
 	SHLQ         $0x02, DI
 
 tile32:
-	MOVQ 1920(SP), R8
+	MOVQ 2784(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -839,99 +877,128 @@ tile32:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1936(SP)
+	MOVQ R10, 2800(SP)
 
 channels33:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000006, R12
+	MOVQ $0x00000005, R12
 
 column34:
 	MOVQ         R10, R13
+	VMOVUPS      (R13), Y5
+	VMOVUPS      (R13)(DX*1), Y6
+	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Y7
 	VMOVUPS      (R13)(DX*1), Y8
 	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Y9
-	VMOVUPS      (R13)(DX*1), Y10
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y11
-	VMOVUPS      (R13)(DX*1), Y12
-	VADDPS       Y9, Y8, Y13
-	VSUBPS       Y9, Y8, Y9
-	VADDPS       Y11, Y10, Y8
-	VSUBPS       Y11, Y10, Y11
-	VMULPS       Y0, Y7, Y7
-	VFNMADD231PS Y1, Y13, Y7
-	VFMADD231PS  Y2, Y8, Y7
-	VMOVUPS      Y7, (R11)
-	VXORPS       Y7, Y7, Y7
-	VFNMADD231PS Y3, Y9, Y7
-	VFMADD231PS  Y4, Y11, Y7
-	VMOVUPS      Y7, 192(R11)
-	VXORPS       Y7, Y7, Y7
-	VFNMADD231PS Y5, Y13, Y7
-	VFMADD231PS  Y5, Y8, Y7
-	VMOVUPS      Y7, 384(R11)
-	VXORPS       Y7, Y7, Y7
-	VFNMADD231PS Y6, Y9, Y7
-	VFMADD231PS  1808(SP), Y11, Y7
-	VMOVUPS      Y7, 576(R11)
-	VMOVAPS      Y12, Y7
-	VFNMADD231PS 1848(SP), Y13, Y7
-	VFMADD231PS  1888(SP), Y8, Y7
-	VMOVUPS      Y7, 768(R11)
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VMOVUPS      Y10, (R11)
+	VMULPS       Y0, Y5, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVAPS      Y8, Y11
+	VFMADD231PS  Y3, Y6, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y4, Y11, Y12
+	VMOVUPS      Y12, 160(R11)
+	VMOVAPS      Y10, Y10
+	VFNMADD231PS Y4, Y11, Y10
+	VMOVUPS      Y10, 320(R11)
+	VXORPS       Y10, Y10, Y10
+	VFNMADD231PS 2672(SP), Y5, Y10
+	VFNMADD231PS 2672(SP), Y7, Y10
+	VFNMADD231PS 2672(SP), Y9, Y10
+	VMOVAPS      Y6, Y11
+	VADDPS       Y8, Y11, Y11
+	VMOVAPS      Y10, Y12
+	VFNMADD231PS 2672(SP), Y11, Y12
+	VMOVUPS      Y12, 480(R11)
+	VMOVAPS      Y10, Y10
+	VFMADD231PS  2672(SP), Y11, Y10
+	VMOVUPS      Y10, 640(R11)
+	VMULPS       2712(SP), Y5, Y5
+	VFMADD231PS  Y2, Y7, Y5
+	VFMADD231PS  Y1, Y9, Y5
+	VMOVAPS      Y8, Y7
+	VFMADD231PS  2752(SP), Y6, Y7
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VMOVUPS      Y6, 800(R11)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y4, Y7, Y5
+	VMOVUPS      Y5, 960(R11)
+	VMOVAPS      Y9, Y5
+	VMOVUPS      Y5, 1120(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
 	JNZ          column34
 	MOVQ         R8, R10
 	MOVQ         CX, R11
-	MOVQ         $0x00000005, R12
+	MOVQ         $0x00000008, R12
 
 row35:
 	MOVQ         R10, R13
-	VMOVUPS      (R11), Y7
-	VMOVUPS      32(R11), Y8
-	VMOVUPS      64(R11), Y9
-	VMOVUPS      96(R11), Y10
-	VMOVUPS      128(R11), Y11
-	VMOVUPS      160(R11), Y12
-	VADDPS       Y9, Y8, Y13
-	VSUBPS       Y9, Y8, Y9
-	VADDPS       Y11, Y10, Y8
-	VSUBPS       Y11, Y10, Y11
-	VMULPS       Y0, Y7, Y7
-	VFNMADD231PS Y1, Y13, Y7
-	VFMADD231PS  Y2, Y8, Y7
-	VMOVUPS      Y7, (R13)
-	VXORPS       Y7, Y7, Y7
-	VFNMADD231PS Y3, Y9, Y7
-	VFMADD231PS  Y4, Y11, Y7
-	VMOVUPS      Y7, (R13)(DI*1)
-	VXORPS       Y7, Y7, Y7
-	VFNMADD231PS Y5, Y13, Y7
-	VFMADD231PS  Y5, Y8, Y7
+	VMOVUPS      (R11), Y5
+	VMOVUPS      32(R11), Y6
+	VMOVUPS      64(R11), Y7
+	VMOVUPS      96(R11), Y8
+	VMOVUPS      128(R11), Y9
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VMOVUPS      Y10, (R13)
+	VMULPS       Y0, Y5, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVAPS      Y8, Y11
+	VFMADD231PS  Y3, Y6, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y4, Y11, Y12
+	VMOVUPS      Y12, (R13)(DI*1)
+	VMOVAPS      Y10, Y10
+	VFNMADD231PS Y4, Y11, Y10
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
-	VXORPS       Y7, Y7, Y7
-	VFNMADD231PS Y6, Y9, Y7
-	VFMADD231PS  1808(SP), Y11, Y7
-	VMOVUPS      Y7, (R13)(DI*1)
-	VMOVAPS      Y12, Y7
-	VFNMADD231PS 1848(SP), Y13, Y7
-	VFMADD231PS  1888(SP), Y8, Y7
+	VMOVUPS      Y10, (R13)
+	VXORPS       Y10, Y10, Y10
+	VFNMADD231PS 2672(SP), Y5, Y10
+	VFNMADD231PS 2672(SP), Y7, Y10
+	VFNMADD231PS 2672(SP), Y9, Y10
+	VMOVAPS      Y6, Y11
+	VADDPS       Y8, Y11, Y11
+	VMOVAPS      Y10, Y12
+	VFNMADD231PS 2672(SP), Y11, Y12
+	VMOVUPS      Y12, (R13)(DI*1)
+	VMOVAPS      Y10, Y10
+	VFMADD231PS  2672(SP), Y11, Y10
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
+	VMOVUPS      Y10, (R13)
+	VMULPS       2712(SP), Y5, Y5
+	VFMADD231PS  Y2, Y7, Y5
+	VFMADD231PS  Y1, Y9, Y5
+	VMOVAPS      Y8, Y7
+	VFMADD231PS  2752(SP), Y6, Y7
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VMOVUPS      Y6, (R13)(DI*1)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y4, Y7, Y5
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y5, (R13)
+	VMOVAPS      Y9, Y5
+	VMOVUPS      Y5, (R13)(DI*1)
 	ADDQ         SI, R10
-	ADDQ         $0x000000c0, R11
+	ADDQ         $0x000000a0, R11
 	DECQ         R12
 	JNZ          row35
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1936(SP)
+	SUBQ         $0x08, 2800(SP)
 	JG           channels33
-	ADDQ         $0x10, 1920(SP)
-	DECQ         1928(SP)
+	ADDQ         $0x10, 2784(SP)
+	DECQ         2792(SP)
 	JNZ          tile32
 	VZEROUPPER
 	RET
@@ -939,14 +1006,29 @@ row35:
 other31:
 	CMPB         Tiles_Transform+0(AX), $0x07
 	JNE          other36
-	MOVL         $0x3f200000, 1944(SP)
-	VBROADCASTSS 1944(SP), Y0
-	MOVL         $0x3fc00000, 1952(SP)
-	VBROADCASTSS 1952(SP), Y1
+	MOVL         $0x3f360b61, 2808(SP)
+	VBROADCASTSS 2808(SP), Y0
+	MOVL         $0x3e638e39, 2816(SP)
+	VBROADCASTSS 2816(SP), Y1
+	MOVL         $0x3c360b61, 2824(SP)
+	VBROADCASTSS 2824(SP), Y2
+	MOVL         $0x3eb60b61, 2832(SP)
+	VBROADCASTSS 2832(SP), Y3
+	MOVL         $0x3cb60b61, 2840(SP)
+	VBROADCASTSS 2840(SP), Y4
+	MOVL         $0x3e360b61, 2848(SP)
+	VBROADCASTSS 2848(SP), Y5
+	VMOVUPS      Y5, 2856(SP)
+	MOVL         $0x3d360b61, 2888(SP)
+	VBROADCASTSS 2888(SP), Y5
+	VMOVUPS      Y5, 2896(SP)
+	MOVL         $0x3db60b61, 2928(SP)
+	VBROADCASTSS 2928(SP), Y5
+	VMOVUPS      Y5, 2936(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 1960(SP)
+	MOVQ         DX, 2968(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 1968(SP)
+	MOVQ         DX, 2976(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -957,7 +1039,7 @@ other31:
 	SHLQ         $0x02, DI
 
 tile37:
-	MOVQ 1960(SP), R8
+	MOVQ 2968(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -965,81 +1047,114 @@ tile37:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 1976(SP)
+	MOVQ R10, 2984(SP)
 
 channels38:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000002, R12
+	MOVQ $0x00000008, R12
 
 column39:
 	MOVQ         R10, R13
-	VMOVUPS      (R13), Y2
-	VMOVUPS      (R13)(DX*1), Y3
-	VMOVAPS      Y2, Y4
-	VMOVUPS      Y4, (R11)
-	VMOVAPS      Y2, Y4
-	VMOVAPS      Y3, Y5
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVUPS      Y6, 64(R11)
-	VMOVAPS      Y4, Y4
-	VFNMADD231PS Y0, Y5, Y4
-	VMOVUPS      Y4, 128(R11)
-	VMOVAPS      Y2, Y2
-	VMOVAPS      Y3, Y4
-	VMOVAPS      Y2, Y5
-	VFMADD231PS  Y1, Y4, Y5
-	VMOVUPS      Y5, 192(R11)
-	VMOVAPS      Y2, Y2
-	VFNMADD231PS Y1, Y4, Y2
-	VMOVUPS      Y2, 256(R11)
-	VMOVAPS      Y3, Y2
-	VMOVUPS      Y2, 320(R11)
+	VMOVUPS      (R13), Y5
+	VMOVUPS      (R13)(DX*1), Y6
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y7
+	VMOVUPS      (R13)(DX*1), Y8
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y9
+	VMOVUPS      (R13)(DX*1), Y10
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y11
+	VMOVUPS      (R13)(DX*1), Y12
+	VADDPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y6, Y7
+	VADDPS       Y9, Y8, Y6
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VFMADD231PS  Y0, Y13, Y10
+	VFNMADD231PS Y1, Y6, Y10
+	VFMADD231PS  Y2, Y8, Y10
+	VMOVUPS      Y10, (R11)
+	VMULPS       Y3, Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  Y4, Y11, Y5
+	VMOVUPS      Y5, 256(R11)
+	VMULPS       2856(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  2896(SP), Y8, Y5
+	VMOVUPS      Y5, 512(R11)
+	VMULPS       2936(SP), Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  2936(SP), Y11, Y5
+	VMOVUPS      Y5, 768(R11)
+	VMOVAPS      Y12, Y5
+	VFMADD231PS  2896(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  2856(SP), Y8, Y5
+	VMOVUPS      Y5, 1024(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
 	JNZ          column39
 	MOVQ         R8, R10
 	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
+	MOVQ         $0x00000005, R12
 
 row40:
 	MOVQ         R10, R13
-	VMOVUPS      (R11), Y2
-	VMOVUPS      32(R11), Y3
-	VMOVAPS      Y2, Y4
-	VMOVUPS      Y4, (R13)
-	VMOVAPS      Y2, Y4
-	VMOVAPS      Y3, Y5
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	VMOVAPS      Y4, Y4
-	VFNMADD231PS Y0, Y5, Y4
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y4, (R13)
-	VMOVAPS      Y2, Y2
-	VMOVAPS      Y3, Y4
-	VMOVAPS      Y2, Y5
-	VFMADD231PS  Y1, Y4, Y5
+	VMOVUPS      (R11), Y5
+	VMOVUPS      32(R11), Y6
+	VMOVUPS      64(R11), Y7
+	VMOVUPS      96(R11), Y8
+	VMOVUPS      128(R11), Y9
+	VMOVUPS      160(R11), Y10
+	VMOVUPS      192(R11), Y11
+	VMOVUPS      224(R11), Y12
+	VADDPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y6, Y7
+	VADDPS       Y9, Y8, Y6
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VFMADD231PS  Y0, Y13, Y10
+	VFNMADD231PS Y1, Y6, Y10
+	VFMADD231PS  Y2, Y8, Y10
+	VMOVUPS      Y10, (R13)
+	VMULPS       Y3, Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  Y4, Y11, Y5
 	VMOVUPS      Y5, (R13)(DI*1)
-	VMOVAPS      Y2, Y2
-	VFNMADD231PS Y1, Y4, Y2
+	VMULPS       2856(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  2896(SP), Y8, Y5
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y2, (R13)
-	VMOVAPS      Y3, Y2
-	VMOVUPS      Y2, (R13)(DI*1)
+	VMOVUPS      Y5, (R13)
+	VMULPS       2936(SP), Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  2936(SP), Y11, Y5
+	VMOVUPS      Y5, (R13)(DI*1)
+	VMOVAPS      Y12, Y5
+	VFMADD231PS  2896(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  2856(SP), Y8, Y5
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y5, (R13)
 	ADDQ         SI, R10
-	ADDQ         $0x00000040, R11
+	ADDQ         $0x00000100, R11
 	DECQ         R12
 	JNZ          row40
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 1976(SP)
+	SUBQ         $0x08, 2984(SP)
 	JG           channels38
-	ADDQ         $0x10, 1960(SP)
-	DECQ         1968(SP)
+	ADDQ         $0x10, 2968(SP)
+	DECQ         2976(SP)
 	JNZ          tile37
 	VZEROUPPER
 	RET
@@ -1047,14 +1162,18 @@ row40:
 other36:
 	CMPB         Tiles_Transform+0(AX), $0x08
 	JNE          other41
-	MOVL         $0x3f200000, 1984(SP)
-	VBROADCASTSS 1984(SP), Y0
-	MOVL         $0x3fc00000, 1992(SP)
-	VBROADCASTSS 1992(SP), Y1
+	MOVL         $0x3e800000, 2992(SP)
+	VBROADCASTSS 2992(SP), Y0
+	MOVL         $0x40800000, 3000(SP)
+	VBROADCASTSS 3000(SP), Y1
+	MOVL         $0x3e000000, 3008(SP)
+	VBROADCASTSS 3008(SP), Y2
+	MOVL         $0x41000000, 3016(SP)
+	VBROADCASTSS 3016(SP), Y3
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2000(SP)
+	MOVQ         DX, 3024(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2008(SP)
+	MOVQ         DX, 3032(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1065,7 +1184,7 @@ other36:
 	SHLQ         $0x02, DI
 
 tile42:
-	MOVQ 2000(SP), R8
+	MOVQ 3024(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1073,105 +1192,286 @@ tile42:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2016(SP)
+	MOVQ R10, 3040(SP)
 
 channels43:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000006, R12
+	MOVQ $0x00000004, R12
 
 column44:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Y2
-	VMOVUPS     (R13)(DX*1), Y3
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y4
-	VMOVUPS     (R13)(DX*1), Y5
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y6
-	VMOVUPS     (R13)(DX*1), Y7
-	VADDPS      Y4, Y3, Y8
-	VSUBPS      Y4, Y3, Y4
-	VADDPS      Y6, Y5, Y3
-	VSUBPS      Y6, Y5, Y6
-	VMOVAPS     Y2, Y2
-	VADDPS      Y8, Y2, Y2
-	VADDPS      Y3, Y2, Y2
-	VMOVUPS     Y2, (R11)
-	VMOVAPS     Y7, Y2
-	VFMADD231PS Y0, Y4, Y2
-	VFMADD231PS Y1, Y6, Y2
-	VMOVUPS     Y2, 192(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x20, R11
-	DECQ        R12
-	JNZ         column44
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000002, R12
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y4
+	VMOVUPS      (R13)(DX*1), Y5
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      (R13)(DX*1), Y7
+	VMOVAPS      Y4, Y8
+	VMOVUPS      Y8, (R11)
+	VMOVAPS      Y4, Y8
+	VFMADD231PS  Y0, Y6, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PS  Y1, Y5, Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVUPS      Y10, 128(R11)
+	VMOVAPS      Y8, Y8
+	VFNMADD231PS Y2, Y9, Y8
+	VMOVUPS      Y8, 256(R11)
+	VMOVAPS      Y4, Y8
+	VADDPS       Y6, Y8, Y8
+	VMOVAPS      Y5, Y9
+	VADDPS       Y7, Y9, Y9
+	VMOVAPS      Y8, Y10
+	VADDPS       Y9, Y10, Y10
+	VMOVUPS      Y10, 384(R11)
+	VMOVAPS      Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	VMOVUPS      Y8, 512(R11)
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y1, Y6, Y4
+	VMOVAPS      Y7, Y6
+	VFMADD231PS  Y0, Y5, Y6
+	VMOVAPS      Y4, Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VMOVUPS      Y5, 640(R11)
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y3, Y6, Y4
+	VMOVUPS      Y4, 768(R11)
+	VMOVAPS      Y7, Y4
+	VMOVUPS      Y4, 896(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column44
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000008, R12
 
 row45:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Y2
-	VMOVUPS     32(R11), Y3
-	VMOVUPS     64(R11), Y4
-	VMOVUPS     96(R11), Y5
-	VMOVUPS     128(R11), Y6
-	VMOVUPS     160(R11), Y7
-	VADDPS      Y4, Y3, Y8
-	VSUBPS      Y4, Y3, Y4
-	VADDPS      Y6, Y5, Y3
-	VSUBPS      Y6, Y5, Y6
-	VMOVAPS     Y2, Y2
-	VADDPS      Y8, Y2, Y2
-	VADDPS      Y3, Y2, Y2
-	VMOVUPS     Y2, (R13)
-	VMOVAPS     Y7, Y2
-	VFMADD231PS Y0, Y4, Y2
-	VFMADD231PS Y1, Y6, Y2
-	VMOVUPS     Y2, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x000000c0, R11
-	DECQ        R12
-	JNZ         row45
-	ADDQ        $0x20, R9
-	ADDQ        $0x20, R8
-	SUBQ        $0x08, 2016(SP)
-	JG          channels43
-	ADDQ        $0x10, 2000(SP)
-	DECQ        2008(SP)
-	JNZ         tile42
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y4
+	VMOVUPS      32(R11), Y5
+	VMOVUPS      64(R11), Y6
+	VMOVUPS      96(R11), Y7
+	VMOVAPS      Y4, Y8
+	VMOVUPS      Y8, (R13)
+	VMOVAPS      Y4, Y8
+	VFMADD231PS  Y0, Y6, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PS  Y1, Y5, Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVUPS      Y10, (R13)(DI*1)
+	VMOVAPS      Y8, Y8
+	VFNMADD231PS Y2, Y9, Y8
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y8, (R13)
+	VMOVAPS      Y4, Y8
+	VADDPS       Y6, Y8, Y8
+	VMOVAPS      Y5, Y9
+	VADDPS       Y7, Y9, Y9
+	VMOVAPS      Y8, Y10
+	VADDPS       Y9, Y10, Y10
+	VMOVUPS      Y10, (R13)(DI*1)
+	VMOVAPS      Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y8, (R13)
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y1, Y6, Y4
+	VMOVAPS      Y7, Y6
+	VFMADD231PS  Y0, Y5, Y6
+	VMOVAPS      Y4, Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VMOVUPS      Y5, (R13)(DI*1)
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y3, Y6, Y4
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y4, (R13)
+	VMOVAPS      Y7, Y4
+	VMOVUPS      Y4, (R13)(DI*1)
+	ADDQ         SI, R10
+	ADDQ         $0x00000080, R11
+	DECQ         R12
+	JNZ          row45
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 3040(SP)
+	JG           channels43
+	ADDQ         $0x10, 3024(SP)
+	DECQ         3032(SP)
+	JNZ          tile42
 	VZEROUPPER
 	RET
 
 other41:
+	CMPB         Tiles_Transform+0(AX), $0x09
+	JNE          other46
+	MOVL         $0x3f000000, 3048(SP)
+	VBROADCASTSS 3048(SP), Y0
+	MOVL         $0x40000000, 3056(SP)
+	VBROADCASTSS 3056(SP), Y1
+	MOVL         $0x3e800000, 3064(SP)
+	VBROADCASTSS 3064(SP), Y2
+	MOVL         $0x40800000, 3072(SP)
+	VBROADCASTSS 3072(SP), Y3
+	MOVL         $0x3e000000, 3080(SP)
+	VBROADCASTSS 3080(SP), Y4
+	MOVL         $0x41000000, 3088(SP)
+	VBROADCASTSS 3088(SP), Y5
+	VMOVUPS      Y5, 3096(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3128(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3136(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile47:
+	MOVQ 3128(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3144(SP)
+
+channels48:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000008, R12
+
+column49:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y5
+	VMOVUPS     (R13)(DX*1), Y6
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y7
+	VMOVUPS     (R13)(DX*1), Y8
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y9
+	VMOVUPS     (R13)(DX*1), Y10
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y11
+	VMOVUPS     (R13)(DX*1), Y12
+	VADDPS      Y7, Y6, Y13
+	VSUBPS      Y7, Y6, Y7
+	VADDPS      Y9, Y8, Y6
+	VSUBPS      Y9, Y8, Y9
+	VADDPS      Y11, Y10, Y8
+	VSUBPS      Y11, Y10, Y11
+	VMOVAPS     Y5, Y5
+	VADDPS      Y13, Y5, Y5
+	VADDPS      Y6, Y5, Y5
+	VADDPS      Y8, Y5, Y5
+	VMOVUPS     Y5, (R11)
+	VMOVAPS     Y9, Y5
+	VFMADD231PS Y0, Y7, Y5
+	VFMADD231PS Y1, Y11, Y5
+	VMOVUPS     Y5, 256(R11)
+	VMOVAPS     Y6, Y5
+	VFMADD231PS Y2, Y13, Y5
+	VFMADD231PS Y3, Y8, Y5
+	VMOVUPS     Y5, 512(R11)
+	VMOVAPS     Y9, Y5
+	VFMADD231PS Y4, Y7, Y5
+	VFMADD231PS 3096(SP), Y11, Y5
+	VADDPS      Y12, Y5, Y5
+	VMOVUPS     Y5, 768(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x20, R11
+	DECQ        R12
+	JNZ         column49
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000004, R12
+
+row50:
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Y5
+	VMOVUPS     32(R11), Y6
+	VMOVUPS     64(R11), Y7
+	VMOVUPS     96(R11), Y8
+	VMOVUPS     128(R11), Y9
+	VMOVUPS     160(R11), Y10
+	VMOVUPS     192(R11), Y11
+	VMOVUPS     224(R11), Y12
+	VADDPS      Y7, Y6, Y13
+	VSUBPS      Y7, Y6, Y7
+	VADDPS      Y9, Y8, Y6
+	VSUBPS      Y9, Y8, Y9
+	VADDPS      Y11, Y10, Y8
+	VSUBPS      Y11, Y10, Y11
+	VMOVAPS     Y5, Y5
+	VADDPS      Y13, Y5, Y5
+	VADDPS      Y6, Y5, Y5
+	VADDPS      Y8, Y5, Y5
+	VMOVUPS     Y5, (R13)
+	VMOVAPS     Y9, Y5
+	VFMADD231PS Y0, Y7, Y5
+	VFMADD231PS Y1, Y11, Y5
+	VMOVUPS     Y5, (R13)(DI*1)
+	VMOVAPS     Y6, Y5
+	VFMADD231PS Y2, Y13, Y5
+	VFMADD231PS Y3, Y8, Y5
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Y5, (R13)
+	VMOVAPS     Y9, Y5
+	VFMADD231PS Y4, Y7, Y5
+	VFMADD231PS 3096(SP), Y11, Y5
+	VADDPS      Y12, Y5, Y5
+	VMOVUPS     Y5, (R13)(DI*1)
+	ADDQ        SI, R10
+	ADDQ        $0x00000100, R11
+	DECQ        R12
+	JNZ         row50
+	ADDQ        $0x20, R9
+	ADDQ        $0x20, R8
+	SUBQ        $0x08, 3144(SP)
+	JG          channels48
+	ADDQ        $0x10, 3128(SP)
+	DECQ        3136(SP)
+	JNZ         tile47
+	VZEROUPPER
+	RET
+
+other46:
 	RET
 
 // func transformAVX512(p *struct{})
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·transformAVX512(SB), $3400-8
+TEXT ·transformAVX512(SB), $5552-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         64(SP), CX
 	ANDQ         $-64, CX
 	CMPB         Tiles_Transform+0(AX), $0x00
 	JNE          other1
-	MOVL         $0x3f610000, 2368(SP)
-	VBROADCASTSS 2368(SP), Z0
-	MOVL         $0x40290000, 2376(SP)
-	VBROADCASTSS 2376(SP), Z1
-	MOVL         $0x40100000, 2384(SP)
-	VBROADCASTSS 2384(SP), Z2
-	MOVL         $0x3f200000, 2392(SP)
-	VBROADCASTSS 2392(SP), Z3
-	MOVL         $0x3ec80000, 2400(SP)
-	VBROADCASTSS 2400(SP), Z4
-	MOVL         $0x3fc00000, 2408(SP)
-	VBROADCASTSS 2408(SP), Z5
+	MOVL         $0x3f610000, 4160(SP)
+	VBROADCASTSS 4160(SP), Z0
+	MOVL         $0x40290000, 4168(SP)
+	VBROADCASTSS 4168(SP), Z1
+	MOVL         $0x40100000, 4176(SP)
+	VBROADCASTSS 4176(SP), Z2
+	MOVL         $0x3f200000, 4184(SP)
+	VBROADCASTSS 4184(SP), Z3
+	MOVL         $0x3ec80000, 4192(SP)
+	VBROADCASTSS 4192(SP), Z4
+	MOVL         $0x3fc00000, 4200(SP)
+	VBROADCASTSS 4200(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2416(SP)
+	MOVQ         DX, 4208(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2424(SP)
+	MOVQ         DX, 4216(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1182,7 +1482,7 @@ TEXT ·transformAVX512(SB), $3400-8
 	SHLQ         $0x02, DI
 
 tile2:
-	MOVQ 2416(SP), R8
+	MOVQ 4208(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1190,7 +1490,7 @@ tile2:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2432(SP)
+	MOVQ R10, 4224(SP)
 
 channels3:
 	MOVQ R9, R10
@@ -1287,10 +1587,10 @@ row5:
 	JNZ          row5
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 2432(SP)
+	SUBQ         $0x10, 4224(SP)
 	JG           channels3
-	ADDQ         $0x10, 2416(SP)
-	DECQ         2424(SP)
+	ADDQ         $0x10, 4208(SP)
+	DECQ         4216(SP)
 	JNZ          tile2
 	VZEROUPPER
 	RET
@@ -1298,22 +1598,22 @@ row5:
 other1:
 	CMPB         Tiles_Transform+0(AX), $0x01
 	JNE          other6
-	MOVL         $0x3f91a2b4, 2440(SP)
-	VBROADCASTSS 2440(SP), Z0
-	MOVL         $0x3f303b34, 2448(SP)
-	VBROADCASTSS 2448(SP), Z1
-	MOVL         $0x3e89ae41, 2456(SP)
-	VBROADCASTSS 2456(SP), Z2
-	MOVL         $0x3edc4a01, 2464(SP)
-	VBROADCASTSS 2464(SP), Z3
-	MOVL         $0x3df4c401, 2472(SP)
-	VBROADCASTSS 2472(SP), Z4
-	MOVL         $0x3e379301, 2480(SP)
-	VBROADCASTSS 2480(SP), Z5
+	MOVL         $0x3f91a2b4, 4232(SP)
+	VBROADCASTSS 4232(SP), Z0
+	MOVL         $0x3f303b34, 4240(SP)
+	VBROADCASTSS 4240(SP), Z1
+	MOVL         $0x3e89ae41, 4248(SP)
+	VBROADCASTSS 4248(SP), Z2
+	MOVL         $0x3edc4a01, 4256(SP)
+	VBROADCASTSS 4256(SP), Z3
+	MOVL         $0x3df4c401, 4264(SP)
+	VBROADCASTSS 4264(SP), Z4
+	MOVL         $0x3e379301, 4272(SP)
+	VBROADCASTSS 4272(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2488(SP)
+	MOVQ         DX, 4280(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2496(SP)
+	MOVQ         DX, 4288(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1324,7 +1624,7 @@ other1:
 	SHLQ         $0x02, DI
 
 tile7:
-	MOVQ 2488(SP), R8
+	MOVQ 4280(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1332,7 +1632,7 @@ tile7:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2504(SP)
+	MOVQ R10, 4296(SP)
 
 channels8:
 	MOVQ R9, R10
@@ -1412,10 +1712,10 @@ row10:
 	JNZ          row10
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 2504(SP)
+	SUBQ         $0x10, 4296(SP)
 	JG           channels8
-	ADDQ         $0x10, 2488(SP)
-	DECQ         2496(SP)
+	ADDQ         $0x10, 4280(SP)
+	DECQ         4288(SP)
 	JNZ          tile7
 	VZEROUPPER
 	RET
@@ -1423,22 +1723,22 @@ row10:
 other6:
 	CMPB         Tiles_Transform+0(AX), $0x02
 	JNE          other11
-	MOVL         $0x3f91a2b4, 2512(SP)
-	VBROADCASTSS 2512(SP), Z0
-	MOVL         $0x3f303b34, 2520(SP)
-	VBROADCASTSS 2520(SP), Z1
-	MOVL         $0x3df4c401, 2528(SP)
-	VBROADCASTSS 2528(SP), Z2
-	MOVL         $0x3edc4a01, 2536(SP)
-	VBROADCASTSS 2536(SP), Z3
-	MOVL         $0x3e379301, 2544(SP)
-	VBROADCASTSS 2544(SP), Z4
-	MOVL         $0x3e89ae41, 2552(SP)
-	VBROADCASTSS 2552(SP), Z5
+	MOVL         $0x3f91a2b4, 4304(SP)
+	VBROADCASTSS 4304(SP), Z0
+	MOVL         $0x3f303b34, 4312(SP)
+	VBROADCASTSS 4312(SP), Z1
+	MOVL         $0x3df4c401, 4320(SP)
+	VBROADCASTSS 4320(SP), Z2
+	MOVL         $0x3edc4a01, 4328(SP)
+	VBROADCASTSS 4328(SP), Z3
+	MOVL         $0x3e379301, 4336(SP)
+	VBROADCASTSS 4336(SP), Z4
+	MOVL         $0x3e89ae41, 4344(SP)
+	VBROADCASTSS 4344(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2560(SP)
+	MOVQ         DX, 4352(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2568(SP)
+	MOVQ         DX, 4360(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1449,7 +1749,7 @@ other6:
 	SHLQ         $0x02, DI
 
 tile12:
-	MOVQ 2560(SP), R8
+	MOVQ 4352(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1457,7 +1757,7 @@ tile12:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2576(SP)
+	MOVQ R10, 4368(SP)
 
 channels13:
 	MOVQ R9, R10
@@ -1529,10 +1829,10 @@ row15:
 	JNZ          row15
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 2576(SP)
+	SUBQ         $0x10, 4368(SP)
 	JG           channels13
-	ADDQ         $0x10, 2560(SP)
-	DECQ         2568(SP)
+	ADDQ         $0x10, 4352(SP)
+	DECQ         4360(SP)
 	JNZ          tile12
 	VZEROUPPER
 	RET
@@ -1540,22 +1840,22 @@ row15:
 other11:
 	CMPB         Tiles_Transform+0(AX), $0x03
 	JNE          other16
-	MOVL         $0x3ec80000, 2584(SP)
-	VBROADCASTSS 2584(SP), Z0
-	MOVL         $0x4023d70a, 2592(SP)
-	VBROADCASTSS 2592(SP), Z1
-	MOVL         $0x3e7a0000, 2600(SP)
-	VBROADCASTSS 2600(SP), Z2
-	MOVL         $0x40100000, 2608(SP)
-	VBROADCASTSS 2608(SP), Z3
-	MOVL         $0x3ee38e39, 2616(SP)
-	VBROADCASTSS 2616(SP), Z4
-	MOVL         $0x40580000, 2624(SP)
-	VBROADCASTSS 2624(SP), Z5
+	MOVL         $0x3ec80000, 4376(SP)
+	VBROADCASTSS 4376(SP), Z0
+	MOVL         $0x4023d70a, 4384(SP)
+	VBROADCASTSS 4384(SP), Z1
+	MOVL         $0x3e7a0000, 4392(SP)
+	VBROADCASTSS 4392(SP), Z2
+	MOVL         $0x40100000, 4400(SP)
+	VBROADCASTSS 4400(SP), Z3
+	MOVL         $0x3ee38e39, 4408(SP)
+	VBROADCASTSS 4408(SP), Z4
+	MOVL         $0x40580000, 4416(SP)
+	VBROADCASTSS 4416(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2632(SP)
+	MOVQ         DX, 4424(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2640(SP)
+	MOVQ         DX, 4432(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1566,7 +1866,7 @@ other11:
 	SHLQ         $0x02, DI
 
 tile17:
-	MOVQ 2632(SP), R8
+	MOVQ 4424(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1574,7 +1874,7 @@ tile17:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2648(SP)
+	MOVQ R10, 4440(SP)
 
 channels18:
 	MOVQ R9, R10
@@ -1658,10 +1958,10 @@ row20:
 	JNZ          row20
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 2648(SP)
+	SUBQ         $0x10, 4440(SP)
 	JG           channels18
-	ADDQ         $0x10, 2632(SP)
-	DECQ         2640(SP)
+	ADDQ         $0x10, 4424(SP)
+	DECQ         4432(SP)
 	JNZ          tile17
 	VZEROUPPER
 	RET
@@ -1669,22 +1969,22 @@ row20:
 other16:
 	CMPB         Tiles_Transform+0(AX), $0x04
 	JNE          other21
-	MOVL         $0x3f200000, 2656(SP)
-	VBROADCASTSS 2656(SP), Z0
-	MOVL         $0x3fc00000, 2664(SP)
-	VBROADCASTSS 2664(SP), Z1
-	MOVL         $0x3ec80000, 2672(SP)
-	VBROADCASTSS 2672(SP), Z2
-	MOVL         $0x40100000, 2680(SP)
-	VBROADCASTSS 2680(SP), Z3
-	MOVL         $0x3e7a0000, 2688(SP)
-	VBROADCASTSS 2688(SP), Z4
-	MOVL         $0x40580000, 2696(SP)
-	VBROADCASTSS 2696(SP), Z5
+	MOVL         $0x3f200000, 4448(SP)
+	VBROADCASTSS 4448(SP), Z0
+	MOVL         $0x3fc00000, 4456(SP)
+	VBROADCASTSS 4456(SP), Z1
+	MOVL         $0x3ec80000, 4464(SP)
+	VBROADCASTSS 4464(SP), Z2
+	MOVL         $0x40100000, 4472(SP)
+	VBROADCASTSS 4472(SP), Z3
+	MOVL         $0x3e7a0000, 4480(SP)
+	VBROADCASTSS 4480(SP), Z4
+	MOVL         $0x40580000, 4488(SP)
+	VBROADCASTSS 4488(SP), Z5
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2704(SP)
+	MOVQ         DX, 4496(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2712(SP)
+	MOVQ         DX, 4504(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1695,7 +1995,7 @@ other16:
 	SHLQ         $0x02, DI
 
 tile22:
-	MOVQ 2704(SP), R8
+	MOVQ 4496(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1703,7 +2003,7 @@ tile22:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2720(SP)
+	MOVQ R10, 4512(SP)
 
 channels23:
 	MOVQ R9, R10
@@ -1779,10 +2079,10 @@ row25:
 	JNZ         row25
 	ADDQ        $0x40, R9
 	ADDQ        $0x40, R8
-	SUBQ        $0x10, 2720(SP)
+	SUBQ        $0x10, 4512(SP)
 	JG          channels23
-	ADDQ        $0x10, 2704(SP)
-	DECQ        2712(SP)
+	ADDQ        $0x10, 4496(SP)
+	DECQ        4504(SP)
 	JNZ         tile22
 	VZEROUPPER
 	RET
@@ -1790,33 +2090,29 @@ row25:
 other21:
 	CMPB         Tiles_Transform+0(AX), $0x05
 	JNE          other26
-	MOVL         $0x3f91a2b4, 2728(SP)
-	VBROADCASTSS 2728(SP), Z0
-	MOVL         $0x3f303b34, 2736(SP)
-	VBROADCASTSS 2736(SP), Z1
-	MOVL         $0x3e89ae41, 2744(SP)
-	VBROADCASTSS 2744(SP), Z2
-	MOVL         $0x3dd72045, 2752(SP)
-	VBROADCASTSS 2752(SP), Z3
-	MOVL         $0x4023d70a, 2760(SP)
-	VBROADCASTSS 2760(SP), Z4
-	MOVL         $0x3e2c19d1, 2768(SP)
-	VBROADCASTSS 2768(SP), Z5
-	MOVL         $0x3df4c401, 2776(SP)
-	VBROADCASTSS 2776(SP), Z6
-	MOVL         $0x3f1ae409, 2784(SP)
-	VBROADCASTSS 2784(SP), Z7
-	VMOVUPS      Z7, 2792(SP)
-	MOVL         $0x3ee38e39, 2856(SP)
-	VBROADCASTSS 2856(SP), Z7
-	VMOVUPS      Z7, 2864(SP)
-	MOVL         $0x3ece8561, 2928(SP)
-	VBROADCASTSS 2928(SP), Z7
-	VMOVUPS      Z7, 2936(SP)
+	MOVL         $0x40a80000, 4520(SP)
+	VBROADCASTSS 4520(SP), Z0
+	MOVL         $0x40800000, 4528(SP)
+	VBROADCASTSS 4528(SP), Z1
+	MOVL         $0x40a00000, 4536(SP)
+	VBROADCASTSS 4536(SP), Z2
+	MOVL         $0x3f000000, 4544(SP)
+	VBROADCASTSS 4544(SP), Z3
+	MOVL         $0x40880000, 4552(SP)
+	VBROADCASTSS 4552(SP), Z4
+	MOVL         $0x3e800000, 4560(SP)
+	VBROADCASTSS 4560(SP), Z5
+	VMOVUPS      Z5, 4568(SP)
+	MOVL         $0x3fa00000, 4632(SP)
+	VBROADCASTSS 4632(SP), Z5
+	VMOVUPS      Z5, 4640(SP)
+	MOVL         $0x40000000, 4704(SP)
+	VBROADCASTSS 4704(SP), Z5
+	VMOVUPS      Z5, 4712(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3000(SP)
+	MOVQ         DX, 4776(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3008(SP)
+	MOVQ         DX, 4784(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1827,7 +2123,7 @@ other21:
 	SHLQ         $0x02, DI
 
 tile27:
-	MOVQ 3000(SP), R8
+	MOVQ 4776(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1835,15 +2131,18 @@ tile27:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3016(SP)
+	MOVQ R10, 4792(SP)
 
 channels28:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000005, R12
+	MOVQ $0x00000008, R12
 
 column29:
 	MOVQ         R10, R13
+	VMOVUPS      (R13), Z5
+	VMOVUPS      (R13)(DX*1), Z6
+	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Z7
 	VMOVUPS      (R13)(DX*1), Z8
 	LEAQ         (R13)(DX*2), R13
@@ -1851,87 +2150,130 @@ column29:
 	VMOVUPS      (R13)(DX*1), Z10
 	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Z11
-	VMULPS       Z0, Z7, Z12
-	VMOVUPS      Z12, (R11)
-	VXORPS       Z12, Z12, Z12
-	VFNMADD231PS Z1, Z7, Z12
-	VFNMADD231PS Z2, Z9, Z12
-	VFNMADD231PS Z3, Z11, Z12
+	VMOVUPS      (R13)(DX*1), Z12
+	VMOVAPS      Z11, Z13
+	VSUBPS       Z5, Z13, Z13
+	VFMADD231PS  Z0, Z7, Z13
+	VFNMADD231PS Z0, Z9, Z13
+	VMOVUPS      Z13, (R11)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  Z1, Z7, Z5
+	VFNMADD231PS Z2, Z9, Z5
 	VMOVAPS      Z10, Z13
-	VFMADD231PS  Z4, Z8, Z13
-	VMOVAPS      Z12, Z14
-	VFNMADD231PS Z5, Z13, Z14
-	VMOVUPS      Z14, 320(R11)
-	VMOVAPS      Z12, Z12
-	VFMADD231PS  Z5, Z13, Z12
-	VMOVUPS      Z12, 640(R11)
-	VMULPS       Z6, Z7, Z7
-	VFMADD231PS  Z2, Z9, Z7
-	VFMADD231PS  2792(SP), Z11, Z7
-	VMOVAPS      Z10, Z9
-	VFMADD231PS  2864(SP), Z8, Z9
-	VMOVAPS      Z7, Z8
-	VFMADD231PS  2936(SP), Z9, Z8
-	VMOVUPS      Z8, 960(R11)
-	VMOVAPS      Z7, Z7
-	VFNMADD231PS 2936(SP), Z9, Z7
-	VMOVUPS      Z7, 1280(R11)
-	VMOVAPS      Z11, Z7
-	VMOVUPS      Z7, 1600(R11)
+	VFMADD231PS  Z1, Z6, Z13
+	VFNMADD231PS Z2, Z8, Z13
+	VMOVAPS      Z5, Z14
+	VFMADD231PS  Z3, Z13, Z14
+	VMOVUPS      Z14, 512(R11)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z3, Z13, Z5
+	VMOVUPS      Z5, 1024(R11)
+	VMOVAPS      Z7, Z5
+	VFNMADD231PS Z4, Z9, Z5
+	VADDPS       Z11, Z5, Z5
+	VMOVAPS      Z6, Z13
+	VFNMADD231PS Z4, Z8, Z13
+	VADDPS       Z10, Z13, Z13
+	VMOVAPS      Z5, Z14
+	VADDPS       Z13, Z14, Z14
+	VMOVUPS      Z14, 1536(R11)
+	VMOVAPS      Z5, Z5
+	VSUBPS       Z13, Z5, Z5
+	VMOVUPS      Z5, 2048(R11)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  4568(SP), Z7, Z5
+	VFNMADD231PS 4640(SP), Z9, Z5
+	VMOVAPS      Z10, Z7
+	VFMADD231PS  4568(SP), Z6, Z7
+	VFNMADD231PS 4640(SP), Z8, Z7
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  4712(SP), Z7, Z9
+	VMOVUPS      Z9, 2560(R11)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS 4712(SP), Z7, Z5
+	VMOVUPS      Z5, 3072(R11)
+	VMOVAPS      Z12, Z5
+	VSUBPS       Z6, Z5, Z5
+	VFMADD231PS  Z0, Z8, Z5
+	VFNMADD231PS Z0, Z10, Z5
+	VMOVUPS      Z5, 3584(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
 	JNZ          column29
 	MOVQ         R8, R10
 	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
+	MOVQ         $0x00000008, R12
 
 row30:
 	MOVQ         R10, R13
-	VMOVUPS      (R11), Z7
-	VMOVUPS      64(R11), Z8
-	VMOVUPS      128(R11), Z9
-	VMOVUPS      192(R11), Z10
-	VMOVUPS      256(R11), Z11
-	VMULPS       Z0, Z7, Z12
-	VMOVUPS      Z12, (R13)
-	VXORPS       Z12, Z12, Z12
-	VFNMADD231PS Z1, Z7, Z12
-	VFNMADD231PS Z2, Z9, Z12
-	VFNMADD231PS Z3, Z11, Z12
+	VMOVUPS      (R11), Z5
+	VMOVUPS      64(R11), Z6
+	VMOVUPS      128(R11), Z7
+	VMOVUPS      192(R11), Z8
+	VMOVUPS      256(R11), Z9
+	VMOVUPS      320(R11), Z10
+	VMOVUPS      384(R11), Z11
+	VMOVUPS      448(R11), Z12
+	VMOVAPS      Z11, Z13
+	VSUBPS       Z5, Z13, Z13
+	VFMADD231PS  Z0, Z7, Z13
+	VFNMADD231PS Z0, Z9, Z13
+	VMOVUPS      Z13, (R13)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  Z1, Z7, Z5
+	VFNMADD231PS Z2, Z9, Z5
 	VMOVAPS      Z10, Z13
-	VFMADD231PS  Z4, Z8, Z13
-	VMOVAPS      Z12, Z14
-	VFNMADD231PS Z5, Z13, Z14
+	VFMADD231PS  Z1, Z6, Z13
+	VFNMADD231PS Z2, Z8, Z13
+	VMOVAPS      Z5, Z14
+	VFMADD231PS  Z3, Z13, Z14
 	VMOVUPS      Z14, (R13)(DI*1)
-	VMOVAPS      Z12, Z12
-	VFMADD231PS  Z5, Z13, Z12
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z3, Z13, Z5
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z12, (R13)
-	VMULPS       Z6, Z7, Z7
-	VFMADD231PS  Z2, Z9, Z7
-	VFMADD231PS  2792(SP), Z11, Z7
-	VMOVAPS      Z10, Z9
-	VFMADD231PS  2864(SP), Z8, Z9
-	VMOVAPS      Z7, Z8
-	VFMADD231PS  2936(SP), Z9, Z8
-	VMOVUPS      Z8, (R13)(DI*1)
-	VMOVAPS      Z7, Z7
-	VFNMADD231PS 2936(SP), Z9, Z7
+	VMOVUPS      Z5, (R13)
+	VMOVAPS      Z7, Z5
+	VFNMADD231PS Z4, Z9, Z5
+	VADDPS       Z11, Z5, Z5
+	VMOVAPS      Z6, Z13
+	VFNMADD231PS Z4, Z8, Z13
+	VADDPS       Z10, Z13, Z13
+	VMOVAPS      Z5, Z14
+	VADDPS       Z13, Z14, Z14
+	VMOVUPS      Z14, (R13)(DI*1)
+	VMOVAPS      Z5, Z5
+	VSUBPS       Z13, Z5, Z5
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
-	VMOVAPS      Z11, Z7
-	VMOVUPS      Z7, (R13)(DI*1)
+	VMOVUPS      Z5, (R13)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  4568(SP), Z7, Z5
+	VFNMADD231PS 4640(SP), Z9, Z5
+	VMOVAPS      Z10, Z7
+	VFMADD231PS  4568(SP), Z6, Z7
+	VFNMADD231PS 4640(SP), Z8, Z7
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  4712(SP), Z7, Z9
+	VMOVUPS      Z9, (R13)(DI*1)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS 4712(SP), Z7, Z5
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z5, (R13)
+	VMOVAPS      Z12, Z5
+	VSUBPS       Z6, Z5, Z5
+	VFMADD231PS  Z0, Z8, Z5
+	VFNMADD231PS Z0, Z10, Z5
+	VMOVUPS      Z5, (R13)(DI*1)
 	ADDQ         SI, R10
-	ADDQ         $0x00000140, R11
+	ADDQ         $0x00000200, R11
 	DECQ         R12
 	JNZ          row30
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 3016(SP)
+	SUBQ         $0x10, 4792(SP)
 	JG           channels28
-	ADDQ         $0x10, 3000(SP)
-	DECQ         3008(SP)
+	ADDQ         $0x10, 4776(SP)
+	DECQ         4784(SP)
 	JNZ          tile27
 	VZEROUPPER
 	RET
@@ -1939,33 +2281,29 @@ row30:
 other26:
 	CMPB         Tiles_Transform+0(AX), $0x06
 	JNE          other31
-	MOVL         $0x3f91a2b4, 3024(SP)
-	VBROADCASTSS 3024(SP), Z0
-	MOVL         $0x3f303b34, 3032(SP)
-	VBROADCASTSS 3032(SP), Z1
-	MOVL         $0x3df4c401, 3040(SP)
-	VBROADCASTSS 3040(SP), Z2
-	MOVL         $0x3edc4a01, 3048(SP)
-	VBROADCASTSS 3048(SP), Z3
-	MOVL         $0x3e379301, 3056(SP)
-	VBROADCASTSS 3056(SP), Z4
-	MOVL         $0x3e89ae41, 3064(SP)
-	VBROADCASTSS 3064(SP), Z5
-	MOVL         $0x3e2c19d1, 3072(SP)
-	VBROADCASTSS 3072(SP), Z6
-	MOVL         $0x3ece8561, 3080(SP)
-	VBROADCASTSS 3080(SP), Z7
-	VMOVUPS      Z7, 3088(SP)
-	MOVL         $0x3dd72045, 3152(SP)
-	VBROADCASTSS 3152(SP), Z7
-	VMOVUPS      Z7, 3160(SP)
-	MOVL         $0x3f1ae409, 3224(SP)
-	VBROADCASTSS 3224(SP), Z7
-	VMOVUPS      Z7, 3232(SP)
+	MOVL         $0x3f360b61, 4800(SP)
+	VBROADCASTSS 4800(SP), Z0
+	MOVL         $0x3e360b61, 4808(SP)
+	VBROADCASTSS 4808(SP), Z1
+	MOVL         $0x3d360b61, 4816(SP)
+	VBROADCASTSS 4816(SP), Z2
+	MOVL         $0x40800000, 4824(SP)
+	VBROADCASTSS 4824(SP), Z3
+	MOVL         $0x3db60b61, 4832(SP)
+	VBROADCASTSS 4832(SP), Z4
+	MOVL         $0x3e638e39, 4840(SP)
+	VBROADCASTSS 4840(SP), Z5
+	VMOVUPS      Z5, 4848(SP)
+	MOVL         $0x3c360b61, 4912(SP)
+	VBROADCASTSS 4912(SP), Z5
+	VMOVUPS      Z5, 4920(SP)
+	MOVL         $0x3e800000, 4984(SP)
+	VBROADCASTSS 4984(SP), Z5
+	VMOVUPS      Z5, 4992(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3296(SP)
+	MOVQ         DX, 5056(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3304(SP)
+	MOVQ         DX, 5064(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1976,7 +2314,7 @@ other26:
 	SHLQ         $0x02, DI
 
 tile32:
-	MOVQ 3296(SP), R8
+	MOVQ 5056(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1984,99 +2322,128 @@ tile32:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3312(SP)
+	MOVQ R10, 5072(SP)
 
 channels33:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000006, R12
+	MOVQ $0x00000005, R12
 
 column34:
 	MOVQ         R10, R13
+	VMOVUPS      (R13), Z5
+	VMOVUPS      (R13)(DX*1), Z6
+	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Z7
 	VMOVUPS      (R13)(DX*1), Z8
 	LEAQ         (R13)(DX*2), R13
 	VMOVUPS      (R13), Z9
-	VMOVUPS      (R13)(DX*1), Z10
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z11
-	VMOVUPS      (R13)(DX*1), Z12
-	VADDPS       Z9, Z8, Z13
-	VSUBPS       Z9, Z8, Z9
-	VADDPS       Z11, Z10, Z8
-	VSUBPS       Z11, Z10, Z11
-	VMULPS       Z0, Z7, Z7
-	VFNMADD231PS Z1, Z13, Z7
-	VFMADD231PS  Z2, Z8, Z7
-	VMOVUPS      Z7, (R11)
-	VXORPS       Z7, Z7, Z7
-	VFNMADD231PS Z3, Z9, Z7
-	VFMADD231PS  Z4, Z11, Z7
-	VMOVUPS      Z7, 384(R11)
-	VXORPS       Z7, Z7, Z7
-	VFNMADD231PS Z5, Z13, Z7
-	VFMADD231PS  Z5, Z8, Z7
-	VMOVUPS      Z7, 768(R11)
-	VXORPS       Z7, Z7, Z7
-	VFNMADD231PS Z6, Z9, Z7
-	VFMADD231PS  3088(SP), Z11, Z7
-	VMOVUPS      Z7, 1152(R11)
-	VMOVAPS      Z12, Z7
-	VFNMADD231PS 3160(SP), Z13, Z7
-	VFMADD231PS  3232(SP), Z8, Z7
-	VMOVUPS      Z7, 1536(R11)
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VMOVUPS      Z10, (R11)
+	VMULPS       Z0, Z5, Z10
+	VFMADD231PS  Z1, Z7, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVAPS      Z8, Z11
+	VFMADD231PS  Z3, Z6, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z4, Z11, Z12
+	VMOVUPS      Z12, 320(R11)
+	VMOVAPS      Z10, Z10
+	VFNMADD231PS Z4, Z11, Z10
+	VMOVUPS      Z10, 640(R11)
+	VXORPS       Z10, Z10, Z10
+	VFNMADD231PS 4848(SP), Z5, Z10
+	VFNMADD231PS 4848(SP), Z7, Z10
+	VFNMADD231PS 4848(SP), Z9, Z10
+	VMOVAPS      Z6, Z11
+	VADDPS       Z8, Z11, Z11
+	VMOVAPS      Z10, Z12
+	VFNMADD231PS 4848(SP), Z11, Z12
+	VMOVUPS      Z12, 960(R11)
+	VMOVAPS      Z10, Z10
+	VFMADD231PS  4848(SP), Z11, Z10
+	VMOVUPS      Z10, 1280(R11)
+	VMULPS       4920(SP), Z5, Z5
+	VFMADD231PS  Z2, Z7, Z5
+	VFMADD231PS  Z1, Z9, Z5
+	VMOVAPS      Z8, Z7
+	VFMADD231PS  4992(SP), Z6, Z7
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z7, Z6
+	VMOVUPS      Z6, 1600(R11)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z4, Z7, Z5
+	VMOVUPS      Z5, 1920(R11)
+	VMOVAPS      Z9, Z5
+	VMOVUPS      Z5, 2240(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
 	JNZ          column34
 	MOVQ         R8, R10
 	MOVQ         CX, R11
-	MOVQ         $0x00000005, R12
+	MOVQ         $0x00000008, R12
 
 row35:
 	MOVQ         R10, R13
-	VMOVUPS      (R11), Z7
-	VMOVUPS      64(R11), Z8
-	VMOVUPS      128(R11), Z9
-	VMOVUPS      192(R11), Z10
-	VMOVUPS      256(R11), Z11
-	VMOVUPS      320(R11), Z12
-	VADDPS       Z9, Z8, Z13
-	VSUBPS       Z9, Z8, Z9
-	VADDPS       Z11, Z10, Z8
-	VSUBPS       Z11, Z10, Z11
-	VMULPS       Z0, Z7, Z7
-	VFNMADD231PS Z1, Z13, Z7
-	VFMADD231PS  Z2, Z8, Z7
-	VMOVUPS      Z7, (R13)
-	VXORPS       Z7, Z7, Z7
-	VFNMADD231PS Z3, Z9, Z7
-	VFMADD231PS  Z4, Z11, Z7
-	VMOVUPS      Z7, (R13)(DI*1)
-	VXORPS       Z7, Z7, Z7
-	VFNMADD231PS Z5, Z13, Z7
-	VFMADD231PS  Z5, Z8, Z7
+	VMOVUPS      (R11), Z5
+	VMOVUPS      64(R11), Z6
+	VMOVUPS      128(R11), Z7
+	VMOVUPS      192(R11), Z8
+	VMOVUPS      256(R11), Z9
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VMOVUPS      Z10, (R13)
+	VMULPS       Z0, Z5, Z10
+	VFMADD231PS  Z1, Z7, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVAPS      Z8, Z11
+	VFMADD231PS  Z3, Z6, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z4, Z11, Z12
+	VMOVUPS      Z12, (R13)(DI*1)
+	VMOVAPS      Z10, Z10
+	VFNMADD231PS Z4, Z11, Z10
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
-	VXORPS       Z7, Z7, Z7
-	VFNMADD231PS Z6, Z9, Z7
-	VFMADD231PS  3088(SP), Z11, Z7
-	VMOVUPS      Z7, (R13)(DI*1)
-	VMOVAPS      Z12, Z7
-	VFNMADD231PS 3160(SP), Z13, Z7
-	VFMADD231PS  3232(SP), Z8, Z7
+	VMOVUPS      Z10, (R13)
+	VXORPS       Z10, Z10, Z10
+	VFNMADD231PS 4848(SP), Z5, Z10
+	VFNMADD231PS 4848(SP), Z7, Z10
+	VFNMADD231PS 4848(SP), Z9, Z10
+	VMOVAPS      Z6, Z11
+	VADDPS       Z8, Z11, Z11
+	VMOVAPS      Z10, Z12
+	VFNMADD231PS 4848(SP), Z11, Z12
+	VMOVUPS      Z12, (R13)(DI*1)
+	VMOVAPS      Z10, Z10
+	VFMADD231PS  4848(SP), Z11, Z10
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
+	VMOVUPS      Z10, (R13)
+	VMULPS       4920(SP), Z5, Z5
+	VFMADD231PS  Z2, Z7, Z5
+	VFMADD231PS  Z1, Z9, Z5
+	VMOVAPS      Z8, Z7
+	VFMADD231PS  4992(SP), Z6, Z7
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z7, Z6
+	VMOVUPS      Z6, (R13)(DI*1)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z4, Z7, Z5
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z5, (R13)
+	VMOVAPS      Z9, Z5
+	VMOVUPS      Z5, (R13)(DI*1)
 	ADDQ         SI, R10
-	ADDQ         $0x00000180, R11
+	ADDQ         $0x00000140, R11
 	DECQ         R12
 	JNZ          row35
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 3312(SP)
+	SUBQ         $0x10, 5072(SP)
 	JG           channels33
-	ADDQ         $0x10, 3296(SP)
-	DECQ         3304(SP)
+	ADDQ         $0x10, 5056(SP)
+	DECQ         5064(SP)
 	JNZ          tile32
 	VZEROUPPER
 	RET
@@ -2084,14 +2451,29 @@ row35:
 other31:
 	CMPB         Tiles_Transform+0(AX), $0x07
 	JNE          other36
-	MOVL         $0x3f200000, 3320(SP)
-	VBROADCASTSS 3320(SP), Z0
-	MOVL         $0x3fc00000, 3328(SP)
-	VBROADCASTSS 3328(SP), Z1
+	MOVL         $0x3f360b61, 5080(SP)
+	VBROADCASTSS 5080(SP), Z0
+	MOVL         $0x3e638e39, 5088(SP)
+	VBROADCASTSS 5088(SP), Z1
+	MOVL         $0x3c360b61, 5096(SP)
+	VBROADCASTSS 5096(SP), Z2
+	MOVL         $0x3eb60b61, 5104(SP)
+	VBROADCASTSS 5104(SP), Z3
+	MOVL         $0x3cb60b61, 5112(SP)
+	VBROADCASTSS 5112(SP), Z4
+	MOVL         $0x3e360b61, 5120(SP)
+	VBROADCASTSS 5120(SP), Z5
+	VMOVUPS      Z5, 5128(SP)
+	MOVL         $0x3d360b61, 5192(SP)
+	VBROADCASTSS 5192(SP), Z5
+	VMOVUPS      Z5, 5200(SP)
+	MOVL         $0x3db60b61, 5264(SP)
+	VBROADCASTSS 5264(SP), Z5
+	VMOVUPS      Z5, 5272(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3336(SP)
+	MOVQ         DX, 5336(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3344(SP)
+	MOVQ         DX, 5344(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2102,7 +2484,7 @@ other31:
 	SHLQ         $0x02, DI
 
 tile37:
-	MOVQ 3336(SP), R8
+	MOVQ 5336(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2110,81 +2492,114 @@ tile37:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3352(SP)
+	MOVQ R10, 5352(SP)
 
 channels38:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000002, R12
+	MOVQ $0x00000008, R12
 
 column39:
 	MOVQ         R10, R13
-	VMOVUPS      (R13), Z2
-	VMOVUPS      (R13)(DX*1), Z3
-	VMOVAPS      Z2, Z4
-	VMOVUPS      Z4, (R11)
-	VMOVAPS      Z2, Z4
-	VMOVAPS      Z3, Z5
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  Z0, Z5, Z6
-	VMOVUPS      Z6, 128(R11)
-	VMOVAPS      Z4, Z4
-	VFNMADD231PS Z0, Z5, Z4
-	VMOVUPS      Z4, 256(R11)
-	VMOVAPS      Z2, Z2
-	VMOVAPS      Z3, Z4
-	VMOVAPS      Z2, Z5
-	VFMADD231PS  Z1, Z4, Z5
-	VMOVUPS      Z5, 384(R11)
-	VMOVAPS      Z2, Z2
-	VFNMADD231PS Z1, Z4, Z2
-	VMOVUPS      Z2, 512(R11)
-	VMOVAPS      Z3, Z2
-	VMOVUPS      Z2, 640(R11)
+	VMOVUPS      (R13), Z5
+	VMOVUPS      (R13)(DX*1), Z6
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z7
+	VMOVUPS      (R13)(DX*1), Z8
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z9
+	VMOVUPS      (R13)(DX*1), Z10
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z11
+	VMOVUPS      (R13)(DX*1), Z12
+	VADDPS       Z7, Z6, Z13
+	VSUBPS       Z7, Z6, Z7
+	VADDPS       Z9, Z8, Z6
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VFMADD231PS  Z0, Z13, Z10
+	VFNMADD231PS Z1, Z6, Z10
+	VFMADD231PS  Z2, Z8, Z10
+	VMOVUPS      Z10, (R11)
+	VMULPS       Z3, Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  Z4, Z11, Z5
+	VMOVUPS      Z5, 512(R11)
+	VMULPS       5128(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  5200(SP), Z8, Z5
+	VMOVUPS      Z5, 1024(R11)
+	VMULPS       5272(SP), Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  5272(SP), Z11, Z5
+	VMOVUPS      Z5, 1536(R11)
+	VMOVAPS      Z12, Z5
+	VFMADD231PS  5200(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  5128(SP), Z8, Z5
+	VMOVUPS      Z5, 2048(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
 	JNZ          column39
 	MOVQ         R8, R10
 	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
+	MOVQ         $0x00000005, R12
 
 row40:
 	MOVQ         R10, R13
-	VMOVUPS      (R11), Z2
-	VMOVUPS      64(R11), Z3
-	VMOVAPS      Z2, Z4
-	VMOVUPS      Z4, (R13)
-	VMOVAPS      Z2, Z4
-	VMOVAPS      Z3, Z5
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  Z0, Z5, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	VMOVAPS      Z4, Z4
-	VFNMADD231PS Z0, Z5, Z4
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z4, (R13)
-	VMOVAPS      Z2, Z2
-	VMOVAPS      Z3, Z4
-	VMOVAPS      Z2, Z5
-	VFMADD231PS  Z1, Z4, Z5
+	VMOVUPS      (R11), Z5
+	VMOVUPS      64(R11), Z6
+	VMOVUPS      128(R11), Z7
+	VMOVUPS      192(R11), Z8
+	VMOVUPS      256(R11), Z9
+	VMOVUPS      320(R11), Z10
+	VMOVUPS      384(R11), Z11
+	VMOVUPS      448(R11), Z12
+	VADDPS       Z7, Z6, Z13
+	VSUBPS       Z7, Z6, Z7
+	VADDPS       Z9, Z8, Z6
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VFMADD231PS  Z0, Z13, Z10
+	VFNMADD231PS Z1, Z6, Z10
+	VFMADD231PS  Z2, Z8, Z10
+	VMOVUPS      Z10, (R13)
+	VMULPS       Z3, Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  Z4, Z11, Z5
 	VMOVUPS      Z5, (R13)(DI*1)
-	VMOVAPS      Z2, Z2
-	VFNMADD231PS Z1, Z4, Z2
+	VMULPS       5128(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  5200(SP), Z8, Z5
 	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z2, (R13)
-	VMOVAPS      Z3, Z2
-	VMOVUPS      Z2, (R13)(DI*1)
+	VMOVUPS      Z5, (R13)
+	VMULPS       5272(SP), Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  5272(SP), Z11, Z5
+	VMOVUPS      Z5, (R13)(DI*1)
+	VMOVAPS      Z12, Z5
+	VFMADD231PS  5200(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  5128(SP), Z8, Z5
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z5, (R13)
 	ADDQ         SI, R10
-	ADDQ         $0x00000080, R11
+	ADDQ         $0x00000200, R11
 	DECQ         R12
 	JNZ          row40
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 3352(SP)
+	SUBQ         $0x10, 5352(SP)
 	JG           channels38
-	ADDQ         $0x10, 3336(SP)
-	DECQ         3344(SP)
+	ADDQ         $0x10, 5336(SP)
+	DECQ         5344(SP)
 	JNZ          tile37
 	VZEROUPPER
 	RET
@@ -2192,14 +2607,18 @@ row40:
 other36:
 	CMPB         Tiles_Transform+0(AX), $0x08
 	JNE          other41
-	MOVL         $0x3f200000, 3360(SP)
-	VBROADCASTSS 3360(SP), Z0
-	MOVL         $0x3fc00000, 3368(SP)
-	VBROADCASTSS 3368(SP), Z1
+	MOVL         $0x3e800000, 5360(SP)
+	VBROADCASTSS 5360(SP), Z0
+	MOVL         $0x40800000, 5368(SP)
+	VBROADCASTSS 5368(SP), Z1
+	MOVL         $0x3e000000, 5376(SP)
+	VBROADCASTSS 5376(SP), Z2
+	MOVL         $0x41000000, 5384(SP)
+	VBROADCASTSS 5384(SP), Z3
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3376(SP)
+	MOVQ         DX, 5392(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3384(SP)
+	MOVQ         DX, 5400(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2210,7 +2629,7 @@ other36:
 	SHLQ         $0x02, DI
 
 tile42:
-	MOVQ 3376(SP), R8
+	MOVQ 5392(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2218,76 +2637,257 @@ tile42:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3392(SP)
+	MOVQ R10, 5408(SP)
 
 channels43:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000006, R12
+	MOVQ $0x00000004, R12
 
 column44:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Z2
-	VMOVUPS     (R13)(DX*1), Z3
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z4
-	VMOVUPS     (R13)(DX*1), Z5
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z6
-	VMOVUPS     (R13)(DX*1), Z7
-	VADDPS      Z4, Z3, Z8
-	VSUBPS      Z4, Z3, Z4
-	VADDPS      Z6, Z5, Z3
-	VSUBPS      Z6, Z5, Z6
-	VMOVAPS     Z2, Z2
-	VADDPS      Z8, Z2, Z2
-	VADDPS      Z3, Z2, Z2
-	VMOVUPS     Z2, (R11)
-	VMOVAPS     Z7, Z2
-	VFMADD231PS Z0, Z4, Z2
-	VFMADD231PS Z1, Z6, Z2
-	VMOVUPS     Z2, 384(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x40, R11
-	DECQ        R12
-	JNZ         column44
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000002, R12
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z4
+	VMOVUPS      (R13)(DX*1), Z5
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      (R13)(DX*1), Z7
+	VMOVAPS      Z4, Z8
+	VMOVUPS      Z8, (R11)
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z1, Z5, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVUPS      Z10, 256(R11)
+	VMOVAPS      Z8, Z8
+	VFNMADD231PS Z2, Z9, Z8
+	VMOVUPS      Z8, 512(R11)
+	VMOVAPS      Z4, Z8
+	VADDPS       Z6, Z8, Z8
+	VMOVAPS      Z5, Z9
+	VADDPS       Z7, Z9, Z9
+	VMOVAPS      Z8, Z10
+	VADDPS       Z9, Z10, Z10
+	VMOVUPS      Z10, 768(R11)
+	VMOVAPS      Z8, Z8
+	VSUBPS       Z9, Z8, Z8
+	VMOVUPS      Z8, 1024(R11)
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z1, Z6, Z4
+	VMOVAPS      Z7, Z6
+	VFMADD231PS  Z0, Z5, Z6
+	VMOVAPS      Z4, Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VMOVUPS      Z5, 1280(R11)
+	VMOVAPS      Z4, Z4
+	VFNMADD231PS Z3, Z6, Z4
+	VMOVUPS      Z4, 1536(R11)
+	VMOVAPS      Z7, Z4
+	VMOVUPS      Z4, 1792(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column44
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000008, R12
 
 row45:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Z2
-	VMOVUPS     64(R11), Z3
-	VMOVUPS     128(R11), Z4
-	VMOVUPS     192(R11), Z5
-	VMOVUPS     256(R11), Z6
-	VMOVUPS     320(R11), Z7
-	VADDPS      Z4, Z3, Z8
-	VSUBPS      Z4, Z3, Z4
-	VADDPS      Z6, Z5, Z3
-	VSUBPS      Z6, Z5, Z6
-	VMOVAPS     Z2, Z2
-	VADDPS      Z8, Z2, Z2
-	VADDPS      Z3, Z2, Z2
-	VMOVUPS     Z2, (R13)
-	VMOVAPS     Z7, Z2
-	VFMADD231PS Z0, Z4, Z2
-	VFMADD231PS Z1, Z6, Z2
-	VMOVUPS     Z2, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x00000180, R11
-	DECQ        R12
-	JNZ         row45
-	ADDQ        $0x40, R9
-	ADDQ        $0x40, R8
-	SUBQ        $0x10, 3392(SP)
-	JG          channels43
-	ADDQ        $0x10, 3376(SP)
-	DECQ        3384(SP)
-	JNZ         tile42
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z4
+	VMOVUPS      64(R11), Z5
+	VMOVUPS      128(R11), Z6
+	VMOVUPS      192(R11), Z7
+	VMOVAPS      Z4, Z8
+	VMOVUPS      Z8, (R13)
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z1, Z5, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVUPS      Z10, (R13)(DI*1)
+	VMOVAPS      Z8, Z8
+	VFNMADD231PS Z2, Z9, Z8
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z8, (R13)
+	VMOVAPS      Z4, Z8
+	VADDPS       Z6, Z8, Z8
+	VMOVAPS      Z5, Z9
+	VADDPS       Z7, Z9, Z9
+	VMOVAPS      Z8, Z10
+	VADDPS       Z9, Z10, Z10
+	VMOVUPS      Z10, (R13)(DI*1)
+	VMOVAPS      Z8, Z8
+	VSUBPS       Z9, Z8, Z8
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z8, (R13)
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z1, Z6, Z4
+	VMOVAPS      Z7, Z6
+	VFMADD231PS  Z0, Z5, Z6
+	VMOVAPS      Z4, Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VMOVUPS      Z5, (R13)(DI*1)
+	VMOVAPS      Z4, Z4
+	VFNMADD231PS Z3, Z6, Z4
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z4, (R13)
+	VMOVAPS      Z7, Z4
+	VMOVUPS      Z4, (R13)(DI*1)
+	ADDQ         SI, R10
+	ADDQ         $0x00000100, R11
+	DECQ         R12
+	JNZ          row45
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 5408(SP)
+	JG           channels43
+	ADDQ         $0x10, 5392(SP)
+	DECQ         5400(SP)
+	JNZ          tile42
 	VZEROUPPER
 	RET
 
 other41:
+	CMPB         Tiles_Transform+0(AX), $0x09
+	JNE          other46
+	MOVL         $0x3f000000, 5416(SP)
+	VBROADCASTSS 5416(SP), Z0
+	MOVL         $0x40000000, 5424(SP)
+	VBROADCASTSS 5424(SP), Z1
+	MOVL         $0x3e800000, 5432(SP)
+	VBROADCASTSS 5432(SP), Z2
+	MOVL         $0x40800000, 5440(SP)
+	VBROADCASTSS 5440(SP), Z3
+	MOVL         $0x3e000000, 5448(SP)
+	VBROADCASTSS 5448(SP), Z4
+	MOVL         $0x41000000, 5456(SP)
+	VBROADCASTSS 5456(SP), Z5
+	VMOVUPS      Z5, 5464(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 5528(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 5536(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile47:
+	MOVQ 5528(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 5544(SP)
+
+channels48:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000008, R12
+
+column49:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Z5
+	VMOVUPS     (R13)(DX*1), Z6
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z7
+	VMOVUPS     (R13)(DX*1), Z8
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z9
+	VMOVUPS     (R13)(DX*1), Z10
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z11
+	VMOVUPS     (R13)(DX*1), Z12
+	VADDPS      Z7, Z6, Z13
+	VSUBPS      Z7, Z6, Z7
+	VADDPS      Z9, Z8, Z6
+	VSUBPS      Z9, Z8, Z9
+	VADDPS      Z11, Z10, Z8
+	VSUBPS      Z11, Z10, Z11
+	VMOVAPS     Z5, Z5
+	VADDPS      Z13, Z5, Z5
+	VADDPS      Z6, Z5, Z5
+	VADDPS      Z8, Z5, Z5
+	VMOVUPS     Z5, (R11)
+	VMOVAPS     Z9, Z5
+	VFMADD231PS Z0, Z7, Z5
+	VFMADD231PS Z1, Z11, Z5
+	VMOVUPS     Z5, 512(R11)
+	VMOVAPS     Z6, Z5
+	VFMADD231PS Z2, Z13, Z5
+	VFMADD231PS Z3, Z8, Z5
+	VMOVUPS     Z5, 1024(R11)
+	VMOVAPS     Z9, Z5
+	VFMADD231PS Z4, Z7, Z5
+	VFMADD231PS 5464(SP), Z11, Z5
+	VADDPS      Z12, Z5, Z5
+	VMOVUPS     Z5, 1536(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x40, R11
+	DECQ        R12
+	JNZ         column49
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000004, R12
+
+row50:
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Z5
+	VMOVUPS     64(R11), Z6
+	VMOVUPS     128(R11), Z7
+	VMOVUPS     192(R11), Z8
+	VMOVUPS     256(R11), Z9
+	VMOVUPS     320(R11), Z10
+	VMOVUPS     384(R11), Z11
+	VMOVUPS     448(R11), Z12
+	VADDPS      Z7, Z6, Z13
+	VSUBPS      Z7, Z6, Z7
+	VADDPS      Z9, Z8, Z6
+	VSUBPS      Z9, Z8, Z9
+	VADDPS      Z11, Z10, Z8
+	VSUBPS      Z11, Z10, Z11
+	VMOVAPS     Z5, Z5
+	VADDPS      Z13, Z5, Z5
+	VADDPS      Z6, Z5, Z5
+	VADDPS      Z8, Z5, Z5
+	VMOVUPS     Z5, (R13)
+	VMOVAPS     Z9, Z5
+	VFMADD231PS Z0, Z7, Z5
+	VFMADD231PS Z1, Z11, Z5
+	VMOVUPS     Z5, (R13)(DI*1)
+	VMOVAPS     Z6, Z5
+	VFMADD231PS Z2, Z13, Z5
+	VFMADD231PS Z3, Z8, Z5
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Z5, (R13)
+	VMOVAPS     Z9, Z5
+	VFMADD231PS Z4, Z7, Z5
+	VFMADD231PS 5464(SP), Z11, Z5
+	VADDPS      Z12, Z5, Z5
+	VMOVUPS     Z5, (R13)(DI*1)
+	ADDQ        SI, R10
+	ADDQ        $0x00000200, R11
+	DECQ        R12
+	JNZ         row50
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R8
+	SUBQ        $0x10, 5544(SP)
+	JG          channels48
+	ADDQ        $0x10, 5528(SP)
+	DECQ        5536(SP)
+	JNZ         tile47
+	VZEROUPPER
+	RET
+
+other46:
 	RET

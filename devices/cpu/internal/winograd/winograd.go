@@ -1,5 +1,5 @@
-// Package winograd holds the matrices of Winograd's F(4x4, 3x3) and F(2x2, 5x5). Both correlate
-// a 6x6 tile d with a filter g in 36 multiplications, instead of 144 and 100:
+// Package winograd holds the matrices of Winograd's F(4x4, 3x3) and F(4x4, 5x5). They correlate a 6x6
+// or 8x8 tile d with a filter g in 36 or 64 multiplications, instead of 144 or 400:
 //
 //	y  = Output(Input(d) * Filter(g))
 //	dg = FilterGradient(Input(d) * OutputGradient(dy))
@@ -7,86 +7,89 @@
 // Each transform maps a square x to M x Mᵀ, and * multiplies element by element.
 package winograd
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-// The side of a transformed tile, and its elements.
 const (
-	Side   = 6
-	Points = Side * Side
+	// Tile is the side of y.
+	Tile = 4
+	// MaxSide is that of the largest transformed tile.
+	MaxSide = 8
 )
 
 // Transform names a map. They are numbered from 0 up to Transforms.
 type Transform int
 
-// Input is the transform that both methods share.
-const Input Transform = 0
-
 // Transforms is the number of maps.
-const Transforms = Transform(len(matrices))
+const Transforms Transform = 10
 
 // Method is the algorithm for one size of filter.
 type Method struct {
-	Kernel, Tile                                   int // the sides of g and y
-	Filter, FilterGradient, OutputGradient, Output Transform
+	Kernel, Side                                          int // the sides of g and d
+	Input, Filter, FilterGradient, OutputGradient, Output Transform
 }
+
+// Points returns the number of elements in a transformed tile.
+func (m Method) Points() int { return m.Side * m.Side }
 
 // For returns the method for square filters of that side, if there is one.
 func For(kernel int) (Method, bool) {
 	switch kernel {
 	case 3:
-		return Method{3, 4, 1, 2, 3, 4}, true
+		return Method{3, 6, 0, 1, 2, 3, 4}, true
 	case 5:
-		return Method{5, 2, 5, 6, 7, 8}, true
+		return Method{5, 8, 5, 6, 7, 8, 9}, true
 	}
 	return Method{}, false
 }
 
-// Matrix returns the rows of the transform's M, which the caller must not change.
+// Matrix returns the rows of the transform's M, which the caller must not change. Of the rows or
+// columns that stand for points, the first is for 0, the last for infinity, and the rest are in opposite pairs.
 func (t Transform) Matrix() [][]float32 { return matrices[t] }
 
-var matrices = [...][][]float32{
-	input,
-	filter(3), transpose(filter(3)), output(4), transpose(output(4)),
-	filter(5), transpose(filter(5)), output(2), transpose(output(2)),
-}
-
-// The interpolation points are 0, ±a, ±b and infinity. These are exact in binary and, being
-// nearly reciprocal, amplify rounding errors less than the usual 1 and 2.
-const (
-	a, b   = 0.625, 1.5
-	aa, bb = a * a, b * b
+// These points are exact in binary and, being nearly reciprocal, amplify rounding errors the least.
+var matrices = slices.Concat(
+	transforms(3, []float64{0, 0.625, -0.625, 1.5, -1.5}),
+	transforms(5, []float64{0, 0.5, -0.5, 1, -1, 2, -2}),
 )
 
-// input holds, for each point, the polynomial whose roots are the other finite points.
-var input = [][]float32{
-	{aa * bb, 0, -aa - bb, 0, 1, 0},
-	{0, -a * bb, -bb, a, 1, 0},
-	{0, a * bb, -bb, -a, 1, 0},
-	{0, -b * aa, -aa, b, 1, 0},
-	{0, b * aa, -aa, -b, 1, 0},
-	{0, aa * bb, 0, -aa - bb, 0, 1},
-}
-
-// filter also divides by the value of each of input's polynomials at its own point.
-func filter(side int) [][]float32 {
-	const atZero, atA, atB = aa * bb, 2 * aa * (aa - bb), 2 * bb * (bb - aa)
-	return evaluate(side, [...]float64{atZero, atA, atA, atB, atB})
-}
-
-func output(side int) [][]float32 { return evaluate(side, [...]float64{1, 1, 1, 1, 1}) }
-
-// evaluate returns the matrix that evaluates a polynomial of so many terms at the points.
-func evaluate(terms int, divisors [Side - 1]float64) (m [][]float32) {
-	for i, point := range [...]float64{0, a, -a, b, -b} {
-		row := make([]float32, terms)
-		for power := range row {
-			row[power] = float32(math.Pow(point, float64(power)) / divisors[i])
+// transforms returns a method's matrices in the order of its fields, from its finite interpolation points.
+func transforms(kernel int, points []float64) [][][]float32 {
+	var input, filter, output [][]float32
+	for i, point := range points {
+		others := slices.Delete(slices.Clone(points), i, i+1)
+		divisor := 1.0
+		for _, other := range others {
+			divisor *= point - other
 		}
-		m = append(m, row)
+		input = append(input, append(withRoots(others), 0))
+		filter, output = append(filter, powers(point, kernel, divisor)), append(output, powers(point, Tile, 1))
 	}
-	infinity := make([]float32, terms)
-	infinity[terms-1] = 1
-	return append(m, infinity)
+	infinity := func(terms int) []float32 { return append(make([]float32, terms-1), 1) }
+	input, filter, output = append(input, withRoots(points)), append(filter, infinity(kernel)), append(output, infinity(Tile))
+	return [][][]float32{input, filter, transpose(filter), output, transpose(output)}
+}
+
+// withRoots returns the coefficients, lowest first, of the product of x - root.
+func withRoots(roots []float64) []float32 {
+	product := []float32{1}
+	for _, root := range roots {
+		product = slices.Insert(product, 0, 0)
+		for i := range len(product) - 1 {
+			product[i] -= float32(root) * product[i+1]
+		}
+	}
+	return product
+}
+
+func powers(point float64, terms int, divisor float64) []float32 {
+	row := make([]float32, terms)
+	for power := range row {
+		row[power] = float32(math.Pow(point, float64(power)) / divisor)
+	}
+	return row
 }
 
 func transpose(m [][]float32) [][]float32 {

@@ -15,7 +15,7 @@ import (
 func transform(t target) {
 	f := begin(t, "transform", "Tiles", "Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.")
 	half := asm.GP64()
-	asm.LEAQ(asm.AllocLocal((winograd.Points+1)*t.bytes()).Offset(t.bytes()), half)
+	asm.LEAQ(asm.AllocLocal((winograd.MaxSide*winograd.MaxSide+1)*t.bytes()).Offset(t.bytes()), half)
 	asm.ANDQ(op.I8(-t.bytes()), half)
 	for kind := range winograd.Transforms {
 		f.when("Transform", int(kind), func() { f.transformTiles(newLinearMap(t, kind.Matrix()), half) })
@@ -57,7 +57,7 @@ func (f *function) transformTiles(m *linearMap, half reg.Register) {
 }
 
 // linearMap emits the product of one of Winograd's matrices with a column of vectors. Rows or
-// columns 1 and 2, and 3 and 4, belong to opposite points, and share their even and odd parts.
+// columns 1 and 2, 3 and 4, and so on, belong to opposite points, and share their even and odd parts.
 type linearMap struct {
 	target
 	rows      [][]float32
@@ -68,7 +68,7 @@ func newLinearMap(t target, rows [][]float32) *linearMap {
 	m := &linearMap{t, rows, map[float32]op.Op{}}
 	var weights []float32
 	for i, row := range rows {
-		if m.expands() && i > 0 && i < winograd.Side-1 {
+		if m.expands() && i > 0 && i < len(rows)-1 {
 			even, odd, scale := evenAndOdd(row)
 			row = slices.Concat(even, odd, []float32{scale})
 		}
@@ -78,7 +78,7 @@ func newLinearMap(t target, rows [][]float32) *linearMap {
 			}
 		}
 	}
-	const inRegisters = 7 // as many as AVX2 can spare
+	inRegisters := 13 - max(len(rows), len(rows[0])) // as many as AVX2 can spare
 	for i, w := range weights {
 		v := t.constant(math.Float32bits(w))
 		m.constants[w] = v
@@ -92,7 +92,7 @@ func newLinearMap(t target, rows [][]float32) *linearMap {
 
 func abs(x float32) float32 { return max(x, -x) }
 
-func (m *linearMap) expands() bool { return len(m.rows) == winograd.Side }
+func (m *linearMap) expands() bool { return len(m.rows) >= len(m.rows[0]) }
 
 // evenAndOdd splits a row into even + scale*odd, where the last weight of odd is 1.
 func evenAndOdd(row []float32) (even, odd []float32, scale float32) {
@@ -116,24 +116,29 @@ func (m *linearMap) apply(input, output func(int) op.Mem) {
 	}
 	if m.expands() {
 		asm.VMOVUPS(m.dot(m.rows[0], x), output(0))
-		for _, i := range []int{1, 3} {
+		last := len(m.rows) - 1
+		for i := 1; i < last; i += 2 {
 			even, odd, scale := evenAndOdd(m.rows[i])
 			parts := []reg.VecVirtual{m.dot(even, x), m.dot(odd, x)}
 			asm.VMOVUPS(m.dot([]float32{1, scale}, parts), output(i))
 			asm.VMOVUPS(m.dot([]float32{1, -scale}, parts), output(i+1))
 		}
-		asm.VMOVUPS(m.dot(m.rows[5], x), output(5))
+		asm.VMOVUPS(m.dot(m.rows[last], x), output(last))
 		return
 	}
-	for _, j := range []int{1, 3} {
+	last := len(x) - 1
+	for j := 1; j < last; j += 2 {
 		sum := m.vector()
 		asm.VADDPS(x[j+1], x[j], sum)
 		asm.VSUBPS(x[j+1], x[j], x[j+1])
 		x[j] = sum
 	}
 	for i, w := range m.rows {
-		terms := []reg.VecVirtual{x[0], x[1+i%2], x[3+i%2], x[5]}
-		asm.VMOVUPS(m.dot([]float32{w[0], w[1], w[3], w[5]}, terms), output(i))
+		weights, terms := []float32{w[0]}, []reg.VecVirtual{x[0]}
+		for j := 1; j < last; j += 2 {
+			weights, terms = append(weights, w[j]), append(terms, x[j+i%2])
+		}
+		asm.VMOVUPS(m.dot(append(weights, w[last]), append(terms, x[last])), output(i))
 	}
 }
 
@@ -157,6 +162,8 @@ func (m *linearMap) dot(weights []float32, x []reg.VecVirtual) reg.VecVirtual {
 		case j == first || w == 0:
 		case w == 1:
 			asm.VADDPS(x[j], sum, sum)
+		case w == -1:
+			asm.VSUBPS(x[j], sum, sum)
 		case w > 0:
 			asm.VFMADD231PS(m.constants[w], x[j], sum)
 		default:
