@@ -63,7 +63,7 @@ class Bench:
                 row(name, timing.name, timing.step_ms, timing.peak_mb, timing.first_step_s)
 
     def speed(self) -> None:
-        heading("Against the fastest peer", "job", "ms a step", "peer", "its ms", "speed", "peak MB", "its MB", "memory")
+        heading("The fastest peer", "job", "ms a step", "peer", "its ms", "speed", "peak MB", "its MB", "memory")
         for name in self.examples:
             job, best = jobs.example(name), fastest(self.survey(name)).name
             pairs = [(self.meter.trainhost(job), self.meter.peer(best, job)) for _ in range(self.rounds)]
@@ -95,7 +95,8 @@ class Bench:
         meter = replace(self.meter, environment=AVX2_ONLY, steps={})
         for name in self.examples:
             ours, peer = meter.trainhost(jobs.example(name)), meter.peer("torch", jobs.example(name))
-            row(name, ours.step_ms, peer.step_ms, self.ratio(f"{name}'s AVX2 speed", peer.step_ms / ours.step_ms, least=1))
+            speed = self.ratio(f"{name}'s speed with AVX2", peer.step_ms / ours.step_ms, least=1)
+            row(name, ours.step_ms, peer.step_ms, speed)
 
     def adam(self) -> None:
         heading("Adam on 10 million parameters", "a plugin of primitive ops, ms", "torch with fused=True, ms", "time")
@@ -148,5 +149,14 @@ class Bench:
 
 PARTS: dict[str, Callable[[Bench], None]] = {
     part.__name__: part
-    for part in (Bench.peers, Bench.speed, Bench.variants, Bench.avx2, Bench.adam, Bench.options, Bench.startup, Bench.depth)
+    for part in (
+        Bench.peers,
+        Bench.speed,
+        Bench.variants,
+        Bench.avx2,
+        Bench.adam,
+        Bench.options,
+        Bench.startup,
+        Bench.depth,
+    )
 }

@@ -100,7 +100,7 @@ def build(job: Job, images: NDArray[Any], labels: NDArray[Any]) -> Step:
 
     params: Tree = {}
     _, stats = jax.eval_shape(lambda x, y: loss(params, {}, x, y), images, labels)
-    state = (jax.device_put(params), zeros_like(stats), zeros_like(params), zeros_like(params), jnp.zeros((), "float32"))
+    state = (jax.device_put(params), zeros_like(stats), zeros_like(params), zeros_like(params), jnp.zeros(()))
     compiled, x, y = jax.jit(update, donate_argnums=0), jax.device_put(images), jax.device_put(labels)
 
     def step() -> float:
