@@ -86,6 +86,11 @@ loss: softmax_cross_entropy
 optimizer: {type: adam, learning_rate: 0.003}
 data:
   train: photos
+  validation_split: 0.2
+  resize: 224
+  channels: 3
+  standardize: {mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
+  augment: {flip: horizontal}
 train:
   batch_size: 32
   epochs: 5

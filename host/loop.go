@@ -107,7 +107,7 @@ func (l *loop) takeSteps(ctx context.Context, stream *data.Stream) error {
 				return err
 			}
 		}
-		if err := l.trainBatch(ctx, stream.Next()); err != nil {
+		if err := l.trainBatch(ctx, stream); err != nil {
 			return err
 		}
 	}
@@ -129,7 +129,7 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 		return err
 	}
 	for l.left(l.batches) > 0 && !l.outOfPatience() {
-		if err := l.trainBatch(ctx, stream.Next()); err != nil {
+		if err := l.trainBatch(ctx, stream); err != nil {
 			return err
 		}
 		if err := l.endEpoch(ctx); err != nil {
@@ -170,11 +170,15 @@ func (l *loop) interruption(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l *loop) trainBatch(ctx context.Context, batch *data.Batch) error {
+func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	p := &l.progress
+	batch, err := stream.Next()
+	if err != nil {
+		return fmt.Errorf("step %d: reading %s: %w", p.Step+1, l.train.Name, err)
+	}
 	step, err := l.model.Train(ctx, batch.X, batch.Y)
 	if err != nil {
 		return fmt.Errorf("step %d: %w", p.Step+1, withRow(err, l.train, batch))
@@ -237,7 +241,10 @@ func (l *loop) evaluate(ctx context.Context) error {
 		if err := l.interruption(ctx); err != nil {
 			return err
 		}
-		batch := stream.Next()
+		batch, err := stream.Next()
+		if err != nil {
+			return fmt.Errorf("evaluating after step %d: reading %s: %w", l.progress.Step, l.test.Name, err)
+		}
 		sums, err := l.model.Evaluate(ctx, batch.X, batch.Y)
 		if err != nil {
 			return fmt.Errorf("evaluating after step %d: %w", l.progress.Step, withRow(err, l.test, batch))

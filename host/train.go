@@ -94,7 +94,7 @@ func (r *run) warn(format string, args ...any) {
 
 func (r *run) trainPlan() data.Plan {
 	d, t := r.job.Data, r.job.Train
-	return data.Plan{BatchSize: t.BatchSize, Shuffle: d.Shuffle, DropRemainder: d.DropRemainder, Seed: t.Seed}
+	return data.Plan{BatchSize: t.BatchSize, Shuffle: d.Shuffle, DropRemainder: d.DropRemainder, Seed: t.Seed, Augment: d.Augment}
 }
 
 func (r *run) testPlan() data.Plan { return data.Plan{BatchSize: r.job.Train.BatchSize} }

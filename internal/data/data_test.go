@@ -3,6 +3,7 @@ package data
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"math"
 	"os"
 	"path/filepath"
@@ -23,7 +24,7 @@ func array(dtype tensor.DType, shape tensor.Shape, values ...float64) *tensor.Te
 	return tensor.FromFloat64s(dtype, shape, values)
 }
 
-func saved(t *testing.T, arrays named) job.Source {
+func saved(t testing.TB, arrays named) job.Source {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "data.safetensors")
 	if err := safetensors.Write(path, arrays); err != nil {
@@ -44,7 +45,8 @@ func mustLoad(t testing.TB, config job.Data, format Format) (train, test *Split)
 func whole(s *Split) *Batch {
 	stream := s.Stream(Plan{BatchSize: s.Rows() + 1}, 0)
 	defer stream.Close()
-	return stream.Next()
+	batch, _ := stream.Next()
+	return batch
 }
 
 func expect(t *testing.T, got *tensor.Tensor, typ string, values ...float64) {
@@ -129,11 +131,12 @@ func gzipped(content []byte) []byte {
 	return packed.Bytes()
 }
 
-func directory(t *testing.T, contents map[string][]byte) job.Source {
+func directory(t testing.TB, contents map[string][]byte) job.Source {
 	t.Helper()
 	dir := t.TempDir()
 	for name, content := range contents {
-		if err := os.WriteFile(filepath.Join(dir, name), content, 0o644); err != nil {
+		path := filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -193,7 +196,7 @@ func TestStreamVisitsEveryRowAndStartsAnywhere(t *testing.T) {
 		stream := train.Stream(plan, first)
 		defer stream.Close()
 		for range batches {
-			batch := stream.Next()
+			batch, _ := stream.Next()
 			if !slices.Equal(batch.X.Float64s(), batch.Y.Float64s()) || batch.X.At(0) != float64(batch.Rows[0]) {
 				t.Errorf("x, y and the row numbers disagree in %v", batch)
 			}
@@ -228,7 +231,7 @@ func TestStreamAllocatesNothing(t *testing.T) {
 	stream := noise(t)
 	if allocations := testing.AllocsPerRun(5, func() {
 		for range 20 {
-			stream.Next()
+			_, _ = stream.Next()
 		}
 	}); allocations != 0 {
 		t.Errorf("%v allocations in 20 batches", allocations)
@@ -237,7 +240,7 @@ func TestStreamAllocatesNothing(t *testing.T) {
 
 func BenchmarkBatch(b *testing.B) {
 	for stream := noise(b); b.Loop(); {
-		stream.Next()
+		_, _ = stream.Next()
 	}
 }
 

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +31,12 @@ func fit(ctx context.Context, a *arrays, r request) (*Set, error) {
 		return nil, err
 	}
 	train.index = kept
-	e.X, e.Y, e.Labels = rowOf(train.X()), rowOf(train.Y()), e.labelKind(train.y, r.Format)
+	sample := *train.y
+	sample.stored, err = train.y.sample()
+	if err = cmp.Or(err, checkAugment(r.config.Augment, train.X().Shape)); err != nil {
+		return nil, err
+	}
+	e.X, e.Y, e.Labels = rowOf(train.X()), rowOf(train.Y()), e.labelKind(&sample, r.Format)
 	if wanted := r.config.Standardize; wanted != nil {
 		if e.Standardize, err = fitStandardization(ctx, *wanted, train); err != nil {
 			return nil, err
@@ -111,11 +117,12 @@ func (e *Encoding) newSplit(name string, a *arrays, use Use, r request) (*Split,
 	case pixels:
 		scale /= 255
 	}
-	s := &Split{Name: name, x: newColumn(a.x, r.Format.IntegerInputs, scale)}
+	s := &Split{Name: name, Files: a.files, x: newColumn(a.x, r.Format.IntegerInputs, scale)}
+	s.x.file = a.xFile
 	if len(s.x.row.Shape) == 0 {
 		s.x.row.Shape = tensor.Shape{1}
 	}
-	err := s.x.check("x", "the model")
+	err := cmp.Or(s.x.check("x", "the model"), s.x.resizeTo(e.Resize))
 	if err == nil && use == WithLabels {
 		s.y, err = e.labelColumn(a, r.Format)
 	}

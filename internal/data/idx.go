@@ -21,33 +21,16 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// installRoots are where system packages put data sets, one directory each.
-var installRoots = []string{"/usr/share/datasets", "/usr/local/share/datasets"}
-
-func openInstalled(name string) (contents, error) {
-	for _, root := range installRoots {
-		dir := filepath.Join(root, name)
-		if _, err := os.Stat(dir); err == nil {
-			return openIDX(dir)
-		}
-	}
-	advice := "give the path of a directory that holds its four IDX files, such as ./" + name
-	if name == "fashion-mnist" {
-		advice = "run `apt install dataset-fashion-mnist` on Debian or Ubuntu, or " + advice
-	}
-	return contents{}, fmt.Errorf("%s is not installed in %s; %s", name, strings.Join(installRoots, " or "), advice)
-}
-
-// idxName matches train-images-idx3-ubyte, t10k-labels.idx1-ubyte.gz, emnist-digits-test-images-idx3-ubyte and the like.
-var idxName = regexp.MustCompile(`^(?:[^.].*[-_])?(train|t10k|test)[-_.](images|labels)[-_.]idx\d?(?:[-_.][a-z]+)??(\.gz)?$`)
+// idxName matches train-images-idx3-ubyte, t10k-labels.idx1-ubyte.gz, emnist-digits-test-images-idx3-ubyte (1).gz,
+// train_labels.idx and the like. Its groups are the data set, the split and the content.
+var idxName = regexp.MustCompile(`^([^.].*[-_])?(train|t10k|test)(?:ing)?[-_. ]?(image|label)s?` +
+	`(?:[-_.](?:idx\d?|u?byte|short|int|float|double|gz)| ?\(\d+\))+$`)
 
 var idxRoles = [...]string{"train-images", "train-labels", "t10k-images", "t10k-labels"}
 
-func openIDX(dir string) (contents, error) {
-	paths, err := findIDX(dir)
-	if err != nil {
-		return contents{}, err
-	}
+type idxPaths [len(idxRoles)]string
+
+func openIDX(paths idxPaths) (contents, error) {
 	var tensors [len(idxRoles)]*tensor.Tensor
 	var errs [len(idxRoles)]error
 	var reading sync.WaitGroup
@@ -73,23 +56,31 @@ func images(x, y *tensor.Tensor) *arrays {
 	return &arrays{x: x, y: y, pixels: x.DType == tensor.Uint8}
 }
 
-// findIDX returns the file of each of idxRoles. Images and labels come in pairs.
-func findIDX(dir string) (paths [len(idxRoles)]string, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return paths, fmt.Errorf("%s: %w", dir, files.Cause(err))
-	}
+// findIDX returns the file of each of idxRoles, if dir has any. Images and labels come in pairs.
+func findIDX(dir string) (paths idxPaths, err error) {
+	entries, _ := os.ReadDir(dir) // the search for images reports the error
+	var first []string
 	for _, entry := range entries {
-		parts := idxName.FindStringSubmatch(strings.ToLower(entry.Name()))
-		if parts == nil || entry.IsDir() {
+		path, parts := filepath.Join(dir, entry.Name()), idxName.FindStringSubmatch(strings.ToLower(entry.Name()))
+		if parts == nil {
 			continue
 		}
-		role := slices.Index(idxRoles[:], strings.Replace(parts[1], "test", "t10k", 1)+"-"+parts[2])
-		// The names are sorted, so an unpacked file comes before its archive.
-		if path := filepath.Join(dir, entry.Name()); paths[role] == "" {
+		if entry.IsDir() { // some unpackers put each file in a folder of its own
+			inner, _ := os.ReadDir(path)
+			if len(inner) != 1 || inner[0].IsDir() {
+				continue
+			}
+			path = filepath.Join(path, inner[0].Name())
+		}
+		if first == nil {
+			first = parts
+		} else if parts[1] != first[1] {
+			return paths, fmt.Errorf("%s has both %s and %s; keep one data set in a directory", dir, first[0], parts[0])
+		}
+		// Names that differ only in their spelling are copies. An unpacked one is quicker to read.
+		role := slices.Index(idxRoles[:], strings.Replace(parts[2], "test", "t10k", 1)+"-"+parts[3]+"s")
+		if paths[role] == "" || isPacked(paths[role]) && !isPacked(path) {
 			paths[role] = path
-		} else if !strings.EqualFold(path, paths[role]+".gz") {
-			return paths, fmt.Errorf("both %s and %s could be the %s file; keep one data set in a directory", paths[role], path, idxRoles[role])
 		}
 	}
 	for role, path := range paths {
@@ -97,11 +88,10 @@ func findIDX(dir string) (paths [len(idxRoles)]string, err error) {
 			return paths, fmt.Errorf("%s has no %s file to go with %s", dir, idxRoles[role], filepath.Base(partner))
 		}
 	}
-	if cmp.Or(paths[:]...) == "" {
-		return paths, fmt.Errorf("%s holds no IDX files, such as train-images-idx3-ubyte and train-labels-idx1-ubyte, gzipped or not", dir)
-	}
 	return paths, nil
 }
+
+func isPacked(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
 
 func readIDX(path string) (*tensor.Tensor, error) {
 	var result *tensor.Tensor

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -56,6 +57,7 @@ func (e *Encoding) labelColumn(a *arrays, format Format) (*column, error) {
 		return nil, err
 	}
 	c := newColumn(y, format.IntegerLabels, 1)
+	c.file = a.yFile
 	oneHot := !format.IntegerLabels && len(e.Classes) > 2
 	if last := len(c.row.Shape) - 1; (format.IntegerLabels || oneHot) && last >= 0 && c.row.Shape[last] == 1 {
 		c.row.Shape = c.row.Shape[:last]
@@ -71,6 +73,9 @@ func (e *Encoding) labelColumn(a *arrays, format Format) (*column, error) {
 func (e *Encoding) numberLabels(a *arrays) (*tensor.Tensor, error) {
 	if a.classes == nil && e.Classes == nil {
 		return a.y, nil
+	}
+	if a.y.Data == nil {
+		return nil, errors.New("y is too large to load, so it cannot be matched with the names of the training classes; use fewer rows")
 	}
 	index, byName := vocabulary.NewIndex(e.Classes), a.classes != nil || slices.ContainsFunc(e.Classes, isNumber)
 	find := func(label float64) (name string, number int, found bool) {
@@ -158,7 +163,7 @@ func (s *Set) MatchOutputs(outputs int, options Options) error {
 	case len(e.Classes) > outputs:
 		return fmt.Errorf("%s has %d classes (%s), but the model has %d outputs; give its last layer %[2]d",
 			s.Train.Name, len(e.Classes), preview(e.Classes), outputs)
-	case e.Classes != nil || options.KeepLabels:
+	case e.Classes != nil || options.KeepLabels || s.Train.y.file != nil:
 		return nil
 	}
 	values := distinct(s.Train.y.stored, outputs)

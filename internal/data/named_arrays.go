@@ -1,23 +1,13 @@
 package data
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
-
-func openSafetensors(_ context.Context, path string, r request) (contents, error) {
-	named, err := safetensors.Read(path)
-	if err != nil {
-		return contents{}, err
-	}
-	return pickArrays(path, named, r.trained == nil)
-}
 
 // pickArrays finds x and y, or x_train, y_train, x_test and y_test, in any letter case.
 func pickArrays(path string, named map[string]*tensor.Tensor, needsLabels bool) (contents, error) {

@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/trainhost/trainhost/internal/data/picture"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -23,6 +25,10 @@ type arrays struct {
 	pixels bool
 	// classes is set if the labels are names, and y then holds indices into it.
 	classes []string
+	// files is set if each row is a file.
+	files []string
+	// xFile and yFile are set for arrays that stay on disk. The tensor then has no Data.
+	xFile, yFile *safetensors.Rows
 }
 
 // contents is what a source holds. A source that is not divided has the same arrays for both uses.
@@ -39,9 +45,7 @@ type request struct {
 }
 
 // fileReaders holds the reader for each ending of a file's name.
-var fileReaders = map[string]func(ctx context.Context, path string, r request) (contents, error){
-	".safetensors": openSafetensors,
-}
+var fileReaders = map[string]func(ctx context.Context, path string, r request) (contents, error){}
 
 func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	switch {
@@ -50,7 +54,7 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	case strings.HasPrefix(source.Name, randomPrefix):
 		return drawNoise(source.Name, r.Options)
 	case source.Name != "":
-		return openInstalled(source.Name)
+		return openPublished(ctx, source.Name, r)
 	}
 	info, err := os.Stat(source.Path)
 	switch {
@@ -60,7 +64,11 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	case err != nil:
 		return contents{}, fmt.Errorf("%s: %w", source.Path, files.Cause(err))
 	case info.IsDir():
-		return openIDX(source.Path)
+		return openDirectory(ctx, source.Path, r)
+	case picture.IsNamed(source.Path):
+		return openImageFile(ctx, source.Path, r)
+	case strings.EqualFold(filepath.Ext(source.Path), ".safetensors"): // of any size
+		return openSafetensors(source.Path, r)
 	}
 	for ending, read := range fileReaders {
 		if strings.HasSuffix(strings.ToLower(source.Path), ending) {
@@ -70,5 +78,18 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 			return read(ctx, source.Path, r)
 		}
 	}
-	return contents{}, fmt.Errorf("%s: this kind of file is not supported; use a .csv, .tsv, .txt, .npz or .safetensors file, or a directory", source.Path)
+	return contents{}, fmt.Errorf("%s: this kind of file is not supported; use a .csv, .tsv, .txt, .npz or .safetensors file, an image or a directory", source.Path)
+}
+
+// openDirectory also looks where torchvision keeps IDX files.
+func openDirectory(ctx context.Context, dir string, r request) (contents, error) {
+	for _, place := range []string{dir, filepath.Join(dir, "raw")} {
+		switch paths, err := findIDX(place); {
+		case err != nil:
+			return contents{}, err
+		case paths != idxPaths{}:
+			return openIDX(paths)
+		}
+	}
+	return openImageFolder(ctx, dir, r)
 }

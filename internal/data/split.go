@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 
+	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -12,6 +14,8 @@ import (
 type Split struct {
 	// Name is the source, for messages.
 	Name string
+	// Files holds the path of each of the source's rows, if they are image files.
+	Files []string
 	// y is nil without labels.
 	x, y *column
 	// index lists the source's rows that belong to the split. Nil means all.
@@ -41,14 +45,16 @@ func (s *Split) X() tensor.Type { return s.x.row }
 func (s *Split) Y() tensor.Type { return s.y.row }
 
 // fill converts the rows that the batch lists.
-func (s *Split) fill(b *Batch) {
-	s.x.gather(b.X, b.Rows)
+func (s *Split) fill(b *Batch, plan Plan, epoch int64) error {
+	err := s.x.gather(b.X, b.Rows)
+	if err == nil && s.y != nil {
+		err = s.y.gather(b.Y, b.Rows)
+	}
+	plan.augment(b, epoch) // first, so that padding is black
 	if s.standardizer != nil {
 		s.standardizer.apply(tensor.View[float32](b.X.Data))
 	}
-	if s.y != nil {
-		s.y.gather(b.Y, b.Rows)
-	}
+	return err
 }
 
 // column is the x or the y of a split.
@@ -60,18 +66,53 @@ type column struct {
 	scale  float64
 	// spans, if set, has for each stored element the number of one-hot values that it stands for, or 0 for a number.
 	spans []int
+	// file is set if the rows stay on disk, and stored then has no Data.
+	file    *safetensors.Rows
+	resizer *resizer
+	// name and user are for messages: "x" and "the model", say.
+	name, user string
+	// scratches holds a *scratch for each stream that is at work.
+	scratches *sync.Pool
+}
+
+// scratch is where a row is on its way from a file or to another size.
+type scratch struct {
+	row             *tensor.Tensor
+	source, between []float32
+}
+
+func (c *column) scratch() *scratch {
+	room, ok := c.scratches.Get().(*scratch)
+	if ok {
+		return room
+	}
+	if room = new(scratch); c.file != nil {
+		room.row = tensor.New(c.stored.DType, tensor.Shape{c.width})
+	}
+	if c.resizer != nil {
+		room.source, room.between = c.resizer.scratch()
+	}
+	return room
 }
 
 func newColumn(stored *tensor.Tensor, integers bool, scale float64) *column {
 	c := &column{stored: stored, row: tensor.Type{DType: tensor.Float32, Shape: stored.Shape[1:]}, width: stored.Shape[1:].Size(), scale: scale}
+	c.scratches = new(sync.Pool)
 	if c.step = c.width; integers {
 		c.row.DType = tensor.Int32
 	}
 	return c
 }
 
-// check finds the first value that a batch could not hold faithfully.
+// check finds the first value that a batch could not hold faithfully. Rows on disk are checked when they are read.
 func (c *column) check(name, user string) error {
+	if c.name, c.user = name, user; c.file != nil {
+		return nil
+	}
+	return c.checkRows(c.stored, 0)
+}
+
+func (c *column) checkRows(rows *tensor.Tensor, first int) error {
 	index, integers := -1, c.row.DType == tensor.Int32
 	unfit := func(value float64) bool {
 		if integers {
@@ -82,10 +123,10 @@ func (c *column) check(name, user string) error {
 	switch dtype := c.stored.DType; {
 	case dtype == tensor.Float32 && !integers:
 		limit := float32(min(math.MaxFloat32/math.Abs(c.scale), math.MaxFloat32))
-		index = slices.IndexFunc(tensor.View[float32](c.stored.Data), func(v float32) bool { return !(v <= limit && v >= -limit) })
+		index = slices.IndexFunc(tensor.View[float32](rows.Data), func(v float32) bool { return !(v <= limit && v >= -limit) })
 	case dtype.IsFloat() || (integers && dtype.Size() >= 4 && dtype != tensor.Int32):
-		for i, size := 0, c.stored.Shape.Size(); i < size && index < 0; i++ {
-			if unfit(c.stored.At(i)) {
+		for i, size := 0, rows.Shape.Size(); i < size && index < 0; i++ {
+			if unfit(rows.At(i)) {
 				index = i
 			}
 		}
@@ -97,28 +138,47 @@ func (c *column) check(name, user string) error {
 	if integers {
 		need = "whole numbers that fit in 32 bits"
 	}
-	return fmt.Errorf("row %d (counted from 0) has %.8g in %s, but %s takes %s", index/c.width, c.stored.At(index), name, user, need)
+	return fmt.Errorf("row %d (counted from 0) has %.8g in %s, but %s takes %s", first+index/c.width, rows.At(index), c.name, c.user, need)
 }
 
 // gather converts the given rows into the start of out.
-func (c *column) gather(out *tensor.Tensor, rows []int) {
+func (c *column) gather(out *tensor.Tensor, rows []int) error {
 	if c.spans != nil {
 		c.gatherOneHot(tensor.View[float32](out.Data), rows)
-		return
+		return nil
 	}
-	storedBytes, outBytes := c.width*c.stored.DType.Size(), c.width*out.DType.Size()
+	var room *scratch
+	if c.file != nil || c.resizer != nil {
+		room = c.scratch()
+		defer c.scratches.Put(room)
+	}
+	if c.file != nil {
+		return c.gatherFromFile(out, rows, room)
+	}
+	size, outBytes := c.stored.DType.Size(), c.row.Bytes()
 	for i, row := range rows {
-		from, to := c.stored.Data[row*c.step*c.stored.DType.Size():][:storedBytes], out.Data[i*outBytes:][:outBytes]
-		switch {
-		case c.stored.DType == out.DType && c.scale == 1:
-			copy(to, from)
-		case out.DType == tensor.Int32:
-			convert(tensor.View[int32](to), c.stored.DType, from, 1)
-		case c.stored.DType == tensor.Uint8:
-			scaleBytes(tensor.View[float32](to), from, float32(c.scale))
-		default:
-			convert(tensor.View[float32](to), c.stored.DType, from, c.scale)
-		}
+		c.convertRow(out.Data[i*outBytes:][:outBytes], c.stored.Data[row*c.step*size:][:c.width*size], room)
+	}
+	return nil
+}
+
+func (c *column) convertRow(to, from []byte, room *scratch) {
+	floats := tensor.View[float32](to)
+	if c.resizer != nil {
+		floats = room.source
+	}
+	switch {
+	case c.stored.DType == c.row.DType && c.scale == 1:
+		copy(floats, tensor.View[float32](from)) // the bits of int32 too
+	case c.row.DType == tensor.Int32:
+		convert(tensor.View[int32](to), c.stored.DType, from, 1)
+	case c.stored.DType == tensor.Uint8:
+		scaleBytes(floats, from, float32(c.scale))
+	default:
+		convert(floats, c.stored.DType, from, c.scale)
+	}
+	if c.resizer != nil {
+		c.resizer.apply(tensor.View[float32](to), floats, room.between)
 	}
 }
 

@@ -68,7 +68,9 @@ func (s *Standardization) measure(ctx context.Context, train *Split) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		train.x.gather(row, []int{train.sourceRow(i)})
+		if err := train.x.gather(row, []int{train.sourceRow(i)}); err != nil {
+			return err
+		}
 		if i == 0 {
 			for c := range origins {
 				origins[c] = float64(values[c*inner])

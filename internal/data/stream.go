@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -13,6 +14,7 @@ type Plan struct {
 	BatchSize              int
 	Shuffle, DropRemainder bool
 	Seed                   int64
+	Augment                job.Augment
 }
 
 // Batches returns how many batches an epoch of that many rows has.
@@ -70,6 +72,7 @@ type Stream struct {
 type buffer struct {
 	full, short Batch
 	filled      *Batch
+	err         error
 }
 
 // A stream fills one buffer while the other is in use.
@@ -102,13 +105,13 @@ func (c *column) batch(rows int) *tensor.Tensor {
 	return tensor.New(c.row.DType, append(tensor.Shape{rows}, c.row.Shape...))
 }
 
-// Next returns the next batch, which is valid until the call after this one.
-func (s *Stream) Next() *Batch {
+// Next returns the next batch, which is valid until the call after this one. Only rows that are read from disk can fail.
+func (s *Stream) Next() (*Batch, error) {
 	if s.lent != nil {
 		s.free <- s.lent
 	}
 	s.lent = <-s.ready
-	return s.lent.filled
+	return s.lent.filled, s.lent.err
 }
 
 // Close stops the stream's goroutine and waits for it.
@@ -133,7 +136,7 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 		for i := range b.filled.Rows {
 			b.filled.Rows[i] = split.sourceRow(rows[i])
 		}
-		split.fill(b.filled)
+		b.err = split.fill(b.filled, plan, orderEpoch)
 		s.ready <- b
 		next++
 	}

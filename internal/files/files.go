@@ -49,6 +49,15 @@ func ReadAtMost(path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, limit))
 }
 
+// CacheDir returns the directory for what can be made or fetched again. It may not exist yet.
+func CacheDir() (string, error) {
+	if dir := os.Getenv("TRAINHOST_CACHE"); dir != "" {
+		return dir, nil
+	}
+	base, err := os.UserCacheDir()
+	return filepath.Join(base, "trainhost"), err
+}
+
 // Cause strips the operation and path from a file error, for a message that names the file itself.
 func Cause(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

@@ -19,8 +19,10 @@ type Data struct {
 	// Standardize is nil for none.
 	Standardize *Standardize
 	// Resize is a height and a width, or nil.
-	Resize  []int
-	Augment Augment
+	Resize []int
+	// Channels is 1 or 3 to make image files grey or colour, or 0 to go by the files.
+	Channels int
+	Augment  Augment
 	// Window is the characters in a row of text, and Stride the distance between two training rows. 0 is the default.
 	Window, Stride int
 	Table          Table
@@ -66,6 +68,7 @@ var (
 		{Name: "scale", Type: abi.TypeFloat, Default: 1},
 		{Name: "validation_split", Type: abi.TypeFloat, Min: new(0.0), Below: new(1.0)},
 		{Name: "resize", Type: abi.TypeInts, Min: new(1.0), Max: new(16384.0)},
+		{Name: "channels", Type: abi.TypeInt},
 		{Name: "augment", Type: abi.TypeRecord, Fields: []abi.Option{
 			{Name: "flip", Type: abi.TypeString, Choices: []string{"horizontal", "vertical", "both"}},
 			{Name: "crop_padding", Type: abi.TypeInt, Min: new(0.0), Max: new(16384.0)},
@@ -111,6 +114,9 @@ func (r reader) data(n *node) error {
 			return n.get("resize").pos.Errorf("data: resize is [HEIGHT, WIDTH], or one number for both")
 		}
 		d.Resize = []int{int(size[0]), int(size[len(size)-1])}
+	}
+	if d.Channels = int(valueOf[int64](options, "channels")); options["channels"] != nil && d.Channels != 1 && d.Channels != 3 {
+		return n.get("channels").pos.Errorf("data: channels is 1 for grey or 3 for colour")
 	}
 	if d.Standardize, err = readStandardize(n.get("standardize")); err != nil {
 		return err
@@ -200,7 +206,7 @@ func (d Data) fields(dir string) fields {
 	} else if s != nil {
 		f = f.add("standardize", addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis))
 	}
-	f = addList(f, "resize", d.Resize)
+	f = addList(f, "resize", d.Resize).addIfSet("channels", d.Channels)
 	if d.Augment != (Augment{}) {
 		f = f.add("augment", fields{}.addIfSet("flip", d.Augment.Flip).addIfSet("crop_padding", d.Augment.CropPadding))
 	}

@@ -45,14 +45,20 @@ type entry struct {
 
 // Read returns the tensors of a file by name. It checks the whole header before it allocates any of them.
 func Read(path string) (map[string]*tensor.Tensor, error) {
-	tensors, err := readFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, files.Cause(err))
-	}
-	return tensors, nil
+	tensors, _, err := ReadSome(path, func(tensor.Type) bool { return true })
+	return tensors, err
 }
 
-func readFile(path string) (map[string]*tensor.Tensor, error) {
+// ReadSome is Read for the tensors that load accepts. The others have no Data, and are in left too.
+func ReadSome(path string, load func(tensor.Type) bool) (tensors map[string]*tensor.Tensor, left map[string]*Rows, err error) {
+	left = map[string]*Rows{}
+	if tensors, err = readFile(path, load, left); err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, files.Cause(err))
+	}
+	return tensors, left, nil
+}
+
+func readFile(path string, load func(tensor.Type) bool, left map[string]*Rows) (map[string]*tensor.Tensor, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -65,10 +71,17 @@ func readFile(path string) (map[string]*tensor.Tensor, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return decode(file, info.Size())
+	return decode(file, info.Size(), func(e entry) bool {
+		wanted := load(e.typ)
+		if !wanted {
+			left[e.name] = &Rows{path: path, seen: info, typ: e.typ, begin: e.begin}
+		}
+		return wanted
+	})
 }
 
-func decode(r io.ReaderAt, size int64) (map[string]*tensor.Tensor, error) {
+// decode asks load, if it is set, about each entry, with offsets that count from the file's start.
+func decode(r io.ReaderAt, size int64, load func(entry) bool) (map[string]*tensor.Tensor, error) {
 	header, err := readHeader(r, size)
 	if err != nil {
 		return nil, err
@@ -83,15 +96,15 @@ func decode(r io.ReaderAt, size int64) (map[string]*tensor.Tensor, error) {
 	}
 	tensors := make(map[string]*tensor.Tensor, len(entries))
 	for _, e := range entries {
+		if e.begin, e.end = start+e.begin, start+e.end; load != nil && !load(e) {
+			tensors[e.name] = &tensor.Tensor{DType: e.typ.DType, Shape: e.typ.Shape}
+			continue
+		}
 		t := tensor.New(e.typ.DType, e.typ.Shape)
-		if _, err := io.ReadFull(io.NewSectionReader(r, start+e.begin, e.end-e.begin), t.Data); err != nil {
+		if _, err := io.ReadFull(io.NewSectionReader(r, e.begin, e.end-e.begin), t.Data); err != nil {
 			return nil, err
 		}
-		if t.DType == tensor.Bool {
-			for i, b := range t.Data {
-				t.Data[i] = min(b, 1)
-			}
-		}
+		tidy(t.DType, t.Data)
 		tensors[e.name] = t
 	}
 	return tensors, nil

@@ -55,7 +55,7 @@ var damaged = map[string][]byte{
 
 func TestDamagedFiles(t *testing.T) {
 	for want, content := range damaged {
-		if _, err := decode(bytes.NewReader(content), int64(len(content))); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := decode(bytes.NewReader(content), int64(len(content)), nil); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
@@ -67,7 +67,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(content)
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		tensors, err := decode(bytes.NewReader(content), int64(len(content)))
+		tensors, err := decode(bytes.NewReader(content), int64(len(content)), nil)
 		if err != nil {
 			return
 		}
@@ -75,7 +75,7 @@ func FuzzDecode(f *testing.F) {
 		if err := encode(&written, tensors, nil); err != nil {
 			t.Fatal(err)
 		}
-		if again, err := decode(bytes.NewReader(written.Bytes()), int64(written.Len())); !reflect.DeepEqual(again, tensors) {
+		if again, err := decode(bytes.NewReader(written.Bytes()), int64(written.Len()), nil); !reflect.DeepEqual(again, tensors) {
 			t.Fatalf("wrote %v, read %v, %v", tensors, again, err)
 		}
 	})

@@ -10,4 +10,6 @@ import (
 func Encode(w io.Writer, tensors map[string]*tensor.Tensor) error { return encode(w, tensors, nil) }
 
 // Decode is Read for the size bytes of r.
-func Decode(r io.ReaderAt, size int64) (map[string]*tensor.Tensor, error) { return decode(r, size) }
+func Decode(r io.ReaderAt, size int64) (map[string]*tensor.Tensor, error) {
+	return decode(r, size, nil)
+}

@@ -9,7 +9,6 @@
 package codecache
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -21,11 +20,12 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/trainhost/trainhost/internal/files"
 )
 
 const (
-	environmentVariable = "TRAINHOST_CACHE"
-	sealSuffix          = ".seal"
+	sealSuffix = ".seal"
 	// unfinishedSuffix marks a file that wazero is still writing, and will never read.
 	unfinishedSuffix = ".tmp"
 	// maxSize is what the cache is trimmed to. Each build of a Go plugin adds some 15 MB.
@@ -74,12 +74,11 @@ func Use(root string, wasm []byte, compile func(dir string) error) error {
 }
 
 func privateDir(root string) (string, error) {
-	if root = cmp.Or(root, os.Getenv(environmentVariable)); root == "" {
-		base, err := os.UserCacheDir()
-		if err != nil {
+	if root == "" {
+		var err error
+		if root, err = files.CacheDir(); err != nil {
 			return "", err
 		}
-		root = filepath.Join(base, "trainhost")
 	}
 	dir := filepath.Join(root, "compiled")
 	if err := os.MkdirAll(dir, 0o700); err != nil {

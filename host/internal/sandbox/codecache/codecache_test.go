@@ -30,7 +30,7 @@ func TestLocation(t *testing.T) {
 			t.Errorf("cached in %q, %v; want it under %s", entry, err, want)
 		}
 	}
-	t.Setenv(environmentVariable, "")
+	t.Setenv("TRAINHOST_CACHE", "")
 	setHome("")
 	if entry, err := fill("", "a", 1); err == nil || entry != "" {
 		t.Errorf("without a home, cached in %q, %v", entry, err)
@@ -38,7 +38,7 @@ func TestLocation(t *testing.T) {
 	home, fromEnvironment, given := t.TempDir(), t.TempDir(), t.TempDir()
 	setHome(home)
 	wantUnder("", home)
-	t.Setenv(environmentVariable, fromEnvironment)
+	t.Setenv("TRAINHOST_CACHE", fromEnvironment)
 	wantUnder("", fromEnvironment)
 	wantUnder(given, given)
 }

@@ -1,0 +1,229 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/trainhost/trainhost/internal/data/picture"
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const (
+	// defaultSide bounds the size that images of mixed sizes get without data.resize.
+	defaultSide = 128
+	// decodingBytes is the memory that all cores' decoders share. A larger image is decoded alone.
+	decodingBytes     = 1 << 30
+	mostImageFileSize = 1 << 31
+)
+
+func openImageFile(ctx context.Context, path string, r request) (contents, error) {
+	found, err := readImages(ctx, &folder{path: path, images: []string{path}}, nil, r)
+	return contents{train: found, test: found}, err
+}
+
+func openImageFolder(ctx context.Context, dir string, r request) (found contents, err error) {
+	var walk treeWalk
+	root, err := walk.read(ctx, dir)
+	if err != nil {
+		return found, err
+	}
+	if len(root.images)+len(root.folders) == 0 {
+		return found, fmt.Errorf("%s holds no IDX files, such as train-images-idx3-ubyte, and no PNG or JPEG images", dir)
+	}
+	r.leftOut(dir, "hidden or without images", walk.skipped)
+	train, test := root.splits()
+	if train == root {
+		found.train, err = readImages(ctx, root, nil, r)
+		return contents{train: found.train, test: found.train}, err
+	}
+	if r.trained == nil && test != nil && len(test.folders) == 0 {
+		test = nil // as in a competition, where it has no labels
+	}
+	unused := root.images
+	for _, other := range root.folders {
+		if other != train && other != test {
+			unused = append(unused, other.path)
+		}
+	}
+	r.leftOut(dir, "beside the folders of the splits", unused)
+	// Decoding is slow, so a split that nothing will use stays unread.
+	holdsOut := r.config.ValidationSplit > 0
+	if train != nil && (r.trained == nil || holdsOut || test == nil) {
+		found.train, err = readImages(ctx, train, nil, r)
+	}
+	if err == nil && test != nil && (r.trained != nil || train == nil || !holdsOut && cmp.Or(r.config.Test.String(), dir) == dir) {
+		found.test, err = readImages(ctx, test, found.train, r)
+	}
+	return found, err
+}
+
+func (r request) leftOut(dir, why string, paths []string) {
+	var names []string
+	for _, path := range paths {
+		name, _ := filepath.Rel(dir, path)
+		names = append(names, filepath.ToSlash(name))
+	}
+	if len(names) > 0 {
+		r.inform("%s: skipping %d files or folders that are %s: %s", dir, len(names), why, preview(names))
+	}
+}
+
+// readImages decodes a folder of class folders, or of images without labels. If like is set, they get its shape.
+func readImages(ctx context.Context, f *folder, like *arrays, r request) (*arrays, error) {
+	a := &arrays{pixels: true, files: f.images}
+	switch training := r.trained == nil && like == nil; {
+	case training && len(f.folders) == 0:
+		return nil, fmt.Errorf("%s has no labels; put the images of each class in a folder that has its name", f.path)
+	case training && len(f.folders) == 1:
+		return nil, fmt.Errorf("%s has just one class, %s; give the directory that has a folder for each class", f.path, f.folders[0].path)
+	case len(f.folders) > 0:
+		r.leftOut(f.path, "in no class's folder", f.images)
+		a.label(f.folders)
+	}
+	headers := make([]picture.Header, len(a.files))
+	err := eachFile(ctx, a.files, func(i int) (err error) {
+		headers[i], err = readImageHeader(a.files[i])
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	shape := chooseShape(f.path, headers, like, r)
+	typ := tensor.Type{DType: tensor.Uint8, Shape: tensor.Shape{len(headers), shape.Height, shape.Width, shape.Channels}}
+	if size := uint64(typ.Bytes()); typ.Shape.Check() != nil || r.MostBytes > 0 && size > uint64(r.MostBytes) {
+		return nil, fmt.Errorf("%s: %d images of %v take %s, which is over the memory limit; set a smaller data.resize, or raise --max-memory",
+			f.path, len(headers), typ.Shape[1:], humanize.IBytes(size))
+	}
+	a.x = tensor.New(typ.DType, typ.Shape)
+	memory := semaphore.NewWeighted(decodingBytes)
+	return a, eachFile(ctx, a.files, func(i int) error {
+		need := min(headers[i].WorkingBytes(shape), decodingBytes)
+		if err := memory.Acquire(ctx, need); err != nil {
+			return err
+		}
+		defer memory.Release(need)
+		content, err := os.ReadFile(a.files[i])
+		if err != nil {
+			return err
+		}
+		return picture.Decode(a.x.Rows(i, i+1).Data, shape, content)
+	})
+}
+
+func (a *arrays) label(classes []*folder) {
+	var labels []float64
+	a.files = nil
+	for number, class := range classes {
+		paths := class.allImages()
+		a.classes, a.files = append(a.classes, filepath.Base(class.path)), append(a.files, paths...)
+		labels = append(labels, slices.Repeat([]float64{float64(number)}, len(paths))...)
+	}
+	a.y = tensor.FromFloat64s(tensor.Int32, tensor.Shape{len(labels)}, labels)
+}
+
+func readImageHeader(path string) (picture.Header, error) {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return picture.Header{}, err
+	case !info.Mode().IsRegular(): // opening a pipe would hang
+		return picture.Header{}, errors.New("this is not a regular file")
+	case info.Size() > mostImageFileSize:
+		return picture.Header{}, fmt.Errorf("an image file has at most %s", humanize.IBytes(mostImageFileSize))
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return picture.Header{}, err
+	}
+	defer file.Close()
+	return picture.ReadHeader(file, info.Size())
+}
+
+// eachFile calls do with each index, on all cores. Its error names the first file that failed, and counts the others,
+// so that nobody has to find a thousand damaged files one run at a time.
+func eachFile(ctx context.Context, paths []string, do func(i int) error) error {
+	errs := make([]error, len(paths))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := int(next.Add(1) - 1); i < len(paths) && ctx.Err() == nil; i = int(next.Add(1) - 1) {
+				errs[i] = do(i)
+			}
+		})
+	}
+	workers.Wait()
+	var first error
+	var others []string
+	for i, err := range errs {
+		if err != nil && first == nil {
+			first = fmt.Errorf("%s: %w", paths[i], files.Cause(err))
+		} else if err != nil {
+			others = append(others, filepath.Join(filepath.Base(filepath.Dir(paths[i])), filepath.Base(paths[i])))
+		}
+	}
+	if others != nil {
+		first = fmt.Errorf("%w; %d more cannot be read: %s", first, len(others), preview(others))
+	}
+	return cmp.Or(ctx.Err(), first)
+}
+
+// chooseShape prefers the training rows' shape, then the job's, and then what the images have.
+func chooseShape(dir string, headers []picture.Header, like *arrays, r request) picture.Shape {
+	var heights, widths []int
+	channels := 1
+	for _, h := range headers {
+		heights, widths, channels = append(heights, h.Height), append(widths, h.Width), max(channels, h.Channels)
+	}
+	slices.Sort(heights)
+	slices.Sort(widths)
+	shape := picture.Shape{Height: heights[len(heights)/2], Width: widths[len(widths)/2], Channels: cmp.Or(r.config.Channels, channels)}
+	mixed := heights[0] != heights[len(heights)-1] || widths[0] != widths[len(widths)-1]
+	var row []int
+	if like != nil {
+		row = like.x.Shape[1:]
+	} else if r.trained != nil {
+		row = r.trained.X.Shape
+	}
+	switch trained, err := imageShape(row); {
+	case err == nil && (trained.Channels == 1 || trained.Channels == 3):
+		if r.config.Resize == nil && (mixed || trained.Height != shape.Height || trained.Width != shape.Width) {
+			r.inform("%s: resizing the images to the %dx%d of the training rows", dir, trained.Height, trained.Width)
+		}
+		return trained
+	case r.config.Resize != nil:
+		shape.Height, shape.Width = r.config.Resize[0], r.config.Resize[1]
+	case mixed:
+		if longer := max(shape.Height, shape.Width); longer > defaultSide {
+			shape.Height, shape.Width = max(shape.Height*defaultSide/longer, 1), max(shape.Width*defaultSide/longer, 1)
+		}
+		r.inform("%s: the images differ in size, so all become %dx%d; set data.resize to choose", dir, shape.Height, shape.Width)
+	}
+	return shape
+}
+
+// imageShape reads a row's shape as an image's.
+func imageShape(row tensor.Shape) (picture.Shape, error) {
+	const mostUsualChannels = 4
+	switch {
+	case len(row) == 2:
+		return picture.Shape{Height: row[0], Width: row[1], Channels: 1}, nil
+	case len(row) != 3:
+		return picture.Shape{}, fmt.Errorf("needs images of [height, width] or [height, width, channels], but a row has the shape %v", row)
+	case (row[0] == 1 || row[0] == 3) && row[2] > mostUsualChannels:
+		return picture.Shape{}, fmt.Errorf("needs images of [height, width, channels], but a row of %v seems to have its channels first; transpose x", row)
+	}
+	return picture.Shape{Height: row[0], Width: row[1], Channels: row[2]}, nil
+}
