@@ -18,6 +18,8 @@ type Totals struct {
 	Correct, Classified float64
 	// Metrics follows the order of the job's.
 	Metrics []Ratio
+	// Confusion leaves out ignored labels, as the others do.
+	Confusion Confusion
 }
 
 // Add adds the totals of another batch.
@@ -26,6 +28,7 @@ func (t *Totals) Add(other Totals) {
 	t.Count += other.Count
 	t.Correct += other.Correct
 	t.Classified += other.Classified
+	t.Confusion.add(other.Confusion)
 	if t.Metrics == nil {
 		t.Metrics = make([]Ratio, len(other.Metrics))
 	}
@@ -43,6 +46,7 @@ func (m *Model) Evaluate(ctx context.Context, x, y *tensor.Tensor) (Totals, erro
 	}
 	sums := outputs[0]
 	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Correct: sums[2].At(0), Classified: sums[3].At(0)}
+	totals.Confusion = confusionOf(sums[4])
 	for pair := range slices.Chunk(sums[len(sums)-2*len(m.config.Job.Metrics):], 2) {
 		totals.Metrics = append(totals.Metrics, Ratio{Sum: pair[0].At(0), Count: pair[1].At(0)})
 	}
@@ -63,7 +67,7 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 		return traced{}, err
 	}
 	correct, classified := s.accuracy(t)
-	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, correct, classified}, metrics...)...)
+	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, correct, classified, m.countConfusion(t, s)}, metrics...)...)
 	if err != nil {
 		return traced{}, err
 	}

@@ -15,7 +15,7 @@ import (
 func (m *Model) forward(t *trace.Tracer) (*graph.Value, error) {
 	result := t.Input(xInput, batchOf(m.config.X, t.Rows()), true)
 	values := map[job.Ref]*graph.Value{{Layer: job.InputName}: result}
-	for _, layer := range m.config.Job.Model {
+	for index, layer := range m.config.Job.Model {
 		use := m.use(layer.Name, layer.Component)
 		use.Frozen, use.Partitions, use.Variables = !layer.Trainable, layer.Partitions, layer.Variables
 		var inputs []*graph.Value
@@ -30,6 +30,7 @@ func (m *Model) forward(t *trace.Tracer) (*graph.Value, error) {
 			values[job.Ref{Layer: layer.Name, Output: name}] = outputs[i]
 		}
 		result = outputs[0]
+		m.noteOutput(index, result.Shape, t.Rows())
 		values[job.Ref{Layer: layer.Name}] = result
 	}
 	return result, nil

@@ -49,6 +49,8 @@ type Model struct {
 	pending pendingStep
 	// outputs is the length of the predictions' last axis, once they are traced.
 	outputs int
+	// shapes holds each layer's output shape, once it is traced.
+	shapes  []tensor.Shape
 	largest largest
 }
 
