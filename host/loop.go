@@ -18,6 +18,7 @@ import (
 // loop takes a prepared run from its first batch to its saved model.
 type loop struct {
 	*run
+	reporting
 	progress Progress
 	started  time.Time
 	// batches counts those used so far, across epochs of perEpoch each.
@@ -69,11 +70,15 @@ func (l *loop) hasAnotherStep() bool {
 
 func (l *loop) complete(ctx context.Context) error {
 	if l.isComplete() {
+		if !l.dir.HasReport() { // it was killed at the very end
+			l.replayMetrics()
+		}
 		return nil
 	}
 	if err := l.begin(); err != nil {
 		return err
 	}
+	l.followMetrics()
 	stream := l.train.Stream(l.trainPlan(), l.batches)
 	defer stream.Close()
 	l.started = time.Now()
@@ -251,6 +256,7 @@ func (l *loop) evaluate(ctx context.Context) error {
 		}
 		totals.Add(sums)
 	}
+	l.confusion, l.confusedAt = totals.Confusion, l.progress.Step
 	return l.evaluated(totals)
 }
 

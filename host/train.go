@@ -36,9 +36,11 @@ func Train(ctx context.Context, j *Job, options Options) (Result, error) {
 	l := newLoop(r)
 	err := l.complete(ctx)
 	if err != nil && l.progress.Step == 0 && !r.reopened {
+		l.discardEvents()
 		r.dir.Discard()
 		return Result{}, publicError(err)
 	}
+	l.publish(err)
 	err = cmp.Or(err, r.dir.Close())
 	result := Result{Progress: l.progress, ModelStep: l.modelStep, StoppedEarly: l.outOfPatience(), Dir: r.dir.Path, Profile: l.profile()}
 	return result, publicError(err)

@@ -14,8 +14,12 @@ const flushInterval = 500 * time.Millisecond
 
 // Metrics appends records to metrics.jsonl: Begin, then any fields, then End. It writes only whole lines.
 type Metrics struct {
+	// Observe, if set, sees each line as it ends, and must not keep it.
+	Observe func(line []byte)
+
 	file    *os.File
 	pending []byte
+	begun   int // where the latest record starts in pending
 	flushed time.Time
 	records int64
 	keys    map[string][]byte // as JSON
@@ -26,6 +30,7 @@ func (m *Metrics) Records() int64 { return m.records }
 
 // Begin starts the record of a step.
 func (m *Metrics) Begin(step int64) {
+	m.begun = len(m.pending)
 	m.pending = strconv.AppendInt(append(m.pending, `{"step": `...), step, 10)
 }
 
@@ -56,7 +61,10 @@ func (m *Metrics) key(key string) []byte {
 // End finishes a record.
 func (m *Metrics) End() error {
 	m.records++
-	if m.pending = append(m.pending, "}\n"...); time.Since(m.flushed) < flushInterval {
+	if m.pending = append(m.pending, "}\n"...); m.Observe != nil {
+		m.Observe(m.pending[m.begun:])
+	}
+	if time.Since(m.flushed) < flushInterval {
 		return nil
 	}
 	return m.Flush()

@@ -54,7 +54,7 @@ func Check(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
 	}
-	for _, name := range []string{metricsFile, modelFile, jobFile, encodingFile, pluginsDir, checkpointsDir, lockFile} {
+	for _, name := range []string{metricsFile, modelFile, jobFile, encodingFile, pluginsDir, checkpointsDir, lockFile, reportFile} {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return inUse(path, name)
 		}

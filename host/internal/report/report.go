@@ -1,0 +1,76 @@
+// Package report renders a run as one HTML page that needs no script and no network.
+package report
+
+import (
+	_ "embed"
+	"html/template"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/trainhost/trainhost/host/internal/history"
+	"github.com/trainhost/trainhost/host/internal/model"
+)
+
+// Outcome is how a run ended.
+type Outcome string
+
+// The outcomes.
+const (
+	Finished    Outcome = "finished"
+	Interrupted Outcome = "interrupted"
+	Failed      Outcome = "failed"
+)
+
+// Run is what a report shows. Its text may come from anyone.
+type Run struct {
+	Name    string
+	Outcome Outcome
+	// Reason says more about the outcome, or is empty.
+	Reason string
+	Ended  time.Time
+	// Step is the last one taken, of Steps that were planned.
+	Step, Steps int64
+	History     history.History
+
+	// Confusion is that of the evaluation after step EvaluatedAt, or zero.
+	Confusion   model.Confusion
+	EvaluatedAt int64
+	ClassName   func(class int) string
+
+	Layers   []model.LayerSummary
+	Plugins  []Plugin
+	Settings []Setting
+	// Job is the text of the job file.
+	Job string
+}
+
+// Plugin is a module, and those of its components that the job names.
+type Plugin struct {
+	Name, SHA256 string
+	Size         int
+	Components   []string
+}
+
+// Setting is one of the job's main choices.
+type Setting struct{ Name, Value string }
+
+var (
+	//go:embed page.html
+	pageSource string
+	//go:embed page.css
+	style string
+)
+
+var pageTemplate = sync.OnceValues(func() (*template.Template, error) {
+	return template.New("page").Funcs(template.FuncMap{"visible": visible}).Parse(pageSource)
+})
+
+// Write renders the report of a run.
+func Write(w io.Writer, run Run) error {
+	t, err := pageTemplate()
+	if err != nil {
+		return err
+	}
+	return t.Execute(w, newPage(run))
+}
