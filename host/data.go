@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 
+	"github.com/trainhost/trainhost/host/internal/autojob"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 )
@@ -11,14 +12,42 @@ func (r *run) dataOptions() data.Options {
 	return data.Options{Seed: r.job.Train.Seed, MostBytes: r.options.Limits.JobMemory, KeepLabels: r.job.Loss.Weighting.NamesLabels(), Inform: r.inform}
 }
 
-func (r *run) loadData(ctx context.Context) error {
+// chooseJob completes a job that is only data, and returns what it read of them. For any other job that is nil.
+func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
+	if !r.job.IsDraft() {
+		return nil, nil
+	}
+	training, err := data.Read(ctx, r.job.Data, r.dataOptions())
+	if err != nil {
+		return nil, err
+	}
+	survey, err := training.Survey(r.job.Data)
+	if err != nil {
+		return nil, err
+	}
+	chosen, summary, err := autojob.Choose(r.job, survey)
+	if err != nil {
+		return nil, err
+	}
+	r.job = chosen
+	r.inform("with no job file, the model is %s; the run's job.yaml has it, to edit and run again", summary)
+	return training, nil
+}
+
+// loadData reads the training source too, if training is nil.
+func (r *run) loadData(ctx context.Context, training *data.Training) (err error) {
 	options := r.dataOptions()
 	options.Format = data.Format{
 		IntegerInputs: model.TakesIntegers(r.job, r.plugins.registry),
 		IntegerLabels: model.TakesIntegerLabels(r.job, r.plugins.registry),
 		UnitLabels:    model.TakesUnitLabels(r.job, r.plugins.registry),
 	}
-	set, err := data.Load(ctx, r.job.Data, options)
+	if training == nil {
+		if training, err = data.Read(ctx, r.job.Data, options); err != nil {
+			return err
+		}
+	}
+	set, err := training.Load(ctx, r.job.Data, options)
 	if err != nil {
 		return err
 	}

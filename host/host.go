@@ -58,6 +58,8 @@ type Evaluation struct {
 	Loss float64
 	// Accuracy is the share of right predictions, or NaN when the labels are not classes.
 	Accuracy float64
+	// MeanAbsoluteError is in the labels' unit, or NaN when they are not those of a regression.
+	MeanAbsoluteError float64
 	// Metrics holds the job's metrics by name. One whose count is 0 is NaN.
 	Metrics map[string]float64
 }

@@ -34,7 +34,8 @@ func SetValue(origin, path string, value any) Override {
 func AddPlugin(path string) Override { return Override{job.AddPlugin(path)} }
 
 // LoadJob reads a job file and applies the overrides in order. An empty path stands for the built-in
-// job, a small network that learns generated images. Its errors are of type [*JobError].
+// job, a small network that learns generated images; if the overrides give it other data, the run chooses
+// a model that suits them. Its errors are of type [*JobError].
 func LoadJob(path string, overrides ...Override) (*Job, error) {
 	changes := make([]job.Override, len(overrides))
 	for i, override := range overrides {
@@ -43,7 +44,7 @@ func LoadJob(path string, overrides ...Override) (*Job, error) {
 	var spec *job.Job
 	var err error
 	if path == "" {
-		spec, err = job.Parse("built-in job", builtinJob, changes...)
+		spec, err = job.ParseBuiltin("built-in job", builtinJob, changes...)
 	} else {
 		spec, err = job.Load(path, changes...)
 	}

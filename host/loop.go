@@ -261,7 +261,10 @@ func (l *loop) evaluate(ctx context.Context) error {
 }
 
 func (l *loop) evaluated(totals model.Totals) error {
-	test := &Evaluation{Loss: totals.Loss / totals.Count, Accuracy: totals.Correct / totals.Classified, Metrics: map[string]float64{}}
+	test := &Evaluation{
+		Loss: totals.Loss / totals.Count, Accuracy: totals.Correct / totals.Classified,
+		MeanAbsoluteError: totals.AbsoluteError / totals.Estimated, Metrics: map[string]float64{},
+	}
 	for i, metric := range l.job.Metrics {
 		test.Metrics[metric.Name] = totals.Metrics[i].Sum / totals.Metrics[i].Count
 	}
@@ -273,6 +276,11 @@ func (l *loop) evaluated(totals model.Totals) error {
 		test.Accuracy = own
 	} else if totals.Classified > 0 {
 		metrics.Float("test_accuracy", test.Accuracy)
+	}
+	if own, replaced := test.Metrics["mae"]; replaced {
+		test.MeanAbsoluteError = own
+	} else if totals.Estimated > 0 {
+		metrics.Float("test_mae", test.MeanAbsoluteError)
 	}
 	for _, metric := range l.job.Metrics {
 		metrics.Float("test_"+metric.Name, test.Metrics[metric.Name])

@@ -106,6 +106,10 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
 		return err
 	}
+	training, err := r.chooseJob(ctx)
+	if err != nil {
+		return err
+	}
 	strategy, err := r.openStrategy()
 	if err != nil {
 		return err
@@ -123,14 +127,14 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := r.checkSameJob(); err != nil {
 		return err
 	}
-	if err := r.loadData(ctx); err != nil {
+	if err := r.loadData(ctx, training); err != nil {
 		return err
 	}
 	if err := cmp.Or(r.checkSameData(), r.checkEarlyStopping()); err != nil {
 		return err
 	}
 	r.model, err = model.New(model.Config{
-		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(), Classes: r.encoding.Classes,
+		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(), Labels: r.encoding.Labels, Classes: r.encoding.Classes,
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	if err != nil {

@@ -76,8 +76,11 @@ func scores(test *host.Evaluation) iter.Seq2[string, string] {
 		if !math.IsNaN(test.Accuracy) && !yield("accuracy", fmt.Sprintf("%.4f", test.Accuracy)) {
 			return
 		}
+		if !math.IsNaN(test.MeanAbsoluteError) && !yield("mae", formatLoss(test.MeanAbsoluteError)) {
+			return
+		}
 		for _, name := range slices.Sorted(maps.Keys(test.Metrics)) {
-			if name != "accuracy" && !yield(safetext.Line(name), formatLoss(test.Metrics[name])) {
+			if name != "accuracy" && name != "mae" && !yield(safetext.Line(name), formatLoss(test.Metrics[name])) {
 				return
 			}
 		}

@@ -20,7 +20,8 @@ func newRunCommand() *cobra.Command {
 		Short: "Train a job",
 		Long: `Train a job, and write the model and its metrics to a run directory.
 
-With no job file, train a small batch-normalized network on generated images.
+With no job file, train a small batch-normalized network on generated images,
+or with --data a model chosen for that table, text or set of images.
 Flags beat the job file.`,
 		Example: `  trainhost run
   trainhost run --plugin bn.wasm

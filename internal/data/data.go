@@ -147,7 +147,9 @@ func (e *Encoding) OpenTest(ctx context.Context, config job.Data, options Option
 	if config.ValidationSplit == 0 || found.train == nil {
 		return e.testSplit(ctx, found, r)
 	}
-	if split, err = e.apply(config.Train.String(), found.train, WithLabels, r); err == nil {
+	if found.train.text != "" {
+		split, err = e.applyText(config.Train.String(), found.train, WithLabels, config.ValidationSplit, r)
+	} else if split, err = e.apply(config.Train.String(), found.train, WithLabels, r); err == nil {
 		_, split.index, err = divide(split.Rows(), r)
 	}
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -31,6 +32,10 @@ type Encoding struct {
 	Labels      LabelKind        `json:"labels"`
 	// Classes names the classes in the order of the model's outputs. It is nil if their numbers are their names.
 	Classes []string `json:"classes,omitempty"`
+	// Text says that x and y are the numbers of characters, which Classes lists.
+	Text bool `json:"text,omitempty"`
+	// Table is set if the training source was one.
+	Table *table.Schema `json:"table,omitempty"`
 }
 
 // Row is the type of one row of a batch.
@@ -126,6 +131,10 @@ func (e *Encoding) check() error {
 		return errors.New("x has no axis")
 	case e.Resize != nil && (len(e.Resize) != 2 || len(e.X.Shape) < 2 || !tensor.Shape(e.Resize).Equal(e.X.Shape[:2])):
 		return errors.New("resize is not the height and width of x")
+	case e.Text && (len(e.X.Shape) != 1 || e.X.Type().DType != tensor.Int32 || !e.X.Type().Equal(e.Y.Type())):
+		return errors.New("x and y are not windows of characters")
+	case e.Table != nil && e.Table.Check() != nil:
+		return e.Table.Check()
 	case e.Standardize != nil:
 		return e.Standardize.check(e.X.Type())
 	}

@@ -7,12 +7,24 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // fit makes the encoding, the training split and, with a validation_split, the test split.
-func fit(ctx context.Context, a *arrays, r request) (*Set, error) {
+func fit(ctx context.Context, a *arrays, r request) (_ *Set, err error) {
+	if err := a.checkOptions(r.config); err != nil {
+		return nil, err
+	}
+	if a.text != "" {
+		return fitText(a.text, r)
+	}
 	e := &Encoding{Version: encodingVersion, Scale: r.config.Scale, Resize: r.config.Resize}
+	if a.table != nil {
+		if a, err = e.fitTable(a.table, r); err != nil {
+			return nil, err
+		}
+	}
 	if err := a.check(WithLabels); err != nil {
 		return nil, err
 	}
@@ -53,7 +65,15 @@ func fit(ctx context.Context, a *arrays, r request) (*Set, error) {
 }
 
 // apply makes a split of rows that the encoding was not fitted to.
-func (e *Encoding) apply(name string, a *arrays, use Use, r request) (*Split, error) {
+func (e *Encoding) apply(name string, a *arrays, use Use, r request) (_ *Split, err error) {
+	switch {
+	case a.text != "":
+		return e.applyText(name, a, use, 0, r)
+	case a.table != nil:
+		if a, err = e.encodeTable(name, a.table, use, r); err != nil {
+			return nil, err
+		}
+	}
 	if err := a.check(use); err != nil {
 		return nil, err
 	}
@@ -83,6 +103,27 @@ func (c *column) conform(name string, shape tensor.Shape) error {
 	}
 	c.row.Shape = shape
 	return nil
+}
+
+// checkOptions refuses the settings of another kind of source, which would otherwise be ignored without a word.
+func (a *arrays) checkOptions(config job.Data) error {
+	t := config.Table
+	switch {
+	case a.text == "" && config.Window+config.Stride > 0:
+		return errors.New("data.window and data.stride are for a .txt file; remove them")
+	case a.table == nil && len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0:
+		return errors.New("data.label, data.drop_columns and data.text_columns are for a .csv or .tsv file; remove them")
+	case (a.table != nil || a.text != "") && (config.Resize != nil || config.Augment != job.Augment{}):
+		return errors.New("data.resize and data.augment are for images; remove them")
+	}
+	return nil
+}
+
+func spannedWidth(spans []int) (width int) {
+	for _, span := range spans {
+		width += max(span, 1)
+	}
+	return width
 }
 
 func (a *arrays) check(use Use) error {
@@ -121,6 +162,9 @@ func (e *Encoding) newSplit(name string, a *arrays, use Use, r request) (*Split,
 	s.x.file = a.xFile
 	if len(s.x.row.Shape) == 0 {
 		s.x.row.Shape = tensor.Shape{1}
+	}
+	if s.x.spans = a.spans; a.spans != nil {
+		s.x.row.Shape = tensor.Shape{spannedWidth(a.spans)}
 	}
 	err := cmp.Or(s.x.check("x", "the model"), s.x.resizeTo(e.Resize))
 	if err == nil && use == WithLabels {

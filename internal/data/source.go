@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/picture"
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetensors"
@@ -29,6 +30,11 @@ type arrays struct {
 	files []string
 	// xFile and yFile are set for arrays that stay on disk. The tensor then has no Data.
 	xFile, yFile *safetensors.Rows
+	// spans is set if some elements of a row of x are the numbers of categories. See column.
+	spans []int
+	// A table or a text stands in for all the above, since only an encoding can turn it into numbers.
+	table *table.Table
+	text  string
 }
 
 // contents is what a source holds. A source that is not divided has the same arrays for both uses.
@@ -45,7 +51,16 @@ type request struct {
 }
 
 // fileReaders holds the reader for each ending of a file's name.
-var fileReaders = map[string]func(ctx context.Context, path string, r request) (contents, error){}
+var fileReaders = map[string]func(ctx context.Context, path string, r request) (contents, error){
+	".npz":    openNPZ,
+	".npy":    openNPY,
+	".csv":    openTable,
+	".tsv":    openTable,
+	".csv.gz": openTable,
+	".tsv.gz": openTable,
+	".txt":    openText,
+	".txt.gz": openText,
+}
 
 func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	switch {

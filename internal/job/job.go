@@ -24,6 +24,8 @@ type Job struct {
 	Data      Data
 	Train     Train
 	Strategy  Strategy
+
+	pending []Override // of a draft
 }
 
 // Plugin is a module to load. If SHA256 is set, in lower-case hex, the file must match it.

@@ -10,14 +10,16 @@ import (
 
 // Override is a change to a job that comes from outside its file. Paths in it are relative to the working directory.
 type Override struct {
+	path  string
 	apply func(root *node) (*node, error)
 }
 
 // Set is the override of `--set PATH=VALUE`, whose value is YAML.
 func Set(assignment string) Override {
 	pos := Position{Origin: "--set " + assignment}
-	return Override{func(root *node) (*node, error) {
-		path, text, ok := strings.Cut(assignment, "=")
+	path, text, ok := strings.Cut(assignment, "=")
+	path = strings.TrimSpace(path)
+	return Override{path, func(root *node) (*node, error) {
 		if !ok {
 			return nil, pos.Errorf("write PATH=VALUE, such as optimizer.learning_rate=0.01")
 		}
@@ -25,20 +27,20 @@ func Set(assignment string) Override {
 		if err != nil {
 			return nil, err
 		}
-		return assign(root, strings.TrimSpace(path), value)
+		return assign(root, path, value)
 	}}
 }
 
 // Flag is the override of a flag that stands for the key at path. Nil removes the key.
 func Flag(name, path string, value any) Override {
-	return Override{func(root *node) (*node, error) {
+	return Override{path, func(root *node) (*node, error) {
 		return assign(root, path, nodeOf(value, Position{Origin: name}))
 	}}
 }
 
 // AddPlugin is the override of `--plugin`. The module loads after the job's own.
 func AddPlugin(path string) Override {
-	return Override{func(root *node) (*node, error) {
+	return Override{"plugins", func(root *node) (*node, error) {
 		pos := Position{Origin: "--plugin"}
 		plugins := append(slices.Clone(root.get("plugins").asList()), nodeOf(path, pos))
 		return assign(root, "plugins", &node{value: plugins, pos: pos})

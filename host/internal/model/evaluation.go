@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
@@ -16,6 +17,8 @@ type Totals struct {
 	Loss, Count float64
 	// Correct counts the right ones among Classified predictions. Both are 0 unless the labels are classes.
 	Correct, Classified float64
+	// AbsoluteError is the sum over Estimated values. Both are 0 unless the labels are those of a regression.
+	AbsoluteError, Estimated float64
 	// Metrics follows the order of the job's.
 	Metrics []Ratio
 	// Confusion leaves out ignored labels, as the others do.
@@ -28,6 +31,8 @@ func (t *Totals) Add(other Totals) {
 	t.Count += other.Count
 	t.Correct += other.Correct
 	t.Classified += other.Classified
+	t.AbsoluteError += other.AbsoluteError
+	t.Estimated += other.Estimated
 	t.Confusion.add(other.Confusion)
 	if t.Metrics == nil {
 		t.Metrics = make([]Ratio, len(other.Metrics))
@@ -45,8 +50,12 @@ func (m *Model) Evaluate(ctx context.Context, x, y *tensor.Tensor) (Totals, erro
 		return Totals{}, err
 	}
 	sums := outputs[0]
-	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Correct: sums[2].At(0), Classified: sums[3].At(0)}
-	totals.Confusion = confusionOf(sums[4])
+	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Confusion: confusionOf(sums[4])}
+	if m.config.Labels == data.Values {
+		totals.AbsoluteError, totals.Estimated = sums[2].At(0), sums[3].At(0)
+	} else {
+		totals.Correct, totals.Classified = sums[2].At(0), sums[3].At(0)
+	}
 	for pair := range slices.Chunk(sums[len(sums)-2*len(m.config.Job.Metrics):], 2) {
 		totals.Metrics = append(totals.Metrics, Ratio{Sum: pair[0].At(0), Count: pair[1].At(0)})
 	}
@@ -66,13 +75,34 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 	if err != nil {
 		return traced{}, err
 	}
-	correct, classified := s.accuracy(t)
-	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, correct, classified, m.countConfusion(t, s)}, metrics...)...)
+	measured, count := s.accuracy(t)
+	if each := m.compareFloats(t, s.predictions, s.labels); each != nil {
+		measured, count = s.sumKept(t, each)
+	}
+	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, measured, count, m.countConfusion(t, s)}, metrics...)...)
 	if err != nil {
 		return traced{}, err
 	}
 	step, err := t.Finish(append([]*graph.Value{s.count}, sums...)...)
 	return traced{Step: step}, err
+}
+
+// compareFloats returns whether each prediction of a float label is right, or in a regression how far off it is, or nil.
+func (m *Model) compareFloats(t *trace.Tracer, predictions, labels *graph.Value) *graph.Value {
+	if labels.DType.IsInt() || !squeezed(predictions.Shape).Equal(squeezed(labels.Shape)) {
+		return nil
+	}
+	predictions = t.Reshape(t.Cast(predictions, tensor.Float32), labels.Shape)
+	switch labels = t.Cast(labels, tensor.Float32); m.config.Labels {
+	case data.OneHot:
+		return t.Op("equal", t.Op("argmax", predictions), t.Op("argmax", labels))
+	case data.Binary:
+		threshold := t.Scalar(tensor.Float32, BinaryThreshold(m.config.Job, m.config.Plugins))
+		return t.Op("equal", t.Cast(t.Op("greater", predictions, threshold), tensor.Float32), labels)
+	case data.Values:
+		return t.Op("abs", t.Op("sub", predictions, labels))
+	}
+	return nil
 }
 
 // useEvaluationWeights makes the trace read the optimizer's evaluation weights, and

@@ -11,6 +11,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
@@ -24,6 +25,8 @@ type Config struct {
 	Strategy *strategies.Strategy
 	// X and Y are the types of one row of data, without the batch axis.
 	X, Y tensor.Type
+	// Labels says what float labels stand for, and so what an evaluation measures besides the loss.
+	Labels data.LabelKind
 	// Classes names the labels 0, 1, ... where the data has names for them.
 	Classes []string
 	Limits  trace.Limits

@@ -10,14 +10,18 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
+	"golang.org/x/text/width"
 )
 
 // Tidy removes the spaces around a name, makes those inside it single, and composes its accents.
 func Tidy(name string) string { return norm.NFC.String(strings.Join(strings.Fields(name), " ")) }
 
-// Key is equal for two spellings of one name: those that differ in spaces, in letter case, or as 1 and 1.0 do.
+// Key is equal for two spellings of one name: those that differ in spaces, in letter case or
+// width, by a full stop at the end, or as 1 and 1.0 do.
 func Key(name string) string {
-	name = strings.ToLower(Tidy(name))
+	if name = strings.ToLower(width.Fold.String(Tidy(name))); len(name) > 1 {
+		name = strings.TrimSuffix(name, ".")
+	}
 	if whole, fraction, ok := strings.Cut(name, "."); ok && strings.Trim(fraction, "0") == "" {
 		if _, err := strconv.Atoi(whole); err == nil {
 			return whole

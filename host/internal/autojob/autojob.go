@@ -1,0 +1,187 @@
+// Package autojob writes a job for data that came without one, as a user would: from stock components, by name.
+package autojob
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// name stands where a job file's would in messages.
+const name = "default job"
+
+const (
+	validationSplit     = 0.2
+	textValidationSplit = 0.1
+	// A run makes about this many updates, within the limits on its epochs.
+	wantedSteps  = 1500
+	fewestEpochs = 3
+)
+
+// plan is a job in the making.
+type plan struct {
+	survey data.Survey
+	layers []string
+	data   []string
+
+	network, task, loss string
+	rate, epsilon       float64
+	mostEpochs          int
+}
+
+// Choose completes a draft, and says in a sentence what it chose.
+func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err error) {
+	p := &plan{survey: s, rate: 0.005, epsilon: 1e-7}
+	split := validationSplit
+	switch {
+	case s.Characters > 0:
+		split = textValidationSplit
+		p.readText()
+	case isImage(s.X):
+		p.readImages()
+	default:
+		p.readFeatures()
+	}
+	p.predict(draft.Loss.Type == "mse")
+	if !s.HasTest && !strings.HasPrefix(draft.Data.Train.Name, "random:") && s.Rows >= 5 {
+		p.data = append(p.data, fmt.Sprint("validation_split: ", split))
+	}
+	// The length of the run depends on the overrides, and the schedule on that, so each pass settles one more.
+	batchSize, epochs, steps := 32, 1, 1
+	if s.Characters == 0 && s.Rows >= 20_000 {
+		batchSize = 128
+	}
+	for range 3 {
+		if chosen, err = draft.Complete(name, p.yaml(batchSize, epochs, steps)); err != nil {
+			return nil, "", err
+		}
+		t, batches := chosen.Train, p.batches(chosen)
+		epochs = min(max(wantedSteps/batches, fewestEpochs), p.mostEpochs)
+		steps = max(cmp.Or(t.Steps, t.Epochs*batches/t.Accumulate), 1)
+	}
+	return chosen, fmt.Sprintf("%s %s", p.network, p.task), nil
+}
+
+// batches estimates those of an epoch.
+func (p *plan) batches(j *job.Job) int {
+	rows := int(float64(p.survey.Rows) * (1 - j.Data.ValidationSplit))
+	if p.survey.Characters > 0 {
+		rows /= cmp.Or(j.Data.Stride, j.Data.Window, 1)
+	}
+	return max(data.Plan{BatchSize: j.Train.BatchSize, DropRemainder: j.Data.DropRemainder}.Batches(rows), 1)
+}
+
+func (p *plan) yaml(batchSize, epochs, steps int) []byte {
+	return fmt.Appendf(nil, `model:
+  - {%s}
+loss: %s
+optimizer:
+  type: adam
+  epsilon: %g
+  learning_rate: {type: cosine_decay, initial_learning_rate: %g, decay_steps: %d, alpha: 0.02}
+data: {%s}
+train: {batch_size: %d, epochs: %d}
+`, strings.Join(p.layers, "}\n  - {"), p.loss, p.epsilon, p.rate, steps, strings.Join(p.data, ", "), batchSize, epochs)
+}
+
+func (p *plan) add(format string, args ...any) {
+	p.layers = append(p.layers, fmt.Sprintf(format, args...))
+}
+
+func isImage(row tensor.Shape) bool {
+	return (len(row) == 3 && row[2] <= 4) || (len(row) == 2 && min(row[0], row[1]) >= 8)
+}
+
+// readImages halves the image until it is a few pixels across.
+func (p *plan) readImages() {
+	x := p.survey.X
+	p.network, p.mostEpochs = fmt.Sprintf("a convolutional network for %dx%d images", x[0], x[1]), 20
+	if len(x) == 2 {
+		p.add("type: reshape, target_shape: %v", tensor.Shape{x[0], x[1], 1})
+	}
+	if p.survey.RawBytes {
+		p.data = append(p.data, fmt.Sprint("scale: ", 1.0/255))
+	} else if len(x) == 3 && x[2] > 1 {
+		p.data = append(p.data, "standardize: true")
+	}
+	for stage, height, width := 1, x[0], x[1]; stage == 1 || max(height, width) > 4; stage++ {
+		stride := 1
+		if min(height, width) > 64 {
+			stride, height, width = 2, (height+1)/2, (width+1)/2
+		}
+		p.add("type: conv2d, name: conv%d, filters: %d, kernel_size: 3, strides: %d, padding: same, use_bias: false", stage, min(8<<stage, 128), stride)
+		p.add("type: batch_norm, name: bn%d, momentum: 0.9", stage)
+		p.add("type: relu")
+		p.add("type: max_pool2d, pool_size: [%d, %d]", min(height, 2), min(width, 2))
+		height, width = max(height/2, 1), max(width/2, 1)
+	}
+	p.add("type: flatten")
+}
+
+func (p *plan) readFeatures() {
+	p.network, p.mostEpochs, p.data = "a perceptron on standardized columns", 100, append(p.data, "standardize: true")
+	if len(p.survey.X) > 1 {
+		p.add("type: flatten")
+	}
+	units := 64
+	if p.survey.Rows >= 10_000 {
+		units = 128
+	}
+	for layer := 1; layer <= 2; layer++ {
+		p.add("type: dense, name: hidden%d, units: %d", layer, units)
+		p.add("type: relu")
+	}
+}
+
+// readText pads only before the window, so that a position sees itself and the 14 characters before it.
+func (p *plan) readText() {
+	const channels = 64
+	window := min(max(p.survey.Rows/20, 1), 64)
+	p.network, p.mostEpochs, p.data = "a causal convolutional network", 30, append(p.data, fmt.Sprint("window: ", window))
+	p.add("type: embedding, input_dim: %d, output_dim: %d", p.survey.Characters, channels)
+	p.add("type: reshape, name: block0, target_shape: [-1, 1, %d]", channels)
+	for block, dilation := 1, 1; block <= 3; block, dilation = block+1, 2*dilation {
+		p.add("type: layer_norm")
+		p.add("type: conv2d, name: conv%d, filters: %d, kernel_size: [3, 1], dilation_rate: [%d, 1], padding: [%d, 0, 0, 0]", block, channels, dilation, 2*dilation)
+		p.add("type: relu")
+		p.add("type: dropout, name: dropout%d, rate: 0.2", block)
+		p.add("type: add, name: block%d, inputs: [block%d, dropout%[1]d]", block, block-1)
+	}
+	p.add("type: reshape, target_shape: [-1, %d]", channels)
+}
+
+// predict adds the last layers and the loss.
+func (p *plan) predict(regression bool) {
+	s := p.survey
+	outputs := s.Y.Size()
+	switch {
+	case s.Characters > 0:
+		p.task, p.loss = "that predicts the next character", "softmax_cross_entropy"
+		p.add("type: dense, name: logits, units: %d", s.Characters)
+		return
+	case s.Classes > 0 && !regression:
+		p.task, p.loss = fmt.Sprintf("that tells %d classes apart", s.Classes), "softmax_cross_entropy"
+		p.add("type: dense, name: logits, units: %d", outputs*s.Classes)
+		if outputs > 1 {
+			p.add("type: reshape, target_shape: %v", append(s.Y[:len(s.Y):len(s.Y)], s.Classes))
+		}
+		return
+	case s.Binary && !regression:
+		p.task, p.loss = fmt.Sprintf("that predicts %d labels of 0 or 1", outputs), "sigmoid_cross_entropy"
+		p.add("type: dense, name: logits, units: %d", outputs)
+	default:
+		p.task, p.loss = "for regression, as the labels are quantities", "mse"
+		std := cmp.Or(s.Std, 1)
+		p.epsilon *= max(min(std*std, 1), 1e-12) // gradients shrink with the square of the labels' unit
+		p.add("type: dense, name: outputs, units: %d", outputs)
+		// A frozen layer brings outputs of about 1 to the labels' unit, which steps of the learning rate's size might never reach.
+		p.add("type: batch_norm, name: label_unit, trainable: false, gamma_initializer: %.6g, beta_initializer: %.8g", std, s.Mean)
+	}
+	if len(s.Y) > 1 {
+		p.add("type: reshape, target_shape: %v", s.Y)
+	}
+}

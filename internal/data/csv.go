@@ -1,0 +1,87 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/trainhost/trainhost/internal/data/table"
+	"github.com/trainhost/trainhost/internal/data/textfile"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// about returns an inform function whose notices start with the source's name.
+func (o Options) about(name string) func(format string, args ...any) {
+	return func(format string, args ...any) { o.inform("%s: %s", name, fmt.Sprintf(format, args...)) }
+}
+
+func openTable(_ context.Context, path string, r request) (contents, error) {
+	var known *table.Schema
+	if r.trained != nil {
+		known = r.trained.Table
+	}
+	whole := &arrays{}
+	text, err := textfile.Read(path, r.about(path))
+	if err == nil {
+		whole.table, err = table.Parse(text, r.config.Table, known, r.about(path))
+	}
+	if err != nil {
+		return contents{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return contents{train: whole, test: whole}, nil
+}
+
+// fitTable makes the schema, and the table's arrays with it.
+func (e *Encoding) fitTable(t *table.Table, r request) (*arrays, error) {
+	name := r.config.Train.String()
+	kept, _, err := divide(t.Rows(), r)
+	if err != nil {
+		return nil, err
+	}
+	if e.Table, err = table.Fit(t, r.config.Table, kept, r.about(name)); err != nil {
+		return nil, err
+	}
+	return e.encodeTable(name, t, WithLabels, r)
+}
+
+// encodeTable keeps a category as its number. It becomes one-hot in a batch, unless the model takes integers.
+func (e *Encoding) encodeTable(name string, t *table.Table, use Use, r request) (a *arrays, err error) {
+	schema := e.Table
+	if schema == nil {
+		if schema, err = e.schemaOfArrays(t, use, r); err != nil {
+			return nil, err
+		}
+	}
+	a = &arrays{}
+	dtype := tensor.Float64 // holds every int32
+	if !r.Format.IntegerInputs {
+		dtype = tensor.Float32
+		for _, c := range schema.Inputs {
+			if c.Kind == table.Text {
+				a.spans = schema.Spans()
+				break
+			}
+		}
+	}
+	if a.x, err = schema.ReadInputs(t, dtype, r.about(name)); err == nil && use == WithLabels {
+		a.y, a.classes, err = schema.ReadLabels(t)
+	}
+	return a, err
+}
+
+// schemaOfArrays lets a model that was trained on arrays take a table of numbers, column by column.
+func (e *Encoding) schemaOfArrays(t *table.Table, use Use, r request) (*table.Schema, error) {
+	if use == WithoutLabels && t.Columns() == tensor.Shape(e.X.Shape).Size() {
+		return table.Numbers(t), nil
+	}
+	schema, err := table.Fit(t, r.config.Table, nil, func(string, ...any) {})
+	if err != nil {
+		return nil, err
+	}
+	for _, c := range schema.Inputs {
+		if c.Kind == table.Text {
+			return nil, errors.New("the model was not trained on a table, so it takes no columns of text")
+		}
+	}
+	return schema, nil
+}

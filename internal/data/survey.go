@@ -1,0 +1,124 @@
+package data
+
+import (
+	"math"
+	"unicode/utf8"
+
+	"github.com/trainhost/trainhost/internal/data/table"
+	"github.com/trainhost/trainhost/internal/data/vocabulary"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Survey is what choosing a model needs to know of a training source.
+type Survey struct {
+	// Rows counts the characters of a text.
+	Rows int
+	// Characters is the size of a text's alphabet, and 0 for any other source.
+	Characters int
+	// X and Y are the shapes of a row. X is nil for a table, whose width depends on the training rows.
+	X, Y tensor.Shape
+	// RawBytes says that x is bytes which are not scaled to [0, 1].
+	RawBytes bool
+	HasTest  bool
+	// Classes is the number of outputs that a classifier needs, or 0 if the labels are not one class a row.
+	Classes int
+	// Binary says that each label is 0 or 1. Mean and Std are those of all the labels.
+	Binary    bool
+	Mean, Std float64
+}
+
+// Survey looks at the source and its labels.
+func (t *Training) Survey(config job.Data) (Survey, error) {
+	s, err := survey(*t.found.train, config)
+	if err != nil {
+		return s, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
+	}
+	s.HasTest = config.Test.String() != "" || (t.found.test != nil && t.found.test != t.found.train)
+	return s, nil
+}
+
+func survey(a arrays, config job.Data) (s Survey, err error) {
+	switch {
+	case a.text != "":
+		return Survey{Rows: utf8.RuneCountInString(a.text), Characters: len(alphabet(a.text))}, nil
+	case a.table != nil:
+		var schema *table.Schema
+		if schema, err = table.Fit(a.table, config.Table, nil, func(string, ...any) {}); err == nil {
+			a.y, a.classes, err = schema.ReadLabels(a.table)
+		}
+	default:
+		if err = a.check(WithLabels); err == nil {
+			s.X, s.RawBytes = a.x.Shape[1:], a.x.DType == tensor.Uint8 && !a.pixels
+		}
+	}
+	if err != nil {
+		return s, err
+	}
+	if config.Resize != nil && len(s.X) >= 2 {
+		s.X = s.X.With(0, config.Resize[0]).With(1, config.Resize[1])
+	}
+	s.Rows, s.Y = a.y.Shape[0], a.y.Shape[1:]
+	labels := newColumn(a.y, false, 1)
+	labels.file = a.yFile
+	if a.y, err = labels.sample(); err == nil {
+		err = labels.check("y", "the loss")
+	}
+	if err != nil {
+		return s, err
+	}
+	s.Binary = isBinary(a.y)
+	s.Mean, s.Std = moments(a.y)
+	if a.classes != nil {
+		s.Classes = len(vocabulary.Fit(a.classes))
+	} else if s.Y.Size() == 1 {
+		s.Classes = countClasses(a.y, a.y.DType.IsInt() && (a.pixels || len(s.X) > 1))
+	}
+	return s, nil
+}
+
+func moments(t *tensor.Tensor) (mean, std float64) {
+	size := t.Shape.Size()
+	for i := range size {
+		mean += t.At(i) / float64(size)
+	}
+	for i := range size {
+		std += float64((t.At(i) - mean) * (t.At(i) - mean))
+	}
+	return mean, math.Sqrt(std / float64(size))
+}
+
+// Whole numbers are classes if a few of them repeat, or if they count up from 0 or 1 about equally often.
+const (
+	fewClasses  = 20
+	mostClasses = 1 << 17
+)
+
+// countClasses returns 0 for the labels of a regression. Integers that label images are classes in any case.
+func countClasses(y *tensor.Tensor, ofImages bool) int {
+	rows, counts := y.Shape.Size(), map[float64]int{}
+	low, high := math.Inf(1), math.Inf(-1)
+	for i := range rows {
+		label := y.At(i)
+		if counts[label]++; tensor.Int32.Convert(label) != label || len(counts) > mostClasses {
+			return 0
+		}
+		low, high = min(low, label), max(high, label)
+	}
+	rarest := rows
+	for _, count := range counts {
+		rarest = min(rarest, count)
+	}
+	countsUp := (low == 0 || low == 1) && int(high-low)+1 == len(counts)
+	few := len(counts) <= 2 || (len(counts) <= fewClasses && (2*len(counts) <= rows || countsUp))
+	balanced := countsUp && rarest > 1 && 4*rarest*len(counts) >= rows
+	switch {
+	case !few && !balanced && !ofImages:
+		return 0
+	case ofImages && !countsUp && low >= 0 && high < mostClasses: // the rows may lack some classes
+		return int(high) + 1
+	case len(counts) == 1 && low >= 0 && high < mostClasses:
+		return max(int(high)+1, 2)
+	}
+	return len(counts)
+}

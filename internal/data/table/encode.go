@@ -1,0 +1,214 @@
+package table
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/trainhost/trainhost/internal/data/vocabulary"
+	"github.com/trainhost/trainhost/internal/suggest"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// ReadInputs returns a value for each row and input: its number, or its category's. A category
+// that training did not see gets the number after the last.
+func (s *Schema) ReadInputs(t *Table, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
+	readers, err := s.readers(t, s.Inputs, "or list the column in data.drop_columns")
+	if err != nil {
+		return nil, err
+	}
+	x, err := readAll(t, readers, dtype)
+	for _, r := range readers {
+		if err == nil && r.unseen > 0 {
+			inform("column %.60q has a category that training did not see in %d rows, such as %.40q on line %d; those count as none of the known ones",
+				r.name, r.unseen, t.cell(r.firstUnseen, r.field), t.lineOf(r.firstUnseen))
+		}
+	}
+	return x, err
+}
+
+// ReadLabels returns a value for each row and label. For text, that is an index into spellings.
+func (s *Schema) ReadLabels(t *Table) (y *tensor.Tensor, spellings []string, err error) {
+	readers, err := s.readers(t, s.Labels, "or choose another column with data.label")
+	if err != nil {
+		return nil, nil, err
+	}
+	readers[0].collects = true
+	y, err = readAll(t, readers, tensor.Float64)
+	return y, readers[0].spellings, err
+}
+
+func readAll(t *Table, readers []*reader, dtype tensor.DType) (*tensor.Tensor, error) {
+	values := tensor.New(dtype, tensor.Shape{t.Rows(), len(readers)})
+	for row := range t.Rows() {
+		for i, r := range readers {
+			value, err := r.read(row, t.cell(row, r.field))
+			if err != nil {
+				return nil, t.errorAt(row, r.column, err)
+			}
+			values.Set(row*len(readers)+i, value)
+		}
+	}
+	return values, nil
+}
+
+func (t *Table) errorAt(row int, c column, err error) error {
+	return fmt.Errorf("line %d (row %d of the data), column %.60q: %w", t.lineOf(row), row+1, c.name, err)
+}
+
+func (s *Schema) readers(t *Table, wanted []Column, otherwise string) ([]*reader, error) {
+	index := vocabulary.NewIndex(t.names())
+	var evidence marks
+	for _, c := range t.columns {
+		if c.isNumeric() {
+			evidence |= c.needs
+		}
+	}
+	taken := map[int]bool{}
+	var readers []*reader
+	for _, c := range wanted {
+		i, err := s.locate(t, index, c)
+		if err == nil && taken[i] {
+			err = fmt.Errorf("the table has no column %.60q, which the model was trained with", c.Name)
+		}
+		if err != nil {
+			return nil, err
+		}
+		taken[i] = true
+		r := &reader{column: t.columns[i], otherwise: otherwise}
+		if c.Kind == Text {
+			r.index, r.known, r.beyond = vocabulary.NewIndex(c.Categories), map[string]int{}, max(len(c.Categories), 1)
+		} else if r.mark, err = t.decimalMark(r.column, evidence); err != nil {
+			return nil, err
+		}
+		readers = append(readers, r)
+	}
+	return readers, nil
+}
+
+// locate finds a column by its name if both tables have names, and otherwise by its position.
+func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error) {
+	if s.Header && t.header {
+		if i, ok := index.Find(c.Name); ok {
+			return i, nil
+		}
+		if i := c.Position - 1; i < len(t.columns) && !t.columns[i].named && c.Name == strconv.Itoa(c.Position) {
+			return i, nil
+		}
+		return 0, fmt.Errorf("the table has no column %.60q, which the model was trained with%s", c.Name, suggest.Hint(c.Name, t.names()))
+	}
+	before := func(columns []Column) (count int) {
+		for _, other := range columns {
+			if other.Position < c.Position {
+				count++
+			}
+		}
+		return count
+	}
+	isLabel := slices.ContainsFunc(s.Labels, func(label Column) bool { return label.Position == c.Position })
+	i := -1
+	switch width := len(t.columns); {
+	case width == s.Width:
+		i = c.Position - 1
+	case isLabel:
+	case width == s.Width-len(s.Labels):
+		i = c.Position - 1 - before(s.Labels)
+	case width == len(s.Inputs):
+		i = before(s.Inputs)
+	}
+	if i < 0 || i >= len(t.columns) {
+		return 0, fmt.Errorf("the table has %d columns and the training table had %d, and without a header in both they are matched by position",
+			len(t.columns), s.Width)
+	}
+	return i, nil
+}
+
+// decimalMark goes by the option, the column's own cells, the evidence of the other columns and the separator, in that order.
+func (t *Table) decimalMark(c column, evidence marks) (marks, error) {
+	switch {
+	case t.decimal == ",":
+		return comma, nil
+	case t.decimal == ".":
+		return point, nil
+	case c.needsComma > c.needsPoint:
+		return comma, nil
+	case c.needs != 0 || !c.ambiguous:
+		return point, nil
+	case evidence == point || evidence == comma:
+		return evidence, nil
+	}
+	for row := range t.Rows() {
+		cell := t.cell(row, c.field)
+		n := parseNumber(cell)
+		// Only where semicolons separate the fields is a point likely to group thousands.
+		if n.isAmbiguous() && (math.Abs(n.withComma) < math.Abs(n.withPoint) || t.separator == ";") {
+			return 0, t.errorAt(row, c, fmt.Errorf(`%.40q could be %v or %v; set data.decimal to "." or ","`, cell, n.withPoint, n.withComma))
+		}
+	}
+	return point, nil
+}
+
+// reader turns the cells of one column into numbers.
+type reader struct {
+	column
+	otherwise string // the way out of a missing value, besides filling it in
+	mark      marks  // 0 for text
+
+	index vocabulary.Index
+	known map[string]int // by spelling
+	// A reader that collects numbers each new spelling. Another gives beyond to those that index lacks.
+	collects                    bool
+	spellings                   []string
+	beyond, unseen, firstUnseen int
+}
+
+func (r *reader) read(row int, cell string) (float64, error) {
+	if r.mark == 0 {
+		return r.readText(row, cell)
+	}
+	switch n := parseNumber(cell); {
+	case n.valid&r.mark != 0 && math.Abs(n.value(r.mark)) <= math.MaxFloat32:
+		return n.value(r.mark), nil
+	case n.valid&r.mark != 0:
+		return 0, fmt.Errorf("%.40q is too large for float32", cell)
+	case n.valid != 0:
+		return 0, fmt.Errorf("%.40q has another decimal mark than the rest of the column, or than data.decimal; write all numbers one way", cell)
+	case isMissingNumber(cell):
+		return 0, r.missing(cell)
+	}
+	return 0, fmt.Errorf("%.40q is not a number, but the column holds numbers; correct it, or list the column in data.text_columns to treat it as categories", cell)
+}
+
+func (r *reader) missing(cell string) error {
+	if cell == "" {
+		return fmt.Errorf("the value is missing; fill it in, remove the row, %s", r.otherwise)
+	}
+	if r.mark == 0 && !r.collects {
+		return fmt.Errorf("%q is a missing value; fill it in, remove the row, or list the column in data.text_columns to make that a category", cell)
+	}
+	return fmt.Errorf("%q is a missing value; fill it in, remove the row, %s", cell, r.otherwise)
+}
+
+func (r *reader) readText(row int, cell string) (float64, error) {
+	code, seen := r.known[cell]
+	if !seen {
+		var found bool
+		switch code, found = r.index.Find(cell); {
+		case found:
+		case isAmong(missingWords, cell):
+			return 0, r.missing(cell)
+		case r.collects:
+			code, r.spellings = len(r.spellings), append(r.spellings, cell)
+		default:
+			code = r.beyond
+		}
+		r.known[cell] = code
+	}
+	if code == r.beyond && !r.collects {
+		if r.unseen++; r.unseen == 1 {
+			r.firstUnseen = row
+		}
+	}
+	return float64(code), nil
+}

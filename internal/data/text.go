@@ -1,0 +1,159 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/trainhost/trainhost/internal/data/textfile"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const defaultWindow = 64
+
+func openText(_ context.Context, path string, r request) (contents, error) {
+	text, err := textfile.Read(path, r.about(path))
+	if err == nil && text == "" {
+		err = errors.New("the file is empty")
+	}
+	if err != nil {
+		return contents{}, fmt.Errorf("%s: %w", path, err)
+	}
+	whole := &arrays{text: norm.NFC.String(text)}
+	return contents{train: whole, test: whole}, nil
+}
+
+// alphabet returns the different characters of a text, in order.
+func alphabet(text string) []string {
+	var ascii [utf8.RuneSelf]bool
+	seen := map[rune]bool{}
+	for _, r := range text {
+		if r >= utf8.RuneSelf {
+			seen[r] = true
+		} else if !ascii[r] {
+			ascii[r], seen[r] = true, true
+		}
+	}
+	var characters []string
+	for _, r := range slices.Sorted(maps.Keys(seen)) {
+		characters = append(characters, string(r))
+	}
+	return characters
+}
+
+func fitText(text string, r request) (*Set, error) {
+	switch config := r.config; {
+	case !r.Format.IntegerInputs || !r.Format.IntegerLabels:
+		return nil, errors.New("text needs a model that starts with an embedding, and a loss that takes class numbers, such as softmax_cross_entropy")
+	case config.Scale != 1 || config.Standardize != nil:
+		return nil, errors.New("data.scale and data.standardize cannot change characters; remove them")
+	}
+	window := cmp.Or(r.config.Window, defaultWindow)
+	row := rowOf(tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{window}})
+	e := &Encoding{Version: encodingVersion, X: row, Y: row, Scale: 1, Labels: ClassNumbers, Classes: alphabet(text), Text: true}
+	name := r.config.Train.String()
+	head, tail := e.cutText(e.characterIDs(name, text, r), r.config.ValidationSplit)
+	set := &Set{Encoding: e}
+	var err error
+	if set.Train, err = e.windows(name, head, cmp.Or(r.config.Stride, window), WithLabels); err != nil {
+		return nil, err
+	}
+	r.inform("%s: %d different characters, in %d windows of %d to train on", name, len(e.Classes), set.Train.Rows(), window)
+	if tail != nil {
+		r.inform("%s: holding out the last %d characters as the test split", name, tail.Shape[0])
+		set.Test, err = e.windows(name, tail, window, WithLabels)
+	}
+	return set, err
+}
+
+// applyText makes consecutive windows of a text, or of the share at its end if that is above 0.
+func (e *Encoding) applyText(name string, a *arrays, use Use, share float64, r request) (*Split, error) {
+	if !e.Text {
+		return nil, errors.New("this is text, and the model was not trained on text; if it is a table, name it .csv")
+	}
+	whole, tail := e.cutText(e.characterIDs(name, a.text, r), share)
+	return e.windows(name, cmp.Or(tail, whole), e.X.Shape[0], use)
+}
+
+// characterIDs leaves out the characters that the training text lacked. Up to 256 of them take a byte each.
+func (e *Encoding) characterIDs(name, text string, r request) *tensor.Tensor {
+	var ascii [utf8.RuneSelf]int
+	others := map[rune]int{} // both hold an id plus 1
+	for id, character := range e.Classes {
+		if c, _ := utf8.DecodeRuneInString(character); c < utf8.RuneSelf {
+			ascii[c] = id + 1
+		} else {
+			others[c] = id + 1
+		}
+	}
+	dtype := tensor.Int32
+	if len(e.Classes) <= 256 {
+		dtype = tensor.Uint8
+	}
+	ids := tensor.New(dtype, tensor.Shape{utf8.RuneCountInString(text)})
+	wide, count, unknown := tensor.View[int32](ids.Data), 0, rune(0)
+	for _, c := range text {
+		var id int
+		if c < utf8.RuneSelf {
+			id = ascii[c]
+		} else {
+			id = others[c]
+		}
+		switch {
+		case id == 0:
+			unknown = cmp.Or(unknown, c)
+			continue
+		case dtype == tensor.Uint8:
+			ids.Data[count] = byte(id - 1)
+		default:
+			wide[count] = int32(id - 1)
+		}
+		count++
+	}
+	if count < ids.Shape[0] {
+		r.inform("%s: leaving out %d characters that the training text lacks, such as %q", name, ids.Shape[0]-count, unknown)
+	}
+	return ids.Rows(0, count)
+}
+
+// cutText holds out an unbroken tail of at least one window, since windows drawn at random would overlap the training ones.
+func (e *Encoding) cutText(ids *tensor.Tensor, share float64) (head, tail *tensor.Tensor) {
+	if share == 0 {
+		return ids, nil
+	}
+	length := ids.Shape[0]
+	cut := max(length-max(int(float64(length)*share+0.5), e.X.Shape[0]+1), 0)
+	return ids.Rows(0, cut), ids.Rows(cut, length)
+}
+
+// windows makes a row of every offset in ids without copying them, and selects those a stride apart.
+// Without labels, a last window that overlaps the one before it reaches the end of the text.
+func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use) (*Split, error) {
+	window, length := e.X.Shape[0], ids.Shape[0]
+	last := length - window
+	if use == WithLabels {
+		last--
+	}
+	if last < 0 {
+		return nil, fmt.Errorf("there are %d characters to use, and a window needs %d; give more text, or train with a smaller data.window", length, length-last)
+	}
+	from := func(offset int) *column {
+		return &column{stored: ids.Rows(offset, length), row: e.X.Type(), width: window, step: 1, scale: 1}
+	}
+	s := &Split{Name: name, x: from(0), index: make([]int, 0, last/stride+2)}
+	for offset := 0; offset <= last; offset += stride {
+		s.index = append(s.index, offset)
+	}
+	if use == WithLabels {
+		s.y = from(1)
+	} else if last%stride != 0 {
+		s.index = append(s.index, last)
+	}
+	return s, nil
+}

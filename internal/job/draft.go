@@ -1,0 +1,33 @@
+package job
+
+import (
+	"slices"
+	"strings"
+)
+
+// ParseBuiltin is Parse for a job that fits only its own data. If the overrides choose other data and
+// bring no model, the result is a draft: its model is yet to be chosen, and Complete gives the real job.
+func ParseBuiltin(name string, text []byte, overrides ...Override) (*Job, error) {
+	plain, err := Parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	changesLayer := func(o Override) bool { return strings.HasPrefix(o.path, "model.") }
+	draft, err := Parse(name, text, slices.DeleteFunc(slices.Clone(overrides), changesLayer)...)
+	if err != nil {
+		return nil, err
+	}
+	if draft.Data.Train.Name == plain.Data.Train.Name || slices.ContainsFunc(overrides, func(o Override) bool { return o.path == "model" }) {
+		return Parse(name, text, overrides...)
+	}
+	draft.pending = overrides
+	return draft, nil
+}
+
+// IsDraft reports whether the job needs Complete.
+func (j *Job) IsDraft() bool { return j.pending != nil }
+
+// Complete returns the job in text, with the overrides that made the draft.
+func (j *Job) Complete(name string, text []byte) (*Job, error) {
+	return Parse(name, text, j.pending...)
+}
