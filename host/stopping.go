@@ -17,6 +17,7 @@ const (
 	scorePrefix   = "test_"
 	lossScore     = scorePrefix + "loss"
 	accuracyScore = scorePrefix + "accuracy"
+	maeScore      = scorePrefix + "mae"
 )
 
 func (r *run) checkEarlyStopping() error {
@@ -25,8 +26,11 @@ func (r *run) checkEarlyStopping() error {
 		return nil
 	}
 	scores := []string{lossScore}
-	if r.encoding.Labels == data.ClassNumbers {
+	switch r.encoding.Labels {
+	case data.ClassNumbers, data.OneHot, data.Binary:
 		scores = append(scores, accuracyScore)
+	case data.Values:
+		scores = append(scores, maeScore)
 	}
 	for _, metric := range r.job.Metrics {
 		scores = append(scores, scorePrefix+metric.Name)
@@ -105,7 +109,9 @@ func (l *loop) judge(ctx context.Context) (err error) {
 }
 
 func scoresOf(e *Evaluation) map[string]checkpoint.Number {
-	scores := map[string]checkpoint.Number{lossScore: checkpoint.Number(e.Loss), accuracyScore: checkpoint.Number(e.Accuracy)}
+	scores := map[string]checkpoint.Number{
+		lossScore: checkpoint.Number(e.Loss), accuracyScore: checkpoint.Number(e.Accuracy), maeScore: checkpoint.Number(e.MeanAbsoluteError),
+	}
 	for name, value := range e.Metrics {
 		scores[scorePrefix+name] = checkpoint.Number(value)
 	}
@@ -117,9 +123,14 @@ func evaluationOf(stored *checkpoint.Evaluation) *Evaluation {
 	if stored == nil {
 		return nil
 	}
-	e := &Evaluation{Loss: float64(stored.Scores[lossScore]), Accuracy: float64(stored.Scores[accuracyScore]), Metrics: map[string]float64{}}
+	e := &Evaluation{
+		Loss: float64(stored.Scores[lossScore]), Accuracy: float64(stored.Scores[accuracyScore]),
+		MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{},
+	}
 	for name, value := range stored.Scores {
-		if name != lossScore && name != accuracyScore {
+		if name == maeScore {
+			e.MeanAbsoluteError = float64(value)
+		} else if name != lossScore && name != accuracyScore {
 			e.Metrics[strings.TrimPrefix(name, scorePrefix)] = float64(value)
 		}
 	}

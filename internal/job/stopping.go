@@ -60,4 +60,4 @@ func (f fields) addEarlyStopping(e *EarlyStopping) fields {
 	return f.add("early_stopping", settings.addIfSet("patience", e.Patience).add("min_delta", e.MinDelta).add("keep_best", e.KeepBest))
 }
 
-var usualModes = map[string]string{"test_loss": "min", "test_accuracy": "max"}
+var usualModes = map[string]string{"test_loss": "min", "test_accuracy": "max", "test_mae": "min"}

@@ -1,0 +1,179 @@
+package data
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+var characters = Format{IntegerInputs: true, IntegerLabels: true}
+
+func written(t testing.TB, name, content string) job.Data {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return job.Data{Train: job.Source{Path: path}, Scale: 1}
+}
+
+// loadSet also checks that the encoding survives being stored.
+func loadSet(t testing.TB, config job.Data, format Format) *Set {
+	t.Helper()
+	set, err := Load(t.Context(), config, Options{Format: format})
+	if err != nil {
+		t.Fatal(err)
+	}
+	text, _ := set.Encoding.JSON()
+	if stored, err := ParseEncoding(text); !reflect.DeepEqual(stored, set.Encoding) {
+		t.Fatalf("%s was read back as %+v, %v", text, stored, err)
+	}
+	return set
+}
+
+func openWith(t *testing.T, e *Encoding, source job.Source, use Use) *Batch {
+	t.Helper()
+	split, err := e.Open(t.Context(), source, use, job.Data{}, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return whole(split)
+}
+
+func expectRefusal(t *testing.T, e *Encoding, source job.Source, want string) {
+	t.Helper()
+	if _, err := e.Open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %s", err, want)
+	}
+}
+
+func expectSameTest(t *testing.T, set *Set, config job.Data) {
+	t.Helper()
+	again, err := set.Encoding.OpenTest(t.Context(), config, Options{})
+	if err != nil || !reflect.DeepEqual(whole(again), whole(set.Test)) {
+		t.Errorf("OpenTest gave other rows, or %v", err)
+	}
+}
+
+const smallTable = "size,colour,label\n1,red,yes\n3,blue,no\n"
+
+func TestAnEncodingPreparesAnyTable(t *testing.T) {
+	config := written(t, "train.csv.gz", string(gzipped([]byte(smallTable))))
+	config.Standardize = &job.Standardize{Axis: -1}
+	set := loadSet(t, config, classes)
+	expect(t, whole(set.Train).X, "float32[2, 3]", -1, 0, 1, 1, 1, 0)
+	other := written(t, "other.TSV", "LABEL\tColour\tsize\r\nNo\tgreen\t5\r\nYES\tblue\t2\r\n").Train
+	batch := openWith(t, set.Encoding, other, WithLabels)
+	expect(t, batch.X, "float32[2, 3]", 3, 0, 0, 0, 1, 0)
+	expect(t, batch.Y, "int32[2]", 0, 1)
+	unknown := written(t, "other.csv", "size,colour,label\n2,red,maybe\n").Train
+	expect(t, openWith(t, set.Encoding, unknown, WithoutLabels).X, "float32[1, 3]", 0, 0, 1)
+	expectRefusal(t, set.Encoding, unknown, `the label "maybe", which is not a class`)
+	expectRefusal(t, set.Encoding, written(t, "a.txt", "text").Train, "not trained on text")
+}
+
+func TestOnlyTrainingRowsAreFitted(t *testing.T) {
+	text := "size,name,label\n"
+	for i := range 8 {
+		text += fmt.Sprintf("%d,n%d,%d.0\n", i*i, i, i%2)
+	}
+	config := written(t, "a.csv", text)
+	config.ValidationSplit, config.Standardize = 0.25, &job.Standardize{Axis: -1}
+	set := loadSet(t, config, classes)
+	kept, held := whole(set.Train).Rows, whole(set.Test).Rows
+	if all := slices.Sorted(slices.Values(slices.Concat(kept, held))); len(held) != 2 || !slices.Equal(all, []int{0, 1, 2, 3, 4, 5, 6, 7}) {
+		t.Fatalf("kept %v and held %v", kept, held)
+	}
+	var mean float64
+	for _, row := range kept {
+		mean += float64(row*row) / 6
+	}
+	if e := set.Encoding; math.Abs(e.Standardize.Mean[0]-mean) > 1e-9 || len(e.Table.Inputs[1].Categories) != 6 {
+		t.Errorf("got %+v and %+v, want the mean %v and 6 categories", e.Standardize, e.Table, mean)
+	}
+	expectSameTest(t, set, config)
+	if other, _ := Load(t.Context(), config, Options{Format: classes, Seed: 1}); slices.Equal(whole(other.Test).Rows, held) {
+		t.Error("the seed must choose the rows")
+	}
+}
+
+func TestStandardizeByChannel(t *testing.T) {
+	source := saved(t, named{"x": array(tensor.Float32, tensor.Shape{1, 2, 2}, 1e6, 7, 1e6+2, 7), "y": array(tensor.Int32, tensor.Shape{1}, 0)})
+	for wanted, values := range map[*job.Standardize][]float64{
+		{Axis: -1}: {-1, 0, 1, 0},
+		{Axis: -1, Mean: []float64{1e6, 3}, Std: []float64{2}}: {0, 2, 1, 2},
+		{Axis: 1, Mean: []float64{7}, Std: []float64{1, 0.5}}:  {999993, 0, 1999990, 0},
+	} {
+		expect(t, whole(loadSet(t, job.Data{Train: source, Scale: 1, Standardize: wanted}, classes).Train).X, "float32[1, 2, 2]", values...)
+	}
+	expectError(t, job.Data{Train: source, Standardize: &job.Standardize{Axis: -1, Mean: []float64{1, 2, 3}, Std: []float64{1}}}, classes, "need 1 or 2 values")
+}
+
+func TestClassNumbersAreRenumberedOnlyToFit(t *testing.T) {
+	config := written(t, "a.csv", "x,label\n5,3\n5,1\n5,2\n")
+	for outputs, want := range map[int][]float64{3: {2, 0, 1}, 4: {3, 1, 2}} {
+		set := loadSet(t, config, classes)
+		if err := set.MatchOutputs(outputs, Options{}); err != nil {
+			t.Fatal(err)
+		}
+		expect(t, whole(set.Train).Y, "int32[3]", want...)
+		expect(t, openWith(t, set.Encoding, config.Train, WithLabels).Y, "int32[3]", want...)
+		if name := set.Encoding.ClassName(int(want[0])); name != "3" {
+			t.Errorf("the first row's class is %q", name)
+		}
+	}
+	if err := loadSet(t, numpyFile("strings.npz"), classes).MatchOutputs(2, Options{}); err == nil || !strings.Contains(err.Error(), "has 3 classes") {
+		t.Errorf("too few outputs: got %v", err)
+	}
+}
+
+func TestTextWindows(t *testing.T) {
+	config := written(t, "a.txt", "abcabcab\r\nécba")
+	config.Window, config.Stride, config.ValidationSplit = 3, 2, 0.3
+	set := loadSet(t, config, characters)
+	expect(t, whole(set.Train).X, "int32[3, 3]", 1, 2, 3, 3, 1, 2, 2, 3, 1)
+	expect(t, whole(set.Train).Y, "int32[3, 3]", 2, 3, 1, 1, 2, 3, 3, 1, 2)
+	expect(t, whole(set.Test).X, "int32[1, 3]", 4, 3, 2)
+	expect(t, whole(set.Test).Y, "int32[1, 3]", 3, 2, 1)
+	expectSameTest(t, set, config)
+	if name := set.Encoding.ClassName(4); name != "é" {
+		t.Errorf("character 4 is %q", name)
+	}
+	expect(t, openWith(t, set.Encoding, written(t, "b.txt", "ab?ca").Train, WithoutLabels).X, "int32[2, 3]", 1, 2, 3, 2, 3, 1)
+	expectRefusal(t, set.Encoding, written(t, "b.txt", "abc").Train, "a window needs 4")
+	expectError(t, config, classes, "starts with an embedding")
+}
+
+func TestALaterEncodingIsRefused(t *testing.T) {
+	if _, err := ParseEncoding([]byte(`{"x": 5, "version": 2}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func FuzzEncoding(f *testing.F) {
+	table, text := written(f, "a.csv", smallTable), written(f, "a.txt", "abcabc")
+	table.Standardize, text.Window = &job.Standardize{Axis: -1}, 2
+	for _, set := range []*Set{loadSet(f, table, classes), loadSet(f, text, characters), loadSet(f, numpyFile("strings.npz"), Format{})} {
+		stored, _ := set.Encoding.JSON()
+		f.Add(stored)
+	}
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		e, err := ParseEncoding(stored)
+		if err != nil {
+			return
+		}
+		for _, source := range []job.Source{table.Train, text.Train, numpyFile("strings.npz").Train} {
+			if split, err := e.Open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil && !whole(split).X.Shape[1:].Equal(e.X.Shape) {
+				t.Errorf("%v gave rows of %v", source, split.X())
+			}
+		}
+	})
+}
