@@ -2,6 +2,7 @@ package model
 
 import (
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -70,24 +71,32 @@ func confusionOf(counts *tensor.Tensor) Confusion {
 	return Confusion{Classes: counts.Shape[0], Counts: counts.Float64s()}
 }
 
-// classPairs holds two tensors of class numbers, of one size.
+// classPairs holds two tensors of class numbers, of one type.
 type classPairs struct {
 	actual, predicted *graph.Value
 	classes           int
 }
 
-// classify returns no classes unless each label is one of several.
+// classify returns no classes unless the labels stand for some.
 func (m *Model) classify(t *trace.Tracer, s scored) classPairs {
 	shape := s.predictions.Shape
-	if last := len(shape) - 1; last > 0 && s.labels.DType.IsInt() && squeezed(s.labels.Shape[1:]).Equal(squeezed(shape[1:last])) {
-		return classPairs{s.labels, t.Op("argmax", s.predictions), shape[last]}
+	switch last := len(shape) - 1; {
+	case last > 0 && s.labels.DType.IsInt() && squeezed(s.labels.Shape[1:]).Equal(squeezed(shape[1:last])):
+		predicted := t.Cast(t.Op("argmax", s.predictions), s.labels.DType)
+		return classPairs{t.Reshape(s.labels, predicted.Shape), predicted, shape[last]}
+	case m.config.Labels == data.OneHot && s.hasFloatPairs():
+		predictions, labels := s.floatPairs(t)
+		return classPairs{t.Op("argmax", labels), t.Op("argmax", predictions), labels.Shape[len(labels.Shape)-1]}
+	case m.config.Labels == data.Binary && s.hasFloatPairs():
+		predictions, labels := s.floatPairs(t)
+		threshold := t.Scalar(tensor.Float32, BinaryThreshold(m.config.Job, m.config.Plugins))
+		return classPairs{labels, t.Cast(t.Op("greater", predictions, threshold), tensor.Float32), 2}
 	}
 	return classPairs{}
 }
 
 // countConfusion returns this replica's Counts, or a scalar if there are none.
-func (m *Model) countConfusion(t *trace.Tracer, s scored) *graph.Value {
-	c := m.classify(t, s)
+func (s scored) countConfusion(t *trace.Tracer, c classPairs) *graph.Value {
 	if c.classes < 2 {
 		return t.Scalar(tensor.Float32, 0)
 	}
@@ -97,7 +106,8 @@ func (m *Model) countConfusion(t *trace.Tracer, s scored) *graph.Value {
 	class := t.Op("maximum", t.Op("minimum", actual, t.Like(actual, float64(c.classes-1))), t.Like(actual, 0))
 	counted := t.Op("equal", class, actual)
 	if s.kept != nil {
-		counted = t.Op("and", counted, t.Reshape(s.kept, flat))
+		counted = t.Reshape(counted, byPosition(t, c.actual, s.kept.Shape[1]).Shape)
+		counted = t.Reshape(t.Op("and", counted, s.kept), flat)
 	}
 	count := func(length int, indices, where *graph.Value) *graph.Value {
 		zeros := t.Fill(tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{length}}, 0)

@@ -75,11 +75,11 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 	if err != nil {
 		return traced{}, err
 	}
-	measured, count := s.accuracy(t)
-	if each := m.compareFloats(t, s.predictions, s.labels); each != nil {
+	measured, count, pairs := t.Scalar(tensor.Float32, 0), t.Scalar(tensor.Float32, 0), m.classify(t, s)
+	if each := m.compare(t, s, pairs); each != nil {
 		measured, count = s.sumKept(t, each)
 	}
-	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, measured, count, m.countConfusion(t, s)}, metrics...)...)
+	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, measured, count, s.countConfusion(t, pairs)}, metrics...)...)
 	if err != nil {
 		return traced{}, err
 	}
@@ -87,22 +87,25 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 	return traced{Step: step}, err
 }
 
-// compareFloats returns whether each prediction of a float label is right, or in a regression how far off it is, or nil.
-func (m *Model) compareFloats(t *trace.Tracer, predictions, labels *graph.Value) *graph.Value {
-	if labels.DType.IsInt() || !squeezed(predictions.Shape).Equal(squeezed(labels.Shape)) {
-		return nil
-	}
-	predictions = t.Reshape(t.Cast(predictions, tensor.Float32), labels.Shape)
-	switch labels = t.Cast(labels, tensor.Float32); m.config.Labels {
-	case data.OneHot:
-		return t.Op("equal", t.Op("argmax", predictions), t.Op("argmax", labels))
-	case data.Binary:
-		threshold := t.Scalar(tensor.Float32, BinaryThreshold(m.config.Job, m.config.Plugins))
-		return t.Op("equal", t.Cast(t.Op("greater", predictions, threshold), tensor.Float32), labels)
-	case data.Values:
+// compare returns whether each prediction is right, or in a regression how far off it is, or nil.
+func (m *Model) compare(t *trace.Tracer, s scored, pairs classPairs) *graph.Value {
+	switch {
+	case pairs.classes > 0:
+		return t.Op("equal", pairs.predicted, pairs.actual)
+	case m.config.Labels == data.Values && s.hasFloatPairs():
+		predictions, labels := s.floatPairs(t)
 		return t.Op("abs", t.Op("sub", predictions, labels))
 	}
 	return nil
+}
+
+// hasFloatPairs reports whether each prediction has a float label of its own.
+func (s scored) hasFloatPairs() bool {
+	return !s.labels.DType.IsInt() && squeezed(s.predictions.Shape).Equal(squeezed(s.labels.Shape))
+}
+
+func (s scored) floatPairs(t *trace.Tracer) (predictions, labels *graph.Value) {
+	return t.Reshape(t.Cast(s.predictions, tensor.Float32), s.labels.Shape), t.Cast(s.labels, tensor.Float32)
 }
 
 // useEvaluationWeights makes the trace read the optimizer's evaluation weights, and

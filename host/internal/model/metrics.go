@@ -21,16 +21,6 @@ func (s scored) sumKept(t *trace.Tracer, values *graph.Value) (sum, count *graph
 	return t.Sum(t.Mask(s.kept, values)), t.Scale(t.Sum(t.Cast(s.kept, tensor.Float32)), float64(values.Shape[2]))
 }
 
-// accuracy counts this replica's right predictions, and all of them. Both are 0 unless the labels are classes.
-func (s scored) accuracy(t *trace.Tracer) (correct, classified *graph.Value) {
-	last := len(s.predictions.Shape) - 1
-	if !s.labels.DType.IsInt() || last < 1 || !squeezed(s.labels.Shape[1:]).Equal(squeezed(s.predictions.Shape[1:last])) {
-		return t.Scalar(tensor.Float32, 0), t.Scalar(tensor.Float32, 0)
-	}
-	chosen := t.Cast(t.Op("argmax", s.predictions), s.labels.DType)
-	return s.sumKept(t, t.Op("equal", chosen, t.Reshape(s.labels, chosen.Shape)))
-}
-
 // metrics returns this replica's sum and count for each of the job's metrics in turn.
 func (m *Model) metrics(t *trace.Tracer, s scored) ([]*graph.Value, error) {
 	var totals []*graph.Value

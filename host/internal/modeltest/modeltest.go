@@ -13,6 +13,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -28,6 +29,8 @@ type Config struct {
 	Job string
 	// X and Y are the first and largest batch.
 	X, Y *tensor.Tensor
+	// Labels says what float labels stand for.
+	Labels data.LabelKind
 	// Device defaults to "reference".
 	Device string
 	// Replicas, when set, replaces the job's strategy with Strategy, which defaults to "mirrored".
@@ -80,7 +83,7 @@ func Prepare(t testing.TB, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Model, err = model.New(model.Config{Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y), Logger: config.Logger})
+	m.Model, err = model.New(model.Config{Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y), Labels: config.Labels, Logger: config.Logger})
 	if err != nil {
 		return nil, err
 	}
