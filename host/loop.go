@@ -256,7 +256,7 @@ func (l *loop) evaluate(ctx context.Context) error {
 		}
 		totals.Add(sums)
 	}
-	l.confusion, l.confusedAt = totals.Confusion, l.progress.Step
+	l.confusion, l.evaluatedAt = totals.Confusion, l.progress.Step
 	return l.evaluated(totals)
 }
 

@@ -24,9 +24,9 @@ import (
 // reporting is what a loop gathers for TensorBoard and for report.html.
 type reporting struct {
 	recorder *history.Recorder
-	// confusion is from the evaluation after step confusedAt.
-	confusion  model.Confusion
-	confusedAt int64
+	// confusion is from the evaluation after step evaluatedAt.
+	confusion   model.Confusion
+	evaluatedAt int64
 }
 
 // replayMetrics gives a new recorder the records that metrics.jsonl has.
@@ -73,7 +73,7 @@ func (l *loop) writeReport(failure error) error {
 	run := report.Run{
 		Name: filepath.Base(path), Outcome: report.Finished, Ended: time.Now(),
 		Step: l.progress.Step, Steps: l.progress.Steps, History: l.recorder.History,
-		Confusion: l.confusion, EvaluatedAt: l.confusedAt, ClassName: l.encoding.ClassName,
+		Confusion: l.confusion, EvaluatedAt: l.evaluatedAt, ClassName: l.encoding.ClassName,
 		Layers: l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(), Job: string(job),
 	}
 	switch {

@@ -85,7 +85,7 @@ func newClasses(run Run) *classes {
 	default:
 		c.Map, c.Rankings = v.heatMap(), v.rankings()
 	}
-	c.Note += " Rows are true classes, columns are predictions, and colour is the share of the row."
+	c.Note += " Rows are true classes and columns are predictions."
 	return c
 }
 
