@@ -1,6 +1,7 @@
 // Package host trains jobs whose layers, losses and optimizers are sandboxed WebAssembly plugins.
 //
-// [LoadJob] reads a job file and [Train] runs it. Runs share no state, so any number can go on at once.
+// [LoadJob] reads a job file and [Train] runs it. [Open] loads a finished run, to evaluate, predict and export.
+// Runs share no state, so any number can go on at once.
 package host
 
 import (

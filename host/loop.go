@@ -239,47 +239,24 @@ func (l *loop) evaluate(ctx context.Context) error {
 	if l.test == nil {
 		return nil
 	}
-	stream := l.test.Stream(l.testPlan(), 0)
-	defer stream.Close()
-	var totals model.Totals
-	for range l.testPlan().Batches(l.test.Rows()) {
-		if err := l.interruption(ctx); err != nil {
-			return err
-		}
-		batch, err := stream.Next()
-		if err != nil {
-			return fmt.Errorf("evaluating after step %d: reading %s: %w", l.progress.Step, l.test.Name, err)
-		}
-		sums, err := l.model.Evaluate(ctx, batch.X, batch.Y)
-		if err != nil {
-			return fmt.Errorf("evaluating after step %d: %w", l.progress.Step, withRow(err, l.test, batch))
-		}
-		totals.Add(sums)
+	totals, err := l.measure(ctx, l.test, l.interruption)
+	if err != nil {
+		return cmp.Or(l.interruption(ctx), fmt.Errorf("evaluating after step %d: %w", l.progress.Step, err))
 	}
 	l.confusion, l.evaluatedAt = totals.Confusion, l.progress.Step
 	return l.evaluated(totals)
 }
 
 func (l *loop) evaluated(totals model.Totals) error {
-	test := &Evaluation{
-		Loss: totals.Loss / totals.Count, Accuracy: totals.Correct / totals.Classified,
-		MeanAbsoluteError: totals.AbsoluteError / totals.Estimated, Metrics: map[string]float64{},
-	}
-	for i, metric := range l.job.Metrics {
-		test.Metrics[metric.Name] = totals.Metrics[i].Sum / totals.Metrics[i].Count
-	}
+	test := l.evaluation(totals)
 	metrics := l.dir.Metrics
 	metrics.Begin(l.progress.Step)
 	metrics.Int("epoch", int64(l.progress.Epoch))
 	metrics.Float("test_loss", test.Loss)
-	if own, replaced := test.Metrics["accuracy"]; replaced {
-		test.Accuracy = own
-	} else if totals.Classified > 0 {
+	if _, replaced := test.Metrics["accuracy"]; !replaced && totals.Classified > 0 {
 		metrics.Float("test_accuracy", test.Accuracy)
 	}
-	if own, replaced := test.Metrics["mae"]; replaced {
-		test.MeanAbsoluteError = own
-	} else if totals.Estimated > 0 {
+	if _, replaced := test.Metrics["mae"]; !replaced && totals.Estimated > 0 {
 		metrics.Float("test_mae", test.MeanAbsoluteError)
 	}
 	for _, metric := range l.job.Metrics {

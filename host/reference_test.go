@@ -79,7 +79,23 @@ func checkCase(t *testing.T, dir, device string) {
 	expected.compare(t, "the loss", loggedLosses(t, result.Dir), expected.Losses)
 	if expected.EvalLoss != nil {
 		expected.compare(t, "the evaluation's loss", []float64{result.Test.Loss}, []float64{*expected.EvalLoss})
+		expected.compare(t, "the saved model's loss", []float64{savedLoss(t, result.Dir, dir, device)}, []float64{*expected.EvalLoss})
 	}
+}
+
+// savedLoss does what `trainhost eval` does.
+func savedLoss(t *testing.T, runDir, caseDir, device string) float64 {
+	t.Helper()
+	model, err := host.Open(t.Context(), runDir, host.OpenOptions{Device: device})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer model.Close()
+	result, err := model.Evaluate(t.Context(), filepath.Join(caseDir, "data.safetensors"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result.Loss
 }
 
 // loggedLosses requires one record with a loss for each step, in order.

@@ -133,11 +133,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := cmp.Or(r.checkSameData(), r.checkEarlyStopping()); err != nil {
 		return err
 	}
-	r.model, err = model.New(model.Config{
-		Job: r.job, Plugins: registry, Strategy: strategy, X: r.train.X(), Y: r.train.Y(), Labels: r.encoding.Labels, Classes: r.encoding.Classes,
-		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
-	})
-	if err != nil {
+	if err := r.newModel(strategy); err != nil {
 		return err
 	}
 	var testSizes []int
@@ -165,6 +161,15 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return r.model.Restore(r.resumed.State)
 	}
 	return r.loadWeights()
+}
+
+func (r *run) newModel(strategy *strategies.Strategy) (err error) {
+	r.model, err = model.New(model.Config{
+		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, X: r.encoding.X.Type(), Y: r.encoding.Y.Type(),
+		Labels: r.encoding.Labels, Classes: r.encoding.Classes,
+		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
+	})
+	return err
 }
 
 func (r *run) openStrategy() (_ *strategies.Strategy, err error) {

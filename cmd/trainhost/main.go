@@ -35,7 +35,8 @@ func newRootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, newRunCommand(), newExplainCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
+	}, newRunCommand(), newEvalCommand(), newPredictCommand(), newExportCommand(), newExplainCommand(),
+		newPluginCommand(), newDevicesCommand(), newVersionCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)
 	return root

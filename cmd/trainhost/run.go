@@ -60,19 +60,29 @@ func addRunFlags(cmd *cobra.Command, options *host.Options) func(args []string) 
 	flags.SortFlags = false
 	flags.StringVarP(&options.Dir, "out", "o", "", "write the run to `DIR` (default: a new folder under runs)")
 	loadJob := addJobFlags(cmd)
-	flags.IntVar(&options.Threads, "threads", 0, "use `N` cores (default: all)")
-	addLimitFlags(flags, &options.Limits)
-	addTraceLimitFlags(flags, &options.Limits)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if flags.Changed("threads") && (options.Threads < 1 || options.Threads > mostThreads) {
-			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, options.Threads)
-		}
+	addResourceFlags(cmd, &options.Threads, &options.Limits)
+	checkFlags := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		if options.Resume && options.Dir == "" {
 			return errors.New("--resume needs --out, the directory of the run")
 		}
-		return refuseEmpty(flags)
+		return checkFlags(cmd, args)
 	}
 	return loadJob
+}
+
+// addResourceFlags adds --threads and the limits, and has the command check its flags before it runs.
+func addResourceFlags(cmd *cobra.Command, threads *int, limits *host.Limits) {
+	flags := cmd.Flags()
+	flags.IntVar(threads, "threads", 0, "use `N` cores (default: all)")
+	addLimitFlags(flags, limits)
+	addTraceLimitFlags(flags, limits)
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("threads") && (*threads < 1 || *threads > mostThreads) {
+			return fmt.Errorf("--threads must be from 1 to %d, not %d", mostThreads, *threads)
+		}
+		return refuseEmpty(flags)
+	}
 }
 
 func printResult(w io.Writer, result host.Result) error {

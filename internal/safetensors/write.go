@@ -27,14 +27,31 @@ func encode(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]
 	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
 		return cmp.Or(tensors[b].DType.Size()-tensors[a].DType.Size(), cmp.Compare(a, b))
 	})
+	if err := writeHeader(w, names, func(name string) tensor.Type { return tensors[name].Type() }, metadata); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if _, err := w.Write(tensors[name].Data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// WriteHeader starts a file of one tensor, whose bytes the caller writes next.
+func WriteHeader(w io.Writer, name string, t tensor.Type) error {
+	return writeHeader(w, []string{name}, func(string) tensor.Type { return t }, nil)
+}
+
+func writeHeader(w io.Writer, names []string, typeOf func(name string) tensor.Type, metadata map[string]string) error {
 	records := make(map[string]any, len(names))
 	if len(metadata) > 0 {
 		records[metadataKey] = metadata
 	}
 	var offset int64
 	for _, name := range names {
-		t := tensors[name]
-		end := offset + int64(len(t.Data))
+		t := typeOf(name)
+		end := offset + int64(t.Bytes())
 		records[name] = record{DType: dtypeNames[t.DType], Shape: append([]int{}, t.Shape...), Offsets: []int64{offset, end}}
 		offset = end
 	}
@@ -45,13 +62,6 @@ func encode(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]
 	for len(header)%lengthBytes != 0 {
 		header = append(header, ' ')
 	}
-	if _, err := w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...)); err != nil {
-		return err
-	}
-	for _, name := range names {
-		if _, err := w.Write(tensors[name].Data); err != nil {
-			return err
-		}
-	}
-	return nil
+	_, err = w.Write(append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...))
+	return err
 }

@@ -13,7 +13,10 @@ import (
 
 // forward traces the layers, and returns the last one's first output.
 func (m *Model) forward(t *trace.Tracer) (*graph.Value, error) {
-	result := t.Input(xInput, batchOf(m.config.X, t.Rows()), true)
+	return m.applyLayers(t, t.Input(xInput, batchOf(m.config.X, t.Rows()), true))
+}
+
+func (m *Model) applyLayers(t *trace.Tracer, result *graph.Value) (*graph.Value, error) {
 	values := map[job.Ref]*graph.Value{{Layer: job.InputName}: result}
 	for index, layer := range m.config.Job.Model {
 		use := m.use(layer.Name, layer.Component)

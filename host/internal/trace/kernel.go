@@ -97,6 +97,8 @@ func (c *call) withKernelGradient(k Kernel, inputs, results []*graph.Value) ([]*
 	return c.tracer.CustomGradient(inputs, results, upstream, gradients)
 }
 
+func (k *Kernel) String() string { return fmt.Sprintf("the Wasm kernel %q", k.Name) }
+
 // Key implements graph.HostFunc.
 func (k *Kernel) Key() string {
 	return fmt.Sprintf("%s %s %s %v %q", k.Component.Module.SHA256, k.Component.Name, k.Name, k.groups, k.attributes)

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/trainhost/trainhost/host"
+)
+
+func newEvalCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "eval DIR",
+		Short: "Measure a finished run's loss, accuracy and metrics",
+		Long: `Measure the model of a finished run on data that is prepared as its training data was.
+Of a source that has both splits, the test split is used.`,
+		Example: `  trainhost eval runs/cnn
+  trainhost eval runs/cnn --data other.npz --json`,
+	}
+	source := cmd.Flags().String("data", "", "measure on `SOURCE` (default: the run's test split)")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	return withModel(cmd, batchSizeUsage, func(model *host.Model, _ host.OpenOptions) error {
+		result, err := model.Evaluate(cmd.Context(), *source)
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), evaluationFields(result))
+		}
+		var out strings.Builder
+		fmt.Fprintf(&out, "%-8s  %s\n", "loss", formatLoss(result.Loss))
+		for name, value := range scores(&result) {
+			fmt.Fprintf(&out, "%-8s  %s\n", name, value)
+		}
+		_, err = io.WriteString(cmd.OutOrStdout(), out.String())
+		return err
+	})
+}
+
+// evaluationFields has null for a number that JSON cannot hold, and leaves out a measure that does not apply.
+func evaluationFields(e host.Evaluation) map[string]*float64 {
+	fields := map[string]*float64{}
+	add := func(name string, value float64) {
+		if fields[name] = nil; !math.IsNaN(value) && !math.IsInf(value, 0) {
+			fields[name] = &value
+		}
+	}
+	for name, value := range map[string]float64{"accuracy": e.Accuracy, "mae": e.MeanAbsoluteError} {
+		if !math.IsNaN(value) {
+			add(name, value)
+		}
+	}
+	for name, value := range e.Metrics {
+		add(name, value)
+	}
+	add("loss", e.Loss)
+	return fields
+}

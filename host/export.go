@@ -1,0 +1,62 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/onnx"
+)
+
+// classesKey is the key of the class names in an exported model's metadata.
+const classesKey = "trainhost.classes"
+
+// ExportOptions are the settings of [Model.Export]. The zero value is ready to use.
+type ExportOptions struct {
+	// BatchSize, if set, is the only number of rows that the exported model takes. By default it takes any.
+	BatchSize int
+}
+
+// Export writes the model as an ONNX file whose input "x" and output "y" are those of [Model.Predict],
+// except that token ids are int32. An error names the layer that cannot be exported. The file appears whole or not at all.
+func (m *Model) Export(ctx context.Context, path string, options ExportOptions) error {
+	return m.use(ctx, func(r *run) error {
+		if options.BatchSize < 0 {
+			return job.Position{Origin: "--batch-size"}.Errorf("a batch cannot have %d rows", options.BatchSize)
+		}
+		if err := m.checkOutput(path, ""); err != nil {
+			return err
+		}
+		metadata, err := metadataOf(r.encoding)
+		if err != nil {
+			return err
+		}
+		var converted *onnx.Model
+		err = m.prepare(ctx, func(ctx context.Context) (err error) {
+			converted, err = onnx.Convert(onnx.Source{
+				Trace: func(rows int) (onnx.Trace, error) { return m.predictor.Trace(ctx, rows, r.encoding.Affine()) },
+				Rows:  cmp.Or(options.BatchSize, r.job.Train.BatchSize), Fixed: options.BatchSize > 0,
+				Outputs: []string{"y"}, Weights: m.saved.Weights, Metadata: metadata,
+			})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		return files.Replace(path, converted.Write)
+	})
+}
+
+func metadataOf(e *data.Encoding) (map[string]string, error) {
+	encoding, errEncoding := e.JSON()
+	classes, errClasses := json.Marshal(e.Classes)
+	metadata := map[string]string{data.EncodingKey: string(encoding)}
+	if e.Classes != nil {
+		metadata[classesKey] = string(classes)
+	}
+	return metadata, errors.Join(errEncoding, errClasses)
+}

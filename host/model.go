@@ -1,0 +1,213 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+// OpenOptions are the settings of a [Model]. The zero value is ready to use.
+type OpenOptions struct {
+	// BatchSize is the most rows that are computed at once. The default is the job's.
+	BatchSize int
+	// Device is named as in a job's strategy. The default is "cpu", whatever the run was trained on.
+	Device string
+	// Threads, Limits and Logger are as in [Options].
+	Threads int
+	Limits  Limits
+	Logger  *zap.Logger
+}
+
+// Model is the trained model of a finished run, on one replica. It is safe for concurrent use, and calls take turns.
+//
+// A mistake in a source or a path that a method is given is a [*JobError].
+type Model struct {
+	mu  sync.Mutex
+	run *run // nil once closed
+
+	saved     *rundir.Finished
+	predictor *model.Predictor
+	// restored counts the variables, from the first, that have their saved value.
+	restored int
+}
+
+// Open loads the run in dir. It reads only that directory's job.yaml, plugins and model.safetensors,
+// and trusts none of them. A missing, unfinished or damaged run is a [*JobError]. Close the model when done.
+func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) {
+	m := &Model{run: &run{options: Options{Threads: options.Threads, Limits: options.Limits, Logger: options.Logger}}}
+	if err := m.open(ctx, dir, options); err != nil {
+		m.run.close()
+		return nil, publicError(cmp.Or(ctx.Err(), err))
+	}
+	return m, nil
+}
+
+func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err error) {
+	r := m.run
+	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
+		return err
+	}
+	overrides := []job.Override{job.Flag("--device", "strategy.device", cmp.Or(options.Device, "cpu"))}
+	if options.BatchSize != 0 {
+		overrides = append(overrides, job.Flag("--batch-size", "train.batch_size", options.BatchSize))
+	}
+	if m.saved, err = rundir.ReadFinished(dir, r.options.Limits.JobMemory, overrides...); err != nil {
+		return err
+	}
+	r.job, r.encoding = m.saved.Job, m.saved.Encoding
+	r.job.Strategy.Type, r.job.Strategy.Replicas = "default", 1
+	strategy, err := r.openStrategy()
+	if err != nil {
+		return err
+	}
+	if r.plugins, err = openPlugins(ctx, r.options); err != nil {
+		return err
+	}
+	if err := r.plugins.loadRecorded(ctx, r.job.Plugins); err != nil {
+		return err
+	}
+	if err := r.job.Bind(r.plugins.registry.Catalog()); err != nil {
+		return err
+	}
+	if err := r.newModel(strategy); err != nil {
+		return err
+	}
+	m.predictor = r.model.NewPredictor()
+	return m.prepare(ctx, func(ctx context.Context) error {
+		_, err := m.predictor.Trace(ctx, r.job.Train.BatchSize, data.Affine{})
+		return err
+	})
+}
+
+// prepare runs work that traces, and gives the variables that it has created their saved values.
+func (m *Model) prepare(ctx context.Context, work func(context.Context) error) error {
+	if err := m.run.supervise(ctx, work); err != nil {
+		return err
+	}
+	pos := job.Position{Origin: m.saved.ModelPath}
+	for _, v := range m.run.model.Variables()[m.restored:] {
+		value := m.saved.Weights[v.Name]
+		switch {
+		case value == nil:
+			return pos.Errorf("it lacks the variable %q, so it does not belong with the run's job.yaml", v.Name)
+		case !value.Type().Equal(v.Type):
+			return pos.Errorf("%q is %v, but the variable is %v, so it does not belong with the run's job.yaml", v.Name, value.Type(), v.Type)
+		}
+		if err := m.run.model.Strategy().Restore(v, value); err != nil {
+			return err
+		}
+		m.restored++
+	}
+	return nil
+}
+
+// use does a method's work when it is its turn.
+func (m *Model) use(ctx context.Context, work func(r *run) error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.run == nil {
+		return errors.New("the model is closed")
+	}
+	err := work(m.run)
+	if m.run.abandoned != nil { // something still holds the device and the plugins
+		m.run.close()
+		m.run = nil
+	}
+	if err != nil {
+		return publicError(cmp.Or(ctx.Err(), err))
+	}
+	return nil
+}
+
+// Close waits for a call that is at work, and frees the model's plugins, threads and memory.
+func (m *Model) Close() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.run != nil {
+		m.run.close()
+		m.run = nil
+	}
+	return nil
+}
+
+// InputShape returns the shape of one row of input.
+func (m *Model) InputShape() []int { return slices.Clone(m.saved.Encoding.X.Shape) }
+
+// OutputShape returns the shape of one row of output.
+func (m *Model) OutputShape() []int { return slices.Clone(m.predictor.Shape) }
+
+// Classes returns the names of the classes in the order of their numbers, or nil if the labels had no names.
+func (m *Model) Classes() []string { return slices.Clone(m.saved.Encoding.Classes) }
+
+// Evaluate measures the model on a source, which is written as in a job file and prepared as the training data was.
+// Of a source that has both splits it takes the test split. An empty source stands for the run's own test split.
+func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation, err error) {
+	err = m.use(ctx, func(r *run) error {
+		split, err := m.testSplit(ctx, source)
+		if err != nil {
+			return err
+		}
+		err = m.prepare(ctx, func(ctx context.Context) error { return r.model.Prepare(ctx, nil, r.testPlan().Sizes(split.Rows())) })
+		if err != nil {
+			return err
+		}
+		totals, err := r.measure(ctx, split, context.Context.Err)
+		if err == nil {
+			result = *r.evaluation(totals)
+		}
+		return err
+	})
+	return result, err
+}
+
+func (m *Model) testSplit(ctx context.Context, source string) (*data.Split, error) {
+	if source != "" {
+		return m.openSource(ctx, source, data.WithLabels)
+	}
+	r := m.run
+	split, err := r.encoding.OpenTest(ctx, r.job.Data, r.dataOptions())
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w; name the data with --data", err)
+	case split == nil:
+		return nil, r.job.Data.Train.Pos.Errorf("the run has no test split; name the data with --data")
+	}
+	return split, nil
+}
+
+func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*data.Split, error) {
+	r, pos := m.run, job.Position{Origin: "--data"}
+	if source == "" {
+		return nil, pos.Errorf("the source is empty")
+	}
+	return r.encoding.Open(ctx, job.ParseSource(source, pos), use, r.job.Data, r.dataOptions())
+}
+
+// checkOutput refuses a path whose file the model or the given source needs.
+func (m *Model) checkOutput(path, source string) error {
+	output, err := os.Stat(path)
+	if err != nil {
+		return nil // a new file, or one whose writing will give the error
+	}
+	pos := job.Position{Origin: path}
+	if !output.Mode().IsRegular() {
+		return pos.Errorf("this is not a regular file; name the file to write")
+	}
+	for _, needed := range append([]string{source}, m.saved.Files...) {
+		if input, err := os.Stat(needed); err == nil && os.SameFile(input, output) {
+			return pos.Errorf("the output would replace a file that it is made from; choose another name")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"slices"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/predictions"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Predict returns the last layer's outputs for x, which holds any number of rows of [Model.InputShape] in row-major order.
+// It applies the run's scale and standardization. Images are in [0, 1], token ids are whole numbers, and
+// a table's categories are one-hot. It computes in float32 and keeps neither slice.
+func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err error) {
+	err = m.use(ctx, func(r *run) error {
+		input, err := r.encoding.Prepare(x)
+		if err != nil {
+			return err
+		}
+		rows, batchSize := input.Shape[0], r.job.Train.BatchSize
+		if err := m.preparePrediction(ctx, rows); err != nil {
+			return err
+		}
+		all := make([]float32, 0, rows*m.predictor.Shape.Size())
+		for begin := 0; begin < rows; begin += batchSize {
+			outputs, err := m.predictor.Predict(ctx, input.Rows(begin, min(begin+batchSize, rows)))
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			all = append(all, tensor.View[float32](outputs.Data)...)
+		}
+		y = all
+		return nil
+	})
+	return y, err
+}
+
+func (m *Model) preparePrediction(ctx context.Context, rows int) error {
+	return m.prepare(ctx, func(ctx context.Context) error { return m.predictor.Prepare(ctx, m.run.testPlan().Sizes(rows)) })
+}
+
+// PredictFile writes the outputs for each row of a source to a .npy, .safetensors or .csv file, and returns how many rows
+// there were. The source is as for [Model.Evaluate], and needs no labels. The file appears whole or not at all.
+func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int, err error) {
+	err = m.use(ctx, func(r *run) error {
+		format, err := predictions.FormatOf(path)
+		if err != nil {
+			return job.Position{Origin: path}.Errorf("%w", err)
+		}
+		if err := m.checkOutput(path, source); err != nil {
+			return err
+		}
+		split, err := m.openSource(ctx, source, data.WithoutLabels)
+		if err != nil {
+			return err
+		}
+		if err := m.preparePrediction(ctx, split.Rows()); err != nil {
+			return err
+		}
+		content := predictions.Content{
+			Shape: slices.Concat(tensor.Shape{split.Rows()}, m.predictor.Shape), Files: split.Files,
+			Encoding: r.encoding, Threshold: model.BinaryThreshold(r.job, r.plugins.registry),
+		}
+		if err := m.writePredictions(ctx, split, path, format, content); err != nil {
+			return err
+		}
+		rows = split.Rows()
+		return nil
+	})
+	return rows, err
+}
+
+func (m *Model) writePredictions(ctx context.Context, split *data.Split, path string, format predictions.Format, content predictions.Content) error {
+	var failure, writeErr error // kept apart, since Replace blames the file for any error
+	err := files.Replace(path, func(w io.Writer) error {
+		write, err := format(w, content)
+		if err != nil {
+			return err
+		}
+		failure = m.run.eachBatch(split, func(batch *data.Batch) error {
+			outputs, err := m.predictor.Predict(ctx, batch.X)
+			if err = cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			writeErr = write(outputs)
+			return writeErr
+		})
+		return cmp.Or(writeErr, failure)
+	})
+	if writeErr == nil && failure != nil {
+		return failure
+	}
+	return err
+}
