@@ -42,7 +42,7 @@ func openImageFolder(ctx context.Context, dir string, r request) (found contents
 	if len(root.images)+len(root.folders) == 0 {
 		return found, fmt.Errorf("%s holds no IDX files, such as train-images-idx3-ubyte, and no PNG or JPEG images", dir)
 	}
-	r.leftOut(dir, "hidden or without images", walk.skipped)
+	r.leftOut(dir, "hidden or not images", walk.skipped)
 	train, test := root.splits()
 	if train == root {
 		found.train, err = readImages(ctx, root, nil, r)

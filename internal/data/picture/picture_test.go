@@ -46,7 +46,7 @@ func oriented(value byte) []byte {
 func TestOrientation(t *testing.T) {
 	for value, want := range []string{"2 [1 2 3 4 5 6]", "2 [1 2 3 4 5 6]", "2 [3 2 1 6 5 4]", "2 [6 5 4 3 2 1]", "2 [4 5 6 1 2 3]",
 		"3 [1 4 2 5 3 6]", "3 [4 1 5 2 6 3]", "3 [6 3 5 2 4 1]", "3 [3 6 2 5 1 4]", "2 [1 2 3 4 5 6]"} {
-		if pixels, shape, err := decode(oriented(byte(value))); err != nil || fmt.Sprint(shape.Height, pixels) != want {
+		if pixels, shape, err := decode(oriented(byte(value))); err != nil || fmt.Sprintf("%d %d", shape.Height, pixels) != want {
 			t.Errorf("orientation %d: got %v %v %v, want %s", value, shape, pixels, err, want)
 		}
 	}
