@@ -23,7 +23,7 @@ func BenchmarkEpoch(b *testing.B) {
 			for b.Loop() {
 				for i, source := range []string{"fashion-mnist", "random:28x28x1:10"} {
 					job := loadJob(b, "../examples/"+example+".yaml", host.SetValue("source", "data.train", source),
-						host.Set(fmt.Sprintf("train={batch_size: %d, steps: %d}", batch, steps)))
+						host.Set(fmt.Sprintf("train={batch_size: %d, steps: %d, checkpoint_every: %[2]d}", batch, steps))) // noise has shorter epochs
 					var before time.Duration
 					_, err := host.Train(b.Context(), job, host.Options{Dir: b.TempDir(), Progress: func(p host.Progress) {
 						if p.Test != nil {
