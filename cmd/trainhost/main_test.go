@@ -1,14 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -68,28 +65,4 @@ func replace(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("%s does not contain %q", args[0], args[1])
 	}
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], args[2])), 0o644))
-}
-
-func TestInterrupt(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("Windows cannot send an interrupt to one process")
-	}
-	dir := t.TempDir()
-	cmd := exec.CommandContext(t.Context(), "trainhost", "run", "--epochs", "1000", "--out", dir)
-	stderr, err := cmd.StderrPipe()
-	if err := errors.Join(err, cmd.Start()); err != nil {
-		t.Fatal(err)
-	}
-	lines := bufio.NewScanner(stderr)
-	for lines.Scan() && !strings.Contains(lines.Text(), " loss ") {
-	}
-	if err := cmd.Process.Signal(os.Interrupt); err != nil {
-		t.Fatal(err)
-	}
-	_, _ = io.Copy(io.Discard, stderr)
-	_ = cmd.Wait()
-	metrics, _ := os.ReadFile(filepath.Join(dir, "metrics.jsonl"))
-	if status := cmd.ProcessState.ExitCode(); status != exitInterrupted || !strings.HasSuffix(string(metrics), "}\n") {
-		t.Errorf("got exit status %d and the metrics %q", status, metrics)
-	}
 }

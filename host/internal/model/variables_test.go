@@ -118,15 +118,31 @@ func TestReplicaLocalAggregateSurvivesAnotherReplicaCount(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
-		if _, err := m.Load(saved); err != nil {
-			t.Fatal(err)
-		}
+	snapshot, err := trained.Snapshot(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	expectAggregates := func(t *testing.T, m *modeltest.Model) {
 		expect(t, m, "p/whole", 7)
 		m.Step()
 		for name, want := range map[string]float64{"sum": 7, "mean": 3.5, "first": 3} {
 			expect(t, m, "p/"+name+"_seen", want)
 		}
+	}
+	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
+		if _, err := m.Load(saved); err != nil {
+			t.Fatal(err)
+		}
+		expectAggregates(t, m)
+	})
+	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
+		if err := m.Restore(snapshot); err != nil {
+			t.Fatal(err)
+		}
+		if m.Value("p/sum"); m.Strategy.Replicas() == 2 {
+			modeltest.Near(t, "restored copies", slices.Concat(m.Copies("p/mean")...), []float64{3, 4}, 0)
+		}
+		expectAggregates(t, m)
 	})
 }
 
