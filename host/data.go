@@ -9,7 +9,10 @@ import (
 )
 
 func (r *run) dataOptions() data.Options {
-	return data.Options{Seed: r.job.Train.Seed, MostBytes: r.options.Limits.JobMemory, KeepLabels: r.job.Loss.Weighting.NamesLabels(), Inform: r.inform}
+	return data.Options{
+		Seed: r.job.Train.Seed, MostBytes: r.options.Limits.JobMemory, KeepLabels: r.job.Loss.Weighting.NamesLabels(),
+		Supplied: r.options.suppliedData(), Inform: r.inform,
+	}
 }
 
 // chooseJob completes a job that is only data, and returns what it read of them. For any other job that is nil.
@@ -31,7 +34,7 @@ func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
 	}
 	r.job = chosen
 	r.inform("with no job file, the model is %s; the run's job.yaml has it, to edit and run again", summary)
-	return training, nil
+	return training, r.confine()
 }
 
 // loadData reads the training source too, if training is nil.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetext"
@@ -29,6 +30,18 @@ type JobError struct {
 
 func (e *JobError) Error() string { return e.Err.Error() }
 func (e *JobError) Unwrap() error { return e.Err }
+
+// PluginError is a plugin that trapped, gave up, broke a rule of the ABI or went over a limit.
+// It lies within a [*JobError] if a change to the job can cure it.
+type PluginError struct {
+	// Module is the plugin's name in messages: that of its file, or Plugin.Name.
+	Module string
+	// Err is the whole message.
+	Err error
+}
+
+func (e *PluginError) Error() string { return e.Err.Error() }
+func (e *PluginError) Unwrap() error { return e.Err }
 
 // DivergedError reports a loss that is NaN or infinite. The run writes no model.
 type DivergedError struct {
@@ -60,6 +73,9 @@ func publicError(err error) error {
 	}
 	if text := safetext.Lines(err.Error()); text != err.Error() {
 		err = &cleanedError{text, err}
+	}
+	if failure, ok := errors.AsType[*plugin.Failure](err); ok {
+		err = &PluginError{Module: failure.Module, Err: err}
 	}
 	if mistake, ok := errors.AsType[*job.Error](err); ok {
 		return &JobError{Origin: mistake.Pos.Origin, Line: mistake.Pos.Line, Err: err}

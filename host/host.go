@@ -1,6 +1,7 @@
 // Package host trains jobs whose layers, losses and optimizers are sandboxed WebAssembly plugins.
 //
-// [LoadJob] reads a job file and [Train] runs it. [Open] loads a finished run, to evaluate, predict and export.
+// [LoadJob] or [ParseJob] reads a job, and [Train] runs or resumes it.
+// [Open] loads a finished run, to evaluate, predict and export.
 // Runs share no state, so any number can go on at once.
 package host
 
@@ -18,6 +19,13 @@ type Options struct {
 	Resume bool
 	// Stop, once closed, ends the run after the current step with a checkpoint and [ErrStopped].
 	Stop <-chan struct{}
+	// Plugins load after the job's own, so their components win.
+	Plugins []Plugin
+	// Data holds the sources that the job calls "supplied:NAME".
+	Data map[string]Dataset
+	// Root, if set, is the folder that every path in the job must stay within, also through symbolic links.
+	// It is checked as the run starts, so nobody else may change the folder then. Dir may be anywhere.
+	Root string
 	// Threads is how many cores the cpu device uses. The default is all.
 	Threads int
 	Limits  Limits

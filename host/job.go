@@ -37,21 +37,31 @@ func AddPlugin(path string) Override { return Override{job.AddPlugin(path)} }
 // job, a small network that learns generated images; if the overrides give it other data, the run chooses
 // a model that suits them. Its errors are of type [*JobError].
 func LoadJob(path string, overrides ...Override) (*Job, error) {
-	changes := make([]job.Override, len(overrides))
-	for i, override := range overrides {
-		changes[i] = override.change
-	}
-	var spec *job.Job
-	var err error
 	if path == "" {
-		spec, err = job.ParseBuiltin("built-in job", builtinJob, changes...)
-	} else {
-		spec, err = job.Load(path, changes...)
+		return newJob(job.ParseBuiltin("built-in job", builtinJob, changesOf(overrides)...))
 	}
+	return newJob(job.Load(path, changesOf(overrides)...))
+}
+
+// ParseJob is LoadJob for text in memory. It acts as the file at path, which need not exist:
+// errors name it, and the job's paths are relative to its folder.
+func ParseJob(path string, text []byte, overrides ...Override) (*Job, error) {
+	return newJob(job.Parse(path, text, changesOf(overrides)...))
+}
+
+func newJob(spec *job.Job, err error) (*Job, error) {
 	if err != nil {
 		return nil, publicError(err)
 	}
 	return &Job{spec: spec}, nil
+}
+
+func changesOf(overrides []Override) []job.Override {
+	changes := make([]job.Override, len(overrides))
+	for i, override := range overrides {
+		changes[i] = override.change
+	}
+	return changes
 }
 
 // RunJobFile returns the path of the job file that the run in dir has recorded, or "" if dir holds none.
@@ -66,6 +76,7 @@ func RunJobFile(dir string) string {
 // clone returns a copy that one run can bind to its own plugins.
 func (j *Job) clone() *job.Job {
 	spec := *j.spec
+	spec.Plugins = slices.Clone(spec.Plugins)
 	spec.Model, spec.Optimizer.Groups = slices.Clone(spec.Model), slices.Clone(spec.Optimizer.Groups)
 	return &spec
 }

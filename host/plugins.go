@@ -106,7 +106,10 @@ func (p *plugins) read(source job.Plugin) ([]byte, string, error) {
 		return nil, "", err
 	}
 	// One byte more shows the excess. A run directory's copy of the stock module is as exempt as the original.
-	wasm, err := files.ReadAtMost(source.Path, max(p.maxSize, int64(len(stockWasm)))+1)
+	wasm := source.Wasm
+	if wasm == nil {
+		wasm, err = files.ReadAtMost(source.Path, max(p.maxSize, int64(len(stockWasm)))+1)
+	}
 	if err != nil {
 		if info, statErr := os.Stat(source.Path); statErr == nil && info.IsDir() {
 			return nil, "", source.Pos.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", source.Path)

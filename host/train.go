@@ -24,7 +24,7 @@ import (
 // Train runs a job to its end and writes the run directory. A run that fails before its first step leaves none;
 // one that fails later also returns how far it got.
 //
-// A mistake in the job is a [*JobError], and a loss that is not finite a [*DivergedError].
+// A mistake in the job is a [*JobError], a plugin that fails a [*PluginError], and a loss that is not finite a [*DivergedError].
 // Cancelling ctx stops even a running step, so it saves no checkpoint, and the error wraps the context's.
 // Options.Stop is the gentler way.
 func Train(ctx context.Context, j *Job, options Options) (Result, error) {
@@ -106,10 +106,14 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
 		return err
 	}
+	if err := r.confine(); err != nil {
+		return err
+	}
 	training, err := r.chooseJob(ctx)
 	if err != nil {
 		return err
 	}
+	r.job.Plugins = append(r.job.Plugins, r.options.suppliedPlugins()...)
 	strategy, err := r.openStrategy()
 	if err != nil {
 		return err

@@ -29,6 +29,8 @@ type Options struct {
 	MostBytes int64
 	// KeepLabels says that the job refers to labels by value, so those that are numbers must not be numbered anew.
 	KeepLabels bool
+	// Supplied holds the sources that a job calls "supplied:NAME".
+	Supplied map[string]Supplier
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
 	Inform func(format string, args ...any)
 }

@@ -68,6 +68,8 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 		return drawShapes(), nil
 	case strings.HasPrefix(source.Name, randomPrefix):
 		return drawNoise(source.Name, r.Options)
+	case strings.HasPrefix(source.Name, job.SuppliedPrefix):
+		return openSupplied(ctx, strings.TrimPrefix(source.Name, job.SuppliedPrefix), r)
 	case source.Name != "":
 		return openPublished(ctx, source.Name, r)
 	}

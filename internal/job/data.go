@@ -168,12 +168,15 @@ func readTable(n *node, options Options) (Table, error) {
 // SourceNames lists the data sets that need no path. So does any name that starts with "random:".
 var SourceNames = []string{"shapes", "fashion-mnist", "mnist"}
 
+// SuppliedPrefix starts the name of a data set that an embedding program supplies.
+const SuppliedPrefix = "supplied:"
+
 // ParseSource returns the source that text names. A path stays as it is.
 func ParseSource(text string, pos Position) Source {
 	switch {
 	case text == "":
 		return Source{}
-	case slices.Contains(SourceNames, text) || strings.HasPrefix(text, "random:"):
+	case slices.Contains(SourceNames, text) || strings.HasPrefix(text, "random:") || strings.HasPrefix(text, SuppliedPrefix):
 		return Source{Name: text, Pos: pos}
 	default:
 		return Source{Path: text, Pos: pos}

@@ -32,7 +32,9 @@ type Job struct {
 type Plugin struct {
 	Path   string
 	SHA256 string
-	Pos    Position
+	// Wasm is set for a module that has no file. Path is then only its name.
+	Wasm []byte
+	Pos  Position
 }
 
 // Component is one use of a plugin's layer, loss, metric or optimizer.

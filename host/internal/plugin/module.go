@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -39,16 +40,32 @@ func (m *Module) Called() bool { return m.called.Load() }
 func (m *Module) run(ctx context.Context, host any, export string, args ...uint64) error {
 	instance, err := m.take(ctx)
 	if err != nil {
-		return err
+		return m.failure(ctx, err)
 	}
 	if err := instance.Call(ctx, host, export, args...); err != nil {
 		instance.Close()
-		return err
+		return m.failure(ctx, err)
 	}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.idle = append(m.idle, instance)
 	return nil
+}
+
+// Failure is the error of a call into a module, unless that was cancelled.
+type Failure struct {
+	error
+	Module string
+}
+
+func (f *Failure) Unwrap() error { return f.error }
+
+// failure leaves the blame with a module that this one called.
+func (m *Module) failure(ctx context.Context, err error) error {
+	if _, blamed := errors.AsType[*Failure](err); blamed || ctx.Err() != nil {
+		return err
+	}
+	return &Failure{err, m.Name}
 }
 
 func (m *Module) take(ctx context.Context) (*sandbox.Instance, error) {

@@ -75,7 +75,7 @@ func (d *Dir) SaveCheckpoint(state *checkpoint.State, keep int) error {
 	if errors.Is(err, fs.ErrExist) {
 		err = nil
 	} else if err == nil {
-		err = cmp.Or(files.SyncDir(filepath.Join(d.Path, pluginsDir)), files.SyncDir(d.Path))
+		err = cmp.Or(files.SyncDir(d.PluginsPath()), files.SyncDir(d.Path))
 	}
 	if err := cmp.Or(err, d.Metrics.file.Sync()); err != nil {
 		return err
@@ -107,7 +107,7 @@ func (d *Dir) Reached(end *checkpoint.End) bool {
 // Rewind takes the run's logs back to a checkpoint at that step, when there were that many records, and opens
 // them for more. A new run starts with Rewind(0, 0). Every file that grows with the run is cut back here.
 func (d *Dir) Rewind(step, records int64) error {
-	for _, dir := range []string{d.Path, filepath.Join(d.Path, pluginsDir), d.Checkpoints().Path} {
+	for _, dir := range []string{d.Path, d.PluginsPath(), d.Checkpoints().Path} {
 		files.RemoveScratch(dir)
 	}
 	file, err := os.OpenFile(filepath.Join(d.Path, metricsFile), os.O_RDWR|os.O_CREATE, 0o666)

@@ -144,9 +144,12 @@ func (d *Dir) WriteModel(weights map[string]*tensor.Tensor) error {
 	return files.SyncDir(d.Path)
 }
 
+// PluginsPath returns the folder of the run's modules.
+func (d *Dir) PluginsPath() string { return filepath.Join(d.Path, pluginsDir) }
+
 // WritePlugin stores a copy of a module, under another name if its own is taken, and returns the copy's path.
 func (d *Dir) WritePlugin(name string, wasm []byte) (string, error) {
-	dir, stem := filepath.Join(d.Path, pluginsDir), strings.TrimSuffix(filepath.Base(name), ".wasm")
+	dir, stem := d.PluginsPath(), strings.TrimSuffix(filepath.Base(name), ".wasm")
 	if err := d.makeDirs(dir); err != nil {
 		return "", err
 	}

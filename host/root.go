@@ -1,0 +1,89 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+// confine refuses a job that names anything outside Options.Root. It leaves the paths in the form that it checked.
+func (r *run) confine() error {
+	if r.options.Root == "" {
+		return nil
+	}
+	base, err := filepath.Abs(r.options.Root)
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(base)
+	if err != nil {
+		return fmt.Errorf("cannot open the root %s: %w", r.options.Root, files.Cause(err))
+	}
+	defer root.Close()
+	f, j := fence{root: root}, r.job
+	for i := range j.Plugins {
+		if p := &j.Plugins[i]; !r.isOwnPlugin(p.Path) {
+			f.admit(&p.Path, p.Pos)
+		}
+	}
+	f.admit(&j.Data.Train.Path, j.Data.Train.Pos)
+	f.admit(&j.Data.Test.Path, j.Data.Test.Pos)
+	f.admit(&j.Train.Init, j.Train.InitPos)
+	return f.err
+}
+
+// isOwnPlugin reports whether path is in the plugins folder of the run being resumed, which the host wrote itself.
+func (r *run) isOwnPlugin(path string) bool {
+	return r.reopened && path == filepath.Join(r.dir.PluginsPath(), filepath.Base(path))
+}
+
+// fence checks paths against a root, and keeps the first error.
+type fence struct {
+	root *os.Root
+	// linked lists the folders that were reached by a link, since links can form a cycle.
+	linked []fs.FileInfo
+	err    error
+}
+
+func (f *fence) admit(path *string, pos job.Position) {
+	if *path == "" || f.err != nil {
+		return
+	}
+	// The system would follow a link before the ".." after it, so what is opened later must be the cleaned path.
+	absolute, err := filepath.Abs(*path)
+	if err != nil {
+		f.err = err
+		return
+	}
+	name, err := filepath.Rel(f.root.Name(), absolute)
+	if err != nil || !filepath.IsLocal(name) {
+		f.err = pos.Errorf("%s is outside %s, the folder that this job may read", *path, f.root.Name())
+	} else if err := f.walk(filepath.ToSlash(name)); err != nil {
+		f.err = pos.Errorf("%w; this job may read only what is in %s, and follow only relative links that stay there", err, f.root.Name())
+	}
+	*path = absolute
+}
+
+// walk has the root resolve name and every link below it. What does not exist is left for its reader to report.
+func (f *fence) walk(name string) error {
+	return fs.WalkDir(f.root.FS(), name, func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type()&(fs.ModeSymlink|fs.ModeIrregular) != 0 { // the latter is a Windows junction
+			var target fs.FileInfo
+			target, err = f.root.Stat(name)
+			if err == nil && target.IsDir() && !slices.ContainsFunc(f.linked, func(seen fs.FileInfo) bool { return os.SameFile(seen, target) }) {
+				f.linked = append(f.linked, target)
+				return f.walk(name)
+			}
+		}
+		if err == nil || errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return fmt.Errorf("%s: %w", name, files.Cause(err))
+	})
+}
