@@ -160,7 +160,7 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 	}
 	// The model comes second, since a resume refuses to overwrite one that has no checkpoint.
 	saveErr := cmp.Or(l.checkpoints.add(state), l.checkpoints.wait())
-	return cmp.Or(l.dir.WriteModel(weights), saveErr, scoreErr)
+	return cmp.Or(saveErr, l.dir.WriteModel(weights), scoreErr)
 }
 
 // interruption returns why the run should not go on now, if it should not.
