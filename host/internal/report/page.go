@@ -138,7 +138,7 @@ func (p *page) addEffort() {
 			speeds[i] = span.Mean()
 		}
 		slices.Sort(speeds)
-		p.Figures = append(p.Figures, figure{"Training time", duration(seconds.Last), number(speeds[len(speeds)/2]) + " rows/s"})
+		p.Figures = append(p.Figures, figure{"Training time", duration(seconds.Last), "median " + number(speeds[len(speeds)/2]) + " rows/s"})
 	}
 }
 
