@@ -39,7 +39,7 @@ func (m *Model) Export(ctx context.Context, path string, options ExportOptions) 
 		err = m.prepare(ctx, func(ctx context.Context) (err error) {
 			converted, err = onnx.Convert(onnx.Source{
 				Trace: func(rows int) (onnx.Trace, error) { return m.predictor.Trace(ctx, rows, r.encoding.Affine()) },
-				Rows:  cmp.Or(options.BatchSize, r.job.Train.BatchSize), Fixed: options.BatchSize > 0,
+				Rows:  cmp.Or(options.BatchSize, m.usualRows()), Fixed: options.BatchSize > 0,
 				Outputs: []string{"y"}, Weights: m.saved.Weights, Metadata: metadata,
 			})
 			return err

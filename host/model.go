@@ -85,10 +85,13 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 	}
 	m.predictor = r.model.NewPredictor()
 	return m.prepare(ctx, func(ctx context.Context) error {
-		_, err := m.predictor.Trace(ctx, r.job.Train.BatchSize, data.Affine{})
+		_, err := m.predictor.Trace(ctx, m.usualRows(), data.Affine{})
 		return err
 	})
 }
+
+// usualRows is a batch size to trace when no data says one. A job may have a huge one, to mean all its rows.
+func (m *Model) usualRows() int { return min(m.run.job.Train.BatchSize, 4096) }
 
 // prepare runs work that traces, and gives the variables that it has created their saved values.
 func (m *Model) prepare(ctx context.Context, work func(context.Context) error) error {

@@ -9,12 +9,12 @@ import (
 const batchSizeUsage = "compute `N` rows at a time (default: the job's batch size)"
 
 // withModel completes a command that does its work with the model of the run that its argument names.
-// Call it after adding the command's own flags.
-func withModel(cmd *cobra.Command, batchSizeUsage string, work func(*host.Model, host.OpenOptions) error) *cobra.Command {
+// Call it after adding the command's own flags. usage describes --batch-size.
+func withModel(cmd *cobra.Command, usage string, work func(*host.Model, host.OpenOptions) error) *cobra.Command {
 	var options host.OpenOptions
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.Var((*count)(&options.BatchSize), "batch-size", batchSizeUsage)
+	flags.Var((*count)(&options.BatchSize), "batch-size", usage)
 	flags.StringVar(&options.Device, "device", "cpu", "run on this `DEVICE`, whichever the run was trained on")
 	addResourceFlags(cmd, &options.Threads, &options.Limits)
 	cmd.Args = arguments(1, 1, "one run directory")

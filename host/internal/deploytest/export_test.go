@@ -113,6 +113,16 @@ func TestPythonReadsTheWeights(t *testing.T) {
 	}
 }
 
+func TestABatchSizeThatMeansAllRows(t *testing.T) {
+	t.Parallel()
+	source := save(t, tensors{"x": random(tensor.Float32, 1, 4, 2000), "y": random(tensor.Int32, 3, 4)})
+	model := open(t, train(t, source, "train.batch_size=1000000000").Dir, 0)
+	export(t, model, 0)
+	if y := predict(t, model, random(tensor.Float32, 1, 2, 2000)); !y.Shape.Equal(tensor.Shape{2, 3}) {
+		t.Errorf("got %v", y.Type())
+	}
+}
+
 func TestWhatCannotBeExported(t *testing.T) {
 	t.Parallel()
 	for layer, want := range map[string]string{
