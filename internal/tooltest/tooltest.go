@@ -37,3 +37,13 @@ func Missing(t testing.TB, reason string) {
 	}
 	t.Skip(reason)
 }
+
+// PJRT returns the path of XLA's CPU library, or ends the test.
+func PJRT(t testing.TB) string {
+	t.Helper()
+	path := os.Getenv("TRAINHOST_TEST_PJRT")
+	if path == "" {
+		Missing(t, "TRAINHOST_TEST_PJRT does not name xla_cpu_pjrt.so, from the Python package xla-cpu-pjrt")
+	}
+	return path
+}

@@ -1,0 +1,141 @@
+package capi
+
+import (
+	"cmp"
+	"errors"
+	"runtime"
+	"unsafe"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Client is a connection to a library's devices. It is not safe for concurrent use.
+type Client struct {
+	// Platform is the library's name for its hardware, such as "cpu", "cuda" or "tpu".
+	Platform string
+	Devices  []Device
+
+	library *Library
+	handle  uintptr
+	buffers int
+}
+
+// Device is one core or card that this process can address.
+type Device struct {
+	ID     int
+	Kind   string
+	handle uintptr
+}
+
+// Buffer is a tensor on a device. Zero stands for none.
+type Buffer uintptr
+
+// NewClient connects to the devices. Only XLA's CPU library takes a cpuDevices above 0.
+func (l *Library) NewClient(cpuDevices int) (*Client, error) {
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	args := &createArgs{}
+	if cpuDevices > 0 {
+		name := []byte("cpu_device_count")
+		option := namedValue{Name: pinSlice(&pinner, name), NameSize: len(name), Type: namedValueInt64, Int64Value: int64(cpuDevices), ValueSize: 1}
+		args.CreateOptions, args.NumOptions = pin(&pinner, sized(&option)), 1
+	}
+	if err := call(l, clientCreate, args); err != nil {
+		return nil, err
+	}
+	c := &Client{library: l, handle: args.Client}
+	if err := c.describe(); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Client) describe() (err error) {
+	if c.Platform, err = c.library.text(clientPlatformName, c.handle); err != nil {
+		return err
+	}
+	list := &devicesArgs{Client: c.handle}
+	if err := call(c.library, clientAddressableDevices, list); err != nil {
+		return err
+	}
+	for _, handle := range unsafe.Slice(list.AddressableDevices, list.NumAddressableDevices) {
+		described := &descriptionArgs{Device: handle}
+		if err := call(c.library, deviceGetDescription, described); err != nil {
+			return err
+		}
+		numbered := &idArgs{DeviceDescription: described.DeviceDescription}
+		kind, err := c.library.text(deviceDescriptionKind, described.DeviceDescription)
+		if err = cmp.Or(err, call(c.library, deviceDescriptionID, numbered)); err != nil {
+			return err
+		}
+		c.Devices = append(c.Devices, Device{ID: int(numbered.ID), Kind: kind, handle: handle})
+	}
+	return nil
+}
+
+// Close ends the connection. Its buffers and executables must have been released.
+func (c *Client) Close() error { return call(c.library, clientDestroy, &objectArgs{Object: c.handle}) }
+
+// Buffers counts the buffers that have not been released.
+func (c *Client) Buffers() int { return c.buffers }
+
+var elementTypes = [...]int32{
+	tensor.Float32: typeF32, tensor.Float16: typeF16, tensor.BFloat16: typeBF16,
+	tensor.Int32: typeS32, tensor.Int64: typeS64, tensor.Bool: typePred,
+}
+
+// Upload copies a tensor to a device.
+func (c *Client) Upload(t *tensor.Tensor, device int) (Buffer, error) {
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	args := &uploadArgs{
+		Client: c.handle, Data: pinSlice(&pinner, t.Data), Type: elementTypes[t.DType], Dims: pinSlice(&pinner, t.Shape), NumDims: len(t.Shape),
+		HostBufferSemantics: immutableOnlyDuringCall, Device: c.Devices[device].handle,
+	}
+	if err := call(c.library, clientBufferFromHostBuffer, args); err != nil {
+		return 0, err
+	}
+	c.buffers++
+	if err := c.library.await(args.DoneWithHostBuffer); err != nil {
+		return 0, errors.Join(err, c.Release(args.Buffer))
+	}
+	return args.Buffer, nil
+}
+
+// Download fills a tensor from a buffer of the same type.
+func (c *Client) Download(b Buffer, t *tensor.Tensor) error {
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	// Without a layout, the axes would come in whatever order the device keeps them.
+	order := make([]int, len(t.Shape))
+	for i := range order {
+		order[i] = len(order) - 1 - i
+	}
+	rowMajor := memoryLayout{Type: layoutTiled, Tiled: *sized(&tiledLayout{MinorToMajor: pinSlice(&pinner, order), MinorToMajorSize: len(order)})}
+	args := &downloadArgs{Src: b, HostLayout: pin(&pinner, sized(&rowMajor)), Dst: pinSlice(&pinner, t.Data), DstSize: len(t.Data)}
+	if err := call(c.library, bufferToHostBuffer, args); err != nil {
+		return err
+	}
+	return c.library.await(args.Event)
+}
+
+// Copy returns a copy of a buffer on another device.
+func (c *Client) Copy(b Buffer, device int) (Buffer, error) {
+	args := &copyArgs{Buffer: b, DstDevice: c.Devices[device].handle}
+	if err := call(c.library, bufferCopyToDevice, args); err != nil {
+		return 0, err
+	}
+	c.buffers++
+	return args.DstBuffer, nil
+}
+
+// Release frees buffers. One that was donated must be released too.
+func (c *Client) Release(buffers ...Buffer) (err error) {
+	for _, b := range buffers {
+		if b != 0 {
+			c.buffers--
+			err = cmp.Or(err, call(c.library, bufferDestroy, &objectArgs{Object: uintptr(b)}))
+		}
+	}
+	return err
+}

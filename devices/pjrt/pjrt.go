@@ -1,0 +1,152 @@
+// Package pjrt is the device that runs on XLA. It lowers programs to StableHLO, and hands them to a library
+// with the PJRT C API: libtpu, or XLA's CUDA or CPU library. Each replica has one of the library's devices.
+package pjrt
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// Config chooses a library and its devices.
+type Config struct {
+	// Library is the path of a PJRT library. It is native code, and runs outside any sandbox.
+	Library string
+	// Replicas is how many devices are needed. XLA's CPU library is asked for that many.
+	// With 0, all are taken, which on that library is one.
+	Replicas int
+}
+
+// Info describes an open library.
+type Info struct {
+	// Platform is the library's name for its hardware, such as "cpu", "cuda" or "tpu".
+	Platform string
+	// Version is that of the PJRT API.
+	Version string
+	// Kinds names the model of each device in use.
+	Kinds []string
+}
+
+type device struct {
+	client *capi.Client
+	// variables packs each variable's copies, one for each replica, behind its one handle.
+	variables map[*graph.Variable][]capi.Buffer
+	compiled  map[string]*capi.Executable // by text
+}
+
+// New loads a library and connects to its devices.
+func New(config Config) (devices.Device, Info, error) {
+	library, err := load(config.Library)
+	if err != nil {
+		return nil, Info{}, fmt.Errorf("cannot load the PJRT library %s: %w", config.Library, err)
+	}
+	client, err := connect(library, config.Replicas)
+	if err != nil {
+		return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
+	}
+	d := &device{client: client, variables: map[*graph.Variable][]capi.Buffer{}, compiled: map[string]*capi.Executable{}}
+	if err := d.checkReplicas(max(config.Replicas, 1)); err != nil {
+		return nil, Info{}, errors.Join(err, d.Close())
+	}
+	info := Info{Platform: client.Platform, Version: library.Version()}
+	for _, used := range client.Devices[:cmp.Or(config.Replicas, len(client.Devices))] {
+		info.Kinds = append(info.Kinds, used.Kind)
+	}
+	return d, info, nil
+}
+
+// connect asks twice for the CPU: only a client tells the platform, and the other libraries refuse a device count.
+func connect(library *capi.Library, replicas int) (*capi.Client, error) {
+	client, err := library.NewClient(0)
+	if err != nil || client.Platform != "cpu" {
+		return client, err
+	}
+	if err := client.Close(); err != nil {
+		return nil, err
+	}
+	return library.NewClient(max(replicas, 1))
+}
+
+func (d *device) checkReplicas(replicas int) error {
+	if count := len(d.client.Devices); replicas > count {
+		return fmt.Errorf("too few devices: the job needs %d, one for each replica, and the PJRT library has %d (%s); lower --replicas",
+			replicas, count, d.client.Platform)
+	}
+	return nil
+}
+
+func (d *device) Name() string { return "pjrt" }
+
+func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
+	if err := d.checkReplicas(len(copies)); err != nil {
+		return err
+	}
+	buffers := make([]capi.Buffer, len(copies))
+	for replica, value := range copies {
+		var err error
+		if !value.Type().Equal(v.Type) {
+			err = fmt.Errorf("variable %q is %v, not %v", v.Name, v.Type, value.Type())
+		} else if v.Bytes() > 0 {
+			buffers[replica], err = d.client.Upload(value, replica)
+		}
+		if err != nil {
+			return errors.Join(err, d.client.Release(buffers...))
+		}
+	}
+	old := d.variables[v]
+	d.variables[v] = buffers
+	return d.client.Release(old...)
+}
+
+func (d *device) Read(v *graph.Variable, replica int) (*tensor.Tensor, error) {
+	buffer, err := d.copyOf(v, replica)
+	if err != nil {
+		return nil, err
+	}
+	return d.download(buffer, v.Type)
+}
+
+func (d *device) copyOf(v *graph.Variable, replica int) (capi.Buffer, error) {
+	if replica >= len(d.variables[v]) {
+		return 0, fmt.Errorf("variable %q has no value on replica %d", v.Name, replica)
+	}
+	return d.variables[v][replica], nil
+}
+
+func (d *device) replace(v *graph.Variable, replica int, buffer capi.Buffer) error {
+	old := d.variables[v][replica]
+	d.variables[v][replica] = buffer
+	return d.client.Release(old)
+}
+
+// download returns a new tensor. An empty one has no buffer.
+func (d *device) download(buffer capi.Buffer, t tensor.Type) (*tensor.Tensor, error) {
+	value := tensor.New(t.DType, t.Shape)
+	if t.Bytes() == 0 {
+		return value, nil
+	}
+	return value, d.client.Download(buffer, value)
+}
+
+func (d *device) Close() (err error) {
+	if d.client == nil {
+		return nil
+	}
+	for _, copies := range d.variables {
+		err = errors.Join(err, d.client.Release(copies...))
+	}
+	for _, executable := range d.compiled {
+		err = errors.Join(err, executable.Close())
+	}
+	if leaked := d.client.Buffers(); leaked != 0 {
+		err = errors.Join(err, fmt.Errorf("%d PJRT buffers were never released", leaked))
+	}
+	err = errors.Join(err, d.client.Close())
+	*d = device{}
+	return err
+}
