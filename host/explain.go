@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/pjrt"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -75,16 +76,11 @@ type ExplainedMemory struct {
 
 // Explain prepares a job as [Train] does, with the same errors, but trains and writes nothing. It ignores options.Dir.
 func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) {
-	options.Dir = ""
 	r := &run{job: j.clone(), options: options}
 	defer r.close()
-	if err := r.prepare(ctx); err != nil {
-		return Explanation{}, publicError(cmp.Or(ctx.Err(), err))
-	}
-	rows := slices.Max(r.trainPlan().Sizes(r.train.Rows()))
-	program, err := r.model.TrainingProgram(ctx, rows)
+	program, rows, err := r.largestStep(ctx)
 	if err != nil {
-		return Explanation{}, publicError(err)
+		return Explanation{}, err
 	}
 	strategy, plan := r.model.Strategy(), program.Plan()
 	e := Explanation{
@@ -101,6 +97,33 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 		e.Memory.Variables += copies * v.Bytes()
 	}
 	return e, nil
+}
+
+// StableHLO returns the text that the pjrt device compiles for the step that [Explain] describes. It loads no library.
+func StableHLO(ctx context.Context, j *Job, options Options) (string, error) {
+	r := &run{job: j.clone(), options: options}
+	defer r.close()
+	r.job.Strategy.Device = "cpu" // every device gets the same graphs
+	program, _, err := r.largestStep(ctx)
+	if err != nil {
+		return "", err
+	}
+	var graphs []*graph.Graph
+	for _, step := range program.Steps {
+		graphs = append(graphs, step.Graph())
+	}
+	return pjrt.StableHLO(devices.Program{Replicas: graphs})
+}
+
+// largestStep prepares the run, without a directory, and returns the training program for its largest batch.
+func (r *run) largestStep(ctx context.Context) (_ *strategies.Program, rows int, _ error) {
+	r.options.Dir = ""
+	if err := r.prepare(ctx); err != nil {
+		return nil, 0, publicError(cmp.Or(ctx.Err(), err))
+	}
+	rows = slices.Max(r.trainPlan().Sizes(r.train.Rows()))
+	program, err := r.model.TrainingProgram(ctx, rows)
+	return program, rows, publicError(err)
 }
 
 // listed copies items to a slice that is never nil, so that JSON has a list where there are none.

@@ -28,7 +28,9 @@ type Options struct {
 	Root string
 	// Threads is how many cores the cpu device uses. The default is all.
 	Threads int
-	Limits  Limits
+	// PJRTLibrary is the native library behind `device: pjrt`. The default is $TRAINHOST_PJRT, and then libtpu under the tpu strategy.
+	PJRTLibrary string
+	Limits      Limits
 	// Logger receives notices and what plugins print. The default drops them.
 	Logger *zap.Logger
 	// Progress is called after each update and each evaluation. Training waits for it.

@@ -67,7 +67,7 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 	}
 	r.job, r.encoding = m.saved.Job, m.saved.Encoding
 	r.job.Strategy.Type, r.job.Strategy.Replicas = "default", 1
-	strategy, err := r.openStrategy()
+	strategy, err := r.openStrategy(ctx)
 	if err != nil {
 		return err
 	}

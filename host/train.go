@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/cpu"
-	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/host/internal/rundir"
@@ -114,7 +112,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	r.job.Plugins = append(r.job.Plugins, r.options.suppliedPlugins()...)
-	strategy, err := r.openStrategy()
+	strategy, err := r.openStrategy(ctx)
 	if err != nil {
 		return err
 	}
@@ -174,28 +172,6 @@ func (r *run) newModel(strategy *strategies.Strategy) (err error) {
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	return err
-}
-
-func (r *run) openStrategy() (_ *strategies.Strategy, err error) {
-	s := r.job.Strategy
-	if r.options.Profile && s.Device != "cpu" {
-		return nil, s.Pos.Errorf("only the cpu device can profile; add --device cpu or leave out --profile")
-	}
-	switch s.Device {
-	case "cpu":
-		if r.device, err = cpu.New(cpu.Config{Threads: r.options.Threads, Profile: r.options.Profile}); err != nil {
-			return nil, err
-		}
-	case "reference":
-		r.device = reference.New()
-	default:
-		return nil, s.Pos.Errorf("this build has no device %q; the choices are cpu, reference", s.Device)
-	}
-	strategy, err := strategies.New(strategies.Config{Name: s.Type, Replicas: s.Replicas, Device: r.device, Seed: r.job.Train.Seed})
-	if err != nil {
-		return nil, s.Pos.Errorf("%w", err)
-	}
-	return strategy, nil
 }
 
 // loadWeights applies train.init.

@@ -29,6 +29,8 @@ Nothing is trained or written.`,
 	}
 	var options host.Options
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with nothing grouped or shortened")
+	asHLO := cmd.Flags().Bool("stablehlo", false, "print the program that a PJRT library would get; needs no library")
+	cmd.MarkFlagsMutuallyExclusive("json", "stablehlo")
 	loadJob := addRunFlags(cmd, &options)
 	cmd.Flags().Lookup("out").Hidden = true // accepted, so that a command line for run works as it is
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -37,6 +39,13 @@ Nothing is trained or written.`,
 			return err
 		}
 		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
+		if *asHLO {
+			text, err := host.StableHLO(cmd.Context(), job, options)
+			if err == nil {
+				_, err = io.WriteString(cmd.OutOrStdout(), text)
+			}
+			return err
+		}
 		explanation, err := host.Explain(cmd.Context(), job, options)
 		switch {
 		case err != nil:

@@ -28,9 +28,9 @@ var jobFlags = []struct {
 	{"steps", "train.steps", true, "stop after `N` updates"},
 	{"batch-size", "train.batch_size", true, "`N` rows in a batch, over all replicas"},
 	{"seed", "train.seed", true, "seed initial weights, shuffling and dropout with `N`"},
-	{"strategy", "strategy.type", false, "distribution strategy `NAME`: default, mirrored or central_storage"},
+	{"strategy", "strategy.type", false, "distribution strategy `NAME`: default, mirrored, central_storage or tpu"},
 	{"replicas", "strategy.replicas", true, "split each batch over `N` replicas"},
-	{"device", "strategy.device", false, "run on this `DEVICE`: cpu or reference"},
+	{"device", "strategy.device", false, "run on this `DEVICE`: cpu, reference, or pjrt:PATH for a PJRT library"},
 }
 
 // addJobFlags adds the flags that change a job, and returns a function that loads the job with them.

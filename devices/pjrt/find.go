@@ -13,6 +13,9 @@ import (
 	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 )
 
+// LibraryVariable is the environment variable that names a library for jobs with `device: pjrt`.
+const LibraryVariable = "TRAINHOST_PJRT"
+
 func load(path string) (*capi.Library, error) {
 	if capi.Supported != nil {
 		return nil, capi.Supported

@@ -165,6 +165,9 @@ func (r reader) strategy(n *node) error {
 	if s.Replicas == 0 {
 		s.Replicas = defaultReplicas[s.Type]
 	}
+	if s.Type == "tpu" && n.get("device").isNull() {
+		s.Device = "pjrt"
+	}
 	// A native library runs outside the sandbox, so a job that someone else wrote must not choose one.
 	switch device := n.get("device"); {
 	case strings.HasPrefix(s.Device, "pjrt:") && device.pos.Line > 0:
