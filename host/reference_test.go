@@ -50,13 +50,13 @@ func TestReferenceCases(t *testing.T) {
 	}
 }
 
-func checkCase(t *testing.T, dir, device string) {
+func checkCase(t *testing.T, dir, device string, overrides ...host.Override) {
 	var expected expectation
 	if err := json.Unmarshal(readFile(t, dir, "expected.json"), &expected); err != nil {
 		t.Fatal(err)
 	}
-	job := loadJob(t, filepath.Join(dir, "job.yaml"), host.Set("strategy.device="+device),
-		host.SetValue("test", "data.test", filepath.Join(dir, "data.safetensors")))
+	job := loadJob(t, filepath.Join(dir, "job.yaml"), append(overrides, host.SetValue("test", "strategy.device", device),
+		host.SetValue("test", "data.test", filepath.Join(dir, "data.safetensors")))...)
 	result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)

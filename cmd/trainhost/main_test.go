@@ -34,7 +34,15 @@ func TestScripts(t *testing.T) {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Vars = append(env.Vars, shared...)
+			env.Setenv("BINARIES", filepath.SplitList(env.Getenv("PATH"))[0])
+			env.Setenv("XLA", os.Getenv("TRAINHOST_TEST_PJRT"))
 			return nil
+		},
+		Condition: func(name string) (bool, error) {
+			if name != "pjrt" {
+				return false, fmt.Errorf("there is no condition %q", name)
+			}
+			return os.Getenv("TRAINHOST_TEST_PJRT") != "" || os.Getenv("CI") == "true", nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "replace": replace, "copy-plugin": copyPlugin},
 	})

@@ -35,6 +35,13 @@ func TestExamples(t *testing.T) {
 			t.Run("three replicas", func(t *testing.T) {
 				compareWithTwin(t, dir, train(t, dir, module, host.Set("strategy={type: mirrored, replicas: 3}")))
 			})
+			t.Run("tpu on pjrt", func(t *testing.T) {
+				if dir != "recurrence-zig" && !tooltest.Thorough() { // the one with a kernel always runs
+					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+				}
+				device := host.SetValue("test", "strategy.device", "pjrt:"+tooltest.PJRT(t))
+				compareWithTwin(t, dir, train(t, dir, module, host.Set("strategy={type: tpu, replicas: 2}"), device))
+			})
 		})
 	}
 }

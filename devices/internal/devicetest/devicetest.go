@@ -2,6 +2,7 @@
 package devicetest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/trainhost/trainhost/devices"
@@ -10,8 +11,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Run tests the devices that open returns, a new one for each part of the suite.
-func Run(t *testing.T, open func() (devices.Device, error)) {
+// Run tests the devices that open returns, a new one for each part of the suite. Naming parts leaves out the others.
+func Run(t *testing.T, open func() (devices.Device, error), only ...string) {
 	for _, part := range []struct {
 		name string
 		test func(*testing.T, devices.Device)
@@ -23,6 +24,9 @@ func Run(t *testing.T, open func() (devices.Device, error)) {
 		{"long_sums", testLongSums}, {"huge_extents", testHugeExtents}, {"cancellation", testCancellation}, {"wrong_feed", testWrongFeed},
 	} {
 		t.Run(part.name, func(t *testing.T) {
+			if len(only) > 0 && !slices.Contains(only, part.name) {
+				t.Skip("not among the parts asked for")
+			}
 			device, err := open()
 			must(t, err)
 			defer func() { must(t, device.Close()) }()

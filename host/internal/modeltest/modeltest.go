@@ -11,12 +11,14 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu"
+	"github.com/trainhost/trainhost/devices/pjrt"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tooltest"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -78,7 +80,7 @@ func Prepare(t testing.TB, config Config) (*Model, error) {
 	if err := j.Bind(registry.Catalog()); err != nil {
 		return nil, err
 	}
-	m := &Model{t: t, config: config, device: openDevice(t, config.Device)}
+	m := &Model{t: t, config: config, device: openDevice(t, config.Device, j.Strategy.Replicas)}
 	m.Strategy, err = strategies.New(strategies.Config{Name: j.Strategy.Type, Replicas: j.Strategy.Replicas, Device: m.device, Seed: j.Train.Seed})
 	if err != nil {
 		return nil, err
@@ -182,7 +184,7 @@ func (s *spy) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 	return s.Device.Write(v, copies)
 }
 
-func openDevice(t testing.TB, name string) *spy {
+func openDevice(t testing.TB, name string, replicas int) *spy {
 	t.Helper()
 	s := &spy{written: map[string]*graph.Variable{}}
 	switch name {
@@ -191,6 +193,11 @@ func openDevice(t testing.TB, name string) *spy {
 	case "cpu":
 		var err error
 		if s.Device, err = cpu.New(cpu.Config{}); err != nil {
+			t.Fatal(err)
+		}
+	case "pjrt":
+		var err error
+		if s.Device, _, err = pjrt.New(pjrt.Config{Library: tooltest.PJRT(t), Replicas: replicas}); err != nil {
 			t.Fatal(err)
 		}
 	default:
