@@ -42,8 +42,11 @@ func compileOptions(devices []Device) []byte {
 		key, value                                         = 1, 2       // an entry of a map
 		boolField                                          = 2          // OptionOverrideProto
 	)
-	// XLA would otherwise skip roundings to 16 bits, and with them the overflows that loss scaling looks for.
-	exact := message(optionOverrides, message(key, []byte("xla_allow_excess_precision")), message(value, number(boolField, 0)))
+	// These would skip roundings to 16 bits and lose NaNs in a maximum, and so hide overflow and divergence.
+	var exact []byte
+	for _, shortcut := range []string{"xla_allow_excess_precision", "xla_cpu_enable_fast_min_max"} {
+		exact = append(exact, message(optionOverrides, message(key, []byte(shortcut)), message(value, number(boolField, 0)))...)
+	}
 	build := slices.Concat(number(ordinal, -1), number(numReplicas, len(devices)), number(numPartitions, 1))
 	if len(devices) == 1 {
 		return slices.Concat(message(buildOptions, build), number(portable, 1), exact)
