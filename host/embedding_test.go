@@ -91,13 +91,24 @@ func TestPathsStayWithinTheRoot(t *testing.T) {
 			t.Skipf("this account cannot make symbolic links: %v", err)
 		}
 	}
+	var dir string
 	train := func(lines string) error {
+		dir = t.TempDir()
 		job, err := host.ParseJob(filepath.Join(root, "job.yaml"), []byte("model: [{type: dense, units: 1}]\nloss: mse\noptimizer: sgd\n"+lines))
 		must(t, err)
-		_, err = host.Train(t.Context(), job, host.Options{Dir: t.TempDir(), Root: root})
+		_, err = host.Train(t.Context(), job, host.Options{Dir: dir, Root: root})
 		return err
 	}
 	must(t, train("data: {train: in.safetensors}"))
+	model, err := host.Open(t.Context(), dir, host.OpenOptions{Root: filepath.Join(root, "other"), Data: map[string]host.Dataset{"line": line{}}})
+	must(t, err)
+	defer model.Close()
+	_, err = model.Evaluate(t.Context(), "supplied:line")
+	must(t, err)
+	for _, source := range []string{"", filepath.Join(root, "rows.safetensors")} {
+		_, err := model.Evaluate(t.Context(), source)
+		expectError(t, err, "this job may read")
+	}
 	for _, path := range []string{"../rows.safetensors", filepath.Join(outside, "rows.safetensors"), "out.safetensors", "up/rows.safetensors", "dangling", "folder"} {
 		for _, lines := range []string{
 			"data: {train: %q}", "data: {train: shapes, test: %q}", "data: {train: shapes}\ntrain: {init: %q}", "data: {train: shapes}\nplugins: [%q]",

@@ -23,7 +23,9 @@ type OpenOptions struct {
 	BatchSize int
 	// Device is named as in a job's strategy. The default is "cpu", whatever the run was trained on.
 	Device string
-	// Threads, Limits and Logger are as in [Options].
+	// The rest are as in [Options]. Root confines the sources that the model reads, the run's own too.
+	Data    map[string]Dataset
+	Root    string
 	Threads int
 	Limits  Limits
 	Logger  *zap.Logger
@@ -45,7 +47,9 @@ type Model struct {
 // Open loads the run in dir. It reads only that directory's job.yaml, plugins and model.safetensors,
 // and trusts none of them. A missing, unfinished or damaged run is a [*JobError]. Close the model when done.
 func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) {
-	m := &Model{run: &run{options: Options{Threads: options.Threads, Limits: options.Limits, Logger: options.Logger}}}
+	m := &Model{run: &run{options: Options{
+		Data: options.Data, Root: options.Root, Threads: options.Threads, Limits: options.Limits, Logger: options.Logger,
+	}}}
 	if err := m.open(ctx, dir, options); err != nil {
 		m.run.close()
 		return nil, publicError(cmp.Or(ctx.Err(), err))
@@ -179,6 +183,9 @@ func (m *Model) testSplit(ctx context.Context, source string) (*data.Split, erro
 		return m.openSource(ctx, source, data.WithLabels)
 	}
 	r := m.run
+	if err := r.confineSources(&r.job.Data.Train, &r.job.Data.Test); err != nil {
+		return nil, err
+	}
 	split, err := r.encoding.OpenTest(ctx, r.job.Data, r.dataOptions())
 	switch {
 	case err != nil:
@@ -194,7 +201,11 @@ func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*d
 	if source == "" {
 		return nil, pos.Errorf("the source is empty")
 	}
-	return r.encoding.Open(ctx, job.ParseSource(source, pos), use, r.job.Data, r.dataOptions())
+	parsed := job.ParseSource(source, pos)
+	if err := r.confineSources(&parsed); err != nil {
+		return nil, err
+	}
+	return r.encoding.Open(ctx, parsed, use, r.job.Data, r.dataOptions())
 }
 
 // checkOutput refuses a path whose file the model or the given source needs.

@@ -14,6 +14,24 @@ import (
 
 // confine refuses a job that names anything outside Options.Root. It leaves the paths in the form that it checked.
 func (r *run) confine() error {
+	j := r.job
+	return r.withinRoot(func(f *fence) {
+		for i := range j.Plugins {
+			if p := &j.Plugins[i]; !r.isOwnPlugin(p.Path) {
+				f.admit(&p.Path, p.Pos)
+			}
+		}
+		f.admitSources(&j.Data.Train, &j.Data.Test)
+		f.admit(&j.Train.Init, j.Train.InitPos)
+	})
+}
+
+// confineSources is confine for data alone.
+func (r *run) confineSources(sources ...*job.Source) error {
+	return r.withinRoot(func(f *fence) { f.admitSources(sources...) })
+}
+
+func (r *run) withinRoot(check func(*fence)) error {
 	if r.options.Root == "" {
 		return nil
 	}
@@ -26,15 +44,8 @@ func (r *run) confine() error {
 		return fmt.Errorf("cannot open the root %s: %w", r.options.Root, files.Cause(err))
 	}
 	defer root.Close()
-	f, j := fence{root: root}, r.job
-	for i := range j.Plugins {
-		if p := &j.Plugins[i]; !r.isOwnPlugin(p.Path) {
-			f.admit(&p.Path, p.Pos)
-		}
-	}
-	f.admit(&j.Data.Train.Path, j.Data.Train.Pos)
-	f.admit(&j.Data.Test.Path, j.Data.Test.Pos)
-	f.admit(&j.Train.Init, j.Train.InitPos)
+	f := &fence{root: root}
+	check(f)
 	return f.err
 }
 
@@ -49,6 +60,12 @@ type fence struct {
 	// linked lists the folders that were reached by a link, since links can form a cycle.
 	linked []fs.FileInfo
 	err    error
+}
+
+func (f *fence) admitSources(sources ...*job.Source) {
+	for _, source := range sources {
+		f.admit(&source.Path, source.Pos)
+	}
 }
 
 func (f *fence) admit(path *string, pos job.Position) {
