@@ -14,7 +14,7 @@ type checkpointer struct {
 	keep int
 	// job and data are the same in all of them.
 	job  string
-	data func() string
+	data func() (string, error)
 
 	// step and batches are those of the latest one.
 	step, batches int64
@@ -70,8 +70,11 @@ func (c *checkpointer) advance() error {
 		done := make(chan error, 1)
 		c.writing = done
 		go func() {
-			state.Job, state.Data = c.job, c.data()
-			done <- c.dir.SaveCheckpoint(state, c.keep)
+			data, err := c.data()
+			if state.Job, state.Data = c.job, data; err == nil {
+				err = c.dir.SaveCheckpoint(state, c.keep)
+			}
+			done <- err
 		}()
 	}
 	return nil

@@ -41,7 +41,9 @@ func BenchmarkEpoch(b *testing.B) {
 			b.ReportMetric(least[0].Seconds(), "fashion-s")
 			b.ReportMetric(least[1].Seconds(), "random-s")
 			b.ReportMetric(least[0].Seconds()/least[1].Seconds(), "ratio")
-			median := func(times []time.Duration) float64 { return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() }
+			median := func(times []time.Duration) float64 {
+				return slices.Sorted(slices.Values(times))[len(times)/2].Seconds()
+			}
 			b.ReportMetric(median(each[0])/median(each[1]), "median-step-ratio")
 		})
 	}

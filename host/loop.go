@@ -32,7 +32,7 @@ type loop struct {
 }
 
 func newLoop(r *run) *loop {
-	l := &loop{run: r, perEpoch: int64(r.trainPlan().Batches(r.train.Rows())), watch: checkpoint.Watch{Goal: r.goal()}}
+	l := &loop{run: r, perEpoch: int64(r.trainPlan().Batches(r.train.Rows())), watch: checkpoint.Watch{Goal: r.goal}}
 	if r.resumed != nil {
 		l.continueFrom(r.resumed.State)
 	}
@@ -155,7 +155,7 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 		weights, test, l.modelStep = l.bestWeights, l.watch.Best, l.watch.Best.Step
 	}
 	if scoreErr == nil {
-		l.progress.Test = evaluationOf(test)
+		l.progress.Test = l.evaluationOf(test)
 		state.End = &checkpoint.End{Batches: l.batches, Records: l.dir.Metrics.Records(), Model: checkpoint.Sum(weights), Test: test}
 	}
 	// The model comes second, since a resume refuses to overwrite one that has no checkpoint.

@@ -141,11 +141,12 @@ func (r *run) checkSameData() error {
 	if r.resumed == nil {
 		return nil
 	}
-	if now := r.train.Fingerprint(); now != r.resumed.Data {
+	now, err := r.train.Fingerprint()
+	if err == nil && now != r.resumed.Data {
 		return r.cannotResume("on other training data",
 			fmt.Sprintf("%v had %s", r.resumed.job.Data.Train, r.resumed.Data), fmt.Sprintf("%v has %s", r.job.Data.Train, now))
 	}
-	return nil
+	return err
 }
 
 func (r *run) cannotResume(how string, differences ...string) error {
@@ -167,7 +168,7 @@ func (l *loop) isComplete() bool {
 		return false
 	}
 	l.progress.Epoch, l.modelStep = int((end.Batches+l.perEpoch-1)/l.perEpoch), l.progress.Step
-	if l.progress.Test = evaluationOf(end.Test); end.Test != nil {
+	if l.progress.Test = l.evaluationOf(end.Test); end.Test != nil {
 		l.modelStep = end.Test.Step
 	}
 	l.inform("the run in %s has already finished, at step %d", l.dir.Path, l.progress.Step)
@@ -185,7 +186,7 @@ func (l *loop) begin() error {
 		return err
 	}
 	l.checkpoints = checkpointer{
-		dir: l.dir, keep: l.job.Train.KeepCheckpoints, job: string(text), data: sync.OnceValue(l.train.Fingerprint),
+		dir: l.dir, keep: l.job.Train.KeepCheckpoints, job: string(text), data: sync.OnceValues(l.train.Fingerprint),
 		step: l.progress.Step, batches: l.batches,
 	}
 	switch {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
@@ -20,7 +19,8 @@ const (
 	maeScore      = scorePrefix + "mae"
 )
 
-func (r *run) checkEarlyStopping() error {
+// setGoal checks the job's early stopping against its data.
+func (r *run) setGoal() error {
 	e := r.job.Train.EarlyStopping
 	if e == nil {
 		return nil
@@ -43,16 +43,9 @@ func (r *run) checkEarlyStopping() error {
 	case e.Mode == "":
 		return e.Pos.Errorf("train: early_stopping: say whether a higher %s is better with `mode: max`, or a lower one with `mode: min`", e.Metric)
 	}
-	return nil
-}
-
-// goal describes what early stopping watches. A resumed run with another goal starts to watch afresh.
-func (r *run) goal() string {
-	e := r.job.Train.EarlyStopping
-	if e == nil {
-		return ""
-	}
-	return fmt.Sprintf("%s %s on %s, keep_best %t", e.Mode, e.Metric, r.test.Fingerprint(), e.KeepBest)
+	rows, err := r.test.Fingerprint()
+	r.goal = fmt.Sprintf("%s %s on %s, keep_best %t", e.Mode, e.Metric, rows, e.KeepBest)
+	return err
 }
 
 func (l *loop) outOfPatience() bool {
@@ -119,20 +112,19 @@ func scoresOf(e *Evaluation) map[string]checkpoint.Number {
 }
 
 // evaluationOf is the reverse of scoresOf.
-func evaluationOf(stored *checkpoint.Evaluation) *Evaluation {
+func (r *run) evaluationOf(stored *checkpoint.Evaluation) *Evaluation {
 	if stored == nil {
 		return nil
 	}
-	e := &Evaluation{
-		Loss: float64(stored.Scores[lossScore]), Accuracy: float64(stored.Scores[accuracyScore]),
-		MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{},
-	}
-	for name, value := range stored.Scores {
-		if name == maeScore {
-			e.MeanAbsoluteError = float64(value)
-		} else if name != lossScore && name != accuracyScore {
-			e.Metrics[strings.TrimPrefix(name, scorePrefix)] = float64(value)
+	score := func(name string) float64 {
+		if value, found := stored.Scores[name]; found {
+			return float64(value)
 		}
+		return math.NaN()
+	}
+	e := &Evaluation{Loss: score(lossScore), Accuracy: score(accuracyScore), MeanAbsoluteError: score(maeScore), Metrics: map[string]float64{}}
+	for _, metric := range r.job.Metrics {
+		e.Metrics[metric.Name] = score(scorePrefix + metric.Name)
 	}
 	return e
 }

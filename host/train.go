@@ -57,6 +57,9 @@ type run struct {
 	// abandoned is closed when work that supervise gave up on has ended.
 	abandoned <-chan struct{}
 
+	// goal says what early stopping watches. A resumed run with another goal starts to watch afresh.
+	goal string
+
 	dir *rundir.Dir
 	// reopened says that dir held a run before, and resumed is its checkpoint if it has one.
 	reopened bool
@@ -132,7 +135,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := r.loadData(ctx, training); err != nil {
 		return err
 	}
-	if err := cmp.Or(r.checkSameData(), r.checkEarlyStopping()); err != nil {
+	if err := cmp.Or(r.checkSameData(), r.setGoal()); err != nil {
 		return err
 	}
 	if err := r.newModel(strategy); err != nil {

@@ -41,6 +41,26 @@ func TestRowsOnDiskGiveTheSameBatches(t *testing.T) {
 	}
 }
 
+func TestAFingerprintDependsOnTheRowsAlone(t *testing.T) {
+	x := ramp(tensor.Uint8, 3000, 1000)
+	fingerprint := func(mostBytes int64) string {
+		set, err := Load(t.Context(), job.Data{Train: saved(t, named{"x": x, "y": ramp(tensor.Uint8, 3000, 2)}), Scale: 1}, Options{MostBytes: mostBytes})
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, err := set.Train.Fingerprint()
+		if err != nil || (set.Train.x.file != nil) != (mostBytes > 0) {
+			t.Fatalf("the rows are not where they should be, or %v", err)
+		}
+		return text
+	}
+	loaded, onDisk := fingerprint(0), fingerprint(1<<20)
+	x.Data[len(x.Data)-1]++
+	if changed := fingerprint(1 << 20); onDisk != loaded || changed == loaded {
+		t.Errorf("loaded: %s\non disk: %s\nchanged: %s", loaded, onDisk, changed)
+	}
+}
+
 func TestFaultsOfRowsOnDisk(t *testing.T) {
 	x := ramp(tensor.Float32, 100, 20)
 	x.Set(57*20+3, math.NaN())
