@@ -305,7 +305,7 @@ func TestEarlyStopping(t *testing.T) {
 			t.Errorf("with more patience: %+v", longer)
 		}
 	}
-	_, _, err := resume(t, t.TempDir(), job("metric: acuracy"), 0)
+	_, _, err := resume(t, t.TempDir(), job("metric: accuraci"), 0)
 	expectError(t, err, `did you mean "test_accuracy"`)
 	_, _, err = resume(t, t.TempDir(), tinyJob(t, "data.test=null", "train.early_stopping.patience=1"), 0)
 	expectError(t, err, "needs test data")
