@@ -30,7 +30,7 @@ func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
 	j.arena.Workers = threads
 	ragged := g.N%kernels.Lanes() != 0
 	j.stageA = g.DType.IsHalf() || g.TransposeA
-	j.packB = g.DType.IsHalf() || g.TransposeB || ragged || (g.N > j.panel && g.M > 2*kernels.TileRows(j.panel))
+	j.packB = g.DType.IsHalf() || g.TransposeB || ragged || j.paysToPack()
 	j.stageOut = g.DType.IsHalf() || g.Bias || ragged
 	if j.stageA {
 		lines := j.rows
@@ -62,6 +62,14 @@ func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
 	}
 	j.out, j.b = make([][]byte, len(g.MShards)), make([][]byte, len(g.KShards))
 	j.a = make([][]byte, max(len(j.out), len(j.b)))
+}
+
+// paysToPack reports whether copying b into panels takes less time than it saves. Wide panels
+// are read from the level 2 cache either way, unless their rows lie so far apart that they evict each other.
+func (j *job) paysToPack() bool {
+	const widePanel, nearFloats = 4 * micro.Line, 128 << 10
+	cached := j.panel >= widePanel && j.depth*j.N <= nearFloats
+	return j.N > j.panel && j.M > 2*j.kernels.TileRows(j.panel) && !cached
 }
 
 func (j *job) bind(out, a, b [][]byte, bias, scratch []byte) {
