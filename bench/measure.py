@@ -61,7 +61,7 @@ class Meter:
                 sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-1000:]}")
             return Process(seconds, usage.ru_maxrss // MAXRSS_PER_MB, output.read())
 
-    def write(self, job: Job) -> Path:
+    def write(self, job: Job | list[Job]) -> Path:
         path = self.scratch / "job.yaml"
         path.write_text(json.dumps(job))
         return path
@@ -88,7 +88,12 @@ class Meter:
         output = self.train(job, steps, "--profile", *flags).output
         return {name: float(ms) for name, ms in re.findall(r"(?m)^  (\S+) +\S+ +\S+ +(\S+) +\S+%$", output)}
 
-    def peer(self, name: str, job: Job, python: str = "") -> PeerTiming:
-        command = [python or self.pythons[name], "-m", "peers", name, str(self.write(job)), str(self.seconds)]
+    def peer_on_each(self, name: str, jobs: list[Job], python: str = "") -> list[PeerTiming]:
+        """Uses one process, so the memory is that of the largest job, and only the first pays for the imports."""
+        command = [python or self.pythons[name], "-m", "peers", name, str(self.write(jobs)), str(self.seconds)]
         process = self.execute(command, PEER_HEAP | {"PYTHONPATH": str(ROOT / "bench")})
-        return PeerTiming(name=name, peak_mb=process.peak_mb, **json.loads(process.output.splitlines()[-1]))
+        results = json.loads(process.output.splitlines()[-1])
+        return [PeerTiming(name=name, peak_mb=process.peak_mb, **result) for result in results]
+
+    def peer(self, name: str, job: Job, python: str = "") -> PeerTiming:
+        return self.peer_on_each(name, [job], python)[0]

@@ -85,8 +85,10 @@ class Bench:
         heading("Other sizes", "job", "change", "ms a step", "peer", "its ms", "speed")
         meter = replace(self.meter, seconds=self.meter.seconds / 2, steps={})
         for name in self.examples:
-            for change, job in jobs.variants(jobs.example(name)).items():
-                peer, ours = fastest(meter.peer(peer, job) for peer in self.contenders(name)), meter.trainhost(job)
+            variants = jobs.variants(jobs.example(name))
+            by_peer = [meter.peer_on_each(peer, list(variants.values())) for peer in self.contenders(name)]
+            for i, (change, job) in enumerate(variants.items()):
+                peer, ours = fastest(timings[i] for timings in by_peer), meter.trainhost(job)
                 speed = self.ratio(f"{name}'s speed with {change}", peer.step_ms / ours.step_ms, least=1)
                 row(name, change, ours.step_ms, peer.name, peer.step_ms, speed)
 
@@ -112,7 +114,7 @@ class Bench:
     def cost(self, name: str, change: str, job: Job, most: float) -> None:
         """Takes more and shorter turns than the other parts, because the difference is smaller than the noise."""
         meter = replace(self.meter, seconds=self.meter.seconds / 3, steps={})
-        changed, plain, ratio = replace(self, rounds=2 * self.rounds + 1).alternate(
+        changed, plain, ratio = replace(self, rounds=self.rounds + 2).alternate(
             lambda: meter.trainhost(job).step_ms, lambda: meter.trainhost(jobs.example(name)).step_ms
         )
         row(name, change, changed, plain, self.ratio(f"{name}'s time with {change}", ratio, most=most))

@@ -1,6 +1,6 @@
-"""Times a job's step in one peer, and prints a line of JSON.
+"""Times the step of each job of a list in one peer, and prints a line of JSON.
 
-    python -m peers PEER JOB.json SECONDS
+    python -m peers PEER JOBS.json SECONDS
 
 The batch is random and stays in memory, so a peer pays nothing for input.
 """
@@ -37,20 +37,23 @@ def build(peer: str, job: Job) -> Step:
     sys.exit(f"there is no peer {peer!r}")
 
 
-def main() -> None:
+def measure(peer: str, job: Job, seconds: float) -> dict[str, float]:
     start = time.perf_counter()
-    peer, path, seconds = sys.argv[1:]
-    step = build(peer, json.loads(Path(path).read_text()))
+    step = build(peer, job)
     step()
     first_step = time.perf_counter() - start
-    step()
     times: list[float] = []
-    deadline = time.perf_counter() + float(seconds)
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while len(times) < 2 or sum(times) < seconds:
         before = time.perf_counter()
         step()
         times.append(time.perf_counter() - before)
-    print(json.dumps({"step_ms": statistics.median(times) * 1e3, "first_step_s": first_step}))
+    # Of just two steps the quicker counts, as the other may still be warming up.
+    return {"step_ms": statistics.median_low(times) * 1e3, "first_step_s": first_step}
+
+
+def main() -> None:
+    peer, path, seconds = sys.argv[1:]
+    print(json.dumps([measure(peer, job, float(seconds)) for job in json.loads(Path(path).read_text())]))
 
 
 main()
