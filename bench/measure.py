@@ -80,8 +80,11 @@ class Meter:
         key = json.dumps(job)
         if key not in self.steps:
             self.steps[key] = max(5, int(self.seconds * 1e3 / self.profile(job, SHORT_RUN)["(all)"]))
-        short, long = self.train(job, SHORT_RUN), self.train(job, SHORT_RUN + self.steps[key])
-        return Timing((long.seconds - short.seconds) * 1e3 / self.steps[key], long.peak_mb)
+        while True:
+            short, long = self.train(job, SHORT_RUN), self.train(job, SHORT_RUN + self.steps[key])
+            if long.seconds > 1.5 * short.seconds:
+                return Timing((long.seconds - short.seconds) * 1e3 / self.steps[key], long.peak_mb)
+            self.steps[key] *= 2  # the noise of start-up would swamp so small a difference
 
     def profile(self, job: Job, steps: int, *flags: str) -> dict[str, float]:
         """Returns the milliseconds a step of each layer."""
