@@ -21,7 +21,7 @@ func openTable(_ context.Context, path string, r request) (contents, error) {
 		known = r.trained.Table
 	}
 	whole := &arrays{}
-	text, err := textfile.Read(path, r.about(path))
+	text, err := textfile.Read(path, r.tally(), r.about(path))
 	if err == nil {
 		whole.table, err = table.Parse(text, r.config.Table, known, r.about(path))
 	}

@@ -183,7 +183,7 @@ func FuzzIDX(f *testing.F) {
 	f.Add(idxImages)
 	f.Add(gzipped(idxLabels))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if got, err := decodeIDX(bytes.NewReader(content), int64(len(content))); err == nil && len(got.Data) != got.Type().Bytes() {
+		if got, err := decodeIDX(bytes.NewReader(content), int64(len(content)), Options{}.tally()); err == nil && len(got.Data) != got.Type().Bytes() {
 			t.Errorf("%v has %d bytes", got.Type(), len(got.Data))
 		}
 	})

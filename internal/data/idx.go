@@ -30,13 +30,13 @@ var idxRoles = [...]string{"train-images", "train-labels", "t10k-images", "t10k-
 
 type idxPaths [len(idxRoles)]string
 
-func openIDX(paths idxPaths) (contents, error) {
+func openIDX(paths idxPaths, admit func(bytes int64) error) (contents, error) {
 	var tensors [len(idxRoles)]*tensor.Tensor
 	var errs [len(idxRoles)]error
 	var reading sync.WaitGroup
 	for role, path := range paths {
 		if path != "" {
-			reading.Go(func() { tensors[role], errs[role] = readIDX(path) })
+			reading.Go(func() { tensors[role], errs[role] = readIDX(path, admit) })
 		}
 	}
 	reading.Wait()
@@ -93,23 +93,14 @@ func findIDX(dir string) (paths idxPaths, err error) {
 
 func isPacked(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
 
-func readIDX(path string) (*tensor.Tensor, error) {
-	var result *tensor.Tensor
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		var info os.FileInfo
-		if info, err = file.Stat(); err == nil {
-			result, err = decodeIDX(file, info.Size())
+func readIDX(path string, admit func(bytes int64) error) (*tensor.Tensor, error) {
+	return readSized(path, func(file *os.File, size int64) (*tensor.Tensor, error) {
+		result, err := decodeIDX(file, size, admit)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			err = errors.New("the file is cut short; copy or download it again")
 		}
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the file is cut short; copy or download it again")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, files.Cause(err))
-	}
-	return result, nil
+		return result, err
+	})
 }
 
 var idxTypes = map[byte]tensor.DType{
@@ -121,7 +112,7 @@ const mostInflation = 1032
 
 // decodeIDX reads two zero bytes, a type, a rank, and then big-endian dimensions and elements.
 // It goes by the content to tell gzip, since browsers unpack files and keep the name.
-func decodeIDX(source io.Reader, size int64) (*tensor.Tensor, error) {
+func decodeIDX(source io.Reader, size int64, admit func(bytes int64) error) (*tensor.Tensor, error) {
 	r := bufio.NewReaderSize(source, 1<<16)
 	if magic, _ := r.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
 		unpacked, err := gzip.NewReader(r)
@@ -150,6 +141,9 @@ func decodeIDX(source io.Reader, size int64) (*tensor.Tensor, error) {
 	}
 	if int64(typ.Bytes()) > size {
 		return nil, io.ErrUnexpectedEOF
+	}
+	if err := admit(int64(typ.Bytes())); err != nil {
+		return nil, err
 	}
 	result := tensor.New(typ.DType, typ.Shape)
 	if _, err := io.ReadFull(r, result.Data); err != nil {

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/trainhost/trainhost/internal/data/picture"
@@ -76,7 +77,7 @@ func (r request) leftOut(dir, why string, paths []string) {
 		names = append(names, filepath.ToSlash(name))
 	}
 	if len(names) > 0 {
-		r.inform("%s: skipping %d files or folders that are %s: %s", dir, len(names), why, preview(names))
+		r.inform("%s: skipping %s %s: %s", dir, english.Plural(len(names), "file or folder that is", "files or folders that are"), why, preview(names))
 	}
 }
 
@@ -102,9 +103,20 @@ func readImages(ctx context.Context, f *folder, like *arrays, r request) (*array
 	}
 	shape := chooseShape(f.path, headers, like, r)
 	typ := tensor.Type{DType: tensor.Uint8, Shape: tensor.Shape{len(headers), shape.Height, shape.Width, shape.Channels}}
-	if size := uint64(typ.Bytes()); typ.Shape.Check() != nil || r.MostBytes > 0 && size > uint64(r.MostBytes) {
+	size := uint64(typ.Bytes())
+	if typ.Shape.Check() != nil || r.MostBytes > 0 && size > uint64(r.MostBytes) {
 		return nil, fmt.Errorf("%s: %d images of %v take %s, which is over the memory limit; set a smaller data.resize, or raise --max-memory",
 			f.path, len(headers), typ.Shape[1:], humanize.IBytes(size))
+	}
+	if like != nil {
+		if err := r.admit(f.path+", with the training images,", int64(size)+int64(len(like.x.Data))); err != nil {
+			return nil, err
+		}
+	}
+	for i, header := range headers {
+		if err := r.admit("decoding "+a.files[i], header.WorkingBytes(shape)); err != nil {
+			return nil, err
+		}
 	}
 	a.x = tensor.New(typ.DType, typ.Shape)
 	memory := semaphore.NewWeighted(decodingBytes)

@@ -2,6 +2,7 @@ package data
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 )
@@ -12,6 +13,12 @@ func (o Options) admit(source string, bytes int64) error {
 			source, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(o.MostBytes)))
 	}
 	return nil
+}
+
+// tally returns a function to call before each part of one source is allocated. Any goroutine may call it.
+func (o Options) tally() func(bytes int64) error {
+	var total atomic.Int64
+	return func(bytes int64) error { return o.admit("once unpacked, the data", total.Add(bytes)) }
 }
 
 // Bytes returns the memory that the rows take. The split must have labels.

@@ -36,7 +36,7 @@ var (
 
 func openNPZ(_ context.Context, path string, r request) (contents, error) {
 	members, err := readSized(path, func(file *os.File, size int64) (map[string]npy.Array, error) {
-		return npy.ReadArchive(file, size, arrayName.MatchString)
+		return npy.ReadArchive(file, size, arrayName.MatchString, r.tally())
 	})
 	if err != nil {
 		return contents{}, err
@@ -59,7 +59,7 @@ func openNPZ(_ context.Context, path string, r request) (contents, error) {
 
 func openNPY(_ context.Context, path string, r request) (contents, error) {
 	return readSized(path, func(file *os.File, size int64) (contents, error) {
-		x, err := npy.Read(bufio.NewReader(file), size)
+		x, err := npy.Read(bufio.NewReader(file), size, r.tally())
 		switch {
 		case err != nil:
 			return contents{}, err

@@ -105,7 +105,7 @@ func openDirectory(ctx context.Context, dir string, r request) (contents, error)
 		case err != nil:
 			return contents{}, err
 		case paths != idxPaths{}:
-			return openIDX(paths)
+			return openIDX(paths, r.tally())
 		}
 	}
 	return openImageFolder(ctx, dir, r)

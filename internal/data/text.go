@@ -18,7 +18,7 @@ import (
 const defaultWindow = 64
 
 func openText(_ context.Context, path string, r request) (contents, error) {
-	text, err := textfile.Read(path, r.about(path))
+	text, err := textfile.Read(path, r.tally(), r.about(path))
 	if err == nil && text == "" {
 		err = errors.New("the file is empty")
 	}

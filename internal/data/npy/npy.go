@@ -27,16 +27,16 @@ type Array struct {
 
 var errCutShort = errors.New("the file is cut short; copy or download it again")
 
-// Read reads a .npy file that has at most size bytes.
-func Read(r io.Reader, size int64) (Array, error) {
-	a, err := read(r, size)
+// Read reads a .npy file that has at most size bytes. It asks admit before it allocates the array.
+func Read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error) {
+	a, err := read(r, size, admit)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errCutShort
 	}
 	return a, err
 }
 
-func read(r io.Reader, size int64) (Array, error) {
+func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error) {
 	h, err := readHeader(r)
 	if err != nil {
 		return Array{}, err
@@ -44,6 +44,9 @@ func read(r io.Reader, size int64) (Array, error) {
 	itemBytes := h.dtype.Size() * max(h.textWidth, 1)
 	if int64(h.shape.Size())*int64(itemBytes) > size {
 		return Array{}, errCutShort
+	}
+	if err := admit(int64(h.shape.Size()) * int64(itemBytes)); err != nil {
+		return Array{}, err
 	}
 	content := tensor.AlignedBytes(h.shape.Size() * itemBytes)
 	if _, err := io.ReadFull(r, content); err != nil {
@@ -112,7 +115,7 @@ func numberTexts(content []byte, h header) Array {
 const mostInflation = 1032
 
 // ReadArchive returns every array of a .npz file by name. Those that wanted refuses are left unread and zero.
-func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool) (map[string]Array, error) {
+func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit func(bytes int64) error) (map[string]Array, error) {
 	head := make([]byte, min(size, 64))
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return nil, err
@@ -134,7 +137,7 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool) (map[
 			return nil, fmt.Errorf("array %.60q appears twice", name)
 		}
 		if arrays[name] = (Array{}); wanted(name) {
-			if arrays[name], err = readMember(member, size); err != nil {
+			if arrays[name], err = readMember(member, size, admit); err != nil {
 				return nil, fmt.Errorf("array %.60q: %w", name, err)
 			}
 		}
@@ -142,7 +145,7 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool) (map[
 	return arrays, nil
 }
 
-func readMember(member *zip.File, archiveSize int64) (Array, error) {
+func readMember(member *zip.File, archiveSize int64, admit func(bytes int64) error) (Array, error) {
 	size := min(member.CompressedSize64, uint64(archiveSize))
 	if member.Method != zip.Store {
 		size = min(member.UncompressedSize64, size*mostInflation)
@@ -152,7 +155,7 @@ func readMember(member *zip.File, archiveSize int64) (Array, error) {
 		return Array{}, err
 	}
 	defer r.Close()
-	return Read(r, int64(size))
+	return Read(r, int64(size), admit)
 }
 
 // WriteHeader starts a .npy file. The elements follow as a tensor holds them, so they can be written batch by batch.

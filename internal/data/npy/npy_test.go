@@ -12,6 +12,8 @@ import (
 
 const fixtures = "../testdata/numpy"
 
+func admitAll(int64) error { return nil }
+
 func load(t testing.TB, path string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(path)
@@ -23,7 +25,7 @@ func load(t testing.TB, path string) []byte {
 
 func TestWriteGivesNumPysBytes(t *testing.T) {
 	want := load(t, filepath.Join(fixtures, "x.npy"))
-	x, err := Read(bytes.NewReader(want), int64(len(want)))
+	x, err := Read(bytes.NewReader(want), int64(len(want)), admitAll)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,7 +39,7 @@ func TestAHugeShapeIsRefusedBeforeAllocating(t *testing.T) {
 	for shape, want := range map[*tensor.Shape]string{{1 << 39}: "cut short", {1 << 39, 1 << 39}: "more than 2^40 elements"} {
 		var file bytes.Buffer
 		_ = WriteHeader(&file, tensor.Type{DType: tensor.Float64, Shape: *shape})
-		if _, err := Read(&file, int64(file.Len())); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Read(&file, int64(file.Len()), admitAll); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%v: got %v, want %s", *shape, err, want)
 		}
 	}
@@ -55,7 +57,7 @@ func FuzzArray(f *testing.F) {
 		f.Add(bytes.Replace(bytes.Replace(content, []byte("<f4"), []byte(descr), 1), []byte("False"), []byte("True "), 1))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if a, err := Read(bytes.NewReader(content), int64(len(content))); err == nil {
+		if a, err := Read(bytes.NewReader(content), int64(len(content)), admitAll); err == nil {
 			checkArray(t, a)
 		}
 	})
@@ -67,7 +69,7 @@ func FuzzArchive(f *testing.F) {
 		f.Add(load(f, path))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		arrays, _ := ReadArchive(bytes.NewReader(content), int64(len(content)), func(string) bool { return true })
+		arrays, _ := ReadArchive(bytes.NewReader(content), int64(len(content)), func(string) bool { return true }, admitAll)
 		for _, a := range arrays {
 			checkArray(t, a)
 		}

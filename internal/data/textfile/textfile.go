@@ -27,18 +27,18 @@ var (
 )
 
 // Read is Decode for the file at path. Its error does not name the file.
-func Read(path string, inform func(format string, args ...any)) (string, error) {
+func Read(path string, admit func(bytes int64) error, inform func(format string, args ...any)) (string, error) {
 	content, err := files.ReadAtMost(path, MaxBytes+1)
 	if err != nil {
 		return "", files.Cause(err)
 	}
-	return Decode(content, inform)
+	return Decode(content, admit, inform)
 }
 
 // Decode returns valid UTF-8 without a byte-order mark, in which every line ends in \n alone.
-// It tells gzip, UTF-8, UTF-16, UTF-32 and Windows-1252 apart by the content.
-func Decode(content []byte, inform func(format string, args ...any)) (string, error) {
-	content, err := unpack(content)
+// It tells gzip, UTF-8, UTF-16, UTF-32 and Windows-1252 apart by the content, and asks admit before it unpacks.
+func Decode(content []byte, admit func(bytes int64) error, inform func(format string, args ...any)) (string, error) {
+	content, err := unpack(content, admit)
 	if err != nil {
 		return "", err
 	}
@@ -61,18 +61,35 @@ func Decode(content []byte, inform func(format string, args ...any)) (string, er
 	return text, nil
 }
 
-func unpack(content []byte) ([]byte, error) {
+// unpack measures the text before it holds any, since the length in a gzip file is only a claim.
+func unpack(content []byte, admit func(bytes int64) error) ([]byte, error) {
 	if !bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
 		return content, nil
 	}
-	r, err := gzip.NewReader(bytes.NewReader(content))
+	size, err := inflate(io.Discard, content)
 	if err == nil {
-		content, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
+		err = admit(size)
 	}
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-		return nil, errCutShort
+	if err != nil {
+		return nil, err
 	}
-	return content, err
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = inflate(text, content)
+	return text.Bytes(), err
+}
+
+func inflate(w io.Writer, packed []byte) (size int64, err error) {
+	r, err := gzip.NewReader(bytes.NewReader(packed))
+	if err == nil {
+		size, err = io.Copy(w, io.LimitReader(r, MaxBytes+1))
+	}
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+		return 0, errCutShort
+	case size > MaxBytes:
+		return 0, errTooLong
+	}
+	return size, err
 }
 
 func diagnose(head []byte) error {

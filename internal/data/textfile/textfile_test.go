@@ -10,6 +10,8 @@ import (
 
 func quiet(string, ...any) {}
 
+func admitAll(int64) error { return nil }
+
 func gzipped(text string) string {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
@@ -28,7 +30,7 @@ var forms = []string{
 
 func TestEveryEncodingGivesTheSameText(t *testing.T) {
 	for _, form := range forms {
-		if got, err := Decode([]byte(form), quiet); got != want || err != nil {
+		if got, err := Decode([]byte(form), admitAll, quiet); got != want || err != nil {
 			t.Errorf("%q: got %q, %v", form, got, err)
 		}
 	}
@@ -44,7 +46,7 @@ func TestRefusals(t *testing.T) {
 		"abc\ndef\x00ghi":       "line 2 has a zero byte",
 		"é\né\ncaf\xe9 au lait": "line 3 is not UTF-8",
 	} {
-		if _, err := Decode([]byte(content), quiet); err == nil || !strings.Contains(err.Error(), message) {
+		if _, err := Decode([]byte(content), admitAll, quiet); err == nil || !strings.Contains(err.Error(), message) {
 			t.Errorf("%q: got %v, want %s", content, err, message)
 		}
 	}
@@ -55,7 +57,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(form))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if text, _ := Decode(content, quiet); !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x00") {
+		if text, _ := Decode(content, admitAll, quiet); !utf8.ValidString(text) || strings.ContainsAny(text, "\r\x00") {
 			t.Errorf("got %q", text)
 		}
 	})
