@@ -17,6 +17,8 @@ import (
 func (e *Encoding) fitClasses(a *arrays, options Options) {
 	if a.classes != nil {
 		e.Classes = vocabulary.Fit(a.classes)
+	} else if a.meanings != nil && options.Format.IntegerLabels && !options.KeepLabels {
+		e.Classes = a.meanings
 	} else if options.Format.UnitLabels && !options.KeepLabels && a.y.Shape[1:].Size() == 1 {
 		if values := distinct(a.y, 2); len(values) == 2 && (values[0] < 0 || values[1] > 1) {
 			e.Classes = numberNames(values)

@@ -21,6 +21,7 @@ var installRoots = []string{"/usr/share/datasets", "/usr/local/share/datasets"}
 type publication struct {
 	mirrors []string
 	files   []download.File
+	classes []string
 }
 
 var published = map[string]publication{
@@ -38,6 +39,7 @@ var published = map[string]publication{
 		files: mnistFiles(
 			"c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888", "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
 			"5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b", "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34"),
+		classes: []string{"T-shirt/top", "Trouser", "Pullover", "Dress", "Coat", "Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"},
 	},
 }
 
@@ -50,21 +52,33 @@ func mnistFiles(trainImages, trainLabels, testImages, testLabels string) []downl
 
 // openPublished reads the installed copy of a data set, or else the one in the user's cache, which it downloads.
 func openPublished(ctx context.Context, name string, r request) (contents, error) {
+	dir, err := findPublished(ctx, name, r)
+	if err != nil {
+		return contents{}, err
+	}
+	found, err := openDirectory(ctx, dir, r)
+	if found.train != nil {
+		found.train.meanings = published[name].classes
+	}
+	return found, err
+}
+
+func findPublished(ctx context.Context, name string, r request) (string, error) {
 	for _, root := range installRoots {
 		dir := filepath.Join(root, name)
 		if _, err := os.Stat(dir); err == nil {
-			return openDirectory(ctx, dir, r)
+			return dir, nil
 		}
 	}
 	dir, err := fetch(ctx, name, r)
 	if err == nil {
-		return openDirectory(ctx, dir, r)
+		return dir, nil
 	}
 	advice := "set " + mirrorVariable + ", or give the path of a directory that holds its four IDX files, such as ./" + name
 	if name == "fashion-mnist" {
 		advice = "run `apt install dataset-fashion-mnist` on Debian or Ubuntu, " + advice
 	}
-	return contents{}, fmt.Errorf("%s is not installed in %s, and downloading it failed: %w; %s", name, strings.Join(installRoots, " or "), err, advice)
+	return "", fmt.Errorf("%s is not installed in %s, and downloading it failed: %w; %s", name, strings.Join(installRoots, " or "), err, advice)
 }
 
 func fetch(ctx context.Context, name string, r request) (dir string, err error) {

@@ -55,6 +55,18 @@ func TestTheChecksumsAreThoseOfTheInstalledFiles(t *testing.T) {
 	}
 }
 
+func TestPublishedClassesGetNamesAndKeepTheirNumbers(t *testing.T) {
+	mirror(t, fstest.MapFS{})
+	installRoots = []string{directory(t, map[string][]byte{
+		"fashion-mnist/train-images-idx3-ubyte": idxImages, "fashion-mnist/train-labels-idx1-ubyte": {0, 0, 8, 1, 0, 0, 0, 2, 9, 0},
+	}).Path}
+	set := loadSet(t, job.Data{Train: job.Source{Name: "fashion-mnist"}, Scale: 1}, classes)
+	expect(t, whole(set.Train).Y, "int32[2]", 9, 0)
+	if got := set.Encoding.ClassName(9); got != "Ankle boot" {
+		t.Errorf("class 9 is %q", got)
+	}
+}
+
 func TestSpellingsOfIDXNames(t *testing.T) {
 	for _, spelling := range []string{
 		"train_*s_idx3_ubyte", "Train-*s.idx", "mnist-training-*s-ubyte", "train-*s-idx3-ubyte (1).gz", "train.*.gz", "raw/train-*s-idx3-ubyte",

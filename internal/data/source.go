@@ -26,6 +26,8 @@ type arrays struct {
 	pixels bool
 	// classes is set if the labels are names, and y then holds indices into it.
 	classes []string
+	// meanings is set if the labels are numbers from 0 whose names are known.
+	meanings []string
 	// files is set if each row is a file.
 	files []string
 	// xFile and yFile are set for arrays that stay on disk. The tensor then has no Data.

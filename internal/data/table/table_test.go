@@ -52,6 +52,7 @@ var savedForms = map[string]string{
 	"quotes":               "\"size\", \"colour\" ,\"sh\"\"are\n%\",\"label\"\n" + strings.ReplaceAll(rows, "red", `"red"`),
 	"titles and blanks":    "Survey, 2024,,\nExported:,12\n,,,\n\n" + strings.ReplaceAll(clean, "\n", "\n\n"),
 	"totals and notes":     clean + "Total,,1.75,\n\nSource: made up\n",
+	"Markdown fence":       "```csv\n" + clean + "```\n",
 	"no header":            rows,
 	"title and no header":  "Survey\n" + rows,
 	"comments":             "# made up\n# size,colour,share,label\n" + rows + "# the end\n",
