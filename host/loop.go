@@ -155,7 +155,7 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 		weights, test, l.modelStep = l.bestWeights, l.watch.Best, l.watch.Best.Step
 	}
 	if scoreErr == nil {
-		l.progress.Test = l.evaluationOf(test)
+		l.progress.Test, l.saved = l.evaluationOf(test), test
 		state.End = &checkpoint.End{Batches: l.batches, Records: l.dir.Metrics.Records(), Model: checkpoint.Sum(weights), Test: test}
 	}
 	// The model comes second, since a resume refuses to overwrite one that has no checkpoint.
@@ -243,8 +243,14 @@ func (l *loop) evaluate(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(l.interruption(ctx), fmt.Errorf("evaluating after step %d: %w", l.progress.Step, err))
 	}
-	l.confusion, l.evaluatedAt = totals.Confusion, l.progress.Step
-	return l.evaluated(totals)
+	if err := l.evaluated(totals); err != nil {
+		return err
+	}
+	l.latest = &checkpoint.Evaluation{
+		Step: l.progress.Step, Batches: l.batches, Scores: scoresOf(l.progress.Test),
+		Classes: totals.Confusion.Classes, Confusion: totals.Confusion.Counts,
+	}
+	return nil
 }
 
 func (l *loop) evaluated(totals model.Totals) error {

@@ -89,7 +89,11 @@ func (p *plugins) loadAll(ctx context.Context, sources []job.Plugin) error {
 // loadRecorded loads the modules that a run's job.yaml lists. The first is the stock module of the release that wrote it.
 func (p *plugins) loadRecorded(ctx context.Context, sources []job.Plugin) error {
 	for i, source := range sources {
-		if _, err := p.loadFile(ctx, source); err != nil {
+		name := filepath.Base(source.Path)
+		if i == 0 {
+			name = stockName
+		}
+		if _, err := p.loadAs(ctx, name, source); err != nil {
 			return err
 		}
 		if i == 0 {
@@ -127,6 +131,10 @@ func (p *plugins) read(source job.Plugin) ([]byte, string, error) {
 }
 
 func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Module, error) {
+	return p.loadAs(ctx, filepath.Base(source.Path), source)
+}
+
+func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*plugin.Module, error) {
 	wasm, sum, err := p.read(source)
 	if err != nil {
 		return nil, err
@@ -138,7 +146,7 @@ func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Modu
 	if stockWasm, _ := stock.Wasm(); bytes.Equal(wasm, stockWasm) {
 		ctx = sandbox.Trusted(ctx)
 	}
-	module, err := p.registry.Load(ctx, filepath.Base(source.Path), wasm)
+	module, err := p.registry.Load(ctx, name, wasm)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()

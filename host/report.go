@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/report"
 	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
 )
@@ -24,9 +26,8 @@ import (
 // reporting is what a loop gathers for TensorBoard and for report.html.
 type reporting struct {
 	recorder *history.Recorder
-	// confusion is from the evaluation after step evaluatedAt.
-	confusion   model.Confusion
-	evaluatedAt int64
+	// saved is the evaluation of the model that a finished run has saved.
+	saved *checkpoint.Evaluation
 }
 
 // replayMetrics gives a new recorder the records that metrics.jsonl has.
@@ -73,8 +74,13 @@ func (l *loop) writeReport(failure error) error {
 	run := report.Run{
 		Name: filepath.Base(path), Outcome: report.Finished, Ended: time.Now(),
 		Step: l.progress.Step, Steps: l.progress.Steps, History: l.recorder.History,
-		Confusion: l.confusion, EvaluatedAt: l.evaluatedAt, ClassName: l.encoding.ClassName,
+		ClassName: l.encoding.ClassName,
 		Layers: l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(), Job: string(job),
+	}
+	if e := cmp.Or(l.saved, l.latest); e != nil {
+		if confusion := (model.Confusion{Classes: e.Classes, Counts: e.Confusion}); confusion.IsWhole() {
+			run.Confusion, run.EvaluatedAt = confusion, e.Step
+		}
 	}
 	switch {
 	case errors.Is(failure, ErrStopped) || errors.Is(failure, context.Canceled) || errors.Is(failure, context.DeadlineExceeded):

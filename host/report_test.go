@@ -85,12 +85,11 @@ func TestAResumeRebuildsTheReport(t *testing.T) {
 		if _, err := host.Train(t.Context(), tinyJob(t, "train.steps="+steps), host.Options{Dir: dir, Resume: true}); err != nil {
 			t.Fatal(err)
 		}
-		expectInReport(t, dir, "<title>step 3: ", "<title>step "+steps+": ")
+		expectInReport(t, dir, "<title>step 3: ", "<title>step "+steps+": ", "classes, after step "+steps, "<td>stock</td>")
 	}
 	resume("6")
 	resume("9")
 	resume("9")
-	expectInReport(t, dir, "Confusion matrix")
 	if err := os.Remove(filepath.Join(dir, "report.html")); err != nil {
 		t.Fatal(err)
 	}

@@ -169,7 +169,7 @@ func (l *loop) isComplete() bool {
 	}
 	l.progress.Epoch, l.modelStep = int((end.Batches+l.perEpoch-1)/l.perEpoch), l.progress.Step
 	if l.progress.Test = l.evaluationOf(end.Test); end.Test != nil {
-		l.modelStep = end.Test.Step
+		l.modelStep, l.saved = end.Test.Step, end.Test
 	}
 	l.inform("the run in %s has already finished, at step %d", l.dir.Path, l.progress.Step)
 	return true

@@ -65,7 +65,6 @@ func (l *loop) score(ctx context.Context) error {
 	if err := l.evaluate(ctx); err != nil {
 		return err
 	}
-	l.latest = &checkpoint.Evaluation{Step: l.progress.Step, Batches: l.batches, Scores: scoresOf(l.progress.Test)}
 	if l.job.Train.EarlyStopping == nil {
 		return nil
 	}

@@ -47,6 +47,9 @@ type Evaluation struct {
 	Batches int64 `json:"batches"`
 	// Scores has the names that metrics.jsonl uses.
 	Scores map[string]Number `json:"scores"`
+	// Confusion holds the counts of the report's matrix, if the labels are of that many Classes.
+	Classes   int       `json:"classes,omitempty"`
+	Confusion []float64 `json:"confusion,omitempty"`
 }
 
 // Watch is the state of early stopping.

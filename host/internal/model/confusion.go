@@ -33,6 +33,14 @@ const (
 // HasPairs reports whether the classes are few enough for Pair.
 func (c Confusion) HasPairs() bool { return c.Classes <= mostPairedClasses }
 
+// IsWhole reports whether Counts has the length that goes with Classes.
+func (c Confusion) IsWhole() bool {
+	if c.HasPairs() {
+		return c.Classes >= 0 && len(c.Counts) == c.Classes*c.Classes
+	}
+	return c.Classes < len(c.Counts) && len(c.Counts) == c.Classes*totalsColumns
+}
+
 // Pair counts the labels of one class for which another, or the same, was predicted.
 func (c Confusion) Pair(actual, predicted int) float64 { return c.Counts[actual*c.Classes+predicted] }
 
