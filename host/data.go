@@ -5,6 +5,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/autojob"
 	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 )
 
@@ -19,6 +20,9 @@ func (r *run) dataOptions() data.Options {
 func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
 	if !r.job.IsDraft() {
 		return nil, nil
+	}
+	if r.resumed != nil {
+		return nil, r.recallJob()
 	}
 	training, err := data.Read(ctx, r.job.Data, r.dataOptions())
 	if err != nil {
@@ -35,6 +39,16 @@ func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
 	r.job = chosen
 	r.inform("with no job file, the model is %s; the run's job.yaml has it, to edit and run again", summary)
 	return training, r.confine()
+}
+
+// recallJob completes a draft with the job that the run chose at first. A new choice would fit the schedule to the new length.
+func (r *run) recallJob() error {
+	recalled, err := r.job.Complete(rundir.JobPath(r.dir.Path), []byte(r.resumed.Job))
+	if err != nil {
+		return err
+	}
+	r.job = recalled
+	return r.confine()
 }
 
 // loadData reads the training source too, if training is nil.
