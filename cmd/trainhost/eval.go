@@ -1,10 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"io"
 	"math"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,13 +27,12 @@ Of a source that has both splits, the test split is used.`,
 		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), evaluationFields(result))
 		}
-		var out strings.Builder
-		fmt.Fprintf(&out, "%-8s  %s\n", "loss", formatLoss(result.Loss))
+		var out summary
+		out.add("loss", "%s", formatLoss(result.Loss))
 		for name, value := range scores(&result) {
-			fmt.Fprintf(&out, "%-8s  %s\n", name, value)
+			out.add(name, "%s", value)
 		}
-		_, err = io.WriteString(cmd.OutOrStdout(), out.String())
-		return err
+		return out.print(cmd.OutOrStdout())
 	})
 }
 

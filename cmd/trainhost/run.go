@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -86,29 +85,29 @@ func addResourceFlags(cmd *cobra.Command, threads *int, limits *host.Limits) {
 }
 
 func printResult(w io.Writer, result host.Result) error {
-	var out strings.Builder
-	row := func(name, format string, args ...any) {
-		fmt.Fprintf(&out, "%-13s  %s\n", name, fmt.Sprintf(format, args...))
-	}
-	if result.FirstStep == 0 {
-		row("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
-	} else {
-		row("steps", "%d, the last %d in %s", result.Step, result.Step-result.FirstStep, formatDuration(result.Elapsed))
+	var out summary
+	switch result.FirstStep {
+	case 0:
+		out.add("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
+	case result.Step:
+		out.add("steps", "%d", result.Step)
+	default:
+		out.add("steps", "%d, the last %d in %s", result.Step, result.Step-result.FirstStep, formatDuration(result.Elapsed))
 	}
 	if result.ModelStep != result.Step {
-		row("saved model", "from step %d, the best", result.ModelStep)
+		out.add("saved model", "from step %d, the best", result.ModelStep)
 	}
 	if result.Step > 0 {
-		row("last loss", "%s", formatLoss(result.Loss))
+		out.add("last loss", "%s", formatLoss(result.Loss))
 	}
 	if test := result.Test; test != nil {
-		row("test loss", "%s", formatLoss(test.Loss))
+		out.add("test loss", "%s", formatLoss(test.Loss))
 		for name, value := range scores(test) {
-			row("test "+name, "%s", value)
+			out.add("test "+name, "%s", value)
 		}
 	}
-	row("run directory", "%s", safetext.Line(result.Dir))
-	if _, err := io.WriteString(w, out.String()); err != nil {
+	out.add("run directory", "%s", safetext.Line(result.Dir))
+	if err := out.print(w); err != nil {
 		return err
 	}
 	return printProfile(w, result.Profile)

@@ -37,6 +37,9 @@ func fit(ctx context.Context, a *arrays, r request) (_ *Set, err error) {
 			e.ByteUnit = 255
 		}
 	}
+	if a.y.Data != nil && a.y.Shape[0] > 1 && distinct(a.y, 1) != nil {
+		r.inform("%v: every row has the same label, so there is nothing to learn from it", r.config.Train)
+	}
 	e.fitClasses(a, r.Options)
 	train, err := e.newSplit(r.config.Train.String(), a, WithLabels, r)
 	if err != nil {

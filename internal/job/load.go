@@ -1,6 +1,7 @@
 package job
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -13,11 +14,26 @@ import (
 
 // Load reads the job file at path and applies the overrides in order. Every error is an *Error.
 func Load(path string, overrides ...Override) (*Job, error) {
+	if looksLikeData(path) {
+		return nil, Position{Origin: path}.Errorf("this is not a job file; to train on it as data, write --data before it")
+	}
 	text, err := files.ReadAtMost(path, maxFileBytes+1)
 	if err != nil {
 		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", files.Cause(err))
 	}
 	return Parse(path, text, overrides...)
+}
+
+var dataEnding = regexp.MustCompile(`(?i)\.(csv|tsv|npz|npy|safetensors|gz)$`)
+
+// looksLikeData is true of any directory but a run's, which has a job file to name.
+func looksLikeData(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.IsDir() {
+		return err == nil && dataEnding.MatchString(path)
+	}
+	_, err = os.Stat(filepath.Join(path, "job.yaml"))
+	return err != nil
 }
 
 // Parse is Load for text in memory, as if it were the file at path.

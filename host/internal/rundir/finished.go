@@ -67,7 +67,7 @@ func checkFinished(dir string, mostBytes int64) error {
 	}
 	switch info, err := statRegular(filepath.Join(dir, modelFile)); {
 	case errors.Is(err, fs.ErrNotExist):
-		return errors.New("the run has not finished, as it has no " + modelFile + "; wait for it, or continue it with `trainhost run --resume`")
+		return errors.New("the run has not finished, as it has no " + modelFile + "; wait for it, or continue it with `trainhost run --resume --out DIR`")
 	case err != nil:
 		return fmt.Errorf("%s: %w", modelFile, err)
 	case info.Size() > mostBytes:
