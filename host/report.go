@@ -75,7 +75,7 @@ func (l *loop) writeReport(failure error) error {
 		Name: filepath.Base(path), Outcome: report.Finished, Ended: time.Now(),
 		Step: l.progress.Step, Steps: l.progress.Steps, History: l.recorder.History,
 		ClassName: l.encoding.ClassName,
-		Layers: l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(), Job: string(job),
+		Layers:    l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(), Job: string(job),
 	}
 	if e := cmp.Or(l.saved, l.latest); e != nil {
 		if confusion := (model.Confusion{Classes: e.Classes, Counts: e.Confusion}); confusion.IsWhole() {
