@@ -202,7 +202,7 @@ func TestWhatMayChange(t *testing.T) {
 		return smallJob(t, append([]string{"model.2={type: tanh}", "model.bn.synchronized=true", "optimizer={type: sgd, momentum: 0.9}"}, sets...)...)
 	}
 	want, half := finish(t, t.TempDir(), job()), finish(t, t.TempDir(), job("train.steps=4")).Dir
-	for _, set := range []string{"strategy={device: reference}", "strategy={type: central_storage, replicas: 3}", "strategy={type: tpu, replicas: 4}"} {
+	for _, set := range []string{"strategy={device: reference}", "strategy={type: central_storage, replicas: 3}", "strategy={type: tpu, replicas: 4, device: cpu}"} {
 		if got := finish(t, copyOf(t, half), job(set)); got.FirstStep != 4 || math.Abs(got.Test.Loss-want.Test.Loss) > 1e-5 {
 			t.Errorf("%s: test loss %v from step %d, want %v", set, got.Test.Loss, got.FirstStep, want.Test.Loss)
 		}
