@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
@@ -46,6 +47,8 @@ func addJobFlags(cmd *cobra.Command) func(args []string) (*host.Job, error) {
 	}
 	sets := flags.StringArray("set", nil, "change any key of the job with `PATH=VALUE`, whose value is YAML; may repeat")
 	cmd.MarkFlagsMutuallyExclusive("epochs", "steps")
+	completeWith(cmd, "strategy", job.StrategyNames)
+	completeWith(cmd, "device", []string{"cpu", "reference", "pjrt"})
 	return func(args []string) (*host.Job, error) {
 		var overrides []host.Override
 		if flags.Changed("data") { // first, so that --set data.test=... can go with it
@@ -165,4 +168,9 @@ func arguments(least, most int, what string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// completeWith has shells offer choices, and no files, as a flag's value.
+func completeWith(cmd *cobra.Command, flag string, choices []string) {
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 }

@@ -19,7 +19,7 @@ func newPluginNewCommand() *cobra.Command {
 	var plugin scaffold.Plugin
 	choice := func(value *string, flag, initial string, choices []string) {
 		cmd.Flags().StringVar(value, flag, initial, "one of "+strings.Join(choices, ", "))
-		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
+		completeWith(cmd, flag, choices)
 	}
 	choice(&plugin.Language, "lang", "go", scaffold.Languages())
 	choice(&plugin.Kind, "kind", "layer", scaffold.Kinds())

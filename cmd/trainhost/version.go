@@ -23,8 +23,14 @@ func newVersionCommand() *cobra.Command {
 	}
 }
 
-// version is the tag or commit that the go command stamped into the binary.
+// releaseVersion is set by the linker, in a release's binaries.
+var releaseVersion string
+
+// version is the release's, or else the tag or commit that the go command stamped into the binary.
 func version() string {
+	if releaseVersion != "" {
+		return releaseVersion
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}

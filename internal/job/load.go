@@ -150,7 +150,7 @@ func (r reader) train(n *node) error {
 
 var (
 	strategySchema = schema{owner: "strategy", options: []abi.Option{
-		{Name: "type", Type: abi.TypeString, Choices: []string{"default", "mirrored", "central_storage", "tpu", "multi_worker"}},
+		{Name: "type", Type: abi.TypeString, Choices: StrategyNames},
 		{Name: "replicas", Type: abi.TypeInt, Min: new(1.0), Max: new(1024.0)},
 		{Name: "device", Type: abi.TypeString, Default: "cpu"},
 	}}
@@ -194,3 +194,6 @@ func (r reader) strategy(n *node) error {
 	r.job.Strategy = s
 	return nil
 }
+
+// StrategyNames lists the values of strategy.type.
+var StrategyNames = []string{"default", "mirrored", "central_storage", "tpu", "multi_worker"}
