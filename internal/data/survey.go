@@ -23,10 +23,18 @@ type Survey struct {
 	HasTest  bool
 	// Classes is the number of outputs that a classifier needs, or 0 if the labels are not one class a row.
 	Classes int
-	// Binary says that each label is 0 or 1. Mean and Std are those of all the labels.
-	Binary    bool
+	// Binary says that each label is 0 or 1.
+	Binary bool
+	// Units has one for each label of a row if they are a short list, such as a table's columns, and else one for all.
+	Units []Unit
+}
+
+// Unit is the mean and the standard deviation of labels.
+type Unit struct {
 	Mean, Std float64
 }
+
+const mostUnits = 32
 
 // Survey looks at the source and its labels.
 func (t *Training) Survey(config job.Data) (Survey, error) {
@@ -68,7 +76,13 @@ func survey(a arrays, config job.Data) (s Survey, err error) {
 		return s, err
 	}
 	s.Binary = isBinary(a.y)
-	s.Mean, s.Std = moments(a.y)
+	units := 1
+	if len(s.Y) == 1 && s.Y[0] <= mostUnits {
+		units = s.Y[0]
+	}
+	for first := range units {
+		s.Units = append(s.Units, unitOf(a.y, first, units))
+	}
 	if a.classes != nil {
 		s.Classes = len(vocabulary.Fit(a.classes))
 	} else if s.Y.Size() == 1 {
@@ -77,15 +91,18 @@ func survey(a arrays, config job.Data) (s Survey, err error) {
 	return s, nil
 }
 
-func moments(t *tensor.Tensor) (mean, std float64) {
+// unitOf measures the elements that are a stride apart.
+func unitOf(t *tensor.Tensor, first, stride int) Unit {
+	var mean, squares float64
 	size := t.Shape.Size()
-	for i := range size {
-		mean += t.At(i) / float64(size)
+	count := float64(size / stride)
+	for i := first; i < size; i += stride {
+		mean += t.At(i) / count
 	}
-	for i := range size {
-		std += float64((t.At(i) - mean) * (t.At(i) - mean))
+	for i := first; i < size; i += stride {
+		squares += float64((t.At(i) - mean) * (t.At(i) - mean))
 	}
-	return mean, math.Sqrt(std / float64(size))
+	return Unit{Mean: mean, Std: math.Sqrt(squares / count)}
 }
 
 // Whole numbers are classes if a few of them repeat, or if they count up from 0 or 1 about equally often.

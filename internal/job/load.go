@@ -14,7 +14,10 @@ import (
 
 // Load reads the job file at path and applies the overrides in order. Every error is an *Error.
 func Load(path string, overrides ...Override) (*Job, error) {
-	if looksLikeData(path) {
+	switch info, err := os.Stat(path); {
+	case err == nil && info.IsDir():
+		return nil, Position{Origin: path}.Errorf("this is a directory, not a job file; write --data before it to train on it, or --resume --out to continue its run")
+	case err == nil && dataEnding.MatchString(path):
 		return nil, Position{Origin: path}.Errorf("this is not a job file; to train on it as data, write --data before it")
 	}
 	text, err := files.ReadAtMost(path, maxFileBytes+1)
@@ -25,16 +28,6 @@ func Load(path string, overrides ...Override) (*Job, error) {
 }
 
 var dataEnding = regexp.MustCompile(`(?i)\.(csv|tsv|npz|npy|safetensors|gz)$`)
-
-// looksLikeData is true of any directory but a run's, which has a job file to name.
-func looksLikeData(path string) bool {
-	info, err := os.Stat(path)
-	if err != nil || !info.IsDir() {
-		return err == nil && dataEnding.MatchString(path)
-	}
-	_, err = os.Stat(filepath.Join(path, "job.yaml"))
-	return err != nil
-}
 
 // Parse is Load for text in memory, as if it were the file at path.
 func Parse(path string, text []byte, overrides ...Override) (*Job, error) {

@@ -175,13 +175,31 @@ func (p *plan) predict(regression bool) {
 		p.add("type: dense, name: logits, units: %d", outputs)
 	default:
 		p.task, p.loss = "for regression, as the labels are quantities", "mse"
-		std := cmp.Or(s.Std, 1)
-		p.epsilon *= max(min(std*std, 1), 1e-12) // gradients shrink with the square of the labels' unit
-		p.add("type: dense, name: outputs, units: %d", outputs)
-		// A frozen layer brings outputs of about 1 to the labels' unit, which steps of the learning rate's size might never reach.
-		p.add("type: batch_norm, name: label_unit, trainable: false, gamma_initializer: %.6g, beta_initializer: %.8g", std, s.Mean)
+		p.estimate()
 	}
 	if len(s.Y) > 1 {
 		p.add("type: reshape, target_shape: %v", s.Y)
 	}
+}
+
+// estimate adds the outputs of a regression. A frozen layer brings outputs of about 1 to their labels' unit,
+// which steps of the learning rate's size might never reach.
+func (p *plan) estimate() {
+	units := p.survey.Units
+	p.layers[len(p.layers)-1] += ", name: features"
+	smallest := 1.0
+	var heads []string
+	for i, unit := range units {
+		std, number := cmp.Or(unit.Std, 1), ""
+		if len(units) > 1 {
+			number = fmt.Sprint(i + 1)
+		}
+		p.add("type: dense, name: outputs%s, inputs: [features], units: %d", number, p.survey.Y.Size()/len(units))
+		p.add("type: batch_norm, name: label_unit%s, trainable: false, gamma_initializer: %.6g, beta_initializer: %.8g", number, std, unit.Mean)
+		smallest, heads = min(smallest, std), append(heads, "label_unit"+number)
+	}
+	if len(heads) > 1 {
+		p.add("type: concat, inputs: [%s]", strings.Join(heads, ", "))
+	}
+	p.epsilon *= max(smallest*smallest, 1e-12) // gradients shrink with the square of the labels' unit
 }
