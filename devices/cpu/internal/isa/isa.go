@@ -17,9 +17,10 @@ const (
 	Go     Level = iota // plain Go, on every machine
 	AVX2                // with FMA and F16C
 	AVX512              // F, DQ, BW and VL
+	NEON                // of arm64
 )
 
-var names = [...]string{Go: "go", AVX2: "avx2", AVX512: "avx512"}
+var names = [...]string{Go: "go", AVX2: "avx2", AVX512: "avx512", NEON: "neon"}
 
 func (l Level) String() string {
 	if int(l) >= len(names) {

@@ -9,6 +9,8 @@ package micro
 
 import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
+//go:generate go run ./generate/arm64
+
 // Line is the number of float32s in a cache line.
 const Line = 16
 
@@ -27,6 +29,8 @@ func For(level isa.Level) Kernels {
 		return Kernels{level, 16}
 	case isa.AVX2:
 		return Kernels{level, 8}
+	case isa.NEON:
+		return Kernels{level, neonLanes}
 	}
 	return Kernels{level, goLanes}
 }

@@ -43,6 +43,7 @@ type Product struct {
 const (
 	maxTileRows = 16
 	goLanes     = 4
+	neonLanes   = 4
 )
 
 // A tile that is one vector wide spends a load on every multiplication, unless it can load two
@@ -58,13 +59,14 @@ var tileRows = [...][5]int{
 	isa.Go:     {1: 2},
 	isa.AVX2:   {1: 8, 2: 6, 3: 4},
 	isa.AVX512: {1: 8, 2: 8, 3: 8, 4: 6},
+	isa.NEON:   {1: 8, 2: 8, 3: 6, 4: 6},
 }
 
 // Panel returns the width of the panels that suit a product with that many columns.
 func (k Kernels) Panel(columns int) int {
 	vectors, widest := CeilDiv(columns, k.lanes), 1
 	switch k.level {
-	case isa.AVX512:
+	case isa.AVX512, isa.NEON:
 		widest = 4
 	case isa.AVX2:
 		widest = 2 + vectors%2 // avoids a last panel of one vector, which is slow

@@ -1,0 +1,4 @@
+package isa
+
+// Every arm64 machine that Go runs on has NEON.
+func vectorLevels() []Level { return []Level{NEON} }
