@@ -11,6 +11,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+func hasGenerator(level isa.Level) bool { return level == isa.AVX2 || level == isa.AVX512 }
+
 // eachPath runs test on every level, with and without generated code.
 func eachPath[T interface {
 	testing.TB
@@ -18,7 +20,7 @@ func eachPath[T interface {
 }](t T, test func(T, isa.Level)) {
 	for _, level := range isa.Available() {
 		for _, setting := range []string{"off", "on"} {
-			if level == isa.Go && setting == "on" {
+			if !hasGenerator(level) && setting == "on" {
 				continue
 			}
 			t.Run(level.String()+"-jit-"+setting, func(t T) {

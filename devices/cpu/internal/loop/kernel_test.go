@@ -161,7 +161,7 @@ func TestEngineChoice(t *testing.T) {
 	f := over(100)
 	sine := f.output(Store, f.op(expr.Sin, f.whole()))
 	t.Setenv(jitVariable, "")
-	if generated(adam(100)) != (bestLevel() != isa.Go) {
+	if generated(adam(100)) != hasGenerator(bestLevel()) {
 		t.Error("the powers of scalars in Adam must not keep it from generated code")
 	}
 	if generated(sine) {

@@ -6,6 +6,8 @@ import (
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
+//go:generate go run ./generate/arm64
+
 // Pass says what is computed.
 type Pass uint8
 

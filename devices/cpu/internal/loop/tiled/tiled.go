@@ -9,6 +9,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+//go:generate go run ./generate/arm64
+
 const (
 	tileLanes = 512
 	// laneMultiple divides the length of every slice that a kernel gets, so none handles a tail.
