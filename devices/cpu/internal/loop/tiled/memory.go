@@ -3,6 +3,7 @@ package tiled
 import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -11,7 +12,7 @@ func (e *engine) read(tile []float32, format block.Format, w window, operand blo
 	size := format.DType.Size()
 	fill(tile[w.rows*w.columns:], 1)
 	if w.isContiguous(format, operand) {
-		widen(tile, operand.Data[w.row*operand.RowStride:][:w.rows*operand.RowStride], format.DType)
+		e.widen(tile, operand.Data[w.row*operand.RowStride:][:w.rows*operand.RowStride], format.DType)
 		return
 	}
 	for r := range w.rows {
@@ -20,10 +21,10 @@ func (e *engine) read(tile []float32, format block.Format, w window, operand blo
 			data = data[(w.row+r)*operand.RowStride:]
 		}
 		if format.Layout&block.PerColumn != 0 {
-			widen(row, data[w.column*size:][:w.columns*size], format.DType)
+			e.widen(row, data[w.column*size:][:w.columns*size], format.DType)
 			continue
 		}
-		widen(row[:1], data[:size], format.DType)
+		e.widen(row[:1], data[:size], format.DType)
 		whole := len(row) &^ (laneMultiple - 1)
 		e.kernels.fill(row[:whole], row[0])
 		fill(row[whole:], row[0])
@@ -35,7 +36,7 @@ func (e *engine) write(out block.Output, tile, spare []float32, w window, operan
 	format, combine := e.formats[out.Operand], combiners[out.Reduction]
 	size := format.DType.Size()
 	if w.isContiguous(format, operand) {
-		narrow(operand.Data[w.row*operand.RowStride:][:len(tile)*size], tile, format.DType)
+		e.narrow(operand.Data[w.row*operand.RowStride:][:len(tile)*size], tile, format.DType)
 		return
 	}
 	for r := range w.rows {
@@ -60,7 +61,7 @@ func (e *engine) write(out block.Output, tile, spare []float32, w window, operan
 			}
 			*total = reduce(out.Reduction, *total, row)
 		default:
-			narrow(operand.Data[start+w.column*size:][:w.columns*size], row, format.DType)
+			e.narrow(operand.Data[start+w.column*size:][:w.columns*size], row, format.DType)
 		}
 	}
 }
@@ -86,16 +87,10 @@ func reduce(kind block.Reduction, total float32, values []float32) float32 {
 	return total
 }
 
-func widen(dst []float32, src []byte, dtype tensor.DType) {
+func (e *engine) widen(dst []float32, src []byte, dtype tensor.DType) {
 	switch dtype {
-	case tensor.Float16:
-		for i, bits := range tensor.View[uint16](src) {
-			dst[i] = tensor.FromFloat16(bits)
-		}
-	case tensor.BFloat16:
-		for i, bits := range tensor.View[uint16](src) {
-			dst[i] = tensor.FromBFloat16(bits)
-		}
+	case tensor.Float16, tensor.BFloat16:
+		e.moves.Copy(micro.Floats(dst, 0), micro.Matrix{Data: src, DType: dtype}, 1, len(src)/2)
 	case tensor.Bool:
 		for i, b := range src {
 			dst[i] = float32(b)
@@ -105,18 +100,10 @@ func widen(dst []float32, src []byte, dtype tensor.DType) {
 	}
 }
 
-func narrow(dst []byte, src []float32, dtype tensor.DType) {
+func (e *engine) narrow(dst []byte, src []float32, dtype tensor.DType) {
 	switch dtype {
-	case tensor.Float16:
-		halves := tensor.View[uint16](dst)
-		for i, x := range src {
-			halves[i] = tensor.ToFloat16(x)
-		}
-	case tensor.BFloat16:
-		halves := tensor.View[uint16](dst)
-		for i, x := range src {
-			halves[i] = tensor.ToBFloat16(x)
-		}
+	case tensor.Float16, tensor.BFloat16:
+		e.moves.Copy(micro.Matrix{Data: dst, DType: dtype}, micro.Floats(src, 0), 1, len(src))
 	case tensor.Bool:
 		for i, x := range src {
 			dst[i] = byte(truth(x != 0))

@@ -6,6 +6,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -27,6 +28,7 @@ type step struct {
 
 type engine struct {
 	kernels  *kernels
+	moves    micro.Kernels
 	formats  []block.Format
 	once     []step // scalars, whose tiles last for the whole block
 	repeated []step
@@ -36,7 +38,7 @@ type engine struct {
 
 // New returns an interpreter of body that uses the instructions of level.
 func New(body block.Body, level isa.Level) block.Engine {
-	e := &engine{kernels: kernelsFor(level), formats: body.Operands, tiles: spareTile + 1}
+	e := &engine{kernels: kernelsFor(level), moves: micro.For(level), formats: body.Operands, tiles: spareTile + 1}
 	layouts := body.Layouts()
 	lastUse := make([]int, len(body.Program))
 	for i, in := range body.Program {
