@@ -112,7 +112,8 @@ func TestRunAllocatesNothing(t *testing.T) {
 			k := compile(t, spec, level, 2)
 			inputs, outputs := buffersFor(spec, 0)
 			scratch := make([]byte, k.ScratchBytes())
-			if n := testing.AllocsPerRun(5, func() {
+			// Enough runs to average away what the runtime allocates when it starts a thread.
+			if n := testing.AllocsPerRun(25, func() {
 				if err := k.Run(pool, inputs, outputs, scratch); err != nil {
 					t.Fatal(err)
 				}
