@@ -57,7 +57,9 @@ func BenchmarkGrowth(b *testing.B) {
 					train, _ := mustLoad(b, config, source.format)
 					stream := train.Stream(plan, 0)
 					for range plan.Batches(train.Rows()) {
-						stream.Next()
+						if _, err := stream.Next(); err != nil {
+							b.Fatal(err)
+						}
 					}
 					stream.Close()
 				}
