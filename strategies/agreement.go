@@ -2,6 +2,7 @@ package strategies
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,8 +55,27 @@ func describeCollective(collectives []*graph.Node, i int) string {
 
 type digest [sha256.Size]byte
 
-// mirroredWrites returns a digest of the computation behind each mirrored variable's update.
-func mirroredWrites(g *graph.Graph) map[*graph.Variable]digest {
+// checkDefinition refuses a starting value or a regularizer that would depend on which shard size is traced first.
+func (v *Variable) checkDefinition(spec VariableSpec) error {
+	text := fmt.Append(nil, spec.Initializer, spec.L1, spec.L2)
+	if spec.InitialValue != nil {
+		recipe, err := recipeOf(spec.InitialValue)
+		if err != nil {
+			return err
+		}
+		text = fmt.Append(text, digester(recipe, true)(recipe.Outputs[0]))
+	}
+	definition := digest(sha256.Sum256(text))
+	if v.definition != nil && *v.definition != definition {
+		return errors.New("its initializer or regularizer changes with the batch size; make it independent of the length of the first axis")
+	}
+	v.definition = &definition
+	return nil
+}
+
+// digester returns a function that sums up the computation behind a value of g. Unless
+// perReplica is set, it leaves out what only feeds a collective from each replica.
+func digester(g *graph.Graph, perReplica bool) func(*graph.Value) digest {
 	digests := make([]digest, len(g.Nodes))
 	digestOf := func(v *graph.Value) digest { return sha256.Sum256(fmt.Append(digests[v.Node.ID][:], v.Index)) }
 	collectives := 0
@@ -65,7 +85,7 @@ func mirroredWrites(g *graph.Graph) map[*graph.Variable]digest {
 		case n.Op.Collective:
 			collectives++
 			text = fmt.Append(text, collectives)
-		case len(n.Outputs) > 0 && !n.Outputs[0].PerReplica:
+		case len(n.Outputs) > 0 && (perReplica || !n.Outputs[0].PerReplica):
 			text = append(text, n.Attrs.Key()...)
 			for _, input := range n.Inputs {
 				sum := digestOf(input)
@@ -74,6 +94,12 @@ func mirroredWrites(g *graph.Graph) map[*graph.Variable]digest {
 		}
 		digests[n.ID] = sha256.Sum256(text)
 	}
+	return digestOf
+}
+
+// mirroredWrites returns a digest of the computation behind each mirrored variable's update.
+func mirroredWrites(g *graph.Graph) map[*graph.Variable]digest {
+	digestOf := digester(g, false)
 	writes := map[*graph.Variable]digest{}
 	for _, update := range g.Updates {
 		if !update.Variable.Local {

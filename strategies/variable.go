@@ -53,6 +53,8 @@ type Variable struct {
 	recipe   *graph.Graph
 	restored []*tensor.Tensor
 	position int
+	// definition is what the first training trace gave, and every other must.
+	definition *digest
 }
 
 // Parts says where central storage keeps the variable. It is empty for one that every replica holds.
@@ -75,6 +77,10 @@ func (s *Strategy) Lookup(name string) *Variable { return s.byName[name] }
 // CreateVariable returns the variable that spec names, creating it if it is new.
 func (t *Trace) CreateVariable(spec VariableSpec) (*Variable, error) {
 	v, err := t.strategy.variable(spec)
+	// A trace's later requests, and those of inference, only look the variable up.
+	if err == nil && !t.inference && !t.requested[v] {
+		err = v.checkDefinition(spec)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("variable %q: %w", spec.Name, err)
 	}
