@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -100,6 +101,19 @@ func (l *Layer) bind(catalog Catalog, earlier map[string]Definition) error {
 		}
 		l.Variables[name] = tie
 	}
+	return l.bindKeys(owner, s, definition)
+}
+
+// BindLayer is BindOptions for a layer that a plugin calls, which also takes the VARIABLE_ keys.
+func BindLayer(component abi.Component, values map[string]any) (Options, map[string]Variable, error) {
+	l := Layer{Variables: map[string]Variable{}}
+	l.given, _ = nodeOf(values, Position{}).value.([]entry)
+	err := l.bindKeys(component.Name, schema{owner: component.Name, options: component.Options}, Definition{Component: component})
+	return l.Options, l.Variables, errors.Unwrap(err)
+}
+
+// bindKeys sorts the given keys into options and settings of variables.
+func (l *Layer) bindKeys(owner string, s schema, definition Definition) (err error) {
 	var given []entry
 	for _, e := range l.given {
 		name, suffix, ok := cutVariableKey(e.key)
