@@ -47,6 +47,8 @@ type Component struct {
 	Hooks []string `json:"hooks,omitempty"`
 	// Sparse asks for an optimizer's sparse gradients as indices and values too.
 	Sparse bool `json:"sparse,omitempty"`
+	// LazySparse declares a sparse rule that, on purpose, leaves out what the dense one does to rows without a gradient.
+	LazySparse bool `json:"lazy_sparse,omitempty"`
 	// PerReplicaStatistics declares that a row's result depends on the other rows of its replica.
 	PerReplicaStatistics bool `json:"per_replica_statistics,omitempty"`
 	// SurrogateGradient declares a gradient that is not the derivative, on purpose.

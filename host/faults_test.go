@@ -52,7 +52,7 @@ func misuses() []fault {
 		{name: "merge_call never returns", guest: hook(beginMerge), want: inProbe + "it returned inside merge_call, without calling merge_return"},
 		{name: "endless recursion", guest: guest{body: `(call $f)`, fields: `(func $f (call $f))`},
 			want: inProbe + "the plugin overflowed its call stack of 50 MB; look for endless recursion"},
-		{name: "null handle", guest: negateOne(`(i32.const 0)`), want: inProbe + "op: neg: a handle is 0, which stands for nothing"},
+		{name: "null handle", guest: negateOne(`(i32.const 0)`), want: inProbe + "op: neg: a handle is 0, which stands for nothing; look for a tensor or variable that was never set"},
 		{name: "forged handle", guest: negateOne(`(i32.const -1)`), want: inProbe + "op: neg: a handle was never given out by the host"},
 		{name: "wrong kind of handle", guest: negateOne(`(local.get $call)`), want: inProbe + "op: neg: it needs a tensor, but got the handle of a record"},
 		{name: "tensor as variable", guest: hook(`(drop (call $read_variable (local.get $x)))`),

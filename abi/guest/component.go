@@ -33,6 +33,8 @@ type Info struct {
 	PerReplicaStatistics bool
 	// SurrogateGradient declares a gradient that is not the derivative, on purpose.
 	SurrogateGradient bool
+	// LazySparse declares a sparse rule that, on purpose, skips the rows without a gradient, as in lazy Adam.
+	LazySparse bool
 	// LearningRate is an optimizer's default rate.
 	LearningRate float64
 }

@@ -28,6 +28,7 @@ func CustomGradient(inputs, outputs []Tensor, gradient func(upstream []Tensor) [
 
 // Call runs another layer, from any loaded module, and returns its outputs. Its
 // variables are called LAYER/name/VARIABLE, and calling it twice by one name shares them.
+// Besides its own options it takes a job's keys for variables, such as "bias_initializer".
 func Call(component, name string, options Attrs, inputs ...Tensor) []Tensor {
 	return record{raw.CallComponent(component, name, newRecord(options).handle, handlesOf(inputs))}.tensors("outputs")
 }

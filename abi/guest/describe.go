@@ -43,7 +43,7 @@ func (c *component) describe() (object, error) {
 	return object{
 		{"name", c.name}, {"kind", c.kind}, {"doc", c.info.Doc}, {"options", options},
 		{"inputs", mapped(c.info.Inputs, Input.describe)}, {"outputs", c.info.Outputs}, {"variables", c.info.Variables},
-		{"hooks", hooks}, {"sparse", c.sparse}, {"learning_rate", c.info.LearningRate},
+		{"hooks", hooks}, {"sparse", c.sparse}, {"lazy_sparse", c.info.LazySparse}, {"learning_rate", c.info.LearningRate},
 		{"per_replica_statistics", c.info.PerReplicaStatistics}, {"surrogate_gradient", c.info.SurrogateGradient},
 	}, nil
 }

@@ -33,6 +33,11 @@ func Normal(mean, stddev float64) Initializer {
 	return Initializer{name: "normal", options: Attrs{"mean": mean, "stddev": stddev}}
 }
 
+// TruncatedNormal is Normal that draws again beyond two deviations.
+func TruncatedNormal(mean, stddev float64) Initializer {
+	return Initializer{name: "truncated_normal", options: Attrs{"mean": mean, "stddev": stddev}}
+}
+
 // From starts as a traced tensor of constants, random numbers and other variables.
 // The host evaluates it once, after train.init, so a slot can start as a copy of its weight.
 func From(value Tensor) Initializer { return Initializer{value: value} }

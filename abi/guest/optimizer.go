@@ -68,7 +68,12 @@ func RegisterJointOptimizer(name string, optimizer JointOptimizer, info Info) {
 }
 
 // Step is global_step before this update, as an int64 scalar. Only optimizers have it.
-func Step() Tensor { return call.tensor("step") }
+func Step() Tensor {
+	if !call.has("step") {
+		Fail("only an optimizer has Step; a layer counts its batches in a variable with the aggregation OnlyFirstReplica")
+	}
+	return call.tensor("step")
+}
 
 func registerOptimizer(name string, optimizer any, info Info, update func(*component, []Target)) {
 	c := register(name, "optimizer", optimizer, info, "update", func(c *component) {

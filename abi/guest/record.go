@@ -2,8 +2,8 @@ package guest
 
 import "github.com/trainhost/trainhost/abi/guest/raw"
 
-// Attrs holds an op's attributes or a component's options. A value is a bool, int,
-// int64, float64, string or DType, a slice of ints, floats or strings, or nested Attrs.
+// Attrs holds an op's attributes or a component's options. A value is a bool, int, int32, int64,
+// float32, float64, string or DType, a []int, []int64, []float64 or []string, or nested Attrs.
 type Attrs map[string]any
 
 // record is a host-side map of lists, which is how named values cross the ABI.
@@ -23,16 +23,22 @@ func (r record) put(key string, value any) {
 		raw.PutInt(r.handle, key, int64(flag(v)))
 	case int:
 		raw.PutInt(r.handle, key, int64(v))
+	case int32:
+		raw.PutInt(r.handle, key, int64(v))
 	case int64:
 		raw.PutInt(r.handle, key, v)
 	case DType:
 		raw.PutInt(r.handle, key, int64(v))
+	case float32:
+		raw.PutFloat(r.handle, key, float64(v))
 	case float64:
 		raw.PutFloat(r.handle, key, v)
 	case string:
 		raw.PutString(r.handle, key, v)
 	case []int:
 		raw.PutInts(r.handle, key, mapped(v, func(n int) int64 { return int64(n) }))
+	case []int64:
+		raw.PutInts(r.handle, key, v)
 	case []float64:
 		raw.PutFloats(r.handle, key, v)
 	case []string:
@@ -46,7 +52,7 @@ func (r record) put(key string, value any) {
 			raw.PutHandle(r.handle, key, v)
 		}
 	default:
-		Fail("%q is a %T, which cannot be passed to the host", key, value)
+		Fail("%q is a %T, which cannot be passed to the host; Attrs lists the types that can", key, value)
 	}
 }
 

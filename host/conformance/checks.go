@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // forwardChecks are for layers, losses and metrics.
@@ -28,6 +27,9 @@ var abiCheck = check{
 	run: func(s *subject) error {
 		s.registry.Release() // what one component left in an instance must not count against the next
 		_, err := s.observe(setup{}, batch{rows: usualRows})
+		if err == nil { // a handle that is kept between calls shows in the second one
+			_, err = s.observe(setup{}, batch{rows: usualRows})
+		}
 		if errors.Is(err, errShape) {
 			return nil // every call was right, and the next check reports the outputs
 		}
@@ -127,43 +129,6 @@ var determinismCheck = check{
 			return err
 		}
 		return reused.differsFrom(fresh, sameBits).against("in a fresh instance", "")
-	},
-}
-
-var restoreCheck = check{
-	name:     "restore",
-	expected: "the same bits after its variables are copied into a new host as in a run that goes on",
-	fix:      hiddenStateFix,
-	run: func(s *subject) error {
-		const saveAfter = 2
-		batches := usualBatches()
-		unbroken, err := s.observe(setup{}, batches...)
-		if err != nil {
-			return err
-		}
-		saved := unbroken.at(saveAfter - 1).only(variable)
-		if len(saved) == 0 {
-			return noVariables
-		}
-		s.registry.Release()
-		return s.withRig(setup{}, func(r *rig) error {
-			if _, err := r.prepare(batches[saveAfter]); err != nil {
-				return err
-			}
-			for _, o := range saved {
-				if v := r.strategy.Lookup(o.name); v != nil { // one that is gone shows as a difference
-					err = errors.Join(err, r.strategy.Restore(v, tensor.FromFloat64s(o.DType, o.Shape, o.values)))
-				}
-			}
-			if r.trained = saveAfter; err != nil {
-				return err
-			}
-			resumed, err := r.run(batches[saveAfter:]...)
-			if err != nil {
-				return err
-			}
-			return resumed.differsFrom(unbroken, sameBits).against("in the unbroken run", "")
-		})
 	},
 }
 

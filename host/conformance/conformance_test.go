@@ -109,6 +109,8 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"own_reduction":       {"accumulation clipping precision", `from the whole batch => Read each gradient after reduce_gradients`},
 	"divides_by_replicas": {"replicas", `on one replica => .*without the replica count`},
 	"lazy_momentum":       {"sparse", `"embedding/embeddings" .* from the dense gradient => .*use the dense gradient`},
+	"wrong_lazy":          {"sparse", `in training step 2 .*"embedding/embeddings" .* from the dense gradient => Apply the same formula`},
+	"kept_handle":         {"abi", `a handle is left over from an earlier call.* => Correct the call`},
 	"average_from_zero":   {"evaluation_weights", `the evaluation weight of "dense/bias" .* => Start an average as a copy`},
 }
 
@@ -116,6 +118,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 var skips = map[string]string{
 	"ok_kernel": "restore", "ok_kinks": "restore", "ok_stop_gradient": "", "ok_surrogate": "restore gradients", "ok_counter": "",
 	"ok_noise": "restore", "ok_block": "", "ok_attention": "", "ok_options": "restore", "ok_metric": "inference restore gradients",
+	"ok_lazy": "steps evaluation_weights",
 	"ok_lamb": "steps sparse evaluation_weights", "ok_half_muon": "steps sparse evaluation_weights", "ok_sign": "clipping sparse evaluation_weights",
 }
 

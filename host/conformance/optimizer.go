@@ -26,6 +26,8 @@ type optimizerSetup struct {
 	clipFirst bool
 	// dense gives the table a dense gradient, and zeroWeights starts every weight at 0.
 	dense, zeroWeights bool
+	// everyRow gives each row of the table a gradient.
+	everyRow bool
 }
 
 // weight is a variable of the problem that optimizers solve: to reach an optimum, seen through noise in each row.
@@ -144,6 +146,10 @@ func (r *rig) weightGradients(rec *recording, variables []*strategies.Variable) 
 			ids := rec.feedRows("ids", tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{rec.Rows(), 2}}, func(batch) func(float64) float64 {
 				return func(u float64) float64 { return math.Floor(u * float64(w.shape[0])) }
 			})
+			if r.setup.everyRow {
+				all := rec.BroadcastTo(rec.Call("iota", graph.Attrs{"length": w.shape[0]}), tensor.Shape{rec.Rows(), w.shape[0]})
+				ids = rec.Call("concat", graph.Attrs{"axis": 1}, ids, all)
+			}
 			value, optimum = rec.Op("gather", value, ids), rec.Op("gather", optimum, ids)
 			shape = value.Shape
 		}

@@ -206,12 +206,13 @@ var sparseCheck = check{
 	name:     "sparse",
 	expected: "the update of the dense gradient from its indices and values",
 	fix: "Apply the same formula to the gathered rows. Where rows without a gradient still change, " +
-		"as with momentum or weight decay, use the dense gradient.",
+		"as with momentum or weight decay, use the dense gradient, or declare lazy_sparse if those rows are meant to wait.",
 	run: func(s *subject) error {
 		if !s.component.Sparse {
 			return inapplicable("it has no sparse rule, so the host gives it dense gradients")
 		}
-		return s.compare(setup{}, optimizing(optimizerSetup{dense: true}), "from the dense gradient")
+		lazy := s.component.LazySparse // then the rules can agree only where no row is left out
+		return s.compare(optimizing(optimizerSetup{everyRow: lazy}), optimizing(optimizerSetup{everyRow: lazy, dense: true}), "from the dense gradient")
 	},
 }
 

@@ -43,6 +43,14 @@ func TestSDK(t *testing.T) {
 		}
 	})
 
+	t.Run("metric", func(t *testing.T) {
+		metrics, err := os.ReadFile(filepath.Join(train(t, plugin, host.Set("metrics=mean_label"), host.Set("strategy.replicas=3")), "metrics.jsonl"))
+		tooltest.Check(t, err)
+		if !strings.Contains(string(metrics), `"test_mean_label": 1.25`) {
+			t.Errorf("the mean of the test labels is not 1.25 in %s", metrics)
+		}
+	})
+
 	stock := weights(t, train(t))
 	for setting, offset := range map[string]float64{
 		"model.middle.type=kernel_tanh":                                       0,
@@ -69,6 +77,8 @@ func train(t *testing.T, overrides ...host.Override) (dir string) {
 	tooltest.Check(t, safetensors.Write(data, map[string]*tensor.Tensor{
 		"x_train": tensor.FromFloat64s(tensor.Int32, tensor.Shape{8}, []float64{0, 1, 2, 3, 3, 2, 0, 0}),
 		"y_train": tensor.FromFloat64s(tensor.Int32, tensor.Shape{8}, []float64{0, 1, 2, 0, 0, 2, 0, 1}),
+		"x_test":  tensor.FromFloat64s(tensor.Int32, tensor.Shape{4}, []float64{0, 1, 2, 3}),
+		"y_test":  tensor.FromFloat64s(tensor.Int32, tensor.Shape{4}, []float64{0, 1, 2, 2}),
 	}))
 	job, err := host.LoadJob("testdata/job.yaml", append(overrides, host.SetValue("test", "data.train", data))...)
 	tooltest.Check(t, err)

@@ -55,6 +55,8 @@ export abstract class Component {
   perReplicaStatistics(): Component { return this.describe("per_replica_statistics", true); }
   /** Declares a gradient that is not the derivative, on purpose. */
   surrogateGradient(): Component { return this.describe("surrogate_gradient", true); }
+  /** Declares a sparse rule that, on purpose, skips the rows without a gradient, as in lazy Adam. */
+  lazySparse(): Component { return this.describe("lazy_sparse", true); }
   /** An optimizer's default rate. */
   learningRate(rate: f64): Component { return this.describe("learning_rate", rate); }
 

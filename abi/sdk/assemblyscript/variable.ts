@@ -15,6 +15,8 @@ export class Initializer {
   static constant(value: f64): Initializer { return new Initializer("constant", ["value"], [value]); }
   static uniform(low: f64, high: f64): Initializer { return new Initializer("uniform", ["minval", "maxval"], [low, high]); }
   static normal(mean: f64, stddev: f64): Initializer { return new Initializer("normal", ["mean", "stddev"], [mean, stddev]); }
+  /** Draws again beyond two deviations. */
+  static truncatedNormal(mean: f64, stddev: f64): Initializer { return new Initializer("truncated_normal", ["mean", "stddev"], [mean, stddev]); }
   /** A tensor of constants, random numbers and other variables. The host evaluates it once, after train.init. */
   static from(value: Tensor): Initializer { return new Initializer("", [], [], value); }
 

@@ -93,6 +93,8 @@ typedef struct {
   bool per_replica_statistics;
   // The gradient is not the derivative, on purpose.
   bool surrogate_gradient;
+  // The sparse rule skips the rows without a gradient on purpose, as in lazy Adam.
+  bool lazy_sparse;
   // An optimizer's default rate.
   double learning_rate;
   th_kernels kernels;

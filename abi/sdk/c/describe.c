@@ -142,6 +142,7 @@ static void write_component(th_text *json, const th_component *c) {
                       {"variables", names(c->variables)},
                       {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights") : TH_NONE},
                       {"sparse", TH_BOOL(c->update_sparse)},
+                      {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
                       {"learning_rate", TH_FLOAT(c->learning_rate)},
                       {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},
                       {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)}));

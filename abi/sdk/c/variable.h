@@ -29,6 +29,8 @@ typedef struct {
   TH_INITIALIZER("uniform", {"minval", TH_FLOAT(low)}, {"maxval", TH_FLOAT(high)})
 #define TH_NORMAL(mean, stddev) \
   TH_INITIALIZER("normal", {"mean", TH_FLOAT(mean)}, {"stddev", TH_FLOAT(stddev)})
+#define TH_TRUNCATED_NORMAL(mean, stddev) \
+  TH_INITIALIZER("truncated_normal", {"mean", TH_FLOAT(mean)}, {"stddev", TH_FLOAT(stddev)})
 
 // Starts as a tensor of constants, random numbers and other variables. The host evaluates it once,
 // after train.init, so a slot can start as a copy of its weight.

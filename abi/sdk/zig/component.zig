@@ -27,6 +27,8 @@ pub const Info = struct {
     per_replica_statistics: bool = false,
     /// The gradient is not the derivative, on purpose.
     surrogate_gradient: bool = false,
+    /// The sparse rule skips the rows without a gradient on purpose, as in lazy Adam.
+    lazy_sparse: bool = false,
     /// An optimizer's default rate.
     learning_rate: f64 = 0,
 };

@@ -118,7 +118,7 @@ func TestOptions(t *testing.T) {
 func TestVariables(t *testing.T) {
 	eachSDK(t, func(t *testing.T, _ string, config modeltest.Config) {
 		checkLayer(t, config, "state", values{
-			"rows": {2, 8, 4, 12, 3, 2, 6}, "new_count": {3}, "uniform": {3, 3}, "normal": {5, 5}, "average": {2},
+			"rows": {2, 8, 4, 12, 3, 2, 6}, "new_count": {3}, "uniform": {3, 3}, "normal": {5, 5}, "truncated": {7}, "average": {2},
 			"w": {2 - (0.5 + 2*0.25*2)}, // Only its regularizer moves it.
 		})
 	})
@@ -162,6 +162,9 @@ func TestSparseRuleAndEvaluationWeights(t *testing.T) {
 			t.Fatal(err)
 		}
 		modeltest.Near(t, "the saved weights", weights["e/embeddings"].Float64s(), []float64{12, 40, 56}, 1e-6)
+		if lazy, _ := modeltest.Registry(t, config.Modules...).Find("lazy"); !lazy.LazySparse {
+			t.Error("the description lacks lazy_sparse")
+		}
 	})
 }
 

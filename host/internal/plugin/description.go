@@ -127,6 +127,9 @@ func checkComponent(c *abi.Component) error {
 		if c.LearningRate < 0 {
 			return errors.New("its learning_rate is negative")
 		}
+		if c.LazySparse && !c.Sparse {
+			return errors.New("it declares lazy_sparse, but has no sparse rule")
+		}
 	default:
 		return fmt.Errorf("its kind is %.80q, not layer, loss, metric or optimizer", c.Kind)
 	}

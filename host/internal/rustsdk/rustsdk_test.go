@@ -12,6 +12,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tooltest"
 )
 
 type values = map[string][]float64
@@ -71,7 +72,7 @@ func TestVariables(t *testing.T) {
 	m.Step()
 	expect(t, m, "variables/", values{
 		"update": {3, 6}, "add": {9, 6}, "sub": {-6, 6}, "mul": {18, 6}, "div": {2, 6}, "min": {3, 6}, "max": {9, 6},
-		"count": {3}, "read_back": {3}, "uniform": {5, 5}, "normal": {7, 7}, "decayed": {2 - (1 + 2*3*2)},
+		"count": {3}, "read_back": {3}, "uniform": {5, 5}, "normal": {7, 7}, "truncated": {7}, "decayed": {2 - (1 + 2*3*2)},
 	})
 }
 
@@ -110,6 +111,16 @@ func TestSeveralOutputsAndACustomGradient(t *testing.T) {
 	m := modeltest.New(t, config(t, `{type: fork}, {type: add, inputs: ["fork:rounded", "fork:twice"]}`, sgd, modeltest.Floats(1, 3)))
 	modeltest.Near(t, "the loss", []float64{m.Step().Loss}, []float64{4 + 6}, 1e-6)
 	expect(t, m, "fork/", values{"w": {1.4 - 3}})
+}
+
+func TestMetric(t *testing.T) {
+	c := config(t, "{type: power, n: 2}", sgd+", metrics: [mean_dot]", modeltest.Floats(3, 1, 2, 4))
+	c.Replicas = 2
+	m := modeltest.New(t, c)
+	tooltest.Check(t, m.Model.Prepare(t.Context(), nil, []int{3}))
+	totals, err := m.Evaluate(t.Context(), c.X, c.Y)
+	tooltest.Check(t, err)
+	modeltest.Near(t, "the sum and the count", []float64{totals.Metrics[0].Sum, totals.Metrics[0].Count}, []float64{21, 3}, 1e-6)
 }
 
 func TestSparseRule(t *testing.T) {
@@ -160,8 +171,9 @@ func TestDescription(t *testing.T) {
 		"fork": {
 			`"inputs":[{"name":"x","dtype":"any","shape":[2],"min":-1,"max":1,"variadic":true}]`, `"surrogate_gradient":true`,
 		},
-		"power":    {`"variables":["w"]`},
-		"mean_dot": {`"kind":"metric"`},
+		"power":     {`"variables":["w"]`},
+		"rows_only": {`"lazy_sparse":true`},
+		"mean_dot":  {`"kind":"metric"`},
 	} {
 		component, _ := registry.Find(name)
 		described, err := json.Marshal(component.Component)

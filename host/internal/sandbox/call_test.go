@@ -121,7 +121,7 @@ func run(code string) string { return `(func $run (export "run") ` + code + `)` 
 var crashes = []misbehaviour{
 	{"unreachable", "", run(`unreachable`), "the plugin panicked or reached an unreachable instruction"},
 	{"recursion", "", run(`(call $run)`), "the plugin overflowed its call stack of 50 MB; look for endless recursion"},
-	{"wild store", "", run(`(i32.store (i32.const 65533) (i32.const 0))`), "the plugin read or wrote outside its memory"},
+	{"wild store", "", run(`(i32.store (i32.const 65533) (i32.const 0))`), "the plugin read or wrote outside its memory; look for a bad pointer, or a stack that deep recursion or large locals filled"},
 	{"division", "", run(`(drop (i32.div_s (i32.const 1) (i32.const 0)))`), "the plugin divided an integer by zero"},
 	{"overflow", "", run(`(drop (i32.trunc_f32_s (f32.const 1e30)))`), "the plugin overflowed an integer in a division or a conversion"},
 	{"NaN", "", run(`(drop (i32.trunc_f32_s (f32.const nan)))`), "the plugin converted NaN to an integer"},

@@ -28,7 +28,7 @@ func (t *Trap) Error() string {
 var trapReasons = map[string]string{
 	"unreachable":                   "panicked or reached an unreachable instruction",
 	"stack overflow":                "overflowed its call stack of 50 MB; look for endless recursion",
-	"out of bounds memory access":   "read or wrote outside its memory",
+	"out of bounds memory access":   "read or wrote outside its memory; look for a bad pointer, or a stack that deep recursion or large locals filled",
 	"integer divide by zero":        "divided an integer by zero",
 	"integer overflow":              "overflowed an integer in a division or a conversion",
 	"invalid conversion to integer": "converted NaN to an integer",

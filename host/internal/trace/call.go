@@ -18,7 +18,7 @@ type Use struct {
 	Options job.Options
 	// Frozen components get no trainable variables.
 	Frozen bool
-	// Partitions and Variables are what the job says about the variables.
+	// Partitions and Variables are what the job, or the calling component, says about the variables.
 	Partitions int
 	Variables  map[string]job.Variable
 }
@@ -31,8 +31,10 @@ type call struct {
 	// root is the job's own use, which is this one unless the component is nested.
 	root   *rootUse
 	caller *call
-	record record
-	region *region
+	// created holds the names of the variables that it and its callees asked for, below its own name.
+	created map[string]bool
+	record  record
+	region  *region
 	// update is set for an optimizer's hooks.
 	update *update
 }
@@ -40,21 +42,20 @@ type call struct {
 // rootUse is what a component shares with those that it calls.
 type rootUse struct {
 	Use
-	// prefix starts the names of its variables, and created holds the rest of those names.
-	prefix  string
-	created map[string]bool
+	// prefix starts the names of its variables.
+	prefix string
 }
 
 var _ plugin.Tracing = (*call)(nil)
 
 func (t *Tracer) newCall(use Use, caller *call) *call {
-	c := &call{table: newTable(use.Component.Module, t.limits.Handles, t.spend), tracer: t, use: use, caller: caller}
+	c := &call{table: newTable(use.Component.Module, t.limits.Handles, t.spend), tracer: t, use: use, caller: caller, created: map[string]bool{}}
 	if caller != nil {
 		c.root = caller.root
 		return c
 	}
 	// No layer's name has a colon, so a loss's or an optimizer's variables cannot clash with a layer's.
-	c.root = &rootUse{Use: use, prefix: use.Name + ":", created: map[string]bool{}}
+	c.root = &rootUse{Use: use, prefix: use.Name + ":"}
 	if use.Component.Kind == abi.KindLayer {
 		c.root.prefix = use.Name + "/"
 	}

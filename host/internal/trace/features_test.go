@@ -107,6 +107,28 @@ func TestNestedCallsShareVariablesByName(t *testing.T) {
 	})
 }
 
+func TestACallerSetsUpVariablesAndTheJobOverridesIt(t *testing.T) {
+	const kernel = "gate/floor/inner/kernel"
+	expectStep(t, modeltest.New(t, configOf(t, "gate", 1, 2, 6)), 3*4+10*4, map[string]float64{kernel: 2 - (3*4 + 10*4)})
+	overridden := configOf(t, "{type: gate, floor/inner/kernel_initializer: ones}", 1, 2, 6)
+	expectStep(t, modeltest.New(t, overridden), 3+10, map[string]float64{kernel: 1 - (3*2 + 10*2)})
+}
+
+func TestAVariableCannotDependOnTheShardSize(t *testing.T) {
+	uneven := func(layer string) modeltest.Config {
+		config := configOf(t, layer, 1, 2, 6)
+		config.Replicas = 2
+		return config
+	}
+	for _, layer := range []string{"rows_as_constant", "rows_as_penalty", "rows_as_tensor"} {
+		_, err := modeltest.Prepare(t, uneven(layer))
+		expectError(t, err, `variable "`+layer+`/w": its initializer or regularizer changes with the batch size`)
+	}
+	if start := modeltest.New(t, uneven("rows_unused")).Value("rows_unused/w")[0]; start <= 0 || start >= 2 {
+		t.Errorf("the variable starts at %v, not as its first request says", start)
+	}
+}
+
 func TestOnlyTheBranchTakenCounts(t *testing.T) {
 	everywhere(t, configOf(t, "gain, root_if_positive", 1, 4, 36), func(t *testing.T, m *modeltest.Model) {
 		expectStep(t, m, 3+3, map[string]float64{"gain/w": 1 - 3, "root_if_positive/taken": 1})
@@ -149,13 +171,18 @@ func TestKernels(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for layers, want := range map[string]string{
-		"one_short": `it put 1 tensors in the call's field "outputs", but it must put 2`,
+		"one_short": `it returned 1 tensors, but it must put 2 in the call's field "outputs"`,
 		"multiples, {type: relu, inputs: ['multiples:hgh']}": `did you mean "high"?`,
 		"summary_twice":     `the summary "summary_twice/mean" is written twice`,
 		"ping":              "components call each other in a cycle: ping -> pong -> ping",
 		"misspelled_layer":  `it calls the layer "dence", which no loaded module has; did you mean "dense"?`,
 		"misspelled_option": `dense has no option "unit"; did you mean "units"?`,
 		"{type: block, inner/kernal_initializer: ones}": `did you mean "inner/kernel"?`,
+		"misspelled_variable":                           `its caller sets up the variable "inner/kernal", which it does not create with these options; did you mean "inner/kernel"?`,
+		"misspelled_initializer":                        `bias_initializer: unknown initializer "one"; did you mean "ones"?`,
+		"layer_as_op":                                   `"gelu" is a layer, not an op; use call_component`,
+		"no_output":                                     "it returned 0 tensors, but it must put 1",
+		"reads_step":                                    "only an optimizer has Step",
 		"leaks_from_branch":                             "a tensor made inside if_begin is used after it ended; hand it out through if_else",
 		"unequal_branches":                              "result 0 is float32[2, 1] in the first branch, but float32[2] in the second",
 		"vector_condition":                              "the condition must be a bool scalar, not bool[2, 1]",

@@ -13,19 +13,24 @@ import (
 
 // Forward runs a layer, a loss or a metric on inputs, and returns its outputs.
 func (t *Tracer) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
-	c := t.newCall(use, nil)
-	outputs, err := c.forward(inputs)
-	if err != nil {
-		return nil, use.blame(err)
+	outputs, err := t.newCall(use, nil).forward(inputs)
+	return outputs, use.blame(err)
+}
+
+// checkCreated refuses settings for a variable that the hook did not create.
+func (c *call) checkCreated() error {
+	who := "the job"
+	if c.caller != nil {
+		who = "its caller"
 	}
-	for _, key := range slices.Sorted(maps.Keys(use.Variables)) {
+	for _, key := range slices.Sorted(maps.Keys(c.use.Variables)) {
 		// Some variables exist only in training, which is traced first.
-		if !c.root.created[key] && t.training {
-			created := slices.Collect(maps.Keys(c.root.created))
-			return nil, use.blame(misfit("the job sets up the variable %q, which it does not create with these options%s", key, suggest.Hint(key, created)))
+		if !c.created[key] && c.tracer.training {
+			created := slices.Collect(maps.Keys(c.created))
+			return misfit("%s sets up the variable %.200q, which it does not create with these options%s", who, key, suggest.Hint(key, created))
 		}
 	}
-	return outputs, nil
+	return nil
 }
 
 func (c *call) forward(inputs []*graph.Value) ([]*graph.Value, error) {
@@ -41,13 +46,13 @@ func (c *call) forward(inputs []*graph.Value) ([]*graph.Value, error) {
 	}
 	want := map[abi.Kind]int{abi.KindLayer: len(c.use.Component.Outputs), abi.KindLoss: 1, abi.KindMetric: 2}[c.use.Component.Kind]
 	if len(handles) != want {
-		return nil, fmt.Errorf("it put %d tensors in the call's field \"outputs\", but it must put %d", len(handles), want)
+		return nil, fmt.Errorf("it returned %d tensors, but it must put %d in the call's field \"outputs\"", len(handles), want)
 	}
 	outputs, err := c.operands(handles, false)
 	if err != nil {
 		return nil, fmt.Errorf("its outputs: %w", err)
 	}
-	return outputs, nil
+	return outputs, c.checkCreated()
 }
 
 // grantInputs checks inputs against the component's description. Floats are cast to

@@ -60,7 +60,7 @@ func (t *table) add(o object) (Handle, error) {
 func (t *table) object(h Handle) (object, error) {
 	switch {
 	case h == 0:
-		return nil, errors.New("a handle is 0, which stands for nothing")
+		return nil, errors.New("a handle is 0, which stands for nothing; look for a tensor or variable that was never set")
 	case h < t.first:
 		return nil, errors.New("a handle is left over from an earlier call; handles last for one call, so ask for variables again by name")
 	case int(h-t.first) >= len(t.objects):

@@ -36,9 +36,9 @@ func (c *call) CallComponent(name, scope string, options Handle, inputs []Handle
 		return 0, fmt.Errorf("components call each other more than %d deep", maxNesting)
 	}
 	use := Use{Component: component, Name: c.use.Name + "/" + scope, Frozen: c.use.Frozen}
-	given, err := c.plainOptions(options, component.Options)
+	given, err := c.plainOptions(options, component.Options, true)
 	if err == nil {
-		use.Options, err = job.BindOptions(component.Component, given)
+		use.Options, use.Variables, err = job.BindLayer(component.Component, given)
 	}
 	if err != nil {
 		return 0, err
@@ -57,8 +57,9 @@ func (c *call) CallComponent(name, scope string, options Handle, inputs []Handle
 	return c.add(&record{"outputs": outputs})
 }
 
-// plainOptions turns a guest's record into the values that a job file would give.
-func (c *call) plainOptions(h Handle, declared []abi.Option) (map[string]any, error) {
+// plainOptions turns a guest's record into the values that a job file would give. Only
+// at the top may an undeclared key hold a record, as an initializer does, so the recursion ends.
+func (c *call) plainOptions(h Handle, declared []abi.Option, top bool) (map[string]any, error) {
 	r, err := c.recordOf(h)
 	if err != nil {
 		return nil, err
@@ -68,6 +69,8 @@ func (c *call) plainOptions(h Handle, declared []abi.Option) (map[string]any, er
 		var option abi.Option
 		if at := slices.IndexFunc(declared, func(o abi.Option) bool { return o.Name == key }); at >= 0 {
 			option = declared[at]
+		} else if top {
+			option.Type = abi.TypeRecord
 		}
 		_, count := describeField(r[key])
 		if err := c.spend(entryBytes * count); err != nil {
@@ -86,7 +89,7 @@ func (c *call) plainOptions(h Handle, declared []abi.Option) (map[string]any, er
 			if option.Type != abi.TypeRecord || count != 1 {
 				return nil, fmt.Errorf("option %.80q holds handles, but only a record option can hold one", key)
 			}
-			if plain[key], err = c.plainOptions(values[0], option.Fields); err != nil {
+			if plain[key], err = c.plainOptions(values[0], option.Fields, false); err != nil {
 				return nil, err
 			}
 		}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -136,7 +138,7 @@ func (c *call) Scalar(value float64) (Handle, error) { return c.add(&tensorRef{s
 func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, error) {
 	op := graph.Lookup(name)
 	if op == nil || op.Internal {
-		return 0, unknownOp(name)
+		return 0, c.unknownOp(name)
 	}
 	attrs, err := c.attrsOf(attributes)
 	if err != nil {
@@ -157,7 +159,10 @@ func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, erro
 	return c.handOut(results, nil)
 }
 
-func unknownOp(name string) error {
+func (c *call) unknownOp(name string) error {
+	if slices.Contains(c.tracer.session.Plugins.Names(abi.KindLayer), name) {
+		return fmt.Errorf("%q is a layer, not an op; use call_component", name)
+	}
 	var names []string
 	for _, op := range graph.Ops() {
 		if !op.Internal {

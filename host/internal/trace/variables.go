@@ -51,12 +51,16 @@ func (c *call) CreateVariable(name string, specRecord Handle) (Handle, error) {
 	if err != nil {
 		return 0, fmt.Errorf("variable %q: %w", defaults.Name, err)
 	}
-	c.root.created[key] = true
-	overrides := c.root.Variables[key]
-	if overrides.TiedTo != "" {
+	// Each caller overrides what it calls, and the job overrides them all.
+	for outer := c; outer != nil; outer = outer.caller {
+		below := strings.TrimPrefix(c.use.Name+"/"+name, outer.use.Name+"/")
+		outer.created[below] = true
+		spec = overridden(spec, outer.use.Variables[below])
+	}
+	if overrides := c.root.Variables[key]; overrides.TiedTo != "" {
 		return c.tie(spec, overrides)
 	}
-	return c.create(overridden(spec, overrides))
+	return c.create(spec)
 }
 
 func (c *call) CreateSlot(variable Handle, name string, specRecord Handle) (Handle, error) {
@@ -141,7 +145,7 @@ func (c *call) readSpec(h Handle, spec strategies.VariableSpec) (strategies.Vari
 	return spec, f.done()
 }
 
-// overridden applies what the job says about a variable.
+// overridden applies what the job or a calling component says about a variable.
 func overridden(spec strategies.VariableSpec, overrides job.Variable) strategies.VariableSpec {
 	if overrides.Initializer != nil {
 		spec.Initializer, spec.InitialValue = *overrides.Initializer, nil

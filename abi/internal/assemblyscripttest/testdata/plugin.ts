@@ -38,6 +38,7 @@ function arrays(): void {
   expect("softmax", m.softmax(0).log() - m.logSoftmax(0), [0, 0, 0, 0, 0, 0]);
   expect("reductions", sdk.concat([m.sum([0]), m.mean([1]), m.max([1]), m.min([], true).reshape([1])], 0), [3, 5, 7, 1, 4, 2, 5, 0]);
   expect("moments", sdk.concat(m.moments([0]), 0), [1.5, 2.5, 3.5, 2.25, 2.25, 2.25]);
+  expect("truncated", sdk.weight("truncated", Initializer.truncatedNormal(5, 1), [2000]).max().round(), [7]);
   expect("random", sdk.concat([sdk.randomUniform([99]).min([], true), sdk.randomNormal([99]).min([], true)], 0).sign(), [1, -1]);
 }
 
@@ -127,14 +128,15 @@ sdk.layer("custom_tanh", "", (x: Tensor): Tensor => {
   return gradient.end([gradient.upstream[0] * (scalar(1) - y.square())])[0];
 }).surrogateGradient().perReplicaStatistics();
 
-sdk.metric("rows", "", (predictions: Tensor, _labels: Tensor): Tensor[] => [predictions.sum(), sdk.localRows().cast(DType.Float32)]);
+sdk.metric("mean_label", "", (_predictions: Tensor, labels: Tensor): Tensor[] => [labels.sum(), sdk.localRows()])
+  .inputs([new Input("predictions"), new Input("labels", "int")]);
 
 // The evaluation weights are the trained ones plus 1.
 sdk.optimizer("shadow_sgd", "", (v: Variable, grad: Tensor, rate: Tensor): void => {
   v.slot("shadow").assign(v.assignSub(grad * rate).shift(1));
 }).sparse((v: Variable, grad: Sparse, rate: Tensor): void => {
   v.slot("shadow").assign(v.scatterSub(grad.indices, grad.values * rate).shift(1));
-}).evaluationWeights((v: Variable): Tensor | null => v.slot("shadow").read());
+}).evaluationWeights((v: Variable): Tensor | null => v.slot("shadow").read()).lazySparse();
 
 sdk.jointOptimizer("joint_sgd", "", (targets: Target[]): void => {
   assert(sdk.step().dtype == DType.Int64);

@@ -103,6 +103,11 @@ impl Component {
         self.with("surrogate_gradient", Json::Bool(true))
     }
 
+    /// Declares a sparse rule that, on purpose, skips the rows without a gradient, as in lazy Adam.
+    pub fn lazy_sparse(self) -> Self {
+        self.with("lazy_sparse", Json::Bool(true))
+    }
+
     /// Sets an optimizer's default rate.
     pub fn learning_rate(self, rate: f64) -> Self {
         self.with("learning_rate", Json::Float(rate))

@@ -3,6 +3,7 @@ use crate::{Tensor, Tensors, Variable, raw};
 /// How the values of several replicas become one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
+#[non_exhaustive]
 pub enum Aggregation {
     /// They do not: they must be equal already.
     None = raw::aggregation::NONE,

@@ -15,6 +15,8 @@ pub enum Initializer {
     Uniform(f64, f64),
     /// Drawn from the normal distribution of a mean and a standard deviation.
     Normal(f64, f64),
+    /// The same, but drawn again beyond two deviations.
+    TruncatedNormal(f64, f64),
     /// Keras's `glorot_uniform`.
     GlorotUniform,
     /// Keras's `glorot_normal`.
@@ -37,6 +39,9 @@ impl Initializer {
             Self::Constant(value) => ("constant", &[("value", value)]),
             Self::Uniform(low, high) => ("uniform", &[("minval", low), ("maxval", high)]),
             Self::Normal(mean, stddev) => ("normal", &[("mean", mean), ("stddev", stddev)]),
+            Self::TruncatedNormal(mean, stddev) => {
+                ("truncated_normal", &[("mean", mean), ("stddev", stddev)])
+            }
             Self::GlorotUniform => ("glorot_uniform", &[]),
             Self::GlorotNormal => ("glorot_normal", &[]),
             Self::HeUniform => ("he_uniform", &[]),

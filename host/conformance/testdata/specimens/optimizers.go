@@ -19,7 +19,10 @@ func descend(v Variable, grad, rate Tensor) { v.AssignSub(grad.Mul(rate)) }
 
 func norm(x Tensor) Tensor { return x.Square().Sum().Sqrt() }
 
-var updates int
+var (
+	updates int
+	kept    Variable
+)
 
 func init() {
 	optimizer("ascent", func(v Variable, grad, rate Tensor) { v.AssignAdd(grad.Mul(rate)) })
@@ -31,10 +34,18 @@ func init() {
 	optimizer("fixed_rate", func(v Variable, grad, _ Tensor) { descend(v, grad, Scalar(0.01)) })
 	optimizer("unguarded_norm", func(v Variable, grad, rate Tensor) { descend(v, grad.Div(norm(grad)), rate) })
 	optimizer("step_in_global", func(v Variable, grad, rate Tensor) { updates++; descend(v, grad, rate.Scale(1/float64(updates))) })
+	optimizer("kept_handle", func(v Variable, grad, rate Tensor) {
+		if kept == (Variable{}) {
+			kept = CreateVariable("scale", VariableSpec{Initializer: TruncatedNormal(1, 0.1)})
+		}
+		descend(v, grad, rate.Mul(kept.Read()))
+	})
 	optimizer("step_per_variable", func(v Variable, grad, rate Tensor) { count("t", VariableSpec{}); descend(v, grad, rate) })
 	optimizer("divides_by_replicas", func(v Variable, grad, rate Tensor) { descend(v, grad.Scale(1/float64(ReplicaCount())), rate) })
 	RegisterJointOptimizer("step_per_replica", replicaCounter{}, Info{})
 	RegisterOptimizer("lazy_momentum", lazyMomentum{}, Info{})
+	RegisterOptimizer("ok_lazy", lazyMomentum{}, Info{LazySparse: true})
+	RegisterOptimizer("wrong_lazy", forgetfulMomentum{}, Info{LazySparse: true})
 	RegisterOptimizer("average_from_zero", averager{}, Info{})
 
 	optimizer("ok_lamb", func(v Variable, grad, rate Tensor) {
@@ -69,6 +80,13 @@ func (lazyMomentum) UpdateSparse(v Variable, grad Sparse, rate Tensor) {
 	rows := slot.Read().Gather(grad.Indices).Lerp(grad.Values, 0.5)
 	slot.ScatterUpdate(grad.Indices, rows)
 	v.ScatterSub(grad.Indices, rows.Mul(rate))
+}
+
+type forgetfulMomentum struct{ lazyMomentum }
+
+func (forgetfulMomentum) UpdateSparse(v Variable, grad Sparse, rate Tensor) {
+	v.Slot("m", Zeros).ScatterUpdate(grad.Indices, grad.Values.Scale(0.5))
+	v.ScatterSub(grad.Indices, grad.Values.Scale(0.5).Mul(rate))
 }
 
 type averager struct{}

@@ -100,6 +100,7 @@ const State = struct {
         count.assignAdd(th.replicas.localRows());
         keep("new_count", count.read());
         keep("uniform", th.weight("u", .{ .uniform = .{ .minval = 3, .maxval = 4 } }, &.{2}).floor());
+        keep("truncated", th.weight("t", .{ .truncated_normal = .{ .mean = 5, .stddev = 1 } }, &.{2000}).max(&.{}).round());
         keep("normal", th.weight("n", .{ .normal = .{ .mean = 5, .stddev = 0.01 } }, &.{2}).round());
         th.replicas.mergeCall(&.{});
         inline for (.{ V.scatterUpdate, V.scatterAdd, V.scatterSub, V.scatterMul, V.scatterDiv, V.scatterMin, V.scatterMax }, 0..) |scatter, i| {
@@ -218,7 +219,7 @@ const Bias = struct {
 const Lazy = struct {
     boost: f64 = 1,
 
-    pub const info: th.Info = .{ .name = "lazy", .learning_rate = 0.5 };
+    pub const info: th.Info = .{ .name = "lazy", .learning_rate = 0.5, .lazy_sparse = true };
 
     pub fn update(self: Lazy, v: th.Variable, grad: Tensor, rate: Tensor) void {
         v.assignSub(grad.mul(rate).mul(self.boost));

@@ -38,9 +38,34 @@ func init() {
 	layer("pong", func(x Tensor) Tensor { return Call("ping", "next", nil, x)[0] })
 	layer("misspelled_layer", func(x Tensor) Tensor { return Call("dence", "inner", nil, x)[0] })
 	layer("misspelled_option", func(x Tensor) Tensor { return Call("dense", "inner", Attrs{"unit": 1}, x)[0] })
+	layer("gate", func(x Tensor) Tensor {
+		return Call("block", "floor", Attrs{"inner/kernel_initializer": 2, "inner/kernel_regularizer": Attrs{"l2": float32(10)}}, x)[0]
+	})
+	layer("misspelled_variable", func(x Tensor) Tensor { return Call("block", "floor", Attrs{"inner/kernal_initializer": "ones"}, x)[0] })
+	layer("misspelled_initializer", func(x Tensor) Tensor {
+		return Call("dense", "inner", Attrs{"units": []int64{1}, "bias_initializer": Attrs{"type": "one"}}, x)[0]
+	})
+	layer("layer_as_op", func(x Tensor) Tensor { return Op("gelu", nil, x) })
+	layer("no_output", func(Tensor) Tensor { return Tensor{} })
+	layer("reads_step", func(Tensor) Tensor { return Step() })
 
+	registerDefinitions()
 	registerConditionals()
 	registerGradients()
+}
+
+func registerDefinitions() {
+	for name, spec := range map[string]func(rows float64) VariableSpec{
+		"rows_as_constant": func(rows float64) VariableSpec { return VariableSpec{Initializer: Constant(rows)} },
+		"rows_as_penalty":  func(rows float64) VariableSpec { return VariableSpec{L2: rows} },
+		"rows_as_tensor":   func(rows float64) VariableSpec { return VariableSpec{Initializer: From(RandomUniform().Scale(rows))} },
+		"rows_unused":      func(float64) VariableSpec { return VariableSpec{Initializer: From(RandomUniform().Scale(2))} },
+	} {
+		layer(name, func(x Tensor) Tensor {
+			CreateVariable("w", spec(float64(x.Dim(0))))
+			return x.Mul(Weight("w", Zeros))
+		})
+	}
 }
 
 func registerConditionals() {

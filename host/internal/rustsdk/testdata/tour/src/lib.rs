@@ -18,7 +18,7 @@ trainhost::export!(
         .surrogate_gradient(),
     Component::loss::<training::Dot>("dot"),
     Component::metric::<training::Dot>("mean_dot"),
-    Component::optimizer::<training::RowsOnly>("rows_only"),
+    Component::optimizer::<training::RowsOnly>("rows_only").lazy_sparse(),
     Component::joint_optimizer::<training::Normalized>("normalized").learning_rate(0.5),
     training::POWER,
 );

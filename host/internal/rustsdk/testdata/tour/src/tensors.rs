@@ -91,6 +91,8 @@ impl Layer for Variables {
             "normal",
             trainhost::weight("n", Initializer::Normal(7.0, 0.001), &[2]).round(),
         );
+        let truncated = trainhost::weight("t", Initializer::TruncatedNormal(5.0, 1.0), &[2000]);
+        keep("truncated", truncated.max_all().round());
         use Initializer::{GlorotNormal, GlorotUniform, HeNormal, HeUniform};
         for initializer in [GlorotNormal, GlorotUniform, HeNormal, HeUniform] {
             trainhost::weight(&format!("{initializer:?}"), initializer, &[2, 2]);
