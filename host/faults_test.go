@@ -104,13 +104,13 @@ func excesses(nodes int) []fault {
 	const tooManyNodes = "the step has more than 1000 nodes; raise --max-nodes if that is intended"
 	const tooMuchTraced = "the trace's records and constants take more than 1 MiB; raise --max-trace-memory if that is intended"
 	const shrink = "; use a smaller batch or model, or raise --max-memory"
-	quick, fewNodes := host.Limits{Time: 500 * time.Millisecond}, host.Limits{Nodes: 1000}
+	quick, fewNodes := host.Limits{PluginTime: 500 * time.Millisecond}, host.Limits{Nodes: 1000}
 	const stuck = "the plugin ran for more than 500ms; if it is slow rather than stuck, raise --max-plugin-time"
 	return []fault{
 		{name: "module size", limits: host.Limits{ModuleSize: 1024}, want: "probe.wasm is larger than 1.0 KiB; if that is expected, raise --max-module-size"},
 		{name: "time", guest: hook(`(loop (br 0))`), limits: quick, want: inProbe + stuck},
 		{name: "time in a kernel", guest: guest{body: applyKernel, kernel: `(loop (br 0))`}, limits: quick, want: inKernel + stuck},
-		{name: "plugin memory", limits: host.Limits{Memory: 64 << 20},
+		{name: "plugin memory", limits: host.Limits{PluginMemory: 64 << 20},
 			guest: hook(`(loop (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16)) (i32.const 1) (i32.const 1048576)) (br 0))`),
 			want:  inProbe + "the plugin needs more than 64 MiB of memory; if that is expected, raise --max-plugin-memory"},
 		{name: "handles", guest: hook(`(loop (drop (call $scalar (f64.const 1))) (br 0))`), limits: host.Limits{Handles: 1000},

@@ -16,12 +16,12 @@ import (
 type Limits struct {
 	// ModuleSize is the size of a module's file, in bytes. The stock module is exempt.
 	ModuleSize int64
-	// Memory is the memory of one instance, in bytes.
-	Memory int64
-	// Output is how many bytes of what a module prints reach the log.
-	Output int64
-	// Time is how long a module's start-up, or one call, may take.
-	Time time.Duration
+	// PluginMemory is the memory of one instance of a module, in bytes.
+	PluginMemory int64
+	// PluginOutput is how many bytes of what a module prints reach the log.
+	PluginOutput int64
+	// PluginTime is how long a module's start-up, or one call, may take.
+	PluginTime time.Duration
 
 	// JobMemory is the bytes of a job's variables, intermediate values and data.
 	JobMemory int64
@@ -38,7 +38,7 @@ type Limits struct {
 func DefaultLimits() Limits {
 	s, t := sandbox.DefaultLimits(), trace.Limits{}.WithDefaults()
 	return Limits{
-		ModuleSize: s.ModuleSize, Memory: s.Memory, Output: s.Output, Time: s.Time,
+		ModuleSize: s.ModuleSize, PluginMemory: s.Memory, PluginOutput: s.Output, PluginTime: s.Time,
 		JobMemory: machineMemory() / 10 * 9, PrepareTime: time.Minute,
 		TraceMemory: int64(t.Bytes), Nodes: t.Nodes, Handles: t.Handles, Variables: t.Variables,
 	}
@@ -55,7 +55,8 @@ func machineMemory() int64 {
 }
 
 func (l Limits) withDefaults() (Limits, error) {
-	if min(l.ModuleSize, l.Memory, l.Output, l.JobMemory, l.TraceMemory, int64(min(l.Time, l.PrepareTime)), int64(min(l.Nodes, l.Handles, l.Variables))) < 0 {
+	if min(l.ModuleSize, l.PluginMemory, l.PluginOutput, l.JobMemory, l.TraceMemory) < 0 ||
+		min(l.PluginTime, l.PrepareTime) < 0 || min(l.Nodes, l.Handles, l.Variables) < 0 {
 		return l, errors.New("a limit cannot be negative; zero means the default")
 	}
 	defaults := DefaultLimits()
@@ -67,7 +68,10 @@ func (l Limits) withDefaults() (Limits, error) {
 
 // sandbox leaves room for the stock module. A lower ModuleSize is applied to the job's files as they are read.
 func (l Limits) sandbox() sandbox.Limits {
-	return sandbox.Limits{ModuleSize: max(l.ModuleSize, sandbox.DefaultLimits().ModuleSize), Memory: l.Memory, Output: l.Output, Time: l.Time}
+	return sandbox.Limits{
+		ModuleSize: max(l.ModuleSize, sandbox.DefaultLimits().ModuleSize),
+		Memory:     l.PluginMemory, Output: l.PluginOutput, Time: l.PluginTime,
+	}
 }
 
 func (l Limits) trace() trace.Limits {

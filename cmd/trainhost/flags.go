@@ -80,9 +80,9 @@ func addJobFlags(cmd *cobra.Command) func(args []string) (*host.Job, error) {
 func addLimitFlags(flags *pflag.FlagSet, limits *host.Limits) {
 	*limits = host.DefaultLimits()
 	flags.Var((*byteSize)(&limits.ModuleSize), "max-module-size", "the largest module to load")
-	flags.Var((*byteSize)(&limits.Memory), "max-plugin-memory", "the most memory for each plugin")
-	flags.Var((*byteSize)(&limits.Output), "max-plugin-output", "how much of what a plugin prints is shown")
-	flags.Var((*timeLimit)(&limits.Time), "max-plugin-time", "the longest that one call into a plugin may take")
+	flags.Var((*byteSize)(&limits.PluginMemory), "max-plugin-memory", "the most memory for each plugin")
+	flags.Var((*byteSize)(&limits.PluginOutput), "max-plugin-output", "how much of what a plugin prints is shown")
+	flags.Var((*timeLimit)(&limits.PluginTime), "max-plugin-time", "the longest that one call into a plugin may take")
 }
 
 // addTraceLimitFlags goes after addLimitFlags, which sets the defaults.

@@ -43,7 +43,7 @@ type Options struct {
 func Run(ctx context.Context, path string, options Options) (Report, error) {
 	limits := options.Limits
 	registry, err := plugin.Open(ctx, plugin.Config{
-		Limits: sandbox.Limits{ModuleSize: limits.ModuleSize, Memory: limits.Memory, Output: limits.Output, Time: limits.Time},
+		Limits: sandbox.Limits{ModuleSize: limits.ModuleSize, Memory: limits.PluginMemory, Output: limits.PluginOutput, Time: limits.PluginTime},
 	})
 	if err != nil {
 		return Report{}, err
