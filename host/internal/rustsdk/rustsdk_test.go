@@ -117,7 +117,7 @@ func TestMetric(t *testing.T) {
 	c := config(t, "{type: power, n: 2}", sgd+", metrics: [mean_dot]", modeltest.Floats(3, 1, 2, 4))
 	c.Replicas = 2
 	m := modeltest.New(t, c)
-	tooltest.Check(t, m.Model.Prepare(t.Context(), nil, []int{3}))
+	tooltest.Check(t, m.Prepare(t.Context(), nil, []int{3}))
 	totals, err := m.Evaluate(t.Context(), c.X, c.Y)
 	tooltest.Check(t, err)
 	modeltest.Near(t, "the sum and the count", []float64{totals.Metrics[0].Sum, totals.Metrics[0].Count}, []float64{21, 3}, 1e-6)
