@@ -54,11 +54,7 @@ func (r *run) recallJob() error {
 // loadData reads the training source too, if training is nil.
 func (r *run) loadData(ctx context.Context, training *data.Training) (err error) {
 	options := r.dataOptions()
-	options.Format = data.Format{
-		IntegerInputs: model.TakesIntegers(r.job, r.plugins.registry),
-		IntegerLabels: model.TakesIntegerLabels(r.job, r.plugins.registry),
-		UnitLabels:    model.TakesUnitLabels(r.job, r.plugins.registry),
-	}
+	options.Format = model.DataFormat(r.job, r.plugins.registry)
 	if training == nil {
 		if training, err = data.Read(ctx, r.job.Data, options); err != nil {
 			return err
