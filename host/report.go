@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -100,19 +99,11 @@ func (l *loop) writeReport(failure error) error {
 }
 
 func (r *run) reportedPlugins() []report.Plugin {
-	var types []string
-	for _, layer := range r.job.Model {
-		types = append(types, layer.Type)
-	}
-	types = append(types, r.job.Loss.Type, r.job.Optimizer.Type)
-	for _, metric := range r.job.Metrics {
-		types = append(types, metric.Type)
-	}
 	var plugins []report.Plugin
 	for _, module := range r.plugins.modules {
 		p := report.Plugin{Name: module.Name, SHA256: module.SHA256, Size: len(module.Wasm)}
-		for _, name := range types {
-			if component, _ := r.plugins.registry.Find(name); component.Module == module.Module && !slices.Contains(p.Components, name) {
+		for _, name := range r.job.ComponentTypes() {
+			if component, _ := r.plugins.registry.Find(name); component.Module == module.Module {
 				p.Components = append(p.Components, name)
 			}
 		}

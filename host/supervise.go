@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"runtime/debug"
-	"strings"
 	"time"
 )
 
@@ -51,12 +50,4 @@ func (r *run) supervise(ctx context.Context, work func(context.Context) error) e
 		r.abandoned = ended
 	}
 	return context.Cause(ctx)
-}
-
-func (p *plugins) names() string {
-	var names []string
-	for _, module := range p.modules {
-		names = append(names, module.Name)
-	}
-	return strings.Join(names, ", ")
 }

@@ -28,6 +28,25 @@ type Job struct {
 	pending []Override // of a draft
 }
 
+// ComponentTypes lists, without repeats, the types of the job's layers, loss, optimizer and metrics, in that order.
+func (j *Job) ComponentTypes() []string {
+	var types []string
+	add := func(c Component) {
+		if !slices.Contains(types, c.Type) {
+			types = append(types, c.Type)
+		}
+	}
+	for _, layer := range j.Model {
+		add(layer.Component)
+	}
+	add(j.Loss.Component)
+	add(j.Optimizer.Component)
+	for _, metric := range j.Metrics {
+		add(metric.Component)
+	}
+	return types
+}
+
 // Plugin is a module to load. If SHA256 is set, in lower-case hex, the file must match it.
 type Plugin struct {
 	Path   string
