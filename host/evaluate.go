@@ -3,10 +3,59 @@ package host
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
 )
+
+// Scores are named as in metrics.jsonl.
+const (
+	scorePrefix   = "test_"
+	lossScore     = scorePrefix + "loss"
+	accuracyScore = scorePrefix + "accuracy"
+	maeScore      = scorePrefix + "mae"
+)
+
+// Evaluate measures the model on a source, which is written as in a job file and prepared as the training data was.
+// Of a source that has both splits it takes the test split. An empty source stands for the run's own test split.
+func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation, err error) {
+	err = m.use(ctx, func(r *run) error {
+		split, err := m.testSplit(ctx, source)
+		if err != nil {
+			return err
+		}
+		err = m.prepare(ctx, func(ctx context.Context) error { return r.model.Prepare(ctx, nil, r.testPlan().Sizes(split.Rows())) })
+		if err != nil {
+			return err
+		}
+		totals, err := r.measure(ctx, split, context.Context.Err)
+		if err == nil {
+			result = *r.evaluation(totals)
+		}
+		return err
+	})
+	return result, err
+}
+
+func (m *Model) testSplit(ctx context.Context, source string) (*data.Split, error) {
+	if source != "" {
+		return m.openSource(ctx, source, data.WithLabels)
+	}
+	r := m.run
+	if err := r.confineSources(&r.job.Data.Train, &r.job.Data.Test); err != nil {
+		return nil, err
+	}
+	split, err := r.encoding.OpenTest(ctx, r.job.Data, r.dataOptions())
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w; name the data with --data", err)
+	case split == nil:
+		return nil, r.job.Data.Train.Pos.Errorf("the run has no test split; name the data with --data")
+	}
+	return split, nil
+}
 
 // eachBatch visits a split's rows in order.
 func (r *run) eachBatch(split *data.Split, visit func(*data.Batch) error) error {
@@ -53,6 +102,34 @@ func (r *run) evaluation(totals model.Totals) *Evaluation {
 	}
 	if own, replaced := e.Metrics["mae"]; replaced {
 		e.MeanAbsoluteError = own
+	}
+	return e
+}
+
+func scoresOf(e *Evaluation) map[string]checkpoint.Number {
+	scores := map[string]checkpoint.Number{
+		lossScore: checkpoint.Number(e.Loss), accuracyScore: checkpoint.Number(e.Accuracy), maeScore: checkpoint.Number(e.MeanAbsoluteError),
+	}
+	for name, value := range e.Metrics {
+		scores[scorePrefix+name] = checkpoint.Number(value)
+	}
+	return scores
+}
+
+// evaluationOf is the reverse of scoresOf.
+func (r *run) evaluationOf(stored *checkpoint.Evaluation) *Evaluation {
+	if stored == nil {
+		return nil
+	}
+	score := func(name string) float64 {
+		if value, found := stored.Scores[name]; found {
+			return float64(value)
+		}
+		return math.NaN()
+	}
+	e := &Evaluation{Loss: score(lossScore), Accuracy: score(accuracyScore), MeanAbsoluteError: score(maeScore), Metrics: map[string]float64{}}
+	for _, metric := range r.job.Metrics {
+		e.Metrics[metric.Name] = score(scorePrefix + metric.Name)
 	}
 	return e
 }

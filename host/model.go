@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync"
@@ -156,45 +155,6 @@ func (m *Model) OutputShape() []int { return slices.Clone(m.predictor.Shape) }
 
 // Classes returns the names of the classes in the order of their numbers, or nil if the labels had no names.
 func (m *Model) Classes() []string { return slices.Clone(m.saved.Encoding.Classes) }
-
-// Evaluate measures the model on a source, which is written as in a job file and prepared as the training data was.
-// Of a source that has both splits it takes the test split. An empty source stands for the run's own test split.
-func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation, err error) {
-	err = m.use(ctx, func(r *run) error {
-		split, err := m.testSplit(ctx, source)
-		if err != nil {
-			return err
-		}
-		err = m.prepare(ctx, func(ctx context.Context) error { return r.model.Prepare(ctx, nil, r.testPlan().Sizes(split.Rows())) })
-		if err != nil {
-			return err
-		}
-		totals, err := r.measure(ctx, split, context.Context.Err)
-		if err == nil {
-			result = *r.evaluation(totals)
-		}
-		return err
-	})
-	return result, err
-}
-
-func (m *Model) testSplit(ctx context.Context, source string) (*data.Split, error) {
-	if source != "" {
-		return m.openSource(ctx, source, data.WithLabels)
-	}
-	r := m.run
-	if err := r.confineSources(&r.job.Data.Train, &r.job.Data.Test); err != nil {
-		return nil, err
-	}
-	split, err := r.encoding.OpenTest(ctx, r.job.Data, r.dataOptions())
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("%w; name the data with --data", err)
-	case split == nil:
-		return nil, r.job.Data.Train.Pos.Errorf("the run has no test split; name the data with --data")
-	}
-	return split, nil
-}
 
 func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*data.Split, error) {
 	r, pos := m.run, job.Position{Origin: "--data"}

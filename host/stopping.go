@@ -11,14 +11,6 @@ import (
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
-// Scores are named as in metrics.jsonl.
-const (
-	scorePrefix   = "test_"
-	lossScore     = scorePrefix + "loss"
-	accuracyScore = scorePrefix + "accuracy"
-	maeScore      = scorePrefix + "mae"
-)
-
 // setGoal checks the job's early stopping against its data.
 func (r *run) setGoal() error {
 	e := r.job.Train.EarlyStopping
@@ -98,32 +90,4 @@ func (l *loop) judge(ctx context.Context) (err error) {
 		}
 	}
 	return nil
-}
-
-func scoresOf(e *Evaluation) map[string]checkpoint.Number {
-	scores := map[string]checkpoint.Number{
-		lossScore: checkpoint.Number(e.Loss), accuracyScore: checkpoint.Number(e.Accuracy), maeScore: checkpoint.Number(e.MeanAbsoluteError),
-	}
-	for name, value := range e.Metrics {
-		scores[scorePrefix+name] = checkpoint.Number(value)
-	}
-	return scores
-}
-
-// evaluationOf is the reverse of scoresOf.
-func (r *run) evaluationOf(stored *checkpoint.Evaluation) *Evaluation {
-	if stored == nil {
-		return nil
-	}
-	score := func(name string) float64 {
-		if value, found := stored.Scores[name]; found {
-			return float64(value)
-		}
-		return math.NaN()
-	}
-	e := &Evaluation{Loss: score(lossScore), Accuracy: score(accuracyScore), MeanAbsoluteError: score(maeScore), Metrics: map[string]float64{}}
-	for _, metric := range r.job.Metrics {
-		e.Metrics[metric.Name] = score(scorePrefix + metric.Name)
-	}
-	return e
 }
