@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/trainhost/trainhost/devices/internal/native"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 )
 
@@ -17,8 +18,8 @@ import (
 const LibraryVariable = "TRAINHOST_PJRT"
 
 func load(path string) (*capi.Library, error) {
-	if capi.Supported != nil {
-		return nil, capi.Supported
+	if native.Supported != nil {
+		return nil, native.Supported
 	}
 	// The system's loader would look for a bare name in its own folders, and not in this one.
 	path, err := filepath.Abs(path)

@@ -1,33 +1,25 @@
-//go:build (linux || darwin) && (amd64 || arm64) && !static
-
 package capi
 
 import (
 	"errors"
 	"unsafe"
 
-	"github.com/ebitengine/purego"
+	"github.com/trainhost/trainhost/devices/internal/native"
 )
 
-// Supported is nil if this build can load libraries, and otherwise says why not.
-var Supported error
-
-// openTable loads a library for good, since XLA's threads and destructors outlive any client.
 func openTable(path string) (*table, error) {
-	handle, err := purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
+	library, err := native.Open(path, false)
 	if err != nil {
 		return nil, err
 	}
-	entry, err := purego.Dlsym(handle, "GetPjrtApi")
+	entry, err := native.Symbol(library, "GetPjrtApi")
 	if err != nil {
-		return nil, errors.Join(errors.New("it is not a PJRT library: it does not export GetPjrtApi"), purego.Dlclose(handle))
+		return nil, errors.New("it is not a PJRT library: it does not export GetPjrtApi")
 	}
-	var get func() *table
-	purego.RegisterFunc(&get, entry)
-	return get(), nil
+	address := native.Call(entry)
+	return *(**table)(unsafe.Pointer(&address)), nil // the library's own memory, which never moves
 }
 
 func invoke(function uintptr, args unsafe.Pointer) uintptr {
-	result, _, _ := purego.SyscallN(function, uintptr(args))
-	return result
+	return native.Call(function, uintptr(args))
 }
