@@ -31,6 +31,8 @@ type Config struct {
 	Threads int
 	// Profile makes runs time each kernel, for their executable's Plan to report.
 	Profile bool
+	// Peers holds what Kernels returns on machines that must compute the same bits. The device uses the slowest of all.
+	Peers []string
 }
 
 type device struct {
@@ -47,7 +49,7 @@ type device struct {
 
 // New returns a CPU device.
 func New(config Config) (devices.Device, error) {
-	level, err := isa.Best()
+	level, err := isa.Common(config.Peers)
 	if err != nil {
 		return nil, err
 	}
@@ -65,9 +67,9 @@ func New(config Config) (devices.Device, error) {
 }
 
 // Kernels names the instruction set that a new device uses: "avx512", "avx2" or "go". It is the best
-// that the machine has, unless the environment variable TRAINHOST_CPU names another.
-func Kernels() (string, error) {
-	level, err := isa.Best()
+// that the machine has, unless the environment variable TRAINHOST_CPU names another, or one of peers is slower.
+func Kernels(peers ...string) (string, error) {
+	level, err := isa.Common(peers)
 	return level.String(), err
 }
 

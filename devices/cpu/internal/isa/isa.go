@@ -4,6 +4,7 @@ package isa
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -34,6 +35,17 @@ func Available() []Level { return append([]Level{Go}, vectorLevels()...) }
 
 // Best returns the fastest available level, or the one that Variable names.
 func Best() (Level, error) { return choose(os.Getenv(Variable), Available()) }
+
+// Common returns the lowest of Best and the named levels.
+func Common(others []string) (Level, error) {
+	best, err := Best()
+	for level := range best {
+		if slices.Contains(others, level.String()) {
+			return level, err
+		}
+	}
+	return best, err
+}
 
 func choose(name string, available []Level) (Level, error) {
 	if name == "" {

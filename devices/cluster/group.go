@@ -1,0 +1,227 @@
+// Package cluster joins the processes of one job, its ranks, and spreads a device's collectives over them.
+//
+// Like package devices, it connects the host's own parts. Embedders use host.JoinCluster.
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/trainhost/trainhost/devices/cluster/internal/mpi"
+	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// ErrNoLauncher is the error of Join in a process that no MPI launcher started.
+var ErrNoLauncher = errors.New("no MPI launcher started this process")
+
+// Group is one rank's membership of a job. All ranks must call its collectives in the same
+// order, each from one goroutine at a time. After one has failed, all later ones do.
+type Group struct {
+	rank, size int
+	machine    machine
+	timeout    time.Duration
+	timer      *time.Timer
+	vote       *exchange
+
+	mu    sync.Mutex
+	queue []*exchange // those that the engine has yet to begin
+	// bell wakes the engine after any change that it should see.
+	bell chan struct{}
+
+	// waiting says that the caller is blocked, and probing that it has been for long.
+	waiting, probing atomic.Bool
+	// rounds counts those completed. awaited is the peer of the current one, and excused says that it answered a probe.
+	rounds, awaited atomic.Int64
+	excused         atomic.Bool
+
+	failure  atomic.Pointer[error]
+	failed   chan struct{}
+	leaving  atomic.Bool
+	reported atomic.Bool // rank 0 has shown the failure
+	stopping atomic.Bool
+	ended    chan error // the engine's result
+}
+
+// Join connects to the other ranks that an MPI launcher started. A rank that keeps another waiting for timeout fails the job.
+func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
+	launch := mpi.Detect(os.Getenv)
+	switch launch.Ranks {
+	case 0:
+		return nil, ErrNoLauncher
+	case 1:
+		return InProcess(1, timeout)[0], nil
+	}
+	g := newGroup(timeout)
+	// The engine must get its turn while kernels hold every other processor.
+	runtime.GOMAXPROCS(g.machine.Processors + 1)
+	var err error
+	select {
+	case err = <-g.open(func() (transport.Transport, error) { return mpi.Open(launch) }):
+	case <-ctx.Done():
+		err = ctx.Err()
+	case <-time.After(timeout):
+		err = fmt.Errorf("MPI did not connect them within %v; check that all have started and can reach each other", timeout)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot join the %d ranks that were launched: %w", launch.Ranks, err)
+	}
+	return g, nil
+}
+
+// InProcess returns all ranks of a group that needs no MPI.
+func InProcess(size int, timeout time.Duration) []*Group {
+	groups := make([]*Group, size)
+	for rank, end := range transport.InMemory(size) {
+		groups[rank] = newGroup(timeout)
+		<-groups[rank].open(func() (transport.Transport, error) { return end, nil })
+	}
+	return groups
+}
+
+func newGroup(timeout time.Duration) *Group {
+	return &Group{
+		machine: thisMachine(), timeout: timeout, timer: time.NewTimer(timeout),
+		bell: make(chan struct{}, 1), failed: make(chan struct{}), ended: make(chan error, 1),
+	}
+}
+
+// open starts the thread that makes every call to the transport.
+func (g *Group) open(connect func() (transport.Transport, error)) <-chan error {
+	opened := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		t, err := connect()
+		if err != nil {
+			opened <- err
+			return
+		}
+		g.rank, g.size = t.Rank(), t.Size()
+		opened <- nil
+		g.ended <- (&engine{Group: g, transport: t}).run()
+	}()
+	return opened
+}
+
+// Rank returns this process's number, from 0.
+func (g *Group) Rank() int { return g.rank }
+
+// Size returns the number of ranks.
+func (g *Group) Size() int { return g.size }
+
+// exchange is a collective on one buffer. It can be repeated without allocating.
+type exchange struct {
+	data   []byte
+	rounds []round
+	add    func(sum, a, b []byte)
+	done   chan struct{}
+}
+
+func (g *Group) newGather(offsets []int) *exchange {
+	return &exchange{data: tensor.AlignedBytes(offsets[g.size]), rounds: newButterfly(g.rank, g.size).gatherRounds(offsets), done: make(chan struct{}, 1)}
+}
+
+func (g *Group) evenOffsets(partBytes int) []int {
+	offsets := make([]int, g.size+1)
+	for rank := range offsets {
+		offsets[rank] = rank * partBytes
+	}
+	return offsets
+}
+
+// start hands x to the engine, which runs exchanges in the order of their starts.
+func (g *Group) start(x *exchange) {
+	g.mu.Lock()
+	g.queue = append(g.queue, x)
+	g.mu.Unlock()
+	g.ring()
+}
+
+func (g *Group) ring() {
+	select {
+	case g.bell <- struct{}{}:
+	default:
+	}
+}
+
+func (g *Group) run(ctx context.Context, x *exchange) error {
+	g.waiting.Store(true) // so that the engine polls at once
+	g.start(x)
+	return g.wait(ctx, x)
+}
+
+// Gather returns what each rank gave, in rank order. The parts may differ in length.
+func (g *Group) Gather(ctx context.Context, own []byte) ([][]byte, error) {
+	const width = 8
+	lengths := g.newGather(g.evenOffsets(width))
+	binary.LittleEndian.PutUint64(lengths.data[g.rank*width:], uint64(len(own)))
+	if err := g.run(ctx, lengths); err != nil {
+		return nil, err
+	}
+	offsets := make([]int, g.size+1)
+	for rank := range g.size {
+		offsets[rank+1] = offsets[rank] + int(binary.LittleEndian.Uint64(lengths.data[rank*width:]))
+	}
+	x := g.newGather(offsets)
+	copy(x.data[offsets[g.rank]:], own)
+	parts := make([][]byte, g.size)
+	for rank := range parts {
+		parts[rank] = x.data[offsets[rank]:offsets[rank+1]:offsets[rank+1]]
+	}
+	return parts, g.run(ctx, x)
+}
+
+// Broadcast returns what rank 0 gave.
+func (g *Group) Broadcast(ctx context.Context, data []byte) ([]byte, error) {
+	if g.rank != 0 {
+		data = nil
+	}
+	parts, err := g.Gather(ctx, data)
+	if err != nil {
+		return nil, err
+	}
+	return parts[0], nil
+}
+
+// Any reports whether any rank said yes. It allocates only the first time.
+func (g *Group) Any(ctx context.Context, yes bool) (bool, error) {
+	if g.vote == nil {
+		g.vote = g.newSum(tensor.Int32, 1)
+	}
+	if err := g.Err(); err != nil { // the engine may still hold the buffer
+		return false, err
+	}
+	count := tensor.View[int32](g.vote.data)
+	if count[0] = 0; yes {
+		count[0] = 1
+	}
+	if err := g.run(ctx, g.vote); err != nil {
+		return false, err
+	}
+	return count[0] > 0, nil
+}
+
+func (g *Group) newSum(dtype tensor.DType, count int) *exchange {
+	return &exchange{
+		data: tensor.AlignedBytes(count * dtype.Size()), rounds: newButterfly(g.rank, g.size).sumRounds(count, dtype.Size()),
+		add: adders[dtype], done: make(chan struct{}, 1),
+	}
+}
+
+var adders = map[tensor.DType]func(sum, a, b []byte){tensor.Float32: add[float32], tensor.Int32: add[int32], tensor.Int64: add[int64]}
+
+func add[T float32 | int32 | int64](sum, a, b []byte) {
+	sums := tensor.View[T](sum)
+	x, y := tensor.View[T](a)[:len(sums)], tensor.View[T](b)[:len(sums)]
+	for i := range sums {
+		sums[i] = x[i] + y[i]
+	}
+}

@@ -1,0 +1,111 @@
+// Package mpi is the transport over an MPI library with Open MPI's or MPICH's ABI, loaded at run time.
+package mpi
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
+	"github.com/trainhost/trainhost/devices/internal/native"
+)
+
+// maxPiece keeps a message's count within a C int. Longer data goes as several, which MPI matches in order.
+const maxPiece = 1 << 30
+
+// current stays reachable for good: after a failure, MPI may still write to the memory that its requests pin.
+var current atomic.Pointer[world]
+
+type world struct {
+	*library
+	rank, size int32
+	requests   transport.Slots[request]
+	// The arguments and results of calls live here, so that polling allocates nothing.
+	args   [7]uintptr
+	handle uintptr // MPICH's take the low half
+	flag   int32
+	pinner runtime.Pinner
+}
+
+type request struct {
+	pinner runtime.Pinner
+	pieces []uintptr
+}
+
+// Open starts MPI, which a process can do once. The calling goroutine must stay locked to its thread.
+func Open(launch Launch) (transport.Transport, error) {
+	w := &world{}
+	if !current.CompareAndSwap(nil, w) {
+		return nil, errors.New("MPI can be started only once in a process")
+	}
+	w.pinner.Pin(w)
+	defer keepSignals()()
+	var err error
+	if w.library, err = load(launch.libraries); err != nil {
+		return nil, err
+	}
+	if err := w.call(w.initThread, 0, 0, threadFunneled, uintptr(unsafe.Pointer(&w.flag))); err != nil {
+		return nil, err
+	}
+	if w.flag < threadFunneled {
+		return nil, fmt.Errorf("%s was built without support for threads; set %s to another library", w.path, Variable)
+	}
+	err = cmp.Or(
+		w.call(w.setErrhandler, w.world, w.errorsReturn),
+		w.call(w.commRank, w.world, uintptr(unsafe.Pointer(&w.rank))),
+		w.call(w.commSize, w.world, uintptr(unsafe.Pointer(&w.size))))
+	if err == nil && w.Size() != launch.Ranks {
+		err = fmt.Errorf("the launcher started %d ranks, but %s sees %d, so they do not belong together; "+
+			"set %s to the launcher's library, and under Slurm give srun --mpi=pmix or --mpi=pmi2", launch.Ranks, w.path, w.size, Variable)
+	}
+	return w, err
+}
+
+func (w *world) Rank() int    { return int(w.rank) }
+func (w *world) Size() int    { return int(w.size) }
+func (w *world) Yield()       { native.Call(w.schedYield.address) }
+func (w *world) Close() error { return w.call(w.finalize) }
+
+func (w *world) Send(to, tag int, data []byte) (transport.Request, error) {
+	return w.post(w.isend, to, tag, data)
+}
+
+func (w *world) Receive(from, tag int, data []byte) (transport.Request, error) {
+	if from == transport.AnyRank {
+		from = w.anySource
+	}
+	return w.post(w.irecv, from, tag, data)
+}
+
+func (w *world) post(f function, peer, tag int, data []byte) (transport.Request, error) {
+	id, r := w.requests.Take()
+	r.pinner.Pin(&data[0])
+	for piece := range slices.Chunk(data, maxPiece) {
+		w.args = [...]uintptr{
+			uintptr(unsafe.Pointer(&piece[0])), uintptr(len(piece)), w.byteType, uintptr(peer), uintptr(tag), w.world, uintptr(unsafe.Pointer(&w.handle)),
+		}
+		if err := w.call(f, w.args[:]...); err != nil {
+			return id, err
+		}
+		r.pieces = append(r.pieces, w.handle)
+	}
+	return id, nil
+}
+
+func (w *world) Done(id transport.Request) (bool, error) {
+	r := w.requests.At(id)
+	for ; len(r.pieces) > 0; r.pieces = r.pieces[:len(r.pieces)-1] {
+		w.handle = r.pieces[len(r.pieces)-1]
+		args := append(w.args[:0], uintptr(unsafe.Pointer(&w.handle)), uintptr(unsafe.Pointer(&w.flag)), w.statusIgnore)
+		if err := w.call(w.test, args...); err != nil || w.flag == 0 {
+			return false, err
+		}
+	}
+	r.pinner.Unpin()
+	w.requests.Release(id)
+	return true, nil
+}

@@ -1,0 +1,139 @@
+package cluster
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
+)
+
+// A notice is a message outside the collectives: its kind, the rank that it is about (4 bytes), and text padded with zeros.
+const (
+	noticeBytes = 4000
+	textOffset  = 5
+)
+
+type noticeKind byte
+
+const (
+	// failedNotice goes to rank 0, which passes the first one on to all.
+	failedNotice noticeKind = iota
+	// probeNotice asks a peer that is late whether it is waiting itself, and excuseNotice says yes.
+	probeNotice
+	excuseNotice
+	// partingNotice comes from rank 0 once it has shown a failure. A rank also sends it to itself, to end its last receive.
+	partingNotice
+)
+
+// flushTime bounds rank 0's wait for its last notices, which a stalled rank never takes.
+const flushTime = time.Second
+
+// notices is the engine's state for them.
+type notices struct {
+	inbox []byte
+	// listening holds the receive of the next notice, until the parting one has come.
+	listening, sending []transport.Request
+	announced          bool
+	parted             time.Time
+}
+
+func (e *engine) listen() error {
+	e.inbox = make([]byte, noticeBytes)
+	request, err := e.transport.Receive(transport.AnyRank, noticeTag, e.inbox)
+	e.listening = append(e.listening, request)
+	return err
+}
+
+// notify drops its error: a notice is the last resort, and the timeout stands behind it.
+func (e *engine) notify(to int, notice []byte) {
+	if request, err := e.transport.Send(to, noticeTag, notice); err == nil {
+		e.sending = append(e.sending, request)
+	}
+}
+
+func (e *engine) notifyOthers(notice []byte) {
+	for rank := 1; rank < e.size; rank++ {
+		e.notify(rank, notice)
+	}
+}
+
+func newNotice(kind noticeKind, rank int, text string) []byte {
+	notice := make([]byte, noticeBytes)
+	notice[0] = byte(kind)
+	binary.LittleEndian.PutUint32(notice[1:], uint32(rank))
+	copy(notice[textOffset:], text)
+	return notice
+}
+
+// serveNotices takes and sends those that are due, and reports whether the engine's work is over.
+func (e *engine) serveNotices() (over bool, err error) {
+	if len(e.listening) > 0 {
+		if err = e.poll(&e.listening); err == nil && len(e.listening) == 0 {
+			err = e.heed()
+		}
+		if err != nil {
+			return true, err
+		}
+	}
+	if e.probing.Swap(false) {
+		e.notify(int(e.awaited.Load()), newNotice(probeNotice, e.rank, ""))
+	}
+	failure := e.Err()
+	if failure != nil && !e.announced {
+		e.announce(failure)
+	}
+	if e.leaving.Load() && e.parted.IsZero() {
+		switch e.parted = time.Now(); {
+		case failure == nil:
+			e.notify(e.rank, newNotice(partingNotice, e.rank, ""))
+		case e.rank == 0:
+			e.notifyOthers(newNotice(partingNotice, 0, ""))
+		}
+	}
+	_ = e.poll(&e.sending) // as in notify
+	switch {
+	case e.parted.IsZero():
+		return false, nil
+	case failure != nil && e.rank == 0:
+		return len(e.sending) == 0 || time.Since(e.parted) > flushTime, nil
+	default:
+		return len(e.listening) == 0 && (failure != nil || len(e.sending) == 0), nil
+	}
+}
+
+func (e *engine) announce(failure error) {
+	e.announced = true
+	remote, relayed := errors.AsType[*RankError](failure)
+	switch {
+	case relayed && e.rank == 0:
+		e.notifyOthers(newNotice(failedNotice, remote.Rank, remote.Message))
+	case e.rank == 0:
+		e.notifyOthers(newNotice(failedNotice, 0, failure.Error()))
+	case !relayed:
+		e.notify(0, newNotice(failedNotice, e.rank, failure.Error()))
+	}
+}
+
+// heed acts on the notice that has arrived.
+func (e *engine) heed() error {
+	rank := int(binary.LittleEndian.Uint32(e.inbox[1:]))
+	switch noticeKind(e.inbox[0]) {
+	case failedNotice:
+		e.Fail(&RankError{Rank: rank, Message: strings.ToValidUTF8(string(bytes.TrimRight(e.inbox[textOffset:], "\x00")), "")})
+	case probeNotice:
+		if e.waiting.Load() {
+			e.notify(rank, newNotice(excuseNotice, e.rank, ""))
+		}
+	case excuseNotice:
+		if int64(rank) == e.awaited.Load() {
+			e.excused.Store(true)
+		}
+	case partingNotice:
+		e.reported.Store(rank != e.rank)
+		return nil
+	}
+	return e.listen()
+}
