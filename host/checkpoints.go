@@ -88,7 +88,7 @@ func (l *loop) snapshot(ctx context.Context) (*checkpoint.State, error) {
 	}
 	s.Loss, s.LearningRate = checkpoint.Number(l.progress.Loss), checkpoint.Number(l.progress.LearningRate)
 	s.Records, s.Latest, s.Watch, s.BestWeights = l.dir.Metrics.Records(), l.latest, l.watch, l.bestWeights
-	return s, nil
+	return s, l.checkMirrored(ctx, s)
 }
 
 // continueFrom is the reverse of snapshot, but for the model, which prepare has restored.

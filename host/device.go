@@ -25,7 +25,7 @@ func (r *run) openStrategy(ctx context.Context) (*strategies.Strategy, error) {
 	if s.Type == "tpu" {
 		s.Replicas = cmp.Or(s.Replicas, cores)
 	}
-	strategy, err := strategies.New(strategies.Config{Name: s.Type, Replicas: s.Replicas, Device: r.device, Seed: r.job.Train.Seed})
+	strategy, err := strategies.New(r.spread(strategies.Config{Name: s.Type, Replicas: s.Replicas, Device: r.device, Seed: r.job.Train.Seed}))
 	if err != nil {
 		return nil, s.Pos.Errorf("%w", err)
 	}
@@ -36,7 +36,7 @@ func (r *run) openStrategy(ctx context.Context) (*strategies.Strategy, error) {
 func (r *run) openDevice(ctx context.Context) (cores int, err error) {
 	switch r.job.Strategy.Device {
 	case "cpu":
-		r.device, err = cpu.New(cpu.Config{Threads: r.options.Threads, Profile: r.options.Profile})
+		r.device, err = cpu.New(cpu.Config{Threads: r.options.Threads, Profile: r.options.Profile, Peers: r.peerKernels})
 		return 1, err
 	case "reference":
 		r.device = reference.New()

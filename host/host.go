@@ -26,6 +26,8 @@ type Options struct {
 	// Root, if set, is the folder that every path in the job must stay within, also through symbolic links.
 	// It is checked as the run starts, so nobody else may change the folder then. Dir may be anywhere.
 	Root string
+	// Cluster holds the other ranks of a job whose strategy is multi_worker.
+	Cluster *Cluster
 	// Threads is how many cores the cpu device uses. The default is all.
 	Threads int
 	// PJRTLibrary is the native library behind `device: pjrt`. The default is $TRAINHOST_PJRT, and then libtpu under the tpu strategy.

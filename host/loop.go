@@ -69,8 +69,10 @@ func (l *loop) hasAnotherStep() bool {
 }
 
 func (l *loop) complete(ctx context.Context) error {
-	if l.isComplete() {
-		if !l.dir.HasReport() { // it was killed at the very end
+	if complete, err := l.isComplete(ctx); err != nil {
+		return err
+	} else if complete {
+		if l.leads() && !l.dir.HasReport() { // it was killed at the very end
 			l.replayMetrics()
 		}
 		return nil
@@ -78,7 +80,9 @@ func (l *loop) complete(ctx context.Context) error {
 	if err := l.begin(); err != nil {
 		return err
 	}
-	l.followMetrics()
+	if l.leads() {
+		l.followMetrics()
+	}
 	stream := l.train.Stream(l.trainPlan(), l.batches)
 	defer stream.Close()
 	l.started = time.Now()
@@ -165,14 +169,20 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 
 // interruption returns why the run should not go on now, if it should not.
 func (l *loop) interruption(ctx context.Context) error {
+	if ctx.Err() != nil || !l.model.BetweenSteps() {
+		return ctx.Err()
+	}
+	var asked bool
 	select {
 	case <-l.options.Stop:
-		if ctx.Err() == nil && l.model.BetweenSteps() {
-			return ErrStopped
-		}
+		asked = true
 	default:
 	}
-	return ctx.Err()
+	stop, err := l.anyRank(ctx, asked)
+	if l.stoppedTogether = stop; stop {
+		return ErrStopped
+	}
+	return err
 }
 
 func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
@@ -240,8 +250,10 @@ func (l *loop) evaluate(ctx context.Context) error {
 		return nil
 	}
 	totals, err := l.measure(ctx, l.test, l.interruption)
-	if err != nil {
-		return cmp.Or(l.interruption(ctx), fmt.Errorf("evaluating after step %d: %w", l.progress.Step, err))
+	if errors.Is(err, ErrStopped) {
+		return err
+	} else if err != nil {
+		return cmp.Or(ctx.Err(), fmt.Errorf("evaluating after step %d: %w", l.progress.Step, err))
 	}
 	if err := l.evaluated(totals); err != nil {
 		return err

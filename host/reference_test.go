@@ -51,17 +51,22 @@ func TestReferenceCases(t *testing.T) {
 }
 
 func checkCase(t *testing.T, dir, device string, overrides ...host.Override) {
-	var expected expectation
-	if err := json.Unmarshal(readFile(t, dir, "expected.json"), &expected); err != nil {
-		t.Fatal(err)
-	}
 	job := loadJob(t, filepath.Join(dir, "job.yaml"), append(overrides, host.SetValue("test", "strategy.device", device),
 		host.SetValue("test", "data.test", filepath.Join(dir, "data.safetensors")))...)
 	result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, want := readTensors(t, result.Dir, "model.safetensors"), readTensors(t, dir, "expected.safetensors")
+	checkRun(t, dir, device, result.Dir, result.Test.Loss)
+}
+
+// checkRun compares a run of the case in dir with what the case expects.
+func checkRun(t *testing.T, dir, device, runDir string, testLoss float64) {
+	var expected expectation
+	if err := json.Unmarshal(readFile(t, dir, "expected.json"), &expected); err != nil {
+		t.Fatal(err)
+	}
+	got, want := readTensors(t, runDir, "model.safetensors"), readTensors(t, dir, "expected.safetensors")
 	names := slices.Sorted(maps.Keys(want))
 	if gotNames := slices.Sorted(maps.Keys(got)); !slices.Equal(gotNames, names) {
 		t.Fatalf("the model has %v, want %v", gotNames, names)
@@ -76,10 +81,10 @@ func checkCase(t *testing.T, dir, device string, overrides ...host.Override) {
 			expected.compare(t, name, g.Float64s(), w.Float64s())
 		}
 	}
-	expected.compare(t, "the loss", loggedLosses(t, result.Dir), expected.Losses)
+	expected.compare(t, "the loss", loggedLosses(t, runDir), expected.Losses)
 	if expected.EvalLoss != nil {
-		expected.compare(t, "the evaluation's loss", []float64{result.Test.Loss}, []float64{*expected.EvalLoss})
-		expected.compare(t, "the saved model's loss", []float64{savedLoss(t, result.Dir, dir, device)}, []float64{*expected.EvalLoss})
+		expected.compare(t, "the evaluation's loss", []float64{testLoss}, []float64{*expected.EvalLoss})
+		expected.compare(t, "the saved model's loss", []float64{savedLoss(t, runDir, dir, device)}, []float64{*expected.EvalLoss})
 	}
 }
 

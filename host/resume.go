@@ -26,7 +26,11 @@ type resumed struct {
 
 // start prepares the run and claims its directory. It changes nothing in one that holds a run.
 func (r *run) start(ctx context.Context) (err error) {
+	if err := r.enlist(); err != nil {
+		return err
+	}
 	switch dir := r.options.Dir; {
+	case !r.leads():
 	case r.options.Resume && dir == "":
 		err = errors.New("resuming needs the directory of the run")
 	case r.options.Resume && rundir.Exists(dir):
@@ -57,6 +61,9 @@ func (r *run) prepareUnlessStopped(parent context.Context) error {
 		}
 	})
 	err := r.prepare(ctx)
+	if err == nil {
+		err = r.checkSameOnAllRanks(ctx)
+	}
 	if err != nil && ctx.Err() != nil {
 		return cmp.Or(parent.Err(), ErrStopped)
 	}
@@ -159,20 +166,20 @@ func (r *run) cannotResume(how string, differences ...string) error {
 }
 
 // isComplete reports whether a resumed run has nothing left to do, and if so takes over its result.
-func (l *loop) isComplete() bool {
+func (l *loop) isComplete(ctx context.Context) (bool, error) {
 	if l.resumed == nil || l.resumed.End == nil {
-		return false
+		return false, nil
 	}
 	end := l.resumed.End
-	if (l.left(end.Batches) != 0 && !l.outOfPatience()) || !l.dir.Reached(end) {
-		return false
+	if reached, err := l.anyRank(ctx, l.leads() && (l.left(end.Batches) == 0 || l.outOfPatience()) && l.dir.Reached(end)); !reached {
+		return false, err
 	}
 	l.progress.Epoch, l.modelStep = int((end.Batches+l.perEpoch-1)/l.perEpoch), l.progress.Step
 	if l.progress.Test = l.evaluationOf(end.Test); end.Test != nil {
 		l.modelStep, l.saved = end.Test.Step, end.Test
 	}
 	l.inform("the run in %s has already finished, at step %d", l.dir.Path, l.progress.Step)
-	return true
+	return true, nil
 }
 
 // begin readies the directory for the first step of this process.
@@ -181,14 +188,15 @@ func (l *loop) begin() error {
 		return job.Position{}.Errorf("the run in %s is at step %d in epoch %d, which is past the job's end; raise --epochs or --steps",
 			l.dir.Path, l.progress.Step, l.progress.Epoch)
 	}
+	l.checkpoints = checkpointer{dir: l.dir, data: sync.OnceValues(l.train.Fingerprint), step: l.progress.Step, batches: l.batches}
+	if !l.leads() {
+		return nil
+	}
 	text, err := l.record()
 	if err != nil {
 		return err
 	}
-	l.checkpoints = checkpointer{
-		dir: l.dir, keep: l.job.Train.KeepCheckpoints, job: string(text), data: sync.OnceValues(l.train.Fingerprint),
-		step: l.progress.Step, batches: l.batches,
-	}
+	l.checkpoints.keep, l.checkpoints.job = l.job.Train.KeepCheckpoints, string(text)
 	switch {
 	case l.resumed != nil:
 		return l.rewind()

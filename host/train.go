@@ -28,6 +28,11 @@ import (
 func Train(ctx context.Context, j *Job, options Options) (Result, error) {
 	r := &run{job: j.clone(), options: options}
 	defer r.close()
+	result, err := r.complete(ctx)
+	return result, r.conclude(ctx, err)
+}
+
+func (r *run) complete(ctx context.Context) (Result, error) {
 	if err := r.start(ctx); err != nil {
 		return Result{}, publicError(err)
 	}
@@ -48,6 +53,7 @@ func Train(ctx context.Context, j *Job, options Options) (Result, error) {
 type run struct {
 	job     *job.Job
 	options Options
+	ranks
 
 	plugins     *plugins
 	device      devices.Device
@@ -88,23 +94,32 @@ func (r *run) close() {
 }
 
 func (r *run) inform(format string, args ...any) {
-	r.options.logger().Info(safetext.Line(fmt.Sprintf(format, args...)))
+	if r.leads() {
+		r.options.logger().Info(safetext.Line(fmt.Sprintf(format, args...)))
+	}
 }
 
 func (r *run) warn(format string, args ...any) {
-	r.options.logger().Warn(safetext.Line(fmt.Sprintf(format, args...)))
+	if r.leads() {
+		r.options.logger().Warn(safetext.Line(fmt.Sprintf(format, args...)))
+	}
 }
 
 func (r *run) trainPlan() data.Plan {
 	d, t := r.job.Data, r.job.Train
-	return data.Plan{BatchSize: t.BatchSize, Shuffle: d.Shuffle, DropRemainder: d.DropRemainder, Seed: t.Seed, Augment: d.Augment}
+	return data.Plan{BatchSize: t.BatchSize, Shuffle: d.Shuffle, DropRemainder: d.DropRemainder, Seed: t.Seed, Augment: d.Augment, Share: r.share()}
 }
 
-func (r *run) testPlan() data.Plan { return data.Plan{BatchSize: r.job.Train.BatchSize} }
+func (r *run) testPlan() data.Plan {
+	return data.Plan{BatchSize: r.job.Train.BatchSize, Share: r.share()}
+}
 
 // prepare does all that can fail before the first step, and writes nothing.
 func (r *run) prepare(ctx context.Context) (err error) {
 	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
+		return err
+	}
+	if err := r.meet(ctx); err != nil {
 		return err
 	}
 	if err := r.confine(); err != nil {
@@ -123,6 +138,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	registry := r.plugins.registry
+	if err := r.sharePlugins(ctx); err != nil {
+		return err
+	}
 	if err := r.loadPlugins(ctx); err != nil {
 		return err
 	}

@@ -8,7 +8,7 @@ func (s *Strategy) Footprint(v *Variable) (stored, staging float64) {
 	wide := func(of tensor.Type) float64 { return float64(of.Shape.Size() * tensor.Float64.Size()) }
 	stored, staging = float64(v.Bytes()), float64(v.Bytes())
 	if v.Local {
-		stored *= float64(s.Replicas())
+		stored *= float64(s.config.Replicas)
 	}
 	if v.Local || v.DType != tensor.Float32 || v.recipe != nil { // these go through a wider dtype
 		staging += wide(v.Type)

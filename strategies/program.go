@@ -16,9 +16,9 @@ const (
 
 // Program is a compiled step for batches of one size.
 type Program struct {
-	// Steps holds each replica's trace.
+	// Steps holds the trace of each replica in this process.
 	Steps []*Step
-	// Feeds holds each replica's inputs. The caller adds its own before Run.
+	// Feeds holds their inputs. The caller adds its own before Run.
 	Feeds      []devices.Feed
 	strategy   *Strategy
 	executable devices.Executable
@@ -39,6 +39,9 @@ func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (
 			if err != nil {
 				return nil, err
 			}
+		}
+		if local := replica - s.firstReplica(); local < 0 || local >= s.config.Replicas {
+			continue
 		}
 		program.Replicas = append(program.Replicas, step.graph)
 		p.Steps = append(p.Steps, step)
@@ -65,7 +68,7 @@ func (p *Program) Run(ctx context.Context, batch int64) ([][]*tensor.Tensor, err
 		return nil, err
 	}
 	for replica, feed := range p.Feeds {
-		tensor.View[int64](feed[keyInput].Data)[0] = p.strategy.randomKey(batch, replica)
+		tensor.View[int64](feed[keyInput].Data)[0] = p.strategy.randomKey(batch, p.strategy.firstReplica()+replica)
 		tensor.View[int64](feed[sharedKeyInput].Data)[0] = p.strategy.randomKey(batch, sharedReplica)
 	}
 	return p.executable.Run(ctx, p.Feeds)

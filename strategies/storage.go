@@ -34,7 +34,7 @@ func (s *Strategy) RestoreCopies(v *Variable, copies []*tensor.Tensor) error {
 		v.restored = copies
 		return nil
 	}
-	return s.Device().Write(v.storage, copies)
+	return s.Device().Write(v.storage, own(s, copies))
 }
 
 // Copies returns one copy of a mirrored variable, or each replica's copy of a replica-local one.
@@ -42,7 +42,7 @@ func (s *Strategy) Copies(ctx context.Context, v *Variable) ([]*tensor.Tensor, e
 	if err := s.initialize(ctx); err != nil {
 		return nil, err
 	}
-	return s.read(v)
+	return s.read(ctx, v)
 }
 
 // Value returns a variable's value, aggregated over the replicas. A replica-local
@@ -51,19 +51,19 @@ func (s *Strategy) Value(ctx context.Context, v *Variable) (*tensor.Tensor, erro
 	if err := s.initialize(ctx); err != nil {
 		return nil, err
 	}
-	return s.load(v)
+	return s.load(ctx, v)
 }
 
-func (s *Strategy) load(v *Variable) (*tensor.Tensor, error) {
-	copies, err := s.read(v)
+func (s *Strategy) load(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
+	copies, err := s.read(ctx, v)
 	if err != nil {
 		return nil, err
 	}
 	return v.aggregate(copies), nil
 }
 
-func (s *Strategy) read(v *Variable) (copies []*tensor.Tensor, err error) {
-	if copies = make([]*tensor.Tensor, s.Replicas()); !v.Local {
+func (s *Strategy) read(ctx context.Context, v *Variable) (copies []*tensor.Tensor, err error) {
+	if copies = make([]*tensor.Tensor, s.config.Replicas); !v.Local {
 		copies = copies[:1]
 	}
 	for replica := range copies {
@@ -71,7 +71,7 @@ func (s *Strategy) read(v *Variable) (copies []*tensor.Tensor, err error) {
 			return nil, err
 		}
 	}
-	return copies, nil
+	return s.gatherCopies(ctx, v, copies)
 }
 
 func (v *Variable) aggregate(copies []*tensor.Tensor) *tensor.Tensor {
@@ -132,13 +132,13 @@ func (s *Strategy) start(ctx context.Context, v *Variable) error {
 		return err
 	}
 	if v.restored != nil {
-		return s.Device().Write(v.storage, v.restored)
+		return s.Device().Write(v.storage, own(s, v.restored))
 	}
 	value, err := s.startingValue(ctx, v)
 	if err != nil {
 		return err
 	}
-	return s.Device().Write(v.storage, s.spread(v, value))
+	return s.Device().Write(v.storage, own(s, s.spread(v, value)))
 }
 
 func (s *Strategy) startingValue(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
@@ -149,7 +149,7 @@ func (s *Strategy) startingValue(ctx context.Context, v *Variable) (*tensor.Tens
 		if n.Op.Name == "input" {
 			return []float64{float64(s.randomKey(initializationBatch, sharedReplica))}, nil
 		}
-		value, err := s.load(s.byName[n.Attrs.Variable().Name])
+		value, err := s.load(ctx, s.byName[n.Attrs.Variable().Name])
 		if err != nil {
 			return nil, err
 		}

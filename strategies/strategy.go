@@ -22,8 +22,11 @@ const maxReplicas = 1024
 // Config chooses a strategy.
 type Config struct {
 	// Name is the job's strategy.type.
-	Name     string
+	Name string
+	// Replicas counts those of this process.
 	Replicas int
+	// Workers, if set, are processes with that many replicas each, all of which Device's collectives must reach.
+	Workers Workers
 	// Device stays the caller's to close.
 	Device devices.Device
 	// Seed decides initial values and random numbers.
@@ -45,6 +48,7 @@ var kinds = map[string]kind{
 	"mirrored":        mirroredKind,
 	"central_storage": centralStorageKind,
 	"tpu":             tpuKind,
+	"multi_worker":    multiWorkerKind,
 }
 
 // Strategy holds the variables of one job on one device.
@@ -75,6 +79,9 @@ func New(config Config) (*Strategy, error) {
 			return nil, err
 		}
 	}
+	if config.Workers == nil {
+		config.Workers = alone{}
+	}
 	return &Strategy{
 		config: config, kind: kind, byName: map[string]*Variable{},
 		storedBytes: make([]int, config.Replicas), sparseLengths: map[string]int{},
@@ -84,8 +91,8 @@ func New(config Config) (*Strategy, error) {
 // Name returns the strategy's name in a job file.
 func (s *Strategy) Name() string { return s.config.Name }
 
-// Replicas returns the number of replicas.
-func (s *Strategy) Replicas() int { return s.config.Replicas }
+// Replicas returns the number of replicas in all processes together.
+func (s *Strategy) Replicas() int { return s.config.Replicas * s.config.Workers.Size() }
 
 // Device returns the device that the strategy runs on.
 func (s *Strategy) Device() devices.Device { return s.config.Device }

@@ -34,7 +34,7 @@ Nothing is trained or written.`,
 	loadJob := addRunFlags(cmd, &options)
 	cmd.Flags().Lookup("out").Hidden = true // accepted, so that a command line for run works as it is
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		job, err := loadJob(args)
+		job, err := loadJob(args, host.LoadJob)
 		if err != nil {
 			return err
 		}

@@ -29,13 +29,13 @@ var jobFlags = []struct {
 	{"steps", "train.steps", true, "stop after `N` updates"},
 	{"batch-size", "train.batch_size", true, "`N` rows in a batch, over all replicas"},
 	{"seed", "train.seed", true, "seed initial weights, shuffling and dropout with `N`"},
-	{"strategy", "strategy.type", false, "distribution strategy `NAME`: default, mirrored, central_storage or tpu"},
-	{"replicas", "strategy.replicas", true, "split each batch over `N` replicas"},
+	{"strategy", "strategy.type", false, "distribution strategy `NAME`: default, mirrored, central_storage, tpu or multi_worker"},
+	{"replicas", "strategy.replicas", true, "split each batch over `N` replicas, or under multi_worker N on each rank"},
 	{"device", "strategy.device", false, "run on this `DEVICE`: cpu, reference, or pjrt:PATH for a PJRT library"},
 }
 
 // addJobFlags adds the flags that change a job, and returns a function that loads the job with them.
-func addJobFlags(cmd *cobra.Command) func(args []string) (*host.Job, error) {
+func addJobFlags(cmd *cobra.Command) jobLoader {
 	flags := cmd.Flags()
 	plugins := flags.StringArray("plugin", nil, "load the module in `FILE`, whose components replace stock ones of the same name; may repeat")
 	for _, f := range jobFlags {
@@ -49,7 +49,7 @@ func addJobFlags(cmd *cobra.Command) func(args []string) (*host.Job, error) {
 	cmd.MarkFlagsMutuallyExclusive("epochs", "steps")
 	completeWith(cmd, "strategy", job.StrategyNames)
 	completeWith(cmd, "device", []string{"cpu", "reference", "pjrt"})
-	return func(args []string) (*host.Job, error) {
+	return func(args []string, read jobReader) (*host.Job, error) {
 		var overrides []host.Override
 		if flags.Changed("data") { // first, so that --set data.test=... can go with it
 			overrides = append(overrides, host.SetValue("--data", "data.test", nil))
@@ -71,11 +71,16 @@ func addJobFlags(cmd *cobra.Command) func(args []string) (*host.Job, error) {
 			overrides = append(overrides, host.AddPlugin(path))
 		}
 		if len(args) == 0 {
-			return host.LoadJob("", overrides...)
+			return read("", overrides...)
 		}
-		return host.LoadJob(args[0], overrides...)
+		return read(args[0], overrides...)
 	}
 }
+
+// jobLoader has read load the job that args name, with the overrides that the flags make.
+type jobLoader func(args []string, read jobReader) (*host.Job, error)
+
+type jobReader = func(path string, overrides ...host.Override) (*host.Job, error)
 
 func addLimitFlags(flags *pflag.FlagSet, limits *host.Limits) {
 	*limits = host.DefaultLimits()

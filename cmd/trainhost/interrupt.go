@@ -40,7 +40,9 @@ func trainUntilInterrupted(interrupted context.Context, job *host.Job, options h
 	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
 	defer abandon()
 	defer context.AfterFunc(interrupted, func() {
-		options.Logger.Info("stopping; interrupt again to stop at once, without a new checkpoint")
+		if options.Cluster.Rank() == 0 {
+			options.Logger.Info("stopping; interrupt again to stop at once, without a new checkpoint")
+		}
 		time.AfterFunc(stepGrace, abandon)
 	})()
 	options.Stop = interrupted.Done()

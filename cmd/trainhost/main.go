@@ -93,10 +93,12 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	case badJob || errors.Is(err, host.ErrDirInUse):
 		status = exitUsage
 	}
-	prefix := "trainhost: "
-	for line := range strings.SplitSeq(message, "\n") {
-		fmt.Fprintln(root.ErrOrStderr(), prefix+safetext.Line(strings.ReplaceAll(line, "\t", "    ")))
-		prefix = "  "
-	}
+	showOnce(err, func() {
+		prefix := "trainhost: "
+		for line := range strings.SplitSeq(message, "\n") {
+			fmt.Fprintln(root.ErrOrStderr(), prefix+safetext.Line(strings.ReplaceAll(line, "\t", "    ")))
+			prefix = "  "
+		}
+	})
 	return status
 }

@@ -26,18 +26,16 @@ Flags beat the job file.`,
   trainhost run --plugin bn.wasm
   trainhost run examples/cnn.yaml --data fashion-mnist --out runs/cnn
   trainhost run --out runs/cnn --resume --epochs 10
-  trainhost run examples/cnn.yaml --strategy mirrored --replicas 2 --set model.bn1.momentum=0.95`,
+  trainhost run examples/cnn.yaml --strategy mirrored --replicas 2 --set model.bn1.momentum=0.95
+  mpirun -n 8 trainhost run examples/cnn.yaml --strategy multi_worker`,
 		Args: arguments(0, 1, "one job file"),
 	}
 	var options host.Options
 	loadJob := addRunFlags(cmd, &options)
 	cmd.Flags().BoolVar(&options.Resume, "resume", false, "continue the run in --out's directory, or start it if there is none")
 	cmd.Flags().BoolVar(&options.Profile, "profile", false, "print the time of each layer and kernel at the end")
-	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
-		if options.Resume && len(args) == 0 {
-			args = []string{host.RunJobFile(options.Dir)}
-		}
-		job, err := loadJob(args)
+	cmd.RunE = onEveryRank(cmd, &options, func(cmd *cobra.Command, args []string) error {
+		job, err := loadOnRank(cmd, args, options, loadJob)
 		if err != nil {
 			return err
 		}
@@ -45,7 +43,7 @@ Flags beat the job file.`,
 		options.Logger, options.Progress = screen.logger(), newMeter(screen).update
 		result, err := trainUntilInterrupted(cmd.Context(), job, options)
 		screen.showStatus("")
-		if err != nil {
+		if err != nil || options.Cluster.Rank() > 0 {
 			return err
 		}
 		return printResult(cmd.OutOrStdout(), result)
@@ -54,7 +52,7 @@ Flags beat the job file.`,
 }
 
 // addRunFlags adds the flags that run and explain share, and returns a function that loads the job with them.
-func addRunFlags(cmd *cobra.Command, options *host.Options) func(args []string) (*host.Job, error) {
+func addRunFlags(cmd *cobra.Command, options *host.Options) jobLoader {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&options.Dir, "out", "o", "", "write the run to `DIR` (default: a new folder under runs)")

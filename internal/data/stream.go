@@ -15,6 +15,8 @@ type Plan struct {
 	Shuffle, DropRemainder bool
 	Seed                   int64
 	Augment                job.Augment
+	// Share, if set, says which rows of a batch this process uses. The others are left unfilled.
+	Share func(rows int) (begin, end int)
 }
 
 // Batches returns how many batches an epoch of that many rows has.
@@ -71,8 +73,10 @@ type Stream struct {
 // buffer is the memory of one batch. The short batch at an epoch's end shares the full one's.
 type buffer struct {
 	full, short Batch
-	filled      *Batch
-	err         error
+	// fullShare and shortShare are the parts that get filled.
+	fullShare, shortShare Batch
+	filled                *Batch
+	err                   error
 }
 
 // A stream fills one buffer while the other is in use.
@@ -95,10 +99,21 @@ func (s *Split) Stream(plan Plan, first int64) *Stream {
 			full.Y = s.y.batch(sizes[0])
 			short.Y = full.Y.Rows(0, rest)
 		}
-		stream.free <- &buffer{full: full, short: short}
+		stream.free <- &buffer{full: full, short: short, fullShare: plan.shareOf(full), shortShare: plan.shareOf(short)}
 	}
 	go stream.fill(s, plan, first)
 	return stream
+}
+
+func (p Plan) shareOf(b Batch) Batch {
+	if p.Share == nil {
+		return b
+	}
+	begin, end := p.Share(len(b.Rows))
+	if b.X, b.Rows = b.X.Rows(begin, end), b.Rows[begin:end]; b.Y != nil {
+		b.Y = b.Y.Rows(begin, end)
+	}
+	return b
 }
 
 func (c *column) batch(rows int) *tensor.Tensor {
@@ -130,13 +145,14 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 			orderEpoch = epoch
 		}
 		rows := order[int(next%perEpoch)*plan.BatchSize:]
+		share := &b.fullShare
 		if b.filled = &b.full; len(rows) < len(b.full.Rows) {
-			b.filled = &b.short
+			b.filled, share = &b.short, &b.shortShare
 		}
 		for i := range b.filled.Rows {
 			b.filled.Rows[i] = split.sourceRow(rows[i])
 		}
-		b.err = split.fill(b.filled, plan, orderEpoch)
+		b.err = split.fill(share, plan, orderEpoch)
 		s.ready <- b
 		next++
 	}

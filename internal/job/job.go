@@ -169,7 +169,7 @@ type Train struct {
 // Strategy says how a step is spread over devices.
 type Strategy struct {
 	Type string
-	// Replicas is 0 when "tpu" or "multi_worker" should take as many as there are.
+	// Replicas counts those of one process. It is 0 when "tpu" should take as many as there are.
 	Replicas int
 	Device   string
 	Pos      Position

@@ -148,7 +148,7 @@ var (
 		{Name: "device", Type: abi.TypeString, Default: "cpu"},
 	}}
 	deviceNames     = []string{"cpu", "reference", "pjrt"}
-	defaultReplicas = map[string]int{"default": 1, "mirrored": 2, "central_storage": 2}
+	defaultReplicas = map[string]int{"default": 1, "mirrored": 2, "central_storage": 2, "multi_worker": 1}
 )
 
 func (r reader) strategy(n *node) error {

@@ -49,7 +49,7 @@ func (p *Predictor) Predict(ctx context.Context, x *tensor.Tensor) (*tensor.Tens
 	if err != nil {
 		return nil, err
 	}
-	if err := shard(x, p.model.config.X, program.x); err != nil {
+	if err := p.model.shard(x, x.Shape[0], p.model.config.X, program.x); err != nil {
 		return nil, err
 	}
 	outputs, err := program.Run(ctx, 0)

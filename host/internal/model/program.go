@@ -83,7 +83,7 @@ func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, er
 	if p := mode.programs[rows]; p != nil {
 		return p, nil
 	}
-	size := programSize{shards: m.config.Strategy.Shards(rows)}
+	size := programSize{shards: m.config.Strategy.OwnShards(rows)}
 	compiled, err := m.config.Strategy.Compile(rows, func(shardRows int) (*strategies.Step, error) {
 		if _, done := mode.traces[shardRows]; !done {
 			step, err := mode.trace(ctx, shardRows)
@@ -97,8 +97,8 @@ func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, er
 	if err != nil {
 		return nil, err
 	}
-	shards := m.config.Strategy.Shards(rows)
-	p := &program{Program: compiled, names: mode.traces[shards[0]].names}
+	shards := size.shards
+	p := &program{Program: compiled, names: mode.traces[m.config.Strategy.Shards(rows)[0]].names}
 	view := func(row tensor.Type, shard int) *tensor.Tensor {
 		return &tensor.Tensor{DType: row.DType, Shape: batchOf(row, shard).Shape}
 	}
@@ -122,10 +122,10 @@ func (m *Model) run(ctx context.Context, mode *mode, x, y *tensor.Tensor) (*prog
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := shard(x, m.config.X, p.x); err != nil {
+	if err := m.shard(x, x.Shape[0], m.config.X, p.x); err != nil {
 		return nil, nil, err
 	}
-	if err := shard(y, m.config.Y, p.y); err != nil {
+	if err := m.shard(y, x.Shape[0], m.config.Y, p.y); err != nil {
 		return nil, nil, err
 	}
 	m.feedState()
@@ -144,20 +144,28 @@ func (m *Model) feedState() {
 }
 
 // shard points each view at its consecutive rows of batch.
-func shard(batch *tensor.Tensor, row tensor.Type, views []*tensor.Tensor) error {
-	rows := 0
-	for _, view := range views {
-		rows += view.Shape[0]
-	}
+func (m *Model) shard(batch *tensor.Tensor, rows int, row tensor.Type, views []*tensor.Tensor) error {
 	if batch.DType != row.DType || len(batch.Shape) == 0 || batch.Shape[0] != rows || !batch.Shape[1:].Equal(row.Shape) {
 		return fmt.Errorf("a batch is %v, but the model takes %v", batch.Type(), batchOf(row, rows))
 	}
-	rest := batch.Data
+	begin, _ := m.config.Strategy.OwnRows(rows)
+	rest := batch.Data[begin*row.Bytes():]
 	for _, view := range views {
 		size := view.Type().Bytes()
 		view.Data, rest = rest[:size], rest[size:]
 	}
 	return nil
+}
+
+// Digests describes every traced step, for processes to compare.
+func (m *Model) Digests() (lines []string) {
+	for name, mode := range map[string]*mode{"training": m.training, "evaluation": m.evaluation} {
+		for rows, step := range mode.traces {
+			lines = append(lines, fmt.Sprintf("%s on %d rows has digest %s", name, rows, step.Digest()))
+		}
+	}
+	slices.Sort(lines)
+	return lines
 }
 
 // TrainingKernels returns the kernels of the training programs that have run, and how many batches those took.

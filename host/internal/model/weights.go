@@ -120,7 +120,7 @@ func (m *Model) prepareAverages(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		return step, m.admit(&programSize{shards: m.config.Strategy.Shards(0)}, 0, step.Graph())
+		return step, m.admit(&programSize{shards: m.config.Strategy.OwnShards(0)}, 0, step.Graph())
 	})
 	if err != nil {
 		return err

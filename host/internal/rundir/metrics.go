@@ -71,8 +71,10 @@ func (m *Metrics) End() error {
 }
 
 // Flush writes the finished records.
-func (m *Metrics) Flush() error {
-	_, err := m.file.Write(m.pending)
+func (m *Metrics) Flush() (err error) {
+	if m.file != nil { // as it is unless the directory is elsewhere
+		_, err = m.file.Write(m.pending)
+	}
 	m.pending, m.flushed = m.pending[:0], time.Now()
 	return err
 }

@@ -71,6 +71,9 @@ func (d *Dir) Checkpoints() checkpoint.Store {
 // SaveCheckpoint first makes durable all that a resume from state reads. The metrics must have been flushed.
 // It may run beside the other methods, but for Rewind, Close and Discard.
 func (d *Dir) SaveCheckpoint(state *checkpoint.State, keep int) error {
+	if d.elsewhere {
+		return nil
+	}
 	err := os.Mkdir(d.Checkpoints().Path, 0o777)
 	if errors.Is(err, fs.ErrExist) {
 		err = nil

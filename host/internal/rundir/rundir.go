@@ -41,9 +41,10 @@ type Dir struct {
 	Path    string
 	Metrics *Metrics
 
-	lock     *flock.Flock
-	metadata map[string]string // of the model
-	created  []string          // in order, so that Discard removes nothing else
+	elsewhere bool
+	lock      *flock.Flock
+	metadata  map[string]string // of the model
+	created   []string          // in order, so that Discard removes nothing else
 }
 
 // Check returns the error that Create would give for a path in use, and writes nothing.
@@ -136,6 +137,9 @@ func (d *Dir) WriteEncoding(text []byte) error {
 
 // WriteModel stores the trained variables.
 func (d *Dir) WriteModel(weights map[string]*tensor.Tensor) error {
+	if d.elsewhere {
+		return nil
+	}
 	path := filepath.Join(d.Path, modelFile)
 	d.created = append(d.created, path)
 	if err := safetensors.WriteWithMetadata(path, weights, d.metadata); err != nil {
@@ -171,7 +175,7 @@ func (d *Dir) write(path string, content []byte) error {
 
 // Close writes the remaining metrics and lets another run have the directory.
 func (d *Dir) Close() (err error) {
-	if d.Metrics != nil {
+	if d.Metrics != nil && !d.elsewhere {
 		err, d.Metrics = d.Metrics.Close(), nil
 	}
 	if d.lock != nil {
@@ -182,7 +186,7 @@ func (d *Dir) Close() (err error) {
 
 // Discard closes a directory from Create and removes what this run created, so that the same command can be tried again.
 func (d *Dir) Discard() {
-	if d.Metrics != nil {
+	if d.Metrics != nil && !d.elsewhere {
 		_, d.Metrics = d.Metrics.Close(), nil
 		_ = os.RemoveAll(d.Checkpoints().Path)
 	}

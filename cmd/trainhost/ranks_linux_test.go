@@ -1,0 +1,180 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/trainhost/trainhost/internal/mpitest"
+	"github.com/trainhost/trainhost/internal/tooltest"
+)
+
+// pair runs trainhost as two ranks.
+type pair struct {
+	launcher mpitest.Launcher
+	// outer goes before the launcher, and inner before each rank. inner is shell text, which may use $rank.
+	outer []string
+	inner string
+}
+
+// launch is a job that has been started.
+type launch struct {
+	*exec.Cmd
+	output strings.Builder
+	pids   string
+}
+
+func (p pair) start(t *testing.T, args ...string) *launch {
+	t.Helper()
+	l := &launch{pids: t.TempDir()}
+	script := `rank=$OMPI_COMM_WORLD_RANK$PMI_RANK; echo $$ >"$0/$rank"; exec ` + p.inner + ` "$@"`
+	program, err := exec.LookPath("trainhost")
+	tooltest.Check(t, err)
+	l.Cmd = p.launcher.Command(t, 2, slices.Concat([]string{"sh", "-c", script, l.pids, program}, args, []string{"--strategy", "multi_worker", "--replicas", "1"})...)
+	if l.Stdout, l.Stderr = &l.output, &l.output; p.outer != nil {
+		l.Path, l.Args = p.outer[0], slices.Concat(p.outer, l.Args)
+	}
+	tooltest.Check(t, l.Start())
+	return l
+}
+
+func (l *launch) signal(t *testing.T, rank int, signal syscall.Signal) error {
+	text, err := os.ReadFile(filepath.Join(l.pids, strconv.Itoa(rank)))
+	tooltest.Check(t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	tooltest.Check(t, err)
+	return syscall.Kill(pid, signal)
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+// expectResumeAfter disturbs an endless job once it has a checkpoint, requires it to end with the message, and resumes it.
+func (p pair) expectResumeAfter(t *testing.T, disturb func(*launch) error, message string, repair func()) {
+	dir, unbroken, args := t.TempDir(), t.TempDir(), resumable(t)
+	l := p.start(t, append(args, dir, "--rank-timeout", "8s")...)
+	eventually(t, "a checkpoint", func() bool {
+		found, _ := filepath.Glob(filepath.Join(dir, "checkpoints", "*.ckpt"))
+		return len(found) > 0
+	})
+	tooltest.Check(t, disturb(l))
+	disturbed := time.Now()
+	err := l.Wait()
+	t.Logf("the job ended after %v:\n%s", time.Since(disturbed), &l.output)
+	if err == nil || !strings.Contains(l.output.String(), message) || time.Since(disturbed) > 30*time.Second {
+		t.Fatalf("got %v, want a prompt failure with %q", err, message)
+	}
+	repair()
+	metrics, _ := os.ReadFile(filepath.Join(dir, "metrics.jsonl"))
+	steps := strconv.Itoa(strings.Count(string(metrics), "\n") + 20)
+	for _, args := range [][]string{append(args, unbroken), {"run", "--threads", "1", "--resume", "--out", dir}} {
+		if l = p.start(t, append(args, "--steps", steps)...); l.Wait() != nil {
+			t.Fatal(&l.output)
+		}
+	}
+	if output := l.output.String(); strings.Count(output, "resuming ") != 1 || strings.Count(output, "run directory") != 1 {
+		t.Errorf("rank 0 alone should tell of the resume and the result:\n%s", output)
+	}
+	expectSameFiles(t, dir, unbroken)
+}
+
+func TestSignalToOneRank(t *testing.T) {
+	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+		t.Parallel()
+		terminate := func(l *launch) error { return l.signal(t, 1, syscall.SIGTERM) }
+		pair{launcher: launcher}.expectResumeAfter(t, terminate, "trainhost: interrupted after step", func() {})
+	})
+}
+
+func ip(t *testing.T, format string, args ...any) string {
+	t.Helper()
+	output, err := exec.Command("ip", strings.Fields(fmt.Sprintf(format, args...))...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("ip %s: %v\n%s", fmt.Sprintf(format, args...), err, output)
+	}
+	return string(output)
+}
+
+// twoNamespaces makes prefix0 and prefix1, joined only by a veth pair whose ends are called wire.
+func twoNamespaces(t *testing.T) (prefix string) {
+	prefix = fmt.Sprintf("trainhost-%d-%d-", os.Getpid(), time.Now().UnixNano())
+	for rank := range 2 {
+		name := fmt.Sprint(prefix, rank)
+		if output, err := exec.Command("ip", "netns", "add", name).CombinedOutput(); err != nil {
+			tooltest.Missing(t, fmt.Sprintf("cannot make a network namespace, which takes root: %s", output))
+		}
+		t.Cleanup(func() {
+			for text := range strings.FieldsSeq(ip(t, "netns pids %s", name)) {
+				if pid, err := strconv.Atoi(text); err == nil {
+					_ = syscall.Kill(pid, syscall.SIGKILL)
+				}
+			}
+			ip(t, "netns delete %s", name)
+		})
+	}
+	ip(t, "link add wire netns %s0 type veth peer name wire netns %[1]s1", prefix)
+	for rank := range 2 {
+		ip(t, "-n %s%d address add 192.0.2.%d/30 dev wire", prefix, rank, rank+1)
+		ip(t, "-n %s%d link set lo up", prefix, rank)
+		ip(t, "-n %s%d link set wire up", prefix, rank)
+	}
+	return prefix
+}
+
+// overTCP puts each rank in its own namespace, with no shared memory.
+func overTCP(t *testing.T, launcher mpitest.Launcher, prefix string) pair {
+	if launcher.Name == "mpich" { // whose ranks reach the launcher through a descriptor that they inherit
+		launcher.Env = []string{"UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire", "MPIR_CVAR_NOLOCAL=1"}
+		return pair{launcher: launcher, inner: "ip netns exec " + prefix + "$rank"}
+	}
+	// Open MPI needs its own daemon in the second namespace, and takes this script for ssh.
+	agent := filepath.Join(t.TempDir(), "agent")
+	tooltest.Check(t, os.WriteFile(agent, []byte("#!/bin/sh\nshift\nexec ip netns exec "+prefix+`1 sh -c "$*"`), 0o777))
+	launcher.Args = append(slices.Clone(launcher.Args), "--host", "192.0.2.1,192.0.2.2")
+	launcher.Env = []string{
+		"OMPI_MCA_plm=rsh", "OMPI_MCA_plm_rsh_agent=" + agent, "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp",
+		"OMPI_MCA_btl_tcp_if_include=wire", "OMPI_MCA_oob_tcp_if_include=wire", "OMPI_MCA_rtc=^hwloc",
+	}
+	path, _ := exec.LookPath("ip")
+	return pair{launcher: launcher, outer: []string{path, "netns", "exec", prefix + "0"}}
+}
+
+func TestRanksOverTCP(t *testing.T) {
+	if !mpitest.Thorough() {
+		t.Skip("it waits for timeouts; set TRAINHOST_TEST_THOROUGH=true")
+	}
+	tooltest.Need(t, "ip")
+	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+		t.Parallel()
+		t.Run("killed", func(t *testing.T) {
+			message := map[string]string{"openmpi": "rank 1", "mpich": "BAD TERMINATION"}[launcher.Name]
+			kill := func(l *launch) error { return l.signal(t, 1, syscall.SIGKILL) }
+			overTCP(t, launcher, twoNamespaces(t)).expectResumeAfter(t, kill, message, func() {})
+		})
+		t.Run("cut", func(t *testing.T) {
+			t.Parallel()
+			prefix := twoNamespaces(t)
+			cut := func(*launch) error {
+				ip(t, "-n %s1 link set wire down", prefix)
+				return nil
+			}
+			overTCP(t, launcher, prefix).expectResumeAfter(t, cut, "rank 1 has stalled, died or lost its link", func() {
+				eventually(t, "the ranks to end", func() bool { return ip(t, "netns pids %s0", prefix)+ip(t, "netns pids %s1", prefix) == "" })
+				ip(t, "-n %s1 link set wire up", prefix)
+			})
+		})
+	})
+}
