@@ -42,6 +42,11 @@ func (p pair) start(t *testing.T, args ...string) *launch {
 		l.Path, l.Args = p.outer[0], slices.Concat(p.outer, l.Args)
 	}
 	tooltest.Check(t, l.Start())
+	t.Cleanup(func() {
+		if l.ProcessState == nil { // the test has failed, and its context has stopped the job
+			t.Log(l.Wait(), &l.output)
+		}
+	})
 	return l
 }
 
@@ -70,8 +75,8 @@ func (p pair) expectResumeAfter(t *testing.T, disturb func(*launch) error, messa
 		found, _ := filepath.Glob(filepath.Join(dir, "checkpoints", "*.ckpt"))
 		return len(found) > 0
 	})
-	tooltest.Check(t, disturb(l))
 	disturbed := time.Now()
+	tooltest.Check(t, disturb(l))
 	err := l.Wait()
 	t.Logf("the job ended after %v:\n%s", time.Since(disturbed), &l.output)
 	if err == nil || !strings.Contains(l.output.String(), message) || time.Since(disturbed) > 30*time.Second {
@@ -129,9 +134,19 @@ func twoNamespaces(t *testing.T) (prefix string) {
 	for rank := range 2 {
 		ip(t, "-n %s%d address add 192.0.2.%d/30 dev wire", prefix, rank, rank+1)
 		ip(t, "-n %s%d link set lo up", prefix, rank)
+	}
+	connect(t, prefix)
+	return prefix
+}
+
+// connect brings the link up. The kernel takes a moment to report that, and UCX refuses a device until then.
+func connect(t *testing.T, prefix string) {
+	for rank := range 2 {
 		ip(t, "-n %s%d link set wire up", prefix, rank)
 	}
-	return prefix
+	for rank := range 2 {
+		eventually(t, "the link", func() bool { return strings.Contains(ip(t, "-n %s%d link show wire", prefix, rank), "state UP") })
+	}
 }
 
 // overTCP puts each rank in its own namespace, with no shared memory.
@@ -160,6 +175,7 @@ func TestRanksOverTCP(t *testing.T) {
 	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
 		t.Parallel()
 		t.Run("killed", func(t *testing.T) {
+			t.Parallel()
 			message := map[string]string{"openmpi": "rank 1", "mpich": "BAD TERMINATION"}[launcher.Name]
 			kill := func(l *launch) error { return l.signal(t, 1, syscall.SIGKILL) }
 			overTCP(t, launcher, twoNamespaces(t)).expectResumeAfter(t, kill, message, func() {})
@@ -167,14 +183,15 @@ func TestRanksOverTCP(t *testing.T) {
 		t.Run("cut", func(t *testing.T) {
 			t.Parallel()
 			prefix := twoNamespaces(t)
-			cut := func(*launch) error {
+			cut := func(l *launch) error {
 				ip(t, "-n %s1 link set wire down", prefix)
+				eventually(t, "both ranks to end", func() bool { return l.signal(t, 0, 0) != nil && l.signal(t, 1, 0) != nil })
+				if launcher.Name == "openmpi" { // whose mpirun waits for its own daemon across the link
+					connect(t, prefix)
+				}
 				return nil
 			}
-			overTCP(t, launcher, prefix).expectResumeAfter(t, cut, "rank 1 has stalled, died or lost its link", func() {
-				eventually(t, "the ranks to end", func() bool { return ip(t, "netns pids %s0", prefix)+ip(t, "netns pids %s1", prefix) == "" })
-				ip(t, "-n %s1 link set wire up", prefix)
-			})
+			overTCP(t, launcher, prefix).expectResumeAfter(t, cut, "rank 1 has stalled, died or lost its link", func() { connect(t, prefix) })
 		})
 	})
 }

@@ -15,7 +15,8 @@ const (
 )
 
 const (
-	// maxParting bounds how long the ranks of a failed job wait for rank 0 to put its files in order and show the error.
+	// maxParting bounds how long the ranks of a failed job wait for rank 0 to put its files in order and show the error,
+	// and how long any rank waits for MPI to shut down.
 	maxParting = 10 * time.Second
 	// headStart lets rank 0 exit first, since a launcher reports the status of the first rank to fail.
 	headStart = 200 * time.Millisecond
@@ -93,15 +94,10 @@ func (g *Group) Close() (reported bool, err error) {
 	_, _ = g.Any(context.Background(), false) // a failure stays in g
 	g.leaving.Store(true)
 	g.ring()
-	patience := g.timeout
-	if g.Err() != nil {
-		patience = min(patience, maxParting)
-	}
 	select {
 	case err = <-g.ended:
-	case <-time.After(patience):
+	case <-time.After(min(g.timeout, maxParting)): // the job's outcome is settled, whether or not MPI shuts down
 		g.stopping.Store(true)
-		err = fmt.Errorf("MPI did not shut down within %v", patience)
 	}
 	if reported = g.reported.Load(); reported {
 		time.Sleep(headStart)

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
@@ -16,6 +17,8 @@ import (
 
 // maxPiece keeps a message's count within a C int. Longer data goes as several, which MPI matches in order.
 const maxPiece = 1 << 30
+
+const finalPause = 100 * time.Millisecond
 
 // current stays reachable for good: after a failure, MPI may still write to the memory that its requests pin.
 var current atomic.Pointer[world]
@@ -65,10 +68,15 @@ func Open(launch Launch) (transport.Transport, error) {
 	return w, err
 }
 
-func (w *world) Rank() int    { return int(w.rank) }
-func (w *world) Size() int    { return int(w.size) }
-func (w *world) Yield()       { native.Call(w.schedYield.address) }
-func (w *world) Close() error { return w.call(w.finalize) }
+func (w *world) Rank() int { return int(w.rank) }
+func (w *world) Size() int { return int(w.size) }
+func (w *world) Yield()    { native.Call(w.schedYield.address) }
+
+// Close pauses first. MPICH over UCX's TCP hangs in MPI_Finalize if a rank that still polls lets another get through it early.
+func (w *world) Close() error {
+	time.Sleep(finalPause)
+	return w.call(w.finalize)
+}
 
 func (w *world) Send(to, tag int, data []byte) (transport.Request, error) {
 	return w.post(w.isend, to, tag, data)
