@@ -64,7 +64,10 @@ func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
 	runtime.GOMAXPROCS(g.machine.Processors + 1)
 	var err error
 	select {
-	case err = <-g.open(func() (transport.Transport, error) { return mpi.Open(launch) }):
+	case err = <-g.open(func() (transport.Transport, error) {
+		runtime.LockOSThread()
+		return mpi.Open(launch)
+	}):
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-time.After(timeout):
@@ -93,11 +96,10 @@ func newGroup(timeout time.Duration) *Group {
 	}
 }
 
-// open starts the thread that makes every call to the transport.
+// open starts the goroutine that makes every call to the transport. connect may lock it to its thread.
 func (g *Group) open(connect func() (transport.Transport, error)) <-chan error {
 	opened := make(chan error, 1)
 	go func() {
-		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		t, err := connect()
 		if err != nil {

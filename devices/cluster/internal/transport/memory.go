@@ -10,10 +10,11 @@ import (
 // InMemory returns the ends of a network within this process. It buffers nothing, which
 // is the least that MPI promises: a send ends only when its receive does.
 func InMemory(size int) []Transport {
-	shared := &network{inboxes: make([][]*message, size)}
+	shared := &network{inboxes: make([][]*message, size), bells: make([]chan struct{}, size)}
 	ends := make([]Transport, size)
 	for rank := range ends {
-		ends[rank] = &end{network: shared, rank: rank}
+		shared.bells[rank] = make(chan struct{}, 1)
+		ends[rank] = &end{network: shared, rank: rank, pause: time.NewTimer(longestYield)}
 	}
 	return ends
 }
@@ -22,6 +23,17 @@ type network struct {
 	mu sync.Mutex
 	// inboxes holds the sends that each rank has yet to receive, oldest first.
 	inboxes [][]*message
+	// bells tell each rank that one of its requests may have ended.
+	bells []chan struct{}
+}
+
+const longestYield = 10 * time.Millisecond
+
+func (n *network) ring(rank int) {
+	select {
+	case n.bells[rank] <- struct{}{}:
+	default:
+	}
 }
 
 type message struct {
@@ -34,12 +46,20 @@ type end struct {
 	*network
 	rank     int
 	requests Slots[message]
+	pause    *time.Timer
 }
 
 func (e *end) Rank() int    { return e.rank }
 func (e *end) Size() int    { return len(e.inboxes) }
-func (e *end) Yield()       { time.Sleep(time.Microsecond) }
 func (e *end) Close() error { return nil }
+
+func (e *end) Yield() {
+	e.pause.Reset(longestYield)
+	select {
+	case <-e.bells[e.rank]:
+	case <-e.pause.C:
+	}
+}
 
 func (e *end) Send(to, tag int, data []byte) (Request, error) {
 	e.mu.Lock()
@@ -47,6 +67,7 @@ func (e *end) Send(to, tag int, data []byte) (Request, error) {
 	r, m := e.requests.Take()
 	*m = message{from: e.rank, tag: tag, data: data}
 	e.inboxes[to] = append(e.inboxes[to], m)
+	e.ring(to)
 	return r, nil
 }
 
@@ -71,6 +92,7 @@ func (e *end) Done(r Request) (bool, error) {
 			return false, fmt.Errorf("rank %d sent %d bytes instead of %d", sent.from, len(sent.data), len(m.data))
 		}
 		copy(m.data, sent.data)
+		e.ring(sent.from)
 		sent.done, m.done, e.inboxes[e.rank] = true, true, slices.Delete(inbox, at, at+1)
 	}
 	if m.done {
