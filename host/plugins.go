@@ -1,21 +1,17 @@
 package host
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host/internal/modulefile"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
-	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -103,26 +99,16 @@ func (p *plugins) loadRecorded(ctx context.Context, sources []job.Plugin) error 
 }
 
 // read returns a module's bytes and their SHA-256.
-func (p *plugins) read(source job.Plugin) ([]byte, string, error) {
-	stockWasm, err := stock.Wasm()
-	if err != nil {
-		return nil, "", err
-	}
-	// One byte more shows the excess. A run directory's copy of the stock module is as exempt as the original.
-	wasm := source.Wasm
-	if wasm == nil {
-		wasm, err = files.ReadAtMost(source.Path, max(p.maxSize, int64(len(stockWasm)))+1)
+func (p *plugins) read(source job.Plugin) (wasm []byte, sum string, err error) {
+	if wasm = source.Wasm; wasm == nil {
+		wasm, err = modulefile.Read(source.Path, p.maxSize)
+	} else {
+		err = modulefile.CheckSize(source.Path, wasm, p.maxSize)
 	}
 	if err != nil {
-		if info, statErr := os.Stat(source.Path); statErr == nil && info.IsDir() {
-			return nil, "", source.Pos.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", source.Path)
-		}
-		return nil, "", source.Pos.Errorf("cannot read the plugin %s: %w", source.Path, files.Cause(err))
+		return nil, "", source.Pos.Errorf("%w", err)
 	}
-	if int64(len(wasm)) > p.maxSize && !bytes.Equal(wasm, stockWasm) {
-		return nil, "", source.Pos.Errorf("%s is larger than %s; if that is expected, raise --max-module-size", source.Path, humanize.IBytes(uint64(p.maxSize)))
-	}
-	sum := fmt.Sprintf("%x", sha256.Sum256(wasm))
+	sum = fmt.Sprintf("%x", sha256.Sum256(wasm))
 	if source.SHA256 != "" && source.SHA256 != sum {
 		return nil, "", source.Pos.Errorf("%s has changed: its SHA-256 is %s, but the job expects %s", source.Path, sum, source.SHA256)
 	}
@@ -142,7 +128,7 @@ func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*
 	if last := len(p.modules) - 1; last >= 0 && p.modules[last].SHA256 == sum {
 		return p.modules[last].Module, nil
 	}
-	if stockWasm, _ := stock.Wasm(); bytes.Equal(wasm, stockWasm) {
+	if modulefile.IsStock(wasm) {
 		ctx = sandbox.Trusted(ctx)
 	}
 	module, err := p.registry.Load(ctx, name, wasm)

@@ -5,9 +5,9 @@
 package conformance
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -17,11 +17,11 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/internal/modulefile"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/host/internal/trace"
-	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -41,15 +41,20 @@ type Options struct {
 // Run checks the module at path. A check that fails is in the report; the error is for a module that does
 // not load, or, as a *host.JobError, for a path or an option that is wrong.
 func Run(ctx context.Context, path string, options Options) (Report, error) {
-	limits := options.Limits
-	registry, err := plugin.Open(ctx, plugin.Config{
-		Limits: sandbox.Limits{ModuleSize: limits.ModuleSize, Memory: limits.PluginMemory, Output: limits.PluginOutput, Time: limits.PluginTime},
-	})
+	limits, usualSize := options.Limits, sandbox.DefaultLimits().ModuleSize
+	maxSize := cmp.Or(limits.ModuleSize, usualSize)
+	if maxSize < 0 {
+		return Report{}, errors.New("a limit cannot be negative; zero means the default")
+	}
+	registry, err := plugin.Open(ctx, plugin.Config{Limits: sandbox.Limits{
+		ModuleSize: max(maxSize, usualSize), // leaves room for the stock module
+		Memory:     limits.PluginMemory, Output: limits.PluginOutput, Time: limits.PluginTime,
+	}})
 	if err != nil {
 		return Report{}, err
 	}
 	defer registry.Close()
-	module, err := load(ctx, registry, append(slices.Clone(options.Plugins), path), cmp.Or(limits.ModuleSize, host.DefaultLimits().ModuleSize))
+	module, err := load(ctx, registry, append(slices.Clone(options.Plugins), path), maxSize)
 	if err != nil {
 		return Report{}, err
 	}
@@ -101,16 +106,13 @@ func load(ctx context.Context, registry *plugin.Registry, paths []string, maxSiz
 	}
 	modules := make([][]byte, len(paths))
 	for i, path := range paths {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return nil, &host.JobError{Err: fmt.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", path)}
-		}
-		if modules[i], err = files.ReadAtMost(path, maxSize+1); err != nil { // one more, so that the sandbox sees the excess
-			return nil, &host.JobError{Err: fmt.Errorf("cannot read the plugin %s: %w", path, files.Cause(err))}
+		if modules[i], err = modulefile.Read(path, maxSize); err != nil {
+			return nil, &host.JobError{Err: err}
 		}
 	}
 	var module *plugin.Module
-	if !bytes.Equal(modules[0], stockWasm) {
-		_, err = registry.Load(ctx, "stock", stockWasm)
+	if !modulefile.IsStock(modules[0]) {
+		_, err = registry.Load(sandbox.Trusted(ctx), "stock", stockWasm)
 	}
 	for i := 0; i < len(paths) && err == nil; i++ {
 		module, err = registry.Load(ctx, filepath.Base(paths[i]), modules[i])

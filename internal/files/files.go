@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 )
@@ -39,14 +40,15 @@ func Replace(path string, write func(io.Writer) error) (err error) {
 	return os.Rename(scratch, path)
 }
 
-// ReadAtMost returns a file's content, cut off at limit bytes, so that a huge or endless file does no harm.
-func ReadAtMost(path string, limit int64) ([]byte, error) {
+// ReadBounded returns a file's content. Of one with more than limit bytes it returns limit+1,
+// which shows the excess, so that a huge or endless file does no harm.
+func ReadBounded(path string, limit int64) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, limit))
+	return io.ReadAll(io.LimitReader(file, min(limit, math.MaxInt64-1)+1))
 }
 
 // CacheDir returns the directory for what can be made or fetched again. It may not exist yet.

@@ -20,7 +20,7 @@ func Load(path string, overrides ...Override) (*Job, error) {
 	case err == nil && dataEnding.MatchString(path):
 		return nil, Position{Origin: path}.Errorf("this is not a job file; to train on it as data, write --data before it")
 	}
-	text, err := files.ReadAtMost(path, maxFileBytes+1)
+	text, err := files.ReadBounded(path, maxFileBytes)
 	if err != nil {
 		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", files.Cause(err))
 	}

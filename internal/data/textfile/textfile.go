@@ -28,7 +28,7 @@ var (
 
 // Read is Decode for the file at path. Its error does not name the file.
 func Read(path string, admit func(bytes int64) error, inform func(format string, args ...any)) (string, error) {
-	content, err := files.ReadAtMost(path, MaxBytes+1)
+	content, err := files.ReadBounded(path, MaxBytes)
 	if err != nil {
 		return "", files.Cause(err)
 	}

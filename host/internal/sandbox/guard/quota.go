@@ -53,7 +53,7 @@ var quotas = [quotaCount]struct {
 	quotaCompilerWork:   {"units of work for the compiler", 3_000_000_000},
 }
 
-func (w *rewriter) limit(q quota) uint64 { return uint64(float64(quotas[q].limit) * w.scale) }
+func (w *rewriter) limit(q quota) uint64 { return uint64(min(float64(quotas[q].limit)*w.scale, 1<<62)) }
 
 // allow fails unless n is within the quota.
 func (w *rewriter) allow(q quota, n uint64) {
