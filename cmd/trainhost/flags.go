@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -29,9 +30,9 @@ var jobFlags = []struct {
 	{"steps", "train.steps", true, "stop after `N` updates"},
 	{"batch-size", "train.batch_size", true, "`N` rows in a batch, over all replicas"},
 	{"seed", "train.seed", true, "seed initial weights, shuffling and dropout with `N`"},
-	{"strategy", "strategy.type", false, "distribution strategy `NAME`: default, mirrored, central_storage, tpu or multi_worker"},
+	{"strategy", "strategy.type", false, "distribution strategy `NAME`: " + english.WordSeries(job.StrategyNames(), "or")},
 	{"replicas", "strategy.replicas", true, "split each batch over `N` replicas, or under multi_worker N on each rank"},
-	{"device", "strategy.device", false, "run on this `DEVICE`: cpu, reference, or pjrt:PATH for a PJRT library"},
+	{"device", "strategy.device", false, "run on this `DEVICE`: " + strings.Join(job.DeviceNames, ", ") + ", or pjrt:PATH for a PJRT library"},
 }
 
 // addJobFlags adds the flags that change a job, and returns a function that loads the job with them.
@@ -47,8 +48,8 @@ func addJobFlags(cmd *cobra.Command) jobLoader {
 	}
 	sets := flags.StringArray("set", nil, "change any key of the job with `PATH=VALUE`, whose value is YAML; may repeat")
 	cmd.MarkFlagsMutuallyExclusive("epochs", "steps")
-	completeWith(cmd, "strategy", job.StrategyNames)
-	completeWith(cmd, "device", []string{"cpu", "reference", "pjrt"})
+	completeWith(cmd, "strategy", job.StrategyNames())
+	completeWith(cmd, "device", job.DeviceNames)
 	return func(args []string, read jobReader) (*host.Job, error) {
 		var overrides []host.Override
 		if flags.Changed("data") { // first, so that --set data.test=... can go with it

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/job"
 )
 
 const batchSizeUsage = "compute `N` rows at a time (default: the job's batch size)"
@@ -16,6 +17,7 @@ func withModel(cmd *cobra.Command, usage string, work func(*host.Model, host.Ope
 	flags.SortFlags = false
 	flags.Var((*count)(&options.BatchSize), "batch-size", usage)
 	flags.StringVar(&options.Device, "device", "cpu", "run on this `DEVICE`, whichever the run was trained on")
+	completeWith(cmd, "device", job.DeviceNames)
 	addResourceFlags(cmd, &options.Threads, &options.Limits)
 	cmd.Args = arguments(1, 1, "one run directory")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {

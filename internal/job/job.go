@@ -166,15 +166,6 @@ type Train struct {
 	InitRules     InitRules
 }
 
-// Strategy says how a step is spread over devices.
-type Strategy struct {
-	Type string
-	// Replicas counts those of one process. It is 0 when "tpu" should take as many as there are.
-	Replicas int
-	Device   string
-	Pos      Position
-}
-
 // Position is where a value came from: a line of a file, or a flag, whose Line is 0.
 type Position struct {
 	Origin string

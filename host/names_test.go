@@ -1,0 +1,37 @@
+package host
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/trainhost/trainhost/devices/reference"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/strategies"
+)
+
+func TestEveryStrategyOfAJobFileExists(t *testing.T) {
+	for _, name := range job.StrategyNames() {
+		if _, err := strategies.New(strategies.Config{Name: name, Replicas: 1, Device: reference.New()}); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestEveryDeviceOfAJobFileOpens(t *testing.T) {
+	for _, name := range job.DeviceNames {
+		r := &run{job: &job.Job{Strategy: job.Strategy{Device: name}}, options: Options{PJRTLibrary: "missing.so"}}
+		switch _, err := r.openDevice(t.Context()); {
+		case name == "pjrt":
+			if err == nil || !strings.Contains(err.Error(), "missing.so") {
+				t.Errorf("pjrt did not try its library: %v", err)
+			}
+		case err != nil:
+			t.Errorf("%s: %v", name, err)
+		default:
+			if r.device.Name() != name {
+				t.Errorf("%s opened %s", name, r.device.Name())
+			}
+			r.close()
+		}
+	}
+}
