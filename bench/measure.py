@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from jobs import ROOT
@@ -18,6 +18,14 @@ SHORT_RUN = 3
 MAXRSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
 # Keeping freed blocks in the heap spares the peers a page fault on every large tensor.
 PEER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
+# Open MPI's launcher, with a core for each rank, held to loopback and shared memory.
+MPIRUN = ["timeout", "120", shutil.which("mpirun.openmpi") or "mpirun", "--allow-run-as-root", "--bind-to", "core"]
+LOOPBACK = {
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
 
 
 @dataclass(frozen=True)
@@ -47,12 +55,13 @@ class Meter:
     seconds: float  # for one timing
     environment: dict[str, str] = field(default_factory=dict)
     steps: dict[str, int] = field(default_factory=dict)  # that fill those seconds, by job
+    launcher: Sequence[str] = ()  # goes before each command
 
     def execute(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
         with (self.scratch / "stdout").open("w+") as output, (self.scratch / "stderr").open("w+") as errors:
             start = time.perf_counter()
             env = {**os.environ, **self.environment, **environment}
-            child = subprocess.Popen(command, stdout=output, stderr=errors, env=env)
+            child = subprocess.Popen([*self.launcher, *command], stdout=output, stderr=errors, env=env)
             _, child.returncode, usage = os.wait4(child.pid, 0)
             seconds = time.perf_counter() - start
             output.seek(0)
@@ -90,6 +99,16 @@ class Meter:
         """Returns the milliseconds a step of each layer."""
         output = self.train(job, steps, "--profile", *flags).output
         return {name: float(ms) for name, ms in re.findall(r"(?m)^  (\S+) +\S+ +\S+ +(\S+) +\S+%$", output)}
+
+    def on_ranks(self, ranks: int) -> "Meter":
+        return replace(self, launcher=[*MPIRUN, "-n", str(ranks)], environment=self.environment | LOOPBACK)
+
+    def ddp(self, job: Job, steps: int) -> float:
+        """Returns the milliseconds a step of DistributedDataParallel, on the meter's ranks."""
+        store = self.scratch / "store"
+        store.unlink(missing_ok=True)
+        command = [self.pythons["torch"], "-m", "peers.ddp", str(self.write(job)), str(steps), str(store)]
+        return float(self.execute(command, PEER_HEAP | {"PYTHONPATH": str(ROOT / "bench")}).output.splitlines()[-1])
 
     def peer_on_each(self, name: str, jobs: list[Job], python: str = "") -> list[PeerTiming]:
         """Uses one process, so the memory is that of the largest job, and only the first pays for the imports."""

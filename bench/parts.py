@@ -129,6 +129,19 @@ class Bench:
             if name == "resnet20":
                 self.cost(name, "mixed_float16", jobs.with_section(job, "train", precision="mixed_float16"), 1.25)
 
+    def ranks(self) -> None:
+        """Gives each rank one core and the example's batch, so two ranks do twice the work."""
+        heading("cnn on MPI", "trainer", "one rank, ms a step", "two ranks", "rate")
+        meter = replace(self.meter, seconds=4 * self.meter.seconds, steps={})  # MPI's start-up varies a lot
+        job, one, two = jobs.example("cnn"), meter.on_ranks(1), meter.on_ranks(2)
+        single = jobs.with_section(job, "strategy", type="multi_worker")
+        double = jobs.with_section(single, "train", batch_size=2 * job["train"]["batch_size"])
+        ours = self.alternate(lambda: one.trainhost(single).step_ms, lambda: two.trainhost(double).step_ms)
+        row("trainhost", ours[0], ours[1], self.ratio("the rate of two ranks", 2 * ours[2], least=1.8))
+        steps = max(5, int(self.meter.seconds * 1e3 / ours[0] / 2))
+        peer = self.alternate(lambda: one.ddp(job, steps), lambda: two.ddp(job, steps))
+        row("DistributedDataParallel on Gloo", peer[0], peer[1], f"{2 * peer[2]:.2f}x")
+
     def wall_ms(self, job: Job, steps: int) -> float:
         return 1e3 * median(self.meter.train(job, steps).seconds for _ in range(2 * self.rounds + 1))
 
@@ -158,6 +171,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         Bench.avx2,
         Bench.adam,
         Bench.options,
+        Bench.ranks,
         Bench.startup,
         Bench.depth,
     )

@@ -51,8 +51,8 @@ def main() -> int:
     pythons, parts = find_peers(args), args.parts or (QUICK_PARTS if args.quick else list(PARTS))
     if "avx2" in parts and platform.machine() != "x86_64":
         parts.remove("avx2")
-    if "torch" not in pythons and {"adam", "avx2"} & set(parts):
-        sys.exit("the parts adam and avx2 need --peer torch")
+    if "torch" not in pythons and {"adam", "avx2", "ranks"} & set(parts):
+        sys.exit("the parts adam, avx2 and ranks need --peer torch")
     rounds, seconds = (1, 1.0) if args.quick else (5, 3.0) if args.thorough else (3, 1.2)
     with tempfile.TemporaryDirectory() as scratch:
         binary = (args.trainhost or Path(scratch, "trainhost")).resolve()

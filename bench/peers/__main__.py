@@ -11,17 +11,12 @@ import sys
 import time
 from pathlib import Path
 
-from .job import Job, Step
+from .job import Job, Step, random_batch
 
 
 def build(peer: str, job: Job) -> Step:
     """Imports only the peer's own framework, as part of the time to its first step."""
-    import numpy as np
-
-    _, shape, classes = job["data"]["train"].split(":")
-    rows, random = job["train"]["batch_size"], np.random.default_rng(0)
-    x = random.random((rows, *map(int, shape.split("x"))), np.float32)
-    y = random.integers(0, int(classes), rows)
+    x, y = random_batch(job)
     if peer in ("torch", "torch-compile", "torch-update"):
         from . import with_torch
 

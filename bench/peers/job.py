@@ -10,6 +10,15 @@ Step = Callable[[], object]
 T = TypeVar("T")
 
 
+def random_batch(job: Job) -> tuple[Any, Any]:
+    """Returns NumPy arrays. The benchmark's own Python reads this module too, and need not have NumPy."""
+    import numpy as np
+
+    _, shape, classes = job["data"]["train"].split(":")
+    rows, random = job["train"]["batch_size"], np.random.default_rng(0)
+    return random.random((rows, *map(int, shape.split("x"))), np.float32), random.integers(0, int(classes), rows)
+
+
 def run_model(job: Job, x: T, apply: Callable[[int, Layer, list[T]], T]) -> T:
     """Returns the model's output, where apply(index, layer, inputs) computes one layer."""
     named = {"input": x}

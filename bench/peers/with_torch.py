@@ -35,7 +35,16 @@ def make_module(layer: Layer, x: Tensor) -> nn.Module:
     raise ValueError(f"this peer has no layer {kind!r}")
 
 
-def build(job: Job, images: NDArray[Any], labels: NDArray[Any], compiled: bool, update_only: bool) -> Step:
+def data_parallel(modules: nn.Module, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
+    """Leaves batch norm's statistics local to each rank, as trainhost does."""
+    model = nn.Sequential(modules)
+    model.forward = loss
+    return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
+
+
+def build(
+    job: Job, images: NDArray[Any], labels: NDArray[Any], compiled: bool, update_only: bool, distributed: bool = False
+) -> Step:
     modules = nn.ModuleDict()
 
     def apply(index: int, layer: Layer, inputs: list[Tensor]) -> Tensor:
@@ -52,6 +61,8 @@ def build(job: Job, images: NDArray[Any], labels: NDArray[Any], compiled: bool, 
     with torch.no_grad():
         model_loss(x, y)  # makes the modules
     loss = torch.compile(model_loss) if compiled else model_loss
+    if distributed:
+        loss = data_parallel(modules, loss)
     spec = job["optimizer"]
     optimizer = (
         torch.optim.Adam(modules.parameters(), spec["learning_rate"], fused=True)
