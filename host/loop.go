@@ -245,45 +245,6 @@ func (l *loop) report(test *Evaluation) {
 	}
 }
 
-func (l *loop) evaluate(ctx context.Context) error {
-	if l.test == nil {
-		return nil
-	}
-	totals, err := l.measure(ctx, l.test, l.interruption)
-	if errors.Is(err, ErrStopped) {
-		return err
-	} else if err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("evaluating after step %d: %w", l.progress.Step, err))
-	}
-	if err := l.evaluated(totals); err != nil {
-		return err
-	}
-	l.latest = &checkpoint.Evaluation{
-		Step: l.progress.Step, Batches: l.batches, Scores: scoresOf(l.progress.Test),
-		Classes: totals.Confusion.Classes, Confusion: totals.Confusion.Counts,
-	}
-	return nil
-}
-
-func (l *loop) evaluated(totals model.Totals) error {
-	test := l.evaluation(totals)
-	metrics := l.dir.Metrics
-	metrics.Begin(l.progress.Step)
-	metrics.Int("epoch", int64(l.progress.Epoch))
-	metrics.Float("test_loss", test.Loss)
-	if _, replaced := test.Metrics["accuracy"]; !replaced && totals.Classified > 0 {
-		metrics.Float("test_accuracy", test.Accuracy)
-	}
-	if _, replaced := test.Metrics["mae"]; !replaced && totals.Estimated > 0 {
-		metrics.Float("test_mae", test.MeanAbsoluteError)
-	}
-	for _, metric := range l.job.Metrics {
-		metrics.Float("test_"+metric.Name, test.Metrics[metric.Name])
-	}
-	l.report(test)
-	return metrics.End()
-}
-
 // withRow adds the row of the data to the error for a label or an id that is out of range.
 func withRow(err error, split *data.Split, batch *data.Batch) error {
 	outside, ok := errors.AsType[*graph.RangeError](err)

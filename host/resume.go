@@ -1,9 +1,7 @@
 package host
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -22,52 +20,6 @@ type resumed struct {
 	job     *job.Job
 	changes []job.Change
 	damaged []checkpoint.Damaged
-}
-
-// start prepares the run and claims its directory. It changes nothing in one that holds a run.
-func (r *run) start(ctx context.Context) (err error) {
-	if err := r.enlist(); err != nil {
-		return err
-	}
-	switch dir := r.options.Dir; {
-	case !r.leads():
-	case r.options.Resume && dir == "":
-		err = errors.New("resuming needs the directory of the run")
-	case r.options.Resume && rundir.Exists(dir):
-		err = r.reopen()
-	default:
-		err = rundir.Check(dir)
-	}
-	if err == nil {
-		err = r.prepareUnlessStopped(ctx)
-	}
-	if err == nil && r.dir == nil {
-		r.dir, err = rundir.Create(r.options.Dir)
-	}
-	return err
-}
-
-// prepareUnlessStopped takes Options.Stop for a cancellation, as there is nothing to save yet.
-func (r *run) prepareUnlessStopped(parent context.Context) error {
-	ctx, cancel := context.WithCancel(parent)
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
-	defer cancel()
-	watcher.Go(func() {
-		select {
-		case <-r.options.Stop:
-			cancel()
-		case <-ctx.Done():
-		}
-	})
-	err := r.prepare(ctx)
-	if err == nil {
-		err = r.checkSameOnAllRanks(ctx)
-	}
-	if err != nil && ctx.Err() != nil {
-		return cmp.Or(parent.Err(), ErrStopped)
-	}
-	return err
 }
 
 func (r *run) reopen() (err error) {

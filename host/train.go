@@ -5,18 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/safetext"
-	"github.com/trainhost/trainhost/strategies"
 )
 
 // Train runs a job to its end and writes the run directory. A run that fails before its first step leaves none;
@@ -28,11 +23,11 @@ import (
 func Train(ctx context.Context, j *Job, options Options) (Result, error) {
 	r := &run{job: j.clone(), options: options}
 	defer r.close()
-	result, err := r.complete(ctx)
+	result, err := r.execute(ctx)
 	return result, r.conclude(ctx, err)
 }
 
-func (r *run) complete(ctx context.Context) (Result, error) {
+func (r *run) execute(ctx context.Context) (Result, error) {
 	if err := r.start(ctx); err != nil {
 		return Result{}, publicError(err)
 	}
@@ -47,6 +42,29 @@ func (r *run) complete(ctx context.Context) (Result, error) {
 	err = cmp.Or(err, r.dir.Close())
 	result := Result{Progress: l.progress, ModelStep: l.modelStep, StoppedEarly: l.outOfPatience(), Dir: r.dir.Path, Profile: l.profile()}
 	return result, publicError(err)
+}
+
+// start prepares the run and claims its directory. It changes nothing in one that holds a run.
+func (r *run) start(ctx context.Context) (err error) {
+	if err := r.enlist(); err != nil {
+		return err
+	}
+	switch dir := r.options.Dir; {
+	case !r.leads():
+	case r.options.Resume && dir == "":
+		err = errors.New("resuming needs the directory of the run")
+	case r.options.Resume && rundir.Exists(dir):
+		err = r.reopen()
+	default:
+		err = rundir.Check(dir)
+	}
+	if err == nil {
+		err = r.prepareUnlessStopped(ctx)
+	}
+	if err == nil && r.dir == nil {
+		r.dir, err = rundir.Create(r.options.Dir)
+	}
+	return err
 }
 
 // run is what one call of Train holds.
@@ -112,121 +130,6 @@ func (r *run) trainPlan() data.Plan {
 
 func (r *run) testPlan() data.Plan {
 	return data.Plan{BatchSize: r.job.Train.BatchSize, Share: r.share()}
-}
-
-// prepare does all that can fail before the first step, and writes nothing.
-func (r *run) prepare(ctx context.Context) (err error) {
-	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
-		return err
-	}
-	if err := r.meet(ctx); err != nil {
-		return err
-	}
-	if err := r.confine(); err != nil {
-		return err
-	}
-	training, err := r.chooseJob(ctx)
-	if err != nil {
-		return err
-	}
-	r.job.Plugins = append(r.job.Plugins, r.options.suppliedPlugins()...)
-	strategy, err := r.openStrategy(ctx)
-	if err != nil {
-		return err
-	}
-	if r.plugins, err = openPlugins(ctx, r.options); err != nil {
-		return err
-	}
-	registry := r.plugins.registry
-	if err := r.sharePlugins(ctx); err != nil {
-		return err
-	}
-	if err := r.loadPlugins(ctx); err != nil {
-		return err
-	}
-	if err := r.job.Bind(registry.Catalog()); err != nil {
-		return err
-	}
-	if err := r.checkSameJob(); err != nil {
-		return err
-	}
-	if err := r.loadData(ctx, training); err != nil {
-		return err
-	}
-	if err := cmp.Or(r.checkSameData(), r.setGoal()); err != nil {
-		return err
-	}
-	if err := r.newModel(strategy); err != nil {
-		return err
-	}
-	var testSizes []int
-	if r.test != nil {
-		testSizes = r.testPlan().Sizes(r.test.Rows())
-	} else if len(r.job.Metrics) > 0 {
-		r.warn("the job has no test data, so its metrics go unused; set data.test or data.validation_split")
-	}
-	err = r.supervise(ctx, func(ctx context.Context) error {
-		return r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes)
-	})
-	if err != nil {
-		return err
-	}
-	if err := r.checkMemory(); err != nil {
-		return err
-	}
-	if err := r.matchClasses(); err != nil {
-		return err
-	}
-	if err := r.plugins.checkUse(r.job, r.inform); err != nil {
-		return err
-	}
-	if r.resumed != nil {
-		return r.model.Restore(r.resumed.State)
-	}
-	return r.loadWeights()
-}
-
-func (r *run) newModel(strategy *strategies.Strategy) (err error) {
-	r.model, err = model.New(model.Config{
-		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, X: r.encoding.X.Type(), Y: r.encoding.Y.Type(),
-		Labels: r.encoding.Labels, Classes: r.encoding.Classes,
-		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
-	})
-	return err
-}
-
-// loadWeights applies train.init.
-func (r *run) loadWeights() error {
-	path, pos := r.job.Train.Init, r.job.Train.InitPos
-	if path == "" {
-		return nil
-	}
-	tensors, err := safetensors.Read(path)
-	if err != nil {
-		return pos.Errorf("starting weights: %w", err)
-	}
-	weights, err := pretrained.Adapt(tensors, r.job.Train.InitRules)
-	if err != nil {
-		return err
-	}
-	for _, idle := range weights.Idle {
-		r.warn("%s of %s", idle, path)
-	}
-	loaded, err := r.model.Load(weights.Tensors)
-	if misfit, ok := errors.AsType[*model.ShapeError](err); ok {
-		err = fmt.Errorf("%w%s", err, weights.Advise(misfit.Name, misfit.Want))
-	}
-	if err != nil {
-		return pos.Errorf("starting weights: %s: %w", path, err)
-	}
-	const namesPerLine = 20 // a log line has a limit, and every name should be shown
-	for names := range slices.Chunk(loaded.Missing, namesPerLine) {
-		r.warn("%s lacks these variables, which keep their initializers: %s", path, strings.Join(names, ", "))
-	}
-	for names := range slices.Chunk(loaded.Unused, namesPerLine) {
-		r.warn("%s has these tensors, which go unused: %s", path, strings.Join(names, ", "))
-	}
-	return nil
 }
 
 // record stores the modules, the encoding, and the job as it runs with them. It returns the job's text.
