@@ -27,12 +27,12 @@ Of a source that has both splits, the test split is used.`,
 		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), evaluationFields(result))
 		}
-		var out summary
-		out.add("loss", "%s", formatLoss(result.Loss))
+		out := newTable(cmd.OutOrStdout())
+		out.row("loss", formatLoss(result.Loss))
 		for name, value := range scores(&result) {
-			out.add(name, "%s", value)
+			out.row(name, value)
 		}
-		return out.print(cmd.OutOrStdout())
+		return out.Flush()
 	})
 }
 

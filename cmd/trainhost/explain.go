@@ -2,18 +2,14 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/safetext"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -76,21 +72,6 @@ func printExplanation(w io.Writer, e host.Explanation) error {
 	_, err := out.WriteTo(w)
 	return err
 }
-
-// writeSection writes a table under a title.
-func writeSection(out *bytes.Buffer, title string, rows [][]string) {
-	fmt.Fprintf(out, "\n%s\n", title)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for _, cell := range row[:len(row)-1] {
-			fmt.Fprint(table, "\t", safetext.Line(cmp.Or(cell, "-")))
-		}
-		fmt.Fprint(table, "\t", safetext.Line(cmp.Or(row[len(row)-1], "-")), "\n")
-	}
-	_ = table.Flush() // a buffer takes every write
-}
-
-func formatBytes(size int) string { return humanize.IBytes(uint64(size)) }
 
 func variableRows(e host.Explanation) [][]string {
 	rows := [][]string{{"NAME", "TYPE", "ROLE", "KIND", "AGGREGATION", "COLLECTIONS", "DEVICE"}}

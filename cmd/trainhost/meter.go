@@ -116,17 +116,3 @@ func (m *meter) bar(p host.Progress, width int) string {
 	done := int(float64(cells) * float64(p.Step) / float64(p.Steps))
 	return strings.Repeat("█", done) + strings.Repeat("░", cells-done) + "  " + text
 }
-
-func formatLoss(loss float64) string {
-	if size := math.Abs(loss); size >= 1e5 || (size < 1e-3 && size > 0) {
-		return fmt.Sprintf("%.2e", loss)
-	}
-	return fmt.Sprintf("%.4f", loss)
-}
-
-func formatDuration(d time.Duration) string {
-	if d < 10*time.Second {
-		return fmt.Sprintf("%.1fs", d.Seconds())
-	}
-	return d.Round(time.Second).String()
-}

@@ -5,17 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"text/tabwriter"
-	"unicode/utf16"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/safetext"
 )
 
 func newPluginInspectCommand() *cobra.Command {
@@ -43,41 +38,9 @@ func newPluginInspectCommand() *cobra.Command {
 	return cmd
 }
 
-// printJSON also escapes the control and invisible characters that JSON allows, since the text may reach a terminal.
-func printJSON(w io.Writer, value any) error {
-	text, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	var out strings.Builder
-	for _, r := range string(text) {
-		if r == '\n' || strconv.IsGraphic(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	_, err = fmt.Fprintln(w, &out)
-	return err
-}
-
-// table aligns rows of untrusted text.
-type table struct{ *tabwriter.Writer }
-
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
-
-func (t table) row(cells ...string) {
-	for i, cell := range cells {
-		cells[i] = safetext.Line(cell)
-	}
-	fmt.Fprintln(t, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
-}
-
 func printModule(w io.Writer, path string, module host.Module) error {
 	t := newTable(w)
-	t.row(fmt.Sprintf("%s, %s, SHA-256 %s", path, humanize.IBytes(uint64(module.Size)), module.SHA256))
+	t.row(fmt.Sprintf("%s, %s, SHA-256 %s", path, formatBytes(module.Size), module.SHA256))
 	for _, c := range module.Components {
 		t.row()
 		t.row(strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", c.Name, c.Kind, c.Doc), ": "))

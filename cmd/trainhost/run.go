@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/safetext"
 )
 
 const mostThreads = 4096
@@ -83,29 +82,29 @@ func addResourceFlags(cmd *cobra.Command, threads *int, limits *host.Limits) {
 }
 
 func printResult(w io.Writer, result host.Result) error {
-	var out summary
+	out := newTable(w)
 	switch result.FirstStep {
 	case 0:
-		out.add("steps", "%d in %s", result.Step, formatDuration(result.Elapsed))
+		out.row("steps", fmt.Sprintf("%d in %s", result.Step, formatDuration(result.Elapsed)))
 	case result.Step:
-		out.add("steps", "%d", result.Step)
+		out.row("steps", fmt.Sprint(result.Step))
 	default:
-		out.add("steps", "%d, the last %d in %s", result.Step, result.Step-result.FirstStep, formatDuration(result.Elapsed))
+		out.row("steps", fmt.Sprintf("%d, the last %d in %s", result.Step, result.Step-result.FirstStep, formatDuration(result.Elapsed)))
 	}
 	if result.ModelStep != result.Step {
-		out.add("saved model", "from step %d, the best", result.ModelStep)
+		out.row("saved model", fmt.Sprintf("from step %d, the best", result.ModelStep))
 	}
 	if result.Step > 0 {
-		out.add("last loss", "%s", formatLoss(result.Loss))
+		out.row("last loss", formatLoss(result.Loss))
 	}
 	if test := result.Test; test != nil {
-		out.add("test loss", "%s", formatLoss(test.Loss))
+		out.row("test loss", formatLoss(test.Loss))
 		for name, value := range scores(test) {
-			out.add("test "+name, "%s", value)
+			out.row("test "+name, value)
 		}
 	}
-	out.add("run directory", "%s", safetext.Line(result.Dir))
-	if err := out.print(w); err != nil {
+	out.row("run directory", result.Dir)
+	if err := out.Flush(); err != nil {
 		return err
 	}
 	return printProfile(w, result.Profile)
