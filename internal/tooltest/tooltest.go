@@ -48,5 +48,5 @@ func PJRT(t testing.TB) string {
 	return path
 }
 
-// Thorough reports whether tests that take minutes on XLA should run in full.
+// Thorough reports whether tests that take minutes, on XLA or MPI, should run in full.
 func Thorough() bool { return os.Getenv("TRAINHOST_TEST_THOROUGH") == "true" && !testing.Short() }
