@@ -75,16 +75,26 @@ func unignoredFiles(t *testing.T, dir string) (names []string) {
 	return names
 }
 
-// TestTutorial goes through the page in order. It runs each sh block, and saves each block that starts with a file's name.
 func TestTutorial(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/plugins.md")
+	followPage(t, "../../docs/plugins.md", t.TempDir())
+}
+
+func TestReadmePlugin(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	runIn(t, dir, "trainhost plugin new signum --lang go --kind optimizer")
+	followPage(t, "../../README.md", dir)
+}
+
+// followPage goes through a page in order. It runs each sh block, and saves each block that starts with a file's name.
+func followPage(t *testing.T, path, dir string) {
+	page, err := os.ReadFile(path)
 	tooltest.Check(t, err)
 	blocks := regexp.MustCompile("(?s)```(sh|go|yaml)\r?\n(.*?)```").FindAllStringSubmatch(string(page), -1)
 	if len(blocks) == 0 {
 		t.Fatal("the page has no blocks")
 	}
-	dir := t.TempDir()
 	for _, block := range blocks {
 		if language, text := block[1], block[2]; language != "sh" {
 			tooltest.Check(t, os.WriteFile(filepath.Join(dir, strings.Fields(text)[1]), []byte(text), 0o644))
