@@ -137,15 +137,15 @@ static const char *kind_of(const th_component *c) {
 static void write_component(th_text *json, const th_component *c) {
   th_append_char(json, '{');
   write_members(
-      json, TH_RECORD({"name", TH_STRING(c->name)}, {"kind", TH_STRING(kind_of(c))},
-                      {"doc", TH_STRING(c->doc)}, {"outputs", names(c->outputs)},
-                      {"variables", names(c->variables)},
-                      {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights") : TH_NONE},
-                      {"sparse", TH_BOOL(c->update_sparse)},
-                      {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
-                      {"learning_rate", TH_FLOAT(c->learning_rate)},
-                      {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},
-                      {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)}));
+      json,
+      TH_RECORD({"name", TH_STRING(c->name)}, {"kind", TH_STRING(kind_of(c))},
+                {"doc", TH_STRING(c->doc)}, {"outputs", names(c->outputs)},
+                {"variables", names(c->variables)},
+                {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights") : TH_NONE},
+                {"sparse", TH_BOOL(c->update_sparse)}, {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
+                {"learning_rate", TH_FLOAT(c->learning_rate)},
+                {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},
+                {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)}));
   write_key(json, "options");
   WRITE_LIST(json, c->options, write_option(json, &c->options.at[i]));
   write_key(json, "inputs");

@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
 	"github.com/trainhost/trainhost/internal/tooltest"
@@ -63,7 +65,8 @@ func load(modules []*Module) (*plugin.Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	registry, err := plugin.Open(context.Background(), plugin.Config{})
+	// Compiling takes many times longer under the race detector or an emulator.
+	registry, err := plugin.Open(context.Background(), plugin.Config{Limits: sandbox.Limits{Time: 2 * time.Minute}})
 	if err != nil {
 		return nil, err
 	}

@@ -84,7 +84,8 @@ static th_tensor state(th_record options, th_tensor x) {
                                                      .aggregation = TH_AGGREGATION_SUM});
   keep("new_count", th_assign_add(count, th_local_rows()));
   keep("uniform", th_floor(th_weight("u", TH_UNIFORM(3, 4), TH_SHAPE(2))));
-  keep("truncated", th_round(th_max(th_weight("t", TH_TRUNCATED_NORMAL(5, 1), TH_SHAPE(2000)), TH_ALL_AXES)));
+  keep("truncated",
+       th_round(th_max(th_weight("t", TH_TRUNCATED_NORMAL(5, 1), TH_SHAPE(2000)), TH_ALL_AXES)));
   keep("normal", th_round(th_weight("n", TH_NORMAL(5, 0.01), TH_SHAPE(2))));
   th_merge_call(TH_TENSORS());
   for (int i = 0; i < 7; i++) {
