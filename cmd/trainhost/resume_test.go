@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/trainhost/trainhost/internal/tooltest"
 )
 
 const resumableJob = `
@@ -144,6 +146,7 @@ func TestAFileSizeLimitLosesNoCheckpoint(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("Windows has no limit on the size of a process's files")
 	}
+	tooltest.Need(t, "sh")
 	args := append([]string{"run", "--set", "model.0.units=4096", "--steps", "9"}, resumable(t)[1:]...)
 	dir, unbroken := t.TempDir(), t.TempDir()
 	succeed(t, append(args, unbroken)...)

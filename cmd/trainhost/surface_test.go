@@ -30,7 +30,7 @@ func TestCommandsAndFlagsAreKept(t *testing.T) {
 			}
 		})
 	})
-	listing.Check(t, "testdata/flags.txt", lines)
+	listing.Check(t, "testdata/flags.list", lines)
 }
 
 func TestEveryCommandHasExamples(t *testing.T) {
