@@ -41,7 +41,11 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 		buffers:    map[*graph.Value]*schedule.Buffer{}, writers: map[*schedule.Buffer]*fuse.Group{},
 		variables: map[merge.Copy]*schedule.Buffer{},
 	}
-	if err := c.addGroups(fuse.Groups(g)); err != nil {
+	groups := fuse.Groups(g)
+	if len(p.Replicas) > 1 && d.target.Threads > 1 {
+		groups = fuse.JoinTwins(g, groups)
+	}
+	if err := c.addGroups(groups); err != nil {
 		return nil, err
 	}
 	for i, update := range g.Updates {
@@ -218,6 +222,9 @@ func (c *compiler) arrange() {
 }
 
 func describe(k *kernel.Kernel, group *fuse.Group) devices.Kernel {
+	if group.Kind == fuse.Twins {
+		group = group.Members[0]
+	}
 	description := devices.Kernel{Name: k.Name, Shape: group.Loop.Shape}
 	if group.Kind != fuse.Loop && len(group.Outputs) > 0 {
 		description.Shape = group.Outputs[0].Shape

@@ -133,7 +133,7 @@ func TestHalfPrecisionHalvesActivations(t *testing.T) {
 }
 
 func TestRunAllocatesNothing(t *testing.T) {
-	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
+	for i, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
 		n := newNetwork()
 		loss := n.classifier(dtype, 32)
 		table, indices := n.state(50, 64), n.Uniform(tensor.Int64, tensor.Shape{300}, 0, 50)
@@ -142,7 +142,7 @@ func TestRunAllocatesNothing(t *testing.T) {
 		merged := n.Calls("merge_rows", graph.Attrs{"rows": 50}, indices, n.Reshape(rows, tensor.Shape{300, 64}))
 		n.assign(table, n.Scatter("max", table, merged[0], merged[1]))
 		counts := n.Add(n.Op("argmax", rows), n.Call("iota", graph.Attrs{"length": 64}))
-		executable, feeds := n.load(t, n.train(t, n.Add(loss, n.Cast(n.Sum(counts), tensor.Float32))), 1)
+		executable, feeds := n.load(t, n.train(t, n.Add(loss, n.Cast(n.Sum(counts), tensor.Float32))), 1+i)
 		// The average rounds down, which forgives the runtime's own rare allocations.
 		if count := testing.AllocsPerRun(8, func() {
 			_, err := executable.Run(t.Context(), feeds)

@@ -13,12 +13,11 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-const side = 4
-
 // tangle is a long random step over square matrices. As any value fits any op, it offers the most
 // chances to fuse into a cycle, or to overwrite what is still needed.
 type tangle struct {
 	*network
+	side   int
 	values []*graph.Value
 }
 
@@ -35,8 +34,8 @@ func (g *tangle) product(x, y *graph.Value) *graph.Value {
 
 // next keeps values near 1, so that one tolerance fits all.
 func (g *tangle) next() *graph.Value {
-	x, y := g.pick(), g.pick()
-	squash := func(v *graph.Value) *graph.Value { return g.Op("tanh", g.Scale(v, 0.5)) }
+	x, y, side := g.pick(), g.pick(), g.side
+	squash := func(v *graph.Value) *graph.Value { return g.Op("tanh", g.Scale(v, 2/float64(side))) }
 	switch axis := g.Rand.IntN(2); g.Rand.IntN(16) {
 	case 0:
 		return squash(g.product(x, g.values[0]))
@@ -53,7 +52,7 @@ func (g *tangle) next() *graph.Value {
 	case 6:
 		return g.Reshape(g.Op("neg", g.Reshape(x, tensor.Shape{side * side})), x.Shape)
 	case 7:
-		return g.Scatter("update", x, g.Uniform(tensor.Int32, tensor.Shape{side}, 0, side), y)
+		return g.Scatter("update", x, g.Uniform(tensor.Int32, tensor.Shape{side}, 0, float64(side)), y)
 	case 8:
 		return g.Scale(g.Op("all_reduce", x), 0.5)
 	case 9:
@@ -66,8 +65,8 @@ func (g *tangle) next() *graph.Value {
 	return g.Scale(g.Add(x, y), 0.5)
 }
 
-func newTangle(t *testing.T, seed uint64) (*tangle, *graph.Graph) {
-	g := &tangle{network: &network{Case: graphtest.NewCase(seed)}}
+func newTangle(t *testing.T, seed uint64, side int) (*tangle, *graph.Graph) {
+	g := &tangle{network: &network{Case: graphtest.NewCase(seed)}, side: side}
 	for range 6 {
 		g.values = append(g.values, g.state(side, side))
 	}
@@ -126,7 +125,11 @@ func (n *network) firstMismatch(t *testing.T, device devices.Device, step *graph
 func TestTangledStepsMatchReference(t *testing.T) {
 	device := open(t, cpu.Config{Threads: 2})
 	for seed := range uint64(150) {
-		g, step := newTangle(t, seed)
+		side := 4
+		if seed%10 == 0 {
+			side = 96 // which makes the replicas' loops large enough to run side by side
+		}
+		g, step := newTangle(t, seed, side)
 		if at := g.firstMismatch(t, device, step); at >= 0 {
 			t.Errorf("seed %d: element %d differs", seed, at)
 		}

@@ -26,6 +26,8 @@ const (
 	Shards
 	// Summed is products that are added up. The inputs are the first operands, then the second ones.
 	Summed
+	// Twins is the same loop or pool for several replicas. It has the inputs and outputs of each in turn, and the nodes of the first.
+	Twins
 )
 
 // Group is the work of one kernel.
@@ -39,6 +41,8 @@ type Group struct {
 	Bias *graph.Value
 	// Residuals, if set, has a value to add to each shard.
 	Residuals []*graph.Value
+	// Members holds the twins.
+	Members []*Group
 	// Rank is where the group stood in the graph.
 	Rank int
 	// After, if set, must run first although no value comes from it. It keeps errors and host calls in order.

@@ -22,7 +22,8 @@ type Kernel struct {
 	// InPlace, if set, reports whether an output may be the very memory of an input of its size.
 	InPlace func(output, input int) bool
 
-	loops []*loop.Kernel
+	loops  []*loop.Kernel
+	stages stages // of the kernels that can be twins
 }
 
 // Call is the memory for one run, in the order of the group's inputs and outputs.
@@ -63,6 +64,8 @@ func (t Target) New(g *fuse.Group) (*Kernel, error) {
 	switch n := g.Nodes[0]; {
 	case g.Kind == fuse.Loop:
 		return t.loop(g.Loop)
+	case g.Kind == fuse.Twins:
+		return t.twins(g)
 	case g.Kind != fuse.Single:
 		return t.products(g)
 	case n.Op.Scalar != nil:
@@ -82,6 +85,10 @@ func (t Target) loop(spec loop.Spec) (*Kernel, error) {
 	return &Kernel{
 		Name: "loop", ScratchBytes: l.ScratchBytes(), loops: []*loop.Kernel{l},
 		Run: func(c *Call) error { return l.Run(c.Pool, c.In, c.Out, c.Scratch) },
+		stages: stages{
+			tasks: l.Tasks(), begin: func(c *Call) error { return l.Begin(c.In, c.Out, c.Scratch) },
+			do: l.RunTask, finish: func() error { l.Finish(); return nil },
+		},
 		InPlace: func(output, input int) bool {
 			return spec.Outputs[output].Reduction == loop.Store && spec.Inputs[input].Shape.Size() == spec.Shape.Size()
 		},

@@ -35,7 +35,8 @@ func (t Target) pool(n *graph.Node) (*Kernel, error) {
 	work := 4 * w.InShape()[1:].Size()
 	k := &Kernel{Name: n.Op.Name + " " + t.Level.String(), InPlace: func(_, input int) bool { return input == 0 && p.plan.InPlace() }}
 	if n.Outputs[0].DType == tensor.Float32 {
-		k.Run = t.spread(w.Batch, work, p.run)
+		images := t.spreader(w.Batch, work, p.run)
+		k.Run, k.stages = images.run, images.stages(p.failure)
 		return k, nil
 	}
 	p.tasks = make([]poolTask, t.tasks(w.Batch, work))
@@ -59,7 +60,9 @@ func (t Target) pool(n *graph.Node) (*Kernel, error) {
 		k.ScratchBytes = max(k.ScratchBytes, wholeLines(converter.ScratchBytes()))
 	}
 	p.taskBytes += k.ScratchBytes
-	k.ScratchBytes, k.Run = len(p.tasks)*p.taskBytes, inTurn(t.spread(w.Batch, work, p.runConverted), p.failure)
+	images := t.spreader(w.Batch, work, p.runConverted)
+	k.ScratchBytes, k.stages = len(p.tasks)*p.taskBytes, images.stages(p.failure)
+	k.Run = inTurn(images.run, func(*Call) error { return p.failure() })
 	return k, nil
 }
 
@@ -118,7 +121,7 @@ func (p *pooler) runConverted(c *Call, share part) {
 	}
 }
 
-func (p *pooler) failure(*Call) (err error) {
+func (p *pooler) failure() (err error) {
 	for i := range p.tasks {
 		err = errors.Join(err, p.tasks[i].err)
 	}

@@ -23,7 +23,18 @@ func (t Target) tasks(items, workPerItem int) int {
 
 // spread returns a Run that calls body on shares of the items, in parallel if they are worth it.
 func (t Target) spread(items, workPerItem int, body func(*Call, part)) func(*Call) error {
-	return (&spreader{items: items, tasks: t.tasks(items, workPerItem), body: body}).run
+	return t.spreader(items, workPerItem, body).run
+}
+
+func (t Target) spreader(items, workPerItem int, body func(*Call, part)) *spreader {
+	return &spreader{items: items, tasks: t.tasks(items, workPerItem), body: body}
+}
+
+func (s *spreader) stages(finish func() error) stages {
+	return stages{
+		tasks: min(s.tasks, s.items), begin: func(c *Call) error { s.call = c; return nil },
+		do: func(task int) { s.Do(task, 0) }, finish: finish,
+	}
 }
 
 func (s *spreader) run(c *Call) error {

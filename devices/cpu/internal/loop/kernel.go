@@ -64,6 +64,22 @@ func (k *Kernel) ScratchBytes() int {
 // element size; no other output may overlap anything. With a nil pool the caller does all the
 // work, in the same order.
 func (k *Kernel) Run(pool *parallel.Pool, inputs, outputs [][]byte, scratch []byte) error {
+	if err := k.Begin(inputs, outputs, scratch); err != nil {
+		return err
+	}
+	if pool != nil && len(k.tasks) > 1 {
+		pool.Run(len(k.tasks), (*job)(k))
+	} else {
+		for i := range k.tasks {
+			k.RunTask(i)
+		}
+	}
+	k.Finish()
+	return nil
+}
+
+// Begin starts a Run whose tasks the caller shares out itself: it calls RunTask for each, in any order or at once, and then Finish.
+func (k *Kernel) Begin(inputs, outputs [][]byte, scratch []byte) error {
 	if !k.prepared {
 		if err := k.prepare(); err != nil {
 			return fmt.Errorf("loop: %w", err)
@@ -72,17 +88,17 @@ func (k *Kernel) Run(pool *parallel.Pool, inputs, outputs [][]byte, scratch []by
 	if err := k.bind(inputs, outputs, scratch); err != nil {
 		return fmt.Errorf("loop: %w", err)
 	}
-	if pool != nil && len(k.tasks) > 1 {
-		pool.Run(len(k.tasks), (*job)(k))
-	} else {
-		for i := range k.tasks {
-			k.runTask(i)
-		}
-	}
+	return nil
+}
+
+// Tasks returns how many tasks a run has.
+func (k *Kernel) Tasks() int { return len(k.tasks) }
+
+// Finish completes the reductions.
+func (k *Kernel) Finish() {
 	for i := range k.reductions {
 		k.finish(&k.reductions[i])
 	}
-	return nil
 }
 
 // Close releases the kernel's code, and its hold on the buffers of the last Run. It must not be
@@ -144,11 +160,12 @@ func (k *Kernel) bind(inputs, outputs [][]byte, scratch []byte) error {
 // job keeps Do out of Kernel's methods.
 type job Kernel
 
-func (j *job) Do(task, _ int) { (*Kernel)(j).runTask(task) }
+func (j *job) Do(task, _ int) { (*Kernel)(j).RunTask(task) }
 
 func (k *Kernel) taskScratch(task int) []byte { return k.scratch[task*k.taskBytes:] }
 
-func (k *Kernel) runTask(index int) {
+// RunTask runs one share of the blocks, after Begin.
+func (k *Kernel) RunTask(index int) {
 	t, scratch := &k.tasks[index], k.taskScratch(index)
 	for i := range k.reductions {
 		r := &k.reductions[i]
