@@ -55,7 +55,7 @@ func (c *Cluster) LoadRunJob(ctx context.Context, dir string, overrides ...Overr
 	files, err := cluster.GatherJSON(ctx, c.group, file)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, publicError(err)
 	case len(files[0].Path) == 0:
 		return LoadJob("", overrides...)
 	}
@@ -67,8 +67,13 @@ func (c *Cluster) Fail(cause error) error {
 	if earlier := c.group.Err(); earlier != nil && errors.Is(cause, earlier) {
 		return cause
 	}
-	c.group.Fail(cause)
-	if _, mistake := errors.AsType[*JobError](cause); c.Rank() == 0 && (mistake || c.group.Size() == 1) {
+	_, mistake := errors.AsType[*JobError](cause)
+	if mistake {
+		c.group.Refuse(cause)
+	} else {
+		c.group.Fail(cause)
+	}
+	if c.Rank() == 0 && (mistake || c.group.Size() == 1) {
 		return cause
 	}
 	return fmt.Errorf("rank %d: %w", c.Rank(), cause)

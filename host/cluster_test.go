@@ -193,11 +193,47 @@ func TestRanksFailTogether(t *testing.T) {
 			})
 			for _, err := range errs {
 				expectError(t, err, c.want)
+				if _, mistake := errors.AsType[*host.JobError](err); mistake != (name == "a missing file" || name == "another strategy") {
+					t.Errorf("%v is a JobError: %t", err, mistake)
+				}
 			}
 			if _, err := os.Stat(dir); err == nil {
 				t.Error("the run left a directory")
 			}
 		})
+	}
+}
+
+func TestRanksNameAnotherPlugin(t *testing.T) {
+	modules := []string{guest{}.write(t), guest{body: applyTanh}.write(t)}
+	_, errs := trainOnRanks(t, 2, t.TempDir(), func(rank int, _ *host.Options) *host.Job {
+		return probeJob(t, modules[rank], "strategy.type=multi_worker")
+	})
+	for _, err := range errs {
+		expectError(t, err, "plugins: rank 1 has `SHA-256 ")
+		expectError(t, err, "program: rank 1 has `training on 2 rows")
+	}
+}
+
+func TestRanksThatDriftApartSaveNothing(t *testing.T) {
+	// The kernel breaks the rules: it keeps this rank's rows, and its next run puts one of them in a mirrored variable.
+	module := guest{
+		body: applyKernel + `(local.set $h (call $create_variable $"v" (i32.const 0)))
+			(drop (call $assign (local.get $h) (call $apply_kernel (call $read_variable (local.get $h))) (i32.const 0)))`,
+		kernel: `(if (global.get $kept)
+			(then (call $write_buffer (call $get_handle (local.get $call) $"outputs" (i32.const 0)) (i32.const 256) (i32.const 4)))
+			(else (call $read_buffer (local.get $x) (i32.const 256) (i32.const 32))))
+			(global.set $kept (i32.eqz (global.get $kept)))`,
+	}.write(t)
+	dir := t.TempDir()
+	_, errs := trainOnRanks(t, 2, dir, func(int, *host.Options) *host.Job {
+		return probeJob(t, module, "strategy.type=multi_worker", "train.checkpoint_every=1")
+	})
+	for _, err := range errs {
+		expectError(t, err, "mirrored variables after step 1: rank 1 has `p/v with checksum")
+	}
+	if saved, _ := filepath.Glob(filepath.Join(dir, "checkpoints", "*")); len(saved) > 0 {
+		t.Errorf("the run saved %v", saved)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/trainhost/trainhost/devices/cluster"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
@@ -21,7 +22,7 @@ var ErrCheckpoint = errors.New("cannot save a checkpoint")
 
 // JobError is a mistake in a job, in an override, or in a file that they name.
 type JobError struct {
-	// Origin is the job file or the override. Line is 0 unless it is the file.
+	// Origin is the job file, the override, or another rank that found the mistake. Line is 0 unless it is the file.
 	Origin string
 	Line   int
 	// Err is the whole message, with that position in it.
@@ -79,6 +80,9 @@ func publicError(err error) error {
 	}
 	if mistake, ok := errors.AsType[*job.Error](err); ok {
 		return &JobError{Origin: mistake.Pos.Origin, Line: mistake.Pos.Line, Err: err}
+	}
+	if remote, ok := errors.AsType[*cluster.RankError](err); ok && remote.Refused {
+		return &JobError{Origin: fmt.Sprint("rank ", remote.Rank), Err: err}
 	}
 	return err
 }

@@ -26,6 +26,8 @@ const (
 type RankError struct {
 	Rank    int
 	Message string
+	// Refused says that the rank called Refuse.
+	Refused bool
 }
 
 func (e *RankError) Error() string { return fmt.Sprintf("rank %d: %s", e.Rank, e.Message) }
@@ -79,6 +81,13 @@ func (g *Group) Fail(cause error) {
 		g.ring()
 	}
 }
+
+// Refuse is Fail for a mistake in what the user gave this rank.
+func (g *Group) Refuse(cause error) { g.Fail(refusal{cause}) }
+
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
 
 // Err returns the first failure that this rank knows of.
 func (g *Group) Err() error {

@@ -19,8 +19,9 @@ const (
 type noticeKind byte
 
 const (
-	// failedNotice goes to rank 0, which passes the first one on to all.
+	// failedNotice and refusedNotice go to rank 0, which passes the first one on to all.
 	failedNotice noticeKind = iota
+	refusedNotice
 	// probeNotice asks a peer that is late whether it is waiting itself, and excuseNotice says yes.
 	probeNotice
 	excuseNotice
@@ -107,22 +108,28 @@ func (e *engine) serveNotices() (over bool, err error) {
 func (e *engine) announce(failure error) {
 	e.announced = true
 	remote, relayed := errors.AsType[*RankError](failure)
-	switch {
-	case relayed && e.rank == 0:
-		e.notifyOthers(newNotice(failedNotice, remote.Rank, remote.Message))
-	case e.rank == 0:
-		e.notifyOthers(newNotice(failedNotice, 0, failure.Error()))
-	case !relayed:
-		e.notify(0, newNotice(failedNotice, e.rank, failure.Error()))
+	if !relayed {
+		_, refused := errors.AsType[refusal](failure)
+		remote = &RankError{Rank: e.rank, Message: failure.Error(), Refused: refused}
+	}
+	kind := failedNotice
+	if remote.Refused {
+		kind = refusedNotice
+	}
+	if notice := newNotice(kind, remote.Rank, remote.Message); e.rank == 0 {
+		e.notifyOthers(notice)
+	} else if !relayed {
+		e.notify(0, notice)
 	}
 }
 
 // heed acts on the notice that has arrived.
 func (e *engine) heed() error {
 	rank := int(binary.LittleEndian.Uint32(e.inbox[1:]))
-	switch noticeKind(e.inbox[0]) {
-	case failedNotice:
-		e.Fail(&RankError{Rank: rank, Message: strings.ToValidUTF8(string(bytes.TrimRight(e.inbox[textOffset:], "\x00")), "")})
+	switch kind := noticeKind(e.inbox[0]); kind {
+	case failedNotice, refusedNotice:
+		text := string(bytes.TrimRight(e.inbox[textOffset:], "\x00"))
+		e.Fail(&RankError{Rank: rank, Message: strings.ToValidUTF8(text, ""), Refused: kind == refusedNotice})
 	case probeNotice:
 		if e.waiting.Load() {
 			e.notify(rank, newNotice(excuseNotice, e.rank, ""))
