@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -24,6 +25,7 @@ type bucket struct {
 	bucketKey
 	device  *device
 	members []int
+	token   *graph.Value // the result of its start
 }
 
 // parts returns how many ranks' operands the buffer holds.
@@ -49,13 +51,13 @@ func (b *bucket) exchange() *exchange {
 	return x
 }
 
-// A device may make the calls once for each replica, in order. Only the first replica's reach other ranks.
+// A device may make the calls once for each replica, in order. Only the first replica's start reaches other ranks.
 type (
 	// startCall takes the token and the operands, and returns the token.
 	startCall struct{ *bucket }
-	// waitCall takes the token, and returns it and the results.
+	// waitCall takes the start's token, and returns a receipt and the results.
 	waitCall struct{ *bucket }
-	// keepCall takes the last token. Having no result, it is never pruned.
+	// keepCall takes the receipts. Having no result, it is never pruned.
 	keepCall struct{}
 )
 
@@ -73,16 +75,18 @@ func (c startCall) Call(_ context.Context, replica int, inputs, _ []*tensor.Tens
 	for _, operand := range inputs[1:] {
 		rest = rest[copy(rest, operand.Data):]
 	}
+	x.underWay = true
 	g.start(x)
 	return nil
 }
 
-func (c waitCall) Call(ctx context.Context, replica int, _, outputs []*tensor.Tensor) error {
+func (c waitCall) Call(ctx context.Context, _ int, _, outputs []*tensor.Tensor) error {
 	x := c.exchange()
-	if replica == 0 {
+	if x.underWay {
 		if err := c.device.group.wait(ctx, x); err != nil {
 			return err
 		}
+		x.underWay = false
 	}
 	rest := x.data
 	for part := range c.parts() {

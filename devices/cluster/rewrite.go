@@ -1,0 +1,166 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trainhost/trainhost/devices/internal/cse"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// rewriter copies one replica's graph. Each collective first runs among the local replicas, and host calls then start
+// its buckets and wait for them. A token that passes from start to start keeps them in the traced order on any device.
+//
+// A wait, and all that needs its results, comes as late as it can: ranks that meet only once a step can make up for a slow stretch.
+type rewriter struct {
+	graph.Builder
+	device   *device
+	replicas int
+	renaming cse.Renaming
+
+	token                *graph.Value
+	buckets, bufferBytes int
+
+	// postponed lists the nodes that have no copy yet, and started has the buckets of the collectives among them.
+	postponed []*graph.Node
+	started   map[*graph.Node][]*bucket
+	// receipts has a result of each wait, by which it is kept from being pruned.
+	receipts []*graph.Value
+}
+
+var tokenType = tensor.Type{DType: tensor.Int32}
+
+func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
+	r.renaming, r.started = make(cse.Renaming, len(g.Nodes)), map[*graph.Node][]*bucket{}
+	r.token = r.Scalar(tokenType.DType, 0)
+	for _, n := range g.Nodes {
+		waits := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return r.renaming[v.Node.ID] == nil })
+		if waits && (n.Op.Collective || n.Op.Name == "host_call") { // these keep their order
+			r.catchUp()
+			waits = false
+		}
+		switch {
+		case n.Op.Collective:
+			if err := r.start(n); err != nil {
+				return nil, n.Failed(err)
+			}
+			r.postponed = append(r.postponed, n)
+		case waits:
+			r.postponed = append(r.postponed, n)
+		default:
+			r.copy(n)
+		}
+	}
+	if r.catchUp(); len(r.receipts) > 0 {
+		r.call(keepCall{}, nil, r.receipts...)
+	}
+	updates := slices.Clone(g.Updates)
+	for i, update := range updates {
+		updates[i].Value = r.renaming.Of(update.Value)
+	}
+	return r.Finish(r.renaming.OfAll(g.Outputs), updates)
+}
+
+func (r *rewriter) catchUp() {
+	for _, n := range r.postponed {
+		if n.Op.Collective {
+			r.wait(n)
+		} else {
+			r.copy(n)
+		}
+	}
+	r.postponed = nil
+}
+
+func (r *rewriter) copy(n *graph.Node) {
+	if n.Op.Name == "host_call" {
+		shifted := *n
+		shifted.Attrs = maps.Clone(n.Attrs)
+		shifted.Attrs["func"] = renumbered{n.Attrs.HostFunc(), r.device.group.rank * r.replicas}
+		n = &shifted
+	}
+	outputs := r.Copy(n, r.renaming.OfAll(n.Inputs))
+	for i, output := range outputs {
+		output.PerReplica = n.Outputs[i].PerReplica
+	}
+	r.renaming[n.ID] = outputs
+}
+
+// renumbered tells a host function its replica's number in the whole job.
+type renumbered struct {
+	graph.HostFunc
+	first int
+}
+
+func (f renumbered) Call(ctx context.Context, replica int, inputs, outputs []*tensor.Tensor) error {
+	return f.HostFunc.Call(ctx, f.first+replica, inputs, outputs)
+}
+
+func (r *rewriter) call(f graph.HostFunc, results []tensor.Type, inputs ...*graph.Value) []*graph.Value {
+	return r.Calls("host_call", graph.Attrs{"func": f, "results": results}, inputs...)
+}
+
+// start needs no memory, so the cpu device starts a bucket as soon as its operands exist: within the backward pass.
+func (r *rewriter) start(n *graph.Node) error {
+	r.Origin = n.Origin
+	gathers := n.Op.Name == "all_gather"
+	var attrs graph.Attrs
+	if gathers {
+		attrs = graph.Attrs{"replicas": r.replicas}
+	}
+	local := r.Calls(n.Op.Name, attrs, r.renaming.OfAll(n.Inputs)...)
+	r.started[n] = r.pack(local, gathers)
+	for _, b := range r.started[n] {
+		if !gathers && adders[b.dtype] == nil {
+			return fmt.Errorf("%v values cannot be summed over ranks", b.dtype)
+		}
+		operands := []*graph.Value{r.token}
+		for _, i := range b.members {
+			operands = append(operands, local[i])
+		}
+		r.token = r.call(startCall{b}, []tensor.Type{tokenType}, operands...)[0]
+		b.token = r.token
+	}
+	return r.Err()
+}
+
+func (r *rewriter) wait(n *graph.Node) {
+	r.Origin = n.Origin
+	r.renaming[n.ID] = make([]*graph.Value, len(n.Outputs))
+	for _, b := range r.started[n] {
+		types := []tensor.Type{tokenType}
+		for _, i := range b.members {
+			types = append(types, n.Outputs[i].Type)
+		}
+		outputs := r.call(waitCall{b}, types, b.token)
+		r.receipts = append(r.receipts, outputs[0])
+		for at, i := range b.members {
+			r.renaming[n.ID][i] = outputs[1+at]
+		}
+	}
+}
+
+// pack goes through the operands backwards, which is the order in which gradients appear.
+// It looks only at their types, so all ranks make the same buckets.
+func (r *rewriter) pack(operands []*graph.Value, gathers bool) (buckets []*bucket) {
+	open := map[tensor.DType]*bucket{}
+	for i, operand := range slices.Backward(operands) {
+		dtype := operand.DType
+		if gathers {
+			dtype = 0
+		}
+		b := open[dtype]
+		if b == nil || b.bytes >= bucketBytes {
+			b = &bucket{device: r.device, bucketKey: bucketKey{number: r.buckets, dtype: dtype}}
+			open[dtype], buckets, r.buckets = b, append(buckets, b), r.buckets+1
+		}
+		b.members, b.bytes = append(b.members, i), b.bytes+operand.Bytes()
+	}
+	for _, b := range buckets {
+		r.bufferBytes += b.bytes * b.parts()
+	}
+	return buckets
+}
