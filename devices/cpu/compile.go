@@ -41,7 +41,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 		buffers:    map[*graph.Value]*schedule.Buffer{}, writers: map[*schedule.Buffer]*fuse.Group{},
 		variables: map[merge.Copy]*schedule.Buffer{},
 	}
-	groups := fuse.Groups(g)
+	groups := fuse.JoinPipelines(g, fuse.Groups(g), len(p.Replicas))
 	if len(p.Replicas) > 1 && d.target.Threads > 1 {
 		groups = fuse.JoinTwins(g, groups)
 	}
@@ -226,7 +226,10 @@ func describe(k *kernel.Kernel, group *fuse.Group) devices.Kernel {
 		group = group.Members[0]
 	}
 	description := devices.Kernel{Name: k.Name, Shape: group.Loop.Shape}
-	if group.Kind != fuse.Loop && len(group.Outputs) > 0 {
+	switch {
+	case group.Kind == fuse.Pipeline:
+		description.Shape = group.Members[0].Outputs[0].Shape
+	case group.Kind != fuse.Loop && len(group.Outputs) > 0:
 		description.Shape = group.Outputs[0].Shape
 	}
 	for _, n := range group.Nodes {

@@ -26,7 +26,9 @@ const (
 	Shards
 	// Summed is products that are added up. The inputs are the first operands, then the second ones.
 	Summed
-	// Twins is the same loop or pool for several replicas. It has the inputs and outputs of each in turn, and the nodes of the first.
+	// Pipeline is loops and pools over one batch. Each but the last has one output, which only later ones read.
+	Pipeline
+	// Twins is the same loop, pool or pipeline for several replicas. It has the inputs and outputs of each in turn, and the nodes of the first.
 	Twins
 )
 
@@ -41,7 +43,7 @@ type Group struct {
 	Bias *graph.Value
 	// Residuals, if set, has a value to add to each shard.
 	Residuals []*graph.Value
-	// Members holds the twins.
+	// Members holds the twins, or the stages of a pipeline.
 	Members []*Group
 	// Rank is where the group stood in the graph.
 	Rank int
@@ -81,7 +83,7 @@ type fuser struct {
 	epoch       int // a node whose mark equals it has been visited
 }
 
-// Groups returns groups that together compute g, in no particular order. Sources and views are in none.
+// Groups returns groups that together compute g, each before those that it depends on. Sources and views are in none.
 func Groups(g *graph.Graph) []*Group {
 	f := &fuser{facts: make([]facts, len(g.Nodes)), lastLoop: map[*graph.Value]*Group{}, lastProduct: map[productKey]*Group{}}
 	f.survey(g)

@@ -3,7 +3,6 @@ package fuse
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -55,7 +54,7 @@ func JoinTwins(g *graph.Graph, groups []*Group) []*Group {
 }
 
 func (g *Group) canTwin() bool {
-	return g.Kind == Loop || g.Kind == Single && strings.Contains(g.Nodes[0].Op.Name, "_pool")
+	return g.Kind == Loop || g.Kind == Pipeline || g.isPool()
 }
 
 func (g *Group) twinKey() twinKey {

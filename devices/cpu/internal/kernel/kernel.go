@@ -64,6 +64,8 @@ func (t Target) New(g *fuse.Group) (*Kernel, error) {
 	switch n := g.Nodes[0]; {
 	case g.Kind == fuse.Loop:
 		return t.loop(g.Loop)
+	case g.Kind == fuse.Pipeline:
+		return t.pipeline(g)
 	case g.Kind == fuse.Twins:
 		return t.twins(g)
 	case g.Kind != fuse.Single:

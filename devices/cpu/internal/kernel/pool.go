@@ -29,17 +29,20 @@ type poolTask struct {
 	err        error
 }
 
-func (t Target) pool(n *graph.Node) (*Kernel, error) {
+func (t Target) pool(n *graph.Node) (*Kernel, error) { return t.poolImages(n, graph.WindowOf(n).Batch) }
+
+// poolImages returns n's kernel for a batch of that size.
+func (t Target) poolImages(n *graph.Node, batch int) (*Kernel, error) {
 	w := graph.WindowOf(n)
 	p := &pooler{plan: pooling.New(w, poolPasses[n.Op.Name], t.Level), operands: slices.Concat(n.Inputs, n.Outputs)}
 	work := 4 * w.InShape()[1:].Size()
 	k := &Kernel{Name: n.Op.Name + " " + t.Level.String(), InPlace: func(_, input int) bool { return input == 0 && p.plan.InPlace() }}
 	if n.Outputs[0].DType == tensor.Float32 {
-		images := t.spreader(w.Batch, work, p.run)
+		images := t.spreader(batch, work, p.run)
 		k.Run, k.stages = images.run, images.stages(p.failure)
 		return k, nil
 	}
-	p.tasks = make([]poolTask, t.tasks(w.Batch, work))
+	p.tasks = make([]poolTask, t.tasks(batch, work))
 	for _, v := range p.operands {
 		p.taskBytes += wholeLines(4 * v.Shape[1:].Size())
 	}
@@ -60,7 +63,7 @@ func (t Target) pool(n *graph.Node) (*Kernel, error) {
 		k.ScratchBytes = max(k.ScratchBytes, wholeLines(converter.ScratchBytes()))
 	}
 	p.taskBytes += k.ScratchBytes
-	images := t.spreader(w.Batch, work, p.runConverted)
+	images := t.spreader(batch, work, p.runConverted)
 	k.ScratchBytes, k.stages = len(p.tasks)*p.taskBytes, images.stages(p.failure)
 	k.Run = inTurn(images.run, func(*Call) error { return p.failure() })
 	return k, nil
