@@ -82,7 +82,7 @@ type Part struct {
 type HostFunc interface {
 	// Key identifies the computation: two with one key give the same results.
 	Key() string
-	// Call fills outputs from inputs and keeps neither.
+	// Call fills outputs, which may hold anything before, from inputs, and keeps neither.
 	Call(ctx context.Context, replica int, inputs, outputs []*tensor.Tensor) error
 }
 

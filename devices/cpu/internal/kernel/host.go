@@ -15,7 +15,6 @@ func (t Target) hostCall(n *graph.Node) (*Kernel, error) {
 		}
 		for i, output := range outputs {
 			output.Data = c.Out[i]
-			clear(output.Data) // a function may leave elements unset, and must not see what was there
 		}
 		if err := function.Call(c.Context, replica, inputs, outputs); err != nil {
 			return n.Failed(err)
