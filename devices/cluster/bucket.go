@@ -25,7 +25,23 @@ type bucket struct {
 	bucketKey
 	device  *device
 	members []int
+	spans   []span       // of the members, within one rank's part
 	token   *graph.Value // the result of its start
+}
+
+// add starts each member on a cache line, since kernels may work on it in place.
+func (b *bucket) add(member, bytes int) {
+	const cacheLine = 64
+	b.members, b.spans = append(b.members, member), append(b.spans, span{b.bytes, b.bytes + bytes})
+	b.bytes += (bytes + cacheLine - 1) / cacheLine * cacheLine
+}
+
+// lend returns the memory of a call's operand, for a sum. The first operand is a token.
+func (b *bucket) lend(operand int) func() []byte {
+	if operand == 0 || b.dtype == 0 {
+		return nil
+	}
+	return func() []byte { return b.spans[operand-1].of(b.exchange().data) }
 }
 
 // parts returns how many ranks' operands the buffer holds.
@@ -65,15 +81,20 @@ func (c startCall) Key() string { return fmt.Sprint("start bucket ", c.number) }
 func (c waitCall) Key() string  { return fmt.Sprint("wait for bucket ", c.number) }
 func (keepCall) Key() string    { return "keep buckets" }
 
+func (c startCall) LendInput(i int) func() []byte { return c.lend(i) }
+func (startCall) LendOutput(int) func() []byte    { return nil }
+func (waitCall) LendInput(int) func() []byte      { return nil }
+func (c waitCall) LendOutput(i int) func() []byte { return c.lend(i) }
+
 func (c startCall) Call(_ context.Context, replica int, inputs, _ []*tensor.Tensor) error {
 	g := c.device.group
 	if err := g.Err(); err != nil || replica > 0 {
 		return err
 	}
 	x := c.exchange()
-	rest := x.data[g.rank%c.parts()*c.bytes:]
-	for _, operand := range inputs[1:] {
-		rest = rest[copy(rest, operand.Data):]
+	own := x.data[g.rank%c.parts()*c.bytes:]
+	for i, at := range c.spans {
+		move(at.of(own), inputs[1+i].Data)
 	}
 	x.underWay = true
 	g.start(x)
@@ -88,14 +109,19 @@ func (c waitCall) Call(ctx context.Context, _ int, _, outputs []*tensor.Tensor) 
 		}
 		x.underWay = false
 	}
-	rest := x.data
 	for part := range c.parts() {
-		for _, result := range outputs[1:] {
-			size := len(result.Data) / c.parts()
-			rest = rest[copy(result.Data[part*size:][:size], rest):]
+		for i, at := range c.spans {
+			move(outputs[1+i].Data[part*(at.end-at.begin):], at.of(x.data[part*c.bytes:]))
 		}
 	}
 	return nil
+}
+
+// move copies, unless the device has borrowed the memory.
+func move(to, from []byte) {
+	if len(from) > 0 && &to[0] != &from[0] {
+		copy(to, from)
+	}
 }
 
 func (keepCall) Call(context.Context, int, []*tensor.Tensor, []*tensor.Tensor) error { return nil }

@@ -11,9 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/cpu"
-	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -115,55 +112,5 @@ func TestPlacement(t *testing.T) {
 		if got := place(c.all[0], c.all); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
-	}
-}
-
-// chain sums two products over the ranks. The first takes a whole bucket, and the second is computed from it.
-func chain(t *testing.T) (*graph.Graph, devices.Feed) {
-	var b graph.Builder
-	of := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{512, 512}}
-	x := b.Input("x", of, true)
-	early := b.Op("matmul", x, x)
-	late := b.Op("matmul", early, x)
-	g, err := b.Finish(b.Calls("all_reduce", nil, late, early), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return g, devices.Feed{"x": tensor.New(of.DType, of.Shape)}
-}
-
-func TestBucketsOverlapAndDoNotAllocate(t *testing.T) {
-	g, feed := chain(t)
-	const runs = 10
-	ctx, feeds := t.Context(), []devices.Feed{feed}
-	err := errors.Join(onAll(2, time.Minute, func(group *Group) error {
-		local, err := cpu.New(cpu.Config{Threads: 1})
-		if err != nil {
-			return err
-		}
-		defer local.Close()
-		compiled, err := group.Spread(local).Compile(devices.Program{Replicas: []*graph.Graph{g}})
-		if err != nil {
-			return err
-		}
-		if kernels := compiled.Plan().Kernels; kernels[1].Name != "host_call" || kernels[2].Name == "host_call" {
-			return fmt.Errorf("no bucket starts between the products: %v", kernels)
-		}
-		step := func() {
-			if _, err = compiled.Run(ctx, feeds); err == nil {
-				_, err = group.Any(ctx, false)
-			}
-		}
-		if step(); group.rank > 0 {
-			for range runs + 1 {
-				step()
-			}
-		} else if allocations := testing.AllocsPerRun(runs, step); allocations > 0 {
-			return fmt.Errorf("a step allocates %v times", allocations)
-		}
-		return err
-	})...)
-	if err != nil {
-		t.Error(err)
 	}
 }

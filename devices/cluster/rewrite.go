@@ -157,7 +157,7 @@ func (r *rewriter) pack(operands []*graph.Value, gathers bool) (buckets []*bucke
 			b = &bucket{device: r.device, bucketKey: bucketKey{number: r.buckets, dtype: dtype}}
 			open[dtype], buckets, r.buckets = b, append(buckets, b), r.buckets+1
 		}
-		b.members, b.bytes = append(b.members, i), b.bytes+operand.Bytes()
+		b.add(i, operand.Bytes())
 	}
 	for _, b := range buckets {
 		r.bufferBytes += b.bytes * b.parts()

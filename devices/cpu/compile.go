@@ -54,6 +54,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	for _, v := range g.Outputs {
 		c.addOutput(v)
 	}
+	c.borrow(groups)
 	c.arrange()
 	return c.executable, nil
 }

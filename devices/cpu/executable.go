@@ -42,9 +42,10 @@ type operand struct {
 	offset, bytes int
 }
 
-// home is memory outside the arena: a literal, an input, an output or a variable.
+// home is memory outside the arena: a literal, an input, an output, a variable, or a host function's.
 type home struct {
 	data     []byte
+	lent     func() []byte
 	input    *input
 	output   *tensor.Tensor
 	variable merge.Copy
@@ -169,6 +170,8 @@ func (e *executable) findHomes() (err error) {
 	for _, b := range e.homeOrder {
 		switch h := e.homes[b]; {
 		case h.data != nil:
+		case h.lent != nil:
+			h.data = h.lent()
 		case h.output != nil:
 			h.data = tensor.AlignedBytes(b.Bytes)
 			h.output.Data = h.data

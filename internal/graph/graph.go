@@ -86,6 +86,15 @@ type HostFunc interface {
 	Call(ctx context.Context, replica int, inputs, outputs []*tensor.Tensor) error
 }
 
+// Lender is a HostFunc with memory of its own for some operands, which a device may use to spare it a copy.
+// Each method returns nil, or a function that gives the same memory whenever it is called.
+type Lender interface {
+	// LendInput's memory may change from the call on, so it suits only a value that nothing else reads.
+	LendInput(i int) func() []byte
+	// LendOutput's memory keeps its content until the run ends.
+	LendOutput(i int) func() []byte
+}
+
 // Padding is the index that gathers read as zeros and scatters ignore. It is not
 // -1, so that a stray negative index in users' data is still an error.
 const Padding = math.MinInt32

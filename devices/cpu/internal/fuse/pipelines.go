@@ -56,7 +56,9 @@ func readersOf(g *graph.Graph, groups []*Group) map[*graph.Value][]*Group {
 	return readers
 }
 
-func (g *Group) isPool() bool { return g.Kind == Single && strings.Contains(g.Nodes[0].Op.Name, "_pool") }
+func (g *Group) isPool() bool {
+	return g.Kind == Single && strings.Contains(g.Nodes[0].Op.Name, "_pool")
+}
 
 // stages returns the groups that a pipeline runs in turn. Any other group is its own only stage.
 func (g *Group) stages() []*Group {

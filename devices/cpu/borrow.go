@@ -1,0 +1,33 @@
+package cpu
+
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
+	"github.com/trainhost/trainhost/devices/cpu/internal/schedule"
+	"github.com/trainhost/trainhost/internal/graph"
+)
+
+// borrow puts the operands of host calls in the memory that their functions offer, where they have no other home.
+func (c *compiler) borrow(groups []*fuse.Group) {
+	reads := map[*schedule.Buffer]int{}
+	for _, s := range c.steps {
+		for _, in := range s.in {
+			reads[in.buffer]++
+		}
+	}
+	for _, group := range groups {
+		lender, lends := group.Nodes[0].Attrs.HostFunc().(graph.Lender)
+		if !lends {
+			continue
+		}
+		for i, in := range c.operands(group.Inputs) {
+			if lent := lender.LendInput(i); lent != nil && unclaimed(in) && reads[in.buffer] == 1 {
+				c.house(in.buffer, &home{lent: lent})
+			}
+		}
+		for i, out := range c.operands(group.Outputs) {
+			if lent := lender.LendOutput(i); lent != nil && unclaimed(out) {
+				c.house(out.buffer, &home{lent: lent})
+			}
+		}
+	}
+}
