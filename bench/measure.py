@@ -13,6 +13,7 @@ from pathlib import Path
 
 from jobs import ROOT
 from peers.job import Job
+from turns import take_turns
 
 SHORT_RUN = 3
 MAXRSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
@@ -70,30 +71,49 @@ class Meter:
                 sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-1000:]}")
             return Process(seconds, usage.ru_maxrss // MAXRSS_PER_MB, output.read())
 
-    def write(self, job: Job | list[Job]) -> Path:
-        path = self.scratch / "job.yaml"
+    def write(self, job: Job | list[Job], name: str = "job") -> Path:
+        path = self.scratch / f"{name}.yaml"
         path.write_text(json.dumps(job))
         return path
 
-    def train(self, job: Job, steps: int, *flags: str) -> Process:
-        out = self.scratch / "run"
+    def command(self, job: Job, steps: int, name: str) -> list[str | Path]:
         job = job | {"train": job["train"] | {"checkpoint_every": 1_000_000}}
-        process = self.execute([self.binary, "run", self.write(job), "--steps", str(steps), "--out", out, *flags], {})
-        if sum("loss" in json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()) != steps:
+        return [self.binary, "run", self.write(job, name), "--steps", str(steps), "--out", self.scratch / name]
+
+    def check_and_remove(self, name: str, steps: int) -> None:
+        records = (self.scratch / name / "metrics.jsonl").read_text().splitlines()
+        if sum("loss" in json.loads(line) for line in records) != steps:
             sys.exit(f"trainhost did not log {steps} steps")
-        shutil.rmtree(out)
+        shutil.rmtree(self.scratch / name)
+
+    def train(self, job: Job, steps: int, *flags: str) -> Process:
+        process = self.execute([*self.command(job, steps, "run"), *flags], {})
+        self.check_and_remove("run", steps)
         return process
 
-    def trainhost(self, job: Job) -> Timing:
-        """Times a step from outside: a long run less a short one, over the steps between them."""
+    def steps_for(self, job: Job) -> int:
         key = json.dumps(job)
         if key not in self.steps:
             self.steps[key] = max(5, int(self.seconds * 1e3 / self.profile(job, SHORT_RUN)["(all)"]))
+        return self.steps[key]
+
+    def trainhost(self, job: Job) -> Timing:
+        """Times a step from outside: a long run less a short one, over the steps between them."""
         while True:
-            short, long = self.train(job, SHORT_RUN), self.train(job, SHORT_RUN + self.steps[key])
+            steps = self.steps_for(job)
+            short, long = self.train(job, SHORT_RUN), self.train(job, SHORT_RUN + steps)
             if long.seconds > 1.5 * short.seconds:
-                return Timing((long.seconds - short.seconds) * 1e3 / self.steps[key], long.peak_mb)
-            self.steps[key] *= 2  # the noise of start-up would swamp so small a difference
+                return Timing((long.seconds - short.seconds) * 1e3 / steps, long.peak_mb)
+            self.steps[json.dumps(job)] *= 2  # the noise of start-up would swamp so small a difference
+
+    def side_by_side(self, *jobs: Job) -> list[float]:
+        """Returns each job's milliseconds a step, from long runs that take turns."""
+        steps, names = self.steps_for(jobs[0]), [f"run{i}" for i in range(len(jobs))]
+        shorts = [self.train(job, SHORT_RUN).seconds for job in jobs]
+        longs = take_turns([self.command(job, SHORT_RUN + steps, name) for job, name in zip(jobs, names)])
+        for name in names:
+            self.check_and_remove(name, SHORT_RUN + steps)
+        return [(long - short) * 1e3 / steps for short, long in zip(shorts, longs)]
 
     def profile(self, job: Job, steps: int, *flags: str) -> dict[str, float]:
         """Returns the milliseconds a step of each layer."""
@@ -102,6 +122,13 @@ class Meter:
 
     def on_ranks(self, ranks: int) -> "Meter":
         return replace(self, launcher=[*MPIRUN, "-n", str(ranks)], environment=self.environment | LOOPBACK)
+
+    def on_separate_ranks(self) -> "Meter":
+        """Launches two runs that have nothing to do with each other, which shows what the machine allows."""
+        elsewhere = '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || { rm -rf "$0"; set -- "$@" --out "$0"; }; exec "$@"'
+        ranks = self.on_ranks(2)
+        launcher = [*ranks.launcher, "sh", "-c", elsewhere, str(self.scratch / "other")]
+        return replace(ranks, launcher=launcher, environment=ranks.environment | {"TRAINHOST_MPI": "none"})
 
     def ddp(self, job: Job, steps: int) -> float:
         """Returns the milliseconds a step of DistributedDataParallel, on the meter's ranks."""

@@ -112,11 +112,10 @@ class Bench:
         row(ours, peer, self.ratio("Adam's time", ratio, most=1.2))
 
     def cost(self, name: str, change: str, job: Job, most: float) -> None:
-        """Takes more and shorter turns than the other parts, because the difference is smaller than the noise."""
-        meter = replace(self.meter, seconds=self.meter.seconds / 3, steps={})
-        changed, plain, ratio = replace(self, rounds=self.rounds + 2).alternate(
-            lambda: meter.trainhost(job).step_ms, lambda: meter.trainhost(jobs.example(name)).step_ms
-        )
+        """Times the two side by side, because their difference is smaller than the noise between runs."""
+        pairs = [self.meter.side_by_side(job, jobs.example(name)) for _ in range(self.rounds)]
+        changed, plain = (median(pair[side] for pair in pairs) for side in (0, 1))
+        ratio = median(a / b for a, b in pairs)
         row(name, change, changed, plain, self.ratio(f"{name}'s time with {change}", ratio, most=most))
 
     def options(self) -> None:
@@ -132,12 +131,16 @@ class Bench:
     def ranks(self) -> None:
         """Gives each rank one core and the example's batch, so two ranks do twice the work."""
         heading("cnn on MPI", "trainer", "one rank, ms a step", "two ranks", "rate")
-        meter = replace(self.meter, seconds=4 * self.meter.seconds, steps={})  # MPI's start-up varies a lot
+        meter = replace(self.meter, seconds=2 * self.meter.seconds, steps={})  # MPI's start-up varies a lot
         job, one, two = jobs.example("cnn"), meter.on_ranks(1), meter.on_ranks(2)
         single = jobs.with_section(job, "strategy", type="multi_worker")
         double = jobs.with_section(single, "train", batch_size=2 * job["train"]["batch_size"])
-        ours = self.alternate(lambda: one.trainhost(single).step_ms, lambda: two.trainhost(double).step_ms)
-        row("trainhost", ours[0], ours[1], self.ratio("the rate of two ranks", 2 * ours[2], least=1.8))
+        runs = (one, single), (two, double), (meter.on_separate_ranks(), job)
+        rounds = [[on.trainhost(own).step_ms for on, own in runs] for _ in range(5 * self.rounds)]
+        ours = [median(times) for times in zip(*rounds)]
+        joint, separate = (median(2 * times[0] / times[i] for times in rounds) for i in (1, 2))
+        row("trainhost", ours[0], ours[1], self.ratio("the rate of two ranks", joint, least=1.8))
+        row("two separate runs, which exchange nothing", ours[0], ours[2], f"{separate:.2f}x")
         steps = max(5, int(self.meter.seconds * 1e3 / ours[0] / 2))
         peer = self.alternate(lambda: one.ddp(job, steps), lambda: two.ddp(job, steps))
         row("DistributedDataParallel on Gloo", peer[0], peer[1], f"{2 * peer[2]:.2f}x")
