@@ -32,8 +32,9 @@ def main() -> None:
     for _ in range(steps):
         step()
     if rank == 0:
-        print((time.perf_counter() - start) * 1e3 / steps)
-    distributed.destroy_process_group()
+        print((time.perf_counter() - start) * 1e3 / steps, flush=True)
+    distributed.barrier()
+    os._exit(0)  # Gloo's threads now and then abort an orderly exit
 
 
 main()
