@@ -47,11 +47,13 @@ const (
 )
 
 // A tile that is one vector wide spends a load on every multiplication, unless it can load two
-// neighbours of A at once.
+// neighbours of A at once. Wider ones on AVX2 take four steps in each turn of their loop if A and B are
+// dense, which counts when another thread shares the core and its decoder.
 const (
 	unpaired = iota
 	pairedDepth
 	pairedRows
+	unrolled
 )
 
 // tileRows is the height of the register tile, by level and by its width in vectors.
@@ -103,6 +105,8 @@ func (k Kernels) Multiply(p *Product) {
 func (k Kernels) tile(p *Product, vectors int) (height, pairing int) {
 	height = tileRows[k.level][vectors]
 	switch {
+	case k.level == isa.AVX2 && vectors > 1 && p.AStep == 1 && p.BStep == vectors*k.lanes && p.Depth%4 == 0:
+		return height, unrolled
 	case k.level != isa.AVX512 || vectors > 1 || p.Lanewise:
 	case p.AStep == 1 && p.Depth%2 == 0:
 		return height, pairedDepth

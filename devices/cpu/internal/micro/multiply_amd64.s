@@ -530,22 +530,624 @@ done22:
 	RET
 
 other18:
-	CMPB Product_vectors+0(AX), $0x02
+	CMPB Product_pairing+0(AX), $0x03
 	JNE  other35
+	CMPB Product_vectors+0(AX), $0x02
+	JNE  other36
 
-batch36:
+batch37:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next37:
+next38:
 	CMPQ 48(SP), $0x06
-	JGE  whole38
+	JGE  whole39
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole38
+	JG   whole39
+
+	// A tile of 4 rows by 2 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   48(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R8
+	MOVQ   32(SP), R8
+	CMPQ   DX, 56(SP)
+	JEQ    summed42
+
+segment41:
+	MOVQ  Product_ahead+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched43
+	MOVQ  Product_ahead+0(AX), R9
+
+line44:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	DECQ       R8
+	JNZ        line44
+	MOVQ       R9, Product_ahead+0(AX)
+	CMPQ       R9, Product_ahead+8(AX)
+	JB         fetched43
+	MOVQ       Product_later+0(AX), R9
+	MOVQ       R9, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R9
+	MOVQ       R9, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R9
+	MOVQ       R9, Product_ahead+16(AX)
+	MOVQ       R8, Product_later+16(AX)
+
+fetched43:
+	MOVQ (DX), R8
+	MOVQ 8(DX), R9
+	SHLQ $0x02, R9
+	ADDQ 8(SP), R9
+	MOVQ Product_Depth+0(AX), R10
+	SHRQ $0x02, R10
+
+depth45:
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VBROADCASTSS (BX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS (SI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS (DI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS (CX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	VMOVUPS      64(R9), Y8
+	VMOVUPS      96(R9), Y9
+	VBROADCASTSS 4(BX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 4(SI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 4(DI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 4(CX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	VMOVUPS      128(R9), Y8
+	VMOVUPS      160(R9), Y9
+	VBROADCASTSS 8(BX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 8(SI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 8(DI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 8(CX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	VMOVUPS      192(R9), Y8
+	VMOVUPS      224(R9), Y9
+	VBROADCASTSS 12(BX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y10, Y9, Y1
+	VBROADCASTSS 12(SI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y10, Y9, Y3
+	VBROADCASTSS 12(DI)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y10, Y9, Y5
+	VBROADCASTSS 12(CX)(R8*4), Y10
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y10, Y9, Y7
+	ADDQ         $0x04, R8
+	ADDQ         $0x00000100, R9
+	DECQ         R10
+	JNZ          depth45
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment41
+
+summed42:
+	MOVQ   40(SP), CX
+	MOVQ   16(SP), DX
+	CMPB   Product_Accumulate+0(AX), $0x01
+	JNE    other46
+	MOVQ   8(CX), BX
+	VADDPS (DX)(BX*4), Y0, Y0
+	VADDPS 32(DX)(BX*4), Y1, Y1
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	VADDPS 32(DX)(BX*4), Y3, Y3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y4, Y4
+	VADDPS 32(DX)(BX*4), Y5, Y5
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	VADDPS 32(DX)(BX*4), Y7, Y7
+
+other46:
+	MOVQ    8(CX), BX
+	VMOVUPS Y0, (DX)(BX*4)
+	VMOVUPS Y1, 32(DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	VMOVUPS Y3, 32(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y4, (DX)(BX*4)
+	VMOVUPS Y5, 32(DX)(BX*4)
+	MOVQ    56(CX), CX
+	VMOVUPS Y6, (DX)(CX*4)
+	VMOVUPS Y7, 32(DX)(CX*4)
+	JMP     done40
+
+whole39:
+	// A tile of 6 rows by 2 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   48(CX), R8
+	LEAQ   (DX)(R8*4), R8
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   64(CX), R9
+	LEAQ   (DX)(R9*4), R9
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	MOVQ   80(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R10
+	MOVQ   32(SP), R10
+	CMPQ   DX, 56(SP)
+	JEQ    summed48
+
+segment47:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched49
+	MOVQ  Product_ahead+0(AX), R11
+
+line50:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line50
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched49
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched49:
+	MOVQ (DX), R10
+	MOVQ 8(DX), R11
+	SHLQ $0x02, R11
+	ADDQ 8(SP), R11
+	MOVQ Product_Depth+0(AX), R12
+	SHRQ $0x02, R12
+
+depth51:
+	VMOVUPS      (R11), Y12
+	VMOVUPS      32(R11), Y13
+	VBROADCASTSS (BX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS (SI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS (DI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS (R8)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS (R9)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS (CX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	VMOVUPS      64(R11), Y12
+	VMOVUPS      96(R11), Y13
+	VBROADCASTSS 4(BX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 4(SI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 4(DI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 4(R8)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 4(R9)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 4(CX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	VMOVUPS      128(R11), Y12
+	VMOVUPS      160(R11), Y13
+	VBROADCASTSS 8(BX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 8(SI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 8(DI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 8(R8)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 8(R9)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 8(CX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	VMOVUPS      192(R11), Y12
+	VMOVUPS      224(R11), Y13
+	VBROADCASTSS 12(BX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y0
+	VFMADD231PS  Y14, Y13, Y1
+	VBROADCASTSS 12(SI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y2
+	VFMADD231PS  Y14, Y13, Y3
+	VBROADCASTSS 12(DI)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y4
+	VFMADD231PS  Y14, Y13, Y5
+	VBROADCASTSS 12(R8)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y6
+	VFMADD231PS  Y14, Y13, Y7
+	VBROADCASTSS 12(R9)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y8
+	VFMADD231PS  Y14, Y13, Y9
+	VBROADCASTSS 12(CX)(R10*4), Y14
+	VFMADD231PS  Y14, Y12, Y10
+	VFMADD231PS  Y14, Y13, Y11
+	ADDQ         $0x04, R10
+	ADDQ         $0x00000100, R11
+	DECQ         R12
+	JNZ          depth51
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment47
+
+summed48:
+	MOVQ   40(SP), CX
+	MOVQ   16(SP), DX
+	CMPB   Product_Accumulate+0(AX), $0x01
+	JNE    other52
+	MOVQ   8(CX), BX
+	VADDPS (DX)(BX*4), Y0, Y0
+	VADDPS 32(DX)(BX*4), Y1, Y1
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y2, Y2
+	VADDPS 32(DX)(BX*4), Y3, Y3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y4, Y4
+	VADDPS 32(DX)(BX*4), Y5, Y5
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	VADDPS 32(DX)(BX*4), Y7, Y7
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Y8, Y8
+	VADDPS 32(DX)(BX*4), Y9, Y9
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Y10, Y10
+	VADDPS 32(DX)(BX*4), Y11, Y11
+
+other52:
+	MOVQ    8(CX), BX
+	VMOVUPS Y0, (DX)(BX*4)
+	VMOVUPS Y1, 32(DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y2, (DX)(BX*4)
+	VMOVUPS Y3, 32(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y4, (DX)(BX*4)
+	VMOVUPS Y5, 32(DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Y6, (DX)(BX*4)
+	VMOVUPS Y7, 32(DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Y8, (DX)(BX*4)
+	VMOVUPS Y9, 32(DX)(BX*4)
+	MOVQ    88(CX), CX
+	VMOVUPS Y10, (DX)(CX*4)
+	VMOVUPS Y11, 32(DX)(CX*4)
+	ADDQ    $0x00000060, 40(SP)
+	SUBQ    $0x06, 48(SP)
+	JG      next38
+
+done40:
+	MOVQ Product_ABatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, (SP)
+	MOVQ Product_BBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 8(SP)
+	MOVQ Product_CBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 16(SP)
+	DECQ 24(SP)
+	JNZ  batch37
+	VZEROUPPER
+	RET
+
+other36:
+batch53:
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ Product_Rows+8(AX), CX
+	MOVQ CX, 48(SP)
+
+next54:
+	CMPQ 48(SP), $0x04
+	JGE  whole55
+	LEAQ Product_tail+0(AX), CX
+	MOVQ CX, 40(SP)
+
+whole55:
+	// A tile of 4 rows by 3 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   48(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R8
+	MOVQ   32(SP), R8
+	CMPQ   DX, 56(SP)
+	JEQ    summed58
+
+segment57:
+	MOVQ  Product_ahead+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched59
+	MOVQ  Product_ahead+0(AX), R9
+
+line60:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	DECQ       R8
+	JNZ        line60
+	MOVQ       R9, Product_ahead+0(AX)
+	CMPQ       R9, Product_ahead+8(AX)
+	JB         fetched59
+	MOVQ       Product_later+0(AX), R9
+	MOVQ       R9, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R9
+	MOVQ       R9, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R9
+	MOVQ       R9, Product_ahead+16(AX)
+	MOVQ       R8, Product_later+16(AX)
+
+fetched59:
+	MOVQ (DX), R8
+	MOVQ 8(DX), R9
+	SHLQ $0x02, R9
+	ADDQ 8(SP), R9
+	MOVQ Product_Depth+0(AX), R10
+	SHRQ $0x02, R10
+
+depth61:
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	VMOVUPS      64(R9), Y14
+	VBROADCASTSS (BX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y0
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS (SI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y3
+	VFMADD231PS  Y15, Y13, Y4
+	VFMADD231PS  Y15, Y14, Y5
+	VBROADCASTSS (DI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y6
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS (CX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y9
+	VFMADD231PS  Y15, Y13, Y10
+	VFMADD231PS  Y15, Y14, Y11
+	VMOVUPS      96(R9), Y12
+	VMOVUPS      128(R9), Y13
+	VMOVUPS      160(R9), Y14
+	VBROADCASTSS 4(BX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y0
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS 4(SI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y3
+	VFMADD231PS  Y15, Y13, Y4
+	VFMADD231PS  Y15, Y14, Y5
+	VBROADCASTSS 4(DI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y6
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS 4(CX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y9
+	VFMADD231PS  Y15, Y13, Y10
+	VFMADD231PS  Y15, Y14, Y11
+	VMOVUPS      192(R9), Y12
+	VMOVUPS      224(R9), Y13
+	VMOVUPS      256(R9), Y14
+	VBROADCASTSS 8(BX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y0
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS 8(SI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y3
+	VFMADD231PS  Y15, Y13, Y4
+	VFMADD231PS  Y15, Y14, Y5
+	VBROADCASTSS 8(DI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y6
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS 8(CX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y9
+	VFMADD231PS  Y15, Y13, Y10
+	VFMADD231PS  Y15, Y14, Y11
+	VMOVUPS      288(R9), Y12
+	VMOVUPS      320(R9), Y13
+	VMOVUPS      352(R9), Y14
+	VBROADCASTSS 12(BX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y0
+	VFMADD231PS  Y15, Y13, Y1
+	VFMADD231PS  Y15, Y14, Y2
+	VBROADCASTSS 12(SI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y3
+	VFMADD231PS  Y15, Y13, Y4
+	VFMADD231PS  Y15, Y14, Y5
+	VBROADCASTSS 12(DI)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y6
+	VFMADD231PS  Y15, Y13, Y7
+	VFMADD231PS  Y15, Y14, Y8
+	VBROADCASTSS 12(CX)(R8*4), Y15
+	VFMADD231PS  Y15, Y12, Y9
+	VFMADD231PS  Y15, Y13, Y10
+	VFMADD231PS  Y15, Y14, Y11
+	ADDQ         $0x04, R8
+	ADDQ         $0x00000180, R9
+	DECQ         R10
+	JNZ          depth61
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment57
+
+summed58:
+	MOVQ   40(SP), CX
+	MOVQ   16(SP), DX
+	CMPB   Product_Accumulate+0(AX), $0x01
+	JNE    other62
+	MOVQ   8(CX), BX
+	VADDPS (DX)(BX*4), Y0, Y0
+	VADDPS 32(DX)(BX*4), Y1, Y1
+	VADDPS 64(DX)(BX*4), Y2, Y2
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Y3, Y3
+	VADDPS 32(DX)(BX*4), Y4, Y4
+	VADDPS 64(DX)(BX*4), Y5, Y5
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Y6, Y6
+	VADDPS 32(DX)(BX*4), Y7, Y7
+	VADDPS 64(DX)(BX*4), Y8, Y8
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Y9, Y9
+	VADDPS 32(DX)(BX*4), Y10, Y10
+	VADDPS 64(DX)(BX*4), Y11, Y11
+
+other62:
+	MOVQ    8(CX), BX
+	VMOVUPS Y0, (DX)(BX*4)
+	VMOVUPS Y1, 32(DX)(BX*4)
+	VMOVUPS Y2, 64(DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Y3, (DX)(BX*4)
+	VMOVUPS Y4, 32(DX)(BX*4)
+	VMOVUPS Y5, 64(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Y6, (DX)(BX*4)
+	VMOVUPS Y7, 32(DX)(BX*4)
+	VMOVUPS Y8, 64(DX)(BX*4)
+	MOVQ    56(CX), CX
+	VMOVUPS Y9, (DX)(CX*4)
+	VMOVUPS Y10, 32(DX)(CX*4)
+	VMOVUPS Y11, 64(DX)(CX*4)
+	ADDQ    $0x00000040, 40(SP)
+	SUBQ    $0x04, 48(SP)
+	JG      next54
+	MOVQ    Product_ABatch+0(AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    CX, (SP)
+	MOVQ    Product_BBatch+0(AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    CX, 8(SP)
+	MOVQ    Product_CBatch+0(AX), CX
+	SHLQ    $0x02, CX
+	ADDQ    CX, 16(SP)
+	DECQ    24(SP)
+	JNZ     batch53
+	VZEROUPPER
+	RET
+
+other35:
+	CMPB Product_vectors+0(AX), $0x02
+	JNE  other63
+
+batch64:
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ Product_Rows+8(AX), CX
+	MOVQ CX, 48(SP)
+
+next65:
+	CMPQ 48(SP), $0x06
+	JGE  whole66
+	LEAQ Product_tail+0(AX), CX
+	MOVQ CX, 40(SP)
+	CMPQ 48(SP), $0x04
+	JG   whole66
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -570,22 +1172,22 @@ next37:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed41
+	JEQ    summed69
 
-segment40:
+segment68:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched42
+	JZ    fetched70
 	MOVQ  Product_ahead+0(AX), R11
 
-line43:
+line71:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line43
+	JNZ        line71
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched42
+	JB         fetched70
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -594,14 +1196,14 @@ line43:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched42:
+fetched70:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth44:
+depth72:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (BX)(R10*4), Y10
@@ -619,16 +1221,16 @@ depth44:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth44
+	JNZ          depth72
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment40
+	JNE          segment68
 
-summed41:
+summed69:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other45
+	JNE    other73
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -642,7 +1244,7 @@ summed41:
 	VADDPS (DX)(BX*4), Y6, Y6
 	VADDPS 32(DX)(BX*4), Y7, Y7
 
-other45:
+other73:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -655,9 +1257,9 @@ other45:
 	MOVQ    56(CX), CX
 	VMOVUPS Y6, (DX)(CX*4)
 	VMOVUPS Y7, 32(DX)(CX*4)
-	JMP     done39
+	JMP     done67
 
-whole38:
+whole66:
 	// A tile of 6 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -689,22 +1291,22 @@ whole38:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed47
+	JEQ    summed75
 
-segment46:
+segment74:
 	MOVQ  Product_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched48
+	JZ    fetched76
 	MOVQ  Product_ahead+0(AX), R13
 
-line49:
+line77:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line49
+	JNZ        line77
 	MOVQ       R13, Product_ahead+0(AX)
 	CMPQ       R13, Product_ahead+8(AX)
-	JB         fetched48
+	JB         fetched76
 	MOVQ       Product_later+0(AX), R13
 	MOVQ       R13, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R13
@@ -713,14 +1315,14 @@ line49:
 	MOVQ       R13, Product_ahead+16(AX)
 	MOVQ       R12, Product_later+16(AX)
 
-fetched48:
+fetched76:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth50:
+depth78:
 	VMOVUPS      (R13), Y12
 	VMOVUPS      32(R13), Y13
 	VBROADCASTSS (BX)(R12*4), Y14
@@ -744,16 +1346,16 @@ depth50:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth50
+	JNZ          depth78
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment46
+	JNE          segment74
 
-summed47:
+summed75:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other51
+	JNE    other79
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -773,7 +1375,7 @@ summed47:
 	VADDPS (DX)(BX*4), Y10, Y10
 	VADDPS 32(DX)(BX*4), Y11, Y11
 
-other51:
+other79:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -794,9 +1396,9 @@ other51:
 	VMOVUPS Y11, 32(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next37
+	JG      next65
 
-done39:
+done67:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -807,24 +1409,24 @@ done39:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch36
+	JNZ  batch64
 	VZEROUPPER
 	RET
 
-other35:
-batch52:
+other63:
+batch80:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next53:
+next81:
 	CMPQ 48(SP), $0x04
-	JGE  whole54
+	JGE  whole82
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 
-whole54:
+whole82:
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -852,22 +1454,22 @@ whole54:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed57
+	JEQ    summed85
 
-segment56:
+segment84:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched58
+	JZ    fetched86
 	MOVQ  Product_ahead+0(AX), R11
 
-line59:
+line87:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line59
+	JNZ        line87
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched58
+	JB         fetched86
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -876,14 +1478,14 @@ line59:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched58:
+fetched86:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth60:
+depth88:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VMOVUPS      64(R11), Y14
@@ -906,16 +1508,16 @@ depth60:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth60
+	JNZ          depth88
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment56
+	JNE          segment84
 
-summed57:
+summed85:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other61
+	JNE    other89
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -933,7 +1535,7 @@ summed57:
 	VADDPS 32(DX)(BX*4), Y10, Y10
 	VADDPS 64(DX)(BX*4), Y11, Y11
 
-other61:
+other89:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -952,7 +1554,7 @@ other61:
 	VMOVUPS Y11, 64(DX)(CX*4)
 	ADDQ    $0x00000040, 40(SP)
 	SUBQ    $0x04, 48(SP)
-	JG      next53
+	JG      next81
 	MOVQ    Product_ABatch+0(AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    CX, (SP)
@@ -963,7 +1565,7 @@ other61:
 	SHLQ    $0x02, CX
 	ADDQ    CX, 16(SP)
 	DECQ    24(SP)
-	JNZ     batch52
+	JNZ     batch80
 	VZEROUPPER
 	RET
 

@@ -10,17 +10,19 @@ import (
 
 const (
 	shortTileRows = 4
+	unrolling     = 4
 	// Rows and segments are pairs of words.
 	entryBytes, secondWord = 16, 8
 )
 
-// variant is a way to step through a tile. The first three are the pairings of package micro.
+// variant is a way to step through a tile. The first four are the steppings of package micro.
 type variant int
 
 const (
 	unpaired variant = iota
 	pairedDepth
 	pairedRows
+	unrolled
 	lanewise
 )
 
@@ -56,6 +58,12 @@ func multiply(t target) {
 		p.panel(1, unpaired)
 	})
 	widest := len(t.tileRows) - 1
+	if t.lanes == avx2.lanes {
+		p.when("pairing", int(unrolled), func() {
+			p.when("vectors", 2, func() { p.panel(2, unrolled) })
+			p.panel(widest, unrolled)
+		})
+	}
 	for width := 2; width < widest; width++ {
 		p.when("vectors", width, func() { p.panel(width, unpaired) })
 	}
@@ -124,6 +132,8 @@ func (p *product) tile(height, width int, v variant) {
 	depth := value(p.field("Depth"))
 	if v == pairedDepth {
 		asm.SHRQ(op.U8(1), depth)
+	} else if v == unrolled {
+		asm.SHRQ(op.U8(2), depth)
 	}
 	p.repeat("depth", depth, func() {
 		switch v {
@@ -132,10 +142,17 @@ func (p *product) tile(height, width int, v variant) {
 			asm.ADDQ(op.U8(2), a)
 			asm.LEAQ(op.Mem{Base: b, Index: bStep, Scale: 2}, b)
 			return
+		case unrolled:
+			for ahead := range unrolling {
+				p.step(sums, rows, a, b, v, ahead)
+			}
+			asm.ADDQ(op.U8(unrolling), a)
+			asm.ADDQ(op.U32(unrolling*width*p.bytes()), b)
+			return
 		case pairedRows:
 			p.stepRowPairs(sums, rows, a, b)
 		default:
-			p.step(sums, rows, a, b, v)
+			p.step(sums, rows, a, b, v, 0)
 		}
 		asm.ADDQ(aStep, a)
 		asm.ADDQ(bStep, b)
@@ -147,14 +164,14 @@ func (p *product) tile(height, width int, v variant) {
 	p.store(p.unpair(sums, v))
 }
 
-// step adds the outer product of a column of A and a row of B.
-func (p *product) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register, v variant) {
+// step adds the outer product of a column of A and a row of B. Only dense operands can be read ahead.
+func (p *product) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register, v variant, ahead int) {
 	row := p.vectors(len(sums[0]))
 	for j := range row {
-		asm.VMOVUPS(at(b, j*p.bytes()), row[j])
+		asm.VMOVUPS(at(b, (ahead*len(row)+j)*p.bytes()), row[j])
 	}
 	for i := range rows {
-		element := op.Mem{Base: rows[i], Index: a, Scale: 4}
+		element := op.Mem{Base: rows[i], Index: a, Scale: 4, Disp: 4 * ahead}
 		switch {
 		case v == lanewise:
 			asm.VFMADD231PS(element, row[0], sums[i][0])
