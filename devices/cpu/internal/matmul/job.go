@@ -33,11 +33,8 @@ func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
 	j.packB = g.DType.IsHalf() || g.TransposeB || ragged || j.paysToPack()
 	j.stageOut = g.DType.IsHalf() || g.Bias || ragged
 	if j.stageA {
-		lines := j.rows
-		if j.aStride = micro.Stagger(j.depth); g.TransposeA {
-			lines, j.aStride = j.depth, micro.Stagger(j.rows)
-		}
-		j.stagedA = j.arena.Private(lines * j.aStride)
+		j.aStride = micro.Stagger(j.depth)
+		j.stagedA = j.arena.Private(j.rows * j.aStride)
 	}
 	if j.packB {
 		j.packedB = j.arena.Private(j.depth * j.columns)
@@ -49,9 +46,7 @@ func (j *job) plan(g Geometry, kernels micro.Kernels, threads int) {
 	}
 	for _, k := range g.KShards {
 		rowStep := k
-		if g.TransposeA {
-			rowStep = 1
-		} else if j.stageA {
+		if j.stageA {
 			rowStep = j.aStride
 		}
 		table := make([]micro.Row, j.rows)
@@ -116,9 +111,6 @@ var oneSegment = []micro.Segment{{}}
 func (j *job) compute(b block, worker int) {
 	var p micro.Product
 	p.Segments, p.AStep, p.Columns, p.Panel, p.Batch = oneSegment, 1, b.columns.size, j.panel, 1
-	if j.TransposeA {
-		p.AStep = j.aStride
-	}
 	p.Accumulate = j.Accumulate && !j.stageOut
 	for _, inner := range j.inners {
 		p.Depth = inner.size

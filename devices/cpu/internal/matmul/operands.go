@@ -36,7 +36,11 @@ func (j *job) loadA(p *micro.Product, a window, worker int) {
 		return
 	}
 	p.A = j.stagedA.For(worker)
-	j.kernels.Copy(micro.Floats(p.A, j.aStride), a.Matrix, a.rows, a.columns)
+	if staged := micro.Floats(p.A, j.aStride); j.TransposeA {
+		j.kernels.Transpose(staged, a.Matrix, a.rows, a.columns)
+	} else {
+		j.kernels.Copy(staged, a.Matrix, a.rows, a.columns)
+	}
 }
 
 func (j *job) loadB(p *micro.Product, b window, worker int) {
