@@ -40,7 +40,7 @@ type blocking struct {
 
 // chooseBlocks picks the cuts that let the busiest thread finish first.
 func chooseBlocks(g *Geometry, kernels micro.Kernels, threads int) blocking {
-	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, maxDepth, 4)}
+	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, maxDepth, micro.Unrolling)}
 	threads = min(threads, max(g.Batch*g.M*g.N*g.K/minTaskWork, 1))
 	best := -1
 	for moreRows := range threads {

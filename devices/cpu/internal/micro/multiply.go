@@ -36,9 +36,12 @@ type Product struct {
 
 	// The panel at hand, for the kernels.
 	bStart, cStart, vectors int
-	pairing                 int
+	stepping                int
 	tail                    [maxTileRows]Row // the rows past the last whole tile, repeated
 }
+
+// Unrolling is what a product's Depth should be a multiple of, for speed.
+const Unrolling = 4
 
 const (
 	maxTileRows = 16
@@ -92,7 +95,7 @@ func (k Kernels) Multiply(p *Product) {
 		if width := min(p.Panel, p.Columns-p.cStart); width != p.vectors*k.lanes {
 			p.vectors = CeilDiv(width, k.lanes)
 			var height int
-			height, p.pairing = k.tile(p, p.vectors)
+			height, p.stepping = k.tile(p, p.vectors)
 			p.fillTail(height)
 		}
 		k.multiplyPanel(p)
@@ -102,10 +105,10 @@ func (k Kernels) Multiply(p *Product) {
 
 // tile returns the shape of p's register tiles on a panel of that many vectors. Pairing doubles
 // the sums, for which only AVX-512 has the registers.
-func (k Kernels) tile(p *Product, vectors int) (height, pairing int) {
+func (k Kernels) tile(p *Product, vectors int) (height, stepping int) {
 	height = tileRows[k.level][vectors]
 	switch {
-	case k.level == isa.AVX2 && vectors > 1 && p.AStep == 1 && p.BStep == vectors*k.lanes && p.Depth%4 == 0:
+	case k.level == isa.AVX2 && vectors > 1 && p.AStep == 1 && p.BStep == vectors*k.lanes && p.Depth%Unrolling == 0:
 		return height, unrolled
 	case k.level != isa.AVX512 || vectors > 1 || p.Lanewise:
 	case p.AStep == 1 && p.Depth%2 == 0:

@@ -530,7 +530,7 @@ done22:
 	RET
 
 other18:
-	CMPB Product_pairing+0(AX), $0x03
+	CMPB Product_stepping+0(AX), $0x03
 	JNE  other35
 	CMPB Product_vectors+0(AX), $0x02
 	JNE  other36
@@ -1841,7 +1841,7 @@ done5:
 other1:
 	CMPB Product_vectors+0(AX), $0x01
 	JNE  other18
-	CMPB Product_pairing+0(AX), $0x01
+	CMPB Product_stepping+0(AX), $0x01
 	JNE  other19
 
 batch20:
@@ -2167,7 +2167,7 @@ done23:
 	RET
 
 other19:
-	CMPB Product_pairing+0(AX), $0x02
+	CMPB Product_stepping+0(AX), $0x02
 	JNE  other36
 
 batch37:

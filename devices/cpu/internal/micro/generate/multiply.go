@@ -52,14 +52,14 @@ func multiply(t target) {
 	p.when("Lanewise", 1, func() { p.panel(1, lanewise) })
 	p.when("vectors", 1, func() {
 		if t.lanes == avx512.lanes {
-			p.when("pairing", int(pairedDepth), func() { p.panel(1, pairedDepth) })
-			p.when("pairing", int(pairedRows), func() { p.panel(1, pairedRows) })
+			p.when("stepping", int(pairedDepth), func() { p.panel(1, pairedDepth) })
+			p.when("stepping", int(pairedRows), func() { p.panel(1, pairedRows) })
 		}
 		p.panel(1, unpaired)
 	})
 	widest := len(t.tileRows) - 1
 	if t.lanes == avx2.lanes {
-		p.when("pairing", int(unrolled), func() {
+		p.when("stepping", int(unrolled), func() {
 			p.when("vectors", 2, func() { p.panel(2, unrolled) })
 			p.panel(widest, unrolled)
 		})
