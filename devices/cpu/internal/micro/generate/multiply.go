@@ -130,9 +130,10 @@ func (p *product) tile(height, width int, v variant) {
 	p.prefetch()
 	a, b := value(at(segment, 0)), floatAt(p.b, at(segment, secondWord))
 	depth := value(p.field("Depth"))
-	if v == pairedDepth {
+	switch v {
+	case pairedDepth:
 		asm.SHRQ(op.U8(1), depth)
-	} else if v == unrolled {
+	case unrolled:
 		asm.SHRQ(op.U8(2), depth)
 	}
 	p.repeat("depth", depth, func() {
