@@ -225,7 +225,7 @@ var adders = map[tensor.DType]func(sum, a, b []byte){tensor.Float32: add[float32
 func add[T float32 | int32 | int64](sum, a, b []byte) {
 	sums := tensor.View[T](sum)
 	x, y := tensor.View[T](a)[:len(sums)], tensor.View[T](b)[:len(sums)]
-	for ; len(sums) >= 8; sums, x, y = sums[8:], x[8:], y[8:] { // twice as fast as one at a time
+	for ; len(sums) >= 8; sums, x, y = sums[8:], x[8:], y[8:] { // unrolled, since the compiler makes no vector code
 		s, a, b := (*[8]T)(sums), (*[8]T)(x), (*[8]T)(y)
 		s[0], s[1], s[2], s[3] = a[0]+b[0], a[1]+b[1], a[2]+b[2], a[3]+b[3]
 		s[4], s[5], s[6], s[7] = a[4]+b[4], a[5]+b[5], a[6]+b[6], a[7]+b[7]
