@@ -3,7 +3,9 @@ package capi
 import (
 	"cmp"
 	"errors"
+	"os"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -35,6 +37,9 @@ func (l *Library) NewClient(cpuDevices int) (*Client, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	args := &createArgs{}
+	if cpuDevices > 1 {
+		defer widenThreadPool(cpuDevices)()
+	}
 	if cpuDevices > 0 {
 		name := []byte("cpu_device_count")
 		option := namedValue{Name: pinSlice(&pinner, name), NameSize: len(name), Type: namedValueInt64, Int64Value: int64(cpuDevices), ValueSize: 1}
@@ -48,6 +53,21 @@ func (l *Library) NewClient(cpuDevices int) (*Client, error) {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// widenThreadPool gives the next client spare threads. On XLA's CPU library, a replica that waits in a
+// collective blocks a thread of the pool that the others compute on, so one for each core can deadlock.
+func widenThreadPool(replicas int) (restore func()) {
+	const variable, sparesPerReplica = "PJRT_NPROC", 3
+	initialized.Lock()
+	if os.Getenv(variable) != "" {
+		return initialized.Unlock
+	}
+	_ = os.Setenv(variable, strconv.Itoa(runtime.NumCPU()+sparesPerReplica*replicas)) // only a bad name can fail
+	return func() {
+		_ = os.Unsetenv(variable)
+		initialized.Unlock()
+	}
 }
 
 func (c *Client) describe() (err error) {
