@@ -27,7 +27,7 @@ func TestWhatEarlierReleasesMadeStillWorks(t *testing.T) {
 			train(t, filepath.Join(release, "job.yaml"), host.Options{Dir: filepath.Join(t.TempDir(), "run")}, want)
 		})
 		t.Run(filepath.Base(release)+"/checkpoint", func(t *testing.T) {
-			dir := unpackRun(t, release)
+			dir := unpackRun(t, release, release)
 			first := int64(0)
 			options := host.Options{Dir: dir, Resume: true, Progress: func(p host.Progress) {
 				if first == 0 {
@@ -40,7 +40,7 @@ func TestWhatEarlierReleasesMadeStillWorks(t *testing.T) {
 			}
 		})
 		t.Run(filepath.Base(release)+"/model", func(t *testing.T) {
-			dir := unpackRun(t, release)
+			dir := unpackRun(t, release, release)
 			model := must(host.Open(t.Context(), dir, host.OpenOptions{}))
 			defer model.Close()
 			got, want := must(model.Evaluate(t.Context(), "")).Loss, readMetrics(t, filepath.Join(dir, "metrics.jsonl")).testLoss
@@ -107,10 +107,10 @@ func train(t *testing.T, path string, options host.Options, want metrics, overri
 	}
 }
 
-// unpackRun copies a release's run directory, and puts its modules back.
-func unpackRun(t *testing.T, release string) string {
+// unpackRun copies the run directory in folder, and puts its release's modules back.
+func unpackRun(t *testing.T, release, folder string) string {
 	dir := filepath.Join(t.TempDir(), "run")
-	if err := os.CopyFS(dir, os.DirFS(filepath.Join(release, "run"))); err != nil {
+	if err := os.CopyFS(dir, os.DirFS(filepath.Join(folder, "run"))); err != nil {
 		t.Fatal(err)
 	}
 	decoder := must(zstd.NewReader(nil))
