@@ -3,16 +3,20 @@ package promises
 import (
 	"go/ast"
 	"go/types"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/listing"
 )
 
+// promisedPackages are those that the manual shows to users.
+var promisedPackages = []string{"abi/guest", "abi/guest/raw", "host", "host/conformance"}
+
 func TestGoAPIIsKept(t *testing.T) {
 	var lines []string
 	eachSource(t, func(dir string, file *ast.File) {
-		if file.Name.Name == "main" || strings.Contains("/"+dir+"/", "/internal/") {
+		if !slices.Contains(promisedPackages, dir) {
 			return
 		}
 		for _, decl := range file.Decls {

@@ -114,8 +114,8 @@ func (c *call) readSpec(h Handle, spec strategies.VariableSpec) (strategies.Vari
 		f.fail(plugin.CheckName("a collection", collection))
 	}
 	switch synchronization := single(f, "synchronization", "mirrored"); strings.ToLower(synchronization) {
-	case "mirrored", "on_write":
-	case "replica_local", "on_read":
+	case "mirrored":
+	case "replica_local":
 		spec.Local = true
 	default:
 		f.fail(fmt.Errorf("synchronization must be mirrored or replica_local, not %.80q", synchronization))
