@@ -114,28 +114,10 @@ func (r *run) newModel(strategy *strategies.Strategy) (err error) {
 	r.model, err = model.New(model.Config{
 		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, X: r.encoding.X.Type(), Y: r.encoding.Y.Type(),
 		Labels: r.encoding.Labels, Classes: r.encoding.Classes,
+		Padded: r.encoding.PadsLabels(r.job.Data), LabelScale: r.encoding.LabelScale,
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	return err
-}
-
-// checkMemory refuses a job that would not fit. Of what it counts, only the data has been allocated.
-func (r *run) checkMemory() error {
-	data := r.train.Bytes() + r.train.StreamBytes(r.trainPlan())
-	if r.test != nil {
-		if data += r.test.StreamBytes(r.testPlan()); !r.test.SharesRows(r.train) {
-			data += r.test.Bytes()
-		}
-	}
-	needs, limit := r.model.Footprint(), float64(r.options.Limits.JobMemory)
-	total := needs.Variables + needs.Transfer + needs.Step + float64(data)
-	if total <= limit {
-		return nil
-	}
-	size := model.FormatBytes
-	return fmt.Errorf("the job needs %s of memory, and the limit is %s: %s for variables, %s to initialize and save them, %s for a step and %s for data; "+
-		"%s; use a smaller batch or model, or raise --max-memory",
-		size(total), size(limit), size(needs.Variables), size(needs.Transfer), size(needs.Step), size(float64(data)), r.model.LargestTensor())
 }
 
 // loadWeights applies train.init.

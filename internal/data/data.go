@@ -5,6 +5,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,6 +30,8 @@ type Options struct {
 	MostBytes int64
 	// KeepLabels says that the job refers to labels by value, so those that are numbers must not be numbered anew.
 	KeepLabels bool
+	// Split chooses the rows that Encoding.Open takes from a divided source: "train", "val" or "test". Empty is "test".
+	Split string
 	// Supplied holds the sources that a job calls "supplied:NAME".
 	Supplied map[string]Supplier
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
@@ -119,7 +122,7 @@ const (
 	WithoutLabels Use = false
 )
 
-// Open prepares any source as the training rows were prepared. Of a source that has both splits it takes the test split.
+// Open prepares any source as the training rows were prepared. Of a divided source it takes options.Split.
 // Of config, which is the run's, it uses only the settings that say how a file is written.
 func (e *Encoding) Open(ctx context.Context, source job.Source, use Use, config job.Data, options Options) (*Split, error) {
 	r := e.request(config, options)
@@ -127,19 +130,42 @@ func (e *Encoding) Open(ctx context.Context, source job.Source, use Use, config 
 	if err != nil {
 		return nil, source.Pos.Errorf("%w", err)
 	}
-	if found.test == nil {
-		found.test = found.train
+	rows, err := found.choose(source, options)
+	if err != nil {
+		return nil, source.Pos.Errorf("%w", err)
 	}
-	split, err := e.apply(source.String(), found.test, use, r)
+	split, err := e.apply(source.String(), rows, use, r)
 	if err != nil {
 		return nil, source.Pos.Errorf("%v: %w", source, err)
 	}
 	return split, nil
 }
 
+// choose returns the split that options.Split names, and says so if the choice was not the user's.
+func (c contents) choose(source job.Source, options Options) (*arrays, error) {
+	divided := c.train != nil && c.test != nil && c.train != c.test
+	if options.Split == "" {
+		if divided {
+			options.inform("%v has several splits, and this is its test split; choose another with --split", source)
+		}
+		return cmp.Or(c.test, c.train), nil
+	}
+	chosen, known := map[string]*arrays{"train": c.train, "val": c.validation, "test": c.test}[options.Split]
+	switch {
+	case !known:
+		return nil, fmt.Errorf("--split is train, val or test, not %.40q", options.Split)
+	case c.train == c.test:
+		return nil, fmt.Errorf("%v is not divided into splits; leave out --split", source)
+	case chosen == nil:
+		return nil, fmt.Errorf("%v has no %s split", source, options.Split)
+	}
+	return chosen, nil
+}
+
 // OpenTest returns the test split of the run that had this config and options.Seed, or nil if it had none.
 func (e *Encoding) OpenTest(ctx context.Context, config job.Data, options Options) (split *Split, err error) {
 	r := e.request(config, options)
+	r.own = true
 	var found contents
 	if config.Test.String() == "" {
 		if found, err = open(ctx, config.Train, r); err != nil {

@@ -15,7 +15,7 @@ import (
 const EncodingKey = "trainhost.encoding"
 
 // encodingVersion rises when an older reader would prepare rows wrongly.
-const encodingVersion = 1
+const encodingVersion = 2
 
 // Encoding is all that turns a source's rows into a model's input and labels. It is fitted once and stored with the model.
 type Encoding struct {
@@ -30,12 +30,16 @@ type Encoding struct {
 	Scale       float64          `json:"scale"`
 	Standardize *Standardization `json:"standardize,omitempty"`
 	Labels      LabelKind        `json:"labels"`
+	// LabelScale is set if the model is trained on standardized labels.
+	LabelScale *LabelScale `json:"label_scale,omitempty"`
 	// Classes names the classes in the order of the model's outputs. It is nil if their numbers are their names.
 	Classes []string `json:"classes,omitempty"`
 	// Text says that x and y are the numbers of characters, which Classes lists.
 	Text bool `json:"text,omitempty"`
 	// Table is set if the training source was one.
 	Table *table.Schema `json:"table,omitempty"`
+	// Reading says how the training source's files were read.
+	Reading Reading `json:"reading,omitzero"`
 }
 
 // Row is the type of one row of a batch.
@@ -117,6 +121,10 @@ func ParseEncoding(text []byte) (*Encoding, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the data encoding is damaged: %w", err)
+	}
+	if e.Version == 1 {
+		e.migrateReading()
+		e.Version = encodingVersion
 	}
 	return &e, nil
 }

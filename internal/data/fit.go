@@ -17,9 +17,9 @@ func fit(ctx context.Context, a *arrays, r request) (_ *Set, err error) {
 		return nil, err
 	}
 	if a.text != "" {
-		return fitText(a.text, r)
+		return fitText(a, r)
 	}
-	e := &Encoding{Version: encodingVersion, Scale: r.config.Scale, Resize: r.config.Resize}
+	e := &Encoding{Version: encodingVersion, Scale: r.config.Scale, Resize: r.config.Resize, Reading: a.reading}
 	if a.table != nil {
 		if a, err = e.fitTable(a.table, r); err != nil {
 			return nil, err
@@ -58,6 +58,11 @@ func fit(ctx context.Context, a *arrays, r request) (_ *Set, err error) {
 		}
 		train.standardizer = e.Standardize.compile(train.X().Shape)
 	}
+	if r.config.StandardizeLabels {
+		if err := e.fitLabelScale(train, sample.stored); err != nil {
+			return nil, err
+		}
+	}
 	set := &Set{Train: train, Encoding: e}
 	if held != nil {
 		set.Test = new(*train)
@@ -92,6 +97,7 @@ func (e *Encoding) apply(name string, a *arrays, use Use, r request) (_ *Split, 
 	}
 	if use == WithLabels {
 		err = s.y.conform("y", e.Y.Shape)
+		s.y.standardizeLabels(e.LabelScale)
 	}
 	return s, err
 }

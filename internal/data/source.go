@@ -34,6 +34,8 @@ type arrays struct {
 	xFile, yFile *safetensors.Rows
 	// spans is set if some elements of a row of x are the numbers of categories. See column.
 	spans []int
+	// reading is stored in the encoding that is fitted to these rows.
+	reading Reading
 	// A table or a text stands in for all the above, since only an encoding can turn it into numbers.
 	table *table.Table
 	text  string
@@ -42,14 +44,18 @@ type arrays struct {
 // contents is what a source holds. A source that is not divided has the same arrays for both uses.
 type contents struct {
 	train, test *arrays
+	// validation is set if the source has such a split besides a test split.
+	validation *arrays
 }
 
 // request is what a reader may need besides the path.
 type request struct {
 	Options
 	config job.Data
-	// trained is the encoding that the rows must fit. It is nil while the training source is read.
+	// trained is the encoding that the rows must fit. It is nil while a new one's training source is read.
 	trained *Encoding
+	// own says that the source is the training or test data of the run that trained belongs to.
+	own bool
 }
 
 // fileReaders holds the reader for each ending of a file's name.

@@ -69,6 +69,8 @@ type column struct {
 	// file is set if the rows stay on disk, and stored then has no Data.
 	file    *safetensors.Rows
 	resizer *resizer
+	// labelScale is set for labels that are standardized.
+	labelScale *LabelScale
 	// name and user are for messages: "x" and "the model", say.
 	name, user string
 	// scratches holds a *scratch for each stream that is at work.
@@ -168,6 +170,8 @@ func (c *column) convertRow(to, from []byte, room *scratch) {
 		floats = room.source
 	}
 	switch {
+	case c.labelScale != nil:
+		c.labelScale.standardize(floats, &tensor.Tensor{DType: c.stored.DType, Data: from})
 	case c.stored.DType == c.row.DType && c.scale == 1:
 		copy(floats, tensor.View[float32](from)) // the bits of int32 too
 	case c.row.DType == tensor.Int32:

@@ -2,32 +2,16 @@ package data
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"unicode/utf8"
 
-	"golang.org/x/text/unicode/norm"
-
-	"github.com/trainhost/trainhost/internal/data/textfile"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 const defaultWindow = 64
-
-func openText(_ context.Context, path string, r request) (contents, error) {
-	text, err := textfile.Read(path, r.tally(), r.about(path))
-	if err == nil && text == "" {
-		err = errors.New("the file is empty")
-	}
-	if err != nil {
-		return contents{}, fmt.Errorf("%s: %w", path, err)
-	}
-	whole := &arrays{text: norm.NFC.String(text)}
-	return contents{train: whole, test: whole}, nil
-}
 
 // alphabet returns the different characters of a text, in order.
 func alphabet(text string) []string {
@@ -47,7 +31,8 @@ func alphabet(text string) []string {
 	return characters
 }
 
-func fitText(text string, r request) (*Set, error) {
+func fitText(a *arrays, r request) (*Set, error) {
+	text := a.text
 	switch config := r.config; {
 	case !r.Format.IntegerInputs || !r.Format.IntegerLabels:
 		return nil, errors.New("text needs a model that starts with an embedding, and a loss that takes class numbers, such as softmax_cross_entropy")
@@ -57,6 +42,7 @@ func fitText(text string, r request) (*Set, error) {
 	window := cmp.Or(r.config.Window, defaultWindow)
 	row := rowOf(tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{window}})
 	e := &Encoding{Version: encodingVersion, X: row, Y: row, Scale: 1, Labels: ClassNumbers, Classes: alphabet(text), Text: true}
+	e.Reading = a.reading
 	name := r.config.Train.String()
 	head, tail := e.cutText(e.characterIDs(name, text, r), r.config.ValidationSplit)
 	set := &Set{Encoding: e}

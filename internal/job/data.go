@@ -18,6 +18,12 @@ type Data struct {
 	ValidationSplit float64
 	// Standardize is nil for none.
 	Standardize *Standardize
+	// StandardizeLabels trains a regression on labels of mean 0 and deviation 1.
+	StandardizeLabels bool
+	// Encoding names the character encoding of text files that have no byte-order mark. Empty is UTF-8.
+	Encoding string
+	// MatchCase says whether names that differ only in letter case are kept apart. Nil goes by the data.
+	MatchCase *bool
 	// Resize is a height and a width, or nil.
 	Resize []int
 	// Channels is 1 or 3 to make image files grey or colour, or 0 to go by the files.
@@ -67,6 +73,9 @@ var (
 		{Name: "drop_remainder", Type: abi.TypeBool, Default: false},
 		{Name: "scale", Type: abi.TypeFloat, Default: 1},
 		{Name: "validation_split", Type: abi.TypeFloat, Min: new(0.0), Below: new(1.0)},
+		{Name: "standardize_labels", Type: abi.TypeBool, Default: false},
+		{Name: "encoding", Type: abi.TypeString},
+		{Name: "match_case", Type: abi.TypeBool},
 		{Name: "resize", Type: abi.TypeInts, Min: new(1.0), Max: new(16384.0)},
 		{Name: "channels", Type: abi.TypeInt},
 		{Name: "augment", Type: abi.TypeRecord, Fields: []abi.Option{
@@ -105,6 +114,10 @@ func (r reader) data(n *node) error {
 		Scale: valueOf[float64](options, "scale"), ValidationSplit: valueOf[float64](options, "validation_split"),
 		Augment: Augment{Flip: valueOf[string](augment, "flip"), CropPadding: int(valueOf[int64](augment, "crop_padding"))},
 		Window:  int(valueOf[int64](options, "window")), Stride: int(valueOf[int64](options, "stride")),
+		StandardizeLabels: valueOf[bool](options, "standardize_labels"), Encoding: valueOf[string](options, "encoding"),
+	}
+	if matchCase, given := options["match_case"].(bool); given {
+		d.MatchCase = &matchCase
 	}
 	if d.ValidationSplit > 0 && d.Test.String() != "" {
 		return n.get("validation_split").pos.Errorf("data: validation_split makes the test split, and so does test; keep one, or set validation_split to 0")
@@ -208,6 +221,10 @@ func (d Data) fields(dir string) fields {
 		f = f.add("standardize", true)
 	} else if s != nil {
 		f = f.add("standardize", addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis))
+	}
+	f = f.addIfSet("standardize_labels", d.StandardizeLabels).addIfSet("encoding", d.Encoding)
+	if d.MatchCase != nil {
+		f = f.add("match_case", *d.MatchCase)
 	}
 	f = addList(f, "resize", d.Resize).addIfSet("channels", d.Channels)
 	if d.Augment != (Augment{}) {

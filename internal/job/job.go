@@ -159,11 +159,13 @@ type Train struct {
 	KeepCheckpoints int
 	// EarlyStopping is nil for none.
 	EarlyStopping *EarlyStopping
-	Seed          int64
-	Precision     string
-	Init          string
-	InitPos       Position
-	InitRules     InitRules
+	// RefitStatistics is nil to refit them only for weights that the optimizer supplies.
+	RefitStatistics *bool
+	Seed            int64
+	Precision       string
+	Init            string
+	InitPos         Position
+	InitRules       InitRules
 }
 
 // Position is where a value came from: a line of a file, or a flag, whose Line is 0.

@@ -117,6 +117,7 @@ var trainSchema = schema{owner: "train", others: []string{"init", "early_stoppin
 	{Name: "accumulate", Type: abi.TypeInt, Default: 1, Min: new(1.0), Max: new(1e6)},
 	{Name: "checkpoint_every", Type: abi.TypeInt, Min: new(1.0)},
 	{Name: "keep_checkpoints", Type: abi.TypeInt, Default: 3, Min: new(1.0), Max: new(1e9)},
+	{Name: "refit_statistics", Type: abi.TypeBool},
 	{Name: "seed", Type: abi.TypeInt, Default: 0},
 	{Name: "precision", Type: abi.TypeString, Default: "float32", Choices: []string{"float32", "mixed_float16", "mixed_bfloat16"}},
 }}
@@ -134,6 +135,9 @@ func (r reader) train(n *node) error {
 		BatchSize: count("batch_size"), Epochs: count("epochs"), Steps: count("steps"),
 		Accumulate: count("accumulate"), CheckpointEvery: count("checkpoint_every"), KeepCheckpoints: count("keep_checkpoints"),
 		Seed: valueOf[int64](options, "seed"), Precision: valueOf[string](options, "precision"),
+	}
+	if refit, given := options["refit_statistics"].(bool); given {
+		r.job.Train.RefitStatistics = &refit
 	}
 	if r.job.Train.EarlyStopping, err = readEarlyStopping(n.get("early_stopping")); err != nil {
 		return err

@@ -29,7 +29,11 @@ type Config struct {
 	Labels data.LabelKind
 	// Classes names the labels 0, 1, ... where the data has names for them.
 	Classes []string
-	Limits  trace.Limits
+	// Padded says that some labels may be padding, which data.PaddingLabel describes.
+	Padded bool
+	// LabelScale is set if the labels are standardized, so that the layers' output is too.
+	LabelScale *data.LabelScale
+	Limits     trace.Limits
 	// Memory, unless it is 0, is the most bytes that the job may take (--max-memory).
 	Memory int64
 	Logger *zap.Logger
