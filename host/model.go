@@ -166,3 +166,8 @@ func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*d
 	}
 	return r.encoding.Open(ctx, parsed, use, r.job.Data, r.dataOptions())
 }
+
+func (m *Model) prepareEvaluation(ctx context.Context, split *data.Split) error {
+	r := m.run
+	return m.prepare(ctx, func(ctx context.Context) error { return r.model.Prepare(ctx, nil, r.testPlan().Sizes(split.Rows())) })
+}

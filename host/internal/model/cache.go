@@ -1,0 +1,4 @@
+package model
+
+// programCache holds a model's compiled programs.
+type programCache struct{}
