@@ -28,7 +28,7 @@ func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation,
 		if err != nil {
 			return err
 		}
-		err = m.prepare(ctx, func(ctx context.Context) error { return r.model.Prepare(ctx, nil, r.testPlan().Sizes(split.Rows())) })
+		err = m.prepareEvaluation(ctx, split)
 		if err != nil {
 			return err
 		}
@@ -104,6 +104,7 @@ func (r *run) eachBatch(split *data.Split, visit func(*data.Batch) error) error 
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", split.Name, err)
 		}
+		r.model.SetRows(batch.Rows)
 		if err := visit(batch); err != nil {
 			return withRow(err, split, batch)
 		}

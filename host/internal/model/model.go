@@ -29,6 +29,8 @@ type Config struct {
 	Labels data.LabelKind
 	// Classes names the labels 0, 1, ... where the data has names for them.
 	Classes []string
+	// ClassCounts is how many training labels each of Classes has, if that is known.
+	ClassCounts []int
 	// Padded says that some labels may be padding, which data.PaddingLabel describes.
 	Padded bool
 	// LabelScale is set if the labels are standardized, so that the layers' output is too.
@@ -46,6 +48,9 @@ type Model struct {
 	state   State
 
 	training, evaluation *mode
+	// programs holds what is compiled, for all modes.
+	programs programCache
+	noise    rowNoise
 	// averages computes the evaluation weights.
 	averages *program
 	// trained lists the variables that the optimizer updates, once training is traced.
@@ -78,7 +83,7 @@ func New(config Config) (*Model, error) {
 		config: config, inputs: newHostInputs(config.Job.Optimizer),
 		session: &trace.Session{Plugins: config.Plugins, Strategy: config.Strategy, Compute: compute, Limits: config.Limits, Logger: config.Logger},
 	}
-	m.training, m.evaluation = newMode(m.traceTraining), newMode(m.traceEvaluation)
+	m.training, m.evaluation = newMode(m.traceTraining), newInferenceMode(m.traceEvaluation)
 	if compute == tensor.Float16 {
 		m.state.LossScale = initialLossScale
 	}
