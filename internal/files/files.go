@@ -2,9 +2,7 @@
 package files
 
 import (
-	"bufio"
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -12,33 +10,6 @@ import (
 	"os"
 	"path/filepath"
 )
-
-// Replace gives path what write produces. After a failure or a crash, path is whole: old or new.
-func Replace(path string, write func(io.Writer) error) (err error) {
-	// Unlike os.CreateTemp, this leaves the permissions to the umask.
-	scratch := filepath.Join(filepath.Dir(path), "."+rand.Text()+".tmp")
-	file, err := os.OpenFile(scratch, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return &fs.PathError{Op: "write", Path: path, Err: Cause(err)}
-	}
-	defer func() {
-		if err != nil {
-			_ = file.Close()
-			_ = os.Remove(scratch)
-			err = &fs.PathError{Op: "write", Path: path, Err: Cause(err)}
-		}
-	}()
-	buffered := bufio.NewWriter(file)
-	if err := write(buffered); err != nil {
-		return err
-	}
-	for _, finish := range []func() error{buffered.Flush, file.Sync, file.Close} {
-		if err := finish(); err != nil {
-			return err
-		}
-	}
-	return os.Rename(scratch, path)
-}
 
 // ReadBounded returns a file's content. Of one with more than limit bytes it returns limit+1,
 // which shows the excess, so that a huge or endless file does no harm.

@@ -13,9 +13,9 @@ import (
 // mostLinks is the longest chain of symbolic links that Linux follows.
 const mostLinks = 40
 
-// replaceTarget gives path what write produces. After a failure or a crash, the file is whole: old or new.
+// Replace gives path what write produces. After a failure or a crash, the file is whole: old or new.
 // It keeps its mode. If path is a symbolic link, the link stays and its target is replaced.
-func replaceTarget(path string, write func(io.Writer) error) (err error) {
+func Replace(path string, write func(io.Writer) error) (err error) {
 	defer func() {
 		if err != nil {
 			err = &fs.PathError{Op: "write", Path: path, Err: Cause(err)}

@@ -72,7 +72,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		var written bytes.Buffer
-		if err := encode(&written, tensors, nil); err != nil {
+		if err := EncodeWithMetadata(&written, tensors, nil); err != nil {
 			t.Fatal(err)
 		}
 		if again, err := decode(bytes.NewReader(written.Bytes()), int64(written.Len()), nil); !reflect.DeepEqual(again, tensors) {

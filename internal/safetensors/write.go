@@ -19,10 +19,11 @@ func Write(path string, tensors map[string]*tensor.Tensor) error {
 
 // WriteWithMetadata is Write with text for the header's __metadata__.
 func WriteWithMetadata(path string, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
-	return files.Replace(path, func(w io.Writer) error { return encode(w, tensors, metadata) })
+	return files.Replace(path, func(w io.Writer) error { return EncodeWithMetadata(w, tensors, metadata) })
 }
 
-func encode(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
+// EncodeWithMetadata is Encode with text for the header's __metadata__.
+func EncodeWithMetadata(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
 	// A padded header and the widest elements first keep every tensor aligned for readers that map the file.
 	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
 		return cmp.Or(tensors[b].DType.Size()-tensors[a].DType.Size(), cmp.Compare(a, b))
