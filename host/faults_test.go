@@ -148,7 +148,7 @@ func excesses(nodes int) []fault {
 		{name: "huge window", sets: []string{`data.train="random:4x4x1:3"`, "model=[{type: probe}, {type: conv2d, filters: 3, kernel_size: 5001, padding: same}, {type: global_avg_pool2d}]"},
 			want: "with a 5001x5001 window on [4, 4, 4, 1], the step's convolutions need more than 16777216 table entries; use smaller windows, strides or images"},
 		{name: "huge data", limits: host.Limits{JobMemory: 1 << 30}, sets: []string{`data.train="random:2000000:3"`},
-			want: "training data: random:2000000:3 takes 3.8 GiB of memory, and the limit is 1.0 GiB; use less data, or raise --max-memory"},
+			want: "training data: random:2000000:3 takes 3.8 GiB of memory, and --max-memory leaves 1.0 GiB for it; use less data, or raise --max-memory"},
 		{name: "preparation", guest: hook(`(loop (br 0))`), limits: host.Limits{PrepareTime: 50 * time.Millisecond},
 			want: "preparing the graph of stock, probe.wasm took more than 50ms; if that is expected, raise --max-prepare-time"},
 		{name: "description", guest: describing(`"doc": "` + strings.Repeat("a", 1<<20) + `"`),

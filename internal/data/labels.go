@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -25,6 +26,9 @@ func (e *Encoding) fitClasses(a *arrays, options Options) {
 		}
 	}
 }
+
+// countNames returns how many classes the spellings of labels make.
+func countNames(spellings []string, config job.Data) int { return len(vocabulary.Fit(spellings)) }
 
 // distinct returns the different values in order, or nil if there are more than most.
 func distinct(t *tensor.Tensor, most int) []float64 {

@@ -30,6 +30,8 @@ type arrays struct {
 	meanings []string
 	// files is set if each row is a file.
 	files []string
+	// blank lists in order the rows that have no values, whose x is zeros. Only a source to predict on has any.
+	blank []int
 	// xFile and yFile are set for arrays that stay on disk. The tensor then has no Data.
 	xFile, yFile *safetensors.Rows
 	// spans is set if some elements of a row of x are the numbers of categories. See column.
@@ -56,6 +58,10 @@ type request struct {
 	trained *Encoding
 	// own says that the source is the training or test data of the run that trained belongs to.
 	own bool
+	// usual is how the run's own tables are written, if the source is another.
+	usual job.Table
+	// predicts says that each row of the source gets a row of output, and that labels are not needed.
+	predicts bool
 }
 
 // fileReaders holds the reader for each ending of a file's name.
