@@ -36,7 +36,7 @@ func (r *run) checkSameOnAllRanks(ctx context.Context) error {
 		modules = append(modules, "SHA-256 "+module.SHA256)
 	}
 	var splits []string
-	for i, split := range []*data.Split{r.train, r.test} {
+	for i, split := range []*data.Split{r.train, r.test, r.validation} {
 		if split == nil {
 			continue
 		}
@@ -44,7 +44,7 @@ func (r *run) checkSameOnAllRanks(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		splits = append(splits, [...]string{"training", "test"}[i]+" data of "+fingerprint)
+		splits = append(splits, [...]string{"training", "test", "validation"}[i]+" data of "+fingerprint)
 	}
 	err := r.compareParts(ctx, "Start all ranks with the same command, and give every machine the same files.",
 		part{"trainhost", []string{release()}}, part{"job", strings.Split(string(spec.YAML("")), "\n")},

@@ -11,7 +11,8 @@ import (
 
 func (r *run) dataOptions() data.Options {
 	return data.Options{
-		Seed: r.job.Train.Seed, MostBytes: r.options.Limits.JobMemory, KeepLabels: r.job.Loss.Weighting.NamesLabels(),
+		Seed: r.job.Train.Seed, EarlyStopping: r.job.Train.EarlyStopping != nil, MostBytes: r.dataRoom(),
+		KeepLabels: r.job.Loss.Weighting.NamesLabels(), IgnoredLabel: r.job.Loss.Weighting.Ignored,
 		Supplied: r.options.suppliedData(), Inform: r.inform,
 	}
 }
@@ -52,19 +53,14 @@ func (r *run) recallJob() error {
 }
 
 // loadData reads the training source too, if training is nil.
-func (r *run) loadData(ctx context.Context, training *data.Training) (err error) {
+func (r *run) loadData(ctx context.Context, training *data.Training) error {
 	options := r.dataOptions()
 	options.Format = model.DataFormat(r.job, r.plugins.registry)
-	if training == nil {
-		if training, err = data.Read(ctx, r.job.Data, options); err != nil {
-			return err
-		}
-	}
-	set, err := training.Load(ctx, r.job.Data, options)
+	set, err := r.loadSplits(ctx, training, options)
 	if err != nil {
 		return err
 	}
-	r.train, r.test, r.encoding = set.Train, set.Test, set.Encoding
+	r.train, r.validation, r.test, r.encoding = set.Train, set.Validation, set.Test, set.Encoding
 	t, source := r.job.Train, r.job.Data.Train
 	batches := r.trainPlan().Batches(r.train.Rows())
 	switch {
@@ -76,9 +72,19 @@ func (r *run) loadData(ctx context.Context, training *data.Training) (err error)
 	return nil
 }
 
+func (r *run) loadSplits(ctx context.Context, training *data.Training, options data.Options) (*data.Set, error) {
+	switch {
+	case r.resumed != nil:
+		return r.resumed.encoding.Load(ctx, r.job.Data, options)
+	case training != nil:
+		return training.Load(ctx, r.job.Data, options)
+	}
+	return data.Load(ctx, r.job.Data, options)
+}
+
 // matchClasses comes after tracing, which tells how many outputs the model has.
 func (r *run) matchClasses() error {
-	set := data.Set{Train: r.train, Test: r.test, Encoding: r.encoding}
+	set := data.Set{Train: r.train, Validation: r.validation, Test: r.test, Encoding: r.encoding}
 	if err := set.MatchOutputs(r.model.Outputs(), r.dataOptions()); err != nil {
 		return r.job.Data.Train.Pos.Errorf("%w", err)
 	}

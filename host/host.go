@@ -63,6 +63,8 @@ type Progress struct {
 	Elapsed time.Duration
 	// Test is the evaluation that has just ended, or nil.
 	Test *Evaluation
+	// Validation takes its place after each epoch if early stopping has a validation split. Test is then set once, at the end.
+	Validation *Evaluation
 }
 
 // Evaluation is how a model does on the test split.

@@ -144,23 +144,37 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 	if l.batches > 0 && l.progress.Step == 0 {
 		return errors.New("every update was skipped for overflow; train for longer, so that the loss scale can settle")
 	}
-	weights, err := l.model.Weights(ctx)
+	// Whatever becomes of the evaluation, the checkpoint and the model are saved.
+	var weights map[string]*tensor.Tensor
+	var scoreErr error
+	err = l.withFittedStatistics(ctx, func() (err error) {
+		if weights, err = l.model.Weights(ctx); err != nil {
+			return err
+		}
+		scoreErr = l.score(ctx)
+		if scoreErr == nil && l.latest != nil && l.bestWeights == nil {
+			scoreErr = l.addTestScores(ctx)
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	// Whatever becomes of the evaluation, the checkpoint and the model are saved.
-	scoreErr := l.score(ctx)
 	test := l.latest
 	if l.modelStep = l.progress.Step; l.bestWeights != nil {
 		weights, test, l.modelStep = l.bestWeights, l.watch.Best, l.watch.Best.Step
 	}
+	if scoreErr == nil && l.validation != nil {
+		l.report(l.evaluationOf(test))
+		scoreErr = l.logScores(scorePrefix, l.progress.Test)
+	}
 	if scoreErr == nil {
-		l.progress.Test, l.saved = l.evaluationOf(test), test
+		l.progress.Test, l.progress.Validation, l.saved = l.evaluationOf(test), nil, test
 		state.End = &checkpoint.End{Batches: l.batches, Records: l.dir.Metrics.Records(), Model: checkpoint.Sum(weights), Test: test}
 	}
 	// The model comes second, since a resume refuses to overwrite one that has no checkpoint.
 	saveErr := cmp.Or(l.checkpoints.add(state), l.checkpoints.wait())
-	return cmp.Or(saveErr, l.dir.WriteModel(weights), scoreErr)
+	return cmp.Or(saveErr, l.dir.WriteModel(weights), scoreErr, l.warnOfStaleStatistics(ctx))
 }
 
 // interruption returns why the run should not go on now, if it should not.
@@ -181,8 +195,11 @@ func (l *loop) interruption(ctx context.Context) error {
 	return err
 }
 
-func (l *loop) report(test *Evaluation) {
-	l.progress.Test, l.progress.Elapsed = test, time.Since(l.started)
+// report tells the caller of an update, or of an evaluation if one is given.
+func (l *loop) report(test *Evaluation) { l.reportScores(test, nil) }
+
+func (l *loop) reportScores(test, validation *Evaluation) {
+	l.progress.Test, l.progress.Validation, l.progress.Elapsed = test, validation, time.Since(l.started)
 	if l.options.Progress != nil {
 		l.options.Progress(l.progress)
 	}

@@ -89,8 +89,14 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	} else if len(r.job.Metrics) > 0 {
 		r.warn("the job has no test data, so its metrics go unused; set data.test or data.validation_split")
 	}
+	if r.validation != nil {
+		testSizes = append(testSizes, r.testPlan().Sizes(r.validation.Rows())...)
+	}
 	err = r.supervise(ctx, func(ctx context.Context) error {
-		return r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes)
+		if err := r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes); err != nil {
+			return err
+		}
+		return r.prepareRefit(ctx)
 	})
 	if err != nil {
 		return err
@@ -99,6 +105,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if err := r.matchClasses(); err != nil {
+		return err
+	}
+	if err := r.checkScoring(ctx); err != nil {
 		return err
 	}
 	if err := r.plugins.checkUse(r.job, r.inform); err != nil {
@@ -113,7 +122,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 func (r *run) newModel(strategy *strategies.Strategy) (err error) {
 	r.model, err = model.New(model.Config{
 		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, X: r.encoding.X.Type(), Y: r.encoding.Y.Type(),
-		Labels: r.encoding.Labels, Classes: r.encoding.Classes,
+		Labels: r.encoding.Labels, Classes: r.encoding.Classes, ClassCounts: r.encoding.ClassCounts,
 		Padded: r.encoding.PadsLabels(r.job.Data), LabelScale: r.encoding.LabelScale,
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})

@@ -15,6 +15,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -124,13 +125,20 @@ func (r *run) share() func(rows int) (begin, end int) {
 	return r.model.Strategy().OwnRows
 }
 
-// shareCheckpoint sends the checkpoint that rank 0 resumes from to the others.
+// shareCheckpoint sends the checkpoint that rank 0 resumes from, and its encoding, to the others.
 func (r *run) shareCheckpoint(ctx context.Context) error {
 	var encoded bytes.Buffer
+	var encoding []byte
 	if r.resumed != nil {
-		if err := r.resumed.Encode(&encoded); err != nil {
+		var err error
+		encoding, err = r.resumed.encoding.JSON()
+		if err := cmp.Or(err, r.resumed.Encode(&encoded)); err != nil {
 			return err
 		}
+	}
+	encoding, err := r.group.Broadcast(ctx, encoding)
+	if err != nil {
+		return err
 	}
 	received, err := r.group.Broadcast(ctx, encoded.Bytes())
 	if err != nil || r.leads() || len(received) == 0 {
@@ -141,6 +149,9 @@ func (r *run) shareCheckpoint(ctx context.Context) error {
 		return fmt.Errorf("the checkpoint from rank 0: %w", err)
 	}
 	r.reopened, r.resumed = true, &resumed{State: state}
+	if r.resumed.encoding, err = data.ParseEncoding(encoding); err != nil {
+		return err
+	}
 	r.resumed.job, err = job.Parse(rundir.JobPath(r.dir.Path), []byte(state.Job))
 	return err
 }

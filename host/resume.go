@@ -10,6 +10,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -20,6 +21,8 @@ type resumed struct {
 	job     *job.Job
 	changes []job.Change
 	damaged []checkpoint.Damaged
+	// encoding is the run's own. A new fit could differ, as the rules change between releases.
+	encoding *data.Encoding
 }
 
 func (r *run) reopen() (err error) {
@@ -27,6 +30,9 @@ func (r *run) reopen() (err error) {
 		return err
 	}
 	r.reopened = true
+	if err := r.checkCheckpointSize(); err != nil {
+		return err
+	}
 	state, damaged, err := r.dir.Checkpoints().Latest()
 	switch {
 	case err != nil:
@@ -41,6 +47,9 @@ func (r *run) reopen() (err error) {
 		r.warn("the checkpoint %s is damaged: %v; falling back to an earlier one", d.Path, d.Cause)
 	}
 	r.resumed = &resumed{State: state, damaged: damaged}
+	if r.resumed.encoding, err = r.dir.ReadEncoding(); err != nil {
+		return job.Position{Origin: r.dir.Path}.Errorf("the run is damaged: %w", err)
+	}
 	r.resumed.job, err = job.Parse(rundir.JobPath(r.dir.Path), []byte(state.Job))
 	return err
 }
@@ -72,7 +81,7 @@ func (r *run) loadPlugins(ctx context.Context) error {
 // The training rows are compared by their content, and train.init has done its work.
 var mayChange = regexp.MustCompile(`^(strategy|metrics|model\.[^.]+\.partitions|data\.(train|test)` +
 	`|optimizer\.((groups\.\d+\.)?learning_rate|clipvalue|clipnorm|global_clipnorm)` +
-	`|train\.(epochs|steps|checkpoint_every|keep_checkpoints|early_stopping|init))(\.|$)`)
+	`|train\.(epochs|steps|checkpoint_every|keep_checkpoints|early_stopping|refit_statistics|init))(\.|$)`)
 
 func (r *run) checkSameJob() (err error) {
 	if r.resumed == nil {

@@ -1,10 +1,12 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
@@ -36,6 +38,11 @@ func (r *run) setGoal() error {
 		return e.Pos.Errorf("train: early_stopping: say whether a higher %s is better with `mode: max`, or a lower one with `mode: min`", e.Metric)
 	}
 	rows, err := r.test.Fingerprint()
+	if err == nil && r.validation != nil { // the best evaluation holds scores of both
+		var watched string
+		watched, err = r.validation.Fingerprint()
+		rows = watched + ", tested on " + rows
+	}
 	r.goal = fmt.Sprintf("%s %s on %s, keep_best %t", e.Mode, e.Metric, rows, e.KeepBest)
 	return err
 }
@@ -45,27 +52,14 @@ func (l *loop) outOfPatience() bool {
 	return e != nil && e.Patience > 0 && l.watch.Waited >= e.Patience
 }
 
-// score evaluates the model, unless that was done as it is now, and shows the result to early stopping.
-func (l *loop) score(ctx context.Context) error {
-	if l.test == nil {
-		l.latest = nil
-		return nil
-	}
-	if l.latest != nil && l.latest.Batches == l.batches {
-		return nil
-	}
-	if err := l.evaluate(ctx); err != nil {
-		return err
-	}
-	if l.job.Train.EarlyStopping == nil {
-		return nil
-	}
-	return l.judge(ctx)
-}
+// watched returns the split that is evaluated after each epoch, or nil.
+func (r *run) watched() *data.Split { return cmp.Or(r.validation, r.test) }
 
+// judge shows the latest evaluation to early stopping.
 func (l *loop) judge(ctx context.Context) (err error) {
 	e, w := l.job.Train.EarlyStopping, &l.watch
-	value, first := l.latest.Scores[e.Metric], w.Best == nil
+	metric := l.watchedPrefix() + strings.TrimPrefix(e.Metric, scorePrefix)
+	value, first := l.latest.Scores[metric], w.Best == nil
 	gain := func(over checkpoint.Number) float64 {
 		if e.Mode == "min" {
 			return float64(over - value)
@@ -73,12 +67,17 @@ func (l *loop) judge(ctx context.Context) (err error) {
 		return float64(value - over)
 	}
 	valid, wasOut := !math.IsNaN(float64(value)), l.outOfPatience()
-	if valid && (first || gain(w.Best.Scores[e.Metric]) > 0) {
-		if w.Best = l.latest; e.KeepBest {
+	if valid && (first || gain(w.Best.Scores[metric]) > 0) {
+		if e.KeepBest {
+			if err := l.addTestScores(ctx); err != nil {
+				return err
+			}
+			l.bestWeights = nil // so that the old and the new are not both in memory
 			if l.bestWeights, err = l.model.Weights(ctx); err != nil {
 				return err
 			}
 		}
+		w.Best = l.latest
 	}
 	switch {
 	case wasOut: // the evaluation of a run that has stopped does not revive it
@@ -86,7 +85,7 @@ func (l *loop) judge(ctx context.Context) (err error) {
 		w.Mark, w.Waited = value, 0
 	default:
 		if w.Waited++; l.outOfPatience() && l.left(l.batches) > 0 {
-			l.inform("stopping early: %s has not improved in %d evaluations", e.Metric, w.Waited)
+			l.inform("stopping early: %s has not improved in %d evaluations", metric, w.Waited)
 		}
 	}
 	return nil

@@ -76,8 +76,12 @@ type run struct {
 	plugins     *plugins
 	device      devices.Device
 	train, test *data.Split // test may be nil
-	encoding    *data.Encoding
-	model       *model.Model
+	// validation is set if early stopping watches other rows than the test split.
+	validation *data.Split
+	encoding   *data.Encoding
+	model      *model.Model
+	// refitter is set if the moving statistics are measured anew for evaluations and the saved model.
+	refitter *model.Refitter
 	// abandoned is closed when work that supervise gave up on has ended.
 	abandoned <-chan struct{}
 
@@ -124,8 +128,9 @@ func (r *run) warn(format string, args ...any) {
 }
 
 func (r *run) trainPlan() data.Plan {
-	d, t := r.job.Data, r.job.Train
-	return data.Plan{BatchSize: t.BatchSize, Shuffle: d.Shuffle, DropRemainder: d.DropRemainder, Seed: t.Seed, Augment: d.Augment, Share: r.share()}
+	plan := r.encoding.TrainingPlan(r.job.Data, r.job.Train)
+	plan.Share = r.share()
+	return plan
 }
 
 func (r *run) testPlan() data.Plan {

@@ -9,7 +9,7 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-func checkAugment(augment job.Augment, row tensor.Shape) error {
+func checkAugment(augment job.Augment, row, labels tensor.Shape) error {
 	if augment == (job.Augment{}) {
 		return nil
 	}
@@ -19,6 +19,11 @@ func checkAugment(augment job.Augment, row tensor.Shape) error {
 	}
 	if augment.CropPadding >= min(shape.Height, shape.Width) {
 		return fmt.Errorf("a crop_padding of %d can move an image of %dx%d out of sight; lower it", augment.CropPadding, shape.Height, shape.Width)
+	}
+	isScaledMask := len(labels) >= 2 && min(labels[0], labels[1]) > 2 && labels[0]*row[1] == labels[1]*row[0]
+	if isScaledMask && !isMask(row, labels) {
+		return fmt.Errorf("data.augment cannot move labels of %dx%d with images of %dx%d; give the masks the images' size, or remove it",
+			labels[0], labels[1], row[0], row[1])
 	}
 	return nil
 }
@@ -50,18 +55,18 @@ func (p Plan) augment(b *Batch, epoch int64) {
 	if p.Augment == (job.Augment{}) {
 		return
 	}
-	size := b.X.Shape[1:3]
-	movesLabels := b.Y != nil && len(b.Y.Shape) > 2 && b.Y.Shape[1:3].Equal(size)
+	movesLabels := b.Y != nil && isMask(b.X.Shape[1:], b.Y.Shape[1:])
 	for i, row := range b.Rows {
 		m := p.motion(epoch, row)
-		if m.apply(b.X, i); movesLabels {
-			m.apply(b.Y, i)
+		m.apply(b.X, i, 0)
+		if movesLabels {
+			m.apply(b.Y, i, 0)
 		}
 	}
 }
 
-// apply treats the elements as bits, since float32 and int32 have the same zero.
-func (m motion) apply(batch *tensor.Tensor, index int) {
+// apply treats the elements as bits, so that it serves float32 and int32 alike.
+func (m motion) apply(batch *tensor.Tensor, index int, border uint32) {
 	size := batch.Shape[1:].Size()
 	image, line := tensor.View[uint32](batch.Data)[index*size:][:size], size/batch.Shape[1]
 	pixel := line / batch.Shape[2]
@@ -69,12 +74,12 @@ func (m motion) apply(batch *tensor.Tensor, index int) {
 		if m.flipX {
 			reverse(image[start:][:line], pixel)
 		}
-		shift(image[start:][:line], m.right*pixel)
+		shift(image[start:][:line], m.right*pixel, border)
 	}
 	if m.flipY {
 		reverse(image, line)
 	}
-	shift(image, m.down*line)
+	shift(image, m.down*line, border)
 }
 
 // reverse turns around the order of groups of that length.
@@ -86,12 +91,12 @@ func reverse(values []uint32, group int) {
 	}
 }
 
-// shift moves values toward the end, and leaves zeros behind.
-func shift(values []uint32, by int) {
+// shift moves values toward the end, and leaves the border behind.
+func shift(values []uint32, by int, border uint32) {
 	if by > 0 {
 		copy(values[by:], values)
-		clear(values[:by])
+		fill(values[:by], border)
 	} else if by < 0 {
-		clear(values[copy(values, values[-by:]):])
+		fill(values[copy(values, values[-by:]):], border)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -24,18 +23,25 @@ type Format struct {
 type Options struct {
 	// Format matters only to Read and Load. An Encoding knows its own.
 	Format Format
-	// Seed decides which rows validation_split holds out.
+	// Seed decides which rows validation_split holds out of a run that began with encoding version 1.
 	Seed int64
+	// EarlyStopping says that the run chooses its model by evaluations, which the test split should then be spared.
+	EarlyStopping bool
 	// MostBytes, unless it is 0, is the size of the largest source that may be read into memory (--max-memory).
 	MostBytes int64
 	// KeepLabels says that the job refers to labels by value, so those that are numbers must not be numbered anew.
 	KeepLabels bool
+	// IgnoredLabel is the loss's ignore_label, or empty.
+	IgnoredLabel string
 	// Split chooses the rows that Encoding.Open takes from a divided source: "train", "val" or "test". Empty is "test".
 	Split string
 	// Supplied holds the sources that a job calls "supplied:NAME".
 	Supplied map[string]Supplier
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
 	Inform func(format string, args ...any)
+
+	// training says that the source is read to train on it, so that its labels and its training split are needed.
+	training bool
 }
 
 func (o Options) inform(format string, args ...any) {
@@ -48,7 +54,9 @@ func (o Options) inform(format string, args ...any) {
 type Set struct {
 	// Test is nil if there is no test split.
 	Train, Test *Split
-	Encoding    *Encoding
+	// Validation is set if early stopping has rows of its own to watch. There is then a test split too.
+	Validation *Split
+	Encoding   *Encoding
 }
 
 // Training is a job's training source, read but not yet encoded.
@@ -67,38 +75,85 @@ func Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 
 // Read reads a job's training source.
 func Read(ctx context.Context, config job.Data, options Options) (*Training, error) {
-	found, err := open(ctx, config.Train, request{Options: options, config: config})
+	return readTraining(ctx, request{Options: options, config: config})
+}
+
+func readTraining(ctx context.Context, r request) (*Training, error) {
+	source := r.config.Train
+	r.training = true
+	found, err := open(ctx, source, r)
 	if err == nil && found.train == nil {
-		err = fmt.Errorf("%v has only a test split", config.Train)
+		err = fmt.Errorf("%v has only a test split", source)
 	}
 	if err != nil {
-		return nil, config.Train.Pos.Errorf("training data: %w", err)
+		return nil, source.Pos.Errorf("training data: %w", err)
 	}
 	return &Training{found: found}, nil
 }
 
-// Load fits an encoding to the training rows, and makes both splits with it.
+// Load fits an encoding to the training rows, and makes all splits with it.
 func (t *Training) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 	r := request{Options: options, config: config}
 	set, err := fit(ctx, t.found.train, r)
 	if err != nil {
 		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
 	}
-	if set.Test == nil {
-		set.Test, err = set.Encoding.testSplit(ctx, t.found, r)
+	return set, set.addEvaluationSplits(ctx, t.found, r)
+}
+
+// Load makes the splits of the run that the encoding belongs to, as they were when it began.
+func (e *Encoding) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
+	r := e.request(config, options)
+	r.own = true
+	t, err := readTraining(ctx, r)
+	if err != nil {
+		return nil, err
 	}
-	return set, err
+	set, err := e.applyToTraining(ctx, t.found.train, r)
+	if err != nil {
+		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
+	}
+	return set, set.addEvaluationSplits(ctx, t.found, r)
+}
+
+// addEvaluationSplits completes a set whose Test has the rows that validation_split holds out, if any.
+func (s *Set) addEvaluationSplits(ctx context.Context, found contents, r request) error {
+	e, held := s.Encoding, s.Test
+	sparesTest := r.EarlyStopping && !e.beganWithVersion1()
+	if held != nil && !sparesTest {
+		return nil
+	}
+	r.trained = e
+	test, err := e.testSplit(ctx, found, r)
+	if test == nil {
+		return err
+	}
+	s.Test, s.Validation = test, held
+	isTheTestSplit := found.validation == found.test && !r.hasOtherTestSource()
+	if held != nil || !sparesTest || found.validation == nil || isTheTestSplit {
+		return nil
+	}
+	source := r.config.Train
+	if s.Validation, err = e.apply(source.String(), found.validation, WithLabels, r); err != nil {
+		return source.Pos.Errorf("validation data: %v: %w", source, err)
+	}
+	return nil
+}
+
+func (r request) hasOtherTestSource() bool {
+	test := r.config.Test.String()
+	return test != "" && test != r.config.Train.String()
 }
 
 // testSplit returns the rows of data.test, or else the test split that the training source holds, or nil.
 func (e *Encoding) testSplit(ctx context.Context, found contents, r request) (split *Split, err error) {
 	source := r.config.Test
-	switch r.trained = e; {
+	switch {
 	case source.String() == "" && (found.test == nil || found.test == found.train):
 		return nil, nil
 	case source.String() == "":
 		source = r.config.Train
-	case source.Name != r.config.Train.Name || source.Path != r.config.Train.Path || found == contents{}:
+	case r.hasOtherTestSource() || found == contents{}:
 		found, err = open(ctx, source, r)
 	}
 	if err == nil && found.test == nil {
@@ -162,47 +217,28 @@ func (c contents) choose(source job.Source, options Options) (*arrays, error) {
 	return chosen, nil
 }
 
-// OpenTest returns the test split of the run that had this config and options.Seed, or nil if it had none.
+// OpenTest returns the test split of the run that had this config and these options, or nil if it had none.
 func (e *Encoding) OpenTest(ctx context.Context, config job.Data, options Options) (split *Split, err error) {
 	r := e.request(config, options)
 	r.own = true
 	var found contents
-	if config.Test.String() == "" {
+	switch {
+	case config.Test.String() != "":
+	case config.ValidationSplit > 0:
+		set, err := e.Load(ctx, config, options)
+		if err != nil {
+			return nil, err
+		}
+		return set.Test, nil
+	default:
 		if found, err = open(ctx, config.Train, r); err != nil {
 			return nil, config.Train.Pos.Errorf("test data: %w", err)
 		}
 	}
-	if config.ValidationSplit == 0 || found.train == nil {
-		return e.testSplit(ctx, found, r)
-	}
-	if found.train.text != "" {
-		split, err = e.applyText(config.Train.String(), found.train, WithLabels, config.ValidationSplit, r)
-	} else if split, err = e.apply(config.Train.String(), found.train, WithLabels, r); err == nil {
-		_, split.index, err = divide(split.Rows(), r)
-	}
-	if err != nil {
-		return nil, config.Train.Pos.Errorf("test data: %v: %w", config.Train, err)
-	}
-	return split, nil
+	return e.testSplit(ctx, found, r)
 }
 
 func (e *Encoding) request(config job.Data, options Options) request {
 	options.Format, config.Resize = e.format(), e.Resize
 	return request{Options: options, config: config, trained: e}
-}
-
-// divide returns the rows to train on and those that validation_split holds out, each in order. Both are nil without one.
-func divide(rows int, r request) (kept, held []int, err error) {
-	if r.config.ValidationSplit == 0 {
-		return nil, nil, nil
-	}
-	count := max(int(float64(rows)*r.config.ValidationSplit+0.5), 1)
-	if count >= rows {
-		return nil, nil, fmt.Errorf("validation_split: %v leaves none of the %d rows to train on; lower it", r.config.ValidationSplit, rows)
-	}
-	order := make([]int, rows)
-	Plan{Shuffle: true, Seed: r.Seed}.arrange(order, -1) // no epoch has this order
-	slices.Sort(order[:count])
-	slices.Sort(order[count:])
-	return order[count:], order[:count], nil
 }

@@ -20,8 +20,10 @@ const encodingVersion = 2
 // Encoding is all that turns a source's rows into a model's input and labels. It is fitted once and stored with the model.
 type Encoding struct {
 	Version int `json:"version"`
-	X       Row `json:"x"`
-	Y       Row `json:"y"`
+	// FirstVersion is set if the run began with an earlier version, whose batches it keeps. See beganWithVersion1.
+	FirstVersion int `json:"first_version,omitempty"`
+	X            Row `json:"x"`
+	Y            Row `json:"y"`
 	// Resize is the height and width that images are brought to, or nil.
 	Resize []int `json:"resize,omitempty"`
 	// ByteUnit is the byte that stands for 1 if the training rows were bytes: 255 for images, else 1.
@@ -34,6 +36,8 @@ type Encoding struct {
 	LabelScale *LabelScale `json:"label_scale,omitempty"`
 	// Classes names the classes in the order of the model's outputs. It is nil if their numbers are their names.
 	Classes []string `json:"classes,omitempty"`
+	// ClassCounts is how many of the training source's labels each named class has.
+	ClassCounts []int `json:"class_counts,omitempty"`
 	// Text says that x and y are the numbers of characters, which Classes lists.
 	Text bool `json:"text,omitempty"`
 	// Table is set if the training source was one.
@@ -99,6 +103,10 @@ func (e *Encoding) ClassName(class int) string {
 	return e.Classes[class]
 }
 
+// beganWithVersion1 reports whether the run's checkpoints count batches as version 1 made them. There the seed chose
+// the held-out rows, an epoch's last batch could be of any size, and the end of a text that fills no window went unused.
+func (e *Encoding) beganWithVersion1() bool { return e.FirstVersion == 1 }
+
 func (e *Encoding) format() Format {
 	return Format{IntegerInputs: e.X.Type().DType == tensor.Int32, IntegerLabels: e.Y.Type().DType == tensor.Int32}
 }
@@ -124,7 +132,7 @@ func ParseEncoding(text []byte) (*Encoding, error) {
 	}
 	if e.Version == 1 {
 		e.migrateReading()
-		e.Version = encodingVersion
+		e.Version, e.FirstVersion = encodingVersion, 1
 	}
 	return &e, nil
 }
@@ -143,6 +151,8 @@ func (e *Encoding) check() error {
 		return errors.New("x and y are not windows of characters")
 	case e.Table != nil && e.Table.Check() != nil:
 		return e.Table.Check()
+	case e.LabelScale != nil && !e.LabelScale.fits(e.Y.Shape):
+		return errors.New("the labels' scale does not fit y")
 	case e.Standardize != nil:
 		return e.Standardize.check(e.X.Type())
 	}

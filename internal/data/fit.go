@@ -48,10 +48,11 @@ func fit(ctx context.Context, a *arrays, r request) (_ *Set, err error) {
 	train.index = kept
 	sample := *train.y
 	sample.stored, err = train.y.sample()
-	if err = cmp.Or(err, checkAugment(r.config.Augment, train.X().Shape)); err != nil {
+	if err = cmp.Or(err, checkAugment(r.config.Augment, train.X().Shape, train.Y().Shape)); err != nil {
 		return nil, err
 	}
-	e.X, e.Y, e.Labels = rowOf(train.X()), rowOf(train.Y()), e.labelKind(&sample, r.Format)
+	e.X, e.Y, e.Labels = rowOf(train.X()), rowOf(train.Y()), e.kindOfKept(&sample, r.Format, r.IgnoredLabel)
+	e.ClassCounts = e.countClasses(sample.stored)
 	if wanted := r.config.Standardize; wanted != nil {
 		if e.Standardize, err = fitStandardization(ctx, *wanted, train); err != nil {
 			return nil, err
@@ -59,24 +60,46 @@ func fit(ctx context.Context, a *arrays, r request) (_ *Set, err error) {
 		train.standardizer = e.Standardize.compile(train.X().Shape)
 	}
 	if r.config.StandardizeLabels {
-		if err := e.fitLabelScale(train, sample.stored); err != nil {
+		if err := e.fitLabelScale(ctx, train, r.IgnoredLabel); err != nil {
 			return nil, err
 		}
 	}
+	return e.newSet(train, held, r), nil
+}
+
+// applyToTraining is fit for an encoding that was fitted to these rows before.
+func (e *Encoding) applyToTraining(_ context.Context, a *arrays, r request) (*Set, error) {
+	if a.text != "" {
+		return e.divideText(a.text, r)
+	}
+	train, err := e.apply(r.config.Train.String(), a, WithLabels, r)
+	if err != nil {
+		return nil, err
+	}
+	kept, held, err := divide(train.Rows(), r)
+	if err != nil {
+		return nil, err
+	}
+	train.index = kept
+	return e.newSet(train, held, r), nil
+}
+
+// newSet makes a test split of the held rows of the training split's source.
+func (e *Encoding) newSet(train *Split, held []int, r request) *Set {
 	set := &Set{Train: train, Encoding: e}
 	if held != nil {
 		set.Test = new(*train)
 		set.Test.index = held
-		r.inform("%s: training on %d rows, and holding out %d as the test split", train.Name, len(kept), len(held))
+		r.inform("%s: training on %d rows, and holding out %d", train.Name, train.Rows(), len(held))
 	}
-	return set, nil
+	return set
 }
 
 // apply makes a split of rows that the encoding was not fitted to.
 func (e *Encoding) apply(name string, a *arrays, use Use, r request) (_ *Split, err error) {
 	switch {
 	case a.text != "":
-		return e.applyText(name, a, use, 0, r)
+		return e.applyText(name, a.text, use, r)
 	case a.table != nil:
 		if a, err = e.encodeTable(name, a.table, use, r); err != nil {
 			return nil, err
@@ -97,7 +120,7 @@ func (e *Encoding) apply(name string, a *arrays, use Use, r request) (_ *Split, 
 	}
 	if use == WithLabels {
 		err = s.y.conform("y", e.Y.Shape)
-		s.y.standardizeLabels(e.LabelScale)
+		s.y.labelScale = e.LabelScale
 	}
 	return s, err
 }

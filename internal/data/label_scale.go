@@ -2,16 +2,22 @@ package data
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"math"
+	"slices"
+	"strconv"
 
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // LabelScale turns the labels of a regression into (y - Mean) / Std, in float64, before they are narrowed to float32.
-// Both have one value for each index of the labels' last axis, or a single one for all.
+// Both have one value for each index of the labels' last axis.
 type LabelScale struct {
 	Mean []float64 `json:"mean"`
 	Std  []float64 `json:"std"`
+	// Ignored is the loss's ignore_label, if it has one. It becomes NaN, as it could equal a standardized label.
+	Ignored *float64 `json:"ignored,omitempty"`
 }
 
 // Restore brings an output back to its label's unit. The index counts the elements of a row or of a batch.
@@ -22,27 +28,46 @@ func (s *LabelScale) Restore(index int, output float64) float64 {
 
 func (s *LabelScale) standardize(to []float32, row *tensor.Tensor) {
 	for i := range to {
-		c := i % len(s.Mean)
-		to[i] = float32((row.At(i) - s.Mean[c]) / s.Std[c])
+		c, label := i%len(s.Mean), row.At(i)
+		if s.ignores(label) {
+			label = math.NaN()
+		}
+		to[i] = float32((label - s.Mean[c]) / s.Std[c])
 	}
 }
 
-func (c *column) standardizeLabels(scale *LabelScale) { c.labelScale = scale }
+// ignores compares in float32, since the labels may have been stored so.
+func (s *LabelScale) ignores(label float64) bool {
+	return s.Ignored != nil && float32(label) == float32(*s.Ignored)
+}
 
-func (e *Encoding) fitLabelScale(train *Split, labels *tensor.Tensor) error {
+func (s *LabelScale) fits(row []int) bool {
+	return len(s.Mean) == lastAxis(row) && len(s.Std) == len(s.Mean) && slices.Min(s.Std) > 0
+}
+
+func lastAxis(row []int) int {
+	if len(row) == 0 {
+		return 1
+	}
+	return row[len(row)-1]
+}
+
+func (e *Encoding) fitLabelScale(ctx context.Context, train *Split, ignored string) error {
 	if e.Labels != Values {
 		return errors.New("data.standardize_labels is for the labels of a regression; remove it")
 	}
-	count := 1
-	if len(e.Y.Shape) > 0 {
-		count = e.Y.Shape[len(e.Y.Shape)-1]
+	scale := &LabelScale{}
+	if value, err := strconv.ParseFloat(ignored, 64); err == nil {
+		scale.Ignored = &value
 	}
-	e.LabelScale = &LabelScale{}
-	for first := range count {
-		unit := unitOf(labels, first, count)
-		e.LabelScale.Mean = append(e.LabelScale.Mean, unit.Mean)
-		e.LabelScale.Std = append(e.LabelScale.Std, cmp.Or(unit.Std, 1))
+	m, err := train.measure(ctx, train.y, channels{count: lastAxis(e.Y.Shape), inner: 1}, scale.ignores)
+	if err != nil {
+		return err
 	}
-	train.y.standardizeLabels(e.LabelScale)
+	for c, std := range m.std {
+		m.std[c] = cmp.Or(std, math.Abs(m.mean[c]), 1) // a constant label is its own unit
+	}
+	scale.Mean, scale.Std = m.mean, m.std
+	e.LabelScale, train.y.labelScale = scale, scale
 	return nil
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ type Standardization struct {
 	Axis int       `json:"axis"`
 	Mean []float64 `json:"mean"`
 	Std  []float64 `json:"std"`
+	// NeedsFloat64 says that float32 cannot tell the values of some channel apart until the mean is subtracted.
+	NeedsFloat64 bool `json:"needs_float64,omitempty"`
 }
 
 // smallestStd keeps its reciprocal within float32.
@@ -58,42 +61,16 @@ func fitStandardization(ctx context.Context, wanted job.Standardize, train *Spli
 	return s, s.measure(ctx, train)
 }
 
-// measure sums the distances from each channel's first value, since sums of the values themselves would cancel.
 func (s *Standardization) measure(ctx context.Context, train *Split) error {
-	channels, inner := len(s.Mean), train.X().Shape[s.Axis:].Size()
-	origins, sums, squares := make([]float64, channels), make([]float64, channels), make([]float64, channels)
-	row := train.x.batch(1)
-	values := tensor.View[float32](row.Data)
-	for i := range train.Rows() {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := train.x.gather(row, []int{train.sourceRow(i)}); err != nil {
-			return err
-		}
-		if i == 0 {
-			for c := range origins {
-				origins[c] = float64(values[c*inner])
-			}
-		}
-		for at := 0; at < len(values); {
-			for c, origin := range origins {
-				for _, value := range values[at : at+inner] {
-					distance := float64(value) - origin
-					sums[c] += distance
-					squares[c] += float64(distance * distance) // the conversion forbids fusing, which differs by CPU
-				}
-				at += inner
-			}
-		}
+	m, err := train.measure(ctx, train.x, channels{count: len(s.Mean), inner: train.X().Shape[s.Axis:].Size()}, nil)
+	if err != nil {
+		return err
 	}
-	count := float64(train.Rows()) * float64(len(values)/channels)
-	for c := range channels {
-		offset := sums[c] / count
-		s.Mean[c] = origins[c] + offset
-		if std := math.Sqrt(squares[c]/count - float64(offset*offset)); std >= smallestStd { // a constant channel keeps 1
-			s.Std[c] = std
-		}
+	s.Mean = m.mean
+	for c, std := range m.std {
+		s.Std[c] = cmp.Or(std, 1)
+		// Up to a twentieth of the deviation, rounding to float32 hides little.
+		s.NeedsFloat64 = s.NeedsFloat64 || (train.x.isWide() && std > 0 && 0x1p-24*math.Abs(m.mean[c]) > std/20)
 	}
 	s.spareCategories(train.x.spans)
 	return nil
@@ -111,14 +88,19 @@ func (s *Standardization) spareCategories(spans []int) {
 }
 
 // standardizer holds a mean and a factor for each element of a row, so that one flat loop serves every axis.
-type standardizer struct{ mean, factor []float32 }
+type standardizer struct {
+	mean, factor []float32
+	wideMean     []float64
+}
 
 func (s *Standardization) compile(row tensor.Shape) *standardizer {
 	compiled := &standardizer{mean: make([]float32, row.Size()), factor: make([]float32, row.Size())}
+	compiled.wideMean = make([]float64, row.Size())
 	inner := row[s.Axis:].Size()
 	for i := range compiled.mean {
 		c := i / inner % len(s.Mean)
 		compiled.mean[i], compiled.factor[i] = float32(s.Mean[c]), float32(1/s.Std[c])
+		compiled.wideMean[i] = s.Mean[c]
 	}
 	return compiled
 }
@@ -130,4 +112,16 @@ func (s *standardizer) apply(batch []float32) {
 			row[i] = (value - mean[i]) * factor[i]
 		}
 	}
+}
+
+// gather converts and standardizes rows of a wide column, and narrows them only then.
+func (s *standardizer) gather(out *tensor.Tensor, c *column, rows []int) error {
+	rest := tensor.View[float32](out.Data)
+	return c.eachWide(slices.Values(rows), func(values []float64) error {
+		for i, value := range values {
+			rest[i] = float32(value-s.wideMean[i]) * s.factor[i]
+		}
+		rest = rest[len(values):]
+		return nil
+	})
 }

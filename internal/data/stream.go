@@ -13,10 +13,21 @@ import (
 type Plan struct {
 	BatchSize              int
 	Shuffle, DropRemainder bool
-	Seed                   int64
-	Augment                job.Augment
+	// EvenEnd shares the rows of the last two batches evenly if the last would be under half full.
+	// Batch norm's statistics of a few rows are noise, and so is their gradient.
+	EvenEnd bool
+	Seed    int64
+	Augment job.Augment
 	// Share, if set, says which rows of a batch this process uses. The others are left unfilled.
 	Share func(rows int) (begin, end int)
+}
+
+// TrainingPlan returns the plan of a run with this encoding.
+func (e *Encoding) TrainingPlan(config job.Data, train job.Train) Plan {
+	return Plan{
+		BatchSize: train.BatchSize, Shuffle: config.Shuffle, DropRemainder: config.DropRemainder,
+		EvenEnd: config.Shuffle && !e.beganWithVersion1(), Seed: train.Seed, Augment: config.Augment,
+	}
 }
 
 // Batches returns how many batches an epoch of that many rows has.
@@ -30,13 +41,25 @@ func (p Plan) Batches(rows int) int {
 // Sizes returns the different row counts of an epoch's batches, in the order that they occur.
 func (p Plan) Sizes(rows int) []int {
 	var sizes []int
-	if rows >= p.BatchSize {
-		sizes = append(sizes, p.BatchSize)
+	batches := p.Batches(rows)
+	for batch := max(batches-3, 0); batch < batches; batch++ {
+		begin, end := p.bounds(rows, batch)
+		sizes = append(sizes, end-begin)
 	}
-	if rest := rows % p.BatchSize; rest > 0 && !p.DropRemainder {
-		sizes = append(sizes, rest)
+	return slices.Compact(sizes)
+}
+
+// bounds returns the places of a batch's rows in the order of its epoch. No batch is larger than an earlier one.
+func (p Plan) bounds(rows, batch int) (begin, end int) {
+	full, rest := rows/p.BatchSize, rows%p.BatchSize
+	evened := p.EvenEnd && !p.DropRemainder && full > 0 && rest > 0 && 2*rest < p.BatchSize
+	start := func(batch int) int {
+		if evened && batch == full {
+			return rows - (p.BatchSize+rest)/2
+		}
+		return min(batch*p.BatchSize, rows)
 	}
-	return sizes
+	return start(batch), start(batch + 1)
 }
 
 // Batch is the input and labels of some rows.
@@ -70,13 +93,16 @@ type Stream struct {
 	stopped     chan struct{}
 }
 
-// buffer is the memory of one batch. The short batch at an epoch's end shares the full one's.
+// buffer is the memory of one batch, with a view of it for each size.
 type buffer struct {
-	full, short Batch
-	// fullShare and shortShare are the parts that get filled.
-	fullShare, shortShare Batch
-	filled                *Batch
-	err                   error
+	views  map[int]*view
+	filled *Batch
+	err    error
+}
+
+// view is a batch, and the part of it that gets filled.
+type view struct {
+	batch, share Batch
 }
 
 // A stream fills one buffer while the other is in use.
@@ -93,13 +119,16 @@ func (s *Split) Stream(plan Plan, first int64) *Stream {
 	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
 	sizes := plan.Sizes(s.Rows())
 	for range buffers {
-		full, rest := Batch{X: s.x.batch(sizes[0]), Rows: make([]int, sizes[0])}, sizes[len(sizes)-1]
-		short := Batch{X: full.X.Rows(0, rest), Rows: full.Rows[:rest]}
+		largest := Batch{X: s.x.batch(sizes[0]), Rows: make([]int, sizes[0])}
 		if s.y != nil {
-			full.Y = s.y.batch(sizes[0])
-			short.Y = full.Y.Rows(0, rest)
+			largest.Y = s.y.batch(sizes[0])
 		}
-		stream.free <- &buffer{full: full, short: short, fullShare: plan.shareOf(full), shortShare: plan.shareOf(short)}
+		b := &buffer{views: map[int]*view{}}
+		for _, size := range sizes {
+			batch := largest.slice(0, size)
+			b.views[size] = &view{batch: batch, share: plan.shareOf(batch)}
+		}
+		stream.free <- b
 	}
 	go stream.fill(s, plan, first)
 	return stream
@@ -109,8 +138,12 @@ func (p Plan) shareOf(b Batch) Batch {
 	if p.Share == nil {
 		return b
 	}
-	begin, end := p.Share(len(b.Rows))
-	if b.X, b.Rows = b.X.Rows(begin, end), b.Rows[begin:end]; b.Y != nil {
+	return b.slice(p.Share(len(b.Rows)))
+}
+
+func (b Batch) slice(begin, end int) Batch {
+	b.X, b.Rows = b.X.Rows(begin, end), b.Rows[begin:end]
+	if b.Y != nil {
 		b.Y = b.Y.Rows(begin, end)
 	}
 	return b
@@ -144,15 +177,12 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 			plan.arrange(order, epoch)
 			orderEpoch = epoch
 		}
-		rows := order[int(next%perEpoch)*plan.BatchSize:]
-		share := &b.fullShare
-		if b.filled = &b.full; len(rows) < len(b.full.Rows) {
-			b.filled, share = &b.short, &b.shortShare
+		begin, end := plan.bounds(len(order), int(next%perEpoch))
+		v := b.views[end-begin]
+		for i, row := range order[begin:end] {
+			v.batch.Rows[i] = split.sourceRow(row)
 		}
-		for i := range b.filled.Rows {
-			b.filled.Rows[i] = split.sourceRow(rows[i])
-		}
-		b.err = split.fill(share, plan, orderEpoch)
+		b.filled, b.err = &v.batch, split.fill(&v.share, plan, orderEpoch)
 		s.ready <- b
 		next++
 	}

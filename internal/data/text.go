@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -32,7 +33,6 @@ func alphabet(text string) []string {
 }
 
 func fitText(a *arrays, r request) (*Set, error) {
-	text := a.text
 	switch config := r.config; {
 	case !r.Format.IntegerInputs || !r.Format.IntegerLabels:
 		return nil, errors.New("text needs a model that starts with an embedding, and a loss that takes class numbers, such as softmax_cross_entropy")
@@ -41,34 +41,45 @@ func fitText(a *arrays, r request) (*Set, error) {
 	}
 	window := cmp.Or(r.config.Window, defaultWindow)
 	row := rowOf(tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{window}})
-	e := &Encoding{Version: encodingVersion, X: row, Y: row, Scale: 1, Labels: ClassNumbers, Classes: alphabet(text), Text: true}
+	e := &Encoding{Version: encodingVersion, X: row, Y: row, Scale: 1, Labels: ClassNumbers, Classes: alphabet(a.text), Text: true}
 	e.Reading = a.reading
-	name := r.config.Train.String()
-	head, tail := e.cutText(e.characterIDs(name, text, r), r.config.ValidationSplit)
+	return e.divideText(a.text, r)
+}
+
+// divideText makes the training split of a run's text and, with a validation_split, the test split.
+func (e *Encoding) divideText(text string, r request) (*Set, error) {
+	name, window := r.config.Train.String(), e.X.Shape[0]
+	ids, err := e.characterIDs(text, r)
+	if err != nil {
+		return nil, err
+	}
+	head, tail := e.cutText(ids, r.config.ValidationSplit)
 	set := &Set{Encoding: e}
-	var err error
-	if set.Train, err = e.windows(name, head, cmp.Or(r.config.Stride, window), WithLabels); err != nil {
+	if set.Train, err = e.windows(name, head, cmp.Or(r.config.Stride, window), WithLabels, r); err != nil {
 		return nil, err
 	}
 	r.inform("%s: %d different characters, in %d windows of %d to train on", name, len(e.Classes), set.Train.Rows(), window)
 	if tail != nil {
-		r.inform("%s: holding out the last %d characters as the test split", name, tail.Shape[0])
-		set.Test, err = e.windows(name, tail, window, WithLabels)
+		r.inform("%s: holding out the last %d characters", name, tail.Shape[0])
+		set.Test, err = e.windows(name, tail, window, WithLabels, r)
 	}
 	return set, err
 }
 
-// applyText makes consecutive windows of a text, or of the share at its end if that is above 0.
-func (e *Encoding) applyText(name string, a *arrays, use Use, share float64, r request) (*Split, error) {
+// applyText makes consecutive windows of a text.
+func (e *Encoding) applyText(name, text string, use Use, r request) (*Split, error) {
+	ids, err := e.characterIDs(text, r)
+	if err != nil {
+		return nil, err
+	}
+	return e.windows(name, ids, e.X.Shape[0], use, r)
+}
+
+// characterIDs numbers a text's characters. Up to 256 different ones take a byte each.
+func (e *Encoding) characterIDs(text string, r request) (*tensor.Tensor, error) {
 	if !e.Text {
 		return nil, errors.New("this is text, and the model was not trained on text; if it is a table, name it .csv")
 	}
-	whole, tail := e.cutText(e.characterIDs(name, a.text, r), share)
-	return e.windows(name, cmp.Or(tail, whole), e.X.Shape[0], use)
-}
-
-// characterIDs leaves out the characters that the training text lacked. Up to 256 of them take a byte each.
-func (e *Encoding) characterIDs(name, text string, r request) *tensor.Tensor {
 	var ascii [utf8.RuneSelf]int
 	others := map[rune]int{} // both hold an id plus 1
 	for id, character := range e.Classes {
@@ -83,8 +94,8 @@ func (e *Encoding) characterIDs(name, text string, r request) *tensor.Tensor {
 		dtype = tensor.Uint8
 	}
 	ids := tensor.New(dtype, tensor.Shape{utf8.RuneCountInString(text)})
-	wide, count, unknown := tensor.View[int32](ids.Data), 0, rune(0)
-	for _, c := range text {
+	wide, count := tensor.View[int32](ids.Data), 0
+	for at, c := range text {
 		var id int
 		if c < utf8.RuneSelf {
 			id = ascii[c]
@@ -92,9 +103,11 @@ func (e *Encoding) characterIDs(name, text string, r request) *tensor.Tensor {
 			id = others[c]
 		}
 		switch {
+		case id == 0 && r.own && e.beganWithVersion1():
+			continue // as when that run was scored on its test text
 		case id == 0:
-			unknown = cmp.Or(unknown, c)
-			continue
+			return nil, fmt.Errorf("line %d has the character %q, which the model does not know, as its training text lacked it; "+
+				"remove it, or train a new model on a text that has it", 1+strings.Count(text[:at], "\n"), c)
 		case dtype == tensor.Uint8:
 			ids.Data[count] = byte(id - 1)
 		default:
@@ -102,10 +115,7 @@ func (e *Encoding) characterIDs(name, text string, r request) *tensor.Tensor {
 		}
 		count++
 	}
-	if count < ids.Shape[0] {
-		r.inform("%s: leaving out %d characters that the training text lacks, such as %q", name, ids.Shape[0]-count, unknown)
-	}
-	return ids.Rows(0, count)
+	return ids.Rows(0, count), nil
 }
 
 // cutText holds out an unbroken tail of at least one window, since windows drawn at random would overlap the training ones.
@@ -119,8 +129,8 @@ func (e *Encoding) cutText(ids *tensor.Tensor, share float64) (head, tail *tenso
 }
 
 // windows makes a row of every offset in ids without copying them, and selects those a stride apart.
-// Without labels, a last window that overlaps the one before it reaches the end of the text.
-func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use) (*Split, error) {
+// A last window that overlaps the one before it reaches the end of the text, and has padding for the labels that they share.
+func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use, r request) (*Split, error) {
 	window, length := e.X.Shape[0], ids.Shape[0]
 	last := length - window
 	if use == WithLabels {
@@ -138,8 +148,11 @@ func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use)
 	}
 	if use == WithLabels {
 		s.y = from(1)
-	} else if last%stride != 0 {
+	}
+	rest := last % stride
+	if rest > 0 && use == WithoutLabels {
 		s.index = append(s.index, last)
+		s.overlap = overlap{row: last, labels: max(window-rest, 0)}
 	}
 	return s, nil
 }

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -42,8 +43,20 @@ func (e *Encoding) scales() (scales []float64) {
 	return scales
 }
 
+// CheckFloat32 refuses a model whose raw inputs cannot be given as float32.
+func (e *Encoding) CheckFloat32() error {
+	if e.Standardize == nil || !e.Standardize.NeedsFloat64 {
+		return nil
+	}
+	return errors.New("the model has an input, such as a time, whose values differ by less than float32 can show; " +
+		"predict from a file, or subtract an offset from that input and train again")
+}
+
 // Prepare returns the model's input for whole rows of values in memory. It does what Affine describes.
 func (e *Encoding) Prepare(values []float32) (*tensor.Tensor, error) {
+	if err := e.CheckFloat32(); err != nil {
+		return nil, err
+	}
 	row := e.X.Type()
 	width := row.Shape.Size()
 	if len(values)%width != 0 {

@@ -14,7 +14,7 @@ type Data struct {
 	Train, Test            Source
 	Shuffle, DropRemainder bool
 	Scale                  float64
-	// ValidationSplit is the share of the training source that is held out as the test split.
+	// ValidationSplit is the share of the training source that is held out for evaluations.
 	ValidationSplit float64
 	// Standardize is nil for none.
 	Standardize *Standardize
@@ -118,9 +118,6 @@ func (r reader) data(n *node) error {
 	}
 	if matchCase, given := options["match_case"].(bool); given {
 		d.MatchCase = &matchCase
-	}
-	if d.ValidationSplit > 0 && d.Test.String() != "" {
-		return n.get("validation_split").pos.Errorf("data: validation_split makes the test split, and so does test; keep one, or set validation_split to 0")
 	}
 	if size, given := options["resize"].([]int64); given {
 		if len(size) != 1 && len(size) != 2 {

@@ -24,6 +24,10 @@ type Job struct {
 	Data      Data
 	Train     Train
 	Strategy  Strategy
+	// Path is that of the job's file, or the name of a job that has none.
+	Path string
+	// SwitchedOff holds the names, those of components among them, that the job had until an override took them away.
+	SwitchedOff map[string]bool
 
 	pending []Override // of a draft
 }

@@ -38,12 +38,11 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 	if _, isMap := root.value.([]entry); !isMap {
 		return nil, root.pos.Errorf("a job is a map with the keys model, loss, optimizer and data, but this is %v", root)
 	}
-	for _, override := range overrides {
-		if root, err = override.apply(root); err != nil {
-			return nil, err
-		}
+	root, switchedOff, err := applyOverrides(root, overrides)
+	if err != nil {
+		return nil, err
 	}
-	r := reader{job: &Job{}, path: path}
+	r := reader{job: &Job{Path: path, SwitchedOff: switchedOff}, path: path}
 	sections := []struct {
 		key  string
 		read func(*node) error
@@ -68,6 +67,10 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 		if err := section.read(n); err != nil {
 			return nil, err
 		}
+	}
+	if d := r.job.Data; d.ValidationSplit > 0 && d.Test.String() != "" && r.job.Train.EarlyStopping == nil {
+		return nil, root.get("data").get("validation_split").pos.Errorf(
+			"data: without early stopping, validation_split makes the test split, and so does test; keep one, or set validation_split to 0")
 	}
 	return r.job, nil
 }

@@ -39,6 +39,9 @@ func readEarlyStopping(n *node) (*EarlyStopping, error) {
 		Patience: int(valueOf[int64](options, "patience")), MinDelta: valueOf[float64](options, "min_delta"),
 		KeepBest: valueOf[bool](options, "keep_best"), Pos: n.pos,
 	}
+	if name := strings.Replace(e.Metric, "val_", "", 1); usualModes[name] != "" { // as metrics.jsonl and Keras call a validation score
+		e.Metric = name
+	}
 	if e.Mode == "" {
 		e.Mode = usualModes[e.Metric]
 	}

@@ -24,7 +24,9 @@ func TestWhatEarlierReleasesMadeStillWorks(t *testing.T) {
 	for _, release := range releases {
 		want := readMetrics(t, filepath.Join(release, "whole-run.jsonl"))
 		t.Run(filepath.Base(release)+"/job and plugins", func(t *testing.T) {
-			train(t, filepath.Join(release, "job.yaml"), host.Options{Dir: filepath.Join(t.TempDir(), "run")}, want)
+			// The recorded test loss is that of statistics which were not refitted to the optimizer's evaluation weights.
+			options := host.Options{Dir: filepath.Join(t.TempDir(), "run")}
+			train(t, filepath.Join(release, "job.yaml"), options, want, host.Set("train.refit_statistics=false"))
 		})
 		t.Run(filepath.Base(release)+"/checkpoint", func(t *testing.T) {
 			dir := unpackRun(t, release, release)

@@ -1,0 +1,72 @@
+package data
+
+import (
+	"context"
+	"math"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// moments has a mean and a standard deviation for each channel. The deviation of a constant channel is 0.
+type moments struct {
+	mean, std []float64
+}
+
+// channels says how a row is divided: count channels take turns, with inner elements each.
+type channels struct {
+	count, inner int
+}
+
+// distances sums those of a channel's values from its first one, since sums of the values themselves would cancel.
+type distances struct {
+	origin, count, sum, squares float64
+}
+
+func (d *distances) add(value float64) {
+	if d.count == 0 {
+		d.origin = value
+	}
+	distance := value - d.origin
+	d.count++
+	d.sum += distance
+	d.squares += float64(distance * distance) // the conversion forbids fusing, which differs by CPU
+}
+
+// measure finds the moments of one of the split's columns, without the values that skips, if set, picks.
+func (s *Split) measure(ctx context.Context, c *column, layout channels, skips func(float64) bool) (moments, error) {
+	totals := make([]distances, layout.count)
+	err := c.eachWide(s.sourceRows, func(values []float64) error {
+		for len(values) > 0 {
+			for channel := range totals {
+				for _, value := range values[:layout.inner] {
+					if skips == nil || !skips(value) {
+						totals[channel].add(value)
+					}
+				}
+				values = values[layout.inner:]
+			}
+		}
+		return ctx.Err()
+	})
+	m := moments{mean: make([]float64, layout.count), std: make([]float64, layout.count)}
+	for channel, d := range totals {
+		offset := d.sum / max(d.count, 1)
+		m.mean[channel] = d.origin + offset
+		std := math.Sqrt(d.squares/d.count - float64(offset*offset))
+		if std >= smallestStd && std > c.roundingNoise()*math.Abs(m.mean[channel]) {
+			m.std[channel] = std
+		}
+	}
+	return m, err
+}
+
+// roundingNoise is the relative deviation that a constant can show after some arithmetic in the column's type.
+func (c *column) roundingNoise() float64 {
+	if c.isWide() {
+		return 0x1p-50
+	}
+	if c.stored.DType == tensor.Float32 {
+		return 0x1p-23
+	}
+	return 0
+}

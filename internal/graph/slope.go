@@ -1,0 +1,96 @@
+package graph
+
+// Slope returns the constant c if value is c times the variable plus terms that hold it in no linear way.
+// Of a select it follows the first branch, as that is the write that counts under a condition.
+func Slope(value *Value, variable *Variable, replicas int) (slope float64, found bool) {
+	s := slopes{variable: variable, replicas: float64(replicas), known: map[*Value]term{}}
+	result := s.of(value)
+	return result.slope, result.found
+}
+
+type term struct {
+	slope float64
+	found bool
+}
+
+func (t term) times(factor float64) term { return term{t.slope * factor, t.found} }
+
+func (t term) plus(other term) term { return term{t.slope + other.slope, t.found || other.found} }
+
+type slopes struct {
+	variable *Variable
+	replicas float64
+	known    map[*Value]term
+}
+
+func (s slopes) of(value *Value) term {
+	result, done := s.known[value]
+	if !done {
+		result = s.compute(value)
+		s.known[value] = result
+	}
+	return result
+}
+
+func (s slopes) compute(value *Value) term {
+	in := value.Node.Inputs
+	switch value.Node.Op.Name {
+	case "variable":
+		if value.Node.Attrs.Variable() == s.variable {
+			return term{slope: 1, found: true}
+		}
+	case "cast", "reshape", "broadcast_to":
+		return s.of(in[0])
+	case "select":
+		return s.of(in[1])
+	case "all_reduce":
+		if firstOnly := in[value.Index]; firstOnly.Node.Op.Name == "select" && firstOnly.Node.Inputs[0].PerReplica {
+			return s.of(firstOnly)
+		}
+		return s.of(in[value.Index]).times(s.replicas)
+	case "neg":
+		return s.of(in[0]).times(-1)
+	case "add":
+		return s.of(in[0]).plus(s.of(in[1]))
+	case "sub":
+		return s.of(in[0]).plus(s.of(in[1]).times(-1))
+	case "mul":
+		for i := range in {
+			if factor, isConstant := constantOf(in[i]); isConstant {
+				return s.of(in[1-i]).times(factor)
+			}
+		}
+	case "div":
+		if divisor, isConstant := constantOf(in[1]); isConstant {
+			return s.of(in[0]).times(1 / divisor)
+		}
+	}
+	return term{}
+}
+
+// constantOf returns the number that fills a value, if it follows from literals by element-wise ops.
+func constantOf(value *Value) (number float64, isConstant bool) {
+	const mostDepth = 4 // as in cast(1 - momentum)
+	var evaluate func(value *Value, depth int) (float64, bool)
+	evaluate = func(value *Value, depth int) (float64, bool) {
+		switch node := value.Node; {
+		case node.Op.Name == "literal" && value.Shape.Size() == 1:
+			return node.Attrs.Literal().At(0), true
+		case depth == mostDepth:
+		case node.Op.Name == "cast" || node.Op.Name == "reshape" || node.Op.Name == "broadcast_to":
+			return evaluate(node.Inputs[0], depth+1)
+		case node.Op.Scalar != nil:
+			var operands [3]float64
+			for i, input := range node.Inputs {
+				operand, known := evaluate(input, depth+1)
+				if !known {
+					return 0, false
+				}
+				operands[i] = operand
+			}
+			return value.DType.Convert(node.Op.Scalar(operands[0], operands[1], operands[2])), true
+		}
+		return 0, false
+	}
+	return evaluate(value, 0)
+}
