@@ -35,6 +35,8 @@ type Options struct {
 	IgnoredLabel string
 	// Split chooses the rows that Encoding.Open takes from a divided source: "train", "val" or "test". Empty is "test".
 	Split string
+	// Dialect says how the source of Encoding.Open is written, where the user stated it.
+	Dialect Dialect
 	// Supplied holds the sources that a job calls "supplied:NAME".
 	Supplied map[string]Supplier
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.
@@ -123,6 +125,7 @@ func (s *Set) addEvaluationSplits(ctx context.Context, found contents, r request
 	if held != nil && !sparesTest {
 		return nil
 	}
+	r = r.besides(found, s.Train)
 	r.trained = e
 	test, err := e.testSplit(ctx, found, r)
 	if test == nil {
@@ -180,7 +183,7 @@ const (
 // Open prepares any source as the training rows were prepared. Of a divided source it takes options.Split.
 // Of config, which is the run's, it uses only the settings that say how a file is written.
 func (e *Encoding) Open(ctx context.Context, source job.Source, use Use, config job.Data, options Options) (*Split, error) {
-	r := e.request(config, options)
+	r := e.request(config, options).forNewRows(use, options.Dialect)
 	found, err := open(ctx, source, r)
 	if err != nil {
 		return nil, source.Pos.Errorf("%w", err)

@@ -190,7 +190,7 @@ func (e *Encoding) newSplit(name string, a *arrays, use Use, r request) (*Split,
 	case pixels:
 		scale /= 255
 	}
-	s := &Split{Name: name, Files: a.files, x: newColumn(a.x, r.Format.IntegerInputs, scale)}
+	s := &Split{Name: name, Files: a.files, Blank: a.blank, x: newColumn(a.x, r.Format.IntegerInputs, scale)}
 	s.x.file = a.xFile
 	if len(s.x.row.Shape) == 0 {
 		s.x.row.Shape = tensor.Shape{1}

@@ -11,6 +11,8 @@ type Split struct {
 	Name string
 	// Files holds the path of each of the source's rows, if they are image files.
 	Files []string
+	// Blank lists in order the rows that have no values, so that they get no prediction. It is nil in a split with labels.
+	Blank []int
 	// y is nil without labels.
 	x, y *column
 	// index lists the source's rows that belong to the split. Nil means all.

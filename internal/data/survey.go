@@ -5,7 +5,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/data/table"
-	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -84,7 +83,7 @@ func survey(a arrays, config job.Data) (s Survey, err error) {
 		s.Units = append(s.Units, unitOf(a.y, first, units))
 	}
 	if a.classes != nil {
-		s.Classes = len(vocabulary.Fit(a.classes))
+		s.Classes = countNames(a.classes, config)
 	} else if s.Y.Size() == 1 {
 		s.Classes = countClasses(a.y, a.y.DType.IsInt() && (a.pixels || len(s.X) > 1))
 	}
