@@ -3,6 +3,7 @@ package host
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/trainhost/trainhost/devices/cluster"
 	"github.com/trainhost/trainhost/host/internal/plugin"
@@ -44,18 +45,34 @@ type PluginError struct {
 func (e *PluginError) Error() string { return e.Err.Error() }
 func (e *PluginError) Unwrap() error { return e.Err }
 
-// DivergedError reports a loss that is NaN or infinite. The run writes no model.
+// DivergedError reports a loss, a gradient or an updated weight that is NaN or infinite. The run writes no model.
 type DivergedError struct {
 	Step int64
+	// Loss is finite if the trouble began after it.
 	Loss float64
+	// Cause names the first layer and op that gave such a value, or is empty if they could not be found.
+	Cause string
+	// overflowed says that the loss scale has fallen as far as it can.
+	overflowed bool
 }
 
 func (e *DivergedError) Error() string {
+	what := fmt.Sprintf("the loss is %v", e.Loss)
 	advice := "training diverged; lower the learning rate or clip the gradients"
-	if e.Step == 1 {
+	switch isFinite := !math.IsNaN(e.Loss) && !math.IsInf(e.Loss, 0); {
+	case e.overflowed:
+		what = "the gradients are not finite even at loss scale 1"
+		advice = "lower the learning rate, check the data, or use train.precision mixed_bfloat16 or float32"
+	case isFinite:
+		what = "a gradient or an updated weight is not finite"
+		advice = "check the layers' formulas and the scale of the data, or lower the learning rate"
+	case e.Step == 1:
 		advice = "check the scale of the data, the starting weights and the layers' formulas"
 	}
-	return fmt.Sprintf("the loss is %v at step %d: %s", e.Loss, e.Step, advice)
+	if e.Cause != "" {
+		advice = e.Cause + "; " + advice
+	}
+	return fmt.Sprintf("%s at step %d: %s", what, e.Step, advice)
 }
 
 // cleanedError is an error whose text had to be made safe to show.

@@ -34,6 +34,7 @@ func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation,
 		}
 		totals, err := r.measure(ctx, split, context.Context.Err)
 		if err == nil {
+			r.nameMetricClasses()
 			result = *r.evaluation(totals)
 		}
 		return err
@@ -130,7 +131,7 @@ func (r *run) measure(ctx context.Context, split *data.Split, interruption func(
 // evaluation turns sums into means. A job's metric called accuracy or mae replaces the host's.
 func (r *run) evaluation(totals model.Totals) *Evaluation {
 	e := &Evaluation{
-		Loss: totals.Loss / totals.Count, Accuracy: totals.Correct / totals.Classified,
+		Loss: totals.MeanLoss(), Accuracy: totals.Correct / totals.Classified,
 		MeanAbsoluteError: totals.AbsoluteError / totals.Estimated, Metrics: map[string]float64{},
 	}
 	for i, metric := range r.job.Metrics {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
@@ -24,6 +23,9 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 	if err != nil {
 		return fmt.Errorf("step %d: %w", p.Step+1, withRow(err, l.train, batch))
 	}
+	if step.NonFinite {
+		return l.diverged(ctx, step, len(batch.Rows))
+	}
 	p.Epoch, p.Rows = int(l.batches/l.perEpoch)+1, p.Rows+int64(len(batch.Rows))
 	l.batches++
 	switch {
@@ -33,6 +35,17 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 		return l.updated(step)
 	}
 	return nil
+}
+
+// diverged returns the error for a batch of that many rows that gave a NaN or an infinity.
+func (l *loop) diverged(ctx context.Context, step model.Step, rows int) error {
+	diverged := &DivergedError{Step: l.progress.Step + 1, Loss: step.Loss, overflowed: step.Skipped}
+	cause, err := l.model.Diagnose(ctx, rows)
+	if err != nil {
+		return errors.Join(diverged, fmt.Errorf("looking for the cause: %w", err))
+	}
+	diverged.Cause = cause
+	return diverged
 }
 
 func (l *loop) skipped(step model.Step) error {
@@ -46,9 +59,6 @@ func (l *loop) skipped(step model.Step) error {
 }
 
 func (l *loop) updated(step model.Step) error {
-	if math.IsNaN(step.Loss) || math.IsInf(step.Loss, 0) {
-		return &DivergedError{Step: step.Step, Loss: step.Loss}
-	}
 	l.progress.Step, l.progress.Loss, l.progress.LearningRate = step.Step, step.Loss, step.LearningRate
 	metrics := l.dir.Metrics
 	metrics.Begin(step.Step)

@@ -3,6 +3,7 @@ package strategies
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/initializer"
@@ -23,31 +24,109 @@ func (t *Trace) isBatch(policy UpdatePolicy, position int) *graph.Value {
 	return t.Op("equal", policy.Batch, t.Like(policy.Batch, float64(position)))
 }
 
-// accumulate returns the mean gradient of the step's batches, which is complete on
-// the last one. A sparse gradient stays sparse, and its repeated indices are merged.
-func (t *Trace) accumulate(v *Variable, sum sparseRows, policy UpdatePolicy) (sparseRows, error) {
-	switch {
-	case policy.Accumulate > 1 && sum.indices == nil:
-		total, err := t.transient(v, "gradient", sum.values.Type, false)
+// stepGradients returns the gradients of the step's batches on all replicas, which are complete on the
+// last batch. A sparse gradient stays sparse, and its repeated indices are merged.
+func (t *Trace) stepGradients(local []Gradient, policy UpdatePolicy) ([]sparseRows, error) {
+	terms := policy.Terms
+	if terms == nil {
+		terms = []Term{{Gradients: local, Weight: t.Scalar(tensor.Float32, 1)}}
+	}
+	parts := map[*Variable][]sparseRows{}
+	for i, term := range terms {
+		suffix := strings.Repeat("'", i)
+		sums, err := t.sumGradients(term.Gradients, suffix)
+		if err == nil && policy.Accumulate > 1 && len(sums) > 0 {
+			err = t.accumulateTerm(term, suffix, sums, policy)
+		}
 		if err != nil {
-			return sum, err
+			return nil, err
 		}
-		sum.values = t.Select(t.isBatch(policy, 0), sum.values, t.Add(t.stateOf(total).current, sum.values))
-		t.set(total, sum.values)
-	case policy.Accumulate > 1:
-		indices, indicesErr := t.collect(v, "indices", sum.indices, policy)
-		values, valuesErr := t.collect(v, "values", sum.values, policy)
-		if err := errors.Join(indicesErr, valuesErr); err != nil {
-			return sum, err
+		for j, gradient := range term.Gradients {
+			parts[gradient.Variable] = append(parts[gradient.Variable], sums[j])
 		}
-		sum = sparseRows{indices, values}
 	}
-	if sum.indices != nil {
-		merged := t.Calls("merge_rows", graph.Attrs{"rows": v.Shape[0]}, sum.indices, sum.values)
-		sum = sparseRows{merged[0], merged[1]}
+	totals := make([]sparseRows, len(local))
+	for i, gradient := range local {
+		totals[i] = t.addParts(gradient.Variable, parts[gradient.Variable])
 	}
-	sum.values = t.Scale(sum.values, 1/float64(max(policy.Accumulate, 1)))
-	return sum, nil
+	return totals, t.Err()
+}
+
+// addParts adds up a variable's gradients. The sum is sparse if they all are.
+func (t *Trace) addParts(v *Variable, parts []sparseRows) sparseRows {
+	var dense *graph.Value
+	var indices, values []*graph.Value
+	for _, part := range parts {
+		switch {
+		case part.indices != nil:
+			indices = append(indices, part.indices)
+			values = append(values, part.values)
+		case dense == nil:
+			dense = part.values
+		default:
+			dense = t.Add(dense, part.values)
+		}
+	}
+	switch {
+	case indices == nil:
+		return sparseRows{values: dense}
+	case dense != nil:
+		return sparseRows{values: t.Scatter("add", dense, t.Concat(0, indices...), t.Concat(0, values...))}
+	}
+	merged := t.Calls("merge_rows", graph.Attrs{"rows": v.Shape[0]}, t.Concat(0, indices...), t.Concat(0, values...))
+	return sparseRows{merged[0], merged[1]}
+}
+
+// accumulateTerm replaces each of a batch's sums by that of the step's batches so far, or by their weighted mean.
+func (t *Trace) accumulateTerm(term Term, suffix string, sums []sparseRows, policy UpdatePolicy) error {
+	var share *graph.Value
+	weight := term.Weight
+	if weight != nil {
+		total, err := t.addUp(term.Gradients[0].Variable, "weight"+suffix, weight, policy)
+		if err != nil {
+			return err
+		}
+		// If no batch has any weight, the last one stands for all: its gradient still has the regularizers'.
+		isEmpty, one := t.Op("equal", total, t.Like(total, 0)), t.Like(total, 1)
+		weight = t.Select(t.both(isEmpty, t.isBatch(policy, policy.Accumulate-1)), one, weight)
+		share = t.Div(one, t.Select(isEmpty, one, total))
+	}
+	for i, sum := range sums {
+		if weight != nil {
+			sum.values = t.Mul(sum.values, weight)
+		}
+		sum, err := t.accumulate(term.Gradients[i].Variable, suffix, sum, policy)
+		if err != nil {
+			return err
+		}
+		if weight != nil {
+			sum.values = t.Mul(sum.values, share)
+		}
+		sums[i] = sum
+	}
+	return nil
+}
+
+// accumulate returns the sum of a gradient over the step's batches so far.
+func (t *Trace) accumulate(v *Variable, suffix string, sum sparseRows, policy UpdatePolicy) (sparseRows, error) {
+	if sum.indices == nil {
+		total, err := t.addUp(v, "gradient"+suffix, sum.values, policy)
+		return sparseRows{values: total}, err
+	}
+	indices, indicesErr := t.collect(v, "indices"+suffix, sum.indices, policy)
+	values, valuesErr := t.collect(v, "values"+suffix, sum.values, policy)
+	return sparseRows{indices, values}, errors.Join(indicesErr, valuesErr)
+}
+
+// addUp returns the sum of a value over the step's batches so far.
+func (t *Trace) addUp(owner *Variable, name string, value *graph.Value, policy UpdatePolicy) (*graph.Value, error) {
+	total, err := t.transient(owner, name, value.Type, false)
+	if err != nil {
+		return nil, err
+	}
+	value = t.Select(t.isBatch(policy, 0), value, t.Add(t.stateOf(total).current, value))
+	t.set(total, value)
+	return value, nil
 }
 
 // collect stores this batch's value, and returns those of the step's batches joined along axis 0.
@@ -69,11 +148,8 @@ func (t *Trace) decide(gradients []*graph.Value, written []*Variable, policy Upd
 		last = t.isBatch(policy, policy.Accumulate-1)
 	}
 	if t.applies = last; policy.LossScale != nil {
-		overflows := t.Scalar(tensor.Float32, 0)
-		for _, g := range gradients {
-			overflows = t.Add(overflows, t.Sum(t.Select(t.Op("is_finite", g), t.Like(g, 0), t.Like(g, 1))))
-		}
-		finite := t.Op("equal", overflows, t.Like(overflows, 0))
+		t.overflow = t.poison(gradients)
+		finite := t.Op("is_finite", t.overflow)
 		t.applies, skipped = t.both(last, finite), t.both(last, t.Op("not", finite))
 	}
 	if t.applies == nil {

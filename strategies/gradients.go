@@ -16,11 +16,22 @@ type Gradient struct {
 	Indices, Values *graph.Value
 }
 
+// Term is a part of the objective, whose gradients are accumulated on their own.
+type Term struct {
+	Gradients []Gradient
+	// Weight is a mirrored float32 scalar: what this batch counts for in the mean over the step's batches. With nil they are added up.
+	Weight *graph.Value
+}
+
 // UpdatePolicy says what happens to gradients between their sum and the optimizer.
 type UpdatePolicy struct {
 	// Accumulate is the number of batches in a step, and Batch the int32 position of this one, if there are several.
 	Accumulate int
 	Batch      *graph.Value
+	// Terms, when set, are what the gradients add up from. Otherwise all batches weigh the same.
+	Terms []Term
+	// Watched prepares for WatchUpdate.
+	Watched bool
 	// LossScale, when set, is divided out, and a step whose gradients are not finite is skipped.
 	LossScale *graph.Value
 	// At most one limit is above zero.
@@ -61,6 +72,30 @@ func (t *Trace) VariableGradients(loss, seed *graph.Value, variables []*Variable
 	return gradients, t.Err()
 }
 
+// AddTerms returns this replica's gradients of the whole objective, in the order of the variables.
+func (t *Trace) AddTerms(terms []Term) []Gradient {
+	if len(terms) == 1 {
+		return terms[0].Gradients
+	}
+	totals := map[*Variable]*graph.Value{}
+	for _, term := range terms {
+		for _, gradient := range term.Gradients {
+			total := gradient.Dense
+			if earlier := totals[gradient.Variable]; earlier != nil {
+				total = t.Add(earlier, total)
+			}
+			totals[gradient.Variable] = total
+		}
+	}
+	var gradients []Gradient
+	for _, v := range t.strategy.variables {
+		if totals[v] != nil {
+			gradients = append(gradients, Gradient{Variable: v, Dense: totals[v]})
+		}
+	}
+	return gradients
+}
+
 // ReduceGradients sums gradients over the replicas and prepares them as policy
 // says. From then on, writes take effect only on a batch that ends in an update.
 // skipped is nil without a loss scale. It needs the cross-replica context.
@@ -68,16 +103,13 @@ func (t *Trace) ReduceGradients(local []Gradient, policy UpdatePolicy) (reduced 
 	if !t.cross {
 		return nil, nil, errNeedsCrossContext
 	}
-	sums, err := t.sumGradients(local)
+	writtenBefore := t.written
+	sums, err := t.stepGradients(local, policy)
 	if err != nil {
 		return nil, nil, err
 	}
-	writtenBefore := t.written
 	values := make([]*graph.Value, len(sums))
 	for i := range sums {
-		if sums[i], err = t.accumulate(local[i].Variable, sums[i], policy); err != nil {
-			return nil, nil, err
-		}
 		values[i] = sums[i].values
 		if policy.LossScale != nil {
 			values[i] = t.Mul(values[i], t.Div(t.Like(policy.LossScale, 1), policy.LossScale))
@@ -88,6 +120,9 @@ func (t *Trace) ReduceGradients(local []Gradient, policy UpdatePolicy) (reduced 
 	}
 	for i, value := range t.clip(values, policy) {
 		gradient := Gradient{Variable: local[i].Variable, Dense: t.Cast(value, local[i].Variable.DType)}
+		if policy.Watched && policy.LossScale == nil {
+			gradient.Dense = t.watch(gradient.Variable, gradient.Dense, sums[i].indices != nil)
+		}
 		if sums[i].indices != nil {
 			gradient.Indices, gradient.Values = sums[i].indices, gradient.Dense
 			gradient.Dense = t.Scatter("add", t.Fill(gradient.Variable.Type, 0), gradient.Indices, gradient.Values)
@@ -98,8 +133,8 @@ func (t *Trace) ReduceGradients(local []Gradient, policy UpdatePolicy) (reduced 
 }
 
 // sumGradients runs one collective for the dense gradients and one for the
-// sparse. The results are float32, and a dense one has no indices.
-func (t *Trace) sumGradients(local []Gradient) ([]sparseRows, error) {
+// sparse. The results are float32, and a dense one has no indices. suffix tells the terms apart.
+func (t *Trace) sumGradients(local []Gradient, suffix string) ([]sparseRows, error) {
 	var dense []*graph.Value
 	var sparse []sparseRows
 	for _, gradient := range local {
@@ -107,7 +142,7 @@ func (t *Trace) sumGradients(local []Gradient) ([]sparseRows, error) {
 			dense = append(dense, t.Cast(gradient.Dense, tensor.Float32))
 			continue
 		}
-		rows, err := t.padRows(gradient.Variable.Name, sparseRows{gradient.Indices, t.Cast(gradient.Values, tensor.Float32)})
+		rows, err := t.padRows(gradient.Variable.Name+suffix, sparseRows{gradient.Indices, t.Cast(gradient.Values, tensor.Float32)})
 		if err != nil {
 			return nil, fmt.Errorf("the gradient of %q: %w", gradient.Variable.Name, err)
 		}
@@ -127,31 +162,4 @@ func (t *Trace) sumGradients(local []Gradient) ([]sparseRows, error) {
 		}
 	}
 	return sums, t.Err()
-}
-
-func (t *Trace) clip(gradients []*graph.Value, policy UpdatePolicy) []*graph.Value {
-	squaredNorm := func(g *graph.Value) *graph.Value { return t.Sum(t.Mul(g, g)) }
-	shrinkage := func(squaredNorm *graph.Value, limit float64) *graph.Value {
-		bound := t.Like(squaredNorm, limit)
-		return t.Div(bound, t.Op("maximum", t.Op("sqrt", squaredNorm), bound))
-	}
-	var joint *graph.Value
-	if policy.GlobalClipNorm > 0 {
-		total := t.Scalar(tensor.Float32, 0)
-		for _, g := range gradients {
-			total = t.Add(total, squaredNorm(g))
-		}
-		joint = shrinkage(total, policy.GlobalClipNorm)
-	}
-	for i, g := range gradients {
-		switch {
-		case policy.ClipValue > 0:
-			gradients[i] = t.Op("clip", g, t.Like(g, -policy.ClipValue), t.Like(g, policy.ClipValue))
-		case policy.ClipNorm > 0:
-			gradients[i] = t.Mul(g, shrinkage(squaredNorm(g), policy.ClipNorm))
-		case joint != nil:
-			gradients[i] = t.Mul(g, joint)
-		}
-	}
-	return gradients
 }

@@ -82,10 +82,15 @@ func New(config Config) (*Strategy, error) {
 	if config.Workers == nil {
 		config.Workers = alone{}
 	}
+	return (&Strategy{config: config, kind: kind}).Blank(), nil
+}
+
+// Blank returns a strategy like s with no variables, for a trace that will not run.
+func (s *Strategy) Blank() *Strategy {
 	return &Strategy{
-		config: config, kind: kind, byName: map[string]*Variable{},
-		storedBytes: make([]int, config.Replicas), sparseLengths: map[string]int{},
-	}, nil
+		config: s.config, kind: s.kind, byName: map[string]*Variable{},
+		storedBytes: make([]int, s.config.Replicas), sparseLengths: map[string]int{},
+	}
 }
 
 // Name returns the strategy's name in a job file.

@@ -34,6 +34,10 @@ type Trace struct {
 	requested map[*Variable]bool
 	states    map[*Variable]*state
 	written   []*Variable
+
+	// watched holds the gradients for WatchUpdate. Under a loss scale, overflow has its result already.
+	watched  []watchedGradient
+	overflow *graph.Value
 }
 
 // state follows a variable through a trace.

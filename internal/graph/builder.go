@@ -110,7 +110,7 @@ func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type)
 // Copy adds a node like n, which may be from another graph, on inputs of the same types as n's.
 func (b *Builder) Copy(n *Node, inputs []*Value) []*Value {
 	node := b.add(n.Op, inputs, n.Attrs, typesOf(n.Outputs))
-	node.Origin = n.Origin
+	node.Origin, node.GradientOf = n.Origin, n.GradientOf
 	return node.Outputs
 }
 

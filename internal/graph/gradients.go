@@ -33,6 +33,7 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 		}
 		b.Origin = node.Origin
 		b.Origin.Backward = true
+		first := len(b.nodes)
 		for i, gradient := range node.Op.gradient(b, node, upstream) {
 			if input := node.Inputs[i]; gradient != nil && active[input] {
 				totals[input] = b.accumulate(totals[input], gradient)
@@ -40,6 +41,9 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 		}
 		if b.err != nil {
 			return nil, b.err
+		}
+		for _, added := range b.nodes[first:] {
+			added.GradientOf = node.Op
 		}
 	}
 	gradients := make([]*Value, len(sources))

@@ -35,6 +35,8 @@ type Node struct {
 	Outputs []*Value
 	Attrs   Attrs
 	Origin  Origin
+	// GradientOf is the op whose gradient the node helps to compute, if any.
+	GradientOf *Op
 }
 
 // Origin says where a node came from, for messages and profiles.

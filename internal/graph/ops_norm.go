@@ -47,7 +47,17 @@ func referenceMoments(shape tensor.Shape, axes []int, x, mean, variance []float6
 	for i := range mean {
 		mean[i] *= weight
 	}
+	// The mean of what is left is the mean's rounding error. With that taken out, equal values are exactly their mean.
+	residual := make([]float64, len(mean))
 	place := broadcastCursor(KeptShape(shape, axes), shape)
+	for _, value := range x {
+		at := place.next()
+		residual[at] += value - mean[at]
+	}
+	for i := range mean {
+		mean[i] += weight * residual[i]
+	}
+	place = broadcastCursor(KeptShape(shape, axes), shape)
 	for _, value := range x {
 		at := place.next()
 		variance[at] += weight * (value - mean[at]) * (value - mean[at])
@@ -56,10 +66,20 @@ func referenceMoments(shape tensor.Shape, axes []int, x, mean, variance []float6
 
 func lowerMoments(b *Builder, in []*Value, a Attrs) []*Value {
 	x, axes := b.Cast(in[0], tensor.Float32), a.Ints("axes")
-	weight := share(x.Shape, axes)
-	mean := b.Scale(b.Call("sum", a, x), weight)
-	centered := b.Sub(x, b.Reshape(mean, KeptShape(x.Shape, axes)))
-	return list(mean, b.Scale(b.Call("sum", a, b.Mul(centered, centered)), weight))
+	return b.MomentsAbout(x, b.Scale(b.Call("sum", a, x), share(x.Shape, axes)), axes)
+}
+
+// MomentsAbout returns the mean and the variance of float32 x over axes, in the shape of estimate, which must lie near the mean.
+// It sums x - estimate and its square. That also corrects the estimate's rounding, so equal values are exactly their mean.
+func (b *Builder) MomentsAbout(x, estimate *Value, axes []int) []*Value {
+	average := func(v *Value) *Value {
+		return b.Reshape(b.Scale(b.Call("sum", Attrs{"axes": axes}, v), share(x.Shape, axes)), estimate.Shape)
+	}
+	shifted := b.Sub(x, b.Reshape(estimate, KeptShape(x.Shape, axes)))
+	offset, square := average(shifted), average(b.Mul(shifted, shifted))
+	// If both squares overflow, the variance is infinite and not NaN.
+	excess := b.Op("minimum", b.Mul(offset, offset), b.Like(offset, math.MaxFloat32))
+	return list(b.Add(estimate, offset), b.Op("relu", b.Sub(square, excess)))
 }
 
 // momentsGradient is (dMean + 2 dVariance (x - mean)) / n. One of the two gradients may be nil.

@@ -8,11 +8,11 @@ func init() {
 		Doc:    "The share of labels among the k largest logits. Of equal logits the first counts as larger.",
 		Inputs: []guest.Input{{Name: "logits", Shape: []int{8}}, {Name: "labels", DType: "int", Shape: []int{}, Range: []float64{0, 7}}},
 	})
-	guest.RegisterMetric("binary_accuracy", binaryAccuracy{decision{ClassID: 1}},
+	guest.RegisterMetric("binary_accuracy", binaryAccuracy{},
 		guest.Info{Doc: "The share of yes-or-no predictions that are right.", Inputs: binary})
-	guest.RegisterMetric("precision", precision{decision{ClassID: 1}},
+	guest.RegisterMetric("precision", precision{},
 		guest.Info{Doc: "The share of positive predictions that are right.", Inputs: binary})
-	guest.RegisterMetric("recall", recall{decision{ClassID: 1}},
+	guest.RegisterMetric("recall", recall{},
 		guest.Info{Doc: "The share of positive labels that are predicted.", Inputs: binary})
 	guest.RegisterMetric("mean_absolute_error", meanAbsoluteError{}, guest.Info{Doc: "The mean of abs(z - y) over all outputs."})
 }
@@ -38,18 +38,35 @@ func (a topKAccuracy) Measure(logits, labels guest.Tensor) (sum, count guest.Ten
 // decision turns outputs and labels into yes or no.
 type decision struct {
 	Threshold float64 `option:"threshold" doc:"With a label for each output, an output above this is positive. 0 suits logits, and 0.5 probabilities."`
-	ClassID   int     `option:"class_id" min:"0" doc:"With class numbers as labels, the class that is positive."`
+	ClassID   *int    `option:"class_id" min:"0" doc:"With one class for each prediction, the class that is positive. Unless set, the rarest of named classes, or else 1."`
 }
 
 func (d decision) decide(logits, labels guest.Tensor) (predicted, actual guest.Tensor) {
-	if sameButForOnes(labels.Shape(), logits.Shape()) {
-		return logits.Greater(guest.Scalar(d.Threshold)), shapedLike(logits, labels).Greater(guest.Scalar(0.5))
+	class := 1
+	if d.ClassID != nil {
+		class = *d.ClassID
 	}
-	if labels = classesFor(logits, labels); d.ClassID >= logits.Dim(-1) {
-		guest.Fail("class_id is %d, but the model has the classes 0 to %d", d.ClassID, logits.Dim(-1)-1)
+	if !sameButForOnes(labels.Shape(), logits.Shape()) {
+		labels = classesFor(logits, labels)
+		checkClass(class, logits.Dim(-1))
+		positive := guest.Scalar(float64(class))
+		return logits.Argmax(-1).Equal(positive), labels.Equal(positive)
 	}
-	positive := guest.Scalar(float64(d.ClassID))
-	return logits.Argmax(-1).Equal(positive), labels.Equal(positive)
+	predicted, actual = logits.Greater(guest.Scalar(d.Threshold)), shapedLike(logits, labels).Greater(guest.Scalar(0.5))
+	if guest.Product(logits.Shape()[1:]) > 1 { // Each output is a question of its own.
+		return predicted, actual
+	}
+	checkClass(class, 2)
+	if class == 0 {
+		return predicted.Not(), actual.Not()
+	}
+	return predicted, actual
+}
+
+func checkClass(class, classes int) {
+	if class >= classes {
+		guest.Fail("class_id is %d, but the model has the classes 0 to %d", class, classes-1)
+	}
 }
 
 type binaryAccuracy struct{ decision }

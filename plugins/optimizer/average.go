@@ -9,12 +9,12 @@ import "github.com/trainhost/trainhost/abi/guest"
 // averaging gives an optimizer an exponential moving average of the weights to evaluate with.
 type averaging struct {
 	UseEMA      bool    `option:"use_ema" doc:"Whether evaluation and the saved model use a moving average of the weights."`
-	EMAMomentum float64 `option:"ema_momentum" min:"0" max:"1" doc:"How much of that average each step keeps. It starts at the initial weights."`
+	EMAMomentum float64 `option:"ema_momentum" min:"0" max:"1" doc:"How much of that average each step keeps. It starts at the weights after the first step."`
 }
 
 var noAveraging = averaging{EMAMomentum: 0.99}
 
-// follow makes the average follow the writes of update, starting from the initial weight.
+// follow makes the average follow the writes of update, starting from the weight after the first step.
 func (a averaging) follow(v guest.Variable, update func()) {
 	if !a.UseEMA {
 		update()
@@ -22,7 +22,9 @@ func (a averaging) follow(v guest.Variable, update func()) {
 	}
 	average := averageOf(v)
 	update()
-	average.MoveToward(v.Read(), 1-a.EMAMomentum)
+	weight, old := v.Read(), average.Read()
+	moved := old.Sub(old.Sub(weight).Scale(1 - a.EMAMomentum))
+	average.Assign(guest.Select(guest.Step().Equal(guest.Scalar(0)), weight, moved))
 }
 
 // descend is w -= delta.

@@ -97,7 +97,7 @@ func (m *Model) classify(t *trace.Tracer, s scored) classPairs {
 		return classPairs{t.Op("argmax", labels), t.Op("argmax", predictions), labels.Shape[len(labels.Shape)-1]}
 	case m.config.Labels == data.Binary && s.hasFloatPairs():
 		predictions, labels := s.floatPairs(t)
-		threshold := t.Scalar(tensor.Float32, BinaryThreshold(m.config.Job, m.config.Plugins))
+		threshold := t.Scalar(tensor.Float32, m.BinaryThreshold())
 		return classPairs{labels, t.Cast(t.Op("greater", predictions, threshold), tensor.Float32), 2}
 	}
 	return classPairs{}
@@ -114,8 +114,7 @@ func (s scored) countConfusion(t *trace.Tracer, c classPairs) *graph.Value {
 	class := t.Op("maximum", t.Op("minimum", actual, t.Like(actual, float64(c.classes-1))), t.Like(actual, 0))
 	counted := t.Op("equal", class, actual)
 	if s.kept != nil {
-		counted = t.Reshape(counted, byPosition(t, c.actual, s.kept.Shape[1]).Shape)
-		counted = t.Reshape(t.Op("and", counted, s.kept), flat)
+		counted = t.Op("and", counted, t.Reshape(s.keptPositions(t, c.actual.Shape[1:].Size()), flat))
 	}
 	count := func(length int, indices, where *graph.Value) *graph.Value {
 		zeros := t.Fill(tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{length}}, 0)

@@ -15,6 +15,8 @@ import (
 type Totals struct {
 	// Loss is the sum of Count unreduced losses, without regularizers.
 	Loss, Count float64
+	// LayerLoss is the sum over Rows of the losses that layers add.
+	LayerLoss, Rows float64
 	// Correct counts the right ones among Classified predictions. Both are 0 unless the labels are classes.
 	Correct, Classified float64
 	// AbsoluteError is the sum over Estimated values. Both are 0 unless the labels are those of a regression.
@@ -29,6 +31,8 @@ type Totals struct {
 func (t *Totals) Add(other Totals) {
 	t.Loss += other.Loss
 	t.Count += other.Count
+	t.LayerLoss += other.LayerLoss
+	t.Rows += other.Rows
 	t.Correct += other.Correct
 	t.Classified += other.Classified
 	t.AbsoluteError += other.AbsoluteError
@@ -43,16 +47,22 @@ func (t *Totals) Add(other Totals) {
 	}
 }
 
+// MeanLoss is the training objective of all the rows as one batch, but for the regularizers.
+func (t *Totals) MeanLoss() float64 { return t.Loss/t.Count + t.LayerLoss/t.Rows }
+
 // Evaluate runs one batch in inference mode, with the optimizer's evaluation weights.
 func (m *Model) Evaluate(ctx context.Context, x, y *tensor.Tensor) (Totals, error) {
 	_, outputs, err := m.run(ctx, m.evaluation, x, y)
 	if err != nil {
 		return Totals{}, err
 	}
-	sums := outputs[0]
-	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Confusion: confusionOf(sums[4])}
+	if err := m.CheckLabels(y); err != nil {
+		return Totals{}, err
+	}
+	sums, rows := outputs[0], float64(x.Shape[0])
+	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Confusion: confusionOf(sums[4]), LayerLoss: sums[5].At(0) * rows, Rows: rows}
 	if m.config.Labels == data.Values {
-		totals.AbsoluteError, totals.Estimated = sums[2].At(0), sums[3].At(0)
+		totals.AbsoluteError, totals.Estimated = sums[2].At(0)*m.errorUnit(), sums[3].At(0)
 	} else {
 		totals.Correct, totals.Classified = sums[2].At(0), sums[3].At(0)
 	}
@@ -67,11 +77,12 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 	if _, err := m.useEvaluationWeights(t); err != nil {
 		return traced{}, err
 	}
-	s, err := m.score(t)
+	s, err := m.score(ctx, t)
 	if err != nil {
 		return traced{}, err
 	}
-	metrics, err := m.metrics(t, s)
+	layerLoss := addAll(t, t.Scalar(tensor.Float32, 0), t.Losses)
+	metrics, err := m.metrics(ctx, t, s)
 	if err != nil {
 		return traced{}, err
 	}
@@ -79,7 +90,8 @@ func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
 	if each := m.compare(t, s, pairs); each != nil {
 		measured, count = s.sumKept(t, each)
 	}
-	sums, err := t.AllReduce(strategies.Sum, append([]*graph.Value{s.sum, measured, count, s.countConfusion(t, pairs)}, metrics...)...)
+	own := []*graph.Value{s.sum, measured, count, s.countConfusion(t, pairs), layerLoss}
+	sums, err := t.AllReduce(strategies.Sum, append(own, metrics...)...)
 	if err != nil {
 		return traced{}, err
 	}
@@ -94,7 +106,7 @@ func (m *Model) compare(t *trace.Tracer, s scored, pairs classPairs) *graph.Valu
 		return t.Op("equal", pairs.predicted, pairs.actual)
 	case m.config.Labels == data.Values && s.hasFloatPairs():
 		predictions, labels := s.floatPairs(t)
-		return t.Op("abs", t.Op("sub", predictions, labels))
+		return t.Op("abs", m.inErrorUnit(t, t.Sub(predictions, labels)))
 	}
 	return nil
 }

@@ -1,10 +1,11 @@
 package model
 
 import (
+	"context"
+
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // forward traces the layers, and returns the last one's first output.
@@ -32,20 +33,25 @@ func (m *Model) applyLayers(t *trace.Tracer, result *graph.Value) (*graph.Value,
 		m.noteOutput(index, result.Shape, t.Rows())
 		values[job.Ref{Layer: layer.Name}] = result
 	}
+	m.positiveOutputs = isPositive(t.Nodes(), result)
 	return result, nil
 }
 
 // scored is a batch's predictions and their loss on one replica.
 type scored struct {
 	predictions, labels *graph.Value
-	// kept is [rows, positions, 1] and false where a label is ignored, and so replaced in labels. Nil keeps all.
+	// lossInput is what the loss takes: the predictions, or their logits.
+	lossInput *graph.Value
+	// kept is false where a label is ignored, and so replaced in labels. Nil keeps all.
 	kept *graph.Value
-	// sum adds up this replica's unreduced losses, and count is their number on all replicas.
+	// positions is into how many parts the loss's values divide a row's labels.
+	positions int
+	// sum adds up this replica's weighted losses, and count is how many of them count on all replicas.
 	sum, count *graph.Value
 }
 
 // score traces the layers and the loss.
-func (m *Model) score(t *trace.Tracer) (s scored, err error) {
+func (m *Model) score(ctx context.Context, t *trace.Tracer) (s scored, err error) {
 	if s.predictions, err = m.forward(t); err != nil {
 		return s, err
 	}
@@ -53,12 +59,19 @@ func (m *Model) score(t *trace.Tracer) (s scored, err error) {
 		m.outputs = shape[len(shape)-1]
 	}
 	t.Origin = graph.Origin{Scope: "loss"}
-	if s.labels, s.kept, err = m.hideIgnored(t, t.Input(yInput, batchOf(m.config.Y, t.Rows()), true)); err != nil {
+	ignored, err := m.ignoring()
+	if err != nil {
 		return s, err
+	}
+	s.labels = t.Input(yInput, batchOf(m.config.Y, t.Rows()), true)
+	if s.kept = ignored.kept(t, s.labels); s.kept != nil {
+		s.labels = t.Select(s.kept, s.labels, standIn(t, s.labels))
 	}
 	loss := m.config.Job.Loss
 	use := m.use("loss", loss.Component)
-	outputs, err := t.Forward(use, []*graph.Value{s.predictions, s.labels})
+	s.lossInput, m.predictsAllYes = m.inputFor(ctx, t, use, s.predictions, s.labels)
+	first := t.Len()
+	outputs, err := t.Forward(use, []*graph.Value{s.lossInput, s.labels})
 	if err != nil {
 		return s, at(loss.Pos, err)
 	}
@@ -67,12 +80,8 @@ func (m *Model) score(t *trace.Tracer) (s scored, err error) {
 		return s, loss.Pos.Errorf("loss: %v returned %v for %d rows; a loss returns float values per row, and the host reduces them",
 			use.Component, values.Type, t.Rows())
 	}
-	s.count = t.Scale(t.Cast(t.GlobalRows(), tensor.Float32), float64(values.Shape[1:].Size()))
-	if values, err = m.weigh(t, &s, t.Cast(values, tensor.Float32)); err != nil {
-		return s, err
-	}
-	s.sum = t.Sum(values)
-	return s, nil
+	err = m.weigh(t, &s, values, first)
+	return s, err
 }
 
 // Outputs returns the length of the last axis of a row's predictions, once the model is prepared.

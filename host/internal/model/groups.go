@@ -1,23 +1,63 @@
 package model
 
 import (
+	"context"
 	"maps"
+	"path"
+	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
 // Trainable reports whether the optimizer may train v. A group can freeze a
 // variable, or thaw one that an earlier group froze, but not one that its layer did.
-func (m *Model) Trainable(v *strategies.Variable) bool {
-	trainable := v.Trainable
+func (m *Model) Trainable(v *strategies.Variable) bool { return v.Trainable && !m.isFrozenByGroup(v) }
+
+func (m *Model) isFrozenByGroup(v *strategies.Variable) bool {
+	frozen := false
 	for _, group := range m.config.Job.Optimizer.Groups {
 		if group.Trainable != nil && group.Matches(v.Name, v.Collections) {
-			trainable = *group.Trainable && v.Trainable
+			frozen = !*group.Trainable
 		}
 	}
-	return trainable
+	return frozen
+}
+
+// findFrozenLayers makes each layer, nested ones too, whose weights the groups all freeze act as one with trainable: false.
+// Only tracing tells what variables a layer has, so the layers are traced once more beforehand, with a strategy of their own.
+func (m *Model) findFrozenLayers(ctx context.Context, rows int) error {
+	freezes := func(group job.Group) bool { return group.Trainable != nil && !*group.Trainable }
+	if m.session.Frozen != nil || !slices.ContainsFunc(m.config.Job.Optimizer.Groups, freezes) {
+		return nil
+	}
+	c := m.config
+	trial := &trace.Session{Plugins: c.Plugins, Strategy: c.Strategy.Blank(), Compute: m.session.Compute, Limits: c.Limits, Logger: c.Logger}
+	t := trial.NewTracer(ctx, rows, true)
+	if _, err := m.forward(t); err != nil {
+		return err
+	}
+	variables := t.Ties()
+	for _, v := range trial.Strategy.Variables() {
+		variables[v.Name] = v
+	}
+	// A layer without weights, such as a batch norm with neither scale nor center, goes by its other variables.
+	byWeights, byState := map[string]bool{}, map[string]bool{}
+	for name, v := range variables {
+		frozen := byState
+		if v.Trainable {
+			frozen = byWeights
+		}
+		for layer := path.Dir(name); layer != "."; layer = path.Dir(layer) {
+			all, seen := frozen[layer]
+			frozen[layer] = (all || !seen) && m.isFrozenByGroup(v)
+		}
+	}
+	maps.Copy(byState, byWeights)
+	m.session.Frozen = byState
+	return nil
 }
 
 func (m *Model) trainable() []*strategies.Variable {

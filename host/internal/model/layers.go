@@ -48,7 +48,7 @@ func (m *Model) Layers() []LayerSummary {
 			s.Parameters += v.Shape.Size()
 			if m.Trainable(v) {
 				s.Trained += v.Shape.Size()
-			} else if v.Trainable || !layer.Trainable {
+			} else if v.Trainable || !layer.Trainable || m.session.IsFrozen(v.Name) {
 				s.Frozen += v.Shape.Size()
 			}
 		}

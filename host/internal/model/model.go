@@ -59,8 +59,16 @@ type Model struct {
 	inputs hostInputs
 	// pending adds up the batches of the current step.
 	pending pendingStep
+	// weightedTerms counts the terms of the objective that have a weight, once training is traced.
+	weightedTerms int
 	// outputs is the length of the predictions' last axis, once they are traced.
 	outputs int
+	// positiveOutputs says that the predictions cannot be negative, and predictsAllYes that the loss takes them for logits anyway.
+	positiveOutputs, predictsAllYes bool
+	// labelGroups lists the runs of labels that cannot be ignored in part.
+	labelGroups []labelGroup
+	// loneStatistics holds, by the rows of a shard, a statistic of the batch that training takes from a single value.
+	loneStatistics map[int]*statistic
 	// shapes holds each layer's output shape, once it is traced.
 	shapes  []tensor.Shape
 	largest largest
@@ -80,7 +88,7 @@ func New(config Config) (*Model, error) {
 		config.Logger = zap.NewNop()
 	}
 	m := &Model{
-		config: config, inputs: newHostInputs(config.Job.Optimizer),
+		config: config, inputs: newHostInputs(config.Job.Optimizer), loneStatistics: map[int]*statistic{},
 		session: &trace.Session{Plugins: config.Plugins, Strategy: config.Strategy, Compute: compute, Limits: config.Limits, Logger: config.Logger},
 	}
 	m.training, m.evaluation = newMode(m.traceTraining), newInferenceMode(m.traceEvaluation)

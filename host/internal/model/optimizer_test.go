@@ -1,7 +1,6 @@
 package model_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
@@ -71,7 +70,8 @@ func TestAccumulationRunsAcrossShortBatches(t *testing.T) {
 			m.StepOn(floats(1, 8), floats(1, 1))
 			weights = append(weights, m.Value("times/w")...)
 		}
-		modeltest.Near(t, "weights", weights, slices.Concat([]float64{1, 1}, []float64{-3, -3, -3}, []float64{-3 - (0.5*4 + 6)}), rounding)
+		const first, second = (6 + 8 + 6) / 7.0, (8 + 6 + 8) / 5.0
+		modeltest.Near(t, "weights", weights, []float64{1, 1, 1 - first, 1 - first, 1 - first, 1 - first - (0.5*first + second)}, rounding)
 		if state := m.State(); state.Step != 2 || state.Batches != 6 {
 			t.Errorf("the state is %+v", state)
 		}

@@ -26,16 +26,16 @@ func TestRepeatedIndicesAreMergedBeforeTheUpdate(t *testing.T) {
 }
 
 func TestSparseGradientsAccumulateAndClip(t *testing.T) {
-	// The two batches' gradients are [0, 2, 0, 8] and [0, 4, 0, 0], and their mean has norm 5.
+	// The two batches' rows add up to [0, 8, 0, 20] and [0, 7, 0, 0], and the mean of those five has norm 5.
 	for options, want := range map[string][]float64{
 		"": {0, -3, 0, -4}, ", clipvalue: 3.5": {0, -3, 0, -3.5}, ", clipnorm: 1": {0, -0.6, 0, -0.8},
 		", global_clipnorm: 2.5": {0, -1.5, 0, -2}, ", momentum: 0.5": {0, -3, 0, -4},
 	} {
-		config := probe(t, table, "{type: sgd, learning_rate: 1"+options+"}\ntrain: {accumulate: 2}", ids(3, 1, 3, 3), floats(4, 8, 8, 12, 12))
+		config := probe(t, table, "{type: sgd, learning_rate: 1"+options+"}\ntrain: {accumulate: 2}", ids(3, 1, 3, 3), floats(4, 4, 8, 8, 8))
 		everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
 			m.Step()
 			expect(t, m, "e/embeddings", 0, 0, 0, 0)
-			m.StepOn(ids(1), floats(1, 4))
+			m.StepOn(ids(1), floats(1, 7))
 			expect(t, m, "e/embeddings", want...)
 		})
 	}

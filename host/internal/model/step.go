@@ -2,8 +2,9 @@ package model
 
 import (
 	"context"
-	"fmt"
+	"math"
 
+	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -38,10 +39,13 @@ type Step struct {
 	Updated, Skipped bool
 	// Step is global_step after the batch.
 	Step int64
-	// Loss and Summaries are means over the step's batches so far, from before the update.
+	// Loss and Summaries are those of the step's batches so far, taken as one, from before the update.
 	Loss float64
 	// Summaries is valid until the next batch.
 	Summaries []Summary
+	// NonFinite says that the batch's loss, a gradient or an updated weight is NaN or infinite, and that no lower loss
+	// scale will cure it. Training cannot go on, and Diagnose can say why.
+	NonFinite bool
 	// LearningRate and LossScale are those that the batch ran with.
 	LearningRate, LossScale float64
 }
@@ -52,29 +56,56 @@ type Summary struct {
 	Value float64
 }
 
-// pendingStep holds the means over the batches of the current step.
+// mean is a weighted mean over batches. While their weights are all 0, it is the latest value.
+type mean struct {
+	value, weight float64
+}
+
+func (m *mean) add(value, weight float64) {
+	if m.weight == 0 {
+		*m = mean{value, weight}
+		return
+	}
+	m.weight += weight
+	m.value += (value - m.value) * weight / m.weight
+}
+
+// pendingStep adds up the batches of the current step.
 type pendingStep struct {
-	batches   int
-	loss      float64
+	batches int
+	// sum is of the term that has no weight, and means are of the others and then of the summaries.
+	sum       float64
+	means     []mean
 	summaries []Summary
 }
 
-func (p *pendingStep) add(names []string, outputs []*tensor.Tensor) {
+// add takes a batch's outputs from firstTermOutput on. The weighted terms come last.
+func (p *pendingStep) add(names []string, outputs []*tensor.Tensor, weighted, rows int) (loss float64) {
+	weights := outputs[len(outputs)-weighted:]
+	values := outputs[:len(outputs)-weighted]
+	if p.batches == 0 || len(p.summaries) != len(names) {
+		p.sum = 0
+		p.means = append(p.means[:0], make([]mean, weighted+len(names))...)
+		p.summaries = append(p.summaries[:0], make([]Summary, len(names))...)
+	}
 	p.batches++
-	mean := func(old float64, output *tensor.Tensor) float64 {
-		if p.batches == 1 {
-			return output.At(0)
-		}
-		return old + (output.At(0)-old)/float64(p.batches)
+	if len(values) > len(p.means) {
+		p.sum += values[0].At(0)
+		values = values[1:]
 	}
-	p.loss = mean(p.loss, outputs[lossOutput])
-	if count := len(outputs) - firstSummaryOutput; count != len(p.summaries) {
-		p.summaries = make([]Summary, count)
+	loss = p.sum
+	for i, weight := range weights {
+		p.means[i].add(values[i].At(0), weight.At(0))
+		loss += p.means[i].value
 	}
-	for i, old := range p.summaries {
-		p.summaries[i] = Summary{names[firstSummaryOutput+i], mean(old.Value, outputs[firstSummaryOutput+i])}
+	for i, name := range names {
+		p.means[weighted+i].add(values[weighted+i].At(0), float64(rows))
+		p.summaries[i] = Summary{name, p.means[weighted+i].value}
 	}
+	return loss
 }
+
+func isFiniteNumber(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
 // Train runs one batch. x and y hold its rows, and are only read.
 func (m *Model) Train(ctx context.Context, x, y *tensor.Tensor) (Step, error) {
@@ -82,31 +113,48 @@ func (m *Model) Train(ctx context.Context, x, y *tensor.Tensor) (Step, error) {
 	if err != nil {
 		return Step{}, err
 	}
-	m.state.Batches++
-	m.pending.add(p.names, outputs[0])
-	step := Step{
-		Loss: m.pending.loss, Summaries: m.pending.summaries,
-		LearningRate: m.config.Job.Optimizer.LearningRate.At(m.state.Step), LossScale: m.state.LossScale,
+	if err := m.CheckLabels(y); err != nil {
+		return Step{}, err
 	}
+	m.state.Batches++
+	step := Step{LearningRate: m.config.Job.Optimizer.LearningRate.At(m.state.Step), LossScale: m.state.LossScale}
+	step.Loss = m.pending.add(p.names, outputs[0][firstTermOutput:], m.weightedTerms, x.Shape[0])
+	step.Summaries = m.pending.summaries
 	if m.pending.batches >= m.config.Job.Train.Accumulate {
 		m.pending.batches = 0
 		step.Skipped = outputs[0][skippedOutput].At(0) != 0
 		if step.Updated = !step.Skipped; step.Updated {
 			m.state.Step++
 		}
-		err = m.adjustLossScale(step.Skipped)
 	}
 	step.Step = m.state.Step
-	return step, err
+	if m.scalesLoss() {
+		step.NonFinite = step.Skipped && m.state.LossScale <= minLossScale || step.Updated && !isFiniteNumber(step.Loss)
+	} else {
+		step.NonFinite = !isFiniteNumber(step.Loss) || !isFiniteNumber(outputs[0][watchOutput].At(0))
+	}
+	if m.scalesLoss() && m.BetweenSteps() && !step.NonFinite {
+		m.adjustLossScale(step.Skipped)
+	}
+	return step, nil
 }
 
-func (m *Model) adjustLossScale(skipped bool) error {
+// Diagnose names the op that made the last batch NonFinite, which had that many rows. It is empty if none can be found.
+func (m *Model) Diagnose(ctx context.Context, rows int) (string, error) {
+	p, err := m.program(ctx, m.training, rows)
+	if err != nil {
+		return "", err
+	}
+	var outputs []int
+	for i := watchOutput; i < len(p.Steps[0].Graph().Outputs)-len(p.names)-m.weightedTerms; i++ {
+		outputs = append(outputs, i)
+	}
+	return p.Culprit(ctx, outputs, func(devices.Plan) bool { return true })
+}
+
+func (m *Model) adjustLossScale(skipped bool) {
 	s := &m.state
 	switch {
-	case !m.scalesLoss():
-	case skipped && s.LossScale <= minLossScale:
-		return fmt.Errorf("the gradients are not finite even at loss scale %d; lower the learning rate, "+
-			"check the data, or use train.precision mixed_bfloat16 or float32", minLossScale)
 	case skipped:
 		s.LossScale, s.CalmSteps = s.LossScale/2, 0
 	case s.CalmSteps+1 >= calmStepsToGrow:
@@ -114,5 +162,4 @@ func (m *Model) adjustLossScale(skipped bool) error {
 	default:
 		s.CalmSteps++
 	}
-	return nil
 }

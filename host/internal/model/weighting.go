@@ -1,56 +1,15 @@
 package model
 
 import (
+	"fmt"
 	"math"
-	"slices"
-	"strconv"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
-
-// labelValue returns the number that a label of the job stands for. The name of a class comes first.
-func (m *Model) labelValue(key, label string) (float64, error) {
-	if class := slices.Index(m.config.Classes, label); class >= 0 {
-		return float64(class), nil
-	}
-	pos := m.config.Job.Loss.Weighting.Pos
-	value, err := strconv.ParseFloat(label, 64)
-	switch {
-	case (err != nil || math.IsNaN(value)) && len(m.config.Classes) > 0:
-		return 0, pos.Errorf("loss: %s: the data has no class %.80q%s", key, label, suggest.Hint(label, m.config.Classes))
-	case err != nil || math.IsNaN(value):
-		return 0, pos.Errorf("loss: %s: the data's labels are numbers, and %.80q is not one", key, label)
-	case m.config.Y.DType.IsInt() && m.config.Y.DType.Convert(value) != value:
-		return 0, pos.Errorf("loss: %s: the labels are whole numbers of 32 bits, and %.80s is not one", key, label)
-	}
-	return value, nil
-}
-
-// standIn is a label that any loss or metric can take, to put where one is ignored.
-func standIn(t *trace.Tracer, labels *graph.Value) *graph.Value {
-	if labels.DType.IsInt() {
-		return t.Fill(labels.Type, 0)
-	}
-	return t.Fill(labels.Type, 1)
-}
-
-// hideIgnored returns labels that are safe to give to a plugin, and where they are the real ones, or nil for everywhere.
-func (m *Model) hideIgnored(t *trace.Tracer, labels *graph.Value) (safe, kept *graph.Value, err error) {
-	ignored := m.config.Job.Loss.Weighting.Ignored
-	if ignored == "" {
-		return labels, nil, nil
-	}
-	value, err := m.labelValue("ignore_label", ignored)
-	if err != nil {
-		return nil, nil, err
-	}
-	kept = t.Op("not_equal", labels, t.Like(labels, value))
-	return t.Select(kept, labels, standIn(t, labels)), kept, nil
-}
 
 // leads reports whether a row of a has the first axes of a row of b, those of size 1 aside.
 func leads(a, b tensor.Shape) bool {
@@ -63,56 +22,138 @@ func byPosition(t *trace.Tracer, v *graph.Value, positions int) *graph.Value {
 	return t.Reshape(v, tensor.Shape{t.Rows(), positions, v.Shape[1:].Size() / positions})
 }
 
-// weigh applies the class weights and the ignored label to a loss's values, and corrects s.count and s.kept to match.
-func (m *Model) weigh(t *trace.Tracer, s *scored, values *graph.Value) (*graph.Value, error) {
-	weighting := m.config.Job.Loss.Weighting
-	if s.kept == nil && len(weighting.Weights) == 0 {
-		return values, nil
-	}
-	// A position has one label and its loss values, or one value and its float labels, such as a one-hot vector.
-	positions := min(values.Shape[1:].Size(), s.labels.Shape[1:].Size())
-	if positions == 0 || !leads(s.labels.Shape, values.Shape) && (s.labels.DType.IsInt() || !leads(values.Shape, s.labels.Shape)) {
-		return nil, weighting.Pos.Errorf("loss: class_weights and ignore_label need a loss value for each label, but %s returns %v for labels of shape %v",
-			m.config.Job.Loss.Type, values.Shape, s.labels.Shape)
-	}
-	values = byPosition(t, values, positions)
-	if len(weighting.Weights) > 0 {
-		weights, err := m.classWeights(t, s.predictions, byPosition(t, s.labels, positions))
-		if err != nil {
-			return nil, err
+// weigh sets s.sum and s.count from a loss's values, with the class weights and without the ignored labels.
+// The loss's nodes begin at first.
+func (m *Model) weigh(t *trace.Tracer, s *scored, values *graph.Value, first int) error {
+	perRow := values.Shape[1:].Size()
+	s.positions = min(perRow, s.labels.Shape[1:].Size())
+	s.count = t.Scale(t.Cast(t.GlobalRows(), tensor.Float32), float64(perRow))
+	kept := s.kept
+	if t.Rows() > 0 && (kept != nil || len(m.config.Job.Loss.Weighting.Weights) > 0) {
+		var err error
+		if values, kept, err = m.weighTerms(t, s, values, first); err != nil {
+			return err
 		}
-		values = t.Mul(values, byPosition(t, weights, positions))
+	}
+	s.sum = t.Sum(t.Cast(values, tensor.Float32))
+	if kept == nil {
+		return nil
+	}
+	// A label is the same share of a loss value whether or not its neighbours count.
+	labels := s.labels.Shape[1:].Size()
+	own := t.Scale(t.Sum(t.Cast(kept, tensor.Float32)), float64(labels/kept.Shape[1:].Size()))
+	counts, err := t.AllReduce(strategies.Sum, own)
+	if err != nil {
+		return err
+	}
+	s.count = t.Scale(counts[0], float64(perRow)/float64(labels))
+	return nil
+}
+
+// weighTerms returns the loss's weighted terms, of which the ignored ones are 0, and which ones are kept, or nil for all.
+func (m *Model) weighTerms(t *trace.Tracer, s *scored, values *graph.Value, first int) (terms, kept *graph.Value, err error) {
+	loss := m.config.Job.Loss
+	misfit := loss.Pos.Errorf("loss: class weights and ignored labels need a loss value for each label, but %s returns %v for labels of shape %v",
+		loss.Type, values.Shape, s.labels.Shape)
+	switch {
+	case s.positions == 0:
+		return nil, nil, misfit
+	case leads(s.labels.Shape, values.Shape):
+		terms = sumByLabel(t, values, s.labels.Shape)
+	default:
+		terms = newTermFinder(t, first, s.lossInput, s.labels).termsOf(values)
+	}
+	if terms == nil {
+		if !leads(values.Shape, s.labels.Shape) {
+			return nil, nil, misfit
+		}
+		terms = t.Cast(values, tensor.Float32)
+	}
+	count := terms.Shape[1:].Size()
+	if len(loss.Weighting.Weights) > 0 {
+		positions := m.classPositions(s)
+		if count%positions != 0 {
+			return nil, nil, misfit
+		}
+		weights, err := m.classWeights(t, s, positions)
+		if err != nil {
+			return nil, nil, err
+		}
+		terms = t.Mul(byPosition(t, terms, positions), byPosition(t, weights, positions))
 	}
 	if s.kept == nil {
-		return values, nil
+		return terms, nil, nil
 	}
-	whole := t.Call("min", graph.Attrs{"axes": []int{2}, "keep_dims": true}, t.Cast(byPosition(t, s.kept, positions), tensor.Float32))
-	s.kept = t.Op("not_equal", whole, t.Like(whole, 0))
-	counts, err := t.AllReduce(strategies.Sum, t.Scale(t.Sum(whole), float64(values.Shape[2])))
-	if err != nil {
-		return nil, err
+	m.requireWhole(count, fmt.Sprint("loss: ", loss.Type), loss.Pos)
+	kept = s.keptPositions(t, count)
+	return t.Mask(kept, byPosition(t, terms, count)), kept, nil
+}
+
+// classPositions returns how many positions of a row have a class. One has a single label, or a vector with one for each class.
+func (m *Model) classPositions(s *scored) int {
+	x, y := m.config.X.Shape, m.config.Y.Shape
+	isMask := len(y) >= 2 && len(y) < len(x) && y.Equal(x[:len(y)])
+	switch {
+	case s.labels.DType.IsInt(), isMask && m.config.Labels != data.OneHot:
+		return y.Size()
+	case m.config.Labels == data.OneHot && len(y) > 0:
+		return y.Size() / y[len(y)-1]
+	case y.Size()%s.positions == 0:
+		return s.positions
 	}
-	s.count = counts[0]
-	return t.Mask(s.kept, values), nil
+	return y.Size()
 }
 
 // mostClasses bounds the table of weights where the model's output does not.
 const mostClasses = 1 << 24
 
-// classWeights returns the weight of each position of labels.
-func (m *Model) classWeights(t *trace.Tracer, predictions, labels *graph.Value) (*graph.Value, error) {
-	weighting := m.config.Job.Loss.Weighting
-	classes, known := mostClasses, true
-	switch outputs := predictions.Shape[1:].Size() / labels.Shape[1]; {
-	case labels.Shape[2] > 1:
-		classes, labels = labels.Shape[2], t.Op("argmax", labels)
-	case labels.DType.IsInt() && outputs > 1:
-		classes = outputs
-	case labels.DType.IsFloat():
-		labels, known = t.Op("round", labels), false
-	default:
-		known = false
+// classWeights returns the weight of each of a row's positions.
+func (m *Model) classWeights(t *trace.Tracer, s *scored, positions int) (*graph.Value, error) {
+	labels := byPosition(t, s.labels, positions)
+	if classes := labels.Shape[2]; classes > 1 {
+		return m.vectorWeights(t, s, labels)
 	}
+	classes, known := mostClasses, false
+	if outputs := s.predictions.Shape[1:].Size() / positions; labels.DType.IsInt() && outputs > 1 {
+		classes, known = outputs, true
+	}
+	table, err := m.weightTable(classes, known)
+	if err != nil {
+		return nil, err
+	}
+	if labels.DType.IsFloat() {
+		labels = t.Op("round", byPosition(t, m.inLabelUnit(t, s.labels), positions))
+	}
+	other := t.Like(labels, float64(len(table)-1))
+	index := t.Cast(t.Select(t.Op("less", labels, t.Like(labels, 0)), other, t.Op("minimum", labels, other)), tensor.Int32)
+	return t.Op("gather", vector(t, table), index), nil
+}
+
+// vectorWeights gives labels of [rows, positions, classes] the weight of the largest one's class. Several that tie, as in a row
+// with several labels, have the mean of their weights. A vector with nothing above 0 has no class, and weighs 1.
+func (m *Model) vectorWeights(t *trace.Tracer, s *scored, labels *graph.Value) (*graph.Value, error) {
+	positions, classes := labels.Shape[1], labels.Shape[2]
+	table, err := m.weightTable(classes, true)
+	if err != nil {
+		return nil, err
+	}
+	for len(table) < classes {
+		table = append(table, 1)
+	}
+	if s.kept != nil {
+		labels = t.Mask(byPosition(t, s.kept, positions), labels)
+	}
+	alongClasses := graph.Attrs{"axes": 2, "keep_dims": true}
+	isLargest := t.Op("equal", labels, t.Call("max", alongClasses, labels))
+	chosen := t.Cast(t.Op("and", isLargest, t.Op("less", t.Like(labels, 0), labels)), tensor.Float32)
+	total, ties := t.Call("sum", alongClasses, t.Mul(chosen, vector(t, table[:classes]))), t.Call("sum", alongClasses, chosen)
+	one := t.Like(ties, 1)
+	return t.Select(t.Op("less", ties, one), one, t.Div(total, t.Op("maximum", ties, one))), nil
+}
+
+// weightTable returns the job's weights by class, and then a 1 for every other label.
+func (m *Model) weightTable(classes int, known bool) ([]float64, error) {
+	weighting := m.config.Job.Loss.Weighting
 	if weighting.Listed && known && len(weighting.Weights) != classes {
 		return nil, weighting.Pos.Errorf("loss: class_weights lists %d weights, but the model has %d classes; a map such as {0: 2.5} can leave some out",
 			len(weighting.Weights), classes)
@@ -129,12 +170,14 @@ func (m *Model) classWeights(t *trace.Tracer, predictions, labels *graph.Value) 
 		if class < 0 || class >= float64(classes) || class != math.Trunc(class) {
 			return nil, weighting.Pos.Errorf("loss: class_weights: %.80q is not among the classes 0 to %d", w.Label, classes-1)
 		}
-		for len(table) <= int(class)+1 { // the last entry is for every other label
+		for len(table) <= int(class)+1 {
 			table = append(table, 1)
 		}
 		table[int(class)] = w.Weight
 	}
-	other := t.Like(labels, float64(len(table)-1))
-	index := t.Cast(t.Select(t.Op("less", labels, t.Like(labels, 0)), other, t.Op("minimum", labels, other)), tensor.Int32)
-	return t.Op("gather", t.Literal(tensor.FromFloat64s(tensor.Float32, tensor.Shape{len(table)}, table)), index), nil
+	return table, nil
+}
+
+func vector(t *trace.Tracer, values []float64) *graph.Value {
+	return t.Literal(tensor.FromFloat64s(tensor.Float32, tensor.Shape{len(values)}, values))
 }

@@ -33,6 +33,10 @@ type Config struct {
 	X, Y *tensor.Tensor
 	// Labels says what float labels stand for.
 	Labels data.LabelKind
+	// Classes, Padded and LabelScale are as in model.Config.
+	Classes    []string
+	Padded     bool
+	LabelScale *data.LabelScale
 	// Device defaults to "reference".
 	Device string
 	// Replicas, when set, replaces the job's strategy with Strategy, which defaults to "mirrored".
@@ -85,7 +89,10 @@ func Prepare(t testing.TB, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Model, err = model.New(model.Config{Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y), Labels: config.Labels, Logger: config.Logger})
+	m.Model, err = model.New(model.Config{
+		Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y), Logger: config.Logger,
+		Labels: config.Labels, Classes: config.Classes, Padded: config.Padded, LabelScale: config.LabelScale,
+	})
 	if err != nil {
 		return nil, err
 	}

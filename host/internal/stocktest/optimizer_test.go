@@ -104,7 +104,7 @@ func checkOptimizer(t *testing.T, name string, given settings) {
 	gradientAt := func(step int) *tensor.Tensor { return noise(uint64(step), -1, 1, 4, width) }
 	want := make([]float64, len(start))
 	for i := range start {
-		p := weight{w: start[i], average: start[i]}
+		p := weight{w: start[i]}
 		for step, batch := range batches {
 			var g float64
 			for row, id := range batch {
@@ -113,6 +113,9 @@ func checkOptimizer(t *testing.T, name string, given settings) {
 				}
 			}
 			rules[name](&p, g, float64(step+1), o)
+			if step == 0 {
+				p.average = p.w
+			}
 			p.average = o["ema_momentum"]*p.average + (1-o["ema_momentum"])*p.w
 		}
 		want[i] = p.average

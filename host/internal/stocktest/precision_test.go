@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
@@ -80,7 +79,7 @@ func TestSumsAndStateKeep32Bits(t *testing.T) {
 			m := prepare(t, config{Job: linearJob(layer, "type: plain", "accumulate: 2, precision: "+precision), X: floats(1, 1), Y: floats(1, 1), Device: device})
 			m.Step()
 			m.StepOn(floats(1, 1), floats(1, tiny))
-			near(t, "the weight", m.Value("dense/kernel"), []float64{2 - (1+tiny)/2}, 0)
+			near(t, "the weight", m.Value("dense/kernel"), []float64{2 - (1 + tiny)}, 0)
 		})
 	}
 }
@@ -99,14 +98,13 @@ func TestLossScaleHalvesToItsFloor(t *testing.T) {
 				bad = math.NaN()
 			}
 			step := m.StepOn(x, floats(2, 1, bad))
-			if !step.Skipped || step.Updated || step.Step != 0 || step.LossScale != scale || m.State().LossScale != scale/2 {
+			if !step.Skipped || step.Updated || step.NonFinite || step.Step != 0 || step.LossScale != scale || m.State().LossScale != scale/2 {
 				t.Fatalf("at scale %v: %+v, and then %+v", scale, step, m.State())
 			}
 			near(t, "the replicas' weights", slices.Concat(m.Copies("dense/kernel")...), []float64{0, 0}, 0)
 		}
-		_, err := m.Train(t.Context(), x, floats(2, 1, math.NaN()))
-		if err == nil || !strings.Contains(err.Error(), "not finite even at loss scale 1;") {
-			t.Errorf("at the floor: %v", err)
+		if step := m.StepOn(x, floats(2, 1, math.NaN())); !step.NonFinite || step.Updated {
+			t.Errorf("at the floor: %+v", step)
 		}
 	})
 }

@@ -57,8 +57,8 @@ func TestSkipsAreLogged(t *testing.T) {
 	})
 }
 
-func TestTheAverageStartsAtInitAndIsEvaluatedAndSaved(t *testing.T) {
-	// Each step halves the weight: 8, 4, 2. The average goes 8, 6, 4.
+func TestTheAverageStartsAfterTheFirstStepAndIsEvaluatedAndSaved(t *testing.T) {
+	// Each step halves the weight: 8, 4, 2. The average goes 4, 3.
 	const job = `{model: [{type: dense, units: 1, use_bias: false}], loss: mse,
 		optimizer: {type: sgd, learning_rate: 0.25, use_ema: true, ema_momentum: 0.5},
 		data: {train: data.safetensors, test: data.safetensors}, train: {epochs: 2, init: start.safetensors}}`
@@ -68,8 +68,8 @@ func TestTheAverageStartsAtInitAndIsEvaluatedAndSaved(t *testing.T) {
 		must(t, err)
 		saved, err := safetensors.Read(filepath.Join(result.Dir, "model.safetensors"))
 		must(t, err)
-		near(t, "the last step's loss and the test loss", []float64{result.Loss, result.Test.Loss}, []float64{4 * 4, 4 * 4}, 0)
-		near(t, "the saved weight", saved["dense/kernel"].Float64s(), []float64{4}, 0)
+		near(t, "the last step's loss and the test loss", []float64{result.Loss, result.Test.Loss}, []float64{4 * 4, 3 * 3}, 0)
+		near(t, "the saved weight", saved["dense/kernel"].Float64s(), []float64{3}, 0)
 		if len(saved) != 2 {
 			t.Errorf("the saved model holds %d tensors, want the kernel and global_step", len(saved))
 		}

@@ -55,7 +55,7 @@ func TestClassWeightsAndIgnoredLabels(t *testing.T) {
 		"all ignored": {"softmax_cross_entropy, host: {ignore_label: -1}", zeros, ids(tensor.Shape{4}, -1, -1, -1, -1),
 			0, 0, []float64{0, 0, 0}, []float64{0, 0}},
 		"one-hot": {"mse, host: {class_weights: [1, 2, 5], ignore_label: -1}", zeros, floats(4, 0, 1, 0, 0, 0, 1, 0, -1, 0, -1, -1, -1),
-			7 * third / 2, 2, []float64{0, -2 * third, -5 * third}, []float64{0, 0}},
+			7.0 / 8, 8 * third, []float64{0, -4.0 / 8, -10.0 / 8}, []float64{0, 0}},
 	} {
 		setup := config{Job: scoringJob("{type: "+c.loss+"}", ""), X: c.x, Y: c.y}
 		onReplicas(t, name, setup, func(t *testing.T, m *modeltest.Model) {

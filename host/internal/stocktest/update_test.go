@@ -30,10 +30,10 @@ func TestTheHostServesAnyOptimizer(t *testing.T) {
 		{name: "clipping after the sum", optimizer: "global_clipnorm: 2", labels: []list{{10, -9}}, weights: list{-1, -0.5, -1}, updates: 1},
 		{name: "clipping zeros", optimizer: "clipnorm: 1", labels: []list{{0, 0}}, weights: list{0, 0, 0}, updates: 1},
 		{name: "a schedule", optimizer: schedule, labels: []list{{1, 0}, {1, 0}}, weights: list{-11, -5.5, -11}, updates: 2},
-		{name: "accumulation", train: "accumulate: 2", labels: []list{{1, 1}, {3, 3}, {9, 9}}, weights: list{-4, -2, -4}, updates: 1},
+		{name: "accumulation", train: "accumulate: 2", labels: []list{{1, 1}, {3, 3}, {9, 9}}, weights: list{-8, -4, -8}, updates: 1},
 		{
 			name: "all at once, with a skip", optimizer: "clipvalue: 0.75, " + schedule, train: "accumulate: 2, precision: mixed_float16",
-			labels: []list{{4, 0}, {0, 0}, {1, 1}, {0, 0}, {0.5, 0}, {0, 0}}, weights: list{-3.25, -1.75, -3.25}, updates: 2,
+			labels: []list{{4, 0}, {0, 0}, {1, 1}, {0, 0}, {0.5, 0}, {0, 0}}, weights: list{-5.75, -3.25, -5.75}, updates: 2,
 		},
 	} {
 		onDevices(t, c.name, func(t *testing.T, device string) {
@@ -85,7 +85,7 @@ func TestOptimizerGroups(t *testing.T) {
 			weights: []float64{-6, -2, -2, -2},
 		},
 		{optimizer: "sgd, learning_rate: 1", groups: `{variables: [left], momentum: 0.5}`, weights: []float64{-2.5, -2.5, -2, -2}},
-		{optimizer: "sgd, learning_rate: 1", groups: `{variables: [left], use_ema: true, ema_momentum: 0.5}`, weights: []float64{-1.25, -1.25, -2, -2}},
+		{optimizer: "sgd, learning_rate: 1", groups: `{variables: [left], use_ema: true, ema_momentum: 0.5}`, weights: []float64{-1.5, -1.5, -2, -2}},
 		{optimizer: "normalized", groups: `{variables: [left], gain: 4}, {variables: ["*/bias"], learning_rate: 3}`, weights: []float64{-4, -12, -1, -3}},
 	} {
 		optimizer := fmt.Sprintf("type: %s, groups: [%s]", cmp.Or(c.optimizer, "plain"), c.groups)
@@ -116,6 +116,6 @@ func TestAJointOptimizerSeesAllGradients(t *testing.T) {
 			m.Step()
 		}
 		near(t, "the weights", slices.Concat(m.Value("dense/kernel"), m.Value("dense/bias")), []float64{-6, -8}, 1e-6)
-		near(t, "the shared state", m.Value("optimizer:norms"), []float64{10}, 1e-6)
+		near(t, "the shared state", m.Value("optimizer:norms"), []float64{20}, 1e-6)
 	})
 }

@@ -49,6 +49,7 @@ type rootUse struct {
 var _ plugin.Tracing = (*call)(nil)
 
 func (t *Tracer) newCall(use Use, caller *call) *call {
+	use.Frozen = use.Frozen || use.Component.Kind == abi.KindLayer && t.session.Frozen[use.Name]
 	c := &call{table: newTable(use.Component.Module, t.limits.Handles, t.spend), tracer: t, use: use, caller: caller, created: map[string]bool{}}
 	if caller != nil {
 		c.root = caller.root

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
 	"sync/atomic"
 
 	"go.uber.org/zap"
@@ -44,9 +45,14 @@ type Session struct {
 	Compute tensor.DType
 	Limits  Limits
 	Logger  *zap.Logger
+	// Frozen says by name, as in "block/bn", which layers act as frozen whatever their Use says.
+	Frozen map[string]bool
 
 	printed atomic.Int64
 }
+
+// IsFrozen reports whether a variable's layer is among Frozen.
+func (s *Session) IsFrozen(variable string) bool { return s.Frozen[path.Dir(variable)] }
 
 // Tracer records one step: one shard size, in training or in inference.
 type Tracer struct {
@@ -79,6 +85,15 @@ func (s *Session) NewTracer(ctx context.Context, rows int, training bool) *Trace
 	}
 	t.Check = t.checkGrowth
 	return t
+}
+
+// Ties returns the variables that stand in for others so far, by the names of those.
+func (t *Tracer) Ties() map[string]*strategies.Variable {
+	ties := map[string]*strategies.Variable{}
+	for name, ref := range t.ties {
+		ties[name] = ref.Variable
+	}
+	return ties
 }
 
 // Within attributes the nodes made until leave is called.

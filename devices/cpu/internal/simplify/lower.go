@@ -28,16 +28,10 @@ func lower(b *graph.Builder, n *graph.Node, in []*graph.Value) []*graph.Value {
 // mean of a share f of any data lies within 1/sqrt(f) deviations of the whole's, so the final
 // subtraction cancels at most 5 bits, however large the mean is.
 func momentsInOnePass(b *graph.Builder, x *graph.Value, axes []int, shape tensor.Shape) []*graph.Value {
-	average := func(v *graph.Value) *graph.Value {
-		return b.Call("mean", graph.Attrs{"axes": axes}, v)
-	}
 	if narrow := operandOf("cast", x); narrow != nil && holds(x.DType, narrow.DType) {
 		x = narrow // slicing needs x in memory
 	}
 	sample := b.Call("slice", graph.Attrs{"axis": 0, "end": (x.Shape[0] + sampledShare - 1) / sampledShare}, x)
-	shift := average(b.Cast(sample, tensor.Float32))
-	shifted := b.Sub(b.Cast(x, tensor.Float32), b.Reshape(shift, graph.KeptShape(x.Shape, axes)))
-	offset, square := average(shifted), average(b.Mul(shifted, shifted))
-	variance := b.Op("relu", b.Sub(square, b.Mul(offset, offset)))
-	return []*graph.Value{b.Reshape(b.Add(shift, offset), shape), b.Reshape(variance, shape)}
+	shift := b.Call("mean", graph.Attrs{"axes": axes}, b.Cast(sample, tensor.Float32))
+	return b.MomentsAbout(b.Cast(x, tensor.Float32), b.Reshape(shift, shape), axes)
 }
