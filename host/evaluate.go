@@ -1,9 +1,7 @@
 package host
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 
@@ -58,42 +56,6 @@ func (m *Model) testSplit(ctx context.Context, source string) (*data.Split, erro
 		return nil, r.job.Data.Train.Pos.Errorf("the run has no test split; name the data with --data")
 	}
 	return split, nil
-}
-
-func (l *loop) evaluate(ctx context.Context) error {
-	totals, err := l.measure(ctx, l.test, l.interruption)
-	if errors.Is(err, ErrStopped) {
-		return err
-	} else if err != nil {
-		return cmp.Or(ctx.Err(), fmt.Errorf("evaluating after step %d: %w", l.progress.Step, err))
-	}
-	if err := l.evaluated(totals); err != nil {
-		return err
-	}
-	l.latest = &checkpoint.Evaluation{
-		Step: l.progress.Step, Batches: l.batches, Scores: scoresOf(l.progress.Test),
-		Classes: totals.Confusion.Classes, Confusion: totals.Confusion.Counts,
-	}
-	return nil
-}
-
-func (l *loop) evaluated(totals model.Totals) error {
-	test := l.evaluation(totals)
-	metrics := l.dir.Metrics
-	metrics.Begin(l.progress.Step)
-	metrics.Int("epoch", int64(l.progress.Epoch))
-	metrics.Float(lossScore, test.Loss)
-	if _, replaced := test.Metrics["accuracy"]; !replaced && totals.Classified > 0 {
-		metrics.Float(accuracyScore, test.Accuracy)
-	}
-	if _, replaced := test.Metrics["mae"]; !replaced && totals.Estimated > 0 {
-		metrics.Float(maeScore, test.MeanAbsoluteError)
-	}
-	for _, metric := range l.job.Metrics {
-		metrics.Float(scorePrefix+metric.Name, test.Metrics[metric.Name])
-	}
-	l.report(test)
-	return metrics.End()
 }
 
 // eachBatch visits a split's rows in order.
