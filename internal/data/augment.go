@@ -60,7 +60,7 @@ func (p Plan) augment(b *Batch, epoch int64) {
 		m := p.motion(epoch, row)
 		m.apply(b.X, i, 0)
 		if movesLabels {
-			m.apply(b.Y, i, 0)
+			m.apply(b.Y, i, paddingBits(b.Y.DType))
 		}
 	}
 }

@@ -111,7 +111,11 @@ const buffers = 2
 // StreamBytes returns the memory that a stream takes: its buffers, and the order of the rows.
 func (s *Split) StreamBytes(plan Plan) int {
 	const index = bits.UintSize / 8
-	return buffers*min(plan.BatchSize, s.Rows())*(s.X().Bytes()+s.Y().Bytes()+index) + s.Rows()*index
+	row := s.X().Bytes() + index
+	if s.y != nil {
+		row += s.Y().Bytes()
+	}
+	return buffers*min(plan.BatchSize, s.Rows())*row + s.Rows()*index
 }
 
 // Stream starts at the given batch, counted across epochs. The plan must give an epoch at least one.

@@ -150,7 +150,7 @@ func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use,
 		s.y = from(1)
 	}
 	rest := last % stride
-	if rest > 0 && use == WithoutLabels {
+	if rest > 0 && (!r.own || !e.beganWithVersion1()) {
 		s.index = append(s.index, last)
 		s.overlap = overlap{row: last, labels: max(window-rest, 0)}
 	}
