@@ -100,6 +100,10 @@ var effects = map[string]func(x guest.Tensor){
 		state("total", false, guest.Sum).AssignAdd(rows)
 		record("own", rows)
 	},
+	"penalized": func(x guest.Tensor) {
+		guest.AddLoss(x.Cast(guest.Float32).Square())
+		guest.Summary("mean", x)
+	},
 	"mask": func(x guest.Tensor) { record("x", x) },
 
 	"reduce_outside":       func(guest.Tensor) { guest.Reduce(guest.Sum, one()) },
