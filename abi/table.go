@@ -47,7 +47,7 @@ func Table() []Section {
 		}},
 		{"Layers", []Function{
 			fn(Tracing, "call_component", "component:string name:string options:handle inputs:handles", Handle, "Runs another layer under the sub-scope name, and returns a record with its outputs. options is a record, or 0."),
-			fn(Tracing, "add_loss", "value:handle", "", "Adds to the training loss the mean, over the global batch, of a scalar or of values per row."),
+			fn(Tracing, "add_loss", "value:handle", "", "Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row."),
 			fn(Tracing, "summary", "name:string value:handle", "", "Writes that mean to the metrics of each step."),
 			fn(Tracing, "debug_print", "label:string value:handle", "", "Logs the start of a tensor's values when the step runs, a limited number of times."),
 		}},

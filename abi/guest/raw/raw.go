@@ -328,7 +328,7 @@ func CallComponent(component string, name string, options Handle, inputs []Handl
 	return hostCallComponent(component, name, options, unsafe.Pointer(unsafe.SliceData(inputs)), uint32(len(inputs)))
 }
 
-// AddLoss calls add_loss: Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
+// AddLoss calls add_loss: Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row.
 func AddLoss(value Handle) {
 	hostAddLoss(value)
 }

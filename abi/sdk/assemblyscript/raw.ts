@@ -345,7 +345,7 @@ export function callComponent(component: string, name: string, options: Handle, 
   return host.callComponent(changetype<usize>(componentUtf8), componentUtf8.byteLength, changetype<usize>(nameUtf8), nameUtf8.byteLength, options, inputs.dataStart, inputs.length);
 }
 
-/** Adds to the training loss the mean, over the global batch, of a scalar or of values per row. */
+/** Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row. */
 export function addLoss(value: Handle): void {
   host.addLoss(value);
 }

@@ -216,7 +216,7 @@ TH_IMPORT("outside_end") void th_raw_outside_end(const th_handle *results, size_
 // Runs another layer under the sub-scope name, and returns a record with its outputs. options is a record, or 0.
 TH_IMPORT("call_component") th_handle th_raw_call_component(const char *component, size_t component_count, const char *name, size_t name_count, th_handle options, const th_handle *inputs, size_t inputs_count);
 
-// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
+// Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row.
 TH_IMPORT("add_loss") void th_raw_add_loss(th_handle value);
 
 // Writes that mean to the metrics of each step.

@@ -325,7 +325,7 @@ pub fn callComponent(component: []const u8, name: []const u8, options: Handle, i
     return host.call_component(address(component), component.len, address(name), name.len, options, address(inputs), inputs.len);
 }
 
-/// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
+/// Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row.
 pub fn addLoss(value: Handle) void {
     return host.add_loss(value);
 }

@@ -21,6 +21,7 @@ func Run(t *testing.T, open func() (devices.Device, error), only ...string) {
 		{"variables", testVariables}, {"shared_variables", testSharedVariables}, {"storage", testStorage},
 		{"replicas", testReplicas}, {"host_call", testHostCall}, {"indices", testIndexErrors},
 		{"non_finite", testNonFinite}, {"casts", testCasts}, {"kinks", testKinks}, {"large_mean", testLargeMean},
+		{"equal_values", testEqualValues},
 		{"long_sums", testLongSums}, {"huge_extents", testHugeExtents}, {"cancellation", testCancellation}, {"wrong_feed", testWrongFeed},
 	} {
 		t.Run(part.name, func(t *testing.T) {

@@ -2,6 +2,7 @@ package devicetest
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -155,6 +156,23 @@ func testLargeMean(t *testing.T, device devices.Device) {
 		x := c.Values(tensor.Float16, tensor.Shape{2, 1}, pair...)
 		normalized := c.Calls("batch_norm", nil, x, c.Values(tensor.Float32, x.Shape[1:], 1), c.Values(tensor.Float32, x.Shape[1:], 0))
 		check(t, device, c, append(normalized, c.Op("mean", x))...)
+	}
+}
+
+// testEqualValues has sums that round, so that a plain mean is not quite the value.
+func testEqualValues(t *testing.T, device devices.Device) {
+	for _, shape := range []tensor.Shape{{9, 3}, {2999, 7}} {
+		for _, value := range []float64{1234567.9, -0.1, 7.7e11} {
+			c := graphtest.NewCase(1)
+			x, channels := c.Values(tensor.Float32, shape, value), shape[1:]
+			normalized := c.Op("batch_norm", x, c.Values(x.DType, channels, 1), c.Values(x.DType, channels, 0))
+			centered := c.Sub(x, c.Call("moments", graph.Attrs{"axes": 1, "keep_dims": true}, x))
+			for _, got := range evaluate(t, device, c, finish(t, c, normalized, centered)) {
+				if values := got.Float64s(); slices.Min(values) != 0 || slices.Max(values) != 0 {
+					t.Errorf("%v of %v give %v to %v, want 0", shape, value, slices.Min(values), slices.Max(values))
+				}
+			}
+		}
 	}
 }
 

@@ -47,7 +47,7 @@ func (t *Totals) Add(other Totals) {
 	}
 }
 
-// MeanLoss is the training objective of all the rows as one batch, but for the regularizers.
+// MeanLoss is the mean of the losses that count, plus that of the layers' own over the rows.
 func (t *Totals) MeanLoss() float64 { return t.Loss/t.Count + t.LayerLoss/t.Rows }
 
 // Evaluate runs one batch in inference mode, with the optimizer's evaluation weights.

@@ -7,6 +7,7 @@ import (
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // A model may end in a sigmoid or a softmax while its loss applies that again, as it expects logits. As in
@@ -30,6 +31,13 @@ func (m *Model) inputFor(ctx context.Context, t *trace.Tracer, use trace.Use, pr
 		return t.Reshape(last.Inputs[0], predictions.Shape), false
 	}
 	return predictions, expected == sigmoidOp
+}
+
+// logitsOf undoes a sigmoid that cannot be taken out of the graph.
+func logitsOf(t *trace.Tracer, probabilities *graph.Value) *graph.Value {
+	p := t.Cast(probabilities, tensor.Float32)
+	p = t.Op("clip", p, t.Like(p, 0x1p-126), t.Like(p, 1-0x1p-24))
+	return t.Op("log", t.Div(p, t.Sub(t.Like(p, 1), p)))
 }
 
 // isAlongClasses reports whether a softmax runs along the last axis of predictions.

@@ -34,8 +34,12 @@ func (m *Model) metrics(ctx context.Context, t *trace.Tracer, s scored) ([]*grap
 	var totals []*graph.Value
 	for _, metric := range m.config.Job.Metrics {
 		metric.Options = m.metricOptions(metric)
+		input, allYes := m.inputFor(ctx, t, m.metricUse(metric), s.predictions, m.metricLabels(t, metric, s.labels))
+		if allYes {
+			input = logitsOf(t, input)
+		}
 		own := s
-		own.predictions, _ = m.inputFor(ctx, t, m.metricUse(metric), s.predictions, m.metricLabels(t, metric, s.labels))
+		own.predictions = input
 		pair, err := m.measureKept(t, metric, own)
 		if err != nil {
 			return nil, err

@@ -22,9 +22,6 @@ const (
 	onManyLabels
 )
 
-// keepPositions lists the ops, besides element-wise ones, that leave each label's position to itself.
-var keepPositions = []string{"reshape", "broadcast_to", "one_hot", "gather", "softmax_cross_entropy", "sum", "max", "min"}
-
 // termFinder splits the results of one plugin's call. The trace must have rows.
 type termFinder struct {
 	t          *trace.Tracer
@@ -43,27 +40,49 @@ func newTermFinder(t *trace.Tracer, first int, predictions, labels *graph.Value)
 	}
 	for _, n := range t.Nodes()[first:] {
 		inherited, varies := onNoLabel, false
-		for _, input := range n.Inputs {
-			inherited = max(inherited, f.dependence[input])
+		for i, input := range n.Inputs {
+			own := f.dependence[input]
+			if own == onOwnLabel && !f.keepsPositions(n, i) {
+				own = onManyLabels
+			}
+			inherited = max(inherited, own)
 			varies = varies || f.varies[input]
 		}
 		for _, output := range n.Outputs {
 			f.dependence[output], f.varies[output] = inherited, varies
-			keeps := n.Op.Scalar != nil || !n.Op.Primitive() || slices.Contains(keepPositions, n.Op.Name)
-			if inherited == onOwnLabel && !(keeps && f.followsLabels(output.Shape)) {
-				f.dependence[output] = onManyLabels
-			}
 		}
 	}
 	return f
 }
 
-// followsLabels reports whether a shape's first axes hold as many positions as there are labels.
-func (f *termFinder) followsLabels(shape tensor.Shape) bool {
+// labelAxes returns how many of a shape's first axes hold a position for each label, or -1.
+func (f *termFinder) labelAxes(shape tensor.Shape) int {
 	for rank := range len(shape) + 1 {
 		if shape[:rank].Size() == f.labels.Shape.Size() {
-			return true
+			return rank
 		}
+	}
+	return -1
+}
+
+// keepsPositions reports whether a node leaves what one of its inputs has at each label's position at that position.
+func (f *termFinder) keepsPositions(n *graph.Node, input int) bool {
+	if len(n.Outputs) != 1 {
+		return false
+	}
+	from, to := n.Inputs[input].Shape, n.Outputs[0].Shape
+	axes := f.labelAxes(from)
+	switch op := n.Op.Name; {
+	case f.labelAxes(to) < 0:
+		return false
+	case op == "reshape", op == "one_hot", op == "softmax_cross_entropy":
+		return true
+	case op == "gather":
+		return input == 1 && n.Attrs.Int("axis") == 0
+	case op == "sum", op == "max", op == "min":
+		return !slices.ContainsFunc(n.Attrs.Ints("axes"), func(axis int) bool { return axis < axes && from[axis] > 1 })
+	case op == "broadcast_to", n.Op.Scalar != nil, !n.Op.Primitive():
+		return from.Size() == to.Size() || len(from) == len(to) && from[:axes].Equal(to[:axes])
 	}
 	return false
 }
@@ -80,7 +99,7 @@ func (f *termFinder) termsOf(v *graph.Value) *graph.Value {
 
 func (f *termFinder) split(v *graph.Value) *graph.Value {
 	t, in := f.t, v.Node.Inputs
-	if f.dependence[v] != onManyLabels && f.followsLabels(v.Shape) {
+	if f.dependence[v] != onManyLabels && f.labelAxes(v.Shape) >= 0 {
 		return sumByLabel(t, v, f.labels.Shape)
 	}
 	isFactor := func(operand *graph.Value) bool { return operand.Shape.Size() == 1 && !f.varies[operand] }

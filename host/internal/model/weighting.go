@@ -63,11 +63,12 @@ func (m *Model) weighTerms(t *trace.Tracer, s *scored, values *graph.Value, firs
 	default:
 		terms = newTermFinder(t, first, s.lossInput, s.labels).termsOf(values)
 	}
-	if terms == nil {
-		if !leads(values.Shape, s.labels.Shape) {
-			return nil, nil, misfit
-		}
+	switch {
+	case terms != nil:
+	case leads(values.Shape, s.labels.Shape):
 		terms = t.Cast(values, tensor.Float32)
+	default: // all that is known is which row a value belongs to
+		terms, s.positions = sumByLabel(t, values, tensor.Shape{t.Rows()}), 1
 	}
 	count := terms.Shape[1:].Size()
 	if len(loss.Weighting.Weights) > 0 {

@@ -128,6 +128,30 @@ func TestALossThatTakesLogitsGetsThem(t *testing.T) {
 	}
 }
 
+func TestAMetricsThresholdSuitsProbabilities(t *testing.T) {
+	for _, layer := range []string{"sigmoid", "spelled_sigmoid"} {
+		c := config{X: floats(4, -2, -1, 0.3, 2), Y: floats(4, 0, 1, 1, 1), Labels: data.Binary}
+		c.Job = "{model: [{type: dense, units: 1, kernel_initializer: 1}, " + layer + "], loss: mse, optimizer: sgd, " +
+			"metrics: [recall, {type: recall, name: sure, threshold: 0.6}]}"
+		near(t, layer+": the accuracy and the recalls", scoresOf(evaluate(t, prepare(t, c), c))[1:], []float64{0.75, 2.0 / 3, 1.0 / 3}, 1e-6)
+	}
+}
+
+// onAllDevices adds XLA, whose compiler is free to rewrite arithmetic that only matters at the edge of float32.
+func onAllDevices(t *testing.T, name string, test func(t *testing.T, device string)) {
+	onDevices(t, name, test)
+	t.Run(name+"/pjrt", func(t *testing.T) { test(t, "pjrt") })
+}
+
+func TestClippingAHugeNormOnEveryDevice(t *testing.T) {
+	onAllDevices(t, "", func(t *testing.T, device string) {
+		job := linearJob(zeroDense, "type: sgd, learning_rate: 1, clipnorm: 1", "")
+		m := prepare(t, config{Job: job, X: floats(1, 1.2e20, -1.6e20), Y: floats(1, 1), Device: device})
+		m.Step()
+		near(t, "the kernel", m.Value("dense/kernel"), []float64{-0.6, 0.8}, 1e-6)
+	})
+}
+
 func TestDiagnosis(t *testing.T) {
 	const (
 		table = "{type: embedding, input_dim: 2, output_dim: 1, embeddings_initializer: 0}"
@@ -146,7 +170,7 @@ func TestDiagnosis(t *testing.T) {
 		"scaled":       {layers: one + ", unit_rows", train: "precision: mixed_float16", x: floats(2, 1, 0), want: sqrt},
 		"update":       {layers: one, optimizer: "learning_rate: 1e38", x: floats(2, 5, 5), want: `in the update in "optimizer", sgd (stock)`},
 	} {
-		onDevices(t, name, func(t *testing.T, device string) {
+		onAllDevices(t, name, func(t *testing.T, device string) {
 			m := prepare(t, config{Job: linearJob(c.layers, "type: sgd, "+c.optimizer, c.train), X: c.x, Y: floats(2, 1, 1), Device: device, Replicas: 3})
 			step := m.Step()
 			for step.Skipped && !step.NonFinite {

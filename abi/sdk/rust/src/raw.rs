@@ -342,7 +342,7 @@ pub fn call_component(component: &str, name: &str, options: Handle, inputs: &[Ha
     unsafe { host::call_component(component.as_ptr(), component.len(), name.as_ptr(), name.len(), options, inputs.as_ptr(), inputs.len()) }
 }
 
-/// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
+/// Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row.
 pub fn add_loss(value: Handle) {
     unsafe { host::add_loss(value) }
 }
