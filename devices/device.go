@@ -22,6 +22,12 @@ type Device interface {
 	Write(v *graph.Variable, copies []*tensor.Tensor) error
 	// Read returns a new tensor with one replica's copy of a written variable.
 	Read(v *graph.Variable, replica int) (*tensor.Tensor, error)
+	// View is Read without the copy, where the device can do without one. The
+	// tensor must not be modified, and is valid until the variable changes.
+	View(v *graph.Variable, replica int) (*tensor.Tensor, error)
+	// Footprint returns the bytes of the process's memory that a variable takes on that many replicas,
+	// and those that one View of it takes besides. They are floats, whose sums cannot overflow.
+	Footprint(v *graph.Variable, replicas int) (stored, viewed float64)
 	// Compile prepares a program. It allocates no memory for the program's tensors,
 	// and the variables need not be written until the first run.
 	Compile(p Program) (Executable, error)
@@ -49,6 +55,8 @@ type Executable interface {
 	Run(ctx context.Context, feeds []Feed) ([][]*tensor.Tensor, error)
 	// Plan describes what Run does.
 	Plan() Plan
+	// Close releases the program's code and memory. It must not run afterwards.
+	Close() error
 }
 
 // Plan is a device's account of a compiled program.
@@ -57,6 +65,8 @@ type Plan struct {
 	Kernels []Kernel
 	// ActivationBytes is the memory for the tensors between kernels.
 	ActivationBytes int
+	// OutputBytes is the part of ActivationBytes that the executable keeps to itself. It shares the rest with the others.
+	OutputBytes int
 	// ScratchBytes is the working memory inside kernels.
 	ScratchBytes int
 }

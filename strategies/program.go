@@ -61,6 +61,9 @@ func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (
 // Plan describes what the device runs.
 func (p *Program) Plan() devices.Plan { return p.executable.Plan() }
 
+// Close releases what the device holds for the program.
+func (p *Program) Close() error { return p.executable.Close() }
+
 // Run runs the step with the random numbers of the given batch number, and returns
 // each replica's outputs, which are valid until the device runs again.
 func (p *Program) Run(ctx context.Context, batch int64) ([][]*tensor.Tensor, error) {

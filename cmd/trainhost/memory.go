@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/trainhost/trainhost/internal/heap"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 // limitHeap tells the garbage collector of the command's --max-memory, if it has that flag.

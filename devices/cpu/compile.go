@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
@@ -46,7 +47,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 		groups = fuse.JoinTwins(g, groups)
 	}
 	if err := c.addGroups(groups); err != nil {
-		return nil, err
+		return nil, errors.Join(err, c.Close())
 	}
 	for i, update := range g.Updates {
 		c.addUpdate(merged.Updated[i], update.Value)
@@ -56,6 +57,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	}
 	c.borrow(groups)
 	c.arrange()
+	d.executables[c.executable] = true
 	return c.executable, nil
 }
 
@@ -69,7 +71,7 @@ func (c *compiler) addGroups(groups []*fuse.Group) error {
 		if err != nil {
 			return group.Nodes[0].Failed(err)
 		}
-		c.device.kernels = append(c.device.kernels, k)
+		c.kernels = append(c.kernels, k)
 		s := &step{kernel: k, description: describe(k, group), in: c.operands(group.Inputs), out: c.operands(group.Outputs)}
 		for _, out := range s.out {
 			c.writers[out.buffer] = group

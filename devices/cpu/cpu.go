@@ -42,8 +42,8 @@ type device struct {
 	variables map[merge.Copy]memory.Block
 	// arena holds the scratch and the intermediate values of whichever executable runs.
 	arena       memory.Block
-	arenaNumber int              // counts the arenas so far, from 1
-	kernels     []*kernel.Kernel // of all executables
+	arenaNumber int // counts the arenas so far, from 1
+	executables map[*executable]bool
 	closed      bool
 }
 
@@ -62,7 +62,7 @@ func New(config Config) (devices.Device, error) {
 	}
 	return &device{
 		target: kernel.Target{Level: level, Threads: threads}, profile: config.Profile, pool: parallel.NewPool(threads),
-		variables: map[merge.Copy]memory.Block{}, arenaNumber: 1,
+		variables: map[merge.Copy]memory.Block{}, arenaNumber: 1, executables: map[*executable]bool{},
 	}, nil
 }
 
@@ -98,11 +98,26 @@ func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 }
 
 func (d *device) Read(v *graph.Variable, replica int) (*tensor.Tensor, error) {
+	view, err := d.View(v, replica)
+	if err != nil {
+		return nil, err
+	}
+	return view.Clone(), nil
+}
+
+func (d *device) View(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 	storage, err := d.written(merge.CopyOf(v, replica))
 	if err != nil {
 		return nil, err
 	}
-	return (&tensor.Tensor{DType: v.DType, Shape: v.Shape, Data: storage}).Clone(), nil
+	return &tensor.Tensor{DType: v.DType, Shape: v.Shape, Data: storage}, nil
+}
+
+func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
+	if !v.Local {
+		replicas = 1
+	}
+	return float64(replicas) * float64(v.Bytes()), 0
 }
 
 func (d *device) written(which merge.Copy) ([]byte, error) {
@@ -132,22 +147,26 @@ func (d *device) reserve(bytes int) (err error) {
 	if bytes <= len(d.arena.Bytes) {
 		return nil
 	}
-	d.arenaNumber++
-	if err = d.arena.Free(); err == nil {
+	if err = d.freeArena(); err == nil {
 		d.arena, err = memory.Allocate(bytes)
 	}
 	return err
 }
 
+func (d *device) freeArena() error {
+	d.arenaNumber++
+	return d.arena.Free()
+}
+
 func (d *device) Close() error {
 	d.pool.Close()
-	for _, k := range d.kernels {
-		k.Close()
+	err := d.freeArena()
+	for e := range d.executables {
+		err = errors.Join(err, e.Close())
 	}
-	err := d.arena.Free()
 	for _, block := range d.variables {
 		err = errors.Join(err, block.Free())
 	}
-	d.kernels, d.variables, d.closed = nil, nil, true
+	d.variables, d.closed = nil, true
 	return err
 }

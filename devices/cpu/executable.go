@@ -15,6 +15,7 @@ import (
 type executable struct {
 	device   *device
 	replicas int
+	kernels  []*kernel.Kernel // those with code to release
 	steps    []*step
 	inputs   []*input
 	outputs  []*tensor.Tensor
@@ -80,11 +81,25 @@ func (s *step) inPlace(output int, read *schedule.Buffer) bool {
 }
 
 func (e *executable) Plan() devices.Plan {
-	plan := devices.Plan{ActivationBytes: e.activationBytes + e.outputBytes, ScratchBytes: e.scratchBytes}
+	plan := devices.Plan{ActivationBytes: e.activationBytes + e.outputBytes, OutputBytes: e.outputBytes, ScratchBytes: e.scratchBytes}
 	for _, s := range e.steps {
 		plan.Kernels = append(plan.Kernels, s.description)
 	}
 	return plan
+}
+
+// Close also frees an arena that was made to this executable's size, so that the arena is never larger than an open one needs.
+func (e *executable) Close() error {
+	d := e.device
+	for _, k := range e.kernels {
+		k.Close()
+	}
+	e.kernels = nil
+	delete(d.executables, e)
+	if e.boundTo == d.arenaNumber && len(d.arena.Bytes) == e.activationBytes+e.scratchBytes {
+		return d.freeArena()
+	}
+	return nil
 }
 
 func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.Tensor, error) {

@@ -1,6 +1,7 @@
 package pjrt
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,16 @@ import (
 type executable struct {
 	device *device
 	teams  []team
+	// texts has an entry for each use of a compiled program.
+	texts []string
+	// tempBytes is the most of the process's memory that XLA works in during one stage.
+	tempBytes int
+}
+
+// compiled is a program that the stages with the same text share.
+type compiled struct {
+	*capi.Executable
+	users int
 }
 
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
@@ -24,34 +35,62 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
+	e := &executable{device: d, teams: teams}
 	for _, t := range teams {
 		for _, s := range t.stages {
 			if s.kind != onDevice {
 				continue
 			}
-			if s.executable, err = d.compile(s.program.Text, t.size); err != nil {
-				return nil, err
+			if err := e.compile(s, t.size); err != nil {
+				return nil, errors.Join(err, e.Close())
 			}
 		}
 	}
-	return &executable{device: d, teams: teams}, nil
+	return e, nil
 }
 
 // compile compiles each text once.
-func (d *device) compile(text string, replicas int) (*capi.Executable, error) {
+func (e *executable) compile(s *stage, replicas int) error {
+	d, text := e.device, s.program.Text
 	if d.compiled[text] == nil {
-		compiled, err := d.client.Compile(text, replicas)
+		program, err := d.client.Compile(text, replicas)
 		if err != nil {
-			return nil, fmt.Errorf("XLA cannot compile the step for %s: %s; `trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
+			return fmt.Errorf("XLA cannot compile the step for %s: %s; `trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
 				d.client.Platform, safetext.Line(err.Error()))
 		}
-		d.compiled[text] = compiled
+		d.compiled[text] = &compiled{Executable: program}
 	}
-	return d.compiled[text], nil
+	d.compiled[text].users++
+	e.texts = append(e.texts, text)
+	s.executable = d.compiled[text].Executable
+	if !d.inHostMemory() {
+		return nil
+	}
+	temp, err := s.executable.TempBytes()
+	e.tempBytes = max(e.tempBytes, replicas*temp)
+	return err
 }
 
-// Plan lists the first replica's stages, and counts the memory between stages. What happens inside a program is XLA's affair.
+func (e *executable) Close() (err error) {
+	d := e.device
+	if d.client == nil { // the device has released everything
+		return nil
+	}
+	for _, text := range e.texts {
+		program := d.compiled[text]
+		program.users--
+		if program.users == 0 {
+			delete(d.compiled, text)
+			err = errors.Join(err, program.Close())
+		}
+	}
+	e.texts = nil
+	return err
+}
+
+// Plan lists the first replica's stages. It counts the memory between stages, and XLA's own where that is the process's.
 func (e *executable) Plan() (plan devices.Plan) {
+	plan.ScratchBytes = e.tempBytes
 	for _, t := range e.teams {
 		for _, s := range t.stages {
 			for _, result := range s.Results {
@@ -60,6 +99,9 @@ func (e *executable) Plan() (plan devices.Plan) {
 			if t.first == 0 {
 				plan.Kernels = append(plan.Kernels, s.kernel())
 			}
+		}
+		for _, output := range t.graph.Outputs { // which are downloaded
+			plan.ScratchBytes += t.size * output.Bytes()
 		}
 	}
 	return plan

@@ -11,6 +11,7 @@ import (
 	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 // Config chooses a library and its devices.
@@ -36,7 +37,9 @@ type device struct {
 	client *capi.Client
 	// variables packs each variable's copies, one for each replica, behind its one handle.
 	variables map[*graph.Variable][]capi.Buffer
-	compiled  map[string]*capi.Executable // by text
+	compiled  map[string]*compiled // by text
+	// mapped is what the collector has been told of XLA's share of the process's memory.
+	mapped int
 }
 
 // New loads a library and connects to its devices.
@@ -49,7 +52,7 @@ func New(config Config) (devices.Device, Info, error) {
 	if err != nil {
 		return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
 	}
-	d := &device{client: client, variables: map[*graph.Variable][]capi.Buffer{}, compiled: map[string]*capi.Executable{}}
+	d := &device{client: client, variables: map[*graph.Variable][]capi.Buffer{}, compiled: map[string]*compiled{}}
 	if err := d.checkReplicas(max(config.Replicas, 1)); err != nil {
 		return nil, Info{}, errors.Join(err, d.Close())
 	}
@@ -86,6 +89,7 @@ func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 	if err := d.checkReplicas(len(copies)); err != nil {
 		return err
 	}
+	d.addMapped((len(copies) - len(d.variables[v])) * v.Bytes())
 	buffers := make([]capi.Buffer, len(copies))
 	for replica, value := range copies {
 		var err error
@@ -109,6 +113,27 @@ func (d *device) Read(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 		return nil, err
 	}
 	return d.download(buffer, v.Type)
+}
+
+func (d *device) View(v *graph.Variable, replica int) (*tensor.Tensor, error) {
+	return d.Read(v, replica)
+}
+
+func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
+	if d.inHostMemory() {
+		stored = float64(replicas) * float64(v.Bytes())
+	}
+	return stored, float64(v.Bytes())
+}
+
+// inHostMemory is false for an accelerator, whose own memory no limit of ours is about.
+func (d *device) inHostMemory() bool { return d.client.Platform == "cpu" }
+
+func (d *device) addMapped(bytes int) {
+	if d.inHostMemory() {
+		d.mapped += bytes
+		heap.AddMapped(bytes)
+	}
 }
 
 func (d *device) copyOf(v *graph.Variable, replica int) (capi.Buffer, error) {
@@ -147,6 +172,7 @@ func (d *device) Close() (err error) {
 		err = errors.Join(err, fmt.Errorf("%d PJRT buffers were never released", leaked))
 	}
 	err = errors.Join(err, d.client.Close())
+	heap.AddMapped(-d.mapped)
 	*d = device{}
 	return err
 }

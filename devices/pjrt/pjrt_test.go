@@ -11,6 +11,7 @@ import (
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/internal/devicetest"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
+	"github.com/trainhost/trainhost/devices/pjrt/internal/hlo"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -94,7 +95,8 @@ func TestTooFewDevices(t *testing.T) {
 }
 
 func TestCompileError(t *testing.T) {
-	_, err := open(t, 0).compile(`func.func @main(%x: tensor<2xf32>) -> tensor<3xf32> { return %x : tensor<2xf32> }`, 1)
+	broken := hlo.Program{Text: `func.func @main(%x: tensor<2xf32>) -> tensor<3xf32> { return %x : tensor<2xf32> }`}
+	err := (&executable{device: open(t, 0)}).compile(&stage{program: broken}, 1)
 	mustMention(t, err, "XLA cannot compile the step for cpu: ", "tensor<3xf32>", "--stablehlo")
 }
 

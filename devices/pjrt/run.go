@@ -12,6 +12,8 @@ import (
 )
 
 func (e *executable) Run(ctx context.Context, feeds []devices.Feed) (outputs [][]*tensor.Tensor, err error) {
+	e.device.addMapped(e.tempBytes)
+	defer e.device.addMapped(-e.tempBytes)
 	var replicas []*replica
 	defer func() {
 		for _, r := range replicas {

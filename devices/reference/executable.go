@@ -59,6 +59,8 @@ func (e *executable) Plan() devices.Plan {
 	return plan
 }
 
+func (e *executable) Close() error { return nil }
+
 func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.Tensor, error) {
 	var sent [][][]float64 // each replica's inputs to the current collective
 	replicas := make([]*graph.Interpreter, len(e.graphs))

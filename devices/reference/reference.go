@@ -67,6 +67,17 @@ func (d *device) Read(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 	return whole, nil
 }
 
+func (d *device) View(v *graph.Variable, replica int) (*tensor.Tensor, error) {
+	return d.Read(v, replica)
+}
+
+func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
+	if len(v.Parts) > 0 {
+		replicas = 1
+	}
+	return float64(replicas) * float64(v.Bytes()), float64(v.Bytes())
+}
+
 func rowsOf(t *tensor.Tensor, part graph.Part) *tensor.Tensor {
 	if len(t.Shape) == 0 {
 		return t

@@ -1,6 +1,10 @@
 package tensor
 
-import "unsafe"
+import (
+	"unsafe"
+
+	"github.com/trainhost/trainhost/internal/tensor/heap"
+)
 
 // Tensor is a dense row-major array. Data is little-endian and aligned for its dtype.
 type Tensor struct {
@@ -34,6 +38,7 @@ func Scalar(dtype DType, value float64) *Tensor { return FromFloat64s(dtype, nil
 // AlignedBytes returns size zero bytes that start on a cache line.
 func AlignedBytes(size int) []byte {
 	const line = 64
+	heap.MakeRoom(size)
 	buffer := make([]byte, size+line)
 	skip := int(-uintptr(unsafe.Pointer(&buffer[0])) % line)
 	return buffer[skip : skip+size : skip+size]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 const hugePage = 2 << 20
@@ -26,6 +27,7 @@ func Allocate(size int) (Block, error) {
 	if err != nil {
 		return Block{}, fmt.Errorf("cannot allocate %d MiB: %w; use a smaller batch or model", size>>20, err)
 	}
+	heap.AddMapped(len(block.mapping))
 	return block, nil
 }
 
@@ -35,5 +37,6 @@ func (b *Block) Free() error {
 	if *b = (Block{}); mapping == nil {
 		return nil
 	}
+	defer heap.AddMapped(-len(mapping))
 	return unmap(mapping)
 }

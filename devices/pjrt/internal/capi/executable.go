@@ -100,6 +100,18 @@ func (e *Executable) Run(device int, arguments [][]Buffer, results int) ([][]Buf
 	return outputs, nil
 }
 
+// TempBytes returns the working memory that the program takes on each device.
+func (e *Executable) TempBytes() (int, error) {
+	library := e.client.library
+	unloaded := &unloadedArgs{LoadedExecutable: e.handle}
+	if err := call(library, loadedExecutableGet, unloaded); err != nil {
+		return 0, err
+	}
+	stats := &memoryStatsArgs{Executable: unloaded.Executable}
+	err := call(library, executableMemoryStats, stats)
+	return int(stats.TempSizeInBytes), errors.Join(err, call(library, executableDestroy, &objectArgs{Object: unloaded.Executable}))
+}
+
 // Close releases the program.
 func (e *Executable) Close() error {
 	return call(e.client.library, loadedExecutableDestroy, &objectArgs{Object: e.handle})

@@ -23,11 +23,14 @@ const (
 	deviceDescriptionID        function = 23
 	deviceDescriptionKind      function = 26
 	deviceGetDescription       function = 29
+	executableDestroy          function = 40
 	loadedExecutableDestroy    function = 50
+	loadedExecutableGet        function = 51
 	loadedExecutableExecute    function = 55
 	bufferDestroy              function = 58
 	bufferCopyToDevice         function = 69
 	bufferToHostBuffer         function = 70
+	executableMemoryStats      function = 96
 )
 
 // Values of enums.
@@ -60,7 +63,7 @@ type apiVersion struct {
 type table struct {
 	header
 	Version   apiVersion
-	Functions [bufferToHostBuffer + 1]uintptr
+	Functions [executableMemoryStats + 1]uintptr
 }
 
 // objectArgs serves the functions that take one object and return nothing else.
@@ -129,6 +132,24 @@ type compileArgs struct {
 	CompileOptions     *byte
 	CompileOptionsSize int
 	Executable         uintptr
+}
+
+type unloadedArgs struct {
+	header
+	LoadedExecutable, Executable uintptr
+}
+
+type memoryStatsArgs struct {
+	header
+	Executable uintptr
+
+	GeneratedCodeSizeInBytes, ArgumentSizeInBytes, OutputSizeInBytes int64
+	AliasSizeInBytes, TempSizeInBytes                                int64
+
+	HostGeneratedCodeSizeInBytes, HostArgumentSizeInBytes, HostOutputSizeInBytes int64
+	HostAliasSizeInBytes, HostTempSizeInBytes                                    int64
+
+	PeakMemoryInBytes int64
 }
 
 type uploadArgs struct {
