@@ -1,11 +1,13 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // checkpointer writes a run's checkpoints, one at a time, while training goes on.
@@ -21,6 +23,25 @@ type checkpointer struct {
 	// writing delivers the result of the write in progress, and is nil if there is none. queued comes next.
 	writing chan error
 	queued  *checkpoint.State
+
+	// busy is the memory of the copy that is being written, and idle that of the next. They are used again, which leaves no garbage.
+	busy, idle map[string][]*tensor.Tensor
+}
+
+// detach moves the state's variables out of the device's memory. It overwrites a queued state's, so offer must follow.
+func (c *checkpointer) detach(state *checkpoint.State) {
+	if c.idle == nil {
+		c.idle = map[string][]*tensor.Tensor{}
+	}
+	for name, views := range state.Variables {
+		for replica, view := range views {
+			if replica == len(c.idle[name]) {
+				c.idle[name] = append(c.idle[name], tensor.New(view.DType, view.Shape))
+			}
+			copy(c.idle[name][replica].Data, view.Data)
+		}
+	}
+	state.Variables = c.idle
 }
 
 // offer has state written unless a newer one replaces it first, so that short epochs never wait for the disk.
@@ -61,6 +82,9 @@ func (c *checkpointer) wait() error {
 
 func (c *checkpointer) advance() error {
 	state, previous := c.queued, c.writing
+	if state != nil || previous != nil { // a write starts on idle, or ends on busy, or both
+		c.busy, c.idle = c.idle, c.busy
+	}
 	if c.queued, c.writing = nil, nil; previous != nil {
 		if err := <-previous; err != nil {
 			return fmt.Errorf("%w: %w; any earlier one is unharmed, so cure that and resume", ErrCheckpoint, err)
@@ -80,8 +104,17 @@ func (c *checkpointer) advance() error {
 	return nil
 }
 
-// snapshot copies the state of the run, which must be between steps.
+// snapshot is view for a state that stays valid until the next update.
 func (l *loop) snapshot(ctx context.Context) (*checkpoint.State, error) {
+	state, err := l.view(ctx)
+	if err == nil {
+		l.model.Pin(state)
+	}
+	return state, err
+}
+
+// view returns the state of the run, which must be between steps. It is valid until the next batch.
+func (l *loop) view(ctx context.Context) (*checkpoint.State, error) {
 	s, err := l.model.Snapshot(ctx)
 	if err != nil {
 		return nil, err
@@ -102,21 +135,32 @@ func (l *loop) continueFrom(s *checkpoint.State) {
 		l.watch, l.bestWeights = s.Watch, s.BestWeights
 	}
 	s.Variables = nil // the device has them, or soon will
+	s.BestWeights = nil
 }
 
-// checkpoint saves the run as it is, unless that is already saved.
+// checkpoint saves the run as it is, unless that is already saved. Training goes on
+// meanwhile if there is room for a copy, and need not even wait for the last write if there is room for two.
 func (l *loop) checkpoint(ctx context.Context) error {
-	if l.batches == l.checkpoints.batches {
+	c := &l.checkpoints
+	if l.batches == c.batches {
 		return nil
 	}
-	state, err := l.snapshot(ctx)
+	if l.job.Train.CheckpointEvery > 0 || !l.model.HasRoomForCheckpoints(2) {
+		if err := c.wait(); err != nil {
+			return err
+		}
+	}
+	state, err := l.view(ctx)
 	if err != nil {
 		return err
 	}
-	if l.job.Train.CheckpointEvery == 0 {
-		return l.checkpoints.offer(state)
+	if !l.model.HasRoomForCheckpoints(1) {
+		return cmp.Or(c.offer(state), c.wait())
 	}
-	return l.checkpoints.add(state)
+	if !l.model.SnapshotsAreCopies() {
+		c.detach(state)
+	}
+	return c.offer(state)
 }
 
 func (l *loop) checkpointIfDue(ctx context.Context) error {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/onnx"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // classesKey is the key of the class names in an exported model's metadata.
@@ -31,7 +33,14 @@ func (m *Model) Export(ctx context.Context, path string, options ExportOptions) 
 		if err := m.checkOutput(path, ""); err != nil {
 			return err
 		}
+		if err := r.encoding.CheckFloat32(); err != nil {
+			return job.Position{}.Errorf("%w", err)
+		}
 		metadata, err := metadataOf(r.encoding)
+		if err != nil {
+			return err
+		}
+		weights, err := m.weights(ctx)
 		if err != nil {
 			return err
 		}
@@ -40,7 +49,7 @@ func (m *Model) Export(ctx context.Context, path string, options ExportOptions) 
 			converted, err = onnx.Convert(onnx.Source{
 				Trace: func(rows int) (onnx.Trace, error) { return m.predictor.Trace(ctx, rows, r.encoding.Affine()) },
 				Rows:  cmp.Or(options.BatchSize, m.usualRows()), Fixed: options.BatchSize > 0,
-				Outputs: []string{"y"}, Weights: m.saved.Weights, Metadata: metadata,
+				Outputs: []string{"y"}, Weights: weights, Metadata: metadata,
 			})
 			return err
 		})
@@ -49,6 +58,17 @@ func (m *Model) Export(ctx context.Context, path string, options ExportOptions) 
 		}
 		return files.Replace(path, converted.Write)
 	})
+}
+
+// weights returns the saved model's tensors from wherever they are now, without a copy if the device allows that.
+func (m *Model) weights(ctx context.Context) (_ map[string]*tensor.Tensor, err error) {
+	weights, strategy := maps.Clone(m.saved.Weights), m.run.model.Strategy()
+	for _, v := range strategy.Variables()[:m.restored] {
+		if weights[v.Name], err = strategy.Peek(ctx, v); err != nil {
+			return nil, err
+		}
+	}
+	return weights, nil
 }
 
 func metadataOf(e *data.Encoding) (map[string]string, error) {

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/dustin/go-humanize/english"
 	"go.uber.org/zap"
 
 	"github.com/trainhost/trainhost/host/internal/model"
@@ -18,7 +20,15 @@ import (
 // OpenOptions are the settings of a [Model]. The zero value is ready to use.
 type OpenOptions struct {
 	// BatchSize is the most rows that are computed at once. The default is the job's.
+	// Batches are smaller where Limits.JobMemory requires it.
 	BatchSize int
+	// Split chooses the rows of a source that is divided into splits: "train", "val" or "test". The default is "test".
+	Split string
+	// Dialect says how the files of a source are written, in assignments such as "data.encoding=windows-1251".
+	// The keys are data.encoding, data.separator, data.decimal and data.header.
+	Dialect []string
+	// Seed, if set, replaces the job's seed for the random numbers that layers draw at inference.
+	Seed *int64
 	// Device is named as in a job's strategy. The default is "cpu", whatever the run was trained on.
 	Device string
 	// The rest are as in [Options]. Root confines the sources that the model reads, the run's own too.
@@ -40,6 +50,10 @@ type Model struct {
 	predictor *model.Predictor
 	// restored counts the variables, from the first, that have their saved value.
 	restored int
+	// batchSize is the one that was asked for. The job has that of the latest call.
+	batchSize int
+	split     string
+	dialect   data.Dialect
 }
 
 // Open loads the run in dir. It reads only that directory's job.yaml, plugins and model.safetensors,
@@ -60,6 +74,9 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
 		return err
 	}
+	if m.dialect, err = parseDialect(options.Dialect); err != nil {
+		return err
+	}
 	overrides := []job.Override{job.Flag("--device", "strategy.device", cmp.Or(options.Device, "cpu"))}
 	if options.BatchSize != 0 {
 		overrides = append(overrides, job.Flag("--batch-size", "train.batch_size", options.BatchSize))
@@ -68,6 +85,7 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 		return err
 	}
 	r.job, r.encoding = m.saved.Job, m.saved.Encoding
+	m.batchSize, m.split = r.job.Train.BatchSize, options.Split
 	r.job.Strategy.Type, r.job.Strategy.Replicas = "default", 1
 	strategy, err := r.openStrategy(ctx)
 	if err != nil {
@@ -85,6 +103,9 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 	if err := r.newModel(strategy); err != nil {
 		return err
 	}
+	if options.Seed != nil {
+		r.model.SetSeed(*options.Seed)
+	}
 	m.predictor = r.model.NewPredictor()
 	return m.prepare(ctx, func(ctx context.Context) error {
 		_, err := m.predictor.Trace(ctx, m.usualRows(), data.Affine{})
@@ -92,8 +113,29 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 	})
 }
 
+var dialectKeys = []string{"data.encoding", "data.separator", "data.decimal", "data.header"}
+
+// parseDialect reads the assignments as the built-in job would, which has none of those keys.
+func parseDialect(assignments []string) (data.Dialect, error) {
+	var overrides []Override
+	for _, assignment := range assignments {
+		key, _, _ := strings.Cut(assignment, "=")
+		if !slices.Contains(dialectKeys, key) {
+			return data.Dialect{}, job.Position{Origin: "--set"}.Errorf("%.80q cannot be set for a finished run; the keys are %s",
+				key, english.WordSeries(dialectKeys, "and"))
+		}
+		overrides = append(overrides, Set(assignment))
+	}
+	stated, err := LoadJob("", overrides...)
+	if err != nil {
+		return data.Dialect{}, err
+	}
+	d := stated.spec.Data
+	return data.Dialect{Encoding: d.Encoding, Separator: d.Table.Separator, Decimal: d.Table.Decimal, Header: d.Table.Header}, nil
+}
+
 // usualRows is a batch size to trace when no data says one. A job may have a huge one, to mean all its rows.
-func (m *Model) usualRows() int { return min(m.run.job.Train.BatchSize, 4096) }
+func (m *Model) usualRows() int { return min(m.batchSize, 4096) }
 
 // prepare runs work that traces, and gives the variables that it has created their saved values.
 func (m *Model) prepare(ctx context.Context, work func(context.Context) error) error {
@@ -112,6 +154,7 @@ func (m *Model) prepare(ctx context.Context, work func(context.Context) error) e
 		if err := m.run.model.Strategy().Restore(v, value); err != nil {
 			return err
 		}
+		delete(m.saved.Weights, v.Name) // so that it is freed once the device has a copy
 		m.restored++
 	}
 	return nil
@@ -164,10 +207,11 @@ func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*d
 	if err := r.confineSources(&parsed); err != nil {
 		return nil, err
 	}
-	return r.encoding.Open(ctx, parsed, use, r.job.Data, r.dataOptions())
+	options := r.dataOptions()
+	options.Split, options.Dialect = m.split, m.dialect
+	return r.encoding.Open(ctx, parsed, use, r.job.Data, options)
 }
 
 func (m *Model) prepareEvaluation(ctx context.Context, split *data.Split) error {
-	r := m.run
-	return m.prepare(ctx, func(ctx context.Context) error { return r.model.Prepare(ctx, nil, r.testPlan().Sizes(split.Rows())) })
+	return m.fit(ctx, workloadOf(split, func(ctx context.Context, sizes []int) error { return m.run.model.Prepare(ctx, nil, sizes) }))
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/predictions"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
@@ -15,25 +14,28 @@ import (
 )
 
 // Predict returns the last layer's outputs for x, which holds any number of rows of [Model.InputShape] in row-major order.
-// It applies the run's scale and standardization. Images are in [0, 1], token ids are whole numbers, and
-// a table's categories are one-hot. It computes in float32 and keeps neither slice.
+// It applies the run's scale and standardization, and gives a regression's outputs in the labels' own unit. Images are
+// in [0, 1], token ids are whole numbers, and a table's categories are one-hot. It computes in float32 and keeps neither slice.
+// Random numbers that a layer draws follow from the seed and the row's position in x.
 func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err error) {
 	err = m.use(ctx, func(r *run) error {
+		rows, width := len(x)/r.encoding.X.Type().Shape.Size(), m.predictor.Shape.Size()
+		bytes := func(data.Plan) int { return (2*len(x) + rows*width) * tensor.Float32.Size() } // ids are prepared as floats first
+		if err := m.fit(ctx, workload{rows: rows, bytes: bytes, compile: m.predictor.Prepare}); err != nil {
+			return err
+		}
 		input, err := r.encoding.Prepare(x)
 		if err != nil {
 			return err
 		}
-		rows, batchSize := input.Shape[0], r.job.Train.BatchSize
-		if err := m.preparePrediction(ctx, rows); err != nil {
+		all, err := m.predictRows(ctx, input)
+		if err != nil {
 			return err
 		}
-		all := make([]float32, 0, rows*m.predictor.Shape.Size())
-		for begin := 0; begin < rows; begin += batchSize {
-			outputs, err := m.predictor.Predict(ctx, input.Rows(begin, min(begin+batchSize, rows)))
-			if err = cmp.Or(err, ctx.Err()); err != nil {
-				return err
+		if scale := r.encoding.LabelScale; scale != nil {
+			for i, output := range all {
+				all[i] = float32(scale.Restore(i%width, float64(output)))
 			}
-			all = append(all, tensor.View[float32](outputs.Data)...)
 		}
 		y = all
 		return nil
@@ -41,8 +43,22 @@ func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err erro
 	return y, err
 }
 
-func (m *Model) preparePrediction(ctx context.Context, rows int) error {
-	return m.prepare(ctx, func(ctx context.Context) error { return m.predictor.Prepare(ctx, m.run.testPlan().Sizes(rows)) })
+func (m *Model) predictRows(ctx context.Context, input *tensor.Tensor) ([]float32, error) {
+	rows, batchSize := input.Shape[0], m.run.job.Train.BatchSize
+	all := make([]float32, 0, rows*m.predictor.Shape.Size())
+	positions := make([]int, batchSize)
+	for begin := 0; begin < rows; begin += batchSize {
+		for i := range positions {
+			positions[i] = begin + i
+		}
+		m.run.model.SetRows(positions)
+		outputs, err := m.predictor.Predict(ctx, input.Rows(begin, min(begin+batchSize, rows)))
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		all = append(all, tensor.View[float32](outputs.Data)...)
+	}
+	return all, nil
 }
 
 // PredictFile writes the outputs for each row of a source to a .npy, .safetensors or .csv file, and returns how many rows
@@ -60,12 +76,12 @@ func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int,
 		if err != nil {
 			return err
 		}
-		if err := m.preparePrediction(ctx, split.Rows()); err != nil {
+		if err := m.fit(ctx, workloadOf(split, m.predictor.Prepare)); err != nil {
 			return err
 		}
 		content := predictions.Content{
-			Shape: slices.Concat(tensor.Shape{split.Rows()}, m.predictor.Shape), Files: split.Files,
-			Encoding: r.encoding, Threshold: model.BinaryThreshold(r.job, r.plugins.registry),
+			Shape: slices.Concat(tensor.Shape{split.Rows()}, m.predictor.Shape), Files: split.Files, Blank: split.Blank,
+			Encoding: r.encoding, Threshold: r.model.BinaryThreshold(),
 		}
 		if err := m.writePredictions(ctx, split, path, format, content); err != nil {
 			return err

@@ -2,25 +2,39 @@ package strategies
 
 import "github.com/trainhost/trainhost/internal/tensor"
 
-// Footprint returns the bytes that a variable's copies take in one memory, and
-// the most that initializing or reading it takes besides.
-func (s *Strategy) Footprint(v *Variable) (stored, staging float64) {
+// Footprint is the bytes of the process's memory that a variable takes.
+type Footprint struct {
+	// Stored is what the device keeps. Copied is the result of Copies, and Viewed that of Views.
+	Stored, Copied, Viewed float64
+	// Staging is the most that initializing or reading its value takes besides that value.
+	Staging float64
+}
+
+// Footprint returns the memory of a variable.
+func (s *Strategy) Footprint(v *Variable) Footprint {
 	wide := func(of tensor.Type) float64 { return float64(of.Shape.Size() * tensor.Float64.Size()) }
-	stored, staging = float64(v.Bytes()), float64(v.Bytes())
+	f := Footprint{Copied: float64(v.Bytes())}
+	f.Stored, f.Viewed = s.Device().Footprint(v.storage, s.config.Replicas)
 	if v.Local {
-		stored *= float64(s.config.Replicas)
+		f.Copied *= float64(s.Replicas())
+		f.Viewed *= float64(s.config.Replicas)
+		f.Staging = f.Copied
+		if s.config.Workers.Size() > 1 { // the copies of all processes are received, joined and split
+			f.Viewed += f.Copied
+			f.Staging += 3 * f.Copied
+		}
 	}
 	if v.Local || v.DType != tensor.Float32 || v.recipe != nil { // these go through a wider dtype
-		staging += wide(v.Type)
+		f.Staging += wide(v.Type)
 	}
 	if v.recipe != nil {
 		for _, node := range v.recipe.Nodes {
 			for _, output := range node.Outputs {
-				staging += wide(output.Type)
+				f.Staging += wide(output.Type)
 			}
 		}
 	}
-	return stored, staging
+	return f
 }
 
 // RecipeWeight returns the weight of the nodes that the variable keeps for its traced initial value.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
@@ -42,7 +43,28 @@ func (s *Strategy) Copies(ctx context.Context, v *Variable) ([]*tensor.Tensor, e
 	if err := s.initialize(ctx); err != nil {
 		return nil, err
 	}
-	return s.read(ctx, v)
+	return s.read(ctx, v, s.Device().Read)
+}
+
+// Views is Copies without the copying, where the device allows that. The tensors must
+// not be modified, and are valid until the variable changes or the device closes.
+func (s *Strategy) Views(ctx context.Context, v *Variable) ([]*tensor.Tensor, error) {
+	if err := s.initialize(ctx); err != nil {
+		return nil, err
+	}
+	return s.read(ctx, v, s.Device().View)
+}
+
+// Peek returns a variable's value as Views would. One that was restored and has yet to reach the device stays where it is.
+func (s *Strategy) Peek(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
+	if v.restored != nil {
+		return v.aggregate(v.restored), nil
+	}
+	views, err := s.Views(ctx, v)
+	if err != nil {
+		return nil, err
+	}
+	return v.aggregate(views), nil
 }
 
 // Value returns a variable's value, aggregated over the replicas. A replica-local
@@ -55,19 +77,22 @@ func (s *Strategy) Value(ctx context.Context, v *Variable) (*tensor.Tensor, erro
 }
 
 func (s *Strategy) load(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
-	copies, err := s.read(ctx, v)
+	copies, err := s.read(ctx, v, s.Device().Read)
 	if err != nil {
 		return nil, err
 	}
 	return v.aggregate(copies), nil
 }
 
-func (s *Strategy) read(ctx context.Context, v *Variable) (copies []*tensor.Tensor, err error) {
+// reader is a device's Read or View.
+type reader func(v *graph.Variable, replica int) (*tensor.Tensor, error)
+
+func (s *Strategy) read(ctx context.Context, v *Variable, from reader) (copies []*tensor.Tensor, err error) {
 	if copies = make([]*tensor.Tensor, s.config.Replicas); !v.Local {
 		copies = copies[:1]
 	}
 	for replica := range copies {
-		if copies[replica], err = s.Device().Read(v.storage, replica); err != nil {
+		if copies[replica], err = from(v.storage, replica); err != nil {
 			return nil, err
 		}
 	}
@@ -117,12 +142,21 @@ func (s *Strategy) spread(v *Variable, value *tensor.Tensor) []*tensor.Tensor {
 // initialize gives every waiting variable its starting value, in the order of
 // creation, so that a traced initializer finds the variables that it reads.
 func (s *Strategy) initialize(ctx context.Context) error {
+	// The values that the device has copied are garbage as large as the variables. Training
+	// allocates next to nothing, so the collector would leave it there for minutes.
+	const mostGarbage = 32 << 20
+	garbage := 0
 	for _, v := range s.variables[s.initialized:] {
 		if err := s.start(ctx, v); err != nil {
 			return fmt.Errorf("initializing variable %q: %w", v.Name, err)
 		}
 		v.recipe, v.restored = nil, nil
 		s.initialized++
+		garbage += v.Bytes()
+		if garbage > mostGarbage {
+			debug.FreeOSMemory()
+			garbage = 0
+		}
 	}
 	return nil
 }

@@ -13,13 +13,13 @@ func newEvalCommand() *cobra.Command {
 		Use:   "eval DIR",
 		Short: "Measure a finished run's loss, accuracy and metrics",
 		Long: `Measure the model of a finished run on data that is prepared as its training data was.
-Of a source that has both splits, the test split is used.`,
+Of a source that has several splits, the test split is used unless --split names another.`,
 		Example: `  trainhost eval runs/cnn
   trainhost eval runs/cnn --data other.npz --json`,
 	}
 	source := cmd.Flags().String("data", "", "measure on `SOURCE` (default: the run's test split)")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return withModel(cmd, batchSizeUsage, func(model *host.Model, _ host.OpenOptions) error {
+	return withModel(cmd, addRowFlags(cmd), batchSizeUsage, func(model *host.Model) error {
 		result, err := model.Evaluate(cmd.Context(), *source)
 		switch {
 		case err != nil:

@@ -20,7 +20,8 @@ It scales and standardizes x as training did, and takes batches of any size.`,
 	}
 	path := cmd.Flags().StringP("out", "o", "", "write the ONNX `FILE`")
 	requireFlags(cmd, "out")
-	return withModel(cmd, "take only batches of `N` rows (default: any number)", func(model *host.Model, options host.OpenOptions) error {
+	var options host.OpenOptions
+	return withModel(cmd, &options, "take only batches of `N` rows (default: any number)", func(model *host.Model) error {
 		if err := model.Export(cmd.Context(), *path, host.ExportOptions{BatchSize: options.BatchSize}); err != nil {
 			return err
 		}

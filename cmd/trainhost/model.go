@@ -1,18 +1,19 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
-const batchSizeUsage = "compute `N` rows at a time (default: the job's batch size)"
+const batchSizeUsage = "compute at most `N` rows at a time (default: the job's batch size)"
 
 // withModel completes a command that does its work with the model of the run that its argument names.
-// Call it after adding the command's own flags. usage describes --batch-size.
-func withModel(cmd *cobra.Command, usage string, work func(*host.Model, host.OpenOptions) error) *cobra.Command {
-	var options host.OpenOptions
+// Call it after adding the command's own flags, which may set options. usage describes --batch-size.
+func withModel(cmd *cobra.Command, options *host.OpenOptions, usage string, work func(*host.Model) error) *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.Var((*count)(&options.BatchSize), "batch-size", usage)
@@ -22,14 +23,36 @@ func withModel(cmd *cobra.Command, usage string, work func(*host.Model, host.Ope
 	cmd.Args = arguments(1, 1, "one run directory")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
 		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
-		model, err := host.Open(cmd.Context(), args[0], options)
+		model, err := host.Open(cmd.Context(), args[0], *options)
 		if err != nil {
 			return err
 		}
 		defer model.Close()
-		return work(model, options)
+		return work(model)
 	})
 	return cmd
+}
+
+// addRowFlags adds the flags that eval and predict share.
+func addRowFlags(cmd *cobra.Command) *host.OpenOptions {
+	options, flags := &host.OpenOptions{}, cmd.Flags()
+	flags.StringVar(&options.Split, "split", "", "take the split `NAME` of a source that has several: train, val or test (default: test)")
+	completeWith(cmd, "split", []string{"train", "val", "test"})
+	flags.StringArrayVar(&options.Dialect, "set", nil,
+		"say how the source is written with `KEY=VALUE`: data.encoding, data.separator, data.decimal or data.header; may repeat")
+	seed := flags.Int64("seed", 0, "seed the random numbers that layers draw at inference with `N` (default: the job's seed)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if flags.Changed("seed") {
+			options.Seed = seed
+		}
+		for _, name := range []string{"split", "set"} {
+			if flags.Changed(name) && !flags.Changed("data") {
+				return fmt.Errorf("--%s applies to the source of --data; name that too", name)
+			}
+		}
+		return nil
+	}
+	return options
 }
 
 func requireFlags(cmd *cobra.Command, names ...string) {

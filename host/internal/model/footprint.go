@@ -2,14 +2,16 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -17,33 +19,109 @@ import (
 // addressable bounds the bytes of all of a program's tensors together, so that no device's sum of them overflows.
 const addressable = 1 << 58
 
-// Footprint is the memory that a prepared model will take, in bytes. They are floats, whose sums cannot overflow.
-type Footprint struct {
-	// Variables is their storage, and Transfer the most that initializing or saving them takes besides.
-	Variables, Transfer float64
-	// Step is the working memory of the programs.
-	Step float64
+// ErrMemory is wrapped by the error for a job or a program that does not fit in Config.Memory.
+var ErrMemory = errors.New("use a smaller batch or model, or raise --max-memory")
+
+// Use is what the host holds beside a model's variables and programs. Its sizes are floats, whose sums cannot overflow.
+type Use struct {
+	// Data is the bytes of the rows and their batches.
+	Data float64
+	// Loading is the bytes that reading starting weights takes.
+	Loading float64
+	// Weights counts the results of Model.Weights that are alive at once. It is 0 for a model that saves nothing.
+	Weights int
 }
 
-// Footprint returns the memory that the programs compiled so far will need.
-func (m *Model) Footprint() Footprint {
-	var f Footprint
-	var saved float64
+// programMemory is the bytes of a program's tensors.
+type programMemory struct {
+	// shared is needed only during a run, and own for as long as the program is open.
+	shared, own float64
+}
+
+func memoryOf(plan devices.Plan) programMemory {
+	return programMemory{shared: float64(plan.ActivationBytes-plan.OutputBytes) + float64(plan.ScratchBytes), own: float64(plan.OutputBytes)}
+}
+
+// footprint is the bytes that a model takes with the programs compiled so far.
+type footprint struct {
+	// variables is their storage, and transfer the most that initializing, loading or saving them takes besides.
+	variables, transfer float64
+	step, data          float64
+	// weights is the size of a saved model, and checkpoint that of the variables in a checkpoint. Neither is part of the total.
+	weights, checkpoint float64
+}
+
+func (f footprint) total() float64 { return f.variables + f.transfer + f.step + f.data }
+
+func (m *Model) footprint(use Use) footprint {
+	f := footprint{data: use.Data}
+	var initializing, staging, viewed float64
 	for _, v := range m.Variables() {
-		stored, staging := m.config.Strategy.Footprint(v)
-		f.Variables, f.Transfer = f.Variables+stored, max(f.Transfer, staging)
+		own := m.config.Strategy.Footprint(v)
+		f.variables += own.Stored
+		initializing = max(initializing, float64(v.Bytes())+own.Staging)
+		staging = max(staging, own.Staging)
+		if v.Role != strategies.RoleTransient {
+			f.checkpoint += own.Copied
+			viewed += own.Viewed
+		}
 		if v.Role == strategies.RoleModel {
-			saved += float64(v.Bytes())
+			f.weights += float64(v.Bytes())
 		}
 	}
-	f.Transfer += saved
-	for _, p := range slices.Concat(slices.Collect(maps.Values(m.training.programs)), slices.Collect(maps.Values(m.evaluation.programs)), []*program{m.averages}) {
-		if p != nil {
-			plan := p.Plan()
-			f.Step = max(f.Step, float64(plan.ActivationBytes)+float64(plan.ScratchBytes))
+	f.transfer = max(initializing, use.Loading)
+	if use.Weights > 0 {
+		saving := float64(use.Weights)*f.weights + viewed + staging
+		for v := range m.writtenWithinStep() {
+			saving += m.config.Strategy.Footprint(v).Copied
 		}
+		// A resumed run holds its best weights while it initializes.
+		f.transfer = max(f.transfer, initializing+f.weights, saving)
 	}
+	var programs programMemory
+	if m.averages != nil {
+		programs = memoryOf(m.averages.Plan())
+	}
+	for _, p := range m.programs.recent {
+		programs.shared = max(programs.shared, p.memory.shared)
+		programs.own += p.memory.own
+	}
+	f.step = programs.shared + programs.own
 	return f
+}
+
+// Reserve refuses a use that does not fit beside the variables and the programs. Every later program must fit too.
+func (m *Model) Reserve(use Use) error {
+	m.programs.use = &use
+	return m.checkMemory()
+}
+
+func (m *Model) checkMemory() error {
+	if m.HasRoom(0) {
+		return nil
+	}
+	f, purpose := m.footprint(*m.programs.use), "initialize and save"
+	if m.programs.use.Weights == 0 {
+		purpose = "load"
+	}
+	return job.Position{}.Errorf("the job needs %s of memory, and the limit is %s: "+
+		"%s for variables, %s to %s them, %s for a step and %s for data; %s; %w",
+		FormatBytes(f.total()), FormatBytes(float64(m.config.Memory)), FormatBytes(f.variables), FormatBytes(f.transfer), purpose,
+		FormatBytes(f.step), FormatBytes(f.data), m.largestTensor(), ErrMemory)
+}
+
+// HasRoom reports whether that many more bytes fit within the limit.
+func (m *Model) HasRoom(bytes float64) bool {
+	use, limit := m.programs.use, float64(m.config.Memory)
+	return use == nil || limit == 0 || m.footprint(*use).total()+bytes <= limit
+}
+
+// HasRoomForCheckpoints reports whether that many copies of a checkpoint fit within the limit. Call it after Reserve.
+func (m *Model) HasRoomForCheckpoints(count int) bool {
+	use := *m.programs.use
+	f := m.footprint(use)
+	bestWeights := float64(use.Weights-1) * f.weights // which may be older than those that the run holds
+	return m.HasRoom(float64(count) * (f.checkpoint + bestWeights))
 }
 
 // largest is the biggest tensor in any program.
@@ -52,8 +130,8 @@ type largest struct {
 	origin graph.Origin
 }
 
-// LargestTensor says in words where most memory is likely to go.
-func (m *Model) LargestTensor() string {
+// largestTensor says in words where most memory is likely to go.
+func (m *Model) largestTensor() string {
 	if variables := m.Variables(); len(variables) > 0 {
 		v := slices.MaxFunc(variables, func(a, b *strategies.Variable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
 		if v.Bytes() >= m.largest.Bytes() {
@@ -100,10 +178,10 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 		return fmt.Errorf("the step has more than %d nodes over its %d replicas, most of them from %s; use fewer replicas, or raise --max-nodes",
 			nodes, len(size.shards), busiest(g))
 	case memory > 0 && int64(m.largest.Bytes()) > memory:
-		return fmt.Errorf("%v, which takes %s of memory, and the limit is %s; use a smaller batch or model, or raise --max-memory",
-			m.largest, FormatBytes(float64(m.largest.Bytes())), FormatBytes(float64(memory)))
+		return job.Position{}.Errorf("%v, which takes %s of memory, and the limit is %s; %w",
+			m.largest, FormatBytes(float64(m.largest.Bytes())), FormatBytes(float64(memory)), ErrMemory)
 	case size.bytes > addressable:
-		return fmt.Errorf("the step's tensors take %s, which no machine can address; %s", FormatBytes(size.bytes), m.LargestTensor())
+		return fmt.Errorf("the step's tensors take %s, which no machine can address; %s", FormatBytes(size.bytes), m.largestTensor())
 	}
 	return nil
 }

@@ -26,8 +26,8 @@ type Predictor struct {
 func (m *Model) NewPredictor() *Predictor {
 	c := m.config
 	p := &Predictor{model: m, session: &trace.Session{Plugins: c.Plugins, Strategy: c.Strategy, Compute: tensor.Float32, Limits: c.Limits, Logger: c.Logger}}
-	p.mode = newMode(func(ctx context.Context, rows int) (traced, error) {
-		step, _, err := p.trace(ctx, rows, data.Affine{})
+	p.mode = newInferenceMode(func(ctx context.Context, rows int) (traced, error) {
+		step, _, err := p.trace(ctx, rows, data.Affine{}, nil)
 		return step, err
 	})
 	return p
@@ -44,31 +44,27 @@ func (p *Predictor) Prepare(ctx context.Context, sizes []int) error {
 }
 
 // Predict returns the float32 outputs of a batch, which are valid until the device runs again.
+// They are the last layer's, so they are standardized if the labels were.
 func (p *Predictor) Predict(ctx context.Context, x *tensor.Tensor) (*tensor.Tensor, error) {
-	program, err := p.model.program(ctx, p.mode, x.Shape[0])
-	if err != nil {
-		return nil, err
-	}
-	if err := p.model.shard(x, x.Shape[0], p.model.config.X, program.x); err != nil {
-		return nil, err
-	}
-	outputs, err := program.Run(ctx, 0)
+	_, outputs, err := p.model.run(ctx, p.mode, x, nil)
 	if err != nil {
 		return nil, err
 	}
 	return outputs[0][0], nil
 }
 
-// Trace returns the graph from values that have yet to be scaled and standardized to the outputs.
+// Trace returns the graph from values that have yet to be scaled and standardized to outputs in the labels' unit.
 func (p *Predictor) Trace(ctx context.Context, rows int, preparation data.Affine) (onnx.Trace, error) {
-	step, scalars, err := p.trace(ctx, rows, preparation)
+	step, scalars, err := p.trace(ctx, rows, preparation, p.model.config.LabelScale)
 	if err != nil {
 		return onnx.Trace{}, err
 	}
 	return onnx.Trace{Graph: step.Graph(), Scalars: scalars}, nil
 }
 
-func (p *Predictor) trace(ctx context.Context, rows int, preparation data.Affine) (_ traced, scalars map[string]*tensor.Tensor, err error) {
+func (p *Predictor) trace(ctx context.Context, rows int, preparation data.Affine, labels *data.LabelScale) (
+	_ traced, scalars map[string]*tensor.Tensor, err error,
+) {
 	defer p.model.config.Plugins.Release()
 	t := p.session.NewTracer(ctx, rows, false)
 	t.Origin = graph.Origin{Scope: "input"}
@@ -95,6 +91,20 @@ func (p *Predictor) trace(ctx context.Context, rows int, preparation data.Affine
 	for input, value := range map[*graph.Value]int{t.ReplicaID(): 0, t.LocalRows(): rows, t.GlobalRows(): rows} {
 		scalars[input.Node.Attrs.Text("name")] = tensor.Scalar(input.DType, float64(value))
 	}
-	step, err := t.Finish(t.Cast(y, tensor.Float32))
+	y = t.Cast(y, tensor.Float32)
+	if labels != nil {
+		t.Origin = graph.Origin{Scope: "output"}
+		y = t.Add(t.Mul(y, t.Literal(repeatOver(p.Shape, labels.Std))), t.Literal(repeatOver(p.Shape, labels.Mean)))
+	}
+	step, err := t.Finish(y)
 	return traced{Step: step}, scalars, err
+}
+
+// repeatOver fills a row with values, over and over.
+func repeatOver(shape tensor.Shape, values []float64) *tensor.Tensor {
+	row := tensor.New(tensor.Float32, shape)
+	for i := range shape.Size() {
+		row.Set(i, values[i%len(values)])
+	}
+	return row
 }

@@ -1,7 +1,9 @@
 package model
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -59,56 +61,86 @@ type traced struct {
 	names []string
 }
 
-// mode holds the traces and programs of one kind of step.
+// shardStep is a traced step as a program runs it.
+type shardStep struct {
+	traced
+	// draws lists the random numbers that it takes as inputs.
+	draws []draw
+}
+
+// mode is one kind of step.
 type mode struct {
-	trace    func(ctx context.Context, shardRows int) (traced, error)
-	traces   map[int]traced
-	programs map[int]*program
+	trace func(ctx context.Context, shardRows int) (traced, error)
+	// drawsByRow says that random numbers follow the rows, and not the batches.
+	drawsByRow bool
 }
 
 func newMode(trace func(ctx context.Context, shardRows int) (traced, error)) *mode {
-	return &mode{trace: trace, traces: map[int]traced{}, programs: map[int]*program{}}
+	return &mode{trace: trace}
 }
 
 // program runs batches of one size.
 type program struct {
 	*strategies.Program
-	names []string
+	signature
+	// traces holds the step of each shard size, also those of other processes.
+	traces map[int]shardStep
+	names  []string
 	// x and y are each replica's views of the batch.
-	x, y []*tensor.Tensor
-	runs int64
+	x, y   []*tensor.Tensor
+	memory programMemory
+	runs   int64
 }
 
+// program returns the mode's program for batches of that many rows. Only asking for many others closes it.
 func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, error) {
-	if p := mode.programs[rows]; p != nil {
+	if p := m.programs.find(signature{mode, rows}); p != nil {
 		return p, nil
 	}
-	size := programSize{shards: m.config.Strategy.OwnShards(rows)}
-	compiled, err := m.config.Strategy.Compile(rows, func(shardRows int) (*strategies.Step, error) {
-		if _, done := mode.traces[shardRows]; !done {
-			step, err := mode.trace(ctx, shardRows)
-			if err != nil {
+	p, err := m.compile(ctx, mode, rows)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.programs.add(p); err != nil {
+		return nil, err
+	}
+	if err := m.checkMemory(); err != nil {
+		return nil, errors.Join(err, m.programs.remove(p))
+	}
+	return p, nil
+}
+
+func (m *Model) compile(ctx context.Context, mode *mode, rows int) (_ *program, err error) {
+	strategy := m.config.Strategy
+	p := &program{signature: signature{mode, rows}, traces: map[int]shardStep{}}
+	size := programSize{shards: strategy.OwnShards(rows)}
+	p.Program, err = strategy.Compile(rows, func(shardRows int) (_ *strategies.Step, err error) {
+		step, found := m.programs.findTrace(mode, shardRows)
+		if !found {
+			if step, err = mode.traceShard(ctx, shardRows); err != nil {
 				return nil, err
 			}
-			mode.traces[shardRows] = step
 		}
-		return mode.traces[shardRows].Step, m.admit(&size, shardRows, mode.traces[shardRows].Graph())
+		p.traces[shardRows] = step
+		return step.Step, m.admit(&size, shardRows, step.Graph())
 	})
 	if err != nil {
 		return nil, err
 	}
-	shards := size.shards
-	p := &program{Program: compiled, names: mode.traces[m.config.Strategy.Shards(rows)[0]].names}
+	p.names = p.traces[strategy.Shards(rows)[0]].names
+	p.memory = memoryOf(p.Plan())
 	view := func(row tensor.Type, shard int) *tensor.Tensor {
 		return &tensor.Tensor{DType: row.DType, Shape: batchOf(row, shard).Shape}
 	}
-	for replica, shard := range shards {
+	for replica, shard := range size.shards {
 		p.x, p.y = append(p.x, view(m.config.X, shard)), append(p.y, view(m.config.Y, shard))
 		feed := p.Feeds[replica]
 		feed[xInput], feed[yInput] = p.x[replica], p.y[replica]
 		maps.Copy(feed, m.inputs.byName)
+		for _, d := range p.traces[shard].draws {
+			p.memory.own += float64(d.Bytes())
+		}
 	}
-	mode.programs[rows] = p
 	return p, nil
 }
 
@@ -116,7 +148,7 @@ func batchOf(row tensor.Type, rows int) tensor.Type {
 	return tensor.Type{DType: row.DType, Shape: slices.Concat(tensor.Shape{rows}, row.Shape)}
 }
 
-// run feeds a batch to the mode's program for its size, and returns each replica's outputs.
+// run feeds a batch to the mode's program for its size, and returns each replica's outputs. y is nil if the mode reads no labels.
 func (m *Model) run(ctx context.Context, mode *mode, x, y *tensor.Tensor) (*program, [][]*tensor.Tensor, error) {
 	p, err := m.program(ctx, mode, x.Shape[0])
 	if err != nil {
@@ -125,10 +157,13 @@ func (m *Model) run(ctx context.Context, mode *mode, x, y *tensor.Tensor) (*prog
 	if err := m.shard(x, x.Shape[0], m.config.X, p.x); err != nil {
 		return nil, nil, err
 	}
-	if err := m.shard(y, x.Shape[0], m.config.Y, p.y); err != nil {
-		return nil, nil, err
+	if y != nil {
+		if err := m.shard(y, x.Shape[0], m.config.Y, p.y); err != nil {
+			return nil, nil, err
+		}
 	}
 	m.feedState()
+	m.feedNoise(p)
 	p.runs++
 	outputs, err := p.Run(ctx, m.state.Batches)
 	return p, outputs, err
@@ -159,19 +194,21 @@ func (m *Model) shard(batch *tensor.Tensor, rows int, row tensor.Type, views []*
 
 // Digests describes every traced step, for processes to compare.
 func (m *Model) Digests() (lines []string) {
-	for name, mode := range map[string]*mode{"training": m.training, "evaluation": m.evaluation} {
-		for rows, step := range mode.traces {
-			lines = append(lines, fmt.Sprintf("%s on %d rows has digest %s", name, rows, step.Digest()))
+	names := map[*mode]string{m.training: "training", m.evaluation: "evaluation"}
+	for _, p := range m.programs.recent {
+		for rows, step := range p.traces {
+			lines = append(lines, fmt.Sprintf("%s on %d rows has digest %s", cmp.Or(names[p.mode], "a forward pass"), rows, step.Digest()))
 		}
 	}
 	slices.Sort(lines)
-	return lines
+	return slices.Compact(lines)
 }
 
 // TrainingKernels returns the kernels of the training programs that have run, and how many batches those took.
 func (m *Model) TrainingKernels() (kernels []devices.Kernel, batches int64) {
-	for _, rows := range slices.Backward(slices.Sorted(maps.Keys(m.training.programs))) {
-		if p := m.training.programs[rows]; p.runs > 0 {
+	largestFirst := func(a, b *program) int { return b.rows - a.rows }
+	for _, p := range slices.SortedFunc(slices.Values(m.programs.recent), largestFirst) {
+		if p.mode == m.training && p.runs > 0 {
 			kernels, batches = append(kernels, p.Plan().Kernels...), batches+p.runs
 		}
 	}

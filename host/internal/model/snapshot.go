@@ -3,6 +3,7 @@ package model
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -12,9 +13,10 @@ import (
 // BetweenSteps reports whether no gradients are accumulating.
 func (m *Model) BetweenSteps() bool { return m.pending.batches == 0 }
 
-// Snapshot copies the model's part of a checkpoint. Call it only between steps, and never after one that failed.
+// Snapshot returns the model's part of a checkpoint. Its tensors may be the device's own memory, so they are
+// valid only until the next batch of training. Call it only between steps, and never after one that failed.
 func (m *Model) Snapshot(ctx context.Context) (*checkpoint.State, error) {
-	variables, err := SnapshotVariables(ctx, m.config.Strategy)
+	variables, err := collectVariables(ctx, m.config.Strategy, m.config.Strategy.Views)
 	if err != nil {
 		return nil, err
 	}
@@ -29,6 +31,40 @@ func (m *Model) Snapshot(ctx context.Context) (*checkpoint.State, error) {
 	return s, nil
 }
 
+// Pin makes a snapshot valid until the next update, by copying what a batch without one can change.
+func (m *Model) Pin(s *checkpoint.State) {
+	for v := range m.writtenWithinStep() {
+		for replica, view := range s.Variables[v.Name] {
+			s.Variables[v.Name][replica] = view.Clone()
+		}
+	}
+}
+
+// writtenWithinStep returns the variables that a forward pass may write. While gradients accumulate, that can be a trained one too.
+func (m *Model) writtenWithinStep() map[*strategies.Variable]bool {
+	written := map[*strategies.Variable]bool{}
+	for _, p := range m.programs.recent {
+		for _, update := range p.Steps[0].Graph().Updates {
+			if v := m.config.Strategy.Lookup(update.Variable.Name); v.Role == strategies.RoleModel {
+				written[v] = true
+			}
+		}
+	}
+	if m.config.Job.Train.Accumulate <= 1 {
+		for _, v := range m.trained {
+			delete(written, v)
+		}
+	}
+	return written
+}
+
+// SnapshotsAreCopies reports whether the device cannot lend its memory, so that a snapshot stays valid for good.
+func (m *Model) SnapshotsAreCopies() bool {
+	return !slices.ContainsFunc(m.Variables(), func(v *strategies.Variable) bool {
+		return v.Bytes() > 0 && m.config.Strategy.Footprint(v).Viewed < float64(v.Bytes())
+	})
+}
+
 // Restore continues from a snapshot, which may come from any number of replicas. Call it after Prepare.
 func (m *Model) Restore(s *checkpoint.State) error {
 	if err := RestoreVariables(m.config.Strategy, s.Variables); err != nil {
@@ -39,13 +75,20 @@ func (m *Model) Restore(s *checkpoint.State) error {
 }
 
 // SnapshotVariables copies the variables that a checkpoint holds, by name.
-func SnapshotVariables(ctx context.Context, strategy *strategies.Strategy) (copies map[string][]*tensor.Tensor, err error) {
+func SnapshotVariables(ctx context.Context, strategy *strategies.Strategy) (map[string][]*tensor.Tensor, error) {
+	return collectVariables(ctx, strategy, strategy.Copies)
+}
+
+// variableReader is a strategy's Copies or Views.
+type variableReader func(context.Context, *strategies.Variable) ([]*tensor.Tensor, error)
+
+func collectVariables(ctx context.Context, strategy *strategies.Strategy, read variableReader) (copies map[string][]*tensor.Tensor, err error) {
 	copies = map[string][]*tensor.Tensor{}
 	for _, v := range strategy.Variables() {
 		if v.Role == strategies.RoleTransient {
 			continue
 		}
-		if copies[v.Name], err = strategy.Copies(ctx, v); err != nil {
+		if copies[v.Name], err = read(ctx, v); err != nil {
 			return nil, err
 		}
 	}

@@ -1,8 +1,10 @@
 package predictions
 
 import (
+	"cmp"
 	"encoding/csv"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,26 +15,24 @@ import (
 )
 
 func startCSV(w io.Writer, c Content) (func(*tensor.Tensor) error, error) {
-	out, classify, next := csv.NewWriter(w), c.classifier(), 0
+	out, classify, bits := csv.NewWriter(w), c.classifier(), 8*c.dtype().Size()
 	var record []string
-	write := func(outputs *tensor.Tensor) error {
-		for row := range slices.Chunk(tensor.View[float32](outputs.Data), c.Shape[1:].Size()) {
-			if record = record[:0]; c.Files != nil {
-				record = append(record, inert(c.Files[next]))
-			}
-			if classify != nil {
-				record = append(record, inert(classify(row)))
-			}
-			for _, value := range row {
-				record = append(record, strconv.FormatFloat(float64(value), 'g', -1, 32))
-			}
-			if err := out.Write(record); err != nil {
-				return err
-			}
-			next++
+	writeRows := c.eachRow(func(row int, values []float64) error {
+		if record = record[:0]; c.Files != nil {
+			record = append(record, inert(c.Files[row]))
 		}
+		if classify != nil {
+			record = append(record, inert(classify(values)))
+		}
+		for _, value := range values {
+			record = append(record, strconv.FormatFloat(value, 'g', -1, bits))
+		}
+		return out.Write(record)
+	})
+	write := func(outputs *tensor.Tensor) error {
+		err := writeRows(outputs)
 		out.Flush()
-		return out.Error()
+		return cmp.Or(err, out.Error())
 	}
 	return write, out.Write(c.header())
 }
@@ -64,13 +64,13 @@ func (c Content) hasOutputPerClass() bool {
 }
 
 // classifier returns the function that names the classes of a row's outputs, or nil if they stand for none.
-func (c Content) classifier() func(outputs []float32) string {
+func (c Content) classifier() func(outputs []float64) string {
 	e, separator := c.Encoding, " "
 	if e.Text {
 		separator = ""
 	}
-	group, decide := 1, func(output []float32) int {
-		if float64(output[0]) > c.Threshold {
+	group, decide := 1, func(output []float64) int {
+		if output[0] > c.Threshold {
 			return 1
 		}
 		return 0
@@ -80,7 +80,10 @@ func (c Content) classifier() func(outputs []float32) string {
 	} else if e.Labels != data.Binary {
 		return nil
 	}
-	return func(outputs []float32) string {
+	return func(outputs []float64) string {
+		if slices.ContainsFunc(outputs, math.IsNaN) { // which would pass for the first class
+			return ""
+		}
 		var names []string
 		for position := range slices.Chunk(outputs, group) {
 			names = append(names, e.ClassName(decide(position)))
@@ -89,7 +92,7 @@ func (c Content) classifier() func(outputs []float32) string {
 	}
 }
 
-func firstLargest(values []float32) (best int) {
+func firstLargest(values []float64) (best int) {
 	for i, value := range values {
 		if value > values[best] {
 			best = i
@@ -98,16 +101,26 @@ func firstLargest(values []float32) (best int) {
 	return best
 }
 
+// signs and number are what may start like a formula, but holds no name, no call and no sum.
+const (
+	signs  = `[-+=@/<>＝＋－＠]+`
+	number = `[-+]?(\p{Sc}?[.,]?\d+([.,]\d+)*\.?(e[-+]?\d+)?%?|inf(inity)?)`
+)
+
 var (
-	// formula finds the start of one, also after what some spreadsheets take for the end of a cell.
-	formula = regexp.MustCompile(`(^|[;\t\r\n])([ "]*[-+=@＝＋－＠])`)
-	number  = regexp.MustCompile(`^[-+]?\d+(\.\d+)?$`)
+	// part finds the stretches between what some spreadsheets take for the end of a cell.
+	part    = regexp.MustCompile(`[^;\t\r\n]+`)
+	formula = regexp.MustCompile(`^[ "]*[-+=@＝＋－＠]`)
+	// harmless allows several, since the classes of a row's positions are joined by spaces.
+	harmless = regexp.MustCompile(`(?i)^ *((` + signs + `( +|$))+|(` + number + `( +|$))+)$`)
 )
 
 // inert puts an apostrophe before text that a spreadsheet would run.
 func inert(text string) string {
-	if number.MatchString(text) {
-		return text
-	}
-	return formula.ReplaceAllString(text, "$1'$2")
+	return part.ReplaceAllStringFunc(text, func(cell string) string {
+		if formula.MatchString(cell) && !harmless.MatchString(cell) {
+			return "'" + cell
+		}
+		return cell
+	})
 }

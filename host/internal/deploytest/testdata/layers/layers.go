@@ -18,6 +18,12 @@ func init() {
 		return y.Add(LocalRows().Add(ReplicaID()).Cast(Float32))
 	})
 	layer("noisy", func(x Tensor) Tensor { return x.Add(RandomNormal(x.Shape()...)) })
+	// Three features, from draws whose rows are on the second axis, on a merged axis, and on none.
+	layer("three_draws", func(x Tensor) Tensor {
+		rows := x.Dim(0)
+		late, merged := RandomUniform(2, rows).Sum(0).Reshape(rows, 1), RandomUniform(3*rows).Reshape(rows, 3).Sum(1).Reshape(rows, 1)
+		return Concat(1, late, merged, RandomUniform(4).Sum(0).Add(late.Scale(0)))
+	})
 	layer("special_for_one", func(x Tensor) Tensor {
 		if x.Dim(0) == 1 {
 			return x
