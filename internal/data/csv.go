@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/internal/data/table"
-	"github.com/trainhost/trainhost/internal/data/textfile"
+	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -16,18 +16,30 @@ func (o Options) about(name string) func(format string, args ...any) {
 }
 
 func openTable(_ context.Context, path string, r request) (contents, error) {
-	var known *table.Schema
-	if r.trained != nil {
-		known = r.trained.Table
-	}
-	whole := &arrays{}
-	text, err := textfile.Read(path, r.tally(), r.about(path))
+	text, err := r.readText(path)
 	if err == nil {
-		whole.table, err = table.Parse(text, r.config.Table, known, r.about(path))
+		err = files.Diagnose(text[:min(len(text), 64)])
 	}
 	if err != nil {
 		return contents{}, fmt.Errorf("%s: %w", path, err)
 	}
+	return parseTable(path, text, r)
+}
+
+func parseTable(path string, text []byte, r request) (contents, error) {
+	options := table.Options{
+		Table: r.config.Table, Usual: r.usual, MatchCase: r.config.MatchCase, KeepsBlankRows: r.predicts,
+		Version1: r.readsAsVersion1(path), Admit: r.admitUnpacked, Inform: r.about(path),
+	}
+	// A run reads its training table as it did at first, when there was no schema to go by.
+	if r.trained != nil && (!r.own || path != r.config.Train.Path) {
+		options.Known = r.trained.Table
+	}
+	t, err := table.Parse(text, options)
+	if err != nil {
+		return contents{}, fmt.Errorf("%s: %w", path, err)
+	}
+	whole := &arrays{table: t}
 	return contents{train: whole, test: whole}, nil
 }
 
@@ -52,10 +64,12 @@ func (e *Encoding) encodeTable(name string, t *table.Table, use Use, r request) 
 			return nil, err
 		}
 	}
-	a = &arrays{}
+	a = &arrays{blank: t.Blank()}
 	dtype := tensor.Float64 // holds every int32
 	if !r.Format.IntegerInputs {
-		dtype = tensor.Float32
+		if !schema.Float64 {
+			dtype = tensor.Float32
+		}
 		for _, c := range schema.Inputs {
 			if c.Kind == table.Text {
 				a.spans = schema.Spans()
@@ -65,6 +79,9 @@ func (e *Encoding) encodeTable(name string, t *table.Table, use Use, r request) 
 	}
 	if a.x, err = schema.ReadInputs(t, dtype, r.about(name)); err == nil && use == WithLabels {
 		a.y, a.classes, err = schema.ReadLabels(t)
+	}
+	if err == nil && e.Table == nil && !r.readsAsVersion1(name) {
+		err = a.matchRange(e.Reading.Range, e.ByteUnit, r)
 	}
 	return a, err
 }
@@ -78,6 +95,7 @@ func (e *Encoding) schemaOfArrays(t *table.Table, use Use, r request) (*table.Sc
 	if err != nil {
 		return nil, err
 	}
+	schema.Float64 = true // the training rows are not there to tell what float32 would blur
 	for _, c := range schema.Inputs {
 		if c.Kind == table.Text {
 			return nil, errors.New("the model was not trained on a table, so it takes no columns of text")

@@ -24,6 +24,9 @@ type folder struct {
 type treeWalk struct {
 	ancestors []fs.FileInfo
 	skipped   []string
+	// skipsOtherFormats leaves out the images that cannot be decoded, in place of refusing them.
+	skipsOtherFormats bool
+	admit             func(bytes int64) error
 }
 
 func (w *treeWalk) read(ctx context.Context, dir string) (*folder, error) {
@@ -46,11 +49,38 @@ func (w *treeWalk) read(ctx context.Context, dir string) (*folder, error) {
 			return nil, err
 		}
 	}
+	if !w.skipsOtherFormats {
+		return f, f.checkFormats(entries)
+	}
 	return f, nil
+}
+
+// otherImageEndings are those of formats that are not decoded.
+var otherImageEndings = []string{".tif", ".tiff", ".heic", ".heif", ".avif", ".jxl", ".jp2", ".ppm", ".pgm", ".pbm", ".pnm", ".tga"}
+
+// checkFormats refuses an image that would be left out for its format, unless a converted copy lies beside it.
+func (f *folder) checkFormats(entries []fs.DirEntry) error {
+	stem := func(name string) string { return strings.TrimSuffix(name, filepath.Ext(name)) }
+	decoded := map[string]bool{}
+	for _, path := range f.images {
+		decoded[stem(filepath.Base(path))] = true
+	}
+	for _, entry := range entries {
+		name := entry.Name()
+		isOther := slices.Contains(otherImageEndings, strings.ToLower(filepath.Ext(name)))
+		if isOther && !entry.IsDir() && !strings.HasPrefix(name, ".") && !decoded[stem(name)] && !decoded[name] {
+			return fmt.Errorf("%s: images of this format cannot be read; convert them to PNG or JPEG, or remove them", filepath.Join(f.path, name))
+		}
+	}
+	return nil
 }
 
 func (w *treeWalk) add(ctx context.Context, f *folder, entry fs.DirEntry) error {
 	path, kind := filepath.Join(f.path, entry.Name()), entry.Type()
+	const perFile = 256 // its entry, its header, and its places in the lists of rows
+	if err := w.admit(int64(perFile + len(path))); err != nil {
+		return fmt.Errorf("%s: %w", f.path, err)
+	}
 	if kind&(fs.ModeSymlink|fs.ModeIrregular) != 0 {
 		if target, err := os.Stat(path); err == nil {
 			kind = target.Mode()
@@ -83,41 +113,4 @@ func (f *folder) allImages() []string {
 		paths = append(paths, child.allImages()...)
 	}
 	return paths
-}
-
-// The names of the folders of each split, the preferred one first.
-var (
-	trainFolders = []string{"train", "training"}
-	testFolders  = []string{"test", "testing", "val", "valid", "validation"}
-)
-
-func (f *folder) isNamed(names ...string) bool {
-	return slices.Contains(names, strings.ToLower(filepath.Base(f.path)))
-}
-
-// splits returns the folders of the two splits, or f for both. A class can be called train too, but it has no classes in it.
-func (f *folder) splits() (train, test *folder) {
-	find := func(names []string, labelled bool) *folder {
-		for _, name := range names {
-			for _, child := range f.folders {
-				if child.isNamed(name) && (len(child.folders) > 0) == labelled {
-					return child
-				}
-			}
-		}
-		return nil
-	}
-	if train, test = find(trainFolders, true), find(testFolders, true); train == nil {
-		if slices.ContainsFunc(f.folders, func(child *folder) bool { return !child.isNamed(slices.Concat(trainFolders, testFolders)...) }) {
-			return f, f
-		}
-		train = find(trainFolders, false)
-	}
-	if test == nil {
-		test = find(testFolders, false)
-	}
-	if train == nil && test == nil {
-		return f, f
-	}
-	return train, test
 }

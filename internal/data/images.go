@@ -18,6 +18,7 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data/picture"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/heap"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -30,12 +31,14 @@ const (
 )
 
 func openImageFile(ctx context.Context, path string, r request) (contents, error) {
-	found, err := readImages(ctx, &folder{path: path, images: []string{path}}, nil, r)
+	reader := imageReader{request: r, version1: r.readsAsVersion1(path)}
+	found, err := reader.read(ctx, &folder{path: path, images: []string{path}})
 	return contents{train: found, test: found}, err
 }
 
 func openImageFolder(ctx context.Context, dir string, r request) (found contents, err error) {
-	var walk treeWalk
+	reader := imageReader{request: r, version1: r.readsAsVersion1(dir)}
+	walk := treeWalk{skipsOtherFormats: reader.version1, admit: r.tally()}
 	root, err := walk.read(ctx, dir)
 	if err != nil {
 		return found, err
@@ -44,30 +47,62 @@ func openImageFolder(ctx context.Context, dir string, r request) (found contents
 		return found, fmt.Errorf("%s holds no IDX files, such as train-images-idx3-ubyte, and no PNG or JPEG images", dir)
 	}
 	r.leftOut(dir, "hidden or not images", walk.skipped)
-	train, test := root.splits()
-	if train == root {
-		found.train, err = readImages(ctx, root, nil, r)
+	l, err := reader.findLayout(root)
+	if err != nil {
+		return found, err
+	}
+	if l.train == root {
+		found.train, err = reader.read(ctx, root)
 		return contents{train: found.train, test: found.train}, err
 	}
-	if r.trained == nil && test != nil && len(test.folders) == 0 {
-		test = nil // as in a competition, where it has no labels
+	if r.training && l.test != nil && len(l.test.folders) == 0 {
+		l.test = nil // as in a competition, where it has no labels
 	}
-	unused := root.images
-	for _, other := range root.folders {
-		if other != train && other != test {
-			unused = append(unused, other.path)
+	r.leftOut(dir, "beside the folders of the splits", l.unused(root))
+	// Decoding is slow, so a split that nothing will use stays empty.
+	wanted, splits := reader.wanted(l), map[*folder]*arrays{}
+	for _, f := range []*folder{l.train, l.test, l.validation} {
+		if f == nil || splits[f] != nil {
+			continue
+		}
+		splits[f] = &arrays{}
+		if !slices.Contains(wanted, f) {
+			continue
+		}
+		if splits[f], err = reader.read(ctx, f); err != nil {
+			return found, err
 		}
 	}
-	r.leftOut(dir, "beside the folders of the splits", unused)
-	// Decoding is slow, so a split that nothing will use stays unread.
+	return contents{train: splits[l.train], test: splits[l.test], validation: splits[l.validation]}, nil
+}
+
+// imageReader decodes the splits of one source.
+type imageReader struct {
+	request
+	version1 bool
+	// first is the split that was read first, whose shape the others get. held is the memory of all so far.
+	first *arrays
+	held  int64
+}
+
+// wanted returns the splits that the request can come to use.
+func (r *imageReader) wanted(l layout) []*folder {
 	holdsOut := r.config.ValidationSplit > 0
-	if train != nil && (r.trained == nil || holdsOut || test == nil) {
-		found.train, err = readImages(ctx, train, nil, r)
+	switch {
+	case !r.training && r.newRows && r.Split == "train":
+		return []*folder{l.train}
+	case !r.training && r.newRows && r.Split == "val":
+		return []*folder{l.validation}
+	case !r.training:
+		return []*folder{cmp.Or(l.test, l.train)}
+	case holdsOut && r.version1:
+		return []*folder{l.train}
+	case holdsOut:
+		return []*folder{l.train, l.test}
+	case r.hasOtherTestSource():
+		return []*folder{l.train, l.validation}
 	}
-	if err == nil && test != nil && (r.trained != nil || train == nil || !holdsOut && cmp.Or(r.config.Test.String(), dir) == dir) {
-		found.test, err = readImages(ctx, test, found.train, r)
-	}
-	return found, err
+	return []*folder{l.train, l.validation, l.test}
 }
 
 func (r request) leftOut(dir, why string, paths []string) {
@@ -81,57 +116,76 @@ func (r request) leftOut(dir, why string, paths []string) {
 	}
 }
 
-// readImages decodes a folder of class folders, or of images without labels. If like is set, they get its shape.
-func readImages(ctx context.Context, f *folder, like *arrays, r request) (*arrays, error) {
-	a := &arrays{pixels: true, files: f.images}
-	switch training := r.trained == nil && like == nil; {
+// read decodes a folder of class folders, or of images without labels.
+func (r *imageReader) read(ctx context.Context, f *folder) (*arrays, error) {
+	a := &arrays{files: f.images}
+	switch training := r.training && r.first == nil; {
 	case training && len(f.folders) == 0:
 		return nil, fmt.Errorf("%s has no labels; put the images of each class in a folder that has its name", f.path)
-	case training && len(f.folders) == 1:
+	case training && len(f.folders) == 1 && r.trained == nil:
 		return nil, fmt.Errorf("%s has just one class, %s; give the directory that has a folder for each class", f.path, f.folders[0].path)
+	case r.predicts:
+		a.files = f.allImages()
 	case len(f.folders) > 0:
 		r.leftOut(f.path, "in no class's folder", f.images)
 		a.label(f.folders)
 	}
+	options := picture.Options{OnWhite: r.trained != nil && r.trained.Reading.BytesOnWhite, Version1: r.version1}
 	headers := make([]picture.Header, len(a.files))
 	err := eachFile(ctx, a.files, func(i int) (err error) {
-		headers[i], err = readImageHeader(a.files[i])
+		headers[i], err = readImageHeader(a.files[i], options)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	shape := chooseShape(f.path, headers, like, r)
+	shape := chooseShape(f.path, headers, r.first, r.request)
 	typ := tensor.Type{DType: tensor.Uint8, Shape: tensor.Shape{len(headers), shape.Height, shape.Width, shape.Channels}}
-	size := uint64(typ.Bytes())
-	if typ.Shape.Check() != nil || r.MostBytes > 0 && size > uint64(r.MostBytes) {
-		return nil, fmt.Errorf("%s: %d images of %v take %s, which is over the memory limit; set a smaller data.resize, or raise --max-memory",
-			f.path, len(headers), typ.Shape[1:], humanize.IBytes(size))
+	options.Floats = !options.OnWhite && slices.ContainsFunc(headers, func(h picture.Header) bool { return h.Deep })
+	if a.pixels = !options.Floats; options.Floats {
+		typ.DType = tensor.Float32
 	}
-	if like != nil {
-		if err := r.admit(f.path+", with the training images,", int64(size)+int64(len(like.x.Data))); err != nil {
-			return nil, err
-		}
+	room, err := r.reserve(f.path, typ)
+	if err != nil {
+		return nil, err
 	}
 	for i, header := range headers {
-		if err := r.admit("decoding "+a.files[i], header.WorkingBytes(shape)); err != nil {
-			return nil, err
+		if need := header.WorkingBytes(shape); r.MostBytes > 0 && need > room {
+			return nil, r.admit("decoding "+a.files[i], r.held+need)
 		}
 	}
 	a.x = tensor.New(typ.DType, typ.Shape)
-	memory := semaphore.NewWeighted(decodingBytes)
+	r.first = cmp.Or(r.first, a)
+	shared := min(room, decodingBytes)
+	memory := semaphore.NewWeighted(shared)
 	return a, eachFile(ctx, a.files, func(i int) error {
-		need := min(headers[i].WorkingBytes(shape), decodingBytes)
-		if err := memory.Acquire(ctx, need); err != nil {
+		need := headers[i].WorkingBytes(shape)
+		if err := memory.Acquire(ctx, min(need, shared)); err != nil {
 			return err
 		}
-		defer memory.Release(need)
+		defer memory.Release(min(need, shared))
+		heap.MakeRoom(int(need))
 		content, err := os.ReadFile(a.files[i])
 		if err != nil {
 			return err
 		}
-		return picture.Decode(a.x.Rows(i, i+1).Data, shape, content)
+		return picture.Decode(a.x.Rows(i, i+1).Data, shape, content, options)
 	})
+}
+
+// reserve counts the memory of a split's images, and returns what is left for decoding them.
+func (r *imageReader) reserve(dir string, typ tensor.Type) (room int64, err error) {
+	size := int64(typ.Bytes())
+	r.held += size
+	if typ.Shape.Check() != nil || r.MostBytes > 0 && r.held > r.MostBytes {
+		return 0, fmt.Errorf("%s: %d images of %v take %s, which is more than the memory limit leaves; "+
+			"set a smaller data.resize, or raise --max-memory", dir, typ.Shape[0], typ.Shape[1:], humanize.IBytes(uint64(size)))
+	}
+	if r.MostBytes == 0 {
+		return decodingBytes, nil
+	}
+	const spare = 16 << 20 // so that images which just fit can still be decoded
+	return min(r.MostBytes-r.held+spare, r.MostBytes), nil
 }
 
 func (a *arrays) label(classes []*folder) {
@@ -145,7 +199,7 @@ func (a *arrays) label(classes []*folder) {
 	a.y = tensor.FromFloat64s(tensor.Int32, tensor.Shape{len(labels)}, labels)
 }
 
-func readImageHeader(path string) (picture.Header, error) {
+func readImageHeader(path string, options picture.Options) (picture.Header, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
@@ -160,7 +214,7 @@ func readImageHeader(path string) (picture.Header, error) {
 		return picture.Header{}, err
 	}
 	defer file.Close()
-	return picture.ReadHeader(file, info.Size())
+	return picture.ReadHeader(file, info.Size(), options)
 }
 
 // eachFile calls do with each index, on all cores. Its error names the first file that failed, and counts the others,

@@ -17,7 +17,7 @@ import (
 // fitClasses numbers labels that are names, and two numbers such as -1 and 1 where the loss takes 0 and 1.
 func (e *Encoding) fitClasses(a *arrays, options Options) {
 	if a.classes != nil {
-		e.Classes = vocabulary.Fit(a.classes)
+		e.Classes = vocabulary.Fit(a.classes, e.matchesCase())
 	} else if a.meanings != nil && options.Format.IntegerLabels && !options.KeepLabels {
 		e.Classes = a.meanings
 	} else if options.Format.UnitLabels && !options.KeepLabels && a.y.Shape[1:].Size() == 1 {
@@ -28,7 +28,10 @@ func (e *Encoding) fitClasses(a *arrays, options Options) {
 }
 
 // countNames returns how many classes the spellings of labels make.
-func countNames(spellings []string, config job.Data) int { return len(vocabulary.Fit(spellings)) }
+func countNames(spellings []string, config job.Data) int {
+	matchCase, _ := vocabulary.MatchCase(spellings, config.MatchCase) // reading them has refused any doubt
+	return len(vocabulary.Fit(spellings, matchCase))
+}
 
 // distinct returns the different values in order, or nil if there are more than most.
 func distinct(t *tensor.Tensor, most int) []float64 {
@@ -83,7 +86,8 @@ func (e *Encoding) numberLabels(a *arrays) (*tensor.Tensor, error) {
 	if a.y.Data == nil {
 		return nil, errors.New("y is too large to load, so it cannot be matched with the names of the training classes; use fewer rows")
 	}
-	index, byName := vocabulary.NewIndex(e.Classes), a.classes != nil || slices.ContainsFunc(e.Classes, isNumber)
+	index := vocabulary.NewIndex(e.Classes, e.matchesCase())
+	byName := a.classes != nil || slices.ContainsFunc(e.Classes, isNumber)
 	find := func(label float64) (name string, number int, found bool) {
 		if name = numberName(label); a.classes != nil {
 			name = a.classes[int(label)]

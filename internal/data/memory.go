@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/trainhost/trainhost/internal/data/vocabulary"
 )
 
 func (o Options) admit(source string, bytes int64) error {
@@ -15,10 +17,12 @@ func (o Options) admit(source string, bytes int64) error {
 	return nil
 }
 
+func (o Options) admitUnpacked(bytes int64) error { return o.admit("once unpacked, the data", bytes) }
+
 // tally returns a function to call before each part of one source is allocated. Any goroutine may call it.
 func (o Options) tally() func(bytes int64) error {
 	var total atomic.Int64
-	return func(bytes int64) error { return o.admit("once unpacked, the data", total.Add(bytes)) }
+	return func(bytes int64) error { return o.admitUnpacked(total.Add(bytes)) }
 }
 
 // besides returns the request for another source, while the training source and its split are in memory.
@@ -29,17 +33,51 @@ func (r request) besides(found contents, train *Split) request {
 	return r
 }
 
-func (c contents) bytes() int64 { return 0 }
+// bytesPerRow is what splits and streams keep for each row: its class, its place in a split and its place in an epoch.
+// For a few rows that is not worth counting.
+const (
+	bytesPerRow = 40
+	fewRows     = 1 << 14
+)
+
+// bytes returns the memory that the source takes once its splits are made.
+func (c contents) bytes() (total int64) {
+	for _, a := range c.each() {
+		total += a.bytes()
+	}
+	return total
+}
+
+func (a *arrays) bytes() (total int64) {
+	if a.table != nil {
+		return a.table.Bytes()
+	}
+	if a.x != nil && len(a.x.Shape) > 0 {
+		total += int64(len(a.x.Data)) + bytesPerRow*int64(max(a.x.Shape[0]-fewRows, 0))
+	}
+	if a.y != nil {
+		total += int64(len(a.y.Data))
+	}
+	for _, name := range a.classes {
+		total += vocabulary.Bytes(name)
+	}
+	return total + int64(len(a.text)) + int64(pathsBytes(a.files))
+}
+
+func pathsBytes(paths []string) (total int) {
+	const header = 16
+	for _, path := range paths {
+		total += header + len(path)
+	}
+	return total
+}
 
 // Bytes returns the memory that the rows take.
 func (s *Split) Bytes() int {
-	const indexBytes, pathBytes = 8, 16
-	bytes := len(s.x.stored.Data) + indexBytes*len(s.index)
+	const indexBytes = 8
+	bytes := len(s.x.stored.Data) + indexBytes*(len(s.index)+len(s.Blank)) + pathsBytes(s.Files)
 	if s.y != nil && s.x.step == s.x.width { // the labels of a text are its inputs' memory
 		bytes += len(s.y.stored.Data)
-	}
-	for _, path := range s.Files {
-		bytes += pathBytes + len(path)
 	}
 	return bytes
 }

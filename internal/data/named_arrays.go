@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,8 +10,16 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// pickArrays finds x and y, or x_train, y_train, x_test and y_test, in any letter case.
-func pickArrays(path string, named map[string]*tensor.Tensor, needsLabels bool) (contents, error) {
+// validationSuffixes end the names of a validation split's arrays.
+var validationSuffixes = []string{"_val", "_valid", "_validation", "_dev"}
+
+// ignoresArray reports whether an array belongs to a validation split that the run was trained without.
+func (r request) ignoresArray(path, name string) bool {
+	return name != "" && slices.Contains(validationSuffixes, strings.ToLower(name[1:])) && r.readsAsVersion1(path)
+}
+
+// pickArrays finds x and y, or x_train, y_train, x_test and y_test, and x_val and y_val, in any letter case.
+func pickArrays(path string, named map[string]*tensor.Tensor, r request) (contents, error) {
 	names := slices.Sorted(maps.Keys(named))
 	refuse := func(problem string) (contents, error) {
 		return contents{}, fmt.Errorf("%s %s; it needs the arrays x and y, or x_train, y_train, x_test and y_test, and has %.40q",
@@ -24,9 +33,10 @@ func pickArrays(path string, named map[string]*tensor.Tensor, needsLabels bool) 
 		return named[names[index]]
 	}
 	pairs := map[string]*arrays{}
-	for _, suffix := range []string{"", "_train", "_test"} {
+	for _, suffix := range slices.Concat([]string{"", "_train", "_test"}, validationSuffixes) {
 		switch x, y := find("x"+suffix), find("y"+suffix); {
-		case x != nil && (y != nil || !needsLabels):
+		case r.ignoresArray(path, "x"+suffix):
+		case x != nil && (y != nil || !r.training):
 			pairs[suffix] = &arrays{x: x, y: y}
 		case x != nil:
 			return refuse("lacks y" + suffix)
@@ -34,16 +44,16 @@ func pickArrays(path string, named map[string]*tensor.Tensor, needsLabels bool) 
 			return refuse("lacks x" + suffix)
 		}
 	}
-	switch whole := pairs[""]; {
+	found := contents{train: cmp.Or(pairs["_train"], pairs[""])}
+	for _, suffix := range validationSuffixes {
+		found.validation = cmp.Or(found.validation, pairs[suffix])
+	}
+	found.test = cmp.Or(pairs["_test"], found.validation, pairs[""])
+	switch {
 	case len(pairs) == 0:
 		return refuse("has no data")
-	case whole == nil:
-		return contents{train: pairs["_train"], test: pairs["_test"]}, nil
-	case pairs["_train"] != nil:
+	case pairs[""] != nil && pairs["_train"] != nil:
 		return refuse("has both x and x_train")
-	case pairs["_test"] != nil:
-		return contents{train: whole, test: pairs["_test"]}, nil
-	default:
-		return contents{train: whole, test: whole}, nil
 	}
+	return found, nil
 }

@@ -30,13 +30,14 @@ func readSized[T any](path string, read func(file *os.File, size int64) (T, erro
 }
 
 var (
-	arrayName = regexp.MustCompile(`^(?i)[xy](_train|_test)?$`)
+	arrayName = regexp.MustCompile(`^(?i)[xy](_train|_test|_val|_valid|_validation|_dev)?$`)
 	errTextX  = errors.New("x holds strings, and must be numbers; a .csv file can have columns of text")
 )
 
 func openNPZ(_ context.Context, path string, r request) (contents, error) {
 	members, err := readSized(path, func(file *os.File, size int64) (map[string]npy.Array, error) {
-		return npy.ReadArchive(file, size, arrayName.MatchString, r.tally())
+		wanted := func(name string) bool { return arrayName.MatchString(name) && !r.ignoresArray(path, name) }
+		return npy.ReadArchive(file, size, wanted, r.tally())
 	})
 	if err != nil {
 		return contents{}, err
@@ -45,11 +46,8 @@ func openNPZ(_ context.Context, path string, r request) (contents, error) {
 	for name, member := range members {
 		named[name], texts[member.Tensor] = member.Tensor, member.Texts
 	}
-	found, err := pickArrays(path, named, r.trained == nil)
-	for _, a := range []*arrays{found.train, found.test} {
-		if a == nil {
-			continue
-		}
+	found, err := pickArrays(path, named, r)
+	for _, a := range found.each() {
 		if a.classes = texts[a.y]; texts[a.x] != nil {
 			return contents{}, fmt.Errorf("%s: %w", path, errTextX)
 		}
@@ -65,7 +63,7 @@ func openNPY(_ context.Context, path string, r request) (contents, error) {
 			return contents{}, err
 		case x.Texts != nil:
 			return contents{}, errTextX
-		case r.trained == nil:
+		case r.training:
 			return contents{}, errors.New("a .npy file holds x alone, which is enough only for predict; save x and y together with numpy.savez(FILE, x=x, y=y)")
 		}
 		whole := &arrays{x: x.Tensor}

@@ -18,8 +18,12 @@ func openSafetensors(path string, r request) (contents, error) {
 		const share = 8 // four arrays then leave half to the model
 		resident = min(resident, r.MostBytes/share)
 	}
-	var loaded int64
-	var tooLarge error
+	const negligible = 1 << 20
+	loaded := max(safetensors.HeaderMemory(path)-negligible, 0)
+	tooLarge := r.admit("the header of "+path, loaded)
+	if tooLarge != nil {
+		return contents{}, tooLarge
+	}
 	named, left, err := safetensors.ReadSome(path, func(t tensor.Type) bool {
 		size := int64(t.Bytes())
 		if size > resident && len(t.Shape) > 1 && t.Shape[1:].Size() > 1 { // classes are fitted to all of a column of labels
@@ -34,12 +38,12 @@ func openSafetensors(path string, r request) (contents, error) {
 	if err = cmp.Or(err, tooLarge); err != nil {
 		return contents{}, err
 	}
-	found, err := pickArrays(path, named, r.trained == nil)
+	found, err := pickArrays(path, named, r)
 	for name, rows := range left {
-		for _, a := range []*arrays{found.train, found.test} {
-			if a != nil && a.x == named[name] {
+		for _, a := range found.each() {
+			if a.x == named[name] {
 				a.xFile = rows
-			} else if a != nil && a.y == named[name] {
+			} else if a.y == named[name] {
 				a.yFile = rows
 			}
 		}

@@ -2,22 +2,63 @@ package data
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 
+	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
 // Reading holds what was decided while the training source's files were read, so that later files are read alike.
 type Reading struct {
-	// MatchCase says that classes whose names differ only in letter case are different classes.
+	// MatchCase keeps classes apart whose names differ only in letter case. A table has its own.
 	MatchCase bool `json:"match_case,omitempty"`
-	// Version1 says that the training files were read as version 1 of the encoding read them. Its checkpoints
-	// identify their rows by a checksum, so the run's own files must still give the same bytes.
-	Version1 bool `json:"version_1,omitempty"`
+	// Range is that of the training rows, if they are arrays that could be images.
+	Range *Range `json:"range,omitempty"`
+	// BytesOnWhite says that image files get 8 bits a channel, and white for all that is transparent.
+	BytesOnWhite bool `json:"bytes_on_white,omitempty"`
 }
 
-// migrateReading records how an encoding of version 1 had its files read.
-func (e *Encoding) migrateReading() { e.Reading.Version1 = true }
+// migrateReading records what a model of version 1 has learned to expect of images.
+func (e *Encoding) migrateReading() {
+	e.Reading.BytesOnWhite = e.Table == nil && !e.Text
+	switch e.ByteUnit {
+	case 1:
+		e.Reading.Range = &Range{High: 255, Whole: true}
+	case 255:
+		e.Reading.Range = &Range{High: 1}
+	}
+}
+
+// matchesCase reports whether classes whose names differ only in letter case are different classes.
+func (e *Encoding) matchesCase() bool {
+	if e.Table != nil {
+		return e.Table.Labels[0].MatchCase
+	}
+	return e.Reading.MatchCase
+}
+
+// settle records what later sources must agree with, and makes the other splits agree with it.
+func (c contents) settle(r request) (err error) {
+	if r.trained != nil {
+		return c.matchRange(r.trained.Reading.Range, r.trained.ByteUnit, r)
+	}
+	a := c.train
+	if a == nil || a.x == nil {
+		return nil
+	}
+	if a.reading.MatchCase, err = vocabulary.MatchCase(a.classes, r.config.MatchCase); err != nil {
+		return fmt.Errorf("the classes %w", err)
+	}
+	if a.reading.Range, err = a.trainingRange(); err != nil {
+		return err
+	}
+	c.train = nil
+	if c.test == a {
+		return nil
+	}
+	return c.matchRange(a.reading.Range, a.byteUnit(), r)
+}
 
 // Dialect says how a text file or a table is written, as the keys of data with these names do. What is zero is not stated.
 type Dialect struct {
@@ -28,6 +69,7 @@ type Dialect struct {
 // forNewRows returns the request for a source that is not the job's. What the job says of its own files may not
 // hold for this one, so it only settles doubts. The stated dialect is binding.
 func (r request) forNewRows(use Use, stated Dialect) request {
+	r.newRows = true
 	r.predicts = use == WithoutLabels
 	r.usual = r.config.Table
 	r.config.Encoding = cmp.Or(stated.Encoding, r.config.Encoding)
@@ -37,8 +79,14 @@ func (r request) forNewRows(use Use, stated Dialect) request {
 	return r
 }
 
-// isVersion1 reports whether the rows are for a model that was trained on files as version 1 read them.
-func (r request) isVersion1() bool { return r.trained != nil && r.trained.Reading.Version1 }
+// readsAsVersion1 reports whether path is the data of a run that began with version 1 of the encoding. Its checkpoints
+// know their rows by a checksum, so those files must give the same bytes as they did then.
+func (r request) readsAsVersion1(path string) bool {
+	if r.trained == nil || !r.trained.beganWithVersion1() {
+		return false
+	}
+	return r.own || (r.newRows && (namesFile(r.config.Train, path) || namesFile(r.config.Test, path)))
+}
 
 // namesFile reports whether source is the file at path.
 func namesFile(source job.Source, path string) bool {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/picture"
@@ -46,8 +47,18 @@ type arrays struct {
 // contents is what a source holds. A source that is not divided has the same arrays for both uses.
 type contents struct {
 	train, test *arrays
-	// validation is set if the source has such a split besides a test split.
+	// validation is set if the source has such a split. It stands in for a test split that the source lacks.
 	validation *arrays
+}
+
+// each returns the different splits that the source has.
+func (c contents) each() (splits []*arrays) {
+	for _, a := range []*arrays{c.train, c.validation, c.test} {
+		if a != nil && !slices.Contains(splits, a) {
+			splits = append(splits, a)
+		}
+	}
+	return splits
 }
 
 // request is what a reader may need besides the path.
@@ -58,8 +69,9 @@ type request struct {
 	trained *Encoding
 	// own says that the source is the training or test data of the run that trained belongs to.
 	own bool
-	// usual is how the run's own tables are written, if the source is another.
-	usual job.Table
+	// newRows says that the source was given to a finished run, and usual is then how that run's tables are written.
+	newRows bool
+	usual   job.Table
 	// predicts says that each row of the source gets a row of output, and that labels are not needed.
 	predicts bool
 }
@@ -77,6 +89,24 @@ var fileReaders = map[string]func(ctx context.Context, path string, r request) (
 }
 
 func open(ctx context.Context, source job.Source, r request) (contents, error) {
+	found, err := read(ctx, source, r)
+	if err == nil {
+		err = r.admit(source.String(), found.bytes())
+	}
+	if err != nil {
+		return contents{}, err
+	}
+	isNoise := strings.HasPrefix(source.Name, randomPrefix) // for timing, so its values do not matter
+	if r.readsAsVersion1(source.Path) || (isNoise && r.trained != nil) {
+		return found, nil
+	}
+	if err := found.settle(r); err != nil {
+		return contents{}, fmt.Errorf("%v: %w", source, err)
+	}
+	return found, nil
+}
+
+func read(ctx context.Context, source job.Source, r request) (contents, error) {
 	switch {
 	case source.Name == "shapes":
 		return drawShapes(), nil
@@ -103,13 +133,17 @@ func open(ctx context.Context, source job.Source, r request) (contents, error) {
 	}
 	for ending, read := range fileReaders {
 		if strings.HasSuffix(strings.ToLower(source.Path), ending) {
-			if err := r.admit(source.Path, info.Size()); err != nil {
-				return contents{}, err
-			}
 			return read(ctx, source.Path, r)
 		}
 	}
-	return contents{}, fmt.Errorf("%s: this kind of file is not supported; use a .csv, .tsv, .txt, .npz or .safetensors file, an image or a directory", source.Path)
+	if !info.Mode().IsRegular() {
+		return contents{}, unsupported(source.Path)
+	}
+	return openByContent(source.Path, r)
+}
+
+func unsupported(path string) error {
+	return fmt.Errorf("%s: this kind of file is not supported; use a .csv, .tsv, .txt, .npz or .safetensors file, an image or a directory", path)
 }
 
 // openDirectory also looks where torchvision keeps IDX files.

@@ -58,6 +58,19 @@ func ReadSome(path string, load func(tensor.Type) bool) (tensors map[string]*ten
 	return tensors, left, nil
 }
 
+// HeaderMemory estimates what reading a file's header takes. It is 0 for a file that reading would refuse.
+func HeaderMemory(path string) int64 {
+	const perByte = 12 // the header, its decoder's copy, and an entry and a tensor for each of its shortest records
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return 0
+	}
+	head, _ := files.ReadBounded(path, lengthBytes)
+	if len(head) < lengthBytes || binary.LittleEndian.Uint64(head) > maxHeaderBytes {
+		return 0
+	}
+	return perByte * int64(binary.LittleEndian.Uint64(head))
+}
+
 func readFile(path string, load func(tensor.Type) bool, left map[string]*Rows) (map[string]*tensor.Tensor, error) {
 	info, err := os.Stat(path)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -27,7 +28,8 @@ type Array struct {
 
 var errCutShort = errors.New("the file is cut short; copy or download it again")
 
-// Read reads a .npy file that has at most size bytes. It asks admit before it allocates the array.
+// Read reads a .npy file that has at most size bytes.
+// It tells admit of each allocation before it, and of memory that it has freed.
 func Read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error) {
 	a, err := read(r, size, admit)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -45,7 +47,14 @@ func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error)
 	if int64(h.shape.Size())*int64(itemBytes) > size {
 		return Array{}, errCutShort
 	}
-	if err := admit(int64(h.shape.Size()) * int64(itemBytes)); err != nil {
+	need, transposes := int64(h.shape.Size())*int64(itemBytes), h.fortran && len(h.shape) > 1
+	if transposes {
+		need *= 2
+	}
+	if h.textWidth > 0 {
+		need += int64(h.shape.Size()) * int64(tensor.Int32.Size())
+	}
+	if err := admit(need); err != nil {
 		return Array{}, err
 	}
 	content := tensor.AlignedBytes(h.shape.Size() * itemBytes)
@@ -60,11 +69,12 @@ func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error)
 			slices.Reverse(element)
 		}
 	}
-	if h.fortran && len(h.shape) > 1 {
+	if transposes {
 		content = toRowMajor(content, h.shape, itemBytes)
+		_ = admit(-int64(len(content))) // the first copy is garbage
 	}
 	if h.textWidth > 0 {
-		return numberTexts(content, h), nil
+		return numberTexts(content, h, admit)
 	}
 	if h.dtype == tensor.Bool {
 		for i, b := range content {
@@ -91,7 +101,7 @@ func toRowMajor(from []byte, shape tensor.Shape, itemBytes int) []byte {
 	return to
 }
 
-func numberTexts(content []byte, h header) Array {
+func numberTexts(content []byte, h header, admit func(bytes int64) error) (Array, error) {
 	a := Array{Tensor: tensor.New(tensor.Int32, h.shape), Texts: []string{}}
 	itemBytes, known := h.dtype.Size()*h.textWidth, map[string]int32{}
 	numbers := tensor.View[int32](a.Data)
@@ -99,6 +109,10 @@ func numberTexts(content []byte, h header) Array {
 		item := content[i*itemBytes:][:itemBytes]
 		number, seen := known[string(item)]
 		if !seen {
+			const overhead = 128 // of a map's entry and a string
+			if err := admit(int64(2*itemBytes + overhead)); err != nil {
+				return Array{}, err
+			}
 			text := string(item)
 			if h.dtype == tensor.Uint32 {
 				text = string(tensor.View[rune](item))
@@ -108,7 +122,7 @@ func numberTexts(content []byte, h header) Array {
 		}
 		numbers[i] = number
 	}
-	return a
+	return a, nil
 }
 
 // mostInflation is the most bytes that one byte of deflate can stand for.
@@ -120,8 +134,12 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return nil, err
 	}
-	archive, err := zip.NewReader(r, size)
+	directory := &boundedReader{ReaderAt: r, left: mostDirectoryBytes}
+	archive, err := zip.NewReader(directory, size)
+	directory.left = math.MaxInt64
 	switch {
+	case errors.Is(err, errManyArrays):
+		return nil, err
 	case bytes.HasPrefix(head, []byte(magic)):
 		return nil, errors.New("this is a single array, as numpy.save writes; save x and y together with numpy.savez(FILE, x=x, y=y)")
 	case err != nil && bytes.HasPrefix(head, []byte("PK")):
@@ -143,6 +161,24 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit
 		}
 	}
 	return arrays, nil
+}
+
+// mostDirectoryBytes bounds an archive's list of members, which takes several times that in memory. It holds 50,000.
+const mostDirectoryBytes = 4 << 20
+
+var errManyArrays = errors.New("it has too many arrays; stack the rows into one, and save it with numpy.savez(FILE, x=x, y=y)")
+
+// boundedReader fails once it has read too much.
+type boundedReader struct {
+	io.ReaderAt
+	left int64
+}
+
+func (r *boundedReader) ReadAt(p []byte, offset int64) (int, error) {
+	if r.left -= int64(len(p)); r.left < 0 {
+		return 0, errManyArrays
+	}
+	return r.ReaderAt.ReadAt(p, offset)
 }
 
 func readMember(member *zip.File, archiveSize int64, admit func(bytes int64) error) (Array, error) {

@@ -1,10 +1,10 @@
 package picture
 
 import (
-	"bufio"
 	"bytes"
-	"encoding/binary"
 	"io"
+
+	"github.com/bep/imagemeta"
 )
 
 // orientation says how an upright image was stored: mirrored along x, along y, and then transposed.
@@ -33,78 +33,39 @@ func (o orientation) stored(x, y int, upright Shape) (int, int) {
 	return x, y
 }
 
+// exifFormats has the formats that can hold Exif data, by the names that package image gives them.
+var exifFormats = map[string]imagemeta.ImageFormat{"jpeg": imagemeta.JPEG, "png": imagemeta.PNG, "webp": imagemeta.WebP}
+
 // readOrientation takes an image whose Exif data is absent or damaged as upright, as viewers do.
-func readOrientation(r *bufio.Reader, format string) orientation {
-	switch format {
-	case "jpeg":
-		return parseExif(jpegExif(r))
-	case "png":
-		return parseExif(pngExif(r))
+func readOrientation(r io.ReadSeeker, format string) (o orientation) {
+	container, hasExif := exifFormats[format]
+	if !hasExif {
+		return o
 	}
-	return orientation{}
-}
-
-// mostExif is what fits in a JPEG segment. The orientation is near the start.
-const mostExif = 1 << 16
-
-func readUpTo(r io.Reader, length int64) []byte {
-	content, _ := io.ReadAll(io.LimitReader(r, min(length, mostExif)))
-	return content
-}
-
-// jpegExif goes through the segments before the first scan: 0xff, a marker, and a length that counts itself.
-func jpegExif(r *bufio.Reader) []byte {
-	const app1, startOfScan = 0xe1, 0xda
-	for skip := 2; ; {
-		_, _ = r.Discard(skip)
-		head, err := r.Peek(4)
-		if err != nil || head[0] != 0xff || head[1] == startOfScan {
-			return nil
-		}
-		switch skip = 2 + int(binary.BigEndian.Uint16(head[2:])); head[1] {
-		case 0xff: // a fill byte
-			skip = 1
-		case app1:
-			segment := readUpTo(r, int64(skip))
-			if exif, found := bytes.CutPrefix(segment[min(4, len(segment)):], []byte("Exif\x00\x00")); found {
-				return exif
+	_, _ = imagemeta.Decode(imagemeta.Options{
+		R: r, ImageFormat: container, Sources: imagemeta.EXIF,
+		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Namespace == "IFD0" && tag.Tag == "Orientation" },
+		HandleTag: func(tag imagemeta.TagInfo) error {
+			if value, ok := tag.Value.(uint16); ok && int(value) < len(exifOrientations) {
+				o = exifOrientations[value]
 			}
-			skip -= len(segment)
-		}
-	}
+			return imagemeta.ErrStopWalking
+		},
+	})
+	return o
 }
 
-// pngExif goes through the chunks before the pixels: a length, a name, the content and a checksum.
-func pngExif(r *bufio.Reader) []byte {
-	var head [8]byte
-	for skip := len("\x89PNG\r\n\x1a\n"); ; {
-		_, _ = r.Discard(skip)
-		if _, err := io.ReadFull(r, head[:]); err != nil || string(head[4:]) == "IDAT" {
-			return nil
-		}
-		length := int64(binary.BigEndian.Uint32(head[:]))
-		if string(head[4:]) == "eXIf" {
-			return readUpTo(r, length)
-		}
-		skip = int(length) + 4
+// version1Length returns how much of a file version 1 of the stored encoding searched: none of a WebP file,
+// and of a PNG file what comes before the pixels.
+func version1Length(file io.ReaderAt, size int64, format string) int64 {
+	switch format {
+	case "webp":
+		return 0
+	case "png":
+		const mostHead = 1 << 20
+		head, _ := io.ReadAll(io.NewSectionReader(file, 0, min(size, mostHead)))
+		before, _, _ := bytes.Cut(head, []byte("IDAT"))
+		return int64(len(before))
 	}
-}
-
-// parseExif looks through the first directory of a TIFF structure, whose entries are a tag, a type, a count and a value.
-func parseExif(tiff []byte) orientation {
-	const headerBytes, entryBytes, orientationTag = 8, 12, 0x0112
-	if len(tiff) < headerBytes {
-		return orientation{}
-	}
-	var order binary.ByteOrder = binary.BigEndian
-	if tiff[0] == 'I' {
-		order = binary.LittleEndian
-	}
-	directory := tiff[min(int64(order.Uint32(tiff[4:])), int64(len(tiff)-2)):]
-	for count, entries := order.Uint16(directory), directory[2:]; count > 0 && len(entries) >= entryBytes; count, entries = count-1, entries[entryBytes:] {
-		if value := int(order.Uint16(entries[8:])); order.Uint16(entries) == orientationTag && value < len(exifOrientations) {
-			return exifOrientations[value]
-		}
-	}
-	return orientation{}
+	return size
 }

@@ -1,8 +1,7 @@
-// Package picture decodes image files into upright bytes of a chosen size.
+// Package picture decodes image files into upright pixels of a chosen size.
 package picture
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -22,6 +21,7 @@ import (
 	_ "golang.org/x/image/webp"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // A few bytes can declare any size, and a decoder allocates it at once.
@@ -44,11 +44,24 @@ type Shape struct {
 // Header is what the start of a file tells.
 type Header struct {
 	Shape
+	// Deep says that a channel has 16 bits.
+	Deep        bool
+	fileBytes   int64
 	orientation orientation
 }
 
+// Options say how files become pixels.
+type Options struct {
+	// Floats asks for float32 in [0, 1], which keeps 16 bits, in place of bytes.
+	Floats bool
+	// OnWhite makes all that is transparent white, whatever that hides.
+	OnWhite bool
+	// Version1 looks for the orientation only where version 1 of the stored encoding did.
+	Version1 bool
+}
+
 // ReadHeader refuses an image that is too large to decode.
-func ReadHeader(file io.ReaderAt, size int64) (Header, error) {
+func ReadHeader(file io.ReaderAt, size int64, options Options) (Header, error) {
 	head := make([]byte, min(size, 64))
 	if _, err := io.ReadFull(io.NewSectionReader(file, 0, size), head); err != nil {
 		return Header{}, explain(err)
@@ -63,12 +76,18 @@ func ReadHeader(file io.ReaderAt, size int64) (Header, error) {
 		return Header{}, fmt.Errorf("it declares %dx%d pixels, and an image has from 1 to %d, with at most %d on a side; shrink or remove it",
 			config.Height, config.Width, mostPixels, mostSide)
 	}
-	h := Header{Shape: Shape{Height: config.Height, Width: config.Width, Channels: 3}}
+	h := Header{Shape: Shape{Height: config.Height, Width: config.Width, Channels: 3}, fileBytes: size}
+	model := config.ColorModel
+	h.Deep = model == color.Gray16Model || model == color.RGBA64Model || model == color.NRGBA64Model
 	const colorTypeOffset, greyWithAlpha = 25, 4 // which Go decodes as colour
-	if isGrey(config.ColorModel) || format == "png" && head[colorTypeOffset] == greyWithAlpha {
+	if isGrey(model) || format == "png" && head[colorTypeOffset] == greyWithAlpha {
 		h.Channels = 1
 	}
-	if h.orientation = readOrientation(bufio.NewReader(io.NewSectionReader(file, 0, size)), format); h.orientation.transposed {
+	if options.Version1 {
+		size = version1Length(file, size, format)
+	}
+	h.orientation = readOrientation(io.NewSectionReader(file, 0, size), format)
+	if h.orientation.transposed {
 		h.Height, h.Width = h.Width, h.Height
 	}
 	return h, nil
@@ -93,13 +112,19 @@ func explain(err error) error {
 
 // WorkingBytes estimates the memory that Decode needs for a result of that shape.
 func (h Header) WorkingBytes(shape Shape) int64 {
-	const perPixel, perScaledPixel = 16, 32 // a progressive JPEG's coefficients, and the scaler's first pass
-	return int64(h.Height)*int64(h.Width)*perPixel + int64(max(h.Height, h.Width))*int64(max(shape.Height, shape.Width))*perScaledPixel
+	// The largest are a progressive JPEG's coefficients, the scaler's first pass, and a result of 16 bits.
+	const perPixel, perScaledPixel, perResultPixel, fileCopies = 16, 32, 8, 2
+	decoding := int64(h.Height)*int64(h.Width)*perPixel + fileCopies*h.fileBytes
+	scaling := int64(max(h.Height, h.Width)) * int64(max(shape.Height, shape.Width)) * perScaledPixel
+	if h.Height == shape.Height && h.Width == shape.Width {
+		scaling = 0
+	}
+	return decoding + scaling + int64(shape.Height)*int64(shape.Width)*perResultPixel
 }
 
-// Decode stretches the image to shape, over white where it is transparent, and writes its bytes to out.
-func Decode(out []byte, shape Shape, content []byte) error {
-	h, err := ReadHeader(bytes.NewReader(content), int64(len(content)))
+// Decode stretches the image to shape, fills in a ground where it is transparent, and writes its values to out.
+func Decode(out []byte, shape Shape, content []byte, options Options) error {
+	h, err := ReadHeader(bytes.NewReader(content), int64(len(content)), options)
 	if err != nil {
 		return err
 	}
@@ -111,24 +136,69 @@ func Decode(out []byte, shape Shape, content []byte) error {
 	if h.orientation.transposed {
 		bounds = image.Rect(0, 0, shape.Height, shape.Width)
 	}
-	scaled := image.NewRGBA(bounds)
+	scaled := scale(source, bounds, options.Floats && h.Deep)
+	ground := uint32(white)
+	if !options.OnWhite {
+		ground = chooseGround(scaled)
+	}
+	put := putBytes
+	if options.Floats {
+		put = putFloats
+	}
+	size := len(out) / (shape.Height * shape.Width)
+	for y := range shape.Height {
+		for x := range shape.Width {
+			pixel := scaled.RGBA64At(h.orientation.stored(x, y, shape))
+			shows := uint16(ground * uint32(opaque-pixel.A) / opaque) // the colours are premultiplied
+			put(out[:size], color.RGBA64{R: pixel.R + shows, G: pixel.G + shows, B: pixel.B + shows, A: opaque})
+			out = out[size:]
+		}
+	}
+	return nil
+}
+
+// canvas is an image.RGBA or an image.RGBA64.
+type canvas interface {
+	draw.RGBA64Image
+	Opaque() bool
+}
+
+func scale(source image.Image, bounds image.Rectangle, deep bool) (scaled canvas) {
+	if deep {
+		scaled = image.NewRGBA64(bounds)
+	} else {
+		scaled = image.NewRGBA(bounds)
+	}
 	if source.Bounds().Size() == bounds.Size() {
 		draw.Draw(scaled, bounds, source, source.Bounds().Min, draw.Src)
 	} else {
 		draw.BiLinear.Scale(scaled, bounds, source, source.Bounds(), draw.Src, nil) // widens its kernel to shrink, so nothing aliases
 	}
-	for y := range shape.Height {
-		for x := range shape.Width {
-			pixel := scaled.Pix[scaled.PixOffset(h.orientation.stored(x, y, shape)):][:4]
-			white := 255 - pixel[3] // the colours are premultiplied
-			r, g, b := pixel[0]+white, pixel[1]+white, pixel[2]+white
-			if shape.Channels == 1 {
-				out[0], _, _ = color.RGBToYCbCr(r, g, b)
-			} else {
-				out[0], out[1], out[2] = r, g, b
-			}
-			out = out[shape.Channels:]
-		}
+	return scaled
+}
+
+// putBytes writes one channel or three, as out has room for.
+func putBytes(out []byte, pixel color.RGBA64) {
+	r, g, b := byte(pixel.R>>8), byte(pixel.G>>8), byte(pixel.B>>8)
+	if len(out) == 1 {
+		out[0], _, _ = color.RGBToYCbCr(r, g, b)
+	} else {
+		out[0], out[1], out[2] = r, g, b
 	}
-	return nil
+}
+
+func putFloats(out []byte, pixel color.RGBA64) {
+	values := tensor.View[float32](out)
+	if len(values) == 1 {
+		values[0] = float32(luma(pixel)) / white
+		return
+	}
+	for i, channel := range [...]uint16{pixel.R, pixel.G, pixel.B} {
+		values[i] = float32(channel) / white
+	}
+}
+
+// luma has the weights of color.Gray16Model.
+func luma(c color.RGBA64) uint32 {
+	return (19595*uint32(c.R) + 38470*uint32(c.G) + 7471*uint32(c.B) + 1<<15) >> 16
 }

@@ -22,12 +22,12 @@ func encode(picture image.Image) []byte {
 }
 
 func decode(content []byte) ([]byte, Shape, error) {
-	h, err := ReadHeader(bytes.NewReader(content), int64(len(content)))
+	h, err := ReadHeader(bytes.NewReader(content), int64(len(content)), Options{})
 	if err != nil || h.Height*h.Width > 1<<16 {
 		return nil, h.Shape, err
 	}
 	out := make([]byte, h.Height*h.Width*h.Channels)
-	return out, h.Shape, Decode(out, h.Shape, content)
+	return out, h.Shape, Decode(out, h.Shape, content, Options{})
 }
 
 func chunk(name string, content []byte) []byte {
@@ -81,7 +81,7 @@ func TestShrinkingDoesNotAlias(t *testing.T) {
 		stripes.SetGray(i%63, i/63, color.Gray{Y: byte(i % 63 % 2 * 200)})
 	}
 	out := make([]byte, 7*7)
-	if err := Decode(out, Shape{7, 7, 1}, encode(stripes)); err != nil || slices.Min(out) < 95 || slices.Max(out) > 105 {
+	if err := Decode(out, Shape{7, 7, 1}, encode(stripes), Options{}); err != nil || slices.Min(out) < 95 || slices.Max(out) > 105 {
 		t.Errorf("got %v, %v, want about 100 everywhere", out, err)
 	}
 }
@@ -110,7 +110,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if pixels, _, err := decode(content); err == nil && pixels != nil {
-			if err := Decode(make([]byte, 3*2*3), Shape{3, 2, 3}, content); err != nil {
+			if err := Decode(make([]byte, 3*2*3), Shape{3, 2, 3}, content, Options{}); err != nil {
 				t.Errorf("it decodes at its own size, but at another: %v", err)
 			}
 		}

@@ -1,10 +1,12 @@
 package table
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -16,6 +18,10 @@ import (
 func (s *Schema) ReadInputs(t *Table, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
 	readers, err := s.readers(t, s.Inputs, "or list the column in data.drop_columns")
 	if err != nil {
+		return nil, err
+	}
+	t.inputBytes = int64(t.Rows()) * int64(len(readers)*dtype.Size())
+	if err := t.admit(s.labelBytes(t)); err != nil {
 		return nil, err
 	}
 	x, err := readAll(t, readers, dtype)
@@ -34,14 +40,28 @@ func (s *Schema) ReadLabels(t *Table) (y *tensor.Tensor, spellings []string, err
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := t.admit(s.labelBytes(t)); err != nil {
+		return nil, nil, err
+	}
 	readers[0].collects = true
+	readers[0].admit = func(bytes int64) error { return t.admit(s.labelBytes(t) + max(bytes-t.categoryBytes, 0)) }
 	y, err = readAll(t, readers, tensor.Float64)
 	return y, readers[0].spellings, err
 }
 
+func (s *Schema) labelBytes(t *Table) int64 {
+	return int64(t.Rows()) * int64(len(s.Labels)*tensor.Float64.Size())
+}
+
+// readAll leaves zeros in the blank rows.
 func readAll(t *Table, readers []*reader, dtype tensor.DType) (*tensor.Tensor, error) {
 	values := tensor.New(dtype, tensor.Shape{t.Rows(), len(readers)})
+	blank := t.blank
 	for row := range t.Rows() {
+		if len(blank) > 0 && blank[0] == row {
+			blank = blank[1:]
+			continue
+		}
 		for i, r := range readers {
 			value, err := r.read(row, t.cell(row, r.field))
 			if err != nil {
@@ -58,13 +78,9 @@ func (t *Table) errorAt(row int, c column, err error) error {
 }
 
 func (s *Schema) readers(t *Table, wanted []Column, otherwise string) ([]*reader, error) {
-	index := vocabulary.NewIndex(t.names())
-	var evidence marks
-	for _, c := range t.columns {
-		if c.isNumeric() {
-			evidence |= c.needs
-		}
-	}
+	index := vocabulary.NewIndex(t.names(), false)
+	evidence := t.evidence()
+	sameDialect := s.sharesDialect(t, evidence)
 	taken := map[int]bool{}
 	var readers []*reader
 	for _, c := range wanted {
@@ -77,9 +93,13 @@ func (s *Schema) readers(t *Table, wanted []Column, otherwise string) ([]*reader
 		}
 		taken[i] = true
 		r := &reader{column: t.columns[i], otherwise: otherwise}
+		var usual usualMark
+		if t.options.Known != nil {
+			usual = usualMark{mark: markOf(cmp.Or(c.Decimal, t.options.Usual.Decimal)), holds: sameDialect}
+		}
 		if c.Kind == Text {
-			r.index, r.known, r.beyond = vocabulary.NewIndex(c.Categories), map[string]int{}, max(len(c.Categories), 1)
-		} else if r.mark, err = t.decimalMark(r.column, evidence); err != nil {
+			r.index, r.known, r.beyond = vocabulary.NewIndex(c.Categories, c.MatchCase), map[string]int{}, max(len(c.Categories), 1)
+		} else if r.mark, err = t.decimalMark(r.column, evidence, usual); err != nil {
 			return nil, err
 		}
 		readers = append(readers, r)
@@ -90,7 +110,7 @@ func (s *Schema) readers(t *Table, wanted []Column, otherwise string) ([]*reader
 // locate finds a column by its name if both tables have names, and otherwise by its position.
 func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error) {
 	if s.Header && t.header {
-		if i, ok := index.Find(c.Name); ok {
+		if i, ok := findColumn(index, c.Name); ok && (t.columns[i].name == c.Name || !s.hasColumn(t.columns[i].name)) {
 			return i, nil
 		}
 		if i := c.Position - 1; i < len(t.columns) && !t.columns[i].named && c.Name == strconv.Itoa(c.Position) {
@@ -124,29 +144,19 @@ func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error)
 	return i, nil
 }
 
-// decimalMark goes by the option, the column's own cells, the evidence of the other columns and the separator, in that order.
-func (t *Table) decimalMark(c column, evidence marks) (marks, error) {
-	switch {
-	case t.decimal == ",":
-		return comma, nil
-	case t.decimal == ".":
-		return point, nil
-	case c.needsComma > c.needsPoint:
-		return comma, nil
-	case c.needs != 0 || !c.ambiguous:
-		return point, nil
-	case evidence == point || evidence == comma:
-		return evidence, nil
-	}
-	for row := range t.Rows() {
-		cell := t.cell(row, c.field)
-		n := parseNumber(cell)
-		// Only where semicolons separate the fields is a point likely to group thousands.
-		if n.isAmbiguous() && (math.Abs(n.withComma) < math.Abs(n.withPoint) || t.separator == ";") {
-			return 0, t.errorAt(row, c, fmt.Errorf(`%.40q could be %v or %v; set data.decimal to "." or ","`, cell, n.withPoint, n.withComma))
+// findColumn allows for the # that a name loses when it comes first, where it is taken to start a comment.
+func findColumn(index vocabulary.Index, name string) (position int, found bool) {
+	for _, spelling := range []string{name, "#" + name, "# " + name, strings.TrimPrefix(name, "#")} {
+		if position, found = index.Find(spelling); found && spelling != "" {
+			return position, true
 		}
 	}
-	return point, nil
+	return 0, false
+}
+
+func (s *Schema) hasColumn(name string) bool {
+	isNamed := func(c Column) bool { return c.Name == name }
+	return slices.ContainsFunc(s.Inputs, isNamed) || slices.ContainsFunc(s.Labels, isNamed)
 }
 
 // reader turns the cells of one column into numbers.
@@ -161,6 +171,9 @@ type reader struct {
 	collects                    bool
 	spellings                   []string
 	beyond, unseen, firstUnseen int
+	// admit is asked about the memory of the spellings that are collected, which is bytes.
+	admit func(bytes int64) error
+	bytes int64
 }
 
 func (r *reader) read(row int, cell string) (float64, error) {
@@ -199,11 +212,17 @@ func (r *reader) readText(row int, cell string) (float64, error) {
 		case isAmong(missingWords, cell):
 			return 0, r.missing(cell)
 		case r.collects:
-			code, r.spellings = len(r.spellings), append(r.spellings, cell)
+			r.bytes += vocabulary.Bytes(cell)
+			if err := r.admit(r.bytes); err != nil {
+				return 0, err
+			}
+			code, r.spellings = len(r.spellings), append(r.spellings, strings.Clone(cell))
 		default:
 			code = r.beyond
 		}
-		r.known[cell] = code
+		if r.collects || len(r.known) < 2*r.beyond+fewCategories { // a new table may have any number of spellings
+			r.known[cell] = code
+		}
 	}
 	if code == r.beyond && !r.collects {
 		if r.unseen++; r.unseen == 1 {

@@ -3,9 +3,12 @@ package table
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
@@ -19,6 +22,10 @@ type Schema struct {
 	Width  int      `json:"width"`
 	Inputs []Column `json:"inputs"`
 	Labels []Column `json:"labels"`
+	// Separator is the training table's.
+	Separator string `json:"separator,omitempty"`
+	// Float64 says that float32 would blur the differences within an input, so the rows are held in float64.
+	Float64 bool `json:"float64,omitempty"`
 }
 
 // Column is a column of the training table.
@@ -29,6 +36,10 @@ type Column struct {
 	Kind     Kind `json:"kind"`
 	// Categories lists the values of an input that is text.
 	Categories []string `json:"categories,omitempty"`
+	// MatchCase says that texts which differ only in letter case are different values.
+	MatchCase bool `json:"match_case,omitempty"`
+	// Decimal is the decimal mark of a number, if the training table showed it.
+	Decimal string `json:"decimal,omitempty"`
 }
 
 // Kind is what a column holds.
@@ -58,46 +69,136 @@ func Fit(t *Table, options job.Table, rows []int, inform Inform) (*Schema, error
 	if len(labels) == 0 {
 		labels = t.defaultLabel(dropped, inform)
 	}
-	s := &Schema{Header: t.header, Width: len(t.columns)}
-	describe := func(i int) Column {
-		if c := t.columns[i]; slices.Contains(texts, i) || (c.words > 0 && !c.isNumeric()) {
-			return Column{Name: c.name, Position: i + 1, Kind: Text}
-		}
-		return Column{Name: t.columns[i].name, Position: i + 1, Kind: Number}
-	}
+	s := &Schema{Header: t.header, Width: len(t.columns), Separator: t.separator}
+	t.categoryBytes = 0
+	evidence := t.evidence()
 	for _, i := range labels {
-		if s.Labels = append(s.Labels, describe(i)); len(labels) > 1 && describe(i).Kind == Text {
-			return nil, fmt.Errorf("data.label lists several columns, so all must be numbers, and %.60q is text", t.columns[i].name)
+		c := t.describe(i, slices.Contains(texts, i), evidence)
+		if c.Kind == Text && len(labels) > 1 {
+			return nil, fmt.Errorf("data.label lists several columns, so all must be numbers, and %.60q is text", c.Name)
 		}
+		if err := t.fitLabel(&c); err != nil {
+			return nil, fmt.Errorf("column %.60q: %w", c.Name, err)
+		}
+		s.Labels = append(s.Labels, c)
 	}
+	var leftOut []string
 	for i := range t.columns {
 		if slices.Contains(labels, i) || slices.Contains(dropped, i) {
 			continue
 		}
-		c, wanted := describe(i), slices.Contains(texts, i)
-		if c.Kind == Text {
-			c.Categories = t.categories(i, rows, wanted)
+		wanted := slices.Contains(texts, i)
+		c := t.describe(i, wanted, evidence)
+		why, err := t.fitInput(&c, rows, wanted)
+		if err != nil {
+			return nil, err
 		}
-		switch n := len(c.Categories); {
-		case wanted:
-		case t.isIndex(i):
-			inform("column %.60q is left out, since it only numbers the rows", c.Name)
-			continue
-		case n > fewCategories && areQuantities(c.Categories):
-			return nil, fmt.Errorf("column %.60q has numbers with units, such as %.40q; remove the units, or list it in data.text_columns or data.drop_columns",
-				c.Name, c.Categories[0])
-		case n > mostCategories || (n > fewCategories && 2*n > t.count(rows)):
-			inform("column %.60q is left out, since its %d different texts, such as %.40q, look like ids, dates or notes; "+
-				"list it in data.text_columns to use them as categories", c.Name, n, c.Categories[0])
+		if why != "" {
+			leftOut = append(leftOut, fmt.Sprintf("column %.60q is left out, since %s", c.Name, why))
 			continue
 		}
 		s.Inputs = append(s.Inputs, c)
+		s.Float64 = s.Float64 || (c.Kind == Number && t.columns[i].needsFloat64())
 	}
-	if len(s.Inputs) == 0 || len(s.Labels) == 0 {
+	switch {
+	case len(s.Inputs) == 0 && len(leftOut) > 0:
+		return nil, fmt.Errorf("the table has no column to learn from: %s", leftOut[len(leftOut)-1])
+	case len(dropped) > 0 && (len(s.Inputs) == 0 || len(s.Labels) == 0):
+		return nil, errors.New("the table needs a label and at least one other column to learn from; list fewer in data.drop_columns")
+	case len(s.Inputs) == 0 && len(labels) > 1:
+		return nil, errors.New("the table has no column to learn from, since data.label lists them all")
+	case len(s.Inputs) == 0:
 		return nil, fmt.Errorf("the table needs a label and at least one other column to learn from; split at %q, it has %d columns; "+
 			"set data.separator if that is wrong", t.separator, len(t.columns))
 	}
+	for _, notice := range leftOut {
+		inform("%s", notice)
+	}
 	return s, nil
+}
+
+// describe finds a column's kind, and the decimal mark of numbers.
+func (t *Table) describe(i int, isText bool, evidence marks) Column {
+	c := t.columns[i]
+	described := Column{Name: c.name, Position: i + 1, Kind: Text}
+	if isText || (c.words > 0 && !c.isNumeric()) || t.hasLongCodes(c) {
+		return described
+	}
+	described.Kind = Number
+	if t.options.Decimal != "" || c.needs != 0 || c.ambiguous {
+		mark, _ := t.decimalMark(c, evidence, usualMark{}) // reading the column reports it
+		described.Decimal = decimalNames[mark]
+	} else {
+		described.Decimal = decimalNames[evidence]
+	}
+	return described
+}
+
+// hasLongCodes reports whether a column has whole numbers with so many digits that even float64 merges them.
+// They are then names. Among many different numbers, such as times in nanoseconds, a few that merge do not count.
+func (t *Table) hasLongCodes(c column) bool {
+	const exactUpTo, mostRows = 1 << 53, 10 * mostCategories
+	if c.magnitude() < exactUpTo || c.needs != 0 {
+		return false
+	}
+	spellings, values := map[string]bool{}, map[float64]bool{}
+	for row := range min(t.Rows(), mostRows) {
+		cell := t.cell(row, c.field)
+		if value := parseNumber(cell).likelyValue(); !math.IsNaN(value) && !strings.ContainsAny(cell, "eE") {
+			spellings[cell] = true
+			values[value] = true
+		}
+	}
+	return 10*len(values) < 9*len(spellings)
+}
+
+func (t *Table) fitLabel(c *Column) error {
+	if c.Kind != Text {
+		return nil
+	}
+	spellings, err := t.spellings(c.Position-1, nil, false, math.MaxInt)
+	if err != nil {
+		return err
+	}
+	t.categoryBytes += namesBytes(spellings)
+	c.MatchCase, err = vocabulary.MatchCase(spellings, t.options.MatchCase)
+	return err
+}
+
+// fitInput finds the categories of a text, and says why a column is left out, if it is. One that the user wants stays.
+func (t *Table) fitInput(c *Column, rows []int, wanted bool) (whyLeftOut string, err error) {
+	i := c.Position - 1
+	if !wanted && t.isIndex(i) {
+		return "it only numbers the rows", nil
+	}
+	if c.Kind != Text {
+		return "", nil
+	}
+	most := 10 * mostCategories // spellings, of which several may be one category
+	if wanted {
+		most = math.MaxInt
+	}
+	spellings, err := t.spellings(i, nil, wanted, most)
+	// In doubt the spellings stay apart, since a model can learn that they mean the same.
+	c.MatchCase, _ = vocabulary.MatchCase(spellings, t.options.MatchCase)
+	if err == nil && rows != nil {
+		spellings, err = t.spellings(i, rows, wanted, most)
+	}
+	if err != nil {
+		return "", fmt.Errorf("column %.60q: %w", c.Name, err)
+	}
+	c.Categories = vocabulary.Fit(spellings, c.MatchCase)
+	switch n := len(c.Categories); {
+	case wanted:
+	case n > fewCategories && areQuantities(c.Categories):
+		return "", fmt.Errorf("column %.60q has numbers with units, such as %.40q; remove the units, "+
+			"or list it in data.text_columns or data.drop_columns", c.Name, c.Categories[0])
+	case n > mostCategories || len(spellings) == most || (n > fewCategories && 2*n > t.count(rows)):
+		return fmt.Sprintf("its many different texts, such as %.40q, look like ids, dates or notes; "+
+			"list it in data.text_columns to use them as categories", c.Categories[0]), nil
+	}
+	t.categoryBytes += namesBytes(spellings)
+	return "", nil
 }
 
 var quantity = regexp.MustCompile(`^[-+]?\d[\d.,]* ?[\pL°][\pL/²³]*$`)
@@ -121,7 +222,7 @@ func (t *Table) count(rows []int) int {
 
 // find returns the columns that an option names, or counts from 1.
 func (t *Table) find(option string, wanted []string) (found []int, err error) {
-	index := vocabulary.NewIndex(t.names())
+	index := vocabulary.NewIndex(t.names(), false)
 	for _, name := range wanted {
 		i, ok := index.Find(name)
 		if position, err := strconv.Atoi(name); !ok && err == nil && position >= 1 && position <= len(t.columns) {
@@ -141,7 +242,7 @@ func (t *Table) find(option string, wanted []string) (found []int, err error) {
 }
 
 func (t *Table) defaultLabel(dropped []int, inform Inform) []int {
-	if i, ok := vocabulary.NewIndex(t.names()).Find("label"); ok && !slices.Contains(dropped, i) {
+	if i, ok := vocabulary.NewIndex(t.names(), false).Find("label"); ok && !slices.Contains(dropped, i) {
 		return []int{i}
 	}
 	for i, c := range slices.Backward(t.columns) {
@@ -173,20 +274,35 @@ func (t *Table) isIndex(i int) bool {
 	return true
 }
 
-// categories leaves out words such as NA, which then count as missing, unless the user said that the column is text.
-func (t *Table) categories(i int, rows []int, literal bool) []string {
-	var spellings []string
+// spellings returns a column's different cells, or the first most. It leaves out words such as NA,
+// which then count as missing, unless the user said that the column is text.
+func (t *Table) spellings(i int, rows []int, literal bool, most int) (spellings []string, err error) {
 	seen := map[string]bool{}
-	for n := range t.count(rows) {
+	var bytes int64
+	for n := 0; n < t.count(rows) && len(spellings) < most; n++ {
 		row := n
 		if rows != nil {
 			row = rows[n]
 		}
-		if cell := t.cell(row, t.columns[i].field); !seen[cell] && cell != "" && (literal || !isAmong(missingWords, cell)) {
-			seen[cell], spellings = true, append(spellings, cell)
+		cell := t.cell(row, t.columns[i].field)
+		if seen[cell] || cell == "" || (!literal && isAmong(missingWords, cell)) {
+			continue
 		}
+		bytes += vocabulary.Bytes(cell)
+		if err := t.admit(bytes); err != nil {
+			return nil, err
+		}
+		seen[cell] = true
+		spellings = append(spellings, strings.Clone(cell))
 	}
-	return vocabulary.Fit(spellings)
+	return spellings, nil
+}
+
+func namesBytes(names []string) (bytes int64) {
+	for _, name := range names {
+		bytes += vocabulary.Bytes(name)
+	}
+	return bytes
 }
 
 // Spans returns for each input the number of its categories, or 0 if it is a number.
@@ -205,6 +321,9 @@ func (s *Schema) Check() error {
 	if len(s.Inputs) == 0 || len(s.Labels) == 0 {
 		return errors.New("the table lacks inputs or labels")
 	}
+	if utf8.RuneCountInString(s.Separator) > 1 {
+		return errors.New("the table's separator is not one character")
+	}
 	for _, c := range slices.Concat(s.Inputs, s.Labels) {
 		if c.Position < 1 || c.Position > s.Width || (c.Kind != Number && c.Kind != Text) {
 			return fmt.Errorf("column %.60q has no valid position or kind", c.Name)
@@ -213,16 +332,33 @@ func (s *Schema) Check() error {
 	return nil
 }
 
-func (s *Schema) hasCategory(cell string) bool {
-	key := vocabulary.Key(cell)
-	return s != nil && slices.ContainsFunc(s.Inputs, func(c Column) bool {
-		return slices.ContainsFunc(c.Categories, func(category string) bool { return vocabulary.Key(category) == key })
-	})
+// keySet holds names by their vocabulary.Key.
+type keySet map[string]bool
+
+func (k keySet) has(name string) bool { return len(k) > 0 && k[vocabulary.Key(name)] }
+
+func (s *Schema) categoryKeys() keySet {
+	keys := keySet{}
+	for _, c := range s.Inputs {
+		for _, category := range c.Categories {
+			keys[vocabulary.Key(category)] = true
+		}
+	}
+	return keys
+}
+
+// uses reports whether there is a schema, with an input or a label at that position.
+func (s *Schema) uses(position int) bool {
+	return s != nil && slices.ContainsFunc(slices.Concat(s.Inputs, s.Labels), func(c Column) bool { return c.Position == position })
+}
+
+func (s *Schema) hasNumbersAsNames() bool {
+	return s.Header && slices.ContainsFunc(s.Inputs, func(c Column) bool { return parseNumber(c.Name).valid != 0 })
 }
 
 // Numbers returns the schema in which every column of t is an input that is a number.
 func Numbers(t *Table) *Schema {
-	s := &Schema{Width: len(t.columns)}
+	s := &Schema{Width: len(t.columns), Float64: true}
 	for i, c := range t.columns {
 		s.Inputs = append(s.Inputs, Column{Name: c.name, Position: i + 1, Kind: Number})
 	}

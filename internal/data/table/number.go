@@ -34,6 +34,29 @@ func (n number) value(mark marks) float64 {
 	return n.withPoint
 }
 
+// likelyValue prefers the point, and is NaN for a cell that is no number.
+func (n number) likelyValue() float64 {
+	switch {
+	case n.valid&point != 0:
+		return n.withPoint
+	case n.valid == comma:
+		return n.withComma
+	}
+	return math.NaN()
+}
+
+// decimalNames has the marks as data.decimal spells them.
+var decimalNames = map[marks]string{point: ".", comma: ","}
+
+func markOf(name string) marks {
+	for mark, spelling := range decimalNames {
+		if spelling == name {
+			return mark
+		}
+	}
+	return 0
+}
+
 // Thousands are grouped in threes, or in India in twos before the last three.
 var (
 	groupedWithPoint = regexp.MustCompile(`^[-+]?[1-9]\d{0,2}(([,' ]\d{3})+|(,\d\d)+,\d{3})(\.\d*)?$`)
@@ -146,6 +169,8 @@ type profile struct {
 	needsPoint, needsComma int
 	needs                  marks
 	ambiguous              bool
+	// low and high are the extremes of the numbers.
+	low, high float64
 }
 
 func (p *profile) add(cell string) {
@@ -154,6 +179,11 @@ func (p *profile) add(cell string) {
 	case n.valid == 0:
 		p.words++
 	default:
+		value := n.likelyValue()
+		if p.numbers == 0 {
+			p.low, p.high = value, value
+		}
+		p.low, p.high = min(p.low, value), max(p.high, value)
 		p.numbers++
 		p.ambiguous = p.ambiguous || n.isAmbiguous()
 		switch n.valid {
@@ -167,3 +197,12 @@ func (p *profile) add(cell string) {
 
 // isNumeric goes by the majority, so that a stray word is reported and does not turn numbers into categories.
 func (p *profile) isNumeric() bool { return p.numbers > 0 && p.numbers >= p.words }
+
+func (p *profile) magnitude() float64 { return max(-p.low, p.high) }
+
+// needsFloat64 reports whether float32 would keep less than 16 bits of the differences between the numbers,
+// as of Unix times, or could not hold them since they are so small.
+func (p *profile) needsFloat64() bool {
+	const spareBits, tiny = 24 - 16, 1e-30
+	return p.high > p.low && (p.magnitude() > (p.high-p.low)*(1<<spareBits) || p.magnitude() < tiny)
+}

@@ -4,11 +4,9 @@ package table
 
 import (
 	"errors"
-	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
-	"strings"
+	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
@@ -17,16 +15,41 @@ import (
 // Inform is told what was guessed or left out.
 type Inform = func(format string, args ...any)
 
-// Table is the rows of a file. It holds the text, and where each cell starts in it.
+// Options say how to read a table.
+type Options struct {
+	// Table has what the user stated about this file, and Usual what was stated about the training table.
+	job.Table
+	Usual job.Table
+	// MatchCase is data.match_case.
+	MatchCase *bool
+	// Known is the schema that the table should fit, or nil.
+	Known *Schema
+	// KeepsBlankRows keeps the rows without values that have others below them.
+	KeepsBlankRows bool
+	// Version1 finds the rows that version 1 of the stored encoding found, which left out more and refused less.
+	Version1 bool
+	// Admit is asked before an allocation, about all the memory that is then in use.
+	Admit  func(bytes int64) error
+	Inform Inform
+}
+
+// Table is the rows of a file.
 type Table struct {
-	scanner
-	// starts has width offsets for each row. A field that a row lacks starts at the end of the text.
+	options   Options
+	separator string
+	// text has the cells end to end. starts has width offsets into it for each row, and then its length.
+	text   []byte
 	starts []uint32
 	width  int
+	// lines has the line of the file on which each row starts, and cutOff whether it has too few fields.
+	lines  []uint32
+	cutOff []bool
+	blank  []int
 	// columns lacks those that have neither a name nor a value.
 	columns []column
 	header  bool
-	decimal string
+	// These are the memory of the rows, of the categories that were fitted to them, and of their inputs as numbers.
+	rowBytes, categoryBytes, inputBytes int64
 }
 
 type column struct {
@@ -38,47 +61,66 @@ type column struct {
 }
 
 // Rows returns the number of rows, which is at least 1.
-func (t *Table) Rows() int { return len(t.starts) / t.width }
+func (t *Table) Rows() int { return len(t.lines) }
 
 // Columns returns the number of columns.
 func (t *Table) Columns() int { return len(t.columns) }
 
+// Blank lists in order the rows that have no values. See Options.KeepsBlankRows.
+func (t *Table) Blank() []int { return t.blank }
+
+// Bytes returns the memory that the table takes, with what has been made of it.
+func (t *Table) Bytes() int64 { return t.rowBytes + t.categoryBytes + t.inputBytes }
+
+func (t *Table) admit(more int64) error { return t.options.Admit(t.Bytes() + more) }
+
+// cell shares the memory of the whole text, so a string that outlives the table must be cloned.
 func (t *Table) cell(row, field int) string {
-	value, _, _ := t.field(int(t.starts[row*t.width+field])) // Parse has seen that it is well-formed
-	return value
+	at := row*t.width + field
+	cell := t.text[t.starts[at]:t.starts[at+1]]
+	return unsafe.String(unsafe.SliceData(cell), len(cell))
 }
 
-func (t *Table) lineOf(row int) int { return t.line(int(t.starts[row*t.width])) }
+func (t *Table) lineOf(row int) int { return int(t.lines[row]) }
 
-// Parse reads text whose lines end in \n. If the table is to fit a schema, known helps to tell its header.
-func Parse(text string, options job.Table, known *Schema, inform Inform) (*Table, error) {
-	s, begin := newScanner(text, options.Separator)
-	records, malformed := s.sample(begin)
-	if len(records) == 0 {
-		return nil, errors.Join(malformed, errNoRows)
-	}
-	top := newTop(s, records, known)
-	names, first, err := top.findHeader(options.Header)
-	switch {
-	case malformed != nil:
-		return nil, malformed
-	case err != nil:
+// Parse reads text whose lines end in \n. It keeps the text's memory, and overwrites it.
+func Parse(text []byte, options Options) (*Table, error) {
+	top, err := readTop(text, options)
+	if err != nil {
 		return nil, err
-	case first == len(records):
+	}
+	if len(top.records) == 0 {
 		return nil, errNoRows
 	}
-	t := &Table{scanner: s, width: max(top.width, len(names)), header: names != nil, decimal: options.Decimal}
+	at, first, err := top.findHeader()
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range top.records[:first] {
+		if err := top.checkQuotes(r); err != nil {
+			return nil, err
+		}
+	}
+	if first == len(top.records) {
+		return nil, errNoRows
+	}
+	t := &Table{options: options, separator: top.separator, header: at >= 0}
+	var names []string
 	var header record
 	titles := first
 	if t.header {
-		titles, header = first-1, records[first-1]
+		titles, header = at, top.records[at]
+		if names, err = top.names(at); err != nil {
+			return nil, err
+		}
 	} else {
-		inform("there is no header, so the columns are called 1, 2 and so on")
+		options.Inform("there is no header, so the columns are called 1, 2 and so on")
 	}
 	if titles > 0 {
-		inform("the table starts on line %d; what is above it is left out", s.line(records[titles].start()))
+		options.Inform("the table starts on line %d; what is above it is left out", top.records[titles].line)
 	}
-	if err := t.readRows(records[first].start(), header, inform); err != nil {
+	t.width = max(top.width, len(names))
+	if err := t.readRows(text, top, header, top.records[first]); err != nil {
 		return nil, err
 	}
 	t.describeColumns(names)
@@ -86,86 +128,6 @@ func Parse(text string, options job.Table, known *Schema, inform Inform) (*Table
 }
 
 var errNoRows = errors.New("the table has no rows")
-
-// mostFooterRows is how many totals and notes may follow the rows.
-const mostFooterRows = 20
-
-func (t *Table) readRows(at int, header record, inform Inform) (err error) {
-	var r record
-	var odd []record // rows with too few or too many fields, which only a footer may be
-	for comments := 0; len(odd) <= mostFooterRows; {
-		if at, err = t.next(at, &r); err != nil {
-			return err
-		}
-		if len(r.cells) == 0 {
-			break
-		}
-		misfit := r.fields < t.width || len(r.cells) > t.width
-		switch {
-		case slices.Equal(r.cells, header.cells): // files that were joined end to end
-			continue
-		case r.isComment() && (misfit || len(r.cells) == 1) && t.width > 1 && !isAmong(missingWords, r.cells[0]):
-			if comments++; comments == 1 {
-				inform("line %d and any others like it are left out as comments", t.line(r.start()))
-			}
-			continue
-		case len(r.cells) > t.width || (misfit && (header.fields == 0 || len(r.cells) == 1)):
-			odd = append(odd, record{starts: []uint32{r.starts[0]}, fields: max(len(r.cells), min(r.fields, t.width-1))})
-		}
-		t.starts = append(t.starts, r.starts[:min(r.fields, t.width)]...)
-		for range t.width - r.fields {
-			t.starts = append(t.starts, uint32(len(t.text)))
-		}
-		if len(t.starts) > len(t.text)+mostFooterRows*t.width { // short rows must not multiply the memory
-			odd = append(odd, record{starts: r.starts, fields: r.fields})
-			break
-		}
-	}
-	if len(t.starts) == 0 {
-		return errNoRows
-	}
-	rows := t.Rows()
-	for rows > max(1, t.Rows()-mostFooterRows) && len(r.cells) == 0 && t.isFooter(rows-1) {
-		rows--
-	}
-	if len(odd) > 0 && odd[0].starts[0] <= t.starts[(rows-1)*t.width] {
-		return fmt.Errorf("line %d has %d fields, but the table has %d columns; correct it, quote the values that contain %q, or set data.separator",
-			t.line(odd[0].start()), odd[0].fields, t.width, t.separator)
-	}
-	if rows < t.Rows() {
-		inform("line %d and what follows it are left out as totals or notes", t.lineOf(rows))
-	}
-	t.starts = t.starts[:rows*t.width]
-	return nil
-}
-
-var totalWord = regexp.MustCompile(`^(?i:(grand |sub-?)?total(s|e|es|t)?|totaal|sum(me|ma|a)?|gesamt(summe)?|average|mean)( \(.*\))? ?:?$`)
-
-// isFooter reports whether a row is a total, or a note on a line of its own, rather than data.
-func (t *Table) isFooter(row int) bool {
-	var filled []int
-	for field := range t.width {
-		if t.cell(row, field) != "" {
-			filled = append(filled, field)
-		}
-	}
-	if len(filled) == 0 || t.width == 1 {
-		return false
-	}
-	first := t.cell(row, filled[0])
-	for above := range row {
-		if strings.EqualFold(t.cell(above, filled[0]), first) {
-			return false
-		}
-	}
-	if totalWord.MatchString(first) {
-		return true
-	}
-	// The words of a note may hold the separator, but a row with a gap is no note.
-	isNumber := func(field int) bool { return parseNumber(t.cell(row, field)).valid != 0 }
-	cutOff := int(t.starts[(row+1)*t.width-1]) == len(t.text)
-	return !slices.ContainsFunc(filled, isNumber) && strings.ContainsAny(first, " :`") && (len(filled) == 1 || cutOff)
-}
 
 // pandasIndex is what pandas calls a column that it read without a name.
 var pandasIndex = regexp.MustCompile(`^(?i)unnamed: \d+(\.\d+)*$`)
@@ -180,13 +142,16 @@ func (t *Table) describeColumns(names []string) {
 			}
 		}
 	}
+	// Columns that are matched by position must not close up over an empty one.
+	known := t.options.Known
+	keepsEmpty := known != nil && !t.header && t.width == known.Width
 	seen := map[string]int{}
 	for field, p := range profiles {
 		c := column{field: field, profile: p}
 		if field < len(names) && !pandasIndex.MatchString(names[field]) {
 			c.name = vocabulary.Tidy(names[field])
 		}
-		if c.named = c.name != ""; !c.named && !filled[field] {
+		if c.named = c.name != ""; !c.named && !filled[field] && !keepsEmpty {
 			continue
 		}
 		if !c.named {

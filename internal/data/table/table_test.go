@@ -12,9 +12,11 @@ import (
 
 func quiet(string, ...any) {}
 
+func admitAll(int64) error { return nil }
+
 // encode returns a table's inputs and labels as text, by the known schema or else by its own.
 func encode(text string, options job.Table, known *Schema) (string, *Schema, error) {
-	t, err := Parse(text, options, known, quiet)
+	t, err := Parse([]byte(text), Options{Table: options, Known: known, Admit: admitAll, Inform: quiet})
 	if err == nil && known == nil {
 		known, err = Fit(t, options, nil, quiet)
 	}

@@ -4,18 +4,13 @@ package textfile
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
-	"unicode/utf8"
+	"os"
 
 	"github.com/klauspost/compress/gzip"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/heap"
 )
 
 // MaxBytes is the longest text, once unpacked and in UTF-8.
@@ -26,134 +21,127 @@ var (
 	errCutShort = errors.New("the file is cut short; copy or download it again")
 )
 
+// Options say how to read a file.
+type Options struct {
+	// Encoding names that of a file which has no byte-order mark and is not UTF-8.
+	Encoding string
+	// Version1 reads such a file as version 1 of the stored encoding did, which knew no names.
+	Version1 bool
+	// Admit is asked before an allocation, about all the memory that is then in use.
+	Admit func(bytes int64) error
+}
+
 // Read is Decode for the file at path. Its error does not name the file.
-func Read(path string, admit func(bytes int64) error, inform func(format string, args ...any)) (string, error) {
-	content, err := files.ReadBounded(path, MaxBytes)
+func Read(path string, options Options) ([]byte, error) {
+	file, err := os.Open(path)
 	if err != nil {
-		return "", files.Cause(err)
+		return nil, files.Cause(err)
 	}
-	return Decode(content, admit, inform)
+	defer file.Close()
+	content, err := readAll(file, options.Admit)
+	if err != nil {
+		return nil, files.Cause(err)
+	}
+	return Decode(content, options)
 }
 
-// Decode returns valid UTF-8 without a byte-order mark, in which every line ends in \n alone.
-// It tells gzip, UTF-8, UTF-16, UTF-32 and Windows-1252 apart by the content, and asks admit before it unpacks.
-func Decode(content []byte, admit func(bytes int64) error, inform func(format string, args ...any)) (string, error) {
-	content, err := unpack(content, admit)
+// readAll allocates once for a regular file. Only a pipe's buffer grows.
+func readAll(file *os.File, admit func(bytes int64) error) ([]byte, error) {
+	info, err := file.Stat()
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	if len(content) > MaxBytes {
-		return "", errTooLong
+	var content []byte
+	for size := info.Size(); size <= MaxBytes; size = int64(len(content)) * 3 / 2 {
+		if err := admit(int64(len(content)) + size); err != nil {
+			return nil, err
+		}
+		content = append(allocate(size), content...)
+		count, err := io.ReadFull(file, content[len(content):cap(content)])
+		content = content[:len(content)+count]
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return content, nil
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	if err := diagnose(content[:min(len(content), 64)]); err != nil {
-		return "", err
-	}
-	if content, err = toUTF8(content, inform); err != nil {
-		return "", err
-	}
-	if len(content) > MaxBytes {
-		return "", errTooLong
-	}
-	text := strings.TrimSuffix(strings.TrimLeft(string(content), "\ufeff"), "\x1a") // DOS marks the end of a file
-	for _, ending := range []string{"\r\r\n", "\r\n", "\r"} {                       // Python's csv module writes the first on Windows
-		text = strings.ReplaceAll(text, ending, "\n")
-	}
-	return text, nil
+	return nil, errTooLong
 }
 
-// unpack measures the text before it holds any, since the length in a gzip file is only a claim.
-func unpack(content []byte, admit func(bytes int64) error) ([]byte, error) {
-	if !bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
-		return content, nil
+// allocate leaves room for the read that finds the end.
+func allocate(size int64) []byte {
+	heap.MakeRoom(int(size))
+	return make([]byte, 0, size+bytes.MinRead)
+}
+
+// Decode unpacks content if it is gzipped, and returns valid UTF-8 without a byte-order mark, in which every line
+// ends in \n alone. It may overwrite content.
+func Decode(content []byte, options Options) (_ []byte, err error) {
+	if bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
+		unpack := func(packed io.Reader) (io.Reader, error) { return gzip.NewReader(packed) }
+		if content, err = convert(content, unpack, options.Admit); err != nil {
+			return nil, err
+		}
 	}
-	size, err := inflate(io.Discard, content)
+	switch {
+	case len(content) == 0:
+		return nil, errors.New("the file is empty")
+	case bytes.HasPrefix(content, []byte("PK\x03\x04")), bytes.HasPrefix(content, []byte("\xd0\xcf\x11\xe0")):
+		return nil, errors.New("this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack it")
+	case bytes.HasPrefix(content, []byte("version https://git-lfs")):
+		return nil, files.Diagnose(content[:min(len(content), 64)])
+	}
+	if content, err = toUTF8(content, options); err != nil {
+		return nil, err
+	}
+	content = bytes.TrimSuffix(bytes.TrimLeft(content, "\ufeff"), []byte("\x1a")) // DOS marks the end of a file
+	return unifyLineEnds(content), nil
+}
+
+// convert passes content through a filter twice: first to measure the result, since the length in a gzip file is only a claim.
+func convert(content []byte, filter func(io.Reader) (io.Reader, error), admit func(bytes int64) error) ([]byte, error) {
+	pass := func(w io.Writer) (size int64, err error) {
+		r, err := filter(bytes.NewReader(content))
+		if err == nil {
+			size, err = io.Copy(w, io.LimitReader(r, MaxBytes+1))
+		}
+		switch {
+		case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+			return 0, errCutShort
+		case size > MaxBytes:
+			return 0, errTooLong
+		}
+		return size, err
+	}
+	size, err := pass(io.Discard)
 	if err == nil {
-		err = admit(size)
+		err = admit(int64(len(content)) + size)
 	}
 	if err != nil {
 		return nil, err
 	}
-	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err = inflate(text, content)
-	return text.Bytes(), err
+	result := bytes.NewBuffer(allocate(size))
+	_, err = pass(result)
+	return result.Bytes(), err
 }
 
-func inflate(w io.Writer, packed []byte) (size int64, err error) {
-	r, err := gzip.NewReader(bytes.NewReader(packed))
-	if err == nil {
-		size, err = io.Copy(w, io.LimitReader(r, MaxBytes+1))
+// unifyLineEnds works in place.
+func unifyLineEnds(text []byte) []byte {
+	if bytes.IndexByte(text, '\r') < 0 {
+		return text
 	}
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		return 0, errCutShort
-	case size > MaxBytes:
-		return 0, errTooLong
-	}
-	return size, err
-}
-
-func diagnose(head []byte) error {
-	if bytes.HasPrefix(head, []byte("PK\x03\x04")) || bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")) {
-		return errors.New("this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack it")
-	}
-	return files.Diagnose(head)
-}
-
-func toUTF8(content []byte, inform func(format string, args ...any)) (_ []byte, err error) {
-	if wide, unit := wideEncoding(content); wide != nil {
-		if len(content)%unit != 0 {
-			return nil, errCutShort
+	unified := text[:0]
+	for {
+		line, rest, found := bytes.Cut(text, []byte("\r"))
+		unified = append(unified, line...)
+		if !found {
+			return unified
 		}
-		if content, err = wide.NewDecoder().Bytes(content); err != nil {
-			return nil, err
+		// Python's csv module writes \r\r\n on Windows.
+		if !bytes.HasPrefix(rest, []byte("\n")) && !bytes.HasPrefix(rest, []byte("\r\n")) {
+			unified = append(unified, '\n')
 		}
+		text = rest
 	}
-	if at := bytes.IndexByte(content, 0); at >= 0 {
-		return nil, fmt.Errorf("this is not text: line %d has a zero byte", lineAt(content, at))
-	}
-	if utf8.Valid(content) {
-		return content, nil
-	}
-	accented, invalid, first := 0, 0, -1
-	for at := 0; at < len(content); {
-		r, size := utf8.DecodeRune(content[at:])
-		if size > 1 {
-			accented++
-		} else if r == utf8.RuneError {
-			if invalid++; first < 0 {
-				first = at
-			}
-		}
-		at += size
-	}
-	if accented >= invalid {
-		return nil, fmt.Errorf("line %d is not UTF-8, unlike the rest of the file; save all of it as UTF-8", lineAt(content, first))
-	}
-	inform("line %d is not UTF-8, so the file is read as Windows-1252", lineAt(content, first))
-	return charmap.Windows1252.NewDecoder().Bytes(content)
-}
-
-func lineAt(content []byte, at int) int { return 1 + bytes.Count(content[:at], []byte("\n")) }
-
-// wideEncoding goes by the byte-order mark, or else by the zero byte that goes with each ASCII character.
-func wideEncoding(content []byte) (_ encoding.Encoding, unit int) {
-	head := content[:min(len(content), 256)]
-	var zeros [2]int
-	for i, b := range head {
-		if b == 0 {
-			zeros[i%2]++
-		}
-	}
-	starts := func(mark string) bool { return bytes.HasPrefix(head, []byte(mark)) }
-	switch {
-	case starts("\xff\xfe\x00\x00"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), 4
-	case starts("\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), 4
-	case starts("\xff\xfe"), zeros[0] == 0 && zeros[1] > len(head)/4:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), 2
-	case starts("\xfe\xff"), zeros[1] == 0 && zeros[0] > len(head)/4:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), 2
-	}
-	return nil, 1
 }

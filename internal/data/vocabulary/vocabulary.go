@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/text/unicode/norm"
 	"golang.org/x/text/width"
@@ -18,8 +17,17 @@ func Tidy(name string) string { return norm.NFC.String(strings.Join(strings.Fiel
 
 // Key is equal for two spellings of one name: those that differ in spaces, in letter case or
 // width, by a full stop at the end, or as 1 and 1.0 do.
-func Key(name string) string {
-	if name = strings.ToLower(width.Fold.String(Tidy(name))); len(name) > 1 {
+func Key(name string) string { return strings.ToLower(casedKey(name)) }
+
+func keyFunc(matchCase bool) func(string) string {
+	if matchCase {
+		return casedKey
+	}
+	return Key
+}
+
+func casedKey(name string) string {
+	if name = width.Fold.String(Tidy(name)); len(name) > 1 {
 		name = strings.TrimSuffix(name, ".")
 	}
 	if whole, fraction, ok := strings.Cut(name, "."); ok && strings.Trim(fraction, "0") == "" {
@@ -31,16 +39,13 @@ func Key(name string) string {
 }
 
 // Fit returns the different names in order: numbers by value, and then text. The first spelling of each is kept.
-func Fit(names []string) []string {
+func Fit(names []string, matchCase bool) []string {
 	type entry struct {
 		name, key string
 		value     float64
 	}
 	var entries []entry
-	key, seen := Key, map[string]bool{}
-	if isAlphabet(names) {
-		key = Tidy
-	}
+	key, seen := keyFunc(matchCase), map[string]bool{}
 	for _, name := range names {
 		e := entry{name: Tidy(name), key: key(name), value: math.Inf(1)}
 		if seen[e.key] {
@@ -59,27 +64,23 @@ func Fit(names []string) []string {
 	return fitted
 }
 
-// isAlphabet tells the classes of a letter recognizer, among which a and A differ, from answers such as y and Y.
-func isAlphabet(names []string) bool {
-	const fewestLetters = 10
-	letters := map[string]bool{}
-	for _, name := range names {
-		if utf8.RuneCountInString(Tidy(name)) != 1 {
-			return false
-		}
-		letters[Key(name)] = true
-	}
-	return len(letters) >= fewestLetters
+// Bytes estimates the memory that a name takes while it is fitted, indexed and stored.
+func Bytes(name string) int64 {
+	const copies, overhead = 6, 384
+	return int64(copies*len(name) + overhead)
 }
 
 // Index finds names in a list.
-type Index struct{ exact, loose map[string]int }
+type Index struct {
+	exact, loose map[string]int
+	key          func(string) string
+}
 
 // NewIndex indexes names. Of two with the same key, the first is found unless the spelling tells them apart.
-func NewIndex(names []string) Index {
-	index := Index{exact: map[string]int{}, loose: map[string]int{}}
+func NewIndex(names []string, matchCase bool) Index {
+	index := Index{exact: map[string]int{}, loose: map[string]int{}, key: keyFunc(matchCase)}
 	for i, name := range slices.Backward(names) {
-		index.exact[Tidy(name)], index.loose[Key(name)] = i, i
+		index.exact[Tidy(name)], index.loose[index.key(name)] = i, i
 	}
 	return index
 }
@@ -87,7 +88,7 @@ func NewIndex(names []string) Index {
 // Find returns the position of any spelling of name.
 func (x Index) Find(name string) (position int, found bool) {
 	if position, found = x.exact[Tidy(name)]; !found {
-		position, found = x.loose[Key(name)]
+		position, found = x.loose[x.key(name)]
 	}
 	return position, found
 }

@@ -12,11 +12,12 @@ func TestFitAndFind(t *testing.T) {
 		"y,N,Y,n":                                    "N,y",
 		"a,b,c,d,e,f,g,h,i,j,A":                      "A,a,b,c,d,e,f,g,h,i,j",
 	} {
-		fitted := Fit(strings.Split(names, ","))
+		matchCase, _ := MatchCase(strings.Split(names, ","), nil)
+		fitted := Fit(strings.Split(names, ","), matchCase)
 		if got := strings.Join(fitted, ","); got != want {
 			t.Errorf("%s: got %s, want %s", names, got, want)
 		}
-		index := NewIndex(fitted)
+		index := NewIndex(fitted, matchCase)
 		for name := range strings.SplitSeq(names, ",") {
 			if at, found := index.Find(name); !found || Key(fitted[at]) != Key(name) {
 				t.Errorf("%q is at %d, %v", name, at, found)

@@ -1,0 +1,131 @@
+package table
+
+import (
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// mostFooterRows is how many totals and notes may follow the rows.
+const mostFooterRows = 20
+
+var totalWord = regexp.MustCompile(`^(?i:(grand |sub-?)?total(s|e|es|t)?|totaal|sum(me|ma|a)?|gesamt(summe)?|average|mean)( \(.*\))? ?:?$`)
+
+// footerStart returns the number of rows above the totals and notes at the table's end.
+func (t *Table) footerStart(top top) int {
+	data := t.Rows()
+	for data > max(1, t.Rows()-mostFooterRows) && t.soundsLikeFooter(data-1) {
+		data--
+	}
+	if t.options.Version1 {
+		return data
+	}
+	for row := t.Rows() - 1; row >= data; row-- {
+		if t.isData(row, data, top) {
+			return row + 1
+		}
+	}
+	return data
+}
+
+func (t *Table) filledFields(row int) (filled []int) {
+	for field := range t.width {
+		if t.cell(row, field) != "" {
+			filled = append(filled, field)
+		}
+	}
+	return filled
+}
+
+// occursAbove reports whether a cell's column has the same value in an earlier row.
+func (t *Table) occursAbove(row, field int) bool {
+	cell := t.cell(row, field)
+	for above := range row {
+		if strings.EqualFold(t.cell(above, field), cell) {
+			return true
+		}
+	}
+	return false
+}
+
+// soundsLikeFooter reports whether a row is blank, starts with a word for a total, or is a note on a line of its own.
+func (t *Table) soundsLikeFooter(row int) bool {
+	filled := t.filledFields(row)
+	if len(filled) == 0 {
+		return true
+	}
+	if t.width == 1 || t.occursAbove(row, filled[0]) {
+		return false
+	}
+	first := t.cell(row, filled[0])
+	if totalWord.MatchString(first) {
+		return true
+	}
+	// The words of a note may hold the separator, but a row with a gap is no note.
+	isNumber := func(field int) bool { return parseNumber(t.cell(row, field)).valid != 0 }
+	return !slices.ContainsFunc(filled, isNumber) && strings.ContainsAny(first, " :`") && (len(filled) == 1 || t.cutOff[row])
+}
+
+// isData reports whether a row that sounds like a footer is one of the data all the same. The first rows are.
+func (t *Table) isData(row, rows int, top top) bool {
+	filled := t.filledFields(row)
+	isNumeric := func(field int) bool { return field < top.width && top.numeric[field] }
+	switch {
+	case len(filled) == 0:
+		return false
+	case top.categories.has(t.cell(row, filled[0])):
+		return true
+	case isNumeric(filled[0]) || t.hasGap(row, rows):
+		return false
+	}
+	numbers, summaries := 0, 0
+	for _, field := range filled[1:] {
+		if !isNumeric(field) && t.occursAbove(row, field) {
+			return true
+		}
+		if isNumeric(field) {
+			numbers++
+			if t.summarizes(t.cell(row, field), field, rows) {
+				summaries++
+			}
+		}
+	}
+	return numbers == 0 || 2*summaries < numbers
+}
+
+// hasGap reports whether a row lacks a value that most of the first rows have.
+func (t *Table) hasGap(row, rows int) bool {
+	rows = min(rows, sampleRecords)
+	for field := range t.width {
+		if t.cell(row, field) != "" {
+			continue
+		}
+		filled := 0
+		for above := range rows {
+			if t.cell(above, field) != "" {
+				filled++
+			}
+		}
+		if 2*filled > rows {
+			return true
+		}
+	}
+	return false
+}
+
+// summarizes reports whether a cell is no number, the sum or the mean of a column's first rows, or as large as only a sum is.
+func (t *Table) summarizes(cell string, field, rows int) bool {
+	value := parseNumber(cell).likelyValue()
+	var sum, largest, count float64
+	for row := range rows {
+		if above := parseNumber(t.cell(row, field)).likelyValue(); !math.IsNaN(above) {
+			sum += above
+			largest = max(largest, math.Abs(above))
+			count++
+		}
+	}
+	const rounding, fewestForASum = 0.005, 10
+	isNear := func(target float64) bool { return math.Abs(value-target) <= rounding*math.Abs(target) }
+	return math.IsNaN(value) || (count > 1 && (isNear(sum) || isNear(sum/count))) || (count >= fewestForASum && math.Abs(value) > 2*largest)
+}
