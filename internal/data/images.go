@@ -18,8 +18,8 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data/picture"
 	"github.com/trainhost/trainhost/internal/files"
-	"github.com/trainhost/trainhost/internal/heap"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 const (

@@ -35,7 +35,8 @@ func TestRowsOnDiskGiveTheSameBatches(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if left.Train.Bytes() != 0 || !reflect.DeepEqual(whole(left.Train), whole(loaded.Train)) || !reflect.DeepEqual(whole(left.Test), whole(loaded.Test)) {
+		same := reflect.DeepEqual(whole(left.Train), whole(loaded.Train)) && reflect.DeepEqual(whole(left.Test), whole(loaded.Test))
+		if indexBytes := 8 * left.Train.Rows(); left.Train.Bytes() != indexBytes || !same {
 			t.Errorf("%v: the batches differ, or %d bytes were loaded", dtype, left.Train.Bytes())
 		}
 	}

@@ -12,8 +12,8 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/data/textfile"
-	"github.com/trainhost/trainhost/internal/heap"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 func (r request) readText(path string) ([]byte, error) {

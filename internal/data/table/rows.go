@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainhost/trainhost/internal/heap"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 // The memory of a table besides its text. A row's includes the lists of rows that splits and streams make,

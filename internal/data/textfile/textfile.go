@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/trainhost/trainhost/internal/files"
-	"github.com/trainhost/trainhost/internal/heap"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 // MaxBytes is the longest text, once unpacked and in UTF-8.
