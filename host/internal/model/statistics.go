@@ -74,7 +74,9 @@ func (m *Model) CheckStatistics(rows int) error {
 		switch {
 		case shard > 1:
 		case rows == 1:
-			why = "a batch has one row, which even synchronized cannot help; raise train.batch_size"
+			why = "a batch has one row, which even synchronized cannot help; train on larger batches"
+		case rows < m.config.Job.Train.BatchSize:
+			why = fmt.Sprintf("the data's batches of %d rows leave a replica one row; set synchronized: true on it, or use fewer replicas", rows)
 		default:
 			why = fmt.Sprintf("a batch of %d rows on %d replicas leaves a replica one row; "+
 				"set synchronized: true on it, or raise train.batch_size to at least %d", rows, replicas, 2*replicas)

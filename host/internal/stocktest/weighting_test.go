@@ -140,7 +140,7 @@ func TestAMetricsThresholdSuitsProbabilities(t *testing.T) {
 // onAllDevices adds XLA, whose compiler is free to rewrite arithmetic that only matters at the edge of float32.
 func onAllDevices(t *testing.T, name string, test func(t *testing.T, device string)) {
 	onDevices(t, name, test)
-	t.Run(name+"/pjrt", func(t *testing.T) { test(t, "pjrt") })
+	t.Run(strings.TrimPrefix(name+"/pjrt", "/"), func(t *testing.T) { test(t, "pjrt") })
 }
 
 func TestClippingAHugeNormOnEveryDevice(t *testing.T) {
