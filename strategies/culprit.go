@@ -34,6 +34,7 @@ func (p *Program) Culprit(ctx context.Context, outputs []int, hasRoom func(devic
 	if err != nil {
 		return "", err
 	}
+	defer executable.Close()
 	var refusal string
 	if !hasRoom(executable.Plan()) {
 		refusal = "no room"

@@ -49,15 +49,6 @@ func takesUnitLabels(j *job.Job, plugins *plugin.Registry) bool {
 	return found && len(loss.Inputs) == 2 && isUnit(loss.Inputs[1])
 }
 
-// BinaryThreshold returns the output above which a binary label is predicted to be 1. It is 0 if the
-// loss takes logits: if it says that its labels lie from 0 to 1, and does not say so of its predictions.
-func BinaryThreshold(j *job.Job, plugins *plugin.Registry) float64 {
-	if loss, _ := plugins.Find(j.Loss.Type); takesUnitLabels(j, plugins) && !isUnit(loss.Inputs[0]) {
-		return 0
-	}
-	return 0.5
-}
-
 func isUnit(in abi.Input) bool {
 	return in.DType != "int" && in.Min != nil && in.Max != nil && *in.Min >= 0 && *in.Max <= 1
 }

@@ -135,7 +135,7 @@ func (m *Model) CheckLabels(y *tensor.Tensor) error {
 	for _, group := range m.labelGroups {
 		for i := range y.Shape.Size() {
 			if isIgnored(y.At(i)) != isIgnored(y.At(i-i%group.length)) {
-				return group.pos.Errorf("%s takes %d labels as one, and is no sum of a term for each, so it cannot leave out only some of them; %s",
+				return group.pos.Errorf("%s takes %d labels as one, so it cannot leave out only some of them; %s",
 					group.user, group.length, m.waysToWholeRows())
 			}
 		}

@@ -21,7 +21,7 @@ const (
 
 // inputFor returns what a loss or a metric is to take for predictions: their logits if it expects those and there are any.
 // It also reports whether the component will take values that are all positive for a sigmoid's logits, and so for "yes".
-func (m *Model) inputFor(ctx context.Context, t *trace.Tracer, use trace.Use, predictions, labels *graph.Value) (_ *graph.Value, allYes bool) {
+func (m *Model) inputFor(ctx context.Context, t *trace.Tracer, use trace.Use, predictions, labels *graph.Value) (*graph.Value, bool) {
 	if !m.positiveOutputs {
 		return predictions, false
 	}
@@ -126,13 +126,15 @@ func isPositive(nodes []*graph.Node, v *graph.Value) bool {
 	return positive[v]
 }
 
-// BinaryThreshold returns the output above which a binary label is predicted to be 1, once the layers are traced. It is 0 if
-// the outputs are logits: if the loss says that its labels lie from 0 to 1, does not say so of its predictions, and they can be negative.
+// BinaryThreshold returns the output above which a binary label is predicted to be 1, once the layers are traced. It is 0
+// for logits: if the outputs can be negative, and the loss says that its labels lie from 0 to 1 but not that its predictions do.
 func (m *Model) BinaryThreshold() float64 {
-	if m.positiveOutputs {
-		return 0.5
+	j, plugins := m.config.Job, m.config.Plugins
+	loss, _ := plugins.Find(j.Loss.Type)
+	if !m.positiveOutputs && takesUnitLabels(j, plugins) && !isUnit(loss.Inputs[0]) {
+		return 0
 	}
-	return BinaryThreshold(m.config.Job, m.config.Plugins)
+	return 0.5
 }
 
 // CheckOutputs refuses a prepared model whose outputs are all positive, under a loss that takes them for a sigmoid's logits.
@@ -141,6 +143,6 @@ func (m *Model) CheckOutputs() error {
 		return nil
 	}
 	loss := m.config.Job.Loss
-	return loss.Pos.Errorf("loss: %s takes logits, but the model's outputs come from a sigmoid, a softmax or the like and are never negative, "+
-		"so it could never predict 0; remove that activation, or make a sigmoid the last layer", loss.Type)
+	return loss.Pos.Errorf("loss: %s takes logits, but the model's outputs come from a sigmoid, a softmax or the like "+
+		"and are never negative, so it could never predict 0; remove that activation, or make a sigmoid the last layer", loss.Type)
 }

@@ -113,7 +113,7 @@ func (m *Model) measureKept(t *trace.Tracer, metric job.Metric, s scored) ([]*gr
 func (m *Model) measureWholePositions(t *trace.Tracer, metric job.Metric, s scored) ([]*graph.Value, error) {
 	positions := s.positions
 	if s.predictions.Shape[0] != t.Rows() || s.predictions.Shape[1:].Size()%positions != 0 || s.labels.Shape[1:].Size()%positions != 0 {
-		return nil, metric.Pos.Errorf("metric %q: ignored labels need predictions for each label, but they have the shapes %v and %v",
+		return nil, metric.Pos.Errorf("metric %q: ignored labels need predictions for each label, but the shapes are %v and %v",
 			metric.Name, s.predictions.Shape, s.labels.Shape)
 	}
 	m.requireWhole(positions, fmt.Sprintf("metric %q", metric.Name), metric.Pos)
@@ -166,7 +166,8 @@ func (m *Model) measure(t *trace.Tracer, metric job.Metric, predictions, labels 
 	}
 	for i, output := range outputs {
 		if output.Shape.Size() != 1 {
-			return nil, metric.Pos.Errorf("metric %q: %v returned %v; a metric returns two scalars, a sum and a count", metric.Name, use.Component, output.Type)
+			return nil, metric.Pos.Errorf("metric %q: %v returned %v; a metric returns two scalars, a sum and a count",
+				metric.Name, use.Component, output.Type)
 		}
 		outputs[i] = t.Reshape(t.Cast(output, tensor.Float32), nil)
 	}

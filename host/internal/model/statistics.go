@@ -59,7 +59,8 @@ func reductionBehind(mean *graph.Value) (reduction *graph.Node, shared bool) {
 
 func isOfOneRow(reduction *graph.Node) bool {
 	x := reduction.Inputs[0]
-	return x.PerReplica && slices.Contains(reduction.Attrs.Ints("axes"), 0) && x.Shape.Size() > 0 && x.Shape.Size() == reduction.Outputs[0].Shape.Size()
+	overRows := x.PerReplica && slices.Contains(reduction.Attrs.Ints("axes"), 0)
+	return overRows && x.Shape.Size() > 0 && x.Shape.Size() == reduction.Outputs[0].Shape.Size()
 }
 
 // CheckStatistics refuses a prepared batch size at which a layer normalizes by a statistic of a single value.
@@ -76,12 +77,14 @@ func (m *Model) CheckStatistics(rows int) error {
 		case rows == 1:
 			why = "a batch has one row, which even synchronized cannot help; train on larger batches"
 		case rows < m.config.Job.Train.BatchSize:
-			why = fmt.Sprintf("the data's batches of %d rows leave a replica one row; set synchronized: true on it, or use fewer replicas", rows)
+			why = fmt.Sprintf("the data's batches of %d rows leave a replica one row; "+
+				"set synchronized: true on it, or use fewer replicas", rows)
 		default:
 			why = fmt.Sprintf("a batch of %d rows on %d replicas leaves a replica one row; "+
 				"set synchronized: true on it, or raise train.batch_size to at least %d", rows, replicas, 2*replicas)
 		}
-		return m.layerPosition(lone.origin.Scope).Errorf("layer %q: %s would take each statistic from a single value, and so lose its input: %s",
+		pos := m.layerPosition(lone.origin.Scope)
+		return pos.Errorf("layer %q: %s would take each statistic from a single value, and so lose its input: %s",
 			lone.origin.Scope, lone.origin.Component, why)
 	}
 	return nil

@@ -149,7 +149,10 @@ func (m *Model) Diagnose(ctx context.Context, rows int) (string, error) {
 	for i := watchOutput; i < len(p.Steps[0].Graph().Outputs)-len(p.names)-m.weightedTerms; i++ {
 		outputs = append(outputs, i)
 	}
-	return p.Culprit(ctx, outputs, func(devices.Plan) bool { return true })
+	return p.Culprit(ctx, outputs, func(plan devices.Plan) bool {
+		needed := memoryOf(plan)
+		return m.HasRoom(needed.own + max(0, needed.shared-p.memory.shared))
+	})
 }
 
 func (m *Model) adjustLossScale(skipped bool) {

@@ -53,7 +53,8 @@ func (m *Model) weigh(t *trace.Tracer, s *scored, values *graph.Value, first int
 // weighTerms returns the loss's weighted terms, of which the ignored ones are 0, and which ones are kept, or nil for all.
 func (m *Model) weighTerms(t *trace.Tracer, s *scored, values *graph.Value, first int) (terms, kept *graph.Value, err error) {
 	loss := m.config.Job.Loss
-	misfit := loss.Pos.Errorf("loss: class weights and ignored labels need a loss value for each label, but %s returns %v for labels of shape %v",
+	misfit := loss.Pos.Errorf("loss: class weights and ignored labels need a loss value for each label, "+
+		"but %s returns %v for labels of shape %v",
 		loss.Type, values.Shape, s.labels.Shape)
 	switch {
 	case s.positions == 0:

@@ -91,7 +91,8 @@ func TestAPluginThatTakesARowAsOneIgnoresItWholeOrIsRefused(t *testing.T) {
 		"loss: {type: distance, host: {ignore_label: -1}}\ntrain: {steps: 2, batch_size: 1}"
 	try(t, job, filled(0, 2, 1), floats(2, 2, 2, 5, -1)).expectRefusal(t, "loss: distance takes 2 labels as one")
 
-	c := config{Job: scoringJob("{type: distance, host: {ignore_label: -1}}", "worst_of_row"), X: filled(0, 2, 3), Y: floats(2, 2, 0, 2, -1, -1, -1)}
+	c := config{Job: scoringJob("{type: distance, host: {ignore_label: -1}}", "worst_of_row")}
+	c.X, c.Y = filled(0, 2, 3), floats(2, 2, 0, 2, -1, -1, -1)
 	totals := evaluate(t, prepare(t, c), c)
 	near(t, "the totals", []float64{totals.Loss, totals.Count, totals.Metrics[0].Sum, totals.Metrics[0].Count}, []float64{3, 1, 2, 1}, 1e-6)
 
@@ -151,7 +152,8 @@ func TestAModelThatEndsInASigmoidGetsItsClassesRight(t *testing.T) {
 	must(t, os.WriteFile(table, []byte("a,label\n-1,no\n1,yes\n-1,no\n1,yes\n"), 0o600))
 	r := tryIn(t, dir, job)
 	near(t, "the kernel", r.saved(t, "dense/kernel"), []float64{0.5}, 1e-6)
-	near(t, "the loss, the accuracy and the precision", []float64{r.Loss, r.Test.Accuracy, r.Test.Metrics["precision"]}, []float64{math.Ln2, 1, 1}, 1e-6)
+	got := []float64{r.Loss, r.Test.Accuracy, r.Test.Metrics["precision"]}
+	near(t, "the loss, the accuracy and the precision", got, []float64{math.Ln2, 1, 1}, 1e-6)
 	opened, err := host.Open(t.Context(), r.Dir, host.OpenOptions{})
 	must(t, err)
 	defer opened.Close()
@@ -165,7 +167,8 @@ func TestAModelThatEndsInASigmoidGetsItsClassesRight(t *testing.T) {
 }
 
 func TestOutputsThatCouldOnlyMeanYesAreRefused(t *testing.T) {
-	const job = "model: [{type: conv2d, filters: 1, kernel_size: 1}, sigmoid, global_avg_pool2d]\nloss: sigmoid_cross_entropy\noptimizer: sgd\n" + sameRows
+	const job = "model: [{type: conv2d, filters: 1, kernel_size: 1}, sigmoid, global_avg_pool2d]\n" +
+		"loss: sigmoid_cross_entropy\noptimizer: sgd\n" + sameRows
 	try(t, job, filled(0, 2, 2, 2, 1), floats(2, 0, 1)).expectRefusal(t, "sigmoid_cross_entropy takes logits")
 }
 

@@ -98,7 +98,8 @@ func TestLossScaleHalvesToItsFloor(t *testing.T) {
 				bad = math.NaN()
 			}
 			step := m.StepOn(x, floats(2, 1, bad))
-			if !step.Skipped || step.Updated || step.NonFinite || step.Step != 0 || step.LossScale != scale || m.State().LossScale != scale/2 {
+			if !step.Skipped || step.Updated || step.NonFinite || step.Step != 0 ||
+				step.LossScale != scale || m.State().LossScale != scale/2 {
 				t.Fatalf("at scale %v: %+v, and then %+v", scale, step, m.State())
 			}
 			near(t, "the replicas' weights", slices.Concat(m.Copies("dense/kernel")...), []float64{0, 0}, 0)

@@ -34,19 +34,20 @@ func TestEachLabelCountsOnItsOwn(t *testing.T) {
 			loss: "two_norms, host: {ignore_label: -1}", labels: data.Values, x: x, y: y, scores: []float64{3 * (57 + 13) / 4.0, 13.0 / 4},
 		},
 		"a loss for each sequence": {
-			loss: "sequence, host: {ignore_label: -1, class_weights: {2: 5}}", metrics: "{type: top_k_accuracy, k: 2}", x: filled(0, 2, 2, 3), y: sequences,
-			scores: []float64{3 * ln3, 0.5, 0.5},
+			loss: "sequence, host: {ignore_label: -1, class_weights: {2: 5}}", metrics: "{type: top_k_accuracy, k: 2}",
+			x: filled(0, 2, 2, 3), y: sequences, scores: []float64{3 * ln3, 0.5, 0.5},
 		},
 		"weights of several labels": { // The rows weigh 3.5, 5 and 1.
-			loss: "mse, host: {ignore_label: -1, class_weights: [9, 2, 5]}", labels: data.Binary, x: filled(2, 3, 3), y: floats(3, 0, 1, 1, -1, 0, 1, 0, nan, 0),
-			scores: []float64{(3.5*6 + 5*5 + 8) / 7, 3.0 / 7},
+			loss: "mse, host: {ignore_label: -1, class_weights: [9, 2, 5]}", labels: data.Binary,
+			x: filled(2, 3, 3), y: floats(3, 0, 1, 1, -1, 0, 1, 0, nan, 0), scores: []float64{(3.5*6 + 5*5 + 8) / 7, 3.0 / 7},
 		},
 		"one-hot names": {
 			loss: "mse, host: {ignore_label: b}", labels: data.OneHot, classes: []string{"a", "b", "c"}, x: filled(0, 3, 3),
 			y: floats(3, 1, 0, 0, 0, 1, 0, 0, 0, 1), scores: []float64{1.0 / 3, 0.5},
 		},
 	} {
-		setup := withProbes(t, config{Job: scoringJob("{type: "+c.loss+"}", c.metrics), X: c.x, Y: c.y, Labels: c.labels, Classes: c.classes, Padded: true})
+		setup := withProbes(t, config{Job: scoringJob("{type: "+c.loss+"}", c.metrics), X: c.x, Y: c.y, Padded: true})
+		setup.Labels, setup.Classes = c.labels, c.classes
 		for _, setup.Replicas = range []int{1, 4} {
 			onDevices(t, fmt.Sprint(name, "/", setup.Replicas), func(t *testing.T, device string) {
 				setup.Device = device
@@ -74,7 +75,8 @@ func TestAMaskHasTheClassWeightOfEachPixel(t *testing.T) {
 }
 
 func TestPaddingThatIsAbsentChangesNoBit(t *testing.T) {
-	c := config{Job: scoringJob("softmax_cross_entropy", ""), X: noise(1, -1, 1, 3, 2, 3), Y: ids(tensor.Shape{3, 2}, 0, 1, 2, 2, 1, 1), Device: "cpu"}
+	c := config{Job: scoringJob("softmax_cross_entropy", ""), Device: "cpu"}
+	c.X, c.Y = noise(1, -1, 1, 3, 2, 3), ids(tensor.Shape{3, 2}, 0, 1, 2, 2, 1, 1)
 	plain := modeltest.New(t, c)
 	c.Padded = true
 	padded := modeltest.New(t, c)
@@ -90,8 +92,10 @@ func TestScoresAreInTheLabelsOwnUnit(t *testing.T) {
 		for _, precision := range []string{"float32", "mixed_bfloat16"} {
 			onDevices(t, fmt.Sprint(unit, precision), func(t *testing.T, device string) {
 				c := config{X: x, Y: y, Labels: data.Values, Device: device}
-				c.Job = scoringJob("{type: mse, host: {ignore_label: -1}}, train: {precision: "+precision+"}", "mean_absolute_error, mean_output")
-				c.LabelScale = &data.LabelScale{Mean: slices.Repeat([]float64{unit.mean}, 3), Std: []float64{unit.std, 2 * unit.std, unit.std}}
+				loss := "{type: mse, host: {ignore_label: -1}}, train: {precision: " + precision + "}"
+				c.Job = scoringJob(loss, "mean_absolute_error, mean_output")
+				means := slices.Repeat([]float64{unit.mean}, 3)
+				c.LabelScale = &data.LabelScale{Mean: means, Std: []float64{unit.std, 2 * unit.std, unit.std}}
 				got := scoresOf(evaluate(t, prepare(t, c), c))
 				for i, want := range []float64{off * off, off * unit.std, off * unit.std, unit.mean + unit.std} {
 					near(t, fmt.Sprint("score ", i, " over its right value"), []float64{got[i] / want}, []float64{1}, 1e-5)
@@ -121,7 +125,9 @@ func TestALossThatTakesLogitsGetsThem(t *testing.T) {
 		near(t, c.layers+" under "+c.loss, got, want, 1e-6)
 		must(t, m.CheckOutputs())
 	}
-	for layers, refused := range map[string]bool{"spelled_sigmoid": true, "softmax": true, "sigmoid, {type: dropout, rate: 0.5}": true, "tanh": false} {
+	for layers, refused := range map[string]bool{
+		"spelled_sigmoid": true, "softmax": true, "sigmoid, {type: dropout, rate: 0.5}": true, "tanh": false,
+	} {
 		if m, _ := lossOf(layers, "sigmoid_cross_entropy", binary); (m.CheckOutputs() != nil) != refused {
 			t.Errorf("%s: %v", layers, m.CheckOutputs())
 		}
@@ -168,10 +174,11 @@ func TestDiagnosis(t *testing.T) {
 		"clipped":      {layers: one + ", unit_rows", optimizer: "clipvalue: 1", x: floats(2, 1, 0), want: sqrt},
 		"sparse":       {layers: table + ", unit_rows", x: ids(tensor.Shape{2}, 0, 1), want: sqrt},
 		"scaled":       {layers: one + ", unit_rows", train: "precision: mixed_float16", x: floats(2, 1, 0), want: sqrt},
-		"update":       {layers: one, optimizer: "learning_rate: 1e38", x: floats(2, 5, 5), want: `in the update in "optimizer", sgd (stock)`},
+		"update":       {layers: one, optimizer: "learning_rate: 1e38", x: floats(2, 5, 5), want: `in the update in "optimizer", sgd`},
 	} {
 		onAllDevices(t, name, func(t *testing.T, device string) {
-			m := prepare(t, config{Job: linearJob(c.layers, "type: sgd, "+c.optimizer, c.train), X: c.x, Y: floats(2, 1, 1), Device: device, Replicas: 3})
+			job := linearJob(c.layers, "type: sgd, "+c.optimizer, c.train)
+			m := prepare(t, config{Job: job, X: c.x, Y: floats(2, 1, 1), Device: device, Replicas: 3})
 			step := m.Step()
 			for step.Skipped && !step.NonFinite {
 				step = m.Step()
