@@ -70,7 +70,7 @@ func (e *DivergedError) Error() string {
 		advice = "check the scale of the data, the starting weights and the layers' formulas"
 	}
 	if e.Cause != "" {
-		advice = e.Cause + "; " + advice
+		advice += " (" + e.Cause + ")"
 	}
 	return fmt.Sprintf("%s at step %d: %s", what, e.Step, advice)
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -87,6 +86,7 @@ func (l Loss) fields() fields {
 }
 
 func (r reader) metrics(n *node) error {
+	taken := map[string]bool{"loss": true}
 	for _, item := range n.asList() {
 		component, options, err := metricSchema.component(item)
 		if err != nil {
@@ -98,9 +98,10 @@ func (r reader) metrics(n *node) error {
 				return item.pos.Errorf("metric %q: a name has none of / . : * and no control characters", name)
 			}
 		}
-		if name == "loss" || slices.ContainsFunc(r.job.Metrics, func(m Metric) bool { return m.Name == name }) {
+		if taken[name] {
 			return item.pos.Errorf("an evaluation already reports test_%s; give this metric another name, as in {type: %s, name: NAME}", name, component.Type)
 		}
+		taken[name] = true
 		r.job.Metrics = append(r.job.Metrics, Metric{Component: component, Name: name})
 	}
 	return nil
