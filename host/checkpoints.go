@@ -154,7 +154,7 @@ func (l *loop) checkpoint(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if !l.model.HasRoomForCheckpoints(1) {
+	if !l.leads() || !l.model.HasRoomForCheckpoints(1) { // the other ranks write nothing
 		return cmp.Or(c.offer(state), c.wait())
 	}
 	if !l.model.SnapshotsAreCopies() {
