@@ -1,13 +1,12 @@
 """The jobs that are timed: those in examples/, and variations of them."""
 
-from pathlib import Path
 from typing import Any
 
 import yaml
 
+from common import ROOT
 from peers.job import Job
 
-ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ("mlp", "cnn", "resnet20")
 
 

@@ -11,12 +11,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from jobs import ROOT
+from common import MAXRSS_PER_MB, ROOT
 from peers.job import Job
 from turns import take_turns
 
 SHORT_RUN = 3
-MAXRSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
 # Keeping freed blocks in the heap spares the peers a page fault on every large tensor.
 PEER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 # Open MPI's launcher, with a core for each rank, held to loopback and shared memory.

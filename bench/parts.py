@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 
 import jobs
+from common import heading, row
 from measure import SHORT_RUN, Meter, PeerTiming
 from peers.job import Job
 
@@ -14,16 +15,6 @@ AVX2_ONLY = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
-
-
-def heading(title: str, *columns: str) -> None:
-    print(f"\n### {title}\n")
-    row(*columns)
-    row(*["---"] * len(columns))
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
 
 
 def fastest(timings: Iterable[PeerTiming]) -> PeerTiming:

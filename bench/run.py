@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import jobs
+from common import find_binary
 from measure import Meter
 from parts import PARTS, Bench
 
@@ -55,9 +56,7 @@ def main() -> int:
         sys.exit("the parts adam, avx2 and ranks need --peer torch")
     rounds, seconds = (1, 1.0) if args.quick else (5, 3.0) if args.thorough else (3, 1.2)
     with tempfile.TemporaryDirectory() as scratch:
-        binary = (args.trainhost or Path(scratch, "trainhost")).resolve()
-        if not args.trainhost:
-            subprocess.run(["go", "build", "-o", binary, "./cmd/trainhost"], cwd=jobs.ROOT, check=True)
+        binary = find_binary(args.trainhost, Path(scratch))
         meter = Meter(binary, pythons, Path(scratch), seconds)
         meter.train(jobs.example("mlp"), 1)  # fills the cache of compiled plugins
         bench = Bench(meter, args.job or list(jobs.EXAMPLES), rounds, args.thorough)

@@ -1,0 +1,26 @@
+"""What the benchmarks of speed and of memory share. It needs only the standard library."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MAXRSS_PER_MB = 1 << (20 if sys.platform == "darwin" else 10)
+
+
+def find_binary(given: Path | None, scratch: Path) -> Path:
+    """Builds this checkout unless a binary is given."""
+    binary = (given or scratch / "trainhost").resolve()
+    if not given:
+        subprocess.run(["go", "build", "-o", binary, "./cmd/trainhost"], cwd=ROOT, check=True)
+    return binary
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)

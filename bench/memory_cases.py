@@ -1,0 +1,86 @@
+"""The jobs and commands of the memory benchmark."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from peers.job import Job
+
+
+def job(source: str, *layers: Any, optimizer: str = "sgd", data: Job | None = None, **train: Any) -> Job:
+    return {
+        "model": [*layers, {"type": "dense", "units": 2}],
+        "loss": "softmax_cross_entropy",
+        "optimizer": optimizer,
+        "data": {"train": source} | (data or {}),
+        "train": {"batch_size": 16, "steps": 2, "keep_checkpoints": 1} | train,
+    }
+
+
+def embedding(**train: Any) -> Job:
+    """Has a weight of 122 MiB and two slots of that size. An epoch takes three steps."""
+    table = {"type": "embedding", "input_dim": 1_000_000, "output_dim": 32}
+    return job("ids.npz", table, "flatten", optimizer="adam", data={"validation_split": 0.2}, batch_size=64, **train)
+
+
+CHARACTERS = [{"type": "embedding", "input_dim": 32, "output_dim": 4}, {"type": "dense", "units": 32}]
+WIDE = [{"type": "dense", "units": 131_072}, "relu"]  # 1 GiB for 2,048 rows
+
+JOBS: dict[str, Job] = {
+    "table": job("table.csv"),
+    "compressed": job("table.csv.gz"),
+    "commas": job("commas.csv.gz"),
+    "text": job("text.txt") | {"model": CHARACTERS},
+    "arrays": job("arrays.npz"),
+    "images": job("images", "global_avg_pool2d"),
+    "posters": job("posters", "global_avg_pool2d", data={"resize": [32, 32]}),
+    "embedding": embedding(steps=10, checkpoint_every=5),
+    "epochs": embedding(steps=9),
+    "best": embedding(steps=7, early_stopping={}),
+    "replicas": embedding(steps=3, accumulate=2) | {"strategy": {"type": "mirrored", "replicas": 2}},
+    "layers": job("random:2048:2", *[{"type": "dense", "units": 2048}] * 16, steps=1),
+    "activations": job("random:4:2", *WIDE, batch_size=512, steps=1),
+    "wide": job("random:4:2", *WIDE, batch_size=2048, steps=0),
+    "small": job("random:4:2"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    # A word of the command that is JOB.yaml names a job's file, and JOB.run a finished run of it.
+    # Its output is `out`, which starts as a copy of `resumes` if that is set.
+    command: str
+    # The command must succeed under this limit, in MiB, unless its input is invalid.
+    enough: int
+    invalid: bool = False
+    resumes: str = ""
+
+
+CASES = [
+    Case("run: a table", "run table.yaml --out out", 400),
+    Case("run: a compressed table", "run compressed.yaml --out out", 400),
+    Case("run: a row of 12 million commas", "run commas.yaml --out out", 100, invalid=True),
+    Case("run: a text", "run text.yaml --out out", 400),
+    Case("run: an .npz", "run arrays.yaml --out out", 400),
+    Case("run: 1,500 images", "run images.yaml --out out", 400),
+    Case("run: images of 36 megapixels", "run posters.yaml --out out", 600),
+    Case("run: large activations", "run activations.yaml --out out", 900),
+    Case("run: 16 large layers, profiled", "run layers.yaml --profile --out out", 640),
+    Case("run: replicas and accumulation", "run replicas.yaml --out out", 1000),
+    Case("run: --init", "run embedding.yaml --init embedding.run/model.safetensors --steps 1 --out out", 740),
+    Case("run: --init with unused tensors", "run small.yaml --init unused.safetensors --out out", 440),
+    Case("checkpoint: every 5 steps", "run embedding.yaml --out out", 740),
+    Case("checkpoint: every epoch, with room for copies", "run epochs.yaml --out out", 1500),
+    Case("checkpoint: with the best weights", "run best.yaml --out out", 740),
+    Case("checkpoint: --resume", "run embedding.yaml --resume --steps 11 --out out", 740, resumes="embedding.run"),
+    Case("explain: a large model", "explain embedding.yaml", 740),
+    Case("eval: large activations", "eval wide.run --data random:4:2", 512),
+    Case("eval: a large model", "eval layers.run --data random:2048:2 --batch-size 2048", 360),
+    Case("eval: a table", "eval table.run --data table.csv --batch-size 4096", 400),
+    Case("predict: large activations", "predict wide.run --data random:4:2 -o out.npy", 512),
+    Case("predict: a large embedding", "predict embedding.run --data ids.npz -o out.csv", 260),
+    Case("predict: an .npz", "predict arrays.run --data arrays.npz --batch-size 4096 -o out.csv", 400),
+    Case("predict: 1,500 images", "predict images.run --data images -o out.csv", 400),
+    Case("export: a large model", "export layers.run -o out.onnx", 280),
+    Case("export: large activations", "export wide.run -o out.onnx", 64),
+]
