@@ -3,6 +3,7 @@ package data
 import (
 	"archive/zip"
 	"bytes"
+	"fmt"
 	"image"
 	"image/png"
 	"runtime"
@@ -54,5 +55,54 @@ func TestWhatUnpacksBeyondTheLimitIsRefusedBeforeItIsHeld(t *testing.T) {
 		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > size/2 {
 			t.Errorf("%s: %d bytes were allocated", name, allocated)
 		}
+	}
+}
+
+// Each of these files fits the limit once it is unpacked, but what is made of it does not.
+func TestWhatGrowsBeyondTheLimitIsRefusedBeforeItIsHeld(t *testing.T) {
+	const limit = 4 << 20
+	const size = limit / 2
+	wanted := written(t, "a.csv", "id,label\n"+lines(size/100, func(i int) string { return fmt.Sprintf("n%d,0", i) }))
+	wanted.Table.TextColumns = []string{"id"}
+	windows := written(t, "a.txt", strings.Repeat("text ", size/10))
+	windows.Stride = 1
+	for name, config := range map[string]job.Data{
+		"commas":         written(t, "a.csv.gz", string(gzipped([]byte("a,b\n1,2\n"+strings.Repeat(",", size))))),
+		"columns":        written(t, "a.csv", strings.Repeat(strings.Repeat("1,", 20_000)+"1\n", 2)),
+		"short rows":     written(t, "a.csv", strings.Repeat("1,2\n", size/4)),
+		"an open quote":  written(t, "a.csv", "a,b\n\""+strings.Repeat("a line of text\n", size/15)),
+		"categories":     wanted,
+		"classes":        written(t, "a.csv", "x,label\n"+lines(size/100, func(i int) string { return fmt.Sprintf("0,n%d", i) })),
+		"windows":        windows,
+		"rows of a byte": written(t, "a.npz", packedArrays(t, size/4, "x", "y")),
+	} {
+		options := Options{MostBytes: limit, Format: classes}
+		if config.Scale = 1; name == "windows" {
+			options.Format = characters
+		}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Load(t.Context(), config, options)
+		runtime.ReadMemStats(&after)
+		if err == nil || !strings.Contains(err.Error(), "raise --max-memory") {
+			t.Errorf("%s: got %v", name, err)
+		}
+		// This counts garbage too, and a line is scanned once for each separator that is tried.
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 10*limit {
+			t.Errorf("%s: %d bytes were allocated", name, allocated)
+		}
+	}
+}
+
+func TestBothSourcesShareTheLimit(t *testing.T) {
+	const limit = 1 << 20
+	large := named{"x": tensor.New(tensor.Uint8, tensor.Shape{2, limit / 3}), "y": tensor.New(tensor.Uint8, tensor.Shape{2})}
+	config := job.Data{Train: archived(t, large), Scale: 1}
+	if _, err := Load(t.Context(), config, Options{MostBytes: limit}); err != nil {
+		t.Fatal(err)
+	}
+	config.Test = archived(t, large)
+	if _, err := Load(t.Context(), config, Options{MostBytes: limit}); err == nil || !strings.Contains(err.Error(), "raise --max-memory") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -164,7 +164,10 @@ func (a *arrays) plainlyDiffers(stored, trained Range) bool {
 	case trained.isUnit():
 		return images && trained.Low >= 0 && !stored.startsAtZero() && stored.Low <= -0.4
 	case trained.startsAtZero() && trained.High >= beyondUnit:
-		return stored.isUnit() && !stored.Whole && (images || trained.Whole)
+		const timesLarger = 16
+		isSmall := stored.isUnit() || (!stored.startsAtZero() && stored.High < beyondUnit/4 && trained.Low >= 0)
+		otherDepth := stored.High > timesLarger*trained.High || (a.x.DType == tensor.Uint8 && trained.High > timesLarger*whiteByte)
+		return (isSmall && !stored.Whole && (images || trained.Whole)) || (images && otherDepth)
 	}
 	return images && trained.High < beyondUnit/4 && stored.startsAtZero() && stored.High >= 2*beyondUnit
 }

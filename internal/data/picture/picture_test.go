@@ -52,6 +52,25 @@ func TestOrientation(t *testing.T) {
 	}
 }
 
+func TestOrientationWhereverAFormatKeepsIt(t *testing.T) {
+	const turned = 6
+	early := oriented(turned)
+	exifChunk := early[afterPNGHeader:][:12+22]
+	late := slices.Delete(slices.Clone(early), afterPNGHeader, afterPNGHeader+len(exifChunk))
+	late = slices.Insert(late, len(late)-len(chunk("IEND", nil)), exifChunk...)
+	webp, _ := os.ReadFile("testdata/turned.webp")
+	for name, c := range map[string]struct {
+		content      []byte
+		height, then int
+	}{"early": {early, 3, 3}, "late": {late, 3, 2}, "WebP": {webp, 8, 16}} {
+		for options, want := range map[Options]int{{}: c.height, {Version1: true}: c.then} {
+			if h, err := ReadHeader(bytes.NewReader(c.content), int64(len(c.content)), options); err != nil || h.Height != want {
+				t.Errorf("%s with %+v: got the height %d, %v, want %d", name, options, h.Height, err, want)
+			}
+		}
+	}
+}
+
 // Pillow saved each of these from an 8x16 image, orange on the left and white or transparent on the right.
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	paths, _ := filepath.Glob("testdata/*.*")

@@ -93,6 +93,9 @@ func (t top) findHeader() (header, first int, err error) {
 	if best >= 0 {
 		return best, best + 1, nil
 	}
+	if t.namesEmptyColumns(full) {
+		return 0, 1, nil
+	}
 	isHeader, err := t.isOddHeader(full)
 	if isHeader {
 		return full, full + 1, nil
@@ -107,6 +110,13 @@ func (t top) findHeader() (header, first int, err error) {
 		return full, full + 1, nil
 	}
 	return -1, t.afterTitles(full), err
+}
+
+// namesEmptyColumns reports whether a table of text starts with a header whose last columns most rows leave empty.
+func (t top) namesEmptyColumns(full int) bool {
+	first := t.records[0]
+	isWider := len(first.cells) > t.width && first.fields == t.records[full].fields
+	return isWider && !t.options.Version1 && !first.isComment() && !slices.Contains(t.numeric, true) && !t.recurs(first, t.records[1:])
 }
 
 // startsWithKnownRow reports whether the first whole record has a category of the training table,
