@@ -20,7 +20,8 @@ var clangFlags = []string{
 	"--target=wasm32", "-std=gnu17", "-O2", "-msimd128", "-mbulk-memory", "-msign-ext", "-mnontrapping-fptoint",
 	"-ffreestanding", "-nostdlib", "-Wall", "-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types", "-Werror=return-type",
 	// With the stack first, its overflow is a trap and cannot overwrite data.
-	"-Wl,--no-entry,--strip-all,--stack-first,-z,stack-size=1048576",
+	// --strip-all would drop the list of features, which wasm-opt needs. Clang runs that whenever it is on the PATH.
+	"-Wl,--no-entry,--strip-debug,--stack-first,-z,stack-size=1048576",
 }
 
 // lacksWasm matches what clang says without wasm-ld, and what Apple's says, which has no WebAssembly target.
