@@ -5,33 +5,62 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/hbollon/go-edlib"
 )
 
 const (
-	mostListed  = 12
+	// listBytes keeps a list of thousands of columns or classes to a few lines.
+	listBytes   = 1000
 	longestName = 256
+	mostEdits   = 3
 )
 
 // Hint returns the end of a message about an unknown name: `; did you mean "x"?`
 // when a choice is near it, else the choices, and nothing when there are none.
-// A swap of two letters counts as one edit.
 func Hint(name string, choices []string) string {
 	if len(choices) == 0 {
 		return ""
 	}
 	sorted := slices.Compact(slices.Sorted(slices.Values(choices)))
-	name = strings.ToLower(name[:min(len(name), longestName)])
-	nearest, least := "", 0
+	name = normalize(name)
+	nearest, least := "", mostEdits+1
 	for _, choice := range sorted {
-		if distance := edlib.OSADamerauLevenshteinDistance(name, strings.ToLower(choice)); nearest == "" || distance < least {
-			nearest, least = choice, distance
+		edits, near := distance(name, normalize(choice))
+		if near && edits < least {
+			nearest, least = choice, edits
 		}
 	}
-	// Edits that are as many as the choice has letters could make it of anything.
-	if least <= min(max(2, len(name)/3), max(1, len(nearest)-1)) || len(sorted) > mostListed {
+	if least <= mostEdits {
 		return fmt.Sprintf("; did you mean %q?", nearest)
 	}
-	return "; the choices are " + strings.Join(sorted, ", ")
+	return "; the choices are " + list(sorted)
+}
+
+// normalize drops a flag's dashes, which would make any two flags look alike.
+func normalize(name string) string {
+	return strings.ToLower(strings.TrimLeft(name[:min(len(name), longestName)], "-"))
+}
+
+// distance counts a swap of two letters as one edit. Near names differ in at most a third of their letters, or in one of two.
+func distance(a, b string) (edits int, near bool) {
+	lengthA, lengthB := utf8.RuneCountInString(a), utf8.RuneCountInString(b)
+	longer := max(lengthA, lengthB)
+	if longer-min(lengthA, lengthB) > mostEdits {
+		return 0, false
+	}
+	edits = edlib.OSADamerauLevenshteinDistance(a, b)
+	return edits, edits <= longer/3 || (edits == 1 && longer == 2)
+}
+
+func list(names []string) string {
+	size := 0
+	for i, name := range names {
+		size += len(name) + len(", ")
+		if size > listBytes && i > 0 {
+			return fmt.Sprintf("%s and %d more", strings.Join(names[:i], ", "), len(names)-i)
+		}
+	}
+	return strings.Join(names, ", ")
 }
