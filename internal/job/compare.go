@@ -24,10 +24,7 @@ func Compare(was, now *Job) ([]Change, error) {
 	var roots [2]*node
 	for i, j := range []Job{*was, *now} {
 		j.Plugins = nil
-		var err error
-		if roots[i], err = parseYAML("job", true, j.YAML("")); err != nil {
-			return nil, err
-		}
+		roots[i] = j.fields("").node()
 	}
 	return compareNodes(nil, roots[0], roots[1]), nil
 }
@@ -55,15 +52,24 @@ func compareNodes(path []string, was, now *node) (changes []Change) {
 	case textOf(was.get("type")) != textOf(now.get("type")) && path[0] != "strategy": // its options follow from that
 		return compareNodes(append(path, "type"), was.get("type"), now.get("type"))
 	}
+	oldValues, newValues := valuesOf(oldParts), valuesOf(newParts)
 	for _, key := range newKeys {
-		if !slices.Contains(keys, key) {
+		if oldValues[key] == nil {
 			keys = append(keys, key)
 		}
 	}
 	for _, key := range keys {
-		changes = append(changes, compareNodes(append(path, key), find(oldParts, key), find(newParts, key))...)
+		changes = append(changes, compareNodes(append(path, key), oldValues[key], newValues[key])...)
 	}
 	return changes
+}
+
+func valuesOf(parts []entry) map[string]*node {
+	values := make(map[string]*node, len(parts))
+	for _, part := range parts {
+		values[part.key] = part.value
+	}
+	return values
 }
 
 // partsOf returns the entries of a map, or of a list of maps. Any other value has none.
@@ -91,5 +97,5 @@ func textOf(n *node) string {
 	if n.isNull() {
 		return ""
 	}
-	return flow(n)
+	return syntaxOf(n).String()
 }

@@ -103,7 +103,7 @@ func (r reader) model(n *node) error {
 	if len(items) == 0 {
 		return n.pos.Errorf("the job needs a model: a list of layers such as `- {type: dense, units: 10}`")
 	}
-	names := append([]string{InputName}, layerNames(items)...)
+	names := newLayerOrder(layerNames(items))
 	for i, item := range items {
 		layer, err := readLayer(item, names, i+1)
 		if err != nil {
@@ -114,9 +114,23 @@ func (r reader) model(n *node) error {
 	return nil
 }
 
-// readLayer reads the layer called names[index]. The first name is the model's input.
-func readLayer(n *node, names []string, index int) (Layer, error) {
-	name, earlier := names[index], names[:index]
+// layerOrder lists the model's input and then its layers, and finds the first that has a name.
+type layerOrder struct {
+	list  []string
+	index map[string]int
+}
+
+func newLayerOrder(layers []string) layerOrder {
+	names := layerOrder{list: append([]string{InputName}, layers...), index: map[string]int{}}
+	for i, name := range slices.Backward(names.list) {
+		names.index[name] = i
+	}
+	return names
+}
+
+// readLayer reads the layer at that index of names.
+func readLayer(n *node, names layerOrder, index int) (Layer, error) {
+	name, earlier := names.list[index], names.list[:index]
 	s := layerSchema
 	if s.owner = fmt.Sprintf("layer %q", name); n.longForm().get("type").isNull() {
 		s.owner = fmt.Sprintf("layer %d", index)
@@ -130,7 +144,7 @@ func readLayer(n *node, names []string, index int) (Layer, error) {
 		return Layer{}, n.get("name").pos.Errorf("%s: a name has none of / . : * and no control characters", s.owner)
 	case name == InputName:
 		return Layer{}, n.get("name").pos.Errorf("%s: that name means the model's input; choose another", s.owner)
-	case slices.Contains(earlier, name):
+	case names.index[name] < index:
 		return Layer{}, n.get("name").pos.Errorf("%s: an earlier layer has this name; choose another", s.owner)
 	}
 	layer := Layer{
@@ -155,10 +169,11 @@ func readLayer(n *node, names []string, index int) (Layer, error) {
 	return layer, err
 }
 
-func checkEarlier(name string, names []string, index int) error {
-	switch at := slices.Index(names, name); {
-	case at < 0:
-		return fmt.Errorf("the model has no layer %q%s", name, suggest.Hint(name, names[:index]))
+func checkEarlier(name string, names layerOrder, index int) error {
+	at, exists := names.index[name]
+	switch {
+	case !exists:
+		return fmt.Errorf("the model has no layer %q%s", name, suggest.Hint(name, names.list[:index]))
 	case at >= index:
 		return fmt.Errorf("layer %q must come before the layers that use it", name)
 	}

@@ -101,6 +101,9 @@ func (n *node) String() string {
 
 // nodeOf converts plain Go values, such as those of decoded JSON.
 func nodeOf(value any, pos Position) *node {
+	if f, ok := value.(fields); ok {
+		return f.node()
+	}
 	n := &node{pos: pos}
 	if number, ok := value.(json.Number); ok {
 		n.value = plainScalar(string(number))

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"math"
@@ -21,7 +22,6 @@ import (
 const (
 	maxFileBytes = 4 << 20
 	maxValues    = 1 << 20 // with every alias expanded
-	maxDepth     = 64
 )
 
 // converter turns YAML's syntax tree into nodes, with aliases and merge keys resolved.
@@ -56,8 +56,11 @@ func parseYAML(origin string, hasLines bool, text []byte) (root *node, err error
 			root, err = nil, whole.Errorf("this is not valid YAML")
 		}
 	}()
+	if err := c.checkTabs(text); err != nil {
+		return nil, err
+	}
 	tokens := lexer.Tokenize(string(text))
-	if err := c.checkDepth(tokens); err != nil {
+	if err := c.checkExtent(tokens); err != nil {
 		return nil, err
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
@@ -81,33 +84,18 @@ func parseYAML(origin string, hasLines bool, text []byte) (root *node, err error
 	return root, nil
 }
 
-// checkDepth runs before the parser, whose memory grows with the square of the depth.
-func (c *converter) checkDepth(tokens token.Tokens) error {
-	brackets, onLine, line := 0, 0, 0
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			onLine, line = 0, t.Position.Line
-		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(brackets-1, 0)
-		case token.SequenceEntryType, token.MappingKeyType:
-			onLine++
-		}
-		if brackets+onLine > maxDepth {
-			return c.position(t).Errorf("values are nested more than %d deep", maxDepth)
-		}
-	}
-	return nil
-}
-
 func (c *converter) position(t *token.Token) Position {
-	if !c.hasLines || t == nil {
+	if t == nil {
 		return Position{Origin: c.origin}
 	}
-	return Position{Origin: c.origin, Line: max(t.Position.Line, 1)}
+	return c.atLine(t.Position.Line)
+}
+
+func (c *converter) atLine(line int) Position {
+	if !c.hasLines {
+		return Position{Origin: c.origin}
+	}
+	return Position{Origin: c.origin, Line: max(line, 1)}
 }
 
 func (c *converter) convert(source ast.Node) (*node, error) {
@@ -186,6 +174,13 @@ func (c *converter) convertTagged(source *ast.TagNode, pos Position) (*node, err
 			return &node{value: text, pos: pos}, nil
 		}
 		return &node{value: value.String(), pos: pos}, nil
+	case binaryTag:
+		text, _ := value.asString()
+		decoded, err := base64.StdEncoding.DecodeString(text)
+		if err != nil {
+			return nil, pos.Errorf("%s needs base64, not %v", binaryTag, value)
+		}
+		return &node{value: string(decoded), pos: pos}, nil
 	case "!!float", "!!int", "!!bool", "!!null", "!!map", "!!seq":
 		return value, nil
 	default:

@@ -79,8 +79,8 @@ func readInitializer(owner string, n *node) (initializer.Spec, error) {
 	return spec.WithDefaults(), nil
 }
 
-// readTies reads the `host` key of the layer called names[index].
-func readTies(owner string, host *node, names []string, index int) (map[string]Variable, error) {
+// readTies reads the `host` key of the layer at that index of names.
+func readTies(owner string, host *node, names layerOrder, index int) (map[string]Variable, error) {
 	if _, err := (schema{owner: owner + ": host", others: []string{"tie"}}).bindMap(host, Position{}); err != nil {
 		return nil, err
 	}

@@ -1,27 +1,17 @@
 package job
 
 import (
-	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 // YAML returns a bound job as a file for the directory dir. Paths inside
 // dir are relative, so that the directory can move, and the others absolute.
-func (j *Job) YAML(dir string) []byte {
-	var out strings.Builder
-	list := func(key string, items []fields) {
-		if len(items) > 0 {
-			fmt.Fprintf(&out, "%s:\n", key)
-		}
-		for _, item := range items {
-			fmt.Fprintf(&out, "  - %v\n", item)
-		}
-	}
+func (j *Job) YAML(dir string) []byte { return document(j.fields(dir).node()) }
+
+func (j *Job) fields(dir string) fields {
 	var plugins, layers, metrics []fields
 	for _, p := range j.Plugins {
 		plugins = append(plugins, fields{}.add("path", portable(p.Path, dir)).addIfSet("sha256", p.SHA256))
@@ -32,14 +22,14 @@ func (j *Job) YAML(dir string) []byte {
 	for _, m := range j.Metrics {
 		metrics = append(metrics, fields{}.add("type", m.Type).add("name", m.Name).addAll(m.Options))
 	}
-	list("plugins", plugins)
-	list("model", layers)
-	list("metrics", metrics)
 	device, _, _ := strings.Cut(j.Strategy.Device, ":") // a job file cannot name a native library
-	fmt.Fprintf(&out, "loss: %v\noptimizer: %v\ndata: %v\ntrain: %v\nstrategy: %v\n",
-		j.Loss.fields(), j.Optimizer.fields(), j.Data.fields(dir), j.Train.fields(dir),
-		fields{}.add("type", j.Strategy.Type).addIfSet("replicas", j.Strategy.Replicas).add("device", device))
-	return []byte(out.String())
+	strategy := fields{}.add("type", j.Strategy.Type).addIfSet("replicas", j.Strategy.Replicas).add("device", device)
+
+	f := addList(fields{}, "plugins", plugins)
+	f = addList(f, "model", layers)
+	f = addList(f, "metrics", metrics)
+	return f.add("loss", j.Loss.fields()).add("optimizer", j.Optimizer.fields()).
+		add("data", j.Data.fields(dir)).add("train", j.Train.fields(dir)).add("strategy", strategy)
 }
 
 func (l Layer) fields() fields {
@@ -74,7 +64,7 @@ func (l Layer) fields() fields {
 func (o Optimizer) fields() fields {
 	f := fields{}.add("type", o.Type).add("learning_rate", o.LearningRate.plain()).addAll(o.Options).
 		addIfSet("clipvalue", o.ClipValue).addIfSet("clipnorm", o.ClipNorm).addIfSet("global_clipnorm", o.GlobalClipNorm)
-	var groups []string
+	var groups []fields
 	for _, g := range o.Groups {
 		group := fields{}.add("variables", g.Variables).add("collections", g.Collections)
 		if g.LearningRate != nil {
@@ -83,12 +73,9 @@ func (o Optimizer) fields() fields {
 		if g.Trainable != nil {
 			group = group.add("trainable", *g.Trainable)
 		}
-		groups = append(groups, group.addAll(g.Options).String())
+		groups = append(groups, group.addAll(g.Options))
 	}
-	if groups != nil {
-		f = append(f, "groups: ["+strings.Join(groups, ", ")+"]")
-	}
-	return f
+	return addList(f, "groups", groups)
 }
 
 func (s Schedule) plain() any {
@@ -126,16 +113,13 @@ func portable(path, dir string) string {
 	return absolute
 }
 
-// fields is a map in YAML's flow style, in the order that its keys were added.
-type fields []string
+// fields is a map in the order that its keys were added.
+type fields []entry
 
-func (f fields) String() string { return "{" + strings.Join(f, ", ") + "}" }
+func (f fields) node() *node { return &node{value: []entry(f)} }
 
 func (f fields) add(key string, value any) fields {
-	if nested, ok := value.(fields); ok {
-		return append(f, quote(key)+": "+nested.String())
-	}
-	return append(f, quote(key)+": "+flow(nodeOf(value, Position{})))
+	return append(f, entry{key: key, value: nodeOf(value, Position{})})
 }
 
 func (f fields) addIfSet(key string, value any) fields {
@@ -145,46 +129,6 @@ func (f fields) addIfSet(key string, value any) fields {
 	return f.add(key, value)
 }
 
-func (f fields) addAll(options any) fields { return f.addEntries(nodeOf(options, Position{})) }
-
-func (f fields) addEntries(n *node) fields {
-	for _, e := range n.value.([]entry) {
-		f = append(f, quote(e.key)+": "+flow(e.value))
-	}
-	return f
-}
-
-func flow(n *node) string {
-	switch value := n.value.(type) {
-	case []entry:
-		return fields{}.addEntries(n).String()
-	case []*node:
-		items := make([]string, len(value))
-		for i, item := range value {
-			items[i] = flow(item)
-		}
-		return "[" + strings.Join(items, ", ") + "]"
-	case string:
-		return quote(value)
-	case float64:
-		text := strconv.FormatFloat(value, 'g', -1, 64)
-		if !strings.Contains(text, ".") { // YAML 1.1 readers, such as PyYAML, take 1e-07 for text
-			text = strings.Replace(text, "e", ".0e", 1)
-		}
-		return text
-	default:
-		return fmt.Sprint(value)
-	}
-}
-
-var (
-	plainText   = regexp.MustCompile(`^[A-Za-z_/][\w./-]*$`)
-	keywordText = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
-)
-
-func quote(text string) string {
-	if plainText.MatchString(text) && !keywordText.MatchString(text) {
-		return text
-	}
-	return strconv.Quote(text)
+func (f fields) addAll(options any) fields {
+	return append(f, nodeOf(options, Position{}).value.([]entry)...)
 }
