@@ -26,9 +26,9 @@ type console struct {
 
 func newConsole(out io.Writer) *console {
 	c := &console{out: out}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+	if s, ok := out.(*stream); ok && term.IsTerminal(int(s.file.Fd())) && os.Getenv("TERM") != "dumb" {
 		c.width = func() int {
-			width, _, _ := term.GetSize(int(file.Fd()))
+			width, _, _ := term.GetSize(int(s.file.Fd()))
 			return cmp.Or(width, 80)
 		}
 	}

@@ -19,9 +19,21 @@ const (
 	stepGrace = 25 * time.Second
 )
 
-// interruptible returns a context that the first Ctrl-C or SIGTERM cancels. A second one ends the process at once.
+// interruptible returns a context that Ctrl-C, SIGTERM or SIGHUP cancels. A second Ctrl-C or SIGTERM ends the process at once.
 func interruptible() context.Context {
+	// A write to a broken pipe then fails instead of ending the process. signal.Ignore would pass on to compilers.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
 	ctx, cancel := context.WithCancel(context.Background())
+	// A terminal that closes can send several hangups, so none counts as a second signal. Under nohup they stay ignored.
+	if !signal.Ignored(syscall.SIGHUP) {
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		go func() {
+			<-hangups
+			cancel()
+		}()
+	}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {

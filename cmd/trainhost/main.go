@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/safetext"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
@@ -22,7 +23,10 @@ const (
 )
 
 func main() {
-	os.Exit(execute(interruptible(), newRootCommand()))
+	ctx, root := interruptible(), newRootCommand()
+	root.SetOut(&stream{file: os.Stdout, interrupted: ctx.Done()})
+	root.SetErr(&stream{file: os.Stderr, interrupted: ctx.Done()})
+	os.Exit(execute(ctx, root))
 }
 
 func newRootCommand() *cobra.Command {
@@ -67,6 +71,7 @@ func (f failure) Unwrap() error { return f.error }
 // action adapts a command's work for cobra.
 func action(work func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		limitHeap(cmd)
 		if err := work(cmd, args); err != nil {
 			return failure{err}
 		}
@@ -90,7 +95,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		message, status = "interrupted", exitInterrupted
 	case !started:
 		message, status = fmt.Sprintf("%s\nSee `%s --help`.", message, cmd.CommandPath()), exitUsage
-	case badJob || errors.Is(err, host.ErrDirInUse):
+	case badJob || errors.Is(err, host.ErrDirInUse) || errors.Is(err, files.ErrRefused):
 		status = exitUsage
 	}
 	showOnce(err, func() {
