@@ -4,11 +4,18 @@ package pluginbuild
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/trainhost/trainhost/internal/files"
 )
+
+var wasmModule = files.Kind{
+	Name: "a WebAssembly module", Extension: ".wasm",
+	Matches: func(head []byte) bool { return bytes.HasPrefix(head, []byte("\x00asm")) },
+}
 
 // A job is one compilation. Its paths are absolute.
 type job struct {
@@ -31,8 +38,8 @@ func Build(ctx context.Context, dir, output string) error {
 }
 
 func build(ctx context.Context, dir, output string, compile func(context.Context, job) error) error {
-	if err := checkOutput(output); err != nil {
-		return err
+	if err := files.CheckOutput(output, wasmModule); err != nil {
+		return fmt.Errorf("the output %s %w", output, err)
 	}
 	source, err := filepath.Abs(dir)
 	if err != nil {
@@ -51,27 +58,9 @@ func build(ctx context.Context, dir, output string, compile func(context.Context
 		return fmt.Errorf("building %s: %w", dir, err)
 	}
 	if err := install(j.module, output); err != nil {
-		return fmt.Errorf("writing %s: %w", output, err)
+		return fmt.Errorf("writing %s: %w", output, files.Cause(err))
 	}
 	return nil
-}
-
-// checkOutput keeps a slip such as "-o plugin.go" from destroying a file.
-func checkOutput(output string) error {
-	info, err := os.Stat(output)
-	switch {
-	case err != nil:
-		return nil // Writing it reports whatever matters.
-	case !info.Mode().IsRegular():
-		return fmt.Errorf("%s is not a regular file; give the module's file name, such as plugin.wasm", output)
-	case info.Size() == 0 || filepath.Ext(output) == ".wasm":
-		return nil
-	}
-	old, err := os.ReadFile(output)
-	if err == nil && !bytes.HasPrefix(old, []byte("\x00asm")) {
-		return fmt.Errorf("%s exists and is not a WebAssembly module; choose another name or remove it", output)
-	}
-	return err
 }
 
 // install replaces output in one step, so that a run which starts meanwhile never sees half a module.
@@ -83,14 +72,8 @@ func install(module, output string) error {
 	if err := os.MkdirAll(filepath.Dir(output), 0o777); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(output), ".trainhost-*")
-	if err != nil {
+	return files.Replace(output, func(w io.Writer) error {
+		_, err := w.Write(wasm)
 		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(wasm)
-	if err := errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), output)
+	})
 }

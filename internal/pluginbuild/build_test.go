@@ -91,7 +91,7 @@ func TestFailuresKeepTheOutput(t *testing.T) {
 	check("empty", "old.wasm", "*.go (Go)")
 	check("go.mod", "old.wasm", "go.mod is a file; give the folder that holds the plugin's source")
 	check("bad", "go.mod", "go.mod exists and is not a WebAssembly module; choose another name or remove it")
-	check("bad", "empty", "empty is not a regular file; give the module's file name, such as plugin.wasm")
+	check("bad", "empty", "empty is not a regular file; choose another name, such as out.wasm")
 	t.Setenv("PATH", t.TempDir())
 	check("bad", "old.wasm", "building bad: the go command is not on the PATH; install Go from https://go.dev/dl")
 }
