@@ -1,10 +1,13 @@
 package host
 
 import (
+	"bytes"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetext"
 )
@@ -16,9 +19,10 @@ func (p *plugins) checkUse(spec *job.Job, inform func(format string, args ...any
 		components := module.Description.Components
 		named := slices.ContainsFunc(components, func(c abi.Component) bool { return slices.Contains(used, c.Name) })
 		// A layer can also call a component that the job does not name.
-		if !named && !module.Called() && module.source.Path != "" {
-			return module.source.Pos.Errorf("the job uses no component of %s; %s", module.source.Path, howToUse(components))
+		if named || module.Called() || module.source.Path == "" || isRecorded(spec, module.source) || p.isSwitchedOff(spec, module) {
+			continue
 		}
+		return module.source.Pos.Errorf("the job uses no component of %s; %s", module.source.Path, howToUse(components))
 	}
 	providers := map[string]string{}
 	for _, module := range p.modules {
@@ -30,6 +34,32 @@ func (p *plugins) checkUse(spec *job.Job, inform func(format string, args ...any
 		}
 	}
 	return nil
+}
+
+// isSwitchedOff reports whether the job had a use for the module until an override took that away.
+func (p *plugins) isSwitchedOff(spec *job.Job, module loadedModule) bool {
+	wasNamed := func(c abi.Component) bool { return spec.SwitchedOff[c.Name] }
+	if slices.ContainsFunc(module.Description.Components, wasNamed) {
+		return true
+	}
+	// A component that is switched off is not traced, so its code is the only sign of whom it would have called.
+	for _, caller := range p.modules {
+		if caller.source.Path == "" || !slices.ContainsFunc(caller.Description.Components, wasNamed) {
+			continue
+		}
+		for _, component := range module.Description.Components {
+			if bytes.Contains(caller.Wasm, []byte(component.Name)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// isRecorded reports whether a module is a run's own copy, listed by its job.yaml. That run has accepted it.
+func isRecorded(spec *job.Job, source job.Plugin) bool {
+	stock := filepath.Join(filepath.Dir(source.Path), files.RunStock)
+	return source.SHA256 != "" && spec.Plugins[0].Path == stock
 }
 
 // howToUse gives a line of job file for each of a module's first components.
