@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"time"
 
@@ -16,10 +15,10 @@ import (
 	"github.com/trainhost/trainhost/host/internal/history"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/report"
-	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
 )
 
 // reporting is what a loop gathers for TensorBoard and for report.html.
@@ -30,7 +29,7 @@ type reporting struct {
 }
 
 // replayMetrics gives a new recorder the records that metrics.jsonl has.
-func (l *loop) replayMetrics() { l.recorder = history.Start(l.dir.Path, l.dir.MetricsPath()) }
+func (l *loop) replayMetrics() { l.recorder = history.Start(l.dir.Root()) }
 
 // followMetrics passes the records of metrics.jsonl, the earlier and the coming ones, to a recorder.
 func (l *loop) followMetrics() {
@@ -53,6 +52,9 @@ func (l *loop) publish(failure error) {
 	if l.recorder == nil {
 		return
 	}
+	if old := l.dir.Path; l.dir.Follow() {
+		l.warn("%s was renamed while the run went on; its files are in %s", old, l.dir.Path)
+	}
 	if err := l.recorder.Close(); err != nil {
 		l.warn("the TensorBoard events in %s are incomplete: %v", l.dir.Path, files.Cause(err))
 	}
@@ -62,8 +64,12 @@ func (l *loop) publish(failure error) {
 }
 
 func (l *loop) writeReport(failure error) error {
-	job, err := os.ReadFile(rundir.JobPath(l.dir.Path))
+	text, err := l.dir.Root().ReadFile(files.RunJob)
 	if err != nil {
+		return err
+	}
+	paths := newShownPaths(l.job, l.dir.Path)
+	if text, err = job.ReplaceText(text, paths.value); err != nil {
 		return err
 	}
 	path, err := filepath.Abs(l.dir.Path)
@@ -74,7 +80,7 @@ func (l *loop) writeReport(failure error) error {
 		Name: filepath.Base(path), Outcome: report.Finished, Ended: time.Now(),
 		Step: l.progress.Step, Steps: l.progress.Steps, History: l.recorder.History,
 		ClassName: l.encoding.ClassName,
-		Layers:    l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(), Job: string(job),
+		Layers:    l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(paths), Job: string(text),
 	}
 	if e := cmp.Or(l.saved, l.latest); e != nil {
 		if confusion := (model.Confusion{Classes: e.Classes, Counts: e.Confusion}); confusion.IsWhole() {
@@ -85,7 +91,7 @@ func (l *loop) writeReport(failure error) error {
 	case errors.Is(failure, ErrStopped) || errors.Is(failure, context.Canceled) || errors.Is(failure, context.DeadlineExceeded):
 		run.Outcome = report.Interrupted
 	case failure != nil:
-		run.Outcome, run.Reason = report.Failed, failure.Error()
+		run.Outcome, run.Reason = report.Failed, paths.message(failure.Error())
 	case l.modelStep != l.progress.Step && l.progress.Test != nil:
 		run.Reason = fmt.Sprintf("The saved model is the best one, from step %s, with a test loss of %.4g.", humanize.Comma(l.modelStep), l.progress.Test.Loss)
 	case l.outOfPatience():
@@ -112,13 +118,13 @@ func (r *run) reportedPlugins() []report.Plugin {
 	return plugins
 }
 
-func (l *loop) reportedSettings() []report.Setting {
+func (l *loop) reportedSettings(paths shownPaths) []report.Setting {
 	j, strategy := l.job, l.model.Strategy()
 	split := func(s *data.Split) string {
 		if s == nil {
 			return "none"
 		}
-		return fmt.Sprintf("%s, %s rows", s.Name, humanize.Comma(int64(s.Rows())))
+		return fmt.Sprintf("%s, %s rows", paths.message(s.Name), humanize.Comma(int64(s.Rows())))
 	}
 	rate := j.Optimizer.LearningRate
 	optimizer := fmt.Sprintf("%s, learning rate %g", j.Optimizer.Type, rate.At(0))
@@ -129,8 +135,11 @@ func (l *loop) reportedSettings() []report.Setting {
 	if j.Train.Accumulate > 1 {
 		batch += fmt.Sprintf(", %d batches a step", j.Train.Accumulate)
 	}
-	return []report.Setting{
-		{Name: "Training data", Value: split(l.train)},
+	settings := []report.Setting{{Name: "Training data", Value: split(l.train)}}
+	if l.validation != nil {
+		settings = append(settings, report.Setting{Name: "Validation data", Value: split(l.validation)})
+	}
+	return append(settings, []report.Setting{
 		{Name: "Test data", Value: split(l.test)},
 		{Name: "Loss", Value: j.Loss.Type},
 		{Name: "Optimizer", Value: optimizer},
@@ -139,5 +148,5 @@ func (l *loop) reportedSettings() []report.Setting {
 		{Name: "Precision", Value: j.Train.Precision},
 		{Name: "Strategy", Value: fmt.Sprintf("%s, %s on %s", strategy.Name(), english.Plural(strategy.Replicas(), "replica", ""), l.device.Name())},
 		{Name: "Seed", Value: fmt.Sprint(j.Train.Seed)},
-	}
+	}...)
 }

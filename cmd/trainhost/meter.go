@@ -36,7 +36,7 @@ type meter struct {
 func newMeter(screen *console) *meter { return &meter{screen: screen} }
 
 func (m *meter) update(p host.Progress) {
-	if p.Test != nil {
+	if p.Test != nil || p.Validation != nil {
 		if p.Epochs <= mostEpochLines || p.Elapsed >= m.nextTest {
 			m.nextTest = p.Elapsed + lineInterval
 			fmt.Fprintln(m.screen, describeTest(p))
@@ -63,9 +63,13 @@ func position(p host.Progress) (epoch, step string) {
 
 func describeTest(p host.Progress) string {
 	epoch, step := position(p)
-	line := fmt.Sprintf("%s  %s  test loss %s", epoch, step, formatLoss(p.Test.Loss))
-	for name, value := range scores(p.Test) {
-		line += fmt.Sprintf("  test %s %s", name, value)
+	split, evaluation := "test", p.Test
+	if evaluation == nil {
+		split, evaluation = "validation", p.Validation
+	}
+	line := fmt.Sprintf("%s  %s  %s loss %s", epoch, step, split, formatLoss(evaluation.Loss))
+	for name, value := range scores(evaluation) {
+		line += fmt.Sprintf("  %s %s %s", split, name, value)
 	}
 	return line
 }

@@ -20,6 +20,18 @@ var namePattern = regexp.MustCompile(`^step-\d{13}\.ckpt$`)
 // Store is a folder of checkpoints, which need not exist yet. One process at a time may use it.
 type Store struct {
 	Path string
+	// Open, if set, gives the folder for each write, since Path may have come to name another by then.
+	Open func() (*os.Root, error)
+}
+
+func (s Store) open() (*os.Root, error) {
+	if s.Open != nil {
+		return s.Open()
+	}
+	if err := os.MkdirAll(s.Path, 0o777); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(s.Path)
 }
 
 // Files lists the paths of the checkpoints, oldest first.
@@ -29,30 +41,40 @@ func (s Store) Files() ([]string, error) {
 		return nil, err
 	}
 	var paths []string
-	for _, entry := range entries {
-		if namePattern.MatchString(entry.Name()) {
-			paths = append(paths, filepath.Join(s.Path, entry.Name()))
-		}
+	for _, name := range checkpointNames(entries) {
+		paths = append(paths, filepath.Join(s.Path, name))
 	}
 	return paths, nil
+}
+
+func checkpointNames(entries []fs.DirEntry) (names []string) {
+	for _, entry := range entries {
+		if namePattern.MatchString(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
 }
 
 // Save adds a checkpoint, and only when that is on the disk removes all but the newest keep.
 func (s Store) Save(state *State, keep int) error { return s.save(state.Step, state.Encode, keep) }
 
 func (s Store) save(step int64, encode func(io.Writer) error, keep int) error {
-	if err := os.MkdirAll(s.Path, 0o777); err != nil {
+	folder, err := s.open()
+	if err != nil {
 		return err
 	}
-	if err := files.Replace(filepath.Join(s.Path, fmt.Sprintf(nameFormat, step)), encode); err != nil {
+	defer folder.Close()
+	if err := files.ReplaceIn(folder, fmt.Sprintf(nameFormat, step), encode); err != nil {
 		return err
 	}
-	if err := files.SyncDir(s.Path); err != nil {
+	if err := files.SyncDir(folder); err != nil {
 		return err
 	}
-	paths, err := s.Files()
-	for _, path := range paths[:max(len(paths)-max(keep, 1), 0)] {
-		_ = os.Remove(path) // Windows refuses while it is being copied; the next save tries again
+	entries, err := fs.ReadDir(folder.FS(), ".")
+	names := checkpointNames(entries)
+	for _, name := range names[:max(len(names)-max(keep, 1), 0)] {
+		_ = folder.Remove(name) // Windows refuses while it is being copied; the next save tries again
 	}
 	return err
 }
@@ -61,10 +83,20 @@ func (s Store) save(step int64, encode func(io.Writer) error, keep int) error {
 type Damaged struct {
 	Path  string
 	Cause error
+
+	store Store
 }
 
 // SetAside renames the file, so that it does not count among those kept.
-func (d Damaged) SetAside() error { return os.Rename(d.Path, d.Path+".damaged") }
+func (d Damaged) SetAside() error {
+	folder, err := d.store.open()
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	name := filepath.Base(d.Path)
+	return folder.Rename(name, name+".damaged")
+}
 
 // Latest returns the newest whole checkpoint, and the damaged ones after it. The state is nil for an empty store.
 func (s Store) Latest() (*State, []Damaged, error) {
@@ -80,7 +112,7 @@ func (s Store) Latest() (*State, []Damaged, error) {
 		case errors.Is(err, ErrNewer), errors.Is(err, fs.ErrPermission): // going back would throw good work away
 			return nil, nil, fmt.Errorf("%s: %w", paths[i], files.Cause(err))
 		default:
-			damaged = append(damaged, Damaged{paths[i], files.Cause(err)})
+			damaged = append(damaged, Damaged{Path: paths[i], Cause: files.Cause(err), store: s})
 		}
 	}
 	if len(damaged) > 0 {

@@ -2,19 +2,19 @@ package files
 
 import (
 	"errors"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"syscall"
 )
 
 // SyncDir makes the names in a directory survive a power cut, where the system can.
-func SyncDir(path string) error {
+func SyncDir(folder *os.Root) error {
 	if runtime.GOOS == "windows" {
 		return nil
 	}
-	dir, err := os.Open(path)
+	dir, err := folder.Open(".")
 	if err != nil {
 		return err
 	}
@@ -28,11 +28,11 @@ func SyncDir(path string) error {
 var scratchName = regexp.MustCompile(`^\.[A-Z2-7]{26,}\.tmp$`)
 
 // RemoveScratch removes what a killed Replace left in a directory. Nothing may be writing there.
-func RemoveScratch(dir string) {
-	entries, _ := os.ReadDir(dir)
+func RemoveScratch(folder *os.Root) {
+	entries, _ := fs.ReadDir(folder.FS(), ".")
 	for _, entry := range entries {
 		if scratchName.MatchString(entry.Name()) {
-			_ = os.Remove(filepath.Join(dir, entry.Name()))
+			_ = folder.Remove(entry.Name())
 		}
 	}
 }

@@ -3,22 +3,18 @@ package history
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/tfevents"
+	"github.com/trainhost/trainhost/internal/files"
 )
 
-// An event file's name has a time in seconds between these. TensorBoard reads files in the order of their names.
-const (
-	eventsPrefix = "events.out.tfevents."
-	eventsSuffix = ".trainhost"
-	// draftName is a file that is being rebuilt, under a name that TensorBoard ignores.
-	draftName = ".events.tmp"
-)
+// draftName is a file that is being rebuilt, under a name that TensorBoard ignores.
+const draftName = ".events.tmp"
 
 const (
 	flushInterval = 500 * time.Millisecond
@@ -27,30 +23,33 @@ const (
 
 // eventFile buffers events, and writes only whole ones. After an error it drops them.
 type eventFile struct {
-	path    string
+	dir     *os.Root
+	name    string
 	file    *os.File
 	pending []byte
 	flushed time.Time
 	err     error
 }
 
-// findEventFiles returns the event files that trainhost wrote in dir, oldest first, and a path that sorts after them.
-func findEventFiles(dir string, now time.Time) (paths []string, next string) {
+// findEventFiles returns the event files that trainhost wrote in dir, oldest first, and a name that sorts after them.
+// TensorBoard reads files in the order of their names.
+func findEventFiles(dir *os.Root, now time.Time) (names []string, next string) {
 	seconds := now.Unix()
-	entries, _ := os.ReadDir(dir) // writing there will tell what is wrong
+	entries, _ := fs.ReadDir(dir.FS(), ".") // writing there will tell what is wrong
 	for _, entry := range entries {
-		rest, prefixed := strings.CutPrefix(entry.Name(), eventsPrefix)
-		stamp, suffixed := strings.CutSuffix(rest, eventsSuffix)
+		rest, prefixed := strings.CutPrefix(entry.Name(), files.RunEventsPrefix)
+		stamp, suffixed := strings.CutSuffix(rest, files.RunEventsSuffix)
 		if taken, err := strconv.ParseInt(stamp, 10, 64); prefixed && suffixed && err == nil {
-			paths, seconds = append(paths, filepath.Join(dir, entry.Name())), max(seconds, taken+1)
+			names = append(names, entry.Name())
+			seconds = max(seconds, taken+1)
 		}
 	}
-	return paths, filepath.Join(dir, fmt.Sprintf("%s%010d%s", eventsPrefix, seconds, eventsSuffix))
+	return names, fmt.Sprintf("%s%010d%s", files.RunEventsPrefix, seconds, files.RunEventsSuffix)
 }
 
-func createEventFile(path string, started time.Time) *eventFile {
-	f := &eventFile{path: path, pending: tfevents.AppendStart(nil, started)}
-	f.file, f.err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+func createEventFile(dir *os.Root, name string, started time.Time) *eventFile {
+	f := &eventFile{dir: dir, name: name, pending: tfevents.AppendStart(nil, started)}
+	f.file, f.err = dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	return f
 }
 
@@ -81,20 +80,20 @@ func (f *eventFile) close() error {
 	return f.err
 }
 
-// replace removes the old files, moves this one to path and goes on there.
-func (f *eventFile) replace(old []string, path string) {
+// replace removes the old files, gives this one the name and goes on there.
+func (f *eventFile) replace(old []string, name string) {
 	if f.close() == nil { // Windows cannot rename an open file
-		for _, name := range old {
-			f.err = cmp.Or(f.err, os.Remove(name))
+		for _, earlier := range old {
+			f.err = cmp.Or(f.err, f.dir.Remove(earlier))
 		}
 	}
 	if f.err == nil {
-		f.err = os.Rename(f.path, path)
+		f.err = f.dir.Rename(f.name, name)
 	}
 	if f.err != nil {
-		_ = os.Remove(f.path)
+		_ = f.dir.Remove(f.name)
 		return
 	}
-	f.path = path
-	f.file, f.err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	f.name = name
+	f.file, f.err = f.dir.OpenFile(name, os.O_WRONLY|os.O_APPEND, 0)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/tfevents"
+	"github.com/trainhost/trainhost/internal/files"
 )
 
 // The names of curves that have a meaning here.
@@ -58,14 +59,14 @@ type mark struct {
 	step, rows int64
 }
 
-// Start begins the event file in dir, after replaying the records that the file at metricsPath already has.
-func Start(dir, metricsPath string) *Recorder {
+// Start begins the event file in a run's directory, after replaying the records that its metrics.jsonl already has.
+func Start(dir *os.Root) *Recorder {
 	r := &Recorder{parser: parser{names: map[string]string{}}, curves: map[string]*Curve{}}
-	old, path := findEventFiles(dir, time.Now())
-	if info, err := os.Stat(metricsPath); len(old) == 0 && err == nil && info.Size() == 0 {
-		r.events = createEventFile(path, time.Now())
+	old, name := findEventFiles(dir, time.Now())
+	if info, err := dir.Stat(files.RunMetrics); len(old) == 0 && err == nil && info.Size() == 0 {
+		r.events = createEventFile(dir, name, time.Now())
 	} else {
-		r.rebuild(metricsPath, old, path)
+		r.rebuild(dir, old, name)
 	}
 	return r
 }
@@ -152,5 +153,5 @@ func (r *Recorder) Close() error {
 // Discard closes the event file and removes it.
 func (r *Recorder) Discard() {
 	_ = r.events.close()
-	_ = os.Remove(r.events.path)
+	_ = r.events.dir.Remove(r.events.name)
 }

@@ -23,11 +23,18 @@ func check(t testing.TB, err error) {
 	}
 }
 
+func open(t testing.TB, path string) *os.Root {
+	dir, err := os.OpenRoot(path)
+	check(t, err)
+	t.Cleanup(func() { _ = dir.Close() })
+	return dir
+}
+
 // start begins a recorder in dir, whose metrics.jsonl it gives those lines.
 func start(t testing.TB, dir string, lines ...string) *Recorder {
 	path := filepath.Join(dir, "metrics.jsonl")
 	check(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o666))
-	r := Start(dir, path)
+	r := Start(open(t, dir))
 	t.Cleanup(func() { _ = r.Close() })
 	r.Begin(origin, 0)
 	return r
@@ -151,8 +158,9 @@ func TestCurvesStaySmallAndKeepSpikes(t *testing.T) {
 }
 
 func TestAnUnwritableDirectoryCostsOnlyTheEvents(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "absent")
-	r := Start(dir, filepath.Join(dir, "metrics.jsonl"))
+	dir := open(t, t.TempDir())
+	check(t, dir.Close())
+	r := Start(dir)
 	feed(r, stepLines(1, 3)...)
 	if err := r.Close(); err == nil || len(r.Curves[0].Spans) != 3 {
 		t.Errorf("got %v and %v", err, r.Curves[0])
@@ -171,6 +179,6 @@ func BenchmarkResumeAfterAMillionSteps(b *testing.B) {
 	dir := b.TempDir()
 	check(b, start(b, dir, stepLines(1, 1e6)...).Close())
 	for b.Loop() {
-		check(b, Start(dir, filepath.Join(dir, "metrics.jsonl")).Close())
+		check(b, Start(open(b, dir)).Close())
 	}
 }

@@ -6,27 +6,26 @@ import (
 	"io"
 	"math"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/tfevents"
+	"github.com/trainhost/trainhost/internal/files"
 )
 
-// rebuild replaces the old event files by one at path. After a kill they may be torn, behind metrics.jsonl or
+// rebuild replaces the old event files by one with that name. After a kill they may be torn, behind metrics.jsonl or
 // ahead of it, so that file decides which steps there are, and they supply only times and speeds.
-func (r *Recorder) rebuild(metricsPath string, old []string, path string) {
-	draft := filepath.Join(filepath.Dir(path), draftName)
-	_ = os.Remove(draft) // left by a kill
-	err := r.replay(metricsPath, old, draft)
+func (r *Recorder) rebuild(dir *os.Root, old []string, name string) {
+	_ = dir.Remove(draftName) // left by a kill
+	err := r.replay(dir, old)
 	r.events.err = cmp.Or(r.events.err, err)
-	r.events.replace(old, path)
+	r.events.replace(old, name)
 }
 
-func (r *Recorder) replay(metricsPath string, old []string, draft string) error {
+func (r *Recorder) replay(dir *os.Root, old []string) error {
 	var source io.Reader = strings.NewReader("")
 	if len(old) > 0 {
-		if file, err := os.Open(old[len(old)-1]); err == nil {
+		if file, err := dir.Open(old[len(old)-1]); err == nil {
 			defer file.Close()
 			source = file
 		}
@@ -36,9 +35,9 @@ func (r *Recorder) replay(metricsPath string, old []string, draft string) error 
 	if more {
 		at = next.Time
 	}
-	r.events = createEventFile(draft, at)
+	r.events = createEventFile(dir, draftName, at)
 
-	metrics, err := os.Open(metricsPath)
+	metrics, err := dir.Open(files.RunMetrics)
 	if err != nil {
 		return err
 	}

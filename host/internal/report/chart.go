@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/trainhost/trainhost/host/internal/history"
 )
@@ -129,7 +130,11 @@ func (p plot) layOut(x axis) (chart, bool) {
 		c.Lines = append(c.Lines, f.line("train", "training", train))
 	}
 	if len(test) > 0 {
-		c.Lines = append(c.Lines, f.line("test", "test", test))
+		name := "test"
+		if strings.HasPrefix(p.test.Name, "val_") {
+			name = "validation"
+		}
+		c.Lines = append(c.Lines, f.line("test", name, test))
 	}
 	return c, true
 }

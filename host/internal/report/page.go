@@ -59,11 +59,19 @@ func (p *page) curve(name string) *history.Curve {
 // metrics returns the curves of what evaluations measure beside the loss.
 func (p *page) metrics() []*history.Curve {
 	return slices.DeleteFunc(slices.Clone(p.History.Curves), func(c *history.Curve) bool {
-		return !c.Evaluated || c.Name == history.Epoch || c.Name == "test_loss"
+		return !c.Evaluated || c.Name == history.Epoch || c.Name == "test_loss" || c.Name == "val_loss"
 	})
 }
 
-func metricTitle(c *history.Curve) string { return "Test " + strings.TrimPrefix(c.Name, "test_") }
+func metricTitle(c *history.Curve) string {
+	if name, ok := strings.CutPrefix(c.Name, "val_"); ok {
+		return "Validation " + name
+	}
+	return "Test " + strings.TrimPrefix(c.Name, "test_")
+}
+
+// hasValidation reports whether the epochs were judged on a validation split. The test split then has one score, and no curve.
+func (p *page) hasValidation() bool { return p.curve("val_loss") != nil }
 
 // isShare reports whether a metric reads best as a percentage.
 func isShare(c *history.Curve) bool {
@@ -71,9 +79,15 @@ func isShare(c *history.Curve) bool {
 }
 
 func (p *page) addCharts() {
-	plots := []plot{{title: "Loss", train: p.curve("loss"), test: p.curve("test_loss"), smooth: true, mayBeLog: true}}
+	prefix := "test_"
+	if p.hasValidation() {
+		prefix = "val_"
+	}
+	plots := []plot{{title: "Loss", train: p.curve("loss"), test: p.curve(prefix + "loss"), smooth: true, mayBeLog: true}}
 	for _, c := range p.metrics() {
-		plots = append(plots, plot{title: metricTitle(c), test: c, percent: isShare(c)})
+		if strings.HasPrefix(c.Name, prefix) {
+			plots = append(plots, plot{title: metricTitle(c), test: c, percent: isShare(c)})
+		}
 	}
 	plots = append(plots,
 		plot{title: "Learning rate", train: p.curve("learning_rate"), fromZero: true},
@@ -100,7 +114,7 @@ func (p *page) layOut(plots []plot) (charts []chart) {
 }
 
 func (p *page) addResults() {
-	for _, c := range append(p.metrics(), p.curve("test_loss")) {
+	for _, c := range append(p.metrics(), p.curve("test_loss"), p.curve("val_loss")) {
 		if c == nil || len(c.Spans) == 0 {
 			continue
 		}

@@ -2,7 +2,7 @@ package rundir
 
 import (
 	"fmt"
-	"path/filepath"
+	"io"
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
@@ -13,7 +13,12 @@ const mostEncodingBytes = 100_000_000
 
 // ReadEncoding returns what WriteEncoding stored.
 func (d *Dir) ReadEncoding() (*data.Encoding, error) {
-	text, err := files.ReadBounded(filepath.Join(d.Path, encodingFile), mostEncodingBytes)
+	var text []byte
+	file, err := d.open(encodingFile)
+	if err == nil {
+		defer file.Close()
+		text, err = io.ReadAll(io.LimitReader(file, mostEncodingBytes))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", encodingFile, files.Cause(err))
 	}

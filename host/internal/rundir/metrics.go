@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -70,12 +71,14 @@ func (m *Metrics) End() error {
 	return m.Flush()
 }
 
-// Flush writes the finished records.
+// Flush writes the finished records. What a full disk did not take stays pending, so the file never has a gap.
 func (m *Metrics) Flush() (err error) {
+	written := len(m.pending)
 	if m.file != nil { // as it is unless the directory is elsewhere
-		_, err = m.file.Write(m.pending)
+		written, err = m.file.Write(m.pending)
 	}
-	m.pending, m.flushed = m.pending[:0], time.Now()
+	m.pending = slices.Delete(m.pending, 0, written)
+	m.flushed = time.Now()
 	return err
 }
 

@@ -43,52 +43,56 @@ func Reopen(path string) (*Dir, error) {
 	}
 }
 
-// acquire takes the lock, which the system releases however the process ends.
+// acquire opens the directory and takes the lock, which the system releases however the process ends.
 func (d *Dir) acquire(flag int) error {
-	path := filepath.Join(d.Path, lockFile)
-	lock := flock.New(path, flock.SetFlag(os.O_RDWR|os.O_CREATE|flag), flock.SetPermissions(0o666))
-	locked, err := lock.TryLock()
-	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOLCK) {
-		return nil // some cluster file systems have no locks
-	} else if err != nil {
+	root, err := os.OpenRoot(d.Path)
+	if err != nil {
 		return err
 	}
-	// A run that discards its directory removes the file that it held.
+	lock := flock.New(filepath.Join(d.Path, lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE|flag), flock.SetPermissions(0o666))
+	locked, err := lock.TryLock()
 	held, _ := lock.Stat()
-	if named, _ := os.Stat(path); !locked || !os.SameFile(held, named) {
-		_ = lock.Close()
-		return fmt.Errorf("another run is using %s: wait for it to end, or %w", d.Path, ErrInUse)
+	named, _ := root.Stat(lockFile)
+	switch {
+	case errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOLCK):
+		err = nil // some cluster file systems have no locks
+	case err == nil && (!locked || !os.SameFile(held, named)): // a run that discards its directory removes the file that it held
+		err = fmt.Errorf("another run is using %s: wait for it to end, or %w", d.Path, ErrInUse)
 	}
-	d.lock = lock
+	if err != nil {
+		_ = lock.Close()
+		_ = root.Close()
+		return err
+	}
+	d.root, d.lock, d.lockInfo = root, lock, named
 	return nil
 }
 
 // Checkpoints returns the run's store of them.
 func (d *Dir) Checkpoints() checkpoint.Store {
-	return checkpoint.Store{Path: filepath.Join(d.Path, checkpointsDir)}
+	open := func() (*os.Root, error) { return d.openFolder(checkpointsDir) }
+	return checkpoint.Store{Path: filepath.Join(d.Path, checkpointsDir), Open: open}
 }
 
 // SaveCheckpoint first makes durable all that a resume from state reads. The metrics must have been flushed.
-// It may run beside the other methods, but for Rewind, Close and Discard.
+// It may run beside the other methods, but for WriteModel, Rewind, Close and Discard.
 func (d *Dir) SaveCheckpoint(state *checkpoint.State, keep int) error {
 	if d.elsewhere {
 		return nil
 	}
-	err := os.Mkdir(d.Checkpoints().Path, 0o777)
-	if errors.Is(err, fs.ErrExist) {
-		err = nil
-	} else if err == nil {
-		err = cmp.Or(files.SyncDir(d.PluginsPath()), files.SyncDir(d.Path))
+	err := d.Metrics.file.Sync()
+	if err == nil {
+		err = d.Checkpoints().Save(state, keep)
 	}
-	if err := cmp.Or(err, d.Metrics.file.Sync()); err != nil {
-		return err
-	}
-	return d.Checkpoints().Save(state, keep)
+	d.saved = err == nil
+	return err
 }
 
-// HasModel reports whether the run has saved a model.
-func (d *Dir) HasModel() bool {
-	_, err := os.Lstat(filepath.Join(d.Path, modelFile))
+// HasModel reports whether the run has ended well with a model. One that was saved after a failed checkpoint does not count.
+func (d *Dir) HasModel() bool { return d.has(modelFile) && !d.has(unsavedFile) }
+
+func (d *Dir) has(name string) bool {
+	_, err := d.root.Lstat(name)
 	return err == nil
 }
 
@@ -98,7 +102,7 @@ func (d *Dir) Reached(end *checkpoint.End) bool {
 	if err != nil || checkpoint.Sum(weights) != end.Model {
 		return false
 	}
-	file, err := os.Open(filepath.Join(d.Path, metricsFile))
+	file, err := d.open(metricsFile)
 	if err != nil {
 		return false
 	}
@@ -110,26 +114,53 @@ func (d *Dir) Reached(end *checkpoint.End) bool {
 // Rewind takes the run's logs back to a checkpoint at that step, when there were that many records, and opens
 // them for more. A new run starts with Rewind(0, 0). Every file that grows with the run is cut back here.
 func (d *Dir) Rewind(step, records int64) error {
-	for _, dir := range []string{d.Path, d.PluginsPath(), d.Checkpoints().Path} {
-		files.RemoveScratch(dir)
+	if err := d.checkHeld(); err != nil {
+		return err
 	}
-	file, err := os.OpenFile(filepath.Join(d.Path, metricsFile), os.O_RDWR|os.O_CREATE, 0o666)
+	d.removeScratch()
+	// The records are copied, as the old file may be linked to that of another run.
+	var kept int64
+	old, err := d.open(metricsFile)
+	if err == nil {
+		kept, err = d.copyRecords(old, step, records)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	file, err := d.root.OpenFile(metricsFile, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666)
 	if err != nil {
 		return err
 	}
-	records, size, err := scanRecords(file, step, records)
-	if err == nil {
-		_, err = file.Seek(size, io.SeekStart)
-	}
-	if err == nil {
-		err = file.Truncate(size)
-	}
+	d.Metrics = &Metrics{file: file, records: kept, keys: map[string][]byte{}}
+	d.metricsInfo, err = file.Stat()
+	return cmp.Or(err, files.SyncDir(d.root))
+}
+
+// copyRecords replaces metrics.jsonl by the records that scanRecords finds in old, which it closes.
+func (d *Dir) copyRecords(old *os.File, step, limit int64) (records int64, err error) {
+	defer old.Close()
+	records, size, err := scanRecords(old, step, limit)
 	if err != nil {
-		_ = file.Close()
-		return err
+		return 0, err
 	}
-	d.Metrics = &Metrics{file: file, records: records, keys: map[string][]byte{}}
-	return nil
+	return records, files.ReplaceIn(d.root, metricsFile, func(w io.Writer) error {
+		_, err := io.Copy(w, io.NewSectionReader(old, 0, size))
+		return cmp.Or(err, old.Close()) // Windows cannot replace an open file
+	})
+}
+
+// removeScratch frees the space of writes that a kill cut short.
+func (d *Dir) removeScratch() {
+	files.RemoveScratch(d.root)
+	for _, name := range []string{pluginsDir, checkpointsDir} {
+		if !d.has(name) {
+			continue
+		}
+		if folder, err := d.openFolder(name); err == nil {
+			files.RemoveScratch(folder)
+			_ = folder.Close()
+		}
+	}
 }
 
 // scanRecords measures the whole lines at the start of r: at most limit of them, and none from after step.

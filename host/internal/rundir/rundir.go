@@ -1,4 +1,7 @@
 // Package rundir writes the directory that holds everything a run produces.
+//
+// A run holds its directory open and writes through that handle, never by path. So it follows a directory that is
+// renamed, and cannot reach another that takes the old name.
 package rundir
 
 import (
@@ -20,15 +23,17 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// The names in a run directory.
 const (
-	modelFile      = "model.safetensors"
-	metricsFile    = "metrics.jsonl"
-	jobFile        = "job.yaml"
-	encodingFile   = "encoding.json"
-	pluginsDir     = "plugins"
-	checkpointsDir = "checkpoints"
-	lockFile       = "run.lock"
+	modelFile      = files.RunModel
+	metricsFile    = files.RunMetrics
+	jobFile        = files.RunJob
+	encodingFile   = files.RunEncoding
+	pluginsDir     = files.RunPlugins
+	checkpointsDir = files.RunCheckpoints
+	lockFile       = files.RunLock
+	reportFile     = files.RunReport
+	// unsavedFile is an empty file beside a model whose last checkpoint could not be written.
+	unsavedFile = ".checkpoint-failed"
 
 	defaultParent = "runs"
 )
@@ -42,9 +47,15 @@ type Dir struct {
 	Metrics *Metrics
 
 	elsewhere bool
+	root      *os.Root
 	lock      *flock.Flock
-	metadata  map[string]string // of the model
-	created   []string          // in order, so that Discard removes nothing else
+	// lockInfo and metricsInfo tell this run's files from those of a run that came after them.
+	lockInfo, metricsInfo fs.FileInfo
+	metadata              map[string]string // of the model
+	// saved says that the latest SaveCheckpoint succeeded.
+	saved bool
+	// created lists the names inside, and folders the paths down to the directory, so that Discard removes nothing else.
+	created, folders []string
 }
 
 // Check returns the error that Create would give for a path in use, and writes nothing.
@@ -55,9 +66,15 @@ func Check(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
 	}
-	for _, name := range []string{metricsFile, modelFile, jobFile, encodingFile, pluginsDir, checkpointsDir, lockFile, reportFile} {
+	for _, name := range files.RunNames {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return inUse(path, name)
+		}
+	}
+	entries, _ := os.ReadDir(path)
+	for _, entry := range entries {
+		if files.IsRunEvents(entry.Name()) {
+			return inUse(path, entry.Name())
 		}
 	}
 	return nil
@@ -93,14 +110,14 @@ func claim(path string) (*Dir, error) {
 		d.Discard()
 		return nil, fmt.Errorf("cannot create the run directory %s: %w", path, files.Cause(err))
 	}
-	name := filepath.Join(path, lockFile)
 	err := d.acquire(os.O_EXCL)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, inUse(path, lockFile)
 	} else if errors.Is(err, ErrInUse) {
 		return nil, err
 	}
-	if d.created = append(d.created, name, filepath.Join(path, metricsFile)); err == nil {
+	d.created = append(d.created, lockFile, metricsFile)
+	if err == nil {
 		err = d.Rewind(0, 0)
 	}
 	if err != nil {
@@ -118,13 +135,12 @@ func (d *Dir) makeDirs(path string) error {
 		}
 		missing = append(missing, dir)
 	}
-	slices.Reverse(missing)
-	d.created = append(d.created, missing...)
+	d.folders = missing
 	return os.MkdirAll(path, 0o777)
 }
 
 // WriteJob stores the job as it runs. It comes after the plugins, since it names them.
-func (d *Dir) WriteJob(text []byte) error { return d.write(JobPath(d.Path), text) }
+func (d *Dir) WriteJob(text []byte) error { return d.write(jobFile, text) }
 
 // JobPath returns the path of the job file of the run in dir.
 func JobPath(dir string) string { return filepath.Join(dir, jobFile) }
@@ -132,20 +148,27 @@ func JobPath(dir string) string { return filepath.Join(dir, jobFile) }
 // WriteEncoding stores how the data is prepared. The model's file, written later, gets a copy in its metadata.
 func (d *Dir) WriteEncoding(text []byte) error {
 	d.metadata = map[string]string{data.EncodingKey: string(text)}
-	return d.write(filepath.Join(d.Path, encodingFile), text)
+	return d.write(encodingFile, text)
 }
 
-// WriteModel stores the trained variables.
+// WriteModel stores the trained variables. It comes after the last checkpoint, which is larger and may not have fitted.
 func (d *Dir) WriteModel(weights map[string]*tensor.Tensor) error {
 	if d.elsewhere {
 		return nil
 	}
-	path := filepath.Join(d.Path, modelFile)
-	d.created = append(d.created, path)
-	if err := safetensors.WriteWithMetadata(path, weights, d.metadata); err != nil {
+	if !d.saved {
+		if err := d.write(unsavedFile, nil); err != nil {
+			return err
+		}
+	}
+	err := d.replace(modelFile, func(w io.Writer) error { return safetensors.EncodeWithMetadata(w, weights, d.metadata) })
+	if err != nil {
 		return err
 	}
-	return files.SyncDir(d.Path)
+	if d.saved {
+		_ = d.root.Remove(unsavedFile)
+	}
+	return files.SyncDir(d.root)
 }
 
 // PluginsPath returns the folder of the run's modules.
@@ -153,24 +176,39 @@ func (d *Dir) PluginsPath() string { return filepath.Join(d.Path, pluginsDir) }
 
 // WritePlugin stores a copy of a module, under another name if its own is taken, and returns the copy's path.
 func (d *Dir) WritePlugin(name string, wasm []byte) (string, error) {
-	dir, stem := d.PluginsPath(), strings.TrimSuffix(filepath.Base(name), ".wasm")
-	if err := d.makeDirs(dir); err != nil {
+	folder, err := d.openFolder(pluginsDir)
+	if err != nil {
 		return "", err
 	}
+	defer folder.Close()
 	// Names that differ only in case would clash once the run is copied to macOS or Windows.
-	path := filepath.Join(dir, stem+".wasm")
-	for n := 2; slices.ContainsFunc(d.created, func(taken string) bool { return strings.EqualFold(taken, path) }); n++ {
-		path = filepath.Join(dir, fmt.Sprintf("%s-%d.wasm", stem, n))
+	stem := filepath.Join(pluginsDir, strings.TrimSuffix(filepath.Base(name), ".wasm"))
+	name = stem + ".wasm"
+	for n := 2; slices.ContainsFunc(d.created, func(taken string) bool { return strings.EqualFold(taken, name) }); n++ {
+		name = fmt.Sprintf("%s-%d.wasm", stem, n)
 	}
-	return path, d.write(path, wasm)
+	d.created = append(d.created, pluginsDir, name)
+	if err := files.ReplaceIn(folder, filepath.Base(name), contentOf(wasm)); err != nil {
+		return "", err
+	}
+	return filepath.Join(d.Path, name), files.SyncDir(folder)
 }
 
-func (d *Dir) write(path string, content []byte) error {
-	d.created = append(d.created, path)
-	return files.Replace(path, func(w io.Writer) error {
+func contentOf(content []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err
-	})
+	}
+}
+
+func (d *Dir) write(name string, content []byte) error { return d.replace(name, contentOf(content)) }
+
+func (d *Dir) replace(name string, write func(io.Writer) error) error {
+	if err := d.checkHeld(); err != nil {
+		return err
+	}
+	d.created = append(d.created, name)
+	return files.ReplaceIn(d.root, name, write)
 }
 
 // Close writes the remaining metrics and lets another run have the directory.
@@ -181,24 +219,38 @@ func (d *Dir) Close() (err error) {
 	if d.lock != nil {
 		_ = d.lock.Close()
 	}
+	if d.root != nil {
+		_ = d.root.Close()
+	}
 	return err
 }
 
 // Discard closes a directory from Create and removes what this run created, so that the same command can be tried again.
 func (d *Dir) Discard() {
-	if d.Metrics != nil && !d.elsewhere {
-		_, d.Metrics = d.Metrics.Close(), nil
-		_ = os.RemoveAll(d.Checkpoints().Path)
+	moved := d.root != nil && d.Moved()
+	if d.root != nil && d.checkHeld() == nil {
+		d.removeCreated()
 	}
-	// Windows removes the lock file only once it is closed.
-	for range 2 {
-		slices.Reverse(d.created)
-		// This fails, rightly, on a folder in which someone else has put a file.
-		d.created = slices.DeleteFunc(d.created, func(path string) bool {
-			err := os.Remove(path)
-			return err == nil || errors.Is(err, fs.ErrNotExist)
-		})
-		slices.Reverse(d.created)
-		_ = d.Close()
+	_ = d.Close()
+	if moved {
+		return
+	}
+	for _, folder := range d.folders {
+		_ = os.Remove(folder) // this fails, rightly, where someone else has put a file
+	}
+}
+
+func (d *Dir) removeCreated() {
+	if d.Metrics != nil {
+		_, d.Metrics = d.Metrics.Close(), nil
+		_ = d.root.RemoveAll(checkpointsDir)
+	}
+	var lockErr error
+	for _, name := range slices.Backward(d.created) {
+		lockErr = d.root.Remove(name) // the lock file was the first
+	}
+	if lockErr != nil && d.lock != nil { // Windows removes it only once it is closed
+		_ = d.lock.Close()
+		_ = d.root.Remove(lockFile)
 	}
 }
