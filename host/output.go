@@ -10,28 +10,39 @@ import (
 	"github.com/trainhost/trainhost/internal/job"
 )
 
+// How each kind of output starts.
 var (
-	// A ModelProto starts with its IR version, and goes on with another of its first fields.
-	onnxModel = files.Kind{Name: "an ONNX model", Extension: ".onnx", Matches: regexp.MustCompile(`^\x08[\x01-\x7f][\x12\x1a"(2:B]`).Match}
-
-	predictionFiles = map[string]files.Kind{
-		".csv": {Name: "a table of predictions", Extension: ".csv", Matches: regexp.MustCompile(`^(file,)?(class,)?"?y_`).Match},
-		".npy": {Name: "an array of predictions", Extension: ".npy", Matches: func(head []byte) bool {
-			return bytes.HasPrefix(head, []byte("\x93NUMPY")) && bytes.Contains(head, []byte("'<f4'"))
-		}},
-		".safetensors": {Name: "an array of predictions", Extension: ".safetensors", Matches: func(head []byte) bool {
-			const lengthBytes = 8
-			return len(head) > lengthBytes && onlyTensorY.Match(head[lengthBytes:])
-		}},
-	}
-	onlyTensorY = regexp.MustCompile(`^\{"y":\{[^{}]*\}\}`)
+	// A ModelProto has its IR version, and then another of its first fields.
+	onnxHead = regexp.MustCompile(`^\x08[\x01-\x7f][\x12\x1a"(2:B]`)
+	csvHead  = regexp.MustCompile(`^(file,)?(class,)?"?y_`)
+	// The header's length comes first, and y is the only tensor.
+	safetensorsHead = regexp.MustCompile(`(?s)^.{1,8}\{"y":\{[^{}]*\}\}`)
 )
+
+// predictionKind takes a path whose ending is that of a format of predictions.
+func (m *Model) predictionKind(path string) files.Kind {
+	kind := files.Kind{Name: "a file of predictions", Extension: strings.ToLower(filepath.Ext(path))}
+	switch kind.Extension {
+	case ".csv":
+		kind.Matches = csvHead.Match
+	case ".safetensors":
+		kind.Matches = safetensorsHead.Match
+	default:
+		// Only labels that were standardized can need float64, which is also the type of most of a user's own arrays.
+		mayBeWide := m.saved.Encoding.LabelScale != nil
+		kind.Matches = func(head []byte) bool {
+			has := func(text string) bool { return bytes.Contains(head, []byte(text)) }
+			return has("\x93NUMPY") && (has("'<f4'") || (mayBeWide && has("'<f8'")))
+		}
+	}
+	return kind
+}
 
 // checkOutput refuses a path whose file must not be replaced: by the predictions for source, or by an export if that is empty.
 func (m *Model) checkOutput(path, source string) error {
-	kind := onnxModel
+	kind := files.Kind{Name: "an ONNX model", Extension: ".onnx", Matches: onnxHead.Match}
 	if source != "" {
-		kind = predictionFiles[strings.ToLower(filepath.Ext(path))]
+		kind = m.predictionKind(path)
 	}
 	j := m.saved.Job
 	inputs := append([]string{source, j.Data.Train.Path, j.Data.Test.Path, j.Train.Init}, m.saved.Files...)
