@@ -25,4 +25,4 @@ data:
   resize: 32
   standardize: true
   augment: {flip: horizontal, crop_padding: 2}
-train: {batch_size: 32, epochs: 10}
+train: {batch_size: 32, epochs: 10, refit_statistics: true}

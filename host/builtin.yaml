@@ -16,4 +16,4 @@ model:
 loss: softmax_cross_entropy
 optimizer: {type: adam, learning_rate: {type: cosine_decay, initial_learning_rate: 0.02, decay_steps: 768, alpha: 0.02}}
 data: {train: shapes}
-train: {batch_size: 32, epochs: 3}
+train: {batch_size: 32, epochs: 3, refit_statistics: true}

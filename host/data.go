@@ -7,13 +7,14 @@ import (
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
 )
 
 func (r *run) dataOptions() data.Options {
 	return data.Options{
 		Seed: r.job.Train.Seed, EarlyStopping: r.job.Train.EarlyStopping != nil, MostBytes: r.dataRoom(),
 		KeepLabels: r.job.Loss.Weighting.NamesLabels(), IgnoredLabel: r.job.Loss.Weighting.Ignored,
-		Supplied: r.options.suppliedData(), Inform: r.inform,
+		Inherited: r.inherited, Supplied: r.options.suppliedData(), Inform: r.inform,
 	}
 }
 
@@ -25,21 +26,54 @@ func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
 	if r.resumed != nil {
 		return nil, r.recallJob()
 	}
-	training, err := data.Read(ctx, r.job.Data, r.dataOptions())
+	encoding, err := r.startingEncoding()
 	if err != nil {
 		return nil, err
 	}
-	survey, err := training.Survey(r.job.Data)
+	if encoding != nil {
+		r.inherited = data.Inherit(encoding, true, true)
+		if len(r.job.Train.InitRules.Skip) > 0 { // only a choice tells which layers those rules skip
+			r.inherited = data.Inheritance{}
+		}
+	}
+	c, err := r.choose(ctx)
 	if err != nil {
 		return nil, err
 	}
-	chosen, summary, err := autojob.Choose(r.job, survey)
+	inherited, err := r.inheritance(encoding, c.job.Model)
 	if err != nil {
 		return nil, err
 	}
-	r.job = chosen
-	r.inform("with no job file, the model is %s; the run's job.yaml has it, to edit and run again", summary)
-	return training, r.confine()
+	if inherited != r.inherited {
+		r.inherited, c.training = inherited, nil
+		if c, err = r.choose(ctx); err != nil {
+			return nil, err
+		}
+	}
+	r.job = c.job
+	r.inform("with no job file, the model is %s; the run's job.yaml has it, to edit and run again", c.summary)
+	return c.training, r.confine()
+}
+
+// choice is a job that was chosen for a source.
+type choice struct {
+	job      *job.Job
+	summary  string
+	training *data.Training
+}
+
+func (r *run) choose(ctx context.Context) (c choice, err error) {
+	options := r.dataOptions()
+	options.EarlyStopping = true // the job may need every split
+	if c.training, err = data.Read(ctx, r.job.Data, options); err != nil {
+		return c, err
+	}
+	survey, err := c.training.Survey(r.job.Data, r.inherited)
+	if err != nil {
+		return c, err
+	}
+	c.job, c.summary, err = autojob.Choose(r.job, survey)
+	return c, err
 }
 
 // recallJob completes a draft with the job that the run chose at first. A new choice would fit the schedule to the new length.
@@ -54,9 +88,7 @@ func (r *run) recallJob() error {
 
 // loadData reads the training source too, if training is nil.
 func (r *run) loadData(ctx context.Context, training *data.Training) error {
-	options := r.dataOptions()
-	options.Format = model.DataFormat(r.job, r.plugins.registry)
-	set, err := r.loadSplits(ctx, training, options)
+	set, err := r.loadSplits(ctx, training)
 	if err != nil {
 		return err
 	}
@@ -72,7 +104,18 @@ func (r *run) loadData(ctx context.Context, training *data.Training) error {
 	return nil
 }
 
-func (r *run) loadSplits(ctx context.Context, training *data.Training, options data.Options) (*data.Set, error) {
+func (r *run) loadSplits(ctx context.Context, training *data.Training) (*data.Set, error) {
+	if r.resumed == nil && training == nil {
+		encoding, err := r.startingEncoding()
+		if err == nil {
+			r.inherited, err = r.inheritance(encoding, r.job.Model)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	options := r.dataOptions()
+	options.Format = model.DataFormat(r.job, r.plugins.registry)
 	switch {
 	case r.resumed != nil:
 		return r.resumed.encoding.Load(ctx, r.job.Data, options)
@@ -85,7 +128,9 @@ func (r *run) loadSplits(ctx context.Context, training *data.Training, options d
 // matchClasses comes after tracing, which tells how many outputs the model has.
 func (r *run) matchClasses() error {
 	set := data.Set{Train: r.train, Validation: r.validation, Test: r.test, Encoding: r.encoding}
-	if err := set.MatchOutputs(r.model.Outputs(), r.dataOptions()); err != nil {
+	options := r.dataOptions()
+	options.KeepLabels = options.KeepLabels || r.inherited.KeepsLabels() || r.resumed != nil
+	if err := set.MatchOutputs(r.model.Outputs(), options); err != nil {
 		return r.job.Data.Train.Pos.Errorf("%w", err)
 	}
 	return nil

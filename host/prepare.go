@@ -3,15 +3,9 @@ package host
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"sync"
 
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/host/internal/pretrained"
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -116,7 +110,7 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if r.resumed != nil {
 		return r.model.Restore(r.resumed.State)
 	}
-	return r.loadWeights()
+	return r.loadWeights(ctx)
 }
 
 func (r *run) newModel(strategy *strategies.Strategy) (err error) {
@@ -127,38 +121,4 @@ func (r *run) newModel(strategy *strategies.Strategy) (err error) {
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	return err
-}
-
-// loadWeights applies train.init.
-func (r *run) loadWeights() error {
-	path, pos := r.job.Train.Init, r.job.Train.InitPos
-	if path == "" {
-		return nil
-	}
-	tensors, err := safetensors.Read(path)
-	if err != nil {
-		return pos.Errorf("starting weights: %w", err)
-	}
-	weights, err := pretrained.Adapt(tensors, r.job.Train.InitRules)
-	if err != nil {
-		return err
-	}
-	for _, idle := range weights.Idle {
-		r.warn("%s of %s", idle, path)
-	}
-	loaded, err := r.model.Load(weights.Tensors)
-	if misfit, ok := errors.AsType[*model.ShapeError](err); ok {
-		err = fmt.Errorf("%w%s", err, weights.Advise(misfit.Name, misfit.Want))
-	}
-	if err != nil {
-		return pos.Errorf("starting weights: %s: %w", path, err)
-	}
-	const namesPerLine = 20 // a log line has a limit, and every name should be shown
-	for names := range slices.Chunk(loaded.Missing, namesPerLine) {
-		r.warn("%s lacks these variables, which keep their initializers: %s", path, strings.Join(names, ", "))
-	}
-	for names := range slices.Chunk(loaded.Unused, namesPerLine) {
-		r.warn("%s has these tensors, which go unused: %s", path, strings.Join(names, ", "))
-	}
-	return nil
 }

@@ -149,6 +149,9 @@ func (l *loop) begin() error {
 		return job.Position{}.Errorf("the run in %s is at step %d in epoch %d, which is past the job's end; raise --epochs or --steps",
 			l.dir.Path, l.progress.Step, l.progress.Epoch)
 	}
+	if err := l.checkRateAtEnd(); err != nil {
+		return err
+	}
 	l.checkpoints = checkpointer{dir: l.dir, data: sync.OnceValues(l.train.Fingerprint), step: l.progress.Step, batches: l.batches}
 	if !l.leads() {
 		return nil

@@ -80,6 +80,8 @@ type run struct {
 	validation *data.Split
 	encoding   *data.Encoding
 	model      *model.Model
+	// inherited is what the encoding takes over from the model of train.init.
+	inherited data.Inheritance
 	// refitter is set if the moving statistics are measured anew for evaluations and the saved model.
 	refitter *model.Refitter
 	// abandoned is closed when work that supervise gave up on has ended.

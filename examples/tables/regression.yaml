@@ -3,9 +3,7 @@ model:
   - {type: dense, units: 32}
   - relu
   - {type: dense, units: 1}
-  # Rents are about 1300 +- 500. This fixed layer brings outputs of about 1 to that range.
-  - {type: dense, name: rent, units: 1, trainable: false, kernel_initializer: 500, bias_initializer: 1300}
 loss: mse
 optimizer: {type: adam, learning_rate: {type: cosine_decay, initial_learning_rate: 0.02, decay_steps: 300}}
-data: {train: rents.csv, label: rent, standardize: true, validation_split: 0.2}
+data: {train: rents.csv, label: rent, standardize: true, standardize_labels: true, validation_split: 0.2}
 train: {batch_size: 32, epochs: 30}

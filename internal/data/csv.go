@@ -43,19 +43,6 @@ func parseTable(path string, text []byte, r request) (contents, error) {
 	return contents{train: whole, test: whole}, nil
 }
 
-// fitTable makes the schema, and the table's arrays with it.
-func (e *Encoding) fitTable(t *table.Table, r request) (*arrays, error) {
-	name := r.config.Train.String()
-	kept, _, err := divide(t.Rows(), r)
-	if err != nil {
-		return nil, err
-	}
-	if e.Table, err = table.Fit(t, r.config.Table, kept, r.about(name)); err != nil {
-		return nil, err
-	}
-	return e.encodeTable(name, t, WithLabels, r)
-}
-
 // encodeTable keeps a category as its number. It becomes one-hot in a batch, unless the model takes integers.
 func (e *Encoding) encodeTable(name string, t *table.Table, use Use, r request) (a *arrays, err error) {
 	schema := e.Table

@@ -31,6 +31,8 @@ type Options struct {
 	MostBytes int64
 	// KeepLabels says that the job refers to labels by value, so those that are numbers must not be numbered anew.
 	KeepLabels bool
+	// Inherited matters only while an encoding is fitted.
+	Inherited Inheritance
 	// IgnoredLabel is the loss's ignore_label, or empty.
 	IgnoredLabel string
 	// Split chooses the rows that Encoding.Open takes from a divided source: "train", "val" or "test". Empty is "test".
@@ -77,7 +79,13 @@ func Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 
 // Read reads a job's training source.
 func Read(ctx context.Context, config job.Data, options Options) (*Training, error) {
-	return readTraining(ctx, request{Options: options, config: config})
+	return readTraining(ctx, options.fitting(config))
+}
+
+// fitting returns the request for the sources that a new encoding is fitted to.
+func (o Options) fitting(config job.Data) request {
+	o.Inherited = o.Inherited.under(config)
+	return request{Options: o, config: o.Inherited.complete(config), trained: o.Inherited.inputs}
 }
 
 func readTraining(ctx context.Context, r request) (*Training, error) {
@@ -95,8 +103,12 @@ func readTraining(ctx context.Context, r request) (*Training, error) {
 
 // Load fits an encoding to the training rows, and makes all splits with it.
 func (t *Training) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
-	r := request{Options: options, config: config}
+	if err := t.found.train.checkOptions(config); err != nil {
+		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
+	}
+	r := options.fitting(config)
 	set, err := fit(ctx, t.found.train, r)
+	err = r.Inherited.explain(err)
 	if err != nil {
 		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
 	}
@@ -132,8 +144,7 @@ func (s *Set) addEvaluationSplits(ctx context.Context, found contents, r request
 		return err
 	}
 	s.Test, s.Validation = test, held
-	isTheTestSplit := found.validation == found.test && !r.hasOtherTestSource()
-	if held != nil || !sparesTest || found.validation == nil || isTheTestSplit {
+	if held != nil || !sparesTest || !found.hasValidation(r) {
 		return nil
 	}
 	source := r.config.Train
@@ -141,6 +152,11 @@ func (s *Set) addEvaluationSplits(ctx context.Context, found contents, r request
 		return source.Pos.Errorf("validation data: %v: %w", source, err)
 	}
 	return nil
+}
+
+// hasValidation reports whether the source has a validation split that does not serve as the test split.
+func (c contents) hasValidation(r request) bool {
+	return c.validation != nil && (c.validation != c.test || r.hasOtherTestSource())
 }
 
 func (r request) hasOtherTestSource() bool {

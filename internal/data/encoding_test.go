@@ -100,9 +100,6 @@ func TestOnlyTrainingRowsAreFitted(t *testing.T) {
 		t.Errorf("got %+v and %+v, want the mean %v and 6 categories", e.Standardize, e.Table, mean)
 	}
 	expectSameTest(t, set, config)
-	if other, _ := Load(t.Context(), config, Options{Format: classes, Seed: 1}); slices.Equal(whole(other.Test).Rows, held) {
-		t.Error("the seed must choose the rows")
-	}
 }
 
 func TestStandardizeByChannel(t *testing.T) {

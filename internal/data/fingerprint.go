@@ -12,10 +12,12 @@ const (
 	fingerprintBlockBytes = 1 << 20
 )
 
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
 // Fingerprint tells the split's rows from others, wherever they were read and whether or not they stay on disk.
 // It shows accidents, not forgeries.
 func (s *Split) Fingerprint() (string, error) {
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
+	sum := crc32.New(castagnoli)
 	for _, c := range []*column{s.x, s.y} {
 		if c == nil {
 			continue

@@ -3,7 +3,6 @@ package data
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -52,22 +51,19 @@ func lastAxis(row []int) int {
 	return row[len(row)-1]
 }
 
-func (e *Encoding) fitLabelScale(ctx context.Context, train *Split, ignored string) error {
-	if e.Labels != Values {
-		return errors.New("data.standardize_labels is for the labels of a regression; remove it")
+func (s *LabelScale) ignore(label string) {
+	if value, err := strconv.ParseFloat(label, 64); err == nil {
+		s.Ignored = &value
 	}
+}
+
+func newLabelScale(ctx context.Context, train *Split, ignored string) (*LabelScale, error) {
 	scale := &LabelScale{}
-	if value, err := strconv.ParseFloat(ignored, 64); err == nil {
-		scale.Ignored = &value
-	}
-	m, err := train.measure(ctx, train.y, channels{count: lastAxis(e.Y.Shape), inner: 1}, scale.ignores)
-	if err != nil {
-		return err
-	}
+	scale.ignore(ignored)
+	m, err := train.measure(ctx, train.y, channels{count: lastAxis(train.Y().Shape), inner: 1}, scale.ignores)
 	for c, std := range m.std {
 		m.std[c] = cmp.Or(std, math.Abs(m.mean[c]), 1) // a constant label is its own unit
 	}
 	scale.Mean, scale.Std = m.mean, m.std
-	e.LabelScale, train.y.labelScale = scale, scale
-	return nil
+	return scale, err
 }

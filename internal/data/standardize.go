@@ -39,7 +39,7 @@ func (s *Standardization) check(row tensor.Type) error {
 	return nil
 }
 
-func fitStandardization(ctx context.Context, wanted job.Standardize, train *Split) (*Standardization, error) {
+func newStandardization(ctx context.Context, wanted job.Standardize, train *Split) (*Standardization, error) {
 	row := train.X()
 	s := &Standardization{Axis: wanted.Axis}
 	if s.Axis < 0 {

@@ -19,9 +19,16 @@ type Survey struct {
 	X, Y tensor.Shape
 	// RawBytes says that x is bytes which are not scaled to [0, 1].
 	RawBytes bool
-	HasTest  bool
+	// Bytes says that x is bytes of either kind.
+	Bytes bool
+	// IsPrepared says that a trained model brings the scale and the standardization of x.
+	IsPrepared bool
+	// HasValidation says that the source has such a split besides the test split.
+	HasTest, HasValidation bool
 	// Classes is the number of outputs that a classifier needs, or 0 if the labels are not one class a row.
 	Classes int
+	// HasNames says that the labels are names, not numbers.
+	HasNames bool
 	// Binary says that each label is 0 or 1.
 	Binary bool
 	// Units has one for each label of a row if they are a short list, such as a table's columns, and else one for all.
@@ -35,28 +42,46 @@ type Unit struct {
 
 const mostUnits = 32
 
-// Survey looks at the source and its labels.
-func (t *Training) Survey(config job.Data) (Survey, error) {
-	s, err := survey(*t.found.train, config)
+// Survey looks at the source and its labels. What is inherited counts as found.
+func (t *Training) Survey(config job.Data, kept Inheritance) (Survey, error) {
+	s, err := survey(*t.found.train, kept.complete(config), kept)
 	if err != nil {
-		return s, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
+		return s, config.Train.Pos.Errorf("training data: %v: %w", config.Train, kept.explain(err))
 	}
-	s.HasTest = config.Test.String() != "" || (t.found.test != nil && t.found.test != t.found.train)
+	found := t.found
+	s.HasTest = config.Test.String() != "" || (found.test != nil && found.test != found.train)
+	s.IsPrepared, s.HasValidation = kept.inputs != nil, found.hasValidation(request{config: config})
+	if kept.labels != nil {
+		s.takeLabels(kept)
+	}
 	return s, nil
 }
 
-func survey(a arrays, config job.Data) (s Survey, err error) {
+// takeLabels makes the task that of a trained model, of whose classes the rows may lack some.
+func (s *Survey) takeLabels(kept Inheritance) {
+	switch e := kept.labels; {
+	case e.Text && s.Characters > 0:
+		s.Characters = len(e.Classes)
+	case e.Labels == Values:
+		s.Classes, s.Binary = 0, false
+	case e.Labels == ClassNumbers:
+		s.Classes = max(s.Classes, len(e.Classes), kept.Outputs)
+	}
+}
+
+func survey(a arrays, config job.Data, kept Inheritance) (s Survey, err error) {
 	switch {
 	case a.text != "":
 		return Survey{Rows: utf8.RuneCountInString(a.text), Characters: len(alphabet(a.text))}, nil
 	case a.table != nil:
 		var schema *table.Schema
-		if schema, err = table.Fit(a.table, config.Table, nil, func(string, ...any) {}); err == nil {
+		if schema, err = kept.fitSchema(a.table, config.Table, func(string, ...any) {}); err == nil {
 			a.y, a.classes, err = schema.ReadLabels(a.table)
 		}
 	default:
 		if err = a.check(WithLabels); err == nil {
-			s.X, s.RawBytes = a.x.Shape[1:], a.x.DType == tensor.Uint8 && !a.pixels
+			s.X, s.Bytes = a.x.Shape[1:], a.x.DType == tensor.Uint8
+			s.RawBytes = s.Bytes && !a.pixels
 		}
 	}
 	if err != nil {
@@ -74,7 +99,7 @@ func survey(a arrays, config job.Data) (s Survey, err error) {
 	if err != nil {
 		return s, err
 	}
-	s.Binary = isBinary(a.y)
+	s.HasNames, s.Binary = a.classes != nil, isBinary(a.y)
 	units := 1
 	if len(s.Y) == 1 && s.Y[0] <= mostUnits {
 		units = s.Y[0]

@@ -43,6 +43,9 @@ func fitText(a *arrays, r request) (*Set, error) {
 	row := rowOf(tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{window}})
 	e := &Encoding{Version: encodingVersion, X: row, Y: row, Scale: 1, Labels: ClassNumbers, Classes: alphabet(a.text), Text: true}
 	e.Reading = a.reading
+	if old := r.Inherited.inputs; old != nil {
+		e.Classes, e.Text = old.Classes, old.Text
+	}
 	return e.divideText(a.text, r)
 }
 
@@ -78,7 +81,7 @@ func (e *Encoding) applyText(name, text string, use Use, r request) (*Split, err
 // characterIDs numbers a text's characters. Up to 256 different ones take a byte each.
 func (e *Encoding) characterIDs(text string, r request) (*tensor.Tensor, error) {
 	if !e.Text {
-		return nil, errors.New("this is text, and the model was not trained on text; if it is a table, name it .csv")
+		return nil, errors.New("this is text, and the model was not trained on text")
 	}
 	var ascii [utf8.RuneSelf]int
 	others := map[rune]int{} // both hold an id plus 1

@@ -1,7 +1,7 @@
 package graph
 
 // Slope returns the constant c if value is c times the variable plus terms that hold it in no linear way.
-// Of a select it follows the first branch, as that is the write that counts under a condition.
+// Of a select it follows the branch that changes the variable, as the other stands for a write that does not happen.
 func Slope(value *Value, variable *Variable, replicas int) (slope float64, found bool) {
 	s := slopes{variable: variable, replicas: float64(replicas), known: map[*Value]term{}}
 	result := s.of(value)
@@ -42,7 +42,11 @@ func (s slopes) compute(value *Value) term {
 	case "cast", "reshape", "broadcast_to":
 		return s.of(in[0])
 	case "select":
-		return s.of(in[1])
+		first, second := s.of(in[1]), s.of(in[2])
+		if !first.found || (first.slope == 1 && second.found) {
+			return second
+		}
+		return first
 	case "all_reduce":
 		if firstOnly := in[value.Index]; firstOnly.Node.Op.Name == "select" && firstOnly.Node.Inputs[0].PerReplica {
 			return s.of(firstOnly)

@@ -4,6 +4,7 @@ package autojob
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data"
@@ -14,9 +15,16 @@ import (
 // name stands where a job file's would in messages.
 const name = "default job"
 
+// defaultLoss is that of a draft whose overrides name none.
+const defaultLoss = "softmax_cross_entropy"
+
 const (
 	validationSplit     = 0.2
 	textValidationSplit = 0.1
+	// stoppingSplit is what chooses the best epoch if the source has its own test split, which must not.
+	stoppingSplit = 0.1
+	// With fewer rows held out than this, their best epoch would be a matter of chance.
+	fewestWatchedRows = 8
 	// A run makes about this many updates, within the limits on its epochs.
 	wantedSteps  = 1500
 	fewestEpochs = 3
@@ -24,46 +32,65 @@ const (
 
 // plan is a job in the making.
 type plan struct {
-	survey data.Survey
-	layers []string
-	data   []string
+	survey        data.Survey
+	layers        []string
+	data          []string
+	hasStatistics bool
 
 	network, task, loss string
 	rate, epsilon       float64
-	mostEpochs          int
+	// split is the share to hold out of a source without a test split.
+	split      float64
+	mostEpochs int
 }
 
 // Choose completes a draft, and says in a sentence what it chose.
 func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err error) {
-	p := &plan{survey: s, rate: 0.005, epsilon: 1e-7}
-	split := validationSplit
+	p := &plan{survey: s, rate: 0.005, epsilon: 1e-7, split: validationSplit}
 	switch {
 	case s.Characters > 0:
-		split = textValidationSplit
+		p.split = textValidationSplit
 		p.readText()
 	case isImage(s.X):
 		p.readImages()
 	default:
 		p.readFeatures()
 	}
-	p.predict(draft.Loss.Type == "mse")
-	if !s.HasTest && !strings.HasPrefix(draft.Data.Train.Name, "random:") && s.Rows >= 5 {
-		p.data = append(p.data, fmt.Sprint("validation_split: ", split))
+	if s.IsPrepared && s.Characters == 0 {
+		p.data = nil
+	}
+	p.predict(draft.Loss.Type)
+	if strings.HasPrefix(draft.Data.Train.Name, "random:") || s.Rows < 5 || s.Rows <= s.Classes {
+		p.split = 0
 	}
 	// The length of the run depends on the overrides, and the schedule on that, so each pass settles one more.
-	batchSize, epochs, steps := 32, 1, 1
+	l := length{batchSize: 32, epochs: 1, steps: 1}
 	if s.Characters == 0 && s.Rows >= 20_000 {
-		batchSize = 128
+		l.batchSize = 128
 	}
-	for range 3 {
-		if chosen, err = draft.Complete(name, p.yaml(batchSize, epochs, steps)); err != nil {
+	for range 5 {
+		if chosen, err = draft.Complete(name, p.yaml(l)); err != nil {
 			return nil, "", err
 		}
 		t, batches := chosen.Train, p.batches(chosen)
-		epochs = min(max(wantedSteps/batches, fewestEpochs), p.mostEpochs)
-		steps = max(cmp.Or(t.Steps, t.Epochs*batches/t.Accumulate), 1)
+		l.epochs = min(max(wantedSteps/batches, fewestEpochs), p.mostEpochs)
+		l.steps = max(cmp.Or(t.Steps, t.Epochs*batches/t.Accumulate), 1)
+		l.isOverruled = l.isOverruled || (l.isLong && (chosen.Data.ValidationSplit == 0 || t.EarlyStopping == nil))
+		l.isLong = l.isLong || l.steps*t.Accumulate > fewestEpochs*batches
+		l.watchedRows = int(float64(s.Rows) * chosen.Data.ValidationSplit)
+		l.trains = t.Epochs+t.Steps > 0
 	}
 	return chosen, fmt.Sprintf("%s %s", p.network, p.task), nil
+}
+
+// length holds the settings that depend on the overrides.
+type length struct {
+	batchSize, epochs, steps int
+	// isLong says that the run has enough epochs to overfit.
+	isLong, trains bool
+	// isOverruled says that an override took away the stopping split or early stopping, so that the other must go too.
+	isOverruled bool
+	watchedRows int
 }
 
 // batches estimates those of an epoch.
@@ -75,7 +102,24 @@ func (p *plan) batches(j *job.Job) int {
 	return max(data.Plan{BatchSize: j.Train.BatchSize, DropRemainder: j.Data.DropRemainder}.Batches(rows), 1)
 }
 
-func (p *plan) yaml(batchSize, epochs, steps int) []byte {
+func (p *plan) yaml(l length) []byte {
+	s := p.survey
+	data := slices.Clone(p.data)
+	train := []string{fmt.Sprint("batch_size: ", l.batchSize), fmt.Sprint("epochs: ", l.epochs)}
+	switch {
+	case p.split == 0 || s.HasValidation:
+	case !s.HasTest:
+		data = append(data, fmt.Sprint("validation_split: ", p.split))
+	case l.isLong && !l.isOverruled && stoppingSplit*float64(s.Rows) >= fewestWatchedRows:
+		data = append(data, fmt.Sprint("validation_split: ", stoppingSplit))
+		train = append(train, "early_stopping: {}")
+	}
+	if s.HasValidation || (!s.HasTest && l.watchedRows >= fewestWatchedRows) {
+		train = append(train, "early_stopping: {}")
+	}
+	if p.hasStatistics && l.trains {
+		train = append(train, "refit_statistics: true")
+	}
 	return fmt.Appendf(nil, `model:
   - {%s}
 loss: %s
@@ -84,8 +128,8 @@ optimizer:
   epsilon: %g
   learning_rate: {type: cosine_decay, initial_learning_rate: %g, decay_steps: %d, alpha: 0.02}
 data: {%s}
-train: {batch_size: %d, epochs: %d}
-`, strings.Join(p.layers, "}\n  - {"), p.loss, p.epsilon, p.rate, steps, strings.Join(p.data, ", "), batchSize, epochs)
+train: {%s}
+`, strings.Join(p.layers, "}\n  - {"), p.loss, p.epsilon, p.rate, l.steps, strings.Join(data, ", "), strings.Join(train, ", "))
 }
 
 func (p *plan) add(format string, args ...any) {
@@ -100,12 +144,13 @@ func isImage(row tensor.Shape) bool {
 func (p *plan) readImages() {
 	x := p.survey.X
 	p.network, p.mostEpochs = fmt.Sprintf("a convolutional network for %dx%d images", x[0], x[1]), 20
+	p.hasStatistics = true
 	if len(x) == 2 {
 		p.add("type: reshape, target_shape: %v", tensor.Shape{x[0], x[1], 1})
 	}
 	if p.survey.RawBytes {
 		p.data = append(p.data, fmt.Sprint("scale: ", 1.0/255))
-	} else if len(x) == 3 && x[2] > 1 {
+	} else if !p.survey.Bytes || (len(x) == 3 && x[2] > 1) { // grey bytes alone are sure to fill [0, 1]
 		p.data = append(p.data, "standardize: true")
 	}
 	for stage, height, width := 1, x[0], x[1]; stage == 1 || max(height, width) > 4; stage++ {
@@ -155,8 +200,8 @@ func (p *plan) readText() {
 }
 
 // predict adds the last layers and the loss.
-func (p *plan) predict(regression bool) {
-	s := p.survey
+func (p *plan) predict(loss string) {
+	s, regression := p.survey, loss == "mse"
 	outputs := s.Y.Size()
 	switch {
 	case s.Characters > 0:
@@ -175,15 +220,20 @@ func (p *plan) predict(regression bool) {
 		p.add("type: dense, name: logits, units: %d", outputs)
 	default:
 		p.task, p.loss = "for regression, as the labels are quantities", "mse"
-		p.estimate()
+		if s.HasNames || (loss != "mse" && loss != defaultLoss) {
+			p.estimate()
+			break
+		}
+		p.data = append(p.data, "standardize_labels: true")
+		p.add("type: dense, name: outputs, units: %d", outputs)
 	}
 	if len(s.Y) > 1 {
 		p.add("type: reshape, target_shape: %v", s.Y)
 	}
 }
 
-// estimate adds the outputs of a regression. A frozen layer brings outputs of about 1 to their labels' unit,
-// which steps of the learning rate's size might never reach.
+// estimate adds the outputs of a regression whose loss may need the labels as they are. A frozen layer brings
+// outputs of about 1 to their labels' unit, which steps of the learning rate's size might never reach.
 func (p *plan) estimate() {
 	units := p.survey.Units
 	p.layers[len(p.layers)-1] += ", name: features"

@@ -5,9 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -61,6 +64,46 @@ func (m *Model) Load(tensors map[string]*tensor.Tensor) (Loaded, error) {
 		return loaded, fmt.Errorf("none of its tensors (%.400q) names a variable of the model (%s)", listOf(loaded.Unused), listOf(loaded.Missing))
 	}
 	return loaded, nil
+}
+
+// FrozenAmong returns those of the named variables that were meant to be trained and will not be.
+// A layer that the job gives a constant initializer is fixed by design.
+func (m *Model) FrozenAmong(names []string) (frozen []string) {
+	layers := map[string]job.Layer{}
+	for _, layer := range m.config.Job.Model {
+		layers[layer.Name] = layer
+	}
+	for _, name := range names {
+		v := m.config.Strategy.Lookup(name)
+		layerName, _, _ := strings.Cut(name, "/")
+		layer := layers[layerName]
+		isFrozen := !layer.Trainable || m.session.Frozen[path.Dir(name)] || (v.Trainable && !m.Trainable(v))
+		isFixed := hasInitializer(layer) && slices.Contains([]string{"zeros", "ones", "constant"}, v.Initializer.Type)
+		if isFrozen && !isFixed {
+			frozen = append(frozen, name)
+		}
+	}
+	return frozen
+}
+
+func hasInitializer(layer job.Layer) bool {
+	for _, v := range layer.Variables {
+		if v.Initializer != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// InferenceGraph traces the layers alone, for a batch of that many rows.
+func (m *Model) InferenceGraph(ctx context.Context, rows int) (*graph.Graph, error) {
+	defer m.config.Plugins.Release()
+	t := m.session.NewTracer(ctx, m.config.Strategy.Shards(rows)[0], false)
+	output, err := m.forward(t)
+	if err != nil {
+		return nil, err
+	}
+	return graph.Extract(output)
 }
 
 func squeezed(shape tensor.Shape) tensor.Shape {

@@ -17,11 +17,14 @@ type Weights struct {
 	History map[string]string
 	// Idle describes each rule that matched nothing.
 	Idle []string
+
+	// fromPyTorch names the tensors that were transposed from PyTorch's layout.
+	fromPyTorch map[string]bool
 }
 
 // Adapt applies the rules. It shares the tensors that it does not transpose. Its errors are at a rule's position.
 func Adapt(tensors map[string]*tensor.Tensor, rules job.InitRules) (Weights, error) {
-	w := Weights{Tensors: map[string]*tensor.Tensor{}, History: map[string]string{}}
+	w := Weights{Tensors: map[string]*tensor.Tensor{}, History: map[string]string{}, fromPyTorch: map[string]bool{}}
 	used, sources := map[job.Pattern]bool{}, map[string]string{}
 	matches := func(p job.Pattern, name string) bool {
 		matched := p.Regexp.MatchString(name)
@@ -60,7 +63,7 @@ func Adapt(tensors map[string]*tensor.Tensor, rules job.InitRules) (Weights, err
 		if last != nil {
 			permutation := last.Permutation
 			if permutation == nil {
-				permutation = fromPyTorch(len(t.Shape))
+				permutation, w.fromPyTorch[name] = fromPyTorch(len(t.Shape)), true
 			}
 			if len(permutation) != len(t.Shape) {
 				return w, last.Pos.Errorf("the transpose rule %q has %d axes, but tensor %q has the shape %v", last.Text, len(permutation), source, t.Shape)
@@ -85,6 +88,9 @@ func Adapt(tensors map[string]*tensor.Tensor, rules job.InitRules) (Weights, err
 	}
 	return w, nil
 }
+
+// HasPyTorchLayout reports whether a rule converted any tensor from it.
+func (w Weights) HasPyTorchLayout() bool { return len(w.fromPyTorch) > 0 }
 
 // mostGrowth stops rules that double a name again and again.
 const mostGrowth = 4096

@@ -1,0 +1,103 @@
+package data
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// heldValues returns the inputs of the rows that are held out of a source with one input and one class a row.
+func heldValues(t *testing.T, inputs, labels []float64, seed int64) (held []float64, set *Set) {
+	rows := tensor.Shape{len(inputs)}
+	config := job.Data{Train: saved(t, named{"x": array(tensor.Float32, rows, inputs...), "y": array(tensor.Int32, rows, labels...)})}
+	config.Scale, config.ValidationSplit = 1, 0.25
+	set, err := Load(t.Context(), config, Options{Format: Format{IntegerLabels: true}, Seed: seed})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return whole(set.Test).X.Float64s(), set
+}
+
+func TestARowsSideFollowsFromItsContent(t *testing.T) {
+	all, _ := heldValues(t, upTo(2000), make([]float64, 2000), 0)
+	if len(all) < 450 || len(all) > 550 {
+		t.Fatalf("a quarter of 2000 rows came to %d", len(all))
+	}
+	// Stored runs rely on the hash.
+	if want := []float64{1, 10, 14, 17, 18, 23, 27, 32}; !slices.Equal(all[:len(want)], want) {
+		t.Errorf("the first rows held out are %v, and were %v", all[:8], want)
+	}
+	rapid.Check(t, func(r *rapid.T) {
+		inputs := rapid.SliceOfNDistinct(rapid.SampledFrom(upTo(2000)), 60, 100, rapid.ID).Draw(r, "inputs")
+		inputs = append(inputs, inputs[:rapid.IntRange(0, 60).Draw(r, "copies")]...)
+		got, _ := heldValues(t, inputs, make([]float64, len(inputs)), rapid.Int64().Draw(r, "seed"))
+		want := slices.DeleteFunc(inputs, func(value float64) bool { return !slices.Contains(all, value) })
+		if !slices.Equal(got, want) {
+			r.Fatalf("held out %v, want %v", got, want)
+		}
+	})
+}
+
+func TestEveryClassKeepsATrainingRow(t *testing.T) {
+	labels := upTo(100)
+	for row := range labels {
+		labels[row] = float64(row / 2)
+	}
+	_, set := heldValues(t, upTo(100), labels, 0)
+	if trained := slices.Compact(whole(set.Train).Y.Float64s()); len(trained) != 50 {
+		t.Errorf("%d of 50 classes have a training row", len(trained))
+	}
+}
+
+func TestFrequentRowsAreOnBothSides(t *testing.T) {
+	inputs := slices.Repeat(upTo(4), 40)
+	held, _ := heldValues(t, inputs, inputs, 0)
+	for _, value := range upTo(4) {
+		if count := len(held) - len(slices.DeleteFunc(slices.Clone(held), func(v float64) bool { return v == value })); count < 8 || count > 12 {
+			t.Errorf("%d of the 40 copies of %v are held out", count, value)
+		}
+	}
+}
+
+func TestATablesSplitIgnoresHowItIsWritten(t *testing.T) {
+	plain, other := "size,town,label\n", "LABEL;Town;Size\n"
+	for row, size := range upTo(60) {
+		town := row % 3
+		plain += numberName(size) + "," + []string{"Oslo", "Rome", "Bern"}[town] + ",a\n"
+		other += "b;" + []string{"OSLO", "rome", " Bern"}[town] + ";" + numberName(size) + ",0\n"
+	}
+	var held [][]int
+	for _, text := range []string{plain, other} {
+		config := written(t, "a.csv", text)
+		config.ValidationSplit = 0.25
+		held = append(held, loadSet(t, config, Format{IntegerLabels: true}).Test.index)
+	}
+	if want := []int{6, 13, 14, 17, 22, 23, 25, 26, 37, 39, 46, 49}; !slices.Equal(held[0], want) || !slices.Equal(held[1], want) {
+		t.Errorf("the rows held out are %v, and were %v", held, want)
+	}
+}
+
+func TestAnEpochsBatchesHoldEachRowOnce(t *testing.T) {
+	rapid.Check(t, func(r *rapid.T) {
+		rows := rapid.IntRange(1, 200).Draw(r, "rows")
+		plan := Plan{BatchSize: rapid.IntRange(1, 64).Draw(r, "batch size"), EvenEnd: rapid.Bool().Draw(r, "even")}
+		var sizes []int
+		next := 0
+		for batch := range plan.Batches(rows) {
+			begin, end := plan.bounds(rows, batch)
+			tooSmall := plan.EvenEnd && rows > plan.BatchSize && end-begin < plan.BatchSize/2
+			tooSoon := !plan.EvenEnd && end < rows && end-begin < plan.BatchSize
+			if begin != next || end-begin > plan.BatchSize || tooSmall || tooSoon {
+				r.Fatalf("batch %d has the rows from %d to %d", batch, begin, end)
+			}
+			sizes, next = append(sizes, end-begin), end
+		}
+		if next != rows || !slices.Equal(slices.Compact(sizes), plan.Sizes(rows)) {
+			r.Fatalf("the batches end at %d, and Sizes is %v", next, plan.Sizes(rows))
+		}
+	})
+}
