@@ -82,8 +82,8 @@ func (r *imageReader) findLayout(root *folder) (layout, error) {
 		switch candidates := byRole[role]; {
 		case split == nil || *split != nil || len(candidates) == 0:
 		case len(candidates) > 1:
-			return l, fmt.Errorf("%s has both %.60q and %.60q for one split; name the folders train, val and test, or give one as data.train "+
-				"and another as data.test", root.path, candidates[0].name(), candidates[1].name())
+			return l, fmt.Errorf("%s has both %.60q and %.60q for one split; name the folders train, val and test, "+
+				"or give one as data.train and another as data.test", root.path, candidates[0].name(), candidates[1].name())
 		default:
 			*split = candidates[0]
 		}
@@ -159,8 +159,8 @@ func (f *folder) checkClasses(training bool) error {
 	if slices.ContainsFunc(f.folders, differs) {
 		return nil
 	}
-	return fmt.Errorf("%s: %.60q and %.60q hold the same folders, such as %.60q, so either could be the classes; if the outer ones are splits, "+
-		"name them train, val and test, and if they are classes, move them into a folder called train",
+	return fmt.Errorf("%s: %.60q and %.60q hold the same folders, such as %.60q, so either could be the classes; "+
+		"if the outer ones are splits, name them train, val and test, and if they are classes, move them into a folder called train",
 		f.path, first.name(), second.name(), first.folders[0].name())
 }
 

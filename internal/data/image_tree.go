@@ -69,7 +69,8 @@ func (f *folder) checkFormats(entries []fs.DirEntry) error {
 		name := entry.Name()
 		isOther := slices.Contains(otherImageEndings, strings.ToLower(filepath.Ext(name)))
 		if isOther && !entry.IsDir() && !strings.HasPrefix(name, ".") && !decoded[stem(name)] && !decoded[name] {
-			return fmt.Errorf("%s: images of this format cannot be read; convert them to PNG or JPEG, or remove them", filepath.Join(f.path, name))
+			return fmt.Errorf("%s: images of this format cannot be read; convert them to PNG or JPEG, or remove them",
+				filepath.Join(f.path, name))
 		}
 	}
 	return nil

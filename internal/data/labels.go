@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +32,29 @@ func (e *Encoding) fitClasses(a *arrays, options Options) {
 func countNames(spellings []string, config job.Data) int {
 	matchCase, _ := vocabulary.MatchCase(spellings, config.MatchCase) // reading them has refused any doubt
 	return len(vocabulary.Fit(spellings, matchCase))
+}
+
+// checkLongLabels refuses labels of 64 bits that differ by less than float64 can tell, as ids may.
+func checkLongLabels(y *tensor.Tensor) error {
+	if y == nil || y.Data == nil || (y.DType != tensor.Int64 && y.DType != tensor.Uint64) {
+		return nil
+	}
+	const exactUpTo, mostValues = 1 << 53, 1000 // more are quantities, which may be rounded
+	seen := map[float64]uint64{}
+	for i, bits := range tensor.View[uint64](y.Data) {
+		value := y.At(i)
+		if math.Abs(value) < exactUpTo {
+			continue
+		}
+		if other, found := seen[value]; found && other != bits {
+			return fmt.Errorf("row %d (counted from 0) has a label with too many digits to tell it from another; "+
+				"number the labels from 0, or save them as strings in a .npz file", i/y.Shape[1:].Size())
+		}
+		if seen[value] = bits; len(seen) > mostValues {
+			break
+		}
+	}
+	return nil
 }
 
 // distinct returns the different values in order, or nil if there are more than most.

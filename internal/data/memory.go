@@ -10,11 +10,14 @@ import (
 )
 
 func (o Options) admit(source string, bytes int64) error {
-	if o.MostBytes > 0 && bytes > o.MostBytes {
-		return fmt.Errorf("%s takes %s of memory, and --max-memory leaves %s for it; use less data, or raise --max-memory",
-			source, humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(o.MostBytes)))
+	if o.MostBytes <= 0 || bytes <= o.MostBytes {
+		return nil
 	}
-	return nil
+	need, room := humanize.IBytes(uint64(bytes)), humanize.IBytes(uint64(o.MostBytes))
+	if need == room {
+		need = "over " + need
+	}
+	return fmt.Errorf("%s takes %s of memory, and --max-memory leaves %s for it; use less data, or raise --max-memory", source, need, room)
 }
 
 func (o Options) admitUnpacked(bytes int64) error { return o.admit("once unpacked, the data", bytes) }

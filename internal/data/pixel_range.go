@@ -89,8 +89,8 @@ func (a *arrays) storedRange() (Range, error) {
 	return r, nil
 }
 
-func (c contents) matchRange(trained *Range, byteUnit int, r request) error {
-	for _, a := range c.each() {
+func matchRanges(splits []*arrays, trained *Range, byteUnit int, r request) error {
+	for _, a := range splits {
 		if err := a.matchRange(trained, byteUnit, r); err != nil {
 			return err
 		}
@@ -123,8 +123,8 @@ func (a *arrays) matchRange(trained *Range, byteUnit int, r request) error {
 	if fits {
 		return nil
 	}
-	return fmt.Errorf("its values are %v, but those of the training rows were %v; scale them as those were, and save them as x in a .npz file",
-		stored, trained)
+	return fmt.Errorf("its values are %v, but those of the training rows were %v; "+
+		"scale them as those were, and save them as x in a .npz file", stored, trained)
 }
 
 // rescalePixels gives image files the range of the training rows, if those were in [0, 1] or had the files' own values.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
@@ -22,11 +23,18 @@ type Reading struct {
 // migrateReading records what a model of version 1 has learned to expect of images.
 func (e *Encoding) migrateReading() {
 	e.Reading.BytesOnWhite = e.Table == nil && !e.Text
-	switch e.ByteUnit {
-	case 1:
-		e.Reading.Range = &Range{High: 255, Whole: true}
-	case 255:
+	// Version 1 stored no range. That of floats shows only in what was done to bring them near 1.
+	level := 1 / e.Scale
+	if s := e.Standardize; s != nil {
+		level *= slices.Max(s.Mean) + slices.Max(s.Std)
+	}
+	switch {
+	case e.ByteUnit == whiteByte:
 		e.Reading.Range = &Range{High: 1}
+	case e.ByteUnit == 1:
+		e.Reading.Range = &Range{High: whiteByte, Whole: true}
+	case len(e.X.Shape) > 1 && level >= beyondUnit && level <= 1.5*whiteByte:
+		e.Reading.Range = &Range{High: whiteByte}
 	}
 }
 
@@ -38,14 +46,17 @@ func (e *Encoding) matchesCase() bool {
 	return e.Reading.MatchCase
 }
 
-// settle records what later sources must agree with, and makes the other splits agree with it.
+// settle records what later sources must agree with, and makes the source's other splits agree with it.
 func (c contents) settle(r request) (err error) {
 	if r.trained != nil {
-		return c.matchRange(r.trained.Reading.Range, r.trained.ByteUnit, r)
+		return matchRanges(c.each(), r.trained.Reading.Range, r.trained.ByteUnit, r)
 	}
 	a := c.train
 	if a == nil || a.x == nil {
 		return nil
+	}
+	if err := checkLongLabels(a.y); err != nil {
+		return err
 	}
 	if a.reading.MatchCase, err = vocabulary.MatchCase(a.classes, r.config.MatchCase); err != nil {
 		return fmt.Errorf("the classes %w", err)
@@ -53,11 +64,7 @@ func (c contents) settle(r request) (err error) {
 	if a.reading.Range, err = a.trainingRange(); err != nil {
 		return err
 	}
-	c.train = nil
-	if c.test == a {
-		return nil
-	}
-	return c.matchRange(a.reading.Range, a.byteUnit(), r)
+	return matchRanges(c.each()[1:], a.reading.Range, a.byteUnit(), r)
 }
 
 // Dialect says how a text file or a table is written, as the keys of data with these names do. What is zero is not stated.

@@ -131,6 +131,10 @@ func TestLongNumbersKeepTheirDifferences(t *testing.T) {
 	set = loadSet(t, written(t, "a.csv", "shop,label\n"+ids), classes)
 	expect(t, whole(set.Train).X, "float32[6, 2]", 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1)
 	expect(t, whole(set.Train).Y, "int32[6]", 0, 1, 2, 0, 1, 2)
+
+	y := tensor.New(tensor.Int64, tensor.Shape{2})
+	copy(tensor.View[int64](y.Data), []int64{1 << 60, 1<<60 + 1})
+	expectError(t, job.Data{Train: saved(t, named{"x": tensor.New(tensor.Float32, y.Shape), "y": y})}, Format{}, "too many digits")
 }
 
 func TestAFileIsReadAsWhatItHolds(t *testing.T) {
@@ -182,8 +186,9 @@ func TestFiguresOnATransparentGroundStayVisible(t *testing.T) {
 	both.Set(1, 1, color.White)
 	both.Set(2, 2, color.Black)
 	for name, content := range map[string][]byte{
-		"white": figure(color.White), "black": figure(color.Black), "grey": figure(color.Gray{Y: 128}), "near white": figure(color.Gray{Y: 245}),
-		"half white": figure(color.NRGBA{R: 255, G: 255, B: 255, A: 128}), "palette": pngOf(palette), "16 bits": pngOf(deep), "both": pngOf(both),
+		"white": figure(color.White), "black": figure(color.Black), "grey": figure(color.Gray{Y: 128}),
+		"near white": figure(color.Gray{Y: 245}), "half white": figure(color.NRGBA{R: 255, G: 255, B: 255, A: 128}),
+		"palette": pngOf(palette), "16 bits": pngOf(deep), "both": pngOf(both),
 	} {
 		source := directory(t, map[string][]byte{"a/1.png": content, "b/1.png": figure(color.Black)})
 		x := whole(loadSet(t, job.Data{Train: source, Scale: 1, Channels: 1}, classes).Train).X
@@ -394,6 +399,23 @@ func TestARunOfVersion1ReadsItsOwnFilesAsItDid(t *testing.T) {
 		if name == "windows-1252" {
 			expectRefusal(t, e, version1Cases(t)[name].config.Train, "data.encoding")
 		}
+	}
+}
+
+func TestAModelOfVersion1ShowsItsRangeByItsPreparation(t *testing.T) {
+	const rows = `{"version": 1, "x": {"dtype": "float32", "shape": [1, 1, 1]}, "y": {"dtype": "int32", "shape": []}, `
+	folder := directory(t, map[string][]byte{"1.png": whiteDot})
+	for preparation, want := range map[string]float64{
+		`"scale": 1}`:          1,
+		`"scale": 0.00390625}`: 255.0 / 256,
+		`"scale": 1, "standardize": {"axis": 3, "mean": [127], "std": [64]}}`:   2,
+		`"scale": 1, "standardize": {"axis": 3, "mean": [0.5], "std": [0.25]}}`: 2,
+	} {
+		e, err := ParseEncoding([]byte(rows + preparation))
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectNear(t, preparation, openWith(t, e, folder, WithoutLabels).X.At(0), want)
 	}
 }
 

@@ -51,7 +51,7 @@ type contents struct {
 	validation *arrays
 }
 
-// each returns the different splits that the source has.
+// each returns the different splits that the source has, the training split first.
 func (c contents) each() (splits []*arrays) {
 	for _, a := range []*arrays{c.train, c.validation, c.test} {
 		if a != nil && !slices.Contains(splits, a) {
@@ -143,7 +143,8 @@ func read(ctx context.Context, source job.Source, r request) (contents, error) {
 }
 
 func unsupported(path string) error {
-	return fmt.Errorf("%s: this kind of file is not supported; use a .csv, .tsv, .txt, .npz or .safetensors file, an image or a directory", path)
+	return fmt.Errorf("%s: this kind of file is not supported; "+
+		"use a table, a .txt, .npz or .safetensors file, an image or a directory", path)
 }
 
 // openDirectory also looks where torchvision keeps IDX files.

@@ -55,7 +55,8 @@ func (t *Table) decimalMark(c column, evidence marks, usual usualMark) (marks, e
 		cell := t.cell(row, c.field)
 		n := parseNumber(cell)
 		if n.isAmbiguous() && (math.Abs(n.withComma) < math.Abs(n.withPoint) || mayGroup) {
-			return 0, t.errorAt(row, c, fmt.Errorf(`%.40q could be %v or %v; set data.decimal to "." or ","`, cell, n.withPoint, n.withComma))
+			err := fmt.Errorf(`%.40q could be %v or %v; set data.decimal to "." or ","`, cell, n.withPoint, n.withComma)
+			return 0, t.errorAt(row, c, err)
 		}
 	}
 	return point, nil

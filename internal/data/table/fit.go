@@ -260,7 +260,7 @@ var indexName = regexp.MustCompile(`^(?i:#|nr?o?\.?|index|row|id|.*[ _.]id)$|[a-
 func (t *Table) isIndex(i int) bool {
 	c := t.columns[i]
 	if !c.named {
-		return t.header && i == 0
+		return t.header && i == 0 && t.namesRows(c)
 	}
 	if !indexName.MatchString(c.name) || c.numbers < max(t.Rows(), 3) {
 		return false
@@ -272,6 +272,18 @@ func (t *Table) isIndex(i int) bool {
 		}
 	}
 	return true
+}
+
+// namesRows reports whether a column has whole numbers, or texts of which most occur once.
+func (t *Table) namesRows(c column) bool {
+	if c.isNumeric() {
+		return c.needs == 0 && !c.ambiguous
+	}
+	rows, seen := min(t.Rows(), sampleRecords), map[string]bool{}
+	for row := range rows {
+		seen[t.cell(row, c.field)] = true
+	}
+	return 2*len(seen) > rows
 }
 
 // spellings returns a column's different cells, or the first most. It leaves out words such as NA,

@@ -102,6 +102,19 @@ func TestAFieldWithoutANameIsNotDropped(t *testing.T) {
 	}
 }
 
+func TestAnUnnamedColumnOfValuesStays(t *testing.T) {
+	for text, inputs := range map[string]int{
+		",b,label\n0.25,7,0\n0.5,8,1\n":          2,
+		",b,label\nred,7,0\nred,8,1\n":           2,
+		",b,label\n9,7,0\n4,8,1\n":               1,
+		",b,label\n2024-01-01,7,0\nFriday,8,1\n": 1,
+	} {
+		if got := schemaOf(t, text).Inputs; len(got) != inputs {
+			t.Errorf("%q: the inputs are %+v", text, got)
+		}
+	}
+}
+
 func TestStrayQuotesJoinNoRows(t *testing.T) {
 	for _, c := range []struct {
 		row, first, second string

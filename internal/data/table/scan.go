@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 )
 
-// mostFields is the most separators in a record.
+// mostFields is the most that a record may have.
 const mostFields = 1 << 22
 
 // record is a line, or several if a quoted field has line breaks.
@@ -128,21 +128,31 @@ func (f *lineFeeder) nextLine() error {
 	}
 	f.at += len(line)
 	f.line++
-	if f.separators += bytes.Count(line, f.separator); f.separators > mostFields {
-		return fmt.Errorf("line %d has %d fields, and a row may have %d; check the file, or save the data as .safetensors",
-			f.record.line, f.separators+1, mostFields)
-	}
-	// The reader copies a record several times while its buffers grow, and keeps a string and two positions for a field.
-	const perByte, perField, negligible = 6, 128, 1 << 16
-	if need := int64(perByte*(f.at-f.record.start) + perField*f.separators); need > negligible {
-		if err := f.admit(need); err != nil {
-			return fmt.Errorf("line %d: %w", f.record.line, err)
-		}
+	f.separators += bytes.Count(line, f.separator)
+	if err := f.checkSize(); err != nil && f.line > f.record.line {
+		return fmt.Errorf("the quote on line %d is still open on line %d: %w", f.record.line, f.line, err)
+	} else if err != nil {
+		return fmt.Errorf("line %d: %w", f.line, err)
 	}
 	if hasBlankAtQuote(line, f.separator[0]) {
 		line = f.blanks.ReplaceAll(line, []byte("$1$2$3$4$5$6$7"))
 	}
 	f.rest = line
+	return nil
+}
+
+func (f *lineFeeder) checkSize() error {
+	// The reader copies a record several times while its buffers grow, and keeps a string and two positions for a field.
+	const perByte, perField, negligible = 6, 128, 1 << 16
+	if need := int64(perByte*(f.at-f.record.start) + perField*f.separators); need > negligible {
+		if err := f.admit(need); err != nil {
+			return fmt.Errorf("with %d fields in this row, %w", f.separators+1, err)
+		}
+	}
+	if f.separators >= mostFields {
+		return fmt.Errorf("the row has %d fields, and may have %d; check the file, or save the data as .safetensors",
+			f.separators+1, mostFields)
+	}
 	return nil
 }
 

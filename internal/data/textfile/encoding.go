@@ -79,9 +79,11 @@ func toUTF8(content []byte, options Options) ([]byte, error) {
 	invalid, inUTF8 := findInvalid(content)
 	switch line := lineAt(content, invalid); {
 	case inUTF8 && zero < 0:
-		return nil, fmt.Errorf("line %d is not UTF-8, unlike the lines above it, so no data.encoding fits the file; save all of it as UTF-8", line)
+		return nil, fmt.Errorf("line %d is not UTF-8, unlike the lines above it, "+
+			"so no data.encoding fits the file; save all of it as UTF-8", line)
 	case named == nil:
-		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8, or set data.encoding to the one that it has, such as windows-1252", line)
+		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8, "+
+			"or set data.encoding to the one that it has, such as windows-1252", line)
 	}
 	text, err := decode(content, named, options)
 	if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 { // a decoder writes this for bytes that mean nothing
