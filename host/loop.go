@@ -148,8 +148,10 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 	var weights map[string]*tensor.Tensor
 	var scoreErr error
 	err = l.withFittedStatistics(ctx, func() (err error) {
-		if weights, err = l.model.Weights(ctx); err != nil {
-			return err
+		if l.bestWeights == nil { // else they go unused, and the memory check has not counted them
+			if weights, err = l.model.Weights(ctx); err != nil {
+				return err
+			}
 		}
 		scoreErr = l.score(ctx)
 		if scoreErr == nil && l.latest != nil && l.bestWeights == nil {

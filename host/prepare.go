@@ -108,7 +108,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if r.resumed != nil {
-		return r.model.Restore(r.resumed.State)
+		err := r.model.Restore(r.resumed.State)
+		r.resumed.Variables = nil // the strategy frees each once the device has it
+		return err
 	}
 	return r.loadWeights(ctx)
 }

@@ -1,11 +1,9 @@
 package host
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -127,26 +125,22 @@ func (r *run) share() func(rows int) (begin, end int) {
 
 // shareCheckpoint sends the checkpoint that rank 0 resumes from, and its encoding, to the others.
 func (r *run) shareCheckpoint(ctx context.Context) error {
-	var encoded bytes.Buffer
+	var state *checkpoint.State
 	var encoding []byte
 	if r.resumed != nil {
 		var err error
-		encoding, err = r.resumed.encoding.JSON()
-		if err := cmp.Or(err, r.resumed.Encode(&encoded)); err != nil {
+		if encoding, err = r.resumed.encoding.JSON(); err != nil {
 			return err
 		}
+		state = r.resumed.State
 	}
 	encoding, err := r.group.Broadcast(ctx, encoding)
 	if err != nil {
 		return err
 	}
-	received, err := r.group.Broadcast(ctx, encoded.Bytes())
-	if err != nil || r.leads() || len(received) == 0 {
+	state, err = broadcastState(ctx, r.group, state)
+	if err != nil || r.leads() || state == nil {
 		return err
-	}
-	state, err := checkpoint.Decode(bytes.NewReader(received), int64(len(received)))
-	if err != nil {
-		return fmt.Errorf("the checkpoint from rank 0: %w", err)
 	}
 	r.reopened, r.resumed = true, &resumed{State: state}
 	if r.resumed.encoding, err = data.ParseEncoding(encoding); err != nil {

@@ -271,7 +271,7 @@ func TestWeightsThatAreNotFiniteAreNeverSaved(t *testing.T) {
 	const rates = "optimizer.learning_rate={type: piecewise_constant_decay, boundaries: [1], values: [0.1, 3e38]}"
 	dir := t.TempDir()
 	_, _, err := resume(t, dir, tinyJob(t, rates, "loss.reduction=sum", "train={batch_size: 700, steps: 9, checkpoint_every: 1}"), 0)
-	if expectError(t, err, "not finite after step 3"); len(checkpointsOf(dir)) != 2 {
+	if expectError(t, err, "not finite at step 3"); len(checkpointsOf(dir)) != 2 {
 		t.Errorf("the checkpoints are %q", checkpointsOf(dir))
 	}
 }

@@ -150,8 +150,10 @@ func readTranspose(n *node) ([]Transpose, error) {
 	var permutation []int
 	if axes, explicit := options["permutation"].([]int64); explicit {
 		permutation = make([]int, len(axes))
+		sorted := slices.Sorted(slices.Values(axes))
 		for i, axis := range axes {
-			if permutation[i] = int(axis); !slices.Contains(axes, int64(i)) {
+			permutation[i] = int(axis)
+			if sorted[i] != int64(i) {
 				return nil, n.pos.Errorf("%s: the permutation %v must have each axis from 0 to %d once", transposeSchema.owner, axes, len(axes)-1)
 			}
 		}

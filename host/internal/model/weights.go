@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"path"
 	"slices"
 	"strings"
 
@@ -77,7 +76,7 @@ func (m *Model) FrozenAmong(names []string) (frozen []string) {
 		v := m.config.Strategy.Lookup(name)
 		layerName, _, _ := strings.Cut(name, "/")
 		layer := layers[layerName]
-		isFrozen := !layer.Trainable || m.session.Frozen[path.Dir(name)] || (v.Trainable && !m.Trainable(v))
+		isFrozen := !layer.Trainable || m.session.IsFrozen(name) || (v.Trainable && !m.Trainable(v))
 		isFixed := hasInitializer(layer) && slices.Contains([]string{"zeros", "ones", "constant"}, v.Initializer.Type)
 		if isFrozen && !isFixed {
 			frozen = append(frozen, name)
