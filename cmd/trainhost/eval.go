@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ Of a source that has several splits, the test split is used unless --split names
 	}
 	source := cmd.Flags().String("data", "", "measure on `SOURCE` (default: the run's test split)")
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	return withModel(cmd, addRowFlags(cmd), batchSizeUsage, func(model *host.Model) error {
+	withModel(cmd, addRowFlags(cmd), batchSizeUsage, func(model *host.Model) error {
 		result, err := model.Evaluate(cmd.Context(), *source)
 		switch {
 		case err != nil:
@@ -34,6 +35,16 @@ Of a source that has several splits, the test split is used unless --split names
 		}
 		return out.Flush()
 	})
+	checkFlags := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		for _, name := range []string{"split", "set"} {
+			if cmd.Flags().Changed(name) && *source == "" {
+				return fmt.Errorf("--%s applies to the source of --data; name that too", name)
+			}
+		}
+		return checkFlags(cmd, args)
+	}
+	return cmd
 }
 
 // evaluationFields has null for a number that JSON cannot hold, and leaves out a measure that does not apply.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
@@ -22,6 +20,9 @@ func withModel(cmd *cobra.Command, options *host.OpenOptions, usage string, work
 	addResourceFlags(cmd, &options.Threads, &options.Limits)
 	cmd.Args = arguments(1, 1, "one run directory")
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
+		if !flags.Changed("seed") {
+			options.Seed = nil
+		}
 		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
 		model, err := host.Open(cmd.Context(), args[0], *options)
 		if err != nil {
@@ -40,18 +41,7 @@ func addRowFlags(cmd *cobra.Command) *host.OpenOptions {
 	completeWith(cmd, "split", []string{"train", "val", "test"})
 	flags.StringArrayVar(&options.Dialect, "set", nil,
 		"say how the source is written with `KEY=VALUE`: data.encoding, data.separator, data.decimal or data.header; may repeat")
-	seed := flags.Int64("seed", 0, "seed the random numbers that layers draw at inference with `N` (default: the job's seed)")
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if flags.Changed("seed") {
-			options.Seed = seed
-		}
-		for _, name := range []string{"split", "set"} {
-			if flags.Changed(name) && !flags.Changed("data") {
-				return fmt.Errorf("--%s applies to the source of --data; name that too", name)
-			}
-		}
-		return nil
-	}
+	options.Seed = flags.Int64("seed", 0, "seed the random numbers that layers draw at inference with `N` (default: the job's seed)")
 	return options
 }
 

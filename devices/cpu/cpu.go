@@ -8,6 +8,7 @@ package cpu
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"runtime"
 
 	"github.com/trainhost/trainhost/devices"
@@ -146,6 +147,10 @@ func (d *device) allocated(which merge.Copy) ([]byte, error) {
 func (d *device) reserve(bytes int) (err error) {
 	if bytes <= len(d.arena.Bytes) {
 		return nil
+	}
+	// A small arena is on the heap, where each executable keeps the one that it last ran in alive. So there must be few.
+	if bytes < memory.LeastMapped {
+		bytes = 1 << bits.Len(uint(bytes))
 	}
 	if err = d.freeArena(); err == nil {
 		d.arena, err = memory.Allocate(bytes)

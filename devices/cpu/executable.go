@@ -88,7 +88,7 @@ func (e *executable) Plan() devices.Plan {
 	return plan
 }
 
-// Close also frees an arena that was made to this executable's size, so that the arena is never larger than an open one needs.
+// Close also frees an arena that was made to this executable's size, so that the arena does not outlast the need for it.
 func (e *executable) Close() error {
 	d := e.device
 	for _, k := range e.kernels {

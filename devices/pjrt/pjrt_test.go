@@ -94,6 +94,27 @@ func TestTooFewDevices(t *testing.T) {
 	mustMention(t, err, "too few devices: the job needs 3, one for each replica, and the PJRT library has 2 (cpu); lower --replicas")
 }
 
+func TestAProgramIsReleasedWithItsLastUser(t *testing.T) {
+	d := open(t, 0)
+	var b graph.Builder
+	x := tensor.Scalar(tensor.Float32, 3)
+	g, err := b.Finish([]*graph.Value{b.Scale(b.Input("x", x.Type(), true), 2)}, nil)
+	tooltest.Check(t, err)
+	first, err := d.Compile(devices.Program{Replicas: []*graph.Graph{g}})
+	tooltest.Check(t, err)
+	second, err := d.Compile(devices.Program{Replicas: []*graph.Graph{g}})
+	tooltest.Check(t, err)
+
+	tooltest.Check(t, first.Close())
+	if outputs, err := second.Run(t.Context(), []devices.Feed{{"x": x}}); err != nil || outputs[0][0].At(0) != 6 {
+		t.Errorf("got %v, %v after its twin was closed", outputs, err)
+	}
+	tooltest.Check(t, second.Close())
+	if len(d.compiled) > 0 {
+		t.Errorf("%d programs are still loaded", len(d.compiled))
+	}
+}
+
 func TestCompileError(t *testing.T) {
 	broken := hlo.Program{Text: `func.func @main(%x: tensor<2xf32>) -> tensor<3xf32> { return %x : tensor<2xf32> }`}
 	err := (&executable{device: open(t, 0)}).compile(&stage{program: broken}, 1)

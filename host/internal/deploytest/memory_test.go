@@ -2,11 +2,14 @@ package deploytest
 
 import (
 	"math"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/tooltest"
 )
@@ -60,4 +63,46 @@ func TestPredictingAtManySizesKeepsFewPrograms(t *testing.T) {
 	if after := heapAfter(manyRows-fewRows, 1); after > before-units*manyRows {
 		t.Errorf("the heap went from %d to %d bytes", before, after)
 	}
+}
+
+func TestCheckpointsAreTheSameWhateverTheRoomForCopies(t *testing.T) {
+	t.Parallel()
+	source := save(t, tensors{"x": random(tensor.Int32, 9, 12, 2), "y": random(tensor.Int32, 3, 12)})
+	// The table takes 1 MiB, the job 6 MiB, and each copy of a checkpoint 3 MiB more.
+	job, err := host.LoadJob("", host.Set("data={}"), host.SetValue("test", "data.train", source), host.Set("optimizer=adam"),
+		host.Set("model=[{type: embedding, input_dim: 65536, output_dim: 4}, flatten, batch_norm, {type: dense, units: 3}]"),
+		host.Set("train={batch_size: 4, steps: 5, checkpoint_every: 1, keep_checkpoints: 5}"))
+	tooltest.Check(t, err)
+	checkpoints := func(limit int64) (contents []string) {
+		dir := filepath.Join(t.TempDir(), "run")
+		_, err := host.Train(t.Context(), job, host.Options{Dir: dir, Threads: 1, Limits: host.Limits{JobMemory: limit}})
+		tooltest.Check(t, err)
+		paths, _ := checkpoint.Store{Path: filepath.Join(dir, "checkpoints")}.Files()
+		for _, path := range paths {
+			content, err := os.ReadFile(path)
+			tooltest.Check(t, err)
+			contents = append(contents, string(content))
+		}
+		return contents
+	}
+	if direct, copied := checkpoints(7<<20), checkpoints(0); len(direct) != 5 || !slices.Equal(direct, copied) {
+		t.Errorf("the %d checkpoints from the device's memory differ from the %d from copies", len(direct), len(copied))
+	}
+}
+
+func TestWeightsAreCountedBeforeTheyAreRead(t *testing.T) {
+	t.Parallel()
+	limits := host.Limits{JobMemory: 1 << 20}
+	unused := save(t, tensors{"dense/bias": random(tensor.Float32, 1, 3), "other": tensor.New(tensor.Uint8, tensor.Shape{2 << 20})})
+	job, err := host.LoadJob("", host.Set(`data={train: "random:4:3"}`), host.Set("model=[{type: dense, units: 3}]"),
+		host.SetValue("test", "train.init", unused))
+	tooltest.Check(t, err)
+	_, err = host.Train(t.Context(), job, host.Options{Dir: t.TempDir(), Limits: limits})
+	wantJobError(t, err, "2.0 MiB to initialize and save them")
+
+	dir := train(t, "random:4:3", "model=[{type: dense, units: 32768}]", "train.steps=1").Dir
+	job, err = host.LoadJob(host.RunJobFile(dir))
+	tooltest.Check(t, err)
+	_, err = host.Train(t.Context(), job, host.Options{Dir: dir, Resume: true, Limits: limits})
+	wantJobError(t, err, "the checkpoint takes 1.9 MiB of memory")
 }

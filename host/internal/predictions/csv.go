@@ -49,13 +49,22 @@ func (c Content) header() (names []string) {
 		name := strconv.Itoa(i)
 		switch {
 		case c.hasOutputPerClass() && len(c.Shape) == 2:
-			name = e.ClassName(i)
+			name = c.className(i)
 		case e.Table != nil && len(e.Table.Labels) == width:
 			name = e.Table.Labels[i].Name
 		}
 		names = append(names, inert("y_"+name))
 	}
 	return names
+}
+
+// className also knows the classes of a table that has a label column for each.
+func (c Content) className(class int) string {
+	e := c.Encoding
+	if e.Labels == data.OneHot && e.Classes == nil && e.Table != nil && class < len(e.Table.Labels) {
+		return e.Table.Labels[class].Name
+	}
+	return e.ClassName(class)
 }
 
 func (c Content) hasOutputPerClass() bool {
@@ -86,7 +95,7 @@ func (c Content) classifier() func(outputs []float64) string {
 		}
 		var names []string
 		for position := range slices.Chunk(outputs, group) {
-			names = append(names, e.ClassName(decide(position)))
+			names = append(names, c.className(decide(position)))
 		}
 		return strings.Join(names, separator)
 	}

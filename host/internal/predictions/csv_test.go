@@ -32,6 +32,19 @@ func TestCSV(t *testing.T) {
 	}
 }
 
+func TestCSVNamesOneHotColumnsAndLeavesBlankRows(t *testing.T) {
+	var out strings.Builder
+	pets := &table.Schema{Labels: []table.Column{{Name: "cat"}, {Name: "dog"}}}
+	c := Content{Shape: tensor.Shape{3, 2}, Blank: []int{1}, Encoding: &data.Encoding{Labels: data.OneHot, Table: pets}}
+	write, err := startCSV(&out, c)
+	if err == nil {
+		err = write(tensor.FromFloat64s(tensor.Float32, c.Shape, []float64{1, 2, 3, 4, 6, 5}))
+	}
+	if want := "class,y_cat,y_dog\ndog,1,2\n,NaN,NaN\ncat,6,5\n"; err != nil || out.String() != want {
+		t.Errorf("got %q, %v; want %q", out.String(), err, want)
+	}
+}
+
 func TestInert(t *testing.T) {
 	for text, want := range map[string]string{
 		"=1+1": "'=1+1", "+a": "'+a", "-2+3": "'-2+3", " @x": "' @x", "\t=x": "\t'=x", "a;=b": "a;'=b", "＝x": "'＝x",

@@ -12,6 +12,9 @@ import (
 
 const hugePage = 2 << 20
 
+// LeastMapped is the size of the smallest block that does not come from the heap.
+const LeastMapped = hugePage / 2
+
 // Block is zeroed memory that starts on a cache line. The zero value is empty.
 type Block struct {
 	Bytes   []byte
@@ -20,7 +23,7 @@ type Block struct {
 
 // Allocate returns a block of that size.
 func Allocate(size int) (Block, error) {
-	if size < hugePage/2 {
+	if size < LeastMapped {
 		return Block{Bytes: tensor.AlignedBytes(size)}, nil
 	}
 	block, err := allocateLarge(size)
