@@ -100,9 +100,13 @@ func workloadOf(split *data.Split, compile func(context.Context, []int) error) w
 func (m *Model) fit(ctx context.Context, w workload) error {
 	r := m.run
 	batchSize := &r.job.Train.BatchSize
+	var unused int // the saved tensors that no variable has taken
+	for _, value := range m.saved.Weights {
+		unused += len(value.Data)
+	}
 	try := func() error {
 		plan := r.testPlan()
-		if err := r.model.Reserve(model.Use{Data: float64(w.bytes(plan))}); err != nil {
+		if err := r.model.Reserve(model.Use{Data: float64(w.bytes(plan) + unused)}); err != nil {
 			return err
 		}
 		return m.prepare(ctx, func(ctx context.Context) error { return w.compile(ctx, plan.Sizes(w.rows)) })
