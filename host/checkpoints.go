@@ -134,8 +134,7 @@ func (l *loop) continueFrom(s *checkpoint.State) {
 	if s.Watch.Goal == l.watch.Goal && s.Watch.Best != nil {
 		l.watch, l.bestWeights = s.Watch, s.BestWeights
 	}
-	s.Variables = nil // the device has them, or soon will
-	s.BestWeights = nil
+	s.BestWeights = nil // or they would outlive the next best
 }
 
 // checkpoint saves the run as it is, unless that is already saved. Training goes on

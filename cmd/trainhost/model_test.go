@@ -38,7 +38,8 @@ func TestRowFlagsReachTheModel(t *testing.T) {
 	root.SetOut(io.Discard)
 	root.SetErr(&errors)
 	root.SetArgs([]string{"eval", run, "--split", "train"})
-	if status := execute(t.Context(), root); status != exitUsage || !strings.Contains(errors.String(), "--split applies to the source of --data") {
+	status := execute(t.Context(), root)
+	if status != exitUsage || !strings.Contains(errors.String(), "--split applies to the source of --data") {
 		t.Errorf("got status %d and %q", status, &errors)
 	}
 }

@@ -55,7 +55,8 @@ func (e *executable) compile(s *stage, replicas int) error {
 	if d.compiled[text] == nil {
 		program, err := d.client.Compile(text, replicas)
 		if err != nil {
-			return fmt.Errorf("XLA cannot compile the step for %s: %s; `trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
+			return fmt.Errorf("XLA cannot compile the step for %s: %s; "+
+				"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
 				d.client.Platform, safetext.Line(err.Error()))
 		}
 		d.compiled[text] = &compiled{Executable: program}

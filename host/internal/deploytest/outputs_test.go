@@ -130,7 +130,9 @@ func TestOutputsAreInTheLabelsUnit(t *testing.T) {
 	const rows = 32
 	input := func(row int) float64 { return float64(row)/16 - 1 }
 	labels := func(row int) []float64 { return []float64{1.7e9 + 60*input(row), 1e-6 * input(row)} }
-	source := table(t, "a,time,tiny", rows, func(row int) string { return fmt.Sprintf("%v,%f,%v", input(row), labels(row)[0], labels(row)[1]) })
+	source := table(t, "a,time,tiny", rows, func(row int) string {
+		return fmt.Sprintf("%v,%f,%v", input(row), labels(row)[0], labels(row)[1])
+	})
 	trained := train(t, source, "data.label=[time, tiny]", "data.standardize_labels=true", "loss=mse", "model=[{type: dense, units: 2}]",
 		"optimizer={type: sgd, learning_rate: 0.5}", "train={batch_size: 32, steps: 100}")
 	model := open(t, trained.Dir, 5)

@@ -82,8 +82,9 @@ func SnapshotVariables(ctx context.Context, strategy *strategies.Strategy) (map[
 // variableReader is a strategy's Copies or Views.
 type variableReader func(context.Context, *strategies.Variable) ([]*tensor.Tensor, error)
 
-func collectVariables(ctx context.Context, strategy *strategies.Strategy, read variableReader) (copies map[string][]*tensor.Tensor, err error) {
-	copies = map[string][]*tensor.Tensor{}
+func collectVariables(ctx context.Context, strategy *strategies.Strategy, read variableReader) (map[string][]*tensor.Tensor, error) {
+	var err error
+	copies := map[string][]*tensor.Tensor{}
 	for _, v := range strategy.Variables() {
 		if v.Role == strategies.RoleTransient {
 			continue
