@@ -8,7 +8,7 @@ import (
 	"unicode"
 )
 
-var separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n])"?[,;\t ]*\n`)
+var separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n\x{fffd}])"?[,;\t ]*\n`)
 
 // readTop settles the separator, and returns the first records. If one is malformed, those above it come with the error.
 func readTop(text []byte, options Options) (top, error) {

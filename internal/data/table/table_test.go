@@ -152,6 +152,7 @@ func FuzzTable(f *testing.F) {
 	for _, text := range savedForms {
 		f.Add(text, uint8(0))
 	}
+	f.Add("sep=\xd3\n"+clean, uint8(0))
 	_, known, _ := encode(clean, job.Table{}, nil)
 	f.Fuzz(func(t *testing.T, text string, choice uint8) {
 		options := job.Table{Header: []*bool{nil, new(true), new(false)}[choice%3], Separator: []string{"", " ", "§"}[choice/3%3]}
