@@ -132,3 +132,16 @@ func TestARunResumesAfterItsOnlyCheckpointFailed(t *testing.T) {
 		t.Errorf("a finished run without its checkpoints gave %v", err)
 	}
 }
+
+func TestAJobThatCouldNotBeReadBackIsRefused(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "run")
+	huge := host.SetValue("test", "model.0.kernel_collections", strings.Repeat("a", 4<<20))
+	job := loadJob(t, "", host.Set("model=[{type: dense, units: 3}]"), host.Set(`data={train: "random:4:3"}`), huge)
+	_, err := host.Train(t.Context(), job, host.Options{Dir: dir})
+	if _, refused := errors.AsType[*host.JobError](err); !refused || !strings.Contains(err.Error(), "at most 4 MiB") {
+		t.Errorf("the error is %.200v", err)
+	}
+	if _, err := os.Stat(dir); err == nil {
+		t.Error("the run left its directory")
+	}
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -45,5 +46,15 @@ func TestLogLinesGoAboveTheStatus(t *testing.T) {
 	screen.showStatus("")
 	if want := "bar\r     \rwarning: careful\nbar\r     \r"; out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func TestAValidationScoreGetsALine(t *testing.T) {
+	var out strings.Builder
+	p := progressAt(4000)
+	p.Validation = &host.Evaluation{Loss: 0.25, Accuracy: 0.75, MeanAbsoluteError: math.NaN()}
+	newMeter(newConsole(&out)).update(p)
+	if want := "epoch 1/3  step  4000/12000  validation loss 0.2500  validation accuracy 0.7500\n"; out.String() != want {
+		t.Errorf("got %q", &out)
 	}
 }

@@ -103,6 +103,9 @@ func (r reader) model(n *node) error {
 	if len(items) == 0 {
 		return n.pos.Errorf("the job needs a model: a list of layers such as `- {type: dense, units: 10}`")
 	}
+	if len(items) > maxLayers {
+		return n.pos.Errorf("the model has %d layers, and may have at most %d; let one plugin's layer do the work of several", len(items), maxLayers)
+	}
 	names := newLayerOrder(layerNames(items))
 	for i, item := range items {
 		layer, err := readLayer(item, names, i+1)

@@ -88,6 +88,12 @@ func (d disambiguator) Visit(syntax ast.Node) ast.Visitor {
 	return d
 }
 
+// CheckWritten refuses the result of YAML if it is past the limits of a job file, since its run could never be opened.
+func CheckWritten(text []byte) error {
+	_, err := parseYAML("the job, with every default filled in", false, text)
+	return err
+}
+
 // ReplaceText returns a job file in which change has been applied to every value that is text.
 func ReplaceText(text []byte, change func(string) string) ([]byte, error) {
 	root, err := parseYAML("job", true, text)

@@ -38,6 +38,11 @@ func TestWhatWouldTakeQuadraticTimeIsRefused(t *testing.T) {
 	}
 }
 
+func TestTooManyLayersAreRefused(t *testing.T) {
+	_, err := bound(strings.Replace(small, "model:\n", "model:\n"+strings.Repeat("  - norm\n", 50_000), 1))
+	equal(t, strings.Contains(fmt.Sprint(err), "the model has 50003 layers, and may have at most 50000"), true)
+}
+
 func TestALargeJobIsRead(t *testing.T) {
 	layers := numbered(6000, "- type: norm\n  name: lN\n  axis:\n  - 1\n  clipping:\n    rmax: 2\n")
 	weights := "{" + numbered(25_000, "cN: 2, ") + "}"

@@ -22,6 +22,7 @@ import (
 const (
 	maxFileBytes = 4 << 20
 	maxValues    = 1 << 20 // with every alias expanded
+	maxLayers    = 50_000  // more would not fit in the file that a run records
 )
 
 // converter turns YAML's syntax tree into nodes, with aliases and merge keys resolved.

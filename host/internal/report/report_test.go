@@ -142,3 +142,19 @@ func BenchmarkWrite(b *testing.B) {
 		})
 	}
 }
+
+func TestValidationHasTheCurvesAndTheTestItsFigures(t *testing.T) {
+	run := sample(80, 2)
+	for _, c := range run.History.Curves {
+		c.Name = strings.Replace(c.Name, "test_", "val_", 1)
+	}
+	test := &history.Curve{Name: "test_accuracy", Evaluated: true}
+	test.Add(80, 0.5)
+	run.History.Curves = append(run.History.Curves, test)
+	page := render(t, run)
+	// A name is there once for its figure, and more often if it has a chart.
+	figures, _, _ := strings.Cut(page, "<svg")
+	if strings.Count(page, "Test accuracy") != 1 || strings.Count(page, "Validation accuracy") < 2 || !strings.Contains(figures, "Validation loss") {
+		t.Errorf("the page is\n%s", page)
+	}
+}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -140,7 +141,12 @@ func (d *Dir) makeDirs(path string) error {
 }
 
 // WriteJob stores the job as it runs. It comes after the plugins, since it names them.
-func (d *Dir) WriteJob(text []byte) error { return d.write(jobFile, text) }
+func (d *Dir) WriteJob(text []byte) error {
+	if err := job.CheckWritten(text); err != nil {
+		return err
+	}
+	return d.write(jobFile, text)
+}
 
 // JobPath returns the path of the job file of the run in dir.
 func JobPath(dir string) string { return filepath.Join(dir, jobFile) }
