@@ -46,7 +46,8 @@ func TestWhatUsersHandOnHasNoAbsolutePath(t *testing.T) {
 
 	failed := filepath.Join(home, "runs", "failed")
 	block := func(host.Progress) { _ = os.WriteFile(filepath.Join(failed, "checkpoints"), nil, 0o666) }
-	job := loadJob(t, file, host.SetValue("test", "data.test", far), host.SetValue("test", "train.init", filepath.Join(dir, "model.safetensors")))
+	weights := filepath.Join(dir, "model.safetensors")
+	job := loadJob(t, file, host.SetValue("test", "data.test", far), host.SetValue("test", "train.init", weights))
 	if _, err = host.Train(t.Context(), job, host.Options{Dir: failed, Progress: block}); err == nil {
 		t.Fatal("the run did not fail")
 	}
@@ -58,8 +59,9 @@ func TestAPluginsMessageReachesTheReportWithoutItsPath(t *testing.T) {
 	const message = "panicked at /home/alice/.cargo/lib.rs:3: x/y is 1/2"
 	// The test split's last batch is traced with the others, so only a kernel can fail after a step.
 	failsLater := guest{
-		body:   `(local.set $x (call $apply_kernel (local.get $x)))`,
-		kernel: `(global.set $kept (i32.add (global.get $kept) (i32.const 1))) (if (i32.gt_u (global.get $kept) (i32.const 1)) (then (call $fail $` + strconv.Quote(message) + `)))`,
+		body: `(local.set $x (call $apply_kernel (local.get $x)))`,
+		kernel: `(global.set $kept (i32.add (global.get $kept) (i32.const 1)))
+			(if (i32.gt_u (global.get $kept) (i32.const 1)) (then (call $fail $` + strconv.Quote(message) + `)))`,
 	}
 	dir := t.TempDir()
 	if _, err := host.Train(t.Context(), probeJob(t, failsLater.write(t)), host.Options{Dir: dir}); err == nil {

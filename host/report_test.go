@@ -98,6 +98,7 @@ func TestAResumeRebuildsTheReport(t *testing.T) {
 
 func TestReportTellsHowTheRunEnded(t *testing.T) {
 	const frozen = `model=[{type: dense, name: fixed, units: 5, trainable: false}, {type: dense, units: 3}]`
+	const diverges = "optimizer.learning_rate={type: piecewise_constant_decay, boundaries: [1], values: [0.1, 3e38]}"
 	for name, c := range map[string]struct {
 		sets  []string
 		last  int64
@@ -108,7 +109,7 @@ func TestReportTellsHowTheRunEnded(t *testing.T) {
 			`<td>fixed</td><td>dense</td><td>stock</td><td class="whole">N × 5</td><td class="number">25</td><td>yes</td>`,
 		}},
 		"interrupted": {[]string{`data={train: "random:4:3"}`}, 1, []string{"<b>1</b>of 9", "<dd>none</dd>"}},
-		"failed":      {[]string{"optimizer.learning_rate=1e38", "data.scale=100"}, -1, []string{"training diverged"}},
+		"failed":      {[]string{diverges, "loss.reduction=sum"}, -1, []string{"is not finite at step 3"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

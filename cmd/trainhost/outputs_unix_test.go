@@ -164,7 +164,8 @@ func TestPredictReplacesItsOwnFloat64Array(t *testing.T) {
 	t.Parallel()
 	p := project{t, t.TempDir()}
 	p.write("new.csv", "u,time\n"+strings.Repeat("0.1,1700000001.5\n0.8,1700000060.25\n", 4), 0o644)
-	p.write("job.yaml", "model: [{type: dense, units: 1}]\nloss: mse\noptimizer: sgd\ndata: {train: new.csv, standardize_labels: true}\n", 0o644)
+	const job = "model: [{type: dense, units: 1}]\nloss: mse\noptimizer: sgd\ndata: {train: new.csv, standardize_labels: true}\n"
+	p.write("job.yaml", job, 0o644)
 	p.expect(0, "run", "@job.yaml", "--out", "@run")
 	for range 2 {
 		p.expect(0, append(writers[".npy"], "@y.npy")...)

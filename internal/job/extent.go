@@ -57,7 +57,7 @@ func (c *converter) checkExtent(all token.Tokens) error {
 		case len(e.levels)-1 > maxDepth:
 			return c.position(t).Errorf("values are nested more than %d deep", maxDepth)
 		case e.keyPairs > maxBlockKeys*maxBlockKeys:
-			return c.position(t).Errorf("the job has too many keys; write a map of more than %d within braces, as {a: 1, b: 2}", maxBlockKeys)
+			return c.position(t).Errorf("the job has too many keys; put a map of over %d in braces, as {a: 1, b: 2}", maxBlockKeys)
 		case e.emptyValues > maxEmptyValues:
 			return c.position(t).Errorf("the job has more than %d empty values; leave them out, or write null", maxEmptyValues)
 		case top.path+top.key > maxPathBytes:

@@ -15,9 +15,11 @@ import (
 // anyText mixes arbitrary characters with all that means something to YAML.
 var anyText = rapid.Custom(func(t *rapid.T) string {
 	special := rapid.SampledFrom([]string{
-		" ", "\t", "\n", "\r", "\r\n", "\x00", "\x7f", "\u0085", "\u00a0", "\u2028", "\ufeff", "\U0010ffff", `"`, "'", `\`, `\n`, `\x`, `\u`,
+		" ", "\t", "\n", "\r", "\r\n", "\x00", "\x7f", "\u0085", "\u00a0", "\u2028", "\ufeff", "\U0010ffff",
+		`"`, "'", `\`, `\n`, `\x`, `\u`,
 		"#", ":", ": ", ",", "-", "- ", "?", "[", "]", "{", "}", "&", "*", "!", "|", ">", "%", "@", "`", "=", "~", "<<", "---", "...",
-		"null", "NULL", "nUll", "true", "True", "yes", "No", "on", "y", "N", ".inf", "-.INF", ".nan", "0", "1", "_", ".", "e", "1e3", "0x1f", "0o7",
+		"null", "NULL", "nUll", "true", "True", "yes", "No", "on", "y", "N", ".inf", "-.INF", ".nan",
+		"0", "1", "_", ".", "e", "1e3", "0x1f", "0o7",
 		"010", "1_000", "2001-01-01", "12:30", "!!binary", "a", "/",
 	})
 	return strings.Join(rapid.SliceOfN(rapid.OneOf(special, rapid.StringN(0, 3, -1)), 0, 4).Draw(t, "parts"), "")
@@ -56,7 +58,7 @@ func TestAnyTextAndNumberReadBack(t *testing.T) {
 		// Printing tells -0 from 0.
 		got, want := fmt.Sprintf("%#v", now.Model[0].Options), fmt.Sprintf("%#v", was.Model[0].Options)
 		if got != want || !reflect.DeepEqual(now.Loss.Weighting.Weights, was.Loss.Weighting.Weights) {
-			t.Fatalf("seed %d: wrote\n%s%#v\nand read\n%s%#v\nfrom\n%s", seed, want, was.Loss.Weighting.Weights, got, now.Loss.Weighting.Weights, text)
+			t.Fatalf("seed %d: wrote\n%s%#v\nand read\n%s%#v\nfrom\n%s", seed, want, weights, got, now.Loss.Weighting.Weights, text)
 		}
 	}
 }

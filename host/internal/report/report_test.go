@@ -154,7 +154,8 @@ func TestValidationHasTheCurvesAndTheTestItsFigures(t *testing.T) {
 	page := render(t, run)
 	// A name is there once for its figure, and more often if it has a chart.
 	figures, _, _ := strings.Cut(page, "<svg")
-	if strings.Count(page, "Test accuracy") != 1 || strings.Count(page, "Validation accuracy") < 2 || !strings.Contains(figures, "Validation loss") {
+	tested, validated := strings.Count(page, "Test accuracy"), strings.Count(page, "Validation accuracy")
+	if tested != 1 || validated < 2 || !strings.Contains(figures, "Validation loss") {
 		t.Errorf("the page is\n%s", page)
 	}
 }
