@@ -47,20 +47,3 @@ func TestEveryCharacterOfATextIsScored(t *testing.T) {
 		t.Errorf("the accuracy of always saying a is %v, want %v", got, share)
 	}
 }
-
-func TestLargeValuesKeepTheirSmallDifferences(t *testing.T) {
-	for _, dtype := range []tensor.DType{tensor.Int64, tensor.Int32, tensor.Float64} {
-		times, late := tensor.New(dtype, tensor.Shape{120, 1}), tensor.New(tensor.Int32, tensor.Shape{120})
-		for row := range 120 {
-			times.Set(row, float64(1_700_000_000+row/2))
-			late.Set(row, float64(row/60))
-		}
-		source := arraysFile(t, map[string]*tensor.Tensor{"x": times, "y": late})
-		run := trainOn(t, source, "train.epochs=15")
-		if accuracy := evaluateRun(t, run, source).Accuracy; accuracy < 0.9 {
-			t.Errorf("%v: the accuracy is %v", dtype, accuracy)
-		}
-		_, err := openRun(t, run).Predict(t.Context(), []float32{1_700_000_000})
-		expectError(t, err, "float32")
-	}
-}

@@ -23,8 +23,7 @@ func (r *run) refitPlan() data.Plan {
 // prepareRefit settles train.refit_statistics, and compiles what it needs.
 func (r *run) prepareRefit(ctx context.Context) (err error) {
 	t := r.job.Train
-	trains := t.Epochs+t.Steps > 0
-	refits := trains && r.model.SuppliesWeights() && r.encoding.FirstVersion == 0 // a run of that version goes on as it began
+	refits := t.HasSteps() && r.model.SuppliesWeights() && r.encoding.FirstVersion == 0 // a run of that version goes on as it began
 	if t.RefitStatistics != nil {
 		refits = *t.RefitStatistics
 	}

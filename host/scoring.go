@@ -17,13 +17,13 @@ func (r *run) checkScoring(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.resumed == nil || r.resumed.job.Strategy.Replicas != r.job.Strategy.Replicas {
+	if r.job.Train.HasSteps() && (r.resumed == nil || r.resumed.job.Strategy.Replicas != r.job.Strategy.Replicas) {
 		// A short last batch is no reason to refuse a batch size.
 		if err := r.model.CheckStatistics(slices.Max(r.trainPlan().Sizes(r.train.Rows()))); err != nil {
 			return err
 		}
 	}
-	if err := cmp.Or(r.checkLabels(ctx, r.train), r.checkLabels(ctx, r.test)); err != nil {
+	if err := cmp.Or(r.checkLabels(ctx, r.train), r.checkLabels(ctx, r.validation), r.checkLabels(ctx, r.test)); err != nil {
 		return err
 	}
 	if r.test != nil {

@@ -78,7 +78,7 @@ func (e *Encoding) schemaOfArrays(t *table.Table, use Use, r request) (*table.Sc
 	if use == WithoutLabels && t.Columns() == tensor.Shape(e.X.Shape).Size() {
 		return table.Numbers(t), nil
 	}
-	schema, err := table.Fit(t, r.config.Table, nil, func(string, ...any) {})
+	schema, err := table.Fit(t, r.config.Table, func(string, ...any) {})
 	if err != nil {
 		return nil, err
 	}

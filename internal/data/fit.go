@@ -114,10 +114,14 @@ func (e *Encoding) fitStandardization(ctx context.Context, train *Split, r reque
 	case wanted != nil:
 		r.inform("%s: x is not standardized, since the model of train.init was trained without that", train.Name)
 	}
-	if err == nil && e.Standardize != nil {
-		train.standardizer = e.Standardize.compile(train.X().Shape)
+	if err != nil {
+		return err
 	}
-	return err
+	if e.Standardize == nil {
+		return e.checkNarrowing(ctx, train)
+	}
+	train.standardizer = e.Standardize.compile(train.X().Shape)
+	return nil
 }
 
 // fitLabelScale measures the training labels if the job asks for that, unless the model has its own scale.

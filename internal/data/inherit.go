@@ -46,8 +46,8 @@ func (kept Inheritance) explain(err error) error {
 	default:
 		end = "the variables of its first layer (for other inputs) or of its last (for other labels)"
 	}
-	return fmt.Errorf("%w\nThe model of train.init keeps the encoding that it was trained with. To fit a new one, list %s "+
-		`under train.init.skip, as in ["LAYER/*"].`, err, end)
+	return fmt.Errorf("%w\nThe model of train.init keeps the encoding that it was trained with; to fit a new one, list %s "+
+		`under train.init.skip, as in ["LAYER/*"]`, err, end)
 }
 
 // complete fills in the settings that the job leaves open.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/job"
@@ -69,11 +68,33 @@ func (s *Standardization) measure(ctx context.Context, train *Split) error {
 	s.Mean = m.mean
 	for c, std := range m.std {
 		s.Std[c] = cmp.Or(std, 1)
-		// Up to a twentieth of the deviation, rounding to float32 hides little.
-		s.NeedsFloat64 = s.NeedsFloat64 || (train.x.isWide() && std > 0 && 0x1p-24*math.Abs(m.mean[c]) > std/20)
 	}
+	s.NeedsFloat64 = train.x.isWide() && m.firstBlurred() >= 0
 	s.spareCategories(train.x.spans)
 	return nil
+}
+
+// checkNarrowing refuses columns that are not standardized, if float32 cannot tell the values of one apart.
+func (e *Encoding) checkNarrowing(ctx context.Context, train *Split) error {
+	row := train.X()
+	if !train.x.isWide() || train.x.file != nil || row.DType != tensor.Float32 {
+		return nil
+	}
+	m, err := train.measure(ctx, train.x, channels{count: lastAxis(row.Shape), inner: 1}, nil)
+	blurred := m.firstBlurred()
+	if err != nil || blurred < 0 {
+		return err
+	}
+	name := fmt.Sprintf("column %d of x (counted from 0)", blurred)
+	if e.Table != nil {
+		spans, input := e.Table.Spans(), 0
+		for spannedWidth(spans[:input]) < blurred {
+			input++
+		}
+		name = fmt.Sprintf("column %.60q", e.Table.Inputs[input].Name)
+	}
+	return fmt.Errorf("%s has values near %.4g that differ by about %.2g, which float32 would lose; set data.standardize: true, or drop it",
+		name, m.mean[blurred], m.std[blurred])
 }
 
 // spareCategories leaves one-hot values as they are, since a rare category would otherwise become an outlier.

@@ -172,6 +172,9 @@ type Train struct {
 	InitRules       InitRules
 }
 
+// HasSteps reports whether the run trains at all, and does not only evaluate and save.
+func (t Train) HasSteps() bool { return t.Epochs+t.Steps > 0 }
+
 // Position is where a value came from: a line of a file, or a flag, whose Line is 0.
 type Position struct {
 	Origin string

@@ -78,7 +78,7 @@ func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err
 		l.isOverruled = l.isOverruled || (l.isLong && (chosen.Data.ValidationSplit == 0 || t.EarlyStopping == nil))
 		l.isLong = l.isLong || l.steps*t.Accumulate > fewestEpochs*batches
 		l.watchedRows = int(float64(s.Rows) * chosen.Data.ValidationSplit)
-		l.trains = t.Epochs+t.Steps > 0
+		l.trains = t.HasSteps()
 	}
 	return chosen, fmt.Sprintf("%s %s", p.network, p.task), nil
 }

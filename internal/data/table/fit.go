@@ -58,8 +58,8 @@ const (
 	fewCategories  = 10
 )
 
-// Fit decides what each column is. Categories come from the given rows, or from all if that is nil.
-func Fit(t *Table, options job.Table, rows []int, inform Inform) (*Schema, error) {
+// Fit decides what each column is.
+func Fit(t *Table, options job.Table, inform Inform) (*Schema, error) {
 	labels, errLabel := t.find("label", options.Label)
 	dropped, errDrop := t.find("drop_columns", options.DropColumns)
 	texts, errText := t.find("text_columns", options.TextColumns)
@@ -89,7 +89,7 @@ func Fit(t *Table, options job.Table, rows []int, inform Inform) (*Schema, error
 		}
 		wanted := slices.Contains(texts, i)
 		c := t.describe(i, wanted, evidence)
-		why, err := t.fitInput(&c, rows, wanted)
+		why, err := t.fitInput(&c, wanted)
 		if err != nil {
 			return nil, err
 		}
@@ -156,7 +156,7 @@ func (t *Table) fitLabel(c *Column) error {
 	if c.Kind != Text {
 		return nil
 	}
-	spellings, err := t.spellings(c.Position-1, nil, false, math.MaxInt)
+	spellings, err := t.spellings(c.Position-1, false, math.MaxInt)
 	if err != nil {
 		return err
 	}
@@ -166,7 +166,7 @@ func (t *Table) fitLabel(c *Column) error {
 }
 
 // fitInput finds the categories of a text, and says why a column is left out, if it is. One that the user wants stays.
-func (t *Table) fitInput(c *Column, rows []int, wanted bool) (whyLeftOut string, err error) {
+func (t *Table) fitInput(c *Column, wanted bool) (whyLeftOut string, err error) {
 	i := c.Position - 1
 	if !wanted && t.isIndex(i) {
 		return "it only numbers the rows", nil
@@ -178,12 +178,9 @@ func (t *Table) fitInput(c *Column, rows []int, wanted bool) (whyLeftOut string,
 	if wanted {
 		most = math.MaxInt
 	}
-	spellings, err := t.spellings(i, nil, wanted, most)
+	spellings, err := t.spellings(i, wanted, most)
 	// In doubt the spellings stay apart, since a model can learn that they mean the same.
 	c.MatchCase, _ = vocabulary.MatchCase(spellings, t.options.MatchCase)
-	if err == nil && rows != nil {
-		spellings, err = t.spellings(i, rows, wanted, most)
-	}
 	if err != nil {
 		return "", fmt.Errorf("column %.60q: %w", c.Name, err)
 	}
@@ -193,7 +190,7 @@ func (t *Table) fitInput(c *Column, rows []int, wanted bool) (whyLeftOut string,
 	case n > fewCategories && areQuantities(c.Categories):
 		return "", fmt.Errorf("column %.60q has numbers with units, such as %.40q; remove the units, "+
 			"or list it in data.text_columns or data.drop_columns", c.Name, c.Categories[0])
-	case n > mostCategories || len(spellings) == most || (n > fewCategories && 2*n > t.count(rows)):
+	case n > mostCategories || len(spellings) == most || (n > fewCategories && 2*n > t.Rows()):
 		return fmt.Sprintf("its many different texts, such as %.40q, look like ids, dates or notes; "+
 			"list it in data.text_columns to use them as categories", c.Categories[0]), nil
 	}
@@ -211,13 +208,6 @@ func areQuantities(texts []string) bool {
 		}
 	}
 	return 2*count > len(texts)
-}
-
-func (t *Table) count(rows []int) int {
-	if rows == nil {
-		return t.Rows()
-	}
-	return len(rows)
 }
 
 // find returns the columns that an option names, or counts from 1.
@@ -288,14 +278,10 @@ func (t *Table) namesRows(c column) bool {
 
 // spellings returns a column's different cells, or the first most. It leaves out words such as NA,
 // which then count as missing, unless the user said that the column is text.
-func (t *Table) spellings(i int, rows []int, literal bool, most int) (spellings []string, err error) {
+func (t *Table) spellings(i int, literal bool, most int) (spellings []string, err error) {
 	seen := map[string]bool{}
 	var bytes int64
-	for n := 0; n < t.count(rows) && len(spellings) < most; n++ {
-		row := n
-		if rows != nil {
-			row = rows[n]
-		}
+	for row := 0; row < t.Rows() && len(spellings) < most; row++ {
 		cell := t.cell(row, t.columns[i].field)
 		if seen[cell] || cell == "" || (!literal && isAmong(missingWords, cell)) {
 			continue

@@ -10,7 +10,7 @@ import (
 	"github.com/trainhost/trainhost/internal/job"
 )
 
-// FitLike is Fit on all rows for a model that has been trained before. It takes over the input columns
+// FitLike is Fit for a model that has been trained before. It takes over the input columns
 // of inputs and the label columns of labels, wherever t has them. Either may be nil.
 func FitLike(t *Table, options job.Table, inputs, labels *Schema, inform Inform) (*Schema, error) {
 	if labels != nil {
@@ -28,7 +28,7 @@ func FitLike(t *Table, options job.Table, inputs, labels *Schema, inform Inform)
 			return nil, err
 		}
 	}
-	s, err := Fit(t, options, nil, inform)
+	s, err := Fit(t, options, inform)
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ func admitAll(int64) error { return nil }
 func encode(text string, options job.Table, known *Schema) (string, *Schema, error) {
 	t, err := Parse([]byte(text), Options{Table: options, Known: known, Admit: admitAll, Inform: quiet})
 	if err == nil && known == nil {
-		known, err = Fit(t, options, nil, quiet)
+		known, err = Fit(t, options, quiet)
 	}
 	if err != nil {
 		return "", nil, err
