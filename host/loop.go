@@ -145,10 +145,10 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 		return errors.New("every update was skipped for overflow; train for longer, so that the loss scale can settle")
 	}
 	// Whatever becomes of the evaluation, the checkpoint and the model are saved.
-	var weights map[string]*tensor.Tensor
+	weights := l.bestWeights
 	var scoreErr error
 	err = l.withFittedStatistics(ctx, func() (err error) {
-		if l.bestWeights == nil { // else they go unused, and the memory check has not counted them
+		if weights == nil { // the memory check has not counted the last weights beside the best
 			if weights, err = l.model.Weights(ctx); err != nil {
 				return err
 			}
