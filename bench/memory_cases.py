@@ -23,7 +23,9 @@ def embedding(**train: Any) -> Job:
 
 
 CHARACTERS = [{"type": "embedding", "input_dim": 32, "output_dim": 4}, {"type": "dense", "units": 32}]
-WIDE = [{"type": "dense", "units": 131_072}, "relu"]  # 1 GiB for 2,048 rows
+# For 2,048 rows each branch takes 312 MiB, and all three are alive at once.
+BRANCHES = [{"type": "dense", "name": name, "units": 40_000, "inputs": ["input"]} for name in "abc"]
+WIDE = [*BRANCHES, {"type": "add", "inputs": ["a", "b", "c"]}, "relu"]
 
 JOBS: dict[str, Job] = {
     "table": job("table.csv"),
@@ -64,7 +66,7 @@ CASES = [
     Case("run: an .npz", "run arrays.yaml --out out", 400),
     Case("run: 1,500 images", "run images.yaml --out out", 400),
     Case("run: images of 36 megapixels", "run posters.yaml --out out", 600),
-    Case("run: large activations", "run activations.yaml --out out", 900),
+    Case("run: large activations", "run activations.yaml --out out", 300),
     Case("run: 16 large layers, profiled", "run layers.yaml --profile --out out", 640),
     Case("run: replicas and accumulation", "run replicas.yaml --out out", 1000),
     Case("run: --init", "run embedding.yaml --init embedding.run/model.safetensors --steps 1 --out out", 740),
