@@ -70,7 +70,10 @@ func load(modules []*Module) (*plugin.Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, module := range append([]*Module{{Name: "stock", Wasm: wasm}}, modules...) {
+	if _, err := registry.Load(sandbox.Trusted(context.Background()), "stock", wasm); err != nil {
+		return nil, err
+	}
+	for _, module := range modules {
 		if _, err := registry.Load(context.Background(), module.Name, module.Wasm); err != nil {
 			return nil, err
 		}

@@ -21,10 +21,15 @@ type compiled struct {
 	engine wazero.Runtime
 	cache  wazero.CompilationCache
 	module wazero.CompiledModule
+	// isResident says that it is never closed.
+	isResident bool
 }
 
 // close cannot fail, since guests have no files.
 func (c *compiled) close() {
+	if c.isResident {
+		return
+	}
 	_ = c.engine.Close(context.Background())
 	_ = c.cache.Close(context.Background())
 }
@@ -36,6 +41,9 @@ func (r *Runtime) compile(ctx context.Context, wasm []byte) (*compiled, error) {
 	if size := int64(len(wasm)); size > r.limits.ModuleSize {
 		return nil, fmt.Errorf("the module has %s, and the limit is %s; if that is expected, raise --max-module-size", formatSize(size), formatSize(r.limits.ModuleSize))
 	}
+	if code := r.residentCode(wasm); code != nil {
+		return code, nil
+	}
 	defaults := DefaultLimits()
 	guarded, err := guard.Rewrite(wasm, max(1, float64(r.limits.ModuleSize)/float64(defaults.ModuleSize)))
 	if err != nil {
@@ -46,10 +54,15 @@ func (r *Runtime) compile(ctx context.Context, wasm []byte) (*compiled, error) {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if ctx.Value(trustedKey{}) == nil {
+	isTrusted := ctx.Value(trustedKey{}) != nil
+	if !isTrusted {
 		go limitCompilation(ctx, max(r.limits.Time, defaults.Time), cancel)
 	}
-	return interruptibly(ctx, func() (*compiled, error) { return r.compileCached(guarded) })
+	code, err := interruptibly(ctx, func() (*compiled, error) { return r.compileCached(guarded) })
+	if err == nil && isTrusted {
+		r.makeResident(wasm, code)
+	}
+	return code, err
 }
 
 // interruptibly returns when ctx ends, and leaves compile to finish in the

@@ -11,6 +11,7 @@ import (
 type trustedKey struct{}
 
 // Trusted returns a context under which a module may take any time to compile. It is for the host's own.
+// Its bytes must never change, as the process may keep them.
 func Trusted(ctx context.Context) context.Context { return context.WithValue(ctx, trustedKey{}, true) }
 
 // limitCompilation calls giveUp once both the clock and the process's use of the

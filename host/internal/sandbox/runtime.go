@@ -45,7 +45,9 @@ var ErrClosed = fmt.Errorf("the plugin was closed: %w", context.Canceled)
 // Runtime loads modules. It is safe for concurrent use.
 type Runtime struct {
 	// imports holds all that a guest may import, by module and name.
-	imports  map[string]map[string]HostFunc
+	imports map[string]map[string]HostFunc
+	// funcs is the first of Config.Funcs, by which one list is told from another.
+	funcs    *HostFunc
 	cacheDir string
 	limits   Limits
 	logger   *zap.Logger
@@ -66,7 +68,12 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
 	}
+	var funcs *HostFunc
+	if len(config.Funcs) > 0 {
+		funcs = &config.Funcs[0]
+	}
 	return &Runtime{
+		funcs: funcs,
 		imports: map[string]map[string]HostFunc{
 			abi.ImportModule:     byName(config.Funcs),
 			wasiModule:           byName(wasiFuncs()),
