@@ -11,7 +11,9 @@ EXAMPLES = ("mlp", "cnn", "resnet20")
 
 
 def example(name: str) -> Job:
-    return yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+    """Leaves out the refit of moving statistics, which is no part of a step."""
+    job = yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+    return with_section(job, "train", refit_statistics=False)
 
 
 def with_section(job: Job, section: str, **keys: Any) -> Job:
