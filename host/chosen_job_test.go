@@ -141,3 +141,20 @@ func TestEarlyStoppingWatchesTheValidationFolder(t *testing.T) {
 	finish(t, dir, job(10))
 	expectSameRun(t, dir, run.Dir)
 }
+
+func TestATableOfCategoriesIsLearnedWhole(t *testing.T) {
+	for name, label := range map[string]func(shop, day int, random *rand.Rand) any{
+		"classes": func(shop, day int, _ *rand.Rand) any { return []string{"low", "high"}[(shop*shop+day*shop)%5%2] },
+		"quantities": func(shop, day int, random *rand.Rand) any {
+			return float64((shop*shop+day*shop)%5) + random.Float64()/10
+		},
+	} {
+		run := trainOn(t, tableFile(t, "shop,day,label", 1000, func(_ int, random *rand.Rand) string {
+			shop, day := random.IntN(12), random.IntN(7)
+			return fmt.Sprintf("s%d,d%d,%v", shop, day, label(shop, day, random))
+		}))
+		if run.Test.Accuracy < 0.99 || run.Test.MeanAbsoluteError > 0.1 {
+			t.Errorf("%s: got %+v", name, run.Test)
+		}
+	}
+}

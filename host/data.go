@@ -44,6 +44,7 @@ func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.inherited.Earlier = inherited.Earlier
 	if inherited != r.inherited {
 		r.inherited, c.training = inherited, nil
 		if c, err = r.choose(ctx); err != nil {

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/pretrained"
+	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetensors"
@@ -53,8 +56,21 @@ func (r *run) inheritance(encoding *data.Encoding, layers []job.Layer) (data.Inh
 		return len(component.Variables) > 0
 	})
 	inherited := data.Inherit(encoding, ends.Inputs, ends.Labels)
-	inherited.Outputs = ends.Outputs
+	inherited.Outputs, inherited.Earlier = ends.Outputs, r.earlierRun()
 	return inherited, err
+}
+
+// earlierRun returns the settings of the run beside the file of train.init, if that trained on this job's source.
+func (r *run) earlierRun() *data.EarlierRun {
+	path := rundir.JobPath(filepath.Dir(r.job.Train.Init))
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || !rundir.Exists(filepath.Dir(path)) {
+		return nil
+	}
+	earlier, err := job.Load(path)
+	if err != nil || !earlier.Train.HasSteps() || !earlier.Data.Train.IsSame(r.job.Data.Train) {
+		return nil
+	}
+	return &data.EarlierRun{ValidationSplit: earlier.Data.ValidationSplit, Seed: earlier.Train.Seed}
 }
 
 // loadWeights applies train.init.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -92,7 +93,7 @@ func TestInitKeepsCharactersAndLabelUnits(t *testing.T) {
 
 func TestFurtherTrainingIsNeverTestedOnSeenRows(t *testing.T) {
 	coins := func(rows int, place func(row int) int) string {
-		return tableFile(t, "a,b,c,d,e,f,g,h,i,j,k,l,label", rows, func(row int, _ *rand.Rand) (line string) {
+		return tableFile(t, "l,k,j,i,h,g,f,e,d,c,b,a,label", rows, func(row int, _ *rand.Rand) (line string) {
 			random := rand.New(rand.NewPCG(1, uint64(place(row))))
 			for range 12 {
 				line += fmt.Sprintf("%.4f,", random.NormFloat64())
@@ -105,12 +106,25 @@ func TestFurtherTrainingIsNeverTestedOnSeenRows(t *testing.T) {
 		"optimizer={type: adam, learning_rate: 0.02}", "data.validation_split=0.2",
 	}
 	rows := coins(500, func(row int) int { return row })
+	x, y := tensor.New(tensor.Float64, tensor.Shape{500, 12}), tensor.New(tensor.Int64, tensor.Shape{500})
+	for row, line := range strings.Fields(string(readFile(t, "", rows)))[1:] {
+		for column, cell := range strings.Split(line, ",") {
+			value, err := strconv.ParseFloat(cell, 64)
+			must(t, err)
+			if column < 12 {
+				x.Set(row*12+column, value)
+			} else {
+				y.Set(row, value)
+			}
+		}
+	}
 	first := trainOn(t, rows, append(job, "train.epochs=30")...)
 	if learned := evaluateRun(t, first, rows).Accuracy; learned < 0.85 {
 		t.Fatalf("the model must know its rows by heart, but has an accuracy of %v", learned)
 	}
 	for name, source := range map[string]string{
 		"another seed": rows,
+		"as arrays":    arraysFile(t, map[string]*tensor.Tensor{"x": x, "y": y}),
 		"more rows":    coins(510, func(row int) int { return 509 - row }),
 		"copies":       coins(1500, func(row int) int { return row % 500 }),
 	} {
@@ -119,6 +133,12 @@ func TestFurtherTrainingIsNeverTestedOnSeenRows(t *testing.T) {
 			t.Errorf("%s: the test accuracy went from %v to %v", name, first.Test.Accuracy, accuracy)
 		}
 	}
+	larger := trainOn(t, rows, append(job, startFrom(first), "train.steps=0", "data.validation_split=0.5")...)
+	if larger.Test.Accuracy != first.Test.Accuracy {
+		t.Errorf("at a larger share the test accuracy went from %v to %v", first.Test.Accuracy, larger.Test.Accuracy)
+	}
+	onAll := trainOn(t, rows, append(job, "data.validation_split=0", "train.steps=1")...)
+	expectRefused(t, jobOn(t, rows, append(job, startFrom(onAll))...), "was trained on all of")
 }
 
 func TestAFrozenLayerNeedsStartingWeights(t *testing.T) {

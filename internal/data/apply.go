@@ -77,11 +77,16 @@ func (a *arrays) check(use Use) error {
 	return nil
 }
 
-func (e *Encoding) newSplit(name string, a *arrays, use Use, r request) (*Split, error) {
-	scale, pixels := e.Scale, a.pixels
-	if e.ByteUnit != 0 && a.x.DType == tensor.Uint8 { // bytes mean what they meant in training, whichever file holds them
-		pixels = e.ByteUnit == 255
+// dividesBytes reports whether 255 stands for 1 in x. Bytes mean what they meant in training, whichever file holds them.
+func (e *Encoding) dividesBytes(a *arrays) bool {
+	if e.ByteUnit != 0 && a.x.DType == tensor.Uint8 {
+		return e.ByteUnit == 255
 	}
+	return a.pixels
+}
+
+func (e *Encoding) newSplit(name string, a *arrays, use Use, r request) (*Split, error) {
+	scale, pixels := e.Scale, e.dividesBytes(a)
 	switch {
 	case r.Format.IntegerInputs && pixels:
 		return nil, errors.New("it holds images in [0, 1], but the model takes integers, such as token ids")

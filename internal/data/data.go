@@ -112,7 +112,14 @@ func (t *Training) Load(ctx context.Context, config job.Data, options Options) (
 	if err != nil {
 		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
 	}
-	return set, set.addEvaluationSplits(ctx, t.found, r)
+	held := set.Test
+	if err := set.addEvaluationSplits(ctx, t.found, r); err != nil {
+		return nil, err
+	}
+	if held != nil && held == set.Test {
+		err = r.Inherited.checkUnseen(r)
+	}
+	return set, err
 }
 
 // Load makes the splits of the run that the encoding belongs to, as they were when it began.

@@ -42,6 +42,8 @@ type Encoding struct {
 	Text bool `json:"text,omitempty"`
 	// Table is set if the training source was one.
 	Table *table.Schema `json:"table,omitempty"`
+	// HeldOut is nil if the run holds out no rows, or began with version 1.
+	HeldOut *HeldOut `json:"held_out,omitempty"`
 	// Reading says how the training source's files were read.
 	Reading Reading `json:"reading,omitzero"`
 }
@@ -151,6 +153,8 @@ func (e *Encoding) check() error {
 		return errors.New("x and y are not windows of characters")
 	case e.Table != nil && e.Table.Check() != nil:
 		return e.Table.Check()
+	case e.HeldOut != nil && !e.HeldOut.isValid():
+		return errors.New("the rule for held-out rows is not valid")
 	case e.LabelScale != nil && !e.LabelScale.fits(e.Y.Shape):
 		return errors.New("the labels' scale does not fit y")
 	case e.Standardize != nil:

@@ -17,11 +17,11 @@ func fit(ctx context.Context, a *arrays, r request) (*Set, error) {
 		return fitText(a, r)
 	}
 	e := &Encoding{Version: encodingVersion, Resize: r.config.Resize, Reading: a.reading}
-	a, rows, err := e.fitRows(ctx, a, r)
-	if err != nil {
+	if err := e.fitReading(a, r); err != nil {
 		return nil, err
 	}
-	if err := e.fitReading(a, r); err != nil {
+	a, rows, err := e.fitRows(ctx, a, r)
+	if err != nil {
 		return nil, err
 	}
 	if a.y.Data != nil && a.y.Shape[0] > 1 && distinct(a.y, 1) != nil {
@@ -67,6 +67,7 @@ func (e *Encoding) fitRows(ctx context.Context, a *arrays, r request) (_ *arrays
 		e.Table, err = r.Inherited.fitSchema(a.table, r.config.Table, r.about(name))
 	}
 	if err == nil {
+		e.fitHeldOut(a, r)
 		rows, err = e.divide(ctx, a, r)
 	}
 	if err != nil || a.table == nil {
@@ -84,7 +85,7 @@ func (e *Encoding) fitReading(a *arrays, r request) (err error) {
 	e.Scale, e.ByteUnit = r.config.Scale, a.byteUnit()
 	if old := r.Inherited.inputs; old != nil {
 		e.Scale, e.ByteUnit, e.Reading = old.Scale, cmp.Or(old.ByteUnit, e.ByteUnit), old.Reading
-		if e.Reading.Range == nil && e.Table == nil {
+		if e.Reading.Range == nil {
 			if e.Reading.Range, err = a.trainingRange(); err != nil {
 				return err
 			}
@@ -92,7 +93,7 @@ func (e *Encoding) fitReading(a *arrays, r request) (err error) {
 	}
 	if old := r.Inherited.labels; old != nil {
 		e.Reading.MatchCase = old.matchesCase()
-	} else if r.Inherited.inputs != nil && e.Table == nil {
+	} else if r.Inherited.inputs != nil {
 		if e.Reading.MatchCase, err = vocabulary.MatchCase(a.classes, r.config.MatchCase); err != nil {
 			return fmt.Errorf("the classes %w", err)
 		}
@@ -108,6 +109,9 @@ func (e *Encoding) fitStandardization(ctx context.Context, train *Split, r reque
 		e.Standardize, err = newStandardization(ctx, *wanted, train)
 	case old != nil && old.Standardize != nil:
 		e.Standardize = old.Standardize
+		if train.X().Shape.Size() == old.X.Type().Shape.Size() {
+			e.Standardize = e.Standardize.on(train.X().Shape)
+		}
 		if e.Standardize.check(train.X()) != nil {
 			return fmt.Errorf("a row has x %v, but the model's means are for rows of %v", train.X().Shape, old.X.Type().Shape)
 		}

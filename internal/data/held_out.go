@@ -1,6 +1,6 @@
 package data
 
-// A row is held out if a hash of its inputs falls within the share that validation_split names. So it stays on its side
+// A row is held out if a hash of its content falls within the share that validation_split names. So it stays on its side
 // whatever the seed, the order and the other rows are, and its copies stay with it: a model that is trained further on
 // a longer file is never tested on what it has seen. The hash is part of the encoding's format, and must not change.
 
@@ -9,35 +9,105 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"slices"
+	"sync"
 
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// division lists the rows to train on and those that validation_split holds out, each in order. Both are nil without one.
+// HeldOut says how a run chose the rows of validation_split.
+type HeldOut struct {
+	Share float64 `json:"share"`
+	// Order is that in which the inputs are hashed, or nil for their own.
+	Order []int `json:"order,omitempty"`
+	// ByLabels says that the labels are hashed too. Quantities that differ for the same inputs are separate observations.
+	ByLabels bool `json:"by_labels,omitempty"`
+	// Seed is set if it chose the rows instead, as it did for the model of version 1 that the run started from.
+	Seed *int64 `json:"seed,omitempty"`
+}
+
+func (h *HeldOut) isValid() bool {
+	for i, input := range slices.Sorted(slices.Values(h.Order)) {
+		if input != i {
+			return false
+		}
+	}
+	return h.Share > 0 && h.Share < 1
+}
+
+// heldOut returns the run's rule, whose Share is 0 if it holds nothing out.
+func (e *Encoding) heldOut(r request) HeldOut {
+	switch {
+	case e.HeldOut != nil:
+		return *e.HeldOut
+	case e.beganWithVersion1():
+		return HeldOut{Share: r.config.ValidationSplit, Seed: &r.Seed}
+	}
+	return HeldOut{}
+}
+
+// fitHeldOut chooses the rule of a new run, so that the model that it starts from has not seen the rows.
+func (e *Encoding) fitHeldOut(a *arrays, r request) {
+	if r.config.ValidationSplit == 0 {
+		return
+	}
+	h := HeldOut{Share: r.config.ValidationSplit, ByLabels: !r.Format.IntegerLabels && !r.Format.UnitLabels}
+	if e.Table != nil {
+		h.Order = e.Table.InputsByName()
+		h.ByLabels = h.ByLabels && e.Table.Labels[0].Kind == table.Number
+	}
+	h.ByLabels = h.ByLabels && a.classes == nil
+	old := r.Inherited.heldOut()
+	if old.Share > 0 {
+		h.ByLabels, h.Seed = old.ByLabels, old.Seed
+		if r.Inherited.inputs != nil {
+			h.Order = old.Order
+		}
+	}
+	if old.Share > 0 && old.Share < h.Share {
+		h.Share = old.Share
+		r.inform("%v: holding out only %v, since the model of train.init may have been trained on the other rows", r.config.Train, h.Share)
+	}
+	e.HeldOut = &h
+}
+
+// division lists the rows to train on and those that are held out, each in order. Both are nil if none is.
 type division struct {
 	kept, held []int
 }
 
 // divide takes rows as their source has them.
 func (e *Encoding) divide(ctx context.Context, a *arrays, r request) (division, error) {
-	share := r.config.ValidationSplit
+	h := e.heldOut(r)
 	switch {
-	case share == 0:
+	case h.Share == 0:
 		return division{}, nil
-	case e.beganWithVersion1() && a.table != nil:
-		return divideBySeed(a.table.Rows(), share, r.Seed)
-	case e.beganWithVersion1():
-		return divideBySeed(a.x.Shape[0], share, r.Seed)
+	case h.Seed != nil && a.table != nil:
+		return divideBySeed(a.table.Rows(), h.Share, *h.Seed)
+	case h.Seed != nil:
+		return divideBySeed(a.x.Shape[0], h.Share, *h.Seed)
 	}
-	digests, labels, err := e.digestRows(ctx, a)
+	rows, err := e.newRowContents(a, r.Format)
 	if err != nil {
 		return division{}, err
 	}
-	return divideByContent(digests, classesOf(labels, r.Format), share)
+	places, err := rows.places(ctx, h)
+	if err != nil {
+		return division{}, err
+	}
+	// The row of each class that is furthest from being held out never is.
+	last := map[class]float64{{label: -1}: slices.Max(places)}
+	err = rows.eachClass(func(row int, c class) { last[c] = max(last[c], places[row]) })
+	if err != nil {
+		return division{}, err
+	}
+	needed := map[float64]bool{}
+	for _, place := range last {
+		needed[place] = true
+	}
+	return divideByPlace(places, needed, h.Share)
 }
 
 func divideBySeed(rows int, share float64, seed int64) (division, error) {
@@ -52,119 +122,56 @@ func divideBySeed(rows int, share float64, seed int64) (division, error) {
 	return division{kept: order[count:], held: order[:count]}, nil
 }
 
-// digestRows returns a checksum of each row's inputs, and the labels. It takes numbers as float32, whatever their stored type.
-func (e *Encoding) digestRows(ctx context.Context, a *arrays) (digests []uint32, labels *arrays, err error) {
-	if a.table != nil {
-		labels = &arrays{}
-		if labels.y, labels.classes, err = e.Table.ReadLabels(a.table); err != nil {
-			return nil, nil, err
-		}
-		digests, err = e.Table.Digests(a.table)
-		return digests, labels, err
-	}
-	s := &Split{x: newColumn(a.x, false, 1)}
-	s.x.file = a.xFile
-	if err := s.x.check("x", "the model"); err != nil {
-		return nil, nil, err
-	}
-	values := tensor.New(tensor.Float32, s.x.row.Shape)
-	digests = make([]uint32, 0, s.Rows())
-	err = s.x.eachStored(s.sourceRows, func(stored []byte) error {
-		s.x.convertRow(values.Data, stored, nil)
-		digests = append(digests, crc32.Checksum(values.Data, castagnoli))
-		return ctx.Err()
-	})
-	return digests, a, err
-}
-
-// class is a value of one of a row's labels.
-type class struct {
-	label int
-	value float64
-}
-
-// rowClasses lists the classes of a row.
-type rowClasses func(row int) []class
-
-// classesOf finds none among quantities, nor in labels with positions, such as masks and tokens.
-func classesOf(a *arrays, format Format) rowClasses {
-	row := a.y.Shape[1:]
-	width := row.Size()
-	switch {
-	case a.y.Data == nil || (len(row) > 1 && width > 1):
-		width = 0
-	case width == 1 && (a.classes != nil || format.IntegerLabels):
-	case distinct(a.y, 3) == nil: // two classes, and a label that is ignored
-		width = 0
-	}
-	classes := make([]class, width)
-	return func(row int) []class {
-		for label := range classes {
-			classes[label] = class{label: label, value: a.y.At(row*width + label)}
-		}
-		return classes
-	}
-}
-
-// places gives each row a number from 0 to 1. Copies share one, unless they are so many that
-// they stand for a frequent case, which training must not lack. Those are spread evenly, class by class.
-func places(digests []uint32, classesOf rowClasses) []float64 {
+// places gives each row a number from 0 to 1. Copies share one, unless they are no copies but a case that
+// keeps occurring, which training must not lack. Those are spread evenly, class by class.
+func (c *rowContents) places(ctx context.Context, h HeldOut) ([]float64, error) {
 	const fewestFrequent, frequentShare = 5, 0.02
+	digests, err := c.digests(ctx, h)
+	if err != nil {
+		return nil, err
+	}
 	rows := len(digests)
 	order := make([]int32, rows)
 	for row := range order {
 		order[row] = int32(row)
 	}
 	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(digests[a], digests[b]), cmp.Compare(a, b)) })
-	result := make([]float64, rows)
+	repeatsByChance := sync.OnceValue(c.repeatsByChance)
+	places := make([]float64, rows)
 	for len(order) > 0 {
 		digest, count := digests[order[0]], 1
 		for count < len(order) && digests[order[count]] == digest {
 			count++
 		}
 		isFrequent := 2*count > rows || (count >= fewestFrequent && float64(count) > frequentShare*float64(rows))
-		copies := map[class]uint64{}
+		isSpread := count > 1 && (isFrequent || repeatsByChance())
+		copies := map[float64]uint64{}
 		for _, row := range order[:count] {
 			place := graph.Mix(uint64(digest))
-			if isFrequent {
-				var first class
-				if classes := classesOf(int(row)); len(classes) > 0 {
-					first = classes[0]
-				}
+			if isSpread {
 				const goldenRatio = 0x9e3779b97f4a7c15 // its multiples are evenly spread, however many there are
-				place += copies[first] * goldenRatio
-				copies[first]++
+				label := c.soleClass(int(row))
+				place += copies[label] * goldenRatio
+				copies[label]++
 			}
-			result[row] = float64(place>>11) / (1 << 53)
+			places[row] = float64(place>>11) / (1 << 53)
 		}
 		order = order[count:]
 	}
-	return result
+	return places, nil
 }
 
-func divideByContent(digests []uint32, classesOf rowClasses, share float64) (division, error) {
-	place := places(digests, classesOf)
-	// The row of each class that is furthest from being held out is never held out.
-	last := map[class]float64{{label: -1}: slices.Max(place)}
-	for row := range place {
-		for _, c := range classesOf(row) {
-			last[c] = max(last[c], place[row])
-		}
-	}
-	needed := map[float64]bool{}
-	for _, p := range last {
-		needed[p] = true
-	}
-	// A small source holds out at least its first row that can be spared.
+// divideByPlace holds out at least the first row that is not needed, however small the source is.
+func divideByPlace(places []float64, needed map[float64]bool, share float64) (division, error) {
 	first := math.Inf(1)
-	for _, p := range place {
-		if !needed[p] {
-			first = min(first, p)
+	for _, place := range places {
+		if !needed[place] {
+			first = min(first, place)
 		}
 	}
 	var d division
-	for row, p := range place {
-		if !needed[p] && (p < share || p == first) {
+	for row, place := range places {
+		if !needed[place] && (place < share || place == first) {
 			d.held = append(d.held, row)
 		} else {
 			d.kept = append(d.kept, row)

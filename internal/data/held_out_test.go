@@ -10,16 +10,23 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// heldValues returns the inputs of the rows that are held out of a source with one input and one class a row.
+// heldValues returns the inputs of the rows that are held out of a source with one class a row. A row has its input three times.
 func heldValues(t *testing.T, inputs, labels []float64, seed int64) (held []float64, set *Set) {
 	rows := tensor.Shape{len(inputs)}
-	config := job.Data{Train: saved(t, named{"x": array(tensor.Float32, rows, inputs...), "y": array(tensor.Int32, rows, labels...)})}
+	x := tensor.New(tensor.Float32, tensor.Shape{len(inputs), 3})
+	for i := range x.Shape.Size() {
+		x.Set(i, inputs[i/3])
+	}
+	config := job.Data{Train: saved(t, named{"x": x, "y": array(tensor.Int32, rows, labels...)})}
 	config.Scale, config.ValidationSplit = 1, 0.25
 	set, err := Load(t.Context(), config, Options{Format: Format{IntegerLabels: true}, Seed: seed})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return whole(set.Test).X.Float64s(), set
+	for _, row := range set.Test.index {
+		held = append(held, inputs[row])
+	}
+	return held, set
 }
 
 func TestARowsSideFollowsFromItsContent(t *testing.T) {
@@ -28,7 +35,7 @@ func TestARowsSideFollowsFromItsContent(t *testing.T) {
 		t.Fatalf("a quarter of 2000 rows came to %d", len(all))
 	}
 	// Stored runs rely on the hash.
-	if want := []float64{1, 10, 14, 17, 18, 23, 27, 32}; !slices.Equal(all[:len(want)], want) {
+	if want := []float64{5, 8, 13, 15, 16, 20, 22, 24}; !slices.Equal(all[:len(want)], want) {
 		t.Errorf("the first rows held out are %v, and were %v", all[:8], want)
 	}
 	rapid.Check(t, func(r *rapid.T) {
@@ -100,4 +107,24 @@ func TestAnEpochsBatchesHoldEachRowOnce(t *testing.T) {
 			r.Fatalf("the batches end at %d, and Sizes is %v", next, plan.Sizes(rows))
 		}
 	})
+}
+
+func TestImagesAndTheirFloatsAreHeldOutAlike(t *testing.T) {
+	bytes, floats := ramp(tensor.Uint8, 40, 4, 4), tensor.New(tensor.Float64, tensor.Shape{40, 4, 4})
+	for i := range floats.Shape.Size() {
+		bytes.Set(i, float64((i*i+i/16)%256))
+		floats.Set(i, bytes.At(i)/255)
+	}
+	var held [][]int
+	for _, a := range []*arrays{{x: bytes, pixels: true}, {x: floats}} {
+		a.y = tensor.New(tensor.Int32, tensor.Shape{40})
+		rows, err := (&Encoding{HeldOut: &HeldOut{Share: 0.5}}).divide(t.Context(), a, request{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		held = append(held, rows.held)
+	}
+	if !slices.Equal(held[0], held[1]) {
+		t.Errorf("the rows held out are %v", held)
+	}
 }

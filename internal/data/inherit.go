@@ -11,13 +11,23 @@ import (
 // Inheritance holds the encoding of a model that a run starts from, as far as its weights are reused.
 // What gave those weights their meaning is kept, and not fitted anew. The zero value keeps nothing.
 type Inheritance struct {
-	inputs, labels *Encoding
+	// model is the whole encoding, and the other two are it or nil.
+	model, inputs, labels *Encoding
+	// Earlier is set if the model is known to have been trained on this run's own source.
+	Earlier *EarlierRun
 	// Outputs is the width of the last layer that is loaded, if that is known. Classes that are numbers have no list to tell it.
 	Outputs int
 }
 
+// EarlierRun holds settings of the run that trained a model, which an encoding of version 1 lacks.
+type EarlierRun struct {
+	ValidationSplit float64
+	Seed            int64
+}
+
 // Inherit keeps what an encoding says of the inputs, of the labels, or of both.
 func Inherit(e *Encoding, inputs, labels bool) (kept Inheritance) {
+	kept.model = e
 	if e.Text && (inputs || labels) { // both are the same characters
 		inputs, labels = true, true
 	}
@@ -28,6 +38,36 @@ func Inherit(e *Encoding, inputs, labels bool) (kept Inheritance) {
 		kept.labels = e
 	}
 	return kept
+}
+
+// heldOut returns the rule by which the model's rows were held out, as far as that is known.
+func (kept Inheritance) heldOut() HeldOut {
+	switch {
+	case kept.model == nil:
+	case kept.model.HeldOut != nil:
+		h := *kept.model.HeldOut
+		if kept.Earlier == nil { // a seed spares only the rows of the same source
+			h.Seed = nil
+		}
+		return h
+	case kept.Earlier != nil && kept.model.beganWithVersion1():
+		return HeldOut{Share: kept.Earlier.ValidationSplit, Seed: &kept.Earlier.Seed}
+	}
+	return HeldOut{}
+}
+
+// checkUnseen takes a set whose test split is held out of its training source.
+func (kept Inheritance) checkUnseen(r request) error {
+	switch old := kept.heldOut(); {
+	case kept.model == nil:
+	case old.Share == 0 && kept.Earlier != nil:
+		return r.config.Train.Pos.Errorf("the model of train.init was trained on all of %v, so rows that are held out of it would "+
+			"test nothing; set data.validation_split to 0, and give other rows as data.test", r.config.Train)
+	case old.Share == 0 || old.Seed != nil || (kept.model.HeldOut != nil && kept.model.HeldOut.Seed != nil):
+		r.inform("%v: if the model of train.init was trained on another version of this source, it may have seen the rows "+
+			"that are held out; give it others as data.test then", r.config.Train)
+	}
+	return nil
 }
 
 // KeepsLabels reports whether the labels keep their meaning.

@@ -12,10 +12,10 @@ type moments struct {
 	mean, std []float64
 }
 
-// firstBlurred returns the first channel in which rounding to float32 is over a twentieth of the deviation, or -1.
+// firstBlurred returns the first channel in which rounding to float32 is over a quarter of the deviation, or -1.
 func (m moments) firstBlurred() int {
 	for c, std := range m.std {
-		if std > 0 && 0x1p-24*math.Abs(m.mean[c]) > std/20 {
+		if std > 0 && 0x1p-24*math.Abs(m.mean[c]) > std/4 {
 			return c
 		}
 	}

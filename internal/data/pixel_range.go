@@ -49,7 +49,7 @@ func (a *arrays) arePixels() bool { return a.pixels || a.files != nil }
 
 func (a *arrays) byteUnit() int {
 	switch {
-	case a.x.DType != tensor.Uint8:
+	case a.x == nil || a.x.DType != tensor.Uint8:
 		return 0
 	case a.pixels:
 		return whiteByte

@@ -3,7 +3,6 @@ package data
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
@@ -92,12 +91,6 @@ func (r request) readsAsVersion1(path string) bool {
 	if r.trained == nil || !r.trained.beganWithVersion1() {
 		return false
 	}
-	return r.own || (r.newRows && (namesFile(r.config.Train, path) || namesFile(r.config.Test, path)))
-}
-
-// namesFile reports whether source is the file at path.
-func namesFile(source job.Source, path string) bool {
-	named, errNamed := os.Stat(source.Path)
-	given, errGiven := os.Stat(path)
-	return errNamed == nil && errGiven == nil && os.SameFile(named, given)
+	source := job.Source{Path: path}
+	return r.own || (r.newRows && (source.IsSame(r.config.Train) || source.IsSame(r.config.Test)))
 }

@@ -85,16 +85,31 @@ func (e *Encoding) checkNarrowing(ctx context.Context, train *Split) error {
 	if err != nil || blurred < 0 {
 		return err
 	}
-	name := fmt.Sprintf("column %d of x (counted from 0)", blurred)
-	if e.Table != nil {
-		spans, input := e.Table.Spans(), 0
-		for spannedWidth(spans[:input]) < blurred {
-			input++
-		}
-		name = fmt.Sprintf("column %.60q", e.Table.Inputs[input].Name)
-	}
 	return fmt.Errorf("%s has values near %.4g that differ by about %.2g, which float32 would lose; set data.standardize: true, or drop it",
-		name, m.mean[blurred], m.std[blurred])
+		e.channelName(blurred), m.mean[blurred], m.std[blurred])
+}
+
+// channelName is for a channel of x that holds a number.
+func (e *Encoding) channelName(channel int) string {
+	if e.Table != nil {
+		at := 0
+		for input, span := range e.Table.Spans() {
+			if at == channel {
+				return fmt.Sprintf("column %.60q", e.Table.Inputs[input].Name)
+			}
+			at += max(span, 1)
+		}
+	}
+	return fmt.Sprintf("column %d of x (counted from 0)", channel)
+}
+
+// on returns the standardization for rows of that shape, which may lack the axis of a single channel.
+func (s *Standardization) on(row tensor.Shape) *Standardization {
+	if len(s.Mean) > 1 {
+		return s
+	}
+	channels := lastAxis(row)
+	return &Standardization{Axis: len(row), Mean: slices.Repeat(s.Mean, channels), Std: slices.Repeat(s.Std, channels), NeedsFloat64: s.NeedsFloat64}
 }
 
 // spareCategories leaves one-hot values as they are, since a rare category would otherwise become an outlier.

@@ -27,8 +27,8 @@ type Survey struct {
 	HasTest, HasValidation bool
 	// Classes is the number of outputs that a classifier needs, or 0 if the labels are not one class a row.
 	Classes int
-	// HasNames says that the labels are names, not numbers.
-	HasNames bool
+	// NeedsRawLabels says that they cannot be standardized: they are names, or a trained model predicts them as they are.
+	NeedsRawLabels bool
 	// Binary says that each label is 0 or 1.
 	Binary bool
 	// Units has one for each label of a row if they are a short list, such as a table's columns, and else one for all.
@@ -64,6 +64,7 @@ func (s *Survey) takeLabels(kept Inheritance) {
 		s.Characters = len(e.Classes)
 	case e.Labels == Values:
 		s.Classes, s.Binary = 0, false
+		s.NeedsRawLabels = e.LabelScale == nil
 	case e.Labels == ClassNumbers:
 		s.Classes = max(s.Classes, len(e.Classes), kept.Outputs)
 	}
@@ -99,7 +100,7 @@ func survey(a arrays, config job.Data, kept Inheritance) (s Survey, err error) {
 	if err != nil {
 		return s, err
 	}
-	s.HasNames, s.Binary = a.classes != nil, isBinary(a.y)
+	s.NeedsRawLabels, s.Binary = a.classes != nil, isBinary(a.y)
 	units := 1
 	if len(s.Y) == 1 && s.Y[0] <= mostUnits {
 		units = s.Y[0]

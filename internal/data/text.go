@@ -46,6 +46,7 @@ func fitText(a *arrays, r request) (*Set, error) {
 	if old := r.Inherited.inputs; old != nil {
 		e.Classes, e.Text = old.Classes, old.Text
 	}
+	e.fitHeldOut(a, r)
 	return e.divideText(a.text, r)
 }
 
@@ -56,7 +57,7 @@ func (e *Encoding) divideText(text string, r request) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	head, tail := e.cutText(ids, r.config.ValidationSplit)
+	head, tail := e.cutText(ids, e.heldOut(r).Share)
 	set := &Set{Encoding: e}
 	if set.Train, err = e.windows(name, head, cmp.Or(r.config.Stride, window), WithLabels, r); err != nil {
 		return nil, err

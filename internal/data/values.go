@@ -1,7 +1,6 @@
 package data
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -45,11 +44,12 @@ func (e *Encoding) scales() (scales []float64) {
 
 // CheckFloat32 refuses a model whose raw inputs cannot be given as float32.
 func (e *Encoding) CheckFloat32() error {
-	if e.Standardize == nil || !e.Standardize.NeedsFloat64 {
+	s := e.Standardize
+	if s == nil || !s.NeedsFloat64 {
 		return nil
 	}
-	return errors.New("the model has an input, such as a time, whose values differ by less than float32 can show; " +
-		"predict from a file, or subtract an offset from that input and train again")
+	return fmt.Errorf("the values of %s differ by less than float32 can show; predict from a file, or subtract an offset from them and train again",
+		e.channelName(moments{mean: s.Mean, std: s.Std}.firstBlurred()))
 }
 
 // Prepare returns the model's input for whole rows of values in memory. It does what Affine describes.

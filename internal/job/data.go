@@ -1,6 +1,7 @@
 package job
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,6 +42,16 @@ type Source struct {
 }
 
 func (s Source) String() string { return s.Name + s.Path }
+
+// IsSame reports whether both are the same file or folder, or the same published data set.
+func (s Source) IsSame(other Source) bool {
+	if s.Name != "" {
+		return s.Name == other.Name && slices.Contains(SourceNames, s.Name)
+	}
+	own, errOwn := os.Stat(s.Path)
+	others, errOthers := os.Stat(other.Path)
+	return errOwn == nil && errOthers == nil && os.SameFile(own, others)
+}
 
 // Standardize turns x into (x - Mean) / Std. Both are nil if they are to be fitted.
 // Otherwise each has one value, or one for each index of Axis, which counts the batch axis.

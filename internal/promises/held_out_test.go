@@ -30,6 +30,17 @@ func TestStoredRunsKeepTheirSplitAndTheirPredictions(t *testing.T) {
 				must(host.Train(t.Context(), must(host.LoadJob(host.RunJobFile(dir), host.Set("train.epochs=3"))), options))
 				train(t, host.RunJobFile(dir), options, readMetrics(t, filepath.Join(folder, "whole-run.jsonl")), host.Set("train.epochs=4"))
 			})
+			t.Run(name+"/init", func(t *testing.T) {
+				dir, _ := unpack(t)
+				job := must(host.LoadJob(host.RunJobFile(dir), host.Set("train.steps=0"), host.Set("train.seed=99"),
+					host.Set("data.encoding=windows-1252"), host.SetValue("--init", "train.init", filepath.Join(dir, "model.safetensors"))))
+				got := must(host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})).Test.Loss
+				want := readMetrics(t, filepath.Join(dir, "metrics.jsonl")).testLoss
+				// A text's last characters are now scored too.
+				if !(math.Abs(got-want) <= 10*tolerance*want) {
+					t.Errorf("the test loss is %v, but was %v", got, want)
+				}
+			})
 			t.Run(name+"/model", func(t *testing.T) {
 				dir, source := unpack(t)
 				model := must(host.Open(t.Context(), dir, host.OpenOptions{}))

@@ -220,7 +220,7 @@ func (p *plan) predict(loss string) {
 		p.add("type: dense, name: logits, units: %d", outputs)
 	default:
 		p.task, p.loss = "for regression, as the labels are quantities", "mse"
-		if s.HasNames || (loss != "mse" && loss != defaultLoss) {
+		if s.NeedsRawLabels || (loss != "mse" && loss != defaultLoss) {
 			p.estimate()
 			break
 		}

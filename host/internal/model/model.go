@@ -31,6 +31,8 @@ type Config struct {
 	Classes []string
 	// ClassCounts is how many training labels each of Classes has, if that is known.
 	ClassCounts []int
+	// AveragesBatches says that a step of summed losses takes the mean of its batches, as a run that began with encoding version 1 did.
+	AveragesBatches bool
 	// Padded says that some labels may be padding, which data.PaddingLabel describes.
 	Padded bool
 	// LabelScale is set if the labels are standardized, so that the layers' output is too.

@@ -122,6 +122,9 @@ func (m *Model) objective(t *trace.Tracer, s scored, trainable []*strategies.Var
 			main.weight = s.count
 		}
 	}
+	if isSum && batches > 1 && m.config.AveragesBatches {
+		main.weight, regularizerShare = t.Scalar(tensor.Float32, 1), 1
+	}
 	var others []term
 	if batches > 1 && len(t.Losses) > 0 && (isSum || s.kept != nil) {
 		others = []term{{loss: addAll(t, t.Losses[0], t.Losses[1:]), weight: t.Cast(t.GlobalRows(), tensor.Float32)}}

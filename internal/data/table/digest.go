@@ -2,7 +2,6 @@ package table
 
 import (
 	"cmp"
-	"encoding/binary"
 	"hash/crc32"
 	"math"
 	"slices"
@@ -10,43 +9,50 @@ import (
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 )
 
-// Digests returns a checksum of each row's inputs. It depends neither on the order of the columns, nor on how
-// a value is spelled, nor on which categories the schema has. Stored runs rely on it, so it must not change.
-func (s *Schema) Digests(t *Table) ([]uint32, error) {
-	columns := slices.SortedFunc(slices.Values(s.Inputs), func(a, b Column) int {
-		return cmp.Compare(vocabulary.Key(a.Name), vocabulary.Key(b.Name))
+// InputsByName returns the indices of the inputs in the order of their names.
+func (s *Schema) InputsByName() []int {
+	order := make([]int, len(s.Inputs))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Compare(vocabulary.Key(s.Inputs[a].Name), vocabulary.Key(s.Inputs[b].Name))
 	})
-	readers, err := s.readers(t, columns, "or list the column in data.drop_columns")
-	if err != nil {
-		return nil, err
-	}
-	castagnoli := crc32.MakeTable(crc32.Castagnoli)
-	textDigests := map[string]uint32{}
-	digests := make([]uint32, t.Rows())
-	var content []byte
-	for row := range digests {
-		content = content[:0]
-		for i, r := range readers {
-			cell := t.cell(row, r.field)
-			var word uint32
-			if columns[i].Kind == Text {
-				var known bool
-				if word, known = textDigests[cell]; !known {
-					word = crc32.Checksum([]byte(vocabulary.Key(cell)), castagnoli)
-					textDigests[cell] = word
-				}
-			} else {
-				value, err := r.read(row, cell)
-				if err != nil {
-					return nil, t.errorAt(row, r.column, err)
-				}
-				word = math.Float32bits(float32(value))
-			}
-			content = binary.LittleEndian.AppendUint32(content, word)
+	return order
+}
+
+// Words gives 32 bits for each of a table's inputs, which depend neither on how the value is spelled nor on which
+// categories the schema has. Stored runs rely on them, so they must not change.
+type Words struct {
+	table   *Table
+	inputs  []Column
+	readers []*reader
+	texts   map[string]uint32
+}
+
+// Words returns those of t.
+func (s *Schema) Words(t *Table) (*Words, error) {
+	readers, err := s.readers(t, s.Inputs, "or list the column in data.drop_columns")
+	return &Words{table: t, inputs: s.Inputs, readers: readers, texts: map[string]uint32{}}, err
+}
+
+// At returns the float32 of a number, or a checksum of a text.
+func (w *Words) At(row, input int) (uint32, error) {
+	r := w.readers[input]
+	cell := w.table.cell(row, r.field)
+	if w.inputs[input].Kind == Number {
+		value, err := r.read(row, cell)
+		if err != nil {
+			return 0, w.table.errorAt(row, r.column, err)
 		}
-		digests[row] = crc32.Checksum(content, castagnoli)
+		return math.Float32bits(float32(value)), nil
 	}
-	return digests, nil
+	word, known := w.texts[cell]
+	if !known {
+		word = crc32.Checksum([]byte(vocabulary.Key(cell)), crc32.MakeTable(crc32.Castagnoli))
+		w.texts[cell] = word
+	}
+	return word, nil
 }
 
 // KeepCategoriesOf removes the categories that none of those rows has, since training would leave their weights random.
