@@ -310,3 +310,18 @@ func TestEarlyStopping(t *testing.T) {
 	_, _, err = resume(t, t.TempDir(), tinyJob(t, "data.test=null", "train.early_stopping.patience=1"), 0)
 	expectError(t, err, "needs test data")
 }
+
+func TestARunOfVersion1KeepsTheMeanOverItsSummedBatches(t *testing.T) {
+	job := func(sets ...string) *host.Job {
+		return tinyJob(t, append([]string{"loss.reduction=sum", "train={batch_size: 512, accumulate: 2}"}, sets...)...)
+	}
+	dir := t.TempDir()
+	finish(t, dir, job("optimizer.learning_rate=0.002", "train.steps=0"))
+	older := bytes.Replace(readFile(t, dir, "encoding.json"), []byte(`"version": 2`), []byte(`"version": 1`), 1)
+	must(t, os.WriteFile(filepath.Join(dir, "encoding.json"), older, 0o644))
+	got := finish(t, dir, job("optimizer.learning_rate=0.002", "train.steps=2"))
+	want := finish(t, t.TempDir(), job("optimizer.learning_rate=0.001", "train.steps=2"))
+	if math.Abs(got.Test.Loss-want.Test.Loss) > 1e-5 || math.Abs(2*got.Loss-want.Loss) > 0.01 {
+		t.Errorf("the losses are %v and %v, want half of %v and %v", got.Loss, got.Test.Loss, want.Loss, want.Test.Loss)
+	}
+}
