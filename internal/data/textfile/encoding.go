@@ -76,11 +76,9 @@ func toUTF8(content []byte, options Options) ([]byte, error) {
 	case named == nil && zero >= 0:
 		return nil, zeroByteError(content, zero)
 	}
-	invalid, inUTF8 := findInvalid(content)
-	switch line := lineAt(content, invalid); {
-	case inUTF8 && zero < 0:
-		return nil, fmt.Errorf("line %d is not UTF-8, unlike the lines above it, "+
-			"so no data.encoding fits the file; save all of it as UTF-8", line)
+	switch line := lineAt(content, firstInvalid(content)); {
+	case bytes.HasPrefix(content, []byte("\ufeff")):
+		return nil, fmt.Errorf("line %d is not UTF-8, though the file's byte-order mark says so; save all of it as UTF-8", line)
 	case named == nil:
 		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8, "+
 			"or set data.encoding to the one that it has, such as windows-1252", line)
@@ -112,21 +110,16 @@ func version1Encoding(zero int) encoding.Encoding {
 	return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 }
 
-// findInvalid returns the offset of the first byte that is not UTF-8, and whether what comes before it plainly is.
-func findInvalid(content []byte) (at int, inUTF8 bool) {
-	const beyondChance = 8
-	sequences := 0
+// firstInvalid returns the offset of the first byte that is not UTF-8.
+func firstInvalid(content []byte) (at int) {
 	for at < len(content) {
 		r, size := utf8.DecodeRune(content[at:])
 		if size == 1 && r == utf8.RuneError {
 			break
 		}
-		if size > 1 {
-			sequences++
-		}
 		at += size
 	}
-	return at, sequences >= beyondChance || bytes.HasPrefix(content, []byte("\ufeff"))
+	return at
 }
 
 func zeroByteError(content []byte, at int) error {

@@ -79,8 +79,7 @@ func TestRefusals(t *testing.T) {
 		{"a\x00b\x00", "windows-1252", "line 1 has a zero byte"},
 		{want, "ansi", `no encoding is called "ansi"`},
 		{"a\n\x81", "shift_jis", "line 2 is neither UTF-8 nor shift_jis"},
-		{"да\nнет\nможет\n\xd0", "windows-1251", "line 4 is not UTF-8, unlike the lines above it"},
-		{"\ufeffa\ncaf\xe9", "windows-1252", "line 2 is not UTF-8, unlike the lines above it"},
+		{"\ufeffa\ncaf\xe9", "windows-1252", "line 2 is not UTF-8, though the file's byte-order mark says so"},
 	} {
 		if _, err := read(c.content, Options{Encoding: c.encoding}); err == nil || !strings.Contains(err.Error(), c.message) {
 			t.Errorf("%q: got %v, want %s", c.content, err, c.message)
