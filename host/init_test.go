@@ -48,8 +48,10 @@ func TestInitKeepsTheModelsEncoding(t *testing.T) {
 		}
 	}
 
-	newClass := table("u,v,colour,fruit", 60, func(cells map[string]string) { cells["fruit"] = strings.Replace(cells["fruit"], "apple", "date", 1) })
-	newColour := table("u,v,colour,fruit", 60, func(cells map[string]string) { cells["colour"] = strings.Replace(cells["colour"], "red", "pink", 1) })
+	replaced := func(column, from, to string) string {
+		return table("u,v,colour,fruit", 60, func(cells map[string]string) { cells[column] = strings.Replace(cells[column], from, to, 1) })
+	}
+	newClass, newColour := replaced("fruit", "apple", "date"), replaced("colour", "red", "pink")
 	expectRefused(t, jobOn(t, newClass, startFrom(first)), `"date"`)
 	expectRefused(t, jobOn(t, newColour, startFrom(first)), `column "colour"`)
 	expectRefused(t, jobOn(t, table("extra,v,colour,fruit", 60, same), startFrom(first)), "train.init.skip")
@@ -154,7 +156,8 @@ func TestAFrozenLayerNeedsStartingWeights(t *testing.T) {
 	} {
 		expectRefused(t, tinyJob(t, append(sets, startFrom(first))...), "no value to c/")
 	}
-	finish(t, t.TempDir(), tinyJob(t, model("{type: batch_norm, name: c, trainable: false, gamma_initializer: 2}"), startFrom(first), "train.steps=1"))
+	fixed := model("{type: batch_norm, name: c, trainable: false, gamma_initializer: 2}")
+	finish(t, t.TempDir(), tinyJob(t, fixed, startFrom(first), "train.steps=1"))
 }
 
 // The expected outputs are worked out here as PyTorch does: on channels first, with weights of [out, in].

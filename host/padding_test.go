@@ -37,7 +37,8 @@ func TestTheBorderOfAShiftedMaskIsIgnored(t *testing.T) {
 
 func TestEveryCharacterOfATextIsScored(t *testing.T) {
 	text := textFile(t, "a.txt", strings.Repeat("a", 65)+strings.Repeat("b", 63))
-	run := trainOn(t, text, "model=[{type: embedding, input_dim: 2, output_dim: 1}, {type: dense, name: out, units: 2, kernel_initializer: zeros}]",
+	run := trainOn(t, text,
+		"model=[{type: embedding, input_dim: 2, output_dim: 1}, {type: dense, name: out, units: 2, kernel_initializer: zeros}]",
 		"optimizer={type: sgd, learning_rate: 1, groups: [{variables: [out/kernel], trainable: false}]}", "train={steps: 1}")
 	const share = 64.0 / 127
 	if got := readTensors(t, run.Dir, modelFile)["out/bias"].At(0); math.Abs(got-(share-0.5)) > 1e-6 {

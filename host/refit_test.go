@@ -22,11 +22,13 @@ func TestRefittedStatisticsAreThoseOfTheSavedWeights(t *testing.T) {
 		norm string
 		sets []string
 	}{
-		"by default under an average":    {"", []string{"optimizer.use_ema=true"}},
-		"on request":                     {"", []string{"train.refit_statistics=true"}},
-		"on replicas":                    {", synchronized: true", []string{"train.refit_statistics=true", "strategy={type: mirrored, replicas: 3}"}},
-		"at momentum 0, in loss scaling": {", momentum: 0", []string{"optimizer.use_ema=true", "train.precision=mixed_float16", "train.steps=8", "train.accumulate=2"}},
-		"under renormalization":          {", renorm: true", []string{"train.refit_statistics=true"}},
+		"by default under an average": {"", []string{"optimizer.use_ema=true"}},
+		"on request":                  {"", []string{"train.refit_statistics=true"}},
+		"on replicas":                 {", synchronized: true", []string{"train.refit_statistics=true", "strategy={type: mirrored, replicas: 3}"}},
+		"at momentum 0, in loss scaling": {", momentum: 0", []string{
+			"optimizer.use_ema=true", "train.precision=mixed_float16", "train.steps=8", "train.accumulate=2",
+		}},
+		"under renormalization": {", renorm: true", []string{"train.refit_statistics=true"}},
 	} {
 		job := []string{
 			"model=[{type: dense, name: a, units: 1, use_bias: false}, {type: batch_norm, name: bn" + c.norm + "}, {type: dense, units: 2}]",

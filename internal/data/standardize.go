@@ -108,8 +108,10 @@ func (s *Standardization) on(row tensor.Shape) *Standardization {
 	if len(s.Mean) > 1 {
 		return s
 	}
-	channels := lastAxis(row)
-	return &Standardization{Axis: len(row), Mean: slices.Repeat(s.Mean, channels), Std: slices.Repeat(s.Std, channels), NeedsFloat64: s.NeedsFloat64}
+	spread := *s
+	spread.Axis = len(row)
+	spread.Mean, spread.Std = slices.Repeat(s.Mean, lastAxis(row)), slices.Repeat(s.Std, lastAxis(row))
+	return &spread
 }
 
 // spareCategories leaves one-hot values as they are, since a rare category would otherwise become an outlier.

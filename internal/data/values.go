@@ -48,7 +48,8 @@ func (e *Encoding) CheckFloat32() error {
 	if s == nil || !s.NeedsFloat64 {
 		return nil
 	}
-	return fmt.Errorf("the values of %s differ by less than float32 can show; predict from a file, or subtract an offset from them and train again",
+	return fmt.Errorf("the values of %s differ by less than float32 can show; "+
+		"predict from a file, or subtract an offset from them and train again",
 		e.channelName(moments{mean: s.Mean, std: s.Std}.firstBlurred()))
 }
 
