@@ -30,24 +30,23 @@ func (r *run) chooseJob(ctx context.Context) (*data.Training, error) {
 	if err != nil {
 		return nil, err
 	}
-	if encoding != nil {
+	// Only a choice tells which layers get weights, and so what is inherited. Unless some are skipped, that is most likely all.
+	if encoding != nil && len(r.job.Train.InitRules.Skip) == 0 {
 		r.inherited = data.Inherit(encoding, true, true)
-		if len(r.job.Train.InitRules.Skip) > 0 { // only a choice tells which layers those rules skip
-			r.inherited = data.Inheritance{}
+	}
+	var c choice
+	if err := r.choose(ctx, &c); err != nil {
+		return nil, err
+	}
+	if encoding != nil {
+		assumed := r.inherited
+		if r.inherited, err = r.inheritance(encoding, c.job.Model); err != nil {
+			return nil, err
 		}
-	}
-	c, err := r.choose(ctx)
-	if err != nil {
-		return nil, err
-	}
-	inherited, err := r.inheritance(encoding, c.job.Model)
-	if err != nil {
-		return nil, err
-	}
-	r.inherited.Earlier = inherited.Earlier
-	if inherited != r.inherited {
-		r.inherited, c.training = inherited, nil
-		if c, err = r.choose(ctx); err != nil {
+		if r.inherited.KeepsInputs() != assumed.KeepsInputs() {
+			c.training = nil
+		}
+		if err := r.choose(ctx, &c); err != nil {
 			return nil, err
 		}
 	}
@@ -63,18 +62,21 @@ type choice struct {
 	training *data.Training
 }
 
-func (r *run) choose(ctx context.Context) (c choice, err error) {
-	options := r.dataOptions()
-	options.EarlyStopping = true // the job may need every split
-	if c.training, err = data.Read(ctx, r.job.Data, options); err != nil {
-		return c, err
+// choose reads the source too, unless c has it.
+func (r *run) choose(ctx context.Context, c *choice) (err error) {
+	if c.training == nil {
+		options := r.dataOptions()
+		options.EarlyStopping = true // the job may need every split
+		if c.training, err = data.Read(ctx, r.job.Data, options); err != nil {
+			return err
+		}
 	}
 	survey, err := c.training.Survey(r.job.Data, r.inherited)
 	if err != nil {
-		return c, err
+		return err
 	}
 	c.job, c.summary, err = autojob.Choose(r.job, survey)
-	return c, err
+	return err
 }
 
 // recallJob completes a draft with the job that the run chose at first. A new choice would fit the schedule to the new length.

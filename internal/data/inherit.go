@@ -70,6 +70,9 @@ func (kept Inheritance) checkUnseen(r request) error {
 	return nil
 }
 
+// KeepsInputs reports whether the inputs keep their meaning, which decides how their files are read.
+func (kept Inheritance) KeepsInputs() bool { return kept.inputs != nil }
+
 // KeepsLabels reports whether the labels keep their meaning.
 func (kept Inheritance) KeepsLabels() bool { return kept.labels != nil }
 
