@@ -14,7 +14,8 @@ import (
 var (
 	// A ModelProto has its IR version, and then another of its first fields.
 	onnxHead = regexp.MustCompile(`^\x08[\x01-\x7f][\x12\x1a"(2:B]`)
-	csvHead  = regexp.MustCompile(`^(file,)?(class,)?"?y_`)
+	// Several named outputs without a class could as well be a user's own y_true,y_pred.
+	csvHead = regexp.MustCompile(`^(file,)?(class,"?y_|y_0,y_1|y_[^,\n]*\n|"y_[^"]*"\n)`)
 	// The header's length comes first, and y is the only tensor.
 	safetensorsHead = regexp.MustCompile(`(?s)^.{1,8}\{"y":\{[^{}]*\}\}`)
 )
@@ -24,7 +25,7 @@ func (m *Model) predictionKind(path string) files.Kind {
 	kind := files.Kind{Name: "a file of predictions", Extension: strings.ToLower(filepath.Ext(path))}
 	switch kind.Extension {
 	case ".csv":
-		kind.Matches = csvHead.Match
+		kind.Matches = func(head []byte) bool { return csvHead.Match(head) || m.namesOwnLabels(head) }
 	case ".safetensors":
 		kind.Matches = safetensorsHead.Match
 	default:
@@ -36,6 +37,12 @@ func (m *Model) predictionKind(path string) files.Kind {
 		}
 	}
 	return kind
+}
+
+// namesOwnLabels reports whether a CSV file starts with the output for the model's first label column.
+func (m *Model) namesOwnLabels(head []byte) bool {
+	schema := m.saved.Encoding.Table
+	return schema != nil && bytes.HasPrefix(bytes.TrimPrefix(head, []byte(`"`)), []byte("y_"+schema.Labels[0].Name))
 }
 
 // checkOutput refuses a path whose file must not be replaced: by the predictions for source, or by an export if that is empty.

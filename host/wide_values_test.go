@@ -3,8 +3,10 @@ package host_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"testing"
 
+	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -28,4 +30,10 @@ func TestLargeValuesKeepTheirSmallDifferences(t *testing.T) {
 		return fmt.Sprintf("%s,%d,%d", []string{"Oslo", "Rome"}[row%2], 1_700_000_000+row, row/30)
 	})
 	expectRefused(t, jobOn(t, table, "model=[batch_norm, {type: dense, units: 2}]"), `column "time"`)
+}
+
+func TestAModelOfDatesIsNotExportedToFloat32(t *testing.T) {
+	days := tableFile(t, "day,sales", 56, func(row int, _ *rand.Rand) string { return fmt.Sprintf("%d,%d.5", 20240101+row%28, row) })
+	err := openRun(t, trainOn(t, days, "train.steps=1")).Export(t.Context(), filepath.Join(t.TempDir(), "m.onnx"), host.ExportOptions{})
+	expectError(t, err, `column "day"`)
 }

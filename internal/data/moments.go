@@ -12,10 +12,17 @@ type moments struct {
 	mean, std []float64
 }
 
-// firstBlurred returns the first channel in which rounding to float32 is over a quarter of the deviation, or -1.
-func (m moments) firstBlurred() int {
+// How much of a deviation may be lost to float32: before training finds little in a column, and before a
+// model that was trained on exact values gives other results.
+const (
+	blurInTraining   = 1.0 / 4
+	blurInPrediction = 1.0 / 50
+)
+
+// firstBlurred returns the first channel in which rounding to float32 is over that share of the deviation, or -1.
+func (m moments) firstBlurred(share float64) int {
 	for c, std := range m.std {
-		if std > 0 && 0x1p-24*math.Abs(m.mean[c]) > std/4 {
+		if std > 0 && 0x1p-24*math.Abs(m.mean[c]) > share*std {
 			return c
 		}
 	}

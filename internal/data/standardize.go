@@ -69,7 +69,7 @@ func (s *Standardization) measure(ctx context.Context, train *Split) error {
 	for c, std := range m.std {
 		s.Std[c] = cmp.Or(std, 1)
 	}
-	s.NeedsFloat64 = train.x.isWide() && m.firstBlurred() >= 0
+	s.NeedsFloat64 = train.x.isWide() && m.firstBlurred(blurInPrediction) >= 0
 	s.spareCategories(train.x.spans)
 	return nil
 }
@@ -81,7 +81,7 @@ func (e *Encoding) checkNarrowing(ctx context.Context, train *Split) error {
 		return nil
 	}
 	m, err := train.measure(ctx, train.x, channels{count: lastAxis(row.Shape), inner: 1}, nil)
-	blurred := m.firstBlurred()
+	blurred := m.firstBlurred(blurInTraining)
 	if err != nil || blurred < 0 {
 		return err
 	}

@@ -50,7 +50,7 @@ func (e *Encoding) CheckFloat32() error {
 	}
 	return fmt.Errorf("the values of %s differ by less than float32 can show; "+
 		"predict from a file, or subtract an offset from them and train again",
-		e.channelName(moments{mean: s.Mean, std: s.Std}.firstBlurred()))
+		e.channelName(moments{mean: s.Mean, std: s.Std}.firstBlurred(blurInPrediction)))
 }
 
 // Prepare returns the model's input for whole rows of values in memory. It does what Affine describes.
