@@ -52,10 +52,10 @@ func (l *loop) evaluateWatched(ctx context.Context) error {
 		l.latest.Scores[l.watchedPrefix()+strings.TrimPrefix(name, scorePrefix)] = value
 	}
 	if l.validation != nil {
-		l.reportScores(nil, result)
+		l.report(nil, result)
 	} else {
 		l.latest.Classes, l.latest.Confusion = totals.Confusion.Classes, totals.Confusion.Counts
-		l.report(result)
+		l.report(result, nil)
 	}
 	return l.logScores(l.watchedPrefix(), result)
 }

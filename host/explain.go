@@ -121,7 +121,7 @@ func (r *run) largestStep(ctx context.Context) (_ *strategies.Program, rows int,
 	if err := r.prepare(ctx); err != nil {
 		return nil, 0, publicError(cmp.Or(ctx.Err(), err))
 	}
-	rows = slices.Max(r.trainPlan().Sizes(r.train.Rows()))
+	rows = r.largestBatch()
 	program, err := r.model.TrainingProgram(ctx, rows)
 	return program, rows, publicError(err)
 }

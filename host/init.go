@@ -92,7 +92,7 @@ func (r *run) loadWeights(ctx context.Context) error {
 	}
 	if weights.HasPyTorchLayout() {
 		err := r.supervise(ctx, func(ctx context.Context) error {
-			forward, err := r.model.InferenceGraph(ctx, r.trainPlan().Sizes(r.train.Rows())[0])
+			forward, err := r.model.InferenceGraph(ctx, r.largestBatch())
 			if err == nil {
 				weights.ReorderFlattened(forward, r.train.Files != nil)
 			}

@@ -167,7 +167,7 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) error {
 		weights, test, l.modelStep = l.bestWeights, l.watch.Best, l.watch.Best.Step
 	}
 	if scoreErr == nil && l.validation != nil {
-		l.report(l.evaluationOf(test))
+		l.report(l.evaluationOf(test), nil)
 		scoreErr = l.logScores(scorePrefix, l.progress.Test)
 	}
 	if scoreErr == nil {
@@ -198,9 +198,7 @@ func (l *loop) interruption(ctx context.Context) error {
 }
 
 // report tells the caller of an update, or of an evaluation if one is given.
-func (l *loop) report(test *Evaluation) { l.reportScores(test, nil) }
-
-func (l *loop) reportScores(test, validation *Evaluation) {
+func (l *loop) report(test, validation *Evaluation) {
 	l.progress.Test, l.progress.Validation, l.progress.Elapsed = test, validation, time.Since(l.started)
 	if l.options.Progress != nil {
 		l.options.Progress(l.progress)

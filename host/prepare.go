@@ -119,7 +119,7 @@ func (r *run) newModel(strategy *strategies.Strategy) (err error) {
 	r.model, err = model.New(model.Config{
 		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, X: r.encoding.X.Type(), Y: r.encoding.Y.Type(),
 		Labels: r.encoding.Labels, Classes: r.encoding.Classes, ClassCounts: r.encoding.ClassCounts,
-		Padded: r.encoding.PadsLabels(r.job.Data), LabelScale: r.encoding.LabelScale, AveragesBatches: r.encoding.FirstVersion == 1,
+		Padded: r.encoding.PadsLabels(r.job.Data), LabelScale: r.encoding.LabelScale, AveragesBatches: r.encoding.BeganWithVersion1(),
 		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	return err

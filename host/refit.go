@@ -23,12 +23,12 @@ func (r *run) refitPlan() data.Plan {
 // prepareRefit settles train.refit_statistics, and compiles what it needs.
 func (r *run) prepareRefit(ctx context.Context) (err error) {
 	t := r.job.Train
-	refits := t.HasSteps() && r.model.SuppliesWeights() && r.encoding.FirstVersion == 0 // a run of that version goes on as it began
+	refits := t.HasSteps() && r.model.SuppliesWeights() && !r.encoding.BeganWithVersion1() // such a run goes on as it began
 	if t.RefitStatistics != nil {
 		refits = *t.RefitStatistics
 	}
 	if refits {
-		r.refitter, err = r.model.NewRefitter(ctx, r.trainPlan().Sizes(r.train.Rows())[0], r.refitPlan().BatchSize)
+		r.refitter, err = r.model.NewRefitter(ctx, r.largestBatch(), r.refitPlan().BatchSize)
 	}
 	return err
 }
@@ -55,7 +55,7 @@ func (l *loop) warnOfStaleStatistics(ctx context.Context) error {
 	if l.refitter != nil || l.job.Train.RefitStatistics != nil || l.batches == 0 {
 		return nil
 	}
-	statistics, err := l.model.MovingStatistics(ctx, l.trainPlan().Sizes(l.train.Rows())[0])
+	statistics, err := l.model.MovingStatistics(ctx, l.largestBatch())
 	const timeConstants = 10
 	for _, s := range statistics {
 		if float64(l.batches)*(1-s.Momentum) < timeConstants {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/trainhost/trainhost/internal/data"
 )
@@ -19,7 +18,7 @@ func (r *run) checkScoring(ctx context.Context) error {
 	}
 	if r.job.Train.HasSteps() && (r.resumed == nil || r.resumed.job.Strategy.Replicas != r.job.Strategy.Replicas) {
 		// A short last batch is no reason to refuse a batch size.
-		if err := r.model.CheckStatistics(slices.Max(r.trainPlan().Sizes(r.train.Rows()))); err != nil {
+		if err := r.model.CheckStatistics(r.largestBatch()); err != nil {
 			return err
 		}
 	}

@@ -70,7 +70,7 @@ func (l *loop) updated(step model.Step) error {
 	for _, summary := range step.Summaries {
 		metrics.Float(summary.Name, summary.Value)
 	}
-	l.report(nil)
+	l.report(nil, nil)
 	return metrics.End()
 }
 

@@ -135,6 +135,9 @@ func (r *run) trainPlan() data.Plan {
 	return plan
 }
 
+// largestBatch returns the rows of the largest training batch, which is an epoch's first.
+func (r *run) largestBatch() int { return r.trainPlan().Sizes(r.train.Rows())[0] }
+
 func (r *run) testPlan() data.Plan {
 	return data.Plan{BatchSize: r.job.Train.BatchSize, Share: r.share()}
 }

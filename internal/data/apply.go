@@ -80,7 +80,7 @@ func (a *arrays) check(use Use) error {
 // dividesBytes reports whether 255 stands for 1 in x. Bytes mean what they meant in training, whichever file holds them.
 func (e *Encoding) dividesBytes(a *arrays) bool {
 	if e.ByteUnit != 0 && a.x.DType == tensor.Uint8 {
-		return e.ByteUnit == 255
+		return e.ByteUnit == whiteByte
 	}
 	return a.pixels
 }

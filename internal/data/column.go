@@ -157,12 +157,7 @@ func (c *column) eachStored(rows iter.Seq[int], visit func(stored []byte) error)
 		defer reader.Close()
 		room := c.scratch()
 		defer c.scratches.Put(room)
-		read = func(row int) ([]byte, error) {
-			if err := reader.Read(room.row.Data, row); err != nil {
-				return nil, err
-			}
-			return room.row.Data, c.checkRows(room.row, row)
-		}
+		read = func(row int) ([]byte, error) { return room.row.Data, c.readRow(reader, row, room) }
 	}
 	for row := range rows {
 		stored, err := read(row)

@@ -140,7 +140,7 @@ func (e *Encoding) Load(ctx context.Context, config job.Data, options Options) (
 // addEvaluationSplits completes a set whose Test has the rows that validation_split holds out, if any.
 func (s *Set) addEvaluationSplits(ctx context.Context, found contents, r request) error {
 	e, held := s.Encoding, s.Test
-	sparesTest := r.EarlyStopping && !e.beganWithVersion1()
+	sparesTest := r.EarlyStopping && !e.BeganWithVersion1()
 	if held != nil && !sparesTest {
 		return nil
 	}

@@ -20,7 +20,7 @@ const encodingVersion = 2
 // Encoding is all that turns a source's rows into a model's input and labels. It is fitted once and stored with the model.
 type Encoding struct {
 	Version int `json:"version"`
-	// FirstVersion is set if the run began with an earlier version, whose batches it keeps. See beganWithVersion1.
+	// FirstVersion is set if the run began with an earlier version, whose batches it keeps. See BeganWithVersion1.
 	FirstVersion int `json:"first_version,omitempty"`
 	X            Row `json:"x"`
 	Y            Row `json:"y"`
@@ -105,9 +105,9 @@ func (e *Encoding) ClassName(class int) string {
 	return e.Classes[class]
 }
 
-// beganWithVersion1 reports whether the run's checkpoints count batches as version 1 made them. There the seed chose
+// BeganWithVersion1 reports whether the run's checkpoints count batches as version 1 made them. There the seed chose
 // the held-out rows, an epoch's last batch could be of any size, and the end of a text that fills no window went unused.
-func (e *Encoding) beganWithVersion1() bool { return e.FirstVersion == 1 }
+func (e *Encoding) BeganWithVersion1() bool { return e.FirstVersion == 1 }
 
 func (e *Encoding) format() Format {
 	return Format{IntegerInputs: e.X.Type().DType == tensor.Int32, IntegerLabels: e.Y.Type().DType == tensor.Int32}

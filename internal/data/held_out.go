@@ -42,7 +42,7 @@ func (e *Encoding) heldOut(r request) HeldOut {
 	switch {
 	case e.HeldOut != nil:
 		return *e.HeldOut
-	case e.beganWithVersion1():
+	case e.BeganWithVersion1():
 		return HeldOut{Share: r.config.ValidationSplit, Seed: &r.Seed}
 	}
 	return HeldOut{}

@@ -50,7 +50,7 @@ func (kept Inheritance) heldOut() HeldOut {
 			h.Seed = nil
 		}
 		return h
-	case kept.Earlier != nil && kept.model.beganWithVersion1():
+	case kept.Earlier != nil && kept.model.BeganWithVersion1():
 		return HeldOut{Share: kept.Earlier.ValidationSplit, Seed: &kept.Earlier.Seed}
 	}
 	return HeldOut{}

@@ -51,7 +51,14 @@ func openSafetensors(path string, r request) (contents, error) {
 	return found, err
 }
 
-// gatherFromFile checks each row as it arrives, which spares a pass over the whole file before the first step.
+// readRow checks each row as it arrives, which spares a pass over the whole file before the first step.
+func (c *column) readRow(reader safetensors.RowReader, row int, room *scratch) error {
+	if err := reader.Read(room.row.Data, row); err != nil {
+		return err
+	}
+	return c.checkRows(room.row, row)
+}
+
 func (c *column) gatherFromFile(out *tensor.Tensor, rows []int, room *scratch) error {
 	reader, err := c.file.Open()
 	if err != nil {
@@ -60,10 +67,7 @@ func (c *column) gatherFromFile(out *tensor.Tensor, rows []int, room *scratch) e
 	defer reader.Close()
 	outBytes := c.row.Bytes()
 	for i, row := range rows {
-		if err := reader.Read(room.row.Data, row); err != nil {
-			return err
-		}
-		if err := c.checkRows(room.row, row); err != nil {
+		if err := c.readRow(reader, row, room); err != nil {
 			return err
 		}
 		c.convertRow(out.Data[i*outBytes:][:outBytes], room.row.Data, room)

@@ -88,7 +88,7 @@ func (r request) forNewRows(use Use, stated Dialect) request {
 // readsAsVersion1 reports whether path is the data of a run that began with version 1 of the encoding. Its checkpoints
 // know their rows by a checksum, so those files must give the same bytes as they did then.
 func (r request) readsAsVersion1(path string) bool {
-	if r.trained == nil || !r.trained.beganWithVersion1() {
+	if r.trained == nil || !r.trained.BeganWithVersion1() {
 		return false
 	}
 	source := job.Source{Path: path}

@@ -61,7 +61,7 @@ func (c *rowContents) eachRow(of *column, visit func(row int, words []uint32) er
 		if of == c.x && c.arePixels { // exactly as one who saves them as floats divides them
 			floats := tensor.View[float32](values.Data)
 			for i := range floats {
-				floats[i] /= 255
+				floats[i] /= whiteByte
 			}
 		}
 		row++

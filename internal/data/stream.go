@@ -26,7 +26,7 @@ type Plan struct {
 func (e *Encoding) TrainingPlan(config job.Data, train job.Train) Plan {
 	return Plan{
 		BatchSize: train.BatchSize, Shuffle: config.Shuffle, DropRemainder: config.DropRemainder,
-		EvenEnd: config.Shuffle && !e.beganWithVersion1(), Seed: train.Seed, Augment: config.Augment,
+		EvenEnd: config.Shuffle && !e.BeganWithVersion1(), Seed: train.Seed, Augment: config.Augment,
 	}
 }
 

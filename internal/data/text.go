@@ -107,7 +107,7 @@ func (e *Encoding) characterIDs(text string, r request) (*tensor.Tensor, error) 
 			id = others[c]
 		}
 		switch {
-		case id == 0 && r.own && e.beganWithVersion1():
+		case id == 0 && r.own && e.BeganWithVersion1():
 			continue // as when that run was scored on its test text
 		case id == 0:
 			return nil, fmt.Errorf("line %d has the character %q, which the model does not know, as its training text lacked it; "+
@@ -154,7 +154,7 @@ func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use,
 		s.y = from(1)
 	}
 	rest := last % stride
-	if rest > 0 && (!r.own || !e.beganWithVersion1()) {
+	if rest > 0 && (!r.own || !e.BeganWithVersion1()) {
 		s.index = append(s.index, last)
 		s.overlap = overlap{row: last, labels: max(window-rest, 0)}
 	}

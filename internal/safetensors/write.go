@@ -14,12 +14,7 @@ import (
 
 // Write replaces the file at path atomically. The same tensors always give the same bytes.
 func Write(path string, tensors map[string]*tensor.Tensor) error {
-	return WriteWithMetadata(path, tensors, nil)
-}
-
-// WriteWithMetadata is Write with text for the header's __metadata__.
-func WriteWithMetadata(path string, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
-	return files.Replace(path, func(w io.Writer) error { return EncodeWithMetadata(w, tensors, metadata) })
+	return files.Replace(path, func(w io.Writer) error { return EncodeWithMetadata(w, tensors, nil) })
 }
 
 // EncodeWithMetadata is Encode with text for the header's __metadata__.
