@@ -9,7 +9,7 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func evaluate(t *testing.T, path string, overrides ...host.Override) *host.Evaluation {

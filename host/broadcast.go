@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices/cluster"
-	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

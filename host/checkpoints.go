@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
-	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

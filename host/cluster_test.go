@@ -13,9 +13,9 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/mpitest"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // trainOnRanks returns rank 0's result and every rank's error. Only rank 0 is given dir; the others must leave theirs empty.
@@ -77,7 +77,7 @@ func layouts(t *testing.T, quick ...string) (all []layout) {
 	for _, path := range jobs {
 		dir := filepath.Dir(path)
 		match := mirrored.FindSubmatch(readFile(t, dir, "job.yaml"))
-		if match == nil || (!mpitest.Thorough() && !slices.Contains(quick, filepath.Base(dir))) {
+		if match == nil || (!tooltest.Thorough() && !slices.Contains(quick, filepath.Base(dir))) {
 			continue
 		}
 		replicas, _ := strconv.Atoi(string(match[1]))
@@ -250,7 +250,7 @@ func TestReferenceCasesOnMPI(t *testing.T) {
 	for _, l := range layouts(t, "core-conv-bn-adam-mirrored", "dist-embedding-adagrad") {
 		byRanks[l.ranks] = append(byRanks[l.ranks], l)
 	}
-	if os.Getenv(mpitest.RankVariable) != "" {
+	if os.Getenv(tooltest.RankVariable) != "" {
 		c, err := host.JoinCluster(t.Context(), 0)
 		must(t, err)
 		ranks, _ := strconv.Atoi(os.Getenv(ranksVariable))
@@ -262,7 +262,7 @@ func TestReferenceCasesOnMPI(t *testing.T) {
 		must(t, err)
 		return
 	}
-	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		out := t.TempDir()
 		for ranks, cases := range byRanks {
 			cmd := launcher.Command(t, ranks, os.Args[0], "-test.run=^TestReferenceCasesOnMPI$")

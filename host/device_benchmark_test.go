@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // BenchmarkStepOnPJRT reports the median step, as the peers in bench/ do.

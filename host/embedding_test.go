@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 )
 
 // validationPrefix stands for scorePrefix in the scores of a validation split.

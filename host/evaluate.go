@@ -6,8 +6,8 @@ import (
 	"math"
 
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 )
 
 // Scores are named as in metrics.jsonl.

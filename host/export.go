@@ -9,8 +9,8 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/onnx"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/onnx"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 // guest is a module with one component, called "probe", in WAT where $"text" stands for a string's address and length.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

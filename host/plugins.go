@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/modulefile"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
@@ -101,9 +100,9 @@ func (p *plugins) loadRecorded(ctx context.Context, sources []job.Plugin) error 
 // read returns a module's bytes and their SHA-256.
 func (p *plugins) read(source job.Plugin) (wasm []byte, sum string, err error) {
 	if wasm = source.Wasm; wasm == nil {
-		wasm, err = modulefile.Read(source.Path, p.maxSize)
+		wasm, err = plugin.ReadModule(source.Path, p.maxSize)
 	} else {
-		err = modulefile.CheckSize(source.Path, wasm, p.maxSize)
+		err = plugin.CheckModuleSize(source.Path, wasm, p.maxSize)
 	}
 	if err != nil {
 		return nil, "", source.Pos.Errorf("%w", err)
@@ -128,7 +127,7 @@ func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*
 	if last := len(p.modules) - 1; last >= 0 && p.modules[last].SHA256 == sum {
 		return p.modules[last].Module, nil
 	}
-	if modulefile.IsStock(wasm) {
+	if plugin.IsStock(wasm) {
 		ctx = sandbox.Trusted(ctx)
 	}
 	module, err := p.registry.Load(ctx, name, wasm)

@@ -12,8 +12,8 @@ import (
 	"github.com/trainhost/trainhost/devices/cluster"
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/host/internal/rundir"
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/strategies"
 )

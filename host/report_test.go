@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // trainUntil cancels the run after the step last, if it gets there.

@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
 )
 

@@ -18,7 +18,7 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 )
 
 const modelFile, metricsFile = "model.safetensors", "metrics.jsonl"

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // expectNearLimit runs a command with a limit in MiB. bench/memory.py has more and larger cases.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // project is a folder with two finished runs, run and other, and all that they were made from.

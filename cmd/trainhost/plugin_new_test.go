@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/scaffold"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // runIn runs a command line that has no quotes, and requires success.

@@ -12,13 +12,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainhost/trainhost/internal/mpitest"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // pair runs trainhost as two ranks.
 type pair struct {
-	launcher mpitest.Launcher
+	launcher tooltest.Launcher
 	// outer goes before the launcher, and inner before each rank. inner is shell text, which may use $rank.
 	outer []string
 	inner string
@@ -97,7 +96,7 @@ func (p pair) expectResumeAfter(t *testing.T, disturb func(*launch) error, messa
 }
 
 func TestSignalToOneRank(t *testing.T) {
-	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		t.Parallel()
 		terminate := func(l *launch) error { return l.signal(t, 1, syscall.SIGTERM) }
 		pair{launcher: launcher}.expectResumeAfter(t, terminate, "trainhost: interrupted after step", func() {})
@@ -150,7 +149,7 @@ func connect(t *testing.T, prefix string) {
 }
 
 // overTCP puts each rank in its own namespace, with no shared memory.
-func overTCP(t *testing.T, launcher mpitest.Launcher, prefix string) pair {
+func overTCP(t *testing.T, launcher tooltest.Launcher, prefix string) pair {
 	if launcher.Name == "mpich" { // whose ranks reach the launcher through a descriptor that they inherit
 		launcher.Env = []string{"UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire", "MPIR_CVAR_NOLOCAL=1"}
 		return pair{launcher: launcher, inner: "ip netns exec " + prefix + "$rank"}
@@ -168,11 +167,11 @@ func overTCP(t *testing.T, launcher mpitest.Launcher, prefix string) pair {
 }
 
 func TestRanksOverTCP(t *testing.T) {
-	if !mpitest.Thorough() {
+	if !tooltest.Thorough() {
 		t.Skip("it waits for timeouts; set TRAINHOST_TEST_THOROUGH=true")
 	}
 	tooltest.Need(t, "ip")
-	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		t.Parallel()
 		t.Run("killed", func(t *testing.T) {
 			t.Parallel()

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 const resumableJob = `

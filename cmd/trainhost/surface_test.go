@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/trainhost/trainhost/internal/listing"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
@@ -30,7 +30,7 @@ func TestCommandsAndFlagsAreKept(t *testing.T) {
 			}
 		})
 	})
-	listing.Check(t, "testdata/flags.list", lines)
+	tooltest.CheckListing(t, "testdata/flags.list", lines)
 }
 
 func TestEveryCommandHasExamples(t *testing.T) {

@@ -13,8 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/trainhost/trainhost/internal/mpitest"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // rarelySaved is a run that has no checkpoint but the one that an interrupt saves.
@@ -157,7 +156,7 @@ func TestNohupKeepsARunGoing(t *testing.T) {
 
 func TestHangupOfOneRankSavesACheckpoint(t *testing.T) {
 	t.Parallel()
-	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		dir := t.TempDir()
 		l := pair{launcher: launcher, inner: "env --default-signal=HUP"}.start(t, rarelySaved(t, dir)...)
 		awaitSteps(t, dir)

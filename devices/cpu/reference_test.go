@@ -9,8 +9,8 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 // tangle is a long random step over square matrices. As any value fits any op, it offers the most

@@ -9,13 +9,13 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/internal/devicetest"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/hlo"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/devicetest"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestDevice(t *testing.T) {

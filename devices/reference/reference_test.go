@@ -7,11 +7,11 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/internal/devicetest"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/devicetest"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 func TestSuite(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/host/conformance"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 // TestExamples runs the conformance suite on every folder that has a job, and compares that job with its PyTorch twin.

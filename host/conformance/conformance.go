@@ -17,7 +17,6 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/host/internal/modulefile"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
@@ -106,12 +105,12 @@ func load(ctx context.Context, registry *plugin.Registry, paths []string, maxSiz
 	}
 	modules := make([][]byte, len(paths))
 	for i, path := range paths {
-		if modules[i], err = modulefile.Read(path, maxSize); err != nil {
+		if modules[i], err = plugin.ReadModule(path, maxSize); err != nil {
 			return nil, &host.JobError{Err: err}
 		}
 	}
 	var module *plugin.Module
-	if !modulefile.IsStock(modules[0]) {
+	if !plugin.IsStock(modules[0]) {
 		_, err = registry.Load(sandbox.Trusted(ctx), "stock", stockWasm)
 	}
 	for i := 0; i < len(paths) && err == nil; i++ {

@@ -15,7 +15,7 @@ import (
 	"github.com/trainhost/trainhost/host/conformance"
 	"github.com/trainhost/trainhost/host/internal/modeltest"
 	"github.com/trainhost/trainhost/host/internal/stock"
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 //go:embed testdata/own_reduction.wat

@@ -8,7 +8,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/conformance"
 	"github.com/trainhost/trainhost/internal/scaffold"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // snippetUsers makes components of the functions and types in docs/distribution.md.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/host/conformance"
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 func TestModuleSizeLimitsOnlyTheGivenModules(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 )
 
 var restoreCheck = check{

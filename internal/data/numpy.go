@@ -8,8 +8,8 @@ import (
 	"os"
 	"regexp"
 
-	"github.com/trainhost/trainhost/internal/data/npy"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/npy"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

@@ -3,7 +3,7 @@ package data
 import (
 	"cmp"
 
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

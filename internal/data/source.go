@@ -13,8 +13,8 @@ import (
 	"github.com/trainhost/trainhost/internal/data/picture"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
 )

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 var publicOps = slices.DeleteFunc(graph.Ops(), func(op *graph.Op) bool { return op.Internal })

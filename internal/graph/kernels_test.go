@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 func TestLowerMatchesTheReferenceKernel(t *testing.T) {

@@ -3,7 +3,7 @@ package pluginbuild
 import (
 	"testing"
 
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestCBuildsWithWasmOptOnThePath(t *testing.T) {

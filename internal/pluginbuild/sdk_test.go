@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // buildFiles builds a folder of files, checks that it stays as it was, and returns the build's error.

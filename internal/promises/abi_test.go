@@ -6,7 +6,7 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/listing"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestABIIsKept(t *testing.T) {
@@ -38,5 +38,5 @@ func TestABIIsKept(t *testing.T) {
 		}
 		lines = append(lines, fmt.Sprintf("op %s takes %v, requires %v", op.Name, op.Inputs, required))
 	}
-	listing.Check(t, "testdata/abi.txt", lines)
+	tooltest.CheckListing(t, "testdata/abi.txt", lines)
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainhost/trainhost/internal/listing"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // promisedPackages are those that the manual shows to users.
@@ -25,7 +25,7 @@ func TestGoAPIIsKept(t *testing.T) {
 			}
 		}
 	})
-	listing.Check(t, "testdata/api.txt", lines)
+	tooltest.CheckListing(t, "testdata/api.txt", lines)
 }
 
 func describeDecl(decl ast.Decl) (lines []string) {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 )
 
 func TestStoredRunsKeepTheirSplitAndTheirPredictions(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
 	"github.com/trainhost/trainhost/internal/scaffold"
-	"github.com/trainhost/trainhost/internal/tooltest"
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 func TestRefusals(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestSDK(t *testing.T) {

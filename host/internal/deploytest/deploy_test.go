@@ -13,9 +13,9 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/host/internal/modeltest"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

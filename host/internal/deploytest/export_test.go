@@ -9,9 +9,8 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/data"
-	"github.com/trainhost/trainhost/internal/onnx/onnxtest"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 const convolutional = `model=[
@@ -29,7 +28,7 @@ func export(t *testing.T, model *host.Model, batchSize int) string {
 
 func TestONNXRuntimeMatchesPredict(t *testing.T) {
 	t.Parallel()
-	runtime, plugins := onnxtest.New(t), testLayers(t)
+	runtime, plugins := tooltest.NeedONNXRuntime(t), testLayers(t)
 	image := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{9, 7, 2}}
 	ids := tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{5}}
 	for name, c := range map[string]struct {
@@ -54,7 +53,7 @@ func TestONNXRuntimeMatchesPredict(t *testing.T) {
 		path := export(t, model, 0)
 		for _, x := range []*tensor.Tensor{rows(1), rows(13)} {
 			want := predict(t, model, x)
-			runtime.Add(t, path, tensors{"x": x}, func(result onnxtest.Result) {
+			runtime.Add(t, path, tensors{"x": x}, func(result tooltest.ONNXResult) {
 				if err := result.Differs("y", want, 1e-4); err != nil {
 					t.Errorf("%s with %d rows: %v", name, x.Shape[0], err)
 				}
@@ -67,7 +66,7 @@ func TestONNXRuntimeMatchesPredict(t *testing.T) {
 
 func TestAnExportedTableModel(t *testing.T) {
 	t.Parallel()
-	runtime := onnxtest.New(t)
+	runtime := tooltest.NeedONNXRuntime(t)
 	source := write(t, filepath.Join(t.TempDir(), "t.csv"), "size,colour,label\n1.5,red,cat\n4,blue,dog\n2,red,eel\n7,blue,cat\n")
 	model := open(t, train(t, source, "data.scale=3", "data.standardize=true").Dir, 0)
 	path := filepath.Join(t.TempDir(), "y.safetensors")
@@ -78,7 +77,7 @@ func TestAnExportedTableModel(t *testing.T) {
 	if y, err := model.Predict(t.Context(), tensor.View[float32](x.Data)); err != nil || !reflect.DeepEqual(y, tensor.View[float32](want.Data)) {
 		t.Errorf("from memory got %v, %v; want %v", y, err, want.Float64s())
 	}
-	runtime.Add(t, export(t, model, 4), tensors{"x": x}, func(result onnxtest.Result) {
+	runtime.Add(t, export(t, model, 4), tensors{"x": x}, func(result tooltest.ONNXResult) {
 		tooltest.Check(t, result.Differs("y", want, 1e-4))
 		if _, err := data.ParseEncoding([]byte(result.Metadata[data.EncodingKey])); err != nil || result.Metadata["trainhost.classes"] != `["cat","dog","eel"]` {
 			t.Errorf("the metadata is %v: %v", result.Metadata, err)

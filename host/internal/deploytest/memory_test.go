@@ -9,9 +9,9 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/checkpoint"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestBatchesShrinkToTheMemoryLimit(t *testing.T) {

@@ -16,10 +16,10 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/data/npy"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/npy"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestARunWorksAfterAMove(t *testing.T) {

@@ -15,9 +15,8 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/onnx/onnxtest"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // openWith also returns what the model tells the user.
@@ -166,8 +165,8 @@ func TestOutputsAreInTheLabelsUnit(t *testing.T) {
 	y, err := model.Predict(t.Context(), tensor.View[float32](x.Data))
 	tooltest.Check(t, err)
 	check("Predict", float32Spacing, func(row, column int) float64 { return float64(y[2*row+column]) })
-	runtime := onnxtest.New(t)
-	runtime.Add(t, export(t, model, 0), tensors{"x": x}, func(result onnxtest.Result) {
+	runtime := tooltest.NeedONNXRuntime(t)
+	runtime.Add(t, export(t, model, 0), tensors{"x": x}, func(result tooltest.ONNXResult) {
 		tooltest.Check(t, result.Err)
 		check("ONNX", float32Spacing, func(row, column int) float64 { return result.Outputs["y"].At(2*row + column) })
 	})

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trainhost/trainhost/host/internal/tfevents"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/tfevents"
 )
 
 // draftName is a file that is being rebuilt, under a name that TensorBoard ignores.

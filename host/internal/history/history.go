@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trainhost/trainhost/host/internal/tfevents"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/tfevents"
 )
 
 // The names of curves that have a meaning here.

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainhost/trainhost/host/internal/tfevents"
+	"github.com/trainhost/trainhost/internal/format/tfevents"
 )
 
 var origin = time.Unix(1.7e9, 0)

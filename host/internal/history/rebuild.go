@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trainhost/trainhost/host/internal/tfevents"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/tfevents"
 )
 
 // rebuild replaces the old event files by one with that name. After a kill they may be torn, behind metrics.jsonl or

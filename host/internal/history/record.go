@@ -6,7 +6,7 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/trainhost/trainhost/host/internal/tfevents"
+	"github.com/trainhost/trainhost/internal/format/tfevents"
 )
 
 // record is a line of metrics.jsonl.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/onnx"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/onnx"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

@@ -12,8 +12,8 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data"
-	"github.com/trainhost/trainhost/internal/data/npy"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/npy"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

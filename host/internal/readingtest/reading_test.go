@@ -20,7 +20,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/trainhost/trainhost/host"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

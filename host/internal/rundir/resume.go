@@ -15,9 +15,9 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/trainhost/trainhost/internal/checkpoint"
 	"github.com/trainhost/trainhost/internal/files"
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/checkpoint"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 )
 
 // Exists reports whether a run has claimed path, however little it wrote. Its lock file is the first that it writes.

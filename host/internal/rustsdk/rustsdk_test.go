@@ -12,7 +12,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 type values = map[string][]float64

@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 // Guests of the tests add their imports before this, and their code after.

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 const huge = "\xff\xff\xff\xff\x0f" // 4294967295

@@ -21,8 +21,8 @@ import (
 	"github.com/trainhost/trainhost/host/internal/modeltest"
 	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 

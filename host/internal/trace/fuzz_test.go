@@ -20,7 +20,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 	"github.com/trainhost/trainhost/strategies"
 )
 

@@ -9,8 +9,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
-	"github.com/trainhost/trainhost/internal/mpitest"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestDetect(t *testing.T) {
@@ -63,12 +62,12 @@ func TestConstantsMatchHeaders(t *testing.T) {
 }
 
 func TestMessages(t *testing.T) {
-	if launch := Detect(os.Getenv); os.Getenv(mpitest.RankVariable) != "" {
+	if launch := Detect(os.Getenv); os.Getenv(tooltest.RankVariable) != "" {
 		runtime.LockOSThread()
 		exchange(t, launch)
 		return
 	}
-	mpitest.Each(t, func(t *testing.T, launcher mpitest.Launcher) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		if output, err := launcher.Command(t, 2, os.Args[0], "-test.run=^TestMessages$").CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, output)
 		}
@@ -82,7 +81,7 @@ func exchange(t *testing.T, launch Launch) {
 		t.Fatal(err)
 	}
 	data := make([]byte, 1<<20)
-	if mpitest.Thorough() {
+	if tooltest.Thorough() {
 		data = make([]byte, 1<<31+5)
 	}
 	marks := []int{0, len(data) / 2, len(data) - 1}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // mirrors pairs C's structs with ours. A shared struct of ours also gives C's names for its fields.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tetratelabs/wazero"
 
-	"github.com/trainhost/trainhost/internal/wattest"
+	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 // yields returns how often the function "run" of a rewritten module yields.

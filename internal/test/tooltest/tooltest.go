@@ -1,4 +1,5 @@
-// Package tooltest is for tests that need a program besides Go. Without it they skip, unless CI=true: then they fail.
+// Package tooltest is for tests that need a program besides Go, or a pinned listing.
+// Without the program they skip, unless CI=true: then they fail.
 package tooltest
 
 import (

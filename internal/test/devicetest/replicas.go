@@ -7,8 +7,8 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 func testReplicas(t *testing.T, device devices.Device) {

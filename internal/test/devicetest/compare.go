@@ -11,8 +11,8 @@ import (
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 // How far a device may be from the reference is measured for each output: the graph

@@ -1,6 +1,4 @@
-// Package modulefile reads the modules that users name, within the limit on their size.
-// The stock module is exempt from it, and so is the copy of it in a run directory.
-package modulefile
+package plugin
 
 import (
 	"bytes"
@@ -13,8 +11,8 @@ import (
 	"github.com/trainhost/trainhost/internal/files"
 )
 
-// Read returns the module at path.
-func Read(path string, maxSize int64) ([]byte, error) {
+// ReadModule returns the module at path.
+func ReadModule(path string, maxSize int64) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", path)
 	}
@@ -26,11 +24,11 @@ func Read(path string, maxSize int64) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the plugin %s: %w", path, files.Cause(err))
 	}
-	return wasm, CheckSize(path, wasm, maxSize)
+	return wasm, CheckModuleSize(path, wasm, maxSize)
 }
 
-// CheckSize applies the limit to a module in memory.
-func CheckSize(name string, wasm []byte, maxSize int64) error {
+// CheckModuleSize applies the limit to a module in memory.
+func CheckModuleSize(name string, wasm []byte, maxSize int64) error {
 	if int64(len(wasm)) > maxSize && !IsStock(wasm) {
 		return fmt.Errorf("%s is larger than %s; if that is expected, raise --max-module-size", name, humanize.IBytes(uint64(maxSize)))
 	}

@@ -1,5 +1,4 @@
-// Package onnxtest runs exported models in ONNX Runtime, after onnx.checker has passed them.
-package onnxtest
+package tooltest
 
 import (
 	_ "embed"
@@ -11,53 +10,52 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/trainhost/trainhost/internal/safetensors"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
 )
 
-//go:embed run.py
-var script []byte
+//go:embed run_onnx.py
+var onnxScript []byte
 
-// Runtime collects runs, so that Python starts once for all of them.
-type Runtime struct {
-	python tooltest.Python
+// ONNXRuntime runs exported models that onnx.checker has passed. It collects the runs, so that Python starts once for all of them.
+type ONNXRuntime struct {
+	python Python
 	dir    string
 	runs   [][3]string
-	checks []func(Result)
+	checks []func(ONNXResult)
 }
 
-// Result is what a run gave.
-type Result struct {
+// ONNXResult is what a run gave.
+type ONNXResult struct {
 	Outputs  map[string]*tensor.Tensor
 	Metadata map[string]string
 	Err      error
 }
 
-// New ends the test if Python or its packages are missing.
-func New(t testing.TB) *Runtime {
+// NeedONNXRuntime ends the test if Python or its packages are missing.
+func NeedONNXRuntime(t testing.TB) *ONNXRuntime {
 	t.Helper()
-	return &Runtime{python: tooltest.NeedPython(t, "onnx", "onnxruntime", "safetensors"), dir: t.TempDir()}
+	return &ONNXRuntime{python: NeedPython(t, "onnx", "onnxruntime", "safetensors"), dir: t.TempDir()}
 }
 
 // Add plans a run of the model at path. Finish passes its result to check.
-func (r *Runtime) Add(t testing.TB, path string, inputs map[string]*tensor.Tensor, check func(Result)) {
+func (r *ONNXRuntime) Add(t testing.TB, path string, inputs map[string]*tensor.Tensor, check func(ONNXResult)) {
 	t.Helper()
 	stem := filepath.Join(r.dir, fmt.Sprint(len(r.runs)))
-	tooltest.Check(t, safetensors.Write(stem+".in", inputs))
+	Check(t, safetensors.Write(stem+".in", inputs))
 	r.runs, r.checks = append(r.runs, [3]string{path, stem + ".in", stem + ".out"}), append(r.checks, check)
 }
 
 // Finish does the planned runs.
-func (r *Runtime) Finish(t testing.TB) {
+func (r *ONNXRuntime) Finish(t testing.TB) {
 	t.Helper()
 	scriptPath, listPath := filepath.Join(r.dir, "run.py"), filepath.Join(r.dir, "runs.json")
 	list, err := json.Marshal(r.runs)
-	tooltest.Check(t, errors.Join(err, os.WriteFile(scriptPath, script, 0o666), os.WriteFile(listPath, list, 0o666)))
+	Check(t, errors.Join(err, os.WriteFile(scriptPath, onnxScript, 0o666), os.WriteFile(listPath, list, 0o666)))
 	var failures map[string]string
-	tooltest.Check(t, json.Unmarshal(r.python.Run(t, scriptPath, listPath), &failures))
+	Check(t, json.Unmarshal(r.python.Run(t, scriptPath, listPath), &failures))
 	for i, run := range r.runs {
-		var result Result
+		var result ONNXResult
 		if failure, failed := failures[run[2]]; failed {
 			result.Err = errors.New(failure)
 		} else if result.Outputs, result.Err = safetensors.Read(run[2]); result.Err == nil {
@@ -68,7 +66,7 @@ func (r *Runtime) Finish(t testing.TB) {
 }
 
 // Differs returns an error unless the named output is want. An element may be off by tolerance, times its size if that is above 1.
-func (r Result) Differs(name string, want *tensor.Tensor, tolerance float64) error {
+func (r ONNXResult) Differs(name string, want *tensor.Tensor, tolerance float64) error {
 	if r.Err != nil {
 		return r.Err
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
 const (

@@ -1,5 +1,4 @@
-// Package listing lets tests pin a public surface to a file with one promise on each line.
-package listing
+package tooltest
 
 import (
 	"os"
@@ -8,9 +7,9 @@ import (
 	"testing"
 )
 
-// Check fails if a line of the file at path is missing from current, or the
-// reverse. With TRAINHOST_PIN=1 it adds the new lines to the file; it never removes one.
-func Check(t testing.TB, path string, current []string) {
+// CheckListing pins a public surface to a file with one promise on each line. It fails if a line is missing from
+// current, or the reverse. With TRAINHOST_PIN=1 it adds the new lines to the file; it never removes one.
+func CheckListing(t testing.TB, path string, current []string) {
 	t.Helper()
 	text, err := os.ReadFile(path)
 	if err != nil {

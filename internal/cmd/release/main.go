@@ -1,6 +1,6 @@
 // Command release builds the archives of a release, and their checksums. Run it from the repository's root:
 //
-//	go run ./internal/release -version v1.0.0
+//	go run ./internal/cmd/release -version v1.0.0
 package main
 
 import (

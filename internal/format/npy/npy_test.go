@@ -10,7 +10,7 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-const fixtures = "../testdata/numpy"
+const fixtures = "../../data/testdata/numpy"
 
 func admitAll(int64) error { return nil }
 

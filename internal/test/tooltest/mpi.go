@@ -1,5 +1,4 @@
-// Package mpitest starts ranks for tests, with Debian's launchers, and keeps their traffic on this machine.
-package mpitest
+package tooltest
 
 import (
 	"context"
@@ -10,17 +9,12 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/trainhost/trainhost/internal/tooltest"
 )
 
 // RankVariable is set in the processes that a Launcher starts, so that a test can run its own binary.
 const RankVariable = "TRAINHOST_TEST_RANK"
 
-const timeLimit = time.Minute
-
-// Thorough reports whether the tests should run all their cases.
-func Thorough() bool { return os.Getenv("TRAINHOST_TEST_THOROUGH") == "true" }
+const launchTimeLimit = time.Minute
 
 // Launcher is an mpirun.
 type Launcher struct {
@@ -29,8 +23,8 @@ type Launcher struct {
 	Args, Env []string
 }
 
-// Each runs a subtest for each implementation.
-func Each(t *testing.T, test func(t *testing.T, launcher Launcher)) {
+// EachMPI runs a subtest for each of Debian's launchers.
+func EachMPI(t *testing.T, test func(t *testing.T, launcher Launcher)) {
 	for _, launcher := range []Launcher{
 		{"openmpi", []string{"--allow-run-as-root", "--oversubscribe", "--bind-to", "none"}, []string{
 			"OMPI_MCA_plm=isolated", "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_btl_vader_single_copy_mechanism=none",
@@ -39,7 +33,7 @@ func Each(t *testing.T, test func(t *testing.T, launcher Launcher)) {
 		{"mpich", []string{"-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"}, []string{"UCX_TLS=self,posix"}},
 	} {
 		t.Run(launcher.Name, func(t *testing.T) {
-			tooltest.Need(t, "mpirun."+launcher.Name)
+			Need(t, "mpirun."+launcher.Name)
 			test(t, launcher)
 		})
 	}
@@ -47,7 +41,7 @@ func Each(t *testing.T, test func(t *testing.T, launcher Launcher)) {
 
 // Command returns the command that runs a program on that many ranks, and is stopped after a minute.
 func (l Launcher) Command(t *testing.T, ranks int, program ...string) *exec.Cmd {
-	ctx, cancel := context.WithTimeout(t.Context(), timeLimit)
+	ctx, cancel := context.WithTimeout(t.Context(), launchTimeLimit)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, "mpirun."+l.Name, slices.Concat(l.Args, []string{"-n", strconv.Itoa(ranks)}, program)...)
 	cmd.Env = slices.Concat(os.Environ(), l.Env, []string{RankVariable + "=true"})

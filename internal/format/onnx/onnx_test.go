@@ -10,10 +10,9 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/graph/graphtest"
-	"github.com/trainhost/trainhost/internal/onnx/onnxtest"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/tooltest"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 type (
@@ -66,11 +65,11 @@ func (l layer) trace(rows int) (*graphtest.Case, values) {
 
 // suite compares ONNX Runtime with the reference interpreter.
 type suite struct {
-	*onnxtest.Runtime
+	*tooltest.ONNXRuntime
 	dir string
 }
 
-func newSuite(t *testing.T) suite { return suite{onnxtest.New(t), t.TempDir()} }
+func newSuite(t *testing.T) suite { return suite{tooltest.NeedONNXRuntime(t), t.TempDir()} }
 
 func (s suite) write(t *testing.T, m *Model) string {
 	file, err := os.CreateTemp(s.dir, "*.onnx")
@@ -95,7 +94,7 @@ func (s suite) compare(t *testing.T, name string, source Source, c *graphtest.Ca
 	for name, value := range feed {
 		feed[name] = value.Cast(held(value.DType))
 	}
-	s.Add(t, s.write(t, m), feed, func(result onnxtest.Result) {
+	s.Add(t, s.write(t, m), feed, func(result tooltest.ONNXResult) {
 		for i, v := range g.Outputs {
 			tolerance := map[tensor.DType]float64{tensor.Float32: 1e-5, tensor.Float16: 1.0 / (1 << 10), tensor.BFloat16: 1.0 / (1 << 7)}[v.DType]
 			if err := result.Differs(source.Outputs[i], tensor.FromFloat64s(held(v.DType), v.Shape, oracle.Value(v)), tolerance); err != nil {
@@ -147,7 +146,7 @@ func TestEdgeValues(t *testing.T) {
 	c = graphtest.NewCase(1)
 	m, err := Convert(fixed(c, values{c.Op("gather", c.Random(tensor.Float32, 3), c.Values(tensor.Int32, nil, -1))}))
 	tooltest.Check(t, err)
-	s.Add(t, s.write(t, m), c.Feed, func(result onnxtest.Result) {
+	s.Add(t, s.write(t, m), c.Feed, func(result tooltest.ONNXResult) {
 		if result.Err == nil || !strings.Contains(result.Err.Error(), "out of data bounds") {
 			t.Errorf("a negative index gave %v", result.Err)
 		}

@@ -1,4 +1,4 @@
-package listing
+package tooltest
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ func TestARemovalFailsEvenWhilePinning(t *testing.T) {
 			t.Fatal(err)
 		}
 		r := &recorder{TB: t}
-		Check(r, path, []string{"kept", "added"})
+		CheckListing(r, path, []string{"kept", "added"})
 		if !strings.Contains(r.errors, "gone or has changed: removed") || strings.Contains(r.errors, ": added") != (pin == "") {
 			t.Errorf("with TRAINHOST_PIN=%q the errors are:\n%s", pin, r.errors)
 		}
