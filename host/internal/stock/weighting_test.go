@@ -1,4 +1,4 @@
-package stocktest
+package stock_test
 
 import (
 	"fmt"
