@@ -15,6 +15,11 @@ type Loss interface {
 	Loss(predictions, labels Tensor) Tensor
 }
 
+// UnsupervisedLoss is a Loss of the predictions alone. It takes no target, so a job with it needs no labels.
+type UnsupervisedLoss interface {
+	Loss(predictions Tensor) Tensor
+}
+
 // Metric returns scalars whose totals over a data set the host divides.
 type Metric interface {
 	Measure(predictions, labels Tensor) (sum, count Tensor)
@@ -23,7 +28,8 @@ type Metric interface {
 // Info is what a component says about itself, besides its options.
 type Info struct {
 	Doc string
-	// Inputs defaults to one float input for a layer, and to float predictions and labels of one shape otherwise.
+	// Inputs defaults to one float input for a layer or an unsupervised loss,
+	// and to float predictions and labels of one shape otherwise.
 	Inputs []Input
 	// Outputs names the results of a layer that has several.
 	Outputs []string
@@ -89,9 +95,23 @@ func RegisterMultiLayer(name string, layer MultiLayer, info Info) {
 	registerForward(name, "layer", layer, info, MultiLayer.Forward)
 }
 
-// RegisterLoss adds a loss to the module.
+// RegisterLoss adds a loss to the module. If info lists one input, the loss gets the zero Tensor for labels.
 func RegisterLoss(name string, loss Loss, info Info) {
-	registerForward(name, "loss", loss, info, func(l Loss, in []Tensor) []Tensor { return []Tensor{l.Loss(in[0], in[1])} })
+	registerForward(name, "loss", loss, info, func(l Loss, in []Tensor) []Tensor {
+		var labels Tensor
+		if len(in) > 1 {
+			labels = in[1]
+		}
+		return []Tensor{l.Loss(in[0], labels)}
+	})
+}
+
+// RegisterUnsupervisedLoss adds a loss that takes no target.
+func RegisterUnsupervisedLoss(name string, loss UnsupervisedLoss, info Info) {
+	if len(info.Inputs) == 0 {
+		info.Inputs = []Input{{Name: "predictions"}}
+	}
+	registerForward(name, "loss", loss, info, func(l UnsupervisedLoss, in []Tensor) []Tensor { return []Tensor{l.Loss(in[0])} })
 }
 
 // RegisterMetric adds a metric to the module.
@@ -113,3 +133,9 @@ type LossFunc func(predictions, labels Tensor) Tensor
 
 // Loss calls f.
 func (f LossFunc) Loss(predictions, labels Tensor) Tensor { return f(predictions, labels) }
+
+// UnsupervisedLossFunc is an unsupervised loss without options.
+type UnsupervisedLossFunc func(predictions Tensor) Tensor
+
+// Loss calls f.
+func (f UnsupervisedLossFunc) Loss(predictions Tensor) Tensor { return f(predictions) }

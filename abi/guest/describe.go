@@ -55,6 +55,9 @@ func (c *component) check() error {
 			return fmt.Errorf("the Range of input %q is %v; give two finite numbers", in.Name, in.Range)
 		}
 	}
+	if _, unsupervised := c.prototype.(UnsupervisedLoss); unsupervised && c.kind == "loss" && len(c.info.Inputs) > 1 {
+		return errors.New("it is unsupervised, so list only the predictions in its Inputs")
+	}
 	if c.kind != "optimizer" {
 		return nil
 	}

@@ -16,6 +16,10 @@ func init() {
 		Inputs: []guest.Input{{Name: "logits", Shape: []int{4}}, {Name: "labels", Shape: []int{4}, Range: []float64{0, 1}}},
 	})
 	guest.RegisterLoss("mse", guest.LossFunc(meanSquaredError), guest.Info{Doc: "The mean over the last axis of (z - y)^2."})
+	guest.RegisterLoss("mae", guest.LossFunc(absoluteErrorLoss), guest.Info{Doc: "The mean over the last axis of abs(z - y)."})
+	guest.RegisterLoss("huber", huber{Delta: 1}, guest.Info{
+		Doc: "The mean over the last axis of e^2 / 2 where e = abs(z - y) is at most delta, and of delta (e - delta / 2) elsewhere.",
+	})
 }
 
 // softmaxCrossEntropy maps [batch, ..., classes] and [batch, ...] to [batch, ...].
@@ -40,6 +44,23 @@ func sigmoidCrossEntropy(logits, labels guest.Tensor) guest.Tensor {
 
 func meanSquaredError(predictions, labels guest.Tensor) guest.Tensor {
 	return meanOfOutputs(predictions.Sub(shapedLike(predictions, labels)).Square())
+}
+
+func absoluteErrorLoss(predictions, labels guest.Tensor) guest.Tensor {
+	return meanOfOutputs(predictions.Sub(shapedLike(predictions, labels)).Abs())
+}
+
+type huber struct {
+	Delta float64 `option:"delta" above:"0" doc:"The error at which the loss changes from quadratic to linear."`
+}
+
+// Loss maps [batch, ..., outputs] to [batch, ...]. Its two pieces meet at delta with the same value and slope.
+func (h huber) Loss(predictions, labels guest.Tensor) guest.Tensor {
+	distance := predictions.Sub(shapedLike(predictions, labels)).Abs()
+	quadratic := distance.Square().Scale(0.5)
+	linear := distance.Shift(-h.Delta / 2).Scale(h.Delta)
+	isSmall := distance.LessEqual(guest.Scalar(h.Delta))
+	return meanOfOutputs(guest.Select(isSmall, quadratic, linear))
 }
 
 func meanOfOutputs(losses guest.Tensor) guest.Tensor {

@@ -12,6 +12,10 @@ func init() {
 	guest.RegisterLayer("flatten", guest.LayerFunc(flatten), guest.Info{Doc: "Makes each row a vector, in row-major order.", Inputs: anything})
 	guest.RegisterLayer("reshape", reshape{}, guest.Info{Doc: "Gives each row another shape, in row-major order.", Inputs: anything})
 	guest.RegisterMultiLayer("add", add{}, guest.Info{Doc: "The sum of its inputs. Axes of length 1 are repeated to fit.", Inputs: several})
+	guest.RegisterMultiLayer("multiply", multiply{}, guest.Info{
+		Doc:    "The product of its inputs. An input with fewer axes gets new ones after the batch, and axes of length 1 are repeated to fit.",
+		Inputs: several,
+	})
 	guest.RegisterMultiLayer("concat", concat{Axis: -1}, guest.Info{Doc: "Joins its inputs along an axis.", Inputs: several})
 }
 
@@ -46,6 +50,27 @@ func (add) Forward(inputs []guest.Tensor) []guest.Tensor {
 		sum = sum.Add(x)
 	}
 	return []guest.Tensor{sum}
+}
+
+type multiply struct{}
+
+func (multiply) Forward(inputs []guest.Tensor) []guest.Tensor {
+	product := inputs[0]
+	for _, x := range inputs[1:] {
+		rank := max(product.Rank(), x.Rank())
+		product = expandAfterBatch(product, rank).Mul(expandAfterBatch(x, rank))
+	}
+	return []guest.Tensor{product}
+}
+
+// expandAfterBatch adds axes of length 1 until x has that rank: [batch, channels] becomes [batch, 1, 1, channels].
+// Broadcasting alone would add them in front, and line up the batch axis with another one.
+func expandAfterBatch(x guest.Tensor, rank int) guest.Tensor {
+	if x.Rank() == rank {
+		return x
+	}
+	ones := slices.Repeat([]int{1}, rank-x.Rank())
+	return x.Reshape(slices.Concat([]int{-1}, ones, x.Shape()[1:])...)
 }
 
 type concat struct {
