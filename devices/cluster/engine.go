@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -26,12 +25,12 @@ const (
 // engine runs a group's exchanges and notices on the transport's thread.
 type engine struct {
 	*Group
-	transport transport.Transport
+	transport transport
 
 	current *exchange
 	// next is the index of the round after the one whose requests are pending.
 	next    int
-	pending []transport.Request
+	pending []requestID
 	scratch []byte
 
 	notices
@@ -115,8 +114,8 @@ func (e *engine) dequeue() bool {
 }
 
 // poll removes the requests that have ended.
-func (e *engine) poll(requests *[]transport.Request) (err error) {
-	*requests = slices.DeleteFunc(*requests, func(r transport.Request) bool {
+func (e *engine) poll(requests *[]requestID) (err error) {
+	*requests = slices.DeleteFunc(*requests, func(r requestID) bool {
 		done, failure := e.transport.Done(r)
 		err = cmp.Or(err, failure)
 		return done || failure != nil

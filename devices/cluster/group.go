@@ -1,5 +1,8 @@
 // Package cluster joins the processes of one job, its ranks, and spreads a device's collectives over them.
 //
+// Start with Group, in this file, and with Spread, in device.go, which wraps a device. An engine runs a group's exchanges
+// over a transport: MPI (mpi*.go), or memory when all ranks are in one process.
+//
 // Like package devices, it connects the host's own parts. Embedders use host.JoinCluster.
 package cluster
 
@@ -14,8 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/trainhost/trainhost/devices/cluster/internal/mpi"
-	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -52,7 +53,7 @@ type Group struct {
 
 // Join connects to the other ranks that an MPI launcher started. A rank that keeps another waiting for timeout fails the job.
 func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
-	launch := mpi.Detect(os.Getenv)
+	launch := detectLaunch(os.Getenv)
 	switch launch.Ranks {
 	case 0:
 		return nil, ErrNoLauncher
@@ -64,9 +65,9 @@ func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
 	runtime.GOMAXPROCS(g.machine.Processors + 1)
 	var err error
 	select {
-	case err = <-g.open(func() (transport.Transport, error) {
+	case err = <-g.open(func() (transport, error) {
 		runtime.LockOSThread()
-		return mpi.Open(launch)
+		return startMPI(launch)
 	}):
 	case <-ctx.Done():
 		err = ctx.Err()
@@ -82,9 +83,9 @@ func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
 // InProcess returns all ranks of a group that needs no MPI.
 func InProcess(size int, timeout time.Duration) []*Group {
 	groups := make([]*Group, size)
-	for rank, end := range transport.InMemory(size) {
+	for rank, end := range newMemoryNetwork(size) {
 		groups[rank] = newGroup(timeout)
-		<-groups[rank].open(func() (transport.Transport, error) { return end, nil })
+		<-groups[rank].open(func() (transport, error) { return end, nil })
 	}
 	return groups
 }
@@ -97,7 +98,7 @@ func newGroup(timeout time.Duration) *Group {
 }
 
 // open starts the goroutine that makes every call to the transport. connect may lock it to its thread.
-func (g *Group) open(connect func() (transport.Transport, error)) <-chan error {
+func (g *Group) open(connect func() (transport, error)) <-chan error {
 	opened := make(chan error, 1)
 	go func() {
 		defer runtime.UnlockOSThread()

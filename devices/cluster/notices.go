@@ -6,8 +6,6 @@ import (
 	"errors"
 	"strings"
 	"time"
-
-	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
 )
 
 // A notice is a message outside the collectives: its kind, the rank that it is about (4 bytes), and text padded with zeros.
@@ -36,14 +34,14 @@ const flushTime = time.Second
 type notices struct {
 	inbox []byte
 	// listening holds the receive of the next notice, until the parting one has come.
-	listening, sending []transport.Request
+	listening, sending []requestID
 	announced          bool
 	parted             time.Time
 }
 
 func (e *engine) listen() error {
 	e.inbox = make([]byte, noticeBytes)
-	request, err := e.transport.Receive(transport.AnyRank, noticeTag, e.inbox)
+	request, err := e.transport.Receive(anyRank, noticeTag, e.inbox)
 	e.listening = append(e.listening, request)
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/safetext"
 )
@@ -23,7 +22,7 @@ type executable struct {
 
 // compiled is a program that the stages with the same text share.
 type compiled struct {
-	*capi.Executable
+	*capiExecutable
 	users int
 }
 
@@ -59,11 +58,11 @@ func (e *executable) compile(s *stage, replicas int) error {
 				"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
 				d.client.Platform, safetext.Line(err.Error()))
 		}
-		d.compiled[text] = &compiled{Executable: program}
+		d.compiled[text] = &compiled{capiExecutable: program}
 	}
 	d.compiled[text].users++
 	e.texts = append(e.texts, text)
-	s.executable = d.compiled[text].Executable
+	s.executable = d.compiled[text].capiExecutable
 	if !d.inHostMemory() {
 		return nil
 	}

@@ -11,13 +11,12 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/devices/internal/native"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 )
 
 // LibraryVariable is the environment variable that names a library for jobs with `device: pjrt`.
 const LibraryVariable = "TRAINHOST_PJRT"
 
-func load(path string) (*capi.Library, error) {
+func load(path string) (*capiLibrary, error) {
 	if native.Supported != nil {
 		return nil, native.Supported
 	}
@@ -34,7 +33,7 @@ func load(path string) (*capi.Library, error) {
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a file; name the library itself, such as libtpu.so")
 	}
-	return capi.Load(path)
+	return loadLibrary(path)
 }
 
 // locateLibtpu prints the package's folder without running its code. The working directory, which may be a

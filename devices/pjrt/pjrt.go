@@ -1,5 +1,8 @@
 // Package pjrt is the device that runs on XLA. It lowers programs to StableHLO, and hands them to a library
 // with the PJRT C API: libtpu, or XLA's CUDA or CPU library. Each replica has one of the library's devices.
+//
+// Start with compile.go and run.go. stages.go cuts a program where the host must take part, package hlo writes the text
+// of each stage, and capi*.go calls the library.
 package pjrt
 
 import (
@@ -8,7 +11,6 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/tensor/heap"
@@ -34,9 +36,9 @@ type Info struct {
 }
 
 type device struct {
-	client *capi.Client
+	client *capiClient
 	// variables packs each variable's copies, one for each replica, behind its one handle.
-	variables map[*graph.Variable][]capi.Buffer
+	variables map[*graph.Variable][]capiBuffer
 	compiled  map[string]*compiled // by text
 	// mapped is what the collector has been told of XLA's share of the process's memory.
 	mapped int
@@ -52,7 +54,7 @@ func New(config Config) (devices.Device, Info, error) {
 	if err != nil {
 		return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
 	}
-	d := &device{client: client, variables: map[*graph.Variable][]capi.Buffer{}, compiled: map[string]*compiled{}}
+	d := &device{client: client, variables: map[*graph.Variable][]capiBuffer{}, compiled: map[string]*compiled{}}
 	if err := d.checkReplicas(max(config.Replicas, 1)); err != nil {
 		return nil, Info{}, errors.Join(err, d.Close())
 	}
@@ -64,7 +66,7 @@ func New(config Config) (devices.Device, Info, error) {
 }
 
 // connect asks twice for the CPU: only a client tells the platform, and the other libraries refuse a device count.
-func connect(library *capi.Library, replicas int) (*capi.Client, error) {
+func connect(library *capiLibrary, replicas int) (*capiClient, error) {
 	client, err := library.NewClient(0)
 	if err != nil || client.Platform != "cpu" {
 		return client, err
@@ -90,7 +92,7 @@ func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 		return err
 	}
 	d.addMapped((len(copies) - len(d.variables[v])) * v.Bytes())
-	buffers := make([]capi.Buffer, len(copies))
+	buffers := make([]capiBuffer, len(copies))
 	for replica, value := range copies {
 		var err error
 		if !value.Type().Equal(v.Type) {
@@ -136,21 +138,21 @@ func (d *device) addMapped(bytes int) {
 	}
 }
 
-func (d *device) copyOf(v *graph.Variable, replica int) (capi.Buffer, error) {
+func (d *device) copyOf(v *graph.Variable, replica int) (capiBuffer, error) {
 	if replica >= len(d.variables[v]) {
 		return 0, fmt.Errorf("variable %q has no value on replica %d", v.Name, replica)
 	}
 	return d.variables[v][replica], nil
 }
 
-func (d *device) replace(v *graph.Variable, replica int, buffer capi.Buffer) error {
+func (d *device) replace(v *graph.Variable, replica int, buffer capiBuffer) error {
 	old := d.variables[v][replica]
 	d.variables[v][replica] = buffer
 	return d.client.Release(old)
 }
 
 // download returns a new tensor. An empty one has no buffer.
-func (d *device) download(buffer capi.Buffer, t tensor.Type) (*tensor.Tensor, error) {
+func (d *device) download(buffer capiBuffer, t tensor.Type) (*tensor.Tensor, error) {
 	value := tensor.New(t.DType, t.Shape)
 	if t.Bytes() == 0 {
 		return value, nil

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/hlo"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -140,7 +139,7 @@ func TestStepsCompileOnceAndKeepOnlyVariables(t *testing.T) {
 		t.Errorf("got %v with %d programs and %d buffers, want 8 with 1 and 2", value.At(0), len(d.compiled), d.client.Buffers())
 	}
 	for _, compiled := range d.compiled {
-		arguments := [][]capi.Buffer{d.variables[v][:1], d.variables[v][1:]}
+		arguments := [][]capiBuffer{d.variables[v][:1], d.variables[v][1:]}
 		returned, err := compiled.Run(0, arguments, 2)
 		must(t, err)
 		must(t, d.client.Release(slices.Concat(returned...)...))

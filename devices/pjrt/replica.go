@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/hlo"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -17,11 +16,11 @@ type replica struct {
 	index    int
 	graph    *graph.Graph
 	onHost   map[*graph.Value]*tensor.Tensor
-	onDevice map[*graph.Value]capi.Buffer
+	onDevice map[*graph.Value]capiBuffer
 }
 
 func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed) (*replica, error) {
-	r := &replica{device: d, index: index, graph: g, onHost: map[*graph.Value]*tensor.Tensor{}, onDevice: map[*graph.Value]capi.Buffer{}}
+	r := &replica{device: d, index: index, graph: g, onHost: map[*graph.Value]*tensor.Tensor{}, onDevice: map[*graph.Value]capiBuffer{}}
 	for _, n := range g.Nodes {
 		if n.Op.Name != "input" {
 			continue
@@ -67,7 +66,7 @@ func (r *replica) tensors(values []*graph.Value) (tensors []*tensor.Tensor, err 
 	return tensors, nil
 }
 
-func (r *replica) argument(p hlo.Parameter) (_ capi.Buffer, err error) {
+func (r *replica) argument(p hlo.Parameter) (_ capiBuffer, err error) {
 	if p.Variable != nil {
 		return r.device.copyOf(p.Variable, r.index)
 	}
@@ -78,7 +77,7 @@ func (r *replica) argument(p hlo.Parameter) (_ capi.Buffer, err error) {
 }
 
 // accept takes over what a stage's program returned, and reports an index that was out of range.
-func (r *replica) accept(s *stage, returned []capi.Buffer) (err error) {
+func (r *replica) accept(s *stage, returned []capiBuffer) (err error) {
 	for i, update := range s.Updates {
 		err = cmp.Or(err, r.device.replace(update.Variable, r.index, returned[i]))
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -85,9 +84,9 @@ func (d *device) runStage(ctx context.Context, s *stage, replicas []*replica) er
 }
 
 func (d *device) launch(s *stage, replicas []*replica) error {
-	arguments := make([][]capi.Buffer, len(replicas))
+	arguments := make([][]capiBuffer, len(replicas))
 	for i, r := range replicas {
-		arguments[i] = make([]capi.Buffer, len(s.program.Parameters))
+		arguments[i] = make([]capiBuffer, len(s.program.Parameters))
 		for at, parameter := range s.program.Parameters {
 			var err error
 			if arguments[i][at], err = r.argument(parameter); err != nil {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/pjrt/internal/capi"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/hlo"
 	"github.com/trainhost/trainhost/internal/graph"
 )
@@ -28,7 +27,7 @@ type stage struct {
 	hlo.Part
 
 	program    hlo.Program
-	executable *capi.Executable
+	executable *capiExecutable
 
 	// outside is the graph of an outside scope, whose inputs are named by their position in imports.
 	outside *graph.Graph

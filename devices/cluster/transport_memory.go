@@ -1,4 +1,4 @@
-package transport
+package cluster
 
 import (
 	"fmt"
@@ -7,53 +7,53 @@ import (
 	"time"
 )
 
-// InMemory returns the ends of a network within this process. It buffers nothing, which
+// newMemoryNetwork returns the ends of a network within this process. It buffers nothing, which
 // is the least that MPI promises: a send ends only when its receive does.
-func InMemory(size int) []Transport {
-	shared := &network{inboxes: make([][]*message, size), bells: make([]chan struct{}, size)}
-	ends := make([]Transport, size)
+func newMemoryNetwork(size int) []transport {
+	shared := &memoryNetwork{inboxes: make([][]*memoryMessage, size), bells: make([]chan struct{}, size)}
+	ends := make([]transport, size)
 	for rank := range ends {
 		shared.bells[rank] = make(chan struct{}, 1)
-		ends[rank] = &end{network: shared, rank: rank, pause: time.NewTimer(longestYield)}
+		ends[rank] = &memoryEnd{memoryNetwork: shared, rank: rank, pause: time.NewTimer(longestYield)}
 	}
 	return ends
 }
 
-type network struct {
+type memoryNetwork struct {
 	mu sync.Mutex
 	// inboxes holds the sends that each rank has yet to receive, oldest first.
-	inboxes [][]*message
+	inboxes [][]*memoryMessage
 	// bells tell each rank that one of its requests may have ended.
 	bells []chan struct{}
 }
 
 const longestYield = 10 * time.Millisecond
 
-func (n *network) ring(rank int) {
+func (n *memoryNetwork) ring(rank int) {
 	select {
 	case n.bells[rank] <- struct{}{}:
 	default:
 	}
 }
 
-type message struct {
+type memoryMessage struct {
 	from, tag       int
 	data            []byte
 	receiving, done bool
 }
 
-type end struct {
-	*network
+type memoryEnd struct {
+	*memoryNetwork
 	rank     int
-	requests Slots[message]
+	requests requestSlots[memoryMessage]
 	pause    *time.Timer
 }
 
-func (e *end) Rank() int    { return e.rank }
-func (e *end) Size() int    { return len(e.inboxes) }
-func (e *end) Close() error { return nil }
+func (e *memoryEnd) Rank() int    { return e.rank }
+func (e *memoryEnd) Size() int    { return len(e.inboxes) }
+func (e *memoryEnd) Close() error { return nil }
 
-func (e *end) Yield() {
+func (e *memoryEnd) Yield() {
 	e.pause.Reset(longestYield)
 	select {
 	case <-e.bells[e.rank]:
@@ -61,29 +61,29 @@ func (e *end) Yield() {
 	}
 }
 
-func (e *end) Send(to, tag int, data []byte) (Request, error) {
+func (e *memoryEnd) Send(to, tag int, data []byte) (requestID, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	r, m := e.requests.Take()
-	*m = message{from: e.rank, tag: tag, data: data}
+	*m = memoryMessage{from: e.rank, tag: tag, data: data}
 	e.inboxes[to] = append(e.inboxes[to], m)
 	e.ring(to)
 	return r, nil
 }
 
-func (e *end) Receive(from, tag int, data []byte) (Request, error) {
+func (e *memoryEnd) Receive(from, tag int, data []byte) (requestID, error) {
 	r, m := e.requests.Take()
-	*m = message{from: from, tag: tag, data: data, receiving: true}
+	*m = memoryMessage{from: from, tag: tag, data: data, receiving: true}
 	return r, nil
 }
 
-func (e *end) Done(r Request) (bool, error) {
+func (e *memoryEnd) Done(r requestID) (bool, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	m := e.requests.At(r)
 	if m.receiving {
 		inbox := e.inboxes[e.rank]
-		at := slices.IndexFunc(inbox, func(sent *message) bool { return sent.tag == m.tag && (m.from == AnyRank || m.from == sent.from) })
+		at := slices.IndexFunc(inbox, func(sent *memoryMessage) bool { return sent.tag == m.tag && (m.from == anyRank || m.from == sent.from) })
 		if at < 0 {
 			return false, nil
 		}

@@ -1,5 +1,4 @@
-// Package capi calls a PJRT library through its C API, without cgo.
-package capi
+package pjrt
 
 import (
 	"cmp"
@@ -12,21 +11,24 @@ import (
 	"unsafe"
 )
 
+// The capi files call a PJRT library through its C API, without cgo. The library exports a table of functions. Each takes one
+// struct of arguments, which starts with its own size, and returns an error object or nothing.
+
 // The library must have this major version of the API, and at least this minor one.
 const majorVersion, oldestMinorVersion = 0, 55
 
-// Library is a loaded PJRT library. It is safe for concurrent use.
-type Library struct{ table *table }
+// capiLibrary is a loaded PJRT library. It is safe for concurrent use.
+type capiLibrary struct{ table *capiTable }
 
-var initialized struct {
+var initializedLibraries struct {
 	sync.Mutex
-	tables []*table
+	tables []*capiTable
 }
 
-// Load loads and initializes the library at path, once for the process.
-func Load(path string) (*Library, error) {
-	initialized.Lock()
-	defer initialized.Unlock()
+// loadLibrary loads and initializes the library at path, once for the process.
+func loadLibrary(path string) (*capiLibrary, error) {
+	initializedLibraries.Lock()
+	defer initializedLibraries.Unlock()
 	// XLA reads this as it loads. It logs errors that it also returns, so only fatal ones are left on.
 	const logLevel, onlyFatal = "TF_CPP_MIN_LOG_LEVEL", "3"
 	if err := os.Setenv(logLevel, cmp.Or(os.Getenv(logLevel), onlyFatal)); err != nil {
@@ -39,17 +41,17 @@ func Load(path string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Library{t}
-	if !slices.Contains(initialized.tables, t) {
-		if err := call(l, pluginInitialize, &header{}); err != nil {
+	l := &capiLibrary{t}
+	if !slices.Contains(initializedLibraries.tables, t) {
+		if err := callAPI(l, pluginInitialize, &argsHeader{}); err != nil {
 			return nil, fmt.Errorf("it failed to initialize: %w", err)
 		}
-		initialized.tables = append(initialized.tables, t)
+		initializedLibraries.tables = append(initializedLibraries.tables, t)
 	}
 	return l, nil
 }
 
-func (t *table) check() error {
+func (t *capiTable) check() error {
 	if t == nil || t.StructSize < unsafe.Offsetof(t.Functions) {
 		return errors.New("it is not a PJRT library: GetPjrtApi returns no API")
 	}
@@ -64,49 +66,49 @@ func (t *table) check() error {
 }
 
 // Version returns the library's version of the API.
-func (l *Library) Version() string {
+func (l *capiLibrary) Version() string {
 	return fmt.Sprintf("%d.%d", l.table.Version.MajorVersion, l.table.Version.MinorVersion)
 }
 
 // sized fills in the header that a struct starts with.
 func sized[T any](args *T) *T {
-	(*header)(unsafe.Pointer(args)).StructSize = unsafe.Sizeof(*args)
+	(*argsHeader)(unsafe.Pointer(args)).StructSize = unsafe.Sizeof(*args)
 	return args
 }
 
-// send calls a function and returns its raw result. The caller pins what args points to.
-func send[T any](l *Library, f function, args *T) uintptr {
+// sendAPI calls a function and returns its raw result. The caller pins what args points to.
+func sendAPI[T any](l *capiLibrary, f capiFunction, args *T) uintptr {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	pinner.Pin(args)
 	return invoke(l.table.Functions[f], unsafe.Pointer(sized(args)))
 }
 
-// call calls a function that can fail, and releases the library's error.
-func call[T any](l *Library, f function, args *T) error {
-	failure := send(l, f, args)
+// callAPI calls a function that can fail, and releases the library's error.
+func callAPI[T any](l *capiLibrary, f capiFunction, args *T) error {
+	failure := sendAPI(l, f, args)
 	if failure == 0 {
 		return nil
 	}
-	defer send(l, errorDestroy, &objectArgs{Object: failure})
+	defer sendAPI(l, errorDestroy, &objectArgs{Object: failure})
 	message := &textArgs{Object: failure}
-	send(l, errorMessage, message)
+	sendAPI(l, errorMessage, message)
 	return errors.New(message.copy())
 }
 
 func (a *textArgs) copy() string { return string(unsafe.Slice(a.Text, a.Size)) }
 
-func (l *Library) text(f function, object uintptr) (string, error) {
+func (l *capiLibrary) text(f capiFunction, object uintptr) (string, error) {
 	args := &textArgs{Object: object}
-	if err := call(l, f, args); err != nil {
+	if err := callAPI(l, f, args); err != nil {
 		return "", err
 	}
 	return args.copy(), nil
 }
 
 // await waits for an event and releases it.
-func (l *Library) await(event uintptr) error {
-	return cmp.Or(call(l, eventAwait, &objectArgs{Object: event}), call(l, eventDestroy, &objectArgs{Object: event}))
+func (l *capiLibrary) await(event uintptr) error {
+	return cmp.Or(callAPI(l, eventAwait, &objectArgs{Object: event}), callAPI(l, eventDestroy, &objectArgs{Object: event}))
 }
 
 // pin keeps an object in place for the library.

@@ -1,4 +1,4 @@
-package mpi
+package cluster
 
 import (
 	"runtime"
@@ -6,19 +6,19 @@ import (
 	"strconv"
 )
 
-// Variable names the environment variable that overrides the choice of library.
-const Variable = "TRAINHOST_MPI"
+// mpiVariable names the environment variable that overrides the choice of library.
+const mpiVariable = "TRAINHOST_MPI"
 
-// Launch is what a launcher's environment says.
-type Launch struct {
+// launchInfo is what a launcher's environment says.
+type launchInfo struct {
 	// Ranks is 0 if no launcher started this process.
 	Ranks int
 	// libraries are tried in order.
 	libraries []string
 }
 
-// Detect reads the environment.
-func Detect(getenv func(string) string) Launch {
+// detectLaunch reads the environment.
+func detectLaunch(getenv func(string) string) launchInfo {
 	openMPI, mpich := []string{"libmpi.so.40"}, []string{"libmpich.so.12", "libmpi.so.12", "libmpi_cray.so.12"}
 	if runtime.GOOS == "darwin" {
 		openMPI, mpich = []string{"libmpi.40.dylib"}, []string{"libmpi.12.dylib"}
@@ -27,23 +27,23 @@ func Detect(getenv func(string) string) Launch {
 		n, _ := strconv.Atoi(getenv(name))
 		return max(n, 0)
 	}
-	var l Launch
+	var l launchInfo
 	// An mpirun may start its daemons through srun, so its own variables come first. Slurm sets
 	// SLURM_NTASKS in a batch script too, but SLURM_STEP_NUM_TASKS only for what srun starts.
 	switch ompi, pmi, slurm := count("OMPI_COMM_WORLD_SIZE"), count("PMI_SIZE"), count("SLURM_STEP_NUM_TASKS"); {
 	case ompi > 0:
-		l = Launch{ompi, openMPI}
+		l = launchInfo{ompi, openMPI}
 	case pmi > 0:
-		l = Launch{pmi, slices.Concat(mpich, openMPI)}
+		l = launchInfo{pmi, slices.Concat(mpich, openMPI)}
 	case getenv("PMIX_RANK") != "":
-		l = Launch{slurm, slices.Concat(openMPI, mpich)}
+		l = launchInfo{slurm, slices.Concat(openMPI, mpich)}
 	default:
-		l = Launch{slurm, slices.Concat(mpich, openMPI)}
+		l = launchInfo{slurm, slices.Concat(mpich, openMPI)}
 	}
-	switch choice := getenv(Variable); choice {
+	switch choice := getenv(mpiVariable); choice {
 	case "":
 	case "none":
-		return Launch{}
+		return launchInfo{}
 	case "openmpi":
 		l.libraries = openMPI
 	case "mpich":

@@ -1,4 +1,4 @@
-package capi
+package pjrt
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 	"github.com/trainhost/trainhost/devices/internal/native"
 )
 
-func openTable(path string) (*table, error) {
+func openTable(path string) (*capiTable, error) {
 	library, err := native.Open(path, false)
 	if err != nil {
 		return nil, err
@@ -17,7 +17,7 @@ func openTable(path string) (*table, error) {
 		return nil, errors.New("it is not a PJRT library: it does not export GetPjrtApi")
 	}
 	address := native.Call(entry)
-	return *(**table)(unsafe.Pointer(&address)), nil // the library's own memory, which never moves
+	return *(**capiTable)(unsafe.Pointer(&address)), nil // the library's own memory, which never moves
 }
 
 func invoke(function uintptr, args unsafe.Pointer) uintptr {

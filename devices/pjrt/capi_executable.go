@@ -1,4 +1,4 @@
-package capi
+package pjrt
 
 import (
 	"cmp"
@@ -9,31 +9,31 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// Executable is a compiled program.
-type Executable struct {
-	client   *Client
+// capiExecutable is a compiled program.
+type capiExecutable struct {
+	client   *capiClient
 	handle   uintptr
 	replicas int
 }
 
 // Compile compiles StableHLO text. A program of one replica runs on any device, and one of more on the first ones.
-func (c *Client) Compile(text string, replicas int) (*Executable, error) {
+func (c *capiClient) Compile(text string, replicas int) (*capiExecutable, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	code, format, options := []byte(text), []byte("mlir"), compileOptions(c.Devices[:replicas])
-	source := program{Code: pinSlice(&pinner, code), CodeSize: len(code), Format: pinSlice(&pinner, format), FormatSize: len(format)}
+	source := capiProgram{Code: pinSlice(&pinner, code), CodeSize: len(code), Format: pinSlice(&pinner, format), FormatSize: len(format)}
 	args := &compileArgs{
 		Client: c.handle, Program: pin(&pinner, sized(&source)),
 		CompileOptions: pinSlice(&pinner, options), CompileOptionsSize: len(options),
 	}
-	if err := call(c.library, clientCompile, args); err != nil {
+	if err := callAPI(c.library, clientCompile, args); err != nil {
 		return nil, err
 	}
-	return &Executable{client: c, handle: args.Executable, replicas: replicas}, nil
+	return &capiExecutable{client: c, handle: args.Executable, replicas: replicas}, nil
 }
 
 // compileOptions encodes XLA's CompileOptionsProto.
-func compileOptions(devices []Device) []byte {
+func compileOptions(devices []capiDevice) []byte {
 	const (
 		buildOptions, portable, optionOverrides            = 3, 4, 7    // CompileOptionsProto
 		ordinal, numReplicas, numPartitions, assignment    = 1, 4, 5, 9 // ExecutableBuildOptionsProto
@@ -45,38 +45,38 @@ func compileOptions(devices []Device) []byte {
 	// These would skip roundings to 16 bits and lose NaNs in a maximum, and so hide overflow and divergence.
 	var exact []byte
 	for _, shortcut := range []string{"xla_allow_excess_precision", "xla_cpu_enable_fast_min_max"} {
-		exact = append(exact, message(optionOverrides, message(key, []byte(shortcut)), message(value, number(boolField, 0)))...)
+		exact = append(exact, protoMessage(optionOverrides, protoMessage(key, []byte(shortcut)), protoMessage(value, protoNumber(boolField, 0)))...)
 	}
-	build := slices.Concat(number(ordinal, -1), number(numReplicas, len(devices)), number(numPartitions, 1))
+	build := slices.Concat(protoNumber(ordinal, -1), protoNumber(numReplicas, len(devices)), protoNumber(numPartitions, 1))
 	if len(devices) == 1 {
-		return slices.Concat(message(buildOptions, build), number(portable, 1), exact)
+		return slices.Concat(protoMessage(buildOptions, build), protoNumber(portable, 1), exact)
 	}
 	var ids []byte
 	for _, device := range devices {
-		ids = append(ids, number(replicaDeviceIDs, device.ID)...)
+		ids = append(ids, protoNumber(replicaDeviceIDs, device.ID)...)
 	}
-	placed := message(assignment, number(replicaCount, len(devices)), number(computationCount, 1), message(computationDevices, ids))
-	return slices.Concat(message(buildOptions, build, placed), exact)
+	placed := protoMessage(assignment, protoNumber(replicaCount, len(devices)), protoNumber(computationCount, 1), protoMessage(computationDevices, ids))
+	return slices.Concat(protoMessage(buildOptions, build, placed), exact)
 }
 
-func number(field protowire.Number, value int) []byte {
+func protoNumber(field protowire.Number, value int) []byte {
 	return protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), uint64(value))
 }
 
-func message(field protowire.Number, parts ...[]byte) []byte {
+func protoMessage(field protowire.Number, parts ...[]byte) []byte {
 	return protowire.AppendBytes(protowire.AppendTag(nil, field, protowire.BytesType), slices.Concat(parts...))
 }
 
 // Run takes each replica's arguments, waits for the program, and returns each replica's results, of which the
 // program must have exactly that many. device says where a program of one replica runs.
-func (e *Executable) Run(device int, arguments [][]Buffer, results int) ([][]Buffer, error) {
+func (e *capiExecutable) Run(device int, arguments [][]capiBuffer, results int) ([][]capiBuffer, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	c := e.client
-	outputs, events := make([][]Buffer, e.replicas), make([]uintptr, e.replicas)
-	argumentLists, outputLists := make([]*Buffer, e.replicas), make([]*Buffer, e.replicas)
+	outputs, events := make([][]capiBuffer, e.replicas), make([]uintptr, e.replicas)
+	argumentLists, outputLists := make([]*capiBuffer, e.replicas), make([]*capiBuffer, e.replicas)
 	for r := range outputs {
-		outputs[r] = make([]Buffer, results)
+		outputs[r] = make([]capiBuffer, results)
 		argumentLists[r], outputLists[r] = pinSlice(&pinner, arguments[r]), pinSlice(&pinner, outputs[r])
 	}
 	args := &executeArgs{
@@ -86,7 +86,7 @@ func (e *Executable) Run(device int, arguments [][]Buffer, results int) ([][]Buf
 	if e.replicas == 1 {
 		args.ExecuteDevice = c.Devices[device].handle
 	}
-	err := call(c.library, loadedExecutableExecute, args)
+	err := callAPI(c.library, loadedExecutableExecute, args)
 	if err != nil {
 		return nil, err
 	}
@@ -101,18 +101,18 @@ func (e *Executable) Run(device int, arguments [][]Buffer, results int) ([][]Buf
 }
 
 // TempBytes returns the working memory that the program takes on each device.
-func (e *Executable) TempBytes() (int, error) {
+func (e *capiExecutable) TempBytes() (int, error) {
 	library := e.client.library
 	unloaded := &unloadedArgs{LoadedExecutable: e.handle}
-	if err := call(library, loadedExecutableGet, unloaded); err != nil {
+	if err := callAPI(library, loadedExecutableGet, unloaded); err != nil {
 		return 0, err
 	}
 	stats := &memoryStatsArgs{Executable: unloaded.Executable}
-	err := call(library, executableMemoryStats, stats)
-	return int(stats.TempSizeInBytes), errors.Join(err, call(library, executableDestroy, &objectArgs{Object: unloaded.Executable}))
+	err := callAPI(library, executableMemoryStats, stats)
+	return int(stats.TempSizeInBytes), errors.Join(err, callAPI(library, executableDestroy, &objectArgs{Object: unloaded.Executable}))
 }
 
 // Close releases the program.
-func (e *Executable) Close() error {
-	return call(e.client.library, loadedExecutableDestroy, &objectArgs{Object: e.handle})
+func (e *capiExecutable) Close() error {
+	return callAPI(e.client.library, loadedExecutableDestroy, &objectArgs{Object: e.handle})
 }

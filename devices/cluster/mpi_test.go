@@ -1,4 +1,4 @@
-package mpi
+package cluster
 
 import (
 	"fmt"
@@ -8,11 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
-func TestDetect(t *testing.T) {
+func TestDetectLaunch(t *testing.T) {
 	if runtime.GOOS == "darwin" {
 		t.Skip("the libraries have other names")
 	}
@@ -25,7 +24,7 @@ func TestDetect(t *testing.T) {
 		"PMI_SIZE=3 TRAINHOST_MPI=/opt/libmpi.so":       "3 /opt/libmpi.so",
 		"PMI_SIZE=3 TRAINHOST_MPI=none":                 "0",
 	} {
-		l := Detect(func(name string) string {
+		l := detectLaunch(func(name string) string {
 			_, rest, _ := strings.Cut(" "+environment, " "+name+"=")
 			value, _, _ := strings.Cut(rest, " ")
 			return value
@@ -40,7 +39,7 @@ func TestDetect(t *testing.T) {
 	}
 }
 
-func TestConstantsMatchHeaders(t *testing.T) {
+func TestMPIConstantsMatchHeaders(t *testing.T) {
 	common := fmt.Sprintf("MPI_SUCCESS == 0 && MPI_THREAD_FUNNELED == %d && MPI_MAX_ERROR_STRING <= %d && MPI_MAX_LIBRARY_VERSION_STRING <= %d && "+
 		"sizeof(MPI_Request) <= sizeof(void *) && ", threadFunneled, maxErrorString, maxVersion)
 	m := mpichABI
@@ -61,22 +60,22 @@ func TestConstantsMatchHeaders(t *testing.T) {
 	}
 }
 
-func TestMessages(t *testing.T) {
-	if launch := Detect(os.Getenv); os.Getenv(tooltest.RankVariable) != "" {
+func TestMPIMessages(t *testing.T) {
+	if launch := detectLaunch(os.Getenv); os.Getenv(tooltest.RankVariable) != "" {
 		runtime.LockOSThread()
-		exchange(t, launch)
+		sendLongMessage(t, launch)
 		return
 	}
 	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
-		if output, err := launcher.Command(t, 2, os.Args[0], "-test.run=^TestMessages$").CombinedOutput(); err != nil {
+		if output, err := launcher.Command(t, 2, os.Args[0], "-test.run=^TestMPIMessages$").CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, output)
 		}
 	})
 }
 
-// exchange sends rank 1 a message, which in a thorough test is longer than a C int can count.
-func exchange(t *testing.T, launch Launch) {
-	w, err := Open(launch)
+// sendLongMessage sends rank 1 a message, which in a thorough test is longer than a C int can count.
+func sendLongMessage(t *testing.T, launch launchInfo) {
+	w, err := startMPI(launch)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,7 +84,7 @@ func exchange(t *testing.T, launch Launch) {
 		data = make([]byte, 1<<31+5)
 	}
 	marks := []int{0, len(data) / 2, len(data) - 1}
-	var request transport.Request
+	var request requestID
 	if w.Rank() == 0 {
 		for i, at := range marks {
 			data[at] = byte(i + 1)

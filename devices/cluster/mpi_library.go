@@ -1,4 +1,4 @@
-package mpi
+package cluster
 
 import (
 	"bytes"
@@ -11,8 +11,8 @@ import (
 	"github.com/trainhost/trainhost/devices/internal/native"
 )
 
-// abi holds the values of mpi.h that differ between implementations.
-type abi struct {
+// mpiABI holds the values of mpi.h that differ between implementations.
+type mpiABI struct {
 	world, byteType, errorsReturn, statusIgnore uintptr
 	anySource                                   int
 }
@@ -34,28 +34,28 @@ const (
 
 // MPICH's handles are constants, which Intel MPI, MVAPICH and Cray MPICH share.
 var (
-	mpichABI    = abi{world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, statusIgnore: 1, anySource: -2}
+	mpichABI    = mpiABI{world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, statusIgnore: 1, anySource: -2}
 	mpichFamily = regexp.MustCompile(`MPICH|Intel\(R\) MPI`)
 )
 
-// function is an entry point that returns an MPI error code.
-type function struct {
+// mpiFunction is an entry point that returns an MPI error code.
+type mpiFunction struct {
 	name    string
 	address uintptr
 }
 
-type library struct {
-	abi
+type mpiLibrary struct {
+	mpiABI
 	path string
 
-	initThread, finalize, setErrhandler, commRank, commSize function
-	isend, irecv, test, errorString, libraryVersion         function
+	initThread, finalize, setErrhandler, commRank, commSize mpiFunction
+	isend, irecv, test, errorString, libraryVersion         mpiFunction
 	// schedYield comes from the C library.
-	schedYield function
+	schedYield mpiFunction
 }
 
-// load opens the first of paths that exists.
-func load(paths []string) (*library, error) {
+// loadMPI opens the first of paths that exists.
+func loadMPI(paths []string) (*mpiLibrary, error) {
 	if native.Supported != nil {
 		return nil, native.Supported
 	}
@@ -66,22 +66,22 @@ func load(paths []string) (*library, error) {
 			causes = append(causes, err.Error())
 			continue
 		}
-		l := &library{path: path}
+		l := &mpiLibrary{path: path}
 		if err := l.bind(handle); err != nil {
-			return nil, fmt.Errorf("cannot use %s as an MPI library: %w; set %s to openmpi, mpich or another path", path, err, Variable)
+			return nil, fmt.Errorf("cannot use %s as an MPI library: %w; set %s to openmpi, mpich or another path", path, err, mpiVariable)
 		}
 		return l, nil
 	}
-	return nil, fmt.Errorf("cannot load an MPI library; install the launcher's, or set %s to its path:\n%s", Variable, strings.Join(causes, "\n"))
+	return nil, fmt.Errorf("cannot load an MPI library; install the launcher's, or set %s to its path:\n%s", mpiVariable, strings.Join(causes, "\n"))
 }
 
-func (l *library) bind(handle uintptr) (err error) {
-	find := func(name string) function {
+func (l *mpiLibrary) bind(handle uintptr) (err error) {
+	find := func(name string) mpiFunction {
 		address, missing := native.Symbol(handle, name)
 		if missing != nil && err == nil {
 			err = fmt.Errorf("it has no %s", name)
 		}
-		return function{name, address}
+		return mpiFunction{name, address}
 	}
 	l.initThread, l.finalize, l.setErrhandler = find("MPI_Init_thread"), find("MPI_Finalize"), find("MPI_Comm_set_errhandler")
 	l.commRank, l.commSize = find("MPI_Comm_rank"), find("MPI_Comm_size")
@@ -91,21 +91,21 @@ func (l *library) bind(handle uintptr) (err error) {
 		return err
 	}
 	if world, missing := native.Symbol(handle, openMPIWorld); missing == nil {
-		l.abi = abi{world: world, byteType: find(openMPIByte).address, errorsReturn: find(openMPIErrorsReturn).address, anySource: openMPIAnySource}
+		l.mpiABI = mpiABI{world: world, byteType: find(openMPIByte).address, errorsReturn: find(openMPIErrorsReturn).address, anySource: openMPIAnySource}
 		return err
 	}
 	version, length := make([]byte, maxVersion), new(int32)
 	if err := l.call(l.libraryVersion, uintptr(unsafe.Pointer(&version[0])), uintptr(unsafe.Pointer(length))); err != nil {
 		return err
 	}
-	if l.abi = mpichABI; !mpichFamily.Match(version) {
+	if l.mpiABI = mpichABI; !mpichFamily.Match(version) {
 		return errors.New("it has neither Open MPI's ABI nor MPICH's")
 	}
 	return nil
 }
 
 //go:uintptrescapes
-func (l *library) call(f function, args ...uintptr) error {
+func (l *mpiLibrary) call(f mpiFunction, args ...uintptr) error {
 	code := int32(native.Call(f.address, args...))
 	if code == 0 {
 		return nil

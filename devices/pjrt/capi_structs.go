@@ -1,36 +1,36 @@
-package capi
+package pjrt
 
 import "structs"
 
 // These types mirror pjrt_c_api.h, field by field and under the same names, which a test has the C compiler check.
 // The library's own objects are uintptrs.
 
-// function is a position in the library's table.
-type function int
+// capiFunction is a position in the library's table.
+type capiFunction int
 
 const (
-	errorDestroy               function = 0
-	errorMessage               function = 1
-	pluginInitialize           function = 3
-	eventDestroy               function = 5
-	eventAwait                 function = 8
-	clientCreate               function = 10
-	clientDestroy              function = 11
-	clientPlatformName         function = 12
-	clientAddressableDevices   function = 16
-	clientCompile              function = 20
-	clientBufferFromHostBuffer function = 22
-	deviceDescriptionID        function = 23
-	deviceDescriptionKind      function = 26
-	deviceGetDescription       function = 29
-	executableDestroy          function = 40
-	loadedExecutableDestroy    function = 50
-	loadedExecutableGet        function = 51
-	loadedExecutableExecute    function = 55
-	bufferDestroy              function = 58
-	bufferCopyToDevice         function = 69
-	bufferToHostBuffer         function = 70
-	executableMemoryStats      function = 96
+	errorDestroy               capiFunction = 0
+	errorMessage               capiFunction = 1
+	pluginInitialize           capiFunction = 3
+	eventDestroy               capiFunction = 5
+	eventAwait                 capiFunction = 8
+	clientCreate               capiFunction = 10
+	clientDestroy              capiFunction = 11
+	clientPlatformName         capiFunction = 12
+	clientAddressableDevices   capiFunction = 16
+	clientCompile              capiFunction = 20
+	clientBufferFromHostBuffer capiFunction = 22
+	deviceDescriptionID        capiFunction = 23
+	deviceDescriptionKind      capiFunction = 26
+	deviceGetDescription       capiFunction = 29
+	executableDestroy          capiFunction = 40
+	loadedExecutableDestroy    capiFunction = 50
+	loadedExecutableGet        capiFunction = 51
+	loadedExecutableExecute    capiFunction = 55
+	bufferDestroy              capiFunction = 58
+	bufferCopyToDevice         capiFunction = 69
+	bufferToHostBuffer         capiFunction = 70
+	executableMemoryStats      capiFunction = 96
 )
 
 // Values of enums.
@@ -47,41 +47,41 @@ const (
 	typeBF16 = 13
 )
 
-// header starts every struct. Its size tells the library which fields the caller knows.
-type header struct {
+// argsHeader starts every struct. Its size tells the library which fields the caller knows.
+type argsHeader struct {
 	_              structs.HostLayout
 	StructSize     uintptr
 	ExtensionStart uintptr
 }
 
 type apiVersion struct {
-	header
+	argsHeader
 	MajorVersion, MinorVersion int32
 }
 
-// table is the start of PJRT_Api.
-type table struct {
-	header
+// capiTable is the start of PJRT_Api.
+type capiTable struct {
+	argsHeader
 	Version   apiVersion
 	Functions [executableMemoryStats + 1]uintptr
 }
 
 // objectArgs serves the functions that take one object and return nothing else.
 type objectArgs struct {
-	header
+	argsHeader
 	Object uintptr
 }
 
 // textArgs serves the functions that return a string, which the object owns.
 type textArgs struct {
-	header
+	argsHeader
 	Object uintptr
 	Text   *byte
 	Size   int
 }
 
 type namedValue struct {
-	header
+	argsHeader
 	Name       *byte
 	NameSize   int
 	Type       int32
@@ -90,7 +90,7 @@ type namedValue struct {
 }
 
 type createArgs struct {
-	header
+	argsHeader
 	CreateOptions                     *namedValue
 	NumOptions                        int
 	KvGetCallback, KvGetUserArg       uintptr
@@ -100,25 +100,25 @@ type createArgs struct {
 }
 
 type devicesArgs struct {
-	header
+	argsHeader
 	Client                uintptr
 	AddressableDevices    *uintptr
 	NumAddressableDevices int
 }
 
 type descriptionArgs struct {
-	header
+	argsHeader
 	Device, DeviceDescription uintptr
 }
 
 type idArgs struct {
-	header
+	argsHeader
 	DeviceDescription uintptr
 	ID                int32
 }
 
-type program struct {
-	header
+type capiProgram struct {
+	argsHeader
 	Code       *byte
 	CodeSize   int
 	Format     *byte
@@ -126,21 +126,21 @@ type program struct {
 }
 
 type compileArgs struct {
-	header
+	argsHeader
 	Client             uintptr
-	Program            *program
+	Program            *capiProgram
 	CompileOptions     *byte
 	CompileOptionsSize int
 	Executable         uintptr
 }
 
 type unloadedArgs struct {
-	header
+	argsHeader
 	LoadedExecutable, Executable uintptr
 }
 
 type memoryStatsArgs struct {
-	header
+	argsHeader
 	Executable uintptr
 
 	GeneratedCodeSizeInBytes, ArgumentSizeInBytes, OutputSizeInBytes int64
@@ -153,7 +153,7 @@ type memoryStatsArgs struct {
 }
 
 type uploadArgs struct {
-	header
+	argsHeader
 	Client              uintptr
 	Data                *byte
 	Type                int32
@@ -165,11 +165,11 @@ type uploadArgs struct {
 	Device, Memory      uintptr
 	DeviceLayout        uintptr
 	DoneWithHostBuffer  uintptr
-	Buffer              Buffer
+	Buffer              capiBuffer
 }
 
 type tiledLayout struct {
-	header
+	argsHeader
 	MinorToMajor           *int
 	MinorToMajorSize       int
 	TileDims, TileDimSizes uintptr
@@ -177,14 +177,14 @@ type tiledLayout struct {
 }
 
 type memoryLayout struct {
-	header
+	argsHeader
 	Tiled tiledLayout
 	Type  int32
 }
 
 type downloadArgs struct {
-	header
-	Src        Buffer
+	argsHeader
+	Src        capiBuffer
 	HostLayout *memoryLayout
 	Dst        *byte
 	DstSize    int
@@ -192,14 +192,14 @@ type downloadArgs struct {
 }
 
 type copyArgs struct {
-	header
-	Buffer    Buffer
+	argsHeader
+	Buffer    capiBuffer
 	DstDevice uintptr
-	DstBuffer Buffer
+	DstBuffer capiBuffer
 }
 
 type executeOptions struct {
-	header
+	argsHeader
 	SendCallbacks, RecvCallbacks uintptr
 	NumSendOps, NumRecvOps       int
 	LaunchID                     int32
@@ -211,12 +211,12 @@ type executeOptions struct {
 }
 
 type executeArgs struct {
-	header
+	argsHeader
 	Executable           uintptr
 	Options              *executeOptions
-	ArgumentLists        **Buffer
+	ArgumentLists        **capiBuffer
 	NumDevices, NumArgs  int
-	OutputLists          **Buffer
+	OutputLists          **capiBuffer
 	DeviceCompleteEvents *uintptr
 	ExecuteDevice        uintptr
 }

@@ -1,4 +1,4 @@
-package capi
+package pjrt
 
 import (
 	"cmp"
@@ -11,29 +11,29 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Client is a connection to a library's devices. It is not safe for concurrent use.
-type Client struct {
+// capiClient is a connection to a library's devices. It is not safe for concurrent use.
+type capiClient struct {
 	// Platform is the library's name for its hardware, such as "cpu", "cuda" or "tpu".
 	Platform string
-	Devices  []Device
+	Devices  []capiDevice
 
-	library *Library
+	library *capiLibrary
 	handle  uintptr
 	buffers int
 }
 
-// Device is one core or card that this process can address.
-type Device struct {
+// capiDevice is one core or card that this process can address.
+type capiDevice struct {
 	ID     int
 	Kind   string
 	handle uintptr
 }
 
-// Buffer is a tensor on a device. Zero stands for none.
-type Buffer uintptr
+// capiBuffer is a tensor on a device. Zero stands for none.
+type capiBuffer uintptr
 
 // NewClient connects to the devices. Only XLA's CPU library takes a cpuDevices above 0.
-func (l *Library) NewClient(cpuDevices int) (*Client, error) {
+func (l *capiLibrary) NewClient(cpuDevices int) (*capiClient, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	args := &createArgs{}
@@ -45,10 +45,10 @@ func (l *Library) NewClient(cpuDevices int) (*Client, error) {
 		option := namedValue{Name: pinSlice(&pinner, name), NameSize: len(name), Type: namedValueInt64, Int64Value: int64(cpuDevices), ValueSize: 1}
 		args.CreateOptions, args.NumOptions = pin(&pinner, sized(&option)), 1
 	}
-	if err := call(l, clientCreate, args); err != nil {
+	if err := callAPI(l, clientCreate, args); err != nil {
 		return nil, err
 	}
-	c := &Client{library: l, handle: args.Client}
+	c := &capiClient{library: l, handle: args.Client}
 	if err := c.describe(); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
@@ -59,45 +59,47 @@ func (l *Library) NewClient(cpuDevices int) (*Client, error) {
 // collective blocks a thread of the pool that the others compute on, so one for each core can deadlock.
 func widenThreadPool(replicas int) (restore func()) {
 	const variable, sparesPerReplica = "PJRT_NPROC", 3
-	initialized.Lock()
+	initializedLibraries.Lock()
 	if os.Getenv(variable) != "" {
-		return initialized.Unlock
+		return initializedLibraries.Unlock
 	}
 	_ = os.Setenv(variable, strconv.Itoa(runtime.NumCPU()+sparesPerReplica*replicas)) // only a bad name can fail
 	return func() {
 		_ = os.Unsetenv(variable)
-		initialized.Unlock()
+		initializedLibraries.Unlock()
 	}
 }
 
-func (c *Client) describe() (err error) {
+func (c *capiClient) describe() (err error) {
 	if c.Platform, err = c.library.text(clientPlatformName, c.handle); err != nil {
 		return err
 	}
 	list := &devicesArgs{Client: c.handle}
-	if err := call(c.library, clientAddressableDevices, list); err != nil {
+	if err := callAPI(c.library, clientAddressableDevices, list); err != nil {
 		return err
 	}
 	for _, handle := range unsafe.Slice(list.AddressableDevices, list.NumAddressableDevices) {
 		described := &descriptionArgs{Device: handle}
-		if err := call(c.library, deviceGetDescription, described); err != nil {
+		if err := callAPI(c.library, deviceGetDescription, described); err != nil {
 			return err
 		}
 		numbered := &idArgs{DeviceDescription: described.DeviceDescription}
 		kind, err := c.library.text(deviceDescriptionKind, described.DeviceDescription)
-		if err = cmp.Or(err, call(c.library, deviceDescriptionID, numbered)); err != nil {
+		if err = cmp.Or(err, callAPI(c.library, deviceDescriptionID, numbered)); err != nil {
 			return err
 		}
-		c.Devices = append(c.Devices, Device{ID: int(numbered.ID), Kind: kind, handle: handle})
+		c.Devices = append(c.Devices, capiDevice{ID: int(numbered.ID), Kind: kind, handle: handle})
 	}
 	return nil
 }
 
 // Close ends the connection. Its buffers and executables must have been released.
-func (c *Client) Close() error { return call(c.library, clientDestroy, &objectArgs{Object: c.handle}) }
+func (c *capiClient) Close() error {
+	return callAPI(c.library, clientDestroy, &objectArgs{Object: c.handle})
+}
 
 // Buffers counts the buffers that have not been released.
-func (c *Client) Buffers() int { return c.buffers }
+func (c *capiClient) Buffers() int { return c.buffers }
 
 var elementTypes = [...]int32{
 	tensor.Float32: typeF32, tensor.Float16: typeF16, tensor.BFloat16: typeBF16,
@@ -105,14 +107,14 @@ var elementTypes = [...]int32{
 }
 
 // Upload copies a tensor to a device.
-func (c *Client) Upload(t *tensor.Tensor, device int) (Buffer, error) {
+func (c *capiClient) Upload(t *tensor.Tensor, device int) (capiBuffer, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	args := &uploadArgs{
 		Client: c.handle, Data: pinSlice(&pinner, t.Data), Type: elementTypes[t.DType], Dims: pinSlice(&pinner, t.Shape), NumDims: len(t.Shape),
 		HostBufferSemantics: immutableOnlyDuringCall, Device: c.Devices[device].handle,
 	}
-	if err := call(c.library, clientBufferFromHostBuffer, args); err != nil {
+	if err := callAPI(c.library, clientBufferFromHostBuffer, args); err != nil {
 		return 0, err
 	}
 	c.buffers++
@@ -123,7 +125,7 @@ func (c *Client) Upload(t *tensor.Tensor, device int) (Buffer, error) {
 }
 
 // Download fills a tensor from a buffer of the same type.
-func (c *Client) Download(b Buffer, t *tensor.Tensor) error {
+func (c *capiClient) Download(b capiBuffer, t *tensor.Tensor) error {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	// Without a layout, the axes would come in whatever order the device keeps them.
@@ -133,16 +135,16 @@ func (c *Client) Download(b Buffer, t *tensor.Tensor) error {
 	}
 	rowMajor := memoryLayout{Type: layoutTiled, Tiled: *sized(&tiledLayout{MinorToMajor: pinSlice(&pinner, order), MinorToMajorSize: len(order)})}
 	args := &downloadArgs{Src: b, HostLayout: pin(&pinner, sized(&rowMajor)), Dst: pinSlice(&pinner, t.Data), DstSize: len(t.Data)}
-	if err := call(c.library, bufferToHostBuffer, args); err != nil {
+	if err := callAPI(c.library, bufferToHostBuffer, args); err != nil {
 		return err
 	}
 	return c.library.await(args.Event)
 }
 
 // Copy returns a copy of a buffer on another device.
-func (c *Client) Copy(b Buffer, device int) (Buffer, error) {
+func (c *capiClient) Copy(b capiBuffer, device int) (capiBuffer, error) {
 	args := &copyArgs{Buffer: b, DstDevice: c.Devices[device].handle}
-	if err := call(c.library, bufferCopyToDevice, args); err != nil {
+	if err := callAPI(c.library, bufferCopyToDevice, args); err != nil {
 		return 0, err
 	}
 	c.buffers++
@@ -150,11 +152,11 @@ func (c *Client) Copy(b Buffer, device int) (Buffer, error) {
 }
 
 // Release frees buffers. One that was donated must be released too.
-func (c *Client) Release(buffers ...Buffer) (err error) {
+func (c *capiClient) Release(buffers ...capiBuffer) (err error) {
 	for _, b := range buffers {
 		if b != 0 {
 			c.buffers--
-			err = cmp.Or(err, call(c.library, bufferDestroy, &objectArgs{Object: uintptr(b)}))
+			err = cmp.Or(err, callAPI(c.library, bufferDestroy, &objectArgs{Object: uintptr(b)}))
 		}
 	}
 	return err

@@ -1,5 +1,4 @@
-// Package mpi is the transport over an MPI library with Open MPI's or MPICH's ABI, loaded at run time.
-package mpi
+package cluster
 
 import (
 	"cmp"
@@ -11,22 +10,23 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/trainhost/trainhost/devices/cluster/internal/transport"
 	"github.com/trainhost/trainhost/devices/internal/native"
 )
+
+// This file is the transport over an MPI library with Open MPI's or MPICH's ABI, which is loaded at run time.
 
 // maxPiece keeps a message's count within a C int. Longer data goes as several, which MPI matches in order.
 const maxPiece = 1 << 30
 
 const finalPause = 100 * time.Millisecond
 
-// current stays reachable for good: after a failure, MPI may still write to the memory that its requests pin.
-var current atomic.Pointer[world]
+// startedWorld stays reachable for good: after a failure, MPI may still write to the memory that its requests pin.
+var startedWorld atomic.Pointer[mpiWorld]
 
-type world struct {
-	*library
+type mpiWorld struct {
+	*mpiLibrary
 	rank, size int32
-	requests   transport.Slots[request]
+	requests   requestSlots[mpiRequest]
 	// The arguments and results of calls live here, so that polling allocates nothing.
 	args   [7]uintptr
 	handle uintptr // MPICH's take the low half
@@ -34,28 +34,28 @@ type world struct {
 	pinner runtime.Pinner
 }
 
-type request struct {
+type mpiRequest struct {
 	pinner runtime.Pinner
 	pieces []uintptr
 }
 
-// Open starts MPI, which a process can do once. The calling goroutine must stay locked to its thread.
-func Open(launch Launch) (transport.Transport, error) {
-	w := &world{}
-	if !current.CompareAndSwap(nil, w) {
+// startMPI starts MPI, which a process can do once. The calling goroutine must stay locked to its thread.
+func startMPI(launch launchInfo) (transport, error) {
+	w := &mpiWorld{}
+	if !startedWorld.CompareAndSwap(nil, w) {
 		return nil, errors.New("MPI can be started only once in a process")
 	}
 	w.pinner.Pin(w)
 	defer keepSignals()()
 	var err error
-	if w.library, err = load(launch.libraries); err != nil {
+	if w.mpiLibrary, err = loadMPI(launch.libraries); err != nil {
 		return nil, err
 	}
 	if err := w.call(w.initThread, 0, 0, threadFunneled, uintptr(unsafe.Pointer(&w.flag))); err != nil {
 		return nil, err
 	}
 	if w.flag < threadFunneled {
-		return nil, fmt.Errorf("%s was built without support for threads; set %s to another library", w.path, Variable)
+		return nil, fmt.Errorf("%s was built without support for threads; set %s to another library", w.path, mpiVariable)
 	}
 	err = cmp.Or(
 		w.call(w.setErrhandler, w.world, w.errorsReturn),
@@ -63,33 +63,33 @@ func Open(launch Launch) (transport.Transport, error) {
 		w.call(w.commSize, w.world, uintptr(unsafe.Pointer(&w.size))))
 	if err == nil && w.Size() != launch.Ranks {
 		err = fmt.Errorf("the launcher started %d ranks, but %s sees %d, so they do not belong together; "+
-			"set %s to the launcher's library, and under Slurm give srun --mpi=pmix or --mpi=pmi2", launch.Ranks, w.path, w.size, Variable)
+			"set %s to the launcher's library, and under Slurm give srun --mpi=pmix or --mpi=pmi2", launch.Ranks, w.path, w.size, mpiVariable)
 	}
 	return w, err
 }
 
-func (w *world) Rank() int { return int(w.rank) }
-func (w *world) Size() int { return int(w.size) }
-func (w *world) Yield()    { native.Call(w.schedYield.address) }
+func (w *mpiWorld) Rank() int { return int(w.rank) }
+func (w *mpiWorld) Size() int { return int(w.size) }
+func (w *mpiWorld) Yield()    { native.Call(w.schedYield.address) }
 
 // Close pauses first. MPICH over UCX's TCP hangs in MPI_Finalize if a rank that still polls lets another get through it early.
-func (w *world) Close() error {
+func (w *mpiWorld) Close() error {
 	time.Sleep(finalPause)
 	return w.call(w.finalize)
 }
 
-func (w *world) Send(to, tag int, data []byte) (transport.Request, error) {
+func (w *mpiWorld) Send(to, tag int, data []byte) (requestID, error) {
 	return w.post(w.isend, to, tag, data)
 }
 
-func (w *world) Receive(from, tag int, data []byte) (transport.Request, error) {
-	if from == transport.AnyRank {
+func (w *mpiWorld) Receive(from, tag int, data []byte) (requestID, error) {
+	if from == anyRank {
 		from = w.anySource
 	}
 	return w.post(w.irecv, from, tag, data)
 }
 
-func (w *world) post(f function, peer, tag int, data []byte) (transport.Request, error) {
+func (w *mpiWorld) post(f mpiFunction, peer, tag int, data []byte) (requestID, error) {
 	id, r := w.requests.Take()
 	r.pinner.Pin(&data[0])
 	for piece := range slices.Chunk(data, maxPiece) {
@@ -104,7 +104,7 @@ func (w *world) post(f function, peer, tag int, data []byte) (transport.Request,
 	return id, nil
 }
 
-func (w *world) Done(id transport.Request) (bool, error) {
+func (w *mpiWorld) Done(id requestID) (bool, error) {
 	r := w.requests.At(id)
 	for ; len(r.pieces) > 0; r.pieces = r.pieces[:len(r.pieces)-1] {
 		w.handle = r.pieces[len(r.pieces)-1]

@@ -1,4 +1,4 @@
-package capi
+package pjrt
 
 import (
 	"fmt"
@@ -17,8 +17,8 @@ var mirrors = map[string]struct {
 	ours   any
 	fields string
 }{
-	"Api_Version": {ours: apiVersion{}}, "NamedValue": {ours: namedValue{}}, "Program": {ours: program{}},
-	"Plugin_Initialize_Args":                 {ours: header{}},
+	"Api_Version": {ours: apiVersion{}}, "NamedValue": {ours: namedValue{}}, "Program": {ours: capiProgram{}},
+	"Plugin_Initialize_Args":                 {ours: argsHeader{}},
 	"Client_Create_Args":                     {ours: createArgs{}},
 	"Client_AddressableDevices_Args":         {ours: devicesArgs{}},
 	"Client_Compile_Args":                    {ours: compileArgs{}},
@@ -45,7 +45,7 @@ var mirrors = map[string]struct {
 	"DeviceDescription_Kind_Args":            {textArgs{}, "device_description device_kind device_kind_size"},
 }
 
-var functions = map[string]function{
+var functions = map[string]capiFunction{
 	"Error_Destroy": errorDestroy, "Error_Message": errorMessage, "Plugin_Initialize": pluginInitialize,
 	"Event_Destroy": eventDestroy, "Event_Await": eventAwait, "Client_Create": clientCreate, "Client_Destroy": clientDestroy,
 	"Client_PlatformName": clientPlatformName, "Client_AddressableDevices": clientAddressableDevices, "Client_Compile": clientCompile,
@@ -84,7 +84,7 @@ func TestLayoutsMatchTheHeader(t *testing.T) {
 			require("offsetof(PJRT_%s, %s) == %d && sizeof(((PJRT_%[1]s *)0)->%[2]s) == %[4]d", name, member, field.Offset, field.Type.Size())
 		}
 	}
-	first, _ := reflect.TypeFor[table]().FieldByName("Functions")
+	first, _ := reflect.TypeFor[capiTable]().FieldByName("Functions")
 	for name, position := range functions {
 		require("offsetof(PJRT_Api, PJRT_%s) == %d + %d * sizeof(void *)", name, first.Offset, position)
 	}
