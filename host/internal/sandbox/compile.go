@@ -9,7 +9,6 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"go.uber.org/zap"
 
-	"github.com/trainhost/trainhost/host/internal/sandbox/codecache"
 	"github.com/trainhost/trainhost/host/internal/sandbox/guard"
 	"github.com/trainhost/trainhost/internal/safetext"
 )
@@ -95,7 +94,7 @@ func interruptibly(ctx context.Context, compile func() (*compiled, error)) (*com
 // compileCached treats any trouble with the cache as a reason to do without it.
 func (r *Runtime) compileCached(guarded *guard.Module) (*compiled, error) {
 	var code *compiled
-	cacheErr := codecache.Use(r.cacheDir, guarded.Wasm, func(dir string) error {
+	cacheErr := useCodeCache(r.cacheDir, guarded.Wasm, func(dir string) error {
 		cache, err := wazero.NewCompilationCacheWithDir(dir)
 		if err == nil {
 			code, err = r.link(guarded, cache)

@@ -6,6 +6,9 @@
 //
 // Errors from Load start with the module's name. Errors from Instantiate and
 // Call do not, since the caller knows the component and the layer as well.
+//
+// Start with Runtime, here, then module.go and instance.go. Before wazero sees a module,
+// package guard checks and rewrites it; codecache.go keeps what wazero compiled.
 package sandbox
 
 import (

@@ -1,4 +1,4 @@
-package codecache
+package sandbox
 
 import (
 	"os"
@@ -9,16 +9,16 @@ import (
 	"time"
 )
 
-// fill caches size bytes for a module, and returns its directory.
-func fill(root, wasm string, size int) (entry string, err error) {
-	err = Use(root, []byte(wasm), func(dir string) error {
+// fillCache caches size bytes for a module, and returns its directory.
+func fillCache(root, wasm string, size int) (entry string, err error) {
+	err = useCodeCache(root, []byte(wasm), func(dir string) error {
 		entry = dir
 		return os.WriteFile(filepath.Join(dir, "code"), make([]byte, size), 0o600)
 	})
 	return entry, err
 }
 
-func TestLocation(t *testing.T) {
+func TestCacheLocation(t *testing.T) {
 	setHome := func(dir string) {
 		for _, name := range []string{"HOME", "XDG_CACHE_HOME", "LocalAppData"} {
 			t.Setenv(name, dir)
@@ -26,13 +26,13 @@ func TestLocation(t *testing.T) {
 	}
 	wantUnder := func(root, want string) {
 		t.Helper()
-		if entry, err := fill(root, "a", 1); err != nil || !strings.HasPrefix(entry, want) {
+		if entry, err := fillCache(root, "a", 1); err != nil || !strings.HasPrefix(entry, want) {
 			t.Errorf("cached in %q, %v; want it under %s", entry, err, want)
 		}
 	}
 	t.Setenv("TRAINHOST_CACHE", "")
 	setHome("")
-	if entry, err := fill("", "a", 1); err == nil || entry != "" {
+	if entry, err := fillCache("", "a", 1); err == nil || entry != "" {
 		t.Errorf("without a home, cached in %q, %v", entry, err)
 	}
 	home, fromEnvironment, given := t.TempDir(), t.TempDir(), t.TempDir()
@@ -49,13 +49,13 @@ func TestCacheThatOthersCanWriteIsNotUsed(t *testing.T) {
 	}
 	for _, open := range []string{".", "compiled"} {
 		root := t.TempDir()
-		if _, err := fill(root, "a", 1); err != nil {
+		if _, err := fillCache(root, "a", 1); err != nil {
 			t.Fatal(err)
 		}
 		if err := os.Chmod(filepath.Join(root, open), 0o777); err != nil {
 			t.Fatal(err)
 		}
-		if entry, err := fill(root, "a", 1); err == nil || entry != "" {
+		if entry, err := fillCache(root, "a", 1); err == nil || entry != "" {
 			t.Errorf("with %s open to all, cached in %q, %v", open, entry, err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
 	root := t.TempDir()
 	var entries []string
 	for age, wasm := range []string{"new", "middle", "old", "oldest but in use"} {
-		entry, err := fill(root, wasm, 100_000)
+		entry, err := fillCache(root, wasm, 100_000)
 		if err == nil {
 			err = os.Chtimes(entry, time.Time{}, time.Now().Add(-time.Duration(age)*time.Hour))
 		}
@@ -74,7 +74,7 @@ func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
 		}
 		entries = append(entries, entry)
 	}
-	trim(filepath.Dir(entries[0]), entries[3], 280_000)
+	trimCache(filepath.Dir(entries[0]), entries[3], 280_000)
 	for i, wantKept := range []bool{true, true, false, true} {
 		if _, err := os.Stat(entries[i]); (err == nil) != wantKept {
 			t.Errorf("entry %d: %v, want kept = %v", i, err, wantKept)

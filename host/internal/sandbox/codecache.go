@@ -1,12 +1,4 @@
-// Package codecache keeps the directories in which wazero stores compiled code.
-//
-// wazero runs what it finds there after checking only a part of it, so each file
-// gets a seal, a second file with its checksum. A file without a matching seal is
-// removed before wazero looks. Seals catch damage; privacy keeps other users out.
-//
-// Processes need no lock. wazero renames whole files into place, and the worst
-// that a race can do is to cost a compilation.
-package codecache
+package sandbox
 
 import (
 	"errors"
@@ -24,22 +16,31 @@ import (
 	"github.com/trainhost/trainhost/internal/files"
 )
 
+// The code cache is the directories in which wazero stores compiled code.
+//
+// wazero runs what it finds there after checking only a part of it, so each file
+// gets a seal, a second file with its checksum. A file without a matching seal is
+// removed before wazero looks. Seals catch damage; privacy keeps other users out.
+//
+// Processes need no lock. wazero renames whole files into place, and the worst
+// that a race can do is to cost a compilation.
+
 const (
 	sealSuffix = ".seal"
 	// unfinishedSuffix marks a file that wazero is still writing, and will never read.
 	unfinishedSuffix = ".tmp"
-	// maxSize is what the cache is trimmed to. Each build of a Go plugin adds some 15 MB.
-	maxSize = 512 << 20
+	// maxCacheSize is what the cache is trimmed to. Each build of a Go plugin adds some 15 MB.
+	maxCacheSize = 512 << 20
 )
 
-// entryName keeps trim away from what this package did not make.
-var entryName = regexp.MustCompile(`^[0-9a-f]{8}-\d+$`)
+// cacheEntryName keeps trimCache away from what this package did not make.
+var cacheEntryName = regexp.MustCompile(`^[0-9a-f]{8}-\d+$`)
 
-// Use calls compile with the directory for one module's code, and seals what compile adds to it.
+// useCodeCache calls compile with the directory for one module's code, and seals what compile adds to it.
 // An empty root means $TRAINHOST_CACHE, or else trainhost in the user's cache directory.
-// If no directory can be trusted, Use returns the reason without calling compile.
-func Use(root string, wasm []byte, compile func(dir string) error) error {
-	parent, err := privateDir(root)
+// If no directory can be trusted, it returns the reason without calling compile.
+func useCodeCache(root string, wasm []byte, compile func(dir string) error) error {
+	parent, err := privateCacheDir(root)
 	if err != nil {
 		return err
 	}
@@ -51,7 +52,7 @@ func Use(root string, wasm []byte, compile func(dir string) error) error {
 	if err := os.MkdirAll(entry, 0o700); err != nil {
 		return err
 	}
-	sealed, err := verify(entry)
+	sealed, err := verifySeals(entry)
 	if err != nil {
 		return err
 	}
@@ -60,7 +61,7 @@ func Use(root string, wasm []byte, compile func(dir string) error) error {
 	}
 	now := time.Now()
 	_ = os.Chtimes(entry, now, now) // A read-only cache is still of use.
-	return eachFile(entry, func(path string) error {
+	return eachCacheFile(entry, func(path string) error {
 		if slices.Contains(sealed, path) {
 			return nil
 		}
@@ -68,12 +69,12 @@ func Use(root string, wasm []byte, compile func(dir string) error) error {
 		if err != nil {
 			return err
 		}
-		trim(parent, entry, maxSize)
+		trimCache(parent, entry, maxCacheSize)
 		return os.WriteFile(path+sealSuffix, []byte(sum), 0o600)
 	})
 }
 
-func privateDir(root string) (string, error) {
+func privateCacheDir(root string) (string, error) {
 	if root == "" {
 		var err error
 		if root, err = files.CacheDir(); err != nil {
@@ -87,8 +88,8 @@ func privateDir(root string) (string, error) {
 	return dir, checkPrivate(dir)
 }
 
-// eachFile visits the files of an entry that wazero may read.
-func eachFile(entry string, visit func(path string) error) error {
+// eachCacheFile visits the files of an entry that wazero may read.
+func eachCacheFile(entry string, visit func(path string) error) error {
 	return filepath.WalkDir(entry, func(path string, file fs.DirEntry, err error) error {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil // It was removed since the listing.
@@ -106,9 +107,9 @@ func eachFile(entry string, visit func(path string) error) error {
 	})
 }
 
-// verify returns the files that match their seals, and removes the others.
-func verify(entry string) (sealed []string, err error) {
-	err = eachFile(entry, func(path string) error {
+// verifySeals returns the files that match their seals, and removes the others.
+func verifySeals(entry string) (sealed []string, err error) {
+	err = eachCacheFile(entry, func(path string) error {
 		sum, err := checksum(path)
 		if seal, _ := os.ReadFile(path + sealSuffix); err == nil && string(seal) == sum {
 			sealed = append(sealed, path)
@@ -131,13 +132,13 @@ func checksum(path string) (string, error) {
 	return fmt.Sprintf("%s %d %08x\n", filepath.Base(path), size, hash.Sum32()), err
 }
 
-// trim removes the entries that were used longest ago, but never keep, until the rest fit in limit.
+// trimCache removes the entries that were used longest ago, but never keep, until the rest fit in limit.
 // What it cannot read or remove is left for the next time.
-func trim(parent, keep string, limit int64) {
+func trimCache(parent, keep string, limit int64) {
 	var entries []fs.FileInfo
 	listing, _ := os.ReadDir(parent)
 	for _, entry := range listing {
-		if info, err := entry.Info(); err == nil && entryName.MatchString(entry.Name()) {
+		if info, err := entry.Info(); err == nil && cacheEntryName.MatchString(entry.Name()) {
 			entries = append(entries, info)
 		}
 	}
@@ -145,14 +146,14 @@ func trim(parent, keep string, limit int64) {
 	var total int64
 	for _, info := range entries {
 		entry := filepath.Join(parent, info.Name())
-		if total += sizeOf(entry); total > limit && entry != keep {
+		if total += diskUsage(entry); total > limit && entry != keep {
 			_ = os.RemoveAll(entry)
 		}
 	}
 }
 
-// sizeOf counts whole disk blocks, so that tiny entries cannot pile up either.
-func sizeOf(entry string) (size int64) {
+// diskUsage counts whole disk blocks, so that tiny entries cannot pile up either.
+func diskUsage(entry string) (size int64) {
 	const block = 4096
 	_ = filepath.Walk(entry, func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package codecache
+package sandbox
 
 import (
 	"fmt"
@@ -17,18 +17,18 @@ func checkPrivate(dir string) error {
 	if err != nil {
 		return err
 	}
-	if owner(info) != os.Geteuid() || !info.IsDir() || info.Mode()&(othersWrite|groupWrite) != 0 {
+	if fileOwner(info) != os.Geteuid() || !info.IsDir() || info.Mode()&(othersWrite|groupWrite) != 0 {
 		return fmt.Errorf("%s is not private to this user", dir)
 	}
 	// The parent may be writable for its group, which many systems give each user alone.
 	if info, err = os.Stat(filepath.Dir(dir)); err != nil {
 		return err
 	}
-	trusted := owner(info) == os.Geteuid() || owner(info) == 0
+	trusted := fileOwner(info) == os.Geteuid() || fileOwner(info) == 0
 	if !trusted || info.Mode()&othersWrite != 0 && info.Mode()&fs.ModeSticky == 0 {
 		return fmt.Errorf("other users can replace %s", dir)
 	}
 	return nil
 }
 
-func owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+func fileOwner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
