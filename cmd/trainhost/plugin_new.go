@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/trainhost/trainhost/internal/scaffold"
+	"github.com/trainhost/trainhost/internal/pluginbuild"
 )
 
 func newPluginNewCommand() *cobra.Command {
@@ -16,13 +16,13 @@ func newPluginNewCommand() *cobra.Command {
 		Example: "  trainhost plugin new my-layer --lang go --kind layer",
 		Args:    arguments(1, 1, "a name for the plugin"),
 	}
-	var plugin scaffold.Plugin
+	var plugin pluginbuild.Scaffold
 	choice := func(value *string, flag, initial string, choices []string) {
 		cmd.Flags().StringVar(value, flag, initial, "one of "+strings.Join(choices, ", "))
 		completeWith(cmd, flag, choices)
 	}
-	choice(&plugin.Language, "lang", "go", scaffold.Languages())
-	choice(&plugin.Kind, "kind", "layer", scaffold.Kinds())
+	choice(&plugin.Language, "lang", "go", pluginbuild.ScaffoldLanguages())
+	choice(&plugin.Kind, "kind", "layer", pluginbuild.ScaffoldKinds())
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		plugin.Name = args[0]
 		return plugin.Check()

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainhost/trainhost/internal/scaffold"
+	"github.com/trainhost/trainhost/internal/pluginbuild"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
@@ -34,8 +34,8 @@ func runIn(t *testing.T, dir, line string) {
 func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
 	t.Parallel()
 	names := map[string]string{"layer": "2d-layer", "optimizer": "type"} // Neither can be an identifier everywhere.
-	for _, language := range scaffold.Languages() {
-		for _, kind := range scaffold.Kinds() {
+	for _, language := range pluginbuild.ScaffoldLanguages() {
+		for _, kind := range pluginbuild.ScaffoldKinds() {
 			t.Run(language+"/"+kind, func(t *testing.T) {
 				if testing.Short() && language != "go" {
 					t.Skip("only Go runs under -short")

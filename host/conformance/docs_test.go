@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host/conformance"
-	"github.com/trainhost/trainhost/internal/scaffold"
+	"github.com/trainhost/trainhost/internal/pluginbuild"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
@@ -40,7 +40,7 @@ func TestDistributionSnippetsConform(t *testing.T) {
 		source = append(source, block[1]...)
 	}
 	parent := t.TempDir()
-	tooltest.Check(t, scaffold.Plugin{Name: "snippets", Language: "go", Kind: "layer"}.Write(parent))
+	tooltest.Check(t, pluginbuild.Scaffold{Name: "snippets", Language: "go", Kind: "layer"}.Write(parent))
 	dir := filepath.Join(parent, "snippets")
 	tooltest.Check(t, os.WriteFile(filepath.Join(dir, "plugin.go"), source, 0o644))
 	conformance.Test(t, dir, conformance.Options{})

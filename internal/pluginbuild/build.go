@@ -1,4 +1,6 @@
-// Package pluginbuild compiles a plugin's source to a WebAssembly module, with the author's own toolchain.
+// Package pluginbuild serves `plugin new` and `plugin build`. A Scaffold writes the folder of a new plugin, and Build
+// compiles such a folder to a WebAssembly module, with the author's own toolchain. Each language has a file here, and a
+// folder in templates.
 package pluginbuild
 
 import (

@@ -1,4 +1,4 @@
-package scaffold_test
+package pluginbuild_test
 
 import (
 	"fmt"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
-	"github.com/trainhost/trainhost/internal/scaffold"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 	"github.com/trainhost/trainhost/internal/test/wattest"
 )
@@ -17,7 +16,7 @@ import (
 func TestRefusals(t *testing.T) {
 	t.Chdir(t.TempDir())
 	tooltest.Check(t, os.Mkdir("taken", 0o777))
-	for plugin, want := range map[scaffold.Plugin]string{
+	for plugin, want := range map[pluginbuild.Scaffold]string{
 		{Name: "taken", Language: "go", Kind: "layer"}:                  "taken already exists; choose another name or remove it",
 		{Name: "", Language: "go", Kind: "layer"}:                       `"" cannot name a plugin`,
 		{Name: "../up", Language: "go", Kind: "layer"}:                  `"../up" cannot name a plugin: use 1 to 128 letters, digits, _ and -`,
@@ -41,8 +40,8 @@ func TestRefusals(t *testing.T) {
 func TestMissingToolchainSaysWhatToInstall(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	t.Chdir(t.TempDir())
-	for _, language := range scaffold.Languages() {
-		tooltest.Check(t, scaffold.Plugin{Name: language, Language: language, Kind: "layer"}.Write("."))
+	for _, language := range pluginbuild.ScaffoldLanguages() {
+		tooltest.Check(t, pluginbuild.Scaffold{Name: language, Language: language, Kind: "layer"}.Write("."))
 		if err := pluginbuild.Build(t.Context(), language, "x.wasm"); err == nil || !strings.Contains(err.Error(), "is not on the PATH; install ") {
 			t.Errorf("%s: got %v", language, err)
 		}
@@ -55,7 +54,7 @@ func TestJobWithAnyName(t *testing.T) {
 	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			tooltest.Check(t, scaffold.Plugin{Name: name, Language: "go", Kind: "layer"}.Write(dir))
+			tooltest.Check(t, pluginbuild.Scaffold{Name: name, Language: "go", Kind: "layer"}.Write(dir))
 			module := filepath.Join(dir, "identity.wasm")
 			tooltest.Check(t, os.WriteFile(module, wattest.Assemble(t, identityLayer(name)), 0o644))
 			job, err := host.LoadJob(filepath.Join(dir, name, "job.yaml"), host.AddPlugin(module),

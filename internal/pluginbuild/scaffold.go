@@ -1,12 +1,4 @@
-// Package scaffold writes the folder of a new plugin.
-//
-// The folder is the sum of templates/common, templates/LANGUAGE/common and templates/LANGUAGE/KIND, with the
-// language's SDK in sdk. Each file there is a text/template of a Plugin, and loses the suffix .tmpl. Files of the same
-// name are joined in that order, so a language can add to README.md and .gitignore.
-//
-// The common job needs a layer that keeps its input's shape, and an optimizer that learns at the rates of momentum SGD.
-// A plugin's name need not be an identifier, so source code has it only in strings and comments.
-package scaffold
+package pluginbuild
 
 import (
 	"bytes"
@@ -27,20 +19,27 @@ import (
 	"github.com/trainhost/trainhost/internal/files"
 )
 
+// A new plugin's folder is the sum of templates/common, templates/LANGUAGE/common and templates/LANGUAGE/KIND, with the
+// language's SDK in sdk. Each file there is a text/template of a Scaffold, and loses the suffix .tmpl. Files of the same
+// name are joined in that order, so a language can add to README.md and .gitignore.
+//
+// The common job needs a layer that keeps its input's shape, and an optimizer that learns at the rates of momentum SGD.
+// A plugin's name need not be an identifier, so source code has it only in strings and comments.
+
 //go:embed all:templates
 var templates embed.FS
 
-// Plugin says what to write.
-type Plugin struct {
+// Scaffold describes the folder of a new plugin.
+type Scaffold struct {
 	// Name is that of both the folder and the component.
 	Name, Language, Kind string
 }
 
-// Kinds returns the kinds of component that have templates.
-func Kinds() []string { return []string{string(abi.KindLayer), string(abi.KindOptimizer)} }
+// ScaffoldKinds returns the kinds of component that have templates.
+func ScaffoldKinds() []string { return []string{string(abi.KindLayer), string(abi.KindOptimizer)} }
 
-// Languages returns the languages that have templates.
-func Languages() []string {
+// ScaffoldLanguages returns the languages that have templates.
+func ScaffoldLanguages() []string {
 	dirs, _ := fs.Glob(templates, "templates/*/layer")
 	for i, dir := range dirs {
 		dirs[i] = path.Base(path.Dir(dir))
@@ -54,40 +53,40 @@ var validName = regexp.MustCompile(`^\w[\w-]{0,127}$`)
 const jobLoss = "softmax_cross_entropy"
 
 // Check refuses a plugin that cannot be written.
-func (p Plugin) Check() error {
+func (s Scaffold) Check() error {
 	switch {
-	case !validName.MatchString(p.Name):
-		return fmt.Errorf("%.140q cannot name a plugin: use 1 to 128 letters, digits, _ and -, with no - in front", p.Name)
-	case p.Name == jobLoss:
-		return fmt.Errorf("a plugin called %s would replace the loss that its own job trains with; choose another name", p.Name)
-	case !slices.Contains(Languages(), p.Language):
-		return fmt.Errorf("unknown language %q; the choices are %s", p.Language, strings.Join(Languages(), ", "))
-	case !slices.Contains(Kinds(), p.Kind):
-		return fmt.Errorf("unknown kind %q; the choices are %s", p.Kind, strings.Join(Kinds(), ", "))
+	case !validName.MatchString(s.Name):
+		return fmt.Errorf("%.140q cannot name a plugin: use 1 to 128 letters, digits, _ and -, with no - in front", s.Name)
+	case s.Name == jobLoss:
+		return fmt.Errorf("a plugin called %s would replace the loss that its own job trains with; choose another name", s.Name)
+	case !slices.Contains(ScaffoldLanguages(), s.Language):
+		return fmt.Errorf("unknown language %q; the choices are %s", s.Language, strings.Join(ScaffoldLanguages(), ", "))
+	case !slices.Contains(ScaffoldKinds(), s.Kind):
+		return fmt.Errorf("unknown kind %q; the choices are %s", s.Kind, strings.Join(ScaffoldKinds(), ", "))
 	}
 	return nil
 }
 
 // Write creates the plugin's folder inside parent. If it fails, it leaves nothing.
-func (p Plugin) Write(parent string) error {
-	if err := p.Check(); err != nil {
+func (s Scaffold) Write(parent string) error {
+	if err := s.Check(); err != nil {
 		return err
 	}
-	dir := filepath.Join(parent, p.Name)
+	dir := filepath.Join(parent, s.Name)
 	if err := os.Mkdir(dir, 0o777); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s already exists; choose another name or remove it", dir)
 	} else if err != nil {
 		return fmt.Errorf("cannot create %s: %w", dir, files.Cause(err))
 	}
-	if err := p.fill(dir); err != nil {
+	if err := s.fill(dir); err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}
 	return nil
 }
 
-func (p Plugin) fill(dir string) error {
-	sdk, sdkDir := "sdk/"+p.Language, "sdk"
-	if p.Language == "go" { // It keeps its import path.
+func (s Scaffold) fill(dir string) error {
+	sdk, sdkDir := "sdk/"+s.Language, "sdk"
+	if s.Language == "go" { // It keeps its import path.
 		sdk, sdkDir = "guest", "sdk/abi/guest"
 	}
 	err := eachFile(abi.SDKSources(), sdk, func(name string, content []byte) error {
@@ -99,9 +98,9 @@ func (p Plugin) fill(dir string) error {
 	if err != nil {
 		return err
 	}
-	for _, part := range []string{"common", p.Language + "/common", p.Language + "/" + p.Kind} {
+	for _, part := range []string{"common", s.Language + "/common", s.Language + "/" + s.Kind} {
 		err := eachFile(templates, "templates/"+part, func(name string, content []byte) error {
-			text, err := p.render(name, content)
+			text, err := s.render(name, content)
 			if err != nil {
 				return err
 			}
@@ -114,13 +113,13 @@ func (p Plugin) fill(dir string) error {
 	return nil
 }
 
-func (p Plugin) render(name string, content []byte) ([]byte, error) {
+func (s Scaffold) render(name string, content []byte) ([]byte, error) {
 	parsed, err := template.New(name).Funcs(template.FuncMap{"yaml": yamlString}).Parse(string(content))
 	if err != nil {
 		return nil, err
 	}
 	var text bytes.Buffer
-	err = parsed.Execute(&text, p)
+	err = parsed.Execute(&text, s)
 	return text.Bytes(), err
 }
 
