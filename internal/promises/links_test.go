@@ -1,4 +1,4 @@
-package docs
+package promises
 
 import (
 	"os"
@@ -10,11 +10,11 @@ import (
 )
 
 var (
-	code       = regexp.MustCompile("(?s)```.*?```")
-	inlineCode = regexp.MustCompile("`[^`\n]*`")
-	link       = regexp.MustCompile(`\]\(([^)\s]+)\)`)
-	heading    = regexp.MustCompile(`(?m)^#+ (.*)$`)
-	notInSlug  = regexp.MustCompile(`[^a-z0-9_ -]`)
+	codeBlock       = regexp.MustCompile("(?s)```.*?```")
+	inlineCode      = regexp.MustCompile("`[^`\n]*`")
+	markdownLink    = regexp.MustCompile(`\]\(([^)\s]+)\)`)
+	markdownHeading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInSlug       = regexp.MustCompile(`[^a-z0-9_ -]`)
 )
 
 func prose(t *testing.T, path string) string {
@@ -22,26 +22,29 @@ func prose(t *testing.T, path string) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return code.ReplaceAllString(string(text), "")
+	return codeBlock.ReplaceAllString(string(text), "")
 }
 
 func anchors(t *testing.T, path string) (slugs []string) {
-	for _, match := range heading.FindAllStringSubmatch(prose(t, path), -1) {
+	for _, match := range markdownHeading.FindAllStringSubmatch(prose(t, path), -1) {
 		slugs = append(slugs, strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
 	}
 	return slugs
 }
 
 func TestLinksLeadSomewhereAndTheReadmeHasEveryPage(t *testing.T) {
-	const readme = "../README.md"
-	pages, _ := filepath.Glob("*.md")
+	const readme = "../../README.md"
+	pages, _ := filepath.Glob("../../docs/*.md")
+	if len(pages) == 0 {
+		t.Fatal("found no pages")
+	}
 	for _, page := range pages {
-		if !strings.Contains(prose(t, readme), "(docs/"+page+")") {
+		if !strings.Contains(prose(t, readme), "(docs/"+filepath.Base(page)+")") {
 			t.Errorf("the README does not link %s", page)
 		}
 	}
 	for _, page := range append(pages, readme) {
-		for _, match := range link.FindAllStringSubmatch(inlineCode.ReplaceAllString(prose(t, page), ""), -1) {
+		for _, match := range markdownLink.FindAllStringSubmatch(inlineCode.ReplaceAllString(prose(t, page), ""), -1) {
 			target, anchor, _ := strings.Cut(match[1], "#")
 			if strings.Contains(target, "://") {
 				continue

@@ -1,4 +1,4 @@
-package plugins_test
+package examples_test
 
 import (
 	"bytes"
@@ -19,46 +19,46 @@ import (
 	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
-// TestExamples runs the conformance suite on every folder that has a job, and compares that job with its PyTorch twin.
-func TestExamples(t *testing.T) {
-	jobs, _ := filepath.Glob("*/job.yaml")
+// TestPluginExamples runs the conformance suite on every plugin that has a job, and compares that job with its PyTorch twin.
+func TestPluginExamples(t *testing.T) {
+	jobs, _ := filepath.Glob("plugins/*/job.yaml")
 	if len(jobs) == 0 {
 		t.Fatal("found no examples")
 	}
 	for _, job := range jobs {
 		dir := filepath.Dir(job)
-		t.Run(dir, func(t *testing.T) {
+		t.Run(filepath.Base(dir), func(t *testing.T) {
 			t.Parallel()
-			module := build(t, dir)
+			module := buildPlugin(t, dir)
 			t.Run("conformance", func(t *testing.T) { conformance.Test(t, module, conformance.Options{}) })
-			t.Run("one replica", func(t *testing.T) { compareWithTwin(t, dir, train(t, dir, module)) })
+			t.Run("one replica", func(t *testing.T) { compareWithTwin(t, dir, trainWithPlugin(t, dir, module)) })
 			t.Run("three replicas", func(t *testing.T) {
-				compareWithTwin(t, dir, train(t, dir, module, host.Set("strategy={type: mirrored, replicas: 3}")))
+				compareWithTwin(t, dir, trainWithPlugin(t, dir, module, host.Set("strategy={type: mirrored, replicas: 3}")))
 			})
 			t.Run("tpu on pjrt", func(t *testing.T) {
-				if dir != "recurrence-zig" && !tooltest.Thorough() { // the one with a kernel always runs
+				if filepath.Base(dir) != "recurrence-zig" && !tooltest.Thorough() { // the one with a kernel always runs
 					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
 				}
 				device := host.SetValue("test", "strategy.device", "pjrt:"+tooltest.PJRT(t))
-				compareWithTwin(t, dir, train(t, dir, module, host.Set("strategy={type: tpu, replicas: 2}"), device))
+				compareWithTwin(t, dir, trainWithPlugin(t, dir, module, host.Set("strategy={type: tpu, replicas: 2}"), device))
 			})
 		})
 	}
 }
 
-func build(t *testing.T, dir string) (module string) {
+func buildPlugin(t *testing.T, dir string) (module string) {
 	t.Helper()
-	module = filepath.Join(t.TempDir(), dir+".wasm")
+	module = filepath.Join(t.TempDir(), filepath.Base(dir)+".wasm")
 	err := pluginbuild.Build(t.Context(), dir, module)
 	if texts, _ := filepath.Glob(filepath.Join(dir, "*.wat")); len(texts) == 1 && errors.Is(err, exec.ErrNotFound) {
-		err = os.WriteFile(module, wattest.Assemble(t, string(read(t, texts[0]))), 0o644)
+		err = os.WriteFile(module, wattest.Assemble(t, string(fileContent(t, texts[0]))), 0o644)
 	}
 	tooltest.Check(t, err)
 	return module
 }
 
-// train runs an example's job, and returns the run directory.
-func train(t *testing.T, dir, module string, overrides ...host.Override) string {
+// trainWithPlugin runs an example's job, and returns the run directory.
+func trainWithPlugin(t *testing.T, dir, module string, overrides ...host.Override) string {
 	t.Helper()
 	job, err := host.LoadJob(filepath.Join(dir, "job.yaml"), append(overrides, host.AddPlugin(module))...)
 	if err != nil {
@@ -76,7 +76,7 @@ func compareWithTwin(t *testing.T, dir, run string) {
 		Losses     []float64
 		Rtol, Atol float64
 	}
-	if err := json.Unmarshal(read(t, dir, "testdata/expected.json"), &twin); err != nil {
+	if err := json.Unmarshal(fileContent(t, dir, "testdata/expected.json"), &twin); err != nil {
 		t.Fatal(err)
 	}
 	compare := func(what string, got, want []float64) {
@@ -89,8 +89,8 @@ func compareWithTwin(t *testing.T, dir, run string) {
 			}
 		}
 	}
-	compare("the loss", losses(t, run), twin.Losses)
-	got, want := tensors(t, run, "model.safetensors"), tensors(t, dir, "testdata/expected.safetensors")
+	compare("the loss", loggedLosses(t, run), twin.Losses)
+	got, want := savedTensors(t, run, "model.safetensors"), savedTensors(t, dir, "testdata/expected.safetensors")
 	delete(got, "global_step")
 	for name, value := range got {
 		if want[name] == nil {
@@ -103,9 +103,9 @@ func compareWithTwin(t *testing.T, dir, run string) {
 	}
 }
 
-func losses(t *testing.T, run string) (values []float64) {
+func loggedLosses(t *testing.T, run string) (values []float64) {
 	t.Helper()
-	for metrics := json.NewDecoder(bytes.NewReader(read(t, run, "metrics.jsonl"))); metrics.More(); {
+	for metrics := json.NewDecoder(bytes.NewReader(fileContent(t, run, "metrics.jsonl"))); metrics.More(); {
 		var record struct{ Loss *float64 }
 		if err := metrics.Decode(&record); err != nil {
 			t.Fatal(err)
@@ -117,14 +117,14 @@ func losses(t *testing.T, run string) (values []float64) {
 	return values
 }
 
-func read(t *testing.T, path ...string) []byte {
+func fileContent(t *testing.T, path ...string) []byte {
 	t.Helper()
 	content, err := os.ReadFile(filepath.Join(path...))
 	tooltest.Check(t, err)
 	return content
 }
 
-func tensors(t *testing.T, path ...string) map[string]*tensor.Tensor {
+func savedTensors(t *testing.T, path ...string) map[string]*tensor.Tensor {
 	t.Helper()
 	named, err := safetensors.Read(filepath.Join(path...))
 	tooltest.Check(t, err)
