@@ -60,7 +60,7 @@ func (n *network) classifier(dtype tensor.DType, rows int) *graph.Value {
 	x = n.Op("relu", n.Add(n.normalize(n.convolve(block, 16)), x))
 	x = n.Call("avg_pool2d", graph.Attrs{"size": 2}, n.Call("max_pool2d", graph.Attrs{"size": 2}, x))
 	x = n.Reshape(x, tensor.Shape{rows, 4 * 4 * 16})
-	noise := n.Call("random_uniform", graph.Attrs{"shape": x.Shape})
+	noise := n.Draw("random_uniform", x.Shape)
 	logits := n.dense(n.Mask(n.Op("less", noise, n.Like(noise, 0.9)), x), 10)
 	return n.Sum(n.Op("softmax_cross_entropy", n.Cast(logits, tensor.Float32), n.Uniform(tensor.Int32, tensor.Shape{rows}, 0, 10)))
 }

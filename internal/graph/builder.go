@@ -15,8 +15,8 @@ import (
 type Builder struct {
 	// Origin is stamped on new nodes.
 	Origin Origin
-	// Randomness gives the int64 key and a fresh stream number for a random op.
-	Randomness func() (key *Value, stream int)
+	// Randomness is the source of the random ops that come through Apply.
+	Randomness RandomSource
 	// GuardIndices, when set, wraps the indices of ops that check them at run time.
 	GuardIndices func(indices *Value) *Value
 	// Check, when set, is asked after each new node whether to go on. Its error stops even a long formula.
@@ -42,12 +42,17 @@ func (b *Builder) Nodes() []*Node { return b.nodes }
 // Err returns the first error of a method that returns none.
 func (b *Builder) Err() error { return b.err }
 
-// Apply adds the op and returns its results.
+// Apply adds the op and returns its results. A random op needs ApplyRandom.
 func (b *Builder) Apply(op *Op, inputs []*Value, attrs Attrs) ([]*Value, error) {
+	return b.ApplyRandom(op, inputs, attrs, b.Randomness)
+}
+
+// ApplyRandom is Apply for an op that may be random. If it is, it draws from source.
+func (b *Builder) ApplyRandom(op *Op, inputs []*Value, attrs Attrs, source RandomSource) ([]*Value, error) {
 	if b.err != nil {
 		return nil, b.err
 	}
-	outputs, err := b.apply(op, inputs, attrs)
+	outputs, err := b.apply(op, inputs, attrs, source)
 	if err == nil {
 		err, b.err = b.err, nil
 	}
@@ -57,13 +62,16 @@ func (b *Builder) Apply(op *Op, inputs []*Value, attrs Attrs) ([]*Value, error) 
 	return outputs, nil
 }
 
-func (b *Builder) apply(op *Op, inputs []*Value, given Attrs) ([]*Value, error) {
+func (b *Builder) apply(op *Op, inputs []*Value, given Attrs, source RandomSource) ([]*Value, error) {
 	if want := len(op.Inputs); len(inputs) < want || (len(inputs) > want && !op.variadic()) {
 		return nil, fmt.Errorf("it takes (%s), but got %d inputs", strings.Join(op.Inputs, ", "), len(inputs))
 	}
 	attrs, err := op.bindAttrs(given)
 	if err != nil {
 		return nil, err
+	}
+	if op.sample != nil {
+		return b.draw(op, attrs, source)
 	}
 	if op.expand != nil {
 		return op.expand(b, inputs, attrs)
@@ -78,7 +86,8 @@ func (b *Builder) apply(op *Op, inputs []*Value, given Attrs) ([]*Value, error) 
 		}
 	}
 	inputs = slices.Clone(inputs)
-	if at := slices.Index(op.Inputs, "indices"); at >= 0 && b.GuardIndices != nil {
+	if op.Indices != nil && b.GuardIndices != nil {
+		at := op.Indices.Input
 		inputs[at] = b.GuardIndices(inputs[at])
 	}
 	return b.add(op, inputs, attrs, types).Outputs, nil
@@ -112,6 +121,16 @@ func (b *Builder) Copy(n *Node, inputs []*Value) []*Value {
 	node := b.add(n.Op, inputs, n.Attrs, typesOf(n.Outputs))
 	node.Origin, node.GradientOf = n.Origin, n.GradientOf
 	return node.Outputs
+}
+
+// Clone is Copy for a node of a finished graph, whose results stay per-replica or mirrored as they are.
+// Copy would work that out anew, and miss what an alias said before Finish removed it.
+func (b *Builder) Clone(n *Node, inputs []*Value) []*Value {
+	outputs := b.Copy(n, inputs)
+	for i, output := range outputs {
+		output.PerReplica = n.Outputs[i].PerReplica
+	}
+	return outputs
 }
 
 // Calls adds the named op and returns its results.

@@ -24,6 +24,7 @@ func defineElementwise(op Op, resultType func(in []*Value, a Attrs) (tensor.DTyp
 		}
 		return one(dtype, shape)
 	}
+	op.Elementwise = true
 	op.reference = referenceElementwise
 	if rule := op.gradient; rule != nil {
 		op.gradient = func(b *Builder, n *Node, g []*Value) []*Value {

@@ -36,41 +36,16 @@ func extract(roots []*Value, effects []*Node, outputs int, updates []Update) (*G
 	for _, root := range roots {
 		effects = append(effects, Resolve(root).Node)
 	}
+	needed := ancestors(effects, Resolve, -1)
+	if slices.ContainsFunc(needed, func(n *Node) bool { return n.Op.Name == "placeholder" }) {
+		return nil, errors.New("a value from inside a custom gradient is used outside it")
+	}
 	var compact Builder
-	copies := map[*Node][]*Value{}
-	copyOf := func(v *Value) *Value {
-		v = Resolve(v)
-		return copies[v.Node][v.Index]
-	}
-	for _, node := range ancestors(effects, Resolve, -1) {
-		if node.Op.Name == "placeholder" {
-			return nil, errors.New("a value from inside a custom gradient is used outside it")
-		}
-		inputs := make([]*Value, len(node.Inputs))
-		for i, input := range node.Inputs {
-			inputs[i] = copyOf(input)
-		}
-		copies[node] = compact.Copy(node, inputs)
-		for i, output := range node.Outputs {
-			copies[node][i].PerReplica = output.PerReplica // which may come from an alias that is now gone
-		}
-	}
-	g := &Graph{Nodes: compact.nodes}
-	for _, output := range roots[:outputs] {
-		g.Outputs = append(g.Outputs, copyOf(output))
-	}
-	for _, update := range updates {
-		g.Updates = append(g.Updates, Update{Variable: update.Variable, Value: copyOf(update.Value)})
-	}
-	return g, nil
-}
-
-// Resolve looks through the ops that only steer gradients and typing.
-func Resolve(v *Value) *Value {
-	if v.aliased != nil {
-		return v.aliased
-	}
-	return v
+	r := Rewriter{Rule: compact.Clone}
+	// Only aliases are left without a copy. Each stands for the copy of what it aliases.
+	r.Import = func(alias *Value) *Value { return r.Value(alias.aliased) }
+	r.Rewrite(needed...)
+	return &Graph{Nodes: compact.nodes, Outputs: r.Values(roots[:outputs]), Updates: r.Updates(updates)}, nil
 }
 
 // ancestors returns roots and the nodes that they depend on, in order. It follows

@@ -106,7 +106,7 @@ func (c *choices) inputs(op *graph.Op, rank int) (types []tensor.Type) {
 	}
 	for i := range count {
 		t := tensor.Type{DType: dtype, Shape: oneOf[shape](c, dims, dims, c.integers(rank), c.integers(1), dims[:max(len(dims)-1, 0)])}
-		if i < len(op.Inputs) && op.Inputs[i] == "indices" {
+		if op.Indices != nil && op.Indices.Input == i {
 			t.DType = tensor.Int32
 		}
 		if c.rarely() {
@@ -142,7 +142,7 @@ func tryOp(t *testing.T, data []byte) bool {
 	for _, input := range types {
 		inputs = append(inputs, c.Op("per_replica", c.Fill(input, 1)))
 	}
-	outputs, err := c.Apply(op, inputs, given)
+	outputs, err := c.ApplyRandom(op, inputs, given, c.RandomSource)
 	must(t, c.Err())
 	if err == nil {
 		differentiateAndRun(t, c, inputs, outputs)

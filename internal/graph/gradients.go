@@ -2,6 +2,7 @@ package graph
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -11,6 +12,7 @@ var errNoKernelGradient = errors.New("a gradient reaches a kernel that has none;
 
 // Gradients adds the reverse-mode gradients of y, whose own gradient is seed, with
 // respect to each of sources. A source that y does not depend on gets nil.
+// It is an error if a gradient reaches an op that has no rule for it, unless the op declares NoGradient.
 func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) {
 	if b.err != nil {
 		return nil, b.err
@@ -20,7 +22,7 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 	active := activeValues(forward, sources)
 	totals := map[*Value]*Value{y: seed}
 	for _, node := range slices.Backward(forward) {
-		if node.Op.gradient == nil || !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
+		if node.Op.NoGradient || !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
 			continue
 		}
 		upstream, reached := make([]*Value, len(node.Outputs)), false
@@ -30,6 +32,9 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 		}
 		if !reached {
 			continue
+		}
+		if node.Op.gradient == nil {
+			return nil, missingRule(node, node.Op.Name)
 		}
 		b.Origin = node.Origin
 		b.Origin.Backward = true
@@ -53,6 +58,18 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 	return gradients, nil
 }
 
+// missingRule is the error for a gradient that reaches n. what names its op, or the use of it that has no rule.
+func missingRule(n *Node, what string) error {
+	if n.GradientOf != nil {
+		what += ", a part of the gradient of " + n.GradientOf.Name
+	}
+	err := fmt.Errorf("there is no gradient rule for %s; put stop_gradient on its results, or give it a custom gradient", what)
+	if n.Origin.Component == "" && n.Origin.Scope != "" {
+		return fmt.Errorf("in %q: %w", n.Origin.Scope, err)
+	}
+	return n.Failed(err)
+}
+
 // activeValues finds the floating-point values that a gradient can flow through to a source.
 func activeValues(nodes []*Node, sources []*Value) map[*Value]bool {
 	active := map[*Value]bool{}
@@ -60,7 +77,7 @@ func activeValues(nodes []*Node, sources []*Value) map[*Value]bool {
 		active[source] = source.DType.IsFloat()
 	}
 	for _, node := range nodes {
-		if node.Op.gradient != nil && slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
+		if !node.Op.NoGradient && slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
 			for _, output := range node.Outputs {
 				active[output] = output.DType.IsFloat()
 			}

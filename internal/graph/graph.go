@@ -118,7 +118,7 @@ func (e *RangeError) Error() string {
 
 // IndexError returns the *RangeError for an index that lies outside [0, limit), with the node's origin.
 func (n *Node) IndexError(index int64, limit int) error {
-	return n.Failed(&RangeError{Index: index, Limit: limit, IsLabel: n.Op.Name == "softmax_cross_entropy"})
+	return n.Failed(&RangeError{Index: index, Limit: limit, IsLabel: n.Op.Indices.AreLabels})
 }
 
 // Failed prefixes a run-time error with the node's origin.

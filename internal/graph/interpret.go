@@ -100,7 +100,7 @@ func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (o
 // isIdle reports whether n has no element to compute and no index to check. Its
 // kernel must not run: the other axes of an empty tensor can be huge.
 func isIdle(n *Node) bool {
-	return !slices.Contains(n.Op.Inputs, "indices") && !slices.ContainsFunc(n.Outputs, func(v *Value) bool { return v.Shape.Size() > 0 })
+	return n.Op.Indices == nil && !slices.ContainsFunc(n.Outputs, func(v *Value) bool { return v.Shape.Size() > 0 })
 }
 
 // settle rounds x to dtype. A float32 keeps its precision but overflows where float32 does.

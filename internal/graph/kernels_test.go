@@ -114,7 +114,7 @@ func TestRandomOpsHaveTheirDistributions(t *testing.T) {
 	const n = 40000
 	c := graphtest.NewCase(1)
 	for op, want := range map[string][2]float64{"random_uniform": {0.5, 1.0 / 12}, "random_normal": {0, 1}} {
-		first, second := c.Call(op, attrs{"shape": n}), c.Call(op, attrs{"shape": n})
+		first, second := c.Draw(op, shape{n}), c.Draw(op, shape{n})
 		// Two draws are independent if the variance of their sum is twice that of one.
 		got := evaluate(t, c, c.Calls("moments", nil, c.Add(first, second))...)
 		mean, variance := got[0][0]/2, got[1][0]/2

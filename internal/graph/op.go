@@ -8,7 +8,7 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Op is the definition of an operation. A composite op has only expand, and
+// Op is the definition of an operation. A composite op has only expand or sample, and
 // never appears in a graph. The others are primitives, which devices implement.
 type Op struct {
 	Name string
@@ -18,10 +18,8 @@ type Op struct {
 	Attrs  []Attr
 	// Internal ops are the host's own; plugins cannot name them.
 	Internal bool
-	// Collective ops combine the inputs of all replicas into mirrored results.
-	Collective bool
-	// Scalar computes one element of an element-wise op. Inputs broadcast as in
-	// NumPy, and the caller converts the result to the output's dtype.
+	Traits
+	// Scalar computes one element of an Elementwise op. The caller converts the result to the output's dtype.
 	Scalar func(x, y, z float64) float64
 	// Lower, when set, rewrites a node with simpler primitives. A device needs no
 	// kernel for such an op.
@@ -30,11 +28,13 @@ type Op struct {
 	// infer is the shape rule. It may put attributes in canonical form.
 	infer func(in []*Value, a Attrs) ([]tensor.Type, error)
 	// gradient maps the gradients of the outputs to those of the inputs. In both
-	// lists nil means zero, and so does a nil rule.
+	// lists nil means zero.
 	gradient func(b *Builder, n *Node, g []*Value) []*Value
 	// reference fills out, which starts as zeros.
 	reference func(n *Node, in, out [][]float64) error
 	expand    func(b *Builder, in []*Value, a Attrs) ([]*Value, error)
+	// sample is the expand of a random op. Each call of uniform gives new values from [0, 1).
+	sample func(b *Builder, uniform func() *Value) *Value
 	// alias ops return their first inputs unchanged. Finish removes them.
 	alias bool
 }
@@ -52,7 +52,7 @@ func Ops() []*Op {
 }
 
 // Primitive reports whether the op can appear in a finished graph.
-func (op *Op) Primitive() bool { return op.expand == nil && !op.alias }
+func (op *Op) Primitive() bool { return op.expand == nil && op.sample == nil && !op.alias }
 
 func (op *Op) variadic() bool {
 	return len(op.Inputs) > 0 && strings.HasSuffix(op.Inputs[len(op.Inputs)-1], "...")

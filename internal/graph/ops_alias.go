@@ -17,7 +17,7 @@ func firstType(in []*Value, _ Attrs) ([]tensor.Type, error) { return typesOf(in[
 func init() {
 	define(Op{
 		Name: "stop_gradient", Doc: "x, through which no gradient flows.",
-		Inputs: names("x"), alias: true, infer: firstType,
+		Inputs: names("x"), Traits: Traits{NoGradient: true}, alias: true, infer: firstType,
 	})
 	define(Op{
 		Name: "per_replica", Internal: true, Doc: "x, typed as differing between replicas.",
@@ -73,35 +73,27 @@ func (b *Builder) CustomGradient(inputs, outputs, upstream, gradients []*Value) 
 // replayRule copies the nodes of a traced rule that depend on its placeholders.
 func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 	rule := get[*customRule](n.Attrs, "rule")
-	copies, first := map[*Value]*Value{}, n.ID
+	var r Rewriter
+	r.Rule = func(node *Node, inputs []*Value) []*Value {
+		if !slices.ContainsFunc(node.Inputs, r.Replaced) {
+			return nil
+		}
+		outputs := b.Copy(node, inputs)
+		for _, output := range outputs {
+			output.Node.Origin.Backward = true
+		}
+		return outputs
+	}
+	first := n.ID
 	for i, placeholder := range rule.upstream {
 		first = min(first, placeholder.Node.ID)
-		if copies[placeholder] = g[i]; g[i] == nil {
-			copies[placeholder] = b.Fill(placeholder.Type, 0)
+		upstream := g[i]
+		if upstream == nil {
+			upstream = b.Fill(placeholder.Type, 0)
 		}
+		r.Replace(placeholder, upstream)
 	}
-	copyOf := func(v *Value) *Value {
-		if copied := copies[v]; copied != nil {
-			return copied
-		}
-		return v
-	}
-	for _, node := range b.nodes[first:n.ID] {
-		if !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return copies[v] != nil }) {
-			continue
-		}
-		inputs := make([]*Value, len(node.Inputs))
-		for i, input := range node.Inputs {
-			inputs[i] = copyOf(input)
-		}
-		for i, output := range b.Copy(node, inputs) {
-			output.Node.Origin.Backward = true
-			copies[node.Outputs[i]] = output
-		}
-	}
-	gradients := make([]*Value, len(rule.upstream), len(n.Inputs))
-	for _, gradient := range rule.gradients {
-		gradients = append(gradients, copyOf(gradient))
-	}
-	return gradients
+	r.Rewrite(b.nodes[first:n.ID]...)
+	// The node's first inputs are the outputs that the rule is for, and no gradient goes to them.
+	return slices.Concat(make([]*Value, len(rule.upstream)), r.Values(rule.gradients))
 }

@@ -10,9 +10,9 @@ import (
 // binaryRule gives the gradients of x and y from z = f(x, y) and the gradient g of z.
 type binaryRule func(b *Builder, x, y, z, g *Value) (dx, dy *Value)
 
-func defineBinary(name, doc string, d domain, f func(x, y float64) float64, rule binaryRule) {
+func defineBinary(name, doc string, d domain, traits Traits, f func(x, y float64) float64, rule binaryRule) {
 	defineElementwise(Op{
-		Name: name, Doc: doc, Inputs: names("x y"),
+		Name: name, Doc: doc, Inputs: names("x y"), Traits: traits,
 		Scalar: func(x, y, _ float64) float64 { return f(x, y) },
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(rule(b, n.Inputs[0], n.Inputs[1], n.Outputs[0], g[0]))
@@ -22,7 +22,7 @@ func defineBinary(name, doc string, d domain, f func(x, y float64) float64, rule
 
 func defineComparison(name, doc string, d domain, holds func(x, y float64) bool) {
 	defineElementwise(Op{
-		Name: name, Doc: doc, Inputs: names("x y"),
+		Name: name, Doc: doc, Inputs: names("x y"), Traits: Traits{NoGradient: true},
 		Scalar: func(x, y, _ float64) float64 { return truth(holds(x, y)) },
 	}, d.predicate)
 }
@@ -52,22 +52,23 @@ func floorMod(b *Builder, in []*Value) *Value {
 }
 
 func init() {
-	defineBinary("add", "x + y", numbers, func(x, y float64) float64 { return x + y },
+	defineBinary("add", "x + y", numbers, Traits{KeepsSign: true}, func(x, y float64) float64 { return x + y },
 		func(_ *Builder, _, _, _, g *Value) (dx, dy *Value) { return g, g })
-	defineBinary("sub", "x - y", numbers, func(x, y float64) float64 { return x - y },
+	defineBinary("sub", "x - y", numbers, Traits{}, func(x, y float64) float64 { return x - y },
 		func(b *Builder, _, _, _, g *Value) (dx, dy *Value) { return g, b.Op("neg", g) })
-	defineBinary("mul", "x * y", numbers, func(x, y float64) float64 { return x * y },
+	defineBinary("mul", "x * y", numbers, Traits{KeepsSign: true}, func(x, y float64) float64 { return x * y },
 		func(b *Builder, x, y, _, g *Value) (dx, dy *Value) { return b.Mul(g, y), b.Mul(g, x) })
-	defineBinary("div", "x / y. Integers truncate toward zero.", numbers, func(x, y float64) float64 { return x / y },
+	defineBinary("div", "x / y. Integers truncate toward zero.", numbers, Traits{KeepsSign: true},
+		func(x, y float64) float64 { return x / y },
 		func(b *Builder, _, y, z, g *Value) (dx, dy *Value) {
 			dx = b.Div(g, y)
 			return dx, b.Op("neg", b.Mul(dx, z))
 		})
-	defineBinary("pow", "x to the power y.", floats, math.Pow, powGradient)
-	defineBinary("maximum", "The larger operand. At a tie, x gets the gradient.", numbers,
+	defineBinary("pow", "x to the power y.", floats, Traits{}, math.Pow, powGradient)
+	defineBinary("maximum", "The larger operand. At a tie, x gets the gradient.", numbers, Traits{Exact: true, KeepsSign: true},
 		func(x, y float64) float64 { return max(x, y) },
 		func(b *Builder, x, y, _, g *Value) (dx, dy *Value) { return route(b, b.Op("less_equal", y, x), g) })
-	defineBinary("minimum", "The smaller operand. At a tie, x gets the gradient.", numbers,
+	defineBinary("minimum", "The smaller operand. At a tie, x gets the gradient.", numbers, Traits{Exact: true, KeepsSign: true},
 		func(x, y float64) float64 { return min(x, y) },
 		func(b *Builder, x, y, _, g *Value) (dx, dy *Value) { return route(b, b.Op("less_equal", x, y), g) })
 	defineFormula("mod", "x y", "The remainder of x / y, with the sign of y.", numbers, floorMod)
@@ -87,6 +88,7 @@ func init() {
 
 	defineElementwise(Op{
 		Name: "select", Doc: "x where condition is true, else y.", Inputs: names("condition x y"),
+		Traits: Traits{Exact: true, KeepsSign: true},
 		Scalar: func(condition, x, y float64) float64 {
 			if condition != 0 {
 				return x

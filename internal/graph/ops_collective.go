@@ -10,7 +10,7 @@ import (
 // the first replica's value as a sum to which the others contribute zeros.
 func init() {
 	define(Op{
-		Name: "all_reduce", Internal: true, Collective: true, Inputs: names("x..."),
+		Name: "all_reduce", Internal: true, Inputs: names("x..."), Traits: Traits{Collective: true},
 		Doc: "For each input, its sum over all replicas, added in replica order.",
 		infer: func(in []*Value, _ Attrs) ([]tensor.Type, error) {
 			for _, input := range in {
@@ -38,8 +38,9 @@ func init() {
 		},
 	})
 	define(Op{
-		Name: "all_gather", Internal: true, Collective: true, Inputs: names("x..."), Attrs: []Attr{{Name: "replicas", Kind: KindInt}},
-		Doc: "For each input, those of all replicas joined along axis 0, in replica order.",
+		Name: "all_gather", Internal: true, Inputs: names("x..."), Attrs: []Attr{{Name: "replicas", Kind: KindInt}},
+		Traits: Traits{Collective: true, Exact: true},
+		Doc:    "For each input, those of all replicas joined along axis 0, in replica order.",
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			types := typesOf(in)
 			for i, t := range types {

@@ -23,7 +23,7 @@ func init() {
 			if err = cmp.Or(err, floats.check(in...)); err != nil {
 				return nil, err
 			}
-			return b.apply(ops["conv"], in, Attrs{"window": w})
+			return b.apply(ops["conv"], in, Attrs{"window": w}, nil)
 		},
 	})
 	define(Op{
@@ -32,7 +32,7 @@ func init() {
 		expand: expandConvTranspose,
 	})
 
-	defineWindowed("conv", "x kernel", "conv2d with its geometry worked out.", Window.OutShape,
+	defineWindowed("conv", "x kernel", "conv2d with its geometry worked out.", Traits{Contraction: true}, Window.OutShape,
 		func(w *Window, in [][]float64, y []float64) {
 			w.eachProduct(func(x, k, out, count int) {
 				for f := range count {
@@ -43,7 +43,7 @@ func init() {
 		func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(b.Call("conv_input_grad", n.Attrs, g[0], n.Inputs[1]), b.Call("conv_kernel_grad", n.Attrs, n.Inputs[0], g[0]))
 		})
-	defineWindowed("conv_input_grad", "dy kernel", "The gradient of conv's x.", Window.InShape,
+	defineWindowed("conv_input_grad", "dy kernel", "The gradient of conv's x.", Traits{Contraction: true}, Window.InShape,
 		func(w *Window, in [][]float64, dx []float64) {
 			w.eachProduct(func(x, k, out, count int) {
 				for f := range count {
@@ -54,7 +54,7 @@ func init() {
 		func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(b.Call("conv", n.Attrs, g[0], n.Inputs[1]), b.Call("conv_kernel_grad", n.Attrs, g[0], n.Inputs[0]))
 		})
-	defineWindowed("conv_kernel_grad", "x dy", "The gradient of conv's kernel.", Window.KernelShape,
+	defineWindowed("conv_kernel_grad", "x dy", "The gradient of conv's kernel.", Traits{Contraction: true}, Window.KernelShape,
 		func(w *Window, in [][]float64, dk []float64) {
 			w.eachProduct(func(x, k, out, count int) {
 				for f := range count {
@@ -98,7 +98,7 @@ func expandConvTranspose(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
 	if !w.OutShape().Equal(x) {
 		return nil, fmt.Errorf("convolving images of %dx%d gives %v, not x's shape", size[0], size[1], w.OutShape())
 	}
-	return b.apply(ops["conv_input_grad"], in, Attrs{"window": w})
+	return b.apply(ops["conv_input_grad"], in, Attrs{"window": w}, nil)
 }
 
 // eachProduct visits a convolution's multiplications: input element x meets count

@@ -20,31 +20,29 @@ var ScatterModes = map[string]func(old, update float64) float64{
 	"max":    func(old, update float64) float64 { return max(old, update) },
 }
 
-// Every op with an input called indices skips Padding, and fails at run time on any other index out of range.
 func init() {
 	define(Op{
 		Name: "gather", Inputs: names("x indices"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: 0}},
-		Doc:   "The slices of x at indices along axis, which the axes of indices replace. On a variable's axis 0, its gradient is sparse.",
-		infer: inferGather, gradient: gatherGradient, reference: referenceGather,
+		Doc:    "The slices of x at indices along axis, which the axes of indices replace. On a variable's axis 0, its gradient is sparse.",
+		Traits: Traits{Indices: &Indices{Input: 1, Limit: lengthOfAxis}, Exact: true},
+		infer:  inferGather, gradient: gatherGradient, reference: referenceGather,
 	})
 	define(Op{
 		Name: "scatter", Internal: true, Inputs: names("x indices updates"), Attrs: []Attr{{Name: "mode", Kind: KindString}},
-		Doc:   "x with each row of updates combined into the row at its index, in order.",
-		infer: inferScatter, reference: referenceScatter,
-		// Only scatter_add reaches this rule: writes to variables carry no gradient.
-		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
-			return list(g[0], nil, b.Op("gather", g[0], n.Inputs[1]))
-		},
+		Doc:    "x with each row of updates combined into the row at its index, in order.",
+		Traits: Traits{Indices: &Indices{Input: 1, Limit: func(n *Node) int { return n.Inputs[0].Shape[0] }}},
+		infer:  inferScatter, gradient: scatterGradient, reference: referenceScatter,
 	})
 	define(Op{
 		Name: "index_add", Inputs: names("x indices updates"), Doc: "x with each row of updates added to the row at its index.",
 		expand: func(b *Builder, in []*Value, _ Attrs) ([]*Value, error) {
-			return b.apply(ops["scatter"], in, Attrs{"mode": "add"})
+			return b.apply(ops["scatter"], in, Attrs{"mode": "add"}, nil)
 		},
 	})
 	define(Op{
 		Name: "one_hot", Inputs: names("indices"), Attrs: []Attr{{Name: "depth", Kind: KindInt}, float32Attr},
-		Doc: "Adds a last axis of length depth that is 1 at each index and 0 elsewhere.",
+		Doc:    "Adds a last axis of length depth that is 1 at each index and 0 elsewhere.",
+		Traits: Traits{Indices: &Indices{Input: 0, Limit: intAttr("depth")}, NoGradient: true, Exact: true},
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			shape := slices.Concat(in[0].Shape, tensor.Shape{a.Int("depth")})
 			return []tensor.Type{{DType: a.DType(), Shape: shape}}, integers.check(in...)
@@ -58,10 +56,15 @@ func init() {
 		Name: "merge_rows", Internal: true, Inputs: names("indices values"), Attrs: []Attr{{Name: "rows", Kind: KindInt}},
 		Doc: "The distinct entries of a vector of indices below rows, ascending, and the sum of each one's rows of values. " +
 			"Both keep their length: the rest is Padding and zeros.",
+		Traits:    Traits{Indices: &Indices{Input: 0, Limit: intAttr("rows")}},
 		infer:     func(in []*Value, _ Attrs) ([]tensor.Type, error) { return typesOf(in), nil },
 		reference: referenceMergeRows,
 	})
 }
+
+func lengthOfAxis(n *Node) int { return n.Inputs[0].Shape[n.Attrs.Int("axis")] }
+
+func intAttr(name string) func(*Node) int { return func(n *Node) int { return n.Attrs.Int(name) } }
 
 // eachIndex visits the indices that are not padding, with their positions.
 func eachIndex(n *Node, indices []float64, limit int, visit func(position, index int)) error {
@@ -118,6 +121,16 @@ func inferScatter(in []*Value, _ Attrs) ([]tensor.Type, error) {
 		return nil, fmt.Errorf("the updates must have shape %v, a row for each index", want)
 	}
 	return typesOf(in[:1]), nil
+}
+
+// scatterGradient knows the mode of index_add. The others serve writes to variables, which carry no gradient.
+func scatterGradient(b *Builder, n *Node, g []*Value) []*Value {
+	mode := n.Attrs.Text("mode")
+	if mode != "add" {
+		b.err = missingRule(n, "scatter in mode "+mode)
+		return nil
+	}
+	return list(g[0], nil, b.Op("gather", g[0], n.Inputs[1]))
 }
 
 func referenceScatter(n *Node, in, out [][]float64) error {

@@ -39,7 +39,7 @@ func init() {
 		Doc: "The matrix product over the last two axes, accumulated in at least float32. Leading axes broadcast.",
 	})
 	define(Op{
-		Name: "dot", Internal: true, Inputs: names("a b"), Attrs: attrs,
+		Name: "dot", Internal: true, Inputs: names("a b"), Attrs: attrs, Traits: Traits{Contraction: true},
 		Doc: "matmul of operands with equal leading axes.",
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			rows, _ := matrixOf(in[0].Shape, a.Bool("transpose_a"))

@@ -11,23 +11,23 @@ func init() {
 	definePool("max_pool2d", "max_pool", "The largest pixel in each window of NHWC images. The first one gets the gradient.")
 	definePool("avg_pool2d", "avg_pool", "The mean of each window of NHWC images, padding left out.")
 
-	defineWindowed("max_pool", "x", "max_pool2d with its geometry worked out.", Window.OutShape,
+	defineWindowed("max_pool", "x", "max_pool2d with its geometry worked out.", Traits{Exact: true, KeepsSign: true}, Window.OutShape,
 		func(w *Window, in [][]float64, y []float64) {
 			w.eachMaximum(in[0], func(from, out int) { y[out] = in[0][from] })
 		},
 		func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(b.Call("max_pool_grad", n.Attrs, n.Inputs[0], g[0]))
 		})
-	defineWindowed("max_pool_grad", "x dy", "The gradient of max_pool's x.", Window.InShape,
+	defineWindowed("max_pool_grad", "x dy", "The gradient of max_pool's x.", Traits{}, Window.InShape,
 		func(w *Window, in [][]float64, dx []float64) {
 			w.eachMaximum(in[0], func(from, out int) { dx[from] += in[1][out] })
 		}, nil)
-	defineWindowed("avg_pool", "x", "avg_pool2d with its geometry worked out.", Window.OutShape,
+	defineWindowed("avg_pool", "x", "avg_pool2d with its geometry worked out.", Traits{KeepsSign: true}, Window.OutShape,
 		func(w *Window, in [][]float64, y []float64) {
 			w.eachShare(func(from, out int, share float64) { y[out] += share * in[0][from] })
 		},
 		func(b *Builder, n *Node, g []*Value) []*Value { return list(b.Call("avg_pool_grad", n.Attrs, g[0])) })
-	defineWindowed("avg_pool_grad", "dy", "The gradient of avg_pool's x.", Window.InShape,
+	defineWindowed("avg_pool_grad", "dy", "The gradient of avg_pool's x.", Traits{}, Window.InShape,
 		func(w *Window, in [][]float64, dx []float64) {
 			w.eachShare(func(from, out int, share float64) { dx[from] += share * in[0][out] })
 		}, nil)
@@ -48,7 +48,7 @@ func definePool(name, primitive, doc string) {
 			if max(w.Before[0], w.After[0]) >= w.Size[0] || max(w.Before[1], w.After[1]) >= w.Size[1] {
 				return nil, errors.New("pads must be smaller than the window, or a window would hold no pixel")
 			}
-			return b.apply(ops[primitive], in, Attrs{"window": w})
+			return b.apply(ops[primitive], in, Attrs{"window": w}, nil)
 		},
 	})
 }

@@ -24,11 +24,15 @@ func NoiseBase(key int64, stream int) uint64 { return Mix(uint64(key) + Mix(uint
 // Being a pure function of its position, it is the same on every device.
 func Noise(base uint64, i int) float32 { return float32(Mix(base+uint64(i)*NoiseStep)>>40) / (1 << 24) }
 
+// RandomSource gives the int64 scalar key and a fresh stream number for one draw. An op may draw more than once.
+type RandomSource func() (key *Value, stream int)
+
 func init() {
 	define(Op{
 		Name: "noise", Internal: true, Doc: "Uniform float32 values, as Noise defines them, from an int64 scalar.",
 		Inputs: names("key"), Attrs: []Attr{shapeAttr, {Name: "stream", Kind: KindInt}},
-		infer: func(_ []*Value, a Attrs) ([]tensor.Type, error) { return one(tensor.Float32, a.Ints("shape")) },
+		Traits: Traits{Random: true, NoGradient: true, Exact: true},
+		infer:  func(_ []*Value, a Attrs) ([]tensor.Type, error) { return one(tensor.Float32, a.Ints("shape")) },
 		reference: func(n *Node, in, out [][]float64) error {
 			base := NoiseBase(int64(in[0][0]), n.Attrs.Int("stream"))
 			for i := range out[0] {
@@ -38,29 +42,31 @@ func init() {
 		},
 	})
 	defineRandom("random_uniform", "Float32 values drawn evenly from [0, 1), anew for each batch and replica.",
-		func(_ *Builder, draw func() *Value) *Value { return draw() })
+		func(_ *Builder, uniform func() *Value) *Value { return uniform() })
 	defineRandom("random_normal", "Float32 values with mean 0 and deviation 1, anew for each batch and replica.",
-		func(b *Builder, draw func() *Value) *Value { // Box-Muller
-			u := draw()
+		func(b *Builder, uniform func() *Value) *Value { // Box-Muller
+			u := uniform()
 			radius := b.Op("sqrt", b.Scale(b.Op("log", b.Sub(b.Like(u, 1), u)), -2))
-			return b.Mul(radius, b.Op("cos", b.Scale(draw(), 2*math.Pi)))
+			return b.Mul(radius, b.Op("cos", b.Scale(uniform(), 2*math.Pi)))
 		})
 }
 
-func defineRandom(name, doc string, sample func(b *Builder, draw func() *Value) *Value) {
-	define(Op{
-		Name: name, Doc: doc, Attrs: []Attr{shapeAttr},
-		expand: func(b *Builder, _ []*Value, a Attrs) ([]*Value, error) {
-			if b.Randomness == nil {
-				return nil, errors.New("there are no random numbers here")
-			}
-			if err := tensor.Shape(a.Ints("shape")).Check(); err != nil {
-				return nil, err
-			}
-			return list(sample(b, func() *Value {
-				key, stream := b.Randomness()
-				return b.Call("noise", Attrs{"shape": a.Ints("shape"), "stream": stream}, key)
-			})), nil
-		},
-	})
+func defineRandom(name, doc string, sample func(b *Builder, uniform func() *Value) *Value) {
+	define(Op{Name: name, Doc: doc, Attrs: []Attr{shapeAttr}, Traits: Traits{Random: true}, sample: sample})
+}
+
+// draw expands a random op into noise nodes and a formula of them.
+func (b *Builder) draw(op *Op, a Attrs, source RandomSource) ([]*Value, error) {
+	if source == nil {
+		return nil, errors.New("there are no random numbers here")
+	}
+	shape := tensor.Shape(a.Ints("shape"))
+	if err := shape.Check(); err != nil {
+		return nil, err
+	}
+	uniform := func() *Value {
+		key, stream := source()
+		return b.Call("noise", Attrs{"shape": shape, "stream": stream}, key)
+	}
+	return list(op.sample(b, uniform)), nil
 }

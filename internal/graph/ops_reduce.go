@@ -61,9 +61,12 @@ func fold(shape tensor.Shape, axes []int, x, out []float64, combine func(total, 
 
 func plus(x, y float64) float64 { return x + y }
 
-func defineReduction(name, doc string, identity float64, combine func(x, y float64) float64, gradient func(*Builder, *Node, []*Value) []*Value) {
+func defineReduction(name, doc string, traits Traits, identity float64, combine func(x, y float64) float64,
+	gradient func(*Builder, *Node, []*Value) []*Value,
+) {
+	traits.Reduction = true
 	define(Op{
-		Name: name, Doc: doc, Inputs: names("x"), Attrs: reductionAttrs, gradient: gradient,
+		Name: name, Doc: doc, Inputs: names("x"), Attrs: reductionAttrs, Traits: traits, gradient: gradient,
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			shape, err := reducedShape(in[0], a)
 			return []tensor.Type{{DType: in[0].DType, Shape: shape}}, cmp.Or(err, numbers.check(in...))
@@ -88,13 +91,13 @@ func extremeGradient(b *Builder, n *Node, g []*Value) []*Value {
 }
 
 func init() {
-	defineReduction("sum", "The sum over axes (default: all), accumulated in at least float32.", 0, plus,
+	defineReduction("sum", "The sum over axes (default: all), accumulated in at least float32.", Traits{KeepsSign: true}, 0, plus,
 		func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(b.BroadcastTo(restoreAxes(b, n, g[0]), n.Inputs[0].Shape))
 		})
-	defineReduction("max", "The largest element over axes (default: all).", math.Inf(-1),
+	defineReduction("max", "The largest element over axes (default: all).", Traits{Exact: true, KeepsSign: true}, math.Inf(-1),
 		func(x, y float64) float64 { return max(x, y) }, extremeGradient)
-	defineReduction("min", "The smallest element over axes (default: all).", math.Inf(1),
+	defineReduction("min", "The smallest element over axes (default: all).", Traits{Exact: true, KeepsSign: true}, math.Inf(1),
 		func(x, y float64) float64 { return min(x, y) }, extremeGradient)
 	define(Op{
 		Name: "mean", Doc: "The mean over axes (default: all), and 0 over no elements.",
@@ -111,7 +114,7 @@ func init() {
 	define(Op{
 		Name: "argmax", Doc: "The int32 position of the first largest element along axis, which is removed. A NaN is passed over, unless it comes first: then the result is 0.",
 		Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}},
-		infer: inferArgmax, reference: referenceArgmax,
+		Traits: Traits{NoGradient: true}, infer: inferArgmax, reference: referenceArgmax,
 	})
 }
 

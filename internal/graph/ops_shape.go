@@ -11,6 +11,7 @@ import (
 func init() {
 	define(Op{
 		Name: "reshape", Doc: "The same elements in another shape. One dimension may be -1, for what is left.",
+		Traits: Traits{KeepsElements: true, Exact: true, KeepsSign: true},
 		Inputs: names("x"), Attrs: []Attr{shapeAttr}, infer: inferReshape,
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value { return list(b.Reshape(g[0], n.Inputs[0].Shape)) },
 		reference: func(_ *Node, in, out [][]float64) error {
@@ -20,6 +21,7 @@ func init() {
 	})
 	define(Op{
 		Name: "broadcast_to", Doc: "Repeats x to fill shape, by NumPy's rules.",
+		Traits: Traits{Exact: true, KeepsSign: true},
 		Inputs: names("x"), Attrs: []Attr{shapeAttr},
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			shape := tensor.Shape(a.Ints("shape"))
@@ -35,6 +37,7 @@ func init() {
 	})
 	define(Op{
 		Name: "transpose", Doc: "Reorders axes: axis i of the result is axis permutation[i] of x.",
+		Traits: Traits{Exact: true, KeepsSign: true},
 		Inputs: names("x"), Attrs: []Attr{{Name: "permutation", Kind: KindInts}}, infer: inferTranspose,
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			return list(b.transpose(g[0], inverse(n.Attrs.Ints("permutation"))))
@@ -46,11 +49,13 @@ func init() {
 	})
 	define(Op{
 		Name: "slice", Doc: "Positions [begin, end) of one axis. Negative ones count from the end.",
+		Traits: Traits{Exact: true, KeepsSign: true},
 		Inputs: names("x"), infer: inferSlice, gradient: sliceGradient, reference: referenceSlice,
 		Attrs: []Attr{{Name: "axis", Kind: KindInt}, {Name: "begin", Kind: KindInt, Default: 0}, {Name: "end", Kind: KindInt, Optional: true}},
 	})
 	define(Op{
 		Name: "concat", Doc: "Joins tensors along one axis.",
+		Traits: Traits{Exact: true, KeepsSign: true},
 		Inputs: names("x..."), Attrs: []Attr{{Name: "axis", Kind: KindInt}},
 		infer: inferConcat, gradient: concatGradient, reference: referenceConcat,
 	})

@@ -10,20 +10,21 @@ import (
 )
 
 func init() {
-	defineSoftmax("softmax", "exp(x) / sum(exp(x)) along axis.", math.Exp,
+	defineSoftmax("softmax", "exp(x) / sum(exp(x)) along axis.", Traits{Positive: true}, math.Exp,
 		func(b *Builder, y, g *Value, axes []int) *Value {
 			return b.Mul(y, b.Sub(g, b.reduceKeeping("sum", b.Mul(g, y), axes)))
 		},
 		func(b *Builder, _, exps, total *Value) *Value { return b.Div(exps, total) })
-	defineSoftmax("log_softmax", "x - log(sum(exp(x))) along axis.", func(x float64) float64 { return x },
+	defineSoftmax("log_softmax", "x - log(sum(exp(x))) along axis.", Traits{}, func(x float64) float64 { return x },
 		func(b *Builder, y, g *Value, axes []int) *Value {
 			return b.Sub(g, b.Mul(b.Op("exp", y), b.reduceKeeping("sum", g, axes)))
 		},
 		func(b *Builder, shifted, _, total *Value) *Value { return b.Sub(shifted, b.Op("log", total)) })
 	define(Op{
 		Name: "softmax_cross_entropy", Inputs: names("logits indices"),
-		Doc:   "logsumexp(logits) - logits[index] along the last axis, which is removed. indices holds integer classes.",
-		infer: inferCrossEntropy, reference: referenceCrossEntropy,
+		Doc:    "logsumexp(logits) - logits[index] along the last axis, which is removed. indices holds integer classes.",
+		Traits: Traits{Indices: &Indices{Input: 1, Limit: classCount, AreLabels: true}},
+		infer:  inferCrossEntropy, reference: referenceCrossEntropy,
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			logits := n.Inputs[0]
 			last := len(logits.Shape) - 1
@@ -35,11 +36,11 @@ func init() {
 }
 
 // defineSoftmax defines an op whose result is finish of the log-probabilities.
-func defineSoftmax(name, doc string, finish func(float64) float64,
+func defineSoftmax(name, doc string, traits Traits, finish func(float64) float64,
 	gradient func(b *Builder, y, g *Value, axes []int) *Value, lower func(b *Builder, shifted, exps, total *Value) *Value,
 ) {
 	define(Op{
-		Name: name, Doc: doc, Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}},
+		Name: name, Doc: doc, Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}}, Traits: traits,
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			_, err := bindAxis(a, len(in[0].Shape))
 			return typesOf(in), cmp.Or(err, floats.check(in...))
@@ -94,8 +95,13 @@ func inferCrossEntropy(in []*Value, _ Attrs) ([]tensor.Type, error) {
 	return one(logits.DType, labels.Shape)
 }
 
+func classCount(n *Node) int {
+	logits := n.Inputs[0].Shape
+	return logits[len(logits)-1]
+}
+
 func referenceCrossEntropy(n *Node, in, out [][]float64) error {
-	classes := n.Inputs[0].Shape[len(n.Inputs[0].Shape)-1]
+	classes := classCount(n)
 	return eachIndex(n, in[1], classes, func(row, label int) {
 		logits := in[0][row*classes:]
 		largest, excess := logSumExp(logits, classes, 1)

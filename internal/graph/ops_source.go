@@ -16,17 +16,17 @@ func declaredType(_ []*Value, a Attrs) ([]tensor.Type, error) { return one(a.DTy
 
 func init() {
 	define(Op{
-		Name: "input", Internal: true, Doc: "A tensor that each run supplies.",
+		Name: "input", Internal: true, Doc: "A tensor that each run supplies.", Traits: Traits{Source: true, Exact: true},
 		Attrs: []Attr{{Name: "name", Kind: KindString}, dtypeAttr, shapeAttr, {Name: "per_replica", Kind: KindBool}},
 		infer: declaredType,
 	})
 	define(Op{
-		Name: "variable", Internal: true, Doc: "A variable's value at the start of the step.",
+		Name: "variable", Internal: true, Doc: "A variable's value at the start of the step.", Traits: Traits{Source: true, Exact: true},
 		Attrs: []Attr{{Name: "variable", Kind: kindOpaque}},
 		infer: func(_ []*Value, a Attrs) ([]tensor.Type, error) { return []tensor.Type{a.Variable().Type}, nil },
 	})
 	define(Op{
-		Name: "literal", Internal: true, Doc: "A constant.",
+		Name: "literal", Internal: true, Doc: "A constant.", Traits: Traits{Source: true, Exact: true},
 		Attrs: []Attr{{Name: "value", Kind: kindOpaque}},
 		infer: func(_ []*Value, a Attrs) ([]tensor.Type, error) { return []tensor.Type{a.Literal().Type()}, nil },
 		reference: func(n *Node, _, out [][]float64) error {
@@ -52,7 +52,7 @@ func init() {
 		},
 	})
 	define(Op{
-		Name: "iota", Doc: "The vector 0, 1, ..., length - 1.",
+		Name: "iota", Doc: "The vector 0, 1, ..., length - 1.", Traits: Traits{Exact: true},
 		Attrs: []Attr{{Name: "length", Kind: KindInt}, {Name: "dtype", Kind: KindDType, Default: tensor.Int32}},
 		infer: func(_ []*Value, a Attrs) ([]tensor.Type, error) { return one(a.DType(), tensor.Shape{a.Int("length")}) },
 		reference: func(_ *Node, _, out [][]float64) error {

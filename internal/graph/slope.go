@@ -34,12 +34,15 @@ func (s slopes) of(value *Value) term {
 
 func (s slopes) compute(value *Value) term {
 	in := value.Node.Inputs
+	if value.Node.Op.KeepsElements {
+		return s.of(in[0])
+	}
 	switch value.Node.Op.Name {
 	case "variable":
 		if value.Node.Attrs.Variable() == s.variable {
 			return term{slope: 1, found: true}
 		}
-	case "cast", "reshape", "broadcast_to":
+	case "broadcast_to":
 		return s.of(in[0])
 	case "select":
 		first, second := s.of(in[1]), s.of(in[2])
@@ -60,41 +63,14 @@ func (s slopes) compute(value *Value) term {
 		return s.of(in[0]).plus(s.of(in[1]).times(-1))
 	case "mul":
 		for i := range in {
-			if factor, isConstant := constantOf(in[i]); isConstant {
+			if factor, isConstant := Constant(in[i]); isConstant {
 				return s.of(in[1-i]).times(factor)
 			}
 		}
 	case "div":
-		if divisor, isConstant := constantOf(in[1]); isConstant {
+		if divisor, isConstant := Constant(in[1]); isConstant {
 			return s.of(in[0]).times(1 / divisor)
 		}
 	}
 	return term{}
-}
-
-// constantOf returns the number that fills a value, if it follows from literals by element-wise ops.
-func constantOf(value *Value) (number float64, isConstant bool) {
-	const mostDepth = 4 // as in cast(1 - momentum)
-	var evaluate func(value *Value, depth int) (float64, bool)
-	evaluate = func(value *Value, depth int) (float64, bool) {
-		switch node := value.Node; {
-		case node.Op.Name == "literal" && value.Shape.Size() == 1:
-			return node.Attrs.Literal().At(0), true
-		case depth == mostDepth:
-		case node.Op.Name == "cast" || node.Op.Name == "reshape" || node.Op.Name == "broadcast_to":
-			return evaluate(node.Inputs[0], depth+1)
-		case node.Op.Scalar != nil:
-			var operands [3]float64
-			for i, input := range node.Inputs {
-				operand, known := evaluate(input, depth+1)
-				if !known {
-					return 0, false
-				}
-				operands[i] = operand
-			}
-			return value.DType.Convert(node.Op.Scalar(operands[0], operands[1], operands[2])), true
-		}
-		return 0, false
-	}
-	return evaluate(value, 0)
 }

@@ -114,11 +114,12 @@ func (w *Window) span(axis, out int) (start, first, end int) {
 func (w *Window) outPixels() int { return w.Batch * w.Out[0] * w.Out[1] }
 
 // defineWindowed defines a primitive whose only attribute is its Window.
-func defineWindowed(name, inputs, doc string, shape func(Window) tensor.Shape,
+func defineWindowed(name, inputs, doc string, traits Traits, shape func(Window) tensor.Shape,
 	reference func(w *Window, in [][]float64, out []float64), gradient func(*Builder, *Node, []*Value) []*Value,
 ) {
+	traits.Window = true
 	define(Op{
-		Name: name, Internal: true, Inputs: names(inputs), Doc: doc, Attrs: []Attr{windowAttr}, gradient: gradient,
+		Name: name, Internal: true, Inputs: names(inputs), Doc: doc, Attrs: []Attr{windowAttr}, Traits: traits, gradient: gradient,
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			return one(in[0].DType, shape(get[Window](a, "window")))
 		},

@@ -19,12 +19,24 @@ type Case struct {
 
 // NewCase returns an empty case whose data follow from seed.
 func NewCase(seed uint64) *Case {
-	c := &Case{
+	return &Case{
 		Rand: rand.New(rand.NewPCG(seed, 0)),
 		Feed: map[string]*tensor.Tensor{}, Variables: map[*graph.Variable]*tensor.Tensor{},
 	}
-	c.Randomness = func() (*graph.Value, int) { return c.Values(tensor.Int64, nil, 1<<40+7), c.Len() }
-	return c
+}
+
+// RandomSource is the case's graph.RandomSource.
+func (c *Case) RandomSource() (key *graph.Value, stream int) {
+	return c.Values(tensor.Int64, nil, 1<<40+7), c.Len()
+}
+
+// Draw adds the named random op. It panics on a shape that the op refuses, which is a mistake of the test.
+func (c *Case) Draw(op string, shape tensor.Shape) *graph.Value {
+	outputs, err := c.ApplyRandom(graph.Lookup(op), nil, graph.Attrs{"shape": shape}, c.RandomSource)
+	if err != nil {
+		panic(err)
+	}
+	return outputs[0]
 }
 
 // Fed adds a per-replica input whose value is t.

@@ -53,6 +53,9 @@ func (s Sample) Trace(dtype tensor.DType) (c *Case, inputs, outputs []*graph.Val
 	if s.build != nil {
 		return c, inputs, s.build(c, inputs)
 	}
+	if graph.Lookup(s.Op).Random {
+		return c, inputs, []*graph.Value{c.Draw(s.Op, s.attrs["shape"].(shape))}
+	}
 	return c, inputs, c.Calls(s.Op, s.attrs, inputs...)
 }
 
