@@ -63,7 +63,8 @@ func startMPI(launch launchInfo) (transport, error) {
 		w.call(w.commSize, w.world, uintptr(unsafe.Pointer(&w.size))))
 	if err == nil && w.Size() != launch.Ranks {
 		err = fmt.Errorf("the launcher started %d ranks, but %s sees %d, so they do not belong together; "+
-			"set %s to the launcher's library, and under Slurm give srun --mpi=pmix or --mpi=pmi2", launch.Ranks, w.path, w.size, mpiVariable)
+			"set %s to the launcher's library, and under Slurm give srun --mpi=pmix or --mpi=pmi2",
+			launch.Ranks, w.path, w.size, mpiVariable)
 	}
 	return w, err
 }

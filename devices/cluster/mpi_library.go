@@ -72,7 +72,8 @@ func loadMPI(paths []string) (*mpiLibrary, error) {
 		}
 		return l, nil
 	}
-	return nil, fmt.Errorf("cannot load an MPI library; install the launcher's, or set %s to its path:\n%s", mpiVariable, strings.Join(causes, "\n"))
+	return nil, fmt.Errorf("cannot load an MPI library; install the launcher's, or set %s to its path:\n%s",
+		mpiVariable, strings.Join(causes, "\n"))
 }
 
 func (l *mpiLibrary) bind(handle uintptr) (err error) {
@@ -91,7 +92,12 @@ func (l *mpiLibrary) bind(handle uintptr) (err error) {
 		return err
 	}
 	if world, missing := native.Symbol(handle, openMPIWorld); missing == nil {
-		l.mpiABI = mpiABI{world: world, byteType: find(openMPIByte).address, errorsReturn: find(openMPIErrorsReturn).address, anySource: openMPIAnySource}
+		l.mpiABI = mpiABI{
+			world:        world,
+			byteType:     find(openMPIByte).address,
+			errorsReturn: find(openMPIErrorsReturn).address,
+			anySource:    openMPIAnySource,
+		}
 		return err
 	}
 	version, length := make([]byte, maxVersion), new(int32)

@@ -83,7 +83,9 @@ func (e *memoryEnd) Done(r requestID) (bool, error) {
 	m := e.requests.At(r)
 	if m.receiving {
 		inbox := e.inboxes[e.rank]
-		at := slices.IndexFunc(inbox, func(sent *memoryMessage) bool { return sent.tag == m.tag && (m.from == anyRank || m.from == sent.from) })
+		at := slices.IndexFunc(inbox, func(sent *memoryMessage) bool {
+			return sent.tag == m.tag && (m.from == anyRank || m.from == sent.from)
+		})
 		if at < 0 {
 			return false, nil
 		}

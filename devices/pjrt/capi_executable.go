@@ -45,7 +45,8 @@ func compileOptions(devices []capiDevice) []byte {
 	// These would skip roundings to 16 bits and lose NaNs in a maximum, and so hide overflow and divergence.
 	var exact []byte
 	for _, shortcut := range []string{"xla_allow_excess_precision", "xla_cpu_enable_fast_min_max"} {
-		exact = append(exact, protoMessage(optionOverrides, protoMessage(key, []byte(shortcut)), protoMessage(value, protoNumber(boolField, 0)))...)
+		off := protoMessage(value, protoNumber(boolField, 0))
+		exact = append(exact, protoMessage(optionOverrides, protoMessage(key, []byte(shortcut)), off)...)
 	}
 	build := slices.Concat(protoNumber(ordinal, -1), protoNumber(numReplicas, len(devices)), protoNumber(numPartitions, 1))
 	if len(devices) == 1 {
@@ -55,7 +56,8 @@ func compileOptions(devices []capiDevice) []byte {
 	for _, device := range devices {
 		ids = append(ids, protoNumber(replicaDeviceIDs, device.ID)...)
 	}
-	placed := protoMessage(assignment, protoNumber(replicaCount, len(devices)), protoNumber(computationCount, 1), protoMessage(computationDevices, ids))
+	placed := protoMessage(assignment,
+		protoNumber(replicaCount, len(devices)), protoNumber(computationCount, 1), protoMessage(computationDevices, ids))
 	return slices.Concat(protoMessage(buildOptions, build, placed), exact)
 }
 

@@ -1,4 +1,5 @@
-// Package kernel turns a group of nodes into code that runs over raw buffers.
+// Package kernel turns a group of nodes into code that runs over raw buffers. Start with Target.New, which chooses a group's
+// kernel. Element-wise ops and reductions go on to package loop, and matrix products and convolutions to package product.
 package kernel
 
 import (

@@ -5,19 +5,19 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop"
-	"github.com/trainhost/trainhost/devices/cpu/internal/pooling"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-var poolPasses = map[string]pooling.Pass{
-	"max_pool": pooling.Max, "max_pool_grad": pooling.MaxGradient,
-	"avg_pool": pooling.Average, "avg_pool_grad": pooling.AverageGradient,
+var poolPasses = map[string]micro.PoolPass{
+	"max_pool": micro.MaxPool, "max_pool_grad": micro.MaxPoolGradient,
+	"avg_pool": micro.AveragePool, "avg_pool_grad": micro.AveragePoolGradient,
 }
 
 // pooler runs a pooling node image by image. It converts 16-bit images in each task's scratch.
 type pooler struct {
-	plan      pooling.Plan
+	plan      micro.PoolPlan
 	operands  []*graph.Value // the inputs, then the output
 	tasks     []poolTask     // only for 16 bits
 	taskBytes int
@@ -34,7 +34,7 @@ func (t Target) pool(n *graph.Node) (*Kernel, error) { return t.poolImages(n, gr
 // poolImages returns n's kernel for a batch of that size.
 func (t Target) poolImages(n *graph.Node, batch int) (*Kernel, error) {
 	w := graph.WindowOf(n)
-	p := &pooler{plan: pooling.New(w, poolPasses[n.Op.Name], t.Level), operands: slices.Concat(n.Inputs, n.Outputs)}
+	p := &pooler{plan: micro.NewPoolPlan(w, poolPasses[n.Op.Name], t.Level), operands: slices.Concat(n.Inputs, n.Outputs)}
 	work := 4 * w.InShape()[1:].Size()
 	k := &Kernel{Name: n.Op.Name + " " + t.Level.String(), InPlace: func(_, input int) bool { return input == 0 && p.plan.InPlace() }}
 	if n.Outputs[0].DType == tensor.Float32 {

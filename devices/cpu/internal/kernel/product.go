@@ -1,33 +1,28 @@
 package kernel
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/conv"
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
-	"github.com/trainhost/trainhost/devices/cpu/internal/matmul"
-	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/product"
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
-// productPlan is a plan of package matmul or conv.
-type productPlan interface {
-	Name() string
-	ScratchBytes() int
-	Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch []byte) error
+var convPasses = map[string]product.ConvPass{
+	"conv":             product.ConvForward,
+	"conv_input_grad":  product.ConvInputGradient,
+	"conv_kernel_grad": product.ConvFilterGradient,
 }
-
-var passes = map[string]conv.Pass{"conv": conv.Forward, "conv_input_grad": conv.InputGradient, "conv_kernel_grad": conv.FilterGradient}
 
 func (t Target) batchedDot(n *graph.Node) (*Kernel, error) {
 	return t.products(&fuse.Group{Kind: fuse.Single, Nodes: []*graph.Node{n}, Inputs: n.Inputs})
 }
 
 func (t Target) products(g *fuse.Group) (*Kernel, error) {
-	var plan productPlan
+	var plan product.Plan
 	var err error
 	if g.Nodes[0].Op.Name == "dot" {
-		plan, err = matmul.New(matmulGeometry(g), t.Level, t.Threads)
+		plan, err = product.NewMatMul(matmulGeometry(g), t.Level, t.Threads)
 	} else {
-		plan, err = conv.New(convGeometry(g), t.Level, t.Threads)
+		plan, err = product.NewConv(convGeometry(g), t.Level, t.Threads)
 	}
 	if err != nil {
 		return nil, err
@@ -50,9 +45,9 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	}, nil
 }
 
-func matmulGeometry(g *fuse.Group) matmul.Geometry {
+func matmulGeometry(g *fuse.Group) product.MatMulGeometry {
 	p := graph.ProductOf(g.Nodes[0])
-	geometry := matmul.Geometry{
+	geometry := product.MatMulGeometry{
 		DType: g.Nodes[0].Outputs[0].DType, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
 		TransposeA: p.TransposeA, TransposeB: p.TransposeB, Bias: g.Bias != nil, Accumulate: g.Residuals != nil,
 	}
@@ -67,14 +62,17 @@ func matmulGeometry(g *fuse.Group) matmul.Geometry {
 	return geometry
 }
 
-func convGeometry(g *fuse.Group) conv.Geometry {
+func convGeometry(g *fuse.Group) product.ConvGeometry {
 	first := g.Nodes[0]
 	w := graph.WindowOf(first)
-	axis := func(i int) conv.Axis {
-		return conv.Axis{Size: w.In[i], Kernel: w.Size[i], Stride: w.Stride[i], Dilation: w.Dilation[i], PadBefore: w.Before[i], PadAfter: w.After[i]}
+	axis := func(i int) product.ConvAxis {
+		return product.ConvAxis{
+			Size: w.In[i], Kernel: w.Size[i], Stride: w.Stride[i], Dilation: w.Dilation[i],
+			PadBefore: w.Before[i], PadAfter: w.After[i],
+		}
 	}
-	geometry := conv.Geometry{
-		Pass: passes[first.Op.Name], DType: first.Outputs[0].DType, Height: axis(0), Width: axis(1),
+	geometry := product.ConvGeometry{
+		Pass: convPasses[first.Op.Name], DType: first.Outputs[0].DType, Height: axis(0), Width: axis(1),
 		In: w.InChannels, Out: w.OutChannels, Groups: w.Groups, Bias: g.Bias != nil, Accumulate: g.Residuals != nil,
 	}
 	for _, n := range g.Nodes {

@@ -1,7 +1,7 @@
 package kernel
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/noise"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -20,6 +20,6 @@ func (t Target) noise(n *graph.Node) (*Kernel, error) {
 	return &Kernel{Name: "noise " + t.Level.String(), Run: t.spread(n.Outputs[0].Shape.Size(), scalarWork, func(c *Call, p part) {
 		key := typed(n.Inputs[0], c.In[0])
 		base := graph.NoiseBase(int64(key.At(0)), stream)
-		noise.Fill(t.Level, tensor.View[float32](c.Out[0])[p.begin:p.end], base, p.begin)
+		micro.FillNoise(t.Level, tensor.View[float32](c.Out[0])[p.begin:p.end], base, p.begin)
 	})}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -44,7 +43,7 @@ func Compile(spec Spec, level isa.Level, threads int) (*Kernel, error) {
 	for i := range k.tasks {
 		// Whole cache lines keep the tasks from writing to the same ones.
 		views := len(types) + len(k.hoisted)
-		k.tasks[i].views = make([]block.Operand, views, roundUp(views, 2))
+		k.tasks[i].views = make([]expr.Operand, views, roundUp(views, 2))
 		k.tasks[i].offsets = make([]int, len(types), roundUp(len(types), 8))
 	}
 	return k, nil
@@ -90,11 +89,11 @@ func (k *Kernel) planEmpty(spec Spec) {
 }
 
 // planBody returns what runs on a block, and plans the reductions that span blocks.
-func (k *Kernel) planBody(spec Spec) block.Body {
-	body := block.Body{Program: spec.Program, Operands: make([]block.Format, len(k.operands))}
+func (k *Kernel) planBody(spec Spec) expr.Body {
+	body := expr.Body{Program: spec.Program, Operands: make([]expr.Format, len(k.operands))}
 	for i := range k.operands {
 		op := &k.operands[i]
-		body.Operands[i] = block.Format{DType: op.dtype, Layout: k.layout(i)}
+		body.Operands[i] = expr.Format{DType: op.dtype, Layout: k.layout(i)}
 		op.rowStride = k.rows.strides[i] * op.elementBytes * k.fold
 	}
 	for i, out := range spec.Outputs {
@@ -102,48 +101,48 @@ func (k *Kernel) planBody(spec Spec) block.Body {
 		if out.Reduction != Store {
 			body.Operands[index] = k.planReduction(out.Reduction, index)
 		}
-		body.Outputs = append(body.Outputs, block.Output{Value: out.Value, Operand: index, Reduction: out.Reduction})
+		body.Outputs = append(body.Outputs, expr.Output{Value: out.Value, Operand: index, Reduction: out.Reduction})
 	}
 	return body.Simplify()
 }
 
 // planReduction returns the format in which the engine writes a reduction.
-func (k *Kernel) planReduction(kind Reduction, index int) block.Format {
+func (k *Kernel) planReduction(kind Reduction, index int) expr.Format {
 	op, layout := &k.operands[index], k.layout(index)
 	if k.withinBlock(index) {
 		switch {
-		case layout == block.Full, layout == block.PerRow && op.dtype == tensor.Float32:
-			return block.Format{DType: op.dtype, Layout: layout}
-		case layout == block.PerColumn && op.dtype == tensor.Float32 && k.fold == 1:
+		case layout == expr.Full, layout == expr.PerRow && op.dtype == tensor.Float32:
+			return expr.Format{DType: op.dtype, Layout: layout}
+		case layout == expr.PerColumn && op.dtype == tensor.Float32 && k.fold == 1:
 			k.inPlace = append(k.inPlace, reduction{kind: kind, operand: index})
-			return block.Format{DType: op.dtype, Layout: layout}
+			return expr.Format{DType: op.dtype, Layout: layout}
 		}
 	}
 	width := k.fold * k.blockColumns
 	r := reduction{kind: kind, operand: index, layout: layout}
 	switch layout {
-	case block.Full:
+	case expr.Full:
 		r.partial, op.rowStride = k.reserve(4*k.blockRows*k.blockColumns), 4*width
-	case block.PerRow:
+	case expr.PerRow:
 		r.partial, op.rowStride = k.reserve(4*k.blockRows), 4
 	default:
-		r.partial, r.layout = k.reserve(4*width), block.PerColumn
+		r.partial, r.layout = k.reserve(4*width), expr.PerColumn
 	}
 	r.total = k.reserve(8 * op.bytes / op.elementBytes)
 	op.inScratch = true
 	k.reductions = append(k.reductions, r)
-	return block.Format{DType: tensor.Float32, Layout: r.layout}
+	return expr.Format{DType: tensor.Float32, Layout: r.layout}
 }
 
 // planStages moves work that repeats out of the body, and finds an engine for each part.
-func (k *Kernel) planStages(body block.Body, target target) {
+func (k *Kernel) planStages(body expr.Body, target target) {
 	engineBytes := 0
-	engine := func(b block.Body) block.Engine {
+	engine := func(b expr.Body) expr.Engine {
 		e := target.engine(b)
 		engineBytes = max(engineBytes, e.ScratchBytes())
 		return e
 	}
-	hoist := func(layout block.Layout, elements int, pick func(op expr.Op) bool) block.Engine {
+	hoist := func(layout expr.Layout, elements int, pick func(op expr.Op) bool) expr.Engine {
 		layouts, program := body.Layouts(), body.Program
 		first, rest, ok := body.Hoist(layout, func(v int) bool { return layouts[v] == layout && pick(program[v].Op) })
 		if !ok {
@@ -156,9 +155,9 @@ func (k *Kernel) planStages(body block.Body, target target) {
 		return engine(first)
 	}
 	// Engines hoist scalars themselves, but a slow one would have the whole body interpreted.
-	k.scalarStage = hoist(block.Scalar, 1, expr.Op.Slow)
+	k.scalarStage = hoist(expr.Scalar, 1, expr.Op.Slow)
 	if k.fold > 1 || k.blockRows >= minHoistedRows {
-		k.columnStage = hoist(block.PerColumn, k.fold*k.blockColumns, func(op expr.Op) bool { return k.fold > 1 || op != expr.Input })
+		k.columnStage = hoist(expr.PerColumn, k.fold*k.blockColumns, func(op expr.Op) bool { return k.fold > 1 || op != expr.Input })
 	}
 	k.mainStage = engine(body)
 	k.engineScratch = k.reserve(engineBytes)

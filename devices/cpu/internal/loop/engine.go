@@ -5,9 +5,8 @@ import (
 	"os"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/jit"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/tiled"
 )
 
 // jitVariable names the environment variable that turns generated code off.
@@ -27,11 +26,11 @@ func newTarget(level isa.Level) (target, error) {
 	return target{level, setting != "off"}, nil
 }
 
-func (t target) engine(body block.Body) block.Engine {
+func (t target) engine(body expr.Body) expr.Engine {
 	if t.generate {
 		if engine, ok := jit.New(body, t.level); ok {
 			return engine
 		}
 	}
-	return tiled.New(body, t.level)
+	return newInterpreter(body, t.level)
 }

@@ -3,7 +3,7 @@ package loop
 import (
 	"slices"
 
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -90,25 +90,25 @@ func newGeometry(space tensor.Shape, operands []tensor.Type, firstOutput, tasks 
 		}
 	}
 
-	var used, written [block.Full + 1]bool
+	var used, written [expr.Full + 1]bool
 	for i := range operands {
 		used[g.layout(i)] = true
 		written[g.layout(i)] = written[g.layout(i)] || i >= firstOutput
 	}
-	if !used[block.PerRow] {
+	if !used[expr.PerRow] {
 		g.chooseFold()
 	}
-	g.cut(written[block.PerRow], written[block.PerColumn] || written[block.Scalar], tasks)
+	g.cut(written[expr.PerRow], written[expr.PerColumn] || written[expr.Scalar], tasks)
 	return g
 }
 
-func (g *geometry) layout(operand int) block.Layout {
-	layout := block.Scalar
+func (g *geometry) layout(operand int) expr.Layout {
+	layout := expr.Scalar
 	if g.columns.strides[operand] != 0 {
-		layout |= block.PerColumn
+		layout |= expr.PerColumn
 	}
 	if g.rows.strides[operand] != 0 {
-		layout |= block.PerRow
+		layout |= expr.PerRow
 	}
 	return layout
 }

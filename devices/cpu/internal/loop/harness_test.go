@@ -118,7 +118,7 @@ func apply(t testing.TB, level isa.Level, op expr.Op, dtype tensor.DType, inputs
 	return run(t, compile(t, spec, level, 1), spec, nil, 1, inputs...)[0]
 }
 
-func truth(b bool) float64 {
+func indicator(b bool) float64 {
 	if b {
 		return 1
 	}
@@ -135,8 +135,8 @@ var (
 		expr.Rsqrt:         func(x float64) float64 { return 1 / math.Sqrt(x) },
 		expr.Sigmoid:       func(x float64) float64 { return 1 / (1 + math.Exp(-x)) },
 		expr.Relu:          func(x float64) float64 { return max(x, 0) },
-		expr.IsFinite:      func(x float64) float64 { return truth(!math.IsNaN(x) && !math.IsInf(x, 0)) },
-		expr.Not:           func(x float64) float64 { return truth(x == 0) },
+		expr.IsFinite:      func(x float64) float64 { return indicator(!math.IsNaN(x) && !math.IsInf(x, 0)) },
+		expr.Not:           func(x float64) float64 { return indicator(x == 0) },
 		expr.RoundFloat16:  tensor.Float16.Convert,
 		expr.RoundBFloat16: tensor.BFloat16.Convert,
 	}
@@ -148,12 +148,12 @@ var (
 		expr.Pow:       math.Pow,
 		expr.Maximum:   func(x, y float64) float64 { return max(x, y) },
 		expr.Minimum:   func(x, y float64) float64 { return min(x, y) },
-		expr.Equal:     func(x, y float64) float64 { return truth(x == y) },
-		expr.NotEqual:  func(x, y float64) float64 { return truth(x != y) },
-		expr.Less:      func(x, y float64) float64 { return truth(x < y) },
-		expr.LessEqual: func(x, y float64) float64 { return truth(x <= y) },
-		expr.And:       func(x, y float64) float64 { return truth(x != 0 && y != 0) },
-		expr.Or:        func(x, y float64) float64 { return truth(x != 0 || y != 0) },
+		expr.Equal:     func(x, y float64) float64 { return indicator(x == y) },
+		expr.NotEqual:  func(x, y float64) float64 { return indicator(x != y) },
+		expr.Less:      func(x, y float64) float64 { return indicator(x < y) },
+		expr.LessEqual: func(x, y float64) float64 { return indicator(x <= y) },
+		expr.And:       func(x, y float64) float64 { return indicator(x != 0 && y != 0) },
+		expr.Or:        func(x, y float64) float64 { return indicator(x != 0 || y != 0) },
 	}
 )
 

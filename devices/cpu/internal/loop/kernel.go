@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"unsafe"
 
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -17,7 +17,7 @@ type Kernel struct {
 	operands []operand // the inputs, then the outputs
 
 	// The first two stages may be nil. They fill the hoisted operands, which follow the outputs.
-	scalarStage, columnStage, mainStage block.Engine
+	scalarStage, columnStage, mainStage expr.Engine
 	hoisted                             []span
 	reductions                          []reduction // gathered in scratch
 	inPlace                             []reduction // gathered per column in the output itself
@@ -41,7 +41,7 @@ type operand struct {
 
 // task is the state of one thread's share of the blocks.
 type task struct {
-	views   []block.Operand
+	views   []expr.Operand
 	offsets []int
 }
 
@@ -112,8 +112,8 @@ func (k *Kernel) Close() {
 	*k = Kernel{closed: true}
 }
 
-func (k *Kernel) stages() [3]block.Engine {
-	return [3]block.Engine{k.scalarStage, k.columnStage, k.mainStage}
+func (k *Kernel) stages() [3]expr.Engine {
+	return [3]expr.Engine{k.scalarStage, k.columnStage, k.mainStage}
 }
 
 func (k *Kernel) prepare() error {
@@ -184,11 +184,11 @@ func (k *Kernel) RunTask(index int) {
 func (k *Kernel) runBlock(t *task, rows, columns int, scratch []byte) {
 	for i := range k.operands {
 		if op := &k.operands[i]; !op.inScratch {
-			t.views[i] = block.Operand{Data: op.data[t.offsets[i]*op.elementBytes:], RowStride: op.rowStride}
+			t.views[i] = expr.Operand{Data: op.data[t.offsets[i]*op.elementBytes:], RowStride: op.rowStride}
 		}
 	}
 	for i, s := range k.hoisted {
-		t.views[len(k.operands)+i] = block.Operand{Data: s.of(scratch), RowStride: 4 * columns}
+		t.views[len(k.operands)+i] = expr.Operand{Data: s.of(scratch), RowStride: 4 * columns}
 	}
 	for i := range k.inPlace {
 		r := &k.inPlace[i]
@@ -196,8 +196,8 @@ func (k *Kernel) runBlock(t *task, rows, columns int, scratch []byte) {
 	}
 	for i := range k.reductions {
 		r := &k.reductions[i]
-		t.views[r.operand] = block.Operand{Data: r.partial.of(scratch), RowStride: k.operands[r.operand].rowStride}
-		if r.layout == block.PerColumn {
+		t.views[r.operand] = expr.Operand{Data: r.partial.of(scratch), RowStride: k.operands[r.operand].rowStride}
+		if r.layout == expr.PerColumn {
 			fill(tensor.View[float32](r.partial.of(scratch)), r.kind.Identity())
 		}
 	}

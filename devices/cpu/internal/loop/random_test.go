@@ -147,7 +147,7 @@ func checkLoops(t *testing.T, loops []*randomLoop) {
 				stored := precision[out.DType]
 				for at, want := range results[i][n] {
 					if out.DType == tensor.Bool {
-						want = truth(want != 0)
+						want = indicator(want != 0)
 					}
 					if got := out.At(at); !(math.Abs(got-want) <= 4e-6*sizes[i][n][at]+stored*math.Abs(want)) {
 						t.Fatalf("loop %d: output %d[%d] = %v, want %v\n%+v", i, n, at, got, want, r.Spec)

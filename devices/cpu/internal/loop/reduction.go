@@ -1,7 +1,7 @@
 package loop
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -10,9 +10,9 @@ import (
 type reduction struct {
 	kind    Reduction
 	operand int
-	layout  block.Layout // of partial
-	partial span         // float32, one block's result
-	total   span         // float64, shaped like the output
+	layout  expr.Layout // of partial
+	partial span        // float32, one block's result
+	total   span        // float64, shaped like the output
 }
 
 // gather merges a block's result into its task's total.
@@ -20,15 +20,15 @@ func (k *Kernel) gather(r *reduction, t *task, rows, columns int, scratch []byte
 	partial := tensor.View[float32](r.partial.of(scratch))
 	total := tensor.View[float64](r.total.of(scratch))[t.offsets[r.operand]:]
 	switch k.layout(r.operand) {
-	case block.Scalar:
+	case expr.Scalar:
 		total[0] = reduceAll(r.kind, total[0], partial)
-	case block.PerRow:
+	case expr.PerRow:
 		merge(r.kind, total, partial[:rows])
-	case block.PerColumn:
+	case expr.PerColumn:
 		for group := range k.fold {
 			merge(r.kind, total, partial[group*columns:][:columns])
 		}
-	case block.Full:
+	case expr.Full:
 		for row := range rows {
 			merge(r.kind, total[row*k.rows.strides[r.operand]:], partial[row*k.blockColumns:][:columns])
 		}

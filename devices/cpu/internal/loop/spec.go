@@ -1,8 +1,9 @@
 // Package loop runs a fused chain of element-wise ops and reductions as one pass over memory.
 //
 // Compile collapses the space to rows and columns under any outer axes, and cuts it into blocks
-// that threads share out in a fixed way. Each block goes to an engine: machine code generated for
-// the program, or else a tiled interpreter. TRAINHOST_CPU_JIT=off forces the interpreter.
+// that threads share out in a fixed way. Each block goes to an engine: machine code that package jit
+// generates, or else the interpreter in interpreter*.go, which TRAINHOST_CPU_JIT=off forces.
+// Start with Spec, here, then compile.go and kernel.go. Package expr is the language of the body.
 //
 // Generated code fuses a product that is used once into the sum that uses it, and flushes denormal
 // results to zero, since they take a hundred times as long on many processors. So engines and
@@ -12,20 +13,19 @@ package loop
 import (
 	"fmt"
 
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // Reduction is how an output combines values.
-type Reduction = block.Reduction
+type Reduction = expr.Reduction
 
 // Store keeps every value. Max and Min return NaN if they meet one.
 const (
-	Store = block.Store
-	Sum   = block.Sum
-	Max   = block.Max
-	Min   = block.Min
+	Store = expr.Store
+	Sum   = expr.ReduceSum
+	Max   = expr.ReduceMax
+	Min   = expr.ReduceMin
 )
 
 // Spec describes a loop. Inputs and outputs are dense row-major arrays of float32, float16,

@@ -2,11 +2,6 @@ package micro
 
 import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
-//go:generate go run ./generate -kernel multiply -out multiply_amd64.s
-//go:generate go run ./generate -kernel move -out move_amd64.s
-//go:generate go run ./generate -kernel transpose -out transpose_amd64.s
-//go:generate go run ./generate -kernel transform -out transform_amd64.s
-
 func (k Kernels) multiplyPanel(p *Product) {
 	switch k.level {
 	case isa.AVX512:

@@ -1,6 +1,6 @@
-// Package micro holds the inner loops of matrix products and convolutions: one product of
-// register tiles, copies that convert or transpose, and Winograd's transforms. Each has
-// generated assembly and a plain Go twin.
+// Package micro holds the inner loops that are written in assembly: one product of register tiles (multiply), copies that
+// convert or transpose (move), Winograd's transforms (transform), pools and random numbers (noise). Each has a plain Go twin
+// in the file of its name, which is the place to start, and assembly that cmd/asmgen generates.
 //
 // No kernel masks lanes. Products and transforms work on whole vectors, so callers stage rows
 // of other lengths in padded scratch memory. Lanes never mix, so the padding may hold garbage.
@@ -9,7 +9,17 @@ package micro
 
 import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
-//go:generate go run ./generate/arm64
+//go:generate go run ../cmd/asmgen multiply_amd64.s
+//go:generate go run ../cmd/asmgen multiply_arm64.s
+//go:generate go run ../cmd/asmgen move_amd64.s
+//go:generate go run ../cmd/asmgen move_arm64.s
+//go:generate go run ../cmd/asmgen transpose_amd64.s
+//go:generate go run ../cmd/asmgen transpose_arm64.s
+//go:generate go run ../cmd/asmgen transform_amd64.s
+//go:generate go run ../cmd/asmgen transform_arm64.s
+//go:generate go run ../cmd/asmgen pool_amd64.s
+//go:generate go run ../cmd/asmgen pool_arm64.s
+//go:generate go run ../cmd/asmgen noise_amd64.s
 
 // Line is the number of float32s in a cache line.
 const Line = 16

@@ -1,5 +1,5 @@
-// Package expr is the language of a loop's body: straight-line programs in SSA form over float32
-// values. A bool is 0 or 1.
+// Package expr is the language of loops. Start with Program, here: a straight-line program in SSA form over float32 values,
+// in which a bool is 0 or 1. A Body, in body.go, ties a program to its operands' memory, and an Engine runs it.
 package expr
 
 import "fmt"

@@ -2,26 +2,24 @@ package jit
 
 import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/vector"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/x86"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/x86/asm"
 )
 
-func generatorFor(level isa.Level) func(block.Body) (code []byte, frameBytes int) {
-	var width asm.Width
+func generatorFor(level isa.Level) func(expr.Body) (code []byte, frameBytes int) {
+	var width vectorWidth
 	switch level {
 	case isa.AVX2:
-		width = asm.YMM
+		width = YMM
 	case isa.AVX512:
-		width = asm.ZMM
+		width = ZMM
 	default:
 		return nil
 	}
-	return func(body block.Body) ([]byte, int) { return x86.Generate(vector.Lower(body, width.Bytes()/4), width) }
+	return func(body expr.Body) ([]byte, int) { return generateX86(vector.Lower(body, width.Bytes()/4), width) }
 }
 
 // call runs generated code, with denormal results flushed to zero.
 //
 //go:noescape
-func call(address uintptr, operands *block.Operand, frame *byte, rows, columns int)
+func call(address uintptr, operands *expr.Operand, frame *byte, rows, columns int)

@@ -2,7 +2,7 @@
 
 #define FLUSH_TO_ZERO 0x8000
 
-// func call(address uintptr, operands *block.Operand, frame *byte, rows, columns int)
+// func call(address uintptr, operands *expr.Operand, frame *byte, rows, columns int)
 TEXT ·call(SB), NOSPLIT, $8-40
 	MOVQ address+0(FP), AX
 	MOVQ operands+8(FP), DI

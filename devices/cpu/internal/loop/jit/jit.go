@@ -1,4 +1,5 @@
-// Package jit runs a loop's body as machine code, generated once for each distinct body.
+// Package jit runs a loop's body as machine code, generated once for each distinct body. Start with New. Package vector lowers
+// the body, x86*.go chooses registers and instructions, assembler*.go encodes them, and execmem*.go makes them executable.
 //
 // Go cannot preempt that code, so callers keep blocks small. A signal may arrive in it: the
 // runtime handles those on a stack of their own, and the profiler counts them as external code.
@@ -11,15 +12,13 @@ import (
 	"sync"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/execmem"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 )
 
 // function is generated code, shared by all who asked for the same body.
 type function struct {
 	key        string
-	code       execmem.Code
+	code       placedCode
 	address    uintptr
 	frameBytes int
 	users      int
@@ -32,7 +31,7 @@ var (
 
 // New returns an engine for body, which must be closed exactly once. It reports false if the body
 // has a slow op, the level has no code generator, or the system refuses executable memory.
-func New(body block.Body, level isa.Level) (block.Engine, bool) {
+func New(body expr.Body, level isa.Level) (expr.Engine, bool) {
 	generate := generatorFor(level)
 	if generate == nil || slices.ContainsFunc(body.Program, func(in expr.Instr) bool { return in.Op.Slow() }) {
 		return nil, false
@@ -43,7 +42,7 @@ func New(body block.Body, level isa.Level) (block.Engine, bool) {
 	f := functions[string(key)]
 	if f == nil {
 		bytes, frameBytes := generate(body)
-		code, err := execmem.Place(bytes)
+		code, err := placeCode(bytes)
 		if err != nil {
 			return nil, false
 		}
@@ -55,7 +54,7 @@ func New(body block.Body, level isa.Level) (block.Engine, bool) {
 }
 
 // identify encodes all that the code depends on.
-func identify(body block.Body, level isa.Level) []byte {
+func identify(body expr.Body, level isa.Level) []byte {
 	key := make([]byte, 0, 8*len(body.Program)+64)
 	add := func(numbers ...int) {
 		for _, n := range numbers {
@@ -82,7 +81,7 @@ func (f *function) ScratchBytes() int { return f.frameBytes }
 
 func (f *function) Prepare() error { return f.code.Seal() }
 
-func (f *function) Run(rows, columns int, operands []block.Operand, scratch []byte) {
+func (f *function) Run(rows, columns int, operands []expr.Operand, scratch []byte) {
 	call(f.address, &operands[0], &scratch[:f.frameBytes][0], rows, columns)
 }
 

@@ -5,12 +5,11 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-func scaling(t *testing.T, factor float32) block.Engine {
+func scaling(t *testing.T, factor float32) expr.Engine {
 	t.Helper()
 	level := slices.Max(isa.Available())
 	if generatorFor(level) == nil {
@@ -18,10 +17,10 @@ func scaling(t *testing.T, factor float32) block.Engine {
 	}
 	var p expr.Program
 	product := p.Apply(expr.Mul, p.Input(0), p.Const(factor))
-	engine, ok := New(block.Body{
-		Operands: []block.Format{{DType: tensor.Float32, Layout: block.Full}},
+	engine, ok := New(expr.Body{
+		Operands: []expr.Format{{DType: tensor.Float32, Layout: expr.Full}},
 		Program:  p,
-		Outputs:  []block.Output{{Value: product}},
+		Outputs:  []expr.Output{{Value: product}},
 	}, level)
 	if !ok {
 		t.Fatal("no code was generated")
@@ -32,9 +31,9 @@ func scaling(t *testing.T, factor float32) block.Engine {
 	return engine
 }
 
-func scale(engine block.Engine, x float64) float64 {
+func scale(engine expr.Engine, x float64) float64 {
 	value := tensor.Scalar(tensor.Float32, x)
-	engine.Run(1, 1, []block.Operand{{Data: value.Data}}, make([]byte, engine.ScratchBytes()))
+	engine.Run(1, 1, []expr.Operand{{Data: value.Data}}, make([]byte, engine.ScratchBytes()))
 	return value.At(0)
 }
 

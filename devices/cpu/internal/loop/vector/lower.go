@@ -1,7 +1,6 @@
 package vector
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -11,14 +10,14 @@ const notLowered Value = -1
 // lowering emits each value when it is first needed, which keeps few alive at once.
 type lowering struct {
 	builder
-	body    block.Body
-	layouts []block.Layout
+	body    expr.Body
+	layouts []expr.Layout
 	uses    []int
 	lowered []Value
 }
 
 // Lower translates a body without slow ops for vectors of that many lanes.
-func Lower(body block.Body, lanes int) Program {
+func Lower(body expr.Body, lanes int) Program {
 	l := lowering{
 		builder: builder{known: make(map[Instr]Value, 2*len(body.Program))},
 		body:    body,
@@ -40,9 +39,9 @@ func Lower(body block.Body, lanes int) Program {
 	stored := make([]Value, len(body.Outputs))
 	for i, out := range body.Outputs {
 		switch x, format := l.value(out.Value), body.Operands[out.Operand]; format.Layout {
-		case block.PerRow:
+		case expr.PerRow:
 			l.reduceRow(out, x, lanes)
-		case block.PerColumn:
+		case expr.PerColumn:
 			total := l.at(Columns, Load, uint32(out.Operand))
 			l.at(Columns, Store, uint32(out.Operand), l.combine(out.Reduction, x, total))
 		default:
@@ -50,24 +49,24 @@ func Lower(body block.Body, lanes int) Program {
 		}
 	}
 	for i, out := range body.Outputs {
-		if body.Operands[out.Operand].Layout == block.Full {
+		if body.Operands[out.Operand].Layout == expr.Full {
 			l.at(Columns, Store, uint32(out.Operand), stored[i])
 		}
 	}
 	return Program{Operands: body.Operands, Instrs: l.instrs}
 }
 
-func (l *lowering) combine(reduction block.Reduction, x, total Value) Value {
+func (l *lowering) combine(reduction expr.Reduction, x, total Value) Value {
 	switch reduction {
-	case block.Max:
+	case expr.ReduceMax:
 		return l.extremum(Max, x, total)
-	case block.Min:
+	case expr.ReduceMin:
 		return l.extremum(Min, x, total)
 	}
 	return l.op(Add, x, total)
 }
 
-func (l *lowering) reduceRow(out block.Output, x Value, lanes int) {
+func (l *lowering) reduceRow(out expr.Output, x Value, lanes int) {
 	identity := l.float(out.Reduction.Identity())
 	total := l.at(RowStart, Variable, uint32(out.Operand), identity)
 	l.op(Assign, total, l.combine(out.Reduction, l.at(Columns, Active, 0, x, identity), total))
@@ -81,9 +80,9 @@ func (l *lowering) read(operand int) Value {
 	var x Value
 	format := l.body.Operands[operand]
 	switch format.Layout {
-	case block.Scalar:
+	case expr.Scalar:
 		x = l.at(Once, Broadcast, uint32(operand))
-	case block.PerRow:
+	case expr.PerRow:
 		x = l.at(RowStart, Broadcast, uint32(operand))
 	default:
 		x = l.at(Columns, Load, uint32(operand))
@@ -155,7 +154,7 @@ func (l *lowering) sum(v expr.Value, plain, left, right Op) Value {
 	args := l.body.Program[v].Args
 	for side, fused := range [...]Op{left, right} {
 		product := args[side]
-		hoisted := l.layouts[product]&block.PerColumn == 0 && l.layouts[product] != l.layouts[v]
+		hoisted := l.layouts[product]&expr.PerColumn == 0 && l.layouts[product] != l.layouts[v]
 		if in := l.body.Program[product]; in.Op == expr.Mul && l.uses[product] == 1 && !hoisted {
 			return l.op(fused, l.value(in.Args[0]), l.value(in.Args[1]), l.value(args[1-side]))
 		}

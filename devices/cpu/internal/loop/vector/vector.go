@@ -4,7 +4,7 @@
 package vector
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/block"
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 )
 
 // Op is a primitive instruction. Below, a to d are its arguments.
@@ -114,6 +114,6 @@ func (in *Instr) Arguments() []Value { return in.Args[:in.Op.Arity()] }
 
 // Program is a lowered body. Within a stage, instructions run in order.
 type Program struct {
-	Operands []block.Format
+	Operands []expr.Format
 	Instrs   []Instr
 }

@@ -1,0 +1,20 @@
+package main
+
+import "github.com/trainhost/trainhost/internal/tensor"
+
+// This file has what the kernels of both processors know about package micro, beyond the names in go_asm.h.
+
+// The kinds of move. A kernel widens unless it finds one of these.
+const (
+	moveAdd    = 1
+	moveNarrow = 2
+)
+
+const (
+	shortTileRows = 4
+	// Rows and segments are pairs of words.
+	entryBytes = 16
+	secondWord = 8
+)
+
+var dtypes = []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16}

@@ -1,9 +1,0 @@
-//go:build !unix && !windows
-
-package execmem
-
-import "errors"
-
-func mapWritable(int) ([]byte, error) { return nil, errors.ErrUnsupported }
-func makeExecutable([]byte) error     { return errors.ErrUnsupported }
-func unmap([]byte)                    {}

@@ -1,0 +1,188 @@
+package product
+
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/devices/cpu/internal/winograd"
+)
+
+// filterRows is the number of a filter's source channels that one task transforms.
+const filterRows = 16
+
+func fitsWinograd(g *ConvGeometry) bool {
+	method, exists := winograd.For(g.Height.Kernel)
+	fits := func(a ConvAxis) bool {
+		return a.Kernel == method.Kernel && a.Stride == 1 && a.Dilation == 1 && a.Size > 0 && a.Out() > 0
+	}
+	return exists && fits(g.Height) && fits(g.Width) && g.Groups == 1 && min(g.In, g.Out, g.images()) > 0
+}
+
+// suitsWinograd reports whether Winograd's method is possible and clearly cheaper.
+func suitsWinograd(g *ConvGeometry, kernels micro.Kernels, threads int) bool {
+	// What transforming and moving one point of a tile's channel, and of a filter, costs in multiplications.
+	const tileCost, filterCost = 12.5, 25
+	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < g.Height.Kernel {
+		return false // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
+	}
+	source, target := g.flow()
+	method, _ := winograd.For(g.Height.Kernel)
+	pairs := source.channels * kernels.Pad(target.channels)
+	copies := 1
+	if g.Pass == ConvFilterGradient {
+		copies = max(threads, 1)
+	}
+	tiles := g.images() * micro.CeilDiv(target.height, winograd.Tile) * micro.CeilDiv(target.width, winograd.Tile)
+	cost := float64(tiles*pairs) + tileCost*float64(tiles*(kernels.Pad(g.In)+kernels.Pad(g.Out))) + filterCost*float64(copies*pairs)
+	return copies*method.Points()*micro.Stagger(pairs) <= maxPartialFloats &&
+		cost*float64(method.Points()) < float64(g.images()*target.height*target.width*g.taps()*pairs)
+}
+
+// tiling is what all passes share: the target is cut into tiles, and the tiles of a block are
+// transformed a run at a time, so that their products find them in the cache.
+type tiling struct {
+	*convCommon
+	method         winograd.Method
+	grid           grid
+	run            int
+	source, target spectrum
+}
+
+// A spectrum is a frame, and room for a run of its transformed tiles.
+type spectrum struct {
+	frame
+	tiles  []micro.Row // between the frame and the run, in the direction of the transform
+	point  int         // the run is laid out as [point, tile, channel]
+	side   int
+	values micro.Region
+}
+
+// runTiles returns the length that a run aims for. A short one stays closer to the core, but
+// every run reads the whole transformed filter, or reads and writes its gradient.
+func (g *ConvGeometry) runTiles() int {
+	switch {
+	case g.In*g.Out <= 32*64:
+		return 16
+	case g.Pass == ConvFilterGradient:
+		return 32
+	}
+	return 24
+}
+
+func (c *convCommon) newTiling(stageTarget bool) tiling {
+	run := c.runTiles()
+	method, _ := winograd.For(c.Height.Kernel)
+	source, target := c.flow()
+	sourceSweep := func(a ConvAxis) sweep {
+		if c.Pass == ConvInputGradient {
+			return sweep{a.PadBefore - (a.Kernel - 1), winograd.Tile, method.Side}
+		}
+		return sweep{-a.PadBefore, winograd.Tile, method.Side}
+	}
+	targetSweep := sweep{0, winograd.Tile, winograd.Tile}
+	t := tiling{convCommon: c, method: method}
+	unit := c.kernels.TileRows(c.kernels.Panel(target.channels))
+	if c.Pass == ConvFilterGradient {
+		unit = 1 // its tiles are the depth of the products, not their rows
+	}
+	t.grid = c.newGrid(micro.CeilDiv(target.height, winograd.Tile), micro.CeilDiv(target.width, winograd.Tile),
+		winograd.Tile*winograd.Tile*(c.In+c.Out), run)
+	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, unit)
+	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), frameOptions{groups: 1}))
+	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, frameOptions{groups: 1, stage: stageTarget}))
+	return t
+}
+
+func (t *tiling) newSpectrum(f frame) spectrum {
+	s := spectrum{frame: f, point: micro.Stagger(t.run * f.pixel), side: t.method.Side}
+	s.values = t.arena.Private(t.method.Points() * s.point)
+	for image := range t.grid.images {
+		for row := range t.grid.rows {
+			for column := range t.grid.width {
+				s.tiles = append(s.tiles, micro.Row{A: f.at(image, row, column), C: len(s.tiles) % t.run * f.pixel})
+			}
+		}
+	}
+	return s
+}
+
+// steps returns the chances to prefetch in the products of so many tiles.
+func (t *tiling) steps(p *micro.Product, tiles int) int {
+	return t.kernels.Steps(p) * max(tiles/t.run, 1)
+}
+
+// expand transforms a run of the tiles of a block and returns them.
+func (s *spectrum) expand(transform winograd.Transform, pixels []float32, run span, worker int) []float32 {
+	values := s.values.For(worker)
+	s.kernels.Transform(&micro.Tiles{
+		Transform: transform, At: s.tiles[run.start:][:run.size], Channels: s.channels,
+		Src: pixels, SrcRow: s.row, SrcColumn: s.pixel,
+		Dst: values, DstRow: s.side * s.point, DstColumn: s.point,
+	})
+	return values
+}
+
+// winogradPass computes the forward pass, or the input gradient as that of the flipped filter.
+type winogradPass struct {
+	tiling
+	product        micro.Product // but for its operands
+	panels         int
+	staged, packed micro.Region
+}
+
+func planWinograd(c *convCommon) (stages []stage) {
+	w := &winogradPass{tiling: c.newTiling(c.Bias || c.Accumulate)}
+	for i, tile := range w.target.tiles {
+		w.target.tiles[i] = micro.Row{A: tile.C, C: tile.A}
+	}
+	p := &w.product
+	*p = micro.Product{Segments: oneSegment, Depth: w.source.channels, AStep: 1, Columns: w.target.channels,
+		Batch: w.method.Points(), ABatch: w.source.point, CBatch: w.target.point}
+	p.Panel = c.kernels.Panel(p.Columns)
+	w.panels = micro.CeilDiv(p.Columns, p.Panel)
+	p.BStep, p.BBatch = p.Panel, micro.Stagger(p.Depth*p.Panel)
+	p.PanelStep = w.method.Points() * p.BBatch
+	for i := range w.run {
+		p.Rows = append(p.Rows, micro.Row{A: i * w.source.pixel, C: i * w.target.pixel})
+	}
+	w.staged = c.arena.Private(w.taps() * filterRows * p.Panel)
+	w.packed, stages = c.withPackedFilter(w.panels*p.PanelStep,
+		stage{w.panels * micro.CeilDiv(p.Depth, filterRows), w.pack}, stage{len(w.grid.blocks), w.compute})
+	return stages
+}
+
+// pack lays the transformed filter out as [panel, point, source channel, column of the panel].
+func (w *winogradPass) pack(task, worker int) {
+	p, panel := &w.product, task%w.panels
+	sources := part(task/w.panels, filterRows, p.Depth)
+	taps, size := w.staged.For(worker), sources.size*p.Panel
+	for i := range w.taps() {
+		tap := i
+		if w.Pass == ConvInputGradient {
+			tap = w.taps() - 1 - i
+		}
+		w.packFilter(micro.Floats(taps[i*size:], p.Panel), tap, 0, sources, part(panel, p.Panel, p.Columns))
+	}
+	w.kernels.Transform(&micro.Tiles{
+		Transform: w.method.Filter, At: []micro.Row{{C: panel*p.PanelStep + sources.start*p.Panel}}, Channels: size,
+		Src: taps, SrcRow: w.method.Kernel * size, SrcColumn: size,
+		Dst: w.packed.For(worker), DstRow: w.method.Side * p.BBatch, DstColumn: p.BBatch,
+	})
+}
+
+func (w *winogradPass) compute(task, worker int) {
+	b, p, target := w.grid.blocks[task], w.product, &w.target
+	pixels, sums := w.source.load(w.a, b, worker), target.open(w.out, b, worker)
+	p.B, p.C = w.packed.For(worker), target.values.For(worker)
+	tiles, later := w.grid.positions(b), w.grid.blocks[task+1:]
+	p.Prefetch(w.source.upcoming(w.a, later), target.upcoming(w.out, later), w.steps(&p, tiles))
+	for i := range micro.CeilDiv(tiles, w.run) {
+		run := part(i, w.run, tiles)
+		p.A, p.Rows = w.source.expand(w.method.Input, pixels, run, worker), w.product.Rows[:run.size]
+		w.kernels.Multiply(&p)
+		w.kernels.Transform(&micro.Tiles{
+			Transform: w.method.Output, At: target.tiles[run.start:][:run.size], Channels: target.channels,
+			Src: p.C, SrcRow: w.method.Side * target.point, SrcColumn: target.point,
+			Dst: sums, DstRow: target.row, DstColumn: target.pixel,
+		})
+	}
+	target.store(sums, b)
+}

@@ -1,0 +1,87 @@
+package product
+
+import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
+
+// Limits of a block. Its parts of a and b fit a level 2 cache.
+const (
+	maxRows    = 264
+	maxColumns = 512
+	maxDepth   = 256
+)
+
+// minTaskWork is the number of multiplications that pays for a task's dispatch.
+const minTaskWork = 1 << 17
+
+// A cut divides a size into nearly equal parts that start at multiples of a unit.
+type cut struct{ size, unit, parts int }
+
+func newCut(size, unit, parts int) cut { return cut{size, unit, min(parts, micro.CeilDiv(size, unit))} }
+
+func (c cut) part(i int) (start, size int) {
+	units := micro.CeilDiv(c.size, c.unit)
+	start = units * i / c.parts * c.unit
+	return start, min(units*(i+1)/c.parts*c.unit, c.size) - start
+}
+
+// largest returns a positive multiple of the unit that holds any part.
+func (c cut) largest() int {
+	return micro.RoundUp(micro.CeilDiv(max(c.size, 1), max(c.parts, 1)), c.unit)
+}
+
+// blocking is the division of a product into blocks and tasks.
+type blocking struct {
+	down, across                 cut
+	rows, columns, depth         int // of the largest block
+	panel                        int
+	blocks, blocksPerTask, tasks int
+	bands                        [][]piece // the rows of each part of down
+	inners                       []piece   // of K
+}
+
+// chooseBlocks picks the cuts that let the busiest thread finish first.
+func chooseBlocks(g *MatMulGeometry, kernels micro.Kernels, threads int) blocking {
+	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, maxDepth, micro.Unrolling)}
+	threads = min(threads, max(g.Batch*g.M*g.N*g.K/minTaskWork, 1))
+	best := -1
+	for moreRows := range threads {
+		for moreColumns := range threads {
+			down := newCut(g.M, kernels.TileRows(b.panel), micro.CeilDiv(g.M, maxRows)+moreRows)
+			across := newCut(g.N, b.panel, micro.CeilDiv(g.N, maxColumns)+moreColumns)
+			rounds := micro.CeilDiv(g.Batch*down.parts*across.parts, threads)
+			cost := blockCost(down.largest(), across.largest())
+			if rounds > 1 {
+				cost += (rounds - 1) * blockCost(g.M/down.parts, g.N/across.parts)
+			}
+			if best < 0 || cost < best {
+				best, b.down, b.across = cost, down, across
+			}
+		}
+	}
+	b.rows, b.columns = b.down.largest(), b.across.largest()
+	b.blocksPerTask = micro.CeilDiv(minTaskWork, b.rows*b.columns*max(g.K, micro.Line))
+	b.blocks = g.Batch * b.down.parts * b.across.parts
+	b.tasks = micro.CeilDiv(b.blocks, b.blocksPerTask)
+	for i := range b.down.parts {
+		start, size := b.down.part(i)
+		b.bands = append(b.bands, pieces(g.MShards, start, size, size))
+	}
+	b.inners = pieces(g.KShards, 0, g.K, b.depth)
+	return b
+}
+
+// pieces cuts a range that counts through all shards into pieces of at most limit.
+func pieces(shards []int, start, size, limit int) (all []piece) {
+	for shard, length := range shards {
+		for at, end := max(start, 0), min(start+size, length); at < end; at += limit {
+			all = append(all, piece{shard, at, min(limit, end-at)})
+		}
+		start -= length
+	}
+	return all
+}
+
+// blockCost estimates the time of a block, in multiplications for each step of K.
+func blockCost(rows, columns int) int {
+	const fetchA, packB = 6, 12
+	return rows*columns + fetchA*rows + packB*columns
+}
