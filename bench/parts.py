@@ -91,16 +91,27 @@ class Bench:
             speed = self.ratio(f"{name}'s speed with AVX2", peer.step_ms / ours.step_ms, least=1)
             row(name, ours.step_ms, peer.step_ms, speed)
 
+    def update_timer(self, optimizer: str, steps: int) -> Callable[[], float]:
+        """Returns a function that times an optimizer of bench/adam on 10 million parameters, in ms a step."""
+        plugin = self.meter.scratch / "adam.wasm"
+        if not plugin.exists():
+            self.meter.execute([self.meter.binary, "plugin", "build", jobs.ROOT / "bench" / "adam", "-o", plugin], {})
+        flags = ("--plugin", str(plugin), "--set", f"optimizer.type={optimizer}")
+        return lambda: self.meter.profile(jobs.ten_million_parameters(), steps, *flags)["optimizer"]
+
     def adam(self) -> None:
         heading("Adam on 10 million parameters", "a plugin of primitive ops, ms", "torch with fused=True, ms", "time")
-        plugin, job = self.meter.scratch / "adam.wasm", jobs.ten_million_parameters()
-        self.meter.execute([self.meter.binary, "plugin", "build", jobs.ROOT / "bench" / "adam", "-o", plugin], {})
-        flags = ("--plugin", str(plugin), "--set", "optimizer.type=plain_adam")
+        job = jobs.ten_million_parameters()
         ours, peer, ratio = self.alternate(
-            lambda: self.meter.profile(job, 100, *flags)["optimizer"],
+            self.update_timer("plain_adam", 100),
             lambda: self.meter.peer("torch-update", job, self.meter.pythons["torch"]).step_ms,
         )
         row(ours, peer, self.ratio("Adam's time", ratio, most=1.2))
+
+    def wasm(self) -> None:
+        heading("Arithmetic in Wasm: Adam on 10 million parameters", "a Wasm kernel, ms", "primitive ops, ms", "time")
+        kernel, ops, ratio = self.alternate(self.update_timer("kernel_adam", 20), self.update_timer("plain_adam", 100))
+        row(kernel, ops, f"{ratio:.1f}x")
 
     def cost(self, name: str, change: str, job: Job, most: float) -> None:
         """Times the two side by side, because their difference is smaller than the noise between runs."""
@@ -164,6 +175,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         Bench.variants,
         Bench.avx2,
         Bench.adam,
+        Bench.wasm,
         Bench.options,
         Bench.ranks,
         Bench.startup,

@@ -15,6 +15,7 @@ from parts import PARTS, Bench
 
 FRAMEWORKS = {"torch": "torch", "torch-compile": "torch", "jax": "jax", "tf": "tf_keras"}
 QUICK_PARTS = ["speed", "adam", "options", "startup", "depth"]
+PARTS_WITHOUT_PEERS = {"wasm", "options", "depth"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -49,7 +50,8 @@ def find_peers(args: argparse.Namespace) -> dict[str, str]:
 
 def main() -> int:
     args = parse_arguments()
-    pythons, parts = find_peers(args), args.parts or (QUICK_PARTS if args.quick else list(PARTS))
+    parts = args.parts or (QUICK_PARTS if args.quick else list(PARTS))
+    pythons = {} if set(parts) <= PARTS_WITHOUT_PEERS else find_peers(args)
     if "avx2" in parts and platform.machine() != "x86_64":
         parts.remove("avx2")
     if "torch" not in pythons and {"adam", "avx2", "ranks"} & set(parts):

@@ -1,4 +1,5 @@
-// Package adam is Adam as a third party would write it from the paper, with primitive ops alone.
+// Package adam is Adam as a third party would write it from the paper: here with primitive ops alone, and in kernel.go as
+// a Wasm kernel.
 package adam
 
 import "github.com/trainhost/trainhost/abi/guest"
