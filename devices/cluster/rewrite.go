@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trainhost/trainhost/devices/internal/cse"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -19,7 +18,7 @@ type rewriter struct {
 	graph.Builder
 	device   *device
 	replicas int
-	renaming cse.Renaming
+	copies   graph.Rewriter
 
 	token                *graph.Value
 	buckets, bufferBytes int
@@ -34,10 +33,11 @@ type rewriter struct {
 var tokenType = tensor.Type{DType: tensor.Int32}
 
 func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
-	r.renaming, r.started = make(cse.Renaming, len(g.Nodes)), map[*graph.Node][]*bucket{}
+	r.copies.Rule = r.copy
+	r.started = map[*graph.Node][]*bucket{}
 	r.token = r.Scalar(tokenType.DType, 0)
 	for _, n := range g.Nodes {
-		waits := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return r.renaming[v.Node.ID] == nil })
+		waits := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return !r.copies.Replaced(v) })
 		if waits && (n.Op.Collective || n.Op.Name == "host_call") { // these keep their order
 			r.catchUp()
 			waits = false
@@ -51,17 +51,13 @@ func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 		case waits:
 			r.postponed = append(r.postponed, n)
 		default:
-			r.copy(n)
+			r.copies.Rewrite(n)
 		}
 	}
 	if r.catchUp(); len(r.receipts) > 0 {
 		r.call(keepCall{}, nil, r.receipts...)
 	}
-	updates := slices.Clone(g.Updates)
-	for i, update := range updates {
-		updates[i].Value = r.renaming.Of(update.Value)
-	}
-	return r.Finish(r.renaming.OfAll(g.Outputs), updates)
+	return r.Finish(r.copies.Values(g.Outputs), r.copies.Updates(g.Updates))
 }
 
 func (r *rewriter) catchUp() {
@@ -69,24 +65,20 @@ func (r *rewriter) catchUp() {
 		if n.Op.Collective {
 			r.wait(n)
 		} else {
-			r.copy(n)
+			r.copies.Rewrite(n)
 		}
 	}
 	r.postponed = nil
 }
 
-func (r *rewriter) copy(n *graph.Node) {
+func (r *rewriter) copy(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 	if n.Op.Name == "host_call" {
 		shifted := *n
 		shifted.Attrs = maps.Clone(n.Attrs)
 		shifted.Attrs["func"] = renumbered{n.Attrs.HostFunc(), r.device.group.rank * r.replicas}
 		n = &shifted
 	}
-	outputs := r.Copy(n, r.renaming.OfAll(n.Inputs))
-	for i, output := range outputs {
-		output.PerReplica = n.Outputs[i].PerReplica
-	}
-	r.renaming[n.ID] = outputs
+	return r.Clone(n, inputs)
 }
 
 // renumbered tells a host function its replica's number in the whole job.
@@ -111,7 +103,7 @@ func (r *rewriter) start(n *graph.Node) error {
 	if gathers {
 		attrs = graph.Attrs{"replicas": r.replicas}
 	}
-	local := r.Calls(n.Op.Name, attrs, r.renaming.OfAll(n.Inputs)...)
+	local := r.Calls(n.Op.Name, attrs, r.copies.Values(n.Inputs)...)
 	r.started[n] = r.pack(local, gathers)
 	for _, b := range r.started[n] {
 		if !gathers && adders[b.dtype] == nil {
@@ -129,7 +121,6 @@ func (r *rewriter) start(n *graph.Node) error {
 
 func (r *rewriter) wait(n *graph.Node) {
 	r.Origin = n.Origin
-	r.renaming[n.ID] = make([]*graph.Value, len(n.Outputs))
 	for _, b := range r.started[n] {
 		types := []tensor.Type{tokenType}
 		for _, i := range b.members {
@@ -138,7 +129,7 @@ func (r *rewriter) wait(n *graph.Node) {
 		outputs := r.call(waitCall{b}, types, b.token)
 		r.receipts = append(r.receipts, outputs[0])
 		for at, i := range b.members {
-			r.renaming[n.ID][i] = outputs[1+at]
+			r.copies.Replace(n.Outputs[i], outputs[1+at])
 		}
 	}
 }

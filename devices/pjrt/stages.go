@@ -79,11 +79,6 @@ func endAlike(a, b []*graph.Node) bool {
 	return ending(a) == ending(b)
 }
 
-// isSource reports whether a node belongs to no stage, since each gets its value directly.
-func isSource(n *graph.Node) bool {
-	return n.Op.Name == "input" || n.Op.Name == "variable" || n.Op.Name == "literal"
-}
-
 func kindOf(n *graph.Node, uneven bool) kind {
 	switch {
 	case n.Op.Name == "host_call":
@@ -102,7 +97,7 @@ func rounds(g *graph.Graph, uneven bool) [][]*graph.Node {
 	groups, latest := make([][]*graph.Node, 1), map[*graph.Node]int{}
 	nextOrdered := 0
 	for _, n := range slices.Backward(g.Nodes) {
-		if isSource(n) {
+		if n.Op.Source { // it belongs to no stage, since each gets its value directly
 			continue
 		}
 		round := latest[n]
@@ -187,20 +182,13 @@ func (s *stage) returns() int { return len(s.Updates) + len(s.Results) + min(len
 // isolate copies nodes into a graph of their own, with an input for each value that they import.
 func isolate(nodes []*graph.Node, results []*graph.Value) (g *graph.Graph, imports []*graph.Value) {
 	var b graph.Builder
-	copies := map[*graph.Value]*graph.Value{}
-	copiesOf := func(values []*graph.Value) (copied []*graph.Value) {
-		for _, v := range values {
-			if copies[v] == nil {
-				copies[v], imports = b.Input(fmt.Sprint(len(imports)), v.Type, v.PerReplica), append(imports, v)
-			}
-			copied = append(copied, copies[v])
-		}
-		return copied
+	r := graph.Rewriter{Rule: b.Copy}
+	r.Import = func(v *graph.Value) *graph.Value {
+		input := b.Input(fmt.Sprint(len(imports)), v.Type, v.PerReplica)
+		imports = append(imports, v)
+		return input
 	}
-	for _, n := range nodes {
-		for i, output := range b.Copy(n, copiesOf(n.Inputs)) {
-			copies[n.Outputs[i]] = output
-		}
-	}
-	return &graph.Graph{Nodes: b.Nodes(), Outputs: copiesOf(results)}, imports
+	r.Rewrite(nodes...)
+	outputs := r.Values(results)
+	return &graph.Graph{Nodes: b.Nodes(), Outputs: outputs}, imports
 }

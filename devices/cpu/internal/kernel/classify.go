@@ -14,7 +14,7 @@ import (
 func (t Target) crossEntropy(n *graph.Node) (*Kernel, error) {
 	logits := n.Inputs[0]
 	classes := logits.Shape[len(logits.Shape)-1]
-	labels := indicesOf(n, classes)
+	labels := indicesOf(n)
 	loops, err := t.softmaxLoops(tensor.Type{DType: logits.DType, Shape: tensor.Shape{labels.count, classes}})
 	if err != nil {
 		return nil, err

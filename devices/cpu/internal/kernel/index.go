@@ -1,24 +1,21 @@
 package kernel
 
 import (
-	"slices"
-
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// indices is a node's input of that name.
+// indices is a node's input of indices.
 type indices struct {
 	node                *graph.Node
 	input, count, limit int
 	wide                bool
 }
 
-func indicesOf(n *graph.Node, limit int) indices {
-	input := slices.Index(n.Op.Inputs, "indices")
-	v := n.Inputs[input]
-	return indices{node: n, input: input, count: v.Shape.Size(), limit: limit, wide: v.DType == tensor.Int64}
+func indicesOf(n *graph.Node) indices {
+	v, trait := n.Indices(), n.Op.Indices
+	return indices{node: n, input: trait.Input, count: v.Shape.Size(), limit: trait.Limit(n), wide: v.DType == tensor.Int64}
 }
 
 func (x *indices) at(c *Call, position int) int64 {
@@ -40,7 +37,7 @@ func (x *indices) check(c *Call) error {
 
 func (t Target) gather(n *graph.Node) (*Kernel, error) {
 	outer, length, inner := split(n.Inputs[0].Shape, n.Attrs.Int("axis"))
-	x, rowBytes := indicesOf(n, length), inner*n.Outputs[0].DType.Size()
+	x, rowBytes := indicesOf(n), inner*n.Outputs[0].DType.Size()
 	if rowBytes == 0 {
 		outer = 0 // there may be 2^40 empty rows
 	}
@@ -61,7 +58,7 @@ func (t Target) gather(n *graph.Node) (*Kernel, error) {
 
 func (t Target) oneHot(n *graph.Node) (*Kernel, error) {
 	depth, dtype := n.Attrs.Int("depth"), n.Outputs[0].DType
-	x, rowBytes, one := indicesOf(n, depth), depth*dtype.Size(), tensor.Scalar(dtype, 1).Data
+	x, rowBytes, one := indicesOf(n), depth*dtype.Size(), tensor.Scalar(dtype, 1).Data
 	return &Kernel{Name: "one_hot", Run: inTurn(x.check, t.spread(x.count, rowBytes+scalarWork, func(c *Call, p part) {
 		clear(c.Out[0][p.begin*rowBytes : p.end*rowBytes])
 		for position := p.begin; position < p.end; position++ {
@@ -75,8 +72,8 @@ func (t Target) oneHot(n *graph.Node) (*Kernel, error) {
 // scatter gives each task the rows of one residue, so that repeated indices still combine in order.
 func (t Target) scatter(n *graph.Node) (*Kernel, error) {
 	table := n.Outputs[0]
-	_, rows, width := split(table.Shape, 0)
-	x, rowBytes := indicesOf(n, rows), width*table.DType.Size()
+	width := table.Shape[1:].Size()
+	x, rowBytes := indicesOf(n), width*table.DType.Size()
 	combine, tasks := t.rowCombiner(n.Attrs.Text("mode"), table.DType), t.tasks(x.count, width*scalarWork)
 	return &Kernel{
 		Name: "scatter", InPlace: func(_, input int) bool { return input == 0 },

@@ -71,7 +71,7 @@ func (t Target) New(g *fuse.Group) (*Kernel, error) {
 		return t.twins(g)
 	case g.Kind != fuse.Single:
 		return t.products(g)
-	case n.Op.Scalar != nil:
+	case n.Op.Elementwise:
 		return t.plainElementwise(n)
 	case singles[n.Op.Name] != nil:
 		return singles[n.Op.Name](t, n)

@@ -18,7 +18,7 @@ type rowMerger struct {
 }
 
 func (t Target) mergeRows(n *graph.Node) (*Kernel, error) {
-	m := &rowMerger{target: t, indices: indicesOf(n, n.Attrs.Int("rows")), values: n.Inputs[1], width: n.Inputs[1].Shape[1:].Size()}
+	m := &rowMerger{target: t, indices: indicesOf(n), values: n.Inputs[1], width: n.Inputs[1].Shape[1:].Size()}
 	work, scratch := typedWork+m.width*scalarWork, 8*m.count
 	if m.values.DType != tensor.Float32 {
 		scratch += 8 * m.count * m.width
