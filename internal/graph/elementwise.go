@@ -73,7 +73,7 @@ func truth(holds bool) float64 {
 // defineFormula defines an op as an element-wise formula of other ops.
 func defineFormula(name, inputs, doc string, d domain, formula func(b *Builder, in []*Value) *Value) {
 	define(Op{
-		Name: name, Inputs: names(inputs), Doc: doc,
+		Name: name, Inputs: names(inputs), Doc: doc, Traits: Traits{Elementwise: true},
 		expand: func(b *Builder, in []*Value, _ Attrs) ([]*Value, error) {
 			if err := d.check(in...); err != nil {
 				return nil, err

@@ -15,11 +15,13 @@ type Op struct {
 	Doc  string
 	// Inputs names the inputs. A last name that ends in "..." stands for one or more.
 	Inputs []string
-	Attrs  []Attr
+	// Results names the results of a public op that has several, for the SDKs' wrappers.
+	Results []string
+	Attrs   []Attr
 	// Internal ops are the host's own; plugins cannot name them.
 	Internal bool
 	Traits
-	// Scalar computes one element of an Elementwise op. The caller converts the result to the output's dtype.
+	// Scalar computes one element of an Elementwise primitive. The caller converts the result to the output's dtype.
 	Scalar func(x, y, z float64) float64
 	// Lower, when set, rewrites a node with simpler primitives. A device needs no
 	// kernel for such an op.

@@ -10,7 +10,7 @@ import (
 
 func init() {
 	define(Op{
-		Name: "moments", Inputs: names("x"), Attrs: reductionAttrs,
+		Name: "moments", Inputs: names("x"), Results: names("mean variance"), Attrs: reductionAttrs,
 		Doc: "Two float32 results: the mean over axes (default: all), and the variance about it, divided by n. Both are 0 over no elements.",
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			shape, err := reducedShape(in[0], a)
@@ -28,7 +28,7 @@ func init() {
 	})
 	attrs := []Attr{{Name: "axis", Kind: KindInt, Default: -1}, {Name: "epsilon", Kind: KindFloat, Default: 1e-3}}
 	define(Op{
-		Name: "batch_norm", Inputs: names("x gamma beta"), Attrs: attrs,
+		Name: "batch_norm", Inputs: names("x gamma beta"), Results: names("y mean variance"), Attrs: attrs,
 		Doc: "Three results: gamma (x - mean) / sqrt(variance + epsilon) + beta, then the mean and the variance over " +
 			"all axes but axis. gamma, beta and the statistics are float32 vectors.",
 		infer: inferBatchNorm, gradient: batchNormGradient, reference: referenceBatchNorm, Lower: lowerBatchNorm,

@@ -3,10 +3,10 @@ package graph
 // Traits are what an op promises about its behaviour. A pass asks for a trait and keeps no list of ops,
 // so it treats a new op correctly without a change. A trait that an op does not declare promises nothing.
 //
-// Traits describe the ops that become nodes. A composite op declares only Random.
+// Traits describe the ops that become nodes. A composite op declares only Elementwise and Random.
 type Traits struct {
-	// Elementwise ops compute each element of their result, by Op.Scalar, from the inputs' elements at
-	// the same position. Inputs broadcast as in NumPy.
+	// Elementwise ops compute each element of their result from the inputs' elements at the same
+	// position, and a primitive has that function as Op.Scalar. Inputs broadcast as in NumPy.
 	Elementwise bool
 	// Reduction ops fold the elements along the axes of the attribute "axes" into one. One element folds to itself.
 	Reduction bool
