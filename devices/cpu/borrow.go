@@ -2,13 +2,12 @@ package cpu
 
 import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
-	"github.com/trainhost/trainhost/devices/cpu/internal/schedule"
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
-// borrow puts the operands of host calls in the memory that their functions offer, where they have no other home.
+// borrow puts the operands of host calls in the memory that their functions offer, where they have no other storage.
 func (c *compiler) borrow(groups []*fuse.Group) {
-	reads := map[*schedule.Buffer]int{}
+	reads := map[*buffer]int{}
 	for _, s := range c.steps {
 		for _, in := range s.in {
 			reads[in.buffer]++
@@ -21,12 +20,12 @@ func (c *compiler) borrow(groups []*fuse.Group) {
 		}
 		for i, in := range c.operands(group.Inputs) {
 			if lent := lender.LendInput(i); lent != nil && unclaimed(in) && reads[in.buffer] == 1 {
-				c.house(in.buffer, &home{lent: lent})
+				c.assignStorage(in.buffer, &storage{lent: lent})
 			}
 		}
 		for i, out := range c.operands(group.Outputs) {
 			if lent := lender.LendOutput(i); lent != nil && unclaimed(out) {
-				c.house(out.buffer, &home{lent: lent})
+				c.assignStorage(out.buffer, &storage{lent: lent})
 			}
 		}
 	}

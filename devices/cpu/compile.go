@@ -7,8 +7,6 @@ import (
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
-	"github.com/trainhost/trainhost/devices/cpu/internal/schedule"
-	"github.com/trainhost/trainhost/devices/cpu/internal/simplify"
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -18,11 +16,11 @@ import (
 type compiler struct {
 	*executable
 	steps     []*step
-	tasks     []*schedule.Task // each one's ID is the index of its step
-	buffers   map[*graph.Value]*schedule.Buffer
-	writers   map[*schedule.Buffer]*fuse.Group
-	variables map[merge.Copy]*schedule.Buffer
-	newValues []*schedule.Buffer // of the variables
+	tasks     []*task // each one's id is the index of its step
+	buffers   map[*graph.Value]*buffer
+	writers   map[*buffer]*fuse.Group
+	variables map[merge.Copy]*buffer
+	newValues []*buffer // of the variables
 }
 
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
@@ -33,14 +31,14 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err := simplify.Graph(merged.Graph)
+	g, err := simplify(merged.Graph)
 	if err != nil {
 		return nil, err
 	}
 	c := &compiler{
-		executable: &executable{device: d, replicas: len(p.Replicas), homes: map[*schedule.Buffer]*home{}},
-		buffers:    map[*graph.Value]*schedule.Buffer{}, writers: map[*schedule.Buffer]*fuse.Group{},
-		variables: map[merge.Copy]*schedule.Buffer{},
+		executable: &executable{device: d, replicas: len(p.Replicas)},
+		buffers:    map[*graph.Value]*buffer{}, writers: map[*buffer]*fuse.Group{},
+		variables: map[merge.Copy]*buffer{},
 	}
 	groups := fuse.JoinPipelines(g, fuse.Groups(g), len(p.Replicas))
 	if len(p.Replicas) > 1 && d.target.Threads > 1 {
@@ -65,7 +63,7 @@ func (c *compiler) addGroups(groups []*fuse.Group) error {
 	if err := checkTables(groups); err != nil {
 		return err
 	}
-	tasks := make(map[*fuse.Group]*schedule.Task, len(groups))
+	tasks := make(map[*fuse.Group]*task, len(groups))
 	for _, group := range groups {
 		k, err := c.device.target.New(group)
 		if err != nil {
@@ -78,28 +76,30 @@ func (c *compiler) addGroups(groups []*fuse.Group) error {
 		}
 		tasks[group] = c.addStep(s, group.Rank)
 	}
-	for group, task := range tasks {
-		task.After = tasks[group.After]
+	for group, t := range tasks {
+		t.after = tasks[group.After]
 	}
 	return nil
 }
 
-func (c *compiler) addStep(s *step, rank int) *schedule.Task {
-	task := &schedule.Task{ID: len(c.steps), Rank: rank, InPlace: s.inPlace}
-	seen := make(map[*schedule.Buffer]bool, len(s.in))
+func (c *compiler) addStep(s *step, rank int) *task {
+	t := &task{id: len(c.steps), rank: rank, inPlace: s.inPlace}
+	seen := make(map[*buffer]bool, len(s.in))
 	for _, in := range s.in {
 		if !seen[in.buffer] {
-			seen[in.buffer], task.Reads = true, append(task.Reads, in.buffer)
+			seen[in.buffer] = true
+			t.reads = append(t.reads, in.buffer)
 		}
 	}
 	for _, out := range s.out {
-		task.Writes = append(task.Writes, out.buffer)
+		t.writes = append(t.writes, out.buffer)
 	}
-	c.steps, c.tasks = append(c.steps, s), append(c.tasks, task)
-	return task
+	c.steps = append(c.steps, s)
+	c.tasks = append(c.tasks, t)
+	return t
 }
 
-func (c *compiler) addCopy(from operand, to *schedule.Buffer) *schedule.Task {
+func (c *compiler) addCopy(from operand, to *buffer) *task {
 	k := c.device.target.Copy(from.bytes)
 	description := devices.Kernel{Name: k.Name, Shape: tensor.Shape{from.bytes}}
 	return c.addStep(&step{kernel: k, description: description, in: []operand{from}, out: []operand{whole(to)}}, 0)
@@ -121,38 +121,38 @@ func (c *compiler) operand(v *graph.Value) operand {
 	return operand{buffer: c.buffers[base], offset: offset, bytes: v.Bytes()}
 }
 
-func (c *compiler) newBuffer(v *graph.Value) *schedule.Buffer {
-	b := &schedule.Buffer{Bytes: v.Bytes()}
+func (c *compiler) newBuffer(v *graph.Value) *buffer {
+	b := &buffer{bytes: v.Bytes()}
 	switch n := v.Node; n.Op.Name {
 	case "variable":
 		b = c.variable(merge.CopyOf(n.Attrs.Variable(), merge.ReplicaOf(n)))
-		c.homes[b].read = true
+		b.storage.read = true
 	case "literal":
-		c.house(b, &home{data: n.Attrs.Literal().Data})
+		c.assignStorage(b, &storage{data: n.Attrs.Literal().Data})
 	case "input":
 		c.inputs = append(c.inputs, &input{name: n.Attrs.Text("name"), replica: merge.ReplicaOf(n), Type: v.Type})
-		c.house(b, &home{input: c.inputs[len(c.inputs)-1]})
+		c.assignStorage(b, &storage{input: c.inputs[len(c.inputs)-1]})
 	}
 	return b
 }
 
-func (c *compiler) variable(which merge.Copy) *schedule.Buffer {
+func (c *compiler) variable(which merge.Copy) *buffer {
 	if c.variables[which] == nil {
-		c.variables[which] = &schedule.Buffer{Bytes: which.Variable.Bytes()}
-		c.house(c.variables[which], &home{variable: which})
+		c.variables[which] = &buffer{bytes: which.Variable.Bytes()}
+		c.assignStorage(c.variables[which], &storage{variable: which})
 	}
 	return c.variables[which]
 }
 
-// house puts a buffer outside the arena.
-func (c *compiler) house(b *schedule.Buffer, h *home) {
-	b.Home, c.homes[b] = b, h
-	c.homeOrder = append(c.homeOrder, b)
+// assignStorage puts a buffer outside the arena.
+func (c *compiler) assignStorage(b *buffer, s *storage) {
+	b.storage = s
+	c.storages = append(c.storages, s)
 }
 
 // unclaimed reports whether a kernel computes o as a whole, and may still be told where to put it.
 func unclaimed(o operand) bool {
-	return o.buffer.Home == nil && o.buffer.Replaces == nil && o.bytes == o.buffer.Bytes
+	return o.buffer.storage == nil && o.buffer.replaces == nil && o.bytes == o.buffer.bytes
 }
 
 // addUpdate asks for a variable's new value to be computed in the variable's own memory.
@@ -165,16 +165,16 @@ func (c *compiler) addUpdate(which merge.Copy, value *graph.Value) {
 	if unclaimed(result) {
 		c.claimScatters(result, variable)
 	} else {
-		newValue = &schedule.Buffer{Bytes: variable.Bytes}
+		newValue = &buffer{bytes: variable.bytes}
 		c.addCopy(result, newValue)
 	}
-	newValue.Replaces = variable
+	newValue.replaces = variable
 	c.newValues = append(c.newValues, newValue)
 }
 
 // claimScatters keeps a chain of scatters that leads from a variable to last in the variable's memory.
-func (c *compiler) claimScatters(last operand, variable *schedule.Buffer) {
-	var chain []*schedule.Buffer
+func (c *compiler) claimScatters(last operand, variable *buffer) {
+	var chain []*buffer
 	for link := last; link.buffer != variable; link = c.operand(c.writers[link.buffer].Inputs[0]) {
 		if !unclaimed(link) || c.writers[link.buffer].Nodes[0].Op.Name != "scatter" {
 			return
@@ -182,7 +182,7 @@ func (c *compiler) claimScatters(last operand, variable *schedule.Buffer) {
 		chain = append(chain, link.buffer)
 	}
 	for _, b := range chain {
-		b.Replaces = variable
+		b.replaces = variable
 	}
 }
 
@@ -191,30 +191,32 @@ func (c *compiler) addOutput(v *graph.Value) {
 	result := c.operand(v)
 	b := result.buffer
 	if !unclaimed(result) {
-		b = &schedule.Buffer{Bytes: result.bytes}
+		b = &buffer{bytes: result.bytes}
 		c.addCopy(result, b)
 	}
-	h := &home{output: &tensor.Tensor{DType: v.DType, Shape: v.Shape}}
-	c.house(b, h)
-	c.outputs, c.outputBytes = append(c.outputs, h.output), c.outputBytes+b.Bytes
+	output := &tensor.Tensor{DType: v.DType, Shape: v.Shape}
+	c.assignStorage(b, &storage{output: output})
+	c.outputs = append(c.outputs, output)
+	c.outputBytes += b.bytes
 }
 
 // arrange fixes the order of the steps and the place of every buffer.
 func (c *compiler) arrange() {
-	order := schedule.Order(c.tasks)
+	order := schedule(c.tasks)
 	for _, b := range c.newValues {
-		if b.Home == nil {
-			order = append(order, c.addCopy(whole(b), b.Replaces))
+		if b.storage == nil {
+			order = append(order, c.addCopy(whole(b), b.replaces))
 		}
 	}
-	c.activationBytes = schedule.Pack(order)
-	for _, task := range order {
-		s := c.steps[task.ID]
+	c.activationBytes = planArena(order)
+	for _, t := range order {
+		s := c.steps[t.id]
 		s.call = kernel.Call{Pool: c.device.pool, In: make([][]byte, len(s.in)), Out: make([][]byte, len(s.out))}
 		c.executable.steps, c.scratchBytes = append(c.executable.steps, s), max(c.scratchBytes, s.kernel.ScratchBytes)
 		for i, in := range s.in {
-			if h := c.homes[in.buffer]; h != nil && h.input != nil {
-				h.input.uses = append(h.input.uses, use{in, &s.call.In[i]})
+			outside := in.buffer.storage
+			if outside != nil && outside.input != nil {
+				outside.input.uses = append(outside.input.uses, use{in, &s.call.In[i]})
 			}
 		}
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
-	"github.com/trainhost/trainhost/devices/cpu/internal/memory"
 	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -40,9 +39,9 @@ type device struct {
 	target    kernel.Target
 	profile   bool
 	pool      *parallel.Pool
-	variables map[merge.Copy]memory.Block
+	variables map[merge.Copy]memoryBlock
 	// arena holds the scratch and the intermediate values of whichever executable runs.
-	arena       memory.Block
+	arena       memoryBlock
 	arenaNumber int // counts the arenas so far, from 1
 	executables map[*executable]bool
 	closed      bool
@@ -63,7 +62,7 @@ func New(config Config) (devices.Device, error) {
 	}
 	return &device{
 		target: kernel.Target{Level: level, Threads: threads}, profile: config.Profile, pool: parallel.NewPool(threads),
-		variables: map[merge.Copy]memory.Block{}, arenaNumber: 1, executables: map[*executable]bool{},
+		variables: map[merge.Copy]memoryBlock{}, arenaNumber: 1, executables: map[*executable]bool{},
 	}, nil
 }
 
@@ -129,38 +128,38 @@ func (d *device) written(which merge.Copy) ([]byte, error) {
 	if !found {
 		return nil, fmt.Errorf("variable %q has no value on replica %d", which.Variable.Name, which.Replica)
 	}
-	return block.Bytes, nil
+	return block.bytes, nil
 }
 
 func (d *device) allocated(which merge.Copy) ([]byte, error) {
 	if _, found := d.variables[which]; !found {
-		block, err := memory.Allocate(which.Variable.Bytes())
+		block, err := allocateBlock(which.Variable.Bytes())
 		if err != nil {
 			return nil, fmt.Errorf("variable %q: %w", which.Variable.Name, err)
 		}
 		d.variables[which] = block
 	}
-	return d.variables[which].Bytes, nil
+	return d.variables[which].bytes, nil
 }
 
 // reserve makes the arena at least that large. What it held is lost.
 func (d *device) reserve(bytes int) (err error) {
-	if bytes <= len(d.arena.Bytes) {
+	if bytes <= len(d.arena.bytes) {
 		return nil
 	}
 	// A small arena is on the heap, where each executable keeps the one that it last ran in alive. So there must be few.
-	if bytes < memory.LeastMapped {
+	if bytes < minMappedBytes {
 		bytes = 1 << bits.Len(uint(bytes))
 	}
 	if err = d.freeArena(); err == nil {
-		d.arena, err = memory.Allocate(bytes)
+		d.arena, err = allocateBlock(bytes)
 	}
 	return err
 }
 
 func (d *device) freeArena() error {
 	d.arenaNumber++
-	return d.arena.Free()
+	return d.arena.free()
 }
 
 func (d *device) Close() error {
@@ -170,7 +169,7 @@ func (d *device) Close() error {
 		err = errors.Join(err, e.Close())
 	}
 	for _, block := range d.variables {
-		err = errors.Join(err, block.Free())
+		err = errors.Join(err, block.free())
 	}
 	d.variables, d.closed = nil, true
 	return err

@@ -7,7 +7,6 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
-	"github.com/trainhost/trainhost/devices/cpu/internal/schedule"
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -20,9 +19,7 @@ type executable struct {
 	inputs   []*input
 	outputs  []*tensor.Tensor
 	results  [][]*tensor.Tensor // the outputs by replica
-
-	homes     map[*schedule.Buffer]*home
-	homeOrder []*schedule.Buffer
+	storages []*storage
 
 	activationBytes, outputBytes, scratchBytes int
 	// boundTo is the number of the arena that the steps' calls point into, or 0 before the first run.
@@ -39,12 +36,12 @@ type step struct {
 
 // operand is a stretch of a buffer.
 type operand struct {
-	buffer        *schedule.Buffer
+	buffer        *buffer
 	offset, bytes int
 }
 
-// home is memory outside the arena: a literal, an input, an output, a variable, or a host function's.
-type home struct {
+// storage is memory outside the arena: a literal, an input, an output, a variable, or a host function's.
+type storage struct {
 	data     []byte
 	lent     func() []byte
 	input    *input
@@ -66,12 +63,12 @@ type use struct {
 	slot *[]byte
 }
 
-func whole(b *schedule.Buffer) operand { return operand{buffer: b, bytes: b.Bytes} }
+func whole(b *buffer) operand { return operand{buffer: b, bytes: b.bytes} }
 
 func (o operand) in(memory []byte) []byte { return memory[o.offset:][:o.bytes:o.bytes] }
 
 // inPlace reports whether an output may be the very memory of read.
-func (s *step) inPlace(output int, read *schedule.Buffer) bool {
+func (s *step) inPlace(output int, read *buffer) bool {
 	for i, in := range s.in {
 		if in.buffer == read && (in != whole(read) || s.kernel.InPlace == nil || !s.kernel.InPlace(output, i)) {
 			return false
@@ -96,7 +93,7 @@ func (e *executable) Close() error {
 	}
 	e.kernels = nil
 	delete(d.executables, e)
-	if e.boundTo == d.arenaNumber && len(d.arena.Bytes) == e.activationBytes+e.scratchBytes {
+	if e.boundTo == d.arenaNumber && len(d.arena.bytes) == e.activationBytes+e.scratchBytes {
 		return d.freeArena()
 	}
 	return nil
@@ -154,46 +151,48 @@ func (e *executable) bind() error {
 	if e.boundTo == d.arenaNumber {
 		return nil
 	}
-	if err := e.findHomes(); err != nil {
+	if err := e.resolveStorage(); err != nil {
 		return err
 	}
 	if err := d.reserve(e.activationBytes + e.scratchBytes); err != nil {
 		return err
 	}
 	if d.profile { // or the first kernels to use the memory would be charged for its page faults
-		clear(d.arena.Bytes)
+		clear(d.arena.bytes)
 	}
 	locate := func(slots [][]byte, operands []operand) {
 		for i, o := range operands {
-			if h := e.homes[o.buffer.Home]; h == nil {
-				slots[i] = o.in(d.arena.Bytes[o.buffer.Offset:])
-			} else if h.input == nil {
-				slots[i] = o.in(h.data)
+			outside := o.buffer.storage
+			if outside == nil {
+				slots[i] = o.in(d.arena.bytes[o.buffer.offset:])
+			} else if outside.input == nil {
+				slots[i] = o.in(outside.data)
 			}
 		}
 	}
 	for _, s := range e.steps {
 		locate(s.call.In, s.in)
 		locate(s.call.Out, s.out)
-		s.call.Scratch = d.arena.Bytes[e.activationBytes:][:s.kernel.ScratchBytes]
+		s.call.Scratch = d.arena.bytes[e.activationBytes:][:s.kernel.ScratchBytes]
 	}
 	e.boundTo = d.arenaNumber
 	return nil
 }
 
-func (e *executable) findHomes() (err error) {
-	for _, b := range e.homeOrder {
-		switch h := e.homes[b]; {
-		case h.data != nil:
-		case h.lent != nil:
-			h.data = h.lent()
-		case h.output != nil:
-			h.data = tensor.AlignedBytes(b.Bytes)
-			h.output.Data = h.data
-		case h.read:
-			h.data, err = e.device.written(h.variable)
-		case h.variable.Variable != nil:
-			h.data, err = e.device.allocated(h.variable)
+// resolveStorage finds or allocates the memory of each storage but the inputs, which come with every run.
+func (e *executable) resolveStorage() (err error) {
+	for _, s := range e.storages {
+		switch {
+		case s.data != nil:
+		case s.lent != nil:
+			s.data = s.lent()
+		case s.output != nil:
+			s.data = tensor.AlignedBytes(s.output.Type().Bytes())
+			s.output.Data = s.data
+		case s.read:
+			s.data, err = e.device.written(s.variable)
+		case s.variable.Variable != nil:
+			s.data, err = e.device.allocated(s.variable)
 		}
 		if err != nil {
 			return err

@@ -2,7 +2,6 @@ package cpu
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -16,10 +15,13 @@ const maxTableEntries = 1 << 24
 func checkTables(groups []*fuse.Group) error {
 	var entries float64
 	for _, group := range groups {
-		if len(group.Nodes) == 0 || !strings.HasPrefix(group.Nodes[0].Op.Name, "conv") {
+		if len(group.Nodes) == 0 {
 			continue
 		}
 		n := group.Nodes[0]
+		if !n.Op.Window || !n.Op.Contraction {
+			continue
+		}
 		w := graph.WindowOf(n)
 		entries += float64(w.Size[0]*w.Size[1]) * float64(max(w.InChannels/w.Groups, 1))
 		for axis := range 2 {

@@ -57,9 +57,6 @@ func (w Weights) ReorderFlattened(g *graph.Graph, inputIsImage bool) {
 // findImages returns the values that have their channels last, as convolution and pooling take and give them.
 func findImages(g *graph.Graph, inputIsImage bool) map[*graph.Value]bool {
 	images := map[*graph.Value]bool{}
-	isWindowed := func(node *graph.Node) bool {
-		return slices.Contains([]string{"conv", "conv_input_grad", "max_pool", "avg_pool"}, node.Op.Name)
-	}
 	keepsChannels := func(node *graph.Node, input *graph.Value) bool {
 		in, out := input.Shape, node.Outputs[0].Shape
 		if node.Op.Name == "transpose" || len(in) < 3 || len(out) < 3 {
@@ -73,13 +70,13 @@ func findImages(g *graph.Graph, inputIsImage bool) map[*graph.Value]bool {
 		}
 		follows := slices.ContainsFunc(node.Inputs, func(input *graph.Value) bool { return images[input] && keepsChannels(node, input) })
 		isInput := node.Op.Name == "input" && len(node.Outputs[0].Shape) == 4
-		images[node.Outputs[0]] = isWindowed(node) || follows || (isInput && inputIsImage)
+		images[node.Outputs[0]] = node.Op.Window || follows || (isInput && inputIsImage)
 	}
 	// A vector can also become an image, which shows by where it goes.
 	ahead := map[*graph.Value]bool{}
 	for _, node := range slices.Backward(g.Nodes) {
 		for i, input := range node.Inputs {
-			if (isWindowed(node) && i == 0) || (len(node.Outputs) > 0 && ahead[node.Outputs[0]] && keepsChannels(node, input)) {
+			if (node.Op.Window && i == 0) || (len(node.Outputs) > 0 && ahead[node.Outputs[0]] && keepsChannels(node, input)) {
 				ahead[input], images[input] = true, true
 			}
 		}
@@ -126,7 +123,7 @@ func (s *search) follow(value *graph.Value, offset int) {
 }
 
 func keepsFeatures(node *graph.Node) bool {
-	return node.Op.Scalar != nil || slices.Contains([]string{"cast", "reshape", "broadcast_to", "all_reduce"}, node.Op.Name)
+	return node.Op.Elementwise || node.Op.KeepsElements || node.Op.Name == "broadcast_to" || node.Op.Name == "all_reduce"
 }
 
 // followAll visits those of a node's operands that are as wide as value.

@@ -28,11 +28,9 @@ const (
 // roundoff is the largest relative error of rounding to each floating-point dtype.
 var roundoff = map[tensor.DType]float64{tensor.Float32: 0x1p-24, tensor.Float16: 0x1p-11, tensor.BFloat16: 0x1p-8}
 
-var exactOps = strings.Fields(`input variable literal iota noise one_hot reshape broadcast_to transpose slice concat gather
-	select maximum minimum max min max_pool neg abs sign relu floor ceil round all_gather host_call`)
-
+// rounds leaves out host calls, which run the same code on every device.
 func rounds(v *graph.Value) bool {
-	return v.DType.IsFloat() && !slices.Contains(exactOps, v.Node.Op.Name)
+	return v.DType.IsFloat() && !v.Node.Op.Exact && v.Node.Op.Name != "host_call"
 }
 
 // expectation is the reference's outputs for a graph, with the error allowed in each.

@@ -19,20 +19,21 @@ type rounding struct{ devices.Device }
 func (d rounding) Compile(p devices.Program) (devices.Executable, error) {
 	var rewritten devices.Program
 	for _, g := range p.Replicas {
-		lowered, err := rewrite(g, func(c *graphtest.Case, n *graph.Node, inputs []*graph.Value) []*graph.Value {
+		lowered, err := graph.Rewrite(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
 			if n.Op.Lower != nil {
-				return n.Op.Lower(&c.Builder, inputs, n.Attrs)
+				return n.Op.Lower(b, inputs, n.Attrs), nil
 			}
-			return c.Copy(n, inputs)
+			return b.Clone(n, inputs), nil
 		})
 		if err != nil {
 			return nil, err
 		}
-		rounded, err := rewrite(lowered, func(c *graphtest.Case, n *graph.Node, inputs []*graph.Value) []*graph.Value {
+		rounded, err := graph.Rewrite(lowered, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+			outputs := b.Clone(n, inputs)
 			if !slices.ContainsFunc(n.Outputs, rounds) {
-				return c.Copy(n, inputs)
+				return outputs, nil
 			}
-			return c.CallHost(identity, c.Copy(n, inputs)...)
+			return graphtest.CallHost(b, identity, outputs...), nil
 		})
 		if err != nil {
 			return nil, err
@@ -47,26 +48,6 @@ func identity(_ context.Context, _ int, inputs, outputs []*tensor.Tensor) error 
 		copy(outputs[i].Data, inputs[i].Data)
 	}
 	return nil
-}
-
-func rewrite(g *graph.Graph, replace func(*graphtest.Case, *graph.Node, []*graph.Value) []*graph.Value) (*graph.Graph, error) {
-	c, replaced := graphtest.NewCase(1), map[*graph.Value]*graph.Value{}
-	lookUp := func(values []*graph.Value) (found []*graph.Value) {
-		for _, value := range values {
-			found = append(found, replaced[value])
-		}
-		return found
-	}
-	for _, node := range g.Nodes {
-		for i, output := range replace(c, node, lookUp(node.Inputs)) {
-			replaced[node.Outputs[i]] = output
-		}
-	}
-	updates := slices.Clone(g.Updates)
-	for i := range updates {
-		updates[i].Value = replaced[updates[i].Value]
-	}
-	return c.Finish(lookUp(g.Outputs), updates)
 }
 
 func TestTheSuiteAllowsForRounding(t *testing.T) {

@@ -22,7 +22,7 @@ func testNonFinite(t *testing.T, device devices.Device) {
 	specials := []float64{nan, inf, -inf, 0, 1, -1, 0.5, -2, 3}
 	for _, dtype := range floatTypes {
 		for _, op := range graph.Ops() {
-			if op.Scalar == nil || len(op.Inputs) > 2 || strings.Contains(" and or not cast ", " "+op.Name+" ") {
+			if !op.Elementwise || !op.Primitive() || len(op.Inputs) > 2 || strings.Contains(" and or not cast ", " "+op.Name+" ") {
 				continue
 			}
 			t.Run(op.Name+"/"+dtype.String(), func(t *testing.T) {

@@ -102,9 +102,14 @@ func (f HostFunc) Call(ctx context.Context, replica int, inputs, outputs []*tens
 
 // CallHost adds a host_call of f whose results have the types of its inputs.
 func (c *Case) CallHost(f HostFunc, inputs ...*graph.Value) []*graph.Value {
+	return CallHost(&c.Builder, f, inputs...)
+}
+
+// CallHost is Case.CallHost for any builder.
+func CallHost(b *graph.Builder, f HostFunc, inputs ...*graph.Value) []*graph.Value {
 	var results []tensor.Type
 	for _, input := range inputs {
 		results = append(results, input.Type)
 	}
-	return c.Calls("host_call", attrs{"func": f, "results": results, "per_replica": true}, inputs...)
+	return b.Calls("host_call", attrs{"func": f, "results": results, "per_replica": true}, inputs...)
 }

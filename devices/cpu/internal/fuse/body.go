@@ -28,7 +28,7 @@ func (f *fuser) writeLoop(group *Group) {
 	for _, n := range results {
 		result := n.Outputs[0]
 		out := loop.Output{DType: result.DType, Reduction: reductions[n.Op.Name]}
-		if isReduction(n) {
+		if n.Op.Reduction {
 			out.Value, out.Shape = b.value(n.Inputs[0]), graph.KeptShape(spaceOf(n), n.Attrs.Ints("axes"))
 			b.nodes = append(b.nodes, n)
 		} else {
@@ -99,7 +99,7 @@ func (b *body) compute(n *graph.Node) expr.Value {
 		result = program.Apply(op, args...)
 	}
 	switch {
-	case keepsPrecision(n):
+	case n.Op.Exact:
 	case dtype == tensor.Float16:
 		result = program.Apply(expr.RoundFloat16, result)
 	case dtype == tensor.BFloat16:

@@ -89,7 +89,7 @@ func Groups(g *graph.Graph) []*Group {
 	f.survey(g)
 	for _, n := range g.Nodes {
 		switch own := &f.facts[n.ID]; {
-		case IsSource(n), isView(n), own.absorbed:
+		case n.Op.Source, isView(n), own.absorbed:
 		case len(own.terms) > 0:
 			f.placeProduct(n)
 		case !fitsLoop(n):
@@ -136,7 +136,7 @@ func (f *fuser) survey(g *graph.Graph) {
 			}
 			continue
 		}
-		f.facts[n.ID].root = f.facts[n.ID].root || isReduction(n) || isSlow(n)
+		f.facts[n.ID].root = f.facts[n.ID].root || n.Op.Reduction || isSlow(n)
 		for _, v := range n.Inputs {
 			source := &f.facts[v.Node.ID]
 			source.root = source.root || v.Shape.Size() != spaceOf(n).Size()
@@ -197,7 +197,8 @@ func (f *fuser) placeSingle(n *graph.Node) {
 	}
 	// A label's error must come before that of the gradient's one_hot. Gathers and scatters stay free
 	// to change places, so that a table's old rows can be read before it is updated in place.
-	if n.Op.Name == "host_call" || n.Op.Name == "softmax_cross_entropy" {
+	checksLabels := n.Op.Indices != nil && n.Op.Indices.AreLabels
+	if checksLabels || n.Op.Name == "host_call" {
 		f.lastChecked = group
 	}
 }

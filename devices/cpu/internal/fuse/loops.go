@@ -20,7 +20,7 @@ func (f *fuser) waits(n *graph.Node) bool { return f.facts[n.ID].home == nil && 
 // inRegisters reports whether v's own loop could hand it to other nodes over space without storing it.
 func (f *fuser) inRegisters(v *graph.Value, space tensor.Shape) bool {
 	home := f.facts[v.Node.ID].home
-	return home != nil && home.Kind == Loop && !isReduction(v.Node) && v.Shape.Size() == space.Size()
+	return home != nil && home.Kind == Loop && !v.Node.Op.Reduction && v.Shape.Size() == space.Size()
 }
 
 // cone returns root after the nodes that wait under it, and the other values that they read.

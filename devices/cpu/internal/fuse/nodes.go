@@ -21,11 +21,6 @@ var instructions = map[string]expr.Op{
 
 var reductions = map[string]loop.Reduction{"sum": loop.Sum, "max": loop.Max, "min": loop.Min}
 
-// IsSource reports whether n's result is in memory before the first kernel runs.
-func IsSource(n *graph.Node) bool {
-	return n.Op.Name == "input" || n.Op.Name == "variable" || n.Op.Name == "literal"
-}
-
 // isView reports whether n's result is one stretch of its input's memory.
 func isView(n *graph.Node) bool {
 	return n.Op.Name == "reshape" || n.Op.Name == "slice" && n.Inputs[0].Shape[:n.Attrs.Int("axis")].Size() == 1
@@ -41,18 +36,16 @@ func Base(v *graph.Value) (base *graph.Value, offset int) {
 	return v, offset
 }
 
-func isReduction(n *graph.Node) bool { return reductions[n.Op.Name] != loop.Store }
-
 // fitsLoop reports whether a loop, which computes in float32, can run n.
 func fitsLoop(n *graph.Node) bool {
 	_, known := instructions[n.Op.Name]
-	known = known || n.Op.Name == "cast" || n.Op.Name == "broadcast_to" || isReduction(n)
+	known = known || n.Op.Name == "cast" || n.Op.Name == "broadcast_to" || reductions[n.Op.Name] != loop.Store
 	return known && !n.Outputs[0].DType.IsInt() && !slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return v.DType.IsInt() })
 }
 
 // spaceOf returns what a node that fits a loop iterates over.
 func spaceOf(n *graph.Node) tensor.Shape {
-	if isReduction(n) {
+	if n.Op.Reduction {
 		return n.Inputs[0].Shape
 	}
 	return n.Outputs[0].Shape
@@ -67,17 +60,8 @@ func comparesExactly(n *graph.Node) bool {
 	return n.Op.Name == "equal" || n.Op.Name == "not_equal" || n.Op.Name == "max" || n.Op.Name == "min"
 }
 
-// keepsPrecision reports whether the dtype of n's inputs holds its result without rounding.
-func keepsPrecision(n *graph.Node) bool {
-	switch instructions[n.Op.Name] {
-	case expr.Neg, expr.Abs, expr.Sign, expr.Floor, expr.Ceil, expr.Round, expr.Relu, expr.Maximum, expr.Minimum, expr.Select:
-		return true
-	}
-	return n.Op.Name == "broadcast_to"
-}
-
 func canFail(n *graph.Node) bool {
-	return n.Op.Name == "host_call" || slices.Contains(n.Op.Inputs, "indices")
+	return n.Op.Name == "host_call" || n.Op.Indices != nil
 }
 
 func isConstant(v *graph.Value) bool { return v.Node.Op.Name == "literal" && v.Shape.Size() == 1 }

@@ -2,7 +2,6 @@ package fuse
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/trainhost/trainhost/internal/graph"
 )
@@ -57,7 +56,7 @@ func readersOf(g *graph.Graph, groups []*Group) map[*graph.Value][]*Group {
 }
 
 func (g *Group) isPool() bool {
-	return g.Kind == Single && strings.Contains(g.Nodes[0].Op.Name, "_pool")
+	return g.Kind == Single && g.Nodes[0].Op.Window && !g.Nodes[0].Op.Contraction
 }
 
 // stages returns the groups that a pipeline runs in turn. Any other group is its own only stage.
@@ -85,7 +84,7 @@ func (g *Group) canPipe(readers []*Group) bool {
 			return false
 		}
 	}
-	return pools && !isReduction(out.Node)
+	return pools && !out.Node.Op.Reduction
 }
 
 func (g *Group) isCheap() bool {

@@ -87,7 +87,7 @@ func (f *facts) canExtend() bool {
 // isSpentBy reports whether v is in memory anyway and nothing after n needs it, so that n can add to it in place.
 func (f *fuser) isSpentBy(n *graph.Node, v *graph.Value) bool {
 	source := &f.facts[v.Node.ID]
-	return !IsSource(v.Node) && !isView(v.Node) && source.lastReader == n.ID && (source.readers > 1 || !fitsLoop(v.Node))
+	return !v.Node.Op.Source && !isView(v.Node) && source.lastReader == n.ID && (source.readers > 1 || !fitsLoop(v.Node))
 }
 
 // placeProduct puts a product beside others with the same weights, such as those of other replicas.

@@ -80,7 +80,7 @@ func (e *estimate) computing(v *graph.Value) float64 {
 
 func instructionCost(n *graph.Node) float64 {
 	cost := 0.0
-	if n.Outputs[0].DType.IsHalf() && !keepsPrecision(n) {
+	if n.Outputs[0].DType.IsHalf() && !n.Op.Exact {
 		cost = 2
 	}
 	switch op, known := instructions[n.Op.Name]; {

@@ -132,8 +132,8 @@ func (l *lowering) valuesOf(values []*graph.Value) []value {
 }
 
 func (l *lowering) lower(n *graph.Node) error {
-	if at := slices.Index(n.Op.Inputs, "indices"); at >= 0 {
-		l.check(n, n.Inputs[at])
+	if n.Op.Indices != nil {
+		l.check(n, n.Indices())
 	}
 	if n.Op.Name == "literal" || !slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return !isEmpty(v) }) {
 		return nil
@@ -151,7 +151,7 @@ func (l *lowering) lower(n *graph.Node) error {
 }
 
 func (l *lowering) check(n *graph.Node, indices *graph.Value) {
-	limit := indexLimit(n)
+	limit := n.Op.Indices.Limit(n)
 	if !isEmpty(indices) && !slices.ContainsFunc(l.Checks, func(c Check) bool { return c.indices == indices && c.Limit == limit }) {
 		l.Checks, l.strays = append(l.Checks, Check{n, limit, indices}), append(l.strays, l.firstStray(l.valueOf(indices), limit))
 	}
@@ -169,7 +169,7 @@ func (l *lowering) resultsOf(n *graph.Node) ([]value, error) {
 	case n.Op.Name == "all_gather":
 		return l.allGather(in, l.replicas), nil
 	case n.Op.Name == "merge_rows":
-		return l.mergeRows(in[0], in[1], indexLimit(n)), nil
+		return l.mergeRows(in[0], in[1], n.Op.Indices.Limit(n)), nil
 	default:
 		if result, known := l.operate(n, in); known {
 			return []value{result}, nil

@@ -12,20 +12,6 @@ import (
 // skipped is an index that scatters drop, as they do any that is out of range.
 const skipped = -1
 
-// indexLimit returns the bound on the indices of a node that takes some.
-func indexLimit(n *graph.Node) int {
-	shape := n.Inputs[0].Shape
-	switch n.Op.Name {
-	case "one_hot":
-		return n.Attrs.Int("depth")
-	case "merge_rows":
-		return n.Attrs.Int("rows")
-	case "softmax_cross_entropy":
-		return shape[len(shape)-1]
-	}
-	return shape[n.Attrs.Int("axis")]
-}
-
 // indexType returns the narrowest dtype that holds limit.
 func indexType(limit int) tensor.DType {
 	if limit > math.MaxInt32 {

@@ -25,7 +25,7 @@ func (w *writer) operate(n *graph.Node, in []value) (result value, known bool) {
 	if slices.ContainsFunc(n.Inputs, isEmpty) { // a sum of no products, or a gather of padding
 		return w.fill(out, 0), true
 	}
-	if n.Op.Scalar != nil {
+	if n.Op.Elementwise {
 		return w.elementwise(n, in)
 	}
 	switch window := graph.WindowOf(n); n.Op.Name {

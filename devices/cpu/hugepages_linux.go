@@ -1,4 +1,4 @@
-package memory
+package cpu
 
 import "golang.org/x/sys/unix"
 

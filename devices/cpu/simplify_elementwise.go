@@ -1,4 +1,4 @@
-package simplify
+package cpu
 
 import (
 	"slices"
@@ -7,16 +7,16 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-func elementwise(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
-	if n.Op.Scalar == nil {
+func simplifyElementwise(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	if !n.Op.Elementwise {
 		return nil
 	}
-	result := fold(b, n, in)
+	result := foldLiterals(b, n, in)
 	if result == nil {
 		result = beforeBroadcast(b, n, in)
 	}
 	if result == nil {
-		result = identity(b, n, in)
+		result = applyIdentity(b, n, in)
 	}
 	if result == nil {
 		return nil
@@ -24,13 +24,14 @@ func elementwise(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Valu
 	return b.BroadcastTo(result, n.Outputs[0].Shape)
 }
 
-func fold(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+func foldLiterals(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 	var operands [3]float64
 	for i, v := range in {
-		var known bool
-		if operands[i], known = constant(v); !known {
+		operand, known := literalValue(v)
+		if !known {
 			return nil
 		}
+		operands[i] = operand
 	}
 	return b.Scalar(n.Outputs[0].DType, n.Op.Scalar(operands[0], operands[1], operands[2]))
 }
@@ -42,40 +43,45 @@ func beforeBroadcast(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.
 	}
 	in = slices.Clone(in)
 	for i, v := range in {
-		if small := operandOf("broadcast_to", v); small != nil {
+		small := operandOf("broadcast_to", v)
+		if small != nil {
 			in[i] = small
 		}
 	}
 	return b.Call(n.Op.Name, n.Attrs, in...)
 }
 
-func identity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+// applyIdentity uses laws such as x * 1 = x. There is none for x + 0, which is not x for x = -0.
+func applyIdentity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 	switch n.Op.Name {
 	case "mul", "and":
-		return otherThan(1, in)
+		return operandOtherThan(1, in)
 	case "add":
 		return biasBeforeReshape(b, in[0], in[1])
 	case "or":
-		return otherThan(0, in)
+		return operandOtherThan(0, in)
 	case "div":
-		if is(in[1], 1) {
+		if isLiteral(in[1], 1) {
 			return in[0]
 		}
 	case "neg", "not":
 		return operandOf(n.Op.Name, in[0])
 	case "pow":
-		return power(b, in[0], in[1])
+		return expandPower(b, in[0], in[1])
 	case "select":
-		if is(in[0], 1) || in[1] == in[2] {
+		if isLiteral(in[0], 1) || in[1] == in[2] {
 			return in[1]
-		} else if is(in[0], 0) {
+		}
+		if isLiteral(in[0], 0) {
 			return in[2]
 		}
 	case "cast":
 		dtype := n.Outputs[0].DType
 		if in[0].DType == dtype {
 			return in[0]
-		} else if x := operandOf("cast", in[0]); x != nil && holds(in[0].DType, x.DType) {
+		}
+		x := operandOf("cast", in[0])
+		if x != nil && fitsIn(x.DType, in[0].DType) {
 			return b.Cast(x, dtype)
 		}
 	}
@@ -92,25 +98,25 @@ func biasBeforeReshape(b *graph.Builder, x, bias *graph.Value) *graph.Value {
 	return b.Reshape(b.Add(product, bias), x.Shape)
 }
 
-func otherThan(neutral float64, in []*graph.Value) *graph.Value {
+func operandOtherThan(neutral float64, in []*graph.Value) *graph.Value {
 	for i, v := range in {
-		if is(v, neutral) {
+		if isLiteral(v, neutral) {
 			return in[1-i]
 		}
 	}
 	return nil
 }
 
-// holds reports whether every value of type narrow is also one of type wide.
-func holds(wide, narrow tensor.DType) bool {
+// fitsIn reports whether every value of type narrow is also one of type wide.
+func fitsIn(narrow, wide tensor.DType) bool {
 	return narrow == tensor.Bool || narrow.IsHalf() && wide == tensor.Float32 || narrow == tensor.Int32 && wide == tensor.Int64
 }
 
-// power turns small whole powers, which have no vector form, into products.
-func power(b *graph.Builder, x, exponent *graph.Value) *graph.Value {
+// expandPower turns small whole powers, which have no vector form, into products.
+func expandPower(b *graph.Builder, x, exponent *graph.Value) *graph.Value {
 	const mostFactors = 4
 	for factors := -mostFactors; factors <= mostFactors; factors++ {
-		if factors == 0 || !is(exponent, float64(factors)) {
+		if factors == 0 || !isLiteral(exponent, float64(factors)) {
 			continue
 		}
 		base := b.Cast(x, tensor.Float32)

@@ -1,5 +1,5 @@
 //go:build unix && !linux
 
-package memory
+package cpu
 
 func adviseHugePages([]byte) {}

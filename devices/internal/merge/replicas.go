@@ -1,5 +1,9 @@
 // Package merge turns the replicas of a program into one graph, for devices whose replicas share
 // memory. Mirrored values are computed once, and collectives become ordinary ops.
+//
+// The replicas' nodes are copied in turns, up to each collective, into a Builder that keeps only one of any equal nodes.
+// Inputs, variables and host calls that differ between replicas are first marked with their replica. So all that follows
+// from them stays apart, and all else is shared.
 package merge
 
 import (
@@ -9,7 +13,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/devices/internal/cse"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -44,11 +47,11 @@ func ReplicaOf(n *graph.Node) int { return n.Attrs.Int(replicaAttr) }
 
 type replica struct {
 	segments [][]*graph.Node
-	renaming cse.Renaming
+	copies   *graph.Rewriter
 }
 
 type merger struct {
-	cse.Builder
+	Builder
 	replicas []replica
 	feeders  map[string]int // the first replica to ask for each mirrored input
 }
@@ -60,16 +63,19 @@ func Replicas(p devices.Program) (Program, error) {
 	}
 	m := merger{feeders: map[string]int{}}
 	for r, g := range p.Replicas {
-		m.replicas = append(m.replicas, replica{g.Segments(), make(cse.Renaming, len(g.Nodes))})
+		copyNode := func(n *graph.Node, inputs []*graph.Value) []*graph.Value { return m.Copy(m.assign(n, r), inputs) }
+		m.replicas = append(m.replicas, replica{segments: g.Segments(), copies: &graph.Rewriter{Rule: copyNode}})
 		if len(m.replicas[r].segments) != len(m.replicas[0].segments) || len(g.Outputs) != len(p.Replicas[0].Outputs) {
 			return Program{}, fmt.Errorf("replicas 0 and %d differ in their number of collectives or outputs", r)
 		}
 	}
 	for s := range m.replicas[0].segments {
-		if collectives := m.copySegment(s); len(collectives) > 0 {
-			if err := m.combine(collectives); err != nil {
-				return Program{}, err
-			}
+		collectives := m.copySegment(s)
+		if len(collectives) == 0 {
+			continue
+		}
+		if err := m.combine(collectives); err != nil {
+			return Program{}, err
 		}
 	}
 	return m.finish(p.Replicas), nil
@@ -86,9 +92,10 @@ func (m *merger) copySegment(segment int) (collectives []*graph.Node) {
 		}
 	}
 	for i := range longest {
-		for r, own := range m.replicas {
-			if nodes := own.segments[segment]; i < len(nodes) && !nodes[i].Op.Collective {
-				own.renaming[nodes[i].ID] = m.Copy(m.assign(nodes[i], r), own.renaming.OfAll(nodes[i].Inputs))
+		for _, own := range m.replicas {
+			nodes := own.segments[segment]
+			if i < len(nodes) && !nodes[i].Op.Collective {
+				own.copies.Rewrite(nodes[i])
 			}
 		}
 	}
@@ -122,13 +129,12 @@ func (m *merger) combine(collectives []*graph.Node) error {
 			return fmt.Errorf("replica %d's %s does not match replica 0's %s", r, n.Op.Name, first.Op.Name)
 		}
 	}
-	results := make([]*graph.Value, len(first.Inputs))
-	for i := range results {
+	for i := range first.Inputs {
 		parts := make([]*graph.Value, len(collectives))
 		for r, n := range collectives {
-			parts[r] = m.replicas[r].renaming.Of(n.Inputs[i])
+			parts[r] = m.replicas[r].copies.Value(n.Inputs[i])
 		}
-		var draft cse.Draft
+		var draft Draft
 		draft.Origin = first.Origin
 		var result *graph.Value
 		if first.Op.Name == "all_gather" {
@@ -142,10 +148,10 @@ func (m *merger) combine(collectives []*graph.Node) error {
 		if !result.Equal(first.Outputs[i].Type) {
 			return fmt.Errorf("%s gives %v on %d replicas, not %v", first.Op.Name, result.Type, len(parts), first.Outputs[i].Type)
 		}
-		results[i] = draft.Commit(parts, []*graph.Value{result}, m.Copy)[0]
-	}
-	for r, n := range collectives {
-		m.replicas[r].renaming[n.ID] = results
+		result = draft.Commit([]*graph.Value{result}, m.Copy)[0]
+		for r, n := range collectives {
+			m.replicas[r].copies.Replace(n.Outputs[i], result)
+		}
 	}
 	return nil
 }
@@ -169,8 +175,8 @@ func (m *merger) finish(graphs []*graph.Graph) Program {
 	var updates []graph.Update
 	places := map[Copy]int{}
 	for r, g := range graphs {
-		renaming := m.replicas[r].renaming
-		outputs = append(outputs, renaming.OfAll(g.Outputs)...)
+		copies := m.replicas[r].copies
+		outputs = append(outputs, copies.Values(g.Outputs)...)
 		for _, update := range g.Updates {
 			target := CopyOf(update.Variable, r)
 			if target.Replica != r {
@@ -178,9 +184,10 @@ func (m *merger) finish(graphs []*graph.Graph) Program {
 			}
 			if _, found := places[target]; !found {
 				places[target] = len(updates)
-				updates, merged.Updated = append(updates, update), append(merged.Updated, target)
+				updates = append(updates, update)
+				merged.Updated = append(merged.Updated, target)
 			}
-			updates[places[target]].Value = renaming.Of(update.Value)
+			updates[places[target]].Value = copies.Value(update.Value)
 		}
 	}
 	merged.Graph = m.Finish(outputs, updates)

@@ -1,4 +1,4 @@
-package simplify
+package cpu
 
 import (
 	"math"
@@ -8,22 +8,26 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-func empty(v *graph.Value) bool { return v.Shape.Size() == 0 }
+func isEmpty(v *graph.Value) bool { return v.Shape.Size() == 0 }
 
-// withoutElements settles ops whose operands or result are empty, so that kernels need not.
-func withoutElements(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+// simplifyEmpty settles ops whose operands or result are empty, so that kernels need not.
+func simplifyEmpty(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 	out := n.Outputs[0]
-	if at := slices.Index(n.Op.Inputs, "indices"); n.Op.Name == "host_call" || at >= 0 && !empty(in[at]) {
+	hasIndices := n.Op.Indices != nil && !isEmpty(in[n.Op.Indices.Input])
+	if hasIndices || n.Op.Name == "host_call" {
 		return nil // it can still fail
 	}
-	if empty(out) {
+	if isEmpty(out) {
 		return b.Literal(tensor.New(out.DType, out.Shape))
 	}
-	if !slices.ContainsFunc(in, empty) {
+	if !slices.ContainsFunc(in, isEmpty) {
 		return nil
 	}
+	if n.Op.Contraction {
+		return b.Fill(out.Type, 0)
+	}
 	switch n.Op.Name {
-	case "sum", "dot", "conv_kernel_grad":
+	case "sum":
 		return b.Fill(out.Type, 0)
 	case "max":
 		return b.Fill(out.Type, math.Inf(-1))
@@ -32,24 +36,29 @@ func withoutElements(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.
 	case "scatter":
 		return in[0]
 	case "concat":
-		return b.Concat(n.Attrs.Int("axis"), slices.DeleteFunc(slices.Clone(in), empty)...)
+		return b.Concat(n.Attrs.Int("axis"), slices.DeleteFunc(slices.Clone(in), isEmpty)...)
 	}
 	return nil
 }
 
-// layout removes ops that move nothing, and joins those that can move at once.
-func layout(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+// simplifyLayout removes ops that move nothing, and joins those that can move at once.
+func simplifyLayout(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 	x, out := in[0], n.Outputs[0]
+	keepsSize := x.Shape.Size() == out.Shape.Size()
+	if n.Op.Reduction && keepsSize {
+		return b.Reshape(x, out.Shape)
+	}
 	switch n.Op.Name {
 	case "reshape":
-		return reshape(b, x, out.Shape)
+		return simplifyReshape(b, x, out.Shape)
 	case "broadcast_to":
-		if small := operandOf("broadcast_to", x); small != nil {
+		small := operandOf("broadcast_to", x)
+		if small != nil {
 			return b.BroadcastTo(small, out.Shape)
 		}
 		fallthrough
-	case "sum", "max", "min", "slice", "concat":
-		if x.Shape.Size() == out.Shape.Size() {
+	case "slice", "concat":
+		if keepsSize {
 			return b.Reshape(x, out.Shape)
 		}
 	case "transpose":
@@ -58,7 +67,8 @@ func layout(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 			return b.Reshape(x, out.Shape)
 		}
 	case "gather":
-		if table := operandOf("cast", x); table != nil && out.Shape.Size() < x.Shape.Size() {
+		table := operandOf("cast", x)
+		if table != nil && out.Shape.Size() < x.Shape.Size() {
 			return b.Cast(b.Call("gather", n.Attrs, table, in[1]), out.DType) // converts only the rows that are used
 		}
 	case "dot":
@@ -67,17 +77,20 @@ func layout(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
 	return nil
 }
 
-func reshape(b *graph.Builder, x *graph.Value, shape tensor.Shape) *graph.Value {
+func simplifyReshape(b *graph.Builder, x *graph.Value, shape tensor.Shape) *graph.Value {
 	if x.Shape.Equal(shape) {
 		return x
 	}
-	if value, known := constant(x); known {
+	value, known := literalValue(x)
+	if known {
 		return b.Literal(tensor.FromFloat64s(x.DType, shape, []float64{value}))
 	}
-	if original := operandOf("reshape", x); original != nil {
+	original := operandOf("reshape", x)
+	if original != nil {
 		return b.Reshape(original, shape)
 	}
-	if small := operandOf("broadcast_to", x); small != nil && small.Shape.Size() == 1 {
+	small := operandOf("broadcast_to", x)
+	if small != nil && small.Shape.Size() == 1 {
 		return b.BroadcastTo(b.Reshape(small, nil), shape)
 	}
 	return nil

@@ -1,4 +1,4 @@
-package simplify
+package cpu
 
 import (
 	"github.com/trainhost/trainhost/internal/graph"
@@ -13,12 +13,14 @@ const (
 	minSampledElements = 1 << 14
 )
 
+// lower replaces an op that has no kernel with simpler ones.
 func lower(b *graph.Builder, n *graph.Node, in []*graph.Value) []*graph.Value {
 	if n.Op.Lower == nil {
 		return nil
 	}
-	if x, axes := in[0], n.Attrs.Ints("axes"); n.Op.Name == "moments" && len(axes) > 0 && axes[0] == 0 &&
-		x.Shape[0] >= minSampledRows && x.Shape.Size() >= minSampledElements {
+	x, axes := in[0], n.Attrs.Ints("axes")
+	isOverRows := len(axes) > 0 && axes[0] == 0
+	if n.Op.Name == "moments" && isOverRows && x.Shape[0] >= minSampledRows && x.Shape.Size() >= minSampledElements {
 		return momentsInOnePass(b, x, axes, n.Outputs[0].Shape)
 	}
 	return n.Op.Lower(b, in, n.Attrs)
@@ -28,7 +30,8 @@ func lower(b *graph.Builder, n *graph.Node, in []*graph.Value) []*graph.Value {
 // mean of a share f of any data lies within 1/sqrt(f) deviations of the whole's, so the final
 // subtraction cancels at most 5 bits, however large the mean is.
 func momentsInOnePass(b *graph.Builder, x *graph.Value, axes []int, shape tensor.Shape) []*graph.Value {
-	if narrow := operandOf("cast", x); narrow != nil && holds(x.DType, narrow.DType) {
+	narrow := operandOf("cast", x)
+	if narrow != nil && fitsIn(narrow.DType, x.DType) {
 		x = narrow // slicing needs x in memory
 	}
 	sample := b.Call("slice", graph.Attrs{"axis": 0, "end": (x.Shape[0] + sampledShare - 1) / sampledShare}, x)
