@@ -104,7 +104,6 @@ type generalOp struct {
 // Each reads as "register, operand", and the register is the destination but for the stores.
 var (
 	opLoad        = generalOp{true, "\x8b"}
-	opLoad32      = generalOp{false, "\x8b"}
 	opLoad16      = generalOp{false, "\x0f\xb7"} // zero-extends, as Load8 does
 	opLoad8       = generalOp{false, "\x0f\xb6"}
 	opStore       = generalOp{true, "\x89"}
