@@ -108,8 +108,12 @@ func TestCallsAllocateNothing(t *testing.T) {
 			(table.set (i32.const 0) (ref.func $f))
 			(br_if 0 (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))`)
 	ctx := t.Context()
-	if allocations := testing.AllocsPerRun(10, func() { check(t, in.Call(ctx, nil, "run", 100_000)) }); allocations > 0 {
-		t.Errorf("a call made %v allocations", allocations)
+	call := func() { check(t, in.Call(ctx, nil, "run", 100_000)) }
+	// The count covers the whole process. What other goroutines allocate does not recur, and what a call allocates does.
+	for tries := 1; testing.AllocsPerRun(10, call) > 0; tries++ {
+		if tries == 5 {
+			t.Fatal("every call allocates")
+		}
 	}
 }
 
