@@ -39,13 +39,13 @@ func forOneResult(rule func(*graph.Builder, *graph.Node, []*graph.Value) *graph.
 }
 
 type simplifier struct {
-	merge.Builder
+	*merge.Builder
 	err error
 }
 
 // simplify returns a graph with the outputs, updates and effects of g, in the same order.
 func simplify(g *graph.Graph) (*graph.Graph, error) {
-	var s simplifier
+	s := simplifier{Builder: merge.NewBuilder(len(g.Nodes))}
 	r := graph.Rewriter{Rule: s.add}
 	r.Rewrite(g.Nodes...)
 	if s.err != nil {

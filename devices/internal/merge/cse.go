@@ -10,11 +10,16 @@ import (
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
-// Builder copies nodes into a new graph in which each computation appears once. The zero value is ready to use.
+// Builder copies nodes into a new graph in which each computation appears once.
 type Builder struct {
 	graph graph.Builder
 	nodes []*graph.Node
 	seen  map[nodeKey][]*graph.Value
+}
+
+// NewBuilder returns a builder with room for about that many nodes, since to grow its map means to hash every key again.
+func NewBuilder(nodes int) *Builder {
+	return &Builder{nodes: make([]*graph.Node, 0, nodes), seen: make(map[nodeKey][]*graph.Value, nodes)}
 }
 
 type nodeKey struct {
@@ -33,9 +38,6 @@ func (b *Builder) Copy(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 	key := keyOf(n, inputs)
 	if outputs, ok := b.seen[key]; ok {
 		return outputs
-	}
-	if b.seen == nil {
-		b.seen = map[nodeKey][]*graph.Value{}
 	}
 	outputs := b.graph.Copy(n, inputs)
 	b.seen[key] = outputs
@@ -88,6 +90,9 @@ type Draft struct{ graph.Builder }
 
 // Commit passes the nodes of the draft that lead to results through add, inputs first, and returns what results became.
 func (d *Draft) Commit(results []*graph.Value, add func(*graph.Node, []*graph.Value) []*graph.Value) []*graph.Value {
+	if d.Len() == 0 { // the formula only chose among existing values
+		return results
+	}
 	r := graph.Rewriter{Rule: add}
 	r.Import = func(v *graph.Value) *graph.Value {
 		if !d.holds(v.Node) {

@@ -51,7 +51,7 @@ type replica struct {
 }
 
 type merger struct {
-	Builder
+	*Builder
 	replicas []replica
 	feeders  map[string]int // the first replica to ask for each mirrored input
 }
@@ -61,7 +61,7 @@ func Replicas(p devices.Program) (Program, error) {
 	if len(p.Replicas) == 0 {
 		return Program{}, errors.New("a program needs at least one replica")
 	}
-	m := merger{feeders: map[string]int{}}
+	m := merger{Builder: NewBuilder(len(p.Replicas[0].Nodes)), feeders: map[string]int{}}
 	for r, g := range p.Replicas {
 		copyNode := func(n *graph.Node, inputs []*graph.Value) []*graph.Value { return m.Copy(m.assign(n, r), inputs) }
 		m.replicas = append(m.replicas, replica{segments: g.Segments(), copies: &graph.Rewriter{Rule: copyNode}})
