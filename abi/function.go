@@ -1,6 +1,6 @@
 package abi
 
-//go:generate go run ./internal/gen
+//go:generate go run ../internal/cmd/bindgen ..
 
 // Type is the type of a parameter or result of a host function.
 type Type string

@@ -22,7 +22,7 @@ type Tensor struct{ handle raw.Handle }
 // Scalar is a constant that takes the dtype of the operand or variable that it meets.
 func Scalar(value float64) Tensor { return Tensor{raw.Scalar(value)} }
 
-// Op applies any of the host's ops by name, and returns its first result.
+// Op applies any of the host's ops by name, and returns its first result. Each op also has a typed method or function.
 func Op(name string, attrs Attrs, inputs ...Tensor) Tensor {
 	var attributes record
 	if len(attrs) > 0 {

@@ -49,8 +49,8 @@ func (n batchNorm) Forward(x guest.Tensor) guest.Tensor {
 	case !guest.Training() || !guest.Trainable():
 		return n.normalize(wide, state.moving(layout), layout.spread(gamma), layout.spread(beta)).Cast(x.DType())
 	case n.Fused && len(layout.axes) == 1 && !n.Synchronized && !n.Renorm && n.VirtualBatchSize == nil:
-		y := guest.Op("batch_norm", guest.Attrs{"axis": layout.axes[0], "epsilon": n.Epsilon}, x, gamma, beta)
-		n.updateMoving(state, statistics{mean: y.Result(1), variance: y.Result(2), count: layout.count()}, layout)
+		y, mean, variance := x.BatchNormWith(gamma, beta, layout.axes[0], guest.BatchNormOptions{Epsilon: &n.Epsilon})
+		n.updateMoving(state, statistics{mean: mean, variance: variance, count: layout.count()}, layout)
 		return y
 	}
 

@@ -8,9 +8,9 @@ func init() {
 	guest.RegisterLayer("conv2d", conv2D{Strides: []int{1}, DilationRate: []int{1}, Groups: 1, UseBias: true, padding: valid}, guest.Info{
 		Doc: "Convolves NHWC images with a kernel of [height, width, in / groups, filters].", Inputs: images, Variables: []string{"kernel", "bias"},
 	})
-	guest.RegisterLayer("max_pool2d", pool{op: "max_pool2d", PoolSize: []int{2}, padding: valid},
+	guest.RegisterLayer("max_pool2d", pool{PoolSize: []int{2}, padding: valid},
 		guest.Info{Doc: "The largest pixel in each window. Padding is never the largest.", Inputs: images})
-	guest.RegisterLayer("avg_pool2d", pool{op: "avg_pool2d", PoolSize: []int{2}, padding: valid},
+	guest.RegisterLayer("avg_pool2d", pool{average: true, PoolSize: []int{2}, padding: valid},
 		guest.Info{Doc: "The mean of each window. Padding does not count.", Inputs: images})
 	guest.RegisterLayer("global_avg_pool2d", guest.LayerFunc(globalAvgPool),
 		guest.Info{Doc: "The mean of each channel over the whole image.", Inputs: images})
@@ -20,18 +20,20 @@ type padding struct {
 	Padding guest.IntsOrWord `option:"padding" choices:"valid same" min:"0" doc:"A rule, or the pixels to add on each side: one number, [height, width] or [top, bottom, left, right]."`
 }
 
-func (p padding) addTo(attrs guest.Attrs) guest.Attrs {
-	switch n := p.Padding.Ints; {
-	case p.Padding.Word != "":
-		attrs["padding"] = p.Padding.Word
-	case len(n) == 1 || len(n) == 2:
-		attrs["pads"] = []int{n[0], n[0], n[len(n)-1], n[len(n)-1]}
-	case len(n) == 4:
-		attrs["pads"] = n
-	default:
+// pads returns [top, bottom, left, right], or nil if the padding is a rule.
+func (p padding) pads() []int {
+	if p.Padding.Word != "" {
+		return nil
+	}
+	n := p.Padding.Ints
+	if len(n) == 1 || len(n) == 2 {
+		height, width := n[0], n[len(n)-1]
+		return []int{height, height, width, width}
+	}
+	if len(n) != 4 {
 		guest.Fail("padding must be one number, [height, width] or [top, bottom, left, right], not %v", n)
 	}
-	return attrs
+	return n
 }
 
 // pair reads an option that is one number or [height, width].
@@ -65,12 +67,18 @@ func (c conv2D) Forward(x guest.Tensor) guest.Tensor {
 		guest.Fail("groups %d must divide the input's %d channels and the %d filters", c.Groups, channels, c.Filters)
 	}
 	kernel := guest.Weight("kernel", guest.GlorotUniform, size[0], size[1], channels/c.Groups, c.Filters)
-	attrs := guest.Attrs{"strides": pair("strides", c.Strides), "dilations": pair("dilation_rate", c.DilationRate), "groups": c.Groups}
-	return withBias(guest.Op("conv2d", c.addTo(attrs), x, kernel.Cast(x.DType())), c.UseBias)
+	y := x.Conv2DWith(kernel.Cast(x.DType()), guest.Conv2DOptions{
+		Strides:   pair("strides", c.Strides),
+		Dilations: pair("dilation_rate", c.DilationRate),
+		Groups:    &c.Groups,
+		Padding:   c.Padding.Word,
+		Pads:      c.pads(),
+	})
+	return withBias(y, c.UseBias)
 }
 
 type pool struct {
-	op       string
+	average  bool
 	PoolSize []int `option:"pool_size" min:"1" doc:"The window: one number or [height, width]."`
 	Strides  []int `option:"strides" min:"1" doc:"The distance between windows. pool_size unless set."`
 	padding
@@ -78,11 +86,15 @@ type pool struct {
 
 func (p pool) Forward(x guest.Tensor) guest.Tensor {
 	needImages(x)
-	attrs := guest.Attrs{"size": pair("pool_size", p.PoolSize)}
+	size := pair("pool_size", p.PoolSize)
+	var strides []int
 	if p.Strides != nil {
-		attrs["strides"] = pair("strides", p.Strides)
+		strides = pair("strides", p.Strides)
 	}
-	return guest.Op(p.op, p.addTo(attrs), x)
+	if p.average {
+		return x.AvgPool2DWith(size, guest.AvgPool2DOptions{Strides: strides, Padding: p.Padding.Word, Pads: p.pads()})
+	}
+	return x.MaxPool2DWith(size, guest.MaxPool2DOptions{Strides: strides, Padding: p.Padding.Word, Pads: p.pads()})
 }
 
 func globalAvgPool(x guest.Tensor) guest.Tensor {

@@ -24,7 +24,7 @@ func init() {
 
 // softmaxCrossEntropy maps [batch, ..., classes] and [batch, ...] to [batch, ...].
 func softmaxCrossEntropy(logits, labels guest.Tensor) guest.Tensor {
-	return guest.Op("softmax_cross_entropy", nil, logits, classesFor(logits, labels))
+	return logits.SoftmaxCrossEntropy(classesFor(logits, labels))
 }
 
 // classesFor gives labels the shape of logits without their last axis.

@@ -43,7 +43,7 @@ export abstract class Component {
   abstract run(hook: string, call: Attrs): void;
 
   options(options: AnyOption[]): Component { return this.describe("options", describeOptions(options)); }
-  /** The default is one float input for a layer, and float predictions and labels of one shape otherwise. */
+  /** The default is one float input for a layer or an unsupervised loss, and float predictions and labels of one shape otherwise. */
   inputs(inputs: Input[]): Component {
     return this.describe("inputs", inputs.map<JsonObject>((input: Input): JsonObject => input.description));
   }
@@ -94,7 +94,16 @@ export function multiLayer(name: string, doc: string, forward: MultiLayerFunctio
 
 /** Adds a loss, which returns a value for each row, or for each position of each row. The host reduces them. */
 export function loss(name: string, doc: string, losses: LossFunction): Component {
-  return new Forward<LossFunction>(name, "loss", doc, losses, (f: LossFunction, x: Tensor[]): Tensor[] => [f(x[0], x[1])]);
+  return new Forward<LossFunction>(name, "loss", doc, losses, (f: LossFunction, x: Tensor[]): Tensor[] => {
+    if (x.length == 1) throw new Error("it declares one input, so add it with unsupervisedLoss");
+    return [f(x[0], x[1])];
+  });
+}
+
+/** Adds a loss of the predictions alone. It takes no target, so a job with it needs no labels. */
+export function unsupervisedLoss(name: string, doc: string, losses: LayerFunction): Component {
+  const component = new Forward<LayerFunction>(name, "loss", doc, losses, (f: LayerFunction, x: Tensor[]): Tensor[] => [f(x[0])]);
+  return component.inputs([new Input("predictions")]);
 }
 
 /** Adds a metric, which returns two scalars: a sum and a count. The host totals each over the data, and divides. */

@@ -17,12 +17,13 @@
 export { Aggregation, DType } from "./raw";
 export { Attrs } from "./attrs";
 export { computeDType, fail, hasOp, log, trainable, training } from "./call";
-export { Component, Input, layer, loss, metric, multiLayer } from "./component";
+export { Component, Input, layer, loss, metric, multiLayer, unsupervisedLoss } from "./component";
 export { trainhost_call, trainhost_describe } from "./exports";
 export { Buffer, Kernel, KernelOutput, KernelRun } from "./kernel";
 export { AnyOption, Option, option, recordOption } from "./option";
 export { Optimizer, Sparse, Target, jointOptimizer, optimizer, step } from "./optimizer";
+export * from "./ops";
 export * from "./replicas";
 export * from "./scopes";
-export { Tensor, concat, fill, iota, op, randomNormal, randomUniform, scalar, where } from "./tensor";
+export { Tensor, op, scalar } from "./tensor";
 export * from "./variable";

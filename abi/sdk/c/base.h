@@ -39,6 +39,7 @@ typedef TH_LIST_OF(th_tensor) th_tensors;
 
 #define TH_SHAPE(...) TH_LIST(th_ints, int64_t, __VA_ARGS__)
 #define TH_AXES(...) TH_LIST(th_ints, int64_t, __VA_ARGS__)
+#define TH_NUMBERS(...) TH_LIST(th_floats, double, __VA_ARGS__)
 #define TH_NAMES(...) TH_LIST(th_strings, const char *, __VA_ARGS__)
 
 // A list of tensors that lasts for the whole call, so a function can return it.

@@ -36,6 +36,9 @@ static th_tensors forward(const th_component *c, th_record options, th_tensors i
   if (c->loss) {
     return TH_TENSORS(c->loss(options, inputs.at[0], inputs.at[1]));
   }
+  if (c->unsupervised_loss) {
+    return TH_TENSORS(c->unsupervised_loss(options, inputs.at[0]));
+  }
   th_measurement measured = c->measure(options, inputs.at[0], inputs.at[1]);
   return TH_TENSORS(measured.sum, measured.count);
 }

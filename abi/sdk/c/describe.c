@@ -116,14 +116,21 @@ static void write_input(th_text *json, const th_input *input) {
 
 static const char *kind_of(const th_component *c) {
   int layer = !!c->forward + !!c->forward_many;
+  int loss = !!c->loss + !!c->unsupervised_loss;
   int optimizer = !!c->update + !!c->update_all;
-  if (layer + optimizer + !!c->loss + !!c->measure != 1) {
-    th_fail("component \"%s\" must set exactly one of .forward, .forward_many, .loss, .measure, "
-            ".update and .update_all",
+  if (layer + loss + optimizer + !!c->measure != 1) {
+    th_fail("component \"%s\" must set exactly one of .forward, .forward_many, .loss, "
+            ".unsupervised_loss, .measure, .update and .update_all",
             c->name);
   }
   if (c->forward && (c->inputs.count > 1 || c->outputs.count > 1)) {
     th_fail("layer \"%s\" has several inputs or outputs, so it needs .forward_many", c->name);
+  }
+  if (c->loss && c->inputs.count == 1) {
+    th_fail("loss \"%s\" has one input, so it needs .unsupervised_loss", c->name);
+  }
+  if (c->unsupervised_loss && c->inputs.count > 1) {
+    th_fail("loss \"%s\" has several inputs, so it needs .loss", c->name);
   }
   if (layer) {
     return "layer";
@@ -131,7 +138,7 @@ static const char *kind_of(const th_component *c) {
   if (optimizer) {
     return "optimizer";
   }
-  return c->loss ? "loss" : "metric";
+  return loss ? "loss" : "metric";
 }
 
 static void write_component(th_text *json, const th_component *c) {
@@ -149,7 +156,9 @@ static void write_component(th_text *json, const th_component *c) {
   write_key(json, "options");
   WRITE_LIST(json, c->options, write_option(json, &c->options.at[i]));
   write_key(json, "inputs");
-  WRITE_LIST(json, c->inputs, write_input(json, &c->inputs.at[i]));
+  th_inputs predictions = TH_INPUTS({.name = "predictions"});
+  th_inputs inputs = c->unsupervised_loss && c->inputs.count == 0 ? predictions : c->inputs;
+  WRITE_LIST(json, inputs, write_input(json, &inputs.at[i]));
   th_append_char(json, '}');
 }
 

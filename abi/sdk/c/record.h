@@ -48,8 +48,8 @@ struct th_member {
 #define TH_STRING(value) ((th_value){TH_TYPE_STRING, .string = (value)})
 #define TH_INTS(...) TH_INTS_OF(TH_SHAPE(__VA_ARGS__))
 #define TH_INTS_OF(list) ((th_value){TH_TYPE_INTS, .ints = (list)})
-#define TH_FLOATS(...) \
-  ((th_value){TH_TYPE_FLOATS, .floats = TH_LIST(th_floats, double, __VA_ARGS__)})
+#define TH_FLOATS(...) TH_FLOATS_OF(TH_NUMBERS(__VA_ARGS__))
+#define TH_FLOATS_OF(list) ((th_value){TH_TYPE_FLOATS, .floats = (list)})
 #define TH_STRINGS(...) ((th_value){TH_TYPE_STRINGS, .strings = TH_NAMES(__VA_ARGS__)})
 
 // Named values, as in TH_RECORD({"axis", TH_INT(1)}, {"keep_dims", TH_BOOL(true)}).

@@ -28,6 +28,7 @@
 #include "base.h"
 #include "component.h"
 #include "kernel.h"
+#include "ops.h"
 #include "record.h"
 #include "scopes.h"
 #include "tensor.h"

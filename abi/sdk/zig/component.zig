@@ -17,7 +17,8 @@ const Variable = @import("variable.zig").Variable;
 pub const Info = struct {
     name: []const u8,
     doc: []const u8 = "",
-    /// The default is one float input for a layer, and otherwise float predictions and labels.
+    /// The default is one float input for a layer or a loss with no target, and otherwise float
+    /// predictions and labels.
     inputs: []const Input = &.{},
     /// The names of a layer's results, if it has several.
     outputs: []const []const u8 = &.{},
@@ -76,11 +77,20 @@ pub fn Target(comptime Optimizer: type) type {
 
 pub fn infoOf(comptime Component: type) Info {
     if (!@hasDecl(Component, "info")) @compileError(@typeName(Component) ++ " needs `pub const info: th.Info = .{ .name = ... }`");
-    const info: Info = Component.info;
+    var info: Info = Component.info;
+    if (isUnsupervised(Component) and info.inputs.len == 0) info.inputs = &.{.{ .name = "predictions" }};
+    if (@hasDecl(Component, "loss") and isUnsupervised(Component) != (info.inputs.len == 1)) {
+        @compileError(@typeName(Component) ++ " needs one of its inputs for each tensor that its loss takes");
+    }
     if (@hasDecl(Component, "forward") and @max(info.inputs.len, info.outputs.len) > 1) {
         @compileError(@typeName(Component) ++ " has several inputs or outputs, so it needs forwardMany");
     }
     return info;
+}
+
+/// Whether the component is a loss of the predictions alone: `loss(self, predictions)`.
+inline fn isUnsupervised(comptime Component: type) bool {
+    return @hasDecl(Component, "loss") and @typeInfo(@TypeOf(Component.loss)).@"fn".params.len == 2;
 }
 
 const Method = enum { forward, forwardMany, loss, measure, update, updateAll };
@@ -134,7 +144,10 @@ fn runForward(component: anytype) void {
     call.record.put("outputs", switch (comptime methodOf(@TypeOf(component))) {
         .forward => unwrap(component.forward(inputs[0])),
         .forwardMany => unwrap(component.forwardMany(inputs)),
-        .loss => unwrap(component.loss(inputs[0], inputs[1])),
+        .loss => if (isUnsupervised(@TypeOf(component)))
+            unwrap(component.loss(inputs[0]))
+        else
+            unwrap(component.loss(inputs[0], inputs[1])),
         .measure => outputs: {
             const measured: Measurement = unwrap(component.measure(inputs[0], inputs[1]));
             break :outputs .{ measured.sum, measured.count };

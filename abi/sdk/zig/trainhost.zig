@@ -24,6 +24,7 @@
 //!     forward(self, x: Tensor) Tensor                              a layer
 //!     forwardMany(self, inputs: []const Tensor) []const Tensor     with several inputs or outputs
 //!     loss(self, predictions: Tensor, labels: Tensor) Tensor       a loss for each row
+//!     loss(self, predictions: Tensor) Tensor                       that takes no target
 //!     measure(self, predictions: Tensor, labels: Tensor) Measurement
 //!     update(self, v: Variable, grad: Tensor, rate: Tensor) void   an optimizer
 //!     updateAll(self, targets: []const Target(Self)) void          that needs all variables at once
@@ -70,15 +71,17 @@ pub const Sparse = component.Sparse;
 pub const Target = component.Target;
 
 pub const Tensor = tensor.Tensor;
+/// A function for each of the host's ops. Those that take a tensor first are its methods too.
+pub const ops = @import("ops.zig");
 pub const op = tensor.op;
 pub const hasOp = tensor.hasOp;
 pub const scalar = tensor.scalar;
-pub const fill = tensor.fill;
-pub const iota = tensor.iota;
-pub const randomUniform = tensor.randomUniform;
-pub const randomNormal = tensor.randomNormal;
-pub const select = tensor.select;
-pub const concat = tensor.concat;
+pub const fill = ops.fill;
+pub const iota = ops.iota;
+pub const randomUniform = ops.randomUniform;
+pub const randomNormal = ops.randomNormal;
+pub const select = ops.select;
+pub const concat = ops.concat;
 pub const product = tensor.product;
 
 pub const Variable = variable.Variable;

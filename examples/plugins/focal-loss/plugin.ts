@@ -1,6 +1,6 @@
 // The loss of "Focal Loss for Dense Object Detection" (Lin et al., 2017), for any number of classes.
 
-import { Input, Tensor, fail, loss, op, option, scalar } from "../../../abi/sdk/assemblyscript";
+import { Input, Tensor, fail, loss, option, scalar } from "../../../abi/sdk/assemblyscript";
 export { trainhost_call, trainhost_describe } from "../../../abi/sdk/assemblyscript";
 
 const alpha = option<f64>("alpha", "A factor on the whole loss.").byDefault(0.25).above(0);
@@ -12,7 +12,7 @@ function focal(logits: Tensor, labels: Tensor): Tensor {
   if (withoutOnes(labels.shape) != withoutOnes(positions)) {
     fail(`the logits have shape [${logits.shape}], so the labels must have shape [${positions}], not [${labels.shape}]`);
   }
-  const crossEntropy = op("softmax_cross_entropy", [logits, labels.reshape(positions)]);
+  const crossEntropy = logits.softmaxCrossEntropy(labels.reshape(positions));
   // For gamma below 1, the power's slope at 0 is infinite.
   const miss = (scalar(1) - (-crossEntropy).exp()).maximum(scalar(1e-12));
   return (miss ** scalar(gamma.value) * crossEntropy).scale(alpha.value);

@@ -10,8 +10,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-//go:generate go run ./generate
-//go:generate go run ../docgen ../../../docs
+// The module holds the Go SDK, so the SDK's generated parts come first.
+//go:generate go run ../../../internal/cmd/bindgen ../../..
+//go:generate go run ../../../internal/cmd/stockgen ../../..
 
 //go:embed stock.wasm.zst
 var compressed []byte

@@ -24,6 +24,12 @@ pub trait Loss: Options {
     fn loss(&self, predictions: Tensor, labels: Tensor) -> Tensor;
 }
 
+/// A [`Loss`] of the predictions alone. It takes no target, so a job with it needs no labels.
+pub trait UnsupervisedLoss: Options {
+    /// Returns a loss for each row, or for each position of each row. The host reduces them.
+    fn loss(&self, predictions: Tensor) -> Tensor;
+}
+
 /// What an evaluation reports.
 pub trait Metric: Options {
     /// Returns two scalars, a sum and a count. The host totals each over the data, and divides.
@@ -41,6 +47,7 @@ pub struct Component {
     /// Lazy, because every call rebuilds the list of exports, and kernels are called at every step.
     options: fn() -> Vec<Json>,
     inputs: Vec<Json>,
+    unsupervised: bool,
     described: Vec<(&'static str, Json)>,
 }
 
@@ -62,9 +69,20 @@ impl Component {
     /// A loss.
     pub fn loss<T: Loss>(name: &'static str) -> Self {
         Self::forward::<T>(name, "loss", |call| {
-            let inputs = inputs(call);
-            call.with("outputs", configured::<T>(call).loss(inputs[0], inputs[1]));
+            let [predictions, labels] = inputs(call)[..] else {
+                crate::fail("it declares one input, so export it with Component::unsupervised_loss")
+            };
+            call.with("outputs", configured::<T>(call).loss(predictions, labels));
         })
+    }
+
+    /// A loss that takes no target.
+    pub fn unsupervised_loss<T: UnsupervisedLoss>(name: &'static str) -> Self {
+        let mut component = Self::forward::<T>(name, "loss", |call| {
+            call.with("outputs", configured::<T>(call).loss(inputs(call)[0]));
+        });
+        component.unsupervised = true;
+        component
     }
 
     /// A metric.
@@ -76,8 +94,8 @@ impl Component {
         })
     }
 
-    /// Declares the next input. With none, a layer takes one float tensor, and a loss or a metric
-    /// takes float predictions and labels of one shape.
+    /// Declares the next input. With none, a layer or an unsupervised loss takes one float tensor,
+    /// and another loss or a metric takes float predictions and labels of one shape.
     pub fn input(mut self, input: Input) -> Self {
         self.inputs.push(Json::Object(input.0));
         self
@@ -124,6 +142,7 @@ impl Component {
             hooks,
             options: T::describe,
             inputs: Vec::new(),
+            unsupervised: false,
             described,
         }
     }
@@ -138,6 +157,9 @@ impl Component {
     }
 
     pub(crate) fn describe(mut self) -> Json {
+        if self.unsupervised && self.inputs.is_empty() {
+            self = self.input(Input::float("predictions"));
+        }
         self.described
             .push(("options", Json::List((self.options)())));
         self.described.push(("inputs", Json::List(self.inputs)));

@@ -1,8 +1,9 @@
 //! The Rust SDK for trainhost plugins.
 //!
 //! A component is a struct of [`options!`] with a trait that gives its mathematics: [`Layer`],
-//! [`MultiLayer`], [`Loss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`]. The host calls it once
-//! for each input shape and replays the recorded graph natively, so it never loops over numbers.
+//! [`MultiLayer`], [`Loss`], [`UnsupervisedLoss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`].
+//! The host calls it once for each input shape and replays the recorded graph natively, so it never
+//! loops over numbers.
 //!
 //! ```no_run
 //! use trainhost::{Component, Layer, Tensor};
@@ -31,14 +32,14 @@
 
 #![warn(missing_docs)]
 
-mod arrays;
+mod arithmetic;
 mod call;
 mod component;
 mod control;
-mod elementwise;
 mod json;
 mod kernel;
 mod module;
+mod ops;
 mod optimizer;
 mod options;
 #[rustfmt::skip]
@@ -48,14 +49,14 @@ mod replicas;
 mod tensor;
 mod variable;
 
-pub use arrays::REST;
 pub use call::{
     add_loss, call_layer, compute_dtype, debug_print, fail, has_op, log, step, summary, trainable,
     training,
 };
-pub use component::{Component, Input, Layer, Loss, Metric, MultiLayer};
+pub use component::{Component, Input, Layer, Loss, Metric, MultiLayer, UnsupervisedLoss};
 pub use control::{Tensors, TpuContext, cond, custom_gradient, enclosing_tpu_context, outside};
 pub use kernel::{Buffer, Element, Kernel, KernelCall};
+pub use ops::*;
 pub use optimizer::{JointOptimizer, Optimizer, Sparse, Target};
 pub use options::{IntsOrWord, OptionValue, Options};
 pub use record::{Record, Value};
@@ -63,7 +64,7 @@ pub use replicas::{
     Aggregation, all_reduce, batch_reduce, broadcast, global_rows, in_cross_replica_context,
     local_rows, merge_call, reduce, replica_count, replica_id,
 };
-pub use tensor::{DType, Tensor, op};
+pub use tensor::{DType, REST, Tensor, op};
 pub use variable::{Initializer, Variable, VariableBuilder, weight};
 
 /// What the macros expand to.

@@ -47,6 +47,16 @@ impl From<f64> for Tensor {
     }
 }
 
+/// In [`Tensor::reshape`], the length that the other axes leave. Put it on the batch axis, which may
+/// be empty.
+pub const REST: usize = usize::MAX;
+
+/// A shape as the host takes it, with -1 for [`REST`].
+pub(crate) fn signed_lengths(shape: &[usize]) -> Vec<i64> {
+    let signed = |&length: &usize| if length == REST { -1 } else { length as i64 };
+    shape.iter().map(signed).collect()
+}
+
 /// Applies any of the host's ops by name, and returns its first result.
 pub fn op(name: &str, inputs: impl Tensors, attributes: impl Into<Option<Record>>) -> Tensor {
     let attributes = attributes.into().map_or(0, |record| record.0);
