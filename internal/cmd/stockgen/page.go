@@ -30,7 +30,7 @@ func componentsPage(ctx context.Context, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	components := module.Description.Components
+	components := module.Components
 	slices.SortFunc(components, func(a, b abi.Component) int { return strings.Compare(a.Name, b.Name) })
 	page := componentsIntro
 	page += section("Layers", abi.KindLayer, components)
