@@ -13,7 +13,7 @@ import (
 func (r *run) dataOptions() data.Options {
 	return data.Options{
 		Seed: r.job.Train.Seed, EarlyStopping: r.job.Train.EarlyStopping != nil, MostBytes: r.dataRoom(),
-		KeepLabels: r.job.Loss.Weighting.NamesLabels(), IgnoredLabel: r.job.Loss.Weighting.Ignored,
+		Needs:     r.needs,
 		Inherited: r.inherited, Supplied: r.options.suppliedData(), Inform: r.inform,
 	}
 }
@@ -95,6 +95,7 @@ func (r *run) loadData(ctx context.Context, training *data.Training) error {
 	if err != nil {
 		return err
 	}
+	r.set = set
 	r.train, r.validation, r.test, r.encoding = set.Train, set.Validation, set.Test, set.Encoding
 	t, source := r.job.Train, r.job.Data.Train
 	batches := r.trainPlan().Batches(r.train.Rows())
@@ -117,8 +118,11 @@ func (r *run) loadSplits(ctx context.Context, training *data.Training) (*data.Se
 			return nil, err
 		}
 	}
+	var err error
+	if r.needs, err = model.Needs(r.job, r.plugins.registry); err != nil {
+		return nil, err
+	}
 	options := r.dataOptions()
-	options.Format = model.DataFormat(r.job, r.plugins.registry)
 	switch {
 	case r.resumed != nil:
 		return r.resumed.encoding.Load(ctx, r.job.Data, options)
@@ -130,10 +134,7 @@ func (r *run) loadSplits(ctx context.Context, training *data.Training) (*data.Se
 
 // matchClasses comes after tracing, which tells how many outputs the model has.
 func (r *run) matchClasses() error {
-	set := data.Set{Train: r.train, Validation: r.validation, Test: r.test, Encoding: r.encoding}
-	options := r.dataOptions()
-	options.KeepLabels = options.KeepLabels || r.inherited.KeepsLabels() || r.resumed != nil
-	if err := set.MatchOutputs(r.model.Outputs(), options); err != nil {
+	if err := r.set.MatchOutputs(r.model.OutputWidths(), r.dataOptions()); err != nil {
 		return r.job.Data.Train.Pos.Errorf("%w", err)
 	}
 	return nil

@@ -42,7 +42,7 @@ func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation,
 
 func (m *Model) testSplit(ctx context.Context, source string) (*data.Split, error) {
 	if source != "" {
-		return m.openSource(ctx, source, data.WithLabels)
+		return m.openSource(ctx, source, nil)
 	}
 	r := m.run
 	if err := r.confineSources(&r.job.Data.Train, &r.job.Data.Test); err != nil {
@@ -67,7 +67,6 @@ func (r *run) eachBatch(split *data.Split, visit func(*data.Batch) error) error 
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", split.Name, err)
 		}
-		r.model.SetRows(batch.Rows)
 		if err := visit(batch); err != nil {
 			return withRow(err, split, batch)
 		}
@@ -81,7 +80,7 @@ func (r *run) measure(ctx context.Context, split *data.Split, interruption func(
 		if err := interruption(ctx); err != nil {
 			return err
 		}
-		sums, err := r.model.Evaluate(ctx, batch.X, batch.Y)
+		sums, err := r.model.Evaluate(ctx, batch)
 		if err == nil {
 			totals.Add(sums)
 		}
@@ -90,20 +89,21 @@ func (r *run) measure(ctx context.Context, split *data.Split, interruption func(
 	return totals, err
 }
 
-// evaluation turns sums into means. A job's metric called accuracy or mae replaces the host's.
+// evaluation turns sums into means.
 func (r *run) evaluation(totals model.Totals) *Evaluation {
-	e := &Evaluation{
-		Loss: totals.MeanLoss(), Accuracy: totals.Correct / totals.Classified,
-		MeanAbsoluteError: totals.AbsoluteError / totals.Estimated, Metrics: map[string]float64{},
-	}
-	for i, metric := range r.job.Metrics {
-		e.Metrics[metric.Name] = totals.Metrics[i].Sum / totals.Metrics[i].Count
-	}
-	if own, replaced := e.Metrics["accuracy"]; replaced {
-		e.Accuracy = own
-	}
-	if own, replaced := e.Metrics["mae"]; replaced {
-		e.MeanAbsoluteError = own
+	e := &Evaluation{Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{}}
+	for _, score := range r.model.Scores(totals) {
+		switch score.Name {
+		case "loss":
+			e.Loss = score.Value
+		case "accuracy":
+			e.Accuracy = score.Value
+		case "mae":
+			e.MeanAbsoluteError = score.Value
+		}
+		if score.IsMetric {
+			e.Metrics[score.Name] = score.Value
+		}
 	}
 	return e
 }

@@ -121,9 +121,8 @@ func (r *run) largestStep(ctx context.Context) (_ *strategies.Program, rows int,
 	if err := r.prepare(ctx); err != nil {
 		return nil, 0, publicError(cmp.Or(ctx.Err(), err))
 	}
-	rows = r.largestBatch()
-	program, err := r.model.TrainingProgram(ctx, rows)
-	return program, rows, publicError(err)
+	program, err := r.model.TrainingProgram(ctx, r.largestBatch())
+	return program, r.largestBatch().Rows, publicError(err)
 }
 
 // listed copies items to a slice that is never nil, so that JSON has a list where there are none.

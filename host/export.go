@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/format/onnx"
@@ -33,7 +34,7 @@ func (m *Model) Export(ctx context.Context, path string, options ExportOptions) 
 		if err := m.checkOutput(path, ""); err != nil {
 			return err
 		}
-		if err := r.encoding.CheckFloat32(); err != nil {
+		if err := m.predictor.Inputs[0].CheckFloat32(); err != nil {
 			return job.Position{}.Errorf("%w", err)
 		}
 		metadata, err := metadataOf(r.encoding)
@@ -47,9 +48,9 @@ func (m *Model) Export(ctx context.Context, path string, options ExportOptions) 
 		var converted *onnx.Model
 		err = m.prepare(ctx, func(ctx context.Context) (err error) {
 			converted, err = onnx.Convert(onnx.Source{
-				Trace: func(rows int) (onnx.Trace, error) { return m.predictor.Trace(ctx, rows, r.encoding.Affine()) },
+				Trace: func(rows int) (onnx.Trace, error) { return m.predictor.TraceExport(ctx, rows) },
 				Rows:  cmp.Or(options.BatchSize, m.usualRows()), Fixed: options.BatchSize > 0,
-				Outputs: []string{"y"}, Weights: weights, Metadata: metadata,
+				Inputs: map[string]string{model.ColumnInput("x"): "x"}, Outputs: []string{"y"}, Weights: weights, Metadata: metadata,
 			})
 			return err
 		})
@@ -73,9 +74,9 @@ func (m *Model) weights(ctx context.Context) (_ map[string]*tensor.Tensor, err e
 
 func metadataOf(e *data.Encoding) (map[string]string, error) {
 	encoding, errEncoding := e.JSON()
-	classes, errClasses := json.Marshal(e.Classes)
+	classes, errClasses := json.Marshal(e.Column("y").Classes)
 	metadata := map[string]string{data.EncodingKey: string(encoding)}
-	if e.Classes != nil {
+	if e.Column("y").Classes != nil {
 		metadata[classesKey] = string(classes)
 	}
 	return metadata, errors.Join(errEncoding, errClasses)

@@ -88,12 +88,13 @@ type workload struct {
 	// bytes returns the memory of the rows, and of their batches under that plan.
 	bytes func(data.Plan) int
 	// compile makes the programs for batches of those sizes.
-	compile func(ctx context.Context, sizes []int) error
+	compile    func(ctx context.Context, signatures []data.Signature) error
+	signatures func(data.Plan) []data.Signature
 }
 
-func workloadOf(split *data.Split, compile func(context.Context, []int) error) workload {
+func workloadOf(split *data.Split, compile func(context.Context, []data.Signature) error) workload {
 	bytes := func(plan data.Plan) int { return split.Bytes() + split.StreamBytes(plan) }
-	return workload{rows: split.Rows(), bytes: bytes, compile: compile}
+	return workload{rows: split.Rows(), bytes: bytes, compile: compile, signatures: split.Signatures}
 }
 
 // fit prepares a workload with the model's batch size, or else halves that until it fits. The run's testPlan then has the result.
@@ -109,7 +110,7 @@ func (m *Model) fit(ctx context.Context, w workload) error {
 		if err := r.model.Reserve(model.Use{Data: float64(w.bytes(plan) + unused)}); err != nil {
 			return err
 		}
-		return m.prepare(ctx, func(ctx context.Context) error { return w.compile(ctx, plan.Sizes(w.rows)) })
+		return m.prepare(ctx, func(ctx context.Context) error { return w.compile(ctx, w.signatures(plan)) })
 	}
 	wanted := max(min(m.batchSize, w.rows), 1)
 	*batchSize = wanted

@@ -106,9 +106,8 @@ func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err 
 	if options.Seed != nil {
 		r.model.SetSeed(*options.Seed)
 	}
-	m.predictor = r.model.NewPredictor()
-	return m.prepare(ctx, func(ctx context.Context) error {
-		_, err := m.predictor.Trace(ctx, m.usualRows(), data.Affine{})
+	return m.prepare(ctx, func(ctx context.Context) (err error) {
+		m.predictor, err = r.model.NewPredictor(ctx, nil, m.usualRows())
 		return err
 	})
 }
@@ -190,15 +189,15 @@ func (m *Model) Close() error {
 }
 
 // InputShape returns the shape of one row of input.
-func (m *Model) InputShape() []int { return slices.Clone(m.saved.Encoding.X.Shape) }
+func (m *Model) InputShape() []int { return slices.Clone(m.predictor.Inputs[0].Shape) }
 
 // OutputShape returns the shape of one row of output.
-func (m *Model) OutputShape() []int { return slices.Clone(m.predictor.Shape) }
+func (m *Model) OutputShape() []int { return slices.Clone(m.predictor.Outputs[0].Shape) }
 
 // Classes returns the names of the classes in the order of their numbers, or nil if the labels had no names.
-func (m *Model) Classes() []string { return slices.Clone(m.saved.Encoding.Classes) }
+func (m *Model) Classes() []string { return slices.Clone(m.predictor.Outputs[0].Target.Classes) }
 
-func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*data.Split, error) {
+func (m *Model) openSource(ctx context.Context, source string, inputs []string) (*data.Split, error) {
 	r, pos := m.run, job.Position{Origin: "--data"}
 	if source == "" {
 		return nil, pos.Errorf("the source is empty")
@@ -209,9 +208,12 @@ func (m *Model) openSource(ctx context.Context, source string, use data.Use) (*d
 	}
 	options := r.dataOptions()
 	options.Split, options.Dialect = m.split, m.dialect
-	return r.encoding.Open(ctx, parsed, use, r.job.Data, options)
+	if inputs != nil {
+		return r.encoding.OpenInputs(ctx, parsed, inputs, r.job.Data, options)
+	}
+	return r.encoding.Open(ctx, parsed, r.job.Data, options)
 }
 
 func (m *Model) prepareEvaluation(ctx context.Context, split *data.Split) error {
-	return m.fit(ctx, workloadOf(split, func(ctx context.Context, sizes []int) error { return m.run.model.Prepare(ctx, nil, sizes) }))
+	return m.fit(ctx, workloadOf(split, func(ctx context.Context, sizes []data.Signature) error { return m.run.model.Prepare(ctx, nil, sizes) }))
 }

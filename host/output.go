@@ -30,7 +30,7 @@ func (m *Model) predictionKind(path string) files.Kind {
 		kind.Matches = safetensorsHead.Match
 	default:
 		// Only labels that were standardized can need float64, which is also the type of most of a user's own arrays.
-		mayBeWide := m.saved.Encoding.LabelScale != nil
+		mayBeWide := m.predictor.Outputs[0].Target.LabelScale != nil
 		kind.Matches = func(head []byte) bool {
 			has := func(text string) bool { return bytes.Contains(head, []byte(text)) }
 			return has("\x93NUMPY") && (has("'<f4'") || (mayBeWide && has("'<f8'")))
@@ -41,8 +41,8 @@ func (m *Model) predictionKind(path string) files.Kind {
 
 // namesOwnLabels reports whether a CSV file starts with the output for the model's first label column.
 func (m *Model) namesOwnLabels(head []byte) bool {
-	schema := m.saved.Encoding.Table
-	return schema != nil && bytes.HasPrefix(bytes.TrimPrefix(head, []byte(`"`)), []byte("y_"+schema.Labels[0].Name))
+	headers := m.predictor.Outputs[0].Target.Headers
+	return headers != nil && bytes.HasPrefix(bytes.TrimPrefix(head, []byte(`"`)), []byte("y_"+headers[0]))
 }
 
 // checkOutput refuses a path whose file must not be replaced: by the predictions for source, or by an export if that is empty.

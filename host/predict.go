@@ -19,12 +19,18 @@ import (
 // Random numbers that a layer draws follow from the seed and the row's position in x.
 func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err error) {
 	err = m.use(ctx, func(r *run) error {
-		rows, width := len(x)/r.encoding.X.Type().Shape.Size(), m.predictor.Shape.Size()
+		rows, width := len(x)/m.predictor.Inputs[0].Type().Shape.Size(), m.predictor.Outputs[0].Shape.Size()
 		bytes := func(data.Plan) int { return (2*len(x) + rows*width) * tensor.Float32.Size() } // ids are prepared as floats first
-		if err := m.fit(ctx, workload{rows: rows, bytes: bytes, compile: m.predictor.Prepare}); err != nil {
+		signatures := func(plan data.Plan) (all []data.Signature) {
+			for _, size := range plan.Sizes(rows) {
+				all = append(all, m.predictor.Signature(size))
+			}
+			return all
+		}
+		if err := m.fit(ctx, workload{rows: rows, bytes: bytes, compile: m.predictor.Prepare, signatures: signatures}); err != nil {
 			return err
 		}
-		input, err := r.encoding.Prepare(x)
+		input, err := m.predictor.Inputs[0].Prepare(x)
 		if err != nil {
 			return err
 		}
@@ -32,7 +38,7 @@ func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err erro
 		if err != nil {
 			return err
 		}
-		if scale := r.encoding.LabelScale; scale != nil {
+		if scale := m.predictor.Outputs[0].Target.LabelScale; scale != nil {
 			for i, output := range all {
 				all[i] = float32(scale.Restore(i%width, float64(output)))
 			}
@@ -45,18 +51,18 @@ func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err erro
 
 func (m *Model) predictRows(ctx context.Context, input *tensor.Tensor) ([]float32, error) {
 	rows, batchSize := input.Shape[0], m.run.job.Train.BatchSize
-	all := make([]float32, 0, rows*m.predictor.Shape.Size())
+	all := make([]float32, 0, rows*m.predictor.Outputs[0].Shape.Size())
 	positions := make([]int, batchSize)
 	for begin := 0; begin < rows; begin += batchSize {
 		for i := range positions {
 			positions[i] = begin + i
 		}
-		m.run.model.SetRows(positions)
-		outputs, err := m.predictor.Predict(ctx, input.Rows(begin, min(begin+batchSize, rows)))
+		end := min(begin+batchSize, rows)
+		outputs, err := m.predictor.Predict(ctx, &data.Batch{Rows: positions[:end-begin], Columns: []data.BatchColumn{{Name: "x", Values: input.Rows(begin, end)}}})
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		all = append(all, tensor.View[float32](outputs.Data)...)
+		all = append(all, tensor.View[float32](outputs[0].Data)...)
 	}
 	return all, nil
 }
@@ -72,7 +78,7 @@ func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int,
 		if err := m.checkOutput(path, source); err != nil {
 			return err
 		}
-		split, err := m.openSource(ctx, source, data.WithoutLabels)
+		split, err := m.openSource(ctx, source, []string{"x"})
 		if err != nil {
 			return err
 		}
@@ -80,8 +86,8 @@ func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int,
 			return err
 		}
 		content := predictions.Content{
-			Shape: slices.Concat(tensor.Shape{split.Rows()}, m.predictor.Shape), Files: split.Files, Blank: split.Blank,
-			Encoding: r.encoding, Threshold: r.model.BinaryThreshold(),
+			Shape: slices.Concat(tensor.Shape{split.Rows()}, m.predictor.Outputs[0].Shape), Files: split.Files, Blank: split.Blank,
+			Target: m.predictor.Outputs[0].Target, Threshold: m.predictor.Outputs[0].Threshold,
 		}
 		if err := m.writePredictions(ctx, split, path, format, content); err != nil {
 			return err
@@ -100,11 +106,11 @@ func (m *Model) writePredictions(ctx context.Context, split *data.Split, path st
 			return err
 		}
 		failure = m.run.eachBatch(split, func(batch *data.Batch) error {
-			outputs, err := m.predictor.Predict(ctx, batch.X)
+			outputs, err := m.predictor.Predict(ctx, batch)
 			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
-			writeErr = write(outputs)
+			writeErr = write(outputs[0])
 			return writeErr
 		})
 		return cmp.Or(writeErr, failure)

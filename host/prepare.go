@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -77,17 +78,17 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := r.newModel(strategy); err != nil {
 		return err
 	}
-	var testSizes []int
+	var testSizes []data.Signature
 	if r.test != nil {
-		testSizes = r.testPlan().Sizes(r.test.Rows())
+		testSizes = r.test.Signatures(r.testPlan())
 	} else if len(r.job.Metrics) > 0 {
 		r.warn("the job has no test data, so its metrics go unused; set data.test or data.validation_split")
 	}
 	if r.validation != nil {
-		testSizes = append(testSizes, r.testPlan().Sizes(r.validation.Rows())...)
+		testSizes = append(testSizes, r.validation.Signatures(r.testPlan())...)
 	}
 	err = r.supervise(ctx, func(ctx context.Context) error {
-		if err := r.model.Prepare(ctx, r.trainPlan().Sizes(r.train.Rows()), testSizes); err != nil {
+		if err := r.model.Prepare(ctx, r.train.Signatures(r.trainPlan()), testSizes); err != nil {
 			return err
 		}
 		return r.prepareRefit(ctx)
@@ -117,10 +118,9 @@ func (r *run) prepare(ctx context.Context) (err error) {
 
 func (r *run) newModel(strategy *strategies.Strategy) (err error) {
 	r.model, err = model.New(model.Config{
-		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, X: r.encoding.X.Type(), Y: r.encoding.Y.Type(),
-		Labels: r.encoding.Labels, Classes: r.encoding.Classes, ClassCounts: r.encoding.ClassCounts,
-		Padded: r.encoding.PadsLabels(r.job.Data), LabelScale: r.encoding.LabelScale, AveragesBatches: r.encoding.BeganWithVersion1(),
-		Limits: r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
+		Job: r.job, Plugins: r.plugins.registry, Strategy: strategy, Columns: r.encoding.Columns,
+		AveragesBatches: r.encoding.BeganWithVersion1(),
+		Limits:          r.options.Limits.trace(), Memory: r.options.Limits.JobMemory, Logger: r.options.logger(),
 	})
 	return err
 }

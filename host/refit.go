@@ -28,7 +28,7 @@ func (r *run) prepareRefit(ctx context.Context) (err error) {
 		refits = *t.RefitStatistics
 	}
 	if refits {
-		r.refitter, err = r.model.NewRefitter(ctx, r.largestBatch(), r.refitPlan().BatchSize)
+		r.refitter, err = r.model.NewRefitter(ctx, r.largestBatch(), r.train.Signatures(r.refitPlan())[0])
 	}
 	return err
 }

@@ -79,7 +79,7 @@ func (l *loop) writeReport(failure error) error {
 	run := report.Run{
 		Name: filepath.Base(path), Outcome: report.Finished, Ended: time.Now(),
 		Step: l.progress.Step, Steps: l.progress.Steps, History: l.recorder.History,
-		ClassName: l.encoding.ClassName,
+		ClassName: l.encoding.Column("y").ClassName,
 		Layers:    l.model.Layers(), Plugins: l.reportedPlugins(), Settings: l.reportedSettings(paths), Job: string(text),
 	}
 	if e := cmp.Or(l.saved, l.latest); e != nil {
@@ -141,7 +141,7 @@ func (l *loop) reportedSettings(paths shownPaths) []report.Setting {
 	}
 	return append(settings, []report.Setting{
 		{Name: "Test data", Value: split(l.test)},
-		{Name: "Loss", Value: j.Loss.Type},
+		{Name: "Loss", Value: j.Losses[0].Type},
 		{Name: "Optimizer", Value: optimizer},
 		{Name: "Batch", Value: batch},
 		{Name: "Epochs", Value: fmt.Sprint(l.progress.Epochs)},

@@ -18,7 +18,7 @@ func (r *run) checkScoring(ctx context.Context) error {
 	}
 	if r.job.Train.HasSteps() && (r.resumed == nil || r.resumed.job.Strategy.Replicas != r.job.Strategy.Replicas) {
 		// A short last batch is no reason to refuse a batch size.
-		if err := r.model.CheckStatistics(r.largestBatch()); err != nil {
+		if err := r.model.CheckStatistics(r.largestBatch().Rows); err != nil {
 			return err
 		}
 	}
@@ -48,7 +48,7 @@ func (r *run) checkLabels(ctx context.Context, split *data.Split) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", split.Name, err)
 		}
-		if err := cmp.Or(ctx.Err(), r.model.CheckLabels(batch.Y)); err != nil {
+		if err := cmp.Or(ctx.Err(), r.model.CheckLabels(batch)); err != nil {
 			return err
 		}
 	}
@@ -61,8 +61,8 @@ func (r *run) nameMetricClasses() {
 		class, found := r.model.MetricClass(metric)
 		switch {
 		case !found:
-		case class < len(r.encoding.Classes):
-			r.inform("%s%s is that of the class %.80q (class_id: %d)", scorePrefix, metric.Name, r.encoding.Classes[class], class)
+		case class < len(r.encoding.Column(metric.Target).Classes):
+			r.inform("%s%s is that of the class %.80q (class_id: %d)", scorePrefix, metric.Name, r.encoding.Column(metric.Target).Classes[class], class)
 		default:
 			r.inform("%s%s is that of the class %d (class_id: %[3]d)", scorePrefix, metric.Name, class)
 		}

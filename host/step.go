@@ -19,12 +19,12 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 	if err != nil {
 		return fmt.Errorf("step %d: reading %s: %w", p.Step+1, l.train.Name, err)
 	}
-	step, err := l.model.Train(ctx, batch.X, batch.Y)
+	step, err := l.model.Train(ctx, batch)
 	if err != nil {
 		return fmt.Errorf("step %d: %w", p.Step+1, withRow(err, l.train, batch))
 	}
 	if step.NonFinite {
-		return l.diverged(ctx, step, len(batch.Rows))
+		return l.diverged(ctx, step, batch)
 	}
 	p.Epoch, p.Rows = int(l.batches/l.perEpoch)+1, p.Rows+int64(len(batch.Rows))
 	l.batches++
@@ -37,10 +37,10 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 	return nil
 }
 
-// diverged returns the error for a batch of that many rows that gave a NaN or an infinity.
-func (l *loop) diverged(ctx context.Context, step model.Step, rows int) error {
+// diverged returns the error for a batch that gave a NaN or an infinity.
+func (l *loop) diverged(ctx context.Context, step model.Step, batch *data.Batch) error {
 	diverged := &DivergedError{Step: l.progress.Step + 1, Loss: step.Loss, overflowed: step.Skipped}
-	cause, err := l.model.Diagnose(ctx, rows)
+	cause, err := l.model.Diagnose(ctx, batch)
 	if err != nil {
 		return errors.Join(diverged, fmt.Errorf("looking for the cause: %w", err))
 	}

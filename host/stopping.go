@@ -20,7 +20,7 @@ func (r *run) setGoal() error {
 		return nil
 	}
 	scores := []string{lossScore}
-	switch r.encoding.Labels {
+	switch r.encoding.Column("y").Labels {
 	case data.ClassNumbers, data.OneHot, data.Binary:
 		scores = append(scores, accuracyScore)
 	case data.Values:

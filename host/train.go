@@ -79,6 +79,8 @@ type run struct {
 	// validation is set if early stopping watches other rows than the test split.
 	validation *data.Split
 	encoding   *data.Encoding
+	set        *data.Set
+	needs      []data.Need
 	model      *model.Model
 	// inherited is what the encoding takes over from the model of train.init.
 	inherited data.Inheritance
@@ -135,8 +137,8 @@ func (r *run) trainPlan() data.Plan {
 	return plan
 }
 
-// largestBatch returns the rows of the largest training batch, which is an epoch's first.
-func (r *run) largestBatch() int { return r.trainPlan().Sizes(r.train.Rows())[0] }
+// largestBatch returns the signature of the largest training batch, which is an epoch's first.
+func (r *run) largestBatch() data.Signature { return r.train.Signatures(r.trainPlan())[0] }
 
 func (r *run) testPlan() data.Plan {
 	return data.Plan{BatchSize: r.job.Train.BatchSize, Share: r.share()}

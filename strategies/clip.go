@@ -17,18 +17,24 @@ const (
 	leastScaled = 0x1p-62
 )
 
-func (t *Trace) clip(gradients []*graph.Value, policy UpdatePolicy) []*graph.Value {
+// Clipping limits the gradients of an update. At most one of its limits is above zero.
+type Clipping struct {
+	// Value limits each element, Norm each variable's gradient, and GlobalNorm all of them together.
+	Value, Norm, GlobalNorm float64
+}
+
+func (t *Trace) clip(gradients []*graph.Value, limit Clipping) []*graph.Value {
 	switch {
-	case policy.ClipValue > 0:
+	case limit.Value > 0:
 		for i, g := range gradients {
-			gradients[i] = t.Op("clip", g, t.Like(g, -policy.ClipValue), t.Like(g, policy.ClipValue))
+			gradients[i] = t.Op("clip", g, t.Like(g, -limit.Value), t.Like(g, limit.Value))
 		}
-	case policy.ClipNorm > 0:
+	case limit.Norm > 0:
 		for i := range gradients {
-			t.clipNorm(gradients[i:i+1], policy.ClipNorm)
+			t.clipNorm(gradients[i:i+1], limit.Norm)
 		}
-	case policy.GlobalClipNorm > 0:
-		t.clipNorm(gradients, policy.GlobalClipNorm)
+	case limit.GlobalNorm > 0:
+		t.clipNorm(gradients, limit.GlobalNorm)
 	}
 	return gradients
 }

@@ -70,24 +70,20 @@ func isProbed(v *graph.Value) bool { return v.DType.IsFloat() && v.Shape.Size() 
 func probe(g *graph.Graph) (*graph.Graph, error) {
 	var b graph.Builder
 	var flags []*graph.Value
-	copies := make([][]*graph.Value, len(g.Nodes))
-	for _, n := range g.Nodes {
+	rewriter := graph.Rewriter{Rule: func(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 		if len(n.Outputs) == 0 { // it has printed already
-			continue
+			return nil
 		}
-		inputs := make([]*graph.Value, len(n.Inputs))
-		for i, input := range n.Inputs {
-			inputs[i] = copies[input.Node.ID][input.Index]
-		}
-		copies[n.ID] = b.Copy(n, inputs)
-		for i, v := range copies[n.ID] {
-			v.PerReplica = n.Outputs[i].PerReplica
+		copies := b.Clone(n, inputs)
+		for _, v := range copies {
 			if isProbed(v) {
 				finite := b.Op("min", b.Cast(b.Op("is_finite", v), tensor.Float32))
 				flags = append(flags, b.Reshape(finite, tensor.Shape{1}))
 			}
 		}
-	}
+		return copies
+	}}
+	rewriter.Rewrite(g.Nodes...)
 	return b.Finish([]*graph.Value{b.Concat(0, flags...)}, nil)
 }
 

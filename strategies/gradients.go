@@ -23,27 +23,12 @@ type Term struct {
 	Weight *graph.Value
 }
 
-// UpdatePolicy says what happens to gradients between their sum and the optimizer.
-type UpdatePolicy struct {
-	// Accumulate is the number of batches in a step, and Batch the int32 position of this one, if there are several.
-	Accumulate int
-	Batch      *graph.Value
-	// Terms, when set, are what the gradients add up from. Otherwise all batches weigh the same.
-	Terms []Term
-	// Watched prepares for WatchUpdate.
-	Watched bool
-	// LossScale, when set, is divided out, and a step whose gradients are not finite is skipped.
-	LossScale *graph.Value
-	// At most one limit is above zero.
-	ClipValue, ClipNorm, GlobalClipNorm float64
-}
-
-// VariableGradients returns this replica's gradients of loss, whose own gradient is
-// seed. Variables that the loss does not depend on are left out. It ends the forward pass.
+// VariableGradients returns this replica's gradients of loss, whose own gradient is seed, through every
+// read of the variables so far. Variables that the loss does not depend on are left out.
 func (t *Trace) VariableGradients(loss, seed *graph.Value, variables []*Variable) ([]Gradient, error) {
 	var reads []*graph.Value
 	for _, v := range variables {
-		reads = append(reads, t.stateOf(v).reads...)
+		reads = append(reads, t.reads[v]...)
 	}
 	partials, err := t.Gradients(loss, seed, reads)
 	if err != nil {
@@ -51,85 +36,50 @@ func (t *Trace) VariableGradients(loss, seed *graph.Value, variables []*Variable
 	}
 	var gradients []Gradient
 	for _, v := range variables {
-		var total *graph.Value
-		count := len(t.stateOf(v).reads)
-		for _, partial := range partials[:count] {
-			if total == nil {
-				total = partial
-			} else if partial != nil {
-				total = t.Add(total, partial)
-			}
+		count := len(t.reads[v])
+		total := t.addPresent(partials[:count])
+		partials = partials[count:]
+		if total == nil {
+			continue
 		}
-		if partials = partials[count:]; total != nil {
-			gradient := Gradient{Variable: v, Dense: t.Op("per_replica", total)}
-			gradient.Indices, gradient.Values, _ = t.SparseRows(total)
-			gradients = append(gradients, gradient)
-		}
-	}
-	for _, s := range t.states {
-		s.forward = s.current
+		gradient := Gradient{Variable: v, Dense: t.Op("per_replica", total)}
+		gradient.Indices, gradient.Values, _ = t.SparseRows(total)
+		gradients = append(gradients, gradient)
 	}
 	return gradients, t.Err()
 }
 
-// AddTerms returns this replica's gradients of the whole objective, in the order of the variables.
-func (t *Trace) AddTerms(terms []Term) []Gradient {
+// addPresent adds up the values that are not nil, and returns nil if there are none.
+func (t *Trace) addPresent(values []*graph.Value) *graph.Value {
+	var total *graph.Value
+	for _, value := range values {
+		if total == nil {
+			total = value
+		} else if value != nil {
+			total = t.Add(total, value)
+		}
+	}
+	return total
+}
+
+// addTerms returns this replica's gradients of the whole objective, in the order of the variables.
+func (t *Trace) addTerms(terms []Term) []Gradient {
 	if len(terms) == 1 {
 		return terms[0].Gradients
 	}
-	totals := map[*Variable]*graph.Value{}
+	parts := map[*Variable][]*graph.Value{}
 	for _, term := range terms {
 		for _, gradient := range term.Gradients {
-			total := gradient.Dense
-			if earlier := totals[gradient.Variable]; earlier != nil {
-				total = t.Add(earlier, total)
-			}
-			totals[gradient.Variable] = total
+			parts[gradient.Variable] = append(parts[gradient.Variable], gradient.Dense)
 		}
 	}
 	var gradients []Gradient
 	for _, v := range t.strategy.variables {
-		if totals[v] != nil {
-			gradients = append(gradients, Gradient{Variable: v, Dense: totals[v]})
+		if parts[v] != nil {
+			gradients = append(gradients, Gradient{Variable: v, Dense: t.addPresent(parts[v])})
 		}
 	}
 	return gradients
-}
-
-// ReduceGradients sums gradients over the replicas and prepares them as policy
-// says. From then on, writes take effect only on a batch that ends in an update.
-// skipped is nil without a loss scale. It needs the cross-replica context.
-func (t *Trace) ReduceGradients(local []Gradient, policy UpdatePolicy) (reduced []Gradient, skipped *graph.Value, err error) {
-	if !t.cross {
-		return nil, nil, errNeedsCrossContext
-	}
-	writtenBefore := t.written
-	sums, err := t.stepGradients(local, policy)
-	if err != nil {
-		return nil, nil, err
-	}
-	values := make([]*graph.Value, len(sums))
-	for i := range sums {
-		values[i] = sums[i].values
-		if policy.LossScale != nil {
-			values[i] = t.Mul(values[i], t.Div(t.Like(policy.LossScale, 1), policy.LossScale))
-		}
-	}
-	if skipped, err = t.decide(values, writtenBefore, policy); err != nil {
-		return nil, nil, err
-	}
-	for i, value := range t.clip(values, policy) {
-		gradient := Gradient{Variable: local[i].Variable, Dense: t.Cast(value, local[i].Variable.DType)}
-		if policy.Watched && policy.LossScale == nil {
-			gradient.Dense = t.watch(gradient.Variable, gradient.Dense, sums[i].indices != nil)
-		}
-		if sums[i].indices != nil {
-			gradient.Indices, gradient.Values = sums[i].indices, gradient.Dense
-			gradient.Dense = t.Scatter("add", t.Fill(gradient.Variable.Type, 0), gradient.Indices, gradient.Values)
-		}
-		reduced = append(reduced, gradient)
-	}
-	return reduced, skipped, t.Err()
 }
 
 // sumGradients runs one collective for the dense gradients and one for the

@@ -10,8 +10,10 @@ import (
 
 // ScatterInto combines a row of values into the variable at each index, in one of
 // graph.ScatterModes. values may also be a scalar.
-func (t *Trace) ScatterInto(v *Variable, mode string, indices, values *graph.Value) error {
-	if err := t.checkWrite(v, indices, values); err != nil {
+func (p *Pass) ScatterInto(v *Variable, mode string, indices, values *graph.Value) error {
+	t := p.trace
+	old, err := p.beginWrite(v, indices, values)
+	if err != nil {
 		return err
 	}
 	rows, err := t.rowsFor(v, indices, values)
@@ -28,14 +30,14 @@ func (t *Trace) ScatterInto(v *Variable, mode string, indices, values *graph.Val
 		rows.values = t.onFirstReplica(rows.values)
 	case v.Local && t.cross && !linear && (v.Aggregation == Sum || v.Aggregation == Mean):
 		// Applying these modes to each copy would not apply them to the aggregate.
-		aggregate, err := t.Read(v)
+		aggregate, err := p.Read(v)
 		if err != nil {
 			return err
 		}
-		return t.Assign(v, "update", t.Scatter(mode, aggregate, t.padUnless(t.applies, rows.indices), rows.values))
+		return p.Assign(v, "update", t.Scatter(mode, aggregate, t.padUnless(p.applies(), rows.indices), rows.values))
 	}
 	// Padding the indices, not selecting between tables, keeps the cost to the rows touched.
-	t.set(v, t.Scatter(mode, t.stateOf(v).current, t.padUnless(t.applies, rows.indices), rows.values))
+	p.set(v, t.Scatter(mode, old, t.padUnless(p.applies(), rows.indices), rows.values))
 	return t.Err()
 }
 
@@ -67,7 +69,9 @@ func (t *Trace) aggregateRows(v *Variable, mode string, linear bool, rows sparse
 		return rows, fmt.Errorf("variable %q has aggregation %v, which has no meaning for scatter_%s at per-replica indices; "+
 			"use scatter_add, mirrored indices, or ONLY_FIRST_REPLICA", v.Name, v.Aggregation, mode)
 	}
-	rows, err := t.padRows(t.nextName("scatter"), rows)
+	// The traces of all shard sizes must agree on the name, so scatters are numbered within their scope.
+	t.scatters[t.Origin.Scope]++
+	rows, err := t.padRows(fmt.Sprint(t.Origin.Scope, " scatter", t.scatters[t.Origin.Scope]), rows)
 	if err != nil {
 		return rows, err
 	}

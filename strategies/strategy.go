@@ -2,8 +2,9 @@
 // of TensorFlow's DistributionStrategy: variables, contexts, placement and reductions.
 //
 // A Strategy owns a job's variables. A Trace records one replica's step and
-// refuses whatever would not be right on every replica count. A Program runs the
-// traces of a batch's shards together. None of them is safe for concurrent use.
+// refuses whatever would not be right on every replica count. Within it, a Pass reads
+// and writes variables in one mode, and a Transaction makes the step's updates all or nothing.
+// A Program runs the traces of a batch's shards together. None of them is safe for concurrent use.
 package strategies
 
 import (

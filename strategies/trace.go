@@ -2,8 +2,6 @@ package strategies
 
 import (
 	"errors"
-	"fmt"
-	"hash/fnv"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -18,48 +16,56 @@ const (
 	sharedKeyInput  = "shared_random_key"
 )
 
-// Trace records the step of every replica that has a given number of rows.
+// Trace records the step of every replica that has a given number of rows. Its passes read and write the variables.
 type Trace struct {
 	graph.Builder
 	strategy *Strategy
 	rows     int
-	// inference traces read aggregates and write nothing.
-	inference bool
+	// cross is set inside a merge call, and condition inside a conditional. Both end within the hook that began them.
 	cross     bool
-	// condition holds inside conditionals, and applies when an optimizer's writes count. Nil is true.
-	condition, applies *graph.Value
+	condition *graph.Value
 
-	inputs    map[string]*graph.Value
-	counters  map[string]int
-	requested map[*Variable]bool
-	states    map[*Variable]*state
-	written   []*Variable
-
-	// watched holds the gradients for WatchUpdate. Under a loss scale, overflow has its result already.
-	watched  []watchedGradient
-	overflow *graph.Value
-}
-
-// state follows a variable through a trace.
-type state struct {
-	// forward is the value when the gradients were taken, or nil before that.
-	initial, forward, current *graph.Value
-	// reads lists the values that gradients are taken for, and latest is the one of current.
-	reads   []*graph.Value
-	latest  *graph.Value
-	written bool
+	inputs map[string]*graph.Value
+	// scatters counts those that need a collective, by scope.
+	scatters map[string]int
+	// requested holds the variables that any pass has asked for, and defined those that a training pass has.
+	requested, defined map[*Variable]bool
+	states             map[*Variable]*state
+	// reads holds each variable's snapshots, for which its gradient is taken.
+	reads map[*Variable][]*graph.Value
+	// written is in the order of the first writes. writtenByPass marks those that something other than an optimizer wrote.
+	written       []*Variable
+	writtenByPass map[*Variable]bool
+	// uncommitted counts the open transactions.
+	uncommitted int
 }
 
 // NewTrace starts a trace in the replica context.
-func (s *Strategy) NewTrace(rows int, inference bool) *Trace {
+func (s *Strategy) NewTrace(rows int) *Trace {
 	t := &Trace{
-		strategy: s, rows: rows, inference: inference,
-		inputs: map[string]*graph.Value{}, counters: map[string]int{},
-		requested: map[*Variable]bool{}, states: map[*Variable]*state{},
+		strategy: s, rows: rows, inputs: map[string]*graph.Value{}, scatters: map[string]int{},
+		requested: map[*Variable]bool{}, defined: map[*Variable]bool{},
+		states: map[*Variable]*state{}, reads: map[*Variable][]*graph.Value{}, writtenByPass: map[*Variable]bool{},
 	}
-	t.Randomness = t.randomness
 	t.GuardIndices = func(indices *graph.Value) *graph.Value { return t.padUnless(t.condition, indices) }
 	return t
+}
+
+func (t *Trace) stateOf(v *Variable) *state {
+	if t.states[v] == nil {
+		initial := t.Variable(v.storage)
+		t.states[v] = &state{initial: initial, current: initial}
+	}
+	return t.states[v]
+}
+
+// set makes value what the step leaves in the variable.
+func (t *Trace) set(v *Variable, value *graph.Value) {
+	s := t.stateOf(v)
+	if !s.written {
+		t.written = append(t.written, v)
+	}
+	s.set(value)
 }
 
 // Strategy returns the strategy that the trace belongs to.
@@ -84,25 +90,6 @@ func (t *Trace) LocalRows() *graph.Value { return t.ScalarInput(localRowsInput, 
 
 // GlobalRows is the number of rows on all replicas together, as an int32.
 func (t *Trace) GlobalRows() *graph.Value { return t.ScalarInput(globalRowsInput, tensor.Int32, false) }
-
-// nextName numbers the things of one sort within the current scope. The traces of
-// all shard sizes agree on such names, and other layers do not disturb them.
-func (t *Trace) nextName(sort string) string {
-	name := t.Origin.Scope + " " + sort
-	t.counters[name]++
-	return fmt.Sprint(name, t.counters[name])
-}
-
-// randomness gives replicas their own numbers, but the same ones in the cross-replica context.
-func (t *Trace) randomness() (*graph.Value, int) {
-	hash := fnv.New64a()
-	hash.Write([]byte(t.nextName("random")))
-	stream := int(graph.Mix(hash.Sum64()) % tensor.MaxElements)
-	if t.cross {
-		return t.ScalarInput(sharedKeyInput, tensor.Int64, false), stream
-	}
-	return t.ScalarInput(keyInput, tensor.Int64, true), stream
-}
 
 // InCrossReplicaContext reports whether a merge call is open.
 func (t *Trace) InCrossReplicaContext() bool { return t.cross }
@@ -169,8 +156,20 @@ type Step struct {
 // Graph returns what a replica computes.
 func (s *Step) Graph() *graph.Graph { return s.graph }
 
+// Rewrite returns the step with another graph, as graph.Rewrite makes it.
+func (s *Step) Rewrite(rule func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error)) (*Step, error) {
+	g, err := graph.Rewrite(s.graph, rule)
+	if err != nil {
+		return nil, err
+	}
+	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
+}
+
 // Finish ends the trace with the given outputs.
 func (t *Trace) Finish(outputs ...*graph.Value) (*Step, error) {
+	if t.uncommitted > 0 {
+		return nil, errors.New("the step's updates were never committed")
+	}
 	var updates []graph.Update
 	for _, v := range t.written {
 		updates = append(updates, graph.Update{Variable: v.storage, Value: t.states[v].current})

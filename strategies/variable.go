@@ -75,10 +75,12 @@ func (s *Strategy) Variables() []*Variable { return s.variables }
 func (s *Strategy) Lookup(name string) *Variable { return s.byName[name] }
 
 // CreateVariable returns the variable that spec names, creating it if it is new.
-func (t *Trace) CreateVariable(spec VariableSpec) (*Variable, error) {
+func (p *Pass) CreateVariable(spec VariableSpec) (*Variable, error) {
+	t := p.trace
 	v, err := t.strategy.variable(spec)
 	// A trace's later requests, and those of inference, only look the variable up.
-	if err == nil && !t.inference && !t.requested[v] {
+	if err == nil && p.mode.Training && !t.defined[v] {
+		t.defined[v] = true
 		err = v.checkDefinition(spec)
 	}
 	if err != nil {

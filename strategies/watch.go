@@ -16,23 +16,24 @@ type watchedGradient struct {
 	sparse   bool
 }
 
-// watch notes a gradient for WatchUpdate, and returns what the optimizer is to get.
-func (t *Trace) watch(v *Variable, values *graph.Value, sparse bool) *graph.Value {
-	t.watched = append(t.watched, watchedGradient{v, values, sparse})
+// watch notes a gradient for checkWatched, and returns what the optimizer is to get.
+func (tx *Transaction) watch(v *Variable, values *graph.Value, sparse bool) *graph.Value {
+	if !tx.policy.Watch || tx.policy.LossScale != nil {
+		return values
+	}
+	t := tx.trace
+	tx.watched = append(tx.watched, watchedGradient{v, values, sparse})
 	if sparse { // a select on the weights would walk the whole table
 		return t.Mask(t.Op("is_finite", values), values)
 	}
 	return values
 }
 
-// WatchUpdate returns a float32 scalar that is NaN if a gradient or an updated weight is not finite, and else 0. Such
-// a weight keeps its old value. Call it after the optimizer. Under a loss scale it is about the gradients alone.
-func (t *Trace) WatchUpdate() *graph.Value {
-	if t.overflow != nil {
-		return t.overflow
-	}
+// checkWatched returns NaN if a gradient or an updated weight is not finite, and else 0. Such a weight keeps its old value.
+func (tx *Transaction) checkWatched() *graph.Value {
+	t := tx.trace
 	var checked []*graph.Value
-	for _, w := range t.watched {
+	for _, w := range tx.watched {
 		s := t.stateOf(w.variable)
 		if w.sparse || !s.written {
 			checked = append(checked, w.values)

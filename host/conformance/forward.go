@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -32,7 +34,7 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 	if err := rec.Err(); err != nil {
 		return fmt.Errorf("the example shape of an input: %w", err)
 	}
-	outputs, err := rec.Forward(trace.Use{Component: r.component, Name: r.component.Name, Options: r.options}, inputs)
+	outputs, reports, err := r.call(rec, inputs, kind)
 	if err != nil {
 		return err
 	}
@@ -52,10 +54,28 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 	if kind.inference || r.setup.forwardOnly {
 		return nil
 	}
-	if err := rec.addObjective(outputs); err != nil {
+	if err := rec.addObjective(outputs, reports.Losses); err != nil {
 		return err
 	}
 	return r.watchGradients(rec, inputs)
+}
+
+// call runs the subject as a model of one layer.
+func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) ([]*graph.Value, trace.Reports, error) {
+	layer := model.Layer{Use: trace.Use{Component: r.component, Name: r.component.Name, Options: r.options}}
+	values := map[job.Ref]*graph.Value{}
+	for i, input := range inputs {
+		ref := job.Input(inputName(i))
+		layer.Inputs = append(layer.Inputs, ref)
+		values[ref] = input
+	}
+	function := model.Function{Layers: []model.Layer{layer}}
+	mode := trace.Mode{Mode: strategies.Mode{Training: !kind.inference}, Compute: r.compute()}
+	result, err := function.Apply(rec.Tracer, model.Call{Values: values, Outputs: layer.Outputs(), Mode: mode})
+	if err != nil {
+		return nil, trace.Reports{}, err
+	}
+	return result.Outputs, result.Reports, nil
 }
 
 func inputName(i int) string { return fmt.Sprint("input ", i) }
@@ -136,9 +156,9 @@ func (rec *recording) watchSums(role role, names []string, values []*graph.Value
 }
 
 // addObjective stands in for the rest of a model: the mean over the rows of a random sum of outputs, plus auxiliary losses.
-func (rec *recording) addObjective(outputs []*graph.Value) error {
+func (rec *recording) addObjective(outputs, added []*graph.Value) error {
 	auxiliary := rec.Scalar(tensor.Float32, 0)
-	for _, share := range rec.Losses {
+	for _, share := range added {
 		auxiliary = rec.Add(auxiliary, share)
 	}
 	rec.objective, rec.magnitude = auxiliary, rec.Op("abs", auxiliary)

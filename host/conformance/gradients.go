@@ -84,23 +84,22 @@ func (r *rig) newObjective(rec *recording, at point) (*objective, error) {
 	var frozen graph.Builder
 	var names []string
 	wanted := []*graph.Value{rec.magnitude}
-	copies := map[*graph.Node][]*graph.Value{}
-	for _, node := range rec.Nodes()[:rec.objective.Node.ID+1] {
-		if inGradientRule(node, copies) {
-			continue
+	var rewriter graph.Rewriter
+	isLeftOut := func(v *graph.Value) bool { return !rewriter.Replaced(v) }
+	rewriter.Rule = func(node *graph.Node, inputs []*graph.Value) []*graph.Value {
+		if node.Op.Name == "placeholder" || slices.ContainsFunc(node.Inputs, isLeftOut) { // it belongs to a custom gradient
+			return nil
 		}
 		// Reading a variable also makes a stop_gradient, which is where its gradient is taken.
-		if node.Op.Name == "stop_gradient" && node.Inputs[0].Node.Op.Name != "variable" {
-			names, wanted = append(names, fmt.Sprint("held ", node.ID)), append(wanted, node.Outputs[0])
-			copies[node] = []*graph.Value{frozen.Input(names[len(names)-1], node.Outputs[0].Type, true)}
-		} else {
-			inputs := make([]*graph.Value, len(node.Inputs))
-			for i, input := range node.Inputs {
-				inputs[i] = copies[input.Node][input.Index]
-			}
-			copies[node] = frozen.Copy(node, inputs)
+		if node.Op.Name != "stop_gradient" || node.Inputs[0].Node.Op.Name == "variable" {
+			return frozen.Copy(node, inputs)
 		}
+		name := fmt.Sprint("held ", node.ID)
+		names = append(names, name)
+		wanted = append(wanted, node.Outputs[0])
+		return []*graph.Value{frozen.Input(name, node.Outputs[0].Type, true)}
 	}
+	rewriter.Rewrite(rec.Nodes()[:rec.objective.Node.ID+1]...)
 	original, err := graph.Extract(wanted...)
 	if err != nil {
 		return nil, err
@@ -113,7 +112,7 @@ func (r *rig) newObjective(rec *recording, at point) (*objective, error) {
 		at[name] = it.Value(original.Outputs[i+1])
 	}
 	o := &objective{rig: r, at: at, steps: []float64{1e-5, 1e-7, 1e-3}, tolerance: 1e-4, rounding: 0x1p-48}
-	if o.graph, err = graph.Extract(copies[rec.objective.Node][0]); err != nil {
+	if o.graph, err = graph.Extract(rewriter.Value(rec.objective)); err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(o.graph.Nodes, func(n *graph.Node) bool { return n.Op.Name == "host_call" }) {
@@ -122,11 +121,6 @@ func (r *rig) newObjective(rec *recording, at point) (*objective, error) {
 	o.rounding *= it.Value(original.Outputs[0])[0]
 	o.value, err = o.evaluate()
 	return o, err
-}
-
-// inGradientRule reports whether a node belongs to a custom gradient, given the copies of the earlier nodes that do not.
-func inGradientRule(node *graph.Node, copies map[*graph.Node][]*graph.Value) bool {
-	return node.Op.Name == "placeholder" || slices.ContainsFunc(node.Inputs, func(v *graph.Value) bool { return copies[v.Node] == nil })
 }
 
 func (o *objective) evaluate() (float64, error) {

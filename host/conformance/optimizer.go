@@ -19,9 +19,10 @@ const usualRate = 0.05
 type optimizerSetup struct {
 	// rate defaults to usualRate.
 	rate float64
-	// policy holds the accumulation and the clipping.
-	policy    strategies.UpdatePolicy
-	lossScale float64
+	// accumulate is the number of batches in a step, if there are several.
+	accumulate int
+	clipping   strategies.Clipping
+	lossScale  float64
 	// clipFirst clips the gradients before the optimizer sees them, in place of the host.
 	clipFirst bool
 	// dense gives the table a dense gradient, and zeroWeights starts every weight at 0.
@@ -63,62 +64,80 @@ func (w weight) distance(values []float64) (sum float64) {
 
 // recordOptimizer traces an update or, in inference, the evaluation weights.
 func (r *rig) recordOptimizer(rec *recording, kind stepKind) error {
-	variables, err := r.createWeights(rec)
+	pass := rec.NewPass(trace.Mode{Mode: strategies.Mode{Training: !kind.inference}})
+	variables, err := r.createWeights(pass)
 	if err != nil {
 		return err
 	}
-	use := trace.Use{Component: r.component, Name: "optimizer", Options: r.options}
-	policy := r.setup.policy
-	accumulate := max(policy.Accumulate, 1)
-	step := rec.feedScalar("step", tensor.Int64, func(batch) float64 { return float64(r.trained / accumulate) })
+	optimizer := r.optimizer(rec)
+	if kind.inference {
+		values, err := rec.EvaluationWeights(optimizer, variables)
+		for _, v := range variables {
+			if values[v] != nil {
+				rec.watch(evaluationWeight, v.Name, values[v])
+			}
+		}
+		return err
+	}
+	gradients, err := r.weightGradients(rec, pass, variables)
+	if err != nil {
+		return err
+	}
+	for i := range gradients {
+		gradient := &gradients[i]
+		if r.setup.dense {
+			gradient.Indices, gradient.Values = nil, nil
+		}
+		if r.setup.clipFirst {
+			gradient.Dense = rec.clip(gradient.Dense, r.setup.clipping)
+		}
+	}
+	transaction := rec.Begin(r.stepPolicy(rec))
+	term := strategies.Term{Gradients: gradients, Weight: rec.Scalar(tensor.Float32, 1)}
+	if err := transaction.Update(optimizer, []strategies.Term{term}); err != nil {
+		return err
+	}
+	_, err = transaction.Commit()
+	return err
+}
+
+func (r *rig) batchesPerStep() int { return max(r.setup.accumulate, 1) }
+
+func (r *rig) optimizer(rec *recording) trace.Optimizer {
+	step := rec.feedScalar("step", tensor.Int64, func(batch) float64 { return float64(r.trained / r.batchesPerStep()) })
 	rate := rec.feedScalar("rate", tensor.Float32, func(b batch) float64 {
 		if b.zeroRate {
 			return 0
 		}
 		return cmp.Or(r.setup.rate, usualRate)
 	})
-	targets := make([]trace.Target, len(variables))
-	for i, v := range variables {
-		targets[i] = trace.Target{Gradient: strategies.Gradient{Variable: v}, LearningRate: rate, Options: r.options}
+	optimizer := trace.Optimizer{
+		Use:  trace.Use{Component: r.component, Name: trace.LoneOptimizer, Options: r.options},
+		Step: step,
+		Settings: func(*strategies.Variable) trace.Settings {
+			return trace.Settings{LearningRate: rate, Options: r.options}
+		},
+		Compute: r.compute(),
 	}
-	if kind.inference {
-		values, err := rec.EvaluationWeights(use, targets, step)
-		for i, value := range values {
-			if value != nil {
-				rec.watch(evaluationWeight, variables[i].Name, value)
-			}
-		}
-		return err
+	if !r.setup.clipFirst {
+		optimizer.Clipping = r.setup.clipping
 	}
+	return optimizer
+}
 
-	gradients, err := r.weightGradients(rec, variables)
-	if err != nil {
-		return err
-	}
-	for i, gradient := range gradients {
-		if r.setup.dense {
-			gradient.Indices, gradient.Values = nil, nil
-		}
-		if r.setup.clipFirst {
-			gradient.Dense = rec.clip(gradient.Dense, policy)
-		}
-		targets[i].Gradient = gradient
-	}
-	if r.setup.clipFirst {
-		policy.ClipValue, policy.ClipNorm = 0, 0
-	}
-	policy.Batch = rec.feedScalar("batch in step", tensor.Int32, func(batch) float64 { return float64(r.trained % accumulate) })
+func (r *rig) stepPolicy(rec *recording) strategies.StepPolicy {
+	policy := strategies.StepPolicy{Accumulate: r.batchesPerStep()}
+	policy.Batch = rec.feedScalar("batch in step", tensor.Int32, func(batch) float64 { return float64(r.trained % r.batchesPerStep()) })
 	if r.setup.lossScale > 0 {
 		policy.LossScale = rec.Scalar(tensor.Float32, r.setup.lossScale)
 	}
-	_, err = rec.Update(use, targets, step, policy)
-	return err
+	return policy
 }
 
-func (r *rig) createWeights(rec *recording) (variables []*strategies.Variable, err error) {
+func (r *rig) createWeights(pass *trace.Pass) (variables []*strategies.Variable, err error) {
 	for _, w := range weights {
 		isNew := r.strategy.Lookup(w.name) == nil
-		v, err := rec.CreateVariable(strategies.VariableSpec{
+		v, err := pass.CreateVariable(strategies.VariableSpec{
 			Name: w.name, Type: w.typeOf(), Role: strategies.RoleModel, Trainable: true, Initializer: initializer.Spec{Type: "zeros"},
 		})
 		if err == nil && isNew && !r.setup.zeroWeights {
@@ -134,10 +153,10 @@ func (r *rig) createWeights(rec *recording) (variables []*strategies.Variable, e
 
 // weightGradients differentiates the mean over the rows of half the squared error. A row
 // sees only two rows of the table, so a batch repeats some of those and leaves others out.
-func (r *rig) weightGradients(rec *recording, variables []*strategies.Variable) ([]strategies.Gradient, error) {
+func (r *rig) weightGradients(rec *recording, pass *trace.Pass, variables []*strategies.Variable) ([]strategies.Gradient, error) {
 	loss := rec.Scalar(tensor.Float32, 0)
 	for i, w := range weights {
-		value, err := rec.Read(variables[i])
+		value, err := pass.Read(variables[i])
 		if err != nil {
 			return nil, err
 		}
@@ -169,10 +188,10 @@ func (r *rig) weightGradients(rec *recording, variables []*strategies.Variable) 
 	return rec.VariableGradients(mean, rec.Op("per_replica", seed), variables)
 }
 
-func (rec *recording) clip(gradient *graph.Value, policy strategies.UpdatePolicy) *graph.Value {
-	if limit := policy.ClipValue; limit > 0 {
-		return rec.Op("clip", gradient, rec.Like(gradient, -limit), rec.Like(gradient, limit))
+func (rec *recording) clip(gradient *graph.Value, limit strategies.Clipping) *graph.Value {
+	if limit.Value > 0 {
+		return rec.Op("clip", gradient, rec.Like(gradient, -limit.Value), rec.Like(gradient, limit.Value))
 	}
 	norm := rec.Op("sqrt", rec.Sum(rec.Mul(gradient, gradient)))
-	return rec.Mul(gradient, rec.Op("minimum", rec.Div(rec.Like(norm, policy.ClipNorm), norm), rec.Like(norm, 1)))
+	return rec.Mul(gradient, rec.Op("minimum", rec.Div(rec.Like(norm, limit.Norm), norm), rec.Like(norm, 1)))
 }

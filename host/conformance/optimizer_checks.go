@@ -153,7 +153,7 @@ var accumulationCheck = check{
 		if err != nil {
 			return err
 		}
-		return s.withRig(optimizing(optimizerSetup{policy: strategies.UpdatePolicy{Accumulate: 2}}), func(r *rig) error {
+		return s.withRig(optimizing(optimizerSetup{accumulate: 2}), func(r *rig) error {
 			for _, b := range trainingBatches(half, half, half) {
 				if _, err := r.run(b); err != nil {
 					return err
@@ -182,12 +182,12 @@ var clippingCheck = check{
 			return err
 		}
 		var result error = inapplicable("its update does not depend on the gradient's size")
-		for _, policy := range []strategies.UpdatePolicy{{ClipValue: 0.5}, {ClipNorm: 0.5}} {
-			want, err := s.observe(optimizing(optimizerSetup{dense: true, policy: policy, clipFirst: true}), updates(3)...)
+		for _, clipping := range []strategies.Clipping{{Value: 0.5}, {Norm: 0.5}} {
+			want, err := s.observe(optimizing(optimizerSetup{dense: true, clipping: clipping, clipFirst: true}), updates(3)...)
 			if err != nil {
 				return err
 			}
-			got, err := s.observe(optimizing(optimizerSetup{dense: true, policy: policy}), updates(3)...)
+			got, err := s.observe(optimizing(optimizerSetup{dense: true, clipping: clipping}), updates(3)...)
 			if err == nil {
 				err = got.differsFrom(want, s.tolerance()).against("from a gradient that was clipped beforehand", "")
 			}

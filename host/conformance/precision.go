@@ -118,7 +118,7 @@ func (r *rig) checkLargeInputs() error {
 		return nil
 	}
 	culprit, err := r.firstOverflow(b)
-	if err != nil || culprit == nil || slices.Contains([]string{"dot", "conv2d", "conv2d_transpose"}, culprit.Op.Name) {
+	if err != nil || culprit == nil || culprit.Op.Contraction {
 		return err
 	}
 	return d.against(fmt.Sprintf("in float32; with inputs up to %d, %s overflows %v", largeBound, culprit.Op.Name, culprit.Outputs[0].Type), statisticsFix)

@@ -143,7 +143,7 @@ type noiseStream struct {
 }
 
 func isReplicaNoise(node *graph.Node) bool {
-	return node.Op.Name == "noise" && node.Outputs[0].PerReplica
+	return node.Op.Random && node.Outputs[0].PerReplica
 }
 
 // noiseAxes finds the batch axis of each draw that has one, by tracing two batch sizes.
@@ -185,15 +185,14 @@ func (s *subject) noiseAxes() (map[noiseStream]int, error) {
 	})
 }
 
-// feedInsteadOf turns a noise node into an input, which gives a row the same numbers on whichever replica it is.
-func (rec *recording) feedInsteadOf(noise *graph.Node, axes map[noiseStream]int, kind stepKind) {
+// feedInsteadOf returns an input to stand for a noise node, which gives a row the same numbers on whichever replica it is.
+func (rec *recording) feedInsteadOf(builder *graph.Builder, noise *graph.Node, axes map[noiseStream]int, kind stepKind) *graph.Value {
 	key, of := noiseStream{noise.Attrs.Int("stream"), kind.inference}, noise.Outputs[0].Type
 	axis, found := axes[key]
 	if !found || axis >= len(of.Shape) {
 		axis = noBatchAxis
 	}
 	name := fmt.Sprint("noise ", key.stream)
-	input := new(graph.Builder).Input(name, of, true).Node
-	noise.Op, noise.Attrs, noise.Inputs = input.Op, input.Attrs, nil
 	rec.feeds[name] = func(b batch) *tensor.Tensor { return b.draw(name, of, axis, between(0, 1)) }
+	return builder.Input(name, of, true)
 }

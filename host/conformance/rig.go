@@ -99,9 +99,7 @@ func (s *subject) withRig(setup setup, use func(*rig) error) (err error) {
 	if err != nil {
 		return err
 	}
-	r.session = &trace.Session{
-		Plugins: s.registry, Strategy: r.strategy, Compute: cmp.Or(setup.compute, tensor.Float32), Limits: s.limits, Logger: zap.NewNop(),
-	}
+	r.session = &trace.Session{Plugins: s.registry, Strategy: r.strategy, Limits: s.limits, Logger: zap.NewNop()}
 	return use(r)
 }
 
@@ -139,6 +137,8 @@ func (r *rig) run(batches ...batch) (history, error) {
 	return seen, nil
 }
 
+func (r *rig) compute() tensor.DType { return cmp.Or(r.setup.compute, tensor.Float32) }
+
 func (r *rig) infers(b batch) bool { return b.inference || r.is(abi.KindMetric) }
 
 func (r *rig) describe(b batch) string {
@@ -146,8 +146,8 @@ func (r *rig) describe(b batch) string {
 	if r.infers(b) {
 		text = "in inference"
 	}
-	if r.session.Compute != tensor.Float32 {
-		text += fmt.Sprint(" in ", r.session.Compute)
+	if r.compute() != tensor.Float32 {
+		text += fmt.Sprint(" in ", r.compute())
 	}
 	if r.strategy.Replicas() > 1 {
 		return fmt.Sprintf("%s on %d replicas with %v rows", text, r.strategy.Replicas(), r.strategy.Shards(b.rows))
@@ -263,7 +263,7 @@ func (r *rig) record(kind stepKind) (rec *recording, err error) {
 	if r.setup.freshInstances {
 		r.registry.Release()
 	}
-	rec = &recording{Tracer: r.session.NewTracer(r.ctx, kind.rows, !kind.inference), feeds: map[string]func(batch) *tensor.Tensor{}}
+	rec = &recording{Tracer: r.session.NewTracer(r.ctx, kind.rows), feeds: map[string]func(batch) *tensor.Tensor{}}
 	if r.is(abi.KindOptimizer) {
 		err = r.recordOptimizer(rec, kind)
 	} else {
@@ -275,28 +275,34 @@ func (r *rig) record(kind stepKind) (rec *recording, err error) {
 	if err == nil {
 		rec.step, err = rec.Finish(rec.outputs...)
 	}
+	if err == nil {
+		rec.step, err = rec.step.Rewrite(func(b *graph.Builder, node *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+			return r.adapt(b, rec, node, inputs, kind), nil
+		})
+	}
 	if err != nil {
 		return nil, err
-	}
-	for _, node := range rec.step.Graph().Nodes {
-		r.adapt(rec, node, kind)
 	}
 	r.traces[kind] = rec
 	return rec, nil
 }
 
-// adapt applies the setup to a node of a finished graph.
-func (r *rig) adapt(rec *recording, node *graph.Node, kind stepKind) {
-	switch {
-	case node.Op.Name == "host_call" && r.setup.freshInstances:
-		node.Attrs = maps.Clone(node.Attrs)
-		node.Attrs["func"] = inFreshInstance{node.Attrs.HostFunc(), r.registry.Release}
-	case r.setup.noiseAxes != nil && isReplicaNoise(node):
-		rec.feedInsteadOf(node, r.setup.noiseAxes, kind)
-	}
-	if r.session.Compute == tensor.Float32 && slices.ContainsFunc(node.Outputs, func(v *graph.Value) bool { return v.DType.IsHalf() }) {
+// adapt copies a node of a finished graph as the setup wants it.
+func (r *rig) adapt(b *graph.Builder, rec *recording, node *graph.Node, inputs []*graph.Value, kind stepKind) []*graph.Value {
+	isHalf := func(v *graph.Value) bool { return v.DType.IsHalf() }
+	if r.compute() == tensor.Float32 && slices.ContainsFunc(node.Outputs, isHalf) {
 		r.coarse = true
 	}
+	switch {
+	case node.Op.Name == "host_call" && r.setup.freshInstances:
+		fresh := *node
+		fresh.Attrs = maps.Clone(node.Attrs)
+		fresh.Attrs["func"] = inFreshInstance{node.Attrs.HostFunc(), r.registry.Release}
+		return b.Clone(&fresh, inputs)
+	case r.setup.noiseAxes != nil && isReplicaNoise(node):
+		return []*graph.Value{rec.feedInsteadOf(b, node, r.setup.noiseAxes, kind)}
+	}
+	return b.Clone(node, inputs)
 }
 
 // inFreshInstance is a kernel that never finds an instance to reuse.

@@ -21,6 +21,8 @@ type Format struct {
 
 // Options are what reading needs from the run.
 type Options struct {
+	// Needs lists the columns that the job reads. Without any, as while a job is chosen, they are x and y.
+	Needs []Need
 	// Format matters only to Read and Load. An Encoding knows its own.
 	Format Format
 	// Seed decides which rows validation_split holds out of a run that began with encoding version 1.
@@ -61,6 +63,7 @@ type Set struct {
 	// Validation is set if early stopping has rows of its own to watch. There is then a test split too.
 	Validation *Split
 	Encoding   *Encoding
+	isStored   bool
 }
 
 // Training is a job's training source, read but not yet encoded.
@@ -84,6 +87,7 @@ func Read(ctx context.Context, config job.Data, options Options) (*Training, err
 
 // fitting returns the request for the sources that a new encoding is fitted to.
 func (o Options) fitting(config job.Data) request {
+	o = o.withNeeds()
 	o.Inherited = o.Inherited.under(config)
 	return request{Options: o, config: o.Inherited.complete(config), trained: o.Inherited.inputs}
 }
@@ -112,6 +116,7 @@ func (t *Training) Load(ctx context.Context, config job.Data, options Options) (
 	if err != nil {
 		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
 	}
+	set.Encoding.listColumns()
 	held := set.Test
 	if err := set.addEvaluationSplits(ctx, t.found, r); err != nil {
 		return nil, err
@@ -134,6 +139,7 @@ func (e *Encoding) Load(ctx context.Context, config job.Data, options Options) (
 	if err != nil {
 		return nil, config.Train.Pos.Errorf("training data: %v: %w", config.Train, err)
 	}
+	set.isStored = true
 	return set, set.addEvaluationSplits(ctx, t.found, r)
 }
 
@@ -205,7 +211,7 @@ const (
 
 // Open prepares any source as the training rows were prepared. Of a divided source it takes options.Split.
 // Of config, which is the run's, it uses only the settings that say how a file is written.
-func (e *Encoding) Open(ctx context.Context, source job.Source, use Use, config job.Data, options Options) (*Split, error) {
+func (e *Encoding) open(ctx context.Context, source job.Source, use Use, config job.Data, options Options) (*Split, error) {
 	r := e.request(config, options).forNewRows(use, options.Dialect)
 	found, err := open(ctx, source, r)
 	if err != nil {

@@ -21,9 +21,10 @@ const encodingVersion = 2
 type Encoding struct {
 	Version int `json:"version"`
 	// FirstVersion is set if the run began with an earlier version, whose batches it keeps. See BeganWithVersion1.
-	FirstVersion int `json:"first_version,omitempty"`
-	X            Row `json:"x"`
-	Y            Row `json:"y"`
+	FirstVersion int       `json:"first_version,omitempty"`
+	Columns      []*Column `json:"-"`
+	X            Row       `json:"x"`
+	Y            Row       `json:"y"`
 	// Resize is the height and width that images are brought to, or nil.
 	Resize []int `json:"resize,omitempty"`
 	// ByteUnit is the byte that stands for 1 if the training rows were bytes: 255 for images, else 1.
@@ -136,6 +137,7 @@ func ParseEncoding(text []byte) (*Encoding, error) {
 		e.migrateReading()
 		e.Version, e.FirstVersion = encodingVersion, 1
 	}
+	e.listColumns()
 	return &e, nil
 }
 

@@ -41,7 +41,7 @@ func loadSet(t testing.TB, config job.Data, format Format) *Set {
 
 func openWith(t *testing.T, e *Encoding, source job.Source, use Use) *Batch {
 	t.Helper()
-	split, err := e.Open(t.Context(), source, use, job.Data{}, Options{})
+	split, err := e.open(t.Context(), source, use, job.Data{}, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +50,7 @@ func openWith(t *testing.T, e *Encoding, source job.Source, use Use) *Batch {
 
 func expectRefusal(t *testing.T, e *Encoding, source job.Source, want string) {
 	t.Helper()
-	if _, err := e.Open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := e.open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }
@@ -118,7 +118,7 @@ func TestClassNumbersAreRenumberedOnlyToFit(t *testing.T) {
 	config := written(t, "a.csv", "x,label\n5,3\n5,1\n5,2\n")
 	for outputs, want := range map[int][]float64{3: {2, 0, 1}, 4: {3, 1, 2}} {
 		set := loadSet(t, config, classes)
-		if err := set.MatchOutputs(outputs, Options{}); err != nil {
+		if err := set.matchOutputs(outputs, Options{}); err != nil {
 			t.Fatal(err)
 		}
 		expect(t, whole(set.Train).Y, "int32[3]", want...)
@@ -127,7 +127,7 @@ func TestClassNumbersAreRenumberedOnlyToFit(t *testing.T) {
 			t.Errorf("the first row's class is %q", name)
 		}
 	}
-	if err := loadSet(t, numpyFile("strings.npz"), classes).MatchOutputs(2, Options{}); err == nil || !strings.Contains(err.Error(), "has 3 classes") {
+	if err := loadSet(t, numpyFile("strings.npz"), classes).matchOutputs(2, Options{}); err == nil || !strings.Contains(err.Error(), "has 3 classes") {
 		t.Errorf("too few outputs: got %v", err)
 	}
 }
@@ -151,7 +151,7 @@ func FuzzEncoding(f *testing.F) {
 			return
 		}
 		for _, source := range []job.Source{table.Train, text.Train, numpyFile("strings.npz").Train} {
-			if split, err := e.Open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil && !whole(split).X.Shape[1:].Equal(e.X.Shape) {
+			if split, err := e.open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil && !whole(split).X.Shape[1:].Equal(e.X.Shape) {
 				t.Errorf("%v gave rows of %v", source, split.X())
 			}
 		}

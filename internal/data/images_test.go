@@ -72,7 +72,7 @@ func TestSplitsOfAnImageFolder(t *testing.T) {
 	expect(t, whole(set.Test).X, "float32[1, 1, 1, 1]", float64(76*float32(1.0/255)))
 	set, _ = loadNoting(t, job.Data{Train: source, Resize: []int{1, 2}, Channels: 3})
 	for path, want := range map[string][]float64{"test": {1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0}, "test/b.png": {1, 0, 0, 1, 0, 0}} {
-		split, err := set.Encoding.Open(t.Context(), job.Source{Path: filepath.Join(source.Path, path)}, WithoutLabels, job.Data{}, Options{})
+		split, err := set.Encoding.open(t.Context(), job.Source{Path: filepath.Join(source.Path, path)}, WithoutLabels, job.Data{}, Options{})
 		if err != nil || filepath.Base(split.Files[len(split.Files)-1]) != "b.png" {
 			t.Fatal(split, err)
 		}

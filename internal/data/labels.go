@@ -189,7 +189,7 @@ func isOneHot(y *tensor.Tensor) bool {
 
 // MatchOutputs checks the classes against the length of the model's last axis. Class numbers that lie
 // outside it, such as 1 to 3 for 3 outputs, become names if there is exactly one for each output.
-func (s *Set) MatchOutputs(outputs int, options Options) error {
+func (s *Set) matchOutputs(outputs int, options Options) error {
 	e := s.Encoding
 	switch {
 	case e.Labels != ClassNumbers:

@@ -242,7 +242,7 @@ func expectSplits(t *testing.T, config job.Data, train, validation, test int) *S
 		}
 	}
 	for name, want := range map[string]int{"train": train, "val": validation, "": test} {
-		split, err := set.Encoding.Open(t.Context(), config.Train, WithLabels, config, Options{Split: name})
+		split, err := set.Encoding.open(t.Context(), config.Train, WithLabels, config, Options{Split: name})
 		if want > 0 && rows(split) != want {
 			t.Errorf("split %q has %d rows, want %d: %v", name, rows(split), want, err)
 		}
@@ -322,7 +322,7 @@ func TestImagesMeetAModelInItsOwnRange(t *testing.T) {
 	} {
 		set := loadSet(t, job.Data{Train: sources[trained], Scale: 1}, classes)
 		for name, source := range sources {
-			split, err := set.Encoding.Open(t.Context(), source, WithLabels, job.Data{}, Options{})
+			split, err := set.Encoding.open(t.Context(), source, WithLabels, job.Data{}, Options{})
 			switch pair := trained + " meets " + name; {
 			case name == trained || slices.Contains(right, name):
 				if err != nil {
@@ -343,7 +343,7 @@ func TestANewTableIsReadInItsOwnDialect(t *testing.T) {
 	config.Table = job.Table{Separator: ";", Decimal: ",", Header: new(true)}
 	e := loadSet(t, config, classes).Encoding
 	open := func(content string, stated Dialect) (*Split, error) {
-		return e.Open(t.Context(), written(t, "b.csv", content).Train, WithoutLabels, config, Options{Dialect: stated})
+		return e.open(t.Context(), written(t, "b.csv", content).Train, WithoutLabels, config, Options{Dialect: stated})
 	}
 	for content, want := range map[string][]float64{
 		"b;a\n2;1.500\n":      {1500, 2},
@@ -393,7 +393,7 @@ func TestARunOfVersion1ReadsItsOwnFilesAsItDid(t *testing.T) {
 		if got, _ := set.Train.Fingerprint(); !strings.HasSuffix(got, c.checksum) || set.Test != nil {
 			t.Errorf("%s: got %s and the test split %v, want %s", name, got, set.Test, c.checksum)
 		}
-		if _, err := e.Open(t.Context(), c.config.Train, WithLabels, c.config, Options{}); err != nil {
+		if _, err := e.open(t.Context(), c.config.Train, WithLabels, c.config, Options{}); err != nil {
 			t.Errorf("%s, as new rows: %v", name, err)
 		}
 		if name == "windows-1252" {

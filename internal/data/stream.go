@@ -66,6 +66,9 @@ func (p Plan) bounds(rows, batch int) (begin, end int) {
 type Batch struct {
 	// Y is nil if the split was opened without labels.
 	X, Y *tensor.Tensor
+	mask *tensor.Tensor
+	// Columns are in the order of the split's signature.
+	Columns []BatchColumn
 	// Rows holds each row's index in its source.
 	Rows []int
 }
@@ -126,6 +129,9 @@ func (s *Split) Stream(plan Plan, first int64) *Stream {
 		largest := Batch{X: s.x.batch(sizes[0]), Rows: make([]int, sizes[0])}
 		if s.y != nil {
 			largest.Y = s.y.batch(sizes[0])
+			if s.masksLabels(plan) {
+				largest.mask = tensor.New(tensor.Bool, largest.Y.Shape)
+			}
 		}
 		b := &buffer{views: map[int]*view{}}
 		for _, size := range sizes {
@@ -150,6 +156,10 @@ func (b Batch) slice(begin, end int) Batch {
 	if b.Y != nil {
 		b.Y = b.Y.Rows(begin, end)
 	}
+	if b.mask != nil {
+		b.mask = b.mask.Rows(begin, end)
+	}
+	b.listColumns()
 	return b
 }
 
@@ -187,6 +197,7 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 			v.batch.Rows[i] = split.sourceRow(row)
 		}
 		b.filled, b.err = &v.batch, split.fill(&v.share, plan, orderEpoch)
+		v.share.fillMask()
 		s.ready <- b
 		next++
 	}

@@ -27,6 +27,16 @@ func (d Definition) String() string {
 	return fmt.Sprintf("%s (%s)", d.Name, d.Module)
 }
 
+func (d Definition) outputs() []string {
+	if len(d.Outputs) == 0 {
+		return []string{"output"}
+	}
+	return d.Outputs
+}
+
+// takesTarget reports whether a loss or a metric has an input besides the predictions.
+func (d Definition) takesTarget() bool { return len(d.Inputs) != 1 }
+
 // find looks up the component that owner uses.
 func (c Catalog) find(owner string, use Component, kind abi.Kind) (Definition, error) {
 	found, ok := c[use.Type]
@@ -58,17 +68,7 @@ func (j *Job) Bind(catalog Catalog) error {
 			return err
 		}
 	}
-	loss, err := catalog.find("loss", j.Loss.Component, abi.KindLoss)
-	if err != nil {
-		return err
-	}
-	for _, e := range j.Loss.given {
-		own := slices.ContainsFunc(loss.Options, func(o abi.Option) bool { return o.Name == e.key })
-		if !own && slices.Contains(weightingSchema.keys(), e.key) {
-			return e.pos.Errorf("loss: %s goes under the key host, as in {type: %s, host: {%[1]s: ...}}", e.key, j.Loss.Type)
-		}
-	}
-	if j.Loss.Options, err = optionsOf("loss", loss, lossSchema).bind(j.Loss.given, j.Loss.Pos); err != nil {
+	if err := j.bindLosses(catalog); err != nil {
 		return err
 	}
 	if err := j.bindMetrics(catalog); err != nil {
@@ -85,6 +85,7 @@ func (l *Layer) bind(catalog Catalog, earlier map[string]Definition) error {
 		return err
 	}
 	earlier[l.Name] = definition
+	l.outputs = definition.outputs()
 	s := optionsOf(owner, definition, layerSchema)
 	if err := l.checkInputs(s.owner, definition, earlier); err != nil {
 		return err
@@ -163,13 +164,15 @@ func (l *Layer) checkInputs(owner string, definition Definition, earlier map[str
 	case count > most && !variadic:
 		return l.Pos.Errorf("%s has %d inputs and takes at most %d", owner, count, most)
 	}
-	for _, ref := range l.Inputs {
-		outputs := earlier[ref.Layer].Outputs
-		if len(outputs) == 0 {
-			outputs = []string{"output"}
+	l.Inputs = slices.Clone(l.Inputs) // copies of the job share it
+	for i, ref := range l.Inputs {
+		if ref.Layer == InputName { // only the data can tell which columns there are
+			continue
 		}
-		if ref.Output != "" && !slices.Contains(outputs, ref.Output) {
-			return l.Pos.Errorf("layer %q: inputs: %q has no output %q%s", l.Name, ref.Layer, ref.Output, suggest.Hint(ref.Output, outputs))
+		var err error
+		l.Inputs[i], err = findOutput(ref, earlier[ref.Layer].outputs())
+		if err != nil {
+			return l.Pos.Errorf("layer %q: inputs: %w", l.Name, err)
 		}
 	}
 	return nil

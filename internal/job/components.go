@@ -19,9 +19,6 @@ var (
 		{Name: "trainable", Type: abi.TypeBool, Default: true},
 		{Name: "partitions", Type: abi.TypeInt, Default: 1, Min: new(1.0), Max: new(1024.0)},
 	}}
-	lossSchema = schema{owner: "loss", others: []string{"type", "host"}, options: []abi.Option{
-		{Name: "reduction", Type: abi.TypeString, Default: "mean", Choices: []string{"mean", "sum"}},
-	}}
 	optimizerSchema = schema{owner: "optimizer", others: []string{"type", "learning_rate", "groups"}, options: []abi.Option{
 		{Name: "clipvalue", Type: abi.TypeFloat, Above: new(0.0)},
 		{Name: "clipnorm", Type: abi.TypeFloat, Above: new(0.0)},
@@ -161,8 +158,7 @@ func readLayer(n *node, names layerOrder, index int) (Layer, error) {
 		return Layer{}, n.get("inputs").pos.Errorf("%s: inputs is empty; leave it out to take the previous layer's output", s.owner)
 	}
 	for _, input := range inputs {
-		var ref Ref
-		ref.Layer, ref.Output, _ = strings.Cut(input, ":")
+		ref := parseRef(input)
 		if err := checkEarlier(ref.Layer, names, index); err != nil {
 			return Layer{}, n.get("inputs").pos.Errorf("%s: inputs: %w", s.owner, err)
 		}
@@ -176,24 +172,11 @@ func checkEarlier(name string, names layerOrder, index int) error {
 	at, exists := names.index[name]
 	switch {
 	case !exists:
-		return fmt.Errorf("the model has no layer %q%s", name, suggest.Hint(name, names.list[:index]))
+		return fmt.Errorf("the model has no layer %q%s", name, suggest.Choices(name, names.list[:index]))
 	case at >= index:
 		return fmt.Errorf("layer %q must come before the layers that use it", name)
 	}
 	return nil
-}
-
-func (r reader) loss(n *node) error {
-	if n.isNull() {
-		return n.pos.Errorf("the job needs a loss, such as `loss: softmax_cross_entropy`")
-	}
-	component, options, err := lossSchema.component(n)
-	if err != nil {
-		return err
-	}
-	r.job.Loss = Loss{Component: component, Reduction: valueOf[string](options, "reduction")}
-	r.job.Loss.Weighting, err = readWeighting(n.get("host"))
-	return err
 }
 
 func (r reader) optimizer(n *node) error {

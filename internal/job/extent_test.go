@@ -47,5 +47,5 @@ func TestALargeJobIsRead(t *testing.T) {
 	layers := numbered(6000, "- type: norm\n  name: lN\n  axis:\n  - 1\n  clipping:\n    rmax: 2\n")
 	weights := "{" + numbered(25_000, "cN: 2, ") + "}"
 	j := mustBind(t, "model:\n"+layers+"loss: {type: mse, host: {class_weights: "+weights+"}}\noptimizer: sgd\ndata: {train: shapes}\n")
-	equal(t, []int{len(j.Model), len(j.Loss.Weighting.Weights)}, []int{6000, 25_000})
+	equal(t, []int{len(j.Model), len(j.Losses[0].Weighting.Weights)}, []int{6000, 25_000})
 }

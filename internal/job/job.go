@@ -11,14 +11,20 @@ import (
 	"github.com/trainhost/trainhost/internal/initializer"
 )
 
-// InputName is what a Ref calls the model's input.
+// InputName is what a Ref calls the model's inputs. Its outputs are the columns of the data.
 const InputName = "input"
+
+// The columns that a job reads unless it names others.
+const (
+	DefaultInput  = "x"
+	DefaultTarget = "y"
+)
 
 // Job is everything that decides the result of a run. Its paths are ready to open.
 type Job struct {
 	Plugins   []Plugin
 	Model     []Layer
-	Loss      Loss
+	Losses    []Loss // at least one
 	Metrics   []Metric
 	Optimizer Optimizer
 	Data      Data
@@ -32,7 +38,7 @@ type Job struct {
 	pending []Override // of a draft
 }
 
-// ComponentTypes lists, without repeats, the types of the job's layers, loss, optimizer and metrics, in that order.
+// ComponentTypes lists, without repeats, the types of the job's layers, losses, optimizer and metrics, in that order.
 func (j *Job) ComponentTypes() []string {
 	var types []string
 	add := func(c Component) {
@@ -43,10 +49,14 @@ func (j *Job) ComponentTypes() []string {
 	for _, layer := range j.Model {
 		add(layer.Component)
 	}
-	add(j.Loss.Component)
+	for _, loss := range j.Losses {
+		add(loss.Component)
+	}
 	add(j.Optimizer.Component)
 	for _, metric := range j.Metrics {
-		add(metric.Component)
+		if !metric.IsBuiltin {
+			add(metric.Component)
+		}
 	}
 	return types
 }
@@ -74,7 +84,7 @@ type Component struct {
 type Layer struct {
 	Component
 	Name string
-	// Inputs is never empty, and names only earlier layers and InputName.
+	// Inputs is never empty, and names only earlier layers and columns.
 	Inputs     []Ref
 	Trainable  bool
 	Partitions int // at least 1
@@ -82,18 +92,8 @@ type Layer struct {
 	Variables map[string]Variable
 
 	ties map[string]Variable
-}
-
-// Ref names a layer's result. An empty Output means its first.
-type Ref struct {
-	Layer, Output string
-}
-
-func (r Ref) String() string {
-	if r.Output == "" {
-		return r.Layer
-	}
-	return r.Layer + ":" + r.Output
+	// outputs is set by Bind.
+	outputs []string
 }
 
 // Variable is what a job says about one variable of a layer.
@@ -106,13 +106,6 @@ type Variable struct {
 	TiedTo     string
 	Transposed bool
 	Pos        Position
-}
-
-// Loss is the component to minimize. Reduction is "mean" or "sum".
-type Loss struct {
-	Component
-	Reduction string
-	Weighting Weighting
 }
 
 // Optimizer is the update rule. At most one of its clipping limits is above zero.

@@ -130,7 +130,7 @@ func TestColonsNeedNoQuotes(t *testing.T) {
 	j := mustBind(t, small, Set("data={train: random:28x28x1:10, test: C:/data/test.npz}"),
 		Set("model.dense_1={type: add, inputs: [bn:mean, bn:y]}"))
 	equal(t, []string{j.Data.Train.Name, j.Data.Test.Path}, []string{"random:28x28x1:10", "C:/data/test.npz"})
-	equal(t, j.Model[2].Inputs, []Ref{{"bn", "mean"}, {"bn", "y"}})
+	equal(t, j.Model[2].Inputs, []Ref{{"bn", "mean"}, {"bn", ""}})
 	block := mustBind(t, strings.Replace(small, "{train: shapes}", "\n  train: shapes\ntrain:\n  seed:\n    3\nstrategy:\n  type:", 1))
 	equal(t, []any{block.Data.Train.Name, block.Train.Seed}, []any{"shapes", int64(3)})
 }
@@ -142,7 +142,7 @@ func TestOverrides(t *testing.T) {
 		Flag("--epochs", "train.epochs", 2), Flag("--data", "data.train", "d.npz"),
 		Flag("--strategy", "strategy.type", "default"), Flag("--device", "strategy.device", "pjrt:lib.so"))
 	equal(t, []any{j.Model[0].Options["units"], j.Model[1].Options["units"]}, []any{int64(4), int64(9)})
-	equal(t, []any{j.Loss.Reduction, j.Optimizer.Options["momentum"], j.Train.Epochs, j.Train.Steps}, []any{"sum", 0.0, 2, 0})
+	equal(t, []any{j.Losses[0].Reduction, j.Optimizer.Options["momentum"], j.Train.Epochs, j.Train.Steps}, []any{"sum", 0.0, 2, 0})
 	equal(t, []any{j.Plugins[0].Path, j.Data.Train.Path, j.Strategy.Replicas}, []any{"b.wasm", "d.npz", 1})
 	equal(t, strings.Contains(string(j.YAML(".")), "lib.so"), false)
 }

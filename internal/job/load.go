@@ -47,7 +47,7 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 		key  string
 		read func(*node) error
 	}{
-		{"plugins", r.plugins}, {"model", r.model}, {"loss", r.loss}, {"metrics", r.metrics}, {"optimizer", r.optimizer},
+		{"plugins", r.plugins}, {"model", r.model}, {"loss", r.losses}, {"metrics", r.metrics}, {"optimizer", r.optimizer},
 		{"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
 	}
 	var keys []string

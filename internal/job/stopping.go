@@ -39,11 +39,12 @@ func readEarlyStopping(n *node) (*EarlyStopping, error) {
 		Patience: int(valueOf[int64](options, "patience")), MinDelta: valueOf[float64](options, "min_delta"),
 		KeepBest: valueOf[bool](options, "keep_best"), Pos: n.pos,
 	}
-	if name := strings.Replace(e.Metric, "val_", "", 1); usualModes[name] != "" { // as metrics.jsonl and Keras call a validation score
-		e.Metric = name
+	name, isValidation := strings.CutPrefix(e.Metric, "test_val_") // as metrics.jsonl and Keras call a validation score
+	if isValidation && usualMode("test_"+name) != "" {
+		e.Metric = "test_" + name
 	}
 	if e.Mode == "" {
-		e.Mode = usualModes[e.Metric]
+		e.Mode = usualMode(e.Metric)
 	}
 	if e.Patience == 0 && !e.KeepBest {
 		return nil, n.pos.Errorf("train: early_stopping does nothing without patience or keep_best")
@@ -57,10 +58,19 @@ func (f fields) addEarlyStopping(e *EarlyStopping) fields {
 		return f
 	}
 	settings := fields{}.add("metric", e.Metric)
-	if e.Mode != usualModes[e.Metric] {
+	if e.Mode != usualMode(e.Metric) {
 		settings = settings.add("mode", e.Mode)
 	}
 	return f.add("early_stopping", settings.addIfSet("patience", e.Patience).add("min_delta", e.MinDelta).add("keep_best", e.KeepBest))
 }
 
-var usualModes = map[string]string{"test_loss": "min", "test_accuracy": "max", "test_mae": "min"}
+// usualMode knows the scores that the host reports itself, for the whole model or for one loss. It is empty for others.
+func usualMode(score string) string {
+	switch {
+	case strings.HasSuffix(score, "_loss"), strings.HasSuffix(score, "_mae"):
+		return "min"
+	case strings.HasSuffix(score, "_accuracy"):
+		return "max"
+	}
+	return ""
+}

@@ -13,7 +13,7 @@ func mentions(root *node, names map[string]bool) {
 			}
 		case []entry:
 			for _, e := range value {
-				if e.key != "name" && e.key != "inputs" {
+				if e.key != "name" && e.key != "inputs" && e.key != "host" {
 					visit(e.value)
 				}
 			}

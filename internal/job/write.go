@@ -20,7 +20,7 @@ func (j *Job) fields(dir string) fields {
 		layers = append(layers, layer.fields())
 	}
 	for _, m := range j.Metrics {
-		metrics = append(metrics, fields{}.add("type", m.Type).add("name", m.Name).addAll(m.Options))
+		metrics = append(metrics, m.fields())
 	}
 	device, _, _ := strings.Cut(j.Strategy.Device, ":") // a job file cannot name a native library
 	strategy := fields{}.add("type", j.Strategy.Type).addIfSet("replicas", j.Strategy.Replicas).add("device", device)
@@ -28,7 +28,7 @@ func (j *Job) fields(dir string) fields {
 	f := addList(fields{}, "plugins", plugins)
 	f = addList(f, "model", layers)
 	f = addList(f, "metrics", metrics)
-	return f.add("loss", j.Loss.fields()).add("optimizer", j.Optimizer.fields()).
+	return f.add("loss", j.lossFields()).add("optimizer", j.Optimizer.fields()).
 		add("data", j.Data.fields(dir)).add("train", j.Train.fields(dir)).add("strategy", strategy)
 }
 

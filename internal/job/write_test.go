@@ -57,8 +57,8 @@ func TestAnyTextAndNumberReadBack(t *testing.T) {
 		now := read(text)
 		// Printing tells -0 from 0.
 		got, want := fmt.Sprintf("%#v", now.Model[0].Options), fmt.Sprintf("%#v", was.Model[0].Options)
-		if got != want || !reflect.DeepEqual(now.Loss.Weighting.Weights, was.Loss.Weighting.Weights) {
-			t.Fatalf("seed %d: wrote\n%s%#v\nand read\n%s%#v\nfrom\n%s", seed, want, weights, got, now.Loss.Weighting.Weights, text)
+		if got != want || !reflect.DeepEqual(now.Losses[0].Weighting.Weights, was.Losses[0].Weighting.Weights) {
+			t.Fatalf("seed %d: wrote\n%s%#v\nand read\n%s%#v\nfrom\n%s", seed, want, weights, got, now.Losses[0].Weighting.Weights, text)
 		}
 	}
 }

@@ -12,6 +12,9 @@ var layers = []string{"cmd", "host", "strategies", "devices", "internal", "inter
 
 // layerOf returns the position of the most specific folder that holds dir, or -1.
 func layerOf(dir string) int {
+	if under(dir, "internal/cmd") {
+		return 0
+	}
 	for i, layer := range slices.Backward(layers) {
 		if under(dir, layer) {
 			return i

@@ -24,18 +24,31 @@ func Hint(name string, choices []string) string {
 		return ""
 	}
 	sorted := slices.Compact(slices.Sorted(slices.Values(choices)))
-	name = normalize(name)
-	nearest, least := "", mostEdits+1
-	for _, choice := range sorted {
-		edits, near := distance(name, normalize(choice))
-		if near && edits < least {
-			nearest, least = choice, edits
-		}
-	}
-	if least <= mostEdits {
-		return fmt.Sprintf("; did you mean %q?", nearest)
+	if near, ok := nearest(name, sorted); ok {
+		return fmt.Sprintf("; did you mean %q?", near)
 	}
 	return "; the choices are " + list(sorted)
+}
+
+// Choices is Hint for names that the user made up, and that no manual lists. It always gives the choices.
+func Choices(name string, choices []string) string {
+	sorted := slices.Compact(slices.Sorted(slices.Values(choices)))
+	if near, ok := nearest(name, sorted); ok {
+		return fmt.Sprintf("; did you mean %q? The choices are %s", near, list(sorted))
+	}
+	return Hint(name, sorted)
+}
+
+func nearest(name string, choices []string) (best string, found bool) {
+	name = normalize(name)
+	least := mostEdits + 1
+	for _, choice := range choices {
+		edits, near := distance(name, normalize(choice))
+		if near && edits < least {
+			best, least = choice, edits
+		}
+	}
+	return best, least <= mostEdits
 }
 
 // normalize drops a flag's dashes, which would make any two flags look alike.

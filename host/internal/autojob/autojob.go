@@ -59,7 +59,7 @@ func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err
 	if s.IsPrepared && s.Characters == 0 {
 		p.data = nil
 	}
-	p.predict(draft.Loss.Type)
+	p.predict(draft.Losses[0].Type)
 	if strings.HasPrefix(draft.Data.Train.Name, "random:") || s.Rows < 5 || s.Rows <= s.Classes {
 		p.split = 0
 	}

@@ -3,18 +3,14 @@ package model
 import (
 	"errors"
 	"slices"
+
+	"github.com/trainhost/trainhost/internal/data"
 )
 
 // maxPrograms bounds the cache. A training run needs fewer, so only a model that meets many batch sizes loses any.
 const maxPrograms = 32
 
-// signature is all that differs between a model's programs, since the types of a row are fixed.
-type signature struct {
-	mode *mode
-	rows int
-}
-
-// programCache holds a model's compiled programs.
+// programCache holds a model's compiled programs, by their purpose and the signature of their batches.
 type programCache struct {
 	// recent ends with the one that was used last.
 	recent []*program
@@ -22,9 +18,9 @@ type programCache struct {
 	use *Use
 }
 
-// find returns the program with that signature, or nil.
-func (c *programCache) find(s signature) *program {
-	at := slices.IndexFunc(c.recent, func(p *program) bool { return p.signature == s })
+// find returns the program of that purpose whose signature fits, or nil.
+func (c *programCache) find(purpose *purpose, fits func(data.Signature) bool) *program {
+	at := slices.IndexFunc(c.recent, func(p *program) bool { return p.purpose == purpose && fits(p.signature) })
 	if at < 0 {
 		return nil
 	}
@@ -33,14 +29,19 @@ func (c *programCache) find(s signature) *program {
 	return p
 }
 
-// findTrace returns a step that some program of the mode has traced for that shard size.
-func (c *programCache) findTrace(mode *mode, shardRows int) (shardStep, bool) {
+// findTrace returns a step that some program of that purpose has traced for such a shard.
+func (c *programCache) findTrace(purpose *purpose, shard data.Signature) (traced, bool) {
 	for _, p := range c.recent {
-		if step, found := p.traces[shardRows]; found && p.mode == mode {
+		step, found := p.traces[shard.Rows]
+		if found && p.purpose == purpose && haveSameColumns(p.signature, shard) {
 			return step, true
 		}
 	}
-	return shardStep{}, false
+	return traced{}, false
+}
+
+func haveSameColumns(a, b data.Signature) bool {
+	return slices.EqualFunc(a.Columns, b.Columns, data.ColumnType.Equal)
 }
 
 // add closes the program that has gone unused longest, if the cache is full.

@@ -85,44 +85,53 @@ type classPairs struct {
 	classes           int
 }
 
-// classify returns no classes unless the labels stand for some.
-func (m *Model) classify(t *trace.Tracer, s scored) classPairs {
-	shape := s.predictions.Shape
-	switch last := len(shape) - 1; {
-	case last > 0 && s.labels.DType.IsInt() && squeezed(s.labels.Shape[1:]).Equal(squeezed(shape[1:last])):
-		predicted := t.Cast(t.Op("argmax", s.predictions), s.labels.DType)
-		return classPairs{t.Reshape(s.labels, predicted.Shape), predicted, shape[last]}
-	case m.config.Labels == data.OneHot && s.hasFloatPairs():
-		predictions, labels := s.floatPairs(t)
+// classify returns no classes unless the labels stand for some. A binary label is predicted to be 1 above the threshold.
+func (c comparison) classify(t *trace.Tracer, threshold float64) classPairs {
+	shape := c.predictions.Shape
+	last := len(shape) - 1
+	switch {
+	case c.labels == nil:
+	case last > 0 && c.labels.DType.IsInt() && squeezed(c.labels.Shape[1:]).Equal(squeezed(shape[1:last])):
+		predicted := t.Cast(t.Op("argmax", c.predictions), c.labels.DType)
+		return classPairs{t.Reshape(c.labels, predicted.Shape), predicted, shape[last]}
+	case c.target.Labels == data.OneHot && c.hasFloatPairs():
+		predictions, labels := c.floatPairs(t)
 		return classPairs{t.Op("argmax", labels), t.Op("argmax", predictions), labels.Shape[len(labels.Shape)-1]}
-	case m.config.Labels == data.Binary && s.hasFloatPairs():
-		predictions, labels := s.floatPairs(t)
-		threshold := t.Scalar(tensor.Float32, m.BinaryThreshold())
-		return classPairs{labels, t.Cast(t.Op("greater", predictions, threshold), tensor.Float32), 2}
+	case c.target.Labels == data.Binary && c.hasFloatPairs():
+		predictions, labels := c.floatPairs(t)
+		isYes := t.Op("greater", predictions, t.Scalar(tensor.Float32, threshold))
+		return classPairs{labels, t.Cast(isYes, tensor.Float32), 2}
 	}
 	return classPairs{}
 }
 
+// countCorrect returns this replica's right predictions, and all that count.
+func (c comparison) countCorrect(t *trace.Tracer, pairs classPairs) (correct, count *graph.Value) {
+	return c.sumKept(t, t.Op("equal", pairs.predicted, pairs.actual))
+}
+
 // countConfusion returns this replica's Counts, or a scalar if there are none.
-func (s scored) countConfusion(t *trace.Tracer, c classPairs) *graph.Value {
-	if c.classes < 2 {
+func (c comparison) countConfusion(t *trace.Tracer, pairs classPairs) *graph.Value {
+	classes := pairs.classes
+	if classes < 2 {
 		return t.Scalar(tensor.Float32, 0)
 	}
-	flat := tensor.Shape{c.actual.Shape.Size()}
-	actual, predicted := t.Reshape(t.Cast(c.actual, tensor.Int32), flat), t.Reshape(t.Cast(c.predicted, tensor.Int32), flat)
+	flat := tensor.Shape{pairs.actual.Shape.Size()}
+	actual := t.Reshape(t.Cast(pairs.actual, tensor.Int32), flat)
+	predicted := t.Reshape(t.Cast(pairs.predicted, tensor.Int32), flat)
 	// A third party's loss may give a meaning to labels that are not classes.
-	class := t.Op("maximum", t.Op("minimum", actual, t.Like(actual, float64(c.classes-1))), t.Like(actual, 0))
+	class := t.Op("maximum", t.Op("minimum", actual, t.Like(actual, float64(classes-1))), t.Like(actual, 0))
 	counted := t.Op("equal", class, actual)
-	if s.kept != nil {
-		counted = t.Op("and", counted, t.Reshape(s.keptPositions(t, c.actual.Shape[1:].Size()), flat))
+	if c.kept != nil {
+		counted = t.Op("and", counted, t.Reshape(c.keptPositions(t, pairs.actual.Shape[1:].Size()), flat))
 	}
 	count := func(length int, indices, where *graph.Value) *graph.Value {
 		zeros := t.Fill(tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{length}}, 0)
-		return t.Reshape(t.Op("index_add", zeros, indices, t.Cast(where, tensor.Float32)), tensor.Shape{c.classes, length / c.classes})
+		return t.Reshape(t.Op("index_add", zeros, indices, t.Cast(where, tensor.Float32)), tensor.Shape{classes, length / classes})
 	}
-	if c.classes <= mostPairedClasses {
-		return count(c.classes*c.classes, t.Add(t.Mul(class, t.Like(class, float64(c.classes))), predicted), counted)
+	if classes <= mostPairedClasses {
+		return count(classes*classes, t.Add(t.Mul(class, t.Like(class, float64(classes))), predicted), counted)
 	}
 	correct := t.Op("and", counted, t.Op("equal", class, predicted))
-	return t.Concat(1, count(c.classes, class, counted), count(c.classes, predicted, counted), count(c.classes, class, correct))
+	return t.Concat(1, count(classes, class, counted), count(classes, predicted, counted), count(classes, class, correct))
 }

@@ -16,7 +16,7 @@ func expectConfusion(t *testing.T, loss string, labels data.LabelKind, x, y *ten
 	everywhere(t, modeltest.Config{Job: job, X: x, Y: y, Labels: labels}, func(t *testing.T, m *modeltest.Model) {
 		var totals model.Totals
 		for range 2 {
-			batch, err := m.Evaluate(t.Context(), x, y)
+			batch, err := m.Evaluate(t.Context(), m.Batch(x, y))
 			if err != nil {
 				t.Fatal(err)
 			}

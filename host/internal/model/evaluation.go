@@ -11,129 +11,151 @@ import (
 	"github.com/trainhost/trainhost/strategies"
 )
 
-// Totals are sums over the rows of a batch, or over their positions.
+// The scores that the host reports itself.
+const (
+	lossScore     = "loss"
+	accuracyScore = "accuracy"
+	maeScore      = "mae"
+)
+
+// Ratio is a sum, and the count that divides it.
+type Ratio struct {
+	Sum, Count float64
+}
+
+func (r Ratio) mean() float64 { return r.Sum / r.Count }
+
+func (r *Ratio) add(other Ratio) {
+	r.Sum += other.Sum
+	r.Count += other.Count
+}
+
+// Totals are sums over the rows of some batches, or over their positions. What is masked or ignored is in none of them.
 type Totals struct {
-	// Loss is the sum of Count unreduced losses, without regularizers.
-	Loss, Count float64
-	// LayerLoss is the sum over Rows of the losses that layers add.
-	LayerLoss, Rows float64
-	// Correct counts the right ones among Classified predictions. Both are 0 unless the labels are classes.
-	Correct, Classified float64
-	// AbsoluteError is the sum over Estimated values. Both are 0 unless the labels are those of a regression.
-	AbsoluteError, Estimated float64
+	// Losses has the weighted values of each of the job's losses.
+	Losses []Ratio
+	// Measures has, for each loss, its right predictions if its labels are classes, or its absolute error in a regression.
+	Measures []Ratio
+	// Added has the losses that components add, over the rows.
+	Added Ratio
 	// Metrics follows the order of the job's.
 	Metrics []Ratio
-	// Confusion leaves out ignored labels, as the others do.
+	// Confusion is that of Model.ConfusionTarget.
 	Confusion Confusion
 }
 
 // Add adds the totals of another batch.
 func (t *Totals) Add(other Totals) {
-	t.Loss += other.Loss
-	t.Count += other.Count
-	t.LayerLoss += other.LayerLoss
-	t.Rows += other.Rows
-	t.Correct += other.Correct
-	t.Classified += other.Classified
-	t.AbsoluteError += other.AbsoluteError
-	t.Estimated += other.Estimated
+	t.Losses = addRatios(t.Losses, other.Losses)
+	t.Measures = addRatios(t.Measures, other.Measures)
+	t.Metrics = addRatios(t.Metrics, other.Metrics)
+	t.Added.add(other.Added)
 	t.Confusion.add(other.Confusion)
-	if t.Metrics == nil {
-		t.Metrics = make([]Ratio, len(other.Metrics))
-	}
-	for i, ratio := range other.Metrics {
-		t.Metrics[i].Sum += ratio.Sum
-		t.Metrics[i].Count += ratio.Count
-	}
 }
 
-// MeanLoss is the mean of the losses that count, plus that of the layers' own over the rows.
-func (t *Totals) MeanLoss() float64 { return t.Loss/t.Count + t.LayerLoss/t.Rows }
+func addRatios(totals, batch []Ratio) []Ratio {
+	if totals == nil {
+		return slices.Clone(batch)
+	}
+	for i, ratio := range batch {
+		totals[i].add(ratio)
+	}
+	return totals
+}
 
 // Evaluate runs one batch in inference mode, with the optimizer's evaluation weights.
-func (m *Model) Evaluate(ctx context.Context, x, y *tensor.Tensor) (Totals, error) {
-	_, outputs, err := m.run(ctx, m.evaluation, x, y)
+func (m *Model) Evaluate(ctx context.Context, batch *data.Batch) (Totals, error) {
+	_, outputs, err := m.run(ctx, m.evaluation, batch)
 	if err != nil {
 		return Totals{}, err
 	}
-	if err := m.CheckLabels(y); err != nil {
+	if err := m.CheckLabels(batch); err != nil {
 		return Totals{}, err
 	}
-	sums, rows := outputs[0], float64(x.Shape[0])
-	totals := Totals{Count: sums[0].At(0), Loss: sums[1].At(0), Confusion: confusionOf(sums[4]), LayerLoss: sums[5].At(0) * rows, Rows: rows}
-	if m.config.Labels == data.Values {
-		totals.AbsoluteError, totals.Estimated = sums[2].At(0)*m.errorUnit(), sums[3].At(0)
-	} else {
-		totals.Correct, totals.Classified = sums[2].At(0), sums[3].At(0)
+	next := func() *tensor.Tensor {
+		output := outputs[0]
+		outputs = outputs[1:]
+		return output
 	}
-	for pair := range slices.Chunk(sums[len(sums)-2*len(m.config.Job.Metrics):], 2) {
-		totals.Metrics = append(totals.Metrics, Ratio{Sum: pair[0].At(0), Count: pair[1].At(0)})
+	nextRatio := func() Ratio { return Ratio{Sum: next().At(0), Count: next().At(0)} }
+
+	rows := float64(len(batch.Rows))
+	totals := Totals{Added: Ratio{Sum: next().At(0) * rows, Count: rows}, Confusion: confusionOf(next())}
+	for range m.config.Job.Metrics {
+		totals.Metrics = append(totals.Metrics, nextRatio())
+	}
+	for _, h := range m.heads {
+		measure := nextRatio()
+		if h.measure == maeScore {
+			measure.Sum *= h.column.errorUnit()
+		}
+		totals.Measures = append(totals.Measures, measure)
+		totals.Losses = append(totals.Losses, Ratio{Sum: next().At(0)})
+	}
+	for i := range totals.Losses {
+		totals.Losses[i].Count = next().At(0)
 	}
 	return totals, nil
 }
 
-func (m *Model) traceEvaluation(ctx context.Context, rows int) (traced, error) {
-	t := m.session.NewTracer(ctx, rows, false)
-	if _, err := m.useEvaluationWeights(t); err != nil {
-		return traced{}, err
-	}
-	s, err := m.score(ctx, t)
+// traceEvaluation gives the outputs in the order in which Evaluate reads them.
+func (m *Model) traceEvaluation(ctx context.Context, signature data.Signature) (traced, error) {
+	t := m.session.NewTracer(ctx, signature.Rows)
+	weights, err := m.traceEvaluationWeights(t)
 	if err != nil {
 		return traced{}, err
 	}
-	layerLoss := addAll(t, t.Scalar(tensor.Float32, 0), t.Losses)
-	metrics, err := m.metrics(ctx, t, s)
+	batch, mode := feedShard(t, signature.Columns), m.mode(strategies.Mode{Weights: weights})
+	all, err := m.score(ctx, t, batch, mode)
 	if err != nil {
 		return traced{}, err
 	}
-	measured, count, pairs := t.Scalar(tensor.Float32, 0), t.Scalar(tensor.Float32, 0), m.classify(t, s)
-	if each := m.compare(t, s, pairs); each != nil {
-		measured, count = s.sumKept(t, each)
-	}
-	own := []*graph.Value{s.sum, measured, count, s.countConfusion(t, pairs), layerLoss}
-	sums, err := t.AllReduce(strategies.Sum, append(own, metrics...)...)
+	metrics, err := m.traceMetrics(ctx, t, all, batch, mode)
 	if err != nil {
 		return traced{}, err
 	}
-	step, err := t.Finish(append([]*graph.Value{s.count}, sums...)...)
+	added := t.Scalar(tensor.Float32, 0)
+	for _, share := range all.Losses {
+		added = t.Add(added, share)
+	}
+	confusion := t.Scalar(tensor.Float32, 0)
+	var byLoss, counts []*graph.Value
+	for _, s := range all.losses {
+		classes := s.classify(t, m.binaryThreshold(s.Output))
+		sum, count := s.traceMeasure(t, classes)
+		if s.head == m.confusionHead() {
+			confusion = s.countConfusion(t, classes)
+		}
+		byLoss = append(byLoss, sum, count, s.sum)
+		counts = append(counts, s.count)
+	}
+	sums, err := t.AllReduce(strategies.Sum, slices.Concat([]*graph.Value{added, confusion}, metrics, byLoss)...)
+	if err != nil {
+		return traced{}, err
+	}
+	step, err := t.Finish(slices.Concat(sums, counts)...)
 	return traced{Step: step}, err
 }
 
-// compare returns whether each prediction is right, or in a regression how far off it is, or nil.
-func (m *Model) compare(t *trace.Tracer, s scored, pairs classPairs) *graph.Value {
+// traceMeasure adds up whether each prediction is right, or in a regression how far off it is, and notes which of them it does.
+func (s scored) traceMeasure(t *trace.Tracer, pairs classPairs) (sum, count *graph.Value) {
 	switch {
 	case pairs.classes > 0:
-		return t.Op("equal", pairs.predicted, pairs.actual)
-	case m.config.Labels == data.Values && s.hasFloatPairs():
+		s.measure = accuracyScore
+		return s.countCorrect(t, pairs)
+	case s.hasFloatPairs() && s.target.Labels == data.Values:
+		s.measure = maeScore
 		predictions, labels := s.floatPairs(t)
-		return t.Op("abs", m.inErrorUnit(t, t.Sub(predictions, labels)))
+		return s.sumKept(t, t.Op("abs", s.target.inErrorUnit(t, t.Sub(predictions, labels))))
 	}
-	return nil
+	return t.Scalar(tensor.Float32, 0), t.Scalar(tensor.Float32, 0)
 }
 
 // hasFloatPairs reports whether each prediction has a float label of its own.
-func (s scored) hasFloatPairs() bool {
-	return !s.labels.DType.IsInt() && squeezed(s.predictions.Shape).Equal(squeezed(s.labels.Shape))
+func (c comparison) hasFloatPairs() bool {
+	return c.labels != nil && !c.labels.DType.IsInt() && squeezed(c.predictions.Shape).Equal(squeezed(c.labels.Shape))
 }
 
-func (s scored) floatPairs(t *trace.Tracer) (predictions, labels *graph.Value) {
-	return t.Reshape(t.Cast(s.predictions, tensor.Float32), s.labels.Shape), t.Cast(s.labels, tensor.Float32)
-}
-
-// useEvaluationWeights makes the trace read the optimizer's evaluation weights, and
-// returns them in the order of m.trained, with nil where there is none.
-func (m *Model) useEvaluationWeights(t *trace.Tracer) ([]*graph.Value, error) {
-	if len(m.trained) == 0 {
-		return nil, nil
-	}
-	targets := make([]trace.Target, len(m.trained))
-	for i, v := range m.trained {
-		targets[i] = m.target(t, strategies.Gradient{Variable: v})
-	}
-	optimizer := m.config.Job.Optimizer
-	weights, err := t.EvaluationWeights(m.use("optimizer", optimizer.Component), targets, t.ScalarInput(stepInput, tensor.Int64, false))
-	if err != nil {
-		return nil, at(optimizer.Pos, err)
-	}
-	return weights, nil
+func (c comparison) floatPairs(t *trace.Tracer) (predictions, labels *graph.Value) {
+	return t.Reshape(t.Cast(c.predictions, tensor.Float32), c.labels.Shape), t.Cast(c.labels, tensor.Float32)
 }

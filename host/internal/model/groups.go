@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
@@ -28,18 +29,18 @@ func (m *Model) isFrozenByGroup(v *strategies.Variable) bool {
 
 // findFrozenLayers makes each layer, nested ones too, whose weights the groups all freeze act as one with trainable: false.
 // Only tracing tells what variables a layer has, so the layers are traced once more beforehand, with a strategy of their own.
-func (m *Model) findFrozenLayers(ctx context.Context, rows int) error {
+func (m *Model) findFrozenLayers(ctx context.Context, signature data.Signature) error {
 	freezes := func(group job.Group) bool { return group.Trainable != nil && !*group.Trainable }
-	if m.session.Frozen != nil || !slices.ContainsFunc(m.config.Job.Optimizer.Groups, freezes) {
+	if m.frozenLayers != nil || !slices.ContainsFunc(m.config.Job.Optimizer.Groups, freezes) {
 		return nil
 	}
 	c := m.config
-	trial := &trace.Session{Plugins: c.Plugins, Strategy: c.Strategy.Blank(), Compute: m.session.Compute, Limits: c.Limits, Logger: c.Logger}
-	t := trial.NewTracer(ctx, rows, true)
-	if _, err := m.forward(t); err != nil {
+	trial := &trace.Session{Plugins: c.Plugins, Strategy: c.Strategy.Blank(), Limits: c.Limits, Logger: c.Logger}
+	t := trial.NewTracer(ctx, signature.Rows)
+	if _, err := m.applyAll(t, feedShard(t, signature.Columns), m.mode(strategies.Mode{Training: true})); err != nil {
 		return err
 	}
-	variables := t.Ties()
+	variables := trial.Ties()
 	for _, v := range trial.Strategy.Variables() {
 		variables[v.Name] = v
 	}
@@ -56,9 +57,14 @@ func (m *Model) findFrozenLayers(ctx context.Context, rows int) error {
 		}
 	}
 	maps.Copy(byState, byWeights)
-	m.session.Frozen = byState
+	m.frozenLayers = byState
+	for i := range m.function.Layers {
+		m.function.Layers[i].FrozenLayers = byState
+	}
 	return nil
 }
+
+func (m *Model) isInFrozenLayer(variable string) bool { return m.frozenLayers[path.Dir(variable)] }
 
 func (m *Model) trainable() []*strategies.Variable {
 	var trainable []*strategies.Variable
@@ -70,10 +76,24 @@ func (m *Model) trainable() []*strategies.Variable {
 	return trainable
 }
 
-// target gives a variable the learning rate and the options of its groups.
-func (m *Model) target(t *trace.Tracer, gradient strategies.Gradient) trace.Target {
-	optimizer, v := m.config.Job.Optimizer, gradient.Variable
-	rateGroup, options := -1, optimizer.Options
+// optimizer returns the job's, for one trace.
+func (m *Model) optimizer(t *trace.Tracer) trace.Optimizer {
+	o := m.config.Job.Optimizer
+	return trace.Optimizer{
+		Use:      m.use(trace.LoneOptimizer, o.Component),
+		Clipping: strategies.Clipping{Value: o.ClipValue, Norm: o.ClipNorm, GlobalNorm: o.GlobalClipNorm},
+		Step:     t.ScalarInput(stepInput, tensor.Int64, false),
+		Settings: func(v *strategies.Variable) trace.Settings { return m.settings(t, v) },
+		Compute:  m.compute,
+	}
+}
+
+// settings gives a variable the learning rate and the options of its groups.
+func (m *Model) settings(t *trace.Tracer, v *strategies.Variable) trace.Settings {
+	optimizer := m.config.Job.Optimizer
+	options := job.Options{}
+	maps.Copy(options, optimizer.Options)
+	rateGroup := noGroup
 	for i, group := range optimizer.Groups {
 		if !group.Matches(v.Name, v.Collections) {
 			continue
@@ -81,14 +101,9 @@ func (m *Model) target(t *trace.Tracer, gradient strategies.Gradient) trace.Targ
 		if group.LearningRate != nil {
 			rateGroup = i
 		}
-		if len(group.Options) > 0 {
-			merged := map[string]any{}
-			maps.Copy(merged, options)
-			maps.Copy(merged, group.Options)
-			options = merged
-		}
+		maps.Copy(options, group.Options)
 	}
-	return trace.Target{Gradient: gradient, LearningRate: t.ScalarInput(rateInput(rateGroup), tensor.Float32, false), Options: options}
+	return trace.Settings{LearningRate: t.ScalarInput(rateInput(rateGroup), tensor.Float32, false), Options: options}
 }
 
 // checkGroups refuses a group that selects nothing, which is nearly always a misspelling.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -21,14 +23,34 @@ type LayerSummary struct {
 	Parameters, Trained, Frozen int
 }
 
-// noteOutput keeps the output shape of a layer from its first trace, which has the most rows.
-func (m *Model) noteOutput(layer int, shape tensor.Shape, rows int) {
-	if layer == len(m.shapes) {
-		if shape = slices.Clone(shape); len(shape) > 0 && shape[0] == rows {
-			shape[0] = BatchAxis
-		}
-		m.shapes = append(m.shapes, shape)
+// outputFacts is what tracing has shown of a layer's output.
+type outputFacts struct {
+	// shape is from the first trace, which has the most rows. It starts with BatchAxis if its first axis counts them.
+	shape tensor.Shape
+	// isPositive says that it cannot be negative, in the latest trace.
+	isPositive bool
+}
+
+// applyAll calls the model for every layer's output, and notes their facts.
+func (m *Model) applyAll(t *trace.Tracer, batch shard, mode trace.Mode) (*Result, error) {
+	first := t.Len()
+	result, err := m.function.Apply(t, Call{Values: batch.inputs(t, m.function), Outputs: m.function.AllOutputs(), Mode: mode})
+	if err != nil {
+		return nil, err
 	}
+	positive := positiveValues(t.Nodes()[first:])
+	for ref, value := range result.Values {
+		facts, isKnown := m.outputs[ref]
+		if !isKnown {
+			facts.shape = slices.Clone(value.Shape)
+			if len(facts.shape) > 0 && facts.shape[0] == t.Rows() {
+				facts.shape[0] = BatchAxis
+			}
+		}
+		facts.isPositive = positive[value] // a layer may end in an activation only at inference
+		m.outputs[ref] = facts
+	}
+	return result, nil
 }
 
 // Layers describes a prepared model.
@@ -39,16 +61,15 @@ func (m *Model) Layers() []LayerSummary {
 			owned[layer] = append(owned[layer], v)
 		}
 	}
-	summaries := make([]LayerSummary, len(m.shapes))
-	for i, shape := range m.shapes {
-		layer := m.config.Job.Model[i]
+	summaries := make([]LayerSummary, len(m.config.Job.Model))
+	for i, layer := range m.config.Job.Model {
 		component, _ := m.config.Plugins.Find(layer.Type)
-		s := LayerSummary{Name: layer.Name, Type: layer.Type, Module: component.Module.Name, Output: shape}
+		s := LayerSummary{Name: layer.Name, Type: layer.Type, Module: component.Module.Name, Output: m.outputs[job.Ref{Layer: layer.Name}].shape}
 		for _, v := range owned[layer.Name] {
 			s.Parameters += v.Shape.Size()
 			if m.Trainable(v) {
 				s.Trained += v.Shape.Size()
-			} else if v.Trainable || !layer.Trainable || m.session.IsFrozen(v.Name) {
+			} else if v.Trainable || !layer.Trainable || m.isInFrozenLayer(v.Name) {
 				s.Frozen += v.Shape.Size()
 			}
 		}

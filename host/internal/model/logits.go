@@ -2,12 +2,15 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
 )
 
 // A model may end in a sigmoid or a softmax while its loss applies that again, as it expects logits. As in
@@ -19,18 +22,20 @@ const (
 	softmaxOp = "softmax"
 )
 
-// inputFor returns what a loss or a metric is to take for predictions: their logits if it expects those and there are any.
-// It also reports whether the component will take values that are all positive for a sigmoid's logits, and so for "yes".
-func (m *Model) inputFor(ctx context.Context, t *trace.Tracer, use trace.Use, predictions, labels *graph.Value) (*graph.Value, bool) {
-	if !m.positiveOutputs {
-		return predictions, false
+// adaptToLogits replaces the first of a loss's or a metric's inputs, which is that output, by its logits if it expects those and
+// there are any. It reports whether the component will instead take values that are all positive for a sigmoid's logits.
+func (m *Model) adaptToLogits(ctx context.Context, t *trace.Tracer, use trace.Use, output job.Ref, inputs []*graph.Value) (allYes bool) {
+	if !m.outputs[output].isPositive {
+		return false
 	}
-	expected := m.expectedLogits(ctx, use, t.Rows(), predictions, labels)
-	last := source(predictions).Node
+	predictions := inputs[0]
+	expected := m.expectedLogits(ctx, use, t.Rows(), inputs)
+	last := graph.Underlying(predictions).Node
 	if last.Op.Name == expected && (expected == sigmoidOp || isAlongClasses(last, predictions)) {
-		return t.Reshape(last.Inputs[0], predictions.Shape), false
+		inputs[0] = t.Reshape(last.Inputs[0], predictions.Shape)
+		return false
 	}
-	return predictions, expected == sigmoidOp
+	return expected == sigmoidOp
 }
 
 // logitsOf undoes a sigmoid that cannot be taken out of the graph.
@@ -47,14 +52,17 @@ func isAlongClasses(softmax *graph.Node, predictions *graph.Value) bool {
 }
 
 // expectedLogits traces a loss or a metric on its own, and returns the op whose logits it takes its first input for, or "".
-func (m *Model) expectedLogits(ctx context.Context, use trace.Use, rows int, predictions, labels *graph.Value) string {
-	t := m.session.NewTracer(ctx, rows, false)
-	input := t.Input(xInput, predictions.Type, true)
-	if _, err := t.Forward(use, []*graph.Value{input, t.Input(yInput, labels.Type, true)}); err != nil {
+func (m *Model) expectedLogits(ctx context.Context, use trace.Use, rows int, like []*graph.Value) string {
+	t := m.session.NewTracer(ctx, rows)
+	inputs := make([]*graph.Value, len(like))
+	for i, value := range like {
+		inputs[i] = t.Input(fmt.Sprint(i), value.Type, true)
+	}
+	if _, err := t.NewPass(m.mode(strategies.Mode{})).Forward(use, inputs); err != nil {
 		return "" // the step's own trace reports it
 	}
 	// signed holds the input but for its shape, its sign and a factor, and negated those that went through neg or abs.
-	signed, negated := map[*graph.Value]bool{input: true}, map[*graph.Value]bool{}
+	signed, negated := map[*graph.Value]bool{inputs[0]: true}, map[*graph.Value]bool{}
 	var thresholdsAtZero, takesLogarithm bool
 	for _, n := range t.Nodes() {
 		at := slices.IndexFunc(n.Inputs, func(v *graph.Value) bool { return signed[v] })
@@ -77,7 +85,7 @@ func (m *Model) expectedLogits(ctx context.Context, use trace.Use, rows int, pre
 		case "softmax", "log_softmax", "softmax_cross_entropy":
 			return softmaxOp
 		case "less", "less_equal":
-			threshold, known := constantOf(n.Inputs[1-at])
+			threshold, known := graph.Constant(n.Inputs[1-at])
 			thresholdsAtZero = thresholdsAtZero || known && threshold == 0
 		}
 	}
@@ -88,61 +96,53 @@ func (m *Model) expectedLogits(ctx context.Context, use trace.Use, rows int, pre
 	return ""
 }
 
-func constantOf(v *graph.Value) (value float64, known bool) {
-	literal := source(v).Node.Attrs.Literal()
-	if literal == nil || literal.Shape.Size() != 1 {
-		return 0, false
-	}
-	return literal.At(0), true
-}
-
-// keepSign lists the ops whose result is not negative if no float operand is.
-var keepSign = []string{
-	"reshape", "cast", "transpose", "slice", "concat", "broadcast_to", "sum", "max", "min", "max_pool", "avg_pool",
-	"add", "mul", "div", "maximum", "minimum", "select", "relu", "sqrt",
-}
-
-// isPositive reports whether v is made of sigmoids, softmaxes or the like in a way that keeps it above 0. A relu alone is not.
-func isPositive(nodes []*graph.Node, v *graph.Value) bool {
+// positiveValues marks those that are made of sigmoids, softmaxes or the like in a way that keeps them above 0. A relu alone is not.
+func positiveValues(nodes []*graph.Node) map[*graph.Value]bool {
 	positive := map[*graph.Value]bool{}
+	mayBeNegative := func(v *graph.Value) bool {
+		if !v.DType.IsFloat() || positive[v] {
+			return false
+		}
+		constant, known := graph.Constant(v)
+		return !known || constant < 0
+	}
+	isPositive := func(v *graph.Value) bool { return positive[v] }
 	for _, n := range nodes {
-		switch name := n.Op.Name; {
-		case name == sigmoidOp, name == softmaxOp, name == "exp", name == "softplus":
+		switch {
+		case n.Op.Positive:
 			positive[n.Outputs[0]] = true
 		case !n.Op.Primitive():
 			for _, output := range n.Outputs {
 				positive[output] = positive[graph.Resolve(output)]
 			}
-		case slices.Contains(keepSign, name):
-			var some, others bool
-			for _, input := range n.Inputs {
-				constant, known := constantOf(input)
-				some = some || positive[input]
-				others = others || input.DType.IsFloat() && !positive[input] && !(known && constant >= 0)
-			}
-			positive[n.Outputs[0]] = some && !others
+		case n.Op.KeepsSign:
+			positive[n.Outputs[0]] = slices.ContainsFunc(n.Inputs, isPositive) && !slices.ContainsFunc(n.Inputs, mayBeNegative)
 		}
 	}
-	return positive[v]
+	return positive
 }
 
-// BinaryThreshold returns the output above which a binary label is predicted to be 1, once the layers are traced. It is 0
-// for logits: if the outputs can be negative, and the loss says that its labels lie from 0 to 1 but not that its predictions do.
-func (m *Model) BinaryThreshold() float64 {
-	j, plugins := m.config.Job, m.config.Plugins
-	loss, _ := plugins.Find(j.Loss.Type)
-	if !m.positiveOutputs && takesUnitLabels(j, plugins) && !isUnit(loss.Inputs[0]) {
+// binaryThreshold returns the value above which a traced output predicts a binary label to be 1. It is 0 for logits:
+// if the output can be negative, and its loss says that its labels lie from 0 to 1 but not that its predictions do.
+func (m *Model) binaryThreshold(output job.Ref) float64 {
+	h := m.headOf(output)
+	if h == nil || m.outputs[output].isPositive {
+		return 0.5
+	}
+	declared := h.use.Component.Inputs
+	if isUnit(declared[1]) && !isUnit(declared[0]) {
 		return 0
 	}
 	return 0.5
 }
 
-// CheckOutputs refuses a prepared model whose outputs are all positive, under a loss that takes them for a sigmoid's logits.
+// CheckOutputs refuses a prepared model with an output that is all positive, under a loss that takes it for a sigmoid's logits.
 func (m *Model) CheckOutputs() error {
-	if !m.predictsAllYes {
-		return nil
+	for _, h := range m.heads {
+		if h.predictsAllYes {
+			return h.Pos.Errorf("%s: %s takes logits, but the model's outputs come from a sigmoid, a softmax or the like "+
+				"and are never negative, so it could never predict 0; remove that activation, or make a sigmoid the last layer", h.Owner(), h.Type)
+		}
 	}
-	loss := m.config.Job.Loss
-	return loss.Pos.Errorf("loss: %s takes logits, but the model's outputs come from a sigmoid, a softmax or the like "+
-		"and are never negative, so it could never predict 0; remove that activation, or make a sigmoid the last layer", loss.Type)
+	return nil
 }

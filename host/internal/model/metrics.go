@@ -2,7 +2,6 @@ package model
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -14,33 +13,41 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Ratio is what a metric adds up.
-type Ratio struct {
-	Sum, Count float64
-}
-
-// sumKept adds up values, of which each stands for one label or one vector of them, where that is not ignored, and counts them.
-func (s scored) sumKept(t *trace.Tracer, values *graph.Value) (sum, count *graph.Value) {
-	if values = t.Cast(values, tensor.Float32); s.kept == nil {
+// sumKept adds up values, of which each stands for one label or one vector of them, where that is kept, and counts them.
+func (c comparison) sumKept(t *trace.Tracer, values *graph.Value) (sum, count *graph.Value) {
+	values = t.Cast(values, tensor.Float32)
+	if c.kept == nil {
 		return t.Sum(values), t.Scalar(tensor.Float32, float64(values.Shape.Size()))
 	}
 	positions := values.Shape[1:].Size()
-	kept := s.keptPositions(t, positions)
+	kept := c.keptPositions(t, positions)
 	return t.Sum(t.Mask(kept, byPosition(t, values, positions))), t.Sum(t.Cast(kept, tensor.Float32))
 }
 
-// metrics returns this replica's sum and count for each of the job's metrics in turn.
-func (m *Model) metrics(ctx context.Context, t *trace.Tracer, s scored) ([]*graph.Value, error) {
+// traceMetrics returns this replica's sum and count for each of the job's metrics in turn.
+func (m *Model) traceMetrics(ctx context.Context, t *trace.Tracer, all scoredBatch, batch shard, mode trace.Mode) ([]*graph.Value, error) {
 	var totals []*graph.Value
 	for _, metric := range m.config.Job.Metrics {
-		metric.Options = m.metricOptions(metric)
-		input, allYes := m.inputFor(ctx, t, m.metricUse(metric), s.predictions, m.metricLabels(t, metric, s.labels))
-		if allYes {
-			input = logitsOf(t, input)
+		c := all.comparisonFor(t, metric.Output, m.targets[metric.Target], batch)
+		if metric.IsBuiltin {
+			pairs := c.classify(t, m.binaryThreshold(metric.Output))
+			if pairs.classes == 0 {
+				return nil, metric.HostPos.Errorf("%s: accuracy needs classes, but the output %q does not predict any of %.80q",
+					metric.Owner(), metric.Output, metric.Target)
+			}
+			correct, count := c.countCorrect(t, pairs)
+			totals = append(totals, correct, count)
+			continue
 		}
-		own := s
-		own.predictions = input
-		pair, err := m.measureKept(t, metric, own)
+		use := m.use("test_"+metric.Name, metric.Component)
+		use.Options = m.metricOptions(metric)
+		inputs := arguments(t, use, c.predictions, c.labels)
+		allYes := m.adaptToLogits(ctx, t, use, metric.Output, inputs)
+		c.predictions = inputs[0]
+		if allYes {
+			c.predictions = logitsOf(t, c.predictions)
+		}
+		pair, err := meter{Metric: metric, comparison: c, t: t, use: use, mode: mode}.measureKept()
 		if err != nil {
 			return nil, err
 		}
@@ -49,125 +56,144 @@ func (m *Model) metrics(ctx context.Context, t *trace.Tracer, s scored) ([]*grap
 	return totals, nil
 }
 
+// comparisonFor takes that of a loss where there is one, since it knows how the loss divides a row.
+func (all scoredBatch) comparisonFor(t *trace.Tracer, output job.Ref, target *target, batch shard) comparison {
+	for _, s := range all.losses {
+		if s.Output == output && s.target == target {
+			return s.comparison
+		}
+	}
+	return newComparison(t, all.Values[output], target, batch)
+}
+
 // classOption is the option by which a metric is about one class. The host sets it where it has no default and the job leaves it out.
 const classOption = "class_id"
 
 func (m *Model) metricOptions(metric job.Metric) job.Options {
-	declared := slices.ContainsFunc(m.metricUse(metric).Component.Options, func(o abi.Option) bool {
-		return o.Name == classOption && o.Type == abi.TypeInt
-	})
-	if _, set := metric.Options[classOption]; set || !declared {
+	y := m.targets[metric.Target]
+	_, isSet := metric.Options[classOption]
+	if isSet || metric.IsBuiltin || y == nil {
 		return metric.Options
 	}
-	options := job.Options{classOption: int64(m.positiveClass())}
+	component, _ := m.config.Plugins.Find(metric.Type)
+	isClassOption := func(o abi.Option) bool { return o.Name == classOption && o.Type == abi.TypeInt }
+	if !slices.ContainsFunc(component.Options, isClassOption) {
+		return metric.Options
+	}
+	options := job.Options{classOption: int64(y.positiveClass())}
 	maps.Copy(options, metric.Options)
 	return options
 }
 
 // positiveClass is the rarest of named classes, whose numbers mean nothing. Among numbers it is 1, as it is at a tie.
-func (m *Model) positiveClass() int {
-	ignored, _ := m.ignoring() // the loss has reported any error
-	counts, rarest := m.config.ClassCounts, 1
-	counted := func(class int) bool {
-		return class < len(counts) && counts[class] > 0 && float64(class) != ignored.value
-	}
+func (y *target) positiveClass() int {
+	counts := y.ClassCounts
+	isCounted := func(class int) bool { return class < len(counts) && counts[class] > 0 && float64(class) != y.ignored }
+	rarest := 1
 	for class, count := range counts {
-		if counted(class) && (!counted(rarest) || count < counts[rarest]) {
+		if isCounted(class) && (!isCounted(rarest) || count < counts[rarest]) {
 			rarest = class
 		}
 	}
 	return rarest
 }
 
-// MetricClass returns the number of the class that a metric is about, if it is about one.
+// MetricClass returns the number of the class of its target that a metric is about, if it is about one.
 func (m *Model) MetricClass(metric job.Metric) (class int, found bool) {
+	y := m.targets[metric.Target]
 	id, found := m.metricOptions(metric)[classOption].(int64)
-	isSingle := m.config.Labels == data.Binary && m.config.Y.Shape.Size() == 1
-	return int(id), found && (isSingle || m.config.Labels == data.ClassNumbers)
+	if !found || y == nil {
+		return 0, false
+	}
+	isSingle := y.Labels == data.Binary && y.Type().Shape.Size() == 1
+	return int(id), isSingle || y.Labels == data.ClassNumbers
 }
 
-// measureKept leaves ignored labels out of any metric: out of its terms if it adds up one for each label.
-func (m *Model) measureKept(t *trace.Tracer, metric job.Metric, s scored) ([]*graph.Value, error) {
+// meter runs one metric.
+type meter struct {
+	job.Metric
+	comparison
+	t    *trace.Tracer
+	use  trace.Use
+	mode trace.Mode
+}
+
+// measureKept leaves masked labels out of any metric: out of its terms if it adds up one for each label.
+func (m meter) measureKept() ([]*graph.Value, error) {
+	t := m.t
 	first := t.Len()
-	totals, err := m.measure(t, metric, s.predictions, s.labels)
-	if err != nil || s.kept == nil || t.Rows() == 0 {
+	totals, err := m.measure(m.predictions, m.labels)
+	if err != nil || m.kept == nil || t.Rows() == 0 {
 		return totals, err
 	}
-	finder := newTermFinder(t, first, s.predictions, s.labels)
+	finder := newTermFinder(t, first, m.predictions, m.labels)
 	for i, total := range totals {
-		switch terms := finder.termsOf(total); {
+		terms := finder.termsOf(total)
+		switch {
 		case terms != nil:
-			totals[i] = t.Sum(t.Mask(s.kept, terms))
+			totals[i] = t.Sum(t.Mask(m.kept, terms))
 		case !finder.varies[total]: // such as the number of labels
-			kept := t.Sum(t.Cast(s.kept, tensor.Float32))
-			totals[i] = t.Mul(kept, t.Div(total, t.Like(total, float64(s.kept.Shape.Size()))))
+			kept := t.Sum(t.Cast(m.kept, tensor.Float32))
+			totals[i] = t.Mul(kept, t.Div(total, t.Like(total, float64(m.kept.Shape.Size()))))
 		default:
-			return m.measureWholePositions(t, metric, s)
+			return m.measureWholePositions()
 		}
 	}
 	return totals, nil
 }
 
 // measureWholePositions serves a metric that is a sum over the loss's positions. Shapes are fixed and a metric returns only
-// totals, so it puts one and the same stand-in at each ignored position, and takes off what that many stand-ins measure.
-func (m *Model) measureWholePositions(t *trace.Tracer, metric job.Metric, s scored) ([]*graph.Value, error) {
-	positions := s.positions
-	if s.predictions.Shape[0] != t.Rows() || s.predictions.Shape[1:].Size()%positions != 0 || s.labels.Shape[1:].Size()%positions != 0 {
-		return nil, metric.Pos.Errorf("metric %q: ignored labels need predictions for each label, but the shapes are %v and %v",
-			metric.Name, s.predictions.Shape, s.labels.Shape)
+// totals, so it puts one and the same stand-in at each masked position, and takes off what that many stand-ins measure.
+func (m meter) measureWholePositions() ([]*graph.Value, error) {
+	t, positions := m.t, m.positions
+	divides := func(v *graph.Value) bool { return v.Shape[1:].Size()%positions == 0 }
+	if m.predictions.Shape[0] != t.Rows() || !divides(m.predictions) || !divides(m.labels) {
+		return nil, m.Pos.Errorf("%s: ignored labels need predictions for each label, but the shapes are %v and %v",
+			m.Owner(), m.predictions.Shape, m.labels.Shape)
 	}
-	m.requireWhole(positions, fmt.Sprintf("metric %q", metric.Name), metric.Pos)
-	kept := s.keptPositions(t, positions)
+	m.target.requireWhole(positions, m.Owner(), m.Pos)
+	kept := m.keptPositions(t, positions)
 	mix := func(actual, blank *graph.Value) *graph.Value {
 		return t.Reshape(t.Select(kept, byPosition(t, actual, positions), byPosition(t, blank, positions)), actual.Shape)
 	}
-	predictions, labels := t.Fill(s.predictions.Type, 1), standIn(t, s.labels)
-	totals, err := m.measure(t, metric, mix(s.predictions, predictions), mix(s.labels, labels))
+	blankPredictions := t.Fill(m.predictions.Type, 1)
+	blankLabels := standIn(t, m.labels)
+	totals, err := m.measure(mix(m.predictions, blankPredictions), mix(m.labels, blankLabels))
 	if err != nil {
 		return nil, err
 	}
-	blanks, err := m.measure(t, metric, predictions, labels)
+	blanks, err := m.measure(blankPredictions, blankLabels)
 	if err != nil {
 		return nil, err
 	}
-	ignored := t.Sum(t.Cast(t.Op("not", kept), tensor.Float32))
+	masked := t.Sum(t.Cast(t.Op("not", kept), tensor.Float32))
 	for i, blank := range blanks {
-		totals[i] = t.Sub(totals[i], t.Mul(ignored, t.Div(blank, t.Like(blank, float64(t.Rows()*positions)))))
+		each := t.Div(blank, t.Like(blank, float64(t.Rows()*positions)))
+		totals[i] = t.Sub(totals[i], t.Mul(masked, each))
 	}
 	return totals, nil
 }
 
-func (m *Model) metricUse(metric job.Metric) trace.Use {
-	return m.use("test_"+metric.Name, metric.Component)
-}
-
-// metricLabels gives floats to a metric that asks for them.
-func (m *Model) metricLabels(t *trace.Tracer, metric job.Metric, labels *graph.Value) *graph.Value {
-	if inputs := m.metricUse(metric).Component.Inputs; len(inputs) > 1 && inputs[1].DType == "float" {
-		return t.Cast(labels, tensor.Float32)
-	}
-	return labels
-}
-
-func (m *Model) measure(t *trace.Tracer, metric job.Metric, predictions, labels *graph.Value) (outputs []*graph.Value, err error) {
-	use := m.metricUse(metric)
-	labels = m.metricLabels(t, metric, labels)
-	switch scale := m.config.LabelScale; {
-	case scale == nil:
-		outputs, err = t.Forward(use, []*graph.Value{predictions, labels})
-	case len(predictions.Shape) == 0 || predictions.Shape[1:].Size()%len(scale.Std) != 0:
-		return nil, metric.Pos.Errorf("metric %q: outputs of shape %v have no unit for labels of shape %v; set data.standardize_labels: false",
-			metric.Name, predictions.Shape, labels.Shape)
+// measure calls the metric, and returns its sum and its count.
+func (m meter) measure(predictions, labels *graph.Value) (outputs []*graph.Value, err error) {
+	t := m.t
+	inputs := arguments(t, m.use, predictions, labels)
+	call := func(inputs []*graph.Value) ([]*graph.Value, error) { return t.NewPass(m.mode).Forward(m.use, inputs) }
+	switch {
+	case m.target == nil || m.target.LabelScale == nil:
+		outputs, err = call(inputs)
+	case len(predictions.Shape) == 0 || predictions.Shape[1:].Size()%len(m.target.LabelScale.Std) != 0:
+		return nil, m.Pos.Errorf("%s: outputs of shape %v have no unit for labels of shape %v; set data.standardize_labels: false",
+			m.Owner(), predictions.Shape, labels.Shape)
 	default:
-		outputs, err = m.measureInLabelUnit(t, use, predictions, labels)
+		outputs, err = m.target.measureInOwnUnit(t, call, inputs[0], inputs[1])
 	}
 	if err != nil {
-		return nil, at(metric.Pos, err)
+		return nil, at(m.Pos, err)
 	}
 	for i, output := range outputs {
 		if output.Shape.Size() != 1 {
-			return nil, metric.Pos.Errorf("metric %q: %v returned %v; a metric returns two scalars, a sum and a count",
-				metric.Name, use.Component, output.Type)
+			return nil, m.Pos.Errorf("%s: %v returned %v; a metric returns two scalars, a sum and a count", m.Owner(), m.use.Component, output.Type)
 		}
 		outputs[i] = t.Reshape(t.Cast(output, tensor.Float32), nil)
 	}

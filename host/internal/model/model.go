@@ -1,4 +1,7 @@
-// Package model turns a job's layers, loss and optimizer into programs, and runs them batch by batch.
+// Package model turns a job's layers, losses and optimizer into programs, and runs them batch by batch.
+//
+// Function is the layers as a function of named columns. Its clients each trace one kind of program: training.go, evaluation.go,
+// prediction.go and refit.go. program.go compiles and feeds them, and cache.go keeps them by the signature of their batches.
 package model
 
 import (
@@ -23,21 +26,13 @@ type Config struct {
 	Job      *job.Job
 	Plugins  *plugin.Registry
 	Strategy *strategies.Strategy
-	// X and Y are the types of one row of data, without the batch axis.
-	X, Y tensor.Type
-	// Labels says what float labels stand for, and so what an evaluation measures besides the loss.
-	Labels data.LabelKind
-	// Classes names the labels 0, 1, ... where the data has names for them.
-	Classes []string
-	// ClassCounts is how many training labels each of Classes has, if that is known.
-	ClassCounts []int
+	// Columns are those of the encoding that was fitted to the job's Needs.
+	Columns []*data.Column
+	// Method owns the training step. The default calls the model once and applies one update.
+	Method Method
 	// AveragesBatches says that a step of summed losses takes the mean of its batches, as a run that began with encoding version 1 did.
 	AveragesBatches bool
-	// Padded says that some labels may be padding, which data.PaddingLabel describes.
-	Padded bool
-	// LabelScale is set if the labels are standardized, so that the layers' output is too.
-	LabelScale *data.LabelScale
-	Limits     trace.Limits
+	Limits          trace.Limits
 	// Memory, unless it is 0, is the most bytes that the job may take (--max-memory).
 	Memory int64
 	Logger *zap.Logger
@@ -45,35 +40,40 @@ type Config struct {
 
 // Model trains and evaluates one job. It is not safe for concurrent use.
 type Model struct {
-	config  Config
-	session *trace.Session
-	state   State
+	config   Config
+	session  *trace.Session
+	function *Function
+	// compute is the dtype of the layers in training and evaluation.
+	compute tensor.DType
+	heads   []*head
+	targets map[string]*target
 
-	training, evaluation *mode
-	// programs holds what is compiled, for all modes.
-	programs programCache
-	noise    rowNoise
+	training, evaluation *purpose
+	programs             programCache
 	// averages computes the evaluation weights.
-	averages *program
-	// trained lists the variables that the optimizer updates, once training is traced.
-	trained []*strategies.Variable
+	averages *averages
 	// inputs holds the scalars that all programs are fed.
 	inputs hostInputs
+	// noiseSeed decides the random numbers of inference.
+	noiseSeed int64
+
+	state State
 	// pending adds up the batches of the current step.
 	pending pendingStep
-	// weightedTerms counts the terms of the objective that have a weight, once training is traced.
-	weightedTerms int
-	// outputs is the length of the predictions' last axis, once they are traced.
-	outputs int
-	// positiveOutputs says that the predictions cannot be negative, and predictsAllYes that the loss takes them for logits anyway.
-	positiveOutputs, predictsAllYes bool
-	// labelGroups lists the runs of labels that cannot be ignored in part.
-	labelGroups []labelGroup
+
+	facts
+}
+
+// facts is what tracing has shown of the model.
+type facts struct {
+	// trained lists the variables that an optimizer updates.
+	trained []*strategies.Variable
+	// frozenLayers says by name which layers the optimizer's groups freeze whole.
+	frozenLayers map[string]bool
+	outputs      map[job.Ref]outputFacts
 	// loneStatistics holds, by the rows of a shard, a statistic of the batch that training takes from a single value.
 	loneStatistics map[int]*statistic
-	// shapes holds each layer's output shape, once it is traced.
-	shapes  []tensor.Shape
-	largest largest
+	largest        largest
 }
 
 var computeDTypes = map[string]tensor.DType{
@@ -89,38 +89,64 @@ func New(config Config) (*Model, error) {
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
 	}
-	m := &Model{
-		config: config, inputs: newHostInputs(config.Job.Optimizer), loneStatistics: map[int]*statistic{},
-		session: &trace.Session{Plugins: config.Plugins, Strategy: config.Strategy, Compute: compute, Limits: config.Limits, Logger: config.Logger},
+	if config.Method == nil {
+		config.Method = plainStep
 	}
-	m.training, m.evaluation = newMode(m.traceTraining), newInferenceMode(m.traceEvaluation)
-	if compute == tensor.Float16 {
+	targets, err := newTargets(config.Job, config.Columns)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{
+		config:    config,
+		session:   &trace.Session{Plugins: config.Plugins, Strategy: config.Strategy, Limits: config.Limits, Logger: config.Logger},
+		function:  newFunction(config.Job, config.Plugins, config.Columns),
+		compute:   compute,
+		targets:   targets,
+		inputs:    newHostInputs(config.Job.Optimizer),
+		noiseSeed: config.Job.Train.Seed,
+		facts:     facts{outputs: map[job.Ref]outputFacts{}, loneStatistics: map[int]*statistic{}},
+	}
+	m.training = &purpose{name: "training", trace: m.traceTraining}
+	m.evaluation = &purpose{name: "evaluation", trace: m.traceEvaluation, drawsByRow: true}
+	if m.scalesLoss() {
 		m.state.LossScale = initialLossScale
 	}
-	return m, nil
+	return m, m.newHeads()
 }
 
-// Prepare traces and compiles the programs for batches of the given sizes, so that
+// mode adds the job's precision.
+func (m *Model) mode(mode strategies.Mode) trace.Mode {
+	return trace.Mode{Mode: mode, Compute: m.compute}
+}
+
+// Prepare traces and compiles the programs for batches of the given signatures, so that
 // whatever is wrong with them shows before the first step.
-func (m *Model) Prepare(ctx context.Context, trainRows, evalRows []int) error {
+func (m *Model) Prepare(ctx context.Context, training, evaluation []data.Signature) error {
 	// Kernels must work in a fresh instance, and the tracing ones are no longer needed.
 	defer m.config.Plugins.Release()
-	for _, part := range []struct {
-		mode *mode
-		rows []int
-	}{{m.training, trainRows}, {m.evaluation, evalRows}} {
-		for _, rows := range slices.Backward(slices.Sorted(slices.Values(part.rows))) {
-			if _, err := m.program(ctx, part.mode, rows); err != nil {
-				return err
-			}
-		}
+	if err := m.prepare(ctx, m.training, training); err != nil {
+		return err
+	}
+	if err := m.prepare(ctx, m.evaluation, evaluation); err != nil {
+		return err
 	}
 	return m.prepareAverages(ctx)
 }
 
-// TrainingProgram returns the program that trains on batches of that many rows.
-func (m *Model) TrainingProgram(ctx context.Context, rows int) (*strategies.Program, error) {
-	p, err := m.program(ctx, m.training, rows)
+// prepare starts with the largest batch, as Strategy.Compile needs.
+func (m *Model) prepare(ctx context.Context, purpose *purpose, signatures []data.Signature) error {
+	largestFirst := func(a, b data.Signature) int { return b.Rows - a.Rows }
+	for _, signature := range slices.SortedStableFunc(slices.Values(signatures), largestFirst) {
+		if _, err := m.program(ctx, purpose, signature); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// TrainingProgram returns the program that trains on such batches.
+func (m *Model) TrainingProgram(ctx context.Context, signature data.Signature) (*strategies.Program, error) {
+	p, err := m.program(ctx, m.training, signature)
 	if err != nil {
 		return nil, err
 	}

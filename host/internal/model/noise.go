@@ -8,26 +8,19 @@ package model
 // the rows, shows it. Numbers that have no such axis are the same for all rows, batches and replicas.
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// rowNoise says which random numbers the next batch draws at inference.
-type rowNoise struct {
-	// seed is nil for the job's, and rows for those from 0 on.
-	seed *int64
-	rows []int
-}
-
 // SetSeed replaces the job's seed for the random numbers of inference.
-func (m *Model) SetSeed(seed int64) { m.noise.seed = &seed }
-
-// SetRows gives each row of the next batch its index in its source, which decides its random numbers at inference.
-func (m *Model) SetRows(rows []int) { m.noise.rows = rows }
+func (m *Model) SetSeed(seed int64) { m.noiseSeed = seed }
 
 const (
 	noRowAxis = -1
@@ -43,40 +36,35 @@ type draw struct {
 	rowAxis int
 }
 
-// newInferenceMode is newMode for steps whose random numbers follow the rows, and not the batches.
-func newInferenceMode(trace func(ctx context.Context, shardRows int) (traced, error)) *mode {
-	return &mode{trace: trace, drawsByRow: true}
-}
-
-// traceShard traces the step of one shard size, and turns its noise into inputs if the mode draws by row.
-func (m *mode) traceShard(ctx context.Context, rows int) (step shardStep, err error) {
-	if step.traced, err = m.trace(ctx, rows); err != nil || !m.drawsByRow {
-		return step, err
-	}
-	nodes := noiseNodes(step.traced)
-	if len(nodes) == 0 {
+// drawByRow turns a step's noise into inputs.
+func (p *purpose) drawByRow(ctx context.Context, step traced, shard data.Signature) (_ traced, err error) {
+	if len(noiseNodes(step)) == 0 {
 		return step, nil
 	}
 	// A model that takes only some batch sizes may refuse this one. Its rows are then taken to be on the first axis.
 	var doubled map[int]*graph.Node
-	if other, err := m.trace(ctx, 2*rows); err == nil {
+	other, err := p.trace(ctx, data.Signature{Rows: 2 * shard.Rows, Columns: shard.Columns})
+	if err == nil {
 		doubled = noiseNodes(other)
 	}
-	for stream, node := range nodes {
-		d := draw{Type: node.Outputs[0].Type, name: fmt.Sprint("noise_", stream), stream: stream}
-		d.rowAxis = findRowAxis(d.Shape, doubled[stream], rows)
-		input := new(graph.Builder).Input(d.name, d.Type, node.Outputs[0].PerReplica).Node
-		node.Op, node.Attrs, node.Inputs = input.Op, input.Attrs, nil
+	step.Step, err = step.Rewrite(func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		if !n.Op.Random {
+			return b.Clone(n, inputs), nil
+		}
+		noise, stream := n.Outputs[0], n.Attrs.Int("stream")
+		d := draw{Type: noise.Type, name: fmt.Sprint("noise_", len(step.draws)), stream: stream}
+		d.rowAxis = findRowAxis(d.Shape, doubled[stream], shard.Rows)
 		step.draws = append(step.draws, d)
-	}
-	return step, ctx.Err()
+		return []*graph.Value{b.Input(d.name, d.Type, noise.PerReplica)}, nil
+	})
+	return step, cmp.Or(ctx.Err(), err)
 }
 
 // noiseNodes returns them by stream.
 func noiseNodes(step traced) map[int]*graph.Node {
 	nodes := map[int]*graph.Node{}
 	for _, node := range step.Graph().Nodes {
-		if node.Op.Name == "noise" {
+		if node.Op.Random {
 			nodes[node.Attrs.Int("stream")] = node
 		}
 	}
@@ -100,42 +88,30 @@ func findRowAxis(shape tensor.Shape, doubled *graph.Node, rows int) int {
 	return noRowAxis
 }
 
-// feedNoise fills the program's draws for the rows that SetRows gave.
-func (m *Model) feedNoise(p *program) {
-	seed, rows := m.config.Job.Train.Seed, m.noise.rows
-	if m.noise.seed != nil {
-		seed = *m.noise.seed
-	}
-	m.noise.rows = nil
-	first, _ := m.config.Strategy.OwnRows(p.rows)
-	key := func(row int) int64 {
-		if row != noRow && rows != nil {
-			row = rows[row]
+// feedNoise fills a replica's draws. rows holds the index that each of its rows has in its source.
+func (m *Model) feedNoise(feed devices.Feed, draws []draw, rows []int) {
+	for _, d := range draws {
+		if feed[d.name] == nil {
+			feed[d.name] = tensor.New(d.DType, d.Shape)
 		}
-		return int64(graph.Mix(graph.Mix(uint64(seed)+graph.NoiseStep) + uint64(row)))
-	}
-	for replica, feed := range p.Feeds {
-		shard := p.x[replica].Shape[0]
-		for _, d := range p.traces[shard].draws {
-			if feed[d.name] == nil {
-				feed[d.name] = tensor.New(d.DType, d.Shape)
-			}
-			d.fill(tensor.View[float32](feed[d.name].Data), first, shard, key)
-		}
-		first += shard
+		d.fill(tensor.View[float32](feed[d.name].Data), m.noiseSeed, rows)
 	}
 }
 
-// fill writes the numbers of a shard's rows, which start at first in the batch.
-func (d draw) fill(out []float32, first, rows int, key func(row int) int64) {
+func rowKey(seed int64, row int) int64 {
+	return int64(graph.Mix(graph.Mix(uint64(seed)+graph.NoiseStep) + uint64(row)))
+}
+
+func (d draw) fill(out []float32, seed int64, rows []int) {
 	if d.rowAxis == noRowAxis || len(out) == 0 {
-		d.fillRun(out, key(noRow), 0)
+		d.fillRun(out, rowKey(seed, noRow), 0)
 		return
 	}
 	// For each index of the axes before the rows', every row has one run of numbers.
-	length, run := d.Shape[d.rowAxis:].Size()/rows, 0
+	length := d.Shape[d.rowAxis:].Size() / len(rows)
+	run := 0
 	for numbers := range slices.Chunk(out, length) {
-		d.fillRun(numbers, key(first+run%rows), run/rows*length)
+		d.fillRun(numbers, rowKey(seed, rows[run%len(rows)]), run/len(rows)*length)
 		run++
 	}
 }

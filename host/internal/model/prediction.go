@@ -3,101 +3,197 @@ package model
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/format/onnx"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Predictor runs the layers of a model that has one replica. It computes in float32 whatever
+// DefaultOutput names the output of a model that has only one, in files of predictions and in ONNX.
+const DefaultOutput = "y"
+
+// Predictor computes some outputs of a model that has one replica. It computes in float32 whatever
 // the job's precision, as an exported model does.
 type Predictor struct {
+	// Inputs are the columns that the outputs depend on. A batch needs no others.
+	Inputs  []*data.Column
+	Outputs []Output
+
 	model   *Model
-	session *trace.Session
-	mode    *mode
-	// Shape is that of one row's output, once anything is traced.
+	purpose *purpose
+}
+
+// Output is a layer's result that a Predictor gives.
+type Output struct {
+	// Name is the layer's, or DefaultOutput.
+	Name string
+	// Shape is that of one row.
 	Shape tensor.Shape
+	// Target is the column that the output was trained on, or nil. If it has a LabelScale, that restores the output's unit.
+	Target *data.Column
+	// Threshold is the value above which the output predicts a binary label to be 1.
+	Threshold float64
+
+	ref job.Ref
 }
 
-// NewPredictor returns a predictor that shares the model's variables.
-func (m *Model) NewPredictor() *Predictor {
-	c := m.config
-	p := &Predictor{model: m, session: &trace.Session{Plugins: c.Plugins, Strategy: c.Strategy, Compute: tensor.Float32, Limits: c.Limits, Logger: c.Logger}}
-	p.mode = newInferenceMode(func(ctx context.Context, rows int) (traced, error) {
-		step, _, err := p.trace(ctx, rows, data.Affine{}, nil)
-		return step, err
-	})
-	return p
-}
-
-// Prepare compiles the programs for batches of the given sizes.
-func (p *Predictor) Prepare(ctx context.Context, sizes []int) error {
-	for _, rows := range sizes {
-		if _, err := p.model.program(ctx, p.mode, rows); err != nil {
-			return err
-		}
+// NewPredictor returns a predictor of those outputs, or with none of all that the losses read.
+// It traces every layer for a batch of that many rows, which creates the variables.
+func (m *Model) NewPredictor(ctx context.Context, outputs []job.Ref, rows int) (*Predictor, error) {
+	defer m.config.Plugins.Release()
+	t := m.session.NewTracer(ctx, rows)
+	var columns []data.ColumnType
+	for _, name := range slices.Sorted(maps.Keys(m.function.Inputs)) {
+		columns = append(columns, data.ColumnType{Name: name, Row: m.function.Inputs[name]})
 	}
-	return nil
-}
-
-// Predict returns the float32 outputs of a batch, which are valid until the device runs again.
-// They are the last layer's, so they are standardized if the labels were.
-func (p *Predictor) Predict(ctx context.Context, x *tensor.Tensor) (*tensor.Tensor, error) {
-	_, outputs, err := p.model.run(ctx, p.mode, x, nil)
+	result, err := m.applyAll(t, feedShard(t, columns), trace.Mode{})
 	if err != nil {
 		return nil, err
 	}
-	return outputs[0][0], nil
+	isChosen := len(outputs) > 0
+	if !isChosen {
+		outputs = m.config.Job.Outputs()
+	}
+	p := &Predictor{model: m}
+	p.purpose = &purpose{name: "prediction", trace: p.tracePrediction, drawsByRow: true}
+	for _, ref := range outputs {
+		output := m.describeOutput(ref, result.Values[ref])
+		if err := output.check(result.Values[ref], rows); err != nil {
+			return nil, err
+		}
+		if !isChosen && len(outputs) == 1 {
+			output.Name = DefaultOutput
+		}
+		p.Outputs = append(p.Outputs, output)
+	}
+	needed := m.function.InputsOf(outputs)
+	for _, c := range m.config.Columns {
+		if slices.Contains(needed, c.Name) {
+			p.Inputs = append(p.Inputs, c)
+		}
+	}
+	return p, nil
 }
 
-// Trace returns the graph from values that have yet to be scaled and standardized to outputs in the labels' unit.
-func (p *Predictor) Trace(ctx context.Context, rows int, preparation data.Affine) (onnx.Trace, error) {
-	step, scalars, err := p.trace(ctx, rows, preparation, p.model.config.LabelScale)
+func (m *Model) describeOutput(ref job.Ref, value *graph.Value) Output {
+	output := Output{Name: ref.String(), Threshold: m.binaryThreshold(ref), ref: ref}
+	if len(value.Shape) > 0 {
+		output.Shape = value.Shape[1:]
+	}
+	if h := m.headOf(ref); h != nil {
+		output.Target = h.column.Column
+	}
+	return output
+}
+
+func (o Output) check(value *graph.Value, rows int) error {
+	if value.Shape.Equal(slices.Concat(tensor.Shape{rows}, o.Shape)) && value.Shape.Size() > 0 {
+		return nil
+	}
+	return fmt.Errorf("layer %q returns %v for %d rows; predictions need the rows on the first axis, and one shape for all batch sizes",
+		o.ref, value.Shape, rows)
+}
+
+// Signature returns that of a batch with the predictor's inputs.
+func (p *Predictor) Signature(rows int) data.Signature {
+	s := data.Signature{Rows: rows}
+	for _, c := range p.Inputs {
+		s.Columns = append(s.Columns, data.ColumnType{Name: c.Name, Row: c.Type()})
+	}
+	return s
+}
+
+// Prepare compiles the programs for such batches.
+func (p *Predictor) Prepare(ctx context.Context, signatures []data.Signature) error {
+	return p.model.prepare(ctx, p.purpose, signatures)
+}
+
+// Predict returns a float32 tensor for each output, all valid until the device runs again.
+// They are the layers' own, so an output is standardized if its target was.
+func (p *Predictor) Predict(ctx context.Context, batch *data.Batch) ([]*tensor.Tensor, error) {
+	_, outputs, err := p.model.run(ctx, p.purpose, batch)
+	return outputs, err
+}
+
+func (p *Predictor) tracePrediction(ctx context.Context, signature data.Signature) (traced, error) {
+	t := p.model.session.NewTracer(ctx, signature.Rows)
+	outputs, err := p.apply(t, feedShard(t, signature.Columns))
+	if err != nil {
+		return traced{}, err
+	}
+	step, err := t.Finish(outputs...)
+	return traced{Step: step}, err
+}
+
+// apply returns the outputs in float32.
+func (p *Predictor) apply(t *trace.Tracer, batch shard) ([]*graph.Value, error) {
+	defer p.model.config.Plugins.Release()
+	f := p.model.function
+	call := Call{Values: batch.inputs(t, f)}
+	for _, output := range p.Outputs {
+		call.Outputs = append(call.Outputs, output.ref)
+	}
+	result, err := f.Apply(t, call)
+	if err != nil {
+		return nil, err
+	}
+	values := make([]*graph.Value, len(p.Outputs))
+	for i, output := range p.Outputs {
+		value := result.Outputs[i]
+		if err := output.check(value, t.Rows()); err != nil {
+			return nil, err
+		}
+		values[i] = t.Cast(value, tensor.Float32)
+	}
+	return values, nil
+}
+
+// TraceExport returns the graph from inputs that have yet to be scaled and standardized, to outputs in their targets' units.
+// Its inputs are named by ColumnInput.
+func (p *Predictor) TraceExport(ctx context.Context, rows int) (onnx.Trace, error) {
+	t := p.model.session.NewTracer(ctx, rows)
+	t.Origin = graph.Origin{Scope: job.InputName}
+	batch := feedShard(t, p.Signature(rows).Columns)
+	for _, c := range p.Inputs {
+		batch[c.Name] = column{values: applyAffine(t, batch[c.Name].values, c.Affine())}
+	}
+	outputs, err := p.apply(t, batch)
+	if err != nil {
+		return onnx.Trace{}, err
+	}
+	t.Origin = graph.Origin{Scope: "output"}
+	for i, output := range p.Outputs {
+		if output.Target == nil || output.Target.LabelScale == nil {
+			continue
+		}
+		scale := output.Target.LabelScale
+		scaled := t.Mul(outputs[i], t.Literal(repeatOver(output.Shape, scale.Std)))
+		outputs[i] = t.Add(scaled, t.Literal(repeatOver(output.Shape, scale.Mean)))
+	}
+	scalars := map[string]*tensor.Tensor{}
+	for input, value := range map[*graph.Value]int{t.ReplicaID(): 0, t.LocalRows(): rows, t.GlobalRows(): rows} {
+		scalars[input.Node.Attrs.Text("name")] = tensor.Scalar(input.DType, float64(value))
+	}
+	step, err := t.Finish(outputs...)
 	if err != nil {
 		return onnx.Trace{}, err
 	}
 	return onnx.Trace{Graph: step.Graph(), Scalars: scalars}, nil
 }
 
-func (p *Predictor) trace(ctx context.Context, rows int, preparation data.Affine, labels *data.LabelScale) (
-	_ traced, scalars map[string]*tensor.Tensor, err error,
-) {
-	defer p.model.config.Plugins.Release()
-	t := p.session.NewTracer(ctx, rows, false)
-	t.Origin = graph.Origin{Scope: "input"}
-	x := t.Input(xInput, batchOf(p.model.config.X, rows), true)
-	if preparation.Scale != nil {
-		x = t.Mul(x, t.Literal(preparation.Scale))
+func applyAffine(t *trace.Tracer, x *graph.Value, affine data.Affine) *graph.Value {
+	if affine.Scale != nil {
+		x = t.Mul(x, t.Literal(affine.Scale))
 	}
-	if preparation.Mean != nil {
-		x = t.Mul(t.Sub(x, t.Literal(preparation.Mean)), t.Literal(preparation.Factor))
+	if affine.Mean != nil {
+		x = t.Mul(t.Sub(x, t.Literal(affine.Mean)), t.Literal(affine.Factor))
 	}
-	y, err := p.model.applyLayers(t, x)
-	if err != nil {
-		return traced{}, nil, err
-	}
-	if p.Shape == nil && len(y.Shape) > 0 {
-		p.Shape = y.Shape[1:]
-	}
-	if !y.Shape.Equal(slices.Concat(tensor.Shape{rows}, p.Shape)) || y.Shape.Size() == 0 {
-		last := p.model.config.Job.Model[len(p.model.config.Job.Model)-1]
-		return traced{}, nil, fmt.Errorf("layer %q returns %v for %d rows; predictions need the rows on the first axis, and one shape for all batch sizes",
-			last.Name, y.Shape, rows)
-	}
-	scalars = map[string]*tensor.Tensor{}
-	for input, value := range map[*graph.Value]int{t.ReplicaID(): 0, t.LocalRows(): rows, t.GlobalRows(): rows} {
-		scalars[input.Node.Attrs.Text("name")] = tensor.Scalar(input.DType, float64(value))
-	}
-	y = t.Cast(y, tensor.Float32)
-	if labels != nil {
-		t.Origin = graph.Origin{Scope: "output"}
-		y = t.Add(t.Mul(y, t.Literal(repeatOver(p.Shape, labels.Std))), t.Literal(repeatOver(p.Shape, labels.Mean)))
-	}
-	step, err := t.Finish(y)
-	return traced{Step: step}, scalars, err
+	return x
 }
 
 // repeatOver fills a row with values, over and over.

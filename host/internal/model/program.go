@@ -1,7 +1,6 @@
 package model
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,95 +8,51 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
-	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
-// The inputs that a model feeds.
-const (
-	xInput         = "x"
-	yInput         = "y"
-	stepInput      = "global_step"
-	batchInput     = "batch_in_step"
-	lossScaleInput = "loss_scale"
-)
-
-// rateInput names the learning rate of a group, where -1 is the optimizer's own.
-func rateInput(group int) string { return fmt.Sprint("learning_rate_", group+1) }
-
-// hostInputs are the scalars that change between batches.
-type hostInputs struct {
-	step, batch, lossScale *tensor.Tensor
-	rates                  []rate
-	byName                 map[string]*tensor.Tensor
-}
-
-type rate struct {
-	schedule job.Schedule
-	value    *tensor.Tensor
-}
-
-func newHostInputs(optimizer job.Optimizer) hostInputs {
-	h := hostInputs{step: tensor.New(tensor.Int64, nil), batch: tensor.New(tensor.Int32, nil), lossScale: tensor.New(tensor.Float32, nil)}
-	h.byName = map[string]*tensor.Tensor{stepInput: h.step, batchInput: h.batch, lossScaleInput: h.lossScale}
-	add := func(group int, schedule job.Schedule) {
-		h.rates = append(h.rates, rate{schedule, tensor.New(tensor.Float32, nil)})
-		h.byName[rateInput(group)] = h.rates[len(h.rates)-1].value
-	}
-	add(-1, optimizer.LearningRate)
-	for i, group := range optimizer.Groups {
-		if group.LearningRate != nil {
-			add(i, *group.LearningRate)
-		}
-	}
-	return h
+// purpose is one kind of program, such as training.
+type purpose struct {
+	name string
+	// trace records the step of a replica whose shard has that signature.
+	trace func(ctx context.Context, shard data.Signature) (traced, error)
+	// drawsByRow says that random numbers follow the rows, and not the batches.
+	drawsByRow bool
 }
 
 // traced is the step of one shard size.
 type traced struct {
 	*strategies.Step
-	// names says what each of its outputs is.
-	names []string
-}
-
-// shardStep is a traced step as a program runs it.
-type shardStep struct {
-	traced
+	// figures describes the outputs of a training step.
+	figures []reportedFigure
 	// draws lists the random numbers that it takes as inputs.
 	draws []draw
 }
 
-// mode is one kind of step.
-type mode struct {
-	trace func(ctx context.Context, shardRows int) (traced, error)
-	// drawsByRow says that random numbers follow the rows, and not the batches.
-	drawsByRow bool
-}
-
-func newMode(trace func(ctx context.Context, shardRows int) (traced, error)) *mode {
-	return &mode{trace: trace}
-}
-
-// program runs batches of one size.
+// program runs batches of one signature.
 type program struct {
 	*strategies.Program
-	signature
+	purpose   *purpose
+	signature data.Signature
 	// traces holds the step of each shard size, also those of other processes.
-	traces map[int]shardStep
-	names  []string
-	// x and y are each replica's views of the batch.
-	x, y   []*tensor.Tensor
+	traces  map[int]traced
+	figures []reportedFigure
+	// shards and views hold the rows and the feed of each replica in this process.
+	shards []int
+	views  []shardViews
 	memory programMemory
 	runs   int64
 }
 
-// program returns the mode's program for batches of that many rows. Only asking for many others closes it.
-func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, error) {
-	if p := m.programs.find(signature{mode, rows}); p != nil {
+// program returns the one for such batches, which has passed the memory check. Only asking for many others closes it.
+func (m *Model) program(ctx context.Context, purpose *purpose, signature data.Signature) (*program, error) {
+	p := m.programs.find(purpose, func(s data.Signature) bool { return s.Rows == signature.Rows && haveSameColumns(s, signature) })
+	if p != nil {
 		return p, nil
 	}
-	p, err := m.compile(ctx, mode, rows)
+	p, err := m.compile(ctx, purpose, signature)
 	if err != nil {
 		return nil, err
 	}
@@ -110,94 +65,75 @@ func (m *Model) program(ctx context.Context, mode *mode, rows int) (*program, er
 	return p, nil
 }
 
-func (m *Model) compile(ctx context.Context, mode *mode, rows int) (_ *program, err error) {
+func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Signature) (_ *program, err error) {
 	strategy := m.config.Strategy
-	p := &program{signature: signature{mode, rows}, traces: map[int]shardStep{}}
-	size := programSize{shards: strategy.OwnShards(rows)}
-	p.Program, err = strategy.Compile(rows, func(shardRows int) (_ *strategies.Step, err error) {
-		step, found := m.programs.findTrace(mode, shardRows)
-		if !found {
-			if step, err = mode.traceShard(ctx, shardRows); err != nil {
-				return nil, err
-			}
+	p := &program{purpose: purpose, signature: signature, traces: map[int]traced{}, shards: strategy.OwnShards(signature.Rows)}
+	size := programSize{shards: p.shards}
+	p.Program, err = strategy.Compile(signature.Rows, func(rows int) (*strategies.Step, error) {
+		step, err := m.traceShard(ctx, purpose, data.Signature{Rows: rows, Columns: signature.Columns})
+		if err != nil {
+			return nil, err
 		}
-		p.traces[shardRows] = step
-		return step.Step, m.admit(&size, shardRows, step.Graph())
+		p.traces[rows] = step
+		return step.Step, m.admit(&size, rows, step.Graph())
 	})
 	if err != nil {
 		return nil, err
 	}
-	p.names = p.traces[strategy.Shards(rows)[0]].names
+	p.figures = p.traces[strategy.Shards(signature.Rows)[0]].figures
 	p.memory = memoryOf(p.Plan())
-	view := func(row tensor.Type, shard int) *tensor.Tensor {
-		return &tensor.Tensor{DType: row.DType, Shape: batchOf(row, shard).Shape}
-	}
-	for replica, shard := range size.shards {
-		p.x, p.y = append(p.x, view(m.config.X, shard)), append(p.y, view(m.config.Y, shard))
+	for replica, rows := range p.shards {
 		feed := p.Feeds[replica]
-		feed[xInput], feed[yInput] = p.x[replica], p.y[replica]
+		p.views = append(p.views, newShardViews(feed, signature.Columns, rows))
 		maps.Copy(feed, m.inputs.byName)
-		for _, d := range p.traces[shard].draws {
+		for _, d := range p.traces[rows].draws {
 			p.memory.own += float64(d.Bytes())
 		}
 	}
 	return p, nil
 }
 
-func batchOf(row tensor.Type, rows int) tensor.Type {
-	return tensor.Type{DType: row.DType, Shape: slices.Concat(tensor.Shape{rows}, row.Shape)}
+func (m *Model) traceShard(ctx context.Context, purpose *purpose, shard data.Signature) (traced, error) {
+	step, found := m.programs.findTrace(purpose, shard)
+	if found {
+		return step, nil
+	}
+	step, err := purpose.trace(ctx, shard)
+	if err != nil || !purpose.drawsByRow {
+		return step, err
+	}
+	return purpose.drawByRow(ctx, step, shard)
 }
 
-// run feeds a batch to the mode's program for its size, and returns each replica's outputs. y is nil if the mode reads no labels.
-func (m *Model) run(ctx context.Context, mode *mode, x, y *tensor.Tensor) (*program, [][]*tensor.Tensor, error) {
-	p, err := m.program(ctx, mode, x.Shape[0])
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := m.shard(x, x.Shape[0], m.config.X, p.x); err != nil {
-		return nil, nil, err
-	}
-	if y != nil {
-		if err := m.shard(y, x.Shape[0], m.config.Y, p.y); err != nil {
+// run feeds a batch to the program for it. It returns the first replica's outputs, which are valid until the device runs again.
+func (m *Model) run(ctx context.Context, purpose *purpose, batch *data.Batch) (p *program, _ []*tensor.Tensor, err error) {
+	p = m.programs.find(purpose, func(s data.Signature) bool { return s.Fits(batch) })
+	if p == nil {
+		p, err = m.program(ctx, purpose, batch.Signature())
+		if err != nil {
 			return nil, nil, err
 		}
 	}
+	first, _ := m.config.Strategy.OwnRows(len(batch.Rows))
+	for replica, rows := range p.shards {
+		p.views[replica].point(batch, first)
+		m.feedNoise(p.Feeds[replica], p.traces[rows].draws, batch.Rows[first:first+rows])
+		first += rows
+	}
 	m.feedState()
-	m.feedNoise(p)
 	p.runs++
 	outputs, err := p.Run(ctx, m.state.Batches)
-	return p, outputs, err
-}
-
-func (m *Model) feedState() {
-	m.inputs.step.Set(0, float64(m.state.Step))
-	m.inputs.batch.Set(0, float64(m.pending.batches))
-	m.inputs.lossScale.Set(0, m.state.LossScale)
-	for _, rate := range m.inputs.rates {
-		rate.value.Set(0, rate.schedule.At(m.state.Step))
+	if err != nil {
+		return nil, nil, err
 	}
-}
-
-// shard points each view at its consecutive rows of batch.
-func (m *Model) shard(batch *tensor.Tensor, rows int, row tensor.Type, views []*tensor.Tensor) error {
-	if batch.DType != row.DType || len(batch.Shape) == 0 || batch.Shape[0] != rows || !batch.Shape[1:].Equal(row.Shape) {
-		return fmt.Errorf("a batch is %v, but the model takes %v", batch.Type(), batchOf(row, rows))
-	}
-	begin, _ := m.config.Strategy.OwnRows(rows)
-	rest := batch.Data[begin*row.Bytes():]
-	for _, view := range views {
-		size := view.Type().Bytes()
-		view.Data, rest = rest[:size], rest[size:]
-	}
-	return nil
+	return p, outputs[0], nil
 }
 
 // Digests describes every traced step, for processes to compare.
 func (m *Model) Digests() (lines []string) {
-	names := map[*mode]string{m.training: "training", m.evaluation: "evaluation"}
 	for _, p := range m.programs.recent {
 		for rows, step := range p.traces {
-			lines = append(lines, fmt.Sprintf("%s on %d rows has digest %s", cmp.Or(names[p.mode], "a forward pass"), rows, step.Digest()))
+			lines = append(lines, fmt.Sprintf("%s on %d rows has digest %s", p.purpose.name, rows, step.Digest()))
 		}
 	}
 	slices.Sort(lines)
@@ -206,10 +142,11 @@ func (m *Model) Digests() (lines []string) {
 
 // TrainingKernels returns the kernels of the training programs that have run, and how many batches those took.
 func (m *Model) TrainingKernels() (kernels []devices.Kernel, batches int64) {
-	largestFirst := func(a, b *program) int { return b.rows - a.rows }
+	largestFirst := func(a, b *program) int { return b.signature.Rows - a.signature.Rows }
 	for _, p := range slices.SortedFunc(slices.Values(m.programs.recent), largestFirst) {
-		if p.mode == m.training && p.runs > 0 {
-			kernels, batches = append(kernels, p.Plan().Kernels...), batches+p.runs
+		if p.purpose == m.training && p.runs > 0 {
+			kernels = append(kernels, p.Plan().Kernels...)
+			batches += p.runs
 		}
 	}
 	return kernels, batches

@@ -24,9 +24,9 @@ type Statistic struct {
 	Momentum float64
 }
 
-// MovingStatistics returns those that training on batches of that many rows moves.
-func (m *Model) MovingStatistics(ctx context.Context, rows int) ([]Statistic, error) {
-	p, err := m.TrainingProgram(ctx, rows)
+// MovingStatistics returns those that training on such batches moves.
+func (m *Model) MovingStatistics(ctx context.Context, signature data.Signature) ([]Statistic, error) {
+	p, err := m.TrainingProgram(ctx, signature)
 	if err != nil {
 		return nil, err
 	}
@@ -44,13 +44,10 @@ func (m *Model) MovingStatistics(ctx context.Context, rows int) ([]Statistic, er
 	return statistics, nil
 }
 
-// SuppliesWeights reports whether the optimizer has other weights for evaluation than those that it trains.
-func (m *Model) SuppliesWeights() bool { return len(m.averages.names) > 0 }
-
 // Refitter measures a model's moving statistics anew.
 type Refitter struct {
 	model      *Model
-	mode       *mode
+	purpose    *purpose
 	statistics []Statistic
 	// coupled says that the targets depend on statistics, as under batch renormalization.
 	coupled bool
@@ -61,33 +58,39 @@ type Refitter struct {
 // coupledRounds is how often coupled statistics are measured, each time under the last result.
 const coupledRounds = 4
 
-// NewRefitter compiles the refit program for batches of that many rows. It returns nil for a model with no moving statistics.
-func (m *Model) NewRefitter(ctx context.Context, trainRows, rows int) (*Refitter, error) {
+// NewRefitter takes a signature of the training batches and that of the refit's. It returns nil for a model with no moving statistics.
+func (m *Model) NewRefitter(ctx context.Context, training, refit data.Signature) (*Refitter, error) {
 	defer m.config.Plugins.Release()
-	statistics, err := m.MovingStatistics(ctx, trainRows)
+	statistics, err := m.MovingStatistics(ctx, training)
 	if len(statistics) == 0 {
 		return nil, err
 	}
 	r := &Refitter{model: m, statistics: statistics}
-	r.mode = newMode(r.trace)
-	_, err = m.program(ctx, r.mode, rows)
+	r.purpose = &purpose{name: "the refit", trace: r.trace}
+	_, err = m.program(ctx, r.purpose, refit)
 	return r, err
 }
 
-func (r *Refitter) trace(ctx context.Context, rows int) (traced, error) {
+func (r *Refitter) trace(ctx context.Context, signature data.Signature) (traced, error) {
 	m := r.model
-	t := m.session.NewTracer(ctx, rows, true)
-	if _, err := m.useEvaluationWeights(t); err != nil {
+	t := m.session.NewTracer(ctx, signature.Rows)
+	weights, err := m.traceEvaluationWeights(t)
+	if err != nil {
 		return traced{}, err
 	}
-	if _, err := m.forward(t); err != nil {
+	mode := m.mode(strategies.Mode{Training: true, Weights: weights, DiscardWrites: true})
+	result, err := m.applyAll(t, feedShard(t, signature.Columns), mode)
+	if err != nil {
 		return traced{}, err
 	}
 	var moved []*graph.Value
 	for _, s := range r.statistics {
-		value, err := t.Read(s.Variable)
-		if err != nil {
-			return traced{}, err
+		value := result.Discarded[s.Variable]
+		if value == nil { // a layer may leave it alone at this shard size
+			value, err = t.NewPass(mode).Read(s.Variable)
+			if err != nil {
+				return traced{}, err
+			}
 		}
 		how := s.Variable.Aggregation
 		if !s.Variable.Local || how == strategies.None {
@@ -103,7 +106,6 @@ func (r *Refitter) trace(ctx context.Context, rows int) (traced, error) {
 	if err != nil {
 		return traced{}, err
 	}
-	step.Graph().Updates = nil
 	r.coupled = r.coupled || r.readsOtherStatistics(step.Graph())
 	return traced{Step: step}, nil
 }
@@ -167,13 +169,13 @@ func (r *Refitter) measure(ctx context.Context, batches int, next func() (*data.
 		if err != nil {
 			return err
 		}
-		_, outputs, err := r.model.run(ctx, r.mode, batch.X, batch.Y)
+		_, outputs, err := r.model.run(ctx, r.purpose, batch)
 		if err != nil {
 			return err
 		}
 		for i, sum := range sums {
 			for j := range sum {
-				sum[j] += outputs[0][i].At(j)
+				sum[j] += outputs[i].At(j)
 			}
 		}
 	}
@@ -185,7 +187,7 @@ func (r *Refitter) measure(ctx context.Context, batches int, next func() (*data.
 		}
 		fitted := tensor.New(value.DType, value.Shape)
 		for j, sum := range sums[i] {
-			fitted.Set(j, target(value.At(j), sum/float64(batches), s.Momentum))
+			fitted.Set(j, movedToward(value.At(j), sum/float64(batches), s.Momentum))
 		}
 		if err := strategy.Restore(s.Variable, fitted); err != nil {
 			return err
@@ -194,8 +196,8 @@ func (r *Refitter) measure(ctx context.Context, batches int, next func() (*data.
 	return nil
 }
 
-// target returns what a moving average was moved toward.
-func target(before, after, momentum float64) float64 {
+// movedToward returns what a moving average was moved toward.
+func movedToward(before, after, momentum float64) float64 {
 	result := before + (after-before)/(1-momentum)
 	// A target of 0 comes out as rounding noise, which must not make a variance negative.
 	if noise := 0x1p-23 * before / (1 - momentum); before > 0 && result < 0 && result > -noise {

@@ -80,7 +80,8 @@ func TestNoKernelWalksTheTable(t *testing.T) {
 	} {
 		config := largeTable(rows, optimizer)
 		for _, config.Replicas = range []int{1, 2} {
-			program, err := modeltest.New(t, config).TrainingProgram(t.Context(), config.X.Shape[0])
+			m := modeltest.New(t, config)
+			program, err := m.TrainingProgram(t.Context(), m.Batch(config.X, config.Y).Signature())
 			if err != nil {
 				t.Fatal(err)
 			}

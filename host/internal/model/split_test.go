@@ -12,7 +12,6 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/modeltest"
-	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -40,7 +39,7 @@ func drawLabelled(t *rapid.T) (l labelled, padded bool) {
 	others := []string{"penalized", "penalized", "regularized", "tanh", "dense, units: 3, kernel_regularizer: {l2: 0.1}"}
 	layers = append(layers, rapid.SliceOfN(rapid.SampledFrom(others), 0, 3).Draw(t, "layers")...)
 	layers = append(layers, fmt.Sprint("dense, units: ", classes))
-	loss, padding := "softmax_cross_entropy", float64(data.PaddingLabel)
+	loss, padding := "softmax_cross_entropy", float64(modeltest.Padding)
 	if l.multiple {
 		loss, padding = rapid.SampledFrom([]string{"sigmoid_cross_entropy", "mse"}).Draw(t, "loss"), math.NaN()
 	}

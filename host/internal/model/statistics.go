@@ -29,7 +29,7 @@ func findLoneStatistic(nodes []*graph.Node) *statistic {
 		case "sub":
 			reduction, isShared := reductionBehind(n.Inputs[1])
 			switch {
-			case reduction == nil || !isOfOneRow(reduction) || source(reduction.Inputs[0]) != source(n.Inputs[0]):
+			case reduction == nil || !isOfOneRow(reduction) || graph.Underlying(reduction.Inputs[0]) != graph.Underlying(n.Inputs[0]):
 			case !isShared:
 				return &statistic{origin: n.Origin}
 			case shared == nil:
@@ -44,7 +44,7 @@ func findLoneStatistic(nodes []*graph.Node) *statistic {
 func reductionBehind(mean *graph.Value) (reduction *graph.Node, shared bool) {
 	const mostSteps = 16
 	for range mostSteps {
-		mean = source(graph.Resolve(mean))
+		mean = graph.Underlying(graph.Resolve(mean))
 		switch n := mean.Node; n.Op.Name {
 		case "sum", "moments":
 			return n, shared
@@ -98,5 +98,5 @@ func (m *Model) layerPosition(scope string) job.Position {
 			return layer.Pos
 		}
 	}
-	return m.config.Job.Loss.Pos
+	return m.heads[0].Pos
 }

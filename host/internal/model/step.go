@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -30,7 +31,7 @@ type State struct {
 // State returns the progress so far.
 func (m *Model) State() State { return m.state }
 
-func (m *Model) scalesLoss() bool { return m.session.Compute == tensor.Float16 }
+func (m *Model) scalesLoss() bool { return m.compute == tensor.Float16 }
 
 // Step is the result of one training batch.
 type Step struct {
@@ -50,7 +51,7 @@ type Step struct {
 	LearningRate, LossScale float64
 }
 
-// Summary is a scalar that a plugin reports, named "LAYER/NAME".
+// Summary is a named scalar: one of several losses, as "NAME_loss", or what a plugin reports, as "LAYER/NAME".
 type Summary struct {
 	Name  string
 	Value float64
@@ -70,68 +71,72 @@ func (m *mean) add(value, weight float64) {
 	m.value += (value - m.value) * weight / m.weight
 }
 
+// reportedFigure is a figure among a program's outputs.
+type reportedFigure struct {
+	name string
+	// weightOutput is 0 for a figure that is summed over the step's batches.
+	weightOutput int
+}
+
 // pendingStep adds up the batches of the current step.
 type pendingStep struct {
 	batches int
-	// sum is of the term that has no weight, and means are of the others and then of the summaries.
-	sum       float64
-	means     []mean
+	// figures holds the value of each so far.
+	figures   []mean
 	summaries []Summary
 }
 
-// add takes a batch's outputs from firstTermOutput on. The weighted terms come last.
-func (p *pendingStep) add(names []string, outputs []*tensor.Tensor, weighted, rows int) (loss float64) {
-	weights := outputs[len(outputs)-weighted:]
-	values := outputs[:len(outputs)-weighted]
-	if p.batches == 0 || len(p.summaries) != len(names) {
-		p.sum = 0
-		p.means = append(p.means[:0], make([]mean, weighted+len(names))...)
-		p.summaries = append(p.summaries[:0], make([]Summary, len(names))...)
+// add takes a batch's outputs, and returns the loss of the step's batches so far.
+func (p *pendingStep) add(figures []reportedFigure, outputs []*tensor.Tensor) (loss float64) {
+	if p.batches == 0 || len(p.figures) != len(figures) {
+		p.figures = append(p.figures[:0], make([]mean, len(figures))...)
 	}
 	p.batches++
-	if len(values) > len(p.means) {
-		p.sum += values[0].At(0)
-		values = values[1:]
-	}
-	loss = p.sum
-	for i, weight := range weights {
-		p.means[i].add(values[i].At(0), weight.At(0))
-		loss += p.means[i].value
-	}
-	for i, name := range names {
-		p.means[weighted+i].add(values[weighted+i].At(0), float64(rows))
-		p.summaries[i] = Summary{name, p.means[weighted+i].value}
+	p.summaries = p.summaries[:0]
+	for i, f := range figures {
+		soFar, value := &p.figures[i], outputs[firstFigureOutput+i].At(0)
+		if f.weightOutput == 0 {
+			soFar.value += value
+		} else {
+			soFar.add(value, outputs[f.weightOutput].At(0))
+		}
+		if f.name == "" {
+			loss += soFar.value
+		} else {
+			p.summaries = append(p.summaries, Summary{f.name, soFar.value})
+		}
 	}
 	return loss
 }
 
 func isFiniteNumber(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
-// Train runs one batch. x and y hold its rows, and are only read.
-func (m *Model) Train(ctx context.Context, x, y *tensor.Tensor) (Step, error) {
-	p, outputs, err := m.run(ctx, m.training, x, y)
+// Train runs one batch, which it only reads.
+func (m *Model) Train(ctx context.Context, batch *data.Batch) (Step, error) {
+	p, outputs, err := m.run(ctx, m.training, batch)
 	if err != nil {
 		return Step{}, err
 	}
-	if err := m.CheckLabels(y); err != nil {
+	if err := m.CheckLabels(batch); err != nil {
 		return Step{}, err
 	}
 	m.state.Batches++
 	step := Step{LearningRate: m.config.Job.Optimizer.LearningRate.At(m.state.Step), LossScale: m.state.LossScale}
-	step.Loss = m.pending.add(p.names, outputs[0][firstTermOutput:], m.weightedTerms, x.Shape[0])
+	step.Loss = m.pending.add(p.figures, outputs)
 	step.Summaries = m.pending.summaries
 	if m.pending.batches >= m.config.Job.Train.Accumulate {
 		m.pending.batches = 0
-		step.Skipped = outputs[0][skippedOutput].At(0) != 0
-		if step.Updated = !step.Skipped; step.Updated {
-			m.state.Step++
-		}
+		step.Skipped = outputs[skippedOutput].At(0) != 0
+		step.Updated = !step.Skipped
+	}
+	if step.Updated {
+		m.state.Step++
 	}
 	step.Step = m.state.Step
 	if m.scalesLoss() {
-		step.NonFinite = step.Skipped && m.state.LossScale <= minLossScale || step.Updated && !isFiniteNumber(step.Loss)
+		step.NonFinite = (step.Skipped && m.state.LossScale <= minLossScale) || (step.Updated && !isFiniteNumber(step.Loss))
 	} else {
-		step.NonFinite = !isFiniteNumber(step.Loss) || !isFiniteNumber(outputs[0][watchOutput].At(0))
+		step.NonFinite = !isFiniteNumber(step.Loss) || !isFiniteNumber(outputs[poisonOutput].At(0))
 	}
 	if m.scalesLoss() && m.BetweenSteps() && !step.NonFinite {
 		m.adjustLossScale(step.Skipped)
@@ -139,15 +144,17 @@ func (m *Model) Train(ctx context.Context, x, y *tensor.Tensor) (Step, error) {
 	return step, nil
 }
 
-// Diagnose names the op that made the last batch NonFinite, which had that many rows. It is empty if none can be found.
-func (m *Model) Diagnose(ctx context.Context, rows int) (string, error) {
-	p, err := m.program(ctx, m.training, rows)
+// Diagnose names the op that made the last batch NonFinite. It is empty if none can be found.
+func (m *Model) Diagnose(ctx context.Context, batch *data.Batch) (string, error) {
+	p, err := m.program(ctx, m.training, batch.Signature())
 	if err != nil {
 		return "", err
 	}
-	var outputs []int
-	for i := watchOutput; i < len(p.Steps[0].Graph().Outputs)-len(p.names)-m.weightedTerms; i++ {
-		outputs = append(outputs, i)
+	outputs := []int{poisonOutput}
+	for i, f := range p.figures {
+		if f.name == "" {
+			outputs = append(outputs, firstFigureOutput+i)
+		}
 	}
 	return p.Culprit(ctx, outputs, func(plan devices.Plan) bool {
 		needed := memoryOf(plan)

@@ -79,9 +79,9 @@ func (f *termFinder) keepsPositions(n *graph.Node, input int) bool {
 		return true
 	case op == "gather":
 		return input == 1 && n.Attrs.Int("axis") == 0
-	case op == "sum", op == "max", op == "min":
+	case n.Op.Reduction:
 		return !slices.ContainsFunc(n.Attrs.Ints("axes"), func(axis int) bool { return axis < axes && from[axis] > 1 })
-	case op == "broadcast_to", n.Op.Scalar != nil, !n.Op.Primitive():
+	case op == "broadcast_to", n.Op.Elementwise, !n.Op.Primitive():
 		return from.Size() == to.Size() || len(from) == len(to) && from[:axes].Equal(to[:axes])
 	}
 	return false
@@ -135,12 +135,4 @@ func sumByLabel(t *trace.Tracer, v *graph.Value, labels tensor.Shape) *graph.Val
 		v = t.Call("sum", graph.Attrs{"axes": 1}, t.Reshape(v, tensor.Shape{labels.Size(), each}))
 	}
 	return t.Reshape(v, labels)
-}
-
-// source looks through the ops that change only a value's shape or dtype.
-func source(v *graph.Value) *graph.Value {
-	for v.Node.Op.Name == "reshape" || v.Node.Op.Name == "cast" {
-		v = v.Node.Inputs[0]
-	}
-	return v
 }

@@ -57,7 +57,8 @@ func TestOutsideScopesSplitOnlyATPUProgram(t *testing.T) {
 		"mirrored": {"xla program"},
 	} {
 		config.Strategy = strategy
-		program, err := modeltest.New(t, config).TrainingProgram(t.Context(), 4)
+		m := modeltest.New(t, config)
+		program, err := m.TrainingProgram(t.Context(), m.Batch(config.X, config.Y).Signature())
 		if err != nil {
 			t.Fatal(err)
 		}

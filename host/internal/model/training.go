@@ -6,175 +6,179 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
-// A training step's outputs are these two, the loss of each term of the objective, the summaries, and the weight of each term that has one.
-const (
-	skippedOutput = iota
-	// watchOutput is not finite if a gradient or an updated weight is not.
-	watchOutput
-	firstTermOutput
-)
+// Method traces a training step: it calls the model, takes gradients and applies updates, as often as it likes.
+// It returns the objective that is logged. The host makes the step all or nothing, and right over replicas and batches.
+type Method func(s *TrainingStep) (*Objective, error)
 
-// term is a part of the objective.
-type term struct {
-	// loss is this replica's share of the batch's.
-	loss *graph.Value
-	// weight is what the batch counts for in the mean over a step's batches. With nil they are added up.
-	weight *graph.Value
+// plainStep is the default method: one call, one gradient and one update.
+func plainStep(s *TrainingStep) (*Objective, error) {
+	objective, err := s.Call(strategies.Mode{Training: true})
+	if err != nil {
+		return nil, err
+	}
+	gradients, err := s.Gradients(objective, s.Trainable())
+	if err != nil {
+		return nil, err
+	}
+	return objective, s.Update(s.Optimizer(), gradients)
 }
 
-// traceTraining records one replica's part of a training batch.
-func (m *Model) traceTraining(ctx context.Context, rows int) (traced, error) {
-	if err := m.findFrozenLayers(ctx, rows); err != nil {
-		return traced{}, err
-	}
-	t := m.session.NewTracer(ctx, rows, true)
-	scored, err := m.score(ctx, t)
+// TrainingStep is one replica's part of a training batch while a Method traces it.
+type TrainingStep struct {
+	Tracer *trace.Tracer
+
+	ctx         context.Context
+	model       *Model
+	batch       shard
+	transaction *trace.Transaction
+	// lossScale is nil unless the loss is scaled.
+	lossScale *graph.Value
+}
+
+// Call applies the model and the job's losses to the batch.
+func (s *TrainingStep) Call(mode strategies.Mode) (*Objective, error) {
+	m, t := s.model, s.Tracer
+	traced := m.mode(mode)
+	first := t.Len()
+	all, err := m.score(s.ctx, t, s.batch, traced)
 	if err != nil {
-		return traced{}, err
+		return nil, err
 	}
-	m.loneStatistics[rows] = findLoneStatistic(t.Nodes())
+	if m.loneStatistics[t.Rows()] == nil {
+		m.loneStatistics[t.Rows()] = findLoneStatistic(t.Nodes()[first:])
+	}
 	if err := m.checkGroups(); err != nil {
-		return traced{}, err
+		return nil, err
 	}
-	trainable := m.trainable()
-	terms, err := m.objective(t, scored, trainable)
-	if err != nil {
-		return traced{}, err
-	}
-	policy := m.updatePolicy(t)
-	seed := policy.LossScale
+	return m.objective(t, all, traced)
+}
+
+// Trainable returns the variables that the job lets an optimizer train. The first Call creates them.
+func (s *TrainingStep) Trainable() []*strategies.Variable { return s.model.trainable() }
+
+// Optimizer returns the job's.
+func (s *TrainingStep) Optimizer() trace.Optimizer { return s.model.optimizer(s.Tracer) }
+
+// Gradients returns this replica's gradients of an objective, times the loss scale if there is one.
+func (s *TrainingStep) Gradients(objective *Objective, variables []*strategies.Variable) ([]strategies.Term, error) {
+	t := s.Tracer
+	seed := s.lossScale
 	if seed == nil {
 		seed = t.Scalar(tensor.Float32, 1)
 	}
-	for _, term := range terms {
-		gradients, err := t.VariableGradients(term.loss, t.Op("per_replica", seed), trainable)
+	var terms []strategies.Term
+	found := 0
+	for _, part := range objective.parts {
+		gradients, err := t.VariableGradients(part.share, t.Op("per_replica", seed), variables)
 		if err != nil {
-			return traced{}, err
+			return nil, err
 		}
-		policy.Terms = append(policy.Terms, strategies.Term{Gradients: gradients, Weight: term.weight})
+		terms = append(terms, strategies.Term{Gradients: gradients, Weight: part.weight})
+		found += len(gradients)
 	}
-	gradients := t.AddTerms(policy.Terms)
-	if len(gradients) == 0 {
-		return traced{}, m.noGradients(trainable)
+	if found == 0 {
+		return nil, s.model.noGradients(variables)
 	}
-	targets, trained := make([]trace.Target, len(gradients)), make([]*strategies.Variable, len(gradients))
-	for i, gradient := range gradients {
-		targets[i], trained[i] = m.target(t, gradient), gradient.Variable
-	}
-	if m.trained == nil {
-		m.trained = trained
-	}
-	optimizer := m.config.Job.Optimizer
-	skipped, err := t.Update(m.use("optimizer", optimizer.Component), targets, t.ScalarInput(stepInput, tensor.Int64, false), policy)
-	if err != nil {
-		return traced{}, at(optimizer.Pos, err)
-	}
-	if skipped == nil {
-		skipped = t.Scalar(tensor.Bool, 0)
-	}
-	return m.finishTraining(t, terms, skipped)
+	return terms, nil
 }
 
-func (m *Model) finishTraining(t *trace.Tracer, terms []term, skipped *graph.Value) (traced, error) {
-	leave := t.Within(graph.Origin{Scope: "optimizer"})
-	outputs := []*graph.Value{skipped, t.WatchUpdate()}
-	leave()
-	var shares, weights []*graph.Value
-	var names []string
-	for _, term := range terms {
-		shares = append(shares, term.loss)
-		if term.weight != nil {
-			weights = append(weights, term.weight)
-		}
+// Update adds an optimizer's update to the step's transaction. Later calls see its result.
+func (s *TrainingStep) Update(optimizer trace.Optimizer, gradients []strategies.Term) error {
+	if err := s.transaction.Update(optimizer, gradients); err != nil {
+		return at(s.model.config.Job.Optimizer.Pos, err)
 	}
-	m.weightedTerms = len(weights)
-	for _, summary := range t.Summaries {
-		names = append(names, summary.Name)
-		shares = append(shares, summary.Share)
+	return nil
+}
+
+func (m *Model) traceTraining(ctx context.Context, signature data.Signature) (traced, error) {
+	if err := m.findFrozenLayers(ctx, signature); err != nil {
+		return traced{}, err
+	}
+	t := m.session.NewTracer(ctx, signature.Rows)
+	policy := strategies.StepPolicy{
+		Accumulate: m.config.Job.Train.Accumulate, Batch: t.ScalarInput(batchInput, tensor.Int32, false), Watch: true,
+	}
+	if m.scalesLoss() {
+		policy.LossScale = t.ScalarInput(lossScaleInput, tensor.Float32, false)
+	}
+	s := &TrainingStep{
+		Tracer: t, ctx: ctx, model: m, batch: feedShard(t, signature.Columns), transaction: t.Begin(policy), lossScale: policy.LossScale,
+	}
+	objective, err := m.config.Method(s)
+	if err != nil {
+		return traced{}, err
+	}
+	if m.trained == nil {
+		m.trained = s.transaction.Updated
+	}
+	return s.finish(objective)
+}
+
+// A training step's outputs are these two, the value of each figure, and then the weight of each that has one.
+const (
+	skippedOutput = iota
+	// poisonOutput is not finite if a gradient or an updated weight is not.
+	poisonOutput
+	firstFigureOutput
+)
+
+// figure is a number that a training batch reports, and that the host averages over the step's batches.
+type figure struct {
+	// name is empty for a part of the loss.
+	name string
+	part
+}
+
+func (s *TrainingStep) finish(objective *Objective) (traced, error) {
+	t := s.Tracer
+	leave := t.Within(graph.Origin{Scope: trace.LoneOptimizer})
+	outcome, err := s.transaction.Commit()
+	leave()
+	if err != nil {
+		return traced{}, err
+	}
+	var shares, weights []*graph.Value
+	var reported []reportedFigure
+	figures := s.figures(objective)
+	for _, f := range figures {
+		own := reportedFigure{name: f.name}
+		if f.weight != nil {
+			own.weightOutput = firstFigureOutput + len(figures) + len(weights)
+			weights = append(weights, f.weight)
+		}
+		shares = append(shares, f.share)
+		reported = append(reported, own)
 	}
 	totals, err := t.AllReduce(strategies.Sum, shares...)
 	if err != nil {
 		return traced{}, err
 	}
-	step, err := t.Finish(slices.Concat(outputs, totals, weights)...)
-	return traced{step, names}, err
+	step, err := t.Finish(slices.Concat([]*graph.Value{outcome.Skipped, outcome.Poison}, totals, weights)...)
+	return traced{Step: step, figures: reported}, err
 }
 
-// objective returns the terms of the step's loss, so that accumulated batches give the gradient of one large batch. That has its
-// losses divided by their count, if they are not summed, and the layers' own by its rows. Where the two divisors can grow
-// apart from batch to batch, the layers' losses are a second term, with a backward pass of its own.
-func (m *Model) objective(t *trace.Tracer, s scored, trainable []*strategies.Variable) ([]term, error) {
-	batches, isSum := max(m.config.Job.Train.Accumulate, 1), m.config.Job.Loss.Reduction == "sum"
-	main := term{loss: s.sum}
-	regularizerShare := 1 / float64(batches)
-	if !isSum {
-		count := s.count
-		if s.kept != nil { // every label may be ignored
-			count = t.Select(t.Op("equal", count, t.Like(count, 0)), t.Like(count, 1), count)
-		}
-		main.loss, regularizerShare = t.Div(s.sum, count), 1
-		if batches > 1 {
-			main.weight = s.count
-		}
+// figures starts with the parts of the loss.
+func (s *TrainingStep) figures(objective *Objective) []figure {
+	t := s.Tracer
+	var figures []figure
+	for _, p := range objective.parts {
+		figures = append(figures, figure{part: p})
 	}
-	if isSum && batches > 1 && m.config.AveragesBatches {
-		main.weight, regularizerShare = t.Scalar(tensor.Float32, 1), 1
+	figures = append(figures, objective.terms...)
+	var rows *graph.Value
+	if s.model.accumulates() {
+		rows = t.Cast(t.GlobalRows(), tensor.Float32)
 	}
-	var others []term
-	if batches > 1 && len(t.Losses) > 0 && (isSum || s.kept != nil) {
-		others = []term{{loss: addAll(t, t.Losses[0], t.Losses[1:]), weight: t.Cast(t.GlobalRows(), tensor.Float32)}}
-	} else {
-		main.loss = addAll(t, main.loss, t.Losses)
+	for _, summary := range slices.Concat(objective.Summaries, s.transaction.Summaries) {
+		figures = append(figures, figure{name: summary.Name, part: part{summary.Share, rows}})
 	}
-	var err error
-	main.loss, err = m.addRegularizers(t, main.loss, trainable, regularizerShare)
-	return append([]term{main}, others...), err
-}
-
-func addAll(t *trace.Tracer, total *graph.Value, values []*graph.Value) *graph.Value {
-	for _, value := range values {
-		total = t.Add(total, value)
-	}
-	return total
-}
-
-// addRegularizers adds that share of them to a batch's loss.
-func (m *Model) addRegularizers(t *trace.Tracer, loss *graph.Value, trainable []*strategies.Variable, share float64) (*graph.Value, error) {
-	// Every replica adds an equal part of a regularizer, so that it counts once.
-	part := share / float64(m.config.Strategy.Replicas())
-	for _, v := range trainable {
-		if v.L1 == 0 && v.L2 == 0 {
-			continue
-		}
-		w, err := t.Read(v)
-		if err != nil {
-			return nil, err
-		}
-		if w = t.Cast(w, tensor.Float32); v.L1 > 0 {
-			loss = t.Add(loss, t.Scale(t.Sum(t.Op("abs", w)), v.L1*part))
-		}
-		if v.L2 > 0 {
-			loss = t.Add(loss, t.Scale(t.Sum(t.Mul(w, w)), v.L2*part))
-		}
-	}
-	return loss, t.Err()
-}
-
-func (m *Model) updatePolicy(t *trace.Tracer) strategies.UpdatePolicy {
-	optimizer := m.config.Job.Optimizer
-	policy := strategies.UpdatePolicy{
-		Accumulate: m.config.Job.Train.Accumulate, Batch: t.ScalarInput(batchInput, tensor.Int32, false),
-		Watched: true, ClipValue: optimizer.ClipValue, ClipNorm: optimizer.ClipNorm, GlobalClipNorm: optimizer.GlobalClipNorm,
-	}
-	if m.scalesLoss() {
-		policy.LossScale = t.ScalarInput(lossScaleInput, tensor.Float32, false)
-	}
-	return policy
+	return figures
 }
 
 func (m *Model) noGradients(trainable []*strategies.Variable) error {

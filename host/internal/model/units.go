@@ -16,9 +16,9 @@ func perColumn(t *trace.Tracer, op string, v *graph.Value, constants []float64) 
 	return t.Reshape(t.Op(op, columns, vector(t, constants)), v.Shape)
 }
 
-// inLabelUnit undoes the standardization of labels or predictions, if there is any.
-func (m *Model) inLabelUnit(t *trace.Tracer, v *graph.Value) *graph.Value {
-	scale := m.config.LabelScale
+// inOwnUnit undoes the standardization of labels or predictions, if there is any.
+func (y *target) inOwnUnit(t *trace.Tracer, v *graph.Value) *graph.Value {
+	scale := y.LabelScale
 	if scale == nil {
 		return v
 	}
@@ -26,20 +26,20 @@ func (m *Model) inLabelUnit(t *trace.Tracer, v *graph.Value) *graph.Value {
 }
 
 // errorUnit is the unit in which a program adds up absolute errors, so that their sum stays within float32's range.
-func (m *Model) errorUnit() float64 {
-	if scale := m.config.LabelScale; scale != nil {
-		return slices.Max(scale.Std)
+func (y *target) errorUnit() float64 {
+	if y.LabelScale == nil {
+		return 1
 	}
-	return 1
+	return slices.Max(y.LabelScale.Std)
 }
 
 // inErrorUnit converts differences between predictions and labels.
-func (m *Model) inErrorUnit(t *trace.Tracer, differences *graph.Value) *graph.Value {
-	scale := m.config.LabelScale
+func (y *target) inErrorUnit(t *trace.Tracer, differences *graph.Value) *graph.Value {
+	scale := y.LabelScale
 	if scale == nil {
 		return differences
 	}
-	unit := m.errorUnit()
+	unit := y.errorUnit()
 	factors := make([]float64, len(scale.Std))
 	for i, std := range scale.Std {
 		factors[i] = std / unit
@@ -47,51 +47,41 @@ func (m *Model) inErrorUnit(t *trace.Tracer, differences *graph.Value) *graph.Va
 	return perColumn(t, "mul", differences, factors)
 }
 
-// measureInLabelUnit runs a metric on standardized predictions and labels, which it sees in the labels' own unit.
+// metricCall traces a metric on predictions and labels.
+type metricCall func(inputs []*graph.Value) ([]*graph.Value, error)
+
+// measureInOwnUnit runs a metric on standardized predictions and labels, which it sees in the labels' own unit.
 //
 // Next to a large mean, float32 has too few bits left for the difference of the two. So where the metric subtracts
 // one from the other, its graph is copied with the difference of the standardized values, in which the mean cancels.
-func (m *Model) measureInLabelUnit(t *trace.Tracer, use trace.Use, predictions, labels *graph.Value) ([]*graph.Value, error) {
-	restored := []*graph.Value{m.inLabelUnit(t, predictions), m.inLabelUnit(t, labels)}
-	standardized := map[*graph.Value]*graph.Value{source(restored[0]): predictions, source(restored[1]): labels}
+func (y *target) measureInOwnUnit(t *trace.Tracer, metric metricCall, predictions, labels *graph.Value) ([]*graph.Value, error) {
+	restored := []*graph.Value{y.inOwnUnit(t, predictions), y.inOwnUnit(t, labels)}
+	standardized := map[*graph.Value]*graph.Value{graph.Underlying(restored[0]): predictions, graph.Underlying(restored[1]): labels}
 	first := t.Len()
-	outputs, err := t.Forward(use, restored)
+	outputs, err := metric(restored)
 	if err != nil {
 		return nil, err
 	}
-	copies := map[*graph.Value]*graph.Value{}
-	copied := func(values []*graph.Value) []*graph.Value {
-		values = slices.Clone(values)
-		for i, v := range values {
-			if copies[v] != nil {
-				values[i] = copies[v]
-			}
-		}
-		return values
-	}
-	// Each is nil unless it is one of the two, element for element.
-	operand := func(n *graph.Node, i int) *graph.Value {
-		v := standardized[source(n.Inputs[i])]
+	// It is nil unless the operand is one of the two, element for element.
+	standardizedOperand := func(n *graph.Node, i int) *graph.Value {
+		v := standardized[graph.Underlying(n.Inputs[i])]
 		if v == nil || v.Shape.Size() != n.Outputs[0].Shape.Size() || n.Inputs[i].DType != tensor.Float32 {
 			return nil
 		}
 		return t.Reshape(t.Cast(v, tensor.Float32), n.Outputs[0].Shape)
 	}
-	for _, n := range t.Nodes()[first:] {
+	rewriter := graph.Rewriter{Rule: func(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 		if n.Op.Name == "sub" {
-			left, right := operand(n, 0), operand(n, 1)
+			left, right := standardizedOperand(n, 0), standardizedOperand(n, 1)
 			if left != nil && right != nil {
-				copies[n.Outputs[0]] = perColumn(t, "mul", t.Sub(left, right), m.config.LabelScale.Std)
-				continue
+				return []*graph.Value{perColumn(t, "mul", t.Sub(left, right), y.LabelScale.Std)}
 			}
 		}
-		inputs := copied(n.Inputs)
 		if len(n.Outputs) == 0 || slices.Equal(inputs, n.Inputs) {
-			continue
+			return nil
 		}
-		for i, output := range t.Copy(n, inputs) {
-			copies[n.Outputs[i]] = output
-		}
-	}
-	return copied(outputs), nil
+		return t.Copy(n, inputs)
+	}}
+	rewriter.Rewrite(t.Nodes()[first:]...)
+	return rewriter.Values(outputs), nil
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -76,7 +77,7 @@ func (m *Model) FrozenAmong(names []string) (frozen []string) {
 		v := m.config.Strategy.Lookup(name)
 		layerName, _, _ := strings.Cut(name, "/")
 		layer := layers[layerName]
-		isFrozen := !layer.Trainable || m.session.IsFrozen(name) || (v.Trainable && !m.Trainable(v))
+		isFrozen := !layer.Trainable || m.isInFrozenLayer(name) || (v.Trainable && !m.Trainable(v))
 		isFixed := hasInitializer(layer) && slices.Contains([]string{"zeros", "ones", "constant"}, v.Initializer.Type)
 		if isFrozen && !isFixed {
 			frozen = append(frozen, name)
@@ -94,15 +95,19 @@ func hasInitializer(layer job.Layer) bool {
 	return false
 }
 
-// InferenceGraph traces the layers alone, for a batch of that many rows.
-func (m *Model) InferenceGraph(ctx context.Context, rows int) (*graph.Graph, error) {
+// InferenceGraph traces the layers alone, up to the outputs that the losses read.
+func (m *Model) InferenceGraph(ctx context.Context, signature data.Signature) (*graph.Graph, error) {
 	defer m.config.Plugins.Release()
-	t := m.session.NewTracer(ctx, m.config.Strategy.Shards(rows)[0], false)
-	output, err := m.forward(t)
+	t := m.session.NewTracer(ctx, m.config.Strategy.Shards(signature.Rows)[0])
+	result, err := m.applyAll(t, feedShard(t, signature.Columns), m.mode(strategies.Mode{}))
 	if err != nil {
 		return nil, err
 	}
-	return graph.Extract(output)
+	var outputs []*graph.Value
+	for _, ref := range m.config.Job.Outputs() {
+		outputs = append(outputs, result.Values[ref])
+	}
+	return graph.Extract(outputs...)
 }
 
 func squeezed(shape tensor.Shape) tensor.Shape {
@@ -138,55 +143,4 @@ func isFinite(t *tensor.Tensor) bool {
 		return !slices.ContainsFunc(tensor.View[float32](t.Data), func(x float32) bool { return !(x >= -math.MaxFloat32 && x <= math.MaxFloat32) })
 	}
 	return !slices.ContainsFunc(t.Float64s(), func(x float64) bool { return math.IsNaN(x) || math.IsInf(x, 0) })
-}
-
-// prepareAverages compiles the program that computes the evaluation weights.
-func (m *Model) prepareAverages(ctx context.Context) error {
-	if m.averages != nil {
-		return nil
-	}
-	t := m.session.NewTracer(ctx, 0, false)
-	values, err := m.useEvaluationWeights(t)
-	if err != nil {
-		return err
-	}
-	averages := &program{}
-	var outputs []*graph.Value
-	for i, value := range values {
-		if value != nil {
-			averages.names, outputs = append(averages.names, m.trained[i].Name), append(outputs, value)
-		}
-	}
-	averages.Program, err = m.config.Strategy.Compile(0, func(int) (*strategies.Step, error) {
-		step, err := t.Finish(outputs...)
-		if err != nil {
-			return nil, err
-		}
-		return step, m.admit(&programSize{shards: m.config.Strategy.OwnShards(0)}, 0, step.Graph())
-	})
-	if err != nil {
-		return err
-	}
-	for _, feed := range averages.Feeds {
-		maps.Copy(feed, m.inputs.byName)
-	}
-	m.averages = averages
-	return nil
-}
-
-// evaluationWeights computes those that the optimizer supplies, by variable name.
-func (m *Model) evaluationWeights(ctx context.Context) (map[string]*tensor.Tensor, error) {
-	if err := m.prepareAverages(ctx); err != nil {
-		return nil, err
-	}
-	m.feedState()
-	outputs, err := m.averages.Run(ctx, m.state.Batches)
-	if err != nil {
-		return nil, err
-	}
-	weights := map[string]*tensor.Tensor{}
-	for i, name := range m.averages.names {
-		weights[name] = outputs[0][i].Clone()
-	}
-	return weights, nil
 }

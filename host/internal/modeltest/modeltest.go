@@ -31,12 +31,16 @@ type Config struct {
 	Job string
 	// X and Y are the first and largest batch.
 	X, Y *tensor.Tensor
-	// Labels says what float labels stand for.
-	Labels data.LabelKind
-	// Classes, Padded and LabelScale are as in model.Config.
+	// More holds that batch's other columns.
+	More map[string]*tensor.Tensor
+	// Labels, Classes and LabelScale describe y, as in data.Column. Other float targets are values.
+	Labels     data.LabelKind
 	Classes    []string
-	Padded     bool
 	LabelScale *data.LabelScale
+	// Padded masks y wherever it is Padding or NaN.
+	Padded bool
+	// Method is as in model.Config.
+	Method model.Method
 	// Device defaults to "reference".
 	Device string
 	// Replicas, when set, replaces the job's strategy with Strategy, which defaults to "mirrored".
@@ -55,6 +59,7 @@ type Model struct {
 	Strategy *strategies.Strategy
 	t        testing.TB
 	config   Config
+	needs    []data.Need
 	device   *spy
 }
 
@@ -89,24 +94,24 @@ func Prepare(t testing.TB, config Config) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	m.needs, err = model.Needs(j, registry)
+	if err != nil {
+		return nil, err
+	}
+	batch := m.Batch(config.X, config.Y)
 	m.Model, err = model.New(model.Config{
-		Job: j, Plugins: registry, Strategy: m.Strategy, X: rowOf(config.X), Y: rowOf(config.Y), Logger: config.Logger,
-		Labels: config.Labels, Classes: config.Classes, Padded: config.Padded, LabelScale: config.LabelScale,
+		Job: j, Plugins: registry, Strategy: m.Strategy, Columns: m.columns(batch), Method: config.Method, Logger: config.Logger,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := m.Prepare(t.Context(), []int{config.X.Shape[0]}, nil); err != nil {
+	if err := m.Prepare(t.Context(), []data.Signature{batch.Signature()}, nil); err != nil {
 		return nil, err
 	}
 	for name, values := range config.Init {
 		m.Set(name, values...)
 	}
 	return m, nil
-}
-
-func rowOf(batch *tensor.Tensor) tensor.Type {
-	return tensor.Type{DType: batch.DType, Shape: batch.Shape[1:]}
 }
 
 // Step trains on the configured batch.
@@ -118,7 +123,7 @@ func (m *Model) Step() model.Step {
 // StepOn trains on one batch.
 func (m *Model) StepOn(x, y *tensor.Tensor) model.Step {
 	m.t.Helper()
-	step, err := m.Train(m.t.Context(), x, y)
+	step, err := m.Train(m.t.Context(), m.Batch(x, y))
 	m.must(err)
 	return step
 }

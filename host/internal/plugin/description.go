@@ -120,8 +120,8 @@ func checkComponent(c *abi.Component) error {
 		if len(c.Inputs) == 0 {
 			c.Inputs = []abi.Input{{Name: "predictions"}, {Name: "labels"}}
 		}
-		if len(c.Inputs) != 2 {
-			return fmt.Errorf("a %s has two inputs, predictions and labels, not %d", c.Kind, len(c.Inputs))
+		if len(c.Inputs) > 2 {
+			return fmt.Errorf("a %s has the predictions as its input, and the labels if it takes any, but not %d inputs", c.Kind, len(c.Inputs))
 		}
 	case abi.KindOptimizer:
 		if c.LearningRate < 0 {

@@ -44,14 +44,14 @@ func (c Content) header() (names []string) {
 	if c.classifier() != nil {
 		names = append(names, "class")
 	}
-	e, width := c.Encoding, c.Shape[1:].Size()
+	e, width := c.Target, c.Shape[1:].Size()
 	for i := range width {
 		name := strconv.Itoa(i)
 		switch {
 		case c.hasOutputPerClass() && len(c.Shape) == 2:
 			name = c.className(i)
-		case e.Table != nil && len(e.Table.Labels) == width:
-			name = e.Table.Labels[i].Name
+		case len(e.Headers) == width:
+			name = e.Headers[i]
 		}
 		names = append(names, inert("y_"+name))
 	}
@@ -60,21 +60,21 @@ func (c Content) header() (names []string) {
 
 // className also knows the classes of a table that has a label column for each.
 func (c Content) className(class int) string {
-	e := c.Encoding
-	if e.Labels == data.OneHot && e.Classes == nil && e.Table != nil && class < len(e.Table.Labels) {
-		return e.Table.Labels[class].Name
+	e := c.Target
+	if e.Labels == data.OneHot && e.Classes == nil && class < len(e.Headers) {
+		return e.Headers[class]
 	}
 	return e.ClassName(class)
 }
 
 func (c Content) hasOutputPerClass() bool {
-	kind := c.Encoding.Labels
+	kind := c.Target.Labels
 	return (kind == data.ClassNumbers || kind == data.OneHot) && len(c.Shape) > 1 && c.Shape[len(c.Shape)-1] > 1
 }
 
 // classifier returns the function that names the classes of a row's outputs, or nil if they stand for none.
 func (c Content) classifier() func(outputs []float64) string {
-	e, separator := c.Encoding, " "
+	e, separator := c.Target, " "
 	if e.Text {
 		separator = ""
 	}

@@ -5,20 +5,19 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/data"
-	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 func TestCSV(t *testing.T) {
 	type shape = tensor.Shape
 	for want, c := range map[string]Content{
-		"class,y_0,y_1\n1,-1,0.25\n0,3,3\n":            {Shape: shape{2, 2}, Encoding: &data.Encoding{Labels: data.ClassNumbers}},
-		"y_0,y_1\n-1,0.25\n3,3\n":                      {Shape: shape{2, 2}, Encoding: &data.Encoding{Labels: data.Values}},
-		"class,y_0,y_1\n0 1,-1,0.25\n1 1,3,3\n":        {Shape: shape{2, 2}, Encoding: &data.Encoding{Labels: data.Binary}},
-		"class,y_0\n-1,-1\n-1,0.25\n1,3\n1,3\n":        {Shape: shape{4, 1}, Encoding: &data.Encoding{Labels: data.Binary, Classes: []string{"-1", "1"}}, Threshold: 0.5},
-		"class,y_0,y_1,y_2,y_3\nba,-1,0.25,3,3\n":      {Shape: shape{1, 2, 2}, Encoding: &data.Encoding{Labels: data.ClassNumbers, Classes: []string{"a", "b"}, Text: true}},
-		"file,y_0,y_1\n'@a.png,-1,0.25\n\"b,c\",3,3\n": {Shape: shape{2, 2}, Encoding: &data.Encoding{Labels: data.Values}, Files: []string{"@a.png", "b,c"}},
-		"y_rent\n-1\n0.25\n3\n3\n":                     {Shape: shape{4}, Encoding: &data.Encoding{Labels: data.Values, Table: &table.Schema{Labels: []table.Column{{Name: "rent"}}}}},
+		"class,y_0,y_1\n1,-1,0.25\n0,3,3\n":            {Shape: shape{2, 2}, Target: &data.Column{Labels: data.ClassNumbers}},
+		"y_0,y_1\n-1,0.25\n3,3\n":                      {Shape: shape{2, 2}, Target: &data.Column{Labels: data.Values}},
+		"class,y_0,y_1\n0 1,-1,0.25\n1 1,3,3\n":        {Shape: shape{2, 2}, Target: &data.Column{Labels: data.Binary}},
+		"class,y_0\n-1,-1\n-1,0.25\n1,3\n1,3\n":        {Shape: shape{4, 1}, Target: &data.Column{Labels: data.Binary, Classes: []string{"-1", "1"}}, Threshold: 0.5},
+		"class,y_0,y_1,y_2,y_3\nba,-1,0.25,3,3\n":      {Shape: shape{1, 2, 2}, Target: &data.Column{Labels: data.ClassNumbers, Classes: []string{"a", "b"}, Text: true}},
+		"file,y_0,y_1\n'@a.png,-1,0.25\n\"b,c\",3,3\n": {Shape: shape{2, 2}, Target: &data.Column{Labels: data.Values}, Files: []string{"@a.png", "b,c"}},
+		"y_rent\n-1\n0.25\n3\n3\n":                     {Shape: shape{4}, Target: &data.Column{Labels: data.Values, Headers: []string{"rent"}}},
 	} {
 		var out strings.Builder
 		write, err := startCSV(&out, c)
@@ -34,8 +33,7 @@ func TestCSV(t *testing.T) {
 
 func TestCSVNamesOneHotColumnsAndLeavesBlankRows(t *testing.T) {
 	var out strings.Builder
-	pets := &table.Schema{Labels: []table.Column{{Name: "cat"}, {Name: "dog"}}}
-	c := Content{Shape: tensor.Shape{3, 2}, Blank: []int{1}, Encoding: &data.Encoding{Labels: data.OneHot, Table: pets}}
+	c := Content{Shape: tensor.Shape{3, 2}, Blank: []int{1}, Target: &data.Column{Labels: data.OneHot, Headers: []string{"cat", "dog"}}}
 	write, err := startCSV(&out, c)
 	if err == nil {
 		err = write(tensor.FromFloat64s(tensor.Float32, c.Shape, []float64{1, 2, 3, 4, 6, 5}))

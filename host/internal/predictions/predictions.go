@@ -24,8 +24,8 @@ type Content struct {
 	// Files names each row's file, or is nil.
 	Files []string
 	// Blank lists, in order, the rows that have no input. Their outputs are written as NaN.
-	Blank    []int
-	Encoding *data.Encoding
+	Blank  []int
+	Target *data.Column
 	// Threshold is the output above which a binary label is 1.
 	Threshold float64
 }
@@ -53,7 +53,7 @@ func (c Content) eachRow(visit func(row int, values []float64) error) func(outpu
 		for raw := range slices.Chunk(tensor.View[float32](outputs.Data), len(values)) {
 			_, blank := slices.BinarySearch(c.Blank, row)
 			for i, output := range raw {
-				switch scale := c.Encoding.LabelScale; {
+				switch scale := c.Target.LabelScale; {
 				case blank:
 					values[i] = math.NaN()
 				case scale != nil:
@@ -75,7 +75,7 @@ func (c Content) eachRow(visit func(row int, values []float64) error) func(outpu
 func (c Content) dtype() tensor.DType {
 	// Up to this many deviations from zero, float32 resolves a thousandth of one.
 	const mostDeviations = 1 << 13
-	if scale := c.Encoding.LabelScale; scale != nil {
+	if scale := c.Target.LabelScale; scale != nil {
 		for i, mean := range scale.Mean {
 			if math.Abs(mean) > mostDeviations*scale.Std[i] {
 				return tensor.Float64

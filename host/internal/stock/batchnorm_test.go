@@ -62,11 +62,11 @@ func checkNorm(t *testing.T, options string, o normOracle) {
 		}
 		inference := normOracle{shape: o.shape, axes: o.axes, shards: o.shape[:1], fixed: true}
 		inferred, _ := inference.forward(settled, settled, trained)
-		totals, err := got.Evaluate(t.Context(), x, dy)
+		totals, err := got.Evaluate(t.Context(), got.Batch(x, dy))
 		if err != nil {
 			t.Fatal(err)
 		}
-		near(t, "the inference loss", []float64{totals.Loss}, []float64{dot(inferred, upstream)}, 5e-5)
+		near(t, "the inference loss", []float64{totals.Losses[0].Sum}, []float64{dot(inferred, upstream)}, 5e-5)
 	})
 }
 

@@ -94,10 +94,11 @@ func TestAPluginThatTakesARowAsOneIgnoresItWholeOrIsRefused(t *testing.T) {
 	c := config{Job: scoringJob("{type: distance, host: {ignore_label: -1}}", "worst_of_row")}
 	c.X, c.Y = filled(0, 2, 3), floats(2, 2, 0, 2, -1, -1, -1)
 	totals := evaluate(t, prepare(t, c), c)
-	near(t, "the totals", []float64{totals.Loss, totals.Count, totals.Metrics[0].Sum, totals.Metrics[0].Count}, []float64{3, 1, 2, 1}, 1e-6)
+	near(t, "the totals", []float64{totals.Losses[0].Sum, totals.Losses[0].Count, totals.Metrics[0].Sum, totals.Metrics[0].Count}, []float64{3, 1, 2, 1}, 1e-6)
 
 	c.Job = scoringJob("{type: mse, host: {ignore_label: -1}}", "worst_of_row")
-	_, err := prepare(t, c).Evaluate(t.Context(), c.X, floats(2, 2, 0, 2, -1, -1, 7))
+	m := prepare(t, c)
+	_, err := m.Evaluate(t.Context(), m.Batch(c.X, floats(2, 2, 0, 2, -1, -1, 7)))
 	if err == nil || !strings.Contains(err.Error(), `metric "worst_of_row" takes 3 labels as one`) {
 		t.Errorf("a row that is ignored in part gave %v", err)
 	}

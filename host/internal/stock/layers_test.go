@@ -47,9 +47,9 @@ func TestSequencesTrainLikeRowsOfPositions(t *testing.T) {
 				job := "{model: [layer_norm, {type: dense, units: 3}], loss: " + loss + ", optimizer: {type: sgd, learning_rate: 0.5}}"
 				m := prepare(t, config{Job: job, X: x, Y: y, Device: device, Replicas: 2})
 				step := m.Step()
-				totals, err := m.Evaluate(t.Context(), x, y)
+				totals, err := m.Evaluate(t.Context(), m.Batch(x, y))
 				must(t, err)
-				return append(m.Value("dense/kernel"), step.Loss, totals.Loss, totals.Count, totals.Correct, totals.Classified)
+				return append(m.Value("dense/kernel"), step.Loss, totals.Losses[0].Sum, totals.Losses[0].Count, totals.Measures[0].Sum, totals.Measures[0].Count)
 			}
 			near(t, "the kernel, the loss and the totals", train(x, y), train(asRows(x), asRows(y)), 1e-5)
 		})
@@ -68,9 +68,9 @@ func TestLossesAndAccuracyOfExtremeLogits(t *testing.T) {
 	} {
 		onDevices(t, loss, func(t *testing.T, device string) {
 			m := prepare(t, config{Job: "{model: [tap], optimizer: sgd, loss: " + loss + "}", X: logits, Y: c.y, Device: device})
-			totals, err := m.Evaluate(t.Context(), logits, c.y)
+			totals, err := m.Evaluate(t.Context(), m.Batch(logits, c.y))
 			must(t, err)
-			near(t, "the totals", []float64{totals.Loss, totals.Count, totals.Correct, totals.Classified}, c.want, 1e-6)
+			near(t, "the totals", []float64{totals.Losses[0].Sum, totals.Losses[0].Count, totals.Measures[0].Sum, totals.Measures[0].Count}, c.want, 1e-6)
 		})
 	}
 }
@@ -93,9 +93,9 @@ func TestDropout(t *testing.T) {
 		if got.Step(); slices.Equal(got.Value("out/seen")[:2*width], got.y) {
 			t.Error("two steps have one mask")
 		}
-		totals, err := got.Evaluate(t.Context(), x, x)
+		totals, err := got.Evaluate(t.Context(), got.Batch(x, x))
 		must(t, err)
-		near(t, "the inference loss", []float64{totals.Loss}, []float64{9 * 2 * width}, 0)
+		near(t, "the inference loss", []float64{totals.Losses[0].Sum}, []float64{9 * 2 * width}, 0)
 	})
 }
 

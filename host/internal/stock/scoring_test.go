@@ -21,7 +21,7 @@ func scoringJob(loss, metrics string) string {
 
 func evaluate(t *testing.T, m *modeltest.Model, c config) model.Totals {
 	t.Helper()
-	totals, err := m.Evaluate(t.Context(), c.X, c.Y)
+	totals, err := m.Evaluate(t.Context(), m.Batch(c.X, c.Y))
 	must(t, err)
 	return totals
 }
@@ -60,8 +60,8 @@ func TestClassWeightsAndIgnoredLabels(t *testing.T) {
 		setup := config{Job: scoringJob("{type: "+c.loss+"}", ""), X: c.x, Y: c.y}
 		onReplicas(t, name, setup, func(t *testing.T, m *modeltest.Model) {
 			totals := evaluate(t, m, setup)
-			near(t, "the evaluation's sum and count", []float64{totals.Loss, totals.Count}, []float64{c.mean * c.count, c.count}, 1e-6)
-			near(t, "the right and all predictions", []float64{totals.Correct, totals.Classified}, c.accuracy, 0)
+			near(t, "the evaluation's sum and count", []float64{totals.Losses[0].Sum, totals.Losses[0].Count}, []float64{c.mean * c.count, c.count}, 1e-6)
+			near(t, "the right and all predictions", []float64{totals.Measures[0].Sum, totals.Measures[0].Count}, c.accuracy, 0)
 			near(t, "the loss", []float64{m.Step().Loss}, []float64{c.mean}, 1e-6)
 			bias := m.Value("dense/bias")
 			near(t, "the gradient", []float64{-bias[0], -bias[1], -bias[2]}, c.gradient, 1e-6)

@@ -14,7 +14,7 @@ import (
 )
 
 func TestEachLabelCountsOnItsOwn(t *testing.T) {
-	const padding = data.PaddingLabel
+	const padding = modeltest.Padding
 	nan, ln3 := math.NaN(), math.Log(3)
 	x, y := floats(2, 1, 2, 4, 8, 16, 32), floats(2, 0, -1, 0, nan, 10, 30)
 	sequences := ids(tensor.Shape{2, 2}, 0, padding, -1, 2)
@@ -60,7 +60,7 @@ func TestEachLabelCountsOnItsOwn(t *testing.T) {
 }
 
 func scoresOf(totals model.Totals) []float64 {
-	scores := []float64{totals.MeanLoss(), (totals.Correct + totals.AbsoluteError) / (totals.Classified + totals.Estimated)}
+	scores := []float64{totals.Losses[0].Sum/totals.Losses[0].Count + totals.Added.Sum/totals.Added.Count, totals.Measures[0].Sum / totals.Measures[0].Count}
 	for _, ratio := range totals.Metrics {
 		scores = append(scores, ratio.Sum/ratio.Count)
 	}
@@ -183,7 +183,7 @@ func TestDiagnosis(t *testing.T) {
 			for step.Skipped && !step.NonFinite {
 				step = m.Step()
 			}
-			cause, err := m.Diagnose(t.Context(), 2)
+			cause, err := m.Diagnose(t.Context(), m.Batch(c.x, floats(2, 1, 1)))
 			if !step.NonFinite || err != nil || !strings.Contains(cause, c.want) {
 				t.Errorf("%+v has the cause %q, %v", step, cause, err)
 			}
@@ -197,7 +197,7 @@ func TestWatchingForNaNsJoinsTheOptimizersLoop(t *testing.T) {
 		for _, replicas := range []int{1, 2} {
 			job := "{model: [{type: dense, units: 48}, relu, {type: dense, units: 3}], loss: mse, optimizer: {type: " + optimizer + "}}"
 			m := modeltest.New(t, config{Job: job, X: filled(0, 4, 80), Y: filled(0, 4, 3), Device: "cpu", Replicas: replicas})
-			p, err := m.TrainingProgram(t.Context(), 4)
+			p, err := m.TrainingProgram(t.Context(), m.Batch(filled(0, 4, 80), filled(0, 4, 3)).Signature())
 			must(t, err)
 			var passes []string
 			for _, kernel := range p.Plan().Kernels {

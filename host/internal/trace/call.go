@@ -13,11 +13,13 @@ import (
 // Use is one place in a job where a component runs.
 type Use struct {
 	Component plugin.Component
-	// Name is the layer's name, or "loss" or "optimizer". Nested components add "/NAME".
+	// Name is the layer's name, or one such as "loss" or "optimizer". Nested components add "/NAME".
 	Name    string
 	Options job.Options
 	// Frozen components get no trainable variables.
 	Frozen bool
+	// FrozenLayers says by name, as in "block/bn", which layers act as frozen all the same: this one, or any that it calls.
+	FrozenLayers map[string]bool
 	// Partitions and Variables are what the job, or the calling component, says about the variables.
 	Partitions int
 	Variables  map[string]job.Variable
@@ -27,6 +29,7 @@ type Use struct {
 type call struct {
 	table
 	tracer *Tracer
+	pass   *Pass
 	use    Use
 	// root is the job's own use, which is this one unless the component is nested.
 	root   *rootUse
@@ -35,8 +38,8 @@ type call struct {
 	created map[string]bool
 	record  record
 	region  *region
-	// update is set for an optimizer's hooks.
-	update *update
+	// optimizer is set for an optimizer's hooks.
+	optimizer *optimizerCall
 }
 
 // rootUse is what a component shares with those that it calls.
@@ -48,9 +51,13 @@ type rootUse struct {
 
 var _ plugin.Tracing = (*call)(nil)
 
-func (t *Tracer) newCall(use Use, caller *call) *call {
-	use.Frozen = use.Frozen || use.Component.Kind == abi.KindLayer && t.session.Frozen[use.Name]
-	c := &call{table: newTable(use.Component.Module, t.limits.Handles, t.spend), tracer: t, use: use, caller: caller, created: map[string]bool{}}
+func (p *Pass) newCall(use Use, caller *call) *call {
+	t := p.tracer
+	use.Frozen = use.Frozen || use.FrozenLayers[use.Name]
+	c := &call{
+		table:  newTable(use.Component.Module, t.limits.Handles, t.spend),
+		tracer: t, pass: p, use: use, caller: caller, created: map[string]bool{},
+	}
 	if caller != nil {
 		c.root = caller.root
 		return c
@@ -71,9 +78,9 @@ func (c *call) invoke(hook string, own record) error {
 	own["component"] = []string{c.use.Component.Name}
 	own["name"] = []string{c.use.Name}
 	own["options"] = []Handle{c.grantOptions(c.use.Options)}
-	own["training"] = []int64{int64(flag(t.training))}
+	own["training"] = []int64{int64(flag(c.pass.mode.Training))}
 	own["trainable"] = []int64{int64(flag(!c.use.Frozen))}
-	own["compute_dtype"] = []int64{int64(t.session.Compute)}
+	own["compute_dtype"] = []int64{int64(c.pass.mode.Compute)}
 
 	defer t.Within(graph.Origin{Scope: c.use.Name, Component: c.use.Component.String()})()
 	err := c.run(t.ctx, c, &c.record)

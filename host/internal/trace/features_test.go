@@ -144,7 +144,7 @@ func TestOnlyTheBranchTakenChecksIndices(t *testing.T) {
 		x := modeltest.Floats(3, 0, 1, 2)
 		modeltest.Near(t, "the loss", []float64{m.StepOn(x, x).Loss}, []float64{4 * 11}, 1e-6)
 		x = modeltest.Floats(3, 0, 1, 3)
-		_, err := m.Train(t.Context(), x, x)
+		_, err := m.Train(t.Context(), m.Batch(x, x))
 		expectError(t, err, `in "lookup_if_positive"`, "index 3 is out of range: it must be from 0 to 2")
 	})
 }
@@ -162,7 +162,7 @@ func TestKernels(t *testing.T) {
 	// Before the first weight, a kernel needs no gradient. After a trap, the next step gets a fresh instance.
 	everywhere(t, configOf(t, "kernel_without_gradient, gain", 1, 1, 7), func(t *testing.T, m *modeltest.Model) {
 		unlucky := modeltest.Floats(3, 1, 1, 13)
-		_, err := m.Train(t.Context(), unlucky, unlucky)
+		_, err := m.Train(t.Context(), m.Batch(unlucky, unlucky))
 		expectError(t, err, `in "kernel_without_gradient", kernel_without_gradient (features.wasm): kernel "powers"`, "unlucky")
 		m.Set("gain/w", 1)
 		expectStep(t, m, 651, map[string]float64{"gain/w": 1 - 651})

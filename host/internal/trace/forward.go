@@ -12,8 +12,8 @@ import (
 )
 
 // Forward runs a layer, a loss or a metric on inputs, and returns its outputs.
-func (t *Tracer) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
-	outputs, err := t.newCall(use, nil).forward(inputs)
+func (p *Pass) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
+	outputs, err := p.newCall(use, nil).forward(inputs)
 	return outputs, use.blame(err)
 }
 
@@ -25,7 +25,7 @@ func (c *call) checkCreated() error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(c.use.Variables)) {
 		// Some variables exist only in training, which is traced first.
-		if !c.created[key] && c.tracer.training {
+		if !c.created[key] && c.pass.mode.Training {
 			created := slices.Collect(maps.Keys(c.created))
 			return misfit("%s sets up the variable %.200q, which it does not create with these options%s", who, key, suggest.Hint(key, created))
 		}
@@ -68,7 +68,7 @@ func (c *call) grantInputs(inputs []*graph.Value) ([]Handle, error) {
 	}
 	compute := tensor.Float32
 	if c.use.Component.Kind == abi.KindLayer {
-		compute = c.tracer.session.Compute
+		compute = c.pass.mode.Compute
 	}
 	defer c.tracer.Within(graph.Origin{Scope: c.use.Name, Component: c.use.Component.String()})()
 	handles := make([]Handle, len(inputs))

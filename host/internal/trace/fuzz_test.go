@@ -113,7 +113,9 @@ func (s *script) playAll(p *player, moves [][]byte) ([]*graph.Value, error) {
 
 func (s *script) trace(t *Tracer) (*strategies.Step, error) {
 	component, _ := s.plugins.Find("identity")
-	layer := &player{call: t.newCall(Use{Component: component, Name: "layer"}, nil)}
+	training := Mode{Mode: strategies.Mode{Training: true}}
+	pass := t.NewPass(training)
+	layer := &player{call: pass.newCall(Use{Component: component, Name: "layer"}, nil)}
 	input := func(name string, of tensor.Type) *graph.Value {
 		return t.Call("input", graph.Attrs{"name": name, "dtype": of.DType, "shape": of.Shape, "per_replica": true})
 	}
@@ -138,10 +140,10 @@ func (s *script) trace(t *Tracer) (*strategies.Step, error) {
 		return nil, err
 	}
 	loss := t.Scalar(tensor.Float32, 0)
-	for _, value := range slices.Concat(shown, t.Losses) {
+	for _, value := range slices.Concat(shown, pass.Losses) {
 		loss = t.Add(loss, t.Sum(t.Op("tanh", t.Cast(value, tensor.Float32))))
 	}
-	for _, summary := range t.Summaries {
+	for _, summary := range pass.Summaries {
 		shown = append(shown, summary.Share)
 	}
 	trainable := slices.DeleteFunc(slices.Clone(t.Strategy().Variables()), func(v *strategies.Variable) bool { return !v.Trainable })
@@ -151,7 +153,13 @@ func (s *script) trace(t *Tracer) (*strategies.Step, error) {
 	}
 	if len(gradients) > 0 {
 		component.Kind = abi.KindOptimizer
-		more, err := s.optimize(&player{call: t.newCall(Use{Component: component, Name: "optimizer"}, nil)}, gradients, s.moves[split:])
+		tx := t.Begin(strategies.StepPolicy{})
+		update := tx.Open([]strategies.Term{{Gradients: gradients}}, strategies.Clipping{})
+		optimizer := &player{call: t.wrap(update.Pass, training).newCall(Use{Component: component, Name: LoneOptimizer}, nil)}
+		more, err := s.optimize(optimizer, update, s.moves[split:])
+		if err == nil {
+			_, err = tx.Commit()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -160,16 +168,16 @@ func (s *script) trace(t *Tracer) (*strategies.Step, error) {
 	return t.Finish(shown...)
 }
 
-func (s *script) optimize(p *player, gradients []strategies.Gradient, moves [][]byte) ([]*graph.Value, error) {
-	p.update = &update{policy: strategies.UpdatePolicy{Accumulate: 1}}
-	for _, gradient := range gradients {
-		p.update.targets, p.update.records = append(p.update.targets, Target{Gradient: gradient}), append(p.update.records, &record{})
+func (s *script) optimize(p *player, update *strategies.Update, moves [][]byte) ([]*graph.Value, error) {
+	p.optimizer = &optimizerCall{update: update}
+	for _, gradient := range update.Local {
+		p.optimizer.records = append(p.optimizer.records, &record{})
 		p.variables = append(p.variables, p.grant(&variableRef{Variable: gradient.Variable}))
 	}
 	if err := errors.Join(p.MergeCall(nil), p.ReduceGradients()); err != nil {
 		return nil, err
 	}
-	for _, r := range p.update.records {
+	for _, r := range p.optimizer.records {
 		p.tensors = append(p.tensors, (*r)["gradient"].([]Handle)...)
 	}
 	p.shown = slices.Clone(p.tensors)
@@ -184,11 +192,11 @@ func (s *script) run(ctx context.Context, device devices.Device) (results []*ten
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{Plugins: s.plugins, Strategy: strategy, Compute: tensor.Float32, Logger: zap.NewNop()}
+	session := &Session{Plugins: s.plugins, Strategy: strategy, Logger: zap.NewNop()}
 	// Replicas must have the same outputs, which a real step sees to.
 	var outputs []int
 	program, err := strategy.Compile(s.rows, func(rows int) (*strategies.Step, error) {
-		step, err := s.trace(session.NewTracer(ctx, rows, true))
+		step, err := s.trace(session.NewTracer(ctx, rows))
 		if err != nil {
 			return nil, errors.Join(errRefused, err)
 		}
@@ -305,23 +313,12 @@ type noisy struct {
 	listing strings.Builder
 }
 
-var exactOps = strings.Fields(`input variable literal iota reshape broadcast_to transpose slice concat pad gather one_hot select
-	max min maximum minimum neg abs sign relu floor ceil round all_gather host_call`)
-
 func (d *noisy) Compile(p devices.Program) (devices.Executable, error) {
 	var disturbed devices.Program
 	for replica, g := range p.Replicas {
-		var b graph.Builder
-		copies := map[*graph.Value]*graph.Value{}
-		copied := func(values []*graph.Value) (renamed []*graph.Value) {
-			for _, v := range values {
-				renamed = append(renamed, copies[v])
-			}
-			return renamed
-		}
 		// Equal expressions get equal errors, on every replica, so that mirrored values stay so.
 		digests := map[*graph.Node]uint32{}
-		for _, n := range g.Nodes {
+		finished, err := graph.Rewrite(g, func(b *graph.Builder, n *graph.Node, operands []*graph.Value) ([]*graph.Value, error) {
 			text, inputs := fmt.Sprint(d.seed, n.Op.Name), []int{}
 			for _, input := range n.Inputs {
 				if inputs = append(inputs, input.Node.ID); !n.Op.Collective {
@@ -331,20 +328,16 @@ func (d *noisy) Compile(p devices.Program) (devices.Executable, error) {
 			if digests[n] = crc32.ChecksumIEEE([]byte(text)); replica == 0 {
 				fmt.Fprintln(&d.listing, n.ID, n.Op.Name, inputs, n.Outputs, n.Attrs)
 			}
-			for i, v := range b.Copy(n, copied(n.Inputs)) {
+			results := slices.Clone(b.Copy(n, operands))
+			for i, v := range results {
 				if d.seed == 0 { // reference keeps float32 values wider, except where they pass through the host
-					v = b.Call("host_call", graph.Attrs{"func": copier{}, "results": []tensor.Type{v.Type}}, v)
-				} else if v.DType.IsFloat() && !slices.Contains(exactOps, n.Op.Name) {
-					v = disturb(&b, v, float64(digests[n]%9)/2-2)
+					results[i] = b.Call("host_call", graph.Attrs{"func": copier{}, "results": []tensor.Type{v.Type}}, v)
+				} else if v.DType.IsFloat() && !n.Op.Exact && n.Op.Name != "host_call" {
+					results[i] = disturb(b, v, float64(digests[n]%9)/2-2)
 				}
-				copies[n.Outputs[i]] = v
 			}
-		}
-		updates := slices.Clone(g.Updates)
-		for i := range updates {
-			updates[i].Value = copies[updates[i].Value]
-		}
-		finished, err := b.Finish(copied(g.Outputs), updates)
+			return results, nil
+		})
 		if err != nil {
 			return nil, err
 		}

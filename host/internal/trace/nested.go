@@ -35,7 +35,7 @@ func (c *call) CallComponent(name, scope string, options Handle, inputs []Handle
 	if len(chain) > maxNesting {
 		return 0, fmt.Errorf("components call each other more than %d deep", maxNesting)
 	}
-	use := Use{Component: component, Name: c.use.Name + "/" + scope, Frozen: c.use.Frozen}
+	use := Use{Component: component, Name: c.use.Name + "/" + scope, Frozen: c.use.Frozen, FrozenLayers: c.use.FrozenLayers}
 	given, err := c.plainOptions(options, component.Options, true)
 	if err == nil {
 		use.Options, use.Variables, err = job.BindLayer(component.Component, given)
@@ -47,7 +47,7 @@ func (c *call) CallComponent(name, scope string, options Handle, inputs []Handle
 	if err != nil {
 		return 0, err
 	}
-	if values, err = c.tracer.newCall(use, c).forward(values); err != nil {
+	if values, err = c.pass.newCall(use, c).forward(values); err != nil {
 		return 0, use.blame(err)
 	}
 	outputs := make([]Handle, len(values))

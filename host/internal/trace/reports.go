@@ -47,7 +47,7 @@ func (c *call) AddLoss(value Handle) error {
 		return err
 	}
 	share, err := c.share(value)
-	c.tracer.Losses = append(c.tracer.Losses, share)
+	c.pass.Losses = append(c.pass.Losses, share)
 	return err
 }
 
@@ -55,18 +55,17 @@ func (c *call) Summary(name string, value Handle) error {
 	if err := plugin.CheckName("a summary", name); err != nil {
 		return err
 	}
-	t := c.tracer
 	name = c.use.Name + "/" + name
 	switch {
-	case t.Condition() != nil:
+	case c.tracer.Condition() != nil:
 		return errors.New("a summary is written at every step, so it cannot be inside a conditional")
-	case len(t.Summaries) == maxSummaries:
+	case len(c.pass.Summaries) == maxSummaries:
 		return fmt.Errorf("the step has %d summaries, which is the limit", maxSummaries)
-	case slices.ContainsFunc(t.Summaries, func(s Summary) bool { return s.Name == name }):
+	case slices.ContainsFunc(c.pass.Summaries, func(s Summary) bool { return s.Name == name }):
 		return fmt.Errorf("the summary %q is written twice", name)
 	}
 	share, err := c.share(value)
-	t.Summaries = append(t.Summaries, Summary{Name: name, Share: share})
+	c.pass.Summaries = append(c.pass.Summaries, Summary{Name: name, Share: share})
 	return err
 }
 

@@ -6,14 +6,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path"
 	"sync/atomic"
 
 	"go.uber.org/zap"
 
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -41,59 +39,41 @@ func (l Limits) WithDefaults() Limits {
 type Session struct {
 	Plugins  *plugin.Registry
 	Strategy *strategies.Strategy
-	// Compute is the dtype that layers take and return.
-	Compute tensor.DType
-	Limits  Limits
-	Logger  *zap.Logger
-	// Frozen says by name, as in "block/bn", which layers act as frozen whatever their Use says.
-	Frozen map[string]bool
+	Limits   Limits
+	Logger   *zap.Logger
 
+	// ties holds, by name, the variables that stand for another, so that a tie can name one.
+	ties    map[string]*variableRef
 	printed atomic.Int64
 }
 
-// IsFrozen reports whether a variable's layer is among Frozen.
-func (s *Session) IsFrozen(variable string) bool { return s.Frozen[path.Dir(variable)] }
-
-// Tracer records one step: one shard size, in training or in inference.
-type Tracer struct {
-	*strategies.Trace
-	// Losses holds this replica's share of each auxiliary loss.
-	Losses []*graph.Value
-	// Summaries holds this replica's share of each scalar for the metrics.
-	Summaries []Summary
-
-	ctx      context.Context
-	session  *Session
-	limits   Limits
-	training bool
-	bytes    int
-	// ties holds, by name, the variables that stand for another, so that a tie can name one.
-	ties map[string]*variableRef
-}
-
-// Summary is a named float32 scalar whose sum over the replicas goes to the metrics.
-type Summary struct {
-	Name  string
-	Share *graph.Value
-}
-
-// NewTracer starts a step for replicas with that many rows.
-func (s *Session) NewTracer(ctx context.Context, rows int, training bool) *Tracer {
-	t := &Tracer{
-		Trace: s.Strategy.NewTrace(rows, !training), ctx: ctx, session: s,
-		limits: s.Limits.WithDefaults(), training: training, ties: map[string]*variableRef{},
-	}
-	t.Check = t.checkGrowth
-	return t
-}
-
 // Ties returns the variables that stand in for others so far, by the names of those.
-func (t *Tracer) Ties() map[string]*strategies.Variable {
+func (s *Session) Ties() map[string]*strategies.Variable {
 	ties := map[string]*strategies.Variable{}
-	for name, ref := range t.ties {
+	for name, ref := range s.ties {
 		ties[name] = ref.Variable
 	}
 	return ties
+}
+
+// Tracer records one step for one shard size. It has no mode: components run in a Pass or a Transaction, which has.
+type Tracer struct {
+	*strategies.Trace
+
+	ctx     context.Context
+	session *Session
+	limits  Limits
+	bytes   int
+}
+
+// NewTracer starts a step for replicas with that many rows.
+func (s *Session) NewTracer(ctx context.Context, rows int) *Tracer {
+	if s.ties == nil {
+		s.ties = map[string]*variableRef{}
+	}
+	t := &Tracer{Trace: s.Strategy.NewTrace(rows), ctx: ctx, session: s, limits: s.Limits.WithDefaults()}
+	t.Check = t.checkGrowth
+	return t
 }
 
 // Within attributes the nodes made until leave is called.

@@ -148,7 +148,7 @@ func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, erro
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
-	results, err := c.tracer.Apply(op, values, attrs)
+	results, err := c.tracer.ApplyRandom(op, values, attrs, c.pass.Draw)
 	if err != nil {
 		return 0, cmp.Or[error](c.tracer.checkGrowth(), &plugin.MisfitError{Err: err})
 	}

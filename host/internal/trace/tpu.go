@@ -5,7 +5,7 @@ func (c *call) EnclosingTPUContext() (Handle, error) {
 		return 0, nil
 	}
 	name := "inference"
-	if c.tracer.training {
+	if c.pass.mode.Training {
 		name = "training"
 	}
 	if err := c.spend(4 * entryBytes); err != nil {

@@ -74,7 +74,12 @@ func (c *call) CreateSlot(variable Handle, name string, specRecord Handle) (Hand
 	if owner.Role != strategies.RoleModel {
 		return 0, fmt.Errorf("variable %q is the optimizer's own, and only the model's have slots", owner.Name)
 	}
-	defaults := strategies.VariableSpec{Name: owner.Name + ":" + name, Type: owner.Type, Role: strategies.RoleOptimizer, ColocateWith: owner.Variable}
+	if c.use.Name != LoneOptimizer {
+		name = c.use.Name + ":" + name
+	}
+	defaults := strategies.VariableSpec{
+		Name: owner.Name + ":" + name, Type: owner.Type, Role: strategies.RoleOptimizer, ColocateWith: owner.Variable,
+	}
 	spec, err := c.readSpec(specRecord, defaults)
 	if err != nil {
 		return 0, fmt.Errorf("variable %q: %w", defaults.Name, err)
@@ -87,7 +92,7 @@ func (c *call) create(spec strategies.VariableSpec) (Handle, error) {
 	if len(strategy.Variables()) >= limit && strategy.Lookup(spec.Name) == nil {
 		return 0, fmt.Errorf("the job has %d variables, which is the limit; raise --max-variables if that is intended", limit)
 	}
-	v, err := c.tracer.CreateVariable(spec)
+	v, err := c.pass.CreateVariable(spec)
 	if err == nil {
 		err = c.spend(nodeBytes * v.RecipeWeight())
 	}
@@ -161,7 +166,7 @@ func overridden(spec strategies.VariableSpec, overrides job.Variable) strategies
 func (c *call) tie(spec strategies.VariableSpec, overrides job.Variable) (Handle, error) {
 	strategy := c.tracer.Strategy()
 	target, transposed := strategy.Lookup(overrides.TiedTo), overrides.Transposed
-	if link := c.tracer.ties[overrides.TiedTo]; link != nil {
+	if link := c.tracer.session.ties[overrides.TiedTo]; link != nil {
 		target, transposed = link.Variable, transposed != link.transposed
 	}
 	if target == nil || target.Role != strategies.RoleModel {
@@ -179,6 +184,6 @@ func (c *call) tie(spec strategies.VariableSpec, overrides job.Variable) (Handle
 		return 0, misfit("%q is a %s %v, so it cannot be tied to %q, a %s %v; their shapes, kinds and aggregations must match (see also transpose: true)",
 			spec.Name, (&strategies.Variable{VariableSpec: spec}).Kind(), spec.Type, target.Name, target.Kind(), ref.typeOf())
 	}
-	c.tracer.ties[spec.Name] = ref
+	c.tracer.session.ties[spec.Name] = ref
 	return c.add(ref)
 }

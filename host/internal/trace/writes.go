@@ -17,7 +17,7 @@ func (c *call) ReadVariable(h Handle) (Handle, error) {
 	if err != nil {
 		return 0, err
 	}
-	value, err := c.tracer.Read(v.Variable)
+	value, err := c.pass.Read(v.Variable)
 	if err != nil {
 		return 0, err
 	}
@@ -58,7 +58,7 @@ func (c *call) assign(mode string, variable, value Handle, readBack int32) (Hand
 		if v.transposed && len(operand.Shape) == 2 {
 			operand = c.transposed(operand)
 		}
-		return c.tracer.Assign(v.Variable, mode, operand)
+		return c.pass.Assign(v.Variable, mode, operand)
 	})
 }
 
@@ -71,7 +71,7 @@ func (c *call) scatter(mode string, variable, indices, values Handle, readBack i
 		if err != nil {
 			return err
 		}
-		return c.tracer.ScatterInto(v.Variable, mode, positions, operand)
+		return c.pass.ScatterInto(v.Variable, mode, positions, operand)
 	})
 }
 

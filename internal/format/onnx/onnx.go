@@ -35,6 +35,8 @@ type Source struct {
 	// Rows is a batch size that the model is known to take. With Fixed it is the only one.
 	Rows  int
 	Fixed bool
+	// Inputs renames the graph's inputs.
+	Inputs map[string]string
 	// Outputs names the graph's outputs.
 	Outputs []string
 	// Weights holds the variables' values by name.

@@ -56,7 +56,7 @@ func alongAxis(op string) translation {
 	}
 }
 
-func input(_ *writer, n *graph.Node, _ operands) string { return n.Attrs.Text("name") }
+func input(w *writer, n *graph.Node, _ operands) string { return w.inputName(n) }
 
 func variable(w *writer, n *graph.Node, _ operands) string {
 	v := n.Attrs.Variable()

@@ -15,6 +15,7 @@ import (
 // transposed back only for an op that needs it. 16-bit floats are held as float32 and rounded
 // after each op, since runtimes have few kernels for them.
 type writer struct {
+	inputs map[string]string
 	sizes
 	graph   message
 	weights map[string]*tensor.Tensor
@@ -33,6 +34,7 @@ func newWriter(g *graph.Graph, s sizes, source Source) *writer {
 		sizes: s, weights: source.Weights, plain: map[*graph.Value]string{}, channelsFirst: map[*graph.Value]string{},
 		taken: map[string]bool{}, constants: map[string]string{},
 	}
+	w.inputs = source.Inputs
 	for _, name := range source.Outputs {
 		w.taken[name] = true
 	}
@@ -43,7 +45,7 @@ func newWriter(g *graph.Graph, s sizes, source Source) *writer {
 		if n.Op.Name != "input" {
 			continue
 		}
-		name, v := n.Attrs.Text("name"), n.Outputs[0]
+		name, v := w.inputName(n), n.Outputs[0]
 		shape := s.shape(v)
 		w.graph.embed(graphInputs, valueInfoProto(name, held(v.DType), shape))
 		if w.taken[name] = true; len(shape) > 0 && shape[0] == (length{perRow: 1}) {
@@ -51,6 +53,11 @@ func newWriter(g *graph.Graph, s sizes, source Source) *writer {
 		}
 	}
 	return w
+}
+
+func (w *writer) inputName(n *graph.Node) string {
+	name := n.Attrs.Text("name")
+	return cmp.Or(w.inputs[name], name)
 }
 
 // held returns the dtype in which the ONNX graph holds values of that one.
