@@ -15,8 +15,6 @@ import (
 type Builder struct {
 	// Origin is stamped on new nodes.
 	Origin Origin
-	// Randomness is the source of the random ops that come through Apply.
-	Randomness RandomSource
 	// GuardIndices, when set, wraps the indices of ops that check them at run time.
 	GuardIndices func(indices *Value) *Value
 	// Check, when set, is asked after each new node whether to go on. Its error stops even a long formula.
@@ -44,7 +42,7 @@ func (b *Builder) Err() error { return b.err }
 
 // Apply adds the op and returns its results. A random op needs ApplyRandom.
 func (b *Builder) Apply(op *Op, inputs []*Value, attrs Attrs) ([]*Value, error) {
-	return b.ApplyRandom(op, inputs, attrs, b.Randomness)
+	return b.ApplyRandom(op, inputs, attrs, nil)
 }
 
 // ApplyRandom is Apply for an op that may be random. If it is, it draws from source.
