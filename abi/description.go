@@ -36,7 +36,7 @@ type Component struct {
 	Doc     string   `json:"doc,omitempty"`
 	Options []Option `json:"options,omitempty"`
 	// Inputs defaults to one float input for a layer, and to float predictions
-	// and labels of the same shape for a loss or a metric. A loss that lists
+	// and labels of the same shape for a loss or a metric. One that lists
 	// only the predictions takes no target.
 	Inputs []Input `json:"inputs,omitempty"`
 	// Outputs names a layer's results. The default is one, called "output".

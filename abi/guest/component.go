@@ -25,10 +25,15 @@ type Metric interface {
 	Measure(predictions, labels Tensor) (sum, count Tensor)
 }
 
+// UnsupervisedMetric is a Metric of the predictions alone.
+type UnsupervisedMetric interface {
+	Measure(predictions Tensor) (sum, count Tensor)
+}
+
 // Info is what a component says about itself, besides its options.
 type Info struct {
 	Doc string
-	// Inputs defaults to one float input for a layer or an unsupervised loss,
+	// Inputs defaults to one float input for a layer or an unsupervised loss or metric,
 	// and to float predictions and labels of one shape otherwise.
 	Inputs []Input
 	// Outputs names the results of a layer that has several.
@@ -97,29 +102,45 @@ func RegisterMultiLayer(name string, layer MultiLayer, info Info) {
 
 // RegisterLoss adds a loss to the module. If info lists one input, the loss gets the zero Tensor for labels.
 func RegisterLoss(name string, loss Loss, info Info) {
-	registerForward(name, "loss", loss, info, func(l Loss, in []Tensor) []Tensor {
-		var labels Tensor
-		if len(in) > 1 {
-			labels = in[1]
-		}
-		return []Tensor{l.Loss(in[0], labels)}
-	})
+	registerForward(name, "loss", loss, info, func(l Loss, in []Tensor) []Tensor { return []Tensor{l.Loss(in[0], labelsOf(in))} })
 }
 
 // RegisterUnsupervisedLoss adds a loss that takes no target.
 func RegisterUnsupervisedLoss(name string, loss UnsupervisedLoss, info Info) {
+	registerForward(name, "loss", loss, withoutTarget(info), func(l UnsupervisedLoss, in []Tensor) []Tensor {
+		return []Tensor{l.Loss(in[0])}
+	})
+}
+
+// RegisterMetric adds a metric to the module. If info lists one input, the metric gets the zero Tensor for labels.
+func RegisterMetric(name string, metric Metric, info Info) {
+	registerForward(name, "metric", metric, info, func(m Metric, in []Tensor) []Tensor {
+		sum, count := m.Measure(in[0], labelsOf(in))
+		return []Tensor{sum, count}
+	})
+}
+
+// RegisterUnsupervisedMetric adds a metric that takes no target.
+func RegisterUnsupervisedMetric(name string, metric UnsupervisedMetric, info Info) {
+	registerForward(name, "metric", metric, withoutTarget(info), func(m UnsupervisedMetric, in []Tensor) []Tensor {
+		sum, count := m.Measure(in[0])
+		return []Tensor{sum, count}
+	})
+}
+
+func labelsOf(inputs []Tensor) Tensor {
+	if len(inputs) < 2 {
+		return Tensor{}
+	}
+	return inputs[1]
+}
+
+// withoutTarget lists the predictions as the only input, which tells the host that no labels are needed.
+func withoutTarget(info Info) Info {
 	if len(info.Inputs) == 0 {
 		info.Inputs = []Input{{Name: "predictions"}}
 	}
-	registerForward(name, "loss", loss, info, func(l UnsupervisedLoss, in []Tensor) []Tensor { return []Tensor{l.Loss(in[0])} })
-}
-
-// RegisterMetric adds a metric to the module.
-func RegisterMetric(name string, metric Metric, info Info) {
-	registerForward(name, "metric", metric, info, func(m Metric, in []Tensor) []Tensor {
-		sum, count := m.Measure(in[0], in[1])
-		return []Tensor{sum, count}
-	})
+	return info
 }
 
 // LayerFunc is a layer without options.

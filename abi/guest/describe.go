@@ -55,7 +55,7 @@ func (c *component) check() error {
 			return fmt.Errorf("the Range of input %q is %v; give two finite numbers", in.Name, in.Range)
 		}
 	}
-	if _, unsupervised := c.prototype.(UnsupervisedLoss); unsupervised && c.kind == "loss" && len(c.info.Inputs) > 1 {
+	if c.isUnsupervised() && len(c.info.Inputs) > 1 {
 		return errors.New("it is unsupervised, so list only the predictions in its Inputs")
 	}
 	if c.kind != "optimizer" {
@@ -68,6 +68,12 @@ func (c *component) check() error {
 		return errors.New("its UpdateSparse or EvaluationWeight has a pointer receiver, so register a pointer to it")
 	}
 	return nil
+}
+
+func (c *component) isUnsupervised() bool {
+	_, isLoss := c.prototype.(UnsupervisedLoss)
+	_, isMetric := c.prototype.(UnsupervisedMetric)
+	return c.kind == "loss" && isLoss || c.kind == "metric" && isMetric
 }
 
 func (in Input) describe() object {

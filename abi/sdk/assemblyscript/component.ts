@@ -43,7 +43,7 @@ export abstract class Component {
   abstract run(hook: string, call: Attrs): void;
 
   options(options: AnyOption[]): Component { return this.describe("options", describeOptions(options)); }
-  /** The default is one float input for a layer or an unsupervised loss, and float predictions and labels of one shape otherwise. */
+  /** The default is one float input for a layer or an unsupervised component, and float predictions and labels of one shape otherwise. */
   inputs(inputs: Input[]): Component {
     return this.describe("inputs", inputs.map<JsonObject>((input: Input): JsonObject => input.description));
   }
@@ -81,6 +81,12 @@ type LayerFunction = (x: Tensor) => Tensor;
 type MultiLayerFunction = (inputs: Tensor[]) => Tensor[];
 type LossFunction = (predictions: Tensor, labels: Tensor) => Tensor;
 type MetricFunction = (predictions: Tensor, labels: Tensor) => Tensor[];
+type UnsupervisedMetricFunction = (predictions: Tensor) => Tensor[];
+
+function labelsOf(inputs: Tensor[]): Tensor {
+  if (inputs.length == 1) throw new Error("it has one input, so add it with unsupervisedLoss or unsupervisedMetric");
+  return inputs[1];
+}
 
 /** Adds a layer. The first axis is the batch, and may be empty. */
 export function layer(name: string, doc: string, forward: LayerFunction): Component {
@@ -94,10 +100,7 @@ export function multiLayer(name: string, doc: string, forward: MultiLayerFunctio
 
 /** Adds a loss, which returns a value for each row, or for each position of each row. The host reduces them. */
 export function loss(name: string, doc: string, losses: LossFunction): Component {
-  return new Forward<LossFunction>(name, "loss", doc, losses, (f: LossFunction, x: Tensor[]): Tensor[] => {
-    if (x.length == 1) throw new Error("it declares one input, so add it with unsupervisedLoss");
-    return [f(x[0], x[1])];
-  });
+  return new Forward<LossFunction>(name, "loss", doc, losses, (f: LossFunction, x: Tensor[]): Tensor[] => [f(x[0], labelsOf(x))]);
 }
 
 /** Adds a loss of the predictions alone. It takes no target, so a job with it needs no labels. */
@@ -108,5 +111,11 @@ export function unsupervisedLoss(name: string, doc: string, losses: LayerFunctio
 
 /** Adds a metric, which returns two scalars: a sum and a count. The host totals each over the data, and divides. */
 export function metric(name: string, doc: string, measure: MetricFunction): Component {
-  return new Forward<MetricFunction>(name, "metric", doc, measure, (f: MetricFunction, x: Tensor[]): Tensor[] => f(x[0], x[1]));
+  return new Forward<MetricFunction>(name, "metric", doc, measure, (f: MetricFunction, x: Tensor[]): Tensor[] => f(x[0], labelsOf(x)));
+}
+
+/** Adds a metric of the predictions alone. */
+export function unsupervisedMetric(name: string, doc: string, measure: UnsupervisedMetricFunction): Component {
+  const adapt = (f: UnsupervisedMetricFunction, x: Tensor[]): Tensor[] => f(x[0]);
+  return new Forward<UnsupervisedMetricFunction>(name, "metric", doc, measure, adapt).inputs([new Input("predictions")]);
 }

@@ -17,7 +17,7 @@
 export { Aggregation, DType } from "./raw";
 export { Attrs } from "./attrs";
 export { computeDType, fail, hasOp, log, trainable, training } from "./call";
-export { Component, Input, layer, loss, metric, multiLayer, unsupervisedLoss } from "./component";
+export { Component, Input, layer, loss, metric, multiLayer, unsupervisedLoss, unsupervisedMetric } from "./component";
 export { trainhost_call, trainhost_describe } from "./exports";
 export { Buffer, Kernel, KernelOutput, KernelRun } from "./kernel";
 export { AnyOption, Option, option, recordOption } from "./option";

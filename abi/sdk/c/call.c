@@ -39,7 +39,8 @@ static th_tensors forward(const th_component *c, th_record options, th_tensors i
   if (c->unsupervised_loss) {
     return TH_TENSORS(c->unsupervised_loss(options, inputs.at[0]));
   }
-  th_measurement measured = c->measure(options, inputs.at[0], inputs.at[1]);
+  th_measurement measured = c->measure ? c->measure(options, inputs.at[0], inputs.at[1])
+                                       : c->unsupervised_measure(options, inputs.at[0]);
   return TH_TENSORS(measured.sum, measured.count);
 }
 

@@ -85,7 +85,7 @@ typedef TH_LIST_OF(th_target) th_targets;
 typedef struct {
   const char *name, *doc;
   th_options options;
-  // The default is one float input for a layer or an unsupervised loss, and otherwise float
+  // The default is one float input for a layer or an unsupervised component, and otherwise float
   // predictions and labels.
   th_inputs inputs;
   // The names of a layer's results, if it has several, and of the variables that it may create.
@@ -106,9 +106,10 @@ typedef struct {
   th_tensors (*forward_many)(th_record options, th_tensors inputs);
   // A loss for each row, or for each position of each row. The host reduces them.
   th_tensor (*loss)(th_record options, th_tensor predictions, th_tensor labels);
-  // A loss of the predictions alone. It takes no target, so a job with it needs no labels.
-  th_tensor (*unsupervised_loss)(th_record options, th_tensor predictions);
   th_measurement (*measure)(th_record options, th_tensor predictions, th_tensor labels);
+  // A loss or a metric of the predictions alone. It takes no target, so it needs no labels.
+  th_tensor (*unsupervised_loss)(th_record options, th_tensor predictions);
+  th_measurement (*unsupervised_measure)(th_record options, th_tensor predictions);
   // An optimizer's rule for one variable. It runs in the cross-replica context, on a gradient that
   // is already summed, accumulated, unscaled and clipped.
   void (*update)(th_record options, th_variable v, th_tensor grad, th_tensor rate);

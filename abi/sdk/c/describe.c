@@ -114,23 +114,29 @@ static void write_input(th_text *json, const th_input *input) {
                               {"optional", TH_BOOL(input->optional)}));
 }
 
+static bool is_unsupervised(const th_component *c) {
+  return c->unsupervised_loss || c->unsupervised_measure;
+}
+
 static const char *kind_of(const th_component *c) {
   int layer = !!c->forward + !!c->forward_many;
   int loss = !!c->loss + !!c->unsupervised_loss;
+  int metric = !!c->measure + !!c->unsupervised_measure;
   int optimizer = !!c->update + !!c->update_all;
-  if (layer + loss + optimizer + !!c->measure != 1) {
+  if (layer + loss + metric + optimizer != 1) {
     th_fail("component \"%s\" must set exactly one of .forward, .forward_many, .loss, "
-            ".unsupervised_loss, .measure, .update and .update_all",
+            ".measure, .unsupervised_loss, .unsupervised_measure, .update and .update_all",
             c->name);
   }
   if (c->forward && (c->inputs.count > 1 || c->outputs.count > 1)) {
     th_fail("layer \"%s\" has several inputs or outputs, so it needs .forward_many", c->name);
   }
-  if (c->loss && c->inputs.count == 1) {
-    th_fail("loss \"%s\" has one input, so it needs .unsupervised_loss", c->name);
+  if ((c->loss || c->measure) && c->inputs.count == 1) {
+    th_fail("\"%s\" has one input, so it needs .unsupervised_loss or .unsupervised_measure",
+            c->name);
   }
-  if (c->unsupervised_loss && c->inputs.count > 1) {
-    th_fail("loss \"%s\" has several inputs, so it needs .loss", c->name);
+  if (is_unsupervised(c) && c->inputs.count > 1) {
+    th_fail("\"%s\" has several inputs, so it needs .loss or .measure", c->name);
   }
   if (layer) {
     return "layer";
@@ -157,7 +163,7 @@ static void write_component(th_text *json, const th_component *c) {
   WRITE_LIST(json, c->options, write_option(json, &c->options.at[i]));
   write_key(json, "inputs");
   th_inputs predictions = TH_INPUTS({.name = "predictions"});
-  th_inputs inputs = c->unsupervised_loss && c->inputs.count == 0 ? predictions : c->inputs;
+  th_inputs inputs = is_unsupervised(c) && c->inputs.count == 0 ? predictions : c->inputs;
   WRITE_LIST(json, inputs, write_input(json, &inputs.at[i]));
   th_append_char(json, '}');
 }

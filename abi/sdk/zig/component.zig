@@ -17,7 +17,7 @@ const Variable = @import("variable.zig").Variable;
 pub const Info = struct {
     name: []const u8,
     doc: []const u8 = "",
-    /// The default is one float input for a layer or a loss with no target, and otherwise float
+    /// The default is one float input for a layer or a component with no target, and otherwise float
     /// predictions and labels.
     inputs: []const Input = &.{},
     /// The names of a layer's results, if it has several.
@@ -79,8 +79,9 @@ pub fn infoOf(comptime Component: type) Info {
     if (!@hasDecl(Component, "info")) @compileError(@typeName(Component) ++ " needs `pub const info: th.Info = .{ .name = ... }`");
     var info: Info = Component.info;
     if (isUnsupervised(Component) and info.inputs.len == 0) info.inputs = &.{.{ .name = "predictions" }};
-    if (@hasDecl(Component, "loss") and isUnsupervised(Component) != (info.inputs.len == 1)) {
-        @compileError(@typeName(Component) ++ " needs one of its inputs for each tensor that its loss takes");
+    const scores = @hasDecl(Component, "loss") or @hasDecl(Component, "measure");
+    if (scores and isUnsupervised(Component) != (info.inputs.len == 1)) {
+        @compileError(@typeName(Component) ++ " needs one of its inputs for each tensor that its loss or measure takes");
     }
     if (@hasDecl(Component, "forward") and @max(info.inputs.len, info.outputs.len) > 1) {
         @compileError(@typeName(Component) ++ " has several inputs or outputs, so it needs forwardMany");
@@ -88,9 +89,12 @@ pub fn infoOf(comptime Component: type) Info {
     return info;
 }
 
-/// Whether the component is a loss of the predictions alone: `loss(self, predictions)`.
+/// Whether the component is a loss or a metric whose method takes only `self` and the predictions.
 inline fn isUnsupervised(comptime Component: type) bool {
-    return @hasDecl(Component, "loss") and @typeInfo(@TypeOf(Component.loss)).@"fn".params.len == 2;
+    inline for (.{ "loss", "measure" }) |name| {
+        if (@hasDecl(Component, name)) return @typeInfo(@TypeOf(@field(Component, name))).@"fn".params.len == 2;
+    }
+    return false;
 }
 
 const Method = enum { forward, forwardMany, loss, measure, update, updateAll };
@@ -149,7 +153,10 @@ fn runForward(component: anytype) void {
         else
             unwrap(component.loss(inputs[0], inputs[1])),
         .measure => outputs: {
-            const measured: Measurement = unwrap(component.measure(inputs[0], inputs[1]));
+            const measured: Measurement = if (isUnsupervised(@TypeOf(component)))
+                unwrap(component.measure(inputs[0]))
+            else
+                unwrap(component.measure(inputs[0], inputs[1]));
             break :outputs .{ measured.sum, measured.count };
         },
         .update, .updateAll => comptime unreachable,

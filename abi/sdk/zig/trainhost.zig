@@ -24,10 +24,11 @@
 //!     forward(self, x: Tensor) Tensor                              a layer
 //!     forwardMany(self, inputs: []const Tensor) []const Tensor     with several inputs or outputs
 //!     loss(self, predictions: Tensor, labels: Tensor) Tensor       a loss for each row
-//!     loss(self, predictions: Tensor) Tensor                       that takes no target
 //!     measure(self, predictions: Tensor, labels: Tensor) Measurement
 //!     update(self, v: Variable, grad: Tensor, rate: Tensor) void   an optimizer
 //!     updateAll(self, targets: []const Target(Self)) void          that needs all variables at once
+//!
+//! A `loss` or a `measure` without the parameter `labels` takes no target.
 //!
 //! `forwardMany` may also return an array. An optimizer runs in the cross-replica context, on
 //! gradients that are already summed, accumulated, unscaled and clipped. It may add:

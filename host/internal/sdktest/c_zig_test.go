@@ -200,7 +200,7 @@ func TestCAndZigFailuresReachTheUser(t *testing.T) {
 			config.Job = jobOf("compute, kernel: " + kernel)
 			m, err := modeltest.Prepare(t, config)
 			if err == nil {
-				_, err = m.Train(t.Context(), config.X, config.Y)
+				_, err = m.Train(t.Context(), m.Batch(config.X, config.Y))
 			}
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("%s: the error is %v, want %q", kernel, err, want)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
 	"github.com/trainhost/trainhost/internal/tensor"
-	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // rustConfig trains the layers on x with the loss dot and labels of 1, so the loss is the mean of the rows' sums.
@@ -100,7 +99,8 @@ func TestRustKernelAndItsGradient(t *testing.T) {
 
 func TestRustKernelRefusesTheWrongElementType(t *testing.T) {
 	c := rustConfig(t, "{type: power, integers: true}"+identity, sgd, modeltest.Floats(1, 1))
-	_, err := modeltest.New(t, c).Train(t.Context(), c.X, c.Y)
+	m := modeltest.New(t, c)
+	_, err := m.Train(t.Context(), m.Batch(c.X, c.Y))
 	expectError(t, err, "buffer of Int32 as f32")
 }
 
@@ -114,10 +114,7 @@ func TestRustMetric(t *testing.T) {
 	c := rustConfig(t, "{type: power, n: 2}", sgd+", metrics: [mean_dot]", modeltest.Floats(3, 1, 2, 4))
 	c.Replicas = 2
 	m := modeltest.New(t, c)
-	tooltest.Check(t, m.Prepare(t.Context(), nil, []int{3}))
-	totals, err := m.Evaluate(t.Context(), c.X, c.Y)
-	tooltest.Check(t, err)
-	modeltest.Near(t, "the sum and the count", []float64{totals.Metrics[0].Sum, totals.Metrics[0].Count}, []float64{21, 3}, 1e-6)
+	modeltest.Near(t, "the sum and the count", measure(t, m, m.Batch(c.X, c.Y)), []float64{21, 3}, 1e-6)
 }
 
 func TestRustSparseRule(t *testing.T) {

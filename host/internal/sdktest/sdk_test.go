@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 type values = map[string][]float64
@@ -41,5 +43,28 @@ func TestWrappersPassEachKindOfAttribute(t *testing.T) {
 			"variance":      {1, 1},           // its third
 			"kept":          {-1, 0, -1, 0},   // m less the largest of each row
 		})
+	})
+}
+
+// measure returns the sum and the count of a job's first metric.
+func measure(t *testing.T, m *modeltest.Model, batch *data.Batch) []float64 {
+	t.Helper()
+	tooltest.Check(t, m.Prepare(t.Context(), nil, []data.Signature{batch.Signature()}))
+	totals, err := m.Evaluate(t.Context(), batch)
+	tooltest.Check(t, err)
+	return []float64{totals.Metrics[0].Sum, totals.Metrics[0].Count}
+}
+
+// Each plugin's loss "energy" is the sum of a row's squares, and its metric "mean_sum" the mean of the rows' sums.
+func TestALossAndAMetricWithNoTargetNeedNoLabels(t *testing.T) {
+	const job = `{model: [{type: dense, units: 2, use_bias: false, kernel_initializer: 1}], loss: energy, metrics: [mean_sum],
+  optimizer: {type: sgd, learning_rate: 0.05}}`
+	inEverySDK(t, func(t *testing.T, module *modeltest.Module) {
+		x := modeltest.Floats(2, 1, 3)
+		m := modeltest.New(t, modeltest.Config{Job: job, X: x, Modules: []*modeltest.Module{module}})
+		// The loss is the mean of 2 (w x)^2, and each weight's gradient that of 2 w x^2.
+		modeltest.Near(t, "the loss", []float64{m.Step().Loss}, []float64{10}, 1e-6)
+		expect(t, m, "dense/", values{"kernel": {0.5, 0.5}})
+		modeltest.Near(t, "the sum and the count", measure(t, m, m.Batch(x, nil)), []float64{4, 2}, 1e-6)
 	})
 }

@@ -36,6 +36,12 @@ pub trait Metric: Options {
     fn measure(&self, predictions: Tensor, labels: Tensor) -> (Tensor, Tensor);
 }
 
+/// A [`Metric`] of the predictions alone.
+pub trait UnsupervisedMetric: Options {
+    /// Returns two scalars, a sum and a count. The host totals each over the data, and divides.
+    fn measure(&self, predictions: Tensor) -> (Tensor, Tensor);
+}
+
 pub(crate) type Hooks = Vec<(&'static str, fn(Record))>;
 
 /// A layer, loss, metric or optimizer under the name that jobs know it by, for
@@ -69,33 +75,37 @@ impl Component {
     /// A loss.
     pub fn loss<T: Loss>(name: &'static str) -> Self {
         Self::forward::<T>(name, "loss", |call| {
-            let [predictions, labels] = inputs(call)[..] else {
-                crate::fail("it declares one input, so export it with Component::unsupervised_loss")
-            };
+            let (predictions, labels) = predictions_and_labels(call);
             call.with("outputs", configured::<T>(call).loss(predictions, labels));
         })
     }
 
     /// A loss that takes no target.
     pub fn unsupervised_loss<T: UnsupervisedLoss>(name: &'static str) -> Self {
-        let mut component = Self::forward::<T>(name, "loss", |call| {
+        Self::without_target::<T>(name, "loss", |call| {
             call.with("outputs", configured::<T>(call).loss(inputs(call)[0]));
-        });
-        component.unsupervised = true;
-        component
+        })
     }
 
     /// A metric.
     pub fn metric<T: Metric>(name: &'static str) -> Self {
         Self::forward::<T>(name, "metric", |call| {
-            let inputs = inputs(call);
-            let (sum, count) = configured::<T>(call).measure(inputs[0], inputs[1]);
+            let (predictions, labels) = predictions_and_labels(call);
+            let (sum, count) = configured::<T>(call).measure(predictions, labels);
             call.with("outputs", [sum, count]);
         })
     }
 
-    /// Declares the next input. With none, a layer or an unsupervised loss takes one float tensor,
-    /// and another loss or a metric takes float predictions and labels of one shape.
+    /// A metric that takes no target.
+    pub fn unsupervised_metric<T: UnsupervisedMetric>(name: &'static str) -> Self {
+        Self::without_target::<T>(name, "metric", |call| {
+            let (sum, count) = configured::<T>(call).measure(inputs(call)[0]);
+            call.with("outputs", [sum, count]);
+        })
+    }
+
+    /// Declares the next input. With none, a layer or an unsupervised component takes one float
+    /// tensor, and another loss or metric takes float predictions and labels of one shape.
     pub fn input(mut self, input: Input) -> Self {
         self.inputs.push(Json::Object(input.0));
         self
@@ -151,6 +161,13 @@ impl Component {
         Self::new::<T>(name, kind, vec![("forward", hook)])
     }
 
+    fn without_target<T: Options>(name: &'static str, kind: &str, hook: fn(Record)) -> Self {
+        Self {
+            unsupervised: true,
+            ..Self::forward::<T>(name, kind, hook)
+        }
+    }
+
     pub(crate) fn with(mut self, key: &'static str, value: Json) -> Self {
         self.described.push((key, value));
         self
@@ -174,6 +191,13 @@ impl Component {
 
 fn inputs(call: Record) -> Vec<Tensor> {
     call.handles("inputs", Tensor)
+}
+
+fn predictions_and_labels(call: Record) -> (Tensor, Tensor) {
+    let [predictions, labels] = inputs(call)[..] else {
+        crate::fail("it has one input, so export it with unsupervised_loss or unsupervised_metric")
+    };
+    (predictions, labels)
 }
 
 /// Describes a tensor that a component takes. `trainhost plugin test` makes its examples from it.

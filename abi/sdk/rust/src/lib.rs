@@ -1,9 +1,9 @@
 //! The Rust SDK for trainhost plugins.
 //!
 //! A component is a struct of [`options!`] with a trait that gives its mathematics: [`Layer`],
-//! [`MultiLayer`], [`Loss`], [`UnsupervisedLoss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`].
-//! The host calls it once for each input shape and replays the recorded graph natively, so it never
-//! loops over numbers.
+//! [`MultiLayer`], [`Loss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`]. The host calls it once
+//! for each input shape and replays the recorded graph natively, so it never loops over numbers.
+//! [`UnsupervisedLoss`] and [`UnsupervisedMetric`] take no labels.
 //!
 //! ```no_run
 //! use trainhost::{Component, Layer, Tensor};
@@ -53,7 +53,9 @@ pub use call::{
     add_loss, call_layer, compute_dtype, debug_print, fail, has_op, log, step, summary, trainable,
     training,
 };
-pub use component::{Component, Input, Layer, Loss, Metric, MultiLayer, UnsupervisedLoss};
+pub use component::{
+    Component, Input, Layer, Loss, Metric, MultiLayer, UnsupervisedLoss, UnsupervisedMetric,
+};
 pub use control::{Tensors, TpuContext, cond, custom_gradient, enclosing_tpu_context, outside};
 pub use kernel::{Buffer, Element, Kernel, KernelCall};
 pub use ops::*;

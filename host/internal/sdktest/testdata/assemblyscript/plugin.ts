@@ -128,6 +128,9 @@ sdk.layer("custom_tanh", "", (x: Tensor): Tensor => {
   return gradient.end([gradient.upstream[0] * (scalar(1) - y.square())])[0];
 }).surrogateGradient().perReplicaStatistics();
 
+sdk.unsupervisedLoss("energy", "", (predictions: Tensor): Tensor => predictions.square().sum([-1]));
+sdk.unsupervisedMetric("mean_sum", "", (predictions: Tensor): Tensor[] => [predictions.sum(), sdk.localRows()]);
+
 sdk.metric("mean_label", "", (_predictions: Tensor, labels: Tensor): Tensor[] => [labels.sum(), sdk.localRows()])
   .inputs([new Input("predictions"), new Input("labels", "int")]);
 

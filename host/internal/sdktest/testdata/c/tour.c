@@ -208,6 +208,16 @@ static th_tensor compute(th_record options, th_tensor x) {
   return x;
 }
 
+static th_tensor energy(th_record options, th_tensor predictions) {
+  (void)options;
+  return th_sum(th_square(predictions), TH_AXES(-1));
+}
+
+static th_measurement mean_sum(th_record options, th_tensor predictions) {
+  (void)options;
+  return (th_measurement){th_sum(predictions, TH_ALL_AXES), th_local_rows()};
+}
+
 static th_tensor absolute(th_record options, th_tensor predictions, th_tensor labels) {
   (void)options;
   return th_sum(th_abs(th_sub(predictions, labels)), TH_AXES(-1));
@@ -311,5 +321,7 @@ static const th_component lazy_optimizer = {
 TH_EXPORT(LAYER(arrays), LAYER(wrappers), LAYER(state), LAYER(scopes), &settings_layer, &pair_layer,
           &compute_layer, &lazy_optimizer,
           &(const th_component){.name = "absolute", .loss = absolute},
+          &(const th_component){.name = "energy", .unsupervised_loss = energy},
+          &(const th_component){.name = "mean_sum", .unsupervised_measure = mean_sum},
           &(const th_component){.name = "bias", .measure = bias},
           &(const th_component){.name = "joint", .update_all = joint});

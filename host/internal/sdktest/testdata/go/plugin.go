@@ -5,7 +5,17 @@ import "github.com/trainhost/trainhost/abi/guest"
 
 func init() {
 	guest.RegisterLayer("wrappers", guest.LayerFunc(wrappers), guest.Info{})
+	guest.RegisterUnsupervisedLoss("energy", guest.UnsupervisedLossFunc(energy), guest.Info{})
+	guest.RegisterUnsupervisedMetric("mean_sum", meanSum{}, guest.Info{})
 }
+
+type meanSum struct{}
+
+func (meanSum) Measure(predictions guest.Tensor) (sum, count guest.Tensor) {
+	return predictions.Sum(), guest.LocalRows()
+}
+
+func energy(predictions guest.Tensor) guest.Tensor { return predictions.Square().Sum(-1) }
 
 // keep leaves a value in a variable, where the test can read it.
 func keep(name string, value guest.Tensor) {

@@ -4,7 +4,7 @@ const std = @import("std");
 const th = @import("trainhost");
 const Tensor = th.Tensor;
 
-pub const components = .{ Arrays, Wrappers, State, Scopes, Settings, Pair, Compute, Lazy, Absolute, Bias, Joint };
+pub const components = .{ Arrays, Wrappers, State, Scopes, Settings, Pair, Compute, Lazy, Absolute, Energy, MeanSum, Bias, Joint };
 
 /// Shows a tensor to the test, as each replica's copy of a variable.
 fn keep(name: []const u8, value: Tensor) void {
@@ -232,6 +232,22 @@ const Absolute = struct {
 
     pub fn loss(_: Absolute, predictions: Tensor, labels: Tensor) Tensor {
         return predictions.sub(labels).abs().sum(&.{-1});
+    }
+};
+
+const Energy = struct {
+    pub const info: th.Info = .{ .name = "energy" };
+
+    pub fn loss(_: Energy, predictions: Tensor) Tensor {
+        return predictions.square().sum(&.{-1});
+    }
+};
+
+const MeanSum = struct {
+    pub const info: th.Info = .{ .name = "mean_sum" };
+
+    pub fn measure(_: MeanSum, predictions: Tensor) th.Measurement {
+        return .{ .sum = predictions.sum(&.{}), .count = th.replicas.localRows() };
     }
 };
 

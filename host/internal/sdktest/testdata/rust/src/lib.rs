@@ -19,6 +19,8 @@ trainhost::export!(
         .outputs(&["rounded", "twice"])
         .surrogate_gradient(),
     Component::loss::<training::Dot>("dot"),
+    Component::unsupervised_loss::<training::Energy>("energy"),
+    Component::unsupervised_metric::<training::Energy>("mean_sum"),
     Component::metric::<training::Dot>("mean_dot"),
     Component::optimizer::<training::RowsOnly>("rows_only").lazy_sparse(),
     Component::joint_optimizer::<training::Normalized>("normalized").learning_rate(0.5),

@@ -1,6 +1,6 @@
 use trainhost::{
     DType, Initializer, JointOptimizer, Kernel, KernelCall, Layer, Loss, Metric, MultiLayer,
-    Optimizer, Sparse, Target, Tensor, Variable,
+    Optimizer, Sparse, Target, Tensor, UnsupervisedLoss, UnsupervisedMetric, Variable,
 };
 
 pub const POWER: Kernel = Kernel::new("power", |call| {
@@ -62,6 +62,22 @@ impl MultiLayer for Fork {
         let rounded =
             trainhost::custom_gradient([x, w], (x * w).round(), |dy| (None, (dy * x).sum_all()));
         vec![rounded, 2.0 * x]
+    }
+}
+
+trainhost::options!(
+    pub struct Energy;
+);
+
+impl UnsupervisedLoss for Energy {
+    fn loss(&self, predictions: Tensor) -> Tensor {
+        predictions.square().sum(&[-1])
+    }
+}
+
+impl UnsupervisedMetric for Energy {
+    fn measure(&self, predictions: Tensor) -> (Tensor, Tensor) {
+        (predictions.sum_all(), trainhost::local_rows())
     }
 }
 
