@@ -108,7 +108,7 @@ func (p *Pass) readAggregate(v *Variable, own *graph.Value) (*graph.Value, error
 	if how == None {
 		how = OnlyFirstReplica
 	}
-	aggregate, err := t.reduceOne(how, own)
+	aggregate, err := t.reduceOne(how, t.Op("stop_gradient", own))
 	if err != nil {
 		return nil, err
 	}

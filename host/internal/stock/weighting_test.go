@@ -91,7 +91,7 @@ func TestScoresAreInTheLabelsOwnUnit(t *testing.T) {
 	for _, unit := range []struct{ mean, std float64 }{{0, 1e-12}, {0, 1e12}, {2005, 3}, {1.7e9, 20}} {
 		for _, precision := range []string{"float32", "mixed_bfloat16"} {
 			onDevices(t, fmt.Sprint(unit, precision), func(t *testing.T, device string) {
-				c := config{X: x, Y: y, Labels: data.Values, Device: device}
+				c := config{X: x, Y: y, Labels: data.Values, Padded: true, Device: device}
 				loss := "{type: mse, host: {ignore_label: -1}}, train: {precision: " + precision + "}"
 				c.Job = scoringJob(loss, "mean_absolute_error, mean_output")
 				means := slices.Repeat([]float64{unit.mean}, 3)
