@@ -18,9 +18,9 @@ type LayerSummary struct {
 	Name, Type, Module string
 	// Output is the shape of the first output.
 	Output tensor.Shape
-	// Parameters counts the values of its variables. The optimizer updates Trained of them,
-	// and the job keeps it from Frozen. The rest, such as moving averages, are never trained.
-	Parameters, Trained, Frozen int
+	// Parameters counts the values of its variables. The optimizer updates Trained of them, the job keeps it from Frozen,
+	// and no loss depends on Unreached. The rest, such as moving averages, are never trained.
+	Parameters, Trained, Frozen, Unreached int
 }
 
 // outputFacts is what tracing has shown of a layer's output.
@@ -61,15 +61,22 @@ func (m *Model) Layers() []LayerSummary {
 			owned[layer] = append(owned[layer], v)
 		}
 	}
+	trained := map[*strategies.Variable]bool{}
+	for _, v := range m.trained {
+		trained[v] = true
+	}
 	summaries := make([]LayerSummary, len(m.config.Job.Model))
 	for i, layer := range m.config.Job.Model {
 		component, _ := m.config.Plugins.Find(layer.Type)
 		s := LayerSummary{Name: layer.Name, Type: layer.Type, Module: component.Module.Name, Output: m.outputs[job.Ref{Layer: layer.Name}].shape}
 		for _, v := range owned[layer.Name] {
 			s.Parameters += v.Shape.Size()
-			if m.Trainable(v) {
+			switch {
+			case trained[v]:
 				s.Trained += v.Shape.Size()
-			} else if v.Trainable || !layer.Trainable || m.isInFrozenLayer(v.Name) {
+			case m.Trainable(v):
+				s.Unreached += v.Shape.Size()
+			case v.Trainable || !layer.Trainable || m.isInFrozenLayer(v.Name):
 				s.Frozen += v.Shape.Size()
 			}
 		}

@@ -108,6 +108,13 @@ func TestLossesThatContradictEachOtherAreRefused(t *testing.T) {
 	expectRefusal(t, config, "so its predictions would have no unit; give each target an output of its own")
 }
 
+func TestALayerThatFeedsNoLossIsNotCalledTrained(t *testing.T) {
+	layers := modeltest.New(t, twoHeads(t, "loss: {type: mse, host: {target: price}}")).Layers()
+	if a, b := layers[0], layers[1]; a.Trained != 0 || a.Unreached != 1 || b.Trained != 1 || b.Unreached != 0 {
+		t.Errorf("the layers are %+v", layers)
+	}
+}
+
 func TestAccuracyOfARegressionIsRefused(t *testing.T) {
 	config := twoHeads(t, "loss: {type: mse, host: {target: price}}\nmetrics: [{type: accuracy, host: {target: price}}]")
 	m := modeltest.New(t, config)

@@ -152,8 +152,8 @@ func TestALaterUpdateSeesAnEarlierOneAndHasItsOwnSlots(t *testing.T) {
 		m.Step()
 		expect(t, m, "a/w", 1-0.25)
 		expect(t, m, "b/w", 1-0.25*2*0.75)
-		expect(t, m, "a/w:first:velocity", -0.25)
-		expect(t, m, "b/w:second:velocity", -0.25*2*0.75)
+		expect(t, m, "a/w:first:velocity", 0.25)
+		expect(t, m, "b/w:second:velocity", 0.25*2*0.75)
 	})
 }
 
