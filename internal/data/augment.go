@@ -4,28 +4,58 @@ import (
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-func checkAugment(augment job.Augment, row, labels tensor.Shape) error {
+// firstImage returns the first input that is an image, or nil.
+func firstImage(columns []*Column) *Column {
+	at := slices.IndexFunc(columns, func(c *Column) bool { return c.Input && c.Image })
+	if at < 0 {
+		return nil
+	}
+	return columns[at]
+}
+
+// checkAugment refuses columns that belong to the image's pixels, and could not be moved with them.
+func (e *Encoding) checkAugment(augment job.Augment) error {
 	if augment == (job.Augment{}) {
 		return nil
 	}
-	shape, err := imageShape(row)
-	if err != nil {
-		return fmt.Errorf("data.augment %w", err)
+	image := firstImage(e.Columns)
+	height, width := image.Shape[0], image.Shape[1]
+	if augment.CropPadding >= min(height, width) {
+		return fmt.Errorf("a crop_padding of %d can move an image of %dx%d out of sight; lower it", augment.CropPadding, height, width)
 	}
-	if augment.CropPadding >= min(shape.Height, shape.Width) {
-		return fmt.Errorf("a crop_padding of %d can move an image of %dx%d out of sight; lower it", augment.CropPadding, shape.Height, shape.Width)
-	}
-	isScaledMask := len(labels) >= 2 && min(labels[0], labels[1]) > 2 && labels[0]*row[1] == labels[1]*row[0]
-	if isScaledMask && !isMask(row, labels) {
-		return fmt.Errorf("data.augment cannot move labels of %dx%d with images of %dx%d; give the masks the images' size, or remove it",
-			labels[0], labels[1], row[0], row[1])
+	for _, c := range e.Columns {
+		row := c.Shape
+		isScaledMask := len(row) >= 2 && min(row[0], row[1]) > 2 && row[0]*width == row[1]*height
+		if (c.Image || isScaledMask) && !haveSamePixels(row, image.Shape) {
+			what := "labels"
+			if c.Name != job.DefaultTarget {
+				what = "the rows of " + c.shown() + ","
+			}
+			return fmt.Errorf("data.augment cannot move %s of %dx%d with images of %dx%d; give them the images' size, or remove it",
+				what, row[0], row[1], height, width)
+		}
 	}
 	return nil
+}
+
+// moves returns for each column whether a plan's augmentation moves it, as it does all that have the image's pixels.
+func (s *Split) moves(plan Plan) []bool {
+	var entries []*Column
+	for _, c := range s.columns {
+		entries = append(entries, c.entry)
+	}
+	image := firstImage(entries)
+	moves := make([]bool, len(entries))
+	for i, c := range entries {
+		moves[i] = plan.Augment != job.Augment{} && image != nil && haveSamePixels(c.Shape, image.Shape)
+	}
+	return moves
 }
 
 // motion is what happens to one image in one epoch. Padding and cropping it comes to a shift.
@@ -50,40 +80,37 @@ func (p Plan) motion(epoch int64, row int) motion {
 	return motion{flipX: flips("horizontal"), flipY: flips("vertical"), right: offset(), down: offset()}
 }
 
-// augment moves each image in place, and with it labels that have one entry for each pixel.
-func (p Plan) augment(b *Batch, epoch int64) {
-	if p.Augment == (job.Augment{}) {
-		return
-	}
-	movesLabels := b.Y != nil && isMask(b.X.Shape[1:], b.Y.Shape[1:])
-	for i, row := range b.Rows {
+// augment moves each row of a column in place, with its mask. The border that a shift leaves is 0, and so is masked.
+func (p Plan) augment(c BatchColumn, rows []int, epoch int64) {
+	shape := c.Values.Shape[1:]
+	size := shape.Size()
+	values := tensor.View[uint32](c.Values.Data) // as bits, which serves float32 and int32 alike
+	for i, row := range rows {
 		m := p.motion(epoch, row)
-		m.apply(b.X, i, 0)
-		if movesLabels {
-			m.apply(b.Y, i, paddingBits(b.Y.DType))
+		move(values[i*size:][:size], shape, m)
+		if c.Mask != nil {
+			move(c.Mask.Data[i*size:][:size], shape, m)
 		}
 	}
 }
 
-// apply treats the elements as bits, so that it serves float32 and int32 alike.
-func (m motion) apply(batch *tensor.Tensor, index int, border uint32) {
-	size := batch.Shape[1:].Size()
-	image, line := tensor.View[uint32](batch.Data)[index*size:][:size], size/batch.Shape[1]
-	pixel := line / batch.Shape[2]
-	for start := 0; start < size; start += line {
+func move[T uint32 | byte](image []T, shape tensor.Shape, m motion) {
+	line := len(image) / shape[0]
+	pixel := line / shape[1]
+	for start := 0; start < len(image); start += line {
 		if m.flipX {
 			reverse(image[start:][:line], pixel)
 		}
-		shift(image[start:][:line], m.right*pixel, border)
+		shift(image[start:][:line], m.right*pixel)
 	}
 	if m.flipY {
 		reverse(image, line)
 	}
-	shift(image, m.down*line, border)
+	shift(image, m.down*line)
 }
 
 // reverse turns around the order of groups of that length.
-func reverse(values []uint32, group int) {
+func reverse[T uint32 | byte](values []T, group int) {
 	for low, high := 0, len(values)-group; low < high; low, high = low+group, high-group {
 		for i := range group {
 			values[low+i], values[high+i] = values[high+i], values[low+i]
@@ -91,12 +118,12 @@ func reverse(values []uint32, group int) {
 	}
 }
 
-// shift moves values toward the end, and leaves the border behind.
-func shift(values []uint32, by int, border uint32) {
+// shift moves values toward the end, and leaves zeros behind.
+func shift[T uint32 | byte](values []T, by int) {
 	if by > 0 {
 		copy(values[by:], values)
-		fill(values[:by], border)
+		clear(values[:by])
 	} else if by < 0 {
-		fill(values[copy(values, values[-by:]):], border)
+		clear(values[copy(values, values[-by:]):])
 	}
 }

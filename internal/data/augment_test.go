@@ -1,7 +1,6 @@
 package data
 
 import (
-	"math"
 	"testing"
 
 	"github.com/trainhost/trainhost/internal/job"
@@ -14,7 +13,7 @@ func TestAugmenting(t *testing.T) {
 	for i := range x.Shape.Size() {
 		x.Set(i, float64(i+1))
 	}
-	train, _ := mustLoad(t, job.Data{Train: saved(t, named{"x": x, "y": x}), Scale: 1}, Format{})
+	train, _ := mustLoad(t, job.Data{Train: saved(t, named{"x": x, "y": x}), Scale: 1}, quantities)
 	plan, seen := Plan{BatchSize: 25, Shuffle: true, Seed: 3, Augment: job.Augment{Flip: "both", CropPadding: 1}}, map[motion]bool{}
 	stream := train.Stream(plan, 4)
 	defer stream.Close()
@@ -38,15 +37,16 @@ func TestAugmenting(t *testing.T) {
 				want = append(want, value)
 			}
 		}
-		expect(t, batch.X, "float32[25, 3, 4, 2]", want...)
+		expect(t, batch.x(), "float32[25, 3, 4, 2]", want...)
 		for i, value := range want { // no pixel is 0, so that is the border
-			if label := batch.Y.At(i); (value == 0 && !math.IsNaN(label)) || (value != 0 && label != value) {
+			label, isKept := batch.y().At(i), batch.Column("y").Mask.At(i) == 1
+			if isKept != (value != 0) || (isKept && label != value) {
 				t.Fatalf("label %d is %v where the image has %v", i, label, value)
 			}
 		}
 	}
 	batch := whole(train)
-	if allocations := testing.AllocsPerRun(10, func() { plan.augment(batch, 1) }); len(seen) != 2*2*3*3 || allocations > 0 {
+	if allocations := testing.AllocsPerRun(10, func() { plan.augment(batch.Columns[0], batch.Rows, 1) }); len(seen) != 2*2*3*3 || allocations > 0 {
 		t.Errorf("saw %d motions and %v allocations", len(seen), allocations)
 	}
 }

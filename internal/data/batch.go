@@ -6,12 +6,22 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// Batch is the columns of some rows.
+type Batch struct {
+	// Columns are in the order of the split's signature.
+	Columns []BatchColumn
+	// Rows holds each row's index in its source.
+	Rows []int
+}
+
 // BatchColumn is one column of a batch. The first axis of its tensors counts the rows.
 type BatchColumn struct {
 	Name   string
 	Values *tensor.Tensor
 	// Mask is nil, or a bool for each value: false where there is none, as in padding. Values may hold anything there.
 	Mask *tensor.Tensor
+
+	isInput, isTarget bool
 }
 
 // Column returns the batch's column of that name, or nil.
@@ -22,6 +32,35 @@ func (b *Batch) Column(name string) *BatchColumn {
 		}
 	}
 	return nil
+}
+
+// Find returns the source's index of a row that has value in one of the batch's integer targets, or else inputs.
+func (b *Batch) Find(value int64, inLabels bool) (row int, found bool) {
+	for _, c := range b.Columns {
+		isSearched := (inLabels && c.isTarget) || (!inLabels && c.isInput)
+		if !isSearched || c.Values.DType != tensor.Int32 {
+			continue
+		}
+		for i, v := range tensor.View[int32](c.Values.Data) {
+			if int64(v) == value && (c.Mask == nil || c.Mask.Data[i] != 0) {
+				return b.Rows[i/c.Values.Shape[1:].Size()], true
+			}
+		}
+	}
+	return 0, false
+}
+
+// slice returns a view of some of the batch's rows.
+func (b *Batch) slice(begin, end int) Batch {
+	part := Batch{Rows: b.Rows[begin:end]}
+	for _, c := range b.Columns {
+		c.Values = c.Values.Rows(begin, end)
+		if c.Mask != nil {
+			c.Mask = c.Mask.Rows(begin, end)
+		}
+		part.Columns = append(part.Columns, c)
+	}
+	return part
 }
 
 // Signature is all that a program must know of its batches.
@@ -63,15 +102,35 @@ func (s Signature) Fits(b *Batch) bool {
 	return s.Rows == len(b.Rows) && slices.EqualFunc(s.Columns, b.Columns, isSame)
 }
 
+// columnTypes returns those of the split's batches under a plan.
+func (s *Split) columnTypes(plan Plan) (types []ColumnType) {
+	moves := s.moves(plan)
+	for i, c := range s.columns {
+		types = append(types, ColumnType{Name: c.entry.Name, Row: c.row, Masked: c.isMasked(plan, moves[i])})
+	}
+	return types
+}
+
 // Signatures returns those of an epoch's batches, the one with the most rows first.
 func (s *Split) Signatures(plan Plan) []Signature {
-	columns := []ColumnType{{Name: "x", Row: s.X()}}
-	if s.y != nil {
-		columns = append(columns, ColumnType{Name: "y", Row: s.Y(), Masked: s.masksLabels(plan)})
-	}
+	columns := s.columnTypes(plan)
 	var signatures []Signature
 	for _, rows := range plan.Sizes(s.Rows()) {
 		signatures = append(signatures, Signature{Rows: rows, Columns: columns})
 	}
 	return signatures
+}
+
+// newBatch returns room for that many rows.
+func (s *Split) newBatch(plan Plan, rows int) Batch {
+	b := Batch{Rows: make([]int, rows)}
+	for i, typ := range s.columnTypes(plan) {
+		c := s.columns[i]
+		room := BatchColumn{Name: typ.Name, Values: c.batch(rows), isInput: c.entry.Input, isTarget: c.entry.Target}
+		if typ.Masked {
+			room.Mask = tensor.New(tensor.Bool, room.Values.Shape)
+		}
+		b.Columns = append(b.Columns, room)
+	}
+	return b
 }

@@ -1,243 +1,208 @@
 package data
 
 import (
+	"errors"
 	"fmt"
-	"iter"
-	"math"
 	"slices"
-	"sync"
+	"strconv"
 
-	"github.com/trainhost/trainhost/internal/format/safetensors"
+	"github.com/trainhost/trainhost/internal/data/table"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// column is the x or the y of a split.
-type column struct {
-	stored *tensor.Tensor
-	row    tensor.Type // in a batch: float32 or int32
-	width  int         // stored elements in a row
-	step   int         // from one row to the next: less than width where rows overlap
-	scale  float64
-	// spans, if set, has for each stored element the number of one-hot values that it stands for, or 0 for a number.
-	spans []int
-	// file is set if the rows stay on disk, and stored then has no Data.
-	file    *safetensors.Rows
-	resizer *resizer
-	// labelScale is set for labels that are standardized.
-	labelScale *LabelScale
-	// name and user are for messages: "x" and "the model", say.
-	name, user string
-	// scratches holds a *scratch for each stream that is at work.
-	scratches *sync.Pool
+// Column is an encoding's entry for one column: what a row of it is in a batch, and how a source's values become that.
+type Column struct {
+	Name string `json:"name"`
+	Row
+	// These are its uses, as in Need. An input that is a target or a weight too is prepared as an input.
+	Input  bool `json:"input,omitempty"`
+	Target bool `json:"target,omitempty"`
+	Weight bool `json:"weight,omitempty"`
+	// Fields are the columns of the training table that it is made of, if there was one.
+	Fields []table.Column `json:"fields,omitempty"`
+	// Text says that the values are the numbers of characters, which Classes lists.
+	Text bool `json:"text,omitempty"`
+
+	// Image says that data.resize and data.augment are about this column.
+	Image bool `json:"image,omitempty"`
+	// Resize is the height and width that images are brought to, or nil.
+	Resize []int `json:"resize,omitempty"`
+	// OnWhite says that image files get 8 bits a channel, and white for all that is transparent.
+	OnWhite bool `json:"on_white,omitempty"`
+	// ByteUnit is the byte that stands for 1 if the training rows were bytes: 255 for images, else 1.
+	ByteUnit int `json:"byte_unit,omitempty"`
+	// Range is that of the training rows, if they could be images.
+	Range *Range `json:"range,omitempty"`
+	// Scale multiplies an input, and Standardize, if set, comes after that.
+	Scale       float64          `json:"scale,omitempty"`
+	Standardize *Standardization `json:"standardize,omitempty"`
+
+	// Labels is set for a target.
+	Labels LabelKind `json:"labels,omitempty"`
+	// Classes names the classes in the order of the model's outputs. It is nil if their numbers are their names.
+	Classes []string `json:"classes,omitempty"`
+	// ClassCounts is how many of the training source's labels each named class has.
+	ClassCounts []int `json:"class_counts,omitempty"`
+	// MatchCase keeps classes apart whose names differ only in letter case.
+	MatchCase bool `json:"match_case,omitempty"`
+	// LabelScale is set if a target reaches the loss in another unit than its source has.
+	LabelScale *LabelScale `json:"label_scale,omitempty"`
+	// Headers names the values of a target that came from a table, or is nil. It follows from Fields.
+	Headers []string `json:"-"`
 }
 
-// scratch is where a row is on its way from a file or to another size.
-type scratch struct {
-	row             *tensor.Tensor
-	source, between []float32
+// Row is the type of one row of a batch.
+type Row struct {
+	// DType is "float32" or "int32".
+	DType string `json:"dtype"`
+	Shape []int  `json:"shape"`
 }
 
-func (c *column) scratch() *scratch {
-	room, ok := c.scratches.Get().(*scratch)
-	if ok {
-		return room
-	}
-	if room = new(scratch); c.file != nil {
-		room.row = tensor.New(c.stored.DType, tensor.Shape{c.width})
-	}
-	if c.resizer != nil {
-		room.source, room.between = c.resizer.scratch()
-	}
-	return room
+func rowOf(t tensor.Type) Row {
+	return Row{DType: t.DType.String(), Shape: append([]int{}, t.Shape...)}
 }
 
-func newColumn(stored *tensor.Tensor, integers bool, scale float64) *column {
-	c := &column{stored: stored, row: tensor.Type{DType: tensor.Float32, Shape: stored.Shape[1:]}, width: stored.Shape[1:].Size(), scale: scale}
-	c.scratches = new(sync.Pool)
-	if c.step = c.width; integers {
-		c.row.DType = tensor.Int32
-	}
-	return c
+// Type returns the row's type.
+func (r Row) Type() tensor.Type {
+	dtype, _ := tensor.ParseDType(r.DType)
+	return tensor.Type{DType: dtype, Shape: r.Shape}
 }
 
-// check finds the first value that a batch could not hold faithfully. Rows on disk are checked when they are read.
-func (c *column) check(name, user string) error {
-	if c.name, c.user = name, user; c.file != nil {
-		return nil
+func (r Row) check() error {
+	t := r.Type()
+	if t.DType != tensor.Float32 && t.DType != tensor.Int32 {
+		return fmt.Errorf("a row cannot have the dtype %.40q", r.DType)
 	}
-	return c.checkRows(c.stored, 0)
+	if err := t.Shape.Check(); err != nil || t.Shape.Size() > 0 {
+		return err
+	}
+	return errors.New("a row is empty")
 }
 
-func (c *column) checkRows(rows *tensor.Tensor, first int) error {
-	index, integers := -1, c.row.DType == tensor.Int32
-	unfit := func(value float64) bool {
-		if integers {
-			return tensor.Int32.Convert(value) != value
-		}
-		return !(math.Abs(value*c.scale) <= math.MaxFloat32)
-	}
-	switch dtype := c.stored.DType; {
-	case dtype == tensor.Float32 && !integers:
-		limit := float32(min(math.MaxFloat32/math.Abs(c.scale), math.MaxFloat32))
-		index = slices.IndexFunc(tensor.View[float32](rows.Data), func(v float32) bool { return !(v <= limit && v >= -limit) })
-	case dtype.IsFloat() || (integers && dtype.Size() >= 4 && dtype != tensor.Int32):
-		for i, size := 0, rows.Shape.Size(); i < size && index < 0; i++ {
-			if unfit(rows.At(i)) {
-				index = i
-			}
-		}
-	}
-	if index < 0 {
-		return nil
-	}
-	need := "finite float32 values; fill in or drop that row"
-	if integers {
-		need = "whole numbers that fit in 32 bits"
-	}
-	return fmt.Errorf("row %d (counted from 0) has %.8g in %s, but %s takes %s", first+index/c.width, rows.At(index), c.name, c.user, need)
-}
+// LabelKind says what labels stand for, and so how a model's output is read.
+type LabelKind string
 
-// gather converts the given rows into the start of out.
-func (c *column) gather(out *tensor.Tensor, rows []int) error {
-	var room *scratch
-	if c.file != nil || c.resizer != nil {
-		room = c.scratch()
-		defer c.scratches.Put(room)
-	}
-	if c.file != nil {
-		return c.gatherFromFile(out, rows, room)
-	}
-	size, outBytes := c.stored.DType.Size(), c.row.Bytes()
-	for i, row := range rows {
-		c.convertRow(out.Data[i*outBytes:][:outBytes], c.stored.Data[row*c.step*size:][:c.width*size], room)
-	}
-	return nil
-}
+// The kinds of labels. All but the first are floats of the output's shape.
+const (
+	// ClassNumbers are integers. The largest output along the last axis is the predicted class.
+	ClassNumbers LabelKind = "class_numbers"
+	// OneHot labels have a single 1 along the last axis. The largest output is the predicted class.
+	OneHot LabelKind = "one_hot"
+	// Binary labels are each 0 or 1, and each output decides one of them.
+	Binary LabelKind = "binary"
+	// Probabilities lie between 0 and 1.
+	Probabilities LabelKind = "probabilities"
+	// Values are the targets of a regression.
+	Values LabelKind = "values"
+)
 
-// isWide reports whether the column has values that float32 may not hold.
-func (c *column) isWide() bool {
-	return c.resizer == nil && c.stored.DType.Size() >= 4 && c.stored.DType != tensor.Float32
-}
-
-// eachWide visits rows as a batch would have them, but in float64 and with no standardization. The values are valid for the call.
-func (c *column) eachWide(rows iter.Seq[int], visit func(values []float64) error) error {
-	values := make([]float64, c.row.Shape.Size())
-	if !c.isWide() {
-		narrow := c.batch(1)
-		for row := range rows {
-			if err := c.gather(narrow, []int{row}); err != nil {
-				return err
-			}
-			convert(values, narrow.DType, narrow.Data, 1)
-			if err := visit(values); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	return c.eachStored(rows, func(stored []byte) error {
-		if c.spans != nil {
-			spreadOneHot(values, c, stored)
-		} else {
-			convert(values, c.stored.DType, stored, c.scale)
-		}
-		return visit(values)
-	})
-}
-
-// eachStored visits the bytes of rows, which are valid for the call.
-func (c *column) eachStored(rows iter.Seq[int], visit func(stored []byte) error) error {
-	size := c.stored.DType.Size()
-	read := func(row int) ([]byte, error) { return c.stored.Data[row*c.step*size:][:c.width*size], nil }
-	if c.file != nil {
-		reader, err := c.file.Open()
-		if err != nil {
-			return err
-		}
-		defer reader.Close()
-		room := c.scratch()
-		defer c.scratches.Put(room)
-		read = func(row int) ([]byte, error) { return room.row.Data, c.readRow(reader, row, room) }
-	}
-	for row := range rows {
-		stored, err := read(row)
-		if err == nil {
-			err = visit(stored)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *column) convertRow(to, from []byte, room *scratch) {
-	floats := tensor.View[float32](to)
-	if c.resizer != nil {
-		floats = room.source
-	}
+// ClassName returns the name of a class, or for text its character. A Binary label's classes are 0 and 1.
+// The name is the user's text: it may hold anything.
+func (c *Column) ClassName(class int) string {
 	switch {
-	case c.spans != nil:
-		spreadOneHot(floats, c, from)
-	case c.labelScale != nil:
-		c.labelScale.standardize(floats, &tensor.Tensor{DType: c.stored.DType, Data: from})
-	case c.stored.DType == c.row.DType && c.scale == 1:
-		copy(floats, tensor.View[float32](from)) // the bits of int32 too
-	case c.row.DType == tensor.Int32:
-		convert(tensor.View[int32](to), c.stored.DType, from, 1)
-	case c.stored.DType == tensor.Uint8:
-		scaleBytes(floats, from, float32(c.scale))
-	default:
-		convert(floats, c.stored.DType, from, c.scale)
+	case c.Classes == nil:
+		return strconv.Itoa(class)
+	case class < 0 || class >= len(c.Classes): // a model may have more outputs than the data has classes
+		return fmt.Sprintf("(unused output %d)", class)
 	}
-	if c.resizer != nil {
-		c.resizer.apply(tensor.View[float32](to), floats, room.between)
-	}
+	return c.Classes[class]
 }
 
-// spreadOneHot converts a stored row that has spans. It leaves all zeros for a category's number that lies beyond its span.
-func spreadOneHot[To float32 | float64](out []To, c *column, stored []byte) {
-	row := tensor.Tensor{DType: c.stored.DType, Data: stored}
-	clear(out)
-	for i, span := range c.spans {
-		value := row.At(i)
-		if span == 0 {
-			out[0] = To(value * c.scale)
-		} else if int(value) < span {
-			out[int(value)] = 1
+func (c *Column) isInteger() bool { return c.Type().DType == tensor.Int32 }
+
+// isFromFiles reports whether the column is the images that a table's column names.
+func (c *Column) isFromFiles() bool { return len(c.Fields) > 0 && c.Fields[0].Kind == table.Image }
+
+// isLabels reports whether the values are read as labels, which may be the names of classes.
+func (c *Column) isLabels() bool { return c.Target && !c.Input && !c.isFromFiles() }
+
+// spans returns for each of a table's columns the number of one-hot values that it becomes, or 0 for a number.
+// It is nil if nothing becomes one-hot.
+func (c *Column) spans() []int {
+	hasText := slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.Kind == table.Text })
+	if !c.Input || c.isInteger() || !hasText {
+		return nil
+	}
+	return table.Spans(c.Fields)
+}
+
+func (c *Column) listHeaders() {
+	if !c.Target || c.isFromFiles() {
+		return
+	}
+	isOneHot := c.spans() != nil
+	for _, field := range c.Fields {
+		if !isOneHot || len(field.Categories) == 0 {
+			c.Headers = append(c.Headers, field.Name)
+			continue
 		}
-		out = out[max(span, 1):]
-	}
-}
-
-func convert[To float32 | float64 | int32](to []To, dtype tensor.DType, from []byte, scale float64) {
-	switch dtype {
-	case tensor.Float32:
-		scaleInto(to, tensor.View[float32](from), scale)
-	case tensor.Float64:
-		scaleInto(to, tensor.View[float64](from), scale)
-	case tensor.Int32:
-		scaleInto(to, tensor.View[int32](from), scale)
-	case tensor.Int64:
-		scaleInto(to, tensor.View[int64](from), scale)
-	case tensor.Uint8, tensor.Bool:
-		scaleInto(to, from, scale)
-	default:
-		rare := tensor.Tensor{DType: dtype, Data: from}
-		for i := range to {
-			to[i] = To(rare.At(i) * scale)
+		for _, category := range field.Categories {
+			c.Headers = append(c.Headers, field.Name+"_"+category)
 		}
 	}
 }
 
-func scaleInto[To, From tensor.Element](to []To, from []From, scale float64) {
-	for i, value := range from {
-		to[i] = To(float64(value) * scale)
+// shown returns the column's name for a message.
+func (c *Column) shown() string {
+	if c.Name == job.DefaultInput || c.Name == job.DefaultTarget {
+		return c.Name
 	}
+	return fmt.Sprintf("%.60q", c.Name)
 }
 
-func scaleBytesGo(to []float32, from []byte, scale float32) {
-	for i, b := range from {
-		to[i] = float32(b) * scale
+// user is what takes the column, for a message.
+func (c *Column) user() string {
+	if c.Input {
+		return "the model"
 	}
+	return "the loss"
+}
+
+func namesOf(columns []*Column) (names []string) {
+	for _, c := range columns {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// check refuses a stored entry that fitting could not have made, as far as anything relies on that.
+func (c *Column) check() error {
+	if err := c.Row.check(); err != nil {
+		return err
+	}
+	size := c.Type().Shape.Size()
+	switch {
+	case !c.Input && !c.Target && !c.Weight:
+		return errors.New("it has no use")
+	case c.Input && len(c.Shape) == 0:
+		return errors.New("an input has no axis")
+	case c.Target && !slices.Contains([]LabelKind{ClassNumbers, OneHot, Binary, Probabilities, Values}, c.Labels):
+		return fmt.Errorf("labels cannot be %.40q", c.Labels)
+	case c.Labels == OneHot && len(c.Shape) == 0:
+		return errors.New("one-hot labels have no axis")
+	case c.Image && len(c.Shape) < 2:
+		return errors.New("an image has no height and width")
+	case c.Resize != nil && (len(c.Resize) != 2 || len(c.Shape) < 2 || !slices.Equal(c.Resize, c.Shape[:2])):
+		return errors.New("resize is not its height and width")
+	case c.Text && (len(c.Shape) != 1 || !c.isInteger()):
+		return errors.New("it is not windows of characters")
+	case c.ClassCounts != nil && len(c.ClassCounts) != len(c.Classes):
+		return errors.New("it does not have a count for each class")
+	case c.LabelScale != nil && (c.isInteger() || !c.LabelScale.fits(size)):
+		return errors.New("the labels' scale does not fit it")
+	case c.LabelScale != nil && c.LabelScale.Ignored != nil && (c.Resize != nil || c.Input):
+		return errors.New("it cannot have an ignored label")
+	case len(c.Fields) > 1 && slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.Kind == table.Image }):
+		return errors.New("it mixes images with other columns")
+	case len(c.Fields) > 1 && !c.Input && slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.Kind == table.Text }):
+		return errors.New("it mixes text with other labels")
+	case c.spans() != nil && spannedWidth(c.spans()) != size:
+		return errors.New("its shape is not that of the table's columns")
+	case c.Standardize != nil && !c.Input:
+		return errors.New("it is standardized, and is no input")
+	case c.Standardize != nil:
+		return c.Standardize.check(c.Type())
+	}
+	return nil
 }

@@ -18,9 +18,21 @@ import (
 
 type named = map[string]*tensor.Tensor
 
-var classes = Format{IntegerLabels: true}
+func needsOf(integerX, integerY bool) []Need {
+	return []Need{{Name: "x", Input: true, Integer: integerX}, {Name: "y", Target: true, Integer: integerY}}
+}
 
-func array(dtype tensor.DType, shape tensor.Shape, values ...float64) *tensor.Tensor {
+var (
+	classes    = needsOf(false, true)
+	quantities = needsOf(false, false)
+	characters = needsOf(true, true)
+	onlyX      = []string{"x"}
+)
+
+func (b *Batch) x() *tensor.Tensor { return b.Column("x").Values }
+func (b *Batch) y() *tensor.Tensor { return b.Column("y").Values }
+
+func tensorOf(dtype tensor.DType, shape tensor.Shape, values ...float64) *tensor.Tensor {
 	return tensor.FromFloat64s(dtype, shape, values)
 }
 
@@ -33,9 +45,9 @@ func saved(t testing.TB, arrays named) job.Source {
 	return job.Source{Path: path}
 }
 
-func mustLoad(t testing.TB, config job.Data, format Format) (train, test *Split) {
+func mustLoad(t testing.TB, config job.Data, needs []Need) (train, test *Split) {
 	t.Helper()
-	set, err := Load(t.Context(), config, Options{Format: format})
+	set, err := Load(t.Context(), config, Options{Needs: needs})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -56,26 +68,26 @@ func expect(t *testing.T, got *tensor.Tensor, typ string, values ...float64) {
 	}
 }
 
-func expectError(t *testing.T, config job.Data, format Format, want string) {
+func expectError(t *testing.T, config job.Data, needs []Need, want string) {
 	t.Helper()
 	config.Scale = 1
-	if _, err := Load(t.Context(), config, Options{Format: format}); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := Load(t.Context(), config, Options{Needs: needs}); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }
 
 func TestEveryTypeGivesTheSameBatch(t *testing.T) {
 	for dtype := tensor.Float32; dtype <= tensor.Uint64; dtype++ {
-		source := saved(t, named{"X": array(dtype, tensor.Shape{1, 9}, 1, 0, 1, 1, 0, 0, 1, 0, 1), "y": array(dtype, tensor.Shape{1, 1}, 1)})
+		source := saved(t, named{"X": tensorOf(dtype, tensor.Shape{1, 9}, 1, 0, 1, 1, 0, 0, 1, 0, 1), "y": tensorOf(dtype, tensor.Shape{1, 1}, 1)})
 		train, test := mustLoad(t, job.Data{Train: source, Scale: 0.5}, classes)
-		expect(t, whole(train).X, "float32[1, 9]", .5, 0, .5, .5, 0, 0, .5, 0, .5)
-		expect(t, whole(train).Y, "int32[1]", 1)
+		expect(t, whole(train).x(), "float32[1, 9]", .5, 0, .5, .5, 0, 0, .5, 0, .5)
+		expect(t, whole(train).y(), "int32[1]", 1)
 		if test != nil {
 			t.Error("x and y alone must give no test split")
 		}
-		_, test = mustLoad(t, job.Data{Train: source, Test: source, Scale: 1}, Format{IntegerInputs: true})
-		expect(t, whole(test).X, "int32[1, 9]", 1, 0, 1, 1, 0, 0, 1, 0, 1)
-		expect(t, whole(test).Y, "float32[1, 1]", 1)
+		_, test = mustLoad(t, job.Data{Train: source, Test: source, Scale: 1}, needsOf(true, false))
+		expect(t, whole(test).x(), "int32[1, 9]", 1, 0, 1, 1, 0, 0, 1, 0, 1)
+		expect(t, whole(test).y(), "float32[1, 1]", 1)
 	}
 }
 
@@ -96,12 +108,12 @@ func TestScaleBytesMatchesItsTwin(t *testing.T) {
 
 func TestUnfitArrays(t *testing.T) {
 	pair := func(dtype tensor.DType, second float64) *tensor.Tensor {
-		return array(dtype, tensor.Shape{2}, 0, second)
+		return tensorOf(dtype, tensor.Shape{2}, 0, second)
 	}
 	good, wide := pair(tensor.Float32, 1), tensor.New(tensor.Float32, tensor.Shape{2, 3})
 	for want, arrays := range map[string]named{
-		`lacks y; it needs the arrays x and y`:       {"x": good, "labels": good},
-		`has no data`:                                {"images": good},
+		`lacks y, the labels; the choices are`:       {"x": good, "labels": good},
+		`it lacks "x"; the choices are`:              {"images": good},
 		"has only a test split":                      {"x_test": good, "y_test": good},
 		"the first axis of both must count the rows": {"x": good, "y": good.Rows(0, 1)},
 		"is empty":                               {"x": good.Rows(0, 0), "y": good.Rows(0, 0)},
@@ -149,8 +161,8 @@ func TestIDX(t *testing.T) {
 		"train-labels-idx1-ubyte.gz": idxLabels, "T10K-images.idx3-ubyte.gz": gzipped(idxImages), "test-labels.idx1-short": idxLabels,
 	})}, classes)
 	for _, split := range []*Split{train, test} {
-		expect(t, whole(split).X, "float32[2, 1, 2, 1]", 0, 1, 128*float64(float32(1.0/255)), 0)
-		expect(t, whole(split).Y, "int32[2]", 7, 258)
+		expect(t, whole(split).x(), "float32[2, 1, 2, 1]", 0, 1, 128*float64(float32(1.0/255)), 0)
+		expect(t, whole(split).y(), "int32[2]", 7, 258)
 	}
 	if row, found := whole(train).Find(258, true); !found || row != 1 {
 		t.Errorf("found the label in row %d, %v", row, found)
@@ -179,28 +191,18 @@ func TestDamagedIDX(t *testing.T) {
 	expectError(t, job.Data{Train: directory(t, nil)}, classes, "holds no IDX files")
 }
 
-func FuzzIDX(f *testing.F) {
-	f.Add(idxImages)
-	f.Add(gzipped(idxLabels))
-	f.Fuzz(func(t *testing.T, content []byte) {
-		if got, err := decodeIDX(bytes.NewReader(content), int64(len(content)), Options{}.tally()); err == nil && len(got.Data) != got.Type().Bytes() {
-			t.Errorf("%v has %d bytes", got.Type(), len(got.Data))
-		}
-	})
-}
-
 func TestStreamVisitsEveryRowAndStartsAnywhere(t *testing.T) {
-	counting := array(tensor.Int32, tensor.Shape{11}, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
+	counting := tensorOf(tensor.Int32, tensor.Shape{11}, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
 	train, _ := mustLoad(t, job.Data{Train: saved(t, named{"x": counting, "y": counting}), Scale: 1}, classes)
 	take := func(plan Plan, first int64, batches int) (rows []float64) {
 		stream := train.Stream(plan, first)
 		defer stream.Close()
 		for range batches {
 			batch, _ := stream.Next()
-			if !slices.Equal(batch.X.Float64s(), batch.Y.Float64s()) || batch.X.At(0) != float64(batch.Rows[0]) {
+			if !slices.Equal(batch.x().Float64s(), batch.y().Float64s()) || batch.x().At(0) != float64(batch.Rows[0]) {
 				t.Errorf("x, y and the row numbers disagree in %v", batch)
 			}
-			rows = append(rows, batch.X.Float64s()...)
+			rows = append(rows, batch.x().Float64s()...)
 		}
 		return rows
 	}
@@ -221,7 +223,7 @@ func TestStreamVisitsEveryRowAndStartsAnywhere(t *testing.T) {
 }
 
 func noise(t testing.TB) *Stream {
-	train, _ := mustLoad(t, job.Data{Train: job.Source{Name: randomExample}, Scale: 1}, classes)
+	train, _ := mustLoad(t, job.Data{Train: job.Source{Name: "random:28x28x1:10"}, Scale: 1}, classes)
 	stream := train.Stream(Plan{BatchSize: 128, Shuffle: true}, 0)
 	t.Cleanup(stream.Close)
 	return stream
@@ -241,11 +243,5 @@ func TestStreamAllocatesNothing(t *testing.T) {
 func BenchmarkBatch(b *testing.B) {
 	for stream := noise(b); b.Loop(); {
 		_, _ = stream.Next()
-	}
-}
-
-func BenchmarkShapes(b *testing.B) {
-	for b.Loop() {
-		drawShapes()
 	}
 }

@@ -14,8 +14,6 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-var characters = Format{IntegerInputs: true, IntegerLabels: true}
-
 func written(t testing.TB, name, content string) job.Data {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
@@ -26,9 +24,9 @@ func written(t testing.TB, name, content string) job.Data {
 }
 
 // loadSet also checks that the encoding survives being stored.
-func loadSet(t testing.TB, config job.Data, format Format) *Set {
+func loadSet(t testing.TB, config job.Data, needs []Need) *Set {
 	t.Helper()
-	set, err := Load(t.Context(), config, Options{Format: format})
+	set, err := Load(t.Context(), config, Options{Needs: needs})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -39,9 +37,13 @@ func loadSet(t testing.TB, config job.Data, format Format) *Set {
 	return set
 }
 
-func openWith(t *testing.T, e *Encoding, source job.Source, use Use) *Batch {
+// openWith opens those inputs, or with none all columns.
+func openWith(t *testing.T, e *Encoding, source job.Source, inputs ...string) *Batch {
 	t.Helper()
-	split, err := e.open(t.Context(), source, use, job.Data{}, Options{})
+	split, err := e.Open(t.Context(), source, job.Data{}, Options{})
+	if inputs != nil {
+		split, err = e.OpenInputs(t.Context(), source, inputs, job.Data{}, Options{})
+	}
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,7 +52,7 @@ func openWith(t *testing.T, e *Encoding, source job.Source, use Use) *Batch {
 
 func expectRefusal(t *testing.T, e *Encoding, source job.Source, want string) {
 	t.Helper()
-	if _, err := e.open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
+	if _, err := e.Open(t.Context(), source, job.Data{}, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }
@@ -69,13 +71,13 @@ func TestAnEncodingPreparesAnyTable(t *testing.T) {
 	config := written(t, "train.csv.gz", string(gzipped([]byte(smallTable))))
 	config.Standardize = &job.Standardize{Axis: -1}
 	set := loadSet(t, config, classes)
-	expect(t, whole(set.Train).X, "float32[2, 3]", -1, 0, 1, 1, 1, 0)
+	expect(t, whole(set.Train).x(), "float32[2, 3]", -1, 0, 1, 1, 1, 0)
 	other := written(t, "other.TSV", "LABEL\tColour\tsize\r\nNo\tgreen\t5\r\nYES\tblue\t2\r\n").Train
-	batch := openWith(t, set.Encoding, other, WithLabels)
-	expect(t, batch.X, "float32[2, 3]", 3, 0, 0, 0, 1, 0)
-	expect(t, batch.Y, "int32[2]", 0, 1)
+	batch := openWith(t, set.Encoding, other)
+	expect(t, batch.x(), "float32[2, 3]", 3, 0, 0, 0, 1, 0)
+	expect(t, batch.y(), "int32[2]", 0, 1)
 	unknown := written(t, "other.csv", "size,colour,label\n2,red,maybe\n").Train
-	expect(t, openWith(t, set.Encoding, unknown, WithoutLabels).X, "float32[1, 3]", 0, 0, 1)
+	expect(t, openWith(t, set.Encoding, unknown, "x").x(), "float32[1, 3]", 0, 0, 1)
 	expectRefusal(t, set.Encoding, unknown, `the label "maybe", which is not a class`)
 	expectRefusal(t, set.Encoding, written(t, "a.txt", "text").Train, "not trained on text")
 }
@@ -96,20 +98,20 @@ func TestOnlyTrainingRowsAreFitted(t *testing.T) {
 	for _, row := range kept {
 		mean += float64(row*row) / 6
 	}
-	if e := set.Encoding; math.Abs(e.Standardize.Mean[0]-mean) > 1e-9 || len(e.Table.Inputs[1].Categories) != 6 {
-		t.Errorf("got %+v and %+v, want the mean %v and 6 categories", e.Standardize, e.Table, mean)
+	if e := set.Encoding.Column("x"); math.Abs(e.Standardize.Mean[0]-mean) > 1e-9 || len(e.Fields[1].Categories) != 6 {
+		t.Errorf("got %+v and %+v, want the mean %v and 6 categories", e.Standardize, e.Fields, mean)
 	}
 	expectSameTest(t, set, config)
 }
 
 func TestStandardizeByChannel(t *testing.T) {
-	source := saved(t, named{"x": array(tensor.Float32, tensor.Shape{1, 2, 2}, 1e6, 7, 1e6+2, 7), "y": array(tensor.Int32, tensor.Shape{1}, 0)})
+	source := saved(t, named{"x": tensorOf(tensor.Float32, tensor.Shape{1, 2, 2}, 1e6, 7, 1e6+2, 7), "y": tensorOf(tensor.Int32, tensor.Shape{1}, 0)})
 	for wanted, values := range map[*job.Standardize][]float64{
 		{Axis: -1}: {-1, 0, 1, 0},
 		{Axis: -1, Mean: []float64{1e6, 3}, Std: []float64{2}}: {0, 2, 1, 2},
 		{Axis: 1, Mean: []float64{7}, Std: []float64{1, 0.5}}:  {999993, 0, 1999990, 0},
 	} {
-		expect(t, whole(loadSet(t, job.Data{Train: source, Scale: 1, Standardize: wanted}, classes).Train).X, "float32[1, 2, 2]", values...)
+		expect(t, whole(loadSet(t, job.Data{Train: source, Scale: 1, Standardize: wanted}, classes).Train).x(), "float32[1, 2, 2]", values...)
 	}
 	expectError(t, job.Data{Train: source, Standardize: &job.Standardize{Axis: -1, Mean: []float64{1, 2, 3}, Std: []float64{1}}}, classes, "need 1 or 2 values")
 }
@@ -118,16 +120,16 @@ func TestClassNumbersAreRenumberedOnlyToFit(t *testing.T) {
 	config := written(t, "a.csv", "x,label\n5,3\n5,1\n5,2\n")
 	for outputs, want := range map[int][]float64{3: {2, 0, 1}, 4: {3, 1, 2}} {
 		set := loadSet(t, config, classes)
-		if err := set.matchOutputs(outputs, Options{}); err != nil {
+		if err := set.MatchOutputs(map[string]int{"y": outputs}, Options{}); err != nil {
 			t.Fatal(err)
 		}
-		expect(t, whole(set.Train).Y, "int32[3]", want...)
-		expect(t, openWith(t, set.Encoding, config.Train, WithLabels).Y, "int32[3]", want...)
-		if name := set.Encoding.ClassName(int(want[0])); name != "3" {
+		expect(t, whole(set.Train).y(), "int32[3]", want...)
+		expect(t, openWith(t, set.Encoding, config.Train).y(), "int32[3]", want...)
+		if name := set.Encoding.Column("y").ClassName(int(want[0])); name != "3" {
 			t.Errorf("the first row's class is %q", name)
 		}
 	}
-	if err := loadSet(t, numpyFile("strings.npz"), classes).matchOutputs(2, Options{}); err == nil || !strings.Contains(err.Error(), "has 3 classes") {
+	if err := loadSet(t, numpyFile("strings.npz"), classes).MatchOutputs(map[string]int{"y": 2}, Options{}); err == nil || !strings.Contains(err.Error(), "has 3 classes") {
 		t.Errorf("too few outputs: got %v", err)
 	}
 }
@@ -141,7 +143,7 @@ func TestALaterEncodingIsRefused(t *testing.T) {
 func FuzzEncoding(f *testing.F) {
 	table, text := written(f, "a.csv", smallTable), written(f, "a.txt", "abcabc")
 	table.Standardize, text.Window = &job.Standardize{Axis: -1}, 2
-	for _, set := range []*Set{loadSet(f, table, classes), loadSet(f, text, characters), loadSet(f, numpyFile("strings.npz"), Format{})} {
+	for _, set := range []*Set{loadSet(f, table, classes), loadSet(f, text, characters), loadSet(f, numpyFile("strings.npz"), quantities)} {
 		stored, _ := set.Encoding.JSON()
 		f.Add(stored)
 	}
@@ -151,8 +153,14 @@ func FuzzEncoding(f *testing.F) {
 			return
 		}
 		for _, source := range []job.Source{table.Train, text.Train, numpyFile("strings.npz").Train} {
-			if split, err := e.open(t.Context(), source, WithLabels, job.Data{}, Options{}); err == nil && !whole(split).X.Shape[1:].Equal(e.X.Shape) {
-				t.Errorf("%v gave rows of %v", source, split.X())
+			split, err := e.Open(t.Context(), source, job.Data{}, Options{})
+			if err != nil {
+				continue
+			}
+			for i, c := range whole(split).Columns {
+				if !c.Values.Shape[1:].Equal(e.Columns[i].Shape) {
+					t.Errorf("%v gave rows of %v", source, c.Values.Shape)
+				}
 			}
 		}
 	})

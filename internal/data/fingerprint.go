@@ -18,19 +18,16 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // It shows accidents, not forgeries.
 func (s *Split) Fingerprint() (string, error) {
 	sum := crc32.New(castagnoli)
-	for _, c := range []*column{s.x, s.y} {
-		if c == nil {
-			continue
-		}
+	for _, c := range s.columns {
 		if err := c.writeBlocks(sum); err != nil {
 			return "", err
 		}
 	}
-	return fmt.Sprintf("%d rows of %v with checksum %08x", s.Rows(), s.X(), sum.Sum32()), nil
+	return fmt.Sprintf("%d rows of %v with checksum %08x", s.Rows(), s.columns[0].row, sum.Sum32()), nil
 }
 
 // writeBlocks writes evenly spaced blocks of the stored rows.
-func (c *column) writeBlocks(w io.Writer) error {
+func (c *splitColumn) writeBlocks(w io.Writer) error {
 	rows, rowBytes := c.stored.Shape[0], c.width*c.stored.DType.Size()
 	if c.file == nil && len(c.stored.Data) != rows*rowBytes { // rows that overlap
 		_, err := w.Write(c.stored.Data)

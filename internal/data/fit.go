@@ -4,168 +4,157 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 
-	"github.com/trainhost/trainhost/internal/data/vocabulary"
+	"github.com/trainhost/trainhost/internal/data/source"
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/suggest"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// newEncoding returns an encoding whose entries have only their names, uses and dtypes.
+func newEncoding(needs []Need) *Encoding {
+	e := &Encoding{Version: encodingVersion}
+	for _, need := range needs {
+		dtype := tensor.Float32
+		if need.Integer {
+			dtype = tensor.Int32
+		}
+		c := &Column{Name: need.Name, Row: Row{DType: dtype.String()}, Input: need.Input, Target: need.Target, Weight: need.Weight}
+		e.Columns = append(e.Columns, c)
+	}
+	return e
+}
+
 // fit makes the encoding, the training split and, with a validation_split, the test split.
-func fit(ctx context.Context, a *arrays, r request) (*Set, error) {
-	if a.text != "" {
-		return fitText(a, r)
-	}
-	e := &Encoding{Version: encodingVersion, Resize: r.config.Resize, Reading: a.reading}
-	if err := e.fitReading(a, r); err != nil {
+func fit(ctx context.Context, part *source.Part, r request) (*Set, error) {
+	if err := checkSettings(part, r); err != nil {
 		return nil, err
 	}
-	a, rows, err := e.fitRows(ctx, a, r)
+	e := newEncoding(r.Needs)
+	if part.Text != "" {
+		return e.fitText(part.Text, r)
+	}
+	rows, divided, err := e.fitRows(ctx, part, r)
 	if err != nil {
 		return nil, err
 	}
-	if a.y.Data != nil && a.y.Shape[0] > 1 && distinct(a.y, 1) != nil {
-		r.inform("%v: every row has the same label, so there is nothing to learn from it", r.config.Train)
-	}
-	if old := r.Inherited.labels; old != nil {
-		e.Classes = old.Classes
-	} else {
-		e.fitClasses(a, r.Options)
-	}
-	train, err := e.newSplit(r.config.Train.String(), a, WithLabels, r)
-	if err != nil {
+	if err := e.fitImages(rows, r); err != nil {
 		return nil, err
 	}
-	train.index = rows.kept
-	if e.Table != nil && r.Inherited.keepsColumns() {
-		if err := checkCategories(e.Table, train); err != nil {
+	for _, c := range e.Columns {
+		if c.isLabels() {
+			err = c.fitClasses(rows.arrays[c.Name], r)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	sample := *train.y
-	sample.stored, err = train.y.sample()
-	if err = cmp.Or(err, checkAugment(r.config.Augment, train.X().Shape, train.Y().Shape)); err != nil {
-		return nil, err
-	}
-	e.X, e.Y, e.Labels = rowOf(train.X()), rowOf(train.Y()), e.kindOfKept(&sample, r.Format, r.IgnoredLabel)
-	e.ClassCounts = e.countClasses(sample.stored)
-	if err := e.fitStandardization(ctx, train, r); err != nil {
-		return nil, err
-	}
-	if err := e.fitLabelScale(ctx, train, r); err != nil {
-		return nil, err
-	}
-	return e.newSet(train, rows.held, r), nil
-}
-
-// fitRows divides the rows, and makes arrays of a table's. Its categories are those of the training rows.
-func (e *Encoding) fitRows(ctx context.Context, a *arrays, r request) (_ *arrays, rows division, err error) {
-	name := r.config.Train.String()
-	if a.table == nil {
-		err = a.check(WithLabels)
-	} else {
-		e.Table, err = r.Inherited.fitSchema(a.table, r.config.Table, r.about(name))
-	}
-	if err == nil {
-		e.fitHeldOut(a, r)
-		rows, err = e.divide(ctx, a, r)
-	}
-	if err != nil || a.table == nil {
-		return a, rows, err
-	}
-	if !r.Inherited.keepsColumns() {
-		e.Table.KeepCategoriesOf(a.table, rows.kept)
-	}
-	a, err = e.encodeTable(name, a.table, WithLabels, r)
-	return a, rows, err
-}
-
-// fitReading settles what the source's values mean. A reader does that itself only if it has no encoding to follow.
-func (e *Encoding) fitReading(a *arrays, r request) (err error) {
-	e.Scale, e.ByteUnit = r.config.Scale, a.byteUnit()
-	if old := r.Inherited.inputs; old != nil {
-		e.Scale, e.ByteUnit, e.Reading = old.Scale, cmp.Or(old.ByteUnit, e.ByteUnit), old.Reading
-		if e.Reading.Range == nil {
-			if e.Reading.Range, err = a.trainingRange(); err != nil {
-				return err
-			}
-		}
-	}
-	if old := r.Inherited.labels; old != nil {
-		e.Reading.MatchCase = old.matchesCase()
-	} else if r.Inherited.inputs != nil {
-		if e.Reading.MatchCase, err = vocabulary.MatchCase(a.classes, r.config.MatchCase); err != nil {
-			return fmt.Errorf("the classes %w", err)
-		}
-	}
-	return nil
-}
-
-// fitStandardization measures the training rows, unless the job states the values or the model has its own.
-func (e *Encoding) fitStandardization(ctx context.Context, train *Split, r request) (err error) {
-	wanted, old := r.config.Standardize, r.Inherited.inputs
-	switch {
-	case wanted != nil && (old == nil || wanted.Mean != nil):
-		e.Standardize, err = newStandardization(ctx, *wanted, train)
-	case old != nil && old.Standardize != nil:
-		e.Standardize = old.Standardize
-		if train.X().Shape.Size() == old.X.Type().Shape.Size() {
-			e.Standardize = e.Standardize.on(train.X().Shape)
-		}
-		if e.Standardize.check(train.X()) != nil {
-			return fmt.Errorf("a row has x %v, but the model's means are for rows of %v", train.X().Shape, old.X.Type().Shape)
-		}
-	case wanted != nil:
-		r.inform("%s: x is not standardized, since the model of train.init was trained without that", train.Name)
-	}
+	train, err := rows.newBareSplit(e.Columns)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if e.Standardize == nil {
-		return e.checkNarrowing(ctx, train)
+	train.index = divided.kept
+	for _, c := range train.columns {
+		c.entry.Row = rowOf(c.row)
 	}
-	train.standardizer = e.Standardize.compile(train.X().Shape)
-	return nil
+	if err := cmp.Or(train.checkWeights(), e.checkAugment(r.config.Augment)); err != nil {
+		return nil, err
+	}
+	if err := e.fitColumns(ctx, train, r); err != nil {
+		return nil, err
+	}
+	return e.newSet(train, divided.held, r), nil
 }
 
-// fitLabelScale measures the training labels if the job asks for that, unless the model has its own scale.
-func (e *Encoding) fitLabelScale(ctx context.Context, train *Split, r request) (err error) {
-	old := r.Inherited.labels
-	switch {
-	case old != nil && old.LabelScale != nil && e.Labels == Values:
-		if !old.LabelScale.fits(e.Y.Shape) {
-			return fmt.Errorf("a row has y %v, but the model was trained on %v", train.Y().Shape, old.Y.Type().Shape)
+// fitRows reads the columns, and divides the rows.
+func (e *Encoding) fitRows(ctx context.Context, part *source.Part, r request) (*rowSet, division, error) {
+	from := r.config.Train
+	if part.Table != nil {
+		if err := e.fitTable(part.Table, r, r.forReader(from).About(from.String())); err != nil {
+			return nil, division{}, err
 		}
-		e.LabelScale = &LabelScale{Mean: slices.Clone(old.LabelScale.Mean), Std: slices.Clone(old.LabelScale.Std)}
-		e.LabelScale.ignore(r.IgnoredLabel)
-	case !r.config.StandardizeLabels:
-	case e.Labels != Values:
-		return errors.New("data.standardize_labels is for the labels of a regression; remove it")
-	default:
-		e.LabelScale, err = newLabelScale(ctx, train, r.IgnoredLabel)
 	}
-	train.y.labelScale = e.LabelScale
-	return err
+	rows, err := e.newRowSet(from, part, r)
+	if err != nil {
+		return nil, division{}, err
+	}
+	// A table's categories are those of the training rows, so its inputs become numbers only once those are known.
+	var early, late []*Column
+	for _, c := range e.Columns {
+		if part.Table != nil && c.Input && !c.isFromFiles() {
+			late = append(late, c)
+		} else {
+			early = append(early, c)
+		}
+	}
+	if err := rows.read(ctx, part, early, r); err != nil {
+		return nil, division{}, err
+	}
+	for _, c := range e.Columns {
+		if err := c.fitUnit(rows.arrays[c.Name], r); err != nil {
+			return nil, division{}, err
+		}
+	}
+	e.fitHeldOut(rows, r)
+	divided, err := e.divide(ctx, rows, r)
+	if err != nil {
+		return nil, division{}, err
+	}
+	for _, c := range late {
+		if !r.Inherited.keepsFields(c.Name) {
+			table.KeepCategoriesOf(part.Table, c.Fields, divided.kept)
+		}
+	}
+	return rows, divided, rows.read(ctx, part, late, r)
+}
+
+// fitColumns fits what is measured on the training rows, once they have their shapes.
+func (e *Encoding) fitColumns(ctx context.Context, train *Split, r request) error {
+	hasRegression := false
+	for _, c := range train.columns {
+		var err error
+		switch {
+		case c.entry.Input:
+			err = e.fitInput(ctx, c, train, r)
+		case c.entry.Target:
+			err = fitTarget(ctx, c, train, r)
+		}
+		if err != nil {
+			return err
+		}
+		c.standardize()
+		c.entry.listHeaders()
+		hasRegression = hasRegression || (c.entry.Labels == Values && (c.labelScale != nil || c.standardizer != nil))
+	}
+	if r.config.StandardizeLabels && !hasRegression {
+		return errors.New("data.standardize_labels is for the labels of a regression, and leaves inputs and weights alone; remove it")
+	}
+	return nil
 }
 
 // applyToTraining is fit for an encoding that was fitted to these rows before.
-func (e *Encoding) applyToTraining(ctx context.Context, a *arrays, r request) (*Set, error) {
-	if a.text != "" {
-		return e.divideText(a.text, r)
+func (e *Encoding) applyToTraining(ctx context.Context, part *source.Part, r request) (*Set, error) {
+	if part.Text != "" {
+		return e.divideText(part.Text, r)
 	}
-	if (a.table == nil) != (e.Table == nil) {
+	if (part.Table == nil) != (e.Table == nil) {
 		return nil, errors.New("the run was trained on another kind of source")
 	}
-	train, err := e.apply(r.config.Train.String(), a, WithLabels, r)
+	rows, err := e.readRows(ctx, r.config.Train, part, r)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := e.divide(ctx, a, r)
+	train, err := e.newSplit(rows, r)
 	if err != nil {
 		return nil, err
 	}
-	train.index = rows.kept
-	return e.newSet(train, rows.held, r), nil
+	divided, err := e.divide(ctx, rows, r)
+	if err != nil {
+		return nil, err
+	}
+	train.index = divided.kept
+	return e.newSet(train, divided.held, r), nil
 }
 
 // newSet makes a test split of the held rows of the training split's source.
@@ -179,16 +168,36 @@ func (e *Encoding) newSet(train *Split, held []int, r request) *Set {
 	return set
 }
 
-// checkOptions refuses the settings of another kind of source, which would otherwise be ignored without a word.
-func (a *arrays) checkOptions(config job.Data) error {
-	t := config.Table
+// checkSettings refuses the settings that nothing would use, which would otherwise be ignored without a word.
+func checkSettings(part *source.Part, r request) error {
+	config, t := r.config, r.config.Table
 	switch {
-	case a.text == "" && config.Window+config.Stride > 0:
+	case part.Text == "" && config.Window+config.Stride > 0:
 		return errors.New("data.window and data.stride are for a text; remove them")
-	case a.table == nil && len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0:
+	case part.Table == nil && len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0:
 		return errors.New("data.label, data.drop_columns and data.text_columns are for a table; remove them")
-	case (a.table != nil || a.text != "") && (config.Resize != nil || config.Augment != job.Augment{}):
-		return errors.New("data.resize and data.augment are for images; remove them")
+	case part.Text != "" && (config.Resize != nil || config.Augment != job.Augment{}):
+		return errNoImages
+	}
+	x := r.need(job.DefaultInput)
+	statesMean := config.Standardize != nil && config.Standardize.Mean != nil
+	if !x.Input && (config.Scale != 1 || statesMean) {
+		return errors.New("data.scale, and a mean under data.standardize, are for x, which no layer reads; " +
+			"state them for an input, as in data.columns: {NAME: {scale: 0.5}}")
+	}
+	for _, stated := range config.Columns {
+		need := r.need(stated.Name)
+		changesValues := stated.Scale != 0 || stated.Standardize != nil
+		switch {
+		case need.Name == "":
+			names := namesOf(newEncoding(r.Needs).Columns)
+			return stated.Pos.Errorf("data: columns: the job reads no %.80q%s", stated.Name, suggest.Choices(stated.Name, names))
+		case changesValues && (need.Weight || need.Integer):
+			return stated.Pos.Errorf("data: columns: %.80q is read as integers or as weights, which are never scaled; remove that", stated.Name)
+		case changesValues && !need.Input:
+			return stated.Pos.Errorf("data: columns: scale and standardize are for inputs, and %.80q is only a target; "+
+				"data.standardize_labels standardizes those", stated.Name)
+		}
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/format/npy"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -37,24 +38,26 @@ func largeNPZ(rows int) string {
 	return content.String()
 }
 
-func largeText(rows int) string { return strings.Repeat("a line of text, ", rows*defaultWindow/16) }
+func largeText(rows int) string {
+	return strings.Repeat("a line of text, ", rows*source.DefaultWindow/16)
+}
 
 // BenchmarkGrowth loads a source and streams one epoch of it, at two sizes a factor of ten apart.
 func BenchmarkGrowth(b *testing.B) {
 	for _, source := range []struct {
 		ending  string
 		content func(rows int) string
-		format  Format
+		needs   []Need
 	}{{"csv", largeCSV, classes}, {"npz", largeNPZ, classes}, {"txt", largeText, characters}} {
 		for _, rows := range []int{20_000, 200_000} {
 			b.Run(fmt.Sprintf("%s/%d", source.ending, rows), func(b *testing.B) {
 				config := written(b, "data."+source.ending, source.content(rows))
-				if config.ValidationSplit = 0.1; !source.format.IntegerInputs {
+				if config.ValidationSplit = 0.1; !source.needs[0].Integer {
 					config.Standardize = &job.Standardize{Axis: -1}
 				}
 				b.ReportAllocs()
 				for plan := (Plan{BatchSize: 128, Shuffle: true}); b.Loop(); {
-					train, _ := mustLoad(b, config, source.format)
+					train, _ := mustLoad(b, config, source.needs)
 					stream := train.Stream(plan, 0)
 					for range plan.Batches(train.Rows()) {
 						if _, err := stream.Next(); err != nil {

@@ -15,26 +15,29 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 )
 
 // HeldOut says how a run chose the rows of validation_split.
 type HeldOut struct {
 	Share float64 `json:"share"`
-	// Order is that in which the inputs are hashed, or nil for their own.
+	// Columns are those that are hashed, in that order.
+	Columns []string `json:"columns"`
+	// Order is that in which the table's columns within x are hashed, or nil for their own.
 	Order []int `json:"order,omitempty"`
-	// ByLabels says that the labels are hashed too. Quantities that differ for the same inputs are separate observations.
-	ByLabels bool `json:"by_labels,omitempty"`
 	// Seed is set if it chose the rows instead, as it did for the model of version 1 that the run started from.
 	Seed *int64 `json:"seed,omitempty"`
 }
 
-func (h *HeldOut) isValid() bool {
+// isValid takes the names of the encoding's columns.
+func (h *HeldOut) isValid(names map[string]bool) bool {
 	for i, input := range slices.Sorted(slices.Values(h.Order)) {
 		if input != i {
 			return false
 		}
 	}
-	return h.Share > 0 && h.Share < 1
+	isUnknown := func(name string) bool { return !names[name] }
+	return h.Share > 0 && h.Share < 1 && len(h.Columns) > 0 && !slices.ContainsFunc(h.Columns, isUnknown)
 }
 
 // heldOut returns the run's rule, whose Share is 0 if it holds nothing out.
@@ -48,21 +51,24 @@ func (e *Encoding) heldOut(r request) HeldOut {
 	return HeldOut{}
 }
 
-// fitHeldOut chooses the rule of a new run, so that the model that it starts from has not seen the rows.
-func (e *Encoding) fitHeldOut(a *arrays, r request) {
+// fitHeldOut chooses the rule of a new run, so that the model that it starts from has not seen the rows. A text has no rows yet.
+func (e *Encoding) fitHeldOut(rows *rowSet, r request) {
 	if r.config.ValidationSplit == 0 {
 		return
 	}
-	h := HeldOut{Share: r.config.ValidationSplit, ByLabels: !r.Format.IntegerLabels && !r.Format.UnitLabels}
-	if e.Table != nil {
-		h.Order = e.Table.InputsByName()
-		h.ByLabels = h.ByLabels && e.Table.Labels[0].Kind == table.Number
+	h := HeldOut{Share: r.config.ValidationSplit, Columns: slices.Sorted(slices.Values(namesOf(e.inputs())))}
+	x := e.Column(job.DefaultInput)
+	if x != nil && x.Fields != nil {
+		h.Order = table.ByName(x.Fields)
 	}
-	h.ByLabels = h.ByLabels && a.classes == nil
+	if rows != nil && e.isPlainRegression(rows, r) {
+		h.Columns = append(h.Columns, job.DefaultTarget)
+	}
 	old := r.Inherited.heldOut()
-	if old.Share > 0 {
-		h.ByLabels, h.Seed = old.ByLabels, old.Seed
-		if r.Inherited.inputs != nil {
+	h.Seed = old.Seed
+	if len(old.Columns) > 0 && !slices.ContainsFunc(old.Columns, func(name string) bool { return e.Column(name) == nil }) {
+		h.Columns = old.Columns
+		if r.Inherited.input(job.DefaultInput) != nil {
 			h.Order = old.Order
 		}
 	}
@@ -73,33 +79,43 @@ func (e *Encoding) fitHeldOut(a *arrays, r request) {
 	e.HeldOut = &h
 }
 
+// isPlainRegression reports whether the job only predicts quantities y from x. Those that differ for the same x are separate
+// observations. With more columns, a copy of a row's inputs on the other side could give away another target.
+func (e *Encoding) isPlainRegression(rows *rowSet, r request) bool {
+	for _, c := range e.Columns {
+		if c.Input != (c.Name == job.DefaultInput) || c.Target != (c.Name == job.DefaultTarget) {
+			return false
+		}
+	}
+	y := r.need(job.DefaultTarget)
+	return y.Target && !y.Integer && !y.Unit && rows.arrays[y.Name].Texts == nil
+}
+
 // division lists the rows to train on and those that are held out, each in order. Both are nil if none is.
 type division struct {
 	kept, held []int
 }
 
 // divide takes rows as their source has them.
-func (e *Encoding) divide(ctx context.Context, a *arrays, r request) (division, error) {
+func (e *Encoding) divide(ctx context.Context, rows *rowSet, r request) (division, error) {
 	h := e.heldOut(r)
 	switch {
 	case h.Share == 0:
 		return division{}, nil
-	case h.Seed != nil && a.table != nil:
-		return divideBySeed(a.table.Rows(), h.Share, *h.Seed)
 	case h.Seed != nil:
-		return divideBySeed(a.x.Shape[0], h.Share, *h.Seed)
+		return divideBySeed(rows.count(), h.Share, *h.Seed)
 	}
-	rows, err := e.newRowContents(a, r.Format)
+	contents, err := e.newRowContents(rows, h)
 	if err != nil {
 		return division{}, err
 	}
-	places, err := rows.places(ctx, h)
+	places, err := contents.places(ctx)
 	if err != nil {
 		return division{}, err
 	}
 	// The row of each class that is furthest from being held out never is.
 	last := map[class]float64{{label: -1}: slices.Max(places)}
-	err = rows.eachClass(func(row int, c class) { last[c] = max(last[c], places[row]) })
+	err = contents.eachClass(func(row int, c class) { last[c] = max(last[c], places[row]) })
 	if err != nil {
 		return division{}, err
 	}
@@ -124,9 +140,9 @@ func divideBySeed(rows int, share float64, seed int64) (division, error) {
 
 // places gives each row a number from 0 to 1. Copies share one, unless they are no copies but a case that
 // keeps occurring, which training must not lack. Those are spread evenly, class by class.
-func (c *rowContents) places(ctx context.Context, h HeldOut) ([]float64, error) {
+func (c *rowContents) places(ctx context.Context) ([]float64, error) {
 	const fewestFrequent, frequentShare = 5, 0.02
-	digests, err := c.digests(ctx, h)
+	digests, err := c.digests(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -17,9 +18,9 @@ func heldValues(t *testing.T, inputs, labels []float64, seed int64) (held []floa
 	for i := range x.Shape.Size() {
 		x.Set(i, inputs[i/3])
 	}
-	config := job.Data{Train: saved(t, named{"x": x, "y": array(tensor.Int32, rows, labels...)})}
+	config := job.Data{Train: saved(t, named{"x": x, "y": tensorOf(tensor.Int32, rows, labels...)})}
 	config.Scale, config.ValidationSplit = 1, 0.25
-	set, err := Load(t.Context(), config, Options{Format: Format{IntegerLabels: true}, Seed: seed})
+	set, err := Load(t.Context(), config, Options{Needs: classes, Seed: seed})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +56,7 @@ func TestEveryClassKeepsATrainingRow(t *testing.T) {
 		labels[row] = float64(row / 2)
 	}
 	_, set := heldValues(t, upTo(100), labels, 0)
-	if trained := slices.Compact(whole(set.Train).Y.Float64s()); len(trained) != 50 {
+	if trained := slices.Compact(whole(set.Train).y().Float64s()); len(trained) != 50 {
 		t.Errorf("%d of 50 classes have a training row", len(trained))
 	}
 }
@@ -81,7 +82,7 @@ func TestATablesSplitIgnoresHowItIsWritten(t *testing.T) {
 	for _, text := range []string{plain, other} {
 		config := written(t, "a.csv", text)
 		config.ValidationSplit = 0.25
-		held = append(held, loadSet(t, config, Format{IntegerLabels: true}).Test.index)
+		held = append(held, loadSet(t, config, classes).Test.index)
 	}
 	if want := []int{6, 13, 14, 17, 22, 23, 25, 26, 37, 39, 46, 49}; !slices.Equal(held[0], want) || !slices.Equal(held[1], want) {
 		t.Errorf("the rows held out are %v, and were %v", held, want)
@@ -116,9 +117,10 @@ func TestImagesAndTheirFloatsAreHeldOutAlike(t *testing.T) {
 		floats.Set(i, bytes.At(i)/255)
 	}
 	var held [][]int
-	for _, a := range []*arrays{{x: bytes, pixels: true}, {x: floats}} {
-		a.y = tensor.New(tensor.Int32, tensor.Shape{40})
-		rows, err := (&Encoding{HeldOut: &HeldOut{Share: 0.5}}).divide(t.Context(), a, request{})
+	for _, a := range []source.Array{{Values: bytes, Pixels: true}, {Values: floats}} {
+		e := newEncoding(classes[:1])
+		e.HeldOut = &HeldOut{Share: 0.5, Columns: onlyX}
+		rows, err := e.divide(t.Context(), &rowSet{arrays: map[string]*array{"x": {Array: a}}}, request{})
 		if err != nil {
 			t.Fatal(err)
 		}

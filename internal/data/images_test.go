@@ -36,7 +36,7 @@ var (
 func loadNoting(t *testing.T, config job.Data) (set *Set, notices string) {
 	t.Helper()
 	config.Scale = 1
-	set, err := Load(t.Context(), config, Options{Format: classes, Inform: func(format string, args ...any) { notices += fmt.Sprintf(format+"\n", args...) }})
+	set, err := Load(t.Context(), config, Options{Needs: classes, Inform: func(format string, args ...any) { notices += fmt.Sprintf(format+"\n", args...) }})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -50,15 +50,15 @@ func TestAnUntidyImageFolder(t *testing.T) {
 	})
 	_ = os.Symlink(source.Path, filepath.Join(source.Path, "car", "loop")) // not everyone may on Windows
 	set, notices := loadNoting(t, job.Data{Train: source})
-	expect(t, whole(set.Train).X, "float32[3, 1, 1, 3]", 1, 1, 1, 1, 1, 1, 1, 0, 0)
-	expect(t, whole(set.Train).Y, "int32[3]", 0, 0, 1)
+	expect(t, whole(set.Train).x(), "float32[3, 1, 1, 3]", 1, 1, 1, 1, 1, 1, 1, 0, 0)
+	expect(t, whole(set.Train).y(), "int32[3]", 0, 0, 1)
 	for _, want := range []string{"car/Thumbs.db", `"notes"`, "cover.png", "all become 1x1"} {
 		if !strings.Contains(notices, want) {
 			t.Errorf("no notice has %s:\n%s", want, notices)
 		}
 	}
-	if !slices.Equal(set.Encoding.Classes, []string{"car", "train"}) || set.Test != nil || set.Train.x.stored.DType != tensor.Uint8 {
-		t.Errorf("got the classes %q and the test split %v", set.Encoding.Classes, set.Test)
+	if !slices.Equal(set.Encoding.Column("y").Classes, []string{"car", "train"}) || set.Test != nil || set.Train.columns[0].stored.DType != tensor.Uint8 {
+		t.Errorf("got the classes %q and the test split %v", set.Encoding.Column("y").Classes, set.Test)
 	}
 }
 
@@ -67,16 +67,16 @@ func TestSplitsOfAnImageFolder(t *testing.T) {
 		"Train/10/a.png": whiteDot, "Train/9/a.png": whiteDot, "val/10/a.png": redBar, "test/b.png": redBar, "test/a.png": whiteDot,
 	})
 	set, _ := loadNoting(t, job.Data{Train: source})
-	expect(t, whole(set.Train).Y, "int32[2]", 1, 0)
-	expect(t, whole(set.Test).Y, "int32[1]", 1)
-	expect(t, whole(set.Test).X, "float32[1, 1, 1, 1]", float64(76*float32(1.0/255)))
+	expect(t, whole(set.Train).y(), "int32[2]", 1, 0)
+	expect(t, whole(set.Test).y(), "int32[1]", 1)
+	expect(t, whole(set.Test).x(), "float32[1, 1, 1, 1]", float64(76*float32(1.0/255)))
 	set, _ = loadNoting(t, job.Data{Train: source, Resize: []int{1, 2}, Channels: 3})
 	for path, want := range map[string][]float64{"test": {1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0}, "test/b.png": {1, 0, 0, 1, 0, 0}} {
-		split, err := set.Encoding.open(t.Context(), job.Source{Path: filepath.Join(source.Path, path)}, WithoutLabels, job.Data{}, Options{})
+		split, err := set.Encoding.OpenInputs(t.Context(), job.Source{Path: filepath.Join(source.Path, path)}, onlyX, job.Data{}, Options{})
 		if err != nil || filepath.Base(split.Files[len(split.Files)-1]) != "b.png" {
 			t.Fatal(split, err)
 		}
-		expect(t, whole(split).X, fmt.Sprintf("float32[%d, 1, 2, 3]", len(want)/6), want...)
+		expect(t, whole(split).x(), fmt.Sprintf("float32[%d, 1, 2, 3]", len(want)/6), want...)
 	}
 }
 
@@ -97,10 +97,10 @@ func TestUnfitImageFolders(t *testing.T) {
 }
 
 func TestResizingArrays(t *testing.T) {
-	source := saved(t, named{"x": array(tensor.Int16, tensor.Shape{1, 2, 4}, 0, 7, 14, 70, 28, 35, 42, 98), "y": array(tensor.Uint8, tensor.Shape{1})})
+	source := saved(t, named{"x": tensorOf(tensor.Int16, tensor.Shape{1, 2, 4}, 0, 7, 14, 70, 28, 35, 42, 98), "y": tensorOf(tensor.Uint8, tensor.Shape{1})})
 	train, _ := mustLoad(t, job.Data{Train: source, Scale: 1, Resize: []int{4, 2}}, classes)
 	want := []float64{5, 37, 12, 44, 26, 58, 33, 65} // as PyTorch's bilinear interpolation with antialias
-	if got := whole(train).X; got.Type().String() != "float32[1, 4, 2]" || !slices.EqualFunc(got.Float64s(), want, func(a, b float64) bool { return max(a-b, b-a) < 1e-4 }) {
+	if got := whole(train).x(); got.Type().String() != "float32[1, 4, 2]" || !slices.EqualFunc(got.Float64s(), want, func(a, b float64) bool { return max(a-b, b-a) < 1e-4 }) {
 		t.Errorf("got %v %v, want %v", got.Type(), got.Float64s(), want)
 	}
 	expectError(t, job.Data{Train: job.Source{Name: "random:9:2"}, Resize: []int{2, 2}}, classes, "data.resize needs images")

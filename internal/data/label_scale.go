@@ -3,6 +3,7 @@ package data
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -11,11 +12,11 @@ import (
 )
 
 // LabelScale turns the labels of a regression into (y - Mean) / Std, in float64, before they are narrowed to float32.
-// Both have one value for each index of the labels' last axis.
+// Both repeat along a row. They have a value for each index of its last axis, or for an input that is its own target maybe more.
 type LabelScale struct {
 	Mean []float64 `json:"mean"`
 	Std  []float64 `json:"std"`
-	// Ignored is the loss's ignore_label, if it has one. It becomes NaN, as it could equal a standardized label.
+	// Ignored is the loss's ignore_label, if it has one. It is masked, as it could equal a standardized label.
 	Ignored *float64 `json:"ignored,omitempty"`
 }
 
@@ -25,13 +26,14 @@ func (s *LabelScale) Restore(index int, output float64) float64 {
 	return float64(output*s.Std[c]) + s.Mean[c]
 }
 
-func (s *LabelScale) standardize(to []float32, row *tensor.Tensor) {
+// standardize converts a stored row. The mask may be nil unless a label is ignored.
+func (s *LabelScale) standardize(to []float32, mask []byte, row *tensor.Tensor, scale float64) {
 	for i := range to {
-		c, label := i%len(s.Mean), row.At(i)
-		if s.ignores(label) {
-			label = math.NaN()
-		}
+		c, label := i%len(s.Mean), row.At(i)*scale
 		to[i] = float32((label - s.Mean[c]) / s.Std[c])
+		if s.ignores(label) {
+			to[i], mask[i] = 0, 0
+		}
 	}
 }
 
@@ -40,8 +42,9 @@ func (s *LabelScale) ignores(label float64) bool {
 	return s.Ignored != nil && float32(label) == float32(*s.Ignored)
 }
 
-func (s *LabelScale) fits(row []int) bool {
-	return len(s.Mean) == lastAxis(row) && len(s.Std) == len(s.Mean) && slices.Min(s.Std) > 0
+// fits reports whether the scale can repeat along a row of that size.
+func (s *LabelScale) fits(size int) bool {
+	return len(s.Mean) > 0 && size%len(s.Mean) == 0 && len(s.Std) == len(s.Mean) && slices.Min(s.Std) > 0
 }
 
 func lastAxis(row []int) int {
@@ -57,13 +60,29 @@ func (s *LabelScale) ignore(label string) {
 	}
 }
 
-func newLabelScale(ctx context.Context, train *Split, ignored string) (*LabelScale, error) {
+// fitLabelScale measures a regression's training labels if the job asks for that, unless the model has its own scale.
+func fitLabelScale(ctx context.Context, c *splitColumn, train *Split, r request) error {
+	entry, old := c.entry, r.Inherited.target(c.entry.Name)
+	isKept := old != nil && old.LabelScale != nil
+	if entry.Labels != Values || entry.Weight || !(isKept || r.config.StandardizeLabels) {
+		return nil
+	}
 	scale := &LabelScale{}
-	scale.ignore(ignored)
-	m, err := train.measure(ctx, train.y, channels{count: lastAxis(train.Y().Shape), inner: 1}, scale.ignores)
-	for c, std := range m.std {
-		m.std[c] = cmp.Or(std, math.Abs(m.mean[c]), 1) // a constant label is its own unit
+	scale.ignore(r.need(entry.Name).IgnoredLabel)
+	entry.LabelScale = scale
+	switch {
+	case scale.Ignored != nil && entry.Resize != nil:
+		return fmt.Errorf("resizing %s would blend its ignore_label with other labels; remove one of them", entry.shown())
+	case isKept && len(old.LabelScale.Mean) != lastAxis(entry.Shape):
+		return fmt.Errorf("a row has %s %v, but the model was trained on %v", entry.shown(), c.row.Shape, old.Type().Shape)
+	case isKept:
+		scale.Mean, scale.Std = old.LabelScale.Mean, old.LabelScale.Std
+		return nil
+	}
+	m, err := train.measure(ctx, c, channels{count: lastAxis(entry.Shape), inner: 1}, scale.ignores)
+	for channel, std := range m.std {
+		m.std[channel] = cmp.Or(std, math.Abs(m.mean[channel]), 1) // a constant label is its own unit
 	}
 	scale.Mean, scale.Std = m.mean, m.std
-	return scale, err
+	return err
 }

@@ -1,14 +1,14 @@
 package data
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -16,16 +16,51 @@ import (
 )
 
 // fitClasses numbers labels that are names, and two numbers such as -1 and 1 where the loss takes 0 and 1.
-func (e *Encoding) fitClasses(a *arrays, options Options) {
-	if a.classes != nil {
-		e.Classes = vocabulary.Fit(a.classes, e.matchesCase())
-	} else if a.meanings != nil && options.Format.IntegerLabels && !options.KeepLabels {
-		e.Classes = a.meanings
-	} else if options.Format.UnitLabels && !options.KeepLabels && a.y.Shape[1:].Size() == 1 {
-		if values := distinct(a.y, 2); len(values) == 2 && (values[0] < 0 || values[1] > 1) {
-			e.Classes = numberNames(values)
+func (c *Column) fitClasses(a *array, r request) (err error) {
+	if err := checkLongLabels(a.Values); err != nil {
+		return err
+	}
+	if a.File == nil && a.Values.Shape[0] > 1 && distinct(a.Values, 1) != nil {
+		r.inform("%v: every row has the same label in %s, so there is nothing to learn from it", r.config.Train, c.shown())
+	}
+	old, need := r.Inherited.target(c.Name), r.need(c.Name)
+	switch {
+	case c.Fields != nil:
+		c.MatchCase = c.Fields[0].MatchCase
+	case old != nil:
+		c.MatchCase = old.MatchCase
+	default:
+		if c.MatchCase, err = vocabulary.MatchCase(a.Texts, r.config.MatchCase); err != nil {
+			return fmt.Errorf("the classes %w", err)
 		}
 	}
+	switch {
+	case old != nil:
+		c.Classes = old.Classes
+	case a.Texts != nil:
+		c.Classes = vocabulary.Fit(a.Texts, c.MatchCase)
+	case need.KeepLabels || c.Weight:
+	case a.ClassNames != nil && need.Integer:
+		c.Classes = a.ClassNames
+	case need.Unit && a.Values.Shape[1:].Size() == 1:
+		values := distinct(a.Values, 2)
+		if len(values) == 2 && (values[0] < 0 || values[1] > 1) {
+			c.Classes = numberNames(values)
+		}
+	}
+	return nil
+}
+
+// fitTarget completes the entry of a target that is no input.
+func fitTarget(ctx context.Context, c *splitColumn, train *Split, r request) error {
+	entry, need := c.entry, r.need(c.entry.Name)
+	sample, err := (&source.Array{Values: c.stored, File: c.file}).Sample()
+	if err != nil {
+		return err
+	}
+	entry.Labels = labelKind(c, sample, need)
+	entry.ClassCounts = entry.countLabels(sample)
+	return fitLabelScale(ctx, c, train, r)
 }
 
 // countNames returns how many classes the spellings of labels make.
@@ -36,7 +71,7 @@ func countNames(spellings []string, config job.Data) int {
 
 // checkLongLabels refuses labels of 64 bits that differ by less than float64 can tell, as ids may.
 func checkLongLabels(y *tensor.Tensor) error {
-	if y == nil || y.Data == nil || (y.DType != tensor.Int64 && y.DType != tensor.Uint64) {
+	if y.Data == nil || (y.DType != tensor.Int64 && y.DType != tensor.Uint64) {
 		return nil
 	}
 	const exactUpTo, mostValues = 1 << 53, 1000 // more are quantities, which may be rounded
@@ -50,7 +85,8 @@ func checkLongLabels(y *tensor.Tensor) error {
 			return fmt.Errorf("row %d (counted from 0) has a label with too many digits to tell it from another; "+
 				"number the labels from 0, or save them as strings in a .npz file", i/y.Shape[1:].Size())
 		}
-		if seen[value] = bits; len(seen) > mostValues {
+		seen[value] = bits
+		if len(seen) > mostValues {
 			break
 		}
 	}
@@ -61,7 +97,8 @@ func checkLongLabels(y *tensor.Tensor) error {
 func distinct(t *tensor.Tensor, most int) []float64 {
 	seen := map[float64]bool{}
 	for i := range t.Shape.Size() {
-		if seen[t.At(i)] = true; len(seen) > most {
+		seen[t.At(i)] = true
+		if len(seen) > most {
 			return nil
 		}
 	}
@@ -83,54 +120,56 @@ func isNumber(name string) bool {
 	return err == nil
 }
 
-// labelColumn gives a loss that takes floats one label for two classes, and one-hot labels for more.
-func (e *Encoding) labelColumn(a *arrays, format Format) (*column, error) {
-	y, err := e.numberLabels(a)
+// convertLabels gives a loss that takes floats one label for two classes, and one-hot labels for more.
+func (c *Column) convertLabels(a *array) (*splitColumn, error) {
+	labels, err := c.numberLabels(a.Values, a.Texts)
 	if err != nil {
 		return nil, err
 	}
-	c := newColumn(y, format.IntegerLabels, 1)
-	c.file = a.yFile
-	oneHot := !format.IntegerLabels && len(e.Classes) > 2
-	if last := len(c.row.Shape) - 1; (format.IntegerLabels || oneHot) && last >= 0 && c.row.Shape[last] == 1 {
-		c.row.Shape = c.row.Shape[:last]
+	converted := newSplitColumn(c, labels, a.File, 1)
+	shape := converted.row.Shape
+	oneHot := !c.isInteger() && len(c.Classes) > 2
+	if (c.isInteger() || oneHot) && len(shape) > 0 && lastAxis(shape) == 1 {
+		shape = shape[:len(shape)-1]
 	}
 	if oneHot {
-		c.spans = slices.Repeat([]int{len(e.Classes)}, c.width)
-		c.row.Shape = append(slices.Clone(c.row.Shape), len(e.Classes))
+		converted.spans = slices.Repeat([]int{len(c.Classes)}, converted.width)
+		shape = append(slices.Clone(shape), len(c.Classes))
 	}
-	return c, c.check("y", "the loss")
+	converted.row.Shape = shape
+	return converted, nil
 }
 
 // numberLabels replaces each label with the number of its class. Numbers stay unless the classes are named by numbers.
-func (e *Encoding) numberLabels(a *arrays) (*tensor.Tensor, error) {
-	if a.classes == nil && e.Classes == nil {
-		return a.y, nil
+// The labels are indices into texts if there are any.
+func (c *Column) numberLabels(labels *tensor.Tensor, texts []string) (*tensor.Tensor, error) {
+	if texts == nil && c.Classes == nil {
+		return labels, nil
 	}
-	if a.y.Data == nil {
-		return nil, errors.New("y is too large to load, so it cannot be matched with the names of the training classes; use fewer rows")
+	if labels.Data == nil {
+		return nil, fmt.Errorf("%s is too large to load, so it cannot be matched with the names of the training classes; use fewer rows", c.shown())
 	}
-	index := vocabulary.NewIndex(e.Classes, e.matchesCase())
-	byName := a.classes != nil || slices.ContainsFunc(e.Classes, isNumber)
-	find := func(label float64) (name string, number int, found bool) {
-		if name = numberName(label); a.classes != nil {
-			name = a.classes[int(label)]
-		}
-		if byName && e.Classes != nil {
-			number, found = index.Find(name)
-			return name, number, found
+	index := vocabulary.NewIndex(c.Classes, c.MatchCase)
+	byName := texts != nil || slices.ContainsFunc(c.Classes, isNumber)
+	find := func(name string) (number int, found bool) {
+		if byName && c.Classes != nil {
+			return index.Find(name)
 		}
 		parsed, err := strconv.ParseInt(vocabulary.Key(name), 10, 32)
-		return name, int(parsed), err == nil && (e.Classes == nil || (parsed >= 0 && int(parsed) < len(e.Classes)))
+		return int(parsed), err == nil && (c.Classes == nil || (parsed >= 0 && int(parsed) < len(c.Classes)))
 	}
-	numbered, known := tensor.New(tensor.Int32, a.y.Shape), map[float64]int32{}
-	numbers := tensor.View[int32](numbered.Data)
+	numbered := tensor.New(tensor.Int32, labels.Shape)
+	numbers, known := tensor.View[int32](numbered.Data), map[float64]int32{}
 	for i := range numbers {
-		label := a.y.At(i)
+		label := labels.At(i)
 		if _, ok := known[label]; !ok {
-			name, number, found := find(label)
+			name := numberName(label)
+			if texts != nil {
+				name = texts[int(label)]
+			}
+			number, found := find(name)
 			if !found {
-				return nil, fmt.Errorf("row %d (counted from 0) has the label %.60q, %s", i/a.y.Shape[1:].Size(), name, e.unknownClass(name))
+				return nil, fmt.Errorf("row %d (counted from 0) has the label %.60q, %s", i/labels.Shape[1:].Size(), name, c.unknownClass(name))
 			}
 			known[label] = int32(number)
 		}
@@ -139,96 +178,62 @@ func (e *Encoding) numberLabels(a *arrays) (*tensor.Tensor, error) {
 	return numbered, nil
 }
 
-func (e *Encoding) unknownClass(name string) string {
-	if e.Classes == nil {
-		return "but the training labels are numbers"
+func (c *Column) unknownClass(name string) string {
+	if c.Classes == nil {
+		return "but the training labels" + c.within() + " are numbers"
 	}
-	return "which is not a class of the training data" + suggest.Hint(name, e.Classes)
+	return "which is not a class of the training data" + c.within() + suggest.Hint(name, c.Classes)
 }
 
-func (e *Encoding) labelKind(y *column, format Format) LabelKind {
-	switch {
-	case format.IntegerLabels:
-		return ClassNumbers
-	case y.spans != nil:
-		return OneHot
-	case e.Classes != nil:
-		return Binary
-	case !format.UnitLabels:
-		return Values
-	case !isBinary(y.stored):
-		return Probabilities
-	case isOneHot(y.stored):
-		return OneHot
+// within says in a message which labels are meant, unless they are the usual ones.
+func (c *Column) within() string {
+	if c.Name == job.DefaultTarget {
+		return ""
 	}
-	return Binary
+	return " in " + c.shown()
 }
 
-func isBinary(y *tensor.Tensor) bool {
-	values := distinct(y, 2)
-	return values != nil && !slices.ContainsFunc(values, func(v float64) bool { return v != 0 && v != 1 })
-}
-
-// isOneHot takes binary labels.
-func isOneHot(y *tensor.Tensor) bool {
-	classes := y.Shape[len(y.Shape)-1]
-	if len(y.Shape) < 2 || classes < 2 {
-		return false
-	}
-	for begin, size := 0, y.Shape.Size(); begin < size; begin += classes {
-		sum := 0.0
-		for i := range classes {
-			sum += y.At(begin + i)
+// MatchOutputs takes, by target, the length of the last axis of the output that is trained on it, and checks the classes against it.
+// Class numbers that lie outside it, such as 1 to 3 for 3 outputs, become names if there is exactly one for each output.
+func (s *Set) MatchOutputs(widths map[string]int, options Options) error {
+	for i, c := range s.Encoding.Columns {
+		outputs, hasOutput := widths[c.Name]
+		isFixed := s.isStored || options.need(c.Name).KeepLabels || options.Inherited.target(c.Name) != nil || c.Input || c.Weight
+		switch {
+		case !hasOutput || c.Labels != ClassNumbers:
+		case len(c.Classes) > outputs:
+			return fmt.Errorf("%s has %d classes%s (%s), but the model has %d outputs; give its last layer %[2]d",
+				s.Train.Name, len(c.Classes), c.within(), source.Preview(c.Classes), outputs)
+		case c.Classes == nil && !isFixed && s.Train.columns[i].file == nil:
+			if err := s.renumber(i, outputs, options); err != nil {
+				return err
+			}
 		}
-		if sum != 1 {
-			return false
-		}
-	}
-	return true
-}
-
-// MatchOutputs checks the classes against the length of the model's last axis. Class numbers that lie
-// outside it, such as 1 to 3 for 3 outputs, become names if there is exactly one for each output.
-func (s *Set) matchOutputs(outputs int, options Options) error {
-	e := s.Encoding
-	switch {
-	case e.Labels != ClassNumbers:
-		return nil
-	case len(e.Classes) > outputs:
-		return fmt.Errorf("%s has %d classes (%s), but the model has %d outputs; give its last layer %[2]d",
-			s.Train.Name, len(e.Classes), preview(e.Classes), outputs)
-	case e.Classes != nil || options.KeepLabels || s.Train.y.file != nil:
-		return nil
-	}
-	values := distinct(s.Train.y.stored, outputs)
-	if outputs < 2 || len(values) != outputs || (values[0] == 0 && int(values[outputs-1]) == outputs-1) {
-		return nil
-	}
-	e.Classes = numberNames(values)
-	options.inform("%s: the labels %s stand for the model's outputs 0 to %d", s.Train.Name, preview(e.Classes), outputs-1)
-	for _, split := range []*Split{s.Train, s.Test} {
-		if split == nil {
-			continue
-		}
-		y := *split.y // the two splits may share it
-		var err error
-		if y.stored, err = e.numberLabels(&arrays{y: y.stored}); err != nil {
-			return fmt.Errorf("%s: %w", split.Name, err)
-		}
-		split.y = &y
 	}
 	return nil
 }
 
-// preview quotes the first few names.
-func preview(names []string) string {
-	const most = 8
-	var quoted []string
-	for _, name := range names[:min(len(names), most)] {
-		quoted = append(quoted, fmt.Sprintf("%.40q", name))
+// renumber makes names of the class numbers in column i, if they only fit the outputs that way.
+func (s *Set) renumber(i, outputs int, options Options) error {
+	c := s.Encoding.Columns[i]
+	values := distinct(s.Train.columns[i].stored, outputs)
+	if outputs < 2 || len(values) != outputs || (values[0] == 0 && int(values[outputs-1]) == outputs-1) {
+		return nil
 	}
-	if len(names) > most {
-		quoted = append(quoted, "...")
+	c.Classes = numberNames(values)
+	options.inform("%s: the labels %s%s stand for the model's outputs 0 to %d", s.Train.Name, source.Preview(c.Classes), c.within(), outputs-1)
+	for _, split := range []*Split{s.Train, s.Validation, s.Test} {
+		if split == nil {
+			continue
+		}
+		numbered, err := c.numberLabels(split.columns[i].stored, nil)
+		if err != nil {
+			return fmt.Errorf("%s: %w", split.Name, err)
+		}
+		own := *split.columns[i] // splits may share their columns
+		own.stored = numbered
+		split.columns = slices.Clone(split.columns)
+		split.columns[i] = &own
 	}
-	return strings.Join(quoted, ", ")
+	return nil
 }

@@ -76,9 +76,9 @@ func TestWhatGrowsBeyondTheLimitIsRefusedBeforeItIsHeld(t *testing.T) {
 		"windows":        windows,
 		"rows of a byte": written(t, "a.npz", packedArrays(t, size/4, "x", "y")),
 	} {
-		options := Options{MostBytes: limit, Format: classes}
+		options := Options{MostBytes: limit, Needs: classes}
 		if config.Scale = 1; name == "windows" {
-			options.Format = characters
+			options.Needs = characters
 		}
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)

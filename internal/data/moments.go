@@ -50,7 +50,7 @@ func (d *distances) add(value float64) {
 }
 
 // measure finds the moments of one of the split's columns, without the values that skips, if set, picks.
-func (s *Split) measure(ctx context.Context, c *column, layout channels, skips func(float64) bool) (moments, error) {
+func (s *Split) measure(ctx context.Context, c *splitColumn, layout channels, skips func(float64) bool) (moments, error) {
 	totals := make([]distances, layout.count)
 	err := c.eachWide(s.sourceRows, func(values []float64) error {
 		for len(values) > 0 {
@@ -78,7 +78,7 @@ func (s *Split) measure(ctx context.Context, c *column, layout channels, skips f
 }
 
 // roundingNoise is the relative deviation that a constant can show after some arithmetic in the column's type.
-func (c *column) roundingNoise() float64 {
+func (c *splitColumn) roundingNoise() float64 {
 	if c.isWide() {
 		return 0x1p-50
 	}

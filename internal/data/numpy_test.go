@@ -24,36 +24,36 @@ func TestArraysAsNumPySavesThem(t *testing.T) {
 	for _, name := range []string{"float32", "float16", "float64", "uint8", "fortran", "big-endian", "compressed", "format2", "format3"} {
 		t.Run(name, func(t *testing.T) {
 			train, _ := mustLoad(t, numpyFile(name+".npz"), classes)
-			expect(t, whole(train).X, "float32[4, 2, 3]", upTo(24)...)
-			expect(t, whole(train).Y, "int32[4]", 2, 0, 1, 2)
+			expect(t, whole(train).x(), "float32[4, 2, 3]", upTo(24)...)
+			expect(t, whole(train).y(), "int32[4]", 2, 0, 1, 2)
 		})
 	}
 	train, _ := mustLoad(t, numpyFile("bool.npz"), classes)
-	expect(t, whole(train).X, "float32[4, 2, 3]", slices.Repeat([]float64{0, 1}, 12)...)
-	expect(t, whole(train).Y, "int32[4]", 1, 0, 0, 1)
+	expect(t, whole(train).x(), "float32[4, 2, 3]", slices.Repeat([]float64{0, 1}, 12)...)
+	expect(t, whole(train).y(), "int32[4]", 1, 0, 0, 1)
 }
 
 func TestStringLabels(t *testing.T) {
 	set := loadSet(t, numpyFile("strings.npz"), classes)
-	expect(t, whole(set.Train).Y, "int32[4]", 2, 0, 1, 2)
-	expect(t, whole(set.Test).Y, "int32[2]", 0, 1)
-	if name := set.Encoding.ClassName(2); name != "Äpfel" {
+	expect(t, whole(set.Train).y(), "int32[4]", 2, 0, 1, 2)
+	expect(t, whole(set.Test).y(), "int32[2]", 0, 1)
+	if name := set.Encoding.Column("y").ClassName(2); name != "Äpfel" {
 		t.Errorf("class 2 is %q", name)
 	}
-	expect(t, whole(loadSet(t, numpyFile("strings.npz"), Format{}).Test).Y, "float32[2, 3]", 1, 0, 0, 0, 1, 0)
-	expect(t, whole(loadSet(t, numpyFile("bytes.npz"), Format{}).Train).Y, "float32[4]", 0, 1, 1, 0)
+	expect(t, whole(loadSet(t, numpyFile("strings.npz"), quantities).Test).y(), "float32[2, 3]", 1, 0, 0, 0, 1, 0)
+	expect(t, whole(loadSet(t, numpyFile("bytes.npz"), quantities).Train).y(), "float32[4]", 0, 1, 1, 0)
 }
 
 func TestALoneArrayIsForPrediction(t *testing.T) {
 	e, x := loadSet(t, numpyFile("float32.npz"), classes).Encoding, numpyFile("x.npy").Train
-	expect(t, openWith(t, e, x, WithoutLabels).X, "float32[4, 2, 3]", upTo(24)...)
+	expect(t, openWith(t, e, x, "x").x(), "float32[4, 2, 3]", upTo(24)...)
 	expectRefusal(t, e, x, "lacks y")
 }
 
 func TestUnusableNumPyFiles(t *testing.T) {
 	for name, want := range map[string]string{
 		"pickle.npz": `array "y": it holds pickled Python objects`, "complex.npz": `dtype "c8" is not supported`,
-		"structured.npz": "structured array", "unnamed.npz": `has ["arr_0" "arr_1"]`, "x.npy": "numpy.savez",
+		"structured.npz": "structured array", "unnamed.npz": `arr_0`, "x.npy": "numpy.savez",
 	} {
 		expectError(t, numpyFile(name), classes, want)
 	}

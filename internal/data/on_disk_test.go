@@ -50,7 +50,7 @@ func TestAFingerprintDependsOnTheRowsAlone(t *testing.T) {
 			t.Fatal(err)
 		}
 		text, err := set.Train.Fingerprint()
-		if err != nil || (set.Train.x.file != nil) != (mostBytes > 0) {
+		if err != nil || (set.Train.columns[0].file != nil) != (mostBytes > 0) {
 			t.Fatalf("the rows are not where they should be, or %v", err)
 		}
 		return text
@@ -87,7 +87,7 @@ func benchmarkLoadAndEpoch(b *testing.B, config job.Data, mostBytes int64) {
 	b.ReportAllocs()
 	config.Scale = 1
 	for b.Loop() {
-		set, err := Load(b.Context(), config, Options{Format: classes, MostBytes: mostBytes})
+		set, err := Load(b.Context(), config, Options{Needs: classes, MostBytes: mostBytes})
 		if err != nil {
 			b.Fatal(err)
 		}

@@ -99,7 +99,7 @@ func TestLetterCase(t *testing.T) {
 			return job.Data{Train: source, Scale: 1}
 		},
 	} {
-		if got := loadSet(t, sourceOf([]string{"NO", "Yes", "no", "yes"}), classes).Encoding.Classes; len(got) != 2 {
+		if got := loadSet(t, sourceOf([]string{"NO", "Yes", "no", "yes"}), classes).Encoding.Column("y").Classes; len(got) != 2 {
 			t.Errorf("%s: the answers are %q", kind, got)
 		}
 		for _, names := range [][]string{{"AA", "Aa", "aa"}, {"AABB", "AaBb", "aabb"}, {"A", "B", "a"}, {"AAA", "Aaa", "B"}} {
@@ -107,34 +107,34 @@ func TestLetterCase(t *testing.T) {
 			expectError(t, config, classes, "data.match_case")
 			config.MatchCase = new(true)
 			set := loadSet(t, config, classes)
-			expect(t, whole(set.Train).Y, "int32[3]", 0, 1, 2)
-			expect(t, openWith(t, set.Encoding, config.Train, WithLabels).Y, "int32[3]", 0, 1, 2)
+			expect(t, whole(set.Train).y(), "int32[3]", 0, 1, 2)
+			expect(t, openWith(t, set.Encoding, config.Train).y(), "int32[3]", 0, 1, 2)
 			config.MatchCase = new(false)
-			if got := loadSet(t, config, classes).Encoding.Classes; len(got) > 2 {
+			if got := loadSet(t, config, classes).Encoding.Column("y").Classes; len(got) > 2 {
 				t.Errorf("%s: merged, they are %q", kind, got)
 			}
 		}
 	}
 	set := loadSet(t, written(t, "a.csv", "gene,label\nAA,0\nAa,1\n"), classes)
 	other := written(t, "b.csv", "gene\nAa\naa\nAA\n").Train
-	expect(t, openWith(t, set.Encoding, other, WithoutLabels).X, "float32[3, 2]", 0, 1, 0, 0, 1, 0)
+	expect(t, openWith(t, set.Encoding, other, "x").x(), "float32[3, 2]", 0, 1, 0, 0, 1, 0)
 }
 
 func TestLongNumbersKeepTheirDifferences(t *testing.T) {
 	config := written(t, "a.csv", "time,label\n1700000001,0\n1700000003,1\n")
 	config.Standardize = &job.Standardize{Axis: -1}
 	set := loadSet(t, config, classes)
-	expect(t, whole(set.Train).X, "float32[2, 1]", -1, 1)
-	expect(t, openWith(t, set.Encoding, written(t, "b.csv", "time\n1700000005\n").Train, WithoutLabels).X, "float32[1, 1]", 3)
+	expect(t, whole(set.Train).x(), "float32[2, 1]", -1, 1)
+	expect(t, openWith(t, set.Encoding, written(t, "b.csv", "time\n1700000005\n").Train, "x").x(), "float32[1, 1]", 3)
 
 	ids := lines(6, func(i int) string { return fmt.Sprintf("9007199254740993%d,12345678901234567%d", i%2, i%3) })
 	set = loadSet(t, written(t, "a.csv", "shop,label\n"+ids), classes)
-	expect(t, whole(set.Train).X, "float32[6, 2]", 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1)
-	expect(t, whole(set.Train).Y, "int32[6]", 0, 1, 2, 0, 1, 2)
+	expect(t, whole(set.Train).x(), "float32[6, 2]", 1, 0, 0, 1, 1, 0, 0, 1, 1, 0, 0, 1)
+	expect(t, whole(set.Train).y(), "int32[6]", 0, 1, 2, 0, 1, 2)
 
 	y := tensor.New(tensor.Int64, tensor.Shape{2})
 	copy(tensor.View[int64](y.Data), []int64{1 << 60, 1<<60 + 1})
-	expectError(t, job.Data{Train: saved(t, named{"x": tensor.New(tensor.Float32, y.Shape), "y": y})}, Format{}, "too many digits")
+	expectError(t, job.Data{Train: saved(t, named{"x": tensor.New(tensor.Float32, y.Shape), "y": y})}, quantities, "too many digits")
 }
 
 func TestAFileIsReadAsWhatItHolds(t *testing.T) {
@@ -146,7 +146,7 @@ func TestAFileIsReadAsWhatItHolds(t *testing.T) {
 	} {
 		config := written(t, name, content)
 		set := loadSet(t, config, classes)
-		if rows := len(openWith(t, set.Encoding, config.Train, WithLabels).Rows); set.Encoding.Table == nil || rows != 20 {
+		if rows := len(openWith(t, set.Encoding, config.Train).Rows); set.Encoding.Table == nil || rows != 20 {
 			t.Errorf("%s: got %d rows with %+v", name, rows, set.Encoding)
 		}
 	}
@@ -158,13 +158,13 @@ func TestAFileIsReadAsWhatItHolds(t *testing.T) {
 	} {
 		config := written(t, "a.txt", content)
 		training, err := Read(t.Context(), config, Options{})
-		if err != nil || training.found.train.text != content {
+		if err != nil || training.found.Train.Text != content {
 			t.Errorf("%.30q is not read as text: %v", content, err)
 		}
 		expectError(t, written(t, "a.data", content), classes, "not supported")
 	}
 	config := written(t, "numbers.txt", numbers)
-	if !loadSet(t, config, characters).Encoding.Text {
+	if !loadSet(t, config, characters).Encoding.Column("y").Text {
 		t.Error("a model of characters must get characters")
 	}
 	expectError(t, written(t, "a.csv", "<html>\n"), classes, "web page")
@@ -174,7 +174,7 @@ func TestAFileIsReadAsWhatItHolds(t *testing.T) {
 func TestSixteenBitImagesKeepTheirLevels(t *testing.T) {
 	source := directory(t, map[string][]byte{"a/1.png": deepImage(2, 100), "b/1.png": deepImage(2, 101), "b/2.png": whiteDot})
 	set := loadSet(t, job.Data{Train: source, Scale: 1, Resize: []int{1, 1}}, classes)
-	expect(t, whole(set.Train).X, "float32[3, 1, 1, 1]", float64(float32(100)/65535), float64(float32(101)/65535), 1)
+	expect(t, whole(set.Train).x(), "float32[3, 1, 1, 1]", float64(float32(100)/65535), float64(float32(101)/65535), 1)
 }
 
 func TestFiguresOnATransparentGroundStayVisible(t *testing.T) {
@@ -191,7 +191,7 @@ func TestFiguresOnATransparentGroundStayVisible(t *testing.T) {
 		"palette": pngOf(palette), "16 bits": pngOf(deep), "both": pngOf(both),
 	} {
 		source := directory(t, map[string][]byte{"a/1.png": content, "b/1.png": figure(color.Black)})
-		x := whole(loadSet(t, job.Data{Train: source, Scale: 1, Channels: 1}, classes).Train).X
+		x := whole(loadSet(t, job.Data{Train: source, Scale: 1, Channels: 1}, classes).Train).x()
 		if ground := x.At(0); math.Abs(x.At(4)-ground) < 0.45 || (name == "both" && math.Abs(x.At(8)-ground) < 0.45) {
 			t.Errorf("%s: got %v", name, x.Float64s()[:9])
 		}
@@ -221,7 +221,7 @@ func splitFolders(t *testing.T, folders ...string) job.Data {
 
 func expectSplits(t *testing.T, config job.Data, train, validation, test int) *Set {
 	t.Helper()
-	options := Options{Format: classes, EarlyStopping: true}
+	options := Options{Needs: classes, EarlyStopping: true}
 	set, err := Load(t.Context(), config, options)
 	if err != nil {
 		t.Fatal(err)
@@ -242,7 +242,7 @@ func expectSplits(t *testing.T, config job.Data, train, validation, test int) *S
 		}
 	}
 	for name, want := range map[string]int{"train": train, "val": validation, "": test} {
-		split, err := set.Encoding.open(t.Context(), config.Train, WithLabels, config, Options{Split: name})
+		split, err := set.Encoding.Open(t.Context(), config.Train, config, Options{Split: name})
 		if want > 0 && rows(split) != want {
 			t.Errorf("split %q has %d rows, want %d: %v", name, rows(split), want, err)
 		}
@@ -255,7 +255,7 @@ func TestFoldersOfSplits(t *testing.T) {
 		{"train", "val", "test"}, {"training_set", "validation_set", "test_set"}, {"TrainData", "dev", "Test Images"},
 		{"train2017", "val2017", "test2017"}, {"seg_train/seg_train", "valid", "seg_test/seg_test"},
 	} {
-		if got := expectSplits(t, splitFolders(t, folders...), 2, 4, 6).Encoding.Classes; !slices.Equal(got, []string{"cat", "dog"}) {
+		if got := expectSplits(t, splitFolders(t, folders...), 2, 4, 6).Encoding.Column("y").Classes; !slices.Equal(got, []string{"cat", "dog"}) {
 			t.Errorf("%q: the classes are %q", folders, got)
 		}
 	}
@@ -266,7 +266,7 @@ func TestFoldersOfSplits(t *testing.T) {
 	unlabelled := directory(t, map[string][]byte{"training_set/1.png": whiteDot, "test_set/1.png": whiteDot})
 	expectError(t, job.Data{Train: unlabelled}, classes, "are splits, not classes")
 	vehicles := directory(t, map[string][]byte{"freight_train/old/1.png": whiteDot, "car/1.png": whiteDot, "test_tube/1.png": whiteDot})
-	if got := loadSet(t, job.Data{Train: vehicles, Scale: 1}, classes).Encoding.Classes; len(got) != 3 {
+	if got := loadSet(t, job.Data{Train: vehicles, Scale: 1}, classes).Encoding.Column("y").Classes; len(got) != 3 {
 		t.Errorf("the classes are %q", got)
 	}
 }
@@ -285,7 +285,7 @@ func TestArraysOfSplits(t *testing.T) {
 func TestPredictionTakesEveryImageOfAFolder(t *testing.T) {
 	set := loadSet(t, splitFolders(t, "train"), classes)
 	source := directory(t, map[string][]byte{"1.png": whiteDot, "more/2.png": whiteDot})
-	if rows := openWith(t, set.Encoding, source, WithoutLabels).Rows; len(rows) != 2 {
+	if rows := openWith(t, set.Encoding, source, "x").Rows; len(rows) != 2 {
 		t.Errorf("got the rows %v", rows)
 	}
 }
@@ -298,7 +298,7 @@ func TestImagesMeetAModelInItsOwnRange(t *testing.T) {
 			x.Set(i, []float64{dark, light}[i/side/side]*white/255+offset)
 		}
 		x.Set(1, offset)
-		return archived(t, named{"x": x, "y": array(tensor.Int32, tensor.Shape{2}, 0, 1)})
+		return archived(t, named{"x": x, "y": tensorOf(tensor.Int32, tensor.Shape{2}, 0, 1)})
 	}
 	sources := map[string]job.Source{
 		"folder": directory(t, map[string][]byte{
@@ -322,13 +322,13 @@ func TestImagesMeetAModelInItsOwnRange(t *testing.T) {
 	} {
 		set := loadSet(t, job.Data{Train: sources[trained], Scale: 1}, classes)
 		for name, source := range sources {
-			split, err := set.Encoding.open(t.Context(), source, WithLabels, job.Data{}, Options{})
+			split, err := set.Encoding.Open(t.Context(), source, job.Data{}, Options{})
 			switch pair := trained + " meets " + name; {
 			case name == trained || slices.Contains(right, name):
 				if err != nil {
 					t.Fatalf("%s: %v", pair, err)
 				}
-				expectNear(t, pair, whole(split).X.At(0), whole(set.Train).X.At(0))
+				expectNear(t, pair, whole(split).x().At(0), whole(set.Train).x().At(0))
 			case trained == "around 0" && name == "to 1": // these could be bright images of that range
 			case trained == "words" && name == "to 255": // and these dark ones
 			case err == nil || !strings.Contains(err.Error(), "those of the training rows were from"):
@@ -343,7 +343,7 @@ func TestANewTableIsReadInItsOwnDialect(t *testing.T) {
 	config.Table = job.Table{Separator: ";", Decimal: ",", Header: new(true)}
 	e := loadSet(t, config, classes).Encoding
 	open := func(content string, stated Dialect) (*Split, error) {
-		return e.open(t.Context(), written(t, "b.csv", content).Train, WithoutLabels, config, Options{Dialect: stated})
+		return e.OpenInputs(t.Context(), written(t, "b.csv", content).Train, onlyX, config, Options{Dialect: stated})
 	}
 	for content, want := range map[string][]float64{
 		"b;a\n2;1.500\n":      {1500, 2},
@@ -358,7 +358,7 @@ func TestANewTableIsReadInItsOwnDialect(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q: %v", content, err)
 		}
-		expect(t, whole(split).X, "float32[1, 2]", want...)
+		expect(t, whole(split).x(), "float32[1, 2]", want...)
 	}
 	const doubtful = "a\tb\n1.500\t2\n"
 	if _, err := open(doubtful, Dialect{}); err == nil || !strings.Contains(err.Error(), "data.decimal") {
@@ -368,7 +368,7 @@ func TestANewTableIsReadInItsOwnDialect(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expect(t, whole(split).X, "float32[1, 2]", 1500, 2)
+	expect(t, whole(split).x(), "float32[1, 2]", 1500, 2)
 }
 
 // Each checksum is what the first release gave for the files, with the encoding that it stored.
@@ -393,7 +393,7 @@ func TestARunOfVersion1ReadsItsOwnFilesAsItDid(t *testing.T) {
 		if got, _ := set.Train.Fingerprint(); !strings.HasSuffix(got, c.checksum) || set.Test != nil {
 			t.Errorf("%s: got %s and the test split %v, want %s", name, got, set.Test, c.checksum)
 		}
-		if _, err := e.open(t.Context(), c.config.Train, WithLabels, c.config, Options{}); err != nil {
+		if _, err := e.Open(t.Context(), c.config.Train, c.config, Options{}); err != nil {
 			t.Errorf("%s, as new rows: %v", name, err)
 		}
 		if name == "windows-1252" {
@@ -403,7 +403,7 @@ func TestARunOfVersion1ReadsItsOwnFilesAsItDid(t *testing.T) {
 }
 
 func TestAModelOfVersion1ShowsItsRangeByItsPreparation(t *testing.T) {
-	const rows = `{"version": 1, "x": {"dtype": "float32", "shape": [1, 1, 1]}, "y": {"dtype": "int32", "shape": []}, `
+	const rows = `{"version": 1, "x": {"dtype": "float32", "shape": [1, 1, 1]}, "y": {"dtype": "int32", "shape": []}, "labels": "class_numbers", `
 	folder := directory(t, map[string][]byte{"1.png": whiteDot})
 	for preparation, want := range map[string]float64{
 		`"scale": 1}`:          1,
@@ -415,7 +415,7 @@ func TestAModelOfVersion1ShowsItsRangeByItsPreparation(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		expectNear(t, preparation, openWith(t, e, folder, WithoutLabels).X.At(0), want)
+		expectNear(t, preparation, openWith(t, e, folder, "x").x().At(0), want)
 	}
 }
 
@@ -430,7 +430,7 @@ func version1Cases(t *testing.T) map[string]version1Case {
 	images := func(first, second []byte) job.Data {
 		return job.Data{Train: directory(t, map[string][]byte{"a/1.png": first, "a/2.tif": nil, "b/1.png": second}), Scale: 1}
 	}
-	x, y := array(tensor.Float32, tensor.Shape{2, 1}, 1, 2), array(tensor.Int32, tensor.Shape{2}, 0, 1)
+	x, y := tensorOf(tensor.Float32, tensor.Shape{2, 1}, 1, 2), tensorOf(tensor.Int32, tensor.Shape{2}, 0, 1)
 	return map[string]version1Case{
 		"windows-1252": {table("caf\xe9,label\n\xe4,0\n\x81,1\n"), "5ce5419a"},
 		"utf-16":       {table("a\x00,\x00b\x00\n\x001\x00,\x000\x00\n\x002\x00,\x001\x00\n\x00"), "abf701e6"},

@@ -1,19 +1,18 @@
 package data
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 
-	"github.com/trainhost/trainhost/internal/data/picture"
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // resizer stretches the float images of an array batch by batch, with the filter that image files get.
 // Unlike the image libraries it takes any values and any number of channels.
 type resizer struct {
-	from          picture.Shape
+	from          source.ImageShape
 	rows, columns []taps
 }
 
@@ -24,16 +23,16 @@ type taps struct {
 }
 
 // resizeTo makes the column's rows images of that height and width. Nil changes nothing.
-func (c *column) resizeTo(size []int) error {
+func (c *splitColumn) resizeTo(size []int) error {
 	if size == nil {
 		return nil
 	}
-	from, err := imageShape(c.row.Shape)
+	from, err := source.AsImage(c.row.Shape)
 	switch {
 	case err != nil:
 		return fmt.Errorf("data.resize %w", err)
 	case c.row.DType != tensor.Float32:
-		return errors.New("the model takes integers, which data.resize cannot blend; remove it")
+		return fmt.Errorf("%s takes integers, which data.resize cannot blend; remove it from %s", c.entry.user(), c.entry.shown())
 	case from.Height != size[0] || from.Width != size[1]:
 		c.resizer = &resizer{from: from, rows: triangles(from.Height, size[0]), columns: triangles(from.Width, size[1])}
 		c.row.Shape = slices.Concat(size, c.row.Shape[2:])

@@ -7,58 +7,90 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/data/table"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // rowContents reads a source's rows as words of 32 bits, which do not depend on how the source is written:
 // a number is its float32, and a category a checksum of its name.
 type rowContents struct {
+	rows int
+	// hashed are the columns that decide a row's side, and labels the targets whose classes training must not lack.
+	hashed, labels []*columnWords
+}
+
+// columnWords reads one column as words.
+type columnWords struct {
+	entry       *Column
 	rows, width int
-	// Either words or x is set.
-	words *table.Words
-	x, y  *column
-	// arePixels says that x is bytes that stand for values from 0 to 1.
+	// Either cells or values is set.
+	cells  *table.Words
+	values *splitColumn
+	// order is that in which the words are hashed, if it has their number.
+	order []int
+	// arePixels says that the values are bytes that stand for 0 to 1.
 	arePixels bool
 	// isOneClass says that a row's label is the number of its class.
 	isOneClass bool
 }
 
-func (e *Encoding) newRowContents(a *arrays, format Format) (c *rowContents, err error) {
-	c = &rowContents{}
-	y, names := a.y, a.classes
-	if a.table != nil {
-		if y, names, err = e.Table.ReadLabels(a.table); err == nil {
-			c.words, err = e.Table.Words(a.table)
+func (e *Encoding) newRowContents(rows *rowSet, h HeldOut) (*rowContents, error) {
+	contents := &rowContents{rows: rows.count()}
+	for _, name := range h.Columns {
+		words, err := rows.words(e.Column(name))
+		if err != nil {
+			return nil, err
 		}
-		c.width = len(e.Table.Inputs)
-	} else {
-		c.x = newColumn(a.x, false, 1)
-		c.x.file, c.width, c.arePixels = a.xFile, c.x.width, e.dividesBytes(a)
-		err = c.x.check("x", "the model")
+		if name == job.DefaultInput {
+			words.order = h.Order
+		}
+		contents.hashed = append(contents.hashed, words)
 	}
-	if err != nil {
-		return nil, err
+	for _, c := range e.Columns {
+		if !c.isLabels() {
+			continue
+		}
+		words, err := rows.words(c)
+		if err != nil {
+			return nil, err
+		}
+		contents.labels = append(contents.labels, words)
 	}
-	c.rows, c.y = y.Shape[0], newColumn(y, false, 1)
-	c.y.file = a.yFile
-	c.isOneClass = c.y.width == 1 && (names != nil || format.IntegerLabels)
-	return c, c.y.check("y", "the loss")
+	return contents, nil
 }
 
-func (c *rowContents) allRows(yield func(int) bool) {
-	for row := range c.rows {
+func (rows *rowSet) words(c *Column) (_ *columnWords, err error) {
+	w := &columnWords{entry: c, rows: rows.count()}
+	if rows.table != nil && c.Input && !c.isFromFiles() {
+		w.width = len(c.Fields)
+		w.cells, err = rows.schema.Words(rows.table, c.Fields)
+		return w, err
+	}
+	a := rows.arrays[c.Name]
+	w.values = c.asFloats(a)
+	w.width = w.values.width
+	w.arePixels = c.dividesBytes(a)
+	w.isOneClass = w.width == 1 && (a.Texts != nil || c.isInteger())
+	return w, w.values.check()
+}
+
+func (w *columnWords) allRows(yield func(int) bool) {
+	for row := range w.rows {
 		if !yield(row) {
 			return
 		}
 	}
 }
 
-// eachRow visits the words of one of the columns, which are valid for the call.
-func (c *rowContents) eachRow(of *column, visit func(row int, words []uint32) error) error {
-	values, row := tensor.New(tensor.Float32, tensor.Shape{of.width}), -1
-	return of.eachStored(c.allRows, func(stored []byte) error {
-		of.convertRow(values.Data, stored, nil)
-		if of == c.x && c.arePixels { // exactly as one who saves them as floats divides them
+// eachRow visits the words of each row, which are valid for the call.
+func (w *columnWords) eachRow(visit func(row int, words []uint32) error) error {
+	if w.cells != nil {
+		return w.eachRowOfCells(visit)
+	}
+	values, row := tensor.New(tensor.Float32, tensor.Shape{w.width}), -1
+	return w.values.eachStored(w.allRows, func(stored []byte) error {
+		w.values.convertRow(values.Data, nil, stored, nil)
+		if w.arePixels { // exactly as one who saves them as floats divides them
 			floats := tensor.View[float32](values.Data)
 			for i := range floats {
 				floats[i] /= whiteByte
@@ -69,14 +101,11 @@ func (c *rowContents) eachRow(of *column, visit func(row int, words []uint32) er
 	})
 }
 
-func (c *rowContents) eachInputRow(visit func(row int, words []uint32) error) (err error) {
-	if c.x != nil {
-		return c.eachRow(c.x, visit)
-	}
-	words := make([]uint32, c.width)
-	for row := range c.rows {
-		for input := range words {
-			if words[input], err = c.words.At(row, input); err != nil {
+func (w *columnWords) eachRowOfCells(visit func(row int, words []uint32) error) (err error) {
+	words := make([]uint32, w.width)
+	for row := range w.rows {
+		for i := range words {
+			if words[i], err = w.cells.At(row, i); err != nil {
 				return err
 			}
 		}
@@ -88,107 +117,126 @@ func (c *rowContents) eachInputRow(visit func(row int, words []uint32) error) (e
 }
 
 // digests returns a checksum of each row.
-func (c *rowContents) digests(ctx context.Context, h HeldOut) ([]uint32, error) {
+func (c *rowContents) digests(ctx context.Context) ([]uint32, error) {
 	digests := make([]uint32, c.rows)
-	buffer := make([]byte, 4*max(c.width, c.y.width))
-	add := func(row int, words []uint32, order []int) error {
+	for _, column := range c.hashed {
+		buffer := make([]byte, 4*column.width)
 		ordered := tensor.View[uint32](buffer)
-		copy(ordered, words)
-		if len(order) == len(words) {
-			for i, input := range order {
-				ordered[i] = words[input]
+		err := column.eachRow(func(row int, words []uint32) error {
+			copy(ordered, words)
+			if len(column.order) == len(words) {
+				for i, from := range column.order {
+					ordered[i] = words[from]
+				}
 			}
+			digests[row] = crc32.Update(digests[row], castagnoli, buffer)
+			return ctx.Err()
+		})
+		if err != nil {
+			return nil, err
 		}
-		digests[row] = crc32.Update(digests[row], castagnoli, buffer[:4*len(words)])
-		return ctx.Err()
 	}
-	err := c.eachInputRow(func(row int, words []uint32) error { return add(row, words, h.Order) })
-	if err == nil && h.ByLabels {
-		err = c.eachRow(c.y, func(row int, words []uint32) error { return add(row, words, nil) })
-	}
-	return digests, err
+	return digests, nil
 }
 
 // repeatsByChance reports whether the inputs take so few values, as categories do, that equal rows are to be expected.
-// The entropies of the columns then add up to little more than it takes to number the rows.
+// The entropies of their elements then add up to little more than it takes to number the rows.
 func (c *rowContents) repeatsByChance() bool {
-	const mostInputs = 1024
-	if c.width > mostInputs {
+	const mostElements = 1024
+	inputs := slices.DeleteFunc(slices.Clone(c.hashed), func(w *columnWords) bool { return !w.entry.Input })
+	elements := 0
+	for _, input := range inputs {
+		elements += input.width
+	}
+	if elements > mostElements {
 		return false
 	}
 	left := math.Log(10 * float64(c.rows))
 	values := make([]uint32, c.rows)
-	for input := 0; input < c.width && left >= 0; input++ {
-		c.readInput(input, values)
-		slices.Sort(values)
-		for begin, end := 0, 1; begin < c.rows; end++ {
-			if end == c.rows || values[end] != values[begin] {
-				share := float64(end-begin) / float64(c.rows)
-				left += float64(share * math.Log(share))
-				begin = end
+	for _, input := range inputs {
+		for element := 0; element < input.width && left >= 0; element++ {
+			input.readElement(element, values)
+			slices.Sort(values)
+			for begin, end := 0, 1; begin < c.rows; end++ {
+				if end == c.rows || values[end] != values[begin] {
+					share := float64(end-begin) / float64(c.rows)
+					left += float64(share * math.Log(share))
+					begin = end
+				}
 			}
 		}
 	}
 	return left >= 0
 }
 
-// readInput has no errors to give, since digests has read the same values.
-func (c *rowContents) readInput(input int, values []uint32) {
+// readElement reads one word of every row. It has no errors to give, since digests has read the same values.
+func (w *columnWords) readElement(element int, values []uint32) {
 	switch {
-	case c.words != nil:
+	case w.cells != nil:
 		for row := range values {
-			values[row], _ = c.words.At(row, input)
+			values[row], _ = w.cells.At(row, element)
 		}
-	case c.x.file == nil:
+	case w.values.file == nil:
 		for row := range values {
-			values[row] = math.Float32bits(float32(c.x.stored.At(row*c.width + input)))
+			values[row] = math.Float32bits(float32(w.values.stored.At(row*w.width + element)))
 		}
 	default:
-		_ = c.eachRow(c.x, func(row int, words []uint32) error {
-			values[row] = words[input]
+		_ = w.eachRow(func(row int, words []uint32) error {
+			values[row] = words[element]
 			return nil
 		})
 	}
 }
 
-// soleClass returns 0 unless a row has just one.
+// soleClass returns a row's class in the first target that has one class a row, or else 0.
 func (c *rowContents) soleClass(row int) float64 {
-	if !c.isOneClass {
-		return 0
+	for _, labels := range c.labels {
+		if labels.isOneClass {
+			return labels.values.stored.At(row)
+		}
 	}
-	return c.y.stored.At(row)
+	return 0
 }
 
-// class is a value of one of a row's labels.
+// class is a value of one of a row's labels in one of the targets.
 type class struct {
-	label int
-	value uint32
+	target, label int
+	value         uint32
 }
 
-// eachClass finds none among quantities, nor in labels with positions, such as masks and tokens.
+// eachClass visits the classes of each row, in all targets.
 func (c *rowContents) eachClass(visit func(row int, c class)) error {
-	if len(c.y.row.Shape) > 1 && c.y.width > 1 {
-		return nil
-	}
-	if !c.isOneClass {
-		const mostValues = 3 // 0, 1 and a label that is ignored
-		var values []uint32
-		err := c.eachRow(c.y, func(_ int, words []uint32) error {
-			for _, word := range words {
-				if len(values) <= mostValues && !slices.Contains(values, word) {
-					values = append(values, word)
+	for target, labels := range c.labels {
+		hasClasses, err := labels.hasClasses()
+		if hasClasses {
+			err = labels.eachRow(func(row int, words []uint32) error {
+				for label, word := range words {
+					visit(row, class{target: target, label: label, value: word})
 				}
-			}
-			return nil
-		})
-		if err != nil || len(values) > mostValues {
+				return nil
+			})
+		}
+		if err != nil {
 			return err
 		}
 	}
-	return c.eachRow(c.y, func(row int, words []uint32) error {
-		for label, word := range words {
-			visit(row, class{label: label, value: word})
+	return nil
+}
+
+// hasClasses finds none among quantities, nor in labels with positions, such as masks and tokens.
+func (w *columnWords) hasClasses() (bool, error) {
+	if w.isOneClass || (len(w.values.row.Shape) > 1 && w.width > 1) {
+		return w.isOneClass, nil
+	}
+	const mostValues = 3 // 0, 1 and a label that is ignored
+	var values []uint32
+	err := w.eachRow(func(_ int, words []uint32) error {
+		for _, word := range words {
+			if len(values) <= mostValues && !slices.Contains(values, word) {
+				values = append(values, word)
+			}
 		}
 		return nil
 	})
+	return err == nil && len(values) <= mostValues, err
 }

@@ -1,24 +1,21 @@
 package data
 
 import (
-	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Split is a set of rows, held in the type that its source has and converted batch by batch.
+// Split is a set of rows, held in the types that its source has and converted batch by batch.
 type Split struct {
 	// Name is the source, for messages.
 	Name string
-	// Files holds the path of each of the source's rows, if they are image files.
+	// Files holds the path of each of the source's rows, if an input is image files. Of several it is the first one's.
 	Files []string
-	// Blank lists in order the rows that have no values, so that they get no prediction. It is nil in a split with labels.
+	// Blank lists in order the rows that have no values, so that they get no prediction. It is nil in any other split.
 	Blank []int
-	// y is nil without labels.
-	x, y *column
+	// columns are in the order of a batch's. There is at least one.
+	columns []*splitColumn
 	// index lists the source's rows that belong to the split. Nil means all.
-	index        []int
-	standardizer *standardizer
-	overlap      overlap
+	index []int
 }
 
 // Rows returns the number of rows, which is at least 1.
@@ -26,7 +23,7 @@ func (s *Split) Rows() int {
 	if s.index != nil {
 		return len(s.index)
 	}
-	return s.x.stored.Shape[0]
+	return s.columns[0].stored.Shape[0]
 }
 
 func (s *Split) sourceRow(row int) int {
@@ -45,29 +42,50 @@ func (s *Split) sourceRows(yield func(int) bool) {
 	}
 }
 
-// X returns the type of one row's input in a batch.
-func (s *Split) X() tensor.Type { return s.x.row }
+// Bytes returns the memory that the rows take.
+func (s *Split) Bytes() int {
+	const indexBytes, stringHeader = 8, 16
+	bytes := indexBytes * (len(s.index) + len(s.Blank))
+	for _, path := range s.Files {
+		bytes += stringHeader + len(path)
+	}
+	for i, c := range s.columns {
+		if i == 0 || !c.entry.Text { // the columns of a text share their memory
+			bytes += len(c.stored.Data)
+		}
+	}
+	return bytes
+}
 
-// Y returns the type of one row's label in a batch. The split must have labels.
-func (s *Split) Y() tensor.Type { return s.y.row }
+// SharesRows reports whether both splits are the same memory.
+func (s *Split) SharesRows(other *Split) bool { return s.columns[0].stored == other.columns[0].stored }
 
-// fill converts the rows that the batch lists.
-func (s *Split) fill(b *Batch, plan Plan, epoch int64) error {
-	// Narrowing would lose the small differences of large values. Images are first moved, so that their padding is black.
-	standardizeFirst := s.standardizer != nil && s.x.isWide() && plan.Augment == job.Augment{}
-	var err error
-	if standardizeFirst {
-		err = s.standardizer.gather(b.X, s.x, b.Rows)
-	} else {
-		err = s.x.gather(b.X, b.Rows)
+// fill converts the rows that the batch lists. moves is what Split.moves returns for the plan.
+func (s *Split) fill(b *Batch, plan Plan, moves []bool, epoch int64) error {
+	for i, c := range s.columns {
+		out := b.Columns[i]
+		var mask []byte
+		if out.Mask != nil {
+			mask = out.Mask.Data
+			fill(mask, 1)
+		}
+		// Narrowing would lose the small differences of large values. Images are first moved, so that their padding is black.
+		if c.standardizer != nil && c.isWide() && !moves[i] {
+			if err := c.standardizer.gather(out.Values, c, b.Rows); err != nil {
+				return err
+			}
+			continue
+		}
+		if err := c.gather(out.Values, mask, b.Rows); err != nil {
+			return err
+		}
+		c.overlap.hide(mask, b.Rows)
+		if moves[i] {
+			plan.augment(out, b.Rows, epoch)
+		}
+		if c.standardizer != nil {
+			c.standardizer.apply(tensor.View[float32](out.Values.Data))
+		}
 	}
-	if err == nil && s.y != nil {
-		err = s.y.gather(b.Y, b.Rows)
-		s.overlap.pad(b)
-	}
-	plan.augment(b, epoch)
-	if s.standardizer != nil && !standardizeFirst {
-		s.standardizer.apply(tensor.View[float32](b.X.Data))
-	}
-	return err
+	return nil
 }

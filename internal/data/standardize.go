@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Standardization turns x into (x - Mean) / Std. Each has a value for every index of Axis, which counts the batch axis.
+// Standardization turns an input x into (x - Mean) / Std. Each has a value for every index of Axis, which counts the batch axis.
 type Standardization struct {
 	Axis int       `json:"axis"`
 	Mean []float64 `json:"mean"`
@@ -38,8 +39,8 @@ func (s *Standardization) check(row tensor.Type) error {
 	return nil
 }
 
-func newStandardization(ctx context.Context, wanted job.Standardize, train *Split) (*Standardization, error) {
-	row := train.X()
+func newStandardization(ctx context.Context, wanted job.Standardize, c *splitColumn, train *Split) (*Standardization, error) {
+	row := c.row
 	s := &Standardization{Axis: wanted.Axis}
 	if s.Axis < 0 {
 		s.Axis += len(row.Shape) + 1
@@ -57,50 +58,48 @@ func newStandardization(ctx context.Context, wanted job.Standardize, train *Spli
 	if err := s.check(row); err != nil || wanted.Mean != nil {
 		return s, err
 	}
-	return s, s.measure(ctx, train)
+	return s, s.measure(ctx, c, train)
 }
 
-func (s *Standardization) measure(ctx context.Context, train *Split) error {
-	m, err := train.measure(ctx, train.x, channels{count: len(s.Mean), inner: train.X().Shape[s.Axis:].Size()}, nil)
+func (s *Standardization) measure(ctx context.Context, c *splitColumn, train *Split) error {
+	m, err := train.measure(ctx, c, channels{count: len(s.Mean), inner: c.row.Shape[s.Axis:].Size()}, nil)
 	if err != nil {
 		return err
 	}
 	s.Mean = m.mean
-	for c, std := range m.std {
-		s.Std[c] = cmp.Or(std, 1)
+	for channel, std := range m.std {
+		s.Std[channel] = cmp.Or(std, 1)
 	}
-	s.NeedsFloat64 = train.x.isWide() && m.firstBlurred(blurInPrediction) >= 0
-	s.spareCategories(train.x.spans)
+	s.NeedsFloat64 = c.isWide() && m.firstBlurred(blurInPrediction) >= 0
+	s.spareCategories(c.spans)
 	return nil
 }
 
 // checkNarrowing refuses columns that are not standardized, if float32 cannot tell the values of one apart.
-func (e *Encoding) checkNarrowing(ctx context.Context, train *Split) error {
-	row := train.X()
-	if !train.x.isWide() || train.x.file != nil || row.DType != tensor.Float32 {
+func checkNarrowing(ctx context.Context, c *splitColumn, train *Split) error {
+	row := c.row
+	if !c.isWide() || c.file != nil || row.DType != tensor.Float32 {
 		return nil
 	}
-	m, err := train.measure(ctx, train.x, channels{count: lastAxis(row.Shape), inner: 1}, nil)
+	m, err := train.measure(ctx, c, channels{count: lastAxis(row.Shape), inner: 1}, nil)
 	blurred := m.firstBlurred(blurInTraining)
 	if err != nil || blurred < 0 {
 		return err
 	}
 	return fmt.Errorf("%s has values near %.4g that differ by about %.2g, which float32 would lose; set data.standardize: true, or drop it",
-		e.channelName(blurred), m.mean[blurred], m.std[blurred])
+		c.entry.channelName(blurred), m.mean[blurred], m.std[blurred])
 }
 
-// channelName is for a channel of x that holds a number.
-func (e *Encoding) channelName(channel int) string {
-	if e.Table != nil {
-		at := 0
-		for input, span := range e.Table.Spans() {
-			if at == channel {
-				return fmt.Sprintf("column %.60q", e.Table.Inputs[input].Name)
-			}
-			at += max(span, 1)
+// channelName is for a channel of an input that holds a number.
+func (c *Column) channelName(channel int) string {
+	at := 0
+	for i, span := range table.Spans(c.Fields) {
+		if at == channel {
+			return fmt.Sprintf("column %.60q", c.Fields[i].Name)
 		}
+		at += max(span, 1)
 	}
-	return fmt.Sprintf("column %d of x (counted from 0)", channel)
+	return fmt.Sprintf("column %d of %s (counted from 0)", channel, c.shown())
 }
 
 // on returns the standardization for rows of that shape, which may lack the axis of a single channel.
@@ -153,7 +152,7 @@ func (s *standardizer) apply(batch []float32) {
 }
 
 // gather converts and standardizes rows of a wide column, and narrows them only then.
-func (s *standardizer) gather(out *tensor.Tensor, c *column, rows []int) error {
+func (s *standardizer) gather(out *tensor.Tensor, c *splitColumn, rows []int) error {
 	rest := tensor.View[float32](out.Data)
 	return c.eachWide(slices.Values(rows), func(values []float64) error {
 		for i, value := range values {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // Plan says how a split is cut into batches. With the split it decides every batch of every epoch.
@@ -62,33 +61,6 @@ func (p Plan) bounds(rows, batch int) (begin, end int) {
 	return start(batch), start(batch + 1)
 }
 
-// Batch is the input and labels of some rows.
-type Batch struct {
-	// Y is nil if the split was opened without labels.
-	X, Y *tensor.Tensor
-	mask *tensor.Tensor
-	// Columns are in the order of the split's signature.
-	Columns []BatchColumn
-	// Rows holds each row's index in its source.
-	Rows []int
-}
-
-// Find returns the source's index of the batch's first row that has value among its integer labels or inputs.
-func (b *Batch) Find(value int64, inLabels bool) (row int, found bool) {
-	t := b.X
-	if inLabels {
-		t = b.Y
-	}
-	if t == nil {
-		return 0, false
-	}
-	index := slices.IndexFunc(tensor.View[int32](t.Data), func(v int32) bool { return int64(v) == value })
-	if t.DType != tensor.Int32 || index < 0 {
-		return 0, false
-	}
-	return b.Rows[index/t.Shape[1:].Size()], true
-}
-
 // Stream delivers a split's batches, epoch after epoch, and prepares each while the one before is in use.
 type Stream struct {
 	ready, free chan *buffer
@@ -114,9 +86,12 @@ const buffers = 2
 // StreamBytes returns the memory that a stream takes: its buffers, and the order of the rows.
 func (s *Split) StreamBytes(plan Plan) int {
 	const index = bits.UintSize / 8
-	row := s.X().Bytes() + index
-	if s.y != nil {
-		row += s.Y().Bytes()
+	row := index
+	for _, c := range s.columnTypes(plan) {
+		row += c.Row.Bytes()
+		if c.Masked {
+			row += c.Row.Shape.Size()
+		}
 	}
 	return buffers*min(plan.BatchSize, s.Rows())*row + s.Rows()*index
 }
@@ -126,13 +101,7 @@ func (s *Split) Stream(plan Plan, first int64) *Stream {
 	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
 	sizes := plan.Sizes(s.Rows())
 	for range buffers {
-		largest := Batch{X: s.x.batch(sizes[0]), Rows: make([]int, sizes[0])}
-		if s.y != nil {
-			largest.Y = s.y.batch(sizes[0])
-			if s.masksLabels(plan) {
-				largest.mask = tensor.New(tensor.Bool, largest.Y.Shape)
-			}
-		}
+		largest := s.newBatch(plan, sizes[0])
 		b := &buffer{views: map[int]*view{}}
 		for _, size := range sizes {
 			batch := largest.slice(0, size)
@@ -149,22 +118,6 @@ func (p Plan) shareOf(b Batch) Batch {
 		return b
 	}
 	return b.slice(p.Share(len(b.Rows)))
-}
-
-func (b Batch) slice(begin, end int) Batch {
-	b.X, b.Rows = b.X.Rows(begin, end), b.Rows[begin:end]
-	if b.Y != nil {
-		b.Y = b.Y.Rows(begin, end)
-	}
-	if b.mask != nil {
-		b.mask = b.mask.Rows(begin, end)
-	}
-	b.listColumns()
-	return b
-}
-
-func (c *column) batch(rows int) *tensor.Tensor {
-	return tensor.New(c.row.DType, append(tensor.Shape{rows}, c.row.Shape...))
 }
 
 // Next returns the next batch, which is valid until the call after this one. Only rows that are read from disk can fail.
@@ -186,6 +139,7 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 	defer close(s.stopped)
 	order, orderEpoch := make([]int, split.Rows()), int64(-1)
 	perEpoch := int64(plan.Batches(len(order)))
+	moves := split.moves(plan)
 	for b := range s.free {
 		if epoch := next / perEpoch; epoch != orderEpoch {
 			plan.arrange(order, epoch)
@@ -196,8 +150,7 @@ func (s *Stream) fill(split *Split, plan Plan, next int64) {
 		for i, row := range order[begin:end] {
 			v.batch.Rows[i] = split.sourceRow(row)
 		}
-		b.filled, b.err = &v.batch, split.fill(&v.share, plan, orderEpoch)
-		v.share.fillMask()
+		b.filled, b.err = &v.batch, split.fill(&v.share, plan, moves, orderEpoch)
 		s.ready <- b
 		next++
 	}

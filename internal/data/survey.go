@@ -1,10 +1,11 @@
 package data
 
 import (
+	"context"
 	"math"
 	"unicode/utf8"
 
-	"github.com/trainhost/trainhost/internal/data/table"
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -15,8 +16,8 @@ type Survey struct {
 	Rows int
 	// Characters is the size of a text's alphabet, and 0 for any other source.
 	Characters int
-	// X and Y are the shapes of a row. X is nil for a table, whose width depends on the training rows.
-	X, Y tensor.Shape
+	// Input and Label are the shapes of a row of x and of y. Input is nil for a table, whose width depends on the training rows.
+	Input, Label tensor.Shape
 	// RawBytes says that x is bytes which are not scaled to [0, 1].
 	RawBytes bool
 	// Bytes says that x is bytes of either kind.
@@ -42,78 +43,96 @@ type Unit struct {
 
 const mostUnits = 32
 
-// Survey looks at the source and its labels. What is inherited counts as found.
+// Survey looks at x and y, which the source must have been read for. What is inherited counts as found.
 func (t *Training) Survey(config job.Data, kept Inheritance) (Survey, error) {
-	s, err := survey(*t.found.train, kept.complete(config), kept)
+	r := fittingRequest(config, Options{Needs: t.needs, Inherited: kept})
+	s, err := survey(t.found.Train, r)
 	if err != nil {
-		return s, config.Train.Pos.Errorf("training data: %v: %w", config.Train, kept.explain(err))
+		return s, r.errorf(config.Train, "training data: %v: %w", config.Train, kept.explain(err))
 	}
 	found := t.found
-	s.HasTest = config.Test.String() != "" || (found.test != nil && found.test != found.train)
-	s.IsPrepared, s.HasValidation = kept.inputs != nil, found.hasValidation(request{config: config})
-	if kept.labels != nil {
-		s.takeLabels(kept)
+	s.HasTest = config.Test.String() != "" || (found.Test != nil && found.Test != found.Train)
+	s.HasValidation = hasValidation(found, config)
+	s.IsPrepared = kept.input(job.DefaultInput) != nil
+	if old := kept.target(job.DefaultTarget); old != nil {
+		s.takeLabels(old, max(kept.widths[old.Name], kept.Outputs))
 	}
 	return s, nil
 }
 
-// takeLabels makes the task that of a trained model, of whose classes the rows may lack some.
-func (s *Survey) takeLabels(kept Inheritance) {
-	switch e := kept.labels; {
-	case e.Text && s.Characters > 0:
-		s.Characters = len(e.Classes)
-	case e.Labels == Values:
+// takeLabels makes the task that of a trained model with that many outputs, of whose classes the rows may lack some.
+func (s *Survey) takeLabels(old *Column, outputs int) {
+	switch {
+	case old.Text && s.Characters > 0:
+		s.Characters = len(old.Classes)
+	case old.Labels == Values:
 		s.Classes, s.Binary = 0, false
-		s.NeedsRawLabels = e.LabelScale == nil
-	case e.Labels == ClassNumbers:
-		s.Classes = max(s.Classes, len(e.Classes), kept.Outputs)
+		s.NeedsRawLabels = old.LabelScale == nil
+	case old.Labels == ClassNumbers:
+		s.Classes = max(s.Classes, len(old.Classes), outputs)
 	}
 }
 
-func survey(a arrays, config job.Data, kept Inheritance) (s Survey, err error) {
-	switch {
-	case a.text != "":
-		return Survey{Rows: utf8.RuneCountInString(a.text), Characters: len(alphabet(a.text))}, nil
-	case a.table != nil:
-		var schema *table.Schema
-		if schema, err = kept.fitSchema(a.table, config.Table, func(string, ...any) {}); err == nil {
-			a.y, a.classes, err = schema.ReadLabels(a.table)
-		}
-	default:
-		if err = a.check(WithLabels); err == nil {
-			s.X, s.Bytes = a.x.Shape[1:], a.x.DType == tensor.Uint8
-			s.RawBytes = s.Bytes && !a.pixels
-		}
+func survey(part *source.Part, r request) (s Survey, err error) {
+	if part.Text != "" {
+		return Survey{Rows: utf8.RuneCountInString(part.Text), Characters: len(source.Alphabet(part.Text))}, nil
 	}
+	e := newEncoding(r.Needs)
+	y := e.Column(job.DefaultTarget)
+	columns := e.Columns
+	if part.Table != nil {
+		if err := e.fitTable(part.Table, r, func(string, ...any) {}); err != nil {
+			return s, err
+		}
+		columns = []*Column{y}
+	}
+	rows, err := e.newRowSet(r.config.Train, part, r)
 	if err != nil {
 		return s, err
 	}
-	if config.Resize != nil && len(s.X) >= 2 {
-		s.X = s.X.With(0, config.Resize[0]).With(1, config.Resize[1])
-	}
-	s.Rows, s.Y = a.y.Shape[0], a.y.Shape[1:]
-	labels := newColumn(a.y, false, 1)
-	labels.file = a.yFile
-	if a.y, err = labels.sample(); err == nil {
-		err = labels.check("y", "the loss")
-	}
-	if err != nil {
+	if err := rows.read(context.Background(), part, columns, r); err != nil { // nothing that takes long: y is never image files
 		return s, err
 	}
-	s.NeedsRawLabels, s.Binary = a.classes != nil, isBinary(a.y)
+	x, labels := rows.arrays[job.DefaultInput], rows.arrays[y.Name]
+	if x != nil {
+		s.describeInput(x, r.wanted(r.need(job.DefaultInput)).Resize)
+	}
+	if err := y.asFloats(labels).check(); err != nil {
+		return s, err
+	}
+	return s, s.describeLabels(labels, len(s.Input) > 1 || (x != nil && x.Pixels), r.config)
+}
+
+func (s *Survey) describeInput(x *array, resize []int) {
+	s.Input = x.Values.Shape[1:]
+	s.Bytes = x.Values.DType == tensor.Uint8
+	s.RawBytes = s.Bytes && !x.Pixels
+	if resize != nil && len(s.Input) >= 2 {
+		s.Input = s.Input.With(0, resize[0]).With(1, resize[1])
+	}
+}
+
+func (s *Survey) describeLabels(y *array, ofImages bool, config job.Data) error {
+	sample, err := y.Sample()
+	if err != nil {
+		return err
+	}
+	s.Rows, s.Label = y.Values.Shape[0], y.Values.Shape[1:]
+	s.NeedsRawLabels = y.Texts != nil
+	s.Binary = isBinary(sample)
 	units := 1
-	if len(s.Y) == 1 && s.Y[0] <= mostUnits {
-		units = s.Y[0]
+	if len(s.Label) == 1 && s.Label[0] <= mostUnits {
+		units = s.Label[0]
 	}
 	for first := range units {
-		s.Units = append(s.Units, unitOf(a.y, first, units))
+		s.Units = append(s.Units, unitOf(sample, first, units))
 	}
-	if a.classes != nil {
-		s.Classes = countNames(a.classes, config)
-	} else if s.Y.Size() == 1 {
-		s.Classes = countClasses(a.y, a.y.DType.IsInt() && (a.pixels || len(s.X) > 1))
+	if y.Texts != nil {
+		s.Classes = countNames(y.Texts, config)
+	} else if s.Label.Size() == 1 {
+		s.Classes = countClasses(sample, sample.DType.IsInt() && ofImages)
 	}
-	return s, nil
+	return nil
 }
 
 // unitOf measures the elements that are a stride apart.

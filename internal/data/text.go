@@ -4,89 +4,92 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/trainhost/trainhost/internal/data/source"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-const defaultWindow = 64
-
-// alphabet returns the different characters of a text, in order.
-func alphabet(text string) []string {
-	var ascii [utf8.RuneSelf]bool
-	seen := map[rune]bool{}
-	for _, r := range text {
-		if r >= utf8.RuneSelf {
-			seen[r] = true
-		} else if !ascii[r] {
-			ascii[r], seen[r] = true, true
+// fitText is fit for a text. Its columns are x, windows of characters, and y, the characters that follow each.
+func (e *Encoding) fitText(text string, r request) (*Set, error) {
+	window, characters := cmp.Or(r.config.Window, source.DefaultWindow), source.Alphabet(text)
+	if r.Inherited.KeepsInputs() {
+		if !r.Inherited.model.isText() {
+			return nil, errNotText
+		}
+		characters = r.Inherited.model.Columns[0].Classes
+	}
+	usual := []string{job.DefaultInput, job.DefaultTarget}
+	for _, c := range e.Columns {
+		switch {
+		case !slices.Contains(usual, c.Name):
+			return nil, source.Lacks(c.Name, "", usual)
+		case !c.isInteger() || c.Weight:
+			return nil, errors.New("text needs a model that starts with an embedding, " +
+				"and a loss that takes class numbers, such as softmax_cross_entropy")
+		case r.config.Scale != 1 || r.config.Standardize != nil || len(r.config.Columns) > 0:
+			return nil, errors.New("data.scale, data.standardize and data.columns cannot change characters; remove them")
+		}
+		c.Shape, c.Text, c.Classes = []int{window}, true, characters
+		if c.Input {
+			c.Scale = 1
+		}
+		if c.Target {
+			c.Labels = ClassNumbers
 		}
 	}
-	var characters []string
-	for _, r := range slices.Sorted(maps.Keys(seen)) {
-		characters = append(characters, string(r))
-	}
-	return characters
+	e.fitHeldOut(nil, r)
+	r.columns = e.Columns
+	return e.divideText(text, r)
 }
 
-func fitText(a *arrays, r request) (*Set, error) {
-	switch config := r.config; {
-	case !r.Format.IntegerInputs || !r.Format.IntegerLabels:
-		return nil, errors.New("text needs a model that starts with an embedding, and a loss that takes class numbers, such as softmax_cross_entropy")
-	case config.Scale != 1 || config.Standardize != nil:
-		return nil, errors.New("data.scale and data.standardize cannot change characters; remove them")
-	}
-	window := cmp.Or(r.config.Window, defaultWindow)
-	row := rowOf(tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{window}})
-	e := &Encoding{Version: encodingVersion, X: row, Y: row, Scale: 1, Labels: ClassNumbers, Classes: alphabet(a.text), Text: true}
-	e.Reading = a.reading
-	if old := r.Inherited.inputs; old != nil {
-		e.Classes, e.Text = old.Classes, old.Text
-	}
-	e.fitHeldOut(a, r)
-	return e.divideText(a.text, r)
-}
+var errNotText = errors.New("this is text, and the model was not trained on text")
+
+// window returns the characters in a row of a text.
+func (e *Encoding) window() int { return e.Columns[0].Shape[0] }
 
 // divideText makes the training split of a run's text and, with a validation_split, the test split.
 func (e *Encoding) divideText(text string, r request) (*Set, error) {
-	name, window := r.config.Train.String(), e.X.Shape[0]
+	name := r.config.Train.String()
 	ids, err := e.characterIDs(text, r)
 	if err != nil {
 		return nil, err
 	}
+	window := e.window()
 	head, tail := e.cutText(ids, e.heldOut(r).Share)
 	set := &Set{Encoding: e}
-	if set.Train, err = e.windows(name, head, cmp.Or(r.config.Stride, window), WithLabels, r); err != nil {
+	if set.Train, err = e.windows(name, head, cmp.Or(r.config.Stride, window), r); err != nil {
 		return nil, err
 	}
-	r.inform("%s: %d different characters, in %d windows of %d to train on", name, len(e.Classes), set.Train.Rows(), window)
+	r.inform("%s: %d different characters, in %d windows of %d to train on", name, len(e.Columns[0].Classes), set.Train.Rows(), window)
 	if tail != nil {
 		r.inform("%s: holding out the last %d characters", name, tail.Shape[0])
-		set.Test, err = e.windows(name, tail, window, WithLabels, r)
+		set.Test, err = e.windows(name, tail, window, r)
 	}
 	return set, err
 }
 
 // applyText makes consecutive windows of a text.
-func (e *Encoding) applyText(name, text string, use Use, r request) (*Split, error) {
+func (e *Encoding) applyText(name, text string, r request) (*Split, error) {
 	ids, err := e.characterIDs(text, r)
 	if err != nil {
 		return nil, err
 	}
-	return e.windows(name, ids, e.X.Shape[0], use, r)
+	return e.windows(name, ids, e.window(), r)
 }
 
 // characterIDs numbers a text's characters. Up to 256 different ones take a byte each.
 func (e *Encoding) characterIDs(text string, r request) (*tensor.Tensor, error) {
-	if !e.Text {
-		return nil, errors.New("this is text, and the model was not trained on text")
+	if !e.isText() {
+		return nil, errNotText
 	}
+	characters := e.Columns[0].Classes
 	var ascii [utf8.RuneSelf]int
 	others := map[rune]int{} // both hold an id plus 1
-	for id, character := range e.Classes {
+	for id, character := range characters {
 		if c, _ := utf8.DecodeRuneInString(character); c < utf8.RuneSelf {
 			ascii[c] = id + 1
 		} else {
@@ -94,7 +97,7 @@ func (e *Encoding) characterIDs(text string, r request) (*tensor.Tensor, error) 
 		}
 	}
 	dtype := tensor.Int32
-	if len(e.Classes) <= 256 {
+	if len(characters) <= 256 {
 		dtype = tensor.Uint8
 	}
 	ids := tensor.New(dtype, tensor.Shape{utf8.RuneCountInString(text)})
@@ -128,35 +131,41 @@ func (e *Encoding) cutText(ids *tensor.Tensor, share float64) (head, tail *tenso
 		return ids, nil
 	}
 	length := ids.Shape[0]
-	cut := max(length-max(int(float64(length)*share+0.5), e.X.Shape[0]+1), 0)
+	cut := max(length-max(int(float64(length)*share+0.5), e.window()+1), 0)
 	return ids.Rows(0, cut), ids.Rows(cut, length)
 }
 
 // windows makes a row of every offset in ids without copying them, and selects those a stride apart.
-// A last window that overlaps the one before it reaches the end of the text, and has padding for the labels that they share.
-func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, use Use, r request) (*Split, error) {
-	window, length := e.X.Shape[0], ids.Shape[0]
+// A last window that overlaps the one before it reaches the end of the text, and masks the labels that they share.
+func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, r request) (*Split, error) {
+	window, length := e.window(), ids.Shape[0]
 	last := length - window
-	if use == WithLabels {
+	if slices.Contains(namesOf(r.columns), job.DefaultTarget) {
 		last--
 	}
 	if last < 0 {
-		return nil, fmt.Errorf("there are %d characters to use, and a window needs %d; give more text, or train with a smaller data.window", length, length-last)
+		return nil, fmt.Errorf("there are %d characters to use, and a window needs %d; "+
+			"give more text, or train with a smaller data.window", length, length-last)
 	}
-	from := func(offset int) *column {
-		return &column{stored: ids.Rows(offset, length), row: e.X.Type(), width: window, step: 1, scale: 1}
-	}
-	s := &Split{Name: name, x: from(0), index: make([]int, 0, last/stride+2)}
+	s := &Split{Name: name, index: make([]int, 0, last/stride+2)}
 	for offset := 0; offset <= last; offset += stride {
 		s.index = append(s.index, offset)
 	}
-	if use == WithLabels {
-		s.y = from(1)
-	}
+	var shared overlap
 	rest := last % stride
 	if rest > 0 && (!r.own || !e.BeganWithVersion1()) {
 		s.index = append(s.index, last)
-		s.overlap = overlap{row: last, labels: max(window-rest, 0)}
+		shared = overlap{row: last, labels: max(window-rest, 0)}
+	}
+	for _, entry := range r.columns {
+		c := &splitColumn{entry: entry, stored: ids, row: entry.Type(), width: window, step: 1, scale: 1}
+		if entry.Name == job.DefaultTarget {
+			c.stored = ids.Rows(1, length)
+		}
+		if entry.isLabels() {
+			c.overlap = shared
+		}
+		s.columns = append(s.columns, c)
 	}
 	return s, nil
 }

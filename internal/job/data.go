@@ -1,6 +1,7 @@
 package job
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -33,7 +34,41 @@ type Data struct {
 	// Window is the characters in a row of text, and Stride the distance between two training rows. 0 is the default.
 	Window, Stride int
 	Table          Table
+	// Columns holds the settings that are stated for one column, in the job's order.
+	Columns []ColumnSettings
 }
+
+// ColumnSettings says how one column is prepared. What is not stated follows from the keys of Data.
+type ColumnSettings struct {
+	Name string
+	Pos  Position
+	// Scale is 0 unless it is stated.
+	Scale float64
+	// Standardize counts if StatesStandardize is set, and is then nil for none.
+	Standardize       *Standardize
+	StatesStandardize bool
+	Resize            []int
+}
+
+// Column returns what is stated for a column, which may be nothing.
+func (d Data) Column(name string) ColumnSettings {
+	for _, c := range d.Columns {
+		if c.Name == name {
+			return c
+		}
+	}
+	return ColumnSettings{Name: name}
+}
+
+// ColumnError is an error about a column that a job reads. Whoever knows where the job names it gives it that position.
+type ColumnError struct {
+	Column string
+	Err    error
+}
+
+func (e *ColumnError) Error() string { return e.Err.Error() }
+
+func (e *ColumnError) Unwrap() error { return e.Err }
 
 // Source is a data set that has a Name, such as "shapes", or one at a Path. The zero Source is none.
 type Source struct {
@@ -53,7 +88,7 @@ func (s Source) IsSame(other Source) bool {
 	return errOwn == nil && errOthers == nil && os.SameFile(own, others)
 }
 
-// Standardize turns x into (x - Mean) / Std. Both are nil if they are to be fitted.
+// Standardize turns an input x into (x - Mean) / Std. Both are nil if they are to be fitted.
 // Otherwise each has one value, or one for each index of Axis, which counts the batch axis.
 type Standardize struct {
 	Mean, Std []float64
@@ -77,7 +112,9 @@ type Table struct {
 }
 
 var (
-	dataSchema = schema{owner: "data", others: []string{"standardize"}, options: []abi.Option{
+	resizeOption = abi.Option{Name: "resize", Type: abi.TypeInts, Min: new(1.0), Max: new(16384.0)}
+
+	dataSchema = schema{owner: "data", others: []string{"standardize", "columns"}, options: []abi.Option{
 		{Name: "train", Type: abi.TypeString},
 		{Name: "test", Type: abi.TypeString},
 		{Name: "shuffle", Type: abi.TypeBool, Default: true},
@@ -87,7 +124,7 @@ var (
 		{Name: "standardize_labels", Type: abi.TypeBool, Default: false},
 		{Name: "encoding", Type: abi.TypeString},
 		{Name: "match_case", Type: abi.TypeBool},
-		{Name: "resize", Type: abi.TypeInts, Min: new(1.0), Max: new(16384.0)},
+		resizeOption,
 		{Name: "channels", Type: abi.TypeInt},
 		{Name: "augment", Type: abi.TypeRecord, Fields: []abi.Option{
 			{Name: "flip", Type: abi.TypeString, Choices: []string{"horizontal", "vertical", "both"}},
@@ -130,11 +167,11 @@ func (r reader) data(n *node) error {
 	if matchCase, given := options["match_case"].(bool); given {
 		d.MatchCase = &matchCase
 	}
-	if size, given := options["resize"].([]int64); given {
-		if len(size) != 1 && len(size) != 2 {
-			return n.get("resize").pos.Errorf("data: resize is [HEIGHT, WIDTH], or one number for both")
-		}
-		d.Resize = []int{int(size[0]), int(size[len(size)-1])}
+	if d.Resize, err = readResize(n, options); err != nil {
+		return err
+	}
+	if d.Columns, err = readColumns(n.get("columns")); err != nil {
+		return err
 	}
 	if d.Channels = int(valueOf[int64](options, "channels")); options["channels"] != nil && d.Channels != 1 && d.Channels != 3 {
 		return n.get("channels").pos.Errorf("data: channels is 1 for grey or 3 for colour")
@@ -145,6 +182,59 @@ func (r reader) data(n *node) error {
 	d.Table, err = readTable(n, options)
 	r.job.Data = d
 	return err
+}
+
+func readResize(n *node, options Options) ([]int, error) {
+	size, given := options["resize"].([]int64)
+	if !given {
+		return nil, nil
+	}
+	if len(size) != 1 && len(size) != 2 {
+		return nil, n.get("resize").pos.Errorf("data: resize is [HEIGHT, WIDTH], or one number for both")
+	}
+	return []int{int(size[0]), int(size[len(size)-1])}, nil
+}
+
+func readColumns(n *node) (columns []ColumnSettings, err error) {
+	if n.isNull() {
+		return nil, nil
+	}
+	entries, isMap := n.value.([]entry)
+	if !isMap {
+		return nil, n.pos.Errorf("data: columns must be a map such as {NAME: {scale: 0.5}}, not %v", n)
+	}
+	for _, e := range entries {
+		if e.value.isNull() {
+			continue
+		}
+		c, err := readColumn(e)
+		if err != nil {
+			return nil, err
+		}
+		columns = append(columns, c)
+	}
+	return columns, nil
+}
+
+func readColumn(e entry) (ColumnSettings, error) {
+	c := ColumnSettings{Name: e.key, Pos: e.pos}
+	owner := fmt.Sprintf("data: column %.80q", c.Name)
+	keys := schema{owner: owner, others: []string{"standardize"}, options: []abi.Option{{Name: "scale", Type: abi.TypeFloat}, resizeOption}}
+	options, err := keys.bindMap(e.value, e.pos)
+	if err != nil {
+		return c, err
+	}
+	c.Scale = valueOf[float64](options, "scale")
+	if options["scale"] != nil && c.Scale == 0 {
+		return c, e.pos.Errorf("%s: a scale of 0 would erase it; give another", owner)
+	}
+	if c.Resize, err = readResize(e.value, options); err != nil {
+		return c, err
+	}
+	standardize := e.value.get("standardize")
+	c.StatesStandardize = !standardize.isNull()
+	c.Standardize, err = readStandardize(standardize)
+	return c, err
 }
 
 func readStandardize(n *node) (*Standardize, error) {
@@ -225,10 +315,15 @@ func (d Data) fields(dir string) fields {
 	f := fields{}.add("train", source(d.Train)).addIfSet("test", source(d.Test)).
 		add("shuffle", d.Shuffle).add("drop_remainder", d.DropRemainder).add("scale", d.Scale).
 		addIfSet("validation_split", d.ValidationSplit)
-	if s := d.Standardize; s != nil && s.Mean == nil && s.Axis == -1 {
-		f = f.add("standardize", true)
-	} else if s != nil {
-		f = f.add("standardize", addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis))
+	if d.Standardize != nil {
+		f = f.add("standardize", d.Standardize.value())
+	}
+	if len(d.Columns) > 0 {
+		var columns fields
+		for _, c := range d.Columns {
+			columns = columns.add(c.Name, c.fields())
+		}
+		f = f.add("columns", columns)
 	}
 	f = f.addIfSet("standardize_labels", d.StandardizeLabels).addIfSet("encoding", d.Encoding)
 	if d.MatchCase != nil {
@@ -244,6 +339,22 @@ func (d Data) fields(dir string) fields {
 		f = f.add("header", *t.Header)
 	}
 	return addList(addList(addList(f, "label", t.Label), "drop_columns", t.DropColumns), "text_columns", t.TextColumns)
+}
+
+func (c ColumnSettings) fields() fields {
+	f := fields{}.addIfSet("scale", c.Scale)
+	if c.StatesStandardize {
+		f = f.add("standardize", c.Standardize.value())
+	}
+	return addList(f, "resize", c.Resize)
+}
+
+// value returns the shortest way to write s, which may be nil.
+func (s *Standardize) value() any {
+	if s == nil || (s.Mean == nil && s.Axis == -1) {
+		return s != nil
+	}
+	return addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis)
 }
 
 func addList[T any](f fields, key string, items []T) fields {

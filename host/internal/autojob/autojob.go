@@ -44,6 +44,18 @@ type plan struct {
 	mostEpochs int
 }
 
+// Needs returns the columns that the job chosen for a draft will read. A weight must not be taken for the label.
+func Needs(draft *job.Job) []data.Need {
+	needs := []data.Need{{Name: job.DefaultInput, Input: true}, {Name: job.DefaultTarget, Target: true}}
+	for _, loss := range draft.Losses {
+		isListed := slices.ContainsFunc(needs, func(need data.Need) bool { return need.Name == loss.SampleWeight })
+		if loss.SampleWeight != "" && !isListed {
+			needs = append(needs, data.Need{Name: loss.SampleWeight, Weight: true, Pos: loss.HostPos})
+		}
+	}
+	return needs
+}
+
 // Choose completes a draft, and says in a sentence what it chose.
 func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err error) {
 	p := &plan{survey: s, rate: 0.005, epsilon: 1e-7, split: validationSplit}
@@ -51,7 +63,7 @@ func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err
 	case s.Characters > 0:
 		p.split = textValidationSplit
 		p.readText()
-	case isImage(s.X):
+	case isImage(s.Input):
 		p.readImages()
 	default:
 		p.readFeatures()
@@ -142,7 +154,7 @@ func isImage(row tensor.Shape) bool {
 
 // readImages halves the image until it is a few pixels across.
 func (p *plan) readImages() {
-	x := p.survey.X
+	x := p.survey.Input
 	p.network, p.mostEpochs = fmt.Sprintf("a convolutional network for %dx%d images", x[0], x[1]), 20
 	p.hasStatistics = true
 	if len(x) == 2 {
@@ -169,7 +181,7 @@ func (p *plan) readImages() {
 
 func (p *plan) readFeatures() {
 	p.network, p.mostEpochs, p.data = "a perceptron on standardized columns", 100, append(p.data, "standardize: true")
-	if len(p.survey.X) > 1 {
+	if len(p.survey.Input) > 1 {
 		p.add("type: flatten")
 	}
 	units := 64
@@ -202,7 +214,7 @@ func (p *plan) readText() {
 // predict adds the last layers and the loss.
 func (p *plan) predict(loss string) {
 	s, regression := p.survey, loss == "mse"
-	outputs := s.Y.Size()
+	outputs := s.Label.Size()
 	switch {
 	case s.Characters > 0:
 		p.task, p.loss = "that predicts the next character", "softmax_cross_entropy"
@@ -212,7 +224,7 @@ func (p *plan) predict(loss string) {
 		p.task, p.loss = fmt.Sprintf("that tells %d classes apart", s.Classes), "softmax_cross_entropy"
 		p.add("type: dense, name: logits, units: %d", outputs*s.Classes)
 		if outputs > 1 {
-			p.add("type: reshape, target_shape: %v", append(s.Y[:len(s.Y):len(s.Y)], s.Classes))
+			p.add("type: reshape, target_shape: %v", append(s.Label[:len(s.Label):len(s.Label)], s.Classes))
 		}
 		return
 	case s.Binary && !regression:
@@ -227,8 +239,8 @@ func (p *plan) predict(loss string) {
 		p.data = append(p.data, "standardize_labels: true")
 		p.add("type: dense, name: outputs, units: %d", outputs)
 	}
-	if len(s.Y) > 1 {
-		p.add("type: reshape, target_shape: %v", s.Y)
+	if len(s.Label) > 1 {
+		p.add("type: reshape, target_shape: %v", s.Label)
 	}
 }
 
@@ -244,7 +256,7 @@ func (p *plan) estimate() {
 		if len(units) > 1 {
 			number = fmt.Sprint(i + 1)
 		}
-		p.add("type: dense, name: outputs%s, inputs: [features], units: %d", number, p.survey.Y.Size()/len(units))
+		p.add("type: dense, name: outputs%s, inputs: [features], units: %d", number, p.survey.Label.Size()/len(units))
 		p.add("type: batch_norm, name: label_unit%s, trainable: false, gamma_initializer: %.6g, beta_initializer: %.8g", number, std, unit.Mean)
 		smallest, heads = min(smallest, std), append(heads, "label_unit"+number)
 	}

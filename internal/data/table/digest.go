@@ -9,14 +9,14 @@ import (
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 )
 
-// InputsByName returns the indices of the inputs in the order of their names.
-func (s *Schema) InputsByName() []int {
-	order := make([]int, len(s.Inputs))
+// ByName returns the indices of columns in the order of their names.
+func ByName(columns []Column) []int {
+	order := make([]int, len(columns))
 	for i := range order {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int {
-		return cmp.Compare(vocabulary.Key(s.Inputs[a].Name), vocabulary.Key(s.Inputs[b].Name))
+		return cmp.Compare(vocabulary.Key(columns[a].Name), vocabulary.Key(columns[b].Name))
 	})
 	return order
 }
@@ -30,10 +30,10 @@ type Words struct {
 	texts   map[string]uint32
 }
 
-// Words returns those of t.
-func (s *Schema) Words(t *Table) (*Words, error) {
-	readers, err := s.readers(t, s.Inputs, "or list the column in data.drop_columns")
-	return &Words{table: t, inputs: s.Inputs, readers: readers, texts: map[string]uint32{}}, err
+// Words returns those of some of t's inputs.
+func (s *Schema) Words(t *Table, inputs []Column) (*Words, error) {
+	readers, err := s.readers(t, inputs, otherInput)
+	return &Words{table: t, inputs: inputs, readers: readers, texts: map[string]uint32{}}, err
 }
 
 // At returns the float32 of a number, or a checksum of a text.
@@ -56,12 +56,12 @@ func (w *Words) At(row, input int) (uint32, error) {
 }
 
 // KeepCategoriesOf removes the categories that none of those rows has, since training would leave their weights random.
-// Nil stands for all rows. The schema must have been fitted to t.
-func (s *Schema) KeepCategoriesOf(t *Table, rows []int) {
+// Nil stands for all rows. The inputs must have been fitted to t.
+func KeepCategoriesOf(t *Table, inputs []Column, rows []int) {
 	if rows == nil {
 		return
 	}
-	for i, c := range s.Inputs {
+	for i, c := range inputs {
 		if c.Kind != Text {
 			continue
 		}
@@ -77,10 +77,10 @@ func (s *Schema) KeepCategoriesOf(t *Table, rows []int) {
 				occurs[category] = true
 			}
 		}
-		s.Inputs[i].Categories = nil
+		inputs[i].Categories = nil
 		for category, name := range c.Categories {
 			if occurs[category] {
-				s.Inputs[i].Categories = append(s.Inputs[i].Categories, name)
+				inputs[i].Categories = append(inputs[i].Categories, name)
 			}
 		}
 	}

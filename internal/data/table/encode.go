@@ -2,6 +2,7 @@ package table
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -13,44 +14,80 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// ReadInputs returns a value for each row and input: its number, or its category's. A category
+// The ways out of a missing value, besides filling it in.
+const (
+	otherInput = "or list the column in data.drop_columns"
+	otherLabel = "or choose another column with data.label"
+)
+
+// Rewind forgets the memory of the values that were read, before they are read anew.
+func (t *Table) Rewind() { t.valueBytes = 0 }
+
+// reserve counts the memory of that many values for each row.
+func (t *Table) reserve(values, bytesEach int) error {
+	t.valueBytes += int64(t.Rows()) * int64(values*bytesEach)
+	return t.admit(0)
+}
+
+// ReadInputs returns a value for each row and each of those columns: its number, or its category's. A category
 // that training did not see gets the number after the last.
-func (s *Schema) ReadInputs(t *Table, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
-	readers, err := s.readers(t, s.Inputs, "or list the column in data.drop_columns")
+func (s *Schema) ReadInputs(t *Table, columns []Column, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
+	readers, err := s.readers(t, columns, otherInput)
 	if err != nil {
 		return nil, err
 	}
-	t.inputBytes = int64(t.Rows()) * int64(len(readers)*dtype.Size())
-	if err := t.admit(s.labelBytes(t)); err != nil {
+	if err := t.reserve(len(readers), dtype.Size()); err != nil {
 		return nil, err
 	}
-	x, err := readAll(t, readers, dtype)
+	values, err := readAll(t, readers, dtype)
 	for _, r := range readers {
 		if err == nil && r.unseen > 0 {
-			inform("column %.60q has a category that training did not see in %d rows, such as %.40q on line %d; those count as none of the known ones",
-				r.name, r.unseen, t.cell(r.firstUnseen, r.field), t.lineOf(r.firstUnseen))
+			inform("column %.60q has a category that training did not see in %d rows, such as %.40q on line %d; "+
+				"those count as none of the known ones", r.name, r.unseen, t.cell(r.firstUnseen, r.field), t.lineOf(r.firstUnseen))
 		}
 	}
-	return x, err
+	return values, err
 }
 
-// ReadLabels returns a value for each row and label. For text, that is an index into spellings.
-func (s *Schema) ReadLabels(t *Table) (y *tensor.Tensor, spellings []string, err error) {
-	readers, err := s.readers(t, s.Labels, "or choose another column with data.label")
+// ReadLabels returns a value for each row and each of those columns. For text, that is an index into spellings.
+func (s *Schema) ReadLabels(t *Table, columns []Column) (values *tensor.Tensor, spellings []string, err error) {
+	readers, err := s.readers(t, columns, otherLabel)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := t.admit(s.labelBytes(t)); err != nil {
+	if err := t.reserve(len(readers), tensor.Float64.Size()); err != nil {
 		return nil, nil, err
 	}
 	readers[0].collects = true
-	readers[0].admit = func(bytes int64) error { return t.admit(s.labelBytes(t) + max(bytes-t.categoryBytes, 0)) }
-	y, err = readAll(t, readers, tensor.Float64)
-	return y, readers[0].spellings, err
+	readers[0].admit = func(bytes int64) error { return t.admit(max(bytes-t.categoryBytes, 0)) }
+	values, err = readAll(t, readers, tensor.Float64)
+	return values, readers[0].spellings, err
 }
 
-func (s *Schema) labelBytes(t *Table) int64 {
-	return int64(t.Rows()) * int64(len(s.Labels)*tensor.Float64.Size())
+// ReadPaths returns a column's cells, of which only those of blank rows are empty. They share the table's memory.
+// atRow adds to an error which cell it is about.
+func (s *Schema) ReadPaths(t *Table, c Column) (cells []string, atRow func(row int, err error) error, err error) {
+	i, err := s.locate(t, vocabulary.NewIndex(t.names(), false), c)
+	if err != nil {
+		return nil, nil, err
+	}
+	const bytesPerPath = 256 // itself in full, and its image's header
+	if err := t.reserve(1, bytesPerPath); err != nil {
+		return nil, nil, err
+	}
+	atRow = func(row int, err error) error { return t.errorAt(row, t.columns[i], err) }
+	cells = make([]string, t.Rows())
+	for row := range cells {
+		cells[row] = t.cell(row, t.columns[i].field)
+		_, isBlank := slices.BinarySearch(t.blank, row)
+		if cells[row] == "" && !isBlank {
+			return nil, nil, atRow(row, errors.New("the image's path is missing; fill it in, or remove the row"))
+		}
+	}
+	if len(t.blank) == len(cells) {
+		return nil, nil, errNoRows
+	}
+	return cells, atRow, nil
 }
 
 // readAll leaves zeros in the blank rows.
@@ -116,7 +153,7 @@ func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error)
 		if i := c.Position - 1; i < len(t.columns) && !t.columns[i].named && c.Name == strconv.Itoa(c.Position) {
 			return i, nil
 		}
-		return 0, fmt.Errorf("the table has no column %.60q, which the model was trained with%s", c.Name, suggest.Hint(c.Name, t.names()))
+		return 0, fmt.Errorf("the table has no column %.60q, which the model was trained with%s", c.Name, suggest.Choices(c.Name, t.names()))
 	}
 	before := func(columns []Column) (count int) {
 		for _, other := range columns {

@@ -1,364 +1,370 @@
 package table
 
+// A job reads a table as named columns. Most names are those of the table's own columns. Two are not: y is the label,
+// which data.label chooses, and x is all the columns that nothing else takes. So a target or a weight is never part of x.
+
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
-// Schema says which columns a model was trained on, and how each becomes numbers.
-type Schema struct {
-	// Header says whether the training table had one, and Width how many columns it had.
-	Header bool     `json:"header"`
-	Width  int      `json:"width"`
-	Inputs []Column `json:"inputs"`
-	Labels []Column `json:"labels"`
-	// Separator is the training table's.
-	Separator string `json:"separator,omitempty"`
-	// Float64 says that float32 would blur the differences within an input, so the rows are held in float64.
-	Float64 bool `json:"float64,omitempty"`
+// Want is a name that a job reads, and how.
+type Want struct {
+	Name                  string
+	Input, Target, Weight bool
+	// Kept is set if a model that was trained before has learned these columns under the name.
+	Kept []Column
 }
 
-// Column is a column of the training table.
-type Column struct {
-	Name string `json:"name"`
-	// Position counts from 1. It finds the column where there are no names to go by.
-	Position int  `json:"position"`
-	Kind     Kind `json:"kind"`
-	// Categories lists the values of an input that is text.
-	Categories []string `json:"categories,omitempty"`
-	// MatchCase says that texts which differ only in letter case are different values.
-	MatchCase bool `json:"match_case,omitempty"`
-	// Decimal is the decimal mark of a number, if the training table showed it.
-	Decimal string `json:"decimal,omitempty"`
+// Request says what to find in a table.
+type Request struct {
+	job.Table
+	Wants []Want
+	// Earlier is the schema that the kept columns belong to.
+	Earlier *Schema
+	// IsImage reports whether a cell is the path of an image.
+	IsImage func(cell string) bool
+	Inform  Inform
 }
 
-// Kind is what a column holds.
-type Kind string
+// fitter holds the indices of the columns that have been given a use.
+type fitter struct {
+	Request
+	t        *Table
+	evidence marks
+	// labels, dropped and texts are those of data.label, data.drop_columns and data.text_columns.
+	labels, dropped, texts []int
+	// users has for each column that is read under another name than x the want that does so, a target or a weight first.
+	users map[int]Want
+	// keptFeatures are the columns of an x that is kept, with their positions in this table.
+	keptFeatures []Column
+	fitted       map[string][]Column
+}
 
-// The kinds of columns.
-const (
-	Number Kind = "number"
-	Text   Kind = "text"
-)
-
-// A text column with more categories than mostCategories is left out, unless text_columns lists it.
-// So is one with more than fewCategories whose values hardly repeat.
-const (
-	mostCategories = 1000
-	fewCategories  = 10
-)
-
-// Fit decides what each column is.
-func Fit(t *Table, options job.Table, inform Inform) (*Schema, error) {
-	labels, errLabel := t.find("label", options.Label)
-	dropped, errDrop := t.find("drop_columns", options.DropColumns)
-	texts, errText := t.find("text_columns", options.TextColumns)
-	if err := errors.Join(errLabel, errDrop, errText); err != nil {
-		return nil, err
-	}
-	if len(labels) == 0 {
-		labels = t.defaultLabel(dropped, inform)
-	}
-	s := &Schema{Header: t.header, Width: len(t.columns), Separator: t.separator}
+// Fit returns, for each wanted name, the columns that it stands for.
+func Fit(t *Table, r Request) (Layout, map[string][]Column, error) {
 	t.categoryBytes = 0
-	evidence := t.evidence()
-	for _, i := range labels {
-		c := t.describe(i, slices.Contains(texts, i), evidence)
-		if c.Kind == Text && len(labels) > 1 {
-			return nil, fmt.Errorf("data.label lists several columns, so all must be numbers, and %.60q is text", c.Name)
+	f := &fitter{Request: r, t: t, evidence: t.evidence(), users: map[int]Want{}, fitted: map[string][]Column{}}
+	for _, step := range []func() error{f.findOptions, f.fitNamed, f.fitLabel, f.fitFeatures} {
+		if err := step(); err != nil {
+			return Layout{}, nil, err
 		}
-		if err := t.fitLabel(&c); err != nil {
-			return nil, fmt.Errorf("column %.60q: %w", c.Name, err)
-		}
-		s.Labels = append(s.Labels, c)
 	}
-	var leftOut []string
-	for i := range t.columns {
-		if slices.Contains(labels, i) || slices.Contains(dropped, i) {
-			continue
-		}
-		wanted := slices.Contains(texts, i)
-		c := t.describe(i, wanted, evidence)
-		why, err := t.fitInput(&c, wanted)
+	layout := Layout{Header: t.header, Width: len(t.columns), Separator: t.separator}
+	if slices.ContainsFunc(r.Wants, func(w Want) bool { return w.Input && w.Kept != nil }) {
+		layout.Header = r.Earlier.Header
+	}
+	return layout, f.fitted, nil
+}
+
+func (f *fitter) want(name string) (Want, bool) {
+	at := slices.IndexFunc(f.Wants, func(w Want) bool { return w.Name == name })
+	if at < 0 {
+		return Want{}, false
+	}
+	return f.Wants[at], true
+}
+
+func (f *fitter) findOptions() error {
+	var errLabel, errDrop, errText error
+	f.labels, errLabel = f.t.find("label", f.Label)
+	f.dropped, errDrop = f.t.find("drop_columns", f.DropColumns)
+	f.texts, errText = f.t.find("text_columns", f.TextColumns)
+	if err := errors.Join(errLabel, errDrop, errText); err != nil {
+		return err
+	}
+	features, _ := f.want(job.DefaultInput)
+	var err error
+	f.keptFeatures, err = f.relocate(features.Kept)
+	return err
+}
+
+// relocate returns kept columns with the positions and the decimal marks that they have in this table.
+func (f *fitter) relocate(kept []Column) ([]Column, error) {
+	if kept == nil {
+		return nil, nil
+	}
+	index := vocabulary.NewIndex(f.t.names(), false)
+	moved := slices.Clone(kept)
+	for k, c := range kept {
+		i, err := f.Earlier.locate(f.t, index, c)
 		if err != nil {
 			return nil, err
+		}
+		moved[k].Position = i + 1
+		if c.Kind == Number {
+			moved[k].Decimal = cmp.Or(f.t.describe(i, false, f.evidence).Decimal, c.Decimal)
+			moved[k].Float64 = c.Float64 || f.t.columns[i].needsFloat64()
+		}
+	}
+	return moved, nil
+}
+
+// fitNamed fits the names that are those of the table's own columns.
+func (f *fitter) fitNamed() error {
+	for _, w := range f.Wants {
+		if w.Name == job.DefaultInput || w.Name == job.DefaultTarget {
+			continue
+		}
+		if err := f.fitOneNamed(w); err != nil {
+			return &job.ColumnError{Column: w.Name, Err: err}
+		}
+	}
+	return nil
+}
+
+func (f *fitter) fitOneNamed(w Want) error {
+	i, found := f.t.findOne(w.Name)
+	switch {
+	case !found && f.t.header:
+		return fmt.Errorf("the table has no column %.60q%s", w.Name, suggest.Choices(w.Name, f.t.shownNames()))
+	case !found:
+		return f.t.noHeaderError(w.Name)
+	case slices.Contains(f.dropped, i):
+		return fmt.Errorf("the job reads column %.60q, so data.drop_columns cannot list it; it is no part of x anyway", w.Name)
+	}
+	return f.fitWant(w, []int{i})
+}
+
+// shownNames returns the names by which a job can refer to the columns.
+func (t *Table) shownNames() (names []string) {
+	for _, c := range t.columns {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// fitWant gives a name those columns.
+func (f *fitter) fitWant(w Want, indices []int) error {
+	if len(w.Kept) != len(indices) {
+		w.Kept = nil
+	}
+	for k, i := range indices {
+		c, err := f.fitColumn(w, k, i)
+		switch {
+		case err != nil:
+			return err
+		case c.Kind != Number && w.Weight:
+			return fmt.Errorf("column %.60q holds text, and weights must be numbers", c.Name)
+		case c.Kind != Number && len(indices) > 1:
+			return fmt.Errorf("data.label lists several columns, so all must be numbers, and %.60q is text", c.Name)
+		}
+		f.fitted[w.Name] = append(f.fitted[w.Name], c)
+		if _, isUsed := f.users[i]; !isUsed || w.Target || w.Weight {
+			f.users[i] = w
+		}
+	}
+	return nil
+}
+
+// fitColumn describes the table's column i, which is the k-th of a want.
+func (f *fitter) fitColumn(w Want, k, i int) (Column, error) {
+	var kept Column
+	if w.Kept != nil {
+		kept = w.Kept[k]
+	}
+	isLiteral := slices.Contains(f.texts, i)
+	c := f.t.describe(i, isLiteral || kept.Kind == Text, f.evidence)
+	canBeImages := c.Kind == Text && !isLiteral && kept.Kind != Text && w.Name != job.DefaultTarget
+	switch {
+	case w.Input && w.Kept != nil:
+		kept.Position, kept.Decimal = c.Position, cmp.Or(c.Decimal, kept.Decimal)
+		kept.Float64 = kept.Float64 || (kept.Kind == Number && f.t.columns[i].needsFloat64())
+		return kept, nil
+	case canBeImages && f.t.namesImages(i, f.IsImage):
+		c.Kind = Image
+		return c, nil
+	case w.Input:
+		_, err := f.t.fitInput(&c, true, isLiteral)
+		return c, err
+	}
+	if err := f.t.fitLabel(&c); err != nil {
+		return c, fmt.Errorf("column %.60q: %w", c.Name, err)
+	}
+	c.MatchCase = c.MatchCase || kept.MatchCase
+	return c, nil
+}
+
+// fitLabel finds y. A job that does not read it takes no column for a label.
+func (f *fitter) fitLabel() error {
+	w, isWanted := f.want(job.DefaultTarget)
+	if !isWanted {
+		return nil
+	}
+	kept, err := f.relocate(w.Kept)
+	isNew := func(i int) bool { return !hasPosition(kept, i) }
+	switch {
+	case len(f.labels) > 0 && (len(f.labels) != len(kept) || slices.ContainsFunc(f.labels, isNew)):
+		w.Kept, err = nil, nil
+	case w.Kept != nil: // in their old order
+		f.labels = nil
+		for _, c := range kept {
+			f.labels = append(f.labels, c.Position-1)
+		}
+	default:
+		f.labels, err = f.guessLabel(w)
+	}
+	if err != nil {
+		return &job.ColumnError{Column: w.Name, Err: err}
+	}
+	own, hasOwn := f.t.findNamed(w.Name)
+	if hasOwn && !slices.Contains(f.labels, own) && !slices.Contains(f.dropped, own) && len(f.labels) > 0 {
+		if w.Input {
+			return &job.ColumnError{Column: w.Name, Err: ambiguousY(own)}
+		}
+		f.Inform("the target y is the label, %.60q, and not the column that is called %q; data.label chooses it",
+			f.t.columns[f.labels[0]].name, f.t.columns[own].name)
+	}
+	return f.fitWant(w, f.labels)
+}
+
+func ambiguousY(own int) error {
+	return fmt.Errorf("y stands for the label, and the table has a column of that name too; "+
+		"write that column as input:%d, by its position, and choose the label with data.label", own+1)
+}
+
+// guessLabel chooses y where data.label does not.
+func (f *fitter) guessLabel(w Want) ([]int, error) {
+	isFree := func(i int) bool {
+		user, isUsed := f.users[i]
+		return !slices.Contains(f.dropped, i) && !hasPosition(f.keptFeatures, i) && (!isUsed || user.Target)
+	}
+	findFree := func(name string) (int, bool) {
+		i, found := f.t.findNamed(name)
+		return i, found && isFree(i)
+	}
+	label, hasLabel := findFree("label")
+	own, hasOwn := findFree(w.Name)
+	// A job that names columns would also mean the one called y. In any other, that may well be a coordinate.
+	meansOwn := hasOwn && (len(f.users) > 0 || w.Input)
+	hasOtherTarget := slices.ContainsFunc(f.Wants, func(other Want) bool { return other.Target && other.Name != w.Name })
+	switch {
+	case meansOwn && w.Input && w.Target:
+		return nil, ambiguousY(own)
+	case meansOwn && hasLabel && !w.Input:
+		return nil, errors.New(`the target y could be the column "y" or the column "label"; choose one with data.label`)
+	case meansOwn:
+		return []int{own}, nil
+	case hasLabel:
+		return []int{label}, nil
+	case hasOtherTarget:
+		return nil, fmt.Errorf("the job reads y, the label, besides other targets; name its column in data.label, "+
+			"or give that loss or metric a target%s", suggest.Hint("", f.t.shownNames()))
+	}
+	for i, c := range slices.Backward(f.t.columns) {
+		if isFree(i) {
+			f.Inform("the label is the last column, %.60q; data.label chooses another", c.name)
+			return []int{i}, nil
+		}
+	}
+	return nil, errors.New("the table needs a label, and has no column left for one; list fewer in data.drop_columns, or set data.label")
+}
+
+// fitFeatures finds x.
+func (f *fitter) fitFeatures() error {
+	w, isWanted := f.want(job.DefaultInput)
+	switch {
+	case !isWanted:
+		return nil
+	case w.Kept != nil:
+		return f.keepFeatures()
+	case !w.Input:
+		return &job.ColumnError{Column: w.Name, Err: f.notAnInputError()}
+	}
+	var features []Column
+	var leftOut []string
+	for i := range f.t.columns {
+		if f.isTaken(i) {
+			continue
+		}
+		isLiteral := slices.Contains(f.texts, i)
+		c := f.t.describe(i, isLiteral, f.evidence)
+		why, err := f.t.fitInput(&c, isLiteral, isLiteral)
+		if err != nil {
+			return err
+		}
+		if why != "" && c.Kind == Text && f.t.namesImages(i, f.IsImage) {
+			why = fmt.Sprintf(`it holds the paths of images; a layer reads those with inputs: ["input:%.60s"]`, c.Name)
 		}
 		if why != "" {
 			leftOut = append(leftOut, fmt.Sprintf("column %.60q is left out, since %s", c.Name, why))
 			continue
 		}
-		s.Inputs = append(s.Inputs, c)
-		s.Float64 = s.Float64 || (c.Kind == Number && t.columns[i].needsFloat64())
+		features = append(features, c)
 	}
-	switch {
-	case len(s.Inputs) == 0 && len(leftOut) > 0:
-		return nil, fmt.Errorf("the table has no column to learn from: %s", leftOut[len(leftOut)-1])
-	case len(dropped) > 0 && (len(s.Inputs) == 0 || len(s.Labels) == 0):
-		return nil, errors.New("the table needs a label and at least one other column to learn from; list fewer in data.drop_columns")
-	case len(s.Inputs) == 0 && len(labels) > 1:
-		return nil, errors.New("the table has no column to learn from, since data.label lists them all")
-	case len(s.Inputs) == 0:
-		return nil, fmt.Errorf("the table needs a label and at least one other column to learn from; split at %q, it has %d columns; "+
-			"set data.separator if that is wrong", t.separator, len(t.columns))
+	if len(features) == 0 {
+		return f.noFeaturesError(leftOut)
 	}
 	for _, notice := range leftOut {
-		inform("%s", notice)
+		f.Inform("%s", notice)
 	}
-	return s, nil
+	own, hasOwn := f.t.findNamed(w.Name)
+	isAlone := len(features) == 1 && hasPosition(features, own)
+	if hasOwn && !isAlone && (w.Target || len(f.Wants) > 2) {
+		f.Inform("x is all %d columns that nothing else takes; a job names the column that is called %q by its position, %d",
+			len(features), f.t.columns[own].name, own+1)
+	}
+	f.fitted[w.Name] = features
+	return nil
 }
 
-// describe finds a column's kind, and the decimal mark of numbers.
-func (t *Table) describe(i int, isText bool, evidence marks) Column {
-	c := t.columns[i]
-	described := Column{Name: c.name, Position: i + 1, Kind: Text}
-	if isText || (c.words > 0 && !c.isNumeric()) || t.hasLongCodes(c) {
-		return described
-	}
-	described.Kind = Number
-	if t.options.Decimal != "" || c.needs != 0 || c.ambiguous {
-		mark, _ := t.decimalMark(c, evidence, usualMark{}) // reading the column reports it
-		described.Decimal = decimalNames[mark]
-	} else {
-		described.Decimal = decimalNames[evidence]
-	}
-	return described
+func (f *fitter) isTaken(i int) bool {
+	_, isUsed := f.users[i]
+	return isUsed || slices.Contains(f.labels, i) || slices.Contains(f.dropped, i)
 }
 
-// hasLongCodes reports whether a column has whole numbers with so many digits that even float64 merges them.
-// They are then names. Among many different numbers, such as times in nanoseconds, a few that merge do not count.
-func (t *Table) hasLongCodes(c column) bool {
-	const exactUpTo, mostRows = 1 << 53, 10 * mostCategories
-	if c.magnitude() < exactUpTo || c.needs != 0 {
-		return false
+func (f *fitter) notAnInputError() error {
+	const problem = "x stands for the columns that the model takes as its plain input, and no layer reads that"
+	own, hasOwn := f.t.findNamed(job.DefaultInput)
+	if hasOwn {
+		return fmt.Errorf("%s; name the table's own column of that name by its position, %d", problem, own+1)
 	}
-	spellings, values := map[string]bool{}, map[float64]bool{}
-	for row := range min(t.Rows(), mostRows) {
-		cell := t.cell(row, c.field)
-		if value := parseNumber(cell).likelyValue(); !math.IsNaN(value) && !strings.ContainsAny(cell, "eE") {
-			spellings[cell] = true
-			values[value] = true
-		}
-	}
-	return 10*len(values) < 9*len(spellings)
+	return fmt.Errorf("%s; name a column%s", problem, suggest.Hint("", f.t.shownNames()))
 }
 
-func (t *Table) fitLabel(c *Column) error {
-	if c.Kind != Text {
-		return nil
+func (f *fitter) noFeaturesError(leftOut []string) error {
+	switch {
+	case len(leftOut) > 0:
+		return fmt.Errorf("the table has no column to learn from: %s", leftOut[len(leftOut)-1])
+	case len(f.dropped) > 0:
+		return errors.New("the table needs a label and at least one other column to learn from; list fewer in data.drop_columns")
+	case len(f.labels) > 1:
+		return errors.New("the table has no column to learn from, since data.label lists them all")
+	case len(f.users) > len(f.labels):
+		return &job.ColumnError{Column: job.DefaultInput, Err: errors.New("no column is left for the plain input, since the job names " +
+			`them all; give the layer its own, as in inputs: ["input:NAME"]`)}
 	}
-	spellings, err := t.spellings(c.Position-1, false, math.MaxInt)
-	if err != nil {
-		return err
-	}
-	t.categoryBytes += namesBytes(spellings)
-	c.MatchCase, err = vocabulary.MatchCase(spellings, t.options.MatchCase)
-	return err
+	return fmt.Errorf("the table needs a label and at least one other column to learn from; split at %q, it has %d columns; "+
+		"set data.separator if that is wrong", f.t.separator, len(f.t.columns))
 }
 
-// fitInput finds the categories of a text, and says why a column is left out, if it is. One that the user wants stays.
-func (t *Table) fitInput(c *Column, wanted bool) (whyLeftOut string, err error) {
-	i := c.Position - 1
-	if !wanted && t.isIndex(i) {
-		return "it only numbers the rows", nil
-	}
-	if c.Kind != Text {
-		return "", nil
-	}
-	most := 10 * mostCategories // spellings, of which several may be one category
-	if wanted {
-		most = math.MaxInt
-	}
-	spellings, err := t.spellings(i, wanted, most)
-	// In doubt the spellings stay apart, since a model can learn that they mean the same.
-	c.MatchCase, _ = vocabulary.MatchCase(spellings, t.options.MatchCase)
-	if err != nil {
-		return "", fmt.Errorf("column %.60q: %w", c.Name, err)
-	}
-	c.Categories = vocabulary.Fit(spellings, c.MatchCase)
-	switch n := len(c.Categories); {
-	case wanted:
-	case n > fewCategories && areQuantities(c.Categories):
-		return "", fmt.Errorf("column %.60q has numbers with units, such as %.40q; remove the units, "+
-			"or list it in data.text_columns or data.drop_columns", c.Name, c.Categories[0])
-	case n > mostCategories || len(spellings) == most || (n > fewCategories && 2*n > t.Rows()):
-		return fmt.Sprintf("its many different texts, such as %.40q, look like ids, dates or notes; "+
-			"list it in data.text_columns to use them as categories", c.Categories[0]), nil
-	}
-	t.categoryBytes += namesBytes(spellings)
-	return "", nil
-}
-
-var quantity = regexp.MustCompile(`^[-+]?\d[\d.,]* ?[\pL°][\pL/²³]*$`)
-
-func areQuantities(texts []string) bool {
-	count := 0
-	for _, text := range texts {
-		if quantity.MatchString(text) {
-			count++
-		}
-	}
-	return 2*count > len(texts)
-}
-
-// find returns the columns that an option names, or counts from 1.
-func (t *Table) find(option string, wanted []string) (found []int, err error) {
-	index := vocabulary.NewIndex(t.names(), false)
-	for _, name := range wanted {
-		i, ok := index.Find(name)
-		if position, err := strconv.Atoi(name); !ok && err == nil && position >= 1 && position <= len(t.columns) {
-			i, ok = position-1, true
-		}
+// keepFeatures gives x the columns that the earlier model took.
+func (f *fitter) keepFeatures() error {
+	for _, c := range f.keptFeatures {
+		i := c.Position - 1
+		user := f.users[i]
 		switch {
-		case ok:
-			found = append(found, i)
-		case t.header:
-			return nil, fmt.Errorf("data.%s: the table has no column %.60q%s", option, name, suggest.Hint(name, t.names()))
-		default:
-			return nil, fmt.Errorf("data.%s: the table has no header, so count its columns from 1 to %d in place of %.60q, or set data.header: true",
-				option, len(t.columns), name)
+		case slices.Contains(f.labels, i) || slices.Contains(f.dropped, i):
+			return fmt.Errorf("the model takes column %.60q as an input, so data.label and data.drop_columns cannot name it", c.Name)
+		case user.Target || user.Weight:
+			return fmt.Errorf("the model takes column %.60q as an input, so it cannot be a target or a weight", c.Name)
 		}
 	}
-	return found, nil
-}
-
-func (t *Table) defaultLabel(dropped []int, inform Inform) []int {
-	if i, ok := vocabulary.NewIndex(t.names(), false).Find("label"); ok && !slices.Contains(dropped, i) {
-		return []int{i}
-	}
-	for i, c := range slices.Backward(t.columns) {
-		if !slices.Contains(dropped, i) {
-			inform("the label is the last column, %.60q; data.label chooses another", c.name)
-			return []int{i}
+	for i, c := range f.t.columns {
+		if !f.isTaken(i) && !hasPosition(f.keptFeatures, i) {
+			f.Inform("column %.60q is left out, since the model was trained without it", c.name)
 		}
 	}
+	f.fitted[job.DefaultInput] = f.keptFeatures
 	return nil
 }
 
-var indexName = regexp.MustCompile(`^(?i:#|nr?o?\.?|index|row|id|.*[ _.]id)$|[a-z]I[dD]$`)
-
-// isIndex reports whether a column is the unnamed first one that pandas and R write, or an id that counts up.
-func (t *Table) isIndex(i int) bool {
-	c := t.columns[i]
-	if !c.named {
-		return t.header && i == 0 && t.namesRows(c)
-	}
-	if !indexName.MatchString(c.name) || c.numbers < max(t.Rows(), 3) {
-		return false
-	}
-	first := parseNumber(t.cell(0, c.field)).withPoint
-	for row := range t.Rows() {
-		if parseNumber(t.cell(row, c.field)).withPoint != first+float64(row) {
-			return false
-		}
-	}
-	return true
-}
-
-// namesRows reports whether a column has whole numbers, or texts of which most occur once.
-func (t *Table) namesRows(c column) bool {
-	if c.isNumeric() {
-		return c.needs == 0 && !c.ambiguous
-	}
-	rows, seen := min(t.Rows(), sampleRecords), map[string]bool{}
-	for row := range rows {
-		seen[t.cell(row, c.field)] = true
-	}
-	return 2*len(seen) > rows
-}
-
-// spellings returns a column's different cells, or the first most. It leaves out words such as NA,
-// which then count as missing, unless the user said that the column is text.
-func (t *Table) spellings(i int, literal bool, most int) (spellings []string, err error) {
-	seen := map[string]bool{}
-	var bytes int64
-	for row := 0; row < t.Rows() && len(spellings) < most; row++ {
-		cell := t.cell(row, t.columns[i].field)
-		if seen[cell] || cell == "" || (!literal && isAmong(missingWords, cell)) {
-			continue
-		}
-		bytes += vocabulary.Bytes(cell)
-		if err := t.admit(bytes); err != nil {
-			return nil, err
-		}
-		seen[cell] = true
-		spellings = append(spellings, strings.Clone(cell))
-	}
-	return spellings, nil
-}
-
-func namesBytes(names []string) (bytes int64) {
-	for _, name := range names {
-		bytes += vocabulary.Bytes(name)
-	}
-	return bytes
-}
-
-// Spans returns for each input the number of its categories, or 0 if it is a number.
-func (s *Schema) Spans() []int {
-	spans := make([]int, len(s.Inputs))
-	for i, c := range s.Inputs {
-		if c.Kind == Text {
-			spans[i] = max(len(c.Categories), 1)
-		}
-	}
-	return spans
-}
-
-// Check refuses a stored schema that Fit could not have made.
-func (s *Schema) Check() error {
-	if len(s.Inputs) == 0 || len(s.Labels) == 0 {
-		return errors.New("the table lacks inputs or labels")
-	}
-	if utf8.RuneCountInString(s.Separator) > 1 {
-		return errors.New("the table's separator is not one character")
-	}
-	for _, c := range slices.Concat(s.Inputs, s.Labels) {
-		if c.Position < 1 || c.Position > s.Width || (c.Kind != Number && c.Kind != Text) {
-			return fmt.Errorf("column %.60q has no valid position or kind", c.Name)
-		}
-	}
-	return nil
-}
-
-// keySet holds names by their vocabulary.Key.
-type keySet map[string]bool
-
-func (k keySet) has(name string) bool { return len(k) > 0 && k[vocabulary.Key(name)] }
-
-func (s *Schema) categoryKeys() keySet {
-	keys := keySet{}
-	for _, c := range s.Inputs {
-		for _, category := range c.Categories {
-			keys[vocabulary.Key(category)] = true
-		}
-	}
-	return keys
-}
-
-// uses reports whether there is a schema, with an input or a label at that position.
-func (s *Schema) uses(position int) bool {
-	return s != nil && slices.ContainsFunc(slices.Concat(s.Inputs, s.Labels), func(c Column) bool { return c.Position == position })
-}
-
-func (s *Schema) hasNumbersAsNames() bool {
-	return s.Header && slices.ContainsFunc(s.Inputs, func(c Column) bool { return parseNumber(c.Name).valid != 0 })
-}
-
-// Numbers returns the schema in which every column of t is an input that is a number.
-func Numbers(t *Table) *Schema {
-	s := &Schema{Width: len(t.columns), Float64: true}
-	for i, c := range t.columns {
-		s.Inputs = append(s.Inputs, Column{Name: c.name, Position: i + 1, Kind: Number})
-	}
-	return s
+func hasPosition(columns []Column, i int) bool {
+	return slices.ContainsFunc(columns, func(c Column) bool { return c.Position == i+1 })
 }

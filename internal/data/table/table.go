@@ -1,5 +1,5 @@
 // Package table reads CSV and TSV files as people save them. Parse finds the rows and columns,
-// Fit decides what each column is, and the Schema that it returns turns any such table into numbers.
+// Fit decides which of them a job reads and as what, and a Schema turns any such table into numbers.
 package table
 
 import (
@@ -48,8 +48,10 @@ type Table struct {
 	// columns lacks those that have neither a name nor a value.
 	columns []column
 	header  bool
-	// These are the memory of the rows, of the categories that were fitted to them, and of their inputs as numbers.
-	rowBytes, categoryBytes, inputBytes int64
+	// nameIndex is made when a column is first looked for.
+	nameIndex *vocabulary.Index
+	// These are the memory of the rows, of the categories that were fitted to them, and of the values that were read.
+	rowBytes, categoryBytes, valueBytes int64
 }
 
 type column struct {
@@ -70,7 +72,7 @@ func (t *Table) Columns() int { return len(t.columns) }
 func (t *Table) Blank() []int { return t.blank }
 
 // Bytes returns the memory that the table takes, with what has been made of it.
-func (t *Table) Bytes() int64 { return t.rowBytes + t.categoryBytes + t.inputBytes }
+func (t *Table) Bytes() int64 { return t.rowBytes + t.categoryBytes + t.valueBytes }
 
 func (t *Table) admit(more int64) error { return t.options.Admit(t.Bytes() + more) }
 

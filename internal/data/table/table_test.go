@@ -14,20 +14,27 @@ func quiet(string, ...any) {}
 
 func admitAll(int64) error { return nil }
 
+// fitUsual returns the schema of a job that reads x and y.
+func fitUsual(t *Table, options job.Table) (*Schema, error) {
+	wants := []Want{{Name: "x", Input: true}, {Name: "y", Target: true}}
+	layout, fitted, err := Fit(t, Request{Table: options, Wants: wants, IsImage: func(string) bool { return false }, Inform: quiet})
+	return NewSchema(layout, fitted["x"], fitted["y"]), err
+}
+
 // encode returns a table's inputs and labels as text, by the known schema or else by its own.
 func encode(text string, options job.Table, known *Schema) (string, *Schema, error) {
 	t, err := Parse([]byte(text), Options{Table: options, Known: known, Admit: admitAll, Inform: quiet})
 	if err == nil && known == nil {
-		known, err = Fit(t, options, quiet)
+		known, err = fitUsual(t, options)
 	}
 	if err != nil {
 		return "", nil, err
 	}
-	x, err := known.ReadInputs(t, tensor.Float64, quiet)
+	x, err := known.ReadInputs(t, known.Inputs, tensor.Float64, quiet)
 	if err != nil {
 		return "", nil, err
 	}
-	y, spellings, err := known.ReadLabels(t)
+	y, spellings, err := known.ReadLabels(t, known.Labels)
 	if err != nil {
 		return fmt.Sprint(x.Float64s()), known, err
 	}
@@ -125,7 +132,7 @@ func TestIDsAreLeftOutUnlessListed(t *testing.T) {
 	text := "customer,size,label\n" + numbered("c-%d,2,1")
 	for listed, want := range map[string][]int{"": {0}, "customer": {30, 0}} {
 		_, schema, err := encode(text, job.Table{TextColumns: strings.Fields(listed)}, nil)
-		if err != nil || !slices.Equal(schema.Spans(), want) {
+		if err != nil || !slices.Equal(Spans(schema.Inputs), want) {
 			t.Errorf("text_columns %q: got %+v, %v", listed, schema, err)
 		}
 	}

@@ -45,12 +45,17 @@ type entry struct {
 
 // Read returns the tensors of a file by name. It checks the whole header before it allocates any of them.
 func Read(path string) (map[string]*tensor.Tensor, error) {
-	tensors, _, err := ReadSome(path, func(tensor.Type) bool { return true })
+	tensors, _, err := ReadChosen(path, func(string, tensor.Type) bool { return true })
 	return tensors, err
 }
 
-// ReadSome is Read for the tensors that load accepts. The others have no Data, and are in left too.
+// ReadSome is ReadChosen by type alone.
 func ReadSome(path string, load func(tensor.Type) bool) (tensors map[string]*tensor.Tensor, left map[string]*Rows, err error) {
+	return ReadChosen(path, func(_ string, t tensor.Type) bool { return load(t) })
+}
+
+// ReadChosen is Read for the tensors that load accepts. The others have no Data, and are in left too.
+func ReadChosen(path string, load func(name string, t tensor.Type) bool) (tensors map[string]*tensor.Tensor, left map[string]*Rows, err error) {
 	left = map[string]*Rows{}
 	if tensors, err = readFile(path, load, left); err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", path, files.Cause(err))
@@ -71,7 +76,7 @@ func HeaderMemory(path string) int64 {
 	return perByte * int64(binary.LittleEndian.Uint64(head))
 }
 
-func readFile(path string, load func(tensor.Type) bool, left map[string]*Rows) (map[string]*tensor.Tensor, error) {
+func readFile(path string, load func(string, tensor.Type) bool, left map[string]*Rows) (map[string]*tensor.Tensor, error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -85,7 +90,7 @@ func readFile(path string, load func(tensor.Type) bool, left map[string]*Rows) (
 	}
 	defer file.Close()
 	return decode(file, info.Size(), func(e entry) bool {
-		wanted := load(e.typ)
+		wanted := load(e.name, e.typ)
 		if !wanted {
 			left[e.name] = &Rows{path: path, seen: info, typ: e.typ, begin: e.begin}
 		}

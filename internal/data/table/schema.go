@@ -1,0 +1,128 @@
+package table
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/trainhost/trainhost/internal/data/vocabulary"
+)
+
+// Layout is how a training table was written.
+type Layout struct {
+	// Header says whether it had one, and Width how many columns it had.
+	Header    bool   `json:"header"`
+	Width     int    `json:"width"`
+	Separator string `json:"separator,omitempty"`
+}
+
+// Schema is all the columns that a model was trained on. It finds them in any other table.
+type Schema struct {
+	Layout
+	// Inputs are those that prediction may need, and Labels the others: targets and weights. Each is listed once.
+	Inputs, Labels []Column
+}
+
+// NewSchema takes lists in which a column may occur several times.
+func NewSchema(layout Layout, inputs, labels []Column) *Schema {
+	listed := map[int]bool{}
+	unlisted := func(columns []Column) (fresh []Column) {
+		for _, c := range columns {
+			if !listed[c.Position] {
+				listed[c.Position] = true
+				fresh = append(fresh, c)
+			}
+		}
+		return fresh
+	}
+	s := &Schema{Layout: layout, Inputs: unlisted(inputs)}
+	s.Labels = unlisted(labels)
+	return s
+}
+
+// Column is a column of the training table.
+type Column struct {
+	Name string `json:"name"`
+	// Position counts from 1. It finds the column where there are no names to go by.
+	Position int  `json:"position"`
+	Kind     Kind `json:"kind"`
+	// Categories lists the values of an input that is text.
+	Categories []string `json:"categories,omitempty"`
+	// MatchCase says that texts which differ only in letter case are different values.
+	MatchCase bool `json:"match_case,omitempty"`
+	// Decimal is the decimal mark of a number, if the training table showed it.
+	Decimal string `json:"decimal,omitempty"`
+	// Float64 says that float32 would blur the differences within an input.
+	Float64 bool `json:"float64,omitempty"`
+}
+
+// Kind is what a column holds.
+type Kind string
+
+// The kinds of columns. The cells of an Image are the paths of files.
+const (
+	Number Kind = "number"
+	Text   Kind = "text"
+	Image  Kind = "image"
+)
+
+// Spans returns for each column the number of its categories, or 0 if it is a number.
+func Spans(columns []Column) []int {
+	spans := make([]int, len(columns))
+	for i, c := range columns {
+		if c.Kind == Text {
+			spans[i] = max(len(c.Categories), 1)
+		}
+	}
+	return spans
+}
+
+// Check refuses a stored schema that Fit could not have made.
+func (s *Schema) Check() error {
+	if len(s.Inputs) == 0 {
+		return errors.New("the table lacks inputs")
+	}
+	if utf8.RuneCountInString(s.Separator) > 1 {
+		return errors.New("the table's separator is not one character")
+	}
+	for _, c := range slices.Concat(s.Inputs, s.Labels) {
+		if c.Position < 1 || c.Position > s.Width || (c.Kind != Number && c.Kind != Text && c.Kind != Image) {
+			return fmt.Errorf("column %.60q has no valid position or kind", c.Name)
+		}
+	}
+	return nil
+}
+
+// keySet holds names by their vocabulary.Key.
+type keySet map[string]bool
+
+func (k keySet) has(name string) bool { return len(k) > 0 && k[vocabulary.Key(name)] }
+
+func (s *Schema) categoryKeys() keySet {
+	keys := keySet{}
+	for _, c := range s.Inputs {
+		for _, category := range c.Categories {
+			keys[vocabulary.Key(category)] = true
+		}
+	}
+	return keys
+}
+
+// uses reports whether there is a schema, with an input or a label at that position.
+func (s *Schema) uses(position int) bool {
+	return s != nil && slices.ContainsFunc(slices.Concat(s.Inputs, s.Labels), func(c Column) bool { return c.Position == position })
+}
+
+func (s *Schema) hasNumbersAsNames() bool {
+	return s.Header && slices.ContainsFunc(s.Inputs, func(c Column) bool { return parseNumber(c.Name).valid != 0 })
+}
+
+// Numbers returns the schema in which every column of t is an input that is a number.
+func Numbers(t *Table) *Schema {
+	s := &Schema{Layout: Layout{Width: len(t.columns)}}
+	for i, c := range t.columns {
+		s.Inputs = append(s.Inputs, Column{Name: c.name, Position: i + 1, Kind: Number, Float64: true})
+	}
+	return s
+}
