@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"time"
 
 	"github.com/trainhost/trainhost/devices/cluster"
+	"github.com/trainhost/trainhost/host/internal/run"
 )
 
 // DefaultRankTimeout is how long one rank may keep another waiting, unless [JoinCluster] is told otherwise.
@@ -64,19 +64,8 @@ func (c *Cluster) LoadRunJob(ctx context.Context, dir string, overrides ...Overr
 
 // Fail ends the job on all ranks, for a cause outside [Train], which does so itself. It returns the error to show.
 func (c *Cluster) Fail(cause error) error {
-	if earlier := c.group.Err(); earlier != nil && errors.Is(cause, earlier) {
-		return cause
-	}
-	_, mistake := errors.AsType[*JobError](cause)
-	if mistake {
-		c.group.Refuse(cause)
-	} else {
-		c.group.Fail(cause)
-	}
-	if c.Rank() == 0 && (mistake || c.group.Size() == 1) {
-		return cause
-	}
-	return fmt.Errorf("rank %d: %w", c.Rank(), cause)
+	_, isMistake := errors.AsType[*JobError](cause)
+	return run.FailGroup(c.group, cause, isMistake)
 }
 
 // Close shuts MPI down. A launcher kills all ranks when one exits with a failure, so rank 0 should show its error

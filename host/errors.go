@@ -3,10 +3,10 @@ package host
 import (
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/trainhost/trainhost/devices/cluster"
 	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/run"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetext"
@@ -16,10 +16,10 @@ import (
 var ErrDirInUse = rundir.ErrInUse
 
 // ErrStopped is wrapped by the error of a run that Options.Stop ended.
-var ErrStopped = errors.New("interrupted")
+var ErrStopped = run.ErrStopped
 
 // ErrCheckpoint is wrapped by the error for a checkpoint that could not be written. The earlier ones are unharmed.
-var ErrCheckpoint = errors.New("cannot save a checkpoint")
+var ErrCheckpoint = run.ErrCheckpoint
 
 // JobError is a mistake in a job, in an override, or in a file that they name.
 type JobError struct {
@@ -57,40 +57,33 @@ type DivergedError struct {
 }
 
 func (e *DivergedError) Error() string {
-	what := fmt.Sprintf("the loss is %v", e.Loss)
-	advice := "training diverged; lower the learning rate or clip the gradients"
-	switch isFinite := !math.IsNaN(e.Loss) && !math.IsInf(e.Loss, 0); {
-	case e.overflowed:
-		what = "the gradients are not finite even at loss scale 1"
-		advice = "lower the learning rate, check the data, or use train.precision mixed_bfloat16 or float32"
-	case isFinite:
-		what = "a gradient or an updated weight is not finite"
-		advice = "check the layers' formulas and the scale of the data, or lower the learning rate"
-	case e.Step == 1:
-		advice = "check the scale of the data, the starting weights and the layers' formulas"
-	}
-	if e.Cause != "" {
-		advice += " (" + e.Cause + ")"
-	}
-	return fmt.Sprintf("%s at step %d: %s", what, e.Step, advice)
+	return (&run.DivergedError{Step: e.Step, Loss: e.Loss, Cause: e.Cause, Overflowed: e.overflowed}).Error()
 }
 
-// cleanedError is an error whose text had to be made safe to show.
-type cleanedError struct {
+// restatedError has another text than its cause.
+type restatedError struct {
 	text  string
 	cause error
 }
 
-func (e *cleanedError) Error() string { return e.text }
-func (e *cleanedError) Unwrap() error { return e.cause }
+func (e *restatedError) Error() string { return e.text }
+func (e *restatedError) Unwrap() error { return e.cause }
 
-// publicError makes the text that plugins and files put in err safe to show, and gives a job's mistake the type that callers can test for.
+// publicError makes the text that plugins and files put in err safe to show, and gives it the type that callers can test for.
 func publicError(err error) error {
 	if err == nil {
 		return nil
 	}
-	if text := safetext.Lines(err.Error()); text != err.Error() {
-		err = &cleanedError{text, err}
+	text := safetext.Lines(err.Error())
+	if d, ok := errors.AsType[*run.DivergedError](err); ok {
+		diverged := &DivergedError{Step: d.Step, Loss: d.Loss, Cause: d.Cause, overflowed: d.Overflowed}
+		if diverged.Error() == text {
+			return diverged
+		}
+		err = errors.Join(diverged, err)
+	}
+	if text != err.Error() {
+		err = &restatedError{text, err}
 	}
 	if failure, ok := errors.AsType[*plugin.Failure](err); ok {
 		err = &PluginError{Module: failure.Module, Err: err}

@@ -1,12 +1,12 @@
 package host
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/pjrt"
+	"github.com/trainhost/trainhost/host/internal/run"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -76,20 +76,20 @@ type ExplainedMemory struct {
 
 // Explain prepares a job as [Train] does, with the same errors, but trains and writes nothing. It ignores options.Dir.
 func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) {
-	r := &run{job: j.clone(), options: options}
-	defer r.close()
-	program, rows, err := r.largestStep(ctx)
+	step, err := run.LargestStep(ctx, j.clone(), options.forRun())
 	if err != nil {
-		return Explanation{}, err
+		return Explanation{}, publicError(err)
 	}
-	strategy, plan := r.model.Strategy(), program.Plan()
+	defer step.Close()
+	program := step.Program
+	strategy, plan := step.Model.Strategy(), program.Plan()
 	e := Explanation{
-		Strategy: strategy.Name(), Device: r.device.Name(), Shards: strategy.Shards(rows),
+		Strategy: strategy.Name(), Device: step.Device, Shards: strategy.Shards(step.Rows),
 		Collectives: explainCollectives(program.Steps[0].Graph()), Kernels: explainKernels(plan.Kernels),
 		Memory: ExplainedMemory{Activations: plan.ActivationBytes, Scratch: plan.ScratchBytes},
 	}
-	for _, v := range r.model.Variables() {
-		e.Variables = append(e.Variables, explainVariable(v, r.model.Trainable(v)))
+	for _, v := range step.Model.Variables() {
+		e.Variables = append(e.Variables, explainVariable(v, step.Model.Trainable(v)))
 		copies := 1
 		if v.Local {
 			copies = strategy.Replicas()
@@ -101,28 +101,18 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 
 // StableHLO returns the text that the pjrt device compiles for the step that [Explain] describes. It loads no library.
 func StableHLO(ctx context.Context, j *Job, options Options) (string, error) {
-	r := &run{job: j.clone(), options: options}
-	defer r.close()
-	r.job.Strategy.Device = "cpu" // every device gets the same graphs
-	program, _, err := r.largestStep(ctx)
+	spec := j.clone()
+	spec.Strategy.Device = "cpu" // every device gets the same graphs
+	step, err := run.LargestStep(ctx, spec, options.forRun())
 	if err != nil {
-		return "", err
+		return "", publicError(err)
 	}
+	defer step.Close()
 	var graphs []*graph.Graph
-	for _, step := range program.Steps {
-		graphs = append(graphs, step.Graph())
+	for _, replica := range step.Program.Steps {
+		graphs = append(graphs, replica.Graph())
 	}
 	return pjrt.StableHLO(devices.Program{Replicas: graphs})
-}
-
-// largestStep prepares the run, without a directory, and returns the training program for its largest batch.
-func (r *run) largestStep(ctx context.Context) (_ *strategies.Program, rows int, _ error) {
-	r.options.Dir = ""
-	if err := r.prepare(ctx); err != nil {
-		return nil, 0, publicError(cmp.Or(ctx.Err(), err))
-	}
-	program, err := r.model.TrainingProgram(ctx, r.largestBatch())
-	return program, r.largestBatch().Rows, publicError(err)
 }
 
 // listed copies items to a slice that is never nil, so that JSON has a list where there are none.

@@ -41,13 +41,6 @@ type Options struct {
 	Profile bool
 }
 
-func (o Options) logger() *zap.Logger {
-	if o.Logger == nil {
-		return zap.NewNop()
-	}
-	return o.Logger
-}
-
 // Progress is the state of a run.
 type Progress struct {
 	// Step is the global step, which counts updates. The run is expected to end at Steps.
@@ -69,14 +62,17 @@ type Progress struct {
 
 // Evaluation is how a model does on the test split.
 type Evaluation struct {
-	// Loss is the mean over the rows, without regularizers.
+	// Loss is the mean over the rows, without regularizers. Of several losses it is the weighted total.
 	Loss float64
-	// Accuracy is the share of right predictions, or NaN when the labels are not classes.
+	// Accuracy is the share of right predictions, or NaN unless exactly one output is trained on classes.
 	Accuracy float64
-	// MeanAbsoluteError is in the labels' unit, or NaN when they are not those of a regression.
+	// MeanAbsoluteError is in the labels' unit, or NaN unless exactly one output is a regression.
 	MeanAbsoluteError float64
 	// Metrics holds the job's metrics by name. One whose count is 0 is NaN.
 	Metrics map[string]float64
+	// PerLoss holds, for each of several losses, NAME_loss before its weight, and NAME_accuracy or NAME_mae where one applies.
+	// It is empty for a job with one loss.
+	PerLoss map[string]float64
 }
 
 // Result describes a finished run.

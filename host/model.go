@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -11,8 +12,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"go.uber.org/zap"
 
-	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/host/internal/run"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -37,79 +37,69 @@ type OpenOptions struct {
 	Threads int
 	Limits  Limits
 	Logger  *zap.Logger
+
+	// Outputs names what predictions and exports give, each as LAYER or LAYER:OUTPUT. The default is all that the losses read.
+	Outputs []string
+}
+
+// ExportOptions are the settings of [Model.Export]. The zero value is ready to use.
+type ExportOptions struct {
+	// BatchSize, if set, is the only number of rows that the exported model takes. By default it takes any.
+	BatchSize int
+}
+
+// Column describes an input or an output of a [Model].
+type Column struct {
+	// Name is that of the data's column, or of the layer. A model's only output is "y", unless OpenOptions.Outputs named it.
+	Name string
+	// Shape is that of one row.
+	Shape []int
+	// Classes names an output's classes in the order of their numbers. It is nil if its labels had no names.
+	Classes []string
 }
 
 // Model is the trained model of a finished run, on one replica. It is safe for concurrent use, and calls take turns.
 //
 // A mistake in a source or a path that a method is given is a [*JobError].
 type Model struct {
-	mu  sync.Mutex
-	run *run // nil once closed
+	inputs, outputs []Column
 
-	saved     *rundir.Finished
-	predictor *model.Predictor
-	// restored counts the variables, from the first, that have their saved value.
-	restored int
-	// batchSize is the one that was asked for. The job has that of the latest call.
-	batchSize int
-	split     string
-	dialect   data.Dialect
+	mu    sync.Mutex
+	saved *run.SavedModel // nil once closed
 }
 
 // Open loads the run in dir. It reads only that directory's job.yaml, plugins and model.safetensors,
 // and trusts none of them. A missing, unfinished or damaged run is a [*JobError]. Close the model when done.
 func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) {
-	m := &Model{run: &run{options: Options{
-		Data: options.Data, Root: options.Root, Threads: options.Threads, Limits: options.Limits, Logger: options.Logger,
-	}}}
-	if err := m.open(ctx, dir, options); err != nil {
-		m.run.close()
+	dialect, err := parseDialect(options.Dialect)
+	if err != nil {
+		return nil, publicError(err)
+	}
+	shared := Options{Data: options.Data, Root: options.Root, Threads: options.Threads, Limits: options.Limits, Logger: options.Logger}
+	saved, err := run.Open(ctx, dir, run.OpenOptions{
+		Environment: shared.environment(),
+		BatchSize:   options.BatchSize,
+		Split:       options.Split,
+		Dialect:     dialect,
+		Seed:        options.Seed,
+		Device:      options.Device,
+		Outputs:     options.Outputs,
+	})
+	if err != nil {
 		return nil, publicError(cmp.Or(ctx.Err(), err))
 	}
+	m := &Model{saved: saved}
+	for _, input := range saved.Inputs() {
+		m.inputs = append(m.inputs, Column{Name: input.Name, Shape: input.Shape})
+	}
+	for _, output := range saved.Outputs() {
+		column := Column{Name: output.Name, Shape: output.Shape}
+		if output.Target != nil {
+			column.Classes = output.Target.Classes
+		}
+		m.outputs = append(m.outputs, column)
+	}
 	return m, nil
-}
-
-func (m *Model) open(ctx context.Context, dir string, options OpenOptions) (err error) {
-	r := m.run
-	if r.options.Limits, err = r.options.Limits.withDefaults(); err != nil {
-		return err
-	}
-	if m.dialect, err = parseDialect(options.Dialect); err != nil {
-		return err
-	}
-	overrides := []job.Override{job.Flag("--device", "strategy.device", cmp.Or(options.Device, "cpu"))}
-	if options.BatchSize != 0 {
-		overrides = append(overrides, job.Flag("--batch-size", "train.batch_size", options.BatchSize))
-	}
-	if m.saved, err = rundir.ReadFinished(dir, r.options.Limits.JobMemory, overrides...); err != nil {
-		return err
-	}
-	r.job, r.encoding = m.saved.Job, m.saved.Encoding
-	m.batchSize, m.split = r.job.Train.BatchSize, options.Split
-	r.job.Strategy.Type, r.job.Strategy.Replicas = "default", 1
-	strategy, err := r.openStrategy(ctx)
-	if err != nil {
-		return err
-	}
-	if r.plugins, err = openPlugins(ctx, r.options); err != nil {
-		return err
-	}
-	if err := r.plugins.loadRecorded(ctx, r.job.Plugins); err != nil {
-		return err
-	}
-	if err := r.job.Bind(r.plugins.registry.Catalog()); err != nil {
-		return err
-	}
-	if err := r.newModel(strategy); err != nil {
-		return err
-	}
-	if options.Seed != nil {
-		r.model.SetSeed(*options.Seed)
-	}
-	return m.prepare(ctx, func(ctx context.Context) (err error) {
-		m.predictor, err = r.model.NewPredictor(ctx, nil, m.usualRows())
-		return err
-	})
 }
 
 var dialectKeys = []string{"data.encoding", "data.separator", "data.decimal", "data.header"}
@@ -133,87 +123,110 @@ func parseDialect(assignments []string) (data.Dialect, error) {
 	return data.Dialect{Encoding: d.Encoding, Separator: d.Table.Separator, Decimal: d.Table.Decimal, Header: d.Table.Header}, nil
 }
 
-// usualRows is a batch size to trace when no data says one. A job may have a huge one, to mean all its rows.
-func (m *Model) usualRows() int { return min(m.batchSize, 4096) }
+// Inputs returns the columns that the outputs depend on.
+func (m *Model) Inputs() []Column { return cloneColumns(m.inputs) }
 
-// prepare runs work that traces, and gives the variables that it has created their saved values.
-func (m *Model) prepare(ctx context.Context, work func(context.Context) error) error {
-	if err := m.run.supervise(ctx, work); err != nil {
-		return err
+// Outputs returns what predictions and exports give, in the order of the job's losses or of OpenOptions.Outputs.
+func (m *Model) Outputs() []Column { return cloneColumns(m.outputs) }
+
+func cloneColumns(columns []Column) []Column {
+	clones := make([]Column, len(columns))
+	for i, c := range columns {
+		clones[i] = Column{Name: c.Name, Shape: slices.Clone(c.Shape), Classes: slices.Clone(c.Classes)}
 	}
-	pos := job.Position{Origin: m.saved.ModelPath}
-	for _, v := range m.run.model.Variables()[m.restored:] {
-		value := m.saved.Weights[v.Name]
-		switch {
-		case value == nil:
-			return pos.Errorf("it lacks the variable %q, so it does not belong with the run's job.yaml", v.Name)
-		case !value.Type().Equal(v.Type):
-			return pos.Errorf("%q is %v, but the variable is %v, so it does not belong with the run's job.yaml", v.Name, value.Type(), v.Type)
-		}
-		if err := m.run.model.Strategy().Restore(v, value); err != nil {
-			return err
-		}
-		delete(m.saved.Weights, v.Name) // so that it is freed once the device has a copy
-		m.restored++
-	}
-	return nil
+	return clones
 }
 
-// use does a method's work when it is its turn.
-func (m *Model) use(ctx context.Context, work func(r *run) error) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.run == nil {
-		return errors.New("the model is closed")
+// InputShape returns the shape of one row of the first input.
+func (m *Model) InputShape() []int { return slices.Clone(m.inputs[0].Shape) }
+
+// OutputShape returns the shape of one row of the first output.
+func (m *Model) OutputShape() []int { return slices.Clone(m.outputs[0].Shape) }
+
+// Classes returns the names of the first output's classes in the order of their numbers, or nil if the labels had no names.
+func (m *Model) Classes() []string { return slices.Clone(m.outputs[0].Classes) }
+
+// Evaluate measures the model on a source, which is written as in a job file and prepared as the training data was.
+// Of a source that has both splits it takes the test split. An empty source stands for the run's own test split.
+func (m *Model) Evaluate(ctx context.Context, source string) (result Evaluation, err error) {
+	err = m.use(ctx, func() error {
+		scores, err := m.saved.Evaluate(ctx, source)
+		if err == nil {
+			result = *publicEvaluation(scores)
+		}
+		return err
+	})
+	return result, err
+}
+
+// Predict returns the model's outputs for x, which holds any number of rows of [Model.InputShape] in row-major order.
+// It applies the run's scale and standardization, and gives a regression's outputs in the labels' own unit. Images are
+// in [0, 1], token ids are whole numbers, and a table's categories are one-hot. It computes in float32 and keeps neither slice.
+// Random numbers that a layer draws follow from the seed and the row's position in x.
+//
+// A model with several inputs or outputs needs [Model.PredictColumns].
+func (m *Model) Predict(ctx context.Context, x []float32) (y []float32, err error) {
+	if len(m.inputs) > 1 || len(m.outputs) > 1 {
+		return nil, publicError(fmt.Errorf("the model has %s and %s, and Predict is for one of each; use PredictColumns",
+			english.Plural(len(m.inputs), "input", ""), english.Plural(len(m.outputs), "output", "")))
 	}
-	err := work(m.run)
-	if m.run.abandoned != nil { // something still holds the device and the plugins
-		m.run.close()
-		m.run = nil
-	}
-	if err != nil {
-		return publicError(cmp.Or(ctx.Err(), err))
-	}
-	return nil
+	outputs, err := m.PredictColumns(ctx, map[string][]float32{m.inputs[0].Name: x})
+	return outputs[m.outputs[0].Name], err
+}
+
+// PredictColumns is [Model.Predict] by name. It takes the same number of rows for each of [Model.Inputs],
+// ignores any other column, and returns those of each of [Model.Outputs].
+func (m *Model) PredictColumns(ctx context.Context, inputs map[string][]float32) (outputs map[string][]float32, err error) {
+	err = m.use(ctx, func() (err error) {
+		outputs, err = m.saved.Predict(ctx, inputs)
+		return err
+	})
+	return outputs, err
+}
+
+// PredictFile writes the outputs for each row of a source to a .npy, .safetensors or .csv file, and returns how many rows
+// there were. A .npy file holds only one output. The source is as for [Model.Evaluate], and needs only [Model.Inputs].
+// The file appears whole or not at all.
+func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int, err error) {
+	err = m.use(ctx, func() (err error) {
+		rows, err = m.saved.PredictFile(ctx, source, path)
+		return err
+	})
+	return rows, err
+}
+
+// Export writes the model as an ONNX file whose inputs and outputs are those of [Model.PredictColumns], except that token ids
+// are int32, and that an output with an input's name gets the suffix "_output". An error names the layer that cannot be exported.
+// The file appears whole or not at all.
+func (m *Model) Export(ctx context.Context, path string, options ExportOptions) error {
+	return m.use(ctx, func() error { return m.saved.Export(ctx, path, options.BatchSize) })
 }
 
 // Close waits for a call that is at work, and frees the model's plugins, threads and memory.
 func (m *Model) Close() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.run != nil {
-		m.run.close()
-		m.run = nil
+	if m.saved != nil {
+		m.saved.Close()
+		m.saved = nil
 	}
 	return nil
 }
 
-// InputShape returns the shape of one row of input.
-func (m *Model) InputShape() []int { return slices.Clone(m.predictor.Inputs[0].Shape) }
-
-// OutputShape returns the shape of one row of output.
-func (m *Model) OutputShape() []int { return slices.Clone(m.predictor.Outputs[0].Shape) }
-
-// Classes returns the names of the classes in the order of their numbers, or nil if the labels had no names.
-func (m *Model) Classes() []string { return slices.Clone(m.predictor.Outputs[0].Target.Classes) }
-
-func (m *Model) openSource(ctx context.Context, source string, inputs []string) (*data.Split, error) {
-	r, pos := m.run, job.Position{Origin: "--data"}
-	if source == "" {
-		return nil, pos.Errorf("the source is empty")
+// use does a method's work when it is its turn.
+func (m *Model) use(ctx context.Context, work func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.saved == nil {
+		return errors.New("the model is closed")
 	}
-	parsed := job.ParseSource(source, pos)
-	if err := r.confineSources(&parsed); err != nil {
-		return nil, err
+	err := work()
+	if m.saved.IsAbandoned() {
+		m.saved.Close()
+		m.saved = nil
 	}
-	options := r.dataOptions()
-	options.Split, options.Dialect = m.split, m.dialect
-	if inputs != nil {
-		return r.encoding.OpenInputs(ctx, parsed, inputs, r.job.Data, options)
+	if err != nil {
+		return publicError(cmp.Or(ctx.Err(), err))
 	}
-	return r.encoding.Open(ctx, parsed, r.job.Data, options)
-}
-
-func (m *Model) prepareEvaluation(ctx context.Context, split *data.Split) error {
-	return m.fit(ctx, workloadOf(split, func(ctx context.Context, sizes []data.Signature) error { return m.run.model.Prepare(ctx, nil, sizes) }))
+	return nil
 }

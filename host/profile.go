@@ -35,15 +35,7 @@ type ProfiledKernel struct {
 	Elapsed  time.Duration
 }
 
-// profile returns nil unless the run was asked for one and has trained.
-func (l *loop) profile() *Profile {
-	if !l.options.Profile {
-		return nil
-	}
-	kernels, batches := l.model.TrainingKernels()
-	return newProfile(kernels, batches)
-}
-
+// newProfile returns nil for a run that has profiled no batch.
 func newProfile(kernels []devices.Kernel, batches int64) *Profile {
 	if batches == 0 {
 		return nil

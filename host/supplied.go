@@ -23,16 +23,26 @@ type Dataset interface {
 	ReadRow(ctx context.Context, row int, x, y []float32) error
 }
 
-func (o Options) suppliedData() map[string]data.Supplier {
+// ColumnDataset is a [Dataset] with named columns, for a job that reads others than x and y, or no labels.
+// Shape gives its number of rows. Its x and y come from ReadRow only if the job reads one that Columns does not list.
+type ColumnDataset interface {
+	Dataset
+	// Columns returns the shape of one row of each column, by name.
+	Columns() map[string][]int
+	// ReadColumn fills values, as ReadRow does. It is called only for the columns that the job reads.
+	ReadColumn(ctx context.Context, name string, row int, values []float32) error
+}
+
+func suppliedData(sets map[string]Dataset) map[string]data.Supplier {
 	suppliers := map[string]data.Supplier{}
-	for name, set := range o.Data {
+	for name, set := range sets {
 		suppliers[name] = set
 	}
 	return suppliers
 }
 
-func (o Options) suppliedPlugins() (plugins []job.Plugin) {
-	for _, p := range o.Plugins {
+func suppliedPlugins(given []Plugin) (plugins []job.Plugin) {
+	for _, p := range given {
 		if p.Wasm == nil {
 			p.Wasm = []byte{} // nil would make the name a path
 		}

@@ -60,6 +60,9 @@ func evaluationFields(e host.Evaluation) map[string]*float64 {
 			add(name, value)
 		}
 	}
+	for name, value := range e.PerLoss {
+		add(name, value)
+	}
 	for name, value := range e.Metrics {
 		add(name, value)
 	}

@@ -2,7 +2,7 @@ package main
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,25 +14,25 @@ func newExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "export DIR -o FILE.onnx",
 		Short: "Write a finished run's model as ONNX",
-		Long: `Write the model of a finished run as an ONNX file with the input x and the output y.
-It scales and standardizes x as training did, and takes batches of any size.`,
+		Long: `Write the model of a finished run as an ONNX file with an input for each column that it reads.
+Its outputs are those that the losses read, or those of --output. With one of each they are x and y.
+It scales and standardizes its inputs as training did, and takes batches of any size.`,
 		Example: `  trainhost export runs/cnn -o cnn.onnx`,
 	}
 	path := cmd.Flags().StringP("out", "o", "", "write the ONNX `FILE`")
 	requireFlags(cmd, "out")
 	var options host.OpenOptions
+	addOutputFlag(cmd, &options)
 	return withModel(cmd, &options, "take only batches of `N` rows (default: any number)", func(model *host.Model) error {
 		if err := model.Export(cmd.Context(), *path, host.ExportOptions{BatchSize: options.BatchSize}); err != nil {
 			return err
 		}
-		batch := func(row []int) string {
-			dims := append([]string{"batch"}, strings.Fields(strings.Trim(fmt.Sprint(row), "[]"))...)
-			if options.BatchSize > 0 {
-				dims[0] = fmt.Sprint(options.BatchSize)
-			}
-			return strings.Join(dims, ", ")
+		rows := "batch"
+		if options.BatchSize > 0 {
+			rows = fmt.Sprint(options.BatchSize)
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStdout(), "wrote %s: x [%s], y [%s]\n", safetext.Line(*path), batch(model.InputShape()), batch(model.OutputShape()))
+		columns := slices.Concat(model.Inputs(), model.Outputs())
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "wrote %s: %s\n", safetext.Line(*path), describeColumns(columns, rows))
 		return err
 	})
 }

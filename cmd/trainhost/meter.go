@@ -83,6 +83,11 @@ func scores(test *host.Evaluation) iter.Seq2[string, string] {
 		if !math.IsNaN(test.MeanAbsoluteError) && !yield("mae", formatLoss(test.MeanAbsoluteError)) {
 			return
 		}
+		for _, name := range slices.Sorted(maps.Keys(test.PerLoss)) {
+			if !yield(safetext.Line(name), formatLoss(test.PerLoss[name])) {
+				return
+			}
+		}
 		for _, name := range slices.Sorted(maps.Keys(test.Metrics)) {
 			if name != "accuracy" && name != "mae" && !yield(safetext.Line(name), formatLoss(test.Metrics[name])) {
 				return

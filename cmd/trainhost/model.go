@@ -1,10 +1,15 @@
 package main
 
 import (
+	"fmt"
+	"strconv"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetext"
 )
 
 const batchSizeUsage = "compute at most `N` rows at a time (default: the job's batch size)"
@@ -43,6 +48,25 @@ func addRowFlags(cmd *cobra.Command) *host.OpenOptions {
 		"say how the source is written with `KEY=VALUE`: data.encoding, data.separator, data.decimal or data.header; may repeat")
 	options.Seed = flags.Int64("seed", 0, "seed the random numbers that layers draw at inference with `N` (default: the job's seed)")
 	return options
+}
+
+// addOutputFlag adds the flag that predict and export share.
+func addOutputFlag(cmd *cobra.Command, options *host.OpenOptions) {
+	cmd.Flags().StringArrayVar(&options.Outputs, "output", nil,
+		"give the output of `LAYER`, or LAYER:OUTPUT; may repeat (default: all that the losses read)")
+}
+
+// describeColumns lists names and shapes, as in "x [batch, 4], y [batch, 3]".
+func describeColumns(columns []host.Column, rows string) string {
+	var parts []string
+	for _, column := range columns {
+		lengths := []string{rows}
+		for _, length := range column.Shape {
+			lengths = append(lengths, strconv.Itoa(length))
+		}
+		parts = append(parts, fmt.Sprintf("%s [%s]", safetext.Line(column.Name), strings.Join(lengths, ", ")))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func requireFlags(cmd *cobra.Command, names ...string) {

@@ -15,7 +15,29 @@ const mostLinks = 40
 
 // Replace gives path what write produces. After a failure or a crash, the file is whole: old or new.
 // It keeps its mode. If path is a symbolic link, the link stays and its target is replaced.
-func Replace(path string, write func(io.Writer) error) (err error) {
+func Replace(path string, write func(io.Writer) error) error { return replace(path, buffered(write)) }
+
+// ReplaceAt is Replace for content whose parts are not written in order. It buffers nothing.
+func ReplaceAt(path string, write func(io.WriterAt) error) error {
+	return replace(path, func(file *os.File) error { return write(file) })
+}
+
+// ReplaceIn is Replace for a name in an open folder, whatever that is called by now. It follows no link.
+func ReplaceIn(folder *os.Root, name string, write func(io.Writer) error) error {
+	return replaceIn(folder, name, buffered(write))
+}
+
+func buffered(write func(io.Writer) error) func(*os.File) error {
+	return func(file *os.File) error {
+		buffer := bufio.NewWriter(file)
+		if err := write(buffer); err != nil {
+			return err
+		}
+		return buffer.Flush()
+	}
+}
+
+func replace(path string, write func(*os.File) error) (err error) {
 	defer func() {
 		if err != nil {
 			err = &fs.PathError{Op: "write", Path: path, Err: Cause(err)}
@@ -30,11 +52,10 @@ func Replace(path string, write func(io.Writer) error) (err error) {
 		return err
 	}
 	defer folder.Close()
-	return ReplaceIn(folder, filepath.Base(target), write)
+	return replaceIn(folder, filepath.Base(target), write)
 }
 
-// ReplaceIn is Replace for a name in an open folder, whatever that is called by now. It follows no link.
-func ReplaceIn(folder *os.Root, name string, write func(io.Writer) error) (err error) {
+func replaceIn(folder *os.Root, name string, write func(*os.File) error) (err error) {
 	scratch := "." + rand.Text() + ".tmp"
 	defer func() {
 		if err != nil {
@@ -47,11 +68,10 @@ func ReplaceIn(folder *os.Root, name string, write func(io.Writer) error) (err e
 		return err
 	}
 	defer file.Close()
-	buffered := bufio.NewWriter(file)
-	if err := write(buffered); err != nil {
+	if err := write(file); err != nil {
 		return err
 	}
-	for _, finish := range []func() error{buffered.Flush, file.Sync, file.Close} {
+	for _, finish := range []func() error{file.Sync, file.Close} {
 		if err := finish(); err != nil {
 			return err
 		}

@@ -1,45 +1,85 @@
 package predictions
 
 import (
-	"strings"
+	"os"
+	"path/filepath"
 	"testing"
 
+	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
-func TestCSV(t *testing.T) {
-	type shape = tensor.Shape
-	for want, c := range map[string]Content{
-		"class,y_0,y_1\n1,-1,0.25\n0,3,3\n":            {Shape: shape{2, 2}, Target: &data.Column{Labels: data.ClassNumbers}},
-		"y_0,y_1\n-1,0.25\n3,3\n":                      {Shape: shape{2, 2}, Target: &data.Column{Labels: data.Values}},
-		"class,y_0,y_1\n0 1,-1,0.25\n1 1,3,3\n":        {Shape: shape{2, 2}, Target: &data.Column{Labels: data.Binary}},
-		"class,y_0\n-1,-1\n-1,0.25\n1,3\n1,3\n":        {Shape: shape{4, 1}, Target: &data.Column{Labels: data.Binary, Classes: []string{"-1", "1"}}, Threshold: 0.5},
-		"class,y_0,y_1,y_2,y_3\nba,-1,0.25,3,3\n":      {Shape: shape{1, 2, 2}, Target: &data.Column{Labels: data.ClassNumbers, Classes: []string{"a", "b"}, Text: true}},
-		"file,y_0,y_1\n'@a.png,-1,0.25\n\"b,c\",3,3\n": {Shape: shape{2, 2}, Target: &data.Column{Labels: data.Values}, Files: []string{"@a.png", "b,c"}},
-		"y_rent\n-1\n0.25\n3\n3\n":                     {Shape: shape{4}, Target: &data.Column{Labels: data.Values, Headers: []string{"rent"}}},
-	} {
-		var out strings.Builder
-		write, err := startCSV(&out, c)
-		outputs := tensor.FromFloat64s(tensor.Float32, c.Shape, []float64{-1, 0.25, 3, 3})
-		for row := 0; row < c.Shape[0] && err == nil; row++ {
-			err = write(outputs.Rows(row, row+1))
+// writeCSV gives every output the same values, a row at a time.
+func writeCSV(t *testing.T, c Content, values ...float64) string {
+	t.Helper()
+	file, err := os.Create(filepath.Join(t.TempDir(), "out.csv"))
+	tooltest.Check(t, err)
+	defer file.Close()
+	c.Rows = len(values) / c.Outputs[0].Shape.Size()
+	write, err := startCSV(file, c)
+	tooltest.Check(t, err)
+	for row := range c.Rows {
+		var batch []*tensor.Tensor
+		for _, output := range c.Outputs {
+			batch = append(batch, tensor.FromFloat64s(tensor.Float32, c.typeOf(output).Shape, values).Rows(row, row+1))
 		}
-		if err != nil || out.String() != want {
-			t.Errorf("got %q, %v; want %q", out.String(), err, want)
+		tooltest.Check(t, write(batch))
+	}
+	text, err := os.ReadFile(file.Name())
+	tooltest.Check(t, err)
+	return string(text)
+}
+
+// plain returns the content of a model's only output.
+func plain(target data.Column, shape ...int) Content {
+	return Content{Outputs: []model.Output{{Name: "y", Shape: shape, Target: &target}}}
+}
+
+func TestCSV(t *testing.T) {
+	signs := plain(data.Column{Labels: data.Binary, Classes: []string{"-1", "1"}}, 1)
+	signs.Outputs[0].Threshold = 0.5
+	images := plain(data.Column{Labels: data.Values}, 2)
+	images.Files = []string{"@a.png", "b,c"}
+	text := plain(data.Column{Labels: data.ClassNumbers, Classes: []string{"a", "b"}, Text: true}, 2, 2)
+	for want, c := range map[string]Content{
+		"class,y_0,y_1\n1,-1,0.25\n0,3,3\n":            plain(data.Column{Labels: data.ClassNumbers}, 2),
+		"y_0,y_1\n-1,0.25\n3,3\n":                      plain(data.Column{Labels: data.Values}, 2),
+		"class,y_0,y_1\n0 1,-1,0.25\n1 1,3,3\n":        plain(data.Column{Labels: data.Binary}, 2),
+		"class,y_0\n-1,-1\n-1,0.25\n1,3\n1,3\n":        signs,
+		"class,y_0,y_1,y_2,y_3\nba,-1,0.25,3,3\n":      text,
+		"file,y_0,y_1\n'@a.png,-1,0.25\n\"b,c\",3,3\n": images,
+		"y_rent\n-1\n0.25\n3\n3\n":                     plain(data.Column{Labels: data.Values, Headers: []string{"rent"}}),
+	} {
+		if got := writeCSV(t, c, -1, 0.25, 3, 3); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
 func TestCSVNamesOneHotColumnsAndLeavesBlankRows(t *testing.T) {
-	var out strings.Builder
-	c := Content{Shape: tensor.Shape{3, 2}, Blank: []int{1}, Target: &data.Column{Labels: data.OneHot, Headers: []string{"cat", "dog"}}}
-	write, err := startCSV(&out, c)
-	if err == nil {
-		err = write(tensor.FromFloat64s(tensor.Float32, c.Shape, []float64{1, 2, 3, 4, 6, 5}))
+	c := plain(data.Column{Labels: data.OneHot, Headers: []string{"cat", "dog"}}, 2)
+	c.Blank = []int{1}
+	const want = "class,y_cat,y_dog\ndog,1,2\n,NaN,NaN\ncat,6,5\n"
+	if got := writeCSV(t, c, 1, 2, 3, 4, 6, 5); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
-	if want := "class,y_cat,y_dog\ndog,1,2\n,NaN,NaN\ncat,6,5\n"; err != nil || out.String() != want {
-		t.Errorf("got %q, %v; want %q", out.String(), err, want)
+}
+
+func TestEachOutputHasItsOwnClassesThresholdAndUnit(t *testing.T) {
+	pair := tensor.Shape{2}
+	dollars := &data.LabelScale{Mean: []float64{100, 200}, Std: []float64{10, 20}}
+	c := Content{Outputs: []model.Output{
+		{Name: "kind", Shape: pair, Target: &data.Column{Labels: data.ClassNumbers, Classes: []string{"class", "=b"}}},
+		{Name: "flags", Shape: pair, Target: &data.Column{Labels: data.Binary}, Threshold: 1.5},
+		{Name: "cost", Shape: pair, Target: &data.Column{Labels: data.Values, Headers: []string{"net", "tax"}, LabelScale: dollars}},
+		{Name: "=hidden", Shape: pair},
+	}}
+	const want = "kind_class,kind_class_,kind_=b,flags_class,flags_0,flags_1,cost_net,cost_tax,'=hidden_0,'=hidden_1\n" +
+		"'=b,1,2,0 1,1,2,110,240,1,2\n"
+	if got := writeCSV(t, c, 1, 2); got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/trainhost/trainhost/host/internal/history"
 )
 
 const (
@@ -23,7 +21,7 @@ const (
 // plot describes a chart. Either curve may be nil.
 type plot struct {
 	title       string
-	train, test *history.Curve
+	train, test *Curve
 	// smooth draws a moving average over train.
 	smooth, percent, fromZero, mayBeLog bool
 }
@@ -50,7 +48,7 @@ type dot struct{ X, Y, Label string }
 
 type point struct{ step, value float64 }
 
-func spansOf(c *history.Curve) []history.Span {
+func spansOf(c *Curve) []Span {
 	if c == nil {
 		return nil
 	}
@@ -59,7 +57,7 @@ func spansOf(c *history.Curve) []history.Span {
 
 // average returns the mean of each span and of those within reach. The window is centred, so the line does not
 // lag, and narrow at the start, where a loss falls fastest.
-func average(spans []history.Span, reach int) []point {
+func average(spans []Span, reach int) []point {
 	points := make([]point, len(spans))
 	for i, span := range spans {
 		sum, values, near := 0.0, 0, min(reach, i/2)
@@ -71,10 +69,10 @@ func average(spans []history.Span, reach int) []point {
 	return points
 }
 
-func smoothed(spans []history.Span) []point { return average(spans, len(spans)/spansPerReach) }
+func smoothed(spans []Span) []point { return average(spans, len(spans)/spansPerReach) }
 
 // extremes goes through the lowest and the highest value of each span, so that no spike is lost.
-func extremes(spans []history.Span) []point {
+func extremes(spans []Span) []point {
 	var points []point
 	for _, s := range spans {
 		if points = append(points, point{s.Step(), s.Max}); s.Min != s.Max {

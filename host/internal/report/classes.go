@@ -76,6 +76,9 @@ func newClasses(run Run) *classes {
 	}
 	c := &classes{Title: "Confusion matrix", Note: fmt.Sprintf("%s in %s classes, after step %s.",
 		plural(labels, "test label"), count(v.Classes), count(run.EvaluatedAt))}
+	if run.ConfusionTarget != "" {
+		c.Note = fmt.Sprintf("Target %s: %s", visible(run.ConfusionTarget), c.Note)
+	}
 	switch {
 	case !v.HasPairs():
 		c.Title, c.Rankings = "Classes", v.rankings()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/trainhost/trainhost/host/internal/history"
 	"github.com/trainhost/trainhost/host/internal/model"
 )
 
@@ -49,21 +48,28 @@ func newPage(run Run) page {
 }
 
 // curve returns nil if the run has no value of that name.
-func (p *page) curve(name string) *history.Curve {
-	if i := slices.IndexFunc(p.History.Curves, func(c *history.Curve) bool { return c.Name == name }); i >= 0 && len(p.History.Curves[i].Spans) > 0 {
+func (p *page) curve(name string) *Curve {
+	if i := slices.IndexFunc(p.History.Curves, func(c *Curve) bool { return c.Name == name }); i >= 0 && len(p.History.Curves[i].Spans) > 0 {
 		return p.History.Curves[i]
 	}
 	return nil
 }
 
 // metrics returns the curves of what evaluations measure beside the loss.
-func (p *page) metrics() []*history.Curve {
-	return slices.DeleteFunc(slices.Clone(p.History.Curves), func(c *history.Curve) bool {
-		return !c.Evaluated || c.Name == history.Epoch || c.Name == "test_loss" || c.Name == "val_loss"
+func (p *page) metrics() []*Curve {
+	return slices.DeleteFunc(slices.Clone(p.History.Curves), func(c *Curve) bool {
+		return !c.Evaluated || c.Name == Epoch || c.Name == "test_loss" || c.Name == "val_loss"
 	})
 }
 
-func metricTitle(c *history.Curve) string {
+// lossTerms returns the training curve of each of several losses.
+func (p *page) lossTerms() []*Curve {
+	return slices.DeleteFunc(slices.Clone(p.History.Curves), func(c *Curve) bool {
+		return c.Evaluated || IsSummary(c.Name) || !strings.HasSuffix(c.Name, "_loss")
+	})
+}
+
+func metricTitle(c *Curve) string {
 	if name, ok := strings.CutPrefix(c.Name, "val_"); ok {
 		return "Validation " + name
 	}
@@ -74,8 +80,8 @@ func metricTitle(c *history.Curve) string {
 func (p *page) hasValidation() bool { return p.curve("val_loss") != nil }
 
 // isShare reports whether a metric reads best as a percentage.
-func isShare(c *history.Curve) bool {
-	return strings.HasSuffix(c.Name, "accuracy") && !slices.ContainsFunc(c.Spans, func(s history.Span) bool { return s.Min < 0 || s.Max > 1 })
+func isShare(c *Curve) bool {
+	return strings.HasSuffix(c.Name, "accuracy") && !slices.ContainsFunc(c.Spans, func(s Span) bool { return s.Min < 0 || s.Max > 1 })
 }
 
 func (p *page) addCharts() {
@@ -84,19 +90,25 @@ func (p *page) addCharts() {
 		prefix = "val_"
 	}
 	plots := []plot{{title: "Loss", train: p.curve("loss"), test: p.curve(prefix + "loss"), smooth: true, mayBeLog: true}}
+	var drawn []*Curve
+	for _, c := range p.lossTerms() {
+		test := p.curve(prefix + c.Name)
+		plots = append(plots, plot{title: c.Name, train: c, test: test, smooth: true, mayBeLog: true})
+		drawn = append(drawn, test)
+	}
 	for _, c := range p.metrics() {
-		if strings.HasPrefix(c.Name, prefix) {
+		if strings.HasPrefix(c.Name, prefix) && !slices.Contains(drawn, c) {
 			plots = append(plots, plot{title: metricTitle(c), test: c, percent: isShare(c)})
 		}
 	}
 	plots = append(plots,
 		plot{title: "Learning rate", train: p.curve("learning_rate"), fromZero: true},
-		plot{title: "Rows per second", train: p.curve(history.Speed), smooth: true, fromZero: true},
+		plot{title: "Rows per second", train: p.curve(Speed), smooth: true, fromZero: true},
 		plot{title: "Loss scale", train: p.curve("loss_scale"), fromZero: true, mayBeLog: true},
 	)
 	var summaries []plot
 	for _, c := range p.History.Curves {
-		if history.IsSummary(c.Name) && !c.Evaluated {
+		if IsSummary(c.Name) && !c.Evaluated {
 			summaries = append(summaries, plot{title: c.Name, train: c, smooth: true})
 		}
 	}
@@ -139,14 +151,14 @@ func (p *page) addEffort() {
 		notes = append(notes, "of "+count(p.Steps))
 	}
 	skipped := 0.0
-	for _, span := range spansOf(p.curve(history.Skipped)) {
+	for _, span := range spansOf(p.curve(Skipped)) {
 		skipped += span.Sum
 	}
 	if skipped > 0 {
 		notes = append(notes, count(skipped)+" skipped")
 	}
 	p.Figures = append(p.Figures, figure{"Steps", count(p.Step), strings.Join(notes, ", ")})
-	if seconds, speed := p.curve(history.Seconds), p.curve(history.Speed); seconds != nil && speed != nil {
+	if seconds, speed := p.curve(Seconds), p.curve(Speed); seconds != nil && speed != nil {
 		speeds := make([]float64, len(speed.Spans))
 		for i, span := range speed.Spans {
 			speeds[i] = span.Mean()

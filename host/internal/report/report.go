@@ -1,4 +1,7 @@
-// Package report renders a run as one HTML page that needs no script and no network.
+// Package report shows a run to people. A Recorder follows its metrics.jsonl, and turns that into a TensorBoard event file
+// and into curves. Write renders the run as one HTML page that needs no script and no network.
+//
+// What depends on the clock is only in the event file, so that equal runs have equal metrics.jsonl files.
 package report
 
 import (
@@ -8,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/trainhost/trainhost/host/internal/history"
 	"github.com/trainhost/trainhost/host/internal/model"
 )
 
@@ -31,12 +33,14 @@ type Run struct {
 	Ended  time.Time
 	// Step is the last one taken, of Steps that were planned.
 	Step, Steps int64
-	History     history.History
+	History     History
 
 	// Confusion is that of the evaluation after step EvaluatedAt, or zero.
 	Confusion   model.Confusion
 	EvaluatedAt int64
 	ClassName   func(class int) string
+	// ConfusionTarget names the column that it is about, unless that goes without saying.
+	ConfusionTarget string
 
 	Layers   []model.LayerSummary
 	Plugins  []Plugin

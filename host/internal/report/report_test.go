@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/trainhost/trainhost/host/internal/history"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -20,8 +19,8 @@ import (
 // sample is a run of that many steps. Class c has c+1 right predictions, and one of the next class.
 func sample(steps int64, classes int) Run {
 	random := rand.New(rand.NewPCG(1, 2))
-	loss, rate, summary := &history.Curve{Name: "loss"}, &history.Curve{Name: "learning_rate"}, &history.Curve{Name: "gate/open"}
-	testLoss, accuracy := &history.Curve{Name: "test_loss", Evaluated: true}, &history.Curve{Name: "test_accuracy", Evaluated: true}
+	loss, rate, summary := &Curve{Name: "loss"}, &Curve{Name: "learning_rate"}, &Curve{Name: "gate/open"}
+	testLoss, accuracy := &Curve{Name: "test_loss", Evaluated: true}, &Curve{Name: "test_accuracy", Evaluated: true}
 	for step := int64(1); step <= steps; step++ {
 		done, level := float64(step)/float64(steps), 9/math.Sqrt(float64(step))
 		loss.Add(step, level*math.Exp(random.NormFloat64()/5))
@@ -43,7 +42,7 @@ func sample(steps int64, classes int) Run {
 	}
 	return Run{
 		Name: "sample", Outcome: Finished, Step: steps, Steps: steps, EvaluatedAt: steps,
-		History:   history.History{Curves: []*history.Curve{loss, rate, summary, testLoss, accuracy}},
+		History:   History{Curves: []*Curve{loss, rate, summary, testLoss, accuracy}},
 		Confusion: confusion, ClassName: func(class int) string { return fmt.Sprint("class ", class) },
 		Layers:  []model.LayerSummary{{Name: "logits", Type: "dense", Module: "stock", Output: tensor.Shape{model.BatchAxis, 10}, Parameters: 7850, Frozen: 7850}},
 		Plugins: []Plugin{{Name: "stock", SHA256: strings.Repeat("5a", 32), Size: 1 << 20, Components: []string{"dense"}}},
@@ -148,7 +147,7 @@ func TestValidationHasTheCurvesAndTheTestItsFigures(t *testing.T) {
 	for _, c := range run.History.Curves {
 		c.Name = strings.Replace(c.Name, "test_", "val_", 1)
 	}
-	test := &history.Curve{Name: "test_accuracy", Evaluated: true}
+	test := &Curve{Name: "test_accuracy", Evaluated: true}
 	test.Add(80, 0.5)
 	run.History.Curves = append(run.History.Curves, test)
 	page := render(t, run)

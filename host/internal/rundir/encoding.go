@@ -6,10 +6,8 @@ import (
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 )
-
-// mostEncodingBytes is the size of the largest header that a model's file, which holds a copy, may have.
-const mostEncodingBytes = 100_000_000
 
 // ReadEncoding returns what WriteEncoding stored.
 func (d *Dir) ReadEncoding() (*data.Encoding, error) {
@@ -17,7 +15,7 @@ func (d *Dir) ReadEncoding() (*data.Encoding, error) {
 	file, err := d.open(encodingFile)
 	if err == nil {
 		defer file.Close()
-		text, err = io.ReadAll(io.LimitReader(file, mostEncodingBytes))
+		text, err = io.ReadAll(io.LimitReader(file, safetensors.MaxHeaderBytes)) // the model's header holds a copy
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", encodingFile, files.Cause(err))

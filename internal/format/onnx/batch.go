@@ -224,7 +224,7 @@ func settings(n *graph.Node) string {
 	for _, name := range []string{"shape", "length", "depth", "begin", "end", "value"} {
 		delete(a, name)
 	}
-	if a["window"] != nil {
+	if n.Op.Window {
 		window := graph.WindowOf(n)
 		window.Batch = 0
 		a["window"] = window

@@ -18,31 +18,23 @@ func lower(t Trace) (*graph.Graph, error) {
 
 // lowerOnce reports whether it lowered an op, whose parts may need lowering too.
 func lowerOnce(g *graph.Graph, t Trace) (_ *graph.Graph, changed bool, err error) {
-	var b graph.Builder
-	copies := map[*graph.Node][]*graph.Value{}
-	copyOf := func(values []*graph.Value) (copied []*graph.Value) {
-		for _, v := range values {
-			copied = append(copied, copies[v.Node][v.Index])
-		}
-		return copied
-	}
-	for _, n := range g.Nodes {
-		b.Origin = n.Origin
-		switch inputs := copyOf(n.Inputs); {
+	g, err = graph.Rewrite(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		switch {
 		case n.Op.Collective:
-			copies[n] = inputs
+			return inputs, nil
 		case n.Op.Name == "input" && t.Scalars[n.Attrs.Text("name")] != nil:
-			copies[n] = []*graph.Value{b.Literal(t.Scalars[n.Attrs.Text("name")])}
-		case n.Op.Name == "noise":
-			return nil, false, n.Failed(errors.New("it draws random numbers at inference, which an ONNX model could not repeat; draw them only in training"))
+			return []*graph.Value{b.Literal(t.Scalars[n.Attrs.Text("name")])}, nil
+		case n.Op.Random:
+			return nil, n.Failed(errors.New("it draws random numbers at inference, which an ONNX model could not repeat; " +
+				"draw them only in training"))
 		case n.Op.Name == "host_call":
-			return nil, false, n.Failed(fmt.Errorf("%v cannot be exported, as ONNX cannot run WebAssembly; use ops in its place at inference", n.Attrs.HostFunc()))
+			return nil, n.Failed(fmt.Errorf("%v cannot be exported, as ONNX cannot run WebAssembly; use ops in its place at inference",
+				n.Attrs.HostFunc()))
 		case translations[n.Op.Name] == nil && n.Op.Lower != nil:
-			copies[n], changed = n.Op.Lower(&b, inputs, n.Attrs), true
-		default:
-			copies[n] = b.Copy(n, inputs)
+			changed = true
+			return n.Op.Lower(b, inputs, n.Attrs), nil
 		}
-	}
-	g, err = b.Finish(copyOf(g.Outputs), nil)
+		return b.Copy(n, inputs), nil
+	})
 	return g, changed, err
 }

@@ -60,7 +60,7 @@ func input(w *writer, n *graph.Node, _ operands) string { return w.inputName(n) 
 
 func variable(w *writer, n *graph.Node, _ operands) string {
 	v := n.Attrs.Variable()
-	return w.initializer("variable "+v.Name, w.weights[v.Name], func() string { return v.Name })
+	return w.initializer("variable "+v.Name, w.weights[v.Name], func() string { return w.variableName(v.Name) })
 }
 
 func literal(w *writer, n *graph.Node, _ operands) string {

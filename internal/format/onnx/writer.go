@@ -60,6 +60,16 @@ func (w *writer) inputName(n *graph.Node) string {
 	return cmp.Or(w.inputs[name], name)
 }
 
+// variableName is the variable's own, unless a user has called a column so.
+func (w *writer) variableName(name string) string {
+	for _, input := range w.inputs {
+		if input == name {
+			return w.newName(name)
+		}
+	}
+	return name
+}
+
 // held returns the dtype in which the ONNX graph holds values of that one.
 func held(dtype tensor.DType) tensor.DType {
 	if dtype.IsHalf() {
@@ -95,10 +105,10 @@ func (w *writer) translate(n *graph.Node) error {
 }
 
 func (w *writer) takesChannelsFirst(n *graph.Node) bool {
-	if n.Attrs["window"] != nil {
+	if n.Op.Window {
 		return true
 	}
-	return n.Op.Scalar != nil && len(n.Outputs[0].Shape) == imageRank &&
+	return n.Op.Elementwise && len(n.Outputs[0].Shape) == imageRank &&
 		slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return w.plain[v] == "" })
 }
 

@@ -1,0 +1,142 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// checkModel does the checks that need a traced model. No variable has its memory yet.
+func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior priorRun, log notices) error {
+	if goal != prior.state().Watch.Goal { // a run that has begun can go on as it began
+		if err := checkWatchedScore(e.job.Train.EarlyStopping, e.model); err != nil {
+			return err
+		}
+	}
+	if err := e.model.Reserve(memoryUse(e.job.Train, s, prior)); err != nil {
+		return err
+	}
+	if err := s.matchOutputs(e.model.OutputWidths()); err != nil {
+		return e.job.Data.Train.Pos.Errorf("%w", err)
+	}
+	if err := checkScoring(ctx, e, s, prior.resumed); err != nil {
+		return err
+	}
+	if s.test != nil {
+		e.nameMetricClasses(log)
+	}
+	if e.job.Train.HasSteps() {
+		warnOfUnreachedLayers(e.model, log)
+	}
+	return e.platform.plugins.checkUse(e.job, log.inform)
+}
+
+// warnOfUnreachedLayers is for a head that the job forgot to give a loss.
+func warnOfUnreachedLayers(m *model.Model, log notices) {
+	for _, layer := range m.Layers() {
+		if layer.Unreached > 0 && layer.Trained == 0 {
+			log.warn("layer %q feeds no loss, so it stays untrained; name it as a loss's host.output, or remove it", layer.Name)
+		}
+	}
+}
+
+// checkWatchedScore refuses early stopping by a score that the evaluations lack.
+func checkWatchedScore(stopping *job.EarlyStopping, m *model.Model) error {
+	if stopping == nil {
+		return nil
+	}
+	var names []string
+	for _, name := range m.ScoreNames() {
+		names = append(names, testPrefix+name)
+	}
+	switch {
+	case !slices.Contains(names, stopping.Metric):
+		return stopping.Pos.Errorf("train: early_stopping: this job's evaluations have no %q%s",
+			stopping.Metric, suggest.Choices(stopping.Metric, names))
+	case stopping.Mode == "":
+		return stopping.Pos.Errorf("train: early_stopping: say whether a higher %s is better with `mode: max`, "+
+			"or a lower one with `mode: min`", stopping.Metric)
+	}
+	return nil
+}
+
+// memoryUse counts what a run holds beside the model.
+func memoryUse(train job.Train, s *splits, prior priorRun) model.Use {
+	bytes := s.train.Bytes() + s.train.StreamBytes(s.trainPlan)
+	counted := []*data.Split{s.train}
+	for _, split := range s.evaluated() {
+		bytes += split.StreamBytes(s.testPlan)
+		if !slices.ContainsFunc(counted, split.SharesRows) {
+			bytes += split.Bytes()
+		}
+		counted = append(counted, split)
+	}
+	use := model.Use{Data: float64(bytes), Weights: 1}
+	if prior.resumed == nil {
+		use.Loading = startingWeightsBytes(train)
+	}
+	if train.EarlyStopping != nil && train.EarlyStopping.KeepBest {
+		use.Weights++
+	}
+	return use
+}
+
+// startingWeightsBytes returns the memory that the tensors of train.init take, with those that its rules make of them.
+func startingWeightsBytes(train job.Train) float64 {
+	info, err := os.Stat(train.Init)
+	if err != nil { // reading the file will give the error
+		return 0
+	}
+	if len(train.InitRules.Transpose) > 0 {
+		return 2 * float64(info.Size())
+	}
+	return float64(info.Size())
+}
+
+// checkScoring refuses a job whose loss or statistics could not be right. A run that has begun can go on as it began.
+func checkScoring(ctx context.Context, e *engine, s *splits, from *resumed) error {
+	if from == nil {
+		if err := e.model.CheckOutputs(); err != nil {
+			return err
+		}
+	}
+	hasNewShards := from == nil || from.job.Strategy.Replicas != e.job.Strategy.Replicas
+	if e.job.Train.HasSteps() && hasNewShards {
+		// A short last batch is no reason to refuse a batch size.
+		if err := e.model.CheckStatistics(s.largestBatch().Rows); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(
+		checkLabels(ctx, e.model, s.train, s.trainPlan),
+		checkLabels(ctx, e.model, s.validation, s.testPlan),
+		checkLabels(ctx, e.model, s.test, s.testPlan),
+	)
+}
+
+// checkLabels reads a split only in the rare job where that can find anything.
+func checkLabels(ctx context.Context, m *model.Model, split *data.Split, plan data.Plan) error {
+	if split == nil || !m.NeedsLabelCheck() {
+		return nil
+	}
+	plan.Share = nil // every rank must come to the same verdict
+	stream := split.Stream(plan, 0)
+	defer stream.Close()
+	for range plan.Batches(split.Rows()) {
+		batch, err := stream.Next()
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", split.Name, err)
+		}
+		if err := cmp.Or(ctx.Err(), m.CheckLabels(batch)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package run
+
+import (
+	"fmt"
+
+	"go.uber.org/zap"
+
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/safetext"
+)
+
+// Environment is what the program lends to a run or a saved model. host.Options documents the fields.
+type Environment struct {
+	// Datasets are the sources that a job calls "supplied:NAME".
+	Datasets map[string]data.Supplier
+	Root     string
+
+	Threads     int
+	PJRTLibrary string
+	Profile     bool
+	Limits      Limits
+	// Logger is never nil.
+	Logger *zap.Logger
+
+	// peerKernels holds each rank's best CPU kernels, once the ranks have negotiated.
+	peerKernels []string
+}
+
+// dataOptions returns the options for reading a job's data while heldBytes of weights are in memory.
+func (env Environment) dataOptions(spec *job.Job, heldBytes int64, log notices) data.Options {
+	return data.Options{
+		Seed:          spec.Train.Seed,
+		EarlyStopping: spec.Train.EarlyStopping != nil,
+		MostBytes:     max(env.Limits.JobMemory-heldBytes, 1), // 0 would mean no limit
+		Supplied:      env.Datasets,
+		Inform:        log.inform,
+	}
+}
+
+// notices tells the user about a run. Its arguments may hold anyone's text.
+type notices struct {
+	logger *zap.Logger
+}
+
+func (n notices) inform(format string, args ...any) {
+	n.logger.Info(safetext.Line(fmt.Sprintf(format, args...)))
+}
+
+func (n notices) warn(format string, args ...any) {
+	n.logger.Warn(safetext.Line(fmt.Sprintf(format, args...)))
+}

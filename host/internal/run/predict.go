@@ -1,0 +1,175 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/predictions"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+func (m *SavedModel) inputNames() []string {
+	var names []string
+	for _, input := range m.predictor.Inputs {
+		names = append(names, input.Name)
+	}
+	return names
+}
+
+// Predict takes the same number of rows for each of the model's Inputs, by name, and returns those of each of its Outputs.
+func (m *SavedModel) Predict(ctx context.Context, inputs map[string][]float32) (map[string][]float32, error) {
+	rows, err := m.countRows(inputs)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := m.fit(ctx, m.workloadInMemory(rows))
+	if err != nil {
+		return nil, err
+	}
+	prepared := make([]*tensor.Tensor, len(m.predictor.Inputs))
+	for i, input := range m.predictor.Inputs {
+		prepared[i], err = input.Prepare(inputs[input.Name])
+		if err != nil {
+			return nil, err
+		}
+	}
+	results := map[string][]float32{}
+	for _, output := range m.predictor.Outputs {
+		results[output.Name] = make([]float32, 0, rows*output.Shape.Size())
+	}
+	for begin := 0; begin < rows; begin += plan.BatchSize {
+		outputs, err := m.predictBatch(ctx, m.batchOf(prepared, begin, min(begin+plan.BatchSize, rows)))
+		if err != nil {
+			return nil, err
+		}
+		for i, output := range m.predictor.Outputs {
+			results[output.Name] = append(results[output.Name], tensor.View[float32](outputs[i].Data)...)
+		}
+	}
+	for _, output := range m.predictor.Outputs {
+		restoreUnit(results[output.Name], output)
+	}
+	return results, nil
+}
+
+// countRows refuses inputs that are missing, or that are not the same number of whole rows.
+func (m *SavedModel) countRows(inputs map[string][]float32) (int, error) {
+	first := m.predictor.Inputs[0]
+	rows := len(inputs[first.Name]) / first.Type().Shape.Size()
+	for _, input := range m.predictor.Inputs {
+		values, ok := inputs[input.Name]
+		width := input.Type().Shape.Size()
+		switch {
+		case !ok:
+			return 0, fmt.Errorf("the input %.80q is missing; the model takes %.80q", input.Name, m.inputNames())
+		case len(values)%width != 0:
+			return 0, fmt.Errorf("input %.80q: %d values are not whole rows of the shape %v", input.Name, len(values), input.Type().Shape)
+		case len(values)/width != rows:
+			return 0, fmt.Errorf("the input %.80q has %d rows, but %.80q has %d", input.Name, len(values)/width, first.Name, rows)
+		}
+	}
+	return rows, nil
+}
+
+func (m *SavedModel) workloadInMemory(rows int) workload {
+	valuesPerRow := 0
+	for _, input := range m.predictor.Inputs {
+		valuesPerRow += 2 * input.Type().Shape.Size() // ids are prepared as floats first
+	}
+	for _, output := range m.predictor.Outputs {
+		valuesPerRow += output.Shape.Size()
+	}
+	bytes := func(data.Plan) int { return rows * valuesPerRow * tensor.Float32.Size() }
+	signatures := func(plan data.Plan) (all []data.Signature) {
+		for _, size := range plan.Sizes(rows) {
+			all = append(all, m.predictor.Signature(size))
+		}
+		return all
+	}
+	return workload{rows: rows, bytes: bytes, signatures: signatures, compile: m.predictor.Prepare}
+}
+
+// batchOf returns the inputs' rows from begin up to end.
+func (m *SavedModel) batchOf(inputs []*tensor.Tensor, begin, end int) *data.Batch {
+	batch := &data.Batch{Rows: make([]int, end-begin)}
+	for i := range batch.Rows {
+		batch.Rows[i] = begin + i
+	}
+	for i, input := range m.predictor.Inputs {
+		batch.Columns = append(batch.Columns, data.BatchColumn{Name: input.Name, Values: inputs[i].Rows(begin, end)})
+	}
+	return batch
+}
+
+func (m *SavedModel) predictBatch(ctx context.Context, batch *data.Batch) ([]*tensor.Tensor, error) {
+	outputs, err := m.predictor.Predict(ctx, batch)
+	return outputs, cmp.Or(err, ctx.Err())
+}
+
+// restoreUnit undoes the standardization of an output's target.
+func restoreUnit(values []float32, output model.Output) {
+	if output.Target == nil || output.Target.LabelScale == nil {
+		return
+	}
+	width := output.Shape.Size()
+	for i, value := range values {
+		values[i] = float32(output.Target.LabelScale.Restore(i%width, float64(value)))
+	}
+}
+
+// PredictFile writes the outputs for each row of a source, a batch at a time, and returns how many rows there were.
+func (m *SavedModel) PredictFile(ctx context.Context, source, path string) (rows int, err error) {
+	format, err := predictions.FormatOf(path, m.predictor.Outputs)
+	if err != nil {
+		return 0, job.Position{Origin: path}.Errorf("%w", err)
+	}
+	if err := m.checkOutput(path, predictions.Kind(path, m.engine.job.Model, m.engine.encoding.Columns), source); err != nil {
+		return 0, err
+	}
+	parsed, options, err := m.admitSource(source)
+	if err != nil {
+		return 0, err
+	}
+	split, err := m.engine.encoding.OpenInputs(ctx, parsed, m.inputNames(), m.engine.job.Data, options)
+	if err != nil {
+		return 0, err
+	}
+	plan, err := m.fit(ctx, workloadOf(split, m.predictor.Prepare))
+	if err != nil {
+		return 0, err
+	}
+	if err := m.writePredictions(ctx, split, plan, path, format); err != nil {
+		return 0, err
+	}
+	return split.Rows(), nil
+}
+
+func (m *SavedModel) writePredictions(ctx context.Context, split *data.Split, plan data.Plan, path string, format predictions.Format) error {
+	content := predictions.Content{Rows: split.Rows(), Outputs: m.predictor.Outputs, Files: split.Files, Blank: split.Blank}
+	var failure, writeErr error // kept apart, since ReplaceAt blames the file for any error
+	err := files.ReplaceAt(path, func(file io.WriterAt) error {
+		write, err := format(file, content)
+		if err != nil {
+			return err
+		}
+		failure = eachBatch(split, plan, func(batch *data.Batch) error {
+			outputs, err := m.predictBatch(ctx, batch)
+			if err != nil {
+				return err
+			}
+			writeErr = write(outputs)
+			return writeErr
+		})
+		return cmp.Or(writeErr, failure)
+	})
+	if writeErr == nil && failure != nil {
+		return failure
+	}
+	return err
+}

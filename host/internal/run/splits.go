@@ -1,0 +1,117 @@
+package run
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+// splits is a run's data, and how it is cut into batches.
+type splits struct {
+	// test may be nil. validation is set if early stopping watches other rows than the test split.
+	train, validation, test *data.Split
+	encoding                *data.Encoding
+
+	trainPlan, testPlan data.Plan
+	// refitPlan gives full batches that are shuffled whatever the job says, since sorted rows would not stand for all.
+	refitPlan data.Plan
+
+	// matchOutputs fits the classes to the widths of the outputs, which only tracing tells.
+	matchOutputs func(widths map[string]int) error
+}
+
+// loadSplits reads the columns that a bound job needs.
+func loadSplits(
+	ctx context.Context, spec *job.Job, plugins *plugins, options data.Options, prior priorRun, surveyed *surveyedSource, own rowRange,
+) (_ *splits, err error) {
+	switch {
+	case surveyed != nil:
+		options.Inherited = surveyed.inherited
+	case prior.resumed == nil:
+		options.Inherited, err = inheritanceOfJob(spec, plugins)
+		if err != nil {
+			return nil, err
+		}
+	}
+	options.Needs, err = model.Needs(spec, plugins.registry)
+	if err != nil {
+		return nil, err
+	}
+	if err := prior.checkSameColumns(options.Needs); err != nil {
+		return nil, err
+	}
+	var set *data.Set
+	switch {
+	case prior.resumed != nil:
+		set, err = prior.resumed.encoding.Load(ctx, spec.Data, options)
+	case surveyed != nil:
+		set, err = surveyed.training.Load(ctx, spec.Data, options)
+	default:
+		set, err = data.Load(ctx, spec.Data, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := newSplits(set, spec, options, own)
+	return s, s.checkEnoughBatches(spec)
+}
+
+func newSplits(set *data.Set, spec *job.Job, options data.Options, own rowRange) *splits {
+	trainPlan := set.Encoding.TrainingPlan(spec.Data, spec.Train)
+	trainPlan.Share = own
+	refitSize := min(spec.Train.BatchSize, set.Train.Rows())
+	return &splits{
+		train:        set.Train,
+		validation:   set.Validation,
+		test:         set.Test,
+		encoding:     set.Encoding,
+		trainPlan:    trainPlan,
+		testPlan:     data.Plan{BatchSize: spec.Train.BatchSize, Share: own},
+		refitPlan:    data.Plan{BatchSize: refitSize, Shuffle: true, DropRemainder: true, Seed: spec.Train.Seed, Share: own},
+		matchOutputs: func(widths map[string]int) error { return set.MatchOutputs(widths, options) },
+	}
+}
+
+func (s *splits) checkEnoughBatches(spec *job.Job) error {
+	train, source := spec.Train, spec.Data.Train
+	perEpoch := int(s.batchesPerEpoch())
+	switch {
+	case perEpoch == 0:
+		return source.Pos.Errorf("%v has %d rows, so drop_remainder leaves no batch of %d; lower the batch size",
+			source, s.train.Rows(), train.BatchSize)
+	case train.Epochs > 0 && train.Epochs*perEpoch < train.Accumulate:
+		return source.Pos.Errorf("the run has %d batches, too few for one update with accumulate: %d; train for more epochs",
+			train.Epochs*perEpoch, train.Accumulate)
+	}
+	return nil
+}
+
+func (s *splits) batchesPerEpoch() int64 { return int64(s.trainPlan.Batches(s.train.Rows())) }
+
+// largestBatch returns the signature of the largest training batch, which is an epoch's first.
+func (s *splits) largestBatch() data.Signature { return s.train.Signatures(s.trainPlan)[0] }
+
+// evaluated returns those of the test and the validation split that exist.
+func (s *splits) evaluated() []*data.Split {
+	switch {
+	case s.test == nil:
+		return nil
+	case s.validation == nil:
+		return []*data.Split{s.test}
+	}
+	return []*data.Split{s.test, s.validation}
+}
+
+// watched returns the split that is evaluated after each epoch, or nil.
+func (s *splits) watched() *data.Split { return cmp.Or(s.validation, s.test) }
+
+// watchedPrefix starts the names of that split's scores.
+func (s *splits) watchedPrefix() string {
+	if s.validation != nil {
+		return validationPrefix
+	}
+	return testPrefix
+}

@@ -1,0 +1,130 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/pretrained"
+	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// startingEncoding returns the encoding that is stored in the file of train.init, or nil.
+func startingEncoding(train job.Train) (*data.Encoding, error) {
+	if train.Init == "" {
+		return nil, nil
+	}
+	metadata, err := safetensors.ReadMetadata(train.Init)
+	if err != nil {
+		return nil, train.InitPos.Errorf("starting weights: %w", err)
+	}
+	if metadata[data.EncodingKey] == "" {
+		return nil, nil
+	}
+	encoding, err := data.ParseEncoding([]byte(metadata[data.EncodingKey]))
+	if err != nil {
+		return nil, train.InitPos.Errorf("starting weights: %s: %w", train.Init, err)
+	}
+	return encoding, nil
+}
+
+// inheritanceOfJob says what a bound job's encoding takes over from the model of train.init.
+func inheritanceOfJob(spec *job.Job, plugins *plugins) (data.Inheritance, error) {
+	encoding, err := startingEncoding(spec.Train)
+	if encoding == nil {
+		return data.Inheritance{}, err
+	}
+	hasVariables := func(layer job.Layer) bool {
+		component, _ := plugins.registry.Find(layer.Type)
+		return len(component.Variables) > 0
+	}
+	return inheritance(spec, encoding, spec.Model, hasVariables)
+}
+
+// inheritance says which parts of the starting encoding the weights that these layers load depend on.
+func inheritance(spec *job.Job, encoding *data.Encoding, layers []job.Layer, hasVariables func(job.Layer) bool) (data.Inheritance, error) {
+	train := spec.Train
+	tensors, _, err := safetensors.ReadSome(train.Init, func(tensor.Type) bool { return false })
+	if err != nil {
+		return data.Inheritance{}, train.InitPos.Errorf("starting weights: %w", err)
+	}
+	ends, err := pretrained.LoadedEnds(layers, tensors, train.InitRules, hasVariables)
+	inherited := data.Inherit(encoding, ends.Inputs, ends.Labels)
+	inherited.Outputs = ends.Outputs
+	inherited.Earlier = runOfStartingWeights(spec)
+	return inherited, err
+}
+
+// runOfStartingWeights returns the settings of the run beside the file of train.init, if that trained on this job's source.
+func runOfStartingWeights(spec *job.Job) *data.EarlierRun {
+	dir := filepath.Dir(spec.Train.Init)
+	info, err := os.Lstat(rundir.JobPath(dir))
+	if err != nil || !info.Mode().IsRegular() || !rundir.Exists(dir) {
+		return nil
+	}
+	earlier, err := job.Load(rundir.JobPath(dir))
+	if err != nil || !earlier.Train.HasSteps() || !earlier.Data.Train.IsSame(spec.Data.Train) {
+		return nil
+	}
+	return &data.EarlierRun{ValidationSplit: earlier.Data.ValidationSplit, Seed: earlier.Train.Seed}
+}
+
+// loadStartingWeights applies train.init.
+func loadStartingWeights(ctx context.Context, e *engine, s *splits, log notices) error {
+	path, pos := e.job.Train.Init, e.job.Train.InitPos
+	if path == "" {
+		return nil
+	}
+	tensors, err := safetensors.Read(path)
+	if err != nil {
+		return pos.Errorf("starting weights: %w", err)
+	}
+	weights, err := pretrained.Adapt(tensors, e.job.Train.InitRules)
+	if err != nil {
+		return err
+	}
+	for _, idle := range weights.Idle {
+		log.warn("%s of %s", idle, path)
+	}
+	if weights.HasPyTorchLayout() {
+		err := e.platform.supervise(ctx, func(ctx context.Context) error {
+			forward, err := e.model.InferenceGraph(ctx, s.largestBatch())
+			if err == nil {
+				weights.ReorderFlattened(forward, s.train.Files != nil)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	loaded, err := e.model.Load(weights.Tensors)
+	if misfit, ok := errors.AsType[*model.ShapeError](err); ok {
+		err = fmt.Errorf("%w%s", err, weights.Advise(misfit.Name, misfit.Want))
+	}
+	if err != nil {
+		return pos.Errorf("starting weights: %s: %w", path, err)
+	}
+	frozen := e.model.FrozenAmong(loaded.Missing)
+	if len(frozen) > 0 {
+		return pos.Errorf("starting weights: %s gives no value to %s, which the job freezes, so it would stay untrained for good; "+
+			"rename a tensor to it, stop skipping it, or let it train", path, frozen[0])
+	}
+	const namesPerLine = 20 // a log line has a limit, and every name should be shown
+	for names := range slices.Chunk(loaded.Missing, namesPerLine) {
+		log.warn("%s lacks these variables, which keep their initializers: %s", path, strings.Join(names, ", "))
+	}
+	for names := range slices.Chunk(loaded.Unused, namesPerLine) {
+		log.warn("%s has these tensors, which go unused: %s", path, strings.Join(names, ", "))
+	}
+	return nil
+}
