@@ -23,3 +23,31 @@ io-two-inputs-two-losses:
     - {type: tanh, name: trunk}
     - {type: dense, name: estimate, units: 2}
     - {type: dense, name: logits, units: 3, inputs: [trunk]}
+
+io-gated-three-losses:
+  <<: *uneven
+  about: One input gates another, under huber and mae, with weights for rows and for positions.
+  x: [15, 4, 3]
+  arrays: {gate: [5], level: [4, 2], trust: [4], total: [1], importance: []}
+  optimizer: {type: adam, learning_rate: 0.05}
+  loss:
+    - {type: huber, host: {weight: 2, sample_weight: importance}}
+    - {type: mae, host: {output: levels, target: level, sample_weight: trust}}
+    - {type: mse, host: {output: pooled, target: total, weight: 0.5}}
+  model:
+    - {type: dense, name: wide, units: 5}
+    - {type: multiply, name: gated, inputs: [wide, "input:gate"]}
+    - {type: dense, name: levels, units: 2}
+    - {type: flatten, name: flat, inputs: [gated]}
+    - {type: dense, name: pooled, units: 1}
+    - {type: dense, name: out, units: 3, inputs: [flat]}
+
+io-dense-autoencoder:
+  <<: *common
+  about: The input as the target.
+  x: [14, 6]
+  loss: [{type: mse, host: {target: x}}]
+  model:
+    - {type: dense, name: code, units: 2}
+    - {type: tanh}
+    - {type: dense, name: out, units: 6}
