@@ -317,7 +317,7 @@ func TestARunOfVersion1KeepsTheMeanOverItsSummedBatches(t *testing.T) {
 	}
 	dir := t.TempDir()
 	finish(t, dir, job("optimizer.learning_rate=0.002", "train.steps=0"))
-	older := bytes.Replace(readFile(t, dir, "encoding.json"), []byte(`"version": 2`), []byte(`"version": 1`), 1)
+	older := bytes.Replace(readFile(t, dir, "encoding.json"), []byte(`"version": 2`), []byte(`"version": 2, "first_version": 1`), 1)
 	must(t, os.WriteFile(filepath.Join(dir, "encoding.json"), older, 0o644))
 	got := finish(t, dir, job("optimizer.learning_rate=0.002", "train.steps=2"))
 	want := finish(t, t.TempDir(), job("optimizer.learning_rate=0.001", "train.steps=2"))

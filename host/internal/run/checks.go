@@ -15,10 +15,9 @@ import (
 
 // checkModel does the checks that need a traced model. No variable has its memory yet.
 func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior priorRun, log notices) error {
-	if goal != prior.state().Watch.Goal { // a run that has begun can go on as it began
-		if err := checkWatchedScore(e.job.Train.EarlyStopping, e.model); err != nil {
-			return err
-		}
+	isBegun := goal == prior.state().Watch.Goal
+	if err := checkWatchedScore(e.job.Train.EarlyStopping, e.model, isBegun); err != nil {
+		return err
 	}
 	if err := e.model.Reserve(memoryUse(e.job.Train, s, prior)); err != nil {
 		return err
@@ -47,14 +46,17 @@ func warnOfUnreachedLayers(m *model.Model, log notices) {
 	}
 }
 
-// checkWatchedScore refuses early stopping by a score that the evaluations lack.
-func checkWatchedScore(stopping *job.EarlyStopping, m *model.Model) error {
+// checkWatchedScore refuses early stopping by a score that the evaluations lack. isBegun says that a resumed run already watches it.
+func checkWatchedScore(stopping *job.EarlyStopping, m *model.Model, isBegun bool) error {
 	if stopping == nil {
 		return nil
 	}
 	var names []string
 	for _, name := range m.ScoreNames() {
 		names = append(names, testPrefix+name)
+	}
+	if isBegun { // an earlier release took these by the labels alone, and every stored evaluation has them
+		names = append(names, testPrefix+AccuracyScore, testPrefix+MAEScore)
 	}
 	switch {
 	case !slices.Contains(names, stopping.Metric):

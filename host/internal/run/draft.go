@@ -42,9 +42,10 @@ func chooseJob(ctx context.Context, draft *job.Job, options data.Options, log no
 	if err != nil {
 		return nil, nil, err
 	}
+	options.Needs = autojob.Needs(draft)
 	options.EarlyStopping = true // the job may need every split
 	if encoding != nil && len(draft.Train.InitRules.Skip) == 0 {
-		options.Inherited = data.Inherit(encoding, true, true) // the most likely
+		options.Inherited = data.InheritAll(encoding) // the most likely
 	}
 	chosen, err := choose(ctx, draft, nil, options)
 	if err != nil {
@@ -53,7 +54,7 @@ func chooseJob(ctx context.Context, draft *job.Job, options data.Options, log no
 	if encoding != nil {
 		assumed := options.Inherited
 		hasVariables := func(job.Layer) bool { return false } // no plugin is loaded yet
-		options.Inherited, err = inheritance(draft, encoding, chosen.job.Model, hasVariables)
+		options.Inherited, err = inheritance(chosen.job, encoding, hasVariables)
 		if err != nil {
 			return nil, nil, err
 		}

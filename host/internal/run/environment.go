@@ -33,6 +33,7 @@ func (env Environment) dataOptions(spec *job.Job, heldBytes int64, log notices) 
 		Seed:          spec.Train.Seed,
 		EarlyStopping: spec.Train.EarlyStopping != nil,
 		MostBytes:     max(env.Limits.JobMemory-heldBytes, 1), // 0 would mean no limit
+		Root:          env.Root,
 		Supplied:      env.Datasets,
 		Inform:        log.inform,
 	}

@@ -47,19 +47,17 @@ func inheritanceOfJob(spec *job.Job, plugins *plugins) (data.Inheritance, error)
 		component, _ := plugins.registry.Find(layer.Type)
 		return len(component.Variables) > 0
 	}
-	return inheritance(spec, encoding, spec.Model, hasVariables)
+	return inheritance(spec, encoding, hasVariables)
 }
 
-// inheritance says which parts of the starting encoding the weights that these layers load depend on.
-func inheritance(spec *job.Job, encoding *data.Encoding, layers []job.Layer, hasVariables func(job.Layer) bool) (data.Inheritance, error) {
+// inheritance says which parts of the starting encoding the weights that the job loads depend on.
+func inheritance(spec *job.Job, encoding *data.Encoding, hasVariables func(job.Layer) bool) (data.Inheritance, error) {
 	train := spec.Train
 	tensors, _, err := safetensors.ReadSome(train.Init, func(tensor.Type) bool { return false })
 	if err != nil {
 		return data.Inheritance{}, train.InitPos.Errorf("starting weights: %w", err)
 	}
-	ends, err := pretrained.LoadedEnds(layers, tensors, train.InitRules, hasVariables)
-	inherited := data.Inherit(encoding, ends.Inputs, ends.Labels)
-	inherited.Outputs = ends.Outputs
+	inherited, err := pretrained.Inherit(spec, encoding, tensors, hasVariables)
 	inherited.Earlier = runOfStartingWeights(spec)
 	return inherited, err
 }
