@@ -189,7 +189,7 @@ func (c *Column) check() error {
 		return errors.New("it is not windows of characters")
 	case c.ClassCounts != nil && len(c.ClassCounts) != len(c.Classes):
 		return errors.New("it does not have a count for each class")
-	case c.LabelScale != nil && (c.isInteger() || !c.LabelScale.fits(size)):
+	case c.LabelScale != nil && (!c.Target || c.Weight || c.isInteger() || !c.LabelScale.fits(size)):
 		return errors.New("the labels' scale does not fit it")
 	case c.LabelScale != nil && c.LabelScale.Ignored != nil && (c.Resize != nil || c.Input):
 		return errors.New("it cannot have an ignored label")

@@ -147,12 +147,20 @@ func FuzzEncoding(f *testing.F) {
 		stored, _ := set.Encoding.JSON()
 		f.Add(stored)
 	}
+	columns := written(f, "a.csv", houses+"4,25,Bern,6,1\n")
+	columns.Standardize, columns.StandardizeLabels, columns.ValidationSplit = table.Standardize, true, 0.3
+	price := Need{Name: "price", Target: true, IgnoredLabel: "-1"}
+	stored, _ := loadSet(f, columns, []Need{{Name: "x", Input: true, Target: true}, input("town"), price, weight("trust")}).Encoding.JSON()
+	f.Add(stored)
+	for _, c := range releasedEncodings {
+		f.Add([]byte(c.stored))
+	}
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		e, err := ParseEncoding(stored)
 		if err != nil {
 			return
 		}
-		for _, source := range []job.Source{table.Train, text.Train, numpyFile("strings.npz").Train} {
+		for _, source := range []job.Source{table.Train, columns.Train, text.Train, numpyFile("strings.npz").Train} {
 			split, err := e.Open(t.Context(), source, job.Data{}, Options{})
 			if err != nil {
 				continue

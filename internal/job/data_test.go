@@ -10,10 +10,14 @@ func TestDataSurvivesBeingWritten(t *testing.T) {
 		`{train: shapes, validation_split: 0.25, standardize: true, resize: 8, augment: {flip: both, crop_padding: 2}}`,
 		`{train: shapes, standardize: {mean: [1, 2], std: 3, axis: 1}, window: 5, stride: 2}`,
 		`{train: shapes, label: 3, separator: tab, decimal: ",", header: false, drop_columns: [a b, "no"], text_columns: zip}`,
+		`{train: shapes, columns: {a b: {scale: 0.5, standardize: false}, "3": {standardize: {mean: 1, std: 2}, resize: 8}, c: {standardize: true}}}`,
 	} {
 		first := mustBind(t, small, Set("data="+data))
 		second := mustBind(t, string(first.YAML(".")))
 		second.Data.Train.Pos = first.Data.Train.Pos
+		for i, c := range first.Data.Columns {
+			second.Data.Columns[i].Pos = c.Pos
+		}
 		equal(t, second.Data, first.Data)
 	}
 }
@@ -24,6 +28,9 @@ func TestDataMistakes(t *testing.T) {
 		"data.validation_split=20":                                  "must be below 1",
 		"data.standardize={mean: 1}":                                "both mean and std",
 		"data.resize=[1, 2, 3]":                                     "[HEIGHT, WIDTH]",
+		"data.columns=[a]":                                          "must be a map",
+		"data.columns.a.scal=2":                                     `did you mean "scale"?`,
+		"data.columns.a.scale=0":                                    "would erase it",
 		"data.separator=comma":                                      "one character",
 	} {
 		if _, err := Parse("job.yaml", []byte(small), Set(set)); err == nil || !strings.Contains(err.Error(), want) {

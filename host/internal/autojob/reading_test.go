@@ -1,5 +1,6 @@
-// Package readingtest trains on files as users write them, and gives the models new ones.
-package readingtest
+// These tests train on files as users write them, and give the models new ones.
+
+package autojob_test
 
 import (
 	"bytes"

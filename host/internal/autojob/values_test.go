@@ -1,4 +1,4 @@
-package readingtest
+package autojob_test
 
 import (
 	"errors"
