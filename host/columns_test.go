@@ -1,10 +1,13 @@
 package host_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"image"
+	"image/png"
 	"maps"
 	"math"
 	"math/rand/v2"
@@ -310,22 +313,61 @@ func TestNamedPredictionsReplaceOnlyPredictions(t *testing.T) {
 	t.Parallel()
 	dir, source := trainTwoHeads(t).Dir, save(t, twoHeadsRows())
 	both := open(t, dir, 0)
-	hidden, _ := openWith(t, dir, host.OpenOptions{Outputs: []string{"both"}})
+	hidden, _ := openWith(t, dir, host.OpenOptions{Outputs: []string{"both", "left", "words"}})
+	one, _ := openWith(t, dir, host.OpenOptions{Outputs: []string{"estimate"}})
 	for _, name := range []string{"out.csv", "out.safetensors"} {
 		path := filepath.Join(t.TempDir(), name)
-		for _, model := range []*host.Model{both, hidden, both} {
+		for _, model := range []*host.Model{both, hidden, one, both} {
 			_, err := model.PredictFile(t.Context(), source, path)
 			must(t, err)
 		}
 	}
 	owned := []string{save(t, tensors{"logits": normals(1, 21, 3), "estimate": normals(2, 21, 1)})}
-	for _, header := range []string{"estimate_true,estimate_pred", "logits_class,notes", "other_0,other_1", "file", "logits,estimate"} {
+	for _, header := range []string{
+		"estimate_true,estimate_pred", "logits_class", "logits_class,estimate_0", "logits_0,notes", "other_0,other_1", "file", "logits,estimate",
+	} {
 		owned = append(owned, textFile(t, "own.csv", header+"\n1,0\n"))
 	}
 	for _, path := range owned {
 		_, err := both.PredictFile(t.Context(), source, path)
 		wantJobError(t, err, "is not a file of predictions")
 	}
+}
+
+func TestAHeaderLongerThanTheGuardReadsIsStillKnown(t *testing.T) {
+	t.Parallel()
+	model, _ := openWith(t, trainTwoHeads(t, "model.left.units=100").Dir, host.OpenOptions{Outputs: []string{"left"}})
+	source, path := save(t, twoHeadsRows()), filepath.Join(t.TempDir(), "out.csv")
+	for range 2 {
+		_, err := model.PredictFile(t.Context(), source, path)
+		must(t, err)
+	}
+}
+
+func TestTheImagesOfATableStayWithinTheRoot(t *testing.T) {
+	t.Parallel()
+	outside := t.TempDir()
+	root := filepath.Join(outside, "root")
+	must(t, os.Mkdir(root, 0o777))
+	var picture bytes.Buffer
+	must(t, png.Encode(&picture, image.NewGray(image.Rect(0, 0, 2, 2))))
+	write(t, filepath.Join(root, "own.png"), picture.String())
+	write(t, filepath.Join(outside, "other.png"), picture.String())
+	own := write(t, filepath.Join(root, "own.csv"), "photo,label\nown.png,a\nown.png,b\n")
+	leaving := write(t, filepath.Join(root, "leaving.csv"), "photo,label\nown.png,a\n../other.png,b\n")
+	const text = `
+model: [{type: flatten, inputs: ["input:photo"]}, {type: dense, units: 2}]
+loss: softmax_cross_entropy
+optimizer: sgd
+train: {steps: 1}`
+
+	_, err := host.Train(t.Context(), parseJob(t, text, leaving), host.Options{Dir: t.TempDir(), Root: root})
+	wantJobError(t, err, "other.png", "that this job may read")
+	result, err := host.Train(t.Context(), parseJob(t, text, own), host.Options{Dir: t.TempDir(), Root: root})
+	must(t, err)
+	model, _ := openWith(t, result.Dir, host.OpenOptions{Root: root})
+	_, err = model.PredictFile(t.Context(), leaving, filepath.Join(outside, "out.csv"))
+	wantJobError(t, err, "other.png", "that this job may read")
 }
 
 // unlabelled has only the column "signal".

@@ -66,24 +66,27 @@ func namesOwnLabels(head []byte, columns []*data.Column) bool {
 	return slices.ContainsFunc(firstHeaders(columns), func(header string) bool { return bytes.HasPrefix(head, []byte("y_"+header)) })
 }
 
-// namesOwnLayers reports whether every column of a CSV file belongs to one of the layers, and each layer's start as ours do.
+// namesOwnLayers reports whether a CSV file's columns come in runs, each of which starts as those of one layer's output do.
 func namesOwnLayers(head []byte, layers []job.Layer, columns []*data.Column) bool {
-	names := headerCells(head)
+	names, isWhole := headerCells(head)
 	if len(names) > 0 && names[0] == fileColumn {
 		names = names[1:]
 	}
 	starts := slices.Concat([]string{classColumn, "0"}, firstHeaders(columns))
 	prefix := ""
+	needsValues := false // we never write a class alone, but a user's labels may look so
 	for _, name := range names {
 		if prefix != "" && strings.HasPrefix(name, prefix) {
+			needsValues = false
 			continue
 		}
 		prefix = outputPrefix(name, layers, starts)
-		if prefix == "" {
+		if prefix == "" || needsValues {
 			return false
 		}
+		needsValues = name == prefix+classColumn
 	}
-	return len(names) > 0
+	return len(names) > 0 && (!needsValues || !isWhole)
 }
 
 // outputPrefix returns the "OUTPUT_" of a column that can be the first of a layer's output, or nothing.
@@ -98,17 +101,16 @@ func outputPrefix(name string, layers []job.Layer, starts []string) string {
 	return ""
 }
 
-// headerCells returns those cells of a CSV file's first line that head holds whole.
-func headerCells(head []byte) []string {
+// headerCells returns the cells of a CSV file's first line, but for one that head cuts short.
+func headerCells(head []byte) (cells []string, isWhole bool) {
 	reader := csv.NewReader(bytes.NewReader(head))
 	reader.LazyQuotes = true // head may end within quotes
 	cells, err := reader.Read()
 	if err != nil {
-		return nil
+		return nil, false
 	}
-	isWhole := head[reader.InputOffset()-1] == '\n'
-	if isWhole {
-		return cells
+	if head[reader.InputOffset()-1] == '\n' {
+		return cells, true
 	}
-	return cells[:len(cells)-1]
+	return cells[:len(cells)-1], false
 }
