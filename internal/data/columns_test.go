@@ -132,7 +132,10 @@ func TestUnfitColumns(t *testing.T) {
 }
 
 func TestEveryColumnCanStayOnDiskAndIsInTheFingerprint(t *testing.T) {
-	arrays := named{"a": ramp(tensor.Float32, 50, 9), "b": ramp(tensor.Uint8, 50, 30), "c": ramp(tensor.Float32, 50, 9), "w": ramp(tensor.Float32, 50, 9)}
+	arrays := named{
+		"a": ramp(tensor.Float32, 50, 9), "b": ramp(tensor.Uint8, 50, 30),
+		"c": ramp(tensor.Float32, 50, 9), "w": ramp(tensor.Float32, 50, 9),
+	}
 	needs := []Need{input("a"), input("b"), target("c"), weight("w")}
 	load := func(mostBytes int64) (*Split, string) {
 		set, _ := loadWith(t, job.Data{Train: saved(t, arrays), Scale: 1}, Options{Needs: needs, MostBytes: mostBytes})
@@ -289,8 +292,10 @@ func TestAColumnOfImageFiles(t *testing.T) {
 	set, _ := loadWith(t, tableOf(table), options)
 	expectColumn(t, whole(set.Train), "photo", "float32[2, 1, 2, 3]", 1, 1, 1, 1, 1, 1, 1, 0, 0, 1, 0, 0)
 	expectColumn(t, whole(set.Train), "x", "float32[2, 1]", 1, 2)
-	blank := openWith(t, set.Encoding, tableOf("size,photo\n,\n3,images/b.PNG\n").Train, "photo")
+	blank := openWith(t, set.Encoding, tableOf("size,photo\n,\n3,images\\b.PNG\n").Train, "photo")
 	expectColumn(t, blank, "photo", "float32[2, 1, 2, 3]", 0, 0, 0, 0, 0, 0, 1, 0, 0, 1, 0, 0)
+	alone := openWith(t, set.Encoding, job.Source{Path: outside}, "photo")
+	expectColumn(t, alone, "photo", "float32[1, 1, 2, 3]", 1, 1, 1, 1, 1, 1)
 
 	relative, _ := filepath.Rel(dir, filepath.Join(outside, "secret.png"))
 	faults := map[string]string{
@@ -372,8 +377,9 @@ func TestAnInputAsItsOwnTargetIsRestoredToItsUnit(t *testing.T) {
 	if kind := loadSet(t, bits, unit).Encoding.Column("x").Labels; kind != Probabilities {
 		t.Errorf("the labels are %s, which would be scored by an accuracy", kind)
 	}
+	expectError(t, arrays, unit, "row 0 (counted from 0) has 2 in x, and its loss takes labels from 0 to 1")
 	bits.Standardize = &job.Standardize{Axis: -1}
-	expectError(t, bits, unit, "takes labels from 0 to 1")
+	expectError(t, bits, unit, "x is standardized")
 }
 
 func TestEachInputHasItsOwnPreparation(t *testing.T) {
@@ -442,7 +448,8 @@ func TestAugmentationMovesAllThatHasThePixels(t *testing.T) {
 
 func TestRowsWithEqualInputsStayTogether(t *testing.T) {
 	const rows = 400
-	a, b, other := tensor.New(tensor.Float32, tensor.Shape{rows, 2}), tensor.New(tensor.Float32, tensor.Shape{rows, 2}), ramp(tensor.Float32, rows)
+	a, b := ramp(tensor.Float32, rows, 2), ramp(tensor.Float32, rows, 2)
+	other := ramp(tensor.Float32, rows)
 	for i := range 2 * rows {
 		a.Set(i, float64(i/4%10)) // alone, it would have only ten different rows
 		b.Set(i, float64(i/4))

@@ -18,8 +18,6 @@ type Inheritance struct {
 	widths map[string]int
 	// Earlier is set if the model is known to have been trained on this run's own source.
 	Earlier *EarlierRun
-	// Outputs is the width of the last layer that is loaded, if that is known.
-	Outputs int
 }
 
 // EarlierRun holds settings of the run that trained a model, which an encoding of version 1 lacks.
@@ -36,18 +34,10 @@ type Ends struct {
 }
 
 // InheritAll keeps every entry of an encoding.
-func InheritAll(e *Encoding) Inheritance { return Inherit(e, true, true) }
-
-// Inherit keeps what an encoding says of all inputs, of all targets, or of both.
-func Inherit(e *Encoding, inputs, labels bool) Inheritance {
-	ends := Ends{Targets: map[string]int{}}
+func InheritAll(e *Encoding) Inheritance {
+	ends := Ends{Inputs: namesOf(e.Columns), Targets: map[string]int{}}
 	for _, c := range e.Columns {
-		if inputs {
-			ends.Inputs = append(ends.Inputs, c.Name)
-		}
-		if labels {
-			ends.Targets[c.Name] = 0
-		}
+		ends.Targets[c.Name] = 0
 	}
 	return InheritEnds(e, ends)
 }

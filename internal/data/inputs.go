@@ -133,10 +133,29 @@ func (e *Encoding) fitInput(ctx context.Context, c *splitColumn, train *Split, r
 			return err
 		}
 	}
-	if c.entry.Target {
-		return c.entry.fitAsOwnTarget(r.need(c.entry.Name))
+	if !c.entry.Target {
+		return nil
 	}
-	return nil
+	if err := c.entry.fitAsOwnTarget(r.need(c.entry.Name)); err != nil || c.entry.Labels != Probabilities {
+		return err
+	}
+	return checkUnitRange(ctx, c, train)
+}
+
+// checkUnitRange refuses an input that a loss takes as labels from 0 to 1, if it leaves that range. The loss would fall without end.
+func checkUnitRange(ctx context.Context, c *splitColumn, train *Split) error {
+	const rounding = 1e-3 // also that of a scale which is written with a few digits
+	row := 0
+	return c.eachWide(train.sourceRows, func(values []float64) error {
+		at := slices.IndexFunc(values, func(value float64) bool { return value < -rounding || value > 1+rounding })
+		if at >= 0 {
+			return fmt.Errorf("row %d (counted from 0) has %.8g in %s, and its loss takes labels from 0 to 1; "+
+				"scale it into that range, as data.scale: 0.00392 does bytes, or use a loss such as mse",
+				train.sourceRow(row), values[at], c.entry.shown())
+		}
+		row++
+		return ctx.Err()
+	})
 }
 
 // statedStandardization returns what the job asks for an input, or nil. A mean or an axis under data.standardize is x's.

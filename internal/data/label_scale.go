@@ -64,7 +64,7 @@ func (s *LabelScale) ignore(label string) {
 func fitLabelScale(ctx context.Context, c *splitColumn, train *Split, r request) error {
 	entry, old := c.entry, r.Inherited.target(c.entry.Name)
 	isKept := old != nil && old.LabelScale != nil
-	if entry.Labels != Values || entry.Weight || !(isKept || r.config.StandardizeLabels) {
+	if entry.Labels != Values || entry.Weight || (!isKept && !r.config.StandardizeLabels) {
 		return nil
 	}
 	scale := &LabelScale{}

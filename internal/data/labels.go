@@ -147,7 +147,8 @@ func (c *Column) numberLabels(labels *tensor.Tensor, texts []string) (*tensor.Te
 		return labels, nil
 	}
 	if labels.Data == nil {
-		return nil, fmt.Errorf("%s is too large to load, so it cannot be matched with the names of the training classes; use fewer rows", c.shown())
+		return nil, fmt.Errorf("%s is too large to load, so it cannot be matched with the names of the training classes; "+
+			"use fewer rows", c.shown())
 	}
 	index := vocabulary.NewIndex(c.Classes, c.MatchCase)
 	byName := texts != nil || slices.ContainsFunc(c.Classes, isNumber)

@@ -2,7 +2,9 @@ package data
 
 import (
 	"context"
+	"errors"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/data/source"
@@ -16,7 +18,7 @@ type Survey struct {
 	Rows int
 	// Characters is the size of a text's alphabet, and 0 for any other source.
 	Characters int
-	// Input and Label are the shapes of a row of x and of y. Input is nil for a table, whose width depends on the training rows.
+	// Input and Label are the shapes of a row of x and of the target. Input is nil for a table, whose width depends on the training rows.
 	Input, Label tensor.Shape
 	// RawBytes says that x is bytes which are not scaled to [0, 1].
 	RawBytes bool
@@ -43,10 +45,12 @@ type Unit struct {
 
 const mostUnits = 32
 
-// Survey looks at x and y, which the source must have been read for. What is inherited counts as found.
+// Survey looks at x and at the target that the source was read for. What is inherited counts as found.
 func (t *Training) Survey(config job.Data, kept Inheritance) (Survey, error) {
 	r := fittingRequest(config, Options{Needs: t.needs, Inherited: kept})
-	s, err := survey(t.found.Train, r)
+	e := newEncoding(t.needs)
+	y := e.Columns[slices.IndexFunc(e.Columns, func(c *Column) bool { return c.Target })]
+	s, err := e.survey(t.found.Train, y, r)
 	if err != nil {
 		return s, r.errorf(config.Train, "training data: %v: %w", config.Train, kept.explain(err))
 	}
@@ -54,8 +58,8 @@ func (t *Training) Survey(config job.Data, kept Inheritance) (Survey, error) {
 	s.HasTest = config.Test.String() != "" || (found.Test != nil && found.Test != found.Train)
 	s.HasValidation = hasValidation(found, config)
 	s.IsPrepared = kept.input(job.DefaultInput) != nil
-	if old := kept.target(job.DefaultTarget); old != nil {
-		s.takeLabels(old, max(kept.widths[old.Name], kept.Outputs))
+	if old := kept.target(y.Name); old != nil {
+		s.takeLabels(old, kept.widths[old.Name])
 	}
 	return s, nil
 }
@@ -73,16 +77,24 @@ func (s *Survey) takeLabels(old *Column, outputs int) {
 	}
 }
 
-func survey(part *source.Part, r request) (s Survey, err error) {
+var errNeedsJob = errors.New("a model is chosen only to predict labels, and this target is an input or images; " +
+	"write a job file, such as examples/autoencoder.yaml")
+
+// survey takes an encoding that has not been fitted, and its target.
+func (e *Encoding) survey(part *source.Part, y *Column, r request) (s Survey, err error) {
+	if y.Input {
+		return s, errNeedsJob
+	}
 	if part.Text != "" {
 		return Survey{Rows: utf8.RuneCountInString(part.Text), Characters: len(source.Alphabet(part.Text))}, nil
 	}
-	e := newEncoding(r.Needs)
-	y := e.Column(job.DefaultTarget)
 	columns := e.Columns
 	if part.Table != nil {
 		if err := e.fitTable(part.Table, r, func(string, ...any) {}); err != nil {
 			return s, err
+		}
+		if y.isFromFiles() {
+			return s, errNeedsJob
 		}
 		columns = []*Column{y}
 	}
@@ -90,7 +102,7 @@ func survey(part *source.Part, r request) (s Survey, err error) {
 	if err != nil {
 		return s, err
 	}
-	if err := rows.read(context.Background(), part, columns, r); err != nil { // nothing that takes long: y is never image files
+	if err := rows.read(context.Background(), part, columns, r); err != nil { // only decoding images could take long
 		return s, err
 	}
 	x, labels := rows.arrays[job.DefaultInput], rows.arrays[y.Name]

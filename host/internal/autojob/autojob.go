@@ -44,9 +44,15 @@ type plan struct {
 	mostEpochs int
 }
 
-// Needs returns the columns that the job chosen for a draft will read. A weight must not be taken for the label.
+// Needs returns the columns that the job chosen for a draft will read: x, the target of its first loss, and any weights.
 func Needs(draft *job.Job) []data.Need {
-	needs := []data.Need{{Name: job.DefaultInput, Input: true}, {Name: job.DefaultTarget, Target: true}}
+	first := draft.Losses[0]
+	needs := []data.Need{{Name: job.DefaultInput, Input: true}}
+	if first.StatedTarget() == job.DefaultInput {
+		needs[0].Target = true
+	} else {
+		needs = append(needs, data.Need{Name: first.StatedTarget(), Target: true, Pos: first.HostPos})
+	}
 	for _, loss := range draft.Losses {
 		isListed := slices.ContainsFunc(needs, func(need data.Need) bool { return need.Name == loss.SampleWeight })
 		if loss.SampleWeight != "" && !isListed {

@@ -10,60 +10,6 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Ends says at which of its ends a model gets weights that were trained on the data's encoding.
-type Ends struct {
-	Inputs, Labels bool
-	// Outputs is the length of the last axis of the last layer's matrix, or 0.
-	Outputs int
-}
-
-// LoadedEnds looks at the layers between each end of the model and the first layer that mixes features. The tensors
-// are those of the file, and need no data. hasVariables may answer false where it does not know.
-func LoadedEnds(layers []job.Layer, tensors map[string]*tensor.Tensor, rules job.InitRules, hasVariables func(job.Layer) bool) (Ends, error) {
-	rules.Transpose = nil
-	weights, err := Adapt(tensors, rules)
-	if err != nil {
-		return Ends{}, err
-	}
-	stored, loaded := ranksByLayer(tensors), ranksByLayer(weights.Tensors)
-	isLoaded := func(layer job.Layer) bool {
-		_, found := loaded[layer.Name]
-		return found
-	}
-	// Vectors, such as a normalization's, leave each feature in its place. A new layer's variables are unknown.
-	mixes := func(layer job.Layer) bool {
-		rank, found := loaded[layer.Name]
-		if !found {
-			rank, found = stored[layer.Name]
-		}
-		return rank > 1 || (!found && hasVariables(layer))
-	}
-	var ends Ends
-	unmixed := map[string]bool{job.InputName: true}
-	for _, layer := range layers {
-		if slices.ContainsFunc(layer.Inputs, func(ref job.Ref) bool { return unmixed[ref.Layer] }) {
-			ends.Inputs = ends.Inputs || isLoaded(layer)
-			unmixed[layer.Name] = !mixes(layer)
-		}
-	}
-	reachesOutput := map[string]bool{layers[len(layers)-1].Name: true}
-	for _, layer := range slices.Backward(layers) {
-		if !reachesOutput[layer.Name] {
-			continue
-		}
-		ends.Labels = ends.Labels || isLoaded(layer)
-		for _, ref := range layer.Inputs {
-			reachesOutput[ref.Layer] = reachesOutput[ref.Layer] || !mixes(layer)
-		}
-	}
-	for name, t := range weights.Tensors {
-		if strings.HasPrefix(name, layers[len(layers)-1].Name+"/") && len(t.Shape) > 1 {
-			ends.Outputs = max(ends.Outputs, t.Shape[len(t.Shape)-1])
-		}
-	}
-	return ends, nil
-}
-
 // Inherit returns what a job keeps of the encoding of the model that it starts from: each column that meets loaded weights
 // before any layer has mixed its features. The tensors are those of the model's file, and need no data.
 // hasVariables may answer false where it does not know.
@@ -82,10 +28,10 @@ func loadedEnds(j *job.Job, tensors map[string]*tensor.Tensor, hasVariables func
 	m := loadedModel{layers: j.Model, stored: ranksByLayer(tensors), loaded: ranksByLayer(weights.Tensors), hasVariables: hasVariables}
 	ends := data.Ends{Inputs: m.loadedInputs(), Targets: map[string]int{}}
 	for _, loss := range j.Losses {
-		// The losses of a job that has just been chosen are not bound yet, and have the defaults.
+		// The losses of a job that has just been chosen are not bound yet.
 		target, output := loss.Target, cmp.Or(loss.Output.Layer, j.Model[len(j.Model)-1].Name)
 		if loss.Output.Layer == "" {
-			target = job.DefaultTarget
+			target = loss.StatedTarget()
 		}
 		if target != "" && m.isLoadedHead(output) {
 			ends.Targets[target] = max(ends.Targets[target], matrixWidth(weights.Tensors, output))

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/files"
 )
 
@@ -19,12 +20,12 @@ func NamesImage(cell string) bool {
 }
 
 // ReadImages decodes the files that a column of the table at tablePath names. An empty cell gives a black image.
-// Errors about a file go through atRow, which says where the table names it.
-func ReadImages(ctx context.Context, tablePath string, cells []string, atRow func(row int, err error) error, w Wanted, r Request) (*Array, error) {
+// Errors about a file go through atRow.
+func ReadImages(ctx context.Context, tablePath string, cells []string, atRow table.AtRow, w Wanted, r Request) (*Array, error) {
 	decoder := imageDecoder{Request: r, wanted: w, blame: atRow}
 	paths := make([]string, len(cells))
 	for row, cell := range cells {
-		paths[row] = filepath.Clean(filepath.FromSlash(cell))
+		paths[row] = filepath.Clean(strings.ReplaceAll(cell, `\`, "/")) // the table may come from Windows
 		switch {
 		case cell == "":
 			paths[row] = ""
@@ -41,7 +42,7 @@ func ReadImages(ctx context.Context, tablePath string, cells []string, atRow fun
 }
 
 // confine refuses a clean path that leaves the folder, also through a link. What does not exist is left for its reader to report.
-func confine(paths []string, folder string, atRow func(row int, err error) error) error {
+func confine(paths []string, folder string, atRow table.AtRow) error {
 	base, err := filepath.Abs(folder)
 	if err != nil {
 		return err

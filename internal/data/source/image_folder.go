@@ -28,7 +28,7 @@ func openImageFolder(ctx context.Context, dir string, r Request) (Contents, erro
 	if len(root.images)+len(root.folders) == 0 {
 		return Contents{}, fmt.Errorf("%s holds no IDX files, such as train-images-idx3-ubyte, and no PNG or JPEG images", dir)
 	}
-	usual := []string{job.DefaultInput, job.DefaultTarget}
+	usual := []string{reader.name, job.DefaultTarget}
 	for _, w := range r.Columns {
 		if !slices.Contains(usual, w.Name) {
 			return Contents{}, fmt.Errorf("%s: %w", dir, Lacks(w.Name, "", usual))
@@ -67,12 +67,18 @@ func openImageFolder(ctx context.Context, dir string, r Request) (Contents, erro
 // imageReader reads the splits of one folder.
 type imageReader struct {
 	imageDecoder
+	// name is that of the column of images.
+	name string
 	// hasRead says that the first split, which is the training split if there is one, has been read.
 	hasRead bool
 }
 
 func newImageReader(r Request) *imageReader {
-	return &imageReader{imageDecoder: imageDecoder{Request: r, wanted: r.wanted(job.DefaultInput)}}
+	name := job.DefaultInput
+	if r.Predicts && len(r.Columns) == 1 { // a model's only input may have been a table's column of images
+		name = r.Columns[0].Name
+	}
+	return &imageReader{imageDecoder: imageDecoder{Request: r, wanted: r.wanted(name)}, name: name}
 }
 
 // needsNoClasses reports whether the folder serves a job without labels, so that its splits may hold the images directly.
@@ -131,7 +137,11 @@ func (r *imageReader) read(ctx context.Context, f *folder) (*Part, error) {
 	if err != nil {
 		return nil, err
 	}
-	return labelledImages(images, labels), nil
+	part := &Part{Arrays: map[string]*Array{r.name: images}}
+	if labels != nil {
+		part.Arrays[job.DefaultTarget] = labels
+	}
+	return part, nil
 }
 
 // labelByFolder lists the images of all classes, with the name of its folder as each one's label.

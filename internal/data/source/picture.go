@@ -74,8 +74,8 @@ func readImageHeader(file io.ReaderAt, size int64, options imageOptions) (imageH
 	case err != nil:
 		return imageHeader{}, explainImageError(err)
 	case min(config.Width, config.Height) < 1 || max(config.Width, config.Height) > mostSide || config.Width*config.Height > mostPixels:
-		return imageHeader{}, fmt.Errorf("it declares %dx%d pixels, and an image has from 1 to %d, with at most %d on a side; shrink or remove it",
-			config.Height, config.Width, mostPixels, mostSide)
+		return imageHeader{}, fmt.Errorf("it declares %dx%d pixels, and an image has from 1 to %d, with at most %d on a side; "+
+			"shrink or remove it", config.Height, config.Width, mostPixels, mostSide)
 	}
 	h := imageHeader{ImageShape: ImageShape{Height: config.Height, Width: config.Width, Channels: 3}, fileBytes: size}
 	model := config.ColorModel

@@ -64,9 +64,11 @@ func (s *Schema) ReadLabels(t *Table, columns []Column) (values *tensor.Tensor, 
 	return values, readers[0].spellings, err
 }
 
+// AtRow adds to an error which of a column's cells it is about.
+type AtRow = func(row int, err error) error
+
 // ReadPaths returns a column's cells, of which only those of blank rows are empty. They share the table's memory.
-// atRow adds to an error which cell it is about.
-func (s *Schema) ReadPaths(t *Table, c Column) (cells []string, atRow func(row int, err error) error, err error) {
+func (s *Schema) ReadPaths(t *Table, c Column) (cells []string, atRow AtRow, err error) {
 	i, err := s.locate(t, vocabulary.NewIndex(t.names(), false), c)
 	if err != nil {
 		return nil, nil, err

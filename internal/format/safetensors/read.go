@@ -17,10 +17,12 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// MaxHeaderBytes is the format's own limit on a header, with its metadata.
+const MaxHeaderBytes = 100_000_000
+
 const (
-	lengthBytes    = 8
-	maxHeaderBytes = 100_000_000 // the format's own limit
-	metadataKey    = "__metadata__"
+	lengthBytes = 8
+	metadataKey = "__metadata__"
 )
 
 var dtypeNames = []string{
@@ -70,7 +72,7 @@ func HeaderMemory(path string) int64 {
 		return 0
 	}
 	head, _ := files.ReadBounded(path, lengthBytes)
-	if len(head) < lengthBytes || binary.LittleEndian.Uint64(head) > maxHeaderBytes {
+	if len(head) < lengthBytes || binary.LittleEndian.Uint64(head) > MaxHeaderBytes {
 		return 0
 	}
 	return perByte * int64(binary.LittleEndian.Uint64(head))
@@ -133,7 +135,7 @@ func readHeader(r io.ReaderAt, size int64) ([]byte, error) {
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return nil, err
 	}
-	if len(head) <= lengthBytes || binary.LittleEndian.Uint64(head) > maxHeaderBytes {
+	if len(head) <= lengthBytes || binary.LittleEndian.Uint64(head) > MaxHeaderBytes {
 		return nil, cmp.Or(files.Diagnose(head), errors.New("this is not a safetensors file"))
 	}
 	length := int64(binary.LittleEndian.Uint64(head))

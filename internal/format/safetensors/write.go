@@ -34,9 +34,9 @@ func EncodeWithMetadata(w io.Writer, tensors map[string]*tensor.Tensor, metadata
 	return nil
 }
 
-// WriteHeader starts a file of one tensor, whose bytes the caller writes next.
-func WriteHeader(w io.Writer, name string, t tensor.Type) error {
-	return writeHeader(w, []string{name}, func(string) tensor.Type { return t }, nil)
+// WriteHeaders starts a file whose tensors' bytes the caller writes next, in the order of names.
+func WriteHeaders(w io.Writer, names []string, types map[string]tensor.Type, metadata map[string]string) error {
+	return writeHeader(w, names, func(name string) tensor.Type { return types[name] }, metadata)
 }
 
 func writeHeader(w io.Writer, names []string, typeOf func(name string) tensor.Type, metadata map[string]string) error {
