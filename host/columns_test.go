@@ -151,7 +151,7 @@ func TestARunOfTwoHeadsResumesOnlyAsItBegan(t *testing.T) {
 		"loss.1.host.target":        strings.NewReplacer("target: price", "target: importance"),
 		"loss.0.host.sample_weight": strings.NewReplacer(", sample_weight: importance", ""),
 		"model.words.inputs":        strings.NewReplacer("input:ids", "input:y"),
-		`column "other"`:            strings.NewReplacer("optimizer:", "metrics: [{type: mean_absolute_error, host: {target: other}}]\noptimizer:"),
+		`column "other"`:            strings.NewReplacer("optimizer:", "metrics: [{type: mae, host: {target: other}}]\noptimizer:"),
 	} {
 		_, _, err := resume(t, dir, parseJob(t, edit.Replace(twoHeads), source), 0)
 		wantJobError(t, err, "cannot resume", want)
@@ -324,7 +324,8 @@ func TestNamedPredictionsReplaceOnlyPredictions(t *testing.T) {
 	}
 	owned := []string{save(t, tensors{"logits": normals(1, 21, 3), "estimate": normals(2, 21, 1)})}
 	for _, header := range []string{
-		"estimate_true,estimate_pred", "logits_class", "logits_class,estimate_0", "logits_0,notes", "other_0,other_1", "file", "logits,estimate",
+		"estimate_true,estimate_pred", "logits_class", "logits_class,estimate_0", "logits_0,notes",
+		"other_0,other_1", "file", "logits,estimate",
 	} {
 		owned = append(owned, textFile(t, "own.csv", header+"\n1,0\n"))
 	}

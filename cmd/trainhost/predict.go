@@ -29,7 +29,8 @@ A .csv file also has each row's predicted class, and an image's file name.`,
 	return withModel(cmd, options, batchSizeUsage, func(model *host.Model) error {
 		rows, err := model.PredictFile(cmd.Context(), *source, *path)
 		if err == nil {
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s: %s\n", safetext.Line(*path), describeColumns(model.Outputs(), fmt.Sprint(rows)))
+			outputs := describeColumns(model.Outputs(), fmt.Sprint(rows))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "wrote %s: %s\n", safetext.Line(*path), outputs)
 		}
 		return err
 	})

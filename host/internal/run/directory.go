@@ -42,7 +42,8 @@ func readCheckpoint(dir *rundir.Dir, limits Limits, log notices) (*resumed, erro
 	case err != nil:
 		return nil, err
 	case state == nil && dir.HasModel():
-		return nil, fmt.Errorf("%s has a model but no checkpoint to resume from: give the model to --init, and %w", dir.Path, rundir.ErrInUse)
+		return nil, fmt.Errorf("%s has a model but no checkpoint to resume from: give the model to --init, and %w",
+			dir.Path, rundir.ErrInUse)
 	case state == nil:
 		log.inform("%s has no checkpoint yet, so the run starts from the beginning", dir.Path)
 		return nil, nil

@@ -120,7 +120,8 @@ func (v *evaluator) warnOfStaleStatistics(ctx context.Context, at *position, log
 	for _, s := range statistics {
 		if float64(at.batches)*(1-s.Momentum) < timeConstants {
 			log.warn("at a momentum of %.4g, %d batches are too few for moving statistics such as %s to fit the weights, so the model "+
-				"may do much worse than in training; train.refit_statistics: true measures them anew", s.Momentum, at.batches, s.Variable.Name)
+				"may do much worse than in training; train.refit_statistics: true measures them anew",
+				s.Momentum, at.batches, s.Variable.Name)
 			break
 		}
 	}

@@ -21,7 +21,8 @@ func checkLength(spec *job.Job, at *position, prior priorRun, log notices) error
 			continue
 		}
 		spent := sort.Search(int(at.Steps), func(step int) bool { return isSpent(schedule, int64(step)) })
-		const problem = "the learning rate's %s is 0 after step %d, so the steps from there to %d would learn nothing; raise its decay_steps"
+		const problem = "the learning rate's %s is 0 after step %d, so the steps from there to %d would learn nothing; " +
+			"raise its decay_steps"
 		if isLengthened {
 			return spec.Optimizer.Pos.Errorf(problem+", or give another learning_rate", schedule.Type, spent, at.Steps)
 		}

@@ -42,7 +42,8 @@ func openPlatform(ctx context.Context, settings *job.Strategy, seed int64, env E
 	if settings.Type == "tpu" {
 		settings.Replicas = cmp.Or(settings.Replicas, cores)
 	}
-	strategy, err := strategies.New(c.spread(strategies.Config{Name: settings.Type, Replicas: settings.Replicas, Device: device, Seed: seed}))
+	config := strategies.Config{Name: settings.Type, Replicas: settings.Replicas, Device: device, Seed: seed}
+	strategy, err := strategies.New(c.spread(config))
 	if err != nil {
 		_ = device.Close()
 		return nil, settings.Pos.Errorf("%w", err)

@@ -150,7 +150,9 @@ func (m *SavedModel) PredictFile(ctx context.Context, source, path string) (rows
 	return split.Rows(), nil
 }
 
-func (m *SavedModel) writePredictions(ctx context.Context, split *data.Split, plan data.Plan, path string, format predictions.Format) error {
+func (m *SavedModel) writePredictions(
+	ctx context.Context, split *data.Split, plan data.Plan, path string, format predictions.Format,
+) error {
 	content := predictions.Content{Rows: split.Rows(), Outputs: m.predictor.Outputs, Files: split.Files, Blank: split.Blank}
 	var failure, writeErr error // kept apart, since ReplaceAt blames the file for any error
 	err := files.ReplaceAt(path, func(file io.WriterAt) error {
