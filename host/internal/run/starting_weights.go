@@ -53,7 +53,7 @@ func inheritanceOfJob(spec *job.Job, plugins *plugins) (data.Inheritance, error)
 // inheritance says which parts of the starting encoding the weights that the job loads depend on.
 func inheritance(spec *job.Job, encoding *data.Encoding, hasVariables func(job.Layer) bool) (data.Inheritance, error) {
 	train := spec.Train
-	tensors, _, err := safetensors.ReadSome(train.Init, func(tensor.Type) bool { return false })
+	tensors, _, err := safetensors.ReadChosen(train.Init, func(string, tensor.Type) bool { return false })
 	if err != nil {
 		return data.Inheritance{}, train.InitPos.Errorf("starting weights: %w", err)
 	}
