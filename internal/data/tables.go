@@ -125,9 +125,9 @@ func (rows *rowSet) readFromTable(ctx context.Context, c *Column, r request) (er
 			dtype = tensor.Float64 // holds every int32
 		}
 		a.spans = c.spans()
-		a.Values, err = rows.schema.ReadInputs(rows.table, fields, dtype, r.forReader(rows.from).About(rows.from.String()))
+		a.Values, err = rows.schema.ReadInputs(rows.table, c.Name, fields, dtype, r.forReader(rows.from).About(rows.from.String()))
 	default:
-		a.Values, a.Texts, err = rows.schema.ReadLabels(rows.table, fields)
+		a.Values, a.Texts, err = rows.schema.ReadLabels(rows.table, c.Name, fields)
 	}
 	rows.arrays[c.Name] = a
 	return err

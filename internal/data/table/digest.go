@@ -30,9 +30,9 @@ type Words struct {
 	texts   map[string]uint32
 }
 
-// Words returns those of some of t's inputs.
-func (s *Schema) Words(t *Table, inputs []Column) (*Words, error) {
-	readers, err := s.readers(t, inputs, otherInput)
+// Words returns those of the inputs that a name stands for.
+func (s *Schema) Words(t *Table, name string, inputs []Column) (*Words, error) {
+	readers, err := s.readers(t, inputs, wayAround(name))
 	return &Words{table: t, inputs: inputs, readers: readers, texts: map[string]uint32{}}, err
 }
 

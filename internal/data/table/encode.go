@@ -10,15 +10,21 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// The ways out of a missing value, besides filling it in.
-const (
-	otherInput = "or list the column in data.drop_columns"
-	otherLabel = "or choose another column with data.label"
-)
+// wayAround returns the way out of a missing value, besides filling it in, in a column that a job reads under that name.
+func wayAround(name string) string {
+	switch name {
+	case job.DefaultInput:
+		return "or list the column in data.drop_columns"
+	case job.DefaultTarget:
+		return "or choose another column with data.label"
+	}
+	return "or have the job read another column"
+}
 
 // Rewind forgets the memory of the values that were read, before they are read anew.
 func (t *Table) Rewind() { t.valueBytes = 0 }
@@ -29,10 +35,10 @@ func (t *Table) reserve(values, bytesEach int) error {
 	return t.admit(0)
 }
 
-// ReadInputs returns a value for each row and each of those columns: its number, or its category's. A category
+// ReadInputs returns a value for each row and each column that a name stands for: its number, or its category's. A category
 // that training did not see gets the number after the last.
-func (s *Schema) ReadInputs(t *Table, columns []Column, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
-	readers, err := s.readers(t, columns, otherInput)
+func (s *Schema) ReadInputs(t *Table, name string, columns []Column, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
+	readers, err := s.readers(t, columns, wayAround(name))
 	if err != nil {
 		return nil, err
 	}
@@ -49,9 +55,9 @@ func (s *Schema) ReadInputs(t *Table, columns []Column, dtype tensor.DType, info
 	return values, err
 }
 
-// ReadLabels returns a value for each row and each of those columns. For text, that is an index into spellings.
-func (s *Schema) ReadLabels(t *Table, columns []Column) (values *tensor.Tensor, spellings []string, err error) {
-	readers, err := s.readers(t, columns, otherLabel)
+// ReadLabels returns a value for each row and each column that a name stands for. For text, that is an index into spellings.
+func (s *Schema) ReadLabels(t *Table, name string, columns []Column) (values *tensor.Tensor, spellings []string, err error) {
+	readers, err := s.readers(t, columns, wayAround(name))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -30,11 +30,11 @@ func encode(text string, options job.Table, known *Schema) (string, *Schema, err
 	if err != nil {
 		return "", nil, err
 	}
-	x, err := known.ReadInputs(t, known.Inputs, tensor.Float64, quiet)
+	x, err := known.ReadInputs(t, "x", known.Inputs, tensor.Float64, quiet)
 	if err != nil {
 		return "", nil, err
 	}
-	y, spellings, err := known.ReadLabels(t, known.Labels)
+	y, spellings, err := known.ReadLabels(t, "y", known.Labels)
 	if err != nil {
 		return fmt.Sprint(x.Float64s()), known, err
 	}
