@@ -76,7 +76,11 @@ func TestATablesSplitIgnoresHowItIsWritten(t *testing.T) {
 	for row, size := range upTo(60) {
 		town := row % 3
 		plain += numberName(size) + "," + []string{"Oslo", "Rome", "Bern"}[town] + ",a\n"
-		other += "b;" + []string{"OSLO", "rome", " Bern"}[town] + ";" + numberName(size) + ",0\n"
+		label := "b"
+		if row == 6 { // a spelling of its own does not make it a class that training needs
+			label = "b."
+		}
+		other += label + ";" + []string{"OSLO", "rome", " Bern"}[town] + ";" + numberName(size) + ",0\n"
 	}
 	var held [][]int
 	for _, text := range []string{plain, other} {

@@ -6,7 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
+	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -67,11 +69,29 @@ func (rows *rowSet) words(c *Column) (_ *columnWords, err error) {
 		return w, err
 	}
 	a := rows.arrays[c.Name]
+	if a.Texts != nil {
+		a = mergeSpellings(a)
+	}
 	w.values = c.asFloats(a)
 	w.width = w.values.width
 	w.arePixels = c.dividesBytes(a)
 	w.isOneClass = w.width == 1 && (a.Texts != nil || c.isInteger())
 	return w, w.values.check()
+}
+
+// mergeSpellings gives one index to the texts that differ only in spaces and the like, so that none passes for a rare class.
+func mergeSpellings(a *array) *array {
+	names := vocabulary.Fit(a.Texts, true)
+	index := vocabulary.NewIndex(names, true)
+	numbers := make([]int, len(a.Texts))
+	for i, text := range a.Texts {
+		numbers[i], _ = index.Find(text)
+	}
+	merged := tensor.New(tensor.Int32, a.Values.Shape)
+	for i := range merged.Shape.Size() {
+		merged.Set(i, float64(numbers[int(a.Values.At(i))]))
+	}
+	return &array{Array: source.Array{Values: merged, Texts: names}}
 }
 
 func (w *columnWords) allRows(yield func(int) bool) {

@@ -51,11 +51,6 @@ func Read(path string) (map[string]*tensor.Tensor, error) {
 	return tensors, err
 }
 
-// ReadSome is ReadChosen by type alone.
-func ReadSome(path string, load func(tensor.Type) bool) (tensors map[string]*tensor.Tensor, left map[string]*Rows, err error) {
-	return ReadChosen(path, func(_ string, t tensor.Type) bool { return load(t) })
-}
-
 // ReadChosen is Read for the tensors that load accepts. The others have no Data, and are in left too.
 func ReadChosen(path string, load func(name string, t tensor.Type) bool) (tensors map[string]*tensor.Tensor, left map[string]*Rows, err error) {
 	left = map[string]*Rows{}
