@@ -490,7 +490,7 @@ func TestAResumeCannotAddAColumn(t *testing.T) {
 	config := written(t, "a.csv", houses)
 	e := loadSet(t, config, []Need{input("x"), target("price")}).Encoding
 	_, err := e.Load(t.Context(), config, Options{Needs: []Need{input("x"), target("price"), target("trust")}})
-	if err == nil || !strings.Contains(err.Error(), `without this use of "trust"`) {
+	if err == nil || !strings.Contains(err.Error(), `without this use of the column "trust"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -127,11 +127,8 @@ func (t *Training) Load(ctx context.Context, config job.Data, options Options) (
 
 // Load makes the splits of the run that the encoding belongs to, as they were when it began.
 func (e *Encoding) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
-	for _, need := range options.Needs {
-		c := e.Column(need.Name)
-		if c == nil || (need.Input && !c.Input) || (need.Target && !c.Target) || (need.Weight && !c.Weight) {
-			return nil, need.Pos.Errorf("the run began without this use of %.80q; take it out, or start a new run with --init", need.Name)
-		}
+	if need, ok := e.UnmetNeed(options.Needs); ok {
+		return nil, need.Pos.Errorf("the run began without this use of the column %.80q; take it out, or start a new run with --init", need.Name)
 	}
 	r := e.request(config, options)
 	r.own = true

@@ -38,6 +38,17 @@ func (e *Encoding) Column(name string) *Column {
 	return nil
 }
 
+// UnmetNeed returns a column that a job reads as an input, a target or a weight, and that the encoding does not have as one.
+func (e *Encoding) UnmetNeed(needs []Need) (_ Need, found bool) {
+	for _, need := range needs {
+		c := e.Column(need.Name)
+		if c == nil || (need.Input && !c.Input) || (need.Target && !c.Target) || (need.Weight && !c.Weight) {
+			return need, true
+		}
+	}
+	return Need{}, false
+}
+
 func (e *Encoding) inputs() []*Column {
 	return slices.DeleteFunc(slices.Clone(e.Columns), func(c *Column) bool { return !c.Input })
 }

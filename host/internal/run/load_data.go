@@ -25,9 +25,6 @@ func loadSplits(
 	if err != nil {
 		return nil, err
 	}
-	if err := prior.checkSameColumns(options.Needs); err != nil {
-		return nil, err
-	}
 	var set *data.Set
 	switch {
 	case prior.resumed != nil:

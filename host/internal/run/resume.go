@@ -123,28 +123,6 @@ func (p priorRun) checkSameJob(spec *job.Job, catalog job.Catalog) error {
 	return nil
 }
 
-// checkSameColumns refuses a new metric whose target the run's encoding does not describe.
-func (p priorRun) checkSameColumns(needs []data.Need) error {
-	if p.resumed == nil {
-		return nil
-	}
-	if name, ok := findUnmetNeed(needs, p.resumed.encoding); ok {
-		return p.cannotResume("with other columns", fmt.Sprintf("the run began without that use of the column %.80q", name))
-	}
-	return nil
-}
-
-// findUnmetNeed returns a column that a job reads as an input, a target or a weight, and that a stored encoding does not have as one.
-func findUnmetNeed(needs []data.Need, encoding *data.Encoding) (name string, found bool) {
-	for _, need := range needs {
-		c := encoding.Column(need.Name)
-		if c == nil || (need.Input && !c.Input) || (need.Target && !c.Target) || (need.Weight && !c.Weight) {
-			return need.Name, true
-		}
-	}
-	return "", false
-}
-
 func (p priorRun) checkSameData(train *data.Split, source job.Source) error {
 	if p.resumed == nil {
 		return nil

@@ -100,9 +100,9 @@ func checkColumns(finished *rundir.Finished, plugins *plugins) error {
 	if err != nil {
 		return err
 	}
-	if name, ok := findUnmetNeed(needs, finished.Encoding); ok {
+	if need, ok := finished.Encoding.UnmetNeed(needs); ok {
 		return job.Position{Origin: finished.ModelPath}.Errorf("it was not trained with that use of the column %.80q, "+
-			"so it does not belong with the run's job.yaml", name)
+			"so it does not belong with the run's job.yaml", need.Name)
 	}
 	return nil
 }
@@ -167,7 +167,7 @@ func (m *SavedModel) openLabelled(ctx context.Context, source string) (*data.Spl
 		}
 		return encoding.Open(ctx, parsed, *config, options)
 	}
-	if err := confineSources(m.options.Root, &config.Train, &config.Test); err != nil {
+	if err := confine(m.options.Root, pathOf(&config.Train), pathOf(&config.Test)); err != nil {
 		return nil, err
 	}
 	split, err := encoding.OpenTest(ctx, *config, m.dataOptions())
@@ -190,7 +190,7 @@ func (m *SavedModel) admitSource(name string) (job.Source, data.Options, error) 
 	options := m.dataOptions()
 	options.Split = m.options.Split
 	options.Dialect = m.options.Dialect
-	err := confineSources(m.options.Root, &source)
+	err := confine(m.options.Root, pathOf(&source))
 	return source, options, err
 }
 
