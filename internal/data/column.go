@@ -34,7 +34,7 @@ type Column struct {
 	ByteUnit int `json:"byte_unit,omitempty"`
 	// Range is that of the training rows, if they could be images.
 	Range *Range `json:"range,omitempty"`
-	// Scale multiplies an input, and Standardize, if set, comes after that.
+	// Scale multiplies an input, and Standardize, if set, comes after that. Labels have a Scale only to reach [0, 1], and else 0.
 	Scale       float64          `json:"scale,omitempty"`
 	Standardize *Standardization `json:"standardize,omitempty"`
 

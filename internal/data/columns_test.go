@@ -472,9 +472,13 @@ func TestColumnsAreInheritedOneByOne(t *testing.T) {
 	config.Standardize, config.StandardizeLabels = &job.Standardize{Axis: -1}, true
 	old := loadSet(t, config, []Need{input("size"), input("age"), input("town"), classTarget("kind"), target("price")}).Encoding
 	config.Train = written(t, "b.csv", "price,kind,town,age,size,rooms\n30,c,Oslo,10,40,1\n50,c,Oslo,30,50,5\n").Train
+	inherited, err := InheritEnds(old, Ends{Inputs: []string{"size", "town"}, Targets: map[string]int{"kind": 2}})
+	if err != nil {
+		t.Fatal(err)
+	}
 	options := Options{
 		Needs:     []Need{input("x"), input("size"), input("age"), input("town"), classTarget("kind"), target("price")},
-		Inherited: InheritEnds(old, Ends{Inputs: []string{"x", "size", "town"}, Targets: map[string]int{"kind": 2}}),
+		Inherited: inherited,
 	}
 	set, _ := loadWith(t, config, options)
 	batch := whole(set.Train)

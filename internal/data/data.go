@@ -128,7 +128,8 @@ func (t *Training) Load(ctx context.Context, config job.Data, options Options) (
 // Load makes the splits of the run that the encoding belongs to, as they were when it began.
 func (e *Encoding) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 	if need, ok := e.UnmetNeed(options.Needs); ok {
-		return nil, need.Pos.Errorf("the run began without this use of the column %.80q; take it out, or start a new run with --init", need.Name)
+		return nil, need.Pos.Errorf("cannot resume: the run began without this use of the column %.80q; "+
+			"take it out, or start a new run with --init", need.Name)
 	}
 	r := e.request(config, options)
 	r.own = true

@@ -44,7 +44,7 @@ func fit(ctx context.Context, part *source.Part, r request) (*Set, error) {
 	}
 	for _, c := range e.Columns {
 		if c.isLabels() {
-			err = c.fitClasses(rows.arrays[c.Name], r)
+			err = e.fitClasses(c, rows.arrays[c.Name], r)
 		}
 		if err != nil {
 			return nil, err
@@ -194,9 +194,12 @@ func checkSettings(part *source.Part, r request) error {
 			return stated.Pos.Errorf("data: columns: the job reads no %.80q%s", stated.Name, suggest.Choices(stated.Name, names))
 		case changesValues && (need.Weight || need.Integer):
 			return stated.Pos.Errorf("data: columns: %.80q is read as integers or as weights, which are never scaled; remove that", stated.Name)
-		case changesValues && !need.Input:
-			return stated.Pos.Errorf("data: columns: scale and standardize are for inputs, and %.80q is only a target; "+
-				"data.standardize_labels standardizes those", stated.Name)
+		case !changesValues || need.Input:
+		case !need.Unit || stated.Standardize != nil:
+			return stated.Pos.Errorf("data: columns: %.80q is only a target, so it takes a scale only under a loss whose labels "+
+				"lie from 0 to 1; data.standardize_labels standardizes those of a regression", stated.Name)
+		case need.IgnoredLabel != "":
+			return stated.Pos.Errorf("data: columns: %.80q is scaled, so ignore_label could not tell its values; remove one of them", stated.Name)
 		}
 	}
 	return nil

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -12,7 +14,7 @@ import (
 // What gave those weights their meaning is kept, and not fitted anew. The zero value keeps nothing.
 type Inheritance struct {
 	model *Encoding
-	// inputs and targets hold the model's entries that are kept, by name.
+	// inputs and targets hold the model's entries that are kept, by the names that the job has for them.
 	inputs, targets map[string]*Column
 	// widths is Ends.Targets.
 	widths map[string]int
@@ -35,34 +37,90 @@ type Ends struct {
 
 // InheritAll keeps every entry of an encoding.
 func InheritAll(e *Encoding) Inheritance {
-	ends := Ends{Inputs: namesOf(e.Columns), Targets: map[string]int{}}
+	kept := Inheritance{model: e, inputs: map[string]*Column{}, targets: map[string]*Column{}}
 	for _, c := range e.Columns {
-		ends.Targets[c.Name] = 0
-	}
-	return InheritEnds(e, ends)
-}
-
-// InheritEnds keeps what an encoding says of those columns. Those that it lacks get a new fit.
-func InheritEnds(e *Encoding, ends Ends) Inheritance {
-	kept := Inheritance{model: e, inputs: map[string]*Column{}, targets: map[string]*Column{}, widths: ends.Targets}
-	keepsAlphabet := e.isText() && len(ends.Inputs)+len(ends.Targets) > 0 // both ends have the same characters
-	for _, c := range e.Columns {
-		_, isPredicted := ends.Targets[c.Name]
-		isPredicted = isPredicted && c.Target
-		switch {
-		case c.Input && (slices.Contains(ends.Inputs, c.Name) || isPredicted || keepsAlphabet):
+		if c.Input {
 			kept.inputs[c.Name] = c
-		case !c.Input && (isPredicted || keepsAlphabet):
+		} else if c.Target {
 			kept.targets[c.Name] = c
 		}
 	}
 	return kept
 }
 
+// InheritEnds keeps what an encoding says of those columns.
+func InheritEnds(e *Encoding, ends Ends) (_ Inheritance, err error) {
+	kept := Inheritance{model: e}
+	if e.isText() && len(ends.Inputs)+len(ends.Targets) > 0 { // both ends have the same characters
+		kept = InheritAll(e)
+		kept.widths = ends.Targets
+		return kept, nil
+	}
+	kept.widths = ends.Targets
+	kept.inputs, err = matchEntries("input", ends.Inputs, e.inputs())
+	if err != nil {
+		return Inheritance{}, err
+	}
+	targets := slices.DeleteFunc(slices.Clone(e.Columns), func(c *Column) bool { return !c.Target })
+	kept.targets, err = matchEntries("target", slices.Sorted(maps.Keys(ends.Targets)), targets)
+	if err != nil {
+		return Inheritance{}, err
+	}
+	for name, c := range kept.targets {
+		if c.Input && kept.inputs[name] == nil { // the head has learned it as it was prepared
+			kept.inputs[name] = c
+		}
+	}
+	return kept, nil
+}
+
+// matchEntries finds the model's entry for each name: the one of that name, or of the table's column of that name, or the only one
+// that is left. The weights have learned it whatever the job calls it now. A name is new only if no entry is left.
+func matchEntries(use string, names []string, entries []*Column) (map[string]*Column, error) {
+	matched := map[string]*Column{}
+	names, entries = slices.Clone(names), slices.Clone(entries)
+	match := func(fits func(name string, c *Column) bool) {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			at := slices.IndexFunc(entries, func(c *Column) bool { return fits(name, c) })
+			if at >= 0 {
+				matched[name] = entries[at]
+				entries = slices.Delete(entries, at, at+1)
+			}
+			return at >= 0
+		})
+	}
+	match(func(name string, c *Column) bool { return c.Name == name })
+	match(func(name string, c *Column) bool {
+		return len(c.Fields) == 1 && strings.EqualFold(c.Fields[0].Name, name)
+	})
+	switch {
+	case len(names) == 0 || len(entries) == 0:
+	case len(names) == 1 && len(entries) == 1:
+		matched[names[0]] = entries[0]
+	default:
+		return nil, fmt.Errorf("a loaded layer has the %s %.80q, and it is not clear which of the model's that is (%s); "+
+			`give it the model's name, or list the layer under train.init.skip, as in ["LAYER/*"]`,
+			use, names[0], source.Preview(namesOf(entries)))
+	}
+	return matched, nil
+}
+
+// newName returns what the job calls one of the model's columns.
+func (kept Inheritance) newName(old string) string {
+	for _, entries := range []map[string]*Column{kept.inputs, kept.targets} {
+		for name, c := range entries {
+			if c.Name == old {
+				return name
+			}
+		}
+	}
+	return old
+}
+
 // input returns the kept entry of an input, or nil.
 func (kept Inheritance) input(name string) *Column { return kept.inputs[name] }
 
-// target returns the kept entry of a target that was no input, or nil.
+// target returns the kept entry of a target, or nil.
 func (kept Inheritance) target(name string) *Column { return kept.targets[name] }
 
 // entryFor returns the kept entry that had the same use as a new one, or nil.
@@ -111,6 +169,10 @@ func (kept Inheritance) heldOut() HeldOut {
 	case kept.model == nil:
 	case kept.model.HeldOut != nil:
 		h := *kept.model.HeldOut
+		h.Columns = nil
+		for _, name := range kept.model.HeldOut.Columns {
+			h.Columns = append(h.Columns, kept.newName(name))
+		}
 		if kept.Earlier == nil { // a seed spares only the rows of the same source
 			h.Seed = nil
 		}

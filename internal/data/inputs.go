@@ -28,13 +28,22 @@ func statedScale(config job.Data, name string) float64 {
 	return 1
 }
 
-// fitUnit settles what the values of an input, or of a target's image files, mean. The array of a table's numbers is nil.
+// fitUnit settles what a column's values mean. The array of a table's numbers is nil for an input.
 func (c *Column) fitUnit(a *array, r request) (err error) {
-	if !c.Input && !c.isFromFiles() {
-		return nil
-	}
-	if c.Input {
+	switch {
+	case c.Input:
 		c.Scale = statedScale(r.config, c.Name)
+	case !c.isFromFiles():
+		c.Scale = r.config.Column(c.Name).Scale
+		if c.Scale != 0 && a.Texts != nil {
+			return fmt.Errorf("%s holds the names of classes, which have no scale; remove it", c.shown())
+		}
+		return nil
+	case r.config.Column(c.Name).Scale != 0:
+		return fmt.Errorf("the images of %s are in [0, 1] already; remove their scale", c.shown())
+	case a.Values.DType == tensor.Uint8 && slices.Max(a.Values.Data) == 1:
+		r.inform("%v: the images of %s hold only 0 and 1, so they are masks, and 1 is not divided by 255", r.config.Train, c.shown())
+		c.ByteUnit = 1
 	}
 	if old := r.Inherited.input(c.Name); old != nil && c.Input {
 		c.Scale, c.ByteUnit, c.Range, c.OnWhite = old.Scale, old.ByteUnit, old.Range, old.OnWhite
@@ -144,10 +153,9 @@ func (e *Encoding) fitInput(ctx context.Context, c *splitColumn, train *Split, r
 
 // checkUnitRange refuses an input that a loss takes as labels from 0 to 1, if it leaves that range. The loss would fall without end.
 func checkUnitRange(ctx context.Context, c *splitColumn, train *Split) error {
-	const rounding = 1e-3 // also that of a scale which is written with a few digits
 	row := 0
 	return c.eachWide(train.sourceRows, func(values []float64) error {
-		at := slices.IndexFunc(values, func(value float64) bool { return value < -rounding || value > 1+rounding })
+		at := slices.IndexFunc(values, func(value float64) bool { return !isInUnitRange(value) })
 		if at >= 0 {
 			return fmt.Errorf("row %d (counted from 0) has %.8g in %s, and its loss takes labels from 0 to 1; "+
 				"scale it into that range, as data.scale: 0.00392 does bytes, or use a loss such as mse",

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -19,7 +20,7 @@ func labelKind(c *splitColumn, sample *tensor.Tensor, need Need) LabelKind {
 		return Binary
 	case !need.Unit:
 		return Values
-	case c.entry.isFromFiles() || c.resizer != nil:
+	case c.scale != 1 || c.resizer != nil || (c.entry.isFromFiles() && c.entry.ByteUnit != 1):
 		return Probabilities
 	}
 	ignored, err := strconv.ParseFloat(need.IgnoredLabel, 64)
@@ -56,6 +57,28 @@ func unitLabelKind(labels *tensor.Tensor, ignored float64) LabelKind {
 		return OneHot
 	}
 	return Binary
+}
+
+// isInUnitRange allows for rounding, also that of a scale which is written with a few digits.
+func isInUnitRange(label float64) bool {
+	const rounding = 1e-3
+	return label >= -rounding && label <= 1+rounding
+}
+
+// checkUnitLabels refuses a sample of labels that leaves the range of its loss, which would then fall without end.
+func checkUnitLabels(c *splitColumn, sample *tensor.Tensor, need Need) error {
+	ignored, err := strconv.ParseFloat(need.IgnoredLabel, 64)
+	if err != nil {
+		ignored = math.NaN()
+	}
+	for i := range sample.Shape.Size() {
+		label := sample.At(i) * c.scale
+		if !isInUnitRange(label) && float32(label) != float32(ignored) {
+			return fmt.Errorf("row %d (counted from 0) has %.8g in %s, and its loss takes labels from 0 to 1; scale them into that range, "+
+				"as data.columns: {%[3]s: {scale: 0.00392}} does bytes, or name that one in ignore_label", i/c.width, label, c.entry.shown())
+		}
+	}
+	return nil
 }
 
 func isBinary(y *tensor.Tensor) bool {

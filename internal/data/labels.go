@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -16,7 +17,7 @@ import (
 )
 
 // fitClasses numbers labels that are names, and two numbers such as -1 and 1 where the loss takes 0 and 1.
-func (c *Column) fitClasses(a *array, r request) (err error) {
+func (e *Encoding) fitClasses(c *Column, a *array, r request) (err error) {
 	if err := checkLongLabels(a.Values); err != nil {
 		return err
 	}
@@ -24,6 +25,10 @@ func (c *Column) fitClasses(a *array, r request) (err error) {
 		r.inform("%v: every row has the same label in %s, so there is nothing to learn from it", r.config.Train, c.shown())
 	}
 	old, need := r.Inherited.target(c.Name), r.need(c.Name)
+	if leader := e.Column(need.ClassesOf); leader != nil && leader.isLabels() {
+		c.Classes, c.MatchCase = leader.Classes, leader.MatchCase
+		return nil
+	}
 	switch {
 	case c.Fields != nil:
 		c.MatchCase = c.Fields[0].MatchCase
@@ -39,7 +44,7 @@ func (c *Column) fitClasses(a *array, r request) (err error) {
 		c.Classes = old.Classes
 	case a.Texts != nil:
 		c.Classes = vocabulary.Fit(a.Texts, c.MatchCase)
-	case need.KeepLabels || c.Weight:
+	case need.KeepLabels || c.Weight || c.Scale != 0:
 	case a.ClassNames != nil && need.Integer:
 		c.Classes = a.ClassNames
 	case need.Unit && a.Values.Shape[1:].Size() == 1:
@@ -59,6 +64,11 @@ func fitTarget(ctx context.Context, c *splitColumn, train *Split, r request) err
 		return err
 	}
 	entry.Labels = labelKind(c, sample, need)
+	if entry.Labels == Probabilities {
+		if err := checkUnitLabels(c, sample, need); err != nil {
+			return err
+		}
+	}
 	entry.ClassCounts = entry.countLabels(sample)
 	return fitLabelScale(ctx, c, train, r)
 }
@@ -126,7 +136,7 @@ func (c *Column) convertLabels(a *array) (*splitColumn, error) {
 	if err != nil {
 		return nil, err
 	}
-	converted := newSplitColumn(c, labels, a.File, 1)
+	converted := newSplitColumn(c, labels, a.File, cmp.Or(c.Scale, 1))
 	shape := converted.row.Shape
 	oneHot := !c.isInteger() && len(c.Classes) > 2
 	if (c.isInteger() || oneHot) && len(shape) > 0 && lastAxis(shape) == 1 {
@@ -200,12 +210,17 @@ func (s *Set) MatchOutputs(widths map[string]int, options Options) error {
 	for i, c := range s.Encoding.Columns {
 		outputs, hasOutput := widths[c.Name]
 		isFixed := s.isStored || options.need(c.Name).KeepLabels || options.Inherited.target(c.Name) != nil || c.Input || c.Weight
+		leader := s.Encoding.Column(options.need(c.Name).ClassesOf)
 		switch {
+		case leader != nil && !isFixed && c.isInteger() && c.Classes == nil && leader.Classes != nil:
+			if err := s.numberClasses(i, leader.Classes); err != nil {
+				return err
+			}
 		case !hasOutput || c.Labels != ClassNumbers:
 		case len(c.Classes) > outputs:
 			return fmt.Errorf("%s has %d classes%s (%s), but the model has %d outputs; give its last layer %[2]d",
 				s.Train.Name, len(c.Classes), c.within(), source.Preview(c.Classes), outputs)
-		case c.Classes == nil && !isFixed && s.Train.columns[i].file == nil:
+		case c.Classes == nil && leader == nil && !isFixed && s.Train.columns[i].file == nil:
 			if err := s.renumber(i, outputs, options); err != nil {
 				return err
 			}
@@ -221,8 +236,15 @@ func (s *Set) renumber(i, outputs int, options Options) error {
 	if outputs < 2 || len(values) != outputs || (values[0] == 0 && int(values[outputs-1]) == outputs-1) {
 		return nil
 	}
-	c.Classes = numberNames(values)
-	options.inform("%s: the labels %s%s stand for the model's outputs 0 to %d", s.Train.Name, source.Preview(c.Classes), c.within(), outputs-1)
+	classes := numberNames(values)
+	options.inform("%s: the labels %s%s stand for the model's outputs 0 to %d", s.Train.Name, source.Preview(classes), c.within(), outputs-1)
+	return s.numberClasses(i, classes)
+}
+
+// numberClasses gives column i classes, and replaces its labels in every split by their numbers.
+func (s *Set) numberClasses(i int, classes []string) error {
+	c := s.Encoding.Columns[i]
+	c.Classes = classes
 	for _, split := range []*Split{s.Train, s.Validation, s.Test} {
 		if split == nil {
 			continue

@@ -16,12 +16,16 @@ type Need struct {
 	Name string
 	// Input says that a layer reads it, Target that a loss or a metric does, and Weight that it is a sample_weight.
 	Input, Target, Weight bool
+	// IsStated says that a loss spells its name out, and does not only get it by default.
+	IsStated bool
 	// Integer says that it is wanted as int32, and not as float32.
 	Integer bool
 	// Unit says that a loss takes it as floats from 0 to 1.
 	Unit bool
 	// KeepLabels says that the job refers to its labels by value, so those that are numbers must not be numbered anew.
 	KeepLabels bool
+	// ClassesOf, unless it is empty, is an earlier target whose output this one is compared with too. Both must number their classes alike.
+	ClassesOf string
 	// IgnoredLabel is the ignore_label of its losses, or empty.
 	IgnoredLabel string
 	// Pos is where the job first names it.

@@ -57,7 +57,7 @@ func (e *Encoding) fitTable(t *table.Table, r request, inform table.Inform) erro
 func (r request) forTable(columns []*Column, inform table.Inform) table.Request {
 	wanted := table.Request{Table: r.config.Table, IsImage: source.NamesImage, Inform: inform}
 	for _, c := range columns {
-		want := table.Want{Name: c.Name, Input: c.Input, Target: c.Target, Weight: c.Weight}
+		want := table.Want{Name: c.Name, Input: c.Input, Target: c.Target, Weight: c.Weight, IsStated: r.need(c.Name).IsStated}
 		if old := r.Inherited.entryFor(c); old != nil && old.Fields != nil {
 			want.Kept = old.Fields
 			wanted.Earlier = r.Inherited.model.schema()

@@ -158,6 +158,9 @@ func readLayer(n *node, names layerOrder, index int) (Layer, error) {
 		return Layer{}, n.get("inputs").pos.Errorf("%s: inputs is empty; leave it out to take the previous layer's output", s.owner)
 	}
 	for _, input := range inputs {
+		if strings.HasSuffix(input, ":") && strings.Count(input, ":") == 1 {
+			return Layer{}, n.get("inputs").pos.Errorf("%s: inputs: %.80q lacks a name after the colon", s.owner, input)
+		}
 		ref := parseRef(input)
 		if err := checkEarlier(ref.Layer, names, index); err != nil {
 			return Layer{}, n.get("inputs").pos.Errorf("%s: inputs: %w", s.owner, err)

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -60,9 +59,6 @@ func (d Data) Column(name string) ColumnSettings {
 	}
 	return ColumnSettings{Name: name}
 }
-
-// StatedTarget returns the column that a loss which is not bound yet will compare with, if it takes a target.
-func (l Loss) StatedTarget() string { return cmp.Or(columnName(l.host, "target"), DefaultTarget) }
 
 // ColumnError is an error about a column that a job reads. Whoever knows where the job names it gives it that position.
 type ColumnError struct {

@@ -42,6 +42,12 @@ func (l Loss) Owner() string {
 	return fmt.Sprintf("loss %q", l.Name)
 }
 
+// StatesTarget reports whether the job names the loss's target.
+func (l Loss) StatesTarget() bool { return columnName(l.host, "target") != "" }
+
+// StatedTarget returns the column that a loss which is not bound yet will compare with, if it takes a target.
+func (l Loss) StatedTarget() string { return cmp.Or(columnName(l.host, "target"), DefaultTarget) }
+
 // Score returns the name of one of the loss's scores, such as "loss" or "accuracy".
 func (l Loss) Score(kind string) string {
 	if l.Name == "" {
@@ -128,7 +134,11 @@ func readLoss(n *node) (Loss, error) {
 
 // columnName also takes the spelling of a layer's inputs.
 func columnName(host Options, key string) string {
-	return strings.TrimPrefix(valueOf[string](host, key), InputName+":")
+	name := valueOf[string](host, key)
+	if column, ok := parseRef(name).Column(); ok {
+		return column
+	}
+	return name
 }
 
 func readClassWeights(n *node) (Weighting, error) {
@@ -251,8 +261,8 @@ func (l Loss) fields(lastOutput Ref) fields {
 	if !isLone || l.Output != lastOutput {
 		host = host.add("output", l.Output.String())
 	}
-	if !isLone || l.Target != DefaultTarget {
-		host = host.addIfSet("target", spellColumn(l.Target))
+	if l.StatesTarget() { // in a table, a stated y is the column of that name
+		host = host.add("target", spellColumn(l.Target))
 	}
 	host = host.addIfSet("sample_weight", spellColumn(l.SampleWeight))
 	if !isLone || l.Weight != 1 {
@@ -269,7 +279,7 @@ func (l Loss) fields(lastOutput Ref) fields {
 
 // spellColumn is the reverse of columnName.
 func spellColumn(name string) string {
-	if strings.HasPrefix(name, InputName+":") {
+	if _, ok := parseRef(name).Column(); ok {
 		return InputName + ":" + name
 	}
 	return name

@@ -58,7 +58,7 @@ func TestLossesAndMetricsFindTheirOutputsAndTargets(t *testing.T) {
 func TestALoneLossIsTheSameInAList(t *testing.T) {
 	want := mustBind(t, small, Set("loss.reduction=sum")).YAML("")
 	for _, path := range []string{"loss.reduction", "loss.0.reduction"} {
-		j, err := withLosses("[{type: mse, host: {output: dense_1, target: y, weight: 1}}]", "", Set(path+"=sum"))
+		j, err := withLosses("[{type: mse, host: {output: dense_1, weight: 1}}]", "", Set(path+"=sum"))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -80,12 +80,20 @@ func TestMistakesInLossesAndMetrics(t *testing.T) {
 		{"[mse, mse]", "", `loss "dense_1_mse": an earlier loss has this name`},
 		{"[mse, {type: mse, host: {name: test}}]", "", "its test_loss would pass for an evaluation's score"},
 		{"mse", "{type: error, host: {output: head}}", `metric "error": output: the model has no layer "head"; the choices are`},
+		{"{type: spread, host: {target: input}}", "", "spread takes no target"},
 		{"mse", "{type: error, output: bn}", `metric "error": output goes under the key host`},
 		{threeLosses, "{type: error, name: bn_mean_loss}", "an evaluation already reports test_bn_mean_loss"},
 	} {
 		if _, err := withLosses(c.losses, c.metrics); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("loss: %s, metrics: %s gave %v, want %s", c.losses, c.metrics, err, c.want)
 		}
+	}
+}
+
+func TestAnInputNeedsANameAfterItsColon(t *testing.T) {
+	_, err := withLosses("mse", "", Set(`model.bn.inputs=["input:"]`))
+	if err == nil || !strings.HasSuffix(err.Error(), `layer "bn": inputs: "input:" lacks a name after the colon`) {
+		t.Errorf("got %v", err)
 	}
 }
 

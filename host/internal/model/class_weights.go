@@ -55,7 +55,7 @@ func (w weigher) classWeights(positions int) (*graph.Value, error) {
 		return nil, err
 	}
 	if labels.DType.IsFloat() {
-		labels = t.Op("round", byPosition(t, w.target.inOwnUnit(t, w.labels), positions))
+		labels = t.Op("round", byPosition(t, inOwnUnit(t, w.target.LabelScale, w.labels), positions))
 	}
 	other := t.Like(labels, float64(len(table)-1))
 	isNegative := t.Op("less", labels, t.Like(labels, 0))

@@ -94,10 +94,10 @@ func (c comparison) classify(t *trace.Tracer, threshold float64) classPairs {
 	case last > 0 && c.labels.DType.IsInt() && squeezed(c.labels.Shape[1:]).Equal(squeezed(shape[1:last])):
 		predicted := t.Cast(t.Op("argmax", c.predictions), c.labels.DType)
 		return classPairs{t.Reshape(c.labels, predicted.Shape), predicted, shape[last]}
-	case c.target.Labels == data.OneHot && c.hasFloatPairs():
+	case c.kind == data.OneHot && c.hasFloatPairs():
 		predictions, labels := c.floatPairs(t)
 		return classPairs{t.Op("argmax", labels), t.Op("argmax", predictions), labels.Shape[len(labels.Shape)-1]}
-	case c.target.Labels == data.Binary && c.hasFloatPairs():
+	case c.kind == data.Binary && c.hasFloatPairs():
 		predictions, labels := c.floatPairs(t)
 		isYes := t.Op("greater", predictions, t.Scalar(tensor.Float32, threshold))
 		return classPairs{labels, t.Cast(isYes, tensor.Float32), 2}

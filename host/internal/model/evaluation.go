@@ -143,7 +143,7 @@ func (s scored) traceMeasure(t *trace.Tracer, pairs classPairs) (sum, count *gra
 	case pairs.classes > 0:
 		s.measure = accuracyScore
 		return s.countCorrect(t, pairs)
-	case s.hasFloatPairs() && s.target.Labels == data.Values:
+	case s.hasFloatPairs() && s.kind == data.Values:
 		s.measure = maeScore
 		predictions, labels := s.floatPairs(t)
 		return s.sumKept(t, t.Op("abs", s.target.inErrorUnit(t, t.Sub(predictions, labels))))

@@ -136,12 +136,21 @@ func (m *Model) binaryThreshold(output job.Ref) float64 {
 	return 0.5
 }
 
-// CheckOutputs refuses a prepared model with an output that is all positive, under a loss that takes it for a sigmoid's logits.
+// CheckOutputs refuses a prepared model with an output that is all positive under a loss that takes it for a sigmoid's logits,
+// or that is compared with other classes than its own. The targets' classes must be settled.
 func (m *Model) CheckOutputs() error {
 	for _, h := range m.heads {
 		if h.predictsAllYes {
 			return h.Pos.Errorf("%s: %s takes logits, but the model's outputs come from a sigmoid, a softmax or the like "+
 				"and are never negative, so it could never predict 0; remove that activation, or make a sigmoid the last layer", h.Owner(), h.Type)
+		}
+		if err := m.checkClasses(h.Owner(), h.Output, h.Target, h.HostPos); err != nil {
+			return err
+		}
+	}
+	for _, metric := range m.config.Job.Metrics {
+		if err := m.checkClasses(metric.Owner(), metric.Output, metric.Target, metric.HostPos); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -54,6 +54,8 @@ type comparison struct {
 	// target and labels are nil if it takes none.
 	target *target
 	labels *graph.Value
+	// kind is the target's, unless a loss takes its class numbers for quantities.
+	kind data.LabelKind
 	// kept is false where a label does not count, and so is replaced in labels. Nil keeps all.
 	kept *graph.Value
 	// positions is into how many parts a loss's values divide a row's labels.
@@ -68,6 +70,7 @@ func newComparison(t *trace.Tracer, predictions *graph.Value, target *target, ba
 	}
 	labels := target.read(t, batch[target.Name])
 	c.labels, c.kept = labels.values, labels.mask
+	c.kind = target.Labels
 	c.positions = c.labels.Shape[1:].Size()
 	if target.Labels == data.OneHot {
 		c.positions /= c.labels.Shape[len(c.labels.Shape)-1]
@@ -134,9 +137,15 @@ func (m *Model) score(ctx context.Context, t *trace.Tracer, batch shard, mode tr
 // traceLoss completes s. rowWeights may be nil.
 func (m *Model) traceLoss(ctx context.Context, t *trace.Tracer, pass *trace.Pass, s *scored, rowWeights *graph.Value) error {
 	inputs := arguments(t, s.use, s.predictions, s.labels)
-	if s.labels != nil && inputs[1].DType != s.labels.DType && len(s.target.Classes) > 2 {
-		return s.HostPos.Errorf("%s: %s takes floats, but %.80q is read as class numbers, as another component needs; "+
-			"use a loss that takes those", s.Owner(), s.Type, s.Target)
+	if s.labels != nil && inputs[1].DType != s.labels.DType {
+		if len(s.target.Classes) > 2 {
+			return s.HostPos.Errorf("%s: %s takes floats, but %.80q is read as class numbers, as another component needs; "+
+				"use a loss that takes those", s.Owner(), s.Type, s.Target)
+		}
+		s.labels, s.kind = inputs[1], data.Values
+		if isUnit(s.use.Component.Inputs[1]) {
+			s.kind = data.Binary
+		}
 	}
 	s.predictsAllYes = m.adaptToLogits(ctx, t, s.use, s.Output, inputs)
 	first := t.Len()
@@ -151,6 +160,16 @@ func (m *Model) traceLoss(ctx context.Context, t *trace.Tracer, pass *trace.Pass
 	}
 	w := weigher{t: t, scored: s, rowWeights: rowWeights, inputTypes: m.function.Inputs}
 	return w.reduce(values, func() *graph.Value { return newTermFinder(t, first, inputs[0], inputs[1]).termsOf(values) })
+}
+
+// checkClasses refuses a target whose classes are numbered otherwise than those that its output is trained on.
+func (m *Model) checkClasses(owner string, output job.Ref, target string, pos job.Position) error {
+	h, y := m.headOf(output), m.targets[target]
+	if h == nil || y == nil || slices.Equal(h.column.Classes, y.Classes) {
+		return nil
+	}
+	return pos.Errorf("%s: the output %q is trained on %.80q, whose classes are not those of %.80q; give each an output of its own",
+		owner, output, h.Target, target)
 }
 
 // OutputWidths returns, by target, the length of the last axis of the first output that is trained on it. The model must be traced.

@@ -85,6 +85,13 @@ func TestWeightsMayBeFinerThanTheValuesOfALoss(t *testing.T) {
 	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
 		modeltest.Near(t, "the loss", []float64{m.Step().Loss}, []float64{(1.0 + 4 + 0 + 9) / 8}, rounding)
 	})
+	// An axis of length 1 is repeated, and does not make way for the next.
+	square := twoHeads(t, "loss: {type: mse, host: {output: a, sample_weight: by_value}}")
+	square.X = tensor.FromFloat64s(tensor.Float32, tensor.Shape{1, 2, 2}, []float64{1, 2, 3, 4})
+	square.Y = tensor.New(tensor.Float32, square.X.Shape)
+	square.More["by_value"] = tensor.FromFloat64s(tensor.Float32, tensor.Shape{1, 1, 2}, []float64{1, 0})
+	modeltest.Near(t, "the loss", []float64{modeltest.New(t, square).Step().Loss}, []float64{(1.0 + 9) / 4}, rounding)
+
 	config.More["by_value"] = counting(4, 3)
 	expectRefusal(t, config, `sample_weight: a row of "by_value" has the shape [3], but the loss of a row has [2]; `+
 		"give one weight for each row, or one for each of those values")

@@ -47,7 +47,8 @@ func (m *Model) traceMetrics(ctx context.Context, t *trace.Tracer, all scoredBat
 		if allYes {
 			c.predictions = logitsOf(t, c.predictions)
 		}
-		pair, err := meter{Metric: metric, comparison: c, t: t, use: use, mode: mode}.measureKept()
+		own := meter{Metric: metric, comparison: c, t: t, use: use, mode: mode, outputScale: m.outputScale(metric.Output)}
+		pair, err := own.measureKept()
 		if err != nil {
 			return nil, err
 		}
@@ -116,6 +117,17 @@ type meter struct {
 	t    *trace.Tracer
 	use  trace.Use
 	mode trace.Mode
+	// outputScale restores the unit of the predictions, which need not be that of this metric's target. It may be nil.
+	outputScale *data.LabelScale
+}
+
+// outputScale returns that of the target that an output is trained on, or nil.
+func (m *Model) outputScale(output job.Ref) *data.LabelScale {
+	h := m.headOf(output)
+	if h == nil {
+		return nil
+	}
+	return h.column.LabelScale
 }
 
 // measureKept leaves masked labels out of any metric: out of its terms if it adds up one for each label.
@@ -179,14 +191,19 @@ func (m meter) measure(predictions, labels *graph.Value) (outputs []*graph.Value
 	t := m.t
 	inputs := arguments(t, m.use, predictions, labels)
 	call := func(inputs []*graph.Value) ([]*graph.Value, error) { return t.NewPass(m.mode).Forward(m.use, inputs) }
+	scale := m.outputScale
 	switch {
-	case m.target == nil || m.target.LabelScale == nil:
-		outputs, err = call(inputs)
-	case len(predictions.Shape) == 0 || predictions.Shape[1:].Size()%len(m.target.LabelScale.Std) != 0:
-		return nil, m.Pos.Errorf("%s: outputs of shape %v have no unit for labels of shape %v; set data.standardize_labels: false",
-			m.Owner(), predictions.Shape, labels.Shape)
+	case scale != nil && (len(predictions.Shape) == 0 || predictions.Shape[1:].Size()%len(scale.Std) != 0):
+		return nil, m.Pos.Errorf("%s: outputs of shape %v have no unit for labels with %d columns; set data.standardize_labels: false",
+			m.Owner(), predictions.Shape, len(scale.Std))
+	case scale != nil && m.target != nil && m.target.LabelScale == scale:
+		outputs, err = measureInOwnUnit(t, scale, call, inputs[0], inputs[1])
 	default:
-		outputs, err = m.target.measureInOwnUnit(t, call, inputs[0], inputs[1])
+		inputs[0] = inOwnUnit(t, scale, inputs[0])
+		if m.target != nil {
+			inputs[1] = inOwnUnit(t, m.target.LabelScale, inputs[1])
+		}
+		outputs, err = call(inputs)
 	}
 	if err != nil {
 		return nil, at(m.Pos, err)

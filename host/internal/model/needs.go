@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
@@ -11,7 +12,7 @@ import (
 
 // Needs returns the columns that a bound job reads, and what its components say of them: inputs first, in the order of their use.
 func Needs(j *job.Job, plugins *plugin.Registry) ([]data.Need, error) {
-	n := needs{byName: map[string]*data.Need{}}
+	n := needs{byName: map[string]*data.Need{}, trainedOn: map[job.Ref]string{}}
 	n.addInputs(j.Model, plugins)
 	for _, loss := range j.Losses {
 		if err := n.addLoss(loss, plugins); err != nil {
@@ -31,6 +32,8 @@ func Needs(j *job.Job, plugins *plugin.Registry) ([]data.Need, error) {
 type needs struct {
 	ordered []*data.Need
 	byName  map[string]*data.Need
+	// trainedOn holds the first target of each output.
+	trainedOn map[job.Ref]string
 }
 
 func (n *needs) add(name string, pos job.Position) *data.Need {
@@ -39,6 +42,16 @@ func (n *needs) add(name string, pos job.Position) *data.Need {
 		n.ordered = append(n.ordered, n.byName[name])
 	}
 	return n.byName[name]
+}
+
+// addTarget also reports whether nothing has read the column so far.
+func (n *needs) addTarget(name string, output job.Ref, pos job.Position) (need *data.Need, isNew bool) {
+	isNew = n.byName[name] == nil
+	need = n.add(name, pos)
+	if isNew {
+		need.ClassesOf = n.trainedOn[output]
+	}
+	return need, isNew
 }
 
 // addInputs asks for integers where a column reaches a layer that needs them, through layers that take any dtype.
@@ -67,20 +80,32 @@ func (n *needs) addInputs(layers []job.Layer, plugins *plugin.Registry) {
 func (n *needs) addLoss(loss job.Loss, plugins *plugin.Registry) error {
 	if loss.Target != "" {
 		component, _ := plugins.Find(loss.Type)
-		need := n.add(loss.Target, loss.HostPos)
-		if need.Target && need.IgnoredLabel != loss.Weighting.Ignored {
-			return loss.HostPos.Errorf("%s: an earlier loss has the target %.80q too, but not the same ignore_label; give them the same one",
-				loss.Owner(), loss.Target)
+		if err := n.addLossTarget(loss, component.Inputs[1]); err != nil {
+			return err
 		}
-		need.Target = true
-		need.Integer = need.Integer || component.Inputs[1].DType == "int"
-		need.Unit = need.Unit || isUnit(component.Inputs[1])
-		need.KeepLabels = need.KeepLabels || loss.Weighting.NamesLabels()
-		need.IgnoredLabel = loss.Weighting.Ignored
 	}
 	if loss.SampleWeight != "" {
 		n.add(loss.SampleWeight, loss.HostPos).Weight = true
 	}
+	return nil
+}
+
+func (n *needs) addLossTarget(loss job.Loss, declared abi.Input) error {
+	need, _ := n.addTarget(loss.Target, loss.Output, loss.HostPos)
+	if need.Target && need.IgnoredLabel != loss.Weighting.Ignored {
+		return loss.HostPos.Errorf("%s: an earlier loss has the target %.80q too, but not the same ignore_label; give them the same one",
+			loss.Owner(), loss.Target)
+	}
+	integer, unit := declared.DType == "int", isUnit(declared)
+	// Labels that were numbered anew for a classifier would be wrong for a regression on them.
+	hasTwoForms := need.Target && (need.Integer != integer || need.Unit != unit)
+	need.KeepLabels = need.KeepLabels || hasTwoForms || loss.Weighting.NamesLabels()
+	need.Target = true
+	need.IsStated = need.IsStated || loss.StatesTarget()
+	need.Integer = need.Integer || integer
+	need.Unit = need.Unit || unit
+	need.IgnoredLabel = loss.Weighting.Ignored
+	n.trainedOn[loss.Output] = cmp.Or(n.trainedOn[loss.Output], loss.Target)
 	return nil
 }
 
@@ -89,8 +114,7 @@ func (n *needs) addMetric(metric job.Metric, plugins *plugin.Registry) {
 	if metric.Target == "" {
 		return
 	}
-	isNew := n.byName[metric.Target] == nil
-	need := n.add(metric.Target, metric.HostPos)
+	need, isNew := n.addTarget(metric.Target, metric.Output, metric.HostPos)
 	need.Target = true
 	switch {
 	case !isNew:

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -17,8 +18,7 @@ func perColumn(t *trace.Tracer, op string, v *graph.Value, constants []float64) 
 }
 
 // inOwnUnit undoes the standardization of labels or predictions, if there is any.
-func (y *target) inOwnUnit(t *trace.Tracer, v *graph.Value) *graph.Value {
-	scale := y.LabelScale
+func inOwnUnit(t *trace.Tracer, scale *data.LabelScale, v *graph.Value) *graph.Value {
 	if scale == nil {
 		return v
 	}
@@ -54,8 +54,8 @@ type metricCall func(inputs []*graph.Value) ([]*graph.Value, error)
 //
 // Next to a large mean, float32 has too few bits left for the difference of the two. So where the metric subtracts
 // one from the other, its graph is copied with the difference of the standardized values, in which the mean cancels.
-func (y *target) measureInOwnUnit(t *trace.Tracer, metric metricCall, predictions, labels *graph.Value) ([]*graph.Value, error) {
-	restored := []*graph.Value{y.inOwnUnit(t, predictions), y.inOwnUnit(t, labels)}
+func measureInOwnUnit(t *trace.Tracer, scale *data.LabelScale, metric metricCall, predictions, labels *graph.Value) ([]*graph.Value, error) {
+	restored := []*graph.Value{inOwnUnit(t, scale, predictions), inOwnUnit(t, scale, labels)}
 	standardized := map[*graph.Value]*graph.Value{graph.Underlying(restored[0]): predictions, graph.Underlying(restored[1]): labels}
 	first := t.Len()
 	outputs, err := metric(restored)
@@ -74,7 +74,7 @@ func (y *target) measureInOwnUnit(t *trace.Tracer, metric metricCall, prediction
 		if n.Op.Name == "sub" {
 			left, right := standardizedOperand(n, 0), standardizedOperand(n, 1)
 			if left != nil && right != nil {
-				return []*graph.Value{perColumn(t, "mul", t.Sub(left, right), y.LabelScale.Std)}
+				return []*graph.Value{perColumn(t, "mul", t.Sub(left, right), scale.Std)}
 			}
 		}
 		if len(n.Outputs) == 0 || slices.Equal(inputs, n.Inputs) {

@@ -1,6 +1,8 @@
 package model
 
 import (
+	"slices"
+
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -14,6 +16,21 @@ import (
 func leads(a, b tensor.Shape) bool {
 	a, b = squeezed(a[1:]), squeezed(b[1:])
 	return len(a) <= len(b) && a.Equal(b[:len(a)])
+}
+
+// alignWeights returns the shape in which weights broadcast against values from the first axis on, as in Keras, or nil.
+func alignWeights(weights, values tensor.Shape) tensor.Shape {
+	aligned := slices.Repeat(tensor.Shape{1}, len(values))
+	for axis, length := range weights {
+		switch {
+		case length == 1:
+		case axis < len(values) && length == values[axis]:
+			aligned[axis] = length
+		default:
+			return nil
+		}
+	}
+	return aligned
 }
 
 // byPosition reshapes v to [rows, positions, rest].
@@ -72,13 +89,13 @@ func (w weigher) weigh(values *graph.Value, findTerms func() *graph.Value) (term
 		terms = w.termsByLabel(values, findTerms)
 	}
 	count := terms.Shape[1:].Size()
-	var weights []*graph.Value
 	if w.rowWeights != nil {
-		if !leads(w.rowWeights.Shape, terms.Shape) {
+		aligned := alignWeights(w.rowWeights.Shape, terms.Shape)
+		if aligned == nil {
 			return nil, nil, w.HostPos.Errorf("%s: sample_weight: a row of %.80q has the shape %v, but the loss of a row has %v; "+
 				"give one weight for each row, or one for each of those values", w.Owner(), w.SampleWeight, w.rowWeights.Shape[1:], terms.Shape[1:])
 		}
-		weights = append(weights, t.Cast(w.rowWeights, tensor.Float32))
+		terms = t.Mul(t.Cast(terms, tensor.Float32), t.Reshape(t.Cast(w.rowWeights, tensor.Float32), aligned))
 	}
 	if len(w.Weighting.Weights) > 0 {
 		positions := w.classPositions()
@@ -89,11 +106,7 @@ func (w weigher) weigh(values *graph.Value, findTerms func() *graph.Value) (term
 		if err != nil {
 			return nil, nil, err
 		}
-		weights = append(weights, classWeights)
-	}
-	for _, weight := range weights {
-		positions := weight.Shape[1:].Size()
-		terms = t.Mul(byPosition(t, t.Cast(terms, tensor.Float32), positions), byPosition(t, weight, positions))
+		terms = t.Mul(byPosition(t, terms, positions), byPosition(t, classWeights, positions))
 	}
 	if w.kept == nil {
 		return terms, nil, nil
@@ -107,7 +120,7 @@ func (w weigher) needsTermsByLabel(values *graph.Value) bool {
 	if w.labels == nil {
 		return false
 	}
-	hasFinerWeights := w.rowWeights != nil && !leads(w.rowWeights.Shape, values.Shape)
+	hasFinerWeights := w.rowWeights != nil && alignWeights(w.rowWeights.Shape, values.Shape) == nil
 	return w.kept != nil || len(w.Weighting.Weights) > 0 || hasFinerWeights
 }
 

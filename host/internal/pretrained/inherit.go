@@ -15,7 +15,14 @@ import (
 // hasVariables may answer false where it does not know.
 func Inherit(j *job.Job, e *data.Encoding, tensors map[string]*tensor.Tensor, hasVariables func(job.Layer) bool) (data.Inheritance, error) {
 	ends, err := loadedEnds(j, tensors, hasVariables)
-	return data.InheritEnds(e, ends), err
+	if err != nil {
+		return data.Inheritance{}, err
+	}
+	inherited, err := data.InheritEnds(e, ends)
+	if err != nil {
+		return data.Inheritance{}, j.Train.InitPos.Errorf("starting weights: %w", err)
+	}
+	return inherited, nil
 }
 
 func loadedEnds(j *job.Job, tensors map[string]*tensor.Tensor, hasVariables func(job.Layer) bool) (data.Ends, error) {

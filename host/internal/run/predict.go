@@ -5,12 +5,15 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/predictions"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -58,8 +61,14 @@ func (m *SavedModel) Predict(ctx context.Context, inputs map[string][]float32) (
 	return results, nil
 }
 
-// countRows refuses inputs that are missing, or that are not the same number of whole rows.
+// countRows refuses inputs that are unknown or missing, or that are not the same number of whole rows.
 func (m *SavedModel) countRows(inputs map[string][]float32) (int, error) {
+	for _, name := range slices.Sorted(maps.Keys(inputs)) {
+		c := m.engine.encoding.Column(name)
+		if c == nil || !c.Input {
+			return 0, fmt.Errorf("the model has no input %.80q%s", name, suggest.Choices(name, m.inputNames()))
+		}
+	}
 	first := m.predictor.Inputs[0]
 	rows := len(inputs[first.Name]) / first.Type().Shape.Size()
 	for _, input := range m.predictor.Inputs {

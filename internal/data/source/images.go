@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -166,7 +165,10 @@ func (d *imageDecoder) chooseShape(name string, headers []imageHeader) ImageShap
 	}
 	slices.Sort(heights)
 	slices.Sort(widths)
-	shape := ImageShape{Height: heights[len(heights)/2], Width: widths[len(widths)/2], Channels: cmp.Or(d.Config.Channels, channels)}
+	if d.Config.Channels != 0 && (d.wanted.Input || d.Config.Channels < channels) { // a grey mask stays so beside colour inputs
+		channels = d.Config.Channels
+	}
+	shape := ImageShape{Height: heights[len(heights)/2], Width: widths[len(widths)/2], Channels: channels}
 	mixed := heights[0] != heights[len(heights)-1] || widths[0] != widths[len(widths)-1]
 	resize := d.wanted.Resize
 	trained, err := AsImage(d.wanted.Shape)

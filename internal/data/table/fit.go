@@ -18,6 +18,8 @@ import (
 type Want struct {
 	Name                  string
 	Input, Target, Weight bool
+	// IsStated says that the job spells the name out, and does not only get it by default.
+	IsStated bool
 	// Kept is set if a model that was trained before has learned these columns under the name.
 	Kept []Column
 }
@@ -171,10 +173,11 @@ func (f *fitter) fitColumn(w Want, k, i int) (Column, error) {
 	}
 	isLiteral := slices.Contains(f.texts, i)
 	c := f.t.describe(i, isLiteral || kept.Kind == Text, f.evidence)
-	canBeImages := c.Kind == Text && !isLiteral && kept.Kind != Text && w.Name != job.DefaultTarget
+	canBeImages := c.Kind == Text && !isLiteral && kept.Kind != Text && (w.Name != job.DefaultTarget || f.readsImages())
 	switch {
 	case w.Input && w.Kept != nil:
-		kept.Position, kept.Decimal = c.Position, cmp.Or(c.Decimal, kept.Decimal)
+		kept.Name, kept.Position = c.Name, c.Position
+		kept.Decimal = cmp.Or(c.Decimal, kept.Decimal)
 		kept.Float64 = kept.Float64 || (kept.Kind == Number && f.t.columns[i].needsFloat64())
 		return kept, nil
 	case canBeImages && f.t.namesImages(i, f.IsImage):
@@ -189,6 +192,16 @@ func (f *fitter) fitColumn(w Want, k, i int) (Column, error) {
 	}
 	c.MatchCase = c.MatchCase || kept.MatchCase
 	return c, nil
+}
+
+// readsImages reports whether a named column is images. Only then are paths in the label masks, and not the names of classes.
+func (f *fitter) readsImages() bool {
+	for _, columns := range f.fitted {
+		if columns[0].Kind == Image {
+			return true
+		}
+	}
+	return false
 }
 
 // fitLabel finds y. A job that does not read it takes no column for a label.
@@ -221,6 +234,11 @@ func (f *fitter) fitLabel() error {
 		f.Inform("the target y is the label, %.60q, and not the column that is called %q; data.label chooses it",
 			f.t.columns[f.labels[0]].name, f.t.columns[own].name)
 	}
+	for _, i := range f.labels {
+		if f.users[i].Input {
+			f.Inform("column %.60q is both an input and the label, so the model can read its answer", f.t.columns[i].name)
+		}
+	}
 	return f.fitWant(w, f.labels)
 }
 
@@ -242,7 +260,7 @@ func (f *fitter) guessLabel(w Want) ([]int, error) {
 	label, hasLabel := findFree("label")
 	own, hasOwn := findFree(w.Name)
 	// A job that names columns would also mean the one called y. In any other, that may well be a coordinate.
-	meansOwn := hasOwn && (len(f.users) > 0 || w.Input)
+	meansOwn := hasOwn && (len(f.users) > 0 || w.Input || w.IsStated)
 	hasOtherTarget := slices.ContainsFunc(f.Wants, func(other Want) bool { return other.Target && other.Name != w.Name })
 	switch {
 	case meansOwn && w.Input && w.Target:
@@ -259,7 +277,11 @@ func (f *fitter) guessLabel(w Want) ([]int, error) {
 	}
 	for i, c := range slices.Backward(f.t.columns) {
 		if isFree(i) {
-			f.Inform("the label is the last column, %.60q; data.label chooses another", c.name)
+			which := "the last column"
+			if len(f.users) > 0 {
+				which += " that nothing else takes"
+			}
+			f.Inform("the label is %s, %.60q; data.label chooses another", which, c.name)
 			return []int{i}, nil
 		}
 	}
