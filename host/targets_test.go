@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
@@ -160,4 +161,30 @@ func TestAStatedYIsTheColumnOfThatName(t *testing.T) {
 	}
 	_, err := openRun(t, run).PredictColumns(t.Context(), map[string][]float32{"x": {1, 2}, "z": {3}})
 	expectError(t, err, `the model has no input "z"; the choices are x`)
+}
+
+func TestRowsThatWereHeldOutByAnotherLabelAreNotTakenForUnseen(t *testing.T) {
+	t.Parallel()
+	source := tableFile(t, "a,price,rent", 40, func(row int, random *rand.Rand) string {
+		return fmt.Sprint(float64(row)/3, ",", random.Float64(), ",", random.Float64())
+	})
+	const text = "model: [{type: dense, name: first, units: 2}, {type: dense, name: last, units: 1}]\nloss: mse" + briefTraining
+	split := []string{"data.test=null", "data.validation_split=0.25"}
+	first := finish(t, t.TempDir(), parseJob(t, text+"data: {label: price, drop_columns: rent}", source, split...))
+	split = append(split, startFrom(first), `train.init.skip=["last/*"]`)
+	finish(t, t.TempDir(), parseJob(t, text+"data: {label: price, drop_columns: rent}", source, split...))
+	expectRefused(t, parseJob(t, text+"data: {label: rent, drop_columns: price}", source, split...), "it has seen most of those")
+}
+
+func TestAModelOfATextGoesOnWithArraysOfItsIds(t *testing.T) {
+	t.Parallel()
+	const text = "model: [{type: embedding, input_dim: 3, output_dim: 2}, {type: dense, units: 3}]\nloss: softmax_cross_entropy"
+	first := trainText(t, text, textFile(t, "a.txt", strings.Repeat("012", 30)), "data.window=3")
+	ids := func(values ...float64) *tensor.Tensor {
+		return tensor.FromFloat64s(tensor.Int32, tensor.Shape{1, 3}, values)
+	}
+	arrays := save(t, tensors{"x": ids(0, 1, 2), "y": ids(1, 2, 0)})
+	if accuracy := trainText(t, text, arrays, startFrom(first), "train.steps=0").Test.Accuracy; accuracy != 1 {
+		t.Errorf("the accuracy is %v", accuracy)
+	}
 }

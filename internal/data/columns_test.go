@@ -215,6 +215,7 @@ func fieldNames(c *Column) (names []string) {
 }
 
 func TestATablesColumnsHaveOneUseEach(t *testing.T) {
+	statedY := Need{Name: "y", Target: true, IsStated: true}
 	const points = "x,y,z\n1,2,3\n4,5,6\n"
 	x, y := input("x"), target("y")
 	for _, c := range []struct {
@@ -232,7 +233,9 @@ func TestATablesColumnsHaveOneUseEach(t *testing.T) {
 		{table: houses, needs: []Need{x, weight("town")}, want: "weights must be numbers"},
 		{table: houses + "4,5,Bern,6,\n", needs: []Need{x, weight("trust")}, want: "or have the job read another column"},
 		{table: "1,2,3\n4,5,6\n7,8,8\n", needs: []Need{x, target("1")}, want: "[[2 3] [1]]"},
-		{table: points, needs: []Need{x, y}, want: "[[x y] [z]]", notice: `and not the column that is called "y"`},
+		{table: points, needs: []Need{x, y}, want: "[[x y] [z]]", notice: "last column"},
+		{table: points, needs: []Need{x, statedY}, want: "[[x z] [y]]"},
+		{table: points, label: "z", needs: []Need{x, statedY}, want: "[[x y] [z]]", notice: `not the column that is called "y"`},
 		{table: points, needs: []Need{x, y, weight("z")}, want: "[[x] [y] [z]]"},
 		{table: points, needs: []Need{x, input("y"), target("z")}, want: "[[x] [y] [z]]"},
 		{table: points, needs: []Need{x, {Name: "y", Input: true, Target: true}}, want: "write that column as input:2"},

@@ -112,10 +112,10 @@ func TestUnfitArrays(t *testing.T) {
 	}
 	good, wide := pair(tensor.Float32, 1), tensor.New(tensor.Float32, tensor.Shape{2, 3})
 	for want, arrays := range map[string]named{
-		`lacks y, the labels; the choices are`:       {"x": good, "labels": good},
-		`it lacks "x"; the choices are`:              {"images": good},
-		"has only a test split":                      {"x_test": good, "y_test": good},
-		"the first axis of both must count the rows": {"x": good, "y": good.Rows(0, 1)},
+		`lacks y, the labels, which only predict can do without; it has`: {"x": good, "labels": good},
+		`it lacks x; it has "images"; name`:                              {"images": good},
+		"has only a test split":                                          {"x_test": good, "y_test": good},
+		"the first axis of both must count the rows":                     {"x": good, "y": good.Rows(0, 1)},
 		"is empty":                               {"x": good.Rows(0, 0), "y": good.Rows(0, 0)},
 		"row 1 (counted from 0) has NaN in x":    {"x": pair(tensor.Float32, math.NaN()), "y": good},
 		"row 1 (counted from 0) has 1e+300 in x": {"x": pair(tensor.Float64, 1e300), "y": good},

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/source"
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -194,11 +195,30 @@ func (kept Inheritance) checkUnseen(e *Encoding, r request) error {
 	case old.Share == 0 || old.Seed != nil || (kept.model.HeldOut != nil && kept.model.HeldOut.Seed != nil):
 		r.inform("%v: if the model of train.init was trained on another version of this source, it may have seen the rows "+
 			"that are held out; give it others as data.test then", r.config.Train)
-	case !slices.Equal(old.Columns, e.HeldOut.Columns):
+	case kept.hashesAlike(e):
+	case kept.Earlier != nil:
+		return r.config.Train.Pos.Errorf("the model of train.init held out rows of %v by columns that this job does not read, so it has "+
+			"seen most of those that would be held out now; set data.validation_split to 0, and give other rows as data.test", r.config.Train)
+	default:
 		r.inform("%v: the model of train.init held out rows by columns that this job does not read, so it may have seen the rows "+
 			"that are held out now; give it others as data.test", r.config.Train)
 	}
 	return nil
+}
+
+// hashesAlike reports whether a new encoding holds out rows by the same columns as the model's did. Another label is another column.
+func (kept Inheritance) hashesAlike(e *Encoding) bool {
+	if !slices.Equal(kept.heldOut().Columns, e.HeldOut.Columns) {
+		return false
+	}
+	sameName := func(a, b table.Column) bool { return strings.EqualFold(a.Name, b.Name) }
+	for i, name := range kept.model.HeldOut.Columns {
+		was, now := kept.model.Column(name), e.Column(e.HeldOut.Columns[i])
+		if !was.Input && (!slices.Equal(was.Classes, now.Classes) || !slices.EqualFunc(was.Fields, now.Fields, sameName)) {
+			return false
+		}
+	}
+	return true
 }
 
 // explain adds the way out to the error of rows that may not fit what is kept.

@@ -22,7 +22,7 @@ func (e *Encoding) fitClasses(c *Column, a *array, r request) (err error) {
 		return err
 	}
 	if a.File == nil && a.Values.Shape[0] > 1 && distinct(a.Values, 1) != nil {
-		r.inform("%v: every row has the same label in %s, so there is nothing to learn from it", r.config.Train, c.shown())
+		r.inform("%v: every row has the same label%s, so there is nothing to learn from it", r.config.Train, c.within())
 	}
 	old, need := r.Inherited.target(c.Name), r.need(c.Name)
 	if leader := e.Column(need.ClassesOf); leader != nil && leader.isLabels() {

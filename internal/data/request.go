@@ -69,7 +69,6 @@ func fittingRequest(config job.Data, options Options) request {
 		options.Needs = usualNeeds
 	}
 	options.Inherited = options.Inherited.under(config)
-	config.Window = cmp.Or(config.Window, options.Inherited.window())
 	return request{Options: options, config: config}
 }
 
@@ -96,7 +95,11 @@ func (r request) errorf(from job.Source, format string, args ...any) error {
 		return placed
 	}
 	if about, ok := errors.AsType[*job.ColumnError](err); ok {
-		return cmp.Or(r.need(about.Column).Pos, from.Pos).Errorf("%w", err)
+		need := r.need(about.Column)
+		isDefault := !need.IsStated && (need.Name == job.DefaultInput || need.Name == job.DefaultTarget)
+		if need.Pos.Origin != "" && !isDefault {
+			return need.Pos.Errorf("%w", err)
+		}
 	}
 	return from.Pos.Errorf("%w", err)
 }
@@ -105,12 +108,16 @@ func (r request) open(ctx context.Context, from job.Source) (source.Contents, er
 	return source.Open(ctx, from, r.forReader(from))
 }
 
+// window returns the length of a text's rows, if the job or the model that it starts from has one.
+func (r request) window() int { return cmp.Or(r.config.Window, r.Inherited.window()) }
+
 // forReader returns what the reader of a source is told.
 func (r request) forReader(from job.Source) source.Request {
 	reading := source.Request{
 		Config: r.config, Training: r.training, NewRows: r.newRows, Split: r.Split, Usual: r.usual, Predicts: r.predicts,
 		Version1: r.readsAsVersion1(from), MostBytes: r.MostBytes, Root: r.Root, Supplied: r.Supplied, Inform: r.inform,
 	}
+	reading.Config.Window = r.window()
 	model := r.trained
 	if model != nil {
 		for _, c := range r.columns {

@@ -15,7 +15,7 @@ import (
 
 // fitText is fit for a text. Its columns are x, windows of characters, and y, the characters that follow each.
 func (e *Encoding) fitText(text string, r request) (*Set, error) {
-	window, characters := cmp.Or(r.config.Window, source.DefaultWindow), source.Alphabet(text)
+	window, characters := cmp.Or(r.window(), source.DefaultWindow), source.Alphabet(text)
 	if r.Inherited.KeepsInputs() {
 		if !r.Inherited.model.isText() {
 			return nil, errNotText

@@ -142,7 +142,7 @@ func (r reader) train(n *node) error {
 	if refit, given := options["refit_statistics"].(bool); given {
 		r.job.Train.RefitStatistics = &refit
 	}
-	if r.job.Train.EarlyStopping, err = readEarlyStopping(n.get("early_stopping")); err != nil {
+	if r.job.Train.EarlyStopping, err = readEarlyStopping(n.get("early_stopping"), r.job.Metrics); err != nil {
 		return err
 	}
 	return r.init(n.get("init"))

@@ -97,9 +97,16 @@ func TestAnInputNeedsANameAfterItsColon(t *testing.T) {
 	}
 }
 
-func TestEarlyStoppingKnowsTheScoresOfEachLoss(t *testing.T) {
-	for metric, want := range map[string]string{"val_head_accuracy": "test_head_accuracy max", "interval_loss": "test_interval_loss min"} {
-		e := mustBind(t, small, Set("train.early_stopping.metric="+metric)).Train.EarlyStopping
-		equal(t, e.Metric+" "+e.Mode, want)
+func TestEarlyStoppingKnowsTheModeOfEachLossButNotOfAMetric(t *testing.T) {
+	for metric, want := range map[string]string{
+		"val_head_accuracy": "test_head_accuracy max", "interval_loss": "test_interval_loss min",
+		"val_own_accuracy": "test_val_own_accuracy ", "hit_loss": "test_hit_loss ", "val_hit_loss": "test_hit_loss ",
+	} {
+		j, err := withLosses("mse", "{type: error, name: val_own_accuracy}, {type: error, name: hit_loss}",
+			Set("train.early_stopping.metric="+metric))
+		if err != nil {
+			t.Fatal(err)
+		}
+		equal(t, j.Train.EarlyStopping.Metric+" "+j.Train.EarlyStopping.Mode, want)
 	}
 }

@@ -1,6 +1,8 @@
 package job
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
@@ -16,6 +18,9 @@ type EarlyStopping struct {
 	// KeepBest makes the saved model that of the best evaluation.
 	KeepBest bool
 	Pos      Position
+
+	// usualMode is the one that follows from Metric, or empty.
+	usualMode string
 }
 
 var earlyStoppingSchema = schema{owner: "train: early_stopping", options: []abi.Option{
@@ -26,7 +31,7 @@ var earlyStoppingSchema = schema{owner: "train: early_stopping", options: []abi.
 	{Name: "keep_best", Type: abi.TypeBool, Default: true},
 }}
 
-func readEarlyStopping(n *node) (*EarlyStopping, error) {
+func readEarlyStopping(n *node, metrics []Metric) (*EarlyStopping, error) {
 	if n.isNull() {
 		return nil, nil
 	}
@@ -39,13 +44,14 @@ func readEarlyStopping(n *node) (*EarlyStopping, error) {
 		Patience: int(valueOf[int64](options, "patience")), MinDelta: valueOf[float64](options, "min_delta"),
 		KeepBest: valueOf[bool](options, "keep_best"), Pos: n.pos,
 	}
-	name, isValidation := strings.CutPrefix(e.Metric, "test_val_") // as metrics.jsonl and Keras call a validation score
-	if isValidation && usualMode("test_"+name) != "" {
-		e.Metric = "test_" + name
+	score := strings.TrimPrefix(e.Metric, "test_")
+	name, isValidation := strings.CutPrefix(score, "val_") // as metrics.jsonl and Keras call a validation score
+	if isValidation && !hasMetric(metrics, score) && (usualMode(name, metrics) != "" || hasMetric(metrics, name)) {
+		score = name
 	}
-	if e.Mode == "" {
-		e.Mode = usualMode(e.Metric)
-	}
+	e.Metric = "test_" + score
+	e.usualMode = usualMode(score, metrics)
+	e.Mode = cmp.Or(e.Mode, e.usualMode)
 	if e.Patience == 0 && !e.KeepBest {
 		return nil, n.pos.Errorf("train: early_stopping does nothing without patience or keep_best")
 	}
@@ -58,19 +64,22 @@ func (f fields) addEarlyStopping(e *EarlyStopping) fields {
 		return f
 	}
 	settings := fields{}.add("metric", e.Metric)
-	if e.Mode != usualMode(e.Metric) {
+	if e.Mode != e.usualMode {
 		settings = settings.add("mode", e.Mode)
 	}
 	return f.add("early_stopping", settings.addIfSet("patience", e.Patience).add("min_delta", e.MinDelta).add("keep_best", e.KeepBest))
 }
 
-// usualMode knows the scores that the host reports itself, for the whole model or for one loss. It is empty for others.
-func usualMode(score string) string {
-	switch {
-	case strings.HasSuffix(score, "_loss"), strings.HasSuffix(score, "_mae"):
-		return "min"
-	case strings.HasSuffix(score, "_accuracy"):
-		return "max"
+func hasMetric(metrics []Metric, name string) bool {
+	return slices.ContainsFunc(metrics, func(m Metric) bool { return m.Name == name })
+}
+
+var usualModes = map[string]string{"loss": "min", "accuracy": "max", "mae": "min"}
+
+// usualMode knows the scores that the host reports itself, for the whole model or for one loss. The ending of a metric's name says nothing.
+func usualMode(score string, metrics []Metric) string {
+	if hasMetric(metrics, score) {
+		return usualModes[score]
 	}
-	return ""
+	return usualModes[score[strings.LastIndex(score, "_")+1:]]
 }

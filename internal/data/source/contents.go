@@ -71,11 +71,19 @@ func (p *Part) Array(name string) (*Array, error) {
 
 // Lacks returns the error for a column that a source with the listed ones does not have. The source would call it name+suffix.
 func Lacks(name, suffix string, listed []string) error {
-	what := fmt.Sprintf("%.80q", name+suffix)
-	if name == job.DefaultTarget {
-		what = name + suffix + ", the labels"
+	// The other splits' arrays are near any name with a suffix, and never what was meant.
+	has := "; it has " + Preview(slices.Sorted(slices.Values(listed)))
+	err := fmt.Errorf("it lacks %.80q%s", name+suffix, has)
+	switch {
+	case name == job.DefaultTarget:
+		err = fmt.Errorf("it lacks %s, the labels, which only predict can do without%s", name+suffix, has)
+	case name == job.DefaultInput && suffix == "":
+		err = fmt.Errorf("it lacks x%s; name the arrays x and y, or x_train, y_train, x_test and y_test, "+
+			"or give a job with input:NAME and target: NAME", has)
+	case suffix == "":
+		err = fmt.Errorf("it lacks %.80q%s", name, suggest.Choices(name, listed))
 	}
-	return &job.ColumnError{Column: name, Err: fmt.Errorf("it lacks %s%s", what, suggest.Choices(name+suffix, listed))}
+	return &job.ColumnError{Column: name, Err: err}
 }
 
 // Sample returns the values, or the first few rows of those that are on disk.

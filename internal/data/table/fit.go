@@ -231,8 +231,10 @@ func (f *fitter) fitLabel() error {
 		if w.Input {
 			return &job.ColumnError{Column: w.Name, Err: ambiguousY(own)}
 		}
-		f.Inform("the target y is the label, %.60q, and not the column that is called %q; data.label chooses it",
-			f.t.columns[f.labels[0]].name, f.t.columns[own].name)
+		if w.IsStated || len(f.users) > 0 {
+			f.Inform("the target y is the label, %.60q, and not the column that is called %q; data.label chooses it",
+				f.t.columns[f.labels[0]].name, f.t.columns[own].name)
+		}
 	}
 	for _, i := range f.labels {
 		if f.users[i].Input {
@@ -284,6 +286,9 @@ func (f *fitter) guessLabel(w Want) ([]int, error) {
 			f.Inform("the label is %s, %.60q; data.label chooses another", which, c.name)
 			return []int{i}, nil
 		}
+	}
+	if len(f.dropped) == 0 {
+		return nil, errors.New("the table needs a label, and every column has another use; add one for it")
 	}
 	return nil, errors.New("the table needs a label, and has no column left for one; list fewer in data.drop_columns, or set data.label")
 }
