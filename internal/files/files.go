@@ -22,6 +22,15 @@ func ReadBounded(path string, limit int64) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, min(limit, math.MaxInt64-1)+1))
 }
 
+// StatRegular is os.Stat for a file that is about to be read. It refuses pipes and devices, which could block that for ever.
+func StatRegular(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	return info, err
+}
+
 // CacheDir returns the directory for what can be made or fetched again. It may not exist yet.
 func CacheDir() (string, error) {
 	if dir := os.Getenv("TRAINHOST_CACHE"); dir != "" {

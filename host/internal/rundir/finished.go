@@ -76,12 +76,9 @@ func checkFinished(dir string, mostBytes int64) error {
 	return nil
 }
 
-// statRegular refuses pipes and devices, which could block a read for ever.
+// statRegular gives an error that does not repeat the path.
 func statRegular(path string) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
-	if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("it is not a regular file")
-	}
+	info, err := files.StatRegular(path)
 	return info, files.Cause(err)
 }
 

@@ -2,7 +2,6 @@ package source
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -99,12 +98,10 @@ func (d *imageDecoder) reserve(name string, typ tensor.Type) (room int64, err er
 }
 
 func statImage(path string, options imageOptions) (imageHeader, error) {
-	info, err := os.Stat(path)
+	info, err := files.StatRegular(path)
 	switch {
 	case err != nil:
 		return imageHeader{}, err
-	case !info.Mode().IsRegular(): // opening a pipe would hang
-		return imageHeader{}, errors.New("this is not a regular file")
 	case info.Size() > mostImageFileSize:
 		return imageHeader{}, fmt.Errorf("an image file has at most %s", humanize.IBytes(mostImageFileSize))
 	}

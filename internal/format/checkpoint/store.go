@@ -123,12 +123,9 @@ func (s Store) Latest() (*State, []Damaged, error) {
 }
 
 func read(path string) (*State, error) {
-	info, err := os.Stat(path)
+	info, err := files.StatRegular(path)
 	if err != nil {
 		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
 	}
 	file, err := os.Open(path)
 	if err != nil {

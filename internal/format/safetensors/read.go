@@ -63,7 +63,7 @@ func ReadChosen(path string, load func(name string, t tensor.Type) bool) (tensor
 // HeaderMemory estimates what reading a file's header takes. It is 0 for a file that reading would refuse.
 func HeaderMemory(path string) int64 {
 	const perByte = 12 // the header, its decoder's copy, and an entry and a tensor for each of its shortest records
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+	if _, err := files.StatRegular(path); err != nil {
 		return 0
 	}
 	head, _ := files.ReadBounded(path, lengthBytes)
@@ -74,12 +74,9 @@ func HeaderMemory(path string) int64 {
 }
 
 func readFile(path string, load func(string, tensor.Type) bool, left map[string]*Rows) (map[string]*tensor.Tensor, error) {
-	info, err := os.Stat(path)
+	info, err := files.StatRegular(path)
 	if err != nil {
 		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("this is not a regular file")
 	}
 	file, err := os.Open(path)
 	if err != nil {
