@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"slices"
 
@@ -129,16 +128,5 @@ func checkLabels(ctx context.Context, m *model.Model, split *data.Split, plan da
 		return nil
 	}
 	plan.Share = nil // every rank must come to the same verdict
-	stream := split.Stream(plan, 0)
-	defer stream.Close()
-	for range plan.Batches(split.Rows()) {
-		batch, err := stream.Next()
-		if err != nil {
-			return fmt.Errorf("reading %s: %w", split.Name, err)
-		}
-		if err := cmp.Or(ctx.Err(), m.CheckLabels(batch)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return eachBatch(split, plan, func(batch *data.Batch) error { return cmp.Or(ctx.Err(), m.CheckLabels(batch)) })
 }
