@@ -270,6 +270,9 @@ func TestAChosenOutputNeedsOnlyItsInputs(t *testing.T) {
 	if described != "[{ids [2] []}] [{right [4] []}]" {
 		t.Errorf("the inputs and outputs are %s", described)
 	}
+	if shapes := fmt.Sprint(model.InputShape(), model.OutputShape()); shapes != "[2] [4]" {
+		t.Errorf("a row of input and of output have the shapes %s", shapes)
+	}
 	embeddings := floatsOf(readTensors(t, dir, modelFile)["words/embeddings"])
 	got, err := model.Predict(t.Context(), []float32{2, 3})
 	if err != nil || !slices.Equal(got, embeddings[4:8]) {

@@ -51,13 +51,12 @@ func InheritAll(e *Encoding) Inheritance {
 
 // InheritEnds keeps what an encoding says of those columns.
 func InheritEnds(e *Encoding, ends Ends) (_ Inheritance, err error) {
-	kept := Inheritance{model: e}
+	kept := Inheritance{model: e, widths: ends.Targets}
 	if e.isText() && len(ends.Inputs)+len(ends.Targets) > 0 { // both ends have the same characters
 		kept = InheritAll(e)
 		kept.widths = ends.Targets
 		return kept, nil
 	}
-	kept.widths = ends.Targets
 	kept.inputs, err = matchEntries("input", ends.Inputs, e.inputs())
 	if err != nil {
 		return Inheritance{}, err
