@@ -19,7 +19,8 @@ func openTable(_ context.Context, path string, r Request) (Contents, error) {
 	return parseTable(path, text, r)
 }
 
-func parseTable(path string, text []byte, r Request) (Contents, error) {
+// tableOptions returns those for the table at path, whatever its format.
+func (r Request) tableOptions(path string) table.Options {
 	options := table.Options{
 		Table: r.Config.Table, Usual: r.Usual, MatchCase: r.Config.MatchCase, KeepsBlankRows: r.Predicts,
 		Version1: r.Version1, Admit: r.admitUnpacked, Inform: r.About(path),
@@ -28,7 +29,11 @@ func parseTable(path string, text []byte, r Request) (Contents, error) {
 	if r.Trained != nil && !r.Trained.IsSame {
 		options.Known = r.Trained.Table
 	}
-	t, err := table.Parse(text, options)
+	return options
+}
+
+func parseTable(path string, text []byte, r Request) (Contents, error) {
+	t, err := table.Parse(text, r.tableOptions(path))
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}

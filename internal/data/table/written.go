@@ -1,0 +1,27 @@
+package table
+
+import (
+	"fmt"
+
+	"github.com/trainhost/trainhost/internal/suggest"
+)
+
+// Written is a column's cells as the file has them, but for quotes and the spaces around them.
+type Written struct {
+	Name string
+	// At returns the cell of a row, which is empty if it has no value.
+	At func(row int) string
+}
+
+// Written returns the column that has a name, or else the one that it counts to from 1.
+func (t *Table) Written(name string) (Written, error) {
+	i, found := t.findOne(name)
+	switch {
+	case !found && t.header:
+		return Written{}, fmt.Errorf("the table has no column %.60q%s", name, suggest.Choices(name, t.shownNames()))
+	case !found:
+		return Written{}, t.noHeaderError(name)
+	}
+	c := t.columns[i]
+	return Written{Name: c.name, At: func(row int) string { return t.cell(row, c.field) }}, nil
+}
