@@ -25,7 +25,7 @@ type OpenOptions struct {
 	// Split chooses the rows of a source that is divided into splits: "train", "val" or "test". The default is "test".
 	Split string
 	// Dialect says how the files of a source are written, in assignments such as "data.encoding=windows-1251".
-	// The keys are data.encoding, data.separator, data.decimal and data.header.
+	// The keys are data.encoding, data.separator, data.decimal, data.header, data.date_order and data.sheet.
 	Dialect []string
 	// Seed, if set, replaces the job's seed for the random numbers that layers draw at inference.
 	Seed *int64
@@ -102,7 +102,7 @@ func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) 
 	return m, nil
 }
 
-var dialectKeys = []string{"data.encoding", "data.separator", "data.decimal", "data.header"}
+var dialectKeys = []string{"data.encoding", "data.separator", "data.decimal", "data.header", "data.date_order", "data.sheet"}
 
 // parseDialect reads the assignments as the built-in job would, which has none of those keys.
 func parseDialect(assignments []string) (data.Dialect, error) {
@@ -120,7 +120,10 @@ func parseDialect(assignments []string) (data.Dialect, error) {
 		return data.Dialect{}, err
 	}
 	d := stated.spec.Data
-	return data.Dialect{Encoding: d.Encoding, Separator: d.Table.Separator, Decimal: d.Table.Decimal, Header: d.Table.Header}, nil
+	return data.Dialect{
+		Encoding: d.Encoding, Separator: d.Table.Separator, Decimal: d.Table.Decimal, Header: d.Table.Header,
+		DateOrder: d.Table.DateOrder, Sheet: d.Table.Sheet,
+	}, nil
 }
 
 // Inputs returns the columns that the outputs depend on.

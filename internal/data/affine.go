@@ -37,11 +37,12 @@ func (c *Column) scales() (scales []float64) {
 	if c.spans() == nil || c.Scale == 1 {
 		return []float64{c.Scale}
 	}
-	for _, span := range c.spans() {
-		if span == 0 {
-			scales = append(scales, c.Scale)
+	for _, isQuantity := range quantities(c.spans()) {
+		scale := 1.0
+		if isQuantity {
+			scale = c.Scale
 		}
-		scales = append(scales, slices.Repeat([]float64{1}, span)...)
+		scales = append(scales, scale)
 	}
 	return scales
 }

@@ -14,8 +14,8 @@ import (
 // array is a column's values in one source, and what they mean there.
 type array struct {
 	source.Array
-	// spans is set if some elements of a row are the numbers of categories. See splitColumn.
-	spans []int
+	// spans is set if some elements of a row are more than plain numbers. See splitColumn.
+	spans []table.Span
 	// white, unless it is 0, is what the floats of image files are multiplied by, to be in the training rows' range.
 	white float64
 }
@@ -222,11 +222,4 @@ func (c *splitColumn) standardize() {
 	if !c.entry.Input { // an input's LabelScale only describes what is done to it anyway
 		c.labelScale = c.entry.LabelScale
 	}
-}
-
-func spannedWidth(spans []int) (width int) {
-	for _, span := range spans {
-		width += max(span, 1)
-	}
-	return width
 }

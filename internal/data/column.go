@@ -117,16 +117,6 @@ func (c *Column) isFromFiles() bool { return len(c.Fields) > 0 && c.Fields[0].Ki
 // isLabels reports whether the values are read as labels, which may be the names of classes.
 func (c *Column) isLabels() bool { return c.Target && !c.Input && !c.isFromFiles() }
 
-// spans returns for each of a table's columns the number of one-hot values that it becomes, or 0 for a number.
-// It is nil if nothing becomes one-hot.
-func (c *Column) spans() []int {
-	hasText := slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.Kind == table.Text })
-	if !c.Input || c.isInteger() || !hasText {
-		return nil
-	}
-	return table.Spans(c.Fields)
-}
-
 func (c *Column) listHeaders() {
 	if !c.Target || c.isFromFiles() {
 		return

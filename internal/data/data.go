@@ -50,8 +50,8 @@ type Supplier = source.Supplier
 
 // Dialect says how a text file or a table is written, as the keys of data with these names do. What is zero is not stated.
 type Dialect struct {
-	Encoding, Separator, Decimal string
-	Header                       *bool
+	Encoding, Separator, Decimal, DateOrder, Sheet string
+	Header                                         *bool
 }
 
 func (o Options) inform(format string, args ...any) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -21,8 +22,8 @@ type splitColumn struct {
 	width int         // stored elements in a row
 	step  int         // from one row to the next: less than width where rows overlap
 	scale float64
-	// spans, if set, has for each stored element the number of one-hot values that it stands for, or 0 for a number.
-	spans   []int
+	// spans, if set, says what each stored element becomes.
+	spans   []table.Span
 	resizer *resizer
 	// standardizer is set for an input that is standardized, and labelScale for labels that are.
 	standardizer *standardizer
@@ -176,7 +177,7 @@ func (c *splitColumn) eachWide(rows iter.Seq[int], visit func(values []float64) 
 	}
 	return c.eachStored(rows, func(stored []byte) error {
 		if c.spans != nil {
-			spreadOneHot(values, c, stored)
+			spread(values, c, stored)
 		} else {
 			convert(values, c.stored.DType, stored, c.scale)
 		}
@@ -217,7 +218,7 @@ func (c *splitColumn) convertRow(to, mask, from []byte, room *scratch) {
 	}
 	switch {
 	case c.spans != nil:
-		spreadOneHot(floats, c, from)
+		spread(floats, c, from)
 	case c.labelScale != nil:
 		c.labelScale.standardize(floats, mask, &tensor.Tensor{DType: c.stored.DType, Data: from}, c.scale)
 	case c.stored.DType == c.row.DType && c.scale == 1:
@@ -231,21 +232,6 @@ func (c *splitColumn) convertRow(to, mask, from []byte, room *scratch) {
 	}
 	if c.resizer != nil {
 		c.resizer.apply(tensor.View[float32](to), floats, room.between)
-	}
-}
-
-// spreadOneHot converts a stored row that has spans. It leaves all zeros for a category's number that lies beyond its span.
-func spreadOneHot[To float32 | float64](out []To, c *splitColumn, stored []byte) {
-	row := tensor.Tensor{DType: c.stored.DType, Data: stored}
-	clear(out)
-	for i, span := range c.spans {
-		value := row.At(i)
-		if span == 0 {
-			out[0] = To(value * c.scale)
-		} else if int(value) < span {
-			out[int(value)] = 1
-		}
-		out = out[max(span, 1):]
 	}
 }
 

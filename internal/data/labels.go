@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/trainhost/trainhost/internal/data/source"
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -143,7 +144,7 @@ func (c *Column) convertLabels(a *array) (*splitColumn, error) {
 		shape = shape[:len(shape)-1]
 	}
 	if oneHot {
-		converted.spans = slices.Repeat([]int{len(c.Classes)}, converted.width)
+		converted.spans = slices.Repeat([]table.Span{{OneHot: len(c.Classes)}}, converted.width)
 		shape = append(slices.Clone(shape), len(c.Classes))
 	}
 	converted.row.Shape = shape

@@ -85,6 +85,8 @@ func (r request) forNewRows() request {
 	r.config.Table.Separator = r.Dialect.Separator
 	r.config.Table.Decimal = r.Dialect.Decimal
 	r.config.Table.Header = r.Dialect.Header
+	r.config.Table.DateOrder = r.Dialect.DateOrder
+	r.config.Table.Sheet = r.Dialect.Sheet
 	return r
 }
 

@@ -93,11 +93,11 @@ func checkNarrowing(ctx context.Context, c *splitColumn, train *Split) error {
 // channelName is for a channel of an input that holds a number.
 func (c *Column) channelName(channel int) string {
 	at := 0
-	for i, span := range table.Spans(c.Fields) {
+	for _, span := range table.Spans(c.Fields) {
 		if at == channel {
-			return fmt.Sprintf("column %.60q", c.Fields[i].Name)
+			return fmt.Sprintf("column %.60q", c.Fields[span.Column].Name)
 		}
-		at += max(span, 1)
+		at += span.Width()
 	}
 	return fmt.Sprintf("column %d of %s (counted from 0)", channel, c.shown())
 }
@@ -113,14 +113,12 @@ func (s *Standardization) on(row tensor.Shape) *Standardization {
 	return &spread
 }
 
-// spareCategories leaves one-hot values as they are, since a rare category would otherwise become an outlier.
-func (s *Standardization) spareCategories(spans []int) {
-	at := 0
-	for _, span := range spans {
-		for c := at; c < at+span; c++ {
-			s.Mean[c], s.Std[c] = 0, 1
+// spareCategories leaves the values as they are that are no quantities.
+func (s *Standardization) spareCategories(spans []table.Span) {
+	for channel, isQuantity := range quantities(spans) {
+		if !isQuantity {
+			s.Mean[channel], s.Std[channel] = 0, 1
 		}
-		at += max(span, 1)
 	}
 }
 

@@ -103,10 +103,23 @@ type Augment struct {
 	CropPadding int
 }
 
-// Table says how to read a CSV file. What is left zero is worked out from the file.
+// The values of data.missing, which says what becomes of a table's gaps.
+const (
+	FillMissing   = "fill"
+	DropMissing   = "drop"
+	RefuseMissing = "error"
+)
+
+// Table says how to read a table. What is left zero is worked out from the file.
 type Table struct {
 	Separator, Decimal string
 	Header             *bool
+	// DateOrder is "dmy", "mdy" or "ymd".
+	DateOrder string
+	// Sheet is the name of a workbook's sheet, or its position from 1.
+	Sheet string
+	// Missing is empty for FillMissing.
+	Missing string
 	// These name columns, or count them from 1.
 	Label, DropColumns, TextColumns []string
 }
@@ -136,6 +149,9 @@ var (
 		{Name: "separator", Type: abi.TypeString},
 		{Name: "decimal", Type: abi.TypeString, Choices: []string{".", ","}},
 		{Name: "header", Type: abi.TypeBool},
+		{Name: "date_order", Type: abi.TypeString, Choices: []string{"dmy", "mdy", "ymd"}},
+		{Name: "sheet", Type: abi.TypeStrings}, // which takes a number too
+		{Name: "missing", Type: abi.TypeString, Choices: []string{FillMissing, DropMissing, RefuseMissing}},
 		{Name: "drop_columns", Type: abi.TypeStrings},
 		{Name: "text_columns", Type: abi.TypeStrings},
 	}}
@@ -263,7 +279,13 @@ func readTable(n *node, options Options) (Table, error) {
 		Separator: valueOf[string](options, "separator"), Decimal: valueOf[string](options, "decimal"),
 		Label: valueOf[[]string](options, "label"), DropColumns: valueOf[[]string](options, "drop_columns"),
 		TextColumns: valueOf[[]string](options, "text_columns"),
+		DateOrder:   valueOf[string](options, "date_order"), Missing: valueOf[string](options, "missing"),
 	}
+	sheets := valueOf[[]string](options, "sheet")
+	if len(sheets) > 1 {
+		return t, n.get("sheet").pos.Errorf("data: sheet is one name or position")
+	}
+	t.Sheet = strings.Join(sheets, "")
 	if header, given := options["header"].(bool); given {
 		t.Header = &header
 	}
@@ -338,6 +360,7 @@ func (d Data) fields(dir string) fields {
 	if t.Header != nil {
 		f = f.add("header", *t.Header)
 	}
+	f = f.addIfSet("date_order", t.DateOrder).addIfSet("sheet", t.Sheet).addIfSet("missing", t.Missing)
 	return addList(addList(addList(f, "label", t.Label), "drop_columns", t.DropColumns), "text_columns", t.TextColumns)
 }
 

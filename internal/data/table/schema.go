@@ -47,14 +47,31 @@ type Column struct {
 	// Position counts from 1. It finds the column where there are no names to go by.
 	Position int  `json:"position"`
 	Kind     Kind `json:"kind"`
-	// Categories lists the values of an input that is text.
+	// Categories lists the values of an input that is text. If training had gaps, the last is theirs, and is empty.
 	Categories []string `json:"categories,omitempty"`
+	// Pooled says that Categories lacks the rare ones, which share the number after the last with those that are new.
+	Pooled bool `json:"pooled,omitempty"`
+	// Literal says that only an empty cell is a gap in a text, and not a word such as NA.
+	Literal bool `json:"literal,omitempty"`
 	// MatchCase says that texts which differ only in letter case are different values.
 	MatchCase bool `json:"match_case,omitempty"`
 	// Decimal is the decimal mark of a number, if the training table showed it.
 	Decimal string `json:"decimal,omitempty"`
 	// Float64 says that float32 would blur the differences within an input.
 	Float64 bool `json:"float64,omitempty"`
+	// Fill is the training median of an input that is a number or a date, which a gap takes. Without it, a gap is an error.
+	Fill *float64 `json:"fill,omitempty"`
+	// Flagged says that training had gaps in such an input, so that a value follows it which is 1 for a gap.
+	Flagged bool `json:"flagged,omitempty"`
+
+	// A date is read as t, the seconds since 1970 in UTC, or since midnight if it is only a time of day. It becomes
+	// (t - Fill) / Spread, the flag if any, and for each of Cycles the sine and the cosine of 2 pi t / cycle. A gap makes all 0 but the flag.
+	Spread float64   `json:"spread,omitempty"`
+	Cycles []float64 `json:"cycles,omitempty"`
+	// DateOrder is that of day, month and year, if the training table had dates that depend on it.
+	DateOrder string `json:"date_order,omitempty"`
+	// Layouts are the ways in which the training table wrote its dates, as Go's time package names them.
+	Layouts []string `json:"layouts,omitempty"`
 }
 
 // Kind is what a column holds.
@@ -65,18 +82,10 @@ const (
 	Number Kind = "number"
 	Text   Kind = "text"
 	Image  Kind = "image"
+	Date   Kind = "date"
+	// Time is a time of day, which is otherwise treated as a Date.
+	Time Kind = "time"
 )
-
-// Spans returns for each column the number of its categories, or 0 if it is a number.
-func Spans(columns []Column) []int {
-	spans := make([]int, len(columns))
-	for i, c := range columns {
-		if c.Kind == Text {
-			spans[i] = max(len(c.Categories), 1)
-		}
-	}
-	return spans
-}
 
 // Check refuses a stored schema that Fit could not have made.
 func (s *Schema) Check() error {

@@ -45,6 +45,9 @@ type Table struct {
 	lines  []uint32
 	cutOff []bool
 	blank  []int
+	// used is the rows that the job reads, and dates the fields that have been read as dates.
+	used  selection
+	dates map[int]*dateField
 	// columns lacks those that have neither a name nor a value.
 	columns []column
 	header  bool

@@ -132,7 +132,7 @@ func TestIDsAreLeftOutUnlessListed(t *testing.T) {
 	text := "customer,size,label\n" + numbered("c-%d,2,1")
 	for listed, want := range map[string][]int{"": {0}, "customer": {30, 0}} {
 		_, schema, err := encode(text, job.Table{TextColumns: strings.Fields(listed)}, nil)
-		if err != nil || !slices.Equal(Spans(schema.Inputs), want) {
+		if err != nil || !slices.EqualFunc(Spans(schema.Inputs), want, func(s Span, categories int) bool { return s.OneHot == categories }) {
 			t.Errorf("text_columns %q: got %+v, %v", listed, schema, err)
 		}
 	}

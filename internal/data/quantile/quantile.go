@@ -1,0 +1,69 @@
+// Package quantile finds exact medians and quartiles without sorting all the values.
+//
+// A sorted sample brackets the wanted rank. One pass counts the values below the bracket and collects the few within it,
+// and only those are sorted. This is the idea of Floyd and Rivest's selection.
+package quantile
+
+import (
+	"math"
+	"slices"
+)
+
+const sampleSize = 1 << 13
+
+// Quantiles returns the value below which each share of the values lies, interpolated as NumPy does by default.
+// There must be at least one value, and no NaN. The values are not changed.
+func Quantiles(values []float64, shares ...float64) []float64 {
+	stride := max(len(values)/sampleSize, 1)
+	sample := make([]float64, 0, len(values)/stride+1)
+	for i := 0; i < len(values); i += stride {
+		sample = append(sample, values[i])
+	}
+	slices.Sort(sample)
+	quantiles := make([]float64, len(shares))
+	for i, share := range shares {
+		position := share * float64(len(values)-1)
+		rank := int(position)
+		next := min(rank+1, len(values)-1)
+		sorted, skipped := sample, 0
+		if stride > 1 {
+			sorted, skipped = around(values, sample, share)
+		}
+		if rank < skipped || next >= skipped+len(sorted) { // the sample was not typical
+			sorted, skipped = slices.Sorted(slices.Values(values)), 0
+		}
+		low, high := sorted[rank-skipped], sorted[next-skipped]
+		quantiles[i] = low + float64((high-low)*(position-float64(rank))) // the conversion forbids fusing, which differs by CPU
+	}
+	return quantiles
+}
+
+// around returns in order the values near a share, and how many are smaller than those.
+func around(values, sample []float64, share float64) (near []float64, smaller int) {
+	center := int(share * float64(len(sample)))
+	margin := 2 * int(math.Sqrt(float64(len(sample)))) // four standard deviations of the median's rank
+	low, high := math.Inf(-1), math.Inf(1)
+	if center >= margin {
+		low = sample[center-margin]
+	}
+	if center+margin < len(sample) {
+		high = sample[center+margin]
+	}
+	for _, value := range values {
+		// Counting without a branch matters, since the comparisons cannot be predicted.
+		isBelow, isAbove := count(value < low), count(value > high)
+		smaller += isBelow
+		if isBelow+isAbove == 0 {
+			near = append(near, value)
+		}
+	}
+	slices.Sort(near)
+	return near, smaller
+}
+
+func count(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
+}
