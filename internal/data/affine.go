@@ -37,7 +37,7 @@ func (c *Column) scales() (scales []float64) {
 	if c.spans() == nil || c.Scale == 1 {
 		return []float64{c.Scale}
 	}
-	for _, isQuantity := range quantities(c.spans()) {
+	for _, isQuantity := range quantityMask(c.spans()) {
 		scale := 1.0
 		if isQuantity {
 			scale = c.Scale

@@ -27,9 +27,9 @@ func spannedWidth(spans []table.Span) (width int) {
 	return width
 }
 
-// quantities reports for each value of a batch's row whether it may be scaled and standardized. One-hot values, flags and cycles
+// quantityMask reports for each value of a batch's row whether it may be scaled and standardized. One-hot values, flags and cycles
 // may not: they are in range already, and a rare category would become an outlier.
-func quantities(spans []table.Span) (areQuantities []bool) {
+func quantityMask(spans []table.Span) (areQuantities []bool) {
 	for _, span := range spans {
 		for i := range span.Width() {
 			areQuantities = append(areQuantities, i == 0 && span.IsNumber())

@@ -115,7 +115,7 @@ func (s *Standardization) on(row tensor.Shape) *Standardization {
 
 // spareCategories leaves the values as they are that are no quantities.
 func (s *Standardization) spareCategories(spans []table.Span) {
-	for channel, isQuantity := range quantities(spans) {
+	for channel, isQuantity := range quantityMask(spans) {
 		if !isQuantity {
 			s.Mean[channel], s.Std[channel] = 0, 1
 		}

@@ -150,7 +150,7 @@ var (
 		{Name: "decimal", Type: abi.TypeString, Choices: []string{".", ","}},
 		{Name: "header", Type: abi.TypeBool},
 		{Name: "date_order", Type: abi.TypeString, Choices: []string{"dmy", "mdy", "ymd"}},
-		{Name: "sheet", Type: abi.TypeStrings}, // which takes a number too
+		{Name: "sheet", Type: abi.TypeString},
 		{Name: "missing", Type: abi.TypeString, Choices: []string{FillMissing, DropMissing, RefuseMissing}},
 		{Name: "drop_columns", Type: abi.TypeStrings},
 		{Name: "text_columns", Type: abi.TypeStrings},
@@ -280,12 +280,8 @@ func readTable(n *node, options Options) (Table, error) {
 		Label: valueOf[[]string](options, "label"), DropColumns: valueOf[[]string](options, "drop_columns"),
 		TextColumns: valueOf[[]string](options, "text_columns"),
 		DateOrder:   valueOf[string](options, "date_order"), Missing: valueOf[string](options, "missing"),
+		Sheet: valueOf[string](options, "sheet"),
 	}
-	sheets := valueOf[[]string](options, "sheet")
-	if len(sheets) > 1 {
-		return t, n.get("sheet").pos.Errorf("data: sheet is one name or position")
-	}
-	t.Sheet = strings.Join(sheets, "")
 	if header, given := options["header"].(bool); given {
 		t.Header = &header
 	}
