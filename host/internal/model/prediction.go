@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
@@ -38,8 +39,30 @@ type Output struct {
 	Target *data.Column
 	// Threshold is the value above which the output predicts a binary label to be 1.
 	Threshold float64
+	// Activation turns the output into probabilities.
+	Activation Activation
 
 	ref job.Ref
+}
+
+// Layer names the output as --output does.
+func (o Output) Layer() string { return o.ref.String() }
+
+// DType is that of the output in its target's unit. It is float32, unless that would round away how the labels vary,
+// as with Unix times within one day.
+func (o Output) DType() tensor.DType {
+	// Up to this many deviations from zero, float32 resolves a thousandth of one.
+	const mostDeviations = 1 << 13
+	if o.Target == nil || o.Target.LabelScale == nil {
+		return tensor.Float32
+	}
+	scale := o.Target.LabelScale
+	for i, mean := range scale.Mean {
+		if math.Abs(mean) > mostDeviations*scale.Std[i] {
+			return tensor.Float64
+		}
+	}
+	return tensor.Float32
 }
 
 // NewPredictor returns a predictor of those outputs, or with none of all that the losses read.
@@ -62,7 +85,7 @@ func (m *Model) NewPredictor(ctx context.Context, outputs []job.Ref, rows int) (
 	p := &Predictor{model: m}
 	p.purpose = &purpose{name: "prediction", trace: p.tracePrediction, drawsByRow: true}
 	for _, ref := range outputs {
-		output := m.describeOutput(ref, result.Values[ref])
+		output := m.describeOutput(ctx, ref, result.Values[ref])
 		if err := output.check(result.Values[ref], rows); err != nil {
 			return nil, err
 		}
@@ -80,13 +103,15 @@ func (m *Model) NewPredictor(ctx context.Context, outputs []job.Ref, rows int) (
 	return p, nil
 }
 
-func (m *Model) describeOutput(ref job.Ref, value *graph.Value) Output {
+func (m *Model) describeOutput(ctx context.Context, ref job.Ref, value *graph.Value) Output {
 	output := Output{Name: ref.String(), Threshold: m.binaryThreshold(ref), ref: ref}
 	if len(value.Shape) > 0 {
 		output.Shape = value.Shape[1:]
 	}
-	if h := m.headOf(ref); h != nil {
+	h := m.headOf(ref)
+	if h != nil && len(value.Shape) > 0 {
 		output.Target = h.column.Column
+		output.Activation = m.activationOf(ctx, h, value)
 	}
 	return output
 }
