@@ -71,7 +71,7 @@ func read(ctx context.Context, from job.Source, r Request) (Contents, error) {
 	if !info.Mode().IsRegular() {
 		return Contents{}, unsupported(from.Path)
 	}
-	return openByContent(from.Path, r)
+	return openByContent(ctx, from.Path, r)
 }
 
 func unsupported(path string) error {

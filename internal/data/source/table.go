@@ -1,22 +1,22 @@
 package source
 
 import (
+	"bufio"
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/files"
 )
 
-func openTable(_ context.Context, path string, r Request) (Contents, error) {
-	text, err := r.readText(path)
-	if err == nil {
-		err = files.Diagnose(text[:min(len(text), 64)])
-	}
+func openTable(ctx context.Context, path string, r Request) (Contents, error) {
+	file, err := r.openTextFile(path)
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return parseTable(path, text, r)
+	defer file.Close()
+	return parseTable(ctx, path, file, r)
 }
 
 // tableOptions returns those for the table at path, whatever its format.
@@ -32,10 +32,47 @@ func (r Request) tableOptions(path string) table.Options {
 	return options
 }
 
-func parseTable(path string, text []byte, r Request) (Contents, error) {
-	t, err := table.Parse(text, r.tableOptions(path))
+func parseTable(ctx context.Context, path string, file *textFile, r Request) (Contents, error) {
+	t, err := file.parseTable(ctx, r.Besides(file.held).tableOptions(path))
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return undivided(&Part{Table: t}), nil
+}
+
+func (f *textFile) parseTable(ctx context.Context, options table.Options) (*table.Table, error) {
+	stream, err := f.stream()
+	if err != nil {
+		return nil, err
+	}
+	text := bufio.NewReader(interruptible{ctx: ctx, reader: stream})
+	head, err := peekHead(text)
+	if err == nil {
+		err = files.Diagnose(head)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return table.Parse(text, options)
+}
+
+func (f *textFile) resemblesTable() (bool, error) {
+	text, err := f.stream()
+	if err != nil {
+		return false, err
+	}
+	return table.Resembles(text, f.options.Admit)
+}
+
+// interruptible fails once the context has ended.
+type interruptible struct {
+	ctx    context.Context
+	reader io.Reader
+}
+
+func (r interruptible) Read(p []byte) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.reader.Read(p)
 }

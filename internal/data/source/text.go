@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/tensor/heap"
@@ -39,50 +38,67 @@ func Alphabet(text string) []string {
 	return characters
 }
 
-func (r Request) readText(path string) ([]byte, error) {
-	return readTextFile(path, textOptions{Encoding: r.Config.Encoding, Version1: r.Version1, Admit: r.admitUnpacked})
-}
-
 // openText reads a .txt file as what the model or the job takes, and else as what it looks like.
-func openText(_ context.Context, path string, r Request) (Contents, error) {
-	text, err := r.readText(path)
-	if err == nil && len(text) == 0 {
-		err = errors.New("the file is empty")
-	}
+func openText(ctx context.Context, path string, r Request) (Contents, error) {
+	file, err := r.openTextFile(path)
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}
-	takesCharacters := r.Config.Window+r.Config.Stride > 0 || r.wantsOnlyIDs()
-	switch {
-	case r.Trained != nil && !r.Trained.Text:
-		found, err := parseTable(path, text, r)
-		if err != nil {
+	defer file.Close()
+	if r.Trained != nil && !r.Trained.Text {
+		found, err := parseTable(ctx, path, file, r)
+		if err != nil && ctx.Err() == nil {
 			err = fmt.Errorf("the model was not trained on text, so this must be a table: %w", err)
 		}
 		return found, err
-	case r.Trained != nil:
-	case r.describesTable() || (r.namesColumns() && table.Resembles(text, r.admitUnpacked)):
-		return parseTable(path, text, r)
-	case !takesCharacters && table.Resembles(text, r.admitUnpacked):
-		r.Inform("%s: this is read as a table; set data.window to train on its characters", path)
-		return parseTable(path, text, r)
 	}
-	whole, err := composeText(text, r)
+	isTable, err := r.takesAsTable(path, file)
+	if err != nil {
+		return Contents{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if isTable {
+		return parseTable(ctx, path, file, r)
+	}
+	whole, err := composeText(file, r)
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return undivided(whole), nil
 }
 
+func (r Request) takesAsTable(path string, file *textFile) (bool, error) {
+	takesCharacters := r.Config.Window+r.Config.Stride > 0 || r.wantsOnlyIDs()
+	switch {
+	case r.Trained != nil:
+		return false, nil
+	case r.describesTable():
+		return true, nil
+	case r.namesColumns():
+		return file.resemblesTable()
+	case takesCharacters:
+		return false, nil
+	}
+	resembles, err := file.resemblesTable()
+	if resembles && err == nil {
+		r.Inform("%s: this is read as a table; set data.window to train on its characters", path)
+	}
+	return resembles, err
+}
+
 // openByContent reads a file whose name says nothing, such as birds.data, if it is a table.
-func openByContent(path string, r Request) (Contents, error) {
-	text, err := r.readText(path)
+func openByContent(ctx context.Context, path string, r Request) (Contents, error) {
+	file, err := r.openTextFile(path)
+	if err != nil {
+		return Contents{}, fmt.Errorf("%s: %w", path, err)
+	}
+	defer file.Close()
+	resembles, err := file.resemblesTable()
 	switch {
 	case errors.Is(err, errBinary):
 	case err != nil:
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
-	case r.describesTable() || (r.Trained != nil && r.Trained.Table != nil) || table.Resembles(text, r.admitUnpacked):
-		return parseTable(path, text, r)
+	case resembles || r.describesTable() || (r.Trained != nil && r.Trained.Table != nil):
+		return parseTable(ctx, path, file, r)
 	}
 	return Contents{}, unsupported(path)
 }
@@ -103,7 +119,14 @@ func (r Request) describesTable() bool {
 }
 
 // composeText composes the accents, and checks that the characters' numbers and their windows will fit too.
-func composeText(text []byte, r Request) (*Part, error) {
+func composeText(file *textFile, r Request) (*Part, error) {
+	text, err := file.readAll()
+	if err != nil {
+		return nil, err
+	}
+	if len(text) == 0 {
+		return nil, errEmpty
+	}
 	if !norm.NFC.IsNormal(text) {
 		size := len(text) + len(text)/8 // a few characters grow
 		if err := r.admitUnpacked(int64(len(text) + size)); err != nil {

@@ -1,23 +1,33 @@
 package source
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
+	"github.com/dustin/go-humanize"
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
-// mostTextBytes is the longest text, once unpacked and in UTF-8.
-const mostTextBytes = 1<<31 - 2
+const (
+	// mostTextBytes is the longest text that is held as a whole, once unpacked and in UTF-8.
+	mostTextBytes = 1<<31 - 2
+	// mostUnpacked is how many times the memory limit a gzip file may unpack to. What is not held takes no memory,
+	// so without this a small file of blank lines would be read for hours.
+	mostUnpacked = 8
+	bufferBytes  = 128 << 10
+)
 
 var (
 	errTooLong  = errors.New("the text is longer than 2 GiB; split it, or save the data as .safetensors")
 	errCutShort = errors.New("the file is cut short; copy or download it again")
+	errEmpty    = errors.New("the file is empty")
 )
 
 // textOptions say how to read a file.
@@ -28,119 +38,175 @@ type textOptions struct {
 	Version1 bool
 	// Admit is asked before an allocation, about all the memory that is then in use.
 	Admit func(bytes int64) error
+	// MostBytes, unless it is 0, is the most that Admit allows.
+	MostBytes int64
 }
 
-// readTextFile is decodeText for the file at path. Its error does not name the file.
-func readTextFile(path string, options textOptions) ([]byte, error) {
+// textFile is a file of text, gzipped or not and in any encoding. The errors of its methods do not name it.
+type textFile struct {
+	io.Closer
+	content io.ReaderAt
+	size    int64
+	// held is the memory of the content, which is that of a pipe.
+	held    int64
+	options textOptions
+}
+
+func (r Request) openTextFile(path string) (*textFile, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, files.Cause(err)
 	}
-	defer file.Close()
-	content, err := readAll(file, options.Admit)
+	f := &textFile{Closer: file, content: file}
+	f.options = textOptions{Encoding: r.Config.Encoding, Version1: r.Version1, Admit: r.admitUnpacked, MostBytes: r.MostBytes}
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		f.size = info.Size()
+	} else if err == nil {
+		err = f.hold(file)
+	}
 	if err != nil {
+		file.Close()
 		return nil, files.Cause(err)
 	}
-	return decodeText(content, options)
+	return f, nil
 }
 
-// readAll allocates once for a regular file. Only a pipe's buffer grows.
-func readAll(file *os.File, admit func(bytes int64) error) ([]byte, error) {
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	var content []byte
-	for size := info.Size(); size <= mostTextBytes; size = int64(len(content)) * 3 / 2 {
-		if err := admit(int64(len(content)) + size); err != nil {
-			return nil, err
+// hold takes the content from a pipe, since some of a text is looked at more than once.
+func (f *textFile) hold(pipe io.Reader) error {
+	var content bytes.Buffer
+	for {
+		// The buffer doubles when it grows, and is then there twice.
+		if err := f.options.Admit(3 * int64(content.Len())); err != nil {
+			return err
 		}
-		content = append(allocate(size), content...)
-		count, err := io.ReadFull(file, content[len(content):cap(content)])
-		content = content[:len(content)+count]
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return content, nil
+		_, err := io.CopyN(&content, pipe, bufferBytes)
+		if errors.Is(err, io.EOF) {
+			break
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return nil, errTooLong
+	f.content = bytes.NewReader(content.Bytes())
+	f.size = int64(content.Len())
+	f.held = int64(content.Cap())
+	return nil
 }
 
-// allocate leaves room for the read that finds the end.
-func allocate(size int64) []byte {
-	heap.MakeRoom(int(size))
-	return make([]byte, 0, size+bytes.MinRead)
-}
-
-// decodeText unpacks content if it is gzipped, and returns valid UTF-8 without a byte-order mark, in which every line
-// ends in \n alone. It may overwrite content.
-func decodeText(content []byte, options textOptions) (_ []byte, err error) {
-	if bytes.HasPrefix(content, []byte{0x1f, 0x8b}) {
-		unpack := func(packed io.Reader) (io.Reader, error) { return gzip.NewReader(packed) }
-		if content, err = convert(content, unpack, options.Admit); err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case len(content) == 0:
-		return nil, errors.New("the file is empty")
-	case bytes.HasPrefix(content, []byte("PK\x03\x04")), bytes.HasPrefix(content, []byte("\xd0\xcf\x11\xe0")):
-		return nil, errors.New("this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack it")
-	case bytes.HasPrefix(content, []byte("version https://git-lfs")):
-		return nil, files.Diagnose(content[:min(len(content), 64)])
-	}
-	if content, err = toUTF8(content, options); err != nil {
-		return nil, err
-	}
-	content = bytes.TrimSuffix(bytes.TrimLeft(content, "\ufeff"), []byte("\x1a")) // DOS marks the end of a file
-	return unifyLineEnds(content), nil
-}
-
-// convert passes content through a filter twice: first to measure the result, since the length in a gzip file is only a claim.
-func convert(content []byte, filter func(io.Reader) (io.Reader, error), admit func(bytes int64) error) ([]byte, error) {
-	pass := func(w io.Writer) (size int64, err error) {
-		r, err := filter(bytes.NewReader(content))
-		if err == nil {
-			size, err = io.Copy(w, io.LimitReader(r, mostTextBytes+1))
-		}
-		switch {
-		case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-			return 0, errCutShort
-		case size > mostTextBytes:
-			return 0, errTooLong
-		}
-		return size, err
-	}
-	size, err := pass(io.Discard)
-	if err == nil {
-		err = admit(int64(len(content)) + size)
-	}
+// streamText is textFile.stream for the file at path.
+func (r Request) streamText(path string) (io.ReadCloser, error) {
+	file, err := r.openTextFile(path)
 	if err != nil {
 		return nil, err
 	}
-	result := bytes.NewBuffer(allocate(size))
-	_, err = pass(result)
-	return result.Bytes(), err
+	text, err := file.stream()
+	if err != nil {
+		file.Close()
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{text, file}, nil
 }
 
-// unifyLineEnds works in place.
-func unifyLineEnds(text []byte) []byte {
-	if bytes.IndexByte(text, '\r') < 0 {
-		return text
+// stream reads the text from its start, as valid UTF-8 without a byte-order mark, in which every line ends in \n alone.
+func (f *textFile) stream() (io.Reader, error) {
+	content, err := f.unpack()
+	if err != nil {
+		return nil, err
 	}
-	unified := text[:0]
-	for {
-		line, rest, found := bytes.Cut(text, []byte("\r"))
-		unified = append(unified, line...)
-		if !found {
-			return unified
-		}
-		// Python's csv module writes \r\r\n on Windows.
-		if !bytes.HasPrefix(rest, []byte("\n")) && !bytes.HasPrefix(rest, []byte("\r\n")) {
-			unified = append(unified, '\n')
-		}
-		text = rest
+	head, err := peekHead(content)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(head) == 0:
+		return nil, errEmpty
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
+		return nil, errors.New("this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack it")
+	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
+		return nil, files.Diagnose(head)
 	}
+	return f.toUTF8(content, head)
+}
+
+// peekHead returns enough of a file to tell what it is.
+func peekHead(content *bufio.Reader) ([]byte, error) {
+	head, err := content.Peek(64)
+	if errors.Is(err, io.EOF) {
+		return head, nil
+	}
+	return head, err
+}
+
+// unpack reads the content from its start, and through gzip if it is packed.
+func (f *textFile) unpack() (*bufio.Reader, error) {
+	content := bufio.NewReaderSize(plainErrors{io.NewSectionReader(f.content, 0, f.size)}, int(min(max(f.size, 64), bufferBytes)))
+	head, err := peekHead(content)
+	if err != nil || !bytes.HasPrefix(head, []byte{0x1f, 0x8b}) {
+		return content, err
+	}
+	unpacked, err := gzip.NewReader(content)
+	if err != nil {
+		return nil, plainError(err)
+	}
+	return bufio.NewReaderSize(&boundedUnpacking{reader: plainErrors{unpacked}, limit: f.options.MostBytes}, bufferBytes), nil
+}
+
+// plainErrors words a reader's errors for the user.
+type plainErrors struct{ reader io.Reader }
+
+func (r plainErrors) Read(p []byte) (int, error) {
+	count, err := r.reader.Read(p)
+	return count, plainError(err)
+}
+
+func plainError(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return errCutShort
+	}
+	return files.Cause(err)
+}
+
+// boundedUnpacking fails once it has read mostUnpacked times the limit, unless that is 0.
+type boundedUnpacking struct {
+	reader       io.Reader
+	limit, total int64
+}
+
+func (r *boundedUnpacking) Read(p []byte) (int, error) {
+	if r.limit > 0 && r.total/mostUnpacked > r.limit {
+		return 0, fmt.Errorf("the file unpacks to over %d times the %s that --max-memory leaves for it; unpack it, or raise --max-memory",
+			mostUnpacked, humanize.IBytes(uint64(r.limit)))
+	}
+	count, err := r.reader.Read(p)
+	r.total += int64(count)
+	return count, err
+}
+
+// readAll returns all that stream gives. It reads twice, first to measure, since the length in a gzip file is only a claim.
+func (f *textFile) readAll() ([]byte, error) {
+	text, err := f.stream()
+	if err != nil {
+		return nil, err
+	}
+	size, err := io.Copy(io.Discard, io.LimitReader(text, mostTextBytes+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case size > mostTextBytes:
+		return nil, errTooLong
+	}
+	if err := f.options.Admit(f.held + size); err != nil {
+		return nil, err
+	}
+	text, err = f.stream()
+	if err != nil {
+		return nil, err
+	}
+	heap.MakeRoom(int(size))
+	whole := make([]byte, size)
+	_, err = io.ReadFull(text, whole)
+	return whole, plainError(err)
 }

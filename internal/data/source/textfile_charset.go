@@ -16,9 +16,6 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// errBinary is wrapped by the error for a file with a zero byte.
-var errBinary = errors.New("this is not text")
-
 // byteOrderMarks has those of UTF-32 first, since one starts with that of UTF-16.
 var byteOrderMarks = []struct {
 	mark     string
@@ -51,56 +48,92 @@ func lookUpCharset(name string) (encoding.Encoding, error) {
 }
 
 // toUTF8 goes by the byte-order mark, else takes UTF-8 as it is, and else decodes what the options name.
-// So the encoding of a run's training files does not garble a later file in UTF-8.
-func toUTF8(content []byte, options textOptions) ([]byte, error) {
-	named, err := lookUpCharset(options.Encoding)
+// So the encoding of a run's training files does not garble a later file in UTF-8. head is the start of the content.
+func (f *textFile) toUTF8(content io.Reader, head []byte) (io.Reader, error) {
+	named, err := lookUpCharset(f.options.Encoding)
 	if err != nil {
 		return nil, err
 	}
 	for _, wide := range byteOrderMarks {
-		if !bytes.HasPrefix(content, []byte(wide.mark)) {
-			continue
+		if bytes.HasPrefix(head, []byte(wide.mark)) {
+			return clean(wide.encoding.NewDecoder().Reader(&wholeUnits{reader: content, unit: wide.unit}), &cleaner{}), nil
 		}
-		if len(content)%wide.unit != 0 {
-			return nil, errCutShort
-		}
-		return transcode(content, wide.encoding, options)
 	}
-	zero := bytes.IndexByte(content, 0)
-	escapes := named == japanese.ISO2022JP && bytes.IndexByte(content, '\x1b') >= 0 // it has only the bytes of ASCII
+	hasMark := bytes.HasPrefix(head, []byte("\ufeff"))
+	asUTF8 := &cleaner{invalid: "is not UTF-8; save the file as UTF-8, or set data.encoding to the one that it has, such as windows-1252"}
+	if hasMark {
+		asUTF8.invalid = "is not UTF-8, though the file's byte-order mark says so; save all of it as UTF-8"
+	}
+	guesses := named == nil && f.options.Version1
+	if !guesses && (named == nil || hasMark) {
+		return clean(content, asUTF8), nil
+	}
+	found, err := f.survey()
 	switch {
-	case zero < 0 && !escapes && utf8.Valid(content):
-		return content, nil
-	case named == nil && options.Version1:
-		return transcode(content, version1Encoding(zero), options)
-	case named == nil && zero >= 0:
-		return nil, zeroByteError(content, zero)
+	case err != nil:
+		return nil, err
+	case found.zero < 0 && !found.invalid && (!found.escapes || named != japanese.ISO2022JP): // that has only the bytes of ASCII
+		return clean(content, asUTF8), nil
+	case guesses:
+		return clean(version1Encoding(found.zero).NewDecoder().Reader(content), &cleaner{}), nil
 	}
-	switch line := lineAt(content, firstInvalid(content)); {
-	case bytes.HasPrefix(content, []byte("\ufeff")):
-		return nil, fmt.Errorf("line %d is not UTF-8, though the file's byte-order mark says so; save all of it as UTF-8", line)
-	case named == nil:
-		return nil, fmt.Errorf("line %d is not UTF-8; save the file as UTF-8, "+
-			"or set data.encoding to the one that it has, such as windows-1252", line)
-	}
-	text, err := transcode(content, named, options)
-	if at := bytes.IndexRune(text, utf8.RuneError); at >= 0 { // a decoder writes this for bytes that mean nothing
-		return nil, fmt.Errorf("line %d is neither UTF-8 nor %.40s; set data.encoding to the encoding that the file has",
-			lineAt(text, at), options.Encoding)
-	}
-	return text, err
+	invalid := fmt.Sprintf("is neither UTF-8 nor %.40s; set data.encoding to the encoding that the file has", f.options.Encoding)
+	return clean(named.NewDecoder().Reader(content), &cleaner{invalid: invalid, isDecoded: true}), nil
 }
 
-func transcode(content []byte, from encoding.Encoding, options textOptions) ([]byte, error) {
-	text, err := convert(content, func(r io.Reader) (io.Reader, error) { return from.NewDecoder().Reader(r), nil }, options.Admit)
-	if zero := bytes.IndexByte(text, 0); zero >= 0 {
-		return nil, zeroByteError(text, zero)
+// byteSurvey is what in a file's bytes speaks against UTF-8.
+type byteSurvey struct {
+	// zero is the offset of the first zero byte, or -1. The others then tell only of what is before it.
+	zero             int64
+	invalid, escapes bool
+}
+
+// survey takes a pass of its own, since the last byte of a file may show that its first were not UTF-8.
+func (f *textFile) survey() (byteSurvey, error) {
+	content, err := f.unpack()
+	if err != nil {
+		return byteSurvey{}, err
 	}
-	return text, err
+	found := byteSurvey{zero: -1}
+	for offset := int64(0); ; {
+		piece, err := content.Peek(content.Size())
+		if err == nil {
+			piece = piece[:characterStart(piece, len(piece)-1)]
+		}
+		zero := bytes.IndexByte(piece, 0)
+		found.invalid = found.invalid || !utf8.Valid(piece)
+		found.escapes = found.escapes || bytes.IndexByte(piece, '\x1b') >= 0
+		switch {
+		case zero >= 0:
+			found.zero = offset + int64(zero)
+			return found, nil
+		case errors.Is(err, io.EOF):
+			return found, nil
+		case err != nil:
+			return found, err
+		}
+		_, _ = content.Discard(len(piece)) // it is in the buffer
+		offset += int64(len(piece))
+	}
+}
+
+// wholeUnits fails at the end of a content that stops within a unit of its encoding.
+type wholeUnits struct {
+	reader     io.Reader
+	unit, rest int
+}
+
+func (r *wholeUnits) Read(p []byte) (int, error) {
+	count, err := r.reader.Read(p)
+	r.rest = (r.rest + count) % r.unit
+	if errors.Is(err, io.EOF) && r.rest != 0 {
+		return count, errCutShort
+	}
+	return count, err
 }
 
 // version1Encoding takes the offset of the file's first zero byte, or -1.
-func version1Encoding(zero int) encoding.Encoding {
+func version1Encoding(zero int64) encoding.Encoding {
 	switch {
 	case zero < 0:
 		return charmap.Windows1252
@@ -108,30 +141,4 @@ func version1Encoding(zero int) encoding.Encoding {
 		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
 	}
 	return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-}
-
-// firstInvalid returns the offset of the first byte that is not UTF-8.
-func firstInvalid(content []byte) (at int) {
-	for at < len(content) {
-		r, size := utf8.DecodeRune(content[at:])
-		if size == 1 && r == utf8.RuneError {
-			break
-		}
-		at += size
-	}
-	return at
-}
-
-func zeroByteError(content []byte, at int) error {
-	return fmt.Errorf("%w: line %d has a zero byte; if it is UTF-16 without a byte-order mark, set data.encoding to utf-16le or utf-16be",
-		errBinary, lineAt(content, at))
-}
-
-// lineAt counts lines that end in \n or, in a file without any, in \r.
-func lineAt(content []byte, at int) int {
-	before := content[:at]
-	if lines := bytes.Count(before, []byte("\n")); lines > 0 {
-		return 1 + lines
-	}
-	return 1 + bytes.Count(before, []byte("\r"))
 }

@@ -10,7 +10,8 @@ import (
 
 func textOf(content string, options textOptions) (string, error) {
 	options.Admit = func(int64) error { return nil }
-	text, err := decodeText([]byte(content), options)
+	file := &textFile{content: strings.NewReader(content), size: int64(len(content)), options: options}
+	text, err := file.readAll()
 	return string(text), err
 }
 

@@ -1,15 +1,14 @@
 package table
 
 import (
-	"bytes"
-	"encoding/csv"
-	"errors"
-	"fmt"
-	"io"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
+
+// builtSeparator stands in for that of a table that has none, so that it gives the encoding that a CSV file would.
+const builtSeparator = ","
 
 // Builder makes a table of named columns that come from another source than a text.
 //
@@ -18,13 +17,14 @@ import (
 type Builder struct {
 	table *Table
 	names []string
-	cells [][]string
-	err   error
+	// admitted is the memory that may yet be taken before the limit is asked again.
+	admitted int64
+	err      error
 }
 
 // NewBuilder starts a table with those columns. The options that say how a text is written have no effect.
 func NewBuilder(names []string, options Options) *Builder {
-	b := &Builder{table: &Table{options: options, separator: ",", header: true}}
+	b := &Builder{table: &Table{options: options, separator: builtSeparator, header: true}}
 	for _, name := range names {
 		b.AddColumn(name)
 	}
@@ -33,23 +33,49 @@ func NewBuilder(names []string, options Options) *Builder {
 
 // AddColumn adds a column that has no cells yet, and returns its index.
 func (b *Builder) AddColumn(name string) int {
+	t := b.table
 	b.names = append(b.names, name)
-	b.cells = append(b.cells, nil)
-	b.table.rowBytes += bytesPerColumn
-	return len(b.names) - 1
+	t.width++
+	if b.spend(bytesPerColumn + len(name)) {
+		t.fields = append(t.fields, &store{})
+	}
+	return t.width - 1
+}
+
+// spend reports whether there is room for that many more bytes.
+func (b *Builder) spend(bytes int) bool {
+	b.admitted -= int64(bytes)
+	if b.admitted < 0 && b.err == nil {
+		b.askForMore(int64(bytes))
+	}
+	return b.err == nil
+}
+
+// askForMore asks for a share of what is held besides, since counting takes time for each column.
+func (b *Builder) askForMore(bytes int64) {
+	t := b.table
+	for _, s := range t.fields {
+		t.rows = max(t.rows, s.rows)
+	}
+	b.admitted = t.rowBytes / 64
+	b.err = t.recount(b.admitted + bytes)
 }
 
 // Len returns the number of cells in a column.
-func (b *Builder) Len(column int) int { return len(b.cells[column]) }
+func (b *Builder) Len(column int) int {
+	if column >= len(b.table.fields) { // the limit left no room for it
+		return 0
+	}
+	return b.table.fields[column].rows
+}
+
+// bytesPerCell is about the most that a cell takes besides its text.
+const bytesPerCell = 16
 
 // Text adds a copy of a cell, which means what it would in a CSV file.
 func (b *Builder) Text(column int, cell string) {
-	b.table.rowBytes += int64(len(cell) + bytesPerCell)
-	if b.err == nil {
-		b.err = b.table.admit(0)
-	}
-	if b.err == nil {
-		b.cells[column] = append(b.cells[column], strings.Clone(strings.TrimSpace(cell)))
+	if b.spend(bytesPerCell + len(cell)) {
+		b.table.fields[column].add(strings.TrimSpace(cell))
 	}
 }
 
@@ -57,25 +83,43 @@ func (b *Builder) Text(column int, cell string) {
 func (b *Builder) Gap(column int) { b.Text(column, "") }
 
 // Integer adds a whole number, with all its digits.
-func (b *Builder) Integer(column int, value int64) { b.Text(column, strconv.FormatInt(value, 10)) }
+func (b *Builder) Integer(column int, value int64) {
+	if b.spend(bytesPerCell) {
+		b.table.fields[column].addInteger(value)
+	}
+}
 
 // Number adds a number. NaN is a gap.
 func (b *Builder) Number(column int, value float64) {
-	if math.IsNaN(value) {
+	switch {
+	case math.IsNaN(value):
 		b.Gap(column)
-		return
+	case math.IsInf(value, 1):
+		b.Text(column, "inf")
+	case math.IsInf(value, -1):
+		b.Text(column, "-inf")
+	case value == 0 && math.Signbit(value):
+		b.Text(column, "-0")
+	case value == math.Trunc(value) && math.Abs(value) < exactDigits:
+		b.Integer(column, int64(value))
+	case b.spend(bytesPerCell):
+		b.table.fields[column].push(float, math.Float64bits(value))
 	}
-	b.Text(column, strconv.FormatFloat(value, 'f', -1, 64))
 }
 
 // Float32 adds the number that a CSV file would have for a float32: 0.1, and not 0.10000000149.
 func (b *Builder) Float32(column int, value float32) {
-	shortest, _ := strconv.ParseFloat(strconv.FormatFloat(float64(value), 'g', -1, 32), 64)
+	var buffer [32]byte
+	shortest, _ := strconv.ParseFloat(string(strconv.AppendFloat(buffer[:0], float64(value), 'e', -1, 32)), 64)
 	b.Number(column, shortest)
 }
 
 // Line says on which line of the file the next row is. Call it for every row or for none: errors then speak of rows only.
-func (b *Builder) Line(line int) { b.table.lines = append(b.table.lines, uint32(line)) }
+func (b *Builder) Line(line int) {
+	if b.spend(bytesPerCell) {
+		b.table.lines.addInteger(int64(line))
+	}
+}
 
 // Err returns the error that Table will, if the memory limit has been reached. A caller asks now and then, to stop early.
 func (b *Builder) Err() error { return b.err }
@@ -83,65 +127,64 @@ func (b *Builder) Err() error { return b.err }
 // Table ends the building. Columns that are shorter than the longest end in gaps. As in a CSV file, rows without
 // values are left out, unless Options.KeepsBlankRows is set.
 func (b *Builder) Table() (*Table, error) {
+	t := b.table
+	t.rows = t.lines.rows
+	for _, s := range t.fields {
+		t.rows = max(t.rows, s.rows)
+	}
+	for column, s := range t.fields {
+		for s.rows < t.rows && b.err == nil {
+			b.Gap(column)
+		}
+	}
 	if b.err != nil {
 		return nil, b.err
 	}
-	t, rows := b.table, 0
-	for _, cells := range b.cells {
-		rows = max(rows, len(cells))
+	if err := t.seal(); err != nil {
+		return nil, err
 	}
-	lines := t.lines
-	t.lines, t.width, t.starts = nil, len(b.names), []uint32{0}
-	for row := range rows {
-		r := record{cells: make([]string, t.width), fields: t.width}
-		if lines != nil {
-			r.line = int(lines[row])
+	t.blank = t.findBlankRows()
+	if !t.options.KeepsBlankRows && len(t.blank) > 0 {
+		if err := t.removeBlankRows(); err != nil {
+			return nil, err
 		}
-		for i, cells := range b.cells {
-			if row < len(cells) {
-				r.cells[i] = cells[row]
-			}
-		}
-		if strings.Join(r.cells, "") == "" {
-			if !t.options.KeepsBlankRows {
-				continue
-			}
-			t.blank = append(t.blank, t.Rows())
-		}
-		t.add(r)
 	}
-	if t.Rows() == 0 {
+	if t.rows == 0 {
 		return nil, errNoRows
 	}
+	t.informOfBlankRows()
 	t.describeColumns(b.names)
 	return t, nil
 }
 
-// ParseSheet finds the table among the rows of a spreadsheet as Parse does among lines, with the same rules for titles,
-// the header and totals. next returns a row's number, counted from 1, and its cells, or io.EOF. It may skip empty rows,
-// leave out the empty cells at the end of a row, and use the slice again.
-func ParseSheet(next func() (line int, cells []string, err error), options Options) (*Table, error) {
-	var text bytes.Buffer
-	w := csv.NewWriter(&text)
-	for {
-		_, cells, err := next()
-		if errors.Is(err, io.EOF) {
-			break
+func (t *Table) findBlankRows() (blank []int) {
+	for row := range t.rows {
+		isFilled := func(s *store) bool { return s.pages[row/pageRows].kinds.at(row%pageRows) != gap }
+		if !slices.ContainsFunc(t.fields, isFilled) {
+			blank = append(blank, row)
 		}
-		if err != nil {
-			return nil, err
-		}
-		_ = w.Write(append(cells[:len(cells):len(cells)], make([]string, max(256-len(cells), 0))...))
 	}
-	w.Flush()
-	options.Separator = ","
-	return Parse(text.Bytes(), options)
+	return blank
 }
 
-// place names a row in a message.
-func (t *Table) place(row int) string {
-	if t.lineOf(row) == 0 {
-		return fmt.Sprintf("row %d", row+1)
+// removeBlankRows copies one store at a time.
+func (t *Table) removeBlankRows() error {
+	for _, s := range append([]*store{&t.lines}, t.fields...) {
+		if err := t.admit(s.bytes()); err != nil {
+			return err
+		}
+		var kept store
+		blank := t.blank
+		for row := range s.rows {
+			if len(blank) > 0 && blank[0] == row {
+				blank = blank[1:]
+			} else {
+				kept.addFrom(s, row)
+			}
+		}
+		*s = kept
 	}
-	return fmt.Sprintf("line %d (row %d of the data)", t.lineOf(row), row+1)
+	t.rows -= len(t.blank)
+	t.blank = nil
+	return t.seal()
 }

@@ -1,20 +1,40 @@
 package table
 
-import (
-	"math"
-	"strings"
-)
+import "math"
 
 // numbers fills values with a field's numbers from a row on, read with that decimal mark. A gap becomes NaN. It stops at
 // the first cell that is neither, and returns how many values it has filled. Several goroutines may call it at once.
 func (t *Table) numbers(field int, mark marks, first int, values []float64) int {
-	for i := range values {
-		cell := t.cell(first+i, field)
-		n := parseNumber(cell)
+	s, end := t.fields[field], first+len(values)
+	var buffer runBuffer
+	for row := first; row < end; {
+		r := s.run(row, end, &buffer)
+		filled := s.numbers(r, mark, values[row-first:r.end()-first])
+		row += filled
+		if row < r.end() {
+			return row - first
+		}
+	}
+	return len(values)
+}
+
+func (s *store) numbers(r run, mark marks, values []float64) int {
+	for i, kind := range r.kinds {
+		payload := r.payloads[i]
+		if kind >= numerals && s.forms[kind-numerals].marks&mark != 0 {
+			f := &s.forms[kind-numerals]
+			if f.isExact(payload) {
+				values[i] = f.exactValue(payload)
+			} else {
+				values[i] = f.longValue(payload)
+			}
+			continue
+		}
+		n := s.meaning(r.page, kind, payload)
 		switch {
 		case n.valid&mark != 0:
 			values[i] = n.value(mark)
-		case n.valid == 0 && isMissingNumber(cell):
+		case kind == gap || (n.valid == 0 && isMissingNumber(s.spelling(r.page, kind, payload))):
 			values[i] = math.NaN()
 		default:
 			return i
@@ -39,19 +59,41 @@ func (t *Table) dictionary(field int) (dictionary, error) {
 	}
 	d := dictionary{codes: make([]uint32, t.Rows())}
 	known := map[string]uint32{}
-	for row := range d.codes {
-		cell := t.cell(row, field)
-		code, seen := known[cell]
-		if !seen {
-			bytes += int64(len(cell)) + bytesPerSpelling
-			if err := t.admit(bytes); err != nil {
-				return dictionary{}, err
+	s := t.fields[field]
+	// ofEntry has the code of each entry that has been seen, plus 1. Its last is that of a gap.
+	ofEntry := make([]uint32, len(s.entries)+1)
+	var buffer runBuffer
+	for row := 0; row < len(d.codes); {
+		r := s.run(row, len(d.codes), &buffer)
+		codes := d.codes[row:r.end()]
+		for i, kind := range r.kinds {
+			var unlisted uint32
+			listed := &unlisted
+			switch kind {
+			case entry:
+				listed = &ofEntry[r.payloads[i]]
+			case gap:
+				listed = &ofEntry[len(s.entries)]
 			}
-			code = uint32(len(d.spellings))
-			known[cell] = code
-			d.spellings = append(d.spellings, strings.Clone(cell))
+			if *listed > 0 {
+				codes[i] = *listed - 1
+				continue
+			}
+			cell := s.spelling(r.page, kind, r.payloads[i])
+			code, seen := known[cell]
+			if !seen {
+				bytes += int64(len(cell)) + bytesPerSpelling
+				if err := t.admit(bytes); err != nil {
+					return dictionary{}, err
+				}
+				code = uint32(len(d.spellings))
+				known[cell] = code
+				d.spellings = append(d.spellings, cell)
+			}
+			codes[i] = code
+			*listed = code + 1
 		}
-		d.codes[row] = code
+		row = r.end()
 	}
 	return d, nil
 }

@@ -52,10 +52,9 @@ func (t *Table) decimalMark(c column, evidence marks, usual usualMark) (marks, e
 	// A point is likely to group thousands only where semicolons separate the fields, or where it did so in training.
 	mayGroup := t.separator == ";" || (usual.mark == comma && t.separator != ",")
 	for row := range t.Rows() {
-		cell := t.cell(row, c.field)
-		n := parseNumber(cell)
+		n := t.fields[c.field].number(row)
 		if n.isAmbiguous() && (math.Abs(n.withComma) < math.Abs(n.withPoint) || mayGroup) {
-			err := fmt.Errorf(`%.40q could be %v or %v; set data.decimal to "." or ","`, cell, n.withPoint, n.withComma)
+			err := fmt.Errorf(`%.40q could be %v or %v; set data.decimal to "." or ","`, t.cell(row, c.field), n.withPoint, n.withComma)
 			return 0, t.errorAt(row, c, err)
 		}
 	}

@@ -12,10 +12,13 @@ const mostFooterRows = 20
 
 var totalWord = regexp.MustCompile(`^(?i:(grand |sub-?)?total(s|e|es|t)?|totaal|sum(me|ma|a)?|gesamt(summe)?|average|mean)( \(.*\))? ?:?$`)
 
+// lastRows has a flag for each row that could be part of a footer, at its index modulo their number.
+type lastRows [mostFooterRows]bool
+
 // footerStart returns the number of rows above the totals and notes at the table's end.
-func (t *Table) footerStart(top top) int {
+func (t *Table) footerStart(top top, cutOff lastRows) int {
 	data := t.Rows()
-	for data > max(1, t.Rows()-mostFooterRows) && t.soundsLikeFooter(data-1) {
+	for data > max(1, t.Rows()-mostFooterRows) && t.soundsLikeFooter(data-1, cutOff[(data-1)%mostFooterRows]) {
 		data--
 	}
 	if t.options.Version1 {
@@ -50,21 +53,16 @@ func (t *Table) occursAbove(row, field int) bool {
 }
 
 // soundsLikeFooter reports whether a row is blank, starts with a word for a total, or is a note on a line of its own.
-func (t *Table) soundsLikeFooter(row int) bool {
+func (t *Table) soundsLikeFooter(row int, isCutOff bool) bool {
 	filled := t.filledFields(row)
 	if len(filled) == 0 {
 		return true
 	}
-	if t.width == 1 || t.occursAbove(row, filled[0]) {
-		return false
-	}
 	first := t.cell(row, filled[0])
-	if totalWord.MatchString(first) {
-		return true
-	}
 	// The words of a note may hold the separator, but a row with a gap is no note.
-	isNumber := func(field int) bool { return parseNumber(t.cell(row, field)).valid != 0 }
-	return !slices.ContainsFunc(filled, isNumber) && strings.ContainsAny(first, " :`") && (len(filled) == 1 || t.cutOff[row])
+	isNumber := func(field int) bool { return t.fields[field].number(row).valid != 0 }
+	isNote := !slices.ContainsFunc(filled, isNumber) && strings.ContainsAny(first, " :`") && (len(filled) == 1 || isCutOff)
+	return t.width > 1 && (isNote || totalWord.MatchString(first)) && !t.occursAbove(row, filled[0])
 }
 
 // isData reports whether a row that sounds like a footer is one of the data all the same. The first rows are.
@@ -119,7 +117,8 @@ func (t *Table) summarizes(cell string, field, rows int) bool {
 	value := parseNumber(cell).likelyValue()
 	var sum, largest, count float64
 	for row := range rows {
-		if above := parseNumber(t.cell(row, field)).likelyValue(); !math.IsNaN(above) {
+		above := t.fields[field].number(row).likelyValue()
+		if !math.IsNaN(above) {
 			sum += above
 			largest = max(largest, math.Abs(above))
 			count++

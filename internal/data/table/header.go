@@ -62,6 +62,51 @@ func (t top) isWordy(r record) bool {
 	return words > 0 && words >= numbers
 }
 
+// head is what comes before a table's rows: any titles, and the header.
+type head struct {
+	hasHeader bool
+	header    record
+	names     []string
+	// records is how many the head has, end the offset after it, and lastLine the line before that offset.
+	records, end, lastLine int
+}
+
+func (t top) findHead() (head, error) {
+	if len(t.records) == 0 {
+		return head{}, errNoRows
+	}
+	at, first, err := t.findHeader()
+	if err != nil {
+		return head{}, err
+	}
+	for _, r := range t.records[:first] {
+		if err := t.checkQuotes(r); err != nil {
+			return head{}, err
+		}
+	}
+	if first == len(t.records) {
+		return head{}, errNoRows
+	}
+	h := head{hasHeader: at >= 0, records: first, end: t.records[first].start, lastLine: t.records[first].line - 1}
+	titles := first
+	if h.hasHeader {
+		titles = at
+		h.header = t.records[at]
+		h.end = h.header.start + len(h.header.raw)
+		h.lastLine = h.header.lastLine
+		h.names, err = t.names(at)
+		if err != nil {
+			return head{}, err
+		}
+	} else {
+		t.options.Inform("there is no header, so the columns are called 1, 2 and so on")
+	}
+	if titles > 0 {
+		t.options.Inform("the table starts on line %d; what is above it is left out", t.records[titles].line)
+	}
+	return h, nil
+}
+
 // findHeader returns the index of the record that has the columns' names, or -1, and that of the first one that is a row.
 func (t top) findHeader() (header, first int, err error) {
 	given, known := t.options.Header, t.options.Known

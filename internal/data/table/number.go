@@ -69,7 +69,11 @@ var (
 )
 
 func parseNumber(cell string) number {
-	if n := parseBare(cell); n.valid != 0 || !strings.ContainsFunc(cell, unicode.IsDigit) {
+	if isPlainlyNoNumber(cell) {
+		return number{}
+	}
+	n := parseBare(cell)
+	if n.valid != 0 || !strings.ContainsFunc(cell, unicode.IsDigit) {
 		return n
 	}
 	bare, percent := undress(cell)
@@ -78,11 +82,25 @@ func parseNumber(cell string) number {
 			return n
 		}
 	}
-	n := parseBare(bare)
+	n = parseBare(bare)
 	if percent {
 		n.withPoint, n.withComma = n.withPoint/100, n.withComma/100
 	}
 	return n
+}
+
+// isPlainlyNoNumber spares ids, words and dates the search for a number in them.
+func isPlainlyNoNumber(cell string) bool {
+	isDigit := func(i int) bool { return i >= 0 && i < len(cell) && cell[i]-'0' <= 9 }
+	for i := range len(cell) {
+		c := cell[i]
+		lower := c | ('a' - 'A')
+		isLetter := lower >= 'a' && lower <= 'z'
+		if (isLetter && lower != 'e') || c == ':' || c == '/' || (c == '-' && isDigit(i-1) && isDigit(i+1)) {
+			return true
+		}
+	}
+	return false
 }
 
 // undress removes what a spreadsheet puts around a number: a currency or percent sign, an accountant's minus, a mark for text.
@@ -173,25 +191,32 @@ type profile struct {
 	low, high float64
 }
 
-func (p *profile) add(cell string) {
-	switch n := parseNumber(cell); {
-	case n.valid == 0 && isMissingNumber(cell):
-	case n.valid == 0:
-		p.words++
-	default:
-		value := n.likelyValue()
-		if p.numbers == 0 {
-			p.low, p.high = value, value
-		}
-		p.low, p.high = min(p.low, value), max(p.high, value)
-		p.numbers++
-		p.ambiguous = p.ambiguous || n.isAmbiguous()
-		switch n.valid {
-		case point:
-			p.needs, p.needsPoint = p.needs|point, p.needsPoint+1
-		case comma:
-			p.needs, p.needsComma = p.needs|comma, p.needsComma+1
-		}
+func (p *profile) add(cell string) { p.addCells(cell, parseNumber(cell), 1) }
+
+// addCells counts equal cells, which mean n.
+func (p *profile) addCells(cell string, n number, count int) {
+	if n.valid != 0 {
+		p.addNumber(n, count)
+	} else if !isMissingNumber(cell) {
+		p.words += count
+	}
+}
+
+func (p *profile) addNumber(n number, count int) {
+	value := n.likelyValue()
+	if p.numbers == 0 {
+		p.low, p.high = value, value
+	}
+	p.low, p.high = min(p.low, value), max(p.high, value)
+	p.numbers += count
+	p.ambiguous = p.ambiguous || n.isAmbiguous()
+	switch n.valid {
+	case point:
+		p.needs |= point
+		p.needsPoint += count
+	case comma:
+		p.needs |= comma
+		p.needsComma += count
 	}
 }
 

@@ -1,138 +1,155 @@
 package table
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
-// The memory of a table besides its text. A row's includes the lists of rows that splits and streams make,
-// and a column's its name, profile, reader and entry in the stored encoding.
-const (
-	bytesPerCell   = 4
-	bytesPerRow    = 48
-	bytesPerColumn = 1024
-)
+// recordSource gives the records below a table's head.
+type recordSource interface {
+	// next returns a record that is valid until the next call, or io.EOF.
+	next() (record, error)
+	// mostCells bounds the cells of the rows so far, so that rows which lack fields cannot multiply the cost of a file.
+	mostCells() int
+}
 
-// readRows stores the records from the first row on. It writes their cells over the text that has been read,
-// which is longer by the separators, so a table takes its text's memory only once.
-func (t *Table) readRows(text []byte, top top, header, first record) error {
-	begin, lastLine := first.start, first.line-1
-	if t.header {
-		begin, lastLine = header.start+len(header.raw), header.lastLine
-	}
-	if err := t.allocate(text, begin); err != nil {
+// rowFinder tells the rows among the records from blanks, comments and repeated headers.
+type rowFinder struct {
+	table  *Table
+	top    top
+	loader *loader
+	// repeated has the header's cells, if a record that equals it is no row.
+	repeated []string
+	// odd lists the rows with too few or too many fields, which only a footer may be.
+	odd []record
+	// cutOff says which of the last rows have too few fields.
+	cutOff lastRows
+	// blanks counts the blank rows since the last other one, and lastLine is that of the last record.
+	blanks, lastLine int
+	hasComments      bool
+}
+
+// readRows stores the rows, and describes the columns.
+func (t *Table) readRows(records recordSource, top top, h head) error {
+	loader, err := newLoader(t)
+	if err != nil {
 		return err
 	}
+	defer loader.done.Wait()
+	f := &rowFinder{table: t, top: top, loader: loader, lastLine: h.lastLine}
 	// A header of numbers may equal a row.
-	skipsHeader := t.header && (t.options.Version1 || top.isWordy(header) || !slices.Contains(top.numeric, true) ||
-		hasNumbersUnlike(top, header))
-	s := newScanner(text, begin, t.separator, t.admit)
-	var odd []record // rows with too few or too many fields, which only a footer may be
-	comments, blanks, whole := 0, 0, false
-	for len(odd) <= mostFooterRows {
-		r, err := s.next()
-		if whole = errors.Is(err, io.EOF); whole {
-			break
+	if t.header && (t.options.Version1 || top.isWordy(h.header) || !slices.Contains(top.numeric, true) || hasNumbersUnlike(top, h.header)) {
+		f.repeated = h.header.cells
+	}
+	if err := f.readAll(records); err != nil {
+		return err
+	}
+	if t.rows == 0 {
+		return errNoRows
+	}
+	if err := loader.finish(); err != nil {
+		return err
+	}
+	rows := t.footerStart(top, f.cutOff)
+	if len(f.odd) > 0 && f.odd[0].line <= t.lineOf(rows-1) {
+		return f.oddRowError()
+	}
+	if rows < t.rows {
+		t.options.Inform("line %d and what follows it are left out as totals or notes", t.lineOf(rows))
+	}
+	t.rows = rows
+	t.blank = slices.DeleteFunc(t.blank, func(row int) bool { return row >= rows })
+	t.informOfBlankRows()
+	t.describeColumns(h.names)
+	return nil
+}
+
+func (t *Table) informOfBlankRows() {
+	if len(t.blank) > 0 {
+		t.options.Inform("row %d of the data and any others without values get no prediction", t.blank[0]+1)
+	}
+}
+
+func (f *rowFinder) readAll(records recordSource) error {
+	t := f.table
+	for len(f.odd) <= mostFooterRows {
+		r, err := records.next()
+		if errors.Is(err, io.EOF) {
+			return nil
 		}
-		if err == nil {
-			err = top.checkQuotes(r)
+		if err == nil && r.lastLine > r.line {
+			err = f.top.checkQuotes(r)
 		}
 		if err != nil {
 			return err
 		}
-		if t.width == 1 { // where an empty line is an empty cell
-			blanks += r.line - lastLine - 1
-		}
-		lastLine = r.lastLine
-		misfit := r.fields < t.width || len(r.cells) > t.width
-		switch {
-		case len(r.cells) == 0:
-			if r.fields > 1 || t.width == 1 {
-				blanks++
-			}
+		if !f.isRow(r) {
 			continue
-		case skipsHeader && slices.Equal(r.cells, header.cells): // files that were joined end to end
-			continue
-		case t.width > 1 && (misfit || len(r.cells) == 1) && top.isComment(r):
-			if comments++; comments == 1 {
-				t.options.Inform("line %d and any others like it are left out as comments", r.line)
-			}
-			continue
-		case len(r.cells) > t.width || (misfit && (!t.header || len(r.cells) == 1 && top.width > 1)):
-			odd = append(odd, record{line: r.line, fields: max(len(r.cells), min(r.fields, t.width-1))})
 		}
 		if !t.options.KeepsBlankRows {
-			blanks = 0
+			f.blanks = 0
 		}
-		if t.Rows()+blanks >= cap(t.lines) {
-			odd = append(odd, r)
+		if (t.rows+f.blanks-mostFooterRows+1)*t.width > records.mostCells() {
+			f.odd = append(f.odd, r)
 			break
 		}
-		for ; blanks > 0; blanks-- {
-			t.blank = append(t.blank, t.Rows())
-			t.add(record{line: r.line})
+		for ; f.blanks > 0; f.blanks-- {
+			t.blank = append(t.blank, t.rows)
+			if err := f.add(record{line: r.line}); err != nil {
+				return err
+			}
 		}
-		t.add(r)
+		if err := f.add(r); err != nil {
+			return err
+		}
 	}
-	if t.Rows() == 0 && len(odd) == 0 {
-		return errNoRows
+	return f.oddRowError()
+}
+
+// isRow also notes the records that are blank or odd.
+func (f *rowFinder) isRow(r record) bool {
+	t := f.table
+	if t.width == 1 { // where an empty line is an empty cell
+		f.blanks += r.line - f.lastLine - 1
 	}
-	rows := t.Rows()
-	if whole {
-		rows = t.footerStart(top)
+	f.lastLine = r.lastLine
+	misfit := r.fields < t.width || len(r.cells) > t.width
+	switch {
+	case len(r.cells) == 0:
+		if r.fields > 1 || t.width == 1 {
+			f.blanks++
+		}
+		return false
+	case slices.Equal(r.cells, f.repeated): // files that were joined end to end
+		return false
+	case t.width > 1 && (misfit || len(r.cells) == 1) && f.top.isComment(r):
+		if !f.hasComments {
+			t.options.Inform("line %d and any others like it are left out as comments", r.line)
+		}
+		f.hasComments = true
+		return false
+	case len(r.cells) > t.width || (misfit && (!t.header || len(r.cells) == 1 && f.top.width > 1)):
+		f.odd = append(f.odd, record{line: r.line, fields: max(len(r.cells), min(r.fields, t.width-1))})
 	}
-	if len(odd) > 0 && (!whole || odd[0].line <= t.lineOf(rows-1)) {
-		return fmt.Errorf("line %d has %d fields, but the table has %d columns; correct it, quote the values that contain %q, "+
-			"or set data.separator", odd[0].line, odd[0].fields, t.width, t.separator)
-	}
-	if rows < t.Rows() {
-		t.options.Inform("line %d and what follows it are left out as totals or notes", t.lineOf(rows))
-	}
-	t.lines = t.lines[:rows]
-	t.blank = slices.DeleteFunc(t.blank, func(row int) bool { return row >= rows })
-	if len(t.blank) > 0 {
-		t.options.Inform("row %d of the data and any others without values get no prediction", t.blank[0]+1)
-	}
-	return nil
+	return true
+}
+
+func (f *rowFinder) add(r record) error {
+	f.cutOff[f.table.rows%mostFooterRows] = r.fields < f.table.width
+	return f.loader.add(r.line, r.cells)
+}
+
+func (f *rowFinder) oddRowError() error {
+	return fmt.Errorf("line %d has %d fields, but the table has %d columns; correct it, quote the values that contain %q, "+
+		"or set data.separator", f.odd[0].line, f.odd[0].fields, f.table.width, f.table.separator)
 }
 
 // hasNumbersUnlike reports whether a header of numbers could not pass for one of the rows.
 func hasNumbersUnlike(t top, header record) bool {
 	return len(header.cells) == t.width && (t.standsOut(header, t.records) || slices.ContainsFunc(t.records, hasFraction))
-}
-
-// allocate makes room for a row on every line. Rows that lack fields must not multiply the memory, so there are
-// no more cells than the text has bytes, but for a footer's.
-func (t *Table) allocate(text []byte, begin int) error {
-	rows := min(bytes.Count(text[begin:], newline)+1, len(text)/t.width+mostFooterRows)
-	more := int64(rows)*int64(t.width*bytesPerCell+bytesPerRow) + int64(t.width)*bytesPerColumn
-	t.rowBytes = int64(len(text)) + more
-	if err := t.admit(0); err != nil {
-		return err
-	}
-	heap.MakeRoom(int(more))
-	t.text = text[:0]
-	t.starts = make([]uint32, 1, rows*t.width+1)
-	t.lines = make([]uint32, 0, rows)
-	t.cutOff = make([]bool, 0, rows)
-	return nil
-}
-
-func (t *Table) add(r record) {
-	for field := range t.width {
-		if field < len(r.cells) {
-			t.text = append(t.text, r.cells[field]...)
-		}
-		t.starts = append(t.starts, uint32(len(t.text)))
-	}
-	t.lines = append(t.lines, uint32(r.line))
-	t.cutOff = append(t.cutOff, r.fields < t.width)
 }
 
 // isComment judges a record that does not fill the table's columns. A value such as #ff0000 may start a row.

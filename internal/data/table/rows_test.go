@@ -11,7 +11,7 @@ import (
 
 func parse(text string, options Options) (*Table, error) {
 	options.Admit, options.Inform = admitAll, quiet
-	return Parse([]byte(text), options)
+	return Parse(strings.NewReader(text), options)
 }
 
 func schemaOf(t *testing.T, text string) *Schema {

@@ -9,7 +9,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
+	"unsafe"
 )
 
 // mostFields is the most that a record may have.
@@ -34,8 +36,8 @@ type scanner struct {
 }
 
 // newScanner starts at an offset. The separator is one character, and a space stands for any run of them.
-func newScanner(text []byte, at int, separator string, admit func(bytes int64) error) scanner {
-	lines := &lineFeeder{text: text, at: at, line: bytes.Count(text[:at], newline), separator: []byte(separator), admit: admit}
+func newScanner(in *input, at int, separator string) scanner {
+	lines := &lineFeeder{in: in, at: at, line: bytes.Count(in.between(0, at), newline), separator: []byte(separator)}
 	lines.blanks = blanksAtQuotes(separator)
 	reader := csv.NewReader(lines)
 	reader.Comma, _ = utf8.DecodeRuneInString(separator)
@@ -49,36 +51,111 @@ var newline = []byte("\n")
 
 // next returns the next record that is not an empty line, or io.EOF. Its slice of cells is valid until the next call.
 func (s scanner) next() (record, error) {
-	for bytes.HasPrefix(s.lines.text[s.lines.at:], newline) {
-		s.lines.at++
-		s.lines.line++
+	r, err := s.lines.beginRecord()
+	if err != nil {
+		return r, err
 	}
-	r := record{start: s.lines.at, line: s.lines.line + 1}
+	return s.cut(r)
+}
+
+// cut completes a record that has only its start.
+func (s scanner) cut(r record) (record, error) {
 	fields, err := s.read(r, false)
 	if errors.Is(err, csv.ErrBareQuote) { // as in 5" disk, which means what it says
 		fields, err = s.read(r, true)
 	}
-	r.raw, r.lastLine = s.lines.text[r.start:s.lines.at], s.lines.line
+	s.lines.endRecord(&r)
 	if errors.Is(err, csv.ErrQuote) {
 		return r, quoteError(r)
 	}
+	r.cells = trimCells(fields)
+	r.fields = len(fields)
+	return r, err
+}
+
+// trimCells removes in place the spaces around each field, and returns those before the empty ones at the end.
+func trimCells(fields []string) []string {
+	filled := 0
+	for i, field := range fields {
+		if field != "" && (mayBeSpace(field[0]) || mayBeSpace(field[len(field)-1])) {
+			field = strings.TrimSpace(field)
+			fields[i] = field
+		}
+		if field != "" {
+			filled = i + 1
+		}
+	}
+	return fields[:filled]
+}
+
+// mayBeSpace is false for the bytes that are no part of any space.
+func mayBeSpace(b byte) bool { return int8(b) <= ' ' }
+
+// rowScanner is a scanner for the bulk of a text. It lets go of each record when asked for the next, and cuts the usual
+// ones itself, since encoding/csv copies and allocates for each.
+type rowScanner struct {
+	scanner
+	fields []string
+}
+
+func newRowScanner(in *input, at int, separator string) *rowScanner {
+	s := &rowScanner{scanner: newScanner(in, at, separator)}
+	s.lines.forgets = true
+	return s
+}
+
+// mostCells allows a cell for each byte, as a text has whose rows lack no field.
+func (s *rowScanner) mostCells() int { return s.lines.in.end() }
+
+func (s *rowScanner) next() (record, error) {
+	r, err := s.lines.beginRecord()
 	if err != nil {
 		return r, err
 	}
-	for i, field := range fields {
-		fields[i] = strings.TrimSpace(field)
-		if fields[i] != "" {
-			r.cells = fields[:i+1]
-		}
+	line := bytes.TrimSuffix(s.lines.rest, newline)
+	if len(s.lines.separator) > 1 || !s.split(unsafe.String(unsafe.SliceData(line), len(line))) {
+		return s.cut(r)
 	}
-	r.fields = len(fields)
+	s.lines.endRecord(&r)
+	r.cells = trimCells(s.fields)
+	r.fields = len(s.fields)
 	return r, nil
 }
 
+// split cuts a line as encoding/csv would, or reports false if it has a quote that opens a field and does not simply enclose it.
+func (s *rowScanner) split(line string) bool {
+	separator := s.lines.separator[0]
+	s.fields = s.fields[:0]
+	for {
+		if line != "" && mayBeSpace(line[0]) && s.reader.TrimLeadingSpace {
+			line = strings.TrimLeftFunc(line, unicode.IsSpace)
+		}
+		var field string
+		if strings.HasPrefix(line, `"`) {
+			length := strings.IndexByte(line[1:], '"')
+			if length < 0 {
+				return false
+			}
+			field = line[1 : 1+length]
+			line = line[2+length:]
+		} else {
+			length := strings.IndexByte(line, separator)
+			if length < 0 {
+				length = len(line)
+			}
+			field = line[:length]
+			line = line[length:]
+		}
+		s.fields = append(s.fields, field)
+		if line == "" || line[0] != separator {
+			return line == ""
+		}
+		line = line[1:]
+	}
+}
+
 func (s scanner) read(r record, lazyQuotes bool) ([]string, error) {
-	s.lines.at, s.lines.line = r.start, r.line-1
-	s.lines.record = r
-	s.lines.separators = 0
+	s.lines.rewind(r)
 	s.reader.LazyQuotes = lazyQuotes
 	return s.reader.Read()
 }
@@ -95,16 +172,43 @@ func quoteError(r record) error {
 // lineFeeder hands the CSV reader one line at a time. So the reader never looks ahead, and a record that it
 // would need too much memory for is refused before it has it.
 type lineFeeder struct {
-	text      []byte
+	in        *input
 	separator []byte
 	blanks    *regexp.Regexp
-	admit     func(bytes int64) error
+	// forgets says that the text above the record that is being read is not needed again.
+	forgets bool
 	// at is the offset after the last line that was begun, line that line's number, and rest what is left of it.
 	at, line int
 	rest     []byte
-	// record is where the record that is being read starts, and separators is how many it has so far.
-	record     record
-	separators int
+	// These are where the record that is being read starts, and how many separators it has so far.
+	start, firstLine, separators int
+}
+
+// beginRecord skips empty lines, and begins the line after them. It returns a record that has only its start.
+func (f *lineFeeder) beginRecord() (record, error) {
+	for {
+		if f.forgets {
+			f.in.needed = f.at
+		}
+		r := record{start: f.at, line: f.line + 1}
+		f.rewind(r)
+		err := f.nextLine()
+		if err != nil || f.rest[0] != '\n' {
+			return r, err
+		}
+	}
+}
+
+func (f *lineFeeder) rewind(r record) {
+	f.at, f.start = r.start, r.start
+	f.line, f.firstLine = r.line-1, r.line
+	f.separators = 0
+	f.rest = nil
+}
+
+func (f *lineFeeder) endRecord(r *record) {
+	r.raw = f.in.between(r.start, f.at)
+	r.lastLine = f.line
 }
 
 func (f *lineFeeder) Read(p []byte) (int, error) {
@@ -119,20 +223,18 @@ func (f *lineFeeder) Read(p []byte) (int, error) {
 }
 
 func (f *lineFeeder) nextLine() error {
-	line := f.text[f.at:]
-	if len(line) == 0 {
-		return io.EOF
+	line, err := f.in.line(f.at)
+	if err != nil && errors.Is(err, f.in.err) {
+		return err
 	}
-	if end := bytes.IndexByte(line, '\n'); end >= 0 {
-		line = line[:end+1]
+	f.line++
+	if err != nil {
+		return f.sizeError(err)
 	}
 	f.at += len(line)
-	f.line++
 	f.separators += bytes.Count(line, f.separator)
-	if err := f.checkSize(); err != nil && f.line > f.record.line {
-		return fmt.Errorf("the quote on line %d is still open on line %d: %w", f.record.line, f.line, err)
-	} else if err != nil {
-		return fmt.Errorf("line %d: %w", f.line, err)
+	if err := f.checkSize(); err != nil {
+		return f.sizeError(err)
 	}
 	if hasBlankAtQuote(line, f.separator[0]) {
 		line = f.blanks.ReplaceAll(line, []byte("$1$2$3$4$5$6$7"))
@@ -141,11 +243,18 @@ func (f *lineFeeder) nextLine() error {
 	return nil
 }
 
+func (f *lineFeeder) sizeError(err error) error {
+	if f.line > f.firstLine {
+		return fmt.Errorf("the quote on line %d is still open on line %d: %w", f.firstLine, f.line, err)
+	}
+	return fmt.Errorf("line %d: %w", f.line, err)
+}
+
 func (f *lineFeeder) checkSize() error {
 	// The reader copies a record several times while its buffers grow, and keeps a string and two positions for a field.
 	const perByte, perField, negligible = 6, 128, 1 << 16
-	if need := int64(perByte*(f.at-f.record.start) + perField*f.separators); need > negligible {
-		if err := f.admit(need); err != nil {
+	if need := int64(perByte*(f.at-f.start) + perField*f.separators); need > negligible {
+		if err := f.in.admit(int64(cap(f.in.window)) + need); err != nil {
 			return fmt.Errorf("with %d fields in this row, %w", f.separators+1, err)
 		}
 	}
@@ -185,11 +294,15 @@ const (
 	sampleBytes   = 8 << 20
 )
 
+func wantsMoreRecords(records, fields, bytes int) bool {
+	const fewest = 3
+	return records < fewest || (records < sampleRecords && fields < sampleFields && bytes < sampleBytes)
+}
+
 // sample returns the first records that have a cell, up to any that is malformed.
 func (s scanner) sample() (records []record, err error) {
-	const fewest = 3
 	begin, fields := s.lines.at, 0
-	for len(records) < fewest || (len(records) < sampleRecords && fields < sampleFields && s.lines.at-begin < sampleBytes) {
+	for wantsMoreRecords(len(records), fields, s.lines.at-begin) {
 		r, err := s.next()
 		if errors.Is(err, io.EOF) {
 			break

@@ -3,6 +3,7 @@ package table
 import (
 	"bytes"
 	"cmp"
+	"io"
 	"regexp"
 	"slices"
 	"unicode"
@@ -11,26 +12,25 @@ import (
 var separatorLine = regexp.MustCompile(`^"?(?i:sep)=([^"\n\x{fffd}])"?[,;\t ]*\n`)
 
 // readTop settles the separator, and returns the first records. If one is malformed, those above it come with the error.
-func readTop(text []byte, options Options) (top, error) {
+func readTop(in *input, options Options) (top, error) {
 	t := top{options: options, separator: options.Separator}
 	begin := 0
-	if line := separatorLine.FindSubmatch(text[:min(len(text), 4096)]); line != nil {
+	if line := separatorLine.FindSubmatch(in.between(0, min(in.end(), 4096))); line != nil {
 		begin = len(line[0])
 		t.separator = cmp.Or(t.separator, string(line[1]))
 	}
-	admit := func(bytes int64) error { return options.Admit(int64(len(text)) + bytes) }
 	sample := func(separator string) []record {
-		records, _ := newScanner(text, begin, separator, admit).sample() // a malformed record is reported once the separator is known
+		records, _ := newScanner(in, begin, separator).sample() // a malformed record is reported once the separator is known
 		return records
 	}
 	if t.separator == "" && options.Known != nil {
 		t.separator = options.Known.findSeparator(options.Usual.Separator, sample)
 	}
 	if t.separator == "" {
-		t.separator = guessSeparator(bytes.ContainsFunc(text, unicode.IsDigit), sample)
+		t.separator = guessSeparator(bytes.ContainsFunc(in.window, unicode.IsDigit), sample)
 	}
 	var err error
-	t.records, err = newScanner(text, begin, t.separator, admit).sample()
+	t.records, err = newScanner(in, begin, t.separator).sample()
 	t.describe()
 	return t, err
 }
@@ -88,8 +88,17 @@ func (s *Schema) holdsOnlyInput(records []record) bool {
 
 // Resembles reports whether a text is a table, where its file's name does not tell: its lines have the same number
 // of fields, and those are numbers or short words, not the pieces of sentences.
-func Resembles(text []byte, admit func(bytes int64) error) bool {
-	t, _ := readTop(text, Options{Admit: admit})
+// It reads only the text's first records.
+func Resembles(text io.Reader, admit func(bytes int64) error) (bool, error) {
+	in, err := newInput(text, admit)
+	if err != nil {
+		return false, err
+	}
+	t, _ := readTop(in, Options{Admit: admit})
+	return t.resemblesTable(), in.failure()
+}
+
+func (t top) resemblesTable() bool {
 	records := slices.DeleteFunc(t.records, record.isComment)
 	_, regular := commonest(records, cellCount)
 	const fewestRows, mostOddRows = 2, 2 // a header of another width, and a note

@@ -1,12 +1,17 @@
-// Package table reads CSV and TSV files as people save them. Parse finds the rows and columns,
-// Fit decides which of them a job reads and as what, and a Schema turns any such table into numbers.
+// Package table reads tables as people save them. Parse finds the rows and columns of a CSV or TSV file, and a Builder takes
+// those of other formats. Fit decides which columns a job reads and as what, and a Schema turns any such table into numbers.
+//
+// A text goes through input.go and scan.go, which cut it into records; separator.go, header.go, rows.go and footer.go, which
+// find the table among those; and loader.go, which puts the cells into a store.go for each field. cells.go reads them in bulk.
 package table
 
 import (
 	"errors"
+	"fmt"
+	"io"
+	"math"
 	"regexp"
 	"strconv"
-	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
@@ -33,18 +38,26 @@ type Options struct {
 	Inform Inform
 }
 
+// The memory of a table besides its cells. A row's includes the lists of rows that splits and streams make,
+// and a column's its name, profile, reader and entry in the stored encoding.
+const (
+	bytesPerRow    = 48
+	bytesPerColumn = 2048
+)
+
+// mostRows keeps a row's index within an int32.
+const mostRows = math.MaxInt32
+
 // Table is the rows of a file.
 type Table struct {
 	options   Options
 	separator string
-	// text has the cells end to end. starts has width offsets into it for each row, and then its length.
-	text   []byte
-	starts []uint32
-	width  int
-	// lines has the line of the file on which each row starts, and cutOff whether it has too few fields.
-	lines  []uint32
-	cutOff []bool
-	blank  []int
+	// fields has a store for each of a row's fields. Those may go on below the rows, with a footer.
+	fields      []*store
+	rows, width int
+	// lines has the line of the file on which each row starts, or nothing if the file has no lines.
+	lines store
+	blank []int
 	// used is the rows that the job reads, and dates the fields that have been read as dates.
 	used  selection
 	dates map[int]*dateField
@@ -66,7 +79,7 @@ type column struct {
 }
 
 // Rows returns the number of rows, which is at least 1.
-func (t *Table) Rows() int { return len(t.lines) }
+func (t *Table) Rows() int { return t.rows }
 
 // Columns returns the number of columns.
 func (t *Table) Columns() int { return len(t.columns) }
@@ -79,57 +92,70 @@ func (t *Table) Bytes() int64 { return t.rowBytes + t.categoryBytes + t.valueByt
 
 func (t *Table) admit(more int64) error { return t.options.Admit(t.Bytes() + more) }
 
-// cell shares the memory of the whole text, so a string that outlives the table must be cloned.
-func (t *Table) cell(row, field int) string {
-	at := row*t.width + field
-	cell := t.text[t.starts[at]:t.starts[at+1]]
-	return unsafe.String(unsafe.SliceData(cell), len(cell))
+// recount measures the rows, which no goroutine may be storing, and asks for that much more memory.
+func (t *Table) recount(more int64) error {
+	if t.rows > mostRows {
+		return fmt.Errorf("the table has over %d rows; split it", mostRows)
+	}
+	t.rowBytes = int64(t.rows)*bytesPerRow + int64(t.width)*bytesPerColumn + t.lines.bytes()
+	for _, s := range t.fields {
+		t.rowBytes += s.bytes()
+	}
+	return t.admit(more)
 }
 
-func (t *Table) lineOf(row int) int { return int(t.lines[row]) }
+// seal ends the filling of the stores.
+func (t *Table) seal() error {
+	t.lines.seal()
+	for _, s := range t.fields {
+		s.seal()
+	}
+	return t.recount(0)
+}
 
-// Parse reads text whose lines end in \n. It keeps the text's memory, and overwrites it.
-func Parse(text []byte, options Options) (*Table, error) {
-	top, err := readTop(text, options)
+// cell spells a number anew with each call, so it is for messages and samples. See cells.go for all rows.
+func (t *Table) cell(row, field int) string { return t.fields[field].cell(row) }
+
+// lineOf returns 0 if the file has no lines.
+func (t *Table) lineOf(row int) int {
+	if row >= t.lines.rows {
+		return 0
+	}
+	return int(t.lines.number(row).withPoint)
+}
+
+// place names a row in a message.
+func (t *Table) place(row int) string {
+	if t.lineOf(row) == 0 {
+		return fmt.Sprintf("row %d", row+1)
+	}
+	return fmt.Sprintf("line %d (row %d of the data)", t.lineOf(row), row+1)
+}
+
+// Parse reads a text whose lines end in \n, in one pass and without holding it.
+func Parse(text io.Reader, options Options) (*Table, error) {
+	in, err := newInput(text, options.Admit)
 	if err != nil {
 		return nil, err
 	}
-	if len(top.records) == 0 {
-		return nil, errNoRows
-	}
-	at, first, err := top.findHeader()
+	top, err := readTop(in, options)
 	if err != nil {
 		return nil, err
 	}
-	for _, r := range top.records[:first] {
-		if err := top.checkQuotes(r); err != nil {
-			return nil, err
-		}
-	}
-	if first == len(top.records) {
-		return nil, errNoRows
-	}
-	t := &Table{options: options, separator: top.separator, header: at >= 0}
-	var names []string
-	var header record
-	titles := first
-	if t.header {
-		titles, header = at, top.records[at]
-		if names, err = top.names(at); err != nil {
-			return nil, err
-		}
-	} else {
-		options.Inform("there is no header, so the columns are called 1, 2 and so on")
-	}
-	if titles > 0 {
-		options.Inform("the table starts on line %d; what is above it is left out", top.records[titles].line)
-	}
-	t.width = max(top.width, len(names))
-	if err := t.readRows(text, top, header, top.records[first]); err != nil {
+	h, err := top.findHead()
+	if err != nil {
 		return nil, err
 	}
-	t.describeColumns(names)
+	t := newTable(top, h)
+	in.admit = t.admit
+	if err := t.readRows(newRowScanner(in, h.end, t.separator), top, h); err != nil {
+		return nil, err
+	}
 	return t, nil
+}
+
+func newTable(top top, h head) *Table {
+	return &Table{options: top.options, separator: top.separator, header: h.hasHeader, width: max(top.width, len(h.names))}
 }
 
 var errNoRows = errors.New("the table has no rows")
@@ -139,14 +165,7 @@ var pandasIndex = regexp.MustCompile(`^(?i)unnamed: \d+(\.\d+)*$`)
 
 func (t *Table) describeColumns(names []string) {
 	profiles, filled := make([]profile, t.width), make([]bool, t.width)
-	for row := range t.Rows() {
-		for field := range profiles {
-			if cell := t.cell(row, field); cell != "" {
-				profiles[field].add(cell)
-				filled[field] = true
-			}
-		}
-	}
+	inParallel(t.width, func(field int) { profiles[field], filled[field] = t.fields[field].profile(t.rows) })
 	// Columns that are matched by position must not close up over an empty one.
 	known := t.options.Known
 	keepsEmpty := known != nil && !t.header && t.width == known.Width

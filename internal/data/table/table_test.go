@@ -23,7 +23,7 @@ func fitUsual(t *Table, options job.Table) (*Schema, error) {
 
 // encode returns a table's inputs and labels as text, by the known schema or else by its own.
 func encode(text string, options job.Table, known *Schema) (string, *Schema, error) {
-	t, err := Parse([]byte(text), Options{Table: options, Known: known, Admit: admitAll, Inform: quiet})
+	t, err := Parse(strings.NewReader(text), Options{Table: options, Known: known, Admit: admitAll, Inform: quiet})
 	if err == nil && known == nil {
 		known, err = fitUsual(t, options)
 	}

@@ -23,5 +23,5 @@ func (t *Table) Written(name string) (Written, error) {
 		return Written{}, t.noHeaderError(name)
 	}
 	c := t.columns[i]
-	return Written{Name: c.name, At: func(row int) string { return t.cell(row, c.field) }}, nil
+	return Written{Name: c.name, At: t.fields[c.field].cell}, nil
 }

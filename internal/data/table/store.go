@@ -1,0 +1,345 @@
+package table
+
+// A store holds the cells of one field without the file's text. A cell is a kind and a payload:
+//
+//	kind                   payload
+//	gap                    nothing
+//	entry                  an index into the store's dictionary of texts
+//	literal                an index into the texts of its page, where nearly all texts differ or the dictionary is full
+//	float                  the bits of a float64, which a Builder was given
+//	numerals and above     the digits of a numeral; the kind tells which form it has (see numeral.go)
+//
+// So a column may mix numbers and words, nothing must be known of it beforehand, and every cell keeps its spelling.
+// Cells are packed a page at a time, into the bits that the page needs. The store thus grows without being copied.
+
+import (
+	"math"
+	"strconv"
+	"strings"
+	"unsafe"
+)
+
+const (
+	gap = iota
+	entry
+	literal
+	float
+	numerals
+)
+
+const (
+	pageRows = 1024
+	// Numerals of further forms are held as texts.
+	mostForms = 1024
+	// A dictionary is given up if hardly a text has repeated once it has trialEntries, and otherwise grows to mostEntries.
+	trialEntries = 1 << 13
+	mostEntries  = 1 << 17
+)
+
+// store is filled by one goroutine at a time. Once it is sealed, any number may read it.
+type store struct {
+	rows  int
+	pages []*page
+	// forms has that of each kind from numerals on.
+	forms   []form
+	entries []dictionaryEntry
+	// held is the memory of all but the open page.
+	held int64
+
+	// The rest serves only the filling.
+	open    openPage
+	kinds   map[shape]uint16
+	recent  [128]uint16 // kinds by a hash of their shapes, which spares most cells the map
+	indices map[string]uint32
+	repeats int
+}
+
+type dictionaryEntry struct {
+	text   string
+	number number
+}
+
+type page struct {
+	kinds, payloads packed
+	// texts has the literals end to end, and ends the offset after each. numbers stops at the last one that is a number.
+	texts   string
+	ends    packed
+	numbers []number
+}
+
+type openPage struct {
+	kinds          []uint16
+	payloads, ends []uint64
+	texts          []byte
+	numbers        []number
+}
+
+// bytes counts a byte for a cell that takes less, so that the memory limit also bounds the time that a file can cost.
+func (s *store) bytes() int64 {
+	o := &s.open
+	open := 2*cap(o.kinds) + 8*(cap(o.payloads)+cap(o.ends)) + cap(o.texts) + cap(o.numbers)*int(unsafe.Sizeof(number{}))
+	return max(s.held+int64(open), int64(s.rows))
+}
+
+// add takes a cell without the spaces around it, and does not keep its memory.
+func (s *store) add(cell string) {
+	if cell == "" {
+		s.push(gap, 0)
+		return
+	}
+	shape, digits, ok := parseNumeral(cell)
+	if !ok || !s.addNumeral(shape, digits) {
+		s.addText(cell)
+	}
+}
+
+func (s *store) addInteger(value int64) {
+	whole, digits := shape(1)<<wholeBit, uint64(value)
+	if value < 0 {
+		whole |= '-' << signBit
+		digits = -digits
+	}
+	if !s.addNumeral(whole, digits) {
+		s.addText(strconv.FormatInt(value, 10))
+	}
+}
+
+// addNumeral reports false if there is no room for its form.
+func (s *store) addNumeral(shape shape, digits uint64) bool {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	recent := &s.recent[shape*goldenRatio>>57]
+	if *recent == 0 || s.forms[*recent-numerals].shape != shape {
+		*recent = s.kindOf(shape)
+		if *recent == 0 {
+			return false
+		}
+	}
+	s.push(*recent, digits)
+	return true
+}
+
+// kindOf returns 0 if there is no room for another form.
+func (s *store) kindOf(wanted shape) uint16 {
+	kind, known := s.kinds[wanted]
+	if known || len(s.forms) == mostForms {
+		return kind
+	}
+	if s.kinds == nil {
+		s.kinds = map[shape]uint16{}
+	}
+	kind = uint16(numerals + len(s.forms))
+	s.kinds[wanted] = kind
+	s.forms = append(s.forms, newForm(wanted))
+	s.held += 2 * int64(unsafe.Sizeof(form{}))
+	return kind
+}
+
+func (s *store) addText(cell string) {
+	index, known := s.indices[cell]
+	if known {
+		s.repeats++
+		s.push(entry, uint64(index))
+		return
+	}
+	if len(s.entries) == trialEntries && s.repeats < trialEntries/50 {
+		s.indices = nil
+		s.addLiteral(cell)
+		return
+	}
+	if len(s.entries) == mostEntries {
+		s.addLiteral(cell)
+		return
+	}
+	if s.indices == nil {
+		s.indices = map[string]uint32{}
+	}
+	const bytesPerEntry = 112 // with its place in the map, and the room that both have to grow
+	text := strings.Clone(cell)
+	s.indices[text] = uint32(len(s.entries))
+	s.entries = append(s.entries, dictionaryEntry{text: text, number: parseNumber(text)})
+	s.held += int64(len(text)) + bytesPerEntry
+	s.push(entry, uint64(len(s.entries)-1))
+}
+
+func (s *store) addLiteral(cell string) {
+	o := &s.open
+	index := len(o.ends)
+	o.texts = append(o.texts, cell...)
+	o.ends = append(o.ends, uint64(len(o.texts)))
+	n := parseNumber(cell)
+	if n.valid != 0 {
+		o.numbers = append(o.numbers, make([]number, index+1-len(o.numbers))...)
+		o.numbers[index] = n
+	}
+	s.push(literal, uint64(index))
+}
+
+// addFrom adds a cell of a sealed store.
+func (s *store) addFrom(other *store, row int) {
+	_, kind, payload := other.locate(row)
+	if kind == float {
+		s.push(float, payload)
+	} else {
+		s.add(other.cell(row))
+	}
+}
+
+func (s *store) push(kind uint16, payload uint64) {
+	s.open.kinds = append(s.open.kinds, kind)
+	s.open.payloads = append(s.open.payloads, payload)
+	s.rows++
+	if s.rows%pageRows == 0 {
+		s.closePage()
+	}
+}
+
+func (s *store) closePage() {
+	o := &s.open
+	p := &page{kinds: pack(o.kinds), payloads: pack(o.payloads), texts: string(o.texts), ends: pack(o.ends)}
+	p.numbers = append(p.numbers, o.numbers...)
+	s.pages = append(s.pages, p)
+	s.held += int64(unsafe.Sizeof(*p)) + p.kinds.bytes() + p.payloads.bytes() + p.ends.bytes()
+	s.held += int64(len(p.texts) + len(p.numbers)*int(unsafe.Sizeof(number{})))
+	*o = openPage{kinds: o.kinds[:0], payloads: o.payloads[:0], ends: o.ends[:0], texts: o.texts[:0], numbers: o.numbers[:0]}
+}
+
+// seal ends the filling.
+func (s *store) seal() {
+	if len(s.open.kinds) > 0 {
+		s.closePage()
+	}
+	s.open = openPage{}
+	s.kinds = nil
+	s.indices = nil
+}
+
+func (s *store) locate(row int) (p *page, kind, payload uint64) {
+	p = s.pages[row/pageRows]
+	return p, p.kinds.at(row % pageRows), p.payloads.at(row % pageRows)
+}
+
+// cell returns a row's spelling.
+func (s *store) cell(row int) string { return s.spelling(s.locate(row)) }
+
+func (s *store) spelling(p *page, kind, payload uint64) string {
+	switch kind {
+	case gap:
+		return ""
+	case entry:
+		return s.entries[payload].text
+	case literal:
+		return p.literal(int(payload))
+	case float:
+		return spellFloat(math.Float64frombits(payload))
+	}
+	var buffer [mostNumeral]byte
+	return string(s.forms[kind-numerals].shape.spell(buffer[:0], payload))
+}
+
+func (p *page) literal(index int) string {
+	var start uint64
+	if index > 0 {
+		start = p.ends.at(index - 1)
+	}
+	return p.texts[start:p.ends.at(index)]
+}
+
+// spellFloat takes an exponent where Python does, and so where a CSV file from pandas has one.
+func spellFloat(value float64) string {
+	if math.Abs(value) < 1e-4 || math.Abs(value) >= 1e16 {
+		return strconv.FormatFloat(value, 'e', -1, 64)
+	}
+	return strconv.FormatFloat(value, 'f', -1, 64)
+}
+
+// number returns what a row's cell means as one.
+func (s *store) number(row int) number { return s.meaning(s.locate(row)) }
+
+func (s *store) meaning(p *page, kind, payload uint64) number {
+	switch {
+	case kind >= numerals:
+		return s.forms[kind-numerals].number(payload)
+	case kind == float: // it was never written, so no decimal mark can be wrong for it
+		value := math.Float64frombits(payload)
+		return number{valid: point | comma, withPoint: value, withComma: value}
+	case kind == entry:
+		return s.entries[payload].number
+	case kind == literal && payload < uint64(len(p.numbers)):
+		return p.numbers[payload]
+	}
+	return number{}
+}
+
+// run is some cells of one page.
+type run struct {
+	page *page
+	// first is the row of the first.
+	first           int
+	kinds, payloads []uint64
+}
+
+// runBuffer is the memory of a run, which is small enough for the stack.
+type runBuffer struct {
+	kinds, payloads [256]uint64
+}
+
+// run unpacks cells from the row first on. It stops at the row end, or before.
+func (s *store) run(first, end int, buffer *runBuffer) run {
+	offset := first % pageRows
+	count := min(end-first, pageRows-offset, len(buffer.kinds))
+	r := run{page: s.pages[first/pageRows], first: first, kinds: buffer.kinds[:count], payloads: buffer.payloads[:count]}
+	r.page.kinds.unpack(offset, r.kinds)
+	r.page.payloads.unpack(offset, r.payloads)
+	return r
+}
+
+func (r run) end() int { return r.first + len(r.kinds) }
+
+// profile describes the first rows, and says whether any has a cell that is not empty.
+func (s *store) profile(rows int) (p profile, filled bool) {
+	type extremes struct {
+		count     int
+		low, high uint64
+	}
+	// Among the numerals of one form, the value only grows with the digits, or only falls.
+	forms, entries := make([]extremes, len(s.forms)), make([]int, len(s.entries))
+	for i := range forms {
+		forms[i].low = math.MaxUint64
+	}
+	gaps := 0
+	var buffer runBuffer
+	for row := 0; row < rows; {
+		r := s.run(row, rows, &buffer)
+		for i, kind := range r.kinds {
+			payload := r.payloads[i]
+			switch {
+			case kind >= numerals:
+				f := &forms[kind-numerals]
+				f.count++
+				f.low = min(f.low, payload)
+				f.high = max(f.high, payload)
+			case kind == gap:
+				gaps++
+			case kind == entry:
+				entries[payload]++
+			case kind == float: // as in a CSV file, which would have it with a point
+				p.addNumber(number{valid: point, withPoint: math.Float64frombits(payload)}, 1)
+			default:
+				p.addCells(r.page.literal(int(payload)), s.meaning(r.page, kind, payload), 1)
+			}
+		}
+		row = r.end()
+	}
+	for i, f := range forms {
+		if f.count > 0 {
+			p.addNumber(s.forms[i].number(f.low), f.count)
+			p.addNumber(s.forms[i].number(f.high), 0)
+		}
+	}
+	for i, count := range entries {
+		if count > 0 {
+			p.addCells(s.entries[i].text, s.entries[i].number, count)
+		}
+	}
+	return p, gaps < rows
+}
