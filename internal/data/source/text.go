@@ -115,7 +115,9 @@ func (r Request) namesColumns() bool {
 
 func (r Request) describesTable() bool {
 	t := r.Config.Table
-	return len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0 || t.Separator != "" || t.Decimal != "" || t.Header != nil
+	namesColumns := len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0
+	statesDialect := t.Separator != "" || t.Decimal != "" || t.Header != nil || t.DateOrder != ""
+	return namesColumns || statesDialect || t.Missing != ""
 }
 
 // composeText composes the accents, and checks that the characters' numbers and their windows will fit too.

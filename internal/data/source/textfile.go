@@ -124,7 +124,9 @@ func (f *textFile) stream() (io.Reader, error) {
 	case len(head) == 0:
 		return nil, errEmpty
 	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
-		return nil, errors.New("this is a workbook or a zip archive, not text; save the sheet as CSV, or unpack it")
+		return nil, errors.New("this is a workbook or a zip archive, not text; name a workbook FILE.xlsx, or unpack the archive")
+	case bytes.HasPrefix(head, []byte("PAR1\x15")):
+		return nil, errors.New("this is a Parquet file, not text; name it FILE.parquet")
 	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
 		return nil, files.Diagnose(head)
 	}

@@ -24,7 +24,7 @@ type Builder struct {
 
 // NewBuilder starts a table with those columns. The options that say how a text is written have no effect.
 func NewBuilder(names []string, options Options) *Builder {
-	b := &Builder{table: &Table{options: options, separator: builtSeparator, header: true}}
+	b := &Builder{table: &Table{options: options, separator: builtSeparator, header: true, storesNumbers: true}}
 	for _, name := range names {
 		b.AddColumn(name)
 	}
@@ -114,6 +114,31 @@ func (b *Builder) Float32(column int, value float32) {
 	b.Number(column, shortest)
 }
 
+// Unreadable has the reading of a column fail, as Table.MarkUnreadable does. The column needs no cells.
+func (b *Builder) Unreadable(column int, why error) {
+	if b.err == nil {
+		b.table.fields[column].unreadable = why
+	}
+}
+
+// Reorder gives the columns new indices: order has the old index of each.
+func (b *Builder) Reorder(order []int) {
+	if b.err != nil {
+		return
+	}
+	names, fields := slices.Clone(b.names), slices.Clone(b.table.fields)
+	for column, old := range order {
+		b.names[column] = names[old]
+		b.table.fields[column] = fields[old]
+	}
+}
+
+// LeastBytes returns the memory that a table takes whatever its cells are.
+func LeastBytes(rows, columns int64) int64 {
+	const mostBytes = 1 << 62
+	return int64(min(float64(rows)*float64(bytesPerRow+columns)+float64(columns)*bytesPerColumn, mostBytes))
+}
+
 // Line says on which line of the file the next row is. Call it for every row or for none: errors then speak of rows only.
 func (b *Builder) Line(line int) {
 	if b.spend(bytesPerCell) {
@@ -173,7 +198,7 @@ func (t *Table) removeBlankRows() error {
 		if err := t.admit(s.bytes()); err != nil {
 			return err
 		}
-		var kept store
+		kept := store{unreadable: s.unreadable}
 		blank := t.blank
 		for row := range s.rows {
 			if len(blank) > 0 && blank[0] == row {

@@ -38,6 +38,8 @@ func (s *Schema) sharesDialect(t *Table, evidence marks) bool {
 // and the separator, in that order.
 func (t *Table) decimalMark(c column, evidence marks, usual usualMark) (marks, error) {
 	switch {
+	case t.storesNumbers && !c.hasCommas && c.needsComma == 0:
+		return point, nil
 	case t.options.Decimal != "":
 		return markOf(t.options.Decimal), nil
 	case c.needsComma > c.needsPoint:

@@ -78,7 +78,10 @@ func (l *loader) handOver() error {
 	l.filling = block{fields: l.storing.fields}
 	l.storing = b
 	l.done.Go(func() {
-		inParallel(len(b.fields), func(i int) { b.fields[i].moveTo(l.table.fields[i]) })
+		_ = inParallel(len(b.fields), 0, func(i int, _ []float64) error {
+			b.fields[i].moveTo(l.table.fields[i])
+			return nil
+		})
 	})
 	return nil
 }

@@ -176,6 +176,9 @@ func isAmong(words []string, cell string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return len(word) == len(cell) && strings.EqualFold(word, cell) })
 }
 
+// IsGap reports whether a cell stands for no value in a column of numbers.
+func IsGap(cell string) bool { return isMissingNumber(cell) }
+
 func isMissingNumber(cell string) bool {
 	return isAmong(missingWords, cell) || isAmong(missingNumbers, cell)
 }
@@ -186,7 +189,8 @@ type profile struct {
 	// needsPoint and needsComma count the cells that are numbers with only that decimal mark, and needs is those marks.
 	needsPoint, needsComma int
 	needs                  marks
-	ambiguous              bool
+	// hasCommas says that some number is written with one.
+	ambiguous, hasCommas bool
 	// low and high are the extremes of the numbers.
 	low, high float64
 }
@@ -197,6 +201,7 @@ func (p *profile) add(cell string) { p.addCells(cell, parseNumber(cell), 1) }
 func (p *profile) addCells(cell string, n number, count int) {
 	if n.valid != 0 {
 		p.addNumber(n, count)
+		p.hasCommas = p.hasCommas || strings.Contains(cell, ",")
 	} else if !isMissingNumber(cell) {
 		p.words += count
 	}

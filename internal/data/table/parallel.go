@@ -6,18 +6,32 @@ import (
 	"sync/atomic"
 )
 
-// inParallel calls work with each number below count, on all cores, and returns when all calls have.
-func inParallel(count int, work func(i int)) {
+// inParallel does the tasks from 0 to count on all cores, and lends each a buffer of that many values.
+// It returns the error of the first task that fails, so the result does not depend on the threads.
+func inParallel(count, bufferSize int, do func(task int, buffer []float64) error) error {
+	errs := make([]error, count)
 	var next atomic.Int64
-	take := func() {
-		for i := next.Add(1) - 1; i < int64(count); i = next.Add(1) - 1 {
-			work(int(i))
+	var failed atomic.Bool
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), count) {
+		workers.Go(func() {
+			buffer := make([]float64, bufferSize)
+			for !failed.Load() {
+				task := int(next.Add(1)) - 1
+				if task >= count {
+					return
+				}
+				if errs[task] = do(task, buffer); errs[task] != nil {
+					failed.Store(true)
+				}
+			}
+		})
+	}
+	workers.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return err
 		}
 	}
-	var others sync.WaitGroup
-	for range min(count, runtime.GOMAXPROCS(0)) - 1 {
-		others.Go(take)
-	}
-	take()
-	others.Wait()
+	return nil
 }

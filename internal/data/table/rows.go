@@ -102,6 +102,7 @@ func (f *rowFinder) readAll(records recordSource) error {
 				return err
 			}
 		}
+		t.short.add(t.rows, r, t.width)
 		if err := f.add(r); err != nil {
 			return err
 		}

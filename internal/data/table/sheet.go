@@ -46,6 +46,7 @@ func ParseSheet(next func() (line int, cells []string, err error), options Optio
 	s.ahead = top.records[h.records:]
 	s.line = h.lastLine
 	t := newTable(top, h)
+	t.storesNumbers = true
 	if err := t.readRows(s, top, h); err != nil {
 		return nil, err
 	}

@@ -45,6 +45,8 @@ type store struct {
 	entries []dictionaryEntry
 	// held is the memory of all but the open page.
 	held int64
+	// unreadable says why the field cannot be read, or is nil.
+	unreadable error
 
 	// The rest serves only the filling.
 	open    openPage
@@ -334,6 +336,7 @@ func (s *store) profile(rows int) (p profile, filled bool) {
 		if f.count > 0 {
 			p.addNumber(s.forms[i].number(f.low), f.count)
 			p.addNumber(s.forms[i].number(f.high), 0)
+			p.hasCommas = p.hasCommas || s.forms[i].marks == comma
 		}
 	}
 	for i, count := range entries {

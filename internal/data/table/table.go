@@ -58,6 +58,9 @@ type Table struct {
 	// lines has the line of the file on which each row starts, or nothing if the file has no lines.
 	lines store
 	blank []int
+	short shortRows
+	// storesNumbers says that the file has numbers as such, which reach the table with a point whatever its texts have.
+	storesNumbers bool
 	// used is the rows that the job reads, and dates the fields that have been read as dates.
 	used  selection
 	dates map[int]*dateField
@@ -165,7 +168,10 @@ var pandasIndex = regexp.MustCompile(`^(?i)unnamed: \d+(\.\d+)*$`)
 
 func (t *Table) describeColumns(names []string) {
 	profiles, filled := make([]profile, t.width), make([]bool, t.width)
-	inParallel(t.width, func(field int) { profiles[field], filled[field] = t.fields[field].profile(t.rows) })
+	_ = inParallel(t.width, 0, func(field int, _ []float64) error {
+		profiles[field], filled[field] = t.fields[field].profile(t.rows)
+		return nil
+	})
 	// Columns that are matched by position must not close up over an empty one.
 	known := t.options.Known
 	keepsEmpty := known != nil && !t.header && t.width == known.Width
@@ -175,7 +181,7 @@ func (t *Table) describeColumns(names []string) {
 		if field < len(names) && !pandasIndex.MatchString(names[field]) {
 			c.name = vocabulary.Tidy(names[field])
 		}
-		if c.named = c.name != ""; !c.named && !filled[field] && !keepsEmpty {
+		if c.named = c.name != ""; !c.named && !filled[field] && !keepsEmpty && t.fields[field].unreadable == nil {
 			continue
 		}
 		if !c.named {

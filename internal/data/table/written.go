@@ -23,5 +23,9 @@ func (t *Table) Written(name string) (Written, error) {
 		return Written{}, t.noHeaderError(name)
 	}
 	c := t.columns[i]
+	why := t.fields[c.field].unreadable
+	if why != nil {
+		return Written{}, fmt.Errorf("column %.60q %w", c.name, why)
+	}
 	return Written{Name: c.name, At: t.fields[c.field].cell}, nil
 }
