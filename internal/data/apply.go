@@ -44,7 +44,7 @@ func (e *Encoding) apply(ctx context.Context, from job.Source, part *source.Part
 
 // readRows returns the wanted columns of a part that is no text.
 func (e *Encoding) readRows(ctx context.Context, from job.Source, part *source.Part, r request) (*rowSet, error) {
-	rows, err := e.newRowSet(from, part, r)
+	rows, err := e.newRowSet(from, part, r.columns, r)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func (rows *rowSet) check(c, first *Column) error {
 // count returns the number of rows.
 func (rows *rowSet) count() int {
 	if rows.table != nil {
-		return rows.table.Rows()
+		return rows.table.UsedRows()
 	}
 	for _, a := range rows.arrays {
 		return a.Values.Shape[0]
@@ -134,7 +134,7 @@ func (e *Encoding) newSplit(rows *rowSet, r request) (*Split, error) {
 func (rows *rowSet) newBareSplit(columns []*Column) (*Split, error) {
 	s := &Split{Name: rows.from.String()}
 	if rows.table != nil {
-		s.Blank = rows.table.Blank()
+		s.Blank = rows.table.Skipped()
 	}
 	for _, c := range columns {
 		a := rows.arrays[c.Name]

@@ -121,14 +121,12 @@ func (c *Column) listHeaders() {
 	if !c.Target || c.isFromFiles() {
 		return
 	}
-	isOneHot := c.spans() != nil
+	isPlain := c.spans() == nil
 	for _, field := range c.Fields {
-		if !isOneHot || len(field.Categories) == 0 {
+		if isPlain {
 			c.Headers = append(c.Headers, field.Name)
-			continue
-		}
-		for _, category := range field.Categories {
-			c.Headers = append(c.Headers, field.Name+"_"+category)
+		} else {
+			c.Headers = append(c.Headers, field.ValueNames()...)
 		}
 	}
 }
@@ -187,6 +185,8 @@ func (c *Column) check() error {
 		return errors.New("it mixes images with other columns")
 	case len(c.Fields) > 1 && !c.Input && slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.Kind == table.Text }):
 		return errors.New("it mixes text with other labels")
+	case (!c.Input || c.isInteger()) && slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.IsDate() || f.Flagged }):
+		return errors.New("only an input of floats can have dates or flags")
 	case c.spans() != nil && spannedWidth(c.spans()) != size:
 		return errors.New("its shape is not that of the table's columns")
 	case c.Standardize != nil && !c.Input:

@@ -231,7 +231,7 @@ func TestATablesColumnsHaveOneUseEach(t *testing.T) {
 		{table: houses, label: "town", needs: []Need{x, y, target("price")}, want: "[[size trust] [town] [price]]"},
 		{table: houses, needs: []Need{x, y, target("price")}, want: "name its column in data.label"},
 		{table: houses, needs: []Need{x, weight("town")}, want: "weights must be numbers"},
-		{table: houses + "4,5,Bern,6,\n", needs: []Need{x, weight("trust")}, want: "or have the job read another column"},
+		{table: houses + "4,5,Bern,6,\n", needs: []Need{x, weight("trust")}, want: "or set data.missing to drop"},
 		{table: "1,2,3\n4,5,6\n7,8,8\n", needs: []Need{x, target("1")}, want: "[[2 3] [1]]"},
 		{table: points, needs: []Need{x, y}, want: "[[x y] [z]]", notice: "last column"},
 		{table: points, needs: []Need{x, statedY}, want: "[[x z] [y]]"},

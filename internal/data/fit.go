@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/trainhost/trainhost/internal/data/source"
-	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -71,15 +70,15 @@ func fit(ctx context.Context, part *source.Part, r request) (*Set, error) {
 func (e *Encoding) fitRows(ctx context.Context, part *source.Part, r request) (*rowSet, division, error) {
 	from := r.config.Train
 	if part.Table != nil {
-		if err := e.fitTable(part.Table, r, r.forReader(from).About(from.String())); err != nil {
+		if err := e.fitTable(part.Table, r.forTable(e.Columns, r.about(from))); err != nil {
 			return nil, division{}, err
 		}
 	}
-	rows, err := e.newRowSet(from, part, r)
+	rows, err := e.newRowSet(from, part, e.Columns, r)
 	if err != nil {
 		return nil, division{}, err
 	}
-	// A table's categories are those of the training rows, so its inputs become numbers only once those are known.
+	// A table's categories and medians are those of the training rows, so its inputs become numbers only once those are known.
 	var early, late []*Column
 	for _, c := range e.Columns {
 		if part.Table != nil && c.Input && !c.isFromFiles() {
@@ -101,10 +100,8 @@ func (e *Encoding) fitRows(ctx context.Context, part *source.Part, r request) (*
 	if err != nil {
 		return nil, division{}, err
 	}
-	for _, c := range late {
-		if !r.Inherited.keepsFields(c.Name) {
-			table.KeepCategoriesOf(part.Table, c.Fields, divided.kept)
-		}
+	if err := rows.fitValues(late, divided.kept, r); err != nil {
+		return nil, division{}, err
 	}
 	return rows, divided, rows.read(ctx, part, late, r)
 }
@@ -176,6 +173,8 @@ func checkSettings(part *source.Part, r request) error {
 		return errors.New("data.window and data.stride are for a text; remove them")
 	case part.Table == nil && len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0:
 		return errors.New("data.label, data.drop_columns and data.text_columns are for a table; remove them")
+	case part.Table == nil && t.Missing+t.DateOrder != "":
+		return errors.New("data.missing and data.date_order are for a table; remove them")
 	case part.Text != "" && (config.Resize != nil || config.Augment != job.Augment{}):
 		return errNoImages
 	}

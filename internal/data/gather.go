@@ -86,17 +86,20 @@ func (c *splitColumn) check() error {
 
 func (c *splitColumn) checkRows(rows *tensor.Tensor, first int) error {
 	index, integers := -1, c.row.DType == tensor.Int32
+	takesGaps := c.spans != nil // the table has refused those that are not flagged
 	unfit := func(value float64) bool {
 		if integers {
 			return tensor.Int32.Convert(value) != value
 		}
-		return !(math.Abs(value*c.scale) <= math.MaxFloat32)
+		return !(math.Abs(value*c.scale) <= math.MaxFloat32) && !(takesGaps && math.IsNaN(value))
 	}
 	dtype := c.stored.DType
 	switch {
 	case dtype == tensor.Float32 && !integers:
 		limit := float32(min(math.MaxFloat32/math.Abs(c.scale), math.MaxFloat32))
-		index = slices.IndexFunc(tensor.View[float32](rows.Data), func(v float32) bool { return !(v <= limit && v >= -limit) })
+		index = slices.IndexFunc(tensor.View[float32](rows.Data), func(v float32) bool {
+			return !(v <= limit && v >= -limit) && unfit(float64(v))
+		})
 	case dtype.IsFloat() || (integers && dtype.Size() >= 4 && dtype != tensor.Int32):
 		for i, size := 0, rows.Shape.Size(); i < size && index < 0; i++ {
 			if unfit(rows.At(i)) {

@@ -129,11 +129,6 @@ func haveSamePixels(a, b []int) bool {
 
 // fitInput completes the entry of an input.
 func (e *Encoding) fitInput(ctx context.Context, c *splitColumn, train *Split, r request) error {
-	if r.Inherited.keepsFields(c.entry.Name) {
-		if err := checkCategories(c, train); err != nil {
-			return err
-		}
-	}
 	if err := fitStandardization(ctx, c, train, e.statedStandardization(c.entry, r.config), r); err != nil {
 		return err
 	}

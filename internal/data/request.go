@@ -110,6 +110,11 @@ func (r request) open(ctx context.Context, from job.Source) (source.Contents, er
 	return source.Open(ctx, from, r.forReader(from))
 }
 
+// about returns what gives notices about a source.
+func (r request) about(from job.Source) func(format string, args ...any) {
+	return r.forReader(from).About(from.String())
+}
+
 // window returns the length of a text's rows, if the job or the model that it starts from has one.
 func (r request) window() int { return cmp.Or(r.config.Window, r.Inherited.window()) }
 

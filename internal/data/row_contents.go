@@ -65,7 +65,7 @@ func (rows *rowSet) words(c *Column) (_ *columnWords, err error) {
 	w := &columnWords{entry: c, rows: rows.count()}
 	if rows.table != nil && c.Input && !c.isFromFiles() {
 		w.width = len(c.Fields)
-		w.cells, err = rows.schema.Words(rows.table, c.Name, c.Fields)
+		w.cells, err = rows.schema.Words(rows.table, c.Fields)
 		return w, err
 	}
 	a := rows.arrays[c.Name]

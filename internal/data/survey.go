@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/data/source"
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -34,6 +35,8 @@ type Survey struct {
 	NeedsRawLabels bool
 	// Binary says that each label is 0 or 1.
 	Binary bool
+	// Categorical lists a table's columns of text that could go to an embedding.
+	Categorical []table.Categorical
 	// Units has one for each label of a row if they are a short list, such as a table's columns, and else one for all.
 	Units []Unit
 }
@@ -90,7 +93,9 @@ func (e *Encoding) survey(part *source.Part, y *Column, r request) (s Survey, er
 	}
 	columns := e.Columns
 	if part.Table != nil {
-		if err := e.fitTable(part.Table, r, func(string, ...any) {}); err != nil {
+		wanted := r.forTable(e.Columns, r.inform)
+		wanted.Offer = func(c table.Categorical) { s.Categorical = append(s.Categorical, c) }
+		if err := e.fitTable(part.Table, wanted); err != nil {
 			return s, err
 		}
 		if y.isFromFiles() {
@@ -98,7 +103,7 @@ func (e *Encoding) survey(part *source.Part, y *Column, r request) (s Survey, er
 		}
 		columns = []*Column{y}
 	}
-	rows, err := e.newRowSet(r.config.Train, part, r)
+	rows, err := e.newRowSet(r.config.Train, part, e.Columns, r)
 	if err != nil {
 		return s, err
 	}

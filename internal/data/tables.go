@@ -3,7 +3,6 @@ package data
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/data/source"
@@ -42,8 +41,8 @@ func schemaOf(layout table.Layout, columns []*Column, fields map[string][]table.
 }
 
 // fitTable decides which of a table's columns each entry is made of.
-func (e *Encoding) fitTable(t *table.Table, r request, inform table.Inform) error {
-	layout, fields, err := table.Fit(t, r.forTable(e.Columns, inform))
+func (e *Encoding) fitTable(t *table.Table, wanted table.Request) error {
+	layout, fields, err := table.Fit(t, wanted)
 	if err != nil {
 		return err
 	}
@@ -57,7 +56,9 @@ func (e *Encoding) fitTable(t *table.Table, r request, inform table.Inform) erro
 func (r request) forTable(columns []*Column, inform table.Inform) table.Request {
 	wanted := table.Request{Table: r.config.Table, IsImage: source.NamesImage, Inform: inform}
 	for _, c := range columns {
-		want := table.Want{Name: c.Name, Input: c.Input, Target: c.Target, Weight: c.Weight, IsStated: r.need(c.Name).IsStated}
+		want := table.Want{
+			Name: c.Name, Input: c.Input, Target: c.Target, Weight: c.Weight, Integer: c.isInteger(), IsStated: r.need(c.Name).IsStated,
+		}
 		if old := r.Inherited.entryFor(c); old != nil && old.Fields != nil {
 			want.Kept = old.Fields
 			wanted.Earlier = r.Inherited.model.schema()
@@ -67,18 +68,46 @@ func (r request) forTable(columns []*Column, inform table.Inform) table.Request 
 	return wanted
 }
 
-// newRowSet returns a set that has no arrays yet.
-func (e *Encoding) newRowSet(from job.Source, part *source.Part, r request) (*rowSet, error) {
+// newRowSet returns a set that has no arrays yet, of the rows that can give those columns.
+func (e *Encoding) newRowSet(from job.Source, part *source.Part, columns []*Column, r request) (*rowSet, error) {
 	rows := &rowSet{from: from, arrays: map[string]*array{}, table: part.Table}
 	if part.Table == nil {
 		return rows, nil
 	}
 	part.Table.Rewind()
 	if e.Table == nil {
-		return rows, rows.takeAsArrays(e.Columns, r)
+		if err := rows.takeAsArrays(e.Columns, r); err != nil {
+			return nil, err
+		}
+	} else {
+		rows.schema, rows.fields = e.schema(), e.fields()
 	}
-	rows.schema, rows.fields = e.schema(), e.fields()
-	return rows, nil
+	return rows, rows.selectRows(columns, r)
+}
+
+// selectRows leaves out the table's rows that lack a label, or what data.missing asks for.
+func (rows *rowSet) selectRows(columns []*Column, r request) error {
+	var labels, others []table.Column
+	for _, c := range columns {
+		// An autoencoder's x is filled, or one gap among many columns would cost the row.
+		if c.Target && !r.predicts && !(c.Input && c.Name == job.DefaultInput) {
+			labels = append(labels, rows.fields[c.Name]...)
+		} else {
+			others = append(others, rows.fields[c.Name]...)
+		}
+	}
+	return rows.schema.Select(rows.table, labels, others, r.about(rows.from))
+}
+
+// fitValues completes the fields of inputs with what the training rows show. Nil stands for all rows.
+func (rows *rowSet) fitValues(inputs []*Column, kept []int, r request) error {
+	for _, c := range inputs {
+		training := table.Training{Rows: kept, Integer: c.isInteger(), IsKept: r.Inherited.keepsFields(c.Name)}
+		if err := rows.schema.FitValues(rows.table, c.Fields, training); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // takeAsArrays lets a model that was trained on arrays take a table of numbers, column by column.
@@ -103,7 +132,7 @@ func (rows *rowSet) takeAsArrays(all []*Column, r request) error {
 	}
 	for _, c := range columns {
 		for i, field := range fields[c.Name] {
-			if c.Input && field.Kind == table.Text {
+			if c.Input && (field.Kind == table.Text || field.IsDate()) {
 				return errors.New("the model was not trained on a table, so it takes no columns of text")
 			}
 			fields[c.Name][i].Float64 = true // the training rows are not there to tell what float32 would blur
@@ -125,7 +154,7 @@ func (rows *rowSet) readFromTable(ctx context.Context, c *Column, r request) (er
 			dtype = tensor.Float64 // holds every int32
 		}
 		a.spans = c.spans()
-		a.Values, err = rows.schema.ReadInputs(rows.table, c.Name, fields, dtype, r.forReader(rows.from).About(rows.from.String()))
+		a.Values, err = rows.schema.ReadInputs(rows.table, c.Name, fields, dtype, r.about(rows.from))
 	default:
 		a.Values, a.Texts, err = rows.schema.ReadLabels(rows.table, c.Name, fields)
 	}
@@ -153,21 +182,4 @@ func (rows *rowSet) readImages(ctx context.Context, c *Column, r request) (*arra
 		return nil, err
 	}
 	return &array{Array: *images}, nil
-}
-
-// checkCategories refuses a training row with a category that an inherited model has no weights for.
-func checkCategories(c *splitColumn, train *Split) error {
-	fields := c.entry.Fields
-	for i, field := range fields {
-		if field.Kind != table.Text {
-			continue
-		}
-		for row := range train.sourceRows {
-			if int(c.stored.At(row*len(fields)+i)) >= len(field.Categories) {
-				return fmt.Errorf("row %d of the data has a category in column %.60q that is none of the model's (%s)",
-					row+1, field.Name, source.Preview(field.Categories))
-			}
-		}
-	}
-	return nil
 }

@@ -45,6 +45,9 @@ func migrateVersion1(text []byte) (*Encoding, error) {
 	if old.Table != nil {
 		e.Table = &old.Table.Layout
 		x.Fields, y.Fields = old.Table.Inputs, old.Table.Labels
+		for i := range x.Fields {
+			x.Fields[i].RestoreLiteral()
+		}
 	}
 	if err := x.check(); err != nil {
 		return nil, err

@@ -1,3 +1,221 @@
 package table
 
-type dateField struct{}
+// A column of dates is read in each order of day, month and year. An order counts if every cell is a date in it. If two
+// count and disagree, as they do on 03/04/2021, nothing in the file can tell which is meant, and the user is asked.
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/trainhost/trainhost/internal/data/quantile"
+)
+
+// The cycles of a date, in seconds.
+const (
+	day  = 24 * 60 * 60
+	week = 7 * day
+	year = 365.2425 * day
+)
+
+var cycleNames = map[float64]string{day: "day", week: "week", year: "year"}
+
+// dateField is a field that has been read as dates.
+type dateField struct {
+	// seconds has a value for each row, and NaN for a gap.
+	seconds []float64
+	layouts []string
+	// order is empty if it makes no difference.
+	order string
+}
+
+// dateKind returns Date or Time if a field's first cells are such, and else Text. A few may be neither, to be reported when they
+// are read. That is not so for times, since durations and scores look like them.
+func (t *Table) dateKind(field int) Kind {
+	const sampleSize = 200
+	var sample []string
+	for row := 0; row < t.Rows() && len(sample) < sampleSize; row++ {
+		cell := t.cell(row, field)
+		if !isMissingDate(cell) {
+			sample = append(sample, cell)
+		}
+	}
+	fits := func(mostStrays int, parsers ...*dateParser) bool {
+		const tries = 3 // a failure is slow, and most texts are no dates
+		strays := 0
+		for i, cell := range sample {
+			isDate := slices.ContainsFunc(parsers, func(p *dateParser) bool { _, ok := p.parse(cell); return ok })
+			if !isDate {
+				strays++
+			}
+			if strays > mostStrays || (strays == tries && i+1 == tries) {
+				return false
+			}
+		}
+		return len(sample) > 0
+	}
+	switch {
+	case !slices.ContainsFunc(sample, mayBeDate):
+	case fits(len(sample)/10, newDateParser(Date, dayFirst), newDateParser(Date, monthFirst), newDateParser(Date, yearFirst)):
+		return Date
+	case fits(0, newDateParser(Time, "")):
+		return Time
+	}
+	return Text
+}
+
+// readDates reads a column of that kind, once. usualOrder, which may be empty, settles what the column leaves open.
+func (t *Table) readDates(c column, kind Kind, usualOrder string) (*dateField, error) {
+	if read := t.dates[c.field]; read != nil {
+		return read, nil
+	}
+	const bytesPerRow, readings = 8, 3
+	if err := t.admit(int64(t.Rows()) * bytesPerRow * readings); err != nil {
+		return nil, err
+	}
+	valid, err := t.readInEachOrder(c, kind)
+	if err != nil {
+		return nil, err
+	}
+	read, err := t.chooseReading(c, valid, usualOrder)
+	if err != nil {
+		return nil, err
+	}
+	if t.dates == nil {
+		t.dates = map[int]*dateField{}
+	}
+	t.dates[c.field] = read
+	t.rowBytes += int64(t.Rows()) * bytesPerRow
+	return read, nil
+}
+
+// readInEachOrder returns the readings in which every cell is a date. There is at least one.
+func (t *Table) readInEachOrder(c column, kind Kind) (valid []*dateField, err error) {
+	orders := dateOrders
+	if t.options.DateOrder != "" {
+		orders = []string{t.options.DateOrder}
+	}
+	furthest := 0
+	for _, order := range orders {
+		read, rows := t.readInOrder(c.field, kind, order)
+		switch {
+		case rows < t.Rows():
+			furthest = max(furthest, rows)
+		case read.order == "":
+			return []*dateField{read}, nil
+		default:
+			valid = append(valid, read)
+		}
+	}
+	if valid == nil {
+		return nil, t.errorAt(furthest, c, t.strayDateError(t.cell(furthest, c.field), kind))
+	}
+	return valid, nil
+}
+
+// readInOrder stops at the first cell that is no date, and returns how many rows it has read.
+func (t *Table) readInOrder(field int, kind Kind, order string) (_ *dateField, rows int) {
+	const mostRemembered = 1 << 14 // days repeat, and timestamps do not
+	parser, known := newDateParser(kind, order), map[string]float64{}
+	read := &dateField{seconds: make([]float64, t.Rows())}
+	for row := range read.seconds {
+		cell := t.cell(row, field)
+		seconds, ok := known[cell]
+		switch {
+		case ok:
+		case isMissingDate(cell):
+			seconds = math.NaN()
+		default:
+			if seconds, ok = parser.parse(cell); !ok {
+				return nil, row
+			}
+			if len(known) < mostRemembered {
+				known[cell] = seconds
+			}
+		}
+		read.seconds[row] = seconds
+	}
+	read.layouts = parser.seen
+	if parser.usedOrder {
+		read.order = order
+	}
+	return read, t.Rows()
+}
+
+func (t *Table) strayDateError(cell string, kind Kind) error {
+	for _, order := range dateOrders {
+		if _, ok := newDateParser(kind, order).parse(cell); !ok {
+			continue
+		}
+		if t.options.DateOrder != "" {
+			return fmt.Errorf("%.40q is no date in the order %s; correct it, or data.date_order", cell, t.options.DateOrder)
+		}
+		return fmt.Errorf("%.40q has its day and month in another order than the dates above it; write them all one way", cell)
+	}
+	return fmt.Errorf("%.40q is not a %s, but the column holds %[2]ss; correct it, empty it, "+
+		"or list the column in data.text_columns or data.drop_columns", cell, kind)
+}
+
+func (t *Table) chooseReading(c column, valid []*dateField, usualOrder string) (*dateField, error) {
+	if at := slices.IndexFunc(valid, func(read *dateField) bool { return read.order == usualOrder }); at >= 0 {
+		return valid[at], nil
+	}
+	first := valid[0]
+	for _, other := range valid[1:] {
+		// Most dates such as 15/03/21 are valid with the year first too, but are then scattered over three decades.
+		if other.order == yearFirst && extent(other.seconds) > 2*extent(first.seconds) {
+			continue
+		}
+		for row, seconds := range first.seconds {
+			if seconds != other.seconds[row] && !math.IsNaN(seconds) {
+				return nil, t.errorAt(row, c, fmt.Errorf("%.40q could be %s or %s; set data.date_order to %s or %s",
+					t.cell(row, c.field), spellDay(seconds), spellDay(other.seconds[row]), first.order, other.order))
+			}
+		}
+		first.order = "" // so that a later table is not read by a guess
+	}
+	return first, nil
+}
+
+func spellDay(seconds float64) string {
+	return time.Unix(int64(seconds), 0).UTC().Format("2 January 2006")
+}
+
+// extent returns the distance between the extremes, without the gaps.
+func extent(values []float64) float64 {
+	low, high := math.Inf(1), math.Inf(-1)
+	for _, value := range values {
+		if !math.IsNaN(value) {
+			low, high = min(low, value), max(high, value)
+		}
+	}
+	return high - low
+}
+
+// fitDate takes the seconds of the training rows that have any. It goes by quantiles, since 9999-12-31 often stands for never.
+func (c *Column) fitDate(seconds []float64) {
+	q := quantile.Quantiles(seconds, 0.05, 0.5, 0.95)
+	low, median, high := q[0], q[1], q[2]
+	c.Fill = &median
+	c.Spread = cmp.Or((high-low)/2, extent(seconds), day)
+	// A cycle that the rows hardly go round would only repeat the time, and one in which they never move would say nothing.
+	for _, cycle := range []float64{year, week, day} {
+		moves := slices.ContainsFunc(seconds, func(s float64) bool { return math.Mod(s-seconds[0], cycle) != 0 })
+		if (c.Kind == Time && cycle == day) || (high-low >= cycle/2 && moves) {
+			c.Cycles = append(c.Cycles, cycle)
+		}
+	}
+}
+
+// dateValues writes what a date becomes: its time, and a sine and a cosine for each cycle.
+func dateValues[T float32 | float64](out []T, c *Column, seconds float64) {
+	out[0] = T((seconds - *c.Fill) / c.Spread)
+	for i, cycle := range c.Cycles {
+		turns := seconds / cycle
+		sine, cosine := math.Sincos(2 * math.Pi * (turns - math.Floor(turns)))
+		// Their last bits differ by CPU, and a resumed run must find the same rows.
+		out[1+2*i], out[2+2*i] = T(float32(sine)), T(float32(cosine))
+	}
+}

@@ -4,24 +4,15 @@ import (
 	"fmt"
 	"math"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
-	"github.com/trainhost/trainhost/internal/suggest"
-)
-
-// A text column with more categories than mostCategories is left out, unless the job names it.
-// So is one with more than fewCategories whose values hardly repeat.
-const (
-	mostCategories = 1000
-	fewCategories  = 10
 )
 
 // describe finds a column's kind, and the decimal mark of numbers.
 func (t *Table) describe(i int, isText bool, evidence marks) Column {
 	c := t.columns[i]
-	described := Column{Name: c.name, Position: i + 1, Kind: Text}
+	described := Column{Name: c.name, Position: i + 1, Kind: Text, Literal: isText}
 	if isText || (c.words > 0 && !c.isNumeric()) || t.hasLongCodes(c) {
 		return described
 	}
@@ -38,7 +29,7 @@ func (t *Table) describe(i int, isText bool, evidence marks) Column {
 // hasLongCodes reports whether a column has whole numbers with so many digits that even float64 merges them.
 // They are then names. Among many different numbers, such as times in nanoseconds, a few that merge do not count.
 func (t *Table) hasLongCodes(c column) bool {
-	const exactUpTo, mostRows = 1 << 53, 10 * mostCategories
+	const exactUpTo, mostRows = 1 << 53, 10_000
 	if c.magnitude() < exactUpTo || c.needs != 0 {
 		return false
 	}
@@ -57,49 +48,116 @@ func (t *Table) fitLabel(c *Column) error {
 	if c.Kind != Text {
 		return nil
 	}
-	spellings, err := t.spellings(c.Position-1, false, math.MaxInt)
+	found, err := t.takeCensus(*c)
 	if err != nil {
 		return err
 	}
-	t.categoryBytes += namesBytes(spellings)
-	c.MatchCase, err = vocabulary.MatchCase(spellings, t.options.MatchCase)
+	t.categoryBytes += namesBytes(found.spellings)
+	err = t.admit(0)
+	if err == nil {
+		c.MatchCase, err = vocabulary.MatchCase(found.spellings, t.options.MatchCase)
+	}
+	if err != nil {
+		return fmt.Errorf("column %.60q: %w", c.Name, err)
+	}
+	return nil
+}
+
+// fitNumbers completes an input that is numbers, and makes one of a text that holds dates. A model of integers takes none.
+func (t *Table) fitNumbers(c *Column, w Want) error {
+	own := t.columns[c.Position-1]
+	if c.Kind == Number {
+		c.Float64 = own.needsFloat64()
+		return nil
+	}
+	if c.Literal || w.Integer {
+		return nil
+	}
+	c.Kind = t.dateKind(own.field)
+	if c.Kind == Text {
+		return nil
+	}
+	read, err := t.readDates(own, c.Kind, "")
+	if err == nil {
+		c.DateOrder, c.Layouts = read.order, read.layouts
+	}
 	return err
 }
 
-// fitInput finds the categories of a text, and says why a column is left out, if it is. One that the user wants stays.
-// In one that is literal, words such as NA are categories too.
-func (t *Table) fitInput(c *Column, wanted, literal bool) (whyLeftOut string, err error) {
-	i := c.Position - 1
-	if !wanted && t.isIndex(i) {
+// fitNamedInput completes a column that a job reads by name, and that stays whatever it holds.
+func (t *Table) fitNamedInput(c *Column, w Want) error {
+	if err := t.fitNumbers(c, w); err != nil || c.Kind != Text {
+		return err
+	}
+	found, err := t.takeCensus(*c)
+	if err != nil {
+		return err
+	}
+	c.Pooled = w.Integer && !w.Target && found.isPooled()
+	if c.Pooled {
+		return t.setCategories(c, found.repeated())
+	}
+	return t.setCategories(c, found.spellings)
+}
+
+// fitFeature completes a column of x, or says why it is left out. One that is listed as text stays.
+func (f *fitter) fitFeature(c *Column, w Want) (whyLeftOut string, err error) {
+	t, own := f.t, f.t.columns[c.Position-1]
+	if err := t.checkReadable(own.field); err != nil {
+		return "", err
+	}
+	switch {
+	case c.Literal:
+	case own.numbers+own.words == 0:
+		return "it has no values", nil
+	case t.namesRows(c.Position - 1):
 		return "it only numbers the rows", nil
 	}
-	if c.Kind != Text {
-		c.Float64 = t.columns[i].needsFloat64()
-		return "", nil
+	if err := t.fitNumbers(c, w); err != nil || c.Kind != Text {
+		return "", err
 	}
-	most := 10 * mostCategories // spellings, of which several may be one category
-	if wanted {
-		most = math.MaxInt
+	return f.fitTextFeature(c, w)
+}
+
+func (f *fitter) fitTextFeature(c *Column, w Want) (whyLeftOut string, err error) {
+	t, i := f.t, c.Position-1
+	whyIDs := func(example string) string {
+		return fmt.Sprintf("its many different texts, such as %.40q, look like ids or notes; "+
+			"list it in data.text_columns to use them as categories", example)
 	}
-	spellings, err := t.spellings(i, literal, most)
-	// In doubt the spellings stay apart, since a model can learn that they mean the same.
-	c.MatchCase, _ = vocabulary.MatchCase(spellings, t.options.MatchCase)
+	if !c.Literal && t.startsWithIDs(*c) && !t.namesImages(i, f.IsImage) {
+		return whyIDs(t.cell(0, t.columns[i].field)), nil
+	}
+	found, err := t.takeCensus(*c)
 	if err != nil {
-		return "", fmt.Errorf("column %.60q: %w", c.Name, err)
+		return "", err
 	}
-	c.Categories = vocabulary.Fit(spellings, c.MatchCase)
-	n := len(c.Categories)
+	count := len(found.spellings)
+	// Spellings that differ only in spaces or case must not pass for many categories.
+	if count > fewCategories && count <= 10*mostOneHot {
+		matchCase, _ := vocabulary.MatchCase(found.spellings, t.options.MatchCase)
+		count = len(vocabulary.Fit(found.spellings, matchCase))
+	}
+	isMany := !c.Literal && (count > mostOneHot || (count > fewCategories && 2*count > t.Rows()))
 	switch {
-	case wanted:
-	case n > fewCategories && areQuantities(c.Categories):
+	case !c.Literal && count > fewCategories && areQuantities(found.spellings):
 		return "", fmt.Errorf("column %.60q has numbers with units, such as %.40q; remove the units, "+
-			"or list it in data.text_columns or data.drop_columns", c.Name, c.Categories[0])
-	case n > mostCategories || len(spellings) == most || (n > fewCategories && 2*n > t.Rows()):
-		return fmt.Sprintf("its many different texts, such as %.40q, look like ids, dates or notes; "+
-			"list it in data.text_columns to use them as categories", c.Categories[0]), nil
+			"or list it in data.text_columns or data.drop_columns", c.Name, found.spellings[0])
+	case isMany && t.namesImages(i, f.IsImage):
+		return fmt.Sprintf(`it holds the paths of images; a layer reads those with inputs: ["input:%.60s"]`, c.Name), nil
+	case isMany && found.looksLikeIDs():
+		return whyIDs(found.spellings[0]), nil
 	}
-	t.categoryBytes += namesBytes(spellings)
-	return "", nil
+	offered := t.offer(*c, found, isMany)
+	if f.Offer != nil && !w.Integer {
+		f.Offer(offered)
+		f.hasOffered = true
+	}
+	if isMany {
+		return fmt.Sprintf(`it has too many categories to be one-hot; a layer such as `+
+			`{type: embedding, input_dim: %d, output_dim: 8, inputs: ["input:%s"]} reads it`, offered.Slots, offered.Name), nil
+	}
+	return "", t.setCategories(c, found.spellings)
 }
 
 // namesImages reports whether most of a column's first cells are the paths of images.
@@ -116,6 +174,7 @@ func (t *Table) namesImages(i int, isImage func(cell string) bool) bool {
 var quantity = regexp.MustCompile(`^[-+]?\d[\d.,]* ?[\pL°][\pL/²³]*$`)
 
 func areQuantities(texts []string) bool {
+	texts = texts[:min(len(texts), 10*mostOneHot)]
 	count := 0
 	for _, text := range texts {
 		if quantity.MatchString(text) {
@@ -123,100 +182,4 @@ func areQuantities(texts []string) bool {
 		}
 	}
 	return 2*count > len(texts)
-}
-
-// find returns the columns that an option names, or counts from 1.
-func (t *Table) find(option string, wanted []string) (found []int, err error) {
-	for _, name := range wanted {
-		i, ok := t.findOne(name)
-		switch {
-		case ok:
-			found = append(found, i)
-		case t.header:
-			return nil, fmt.Errorf("data.%s: the table has no column %.60q%s", option, name, suggest.Hint(name, t.names()))
-		default:
-			return nil, fmt.Errorf("data.%s: %w", option, t.noHeaderError(name))
-		}
-	}
-	return found, nil
-}
-
-// findOne returns the column that has a name, or else the one that it counts to.
-func (t *Table) findOne(name string) (int, bool) {
-	if i, ok := t.findNamed(name); ok {
-		return i, true
-	}
-	position, err := strconv.Atoi(name)
-	return position - 1, err == nil && position >= 1 && position <= len(t.columns)
-}
-
-func (t *Table) findNamed(name string) (int, bool) {
-	if t.nameIndex == nil {
-		t.nameIndex = new(vocabulary.NewIndex(t.names(), false))
-	}
-	return t.nameIndex.Find(name)
-}
-
-func (t *Table) noHeaderError(name string) error {
-	return fmt.Errorf("the table has no header, so count its columns from 1 to %d in place of %.60q, or set data.header: true",
-		len(t.columns), name)
-}
-
-var indexName = regexp.MustCompile(`^(?i:#|nr?o?\.?|index|row|id|.*[ _.]id)$|[a-z]I[dD]$`)
-
-// isIndex reports whether a column is the unnamed first one that pandas and R write, or an id that counts up.
-func (t *Table) isIndex(i int) bool {
-	c := t.columns[i]
-	if !c.named {
-		return t.header && i == 0 && t.namesRows(c)
-	}
-	if !indexName.MatchString(c.name) || c.numbers < max(t.Rows(), 3) {
-		return false
-	}
-	first := parseNumber(t.cell(0, c.field)).withPoint
-	for row := range t.Rows() {
-		if parseNumber(t.cell(row, c.field)).withPoint != first+float64(row) {
-			return false
-		}
-	}
-	return true
-}
-
-// namesRows reports whether a column has whole numbers, or texts of which most occur once.
-func (t *Table) namesRows(c column) bool {
-	if c.isNumeric() {
-		return c.needs == 0 && !c.ambiguous
-	}
-	rows, seen := min(t.Rows(), sampleRecords), map[string]bool{}
-	for row := range rows {
-		seen[t.cell(row, c.field)] = true
-	}
-	return 2*len(seen) > rows
-}
-
-// spellings returns a column's different cells, or the first most. It leaves out words such as NA,
-// which then count as missing, unless the user said that the column is text.
-func (t *Table) spellings(i int, literal bool, most int) (spellings []string, err error) {
-	seen := map[string]bool{}
-	var bytes int64
-	for row := 0; row < t.Rows() && len(spellings) < most; row++ {
-		cell := t.cell(row, t.columns[i].field)
-		if seen[cell] || cell == "" || (!literal && isAmong(missingWords, cell)) {
-			continue
-		}
-		bytes += vocabulary.Bytes(cell)
-		if err := t.admit(bytes); err != nil {
-			return nil, err
-		}
-		seen[cell] = true
-		spellings = append(spellings, strings.Clone(cell))
-	}
-	return spellings, nil
-}
-
-func namesBytes(names []string) (bytes int64) {
-	for _, name := range names {
-		bytes += vocabulary.Bytes(name)
-	}
-	return bytes
 }

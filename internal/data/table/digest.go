@@ -21,67 +21,54 @@ func ByName(columns []Column) []int {
 	return order
 }
 
-// Words gives 32 bits for each of a table's inputs, which depend neither on how the value is spelled nor on which
-// categories the schema has. Stored runs rely on them, so they must not change.
+// Words gives 32 bits for each of a table's inputs, which depend neither on how the value is spelled nor on what
+// was fitted to the column. Stored runs rely on them, so they must not change.
 type Words struct {
-	table   *Table
-	inputs  []Column
 	readers []*reader
-	texts   map[string]uint32
+	// blocks has for each input the values of some rows, which start at its entry in firsts.
+	blocks [][]float64
+	firsts []int
 }
 
-// Words returns those of the inputs that a name stands for.
-func (s *Schema) Words(t *Table, name string, inputs []Column) (*Words, error) {
-	readers, err := s.readers(t, inputs, wayAround(name))
-	return &Words{table: t, inputs: inputs, readers: readers, texts: map[string]uint32{}}, err
+// gapWord is a NaN, which no number gives.
+const gapWord = 0x7fc00000
+
+// Words returns those of some inputs.
+func (s *Schema) Words(t *Table, inputs []Column) (*Words, error) {
+	readers, err := s.readers(t, inputs)
+	for _, r := range readers {
+		for i, spelling := range r.texts.spellings {
+			if !math.IsNaN(r.textValues[i]) {
+				r.textValues[i] = float64(crc32.Checksum([]byte(vocabulary.Key(spelling)), crc32.MakeTable(crc32.Castagnoli)))
+			}
+		}
+	}
+	return &Words{readers: readers, blocks: make([][]float64, len(inputs)), firsts: make([]int, len(inputs))}, err
 }
 
-// At returns the float32 of a number, or a checksum of a text.
+// At takes a used row. It is quick if the rows come in order.
 func (w *Words) At(row, input int) (uint32, error) {
 	r := w.readers[input]
-	cell := w.table.cell(row, r.field)
-	if w.inputs[input].Kind == Number {
-		value, err := r.read(row, cell)
-		if err != nil {
-			return 0, w.table.errorAt(row, r.column, err)
+	if row < w.firsts[input] || row >= w.firsts[input]+len(w.blocks[input]) {
+		rows := min(blockRows, r.table.UsedRows()-row)
+		w.firsts[input], w.blocks[input] = row, slices.Grow(w.blocks[input][:0], rows)[:rows]
+		if err := r.read(row, w.blocks[input]); err != nil {
+			return 0, err
 		}
-		return math.Float32bits(float32(value)), nil
 	}
-	word, known := w.texts[cell]
-	if !known {
-		word = crc32.Checksum([]byte(vocabulary.Key(cell)), crc32.MakeTable(crc32.Castagnoli))
-		w.texts[cell] = word
-	}
-	return word, nil
+	return r.word(w.blocks[input][row-w.firsts[input]]), nil
 }
 
-// KeepCategoriesOf removes the categories that none of those rows has, since training would leave their weights random.
-// Nil stands for all rows. The inputs must have been fitted to t.
-func KeepCategoriesOf(t *Table, inputs []Column, rows []int) {
-	if rows == nil {
-		return
+// word returns the float32 of a number, a checksum of a text, or both halves of a date's seconds.
+func (r *reader) word(value float64) uint32 {
+	switch {
+	case math.IsNaN(value):
+		return gapWord
+	case r.mark != 0:
+		return math.Float32bits(float32(value))
+	case r.dates != nil:
+		bits := math.Float64bits(value)
+		return uint32(bits) ^ uint32(bits>>32)
 	}
-	for i, c := range inputs {
-		if c.Kind != Text {
-			continue
-		}
-		index, field := vocabulary.NewIndex(c.Categories, c.MatchCase), t.columns[c.Position-1].field
-		occurs, seen := make([]bool, len(c.Categories)), map[string]bool{}
-		for _, row := range rows {
-			cell := t.cell(row, field)
-			if seen[cell] {
-				continue
-			}
-			seen[cell] = true
-			if category, found := index.Find(cell); found {
-				occurs[category] = true
-			}
-		}
-		inputs[i].Categories = nil
-		for category, name := range c.Categories {
-			if occurs[category] {
-				inputs[i].Categories = append(inputs[i].Categories, name)
-			}
-		}
-	}
+	return uint32(value)
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
@@ -18,6 +17,8 @@ import (
 type Want struct {
 	Name                  string
 	Input, Target, Weight bool
+	// Integer says that it is wanted as whole numbers, as an embedding takes them.
+	Integer bool
 	// IsStated says that the job spells the name out, and does not only get it by default.
 	IsStated bool
 	// Kept is set if a model that was trained before has learned these columns under the name.
@@ -33,6 +34,8 @@ type Request struct {
 	// IsImage reports whether a cell is the path of an image.
 	IsImage func(cell string) bool
 	Inform  Inform
+	// Offer, if set, is told of each text that x is or could be made of. If there is one, x may be left without columns.
+	Offer func(Categorical)
 }
 
 // fitter holds the indices of the columns that have been given a use.
@@ -47,6 +50,7 @@ type fitter struct {
 	// keptFeatures are the columns of an x that is kept, with their positions in this table.
 	keptFeatures []Column
 	fitted       map[string][]Column
+	hasOffered   bool
 }
 
 // Fit returns, for each wanted name, the columns that it stands for.
@@ -92,10 +96,9 @@ func (f *fitter) relocate(kept []Column) ([]Column, error) {
 	if kept == nil {
 		return nil, nil
 	}
-	index := vocabulary.NewIndex(f.t.names(), false)
 	moved := slices.Clone(kept)
 	for k, c := range kept {
-		i, err := f.Earlier.locate(f.t, index, c)
+		i, err := f.Earlier.locate(f.t, f.t.index(), c)
 		if err != nil {
 			return nil, err
 		}
@@ -172,7 +175,11 @@ func (f *fitter) fitColumn(w Want, k, i int) (Column, error) {
 		kept = w.Kept[k]
 	}
 	isLiteral := slices.Contains(f.texts, i)
+	if err := f.t.checkReadable(f.t.columns[i].field); err != nil {
+		return Column{}, err
+	}
 	c := f.t.describe(i, isLiteral || kept.Kind == Text, f.evidence)
+	c.Literal = isLiteral || kept.Literal
 	canBeImages := c.Kind == Text && !isLiteral && kept.Kind != Text && (w.Name != job.DefaultTarget || f.readsImages())
 	switch {
 	case w.Input && w.Kept != nil:
@@ -184,11 +191,11 @@ func (f *fitter) fitColumn(w Want, k, i int) (Column, error) {
 		c.Kind = Image
 		return c, nil
 	case w.Input:
-		_, err := f.t.fitInput(&c, true, isLiteral)
+		err := f.t.fitNamedInput(&c, w)
 		return c, err
 	}
 	if err := f.t.fitLabel(&c); err != nil {
-		return c, fmt.Errorf("column %.60q: %w", c.Name, err)
+		return c, err
 	}
 	c.MatchCase = c.MatchCase || kept.MatchCase
 	return c, nil
@@ -310,14 +317,10 @@ func (f *fitter) fitFeatures() error {
 		if f.isTaken(i) {
 			continue
 		}
-		isLiteral := slices.Contains(f.texts, i)
-		c := f.t.describe(i, isLiteral, f.evidence)
-		why, err := f.t.fitInput(&c, isLiteral, isLiteral)
+		c := f.t.describe(i, slices.Contains(f.texts, i), f.evidence)
+		why, err := f.fitFeature(&c, w)
 		if err != nil {
 			return err
-		}
-		if why != "" && c.Kind == Text && f.t.namesImages(i, f.IsImage) {
-			why = fmt.Sprintf(`it holds the paths of images; a layer reads those with inputs: ["input:%.60s"]`, c.Name)
 		}
 		if why != "" {
 			leftOut = append(leftOut, fmt.Sprintf("column %.60q is left out, since %s", c.Name, why))
@@ -325,7 +328,7 @@ func (f *fitter) fitFeatures() error {
 		}
 		features = append(features, c)
 	}
-	if len(features) == 0 {
+	if len(features) == 0 && !f.hasOffered {
 		return f.noFeaturesError(leftOut)
 	}
 	for _, notice := range leftOut {

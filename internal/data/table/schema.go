@@ -87,6 +87,17 @@ const (
 	Time Kind = "time"
 )
 
+// IsDate reports whether the column holds dates, or times of day.
+func (c Column) IsDate() bool { return c.Kind == Date || c.Kind == Time }
+
+// HasGapCategory reports whether the last category is that of the gaps.
+func (c Column) HasGapCategory() bool {
+	return len(c.Categories) > 0 && c.Categories[len(c.Categories)-1] == gapCategory
+}
+
+// unknownCategory is the number of a text that is none of the categories.
+func (c Column) unknownCategory() int { return max(len(c.Categories), 1) }
+
 // Check refuses a stored schema that Fit could not have made.
 func (s *Schema) Check() error {
 	if len(s.Inputs) == 0 {
@@ -96,11 +107,26 @@ func (s *Schema) Check() error {
 		return errors.New("the table's separator is not one character")
 	}
 	for _, c := range slices.Concat(s.Inputs, s.Labels) {
-		if c.Position < 1 || c.Position > s.Width || (c.Kind != Number && c.Kind != Text && c.Kind != Image) {
+		if c.Position < 1 || c.Position > s.Width || !slices.Contains([]Kind{Number, Text, Image, Date, Time}, c.Kind) {
 			return fmt.Errorf("column %.60q has no valid position or kind", c.Name)
+		}
+		if !c.hasValidValues() {
+			return fmt.Errorf("column %.60q has no valid fill, spread or cycles", c.Name)
 		}
 	}
 	return nil
+}
+
+func (c Column) hasValidValues() bool {
+	if c.IsDate() {
+		return c.Fill != nil && c.Spread > 0 && !slices.ContainsFunc(c.Cycles, func(cycle float64) bool { return cycle < 1 })
+	}
+	return len(c.Cycles) == 0 && (c.Fill == nil || c.Kind == Number) && (c.Fill != nil || !c.Flagged)
+}
+
+// RestoreLiteral is for a column of version 1, which showed that it was literal only by having a category such as NA.
+func (c *Column) RestoreLiteral() {
+	c.Literal = slices.ContainsFunc(c.Categories, func(category string) bool { return isAmong(missingWords, category) })
 }
 
 // keySet holds names by their vocabulary.Key.
@@ -112,7 +138,7 @@ func (s *Schema) categoryKeys() keySet {
 	keys := keySet{}
 	for _, c := range s.Inputs {
 		for _, category := range c.Categories {
-			keys[vocabulary.Key(category)] = true
+			keys[vocabulary.Key(category)] = category != gapCategory
 		}
 	}
 	return keys

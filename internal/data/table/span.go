@@ -1,5 +1,7 @@
 package table
 
+import "cmp"
+
 // Span says what one value of a row that ReadInputs returns becomes in a batch of floats.
 type Span struct {
 	// Column is the index of the column that the value comes from.
@@ -40,4 +42,21 @@ func Spans(columns []Column) (spans []Span) {
 		}
 	}
 	return spans
+}
+
+// ValueNames names the values that a column becomes in a batch of floats.
+func (c Column) ValueNames() (names []string) {
+	for _, category := range c.Categories {
+		names = append(names, c.Name+"_"+cmp.Or(category, "missing"))
+	}
+	if names == nil {
+		names = []string{c.Name}
+	}
+	if c.Flagged {
+		names = append(names, c.Name+"_missing")
+	}
+	for _, cycle := range c.Cycles {
+		names = append(names, c.Name+"_sin_"+cycleNames[cycle], c.Name+"_cos_"+cycleNames[cycle])
+	}
+	return names
 }

@@ -97,7 +97,6 @@ func TestRefusalsNameTheWayOut(t *testing.T) {
 		remedy        *job.Table
 	}{
 		{clean + "5,red,,no\n", `line 5 (row 4 of the data), column "share": the value is missing`, &job.Table{DropColumns: []string{"Share"}}},
-		{clean + "5,NA,1,no\n", `column "colour": "NA" is a missing value`, &job.Table{TextColumns: []string{"2"}}},
 		{clean + "big,red,1,no\n", `column "size": "big" is not a number`, &job.Table{TextColumns: []string{"size"}}},
 		{"a;b\n1.234;1\n2.500;0\n", `"1.234" could be 1.234 or 1234; set data.decimal`, &job.Table{Decimal: ","}},
 		{"a,b\n\"1,234\",1\n7,0\n", `"1,234" could be 1234 or 1.234`, &job.Table{Decimal: "."}},

@@ -1,0 +1,82 @@
+package table
+
+import (
+	"math"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+// encoder writes the values of some columns into the rows of a tensor.
+type encoder struct {
+	table *Table
+	// name is what the job calls the columns.
+	name    string
+	readers []*reader
+	width   int
+	// fills is false if any gap is an error.
+	fills bool
+}
+
+// encode takes float32 or float64. The gaps of skipped rows stay zeros.
+func (e encoder) encode(dtype tensor.DType) (*tensor.Tensor, error) {
+	if err := e.table.reserve(e.width, dtype.Size()); err != nil {
+		return nil, err
+	}
+	rows := e.table.UsedRows()
+	encoded := tensor.New(dtype, tensor.Shape{rows, e.width})
+	blocks := (rows + blockRows - 1) / blockRows
+	return encoded, inParallel(blocks, blockRows, func(block int, values []float64) error {
+		first := block * blockRows
+		values = values[:min(blockRows, rows-first)]
+		if dtype == tensor.Float32 {
+			return encodeBlock(e, tensor.View[float32](encoded.Data), first, values)
+		}
+		return encodeBlock(e, tensor.View[float64](encoded.Data), first, values)
+	})
+}
+
+// encodeBlock encodes as many rows from first on as values has room for.
+func encodeBlock[T float32 | float64](e encoder, encoded []T, first int, values []float64) error {
+	out := encoded[first*e.width:]
+	for _, r := range e.readers {
+		if err := r.read(first, values); err != nil {
+			return err
+		}
+		filler, canFill := r.fitted.filler()
+		gaps := 0
+		for i, value := range values {
+			switch {
+			case !math.IsNaN(value) && r.dates != nil:
+				dateValues(out[i*e.width:], &r.fitted, value)
+			case !math.IsNaN(value):
+				out[i*e.width] = T(value)
+			case e.table.isSkipped(first + i):
+			case e.fills && canFill:
+				out[i*e.width] = T(filler)
+				gaps++
+			default:
+				return e.table.missingError(e.name, r, e.table.fileRow(first+i))
+			}
+		}
+		r.gaps.Add(int64(gaps))
+		out = out[1+2*len(r.fitted.Cycles):]
+	}
+	return nil
+}
+
+// filler returns what is stored for a gap in an input.
+func (c *Column) filler() (_ float64, canFill bool) {
+	switch {
+	case c.HasGapCategory():
+		return float64(len(c.Categories) - 1), true
+	case c.Kind == Text:
+		return float64(c.unknownCategory()), true
+	case c.Fill == nil:
+		return 0, false
+	case c.Flagged:
+		return math.NaN(), true
+	case c.IsDate():
+		return 0, true
+	}
+	return *c.Fill, true
+}
