@@ -24,6 +24,8 @@ const (
 // The hooks that the host can call.
 const (
 	HookForward           = "forward"
+	HookTally             = "tally"
+	HookResult            = "result"
 	HookUpdate            = "update"
 	HookEvaluationWeights = "evaluation_weights"
 	HookKernel            = "kernel"
@@ -46,6 +48,10 @@ type Component struct {
 	Variables []string `json:"variables,omitempty"`
 	// Hooks lists optional hooks. The kind's main hook is always called.
 	Hooks []string `json:"hooks,omitempty"`
+	// Tally declares a metric that has the hooks tally and result in place of forward.
+	Tally bool `json:"tally,omitempty"`
+	// Better is "higher" or "lower" for a metric that says which way early stopping should go.
+	Better string `json:"better,omitempty"`
 	// Sparse asks for an optimizer's sparse gradients as indices and values too.
 	Sparse bool `json:"sparse,omitempty"`
 	// LazySparse declares a sparse rule that, on purpose, leaves out what the dense one does to rows without a gradient.

@@ -42,20 +42,26 @@ func (s *Strategy) OwnRows(rows int) (begin, end int) {
 	return before(s.firstReplica()), before(s.firstReplica() + s.config.Replicas)
 }
 
-// gatherCopies completes this process's copies of a replica-local variable with those of the others.
-func (s *Strategy) gatherCopies(ctx context.Context, v *Variable, local []*tensor.Tensor) ([]*tensor.Tensor, error) {
-	if !v.Local || s.config.Workers.Size() == 1 {
-		return local, nil
-	}
+// JoinShards takes a tensor from each of this process's replicas, and returns the bytes of those of all replicas, in their order.
+func (s *Strategy) JoinShards(ctx context.Context, local []*tensor.Tensor) ([]byte, error) {
 	var joined []byte
 	for _, value := range local {
 		joined = append(joined, value.Data...)
 	}
 	parts, err := s.config.Workers.Gather(ctx, joined)
+	return slices.Concat(parts...), err
+}
+
+// gatherCopies completes this process's copies of a replica-local variable with those of the others.
+func (s *Strategy) gatherCopies(ctx context.Context, v *Variable, local []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	if !v.Local || s.config.Workers.Size() == 1 {
+		return local, nil
+	}
+	rest, err := s.JoinShards(ctx, local)
 	if err != nil {
 		return nil, err
 	}
-	rest, copies := slices.Concat(parts...), make([]*tensor.Tensor, s.Replicas())
+	copies := make([]*tensor.Tensor, s.Replicas())
 	for replica := range copies {
 		copies[replica] = tensor.New(v.DType, v.Shape)
 		rest = rest[copy(copies[replica].Data, rest):]

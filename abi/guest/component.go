@@ -40,6 +40,8 @@ type Info struct {
 	Outputs []string
 	// Variables names the variables that a layer may create.
 	Variables []string
+	// Better is "higher" or "lower" for a metric that says which way early stopping should go.
+	Better string
 	// PerReplicaStatistics declares that a row's result depends on the other rows of its replica.
 	PerReplicaStatistics bool
 	// SurrogateGradient declares a gradient that is not the derivative, on purpose.

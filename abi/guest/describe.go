@@ -40,12 +40,19 @@ func (c *component) describe() (object, error) {
 	if c.hooks[evaluationHook] != nil {
 		hooks = []string{evaluationHook}
 	}
-	return object{
+	described := object{
 		{"name", c.name}, {"kind", c.kind}, {"doc", c.info.Doc}, {"options", options},
 		{"inputs", mapped(c.info.Inputs, Input.describe)}, {"outputs", c.info.Outputs}, {"variables", c.info.Variables},
 		{"hooks", hooks}, {"sparse", c.sparse}, {"lazy_sparse", c.info.LazySparse}, {"learning_rate", c.info.LearningRate},
 		{"per_replica_statistics", c.info.PerReplicaStatistics}, {"surrogate_gradient", c.info.SurrogateGradient},
-	}, nil
+	}
+	if c.info.Better != "" {
+		described = append(described, member{"better", c.info.Better})
+	}
+	if c.hooks[tallyHook] != nil {
+		described = append(described, member{"tally", true}, member{"requires", []string{"tally"}})
+	}
+	return described, nil
 }
 
 // check finds what an author wrote that would otherwise be ignored.

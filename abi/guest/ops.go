@@ -522,6 +522,13 @@ func RandomUniform(shape ...int) Tensor {
 	return Op("random_uniform", Attrs{"shape": shape})
 }
 
+// RankData applies rank_data: The float32 rank of each element along axis, from 1 for the smallest. Equal elements
+// share the mean of their ranks. A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step
+// compares all pairs. No gradient.
+func (x Tensor) RankData(axis int) Tensor {
+	return Op("rank_data", Attrs{"axis": axis}, x)
+}
+
 // Relu applies relu: max(x, 0), with gradient 0 at 0.
 func (x Tensor) Relu() Tensor {
 	return Op("relu", nil, x)

@@ -39,9 +39,9 @@ var abiCheck = check{
 
 var shapesCheck = check{
 	name: "shapes", fundamental: true,
-	expected: "the batch as the first axis of every output, or two scalars from a metric, at batch sizes 0, 1, 3 and 5",
+	expected: "the batch as the first axis of every output, and a metric's totals of one shape, at batch sizes 0, 1, 3 and 5",
 	fix: "Take the batch size from the input, and let reshape infer it with -1. A replica may get no rows. " +
-		"A loss returns a value for each row, which the host reduces.",
+		"A loss returns a value for each row, which the host reduces. A metric returns two scalars, unless it tallies.",
 	run: func(s *subject) error {
 		seen, err := s.observeSizes(false)
 		if err != nil {

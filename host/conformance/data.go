@@ -18,6 +18,8 @@ type batch struct {
 	// The batch is rows from first on. With a period, they repeat after that many.
 	first, rows, period int
 	inference           bool
+	// masked counts the last rows, whose labels a metric that tallies must leave out.
+	masked int
 
 	// rounded inputs are exact in 16 bits. The squares of large ones overflow float16.
 	rounded, large bool

@@ -34,6 +34,9 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 	if err := rec.Err(); err != nil {
 		return fmt.Errorf("the example shape of an input: %w", err)
 	}
+	if r.component.Tally {
+		return r.recordTally(rec, inputs)
+	}
 	outputs, reports, err := r.call(rec, inputs, kind)
 	if err != nil {
 		return err
@@ -62,7 +65,7 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 
 // call runs the subject as a model of one layer.
 func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) ([]*graph.Value, trace.Reports, error) {
-	layer := model.Layer{Use: trace.Use{Component: r.component, Name: r.component.Name, Options: r.options}}
+	layer := model.Layer{Use: r.use()}
 	values := map[job.Ref]*graph.Value{}
 	for i, input := range inputs {
 		ref := job.Input(inputName(i))

@@ -14,7 +14,7 @@ const (
 		"If it is meant to be each replica's own, declare per_replica_statistics."
 	stateFix = "A write in the replica context is aggregated the variable's way: SUM counts once for each replica, and MEAN ignores " +
 		"uneven shards. Use ONLY_FIRST_REPLICA for a counter of steps, and all_reduce a statistic before writing it."
-	metricFix    = "Return the sum and the count of this replica's rows alone, not their mean; the host adds them up."
+	metricFix    = "Return sums and counts of this replica's rows alone, not their mean; the host adds them up."
 	optimizerFix = "Update inside merge_call, from the gradients that reduce_gradients leaves, and without the replica count."
 )
 

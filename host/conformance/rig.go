@@ -48,6 +48,8 @@ type rig struct {
 	start map[string][]float64
 	// trained counts the training batches so far.
 	trained int
+	// layout is that of a metric's first tally.
+	layout *trace.Layout
 }
 
 type stepKind struct {

@@ -32,6 +32,10 @@ type subject struct {
 
 func (s *subject) is(kind abi.Kind) bool { return s.component.Kind == kind }
 
+func (s *subject) use() trace.Use {
+	return trace.Use{Component: s.component, Name: s.component.Name, Options: s.options}
+}
+
 // check is one property of a subject.
 type check struct {
 	name string
@@ -64,8 +68,11 @@ type verdicts struct {
 
 func (s *suite) checkComponent(component plugin.Component, set map[string]any) Component {
 	v := &verdicts{checks: forwardChecks, blamed: map[string]string{}}
-	if component.Kind == abi.KindOptimizer {
+	switch {
+	case component.Kind == abi.KindOptimizer:
 		v.checks = optimizerChecks
+	case component.Tally:
+		v.checks = tallyChecks
 	}
 	for _, c := range v.checks {
 		v.results = append(v.results, Check{Name: c.name, Status: Skipped})

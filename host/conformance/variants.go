@@ -36,6 +36,9 @@ func variantsOf(component abi.Component, set map[string]any) []variant {
 			variants = append(variants, changed)
 		}
 	}
+	if component.Tally && len(base.inputs) > 1 && base.inputs[1].DType == "any" {
+		variants = append(variants, withClassNumbers(base))
+	}
 	if component.Kind != abi.KindLayer {
 		return variants
 	}

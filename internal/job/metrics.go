@@ -22,6 +22,8 @@ type Metric struct {
 	HostPos Position
 
 	host Options
+	// usualMode is the mode of early stopping that its component declares, or empty.
+	usualMode string
 }
 
 // Owner is what messages call the metric.
@@ -94,6 +96,7 @@ func (j *Job) bindMetrics(catalog Catalog) error {
 		bound = append(bound, m)
 	}
 	j.Metrics = bound
+	j.Train.EarlyStopping = j.Train.EarlyStopping.withModeOf(bound)
 	return nil
 }
 
@@ -117,6 +120,7 @@ func (j *Job) bindMetric(m *Metric, catalog Catalog) error {
 		}
 		m.Target = ""
 	}
+	m.usualMode = modeByBetter[definition.Better]
 	m.Options, err = optionsOf(m.Owner(), definition, metricSchema).bind(m.given, m.Pos)
 	return err
 }

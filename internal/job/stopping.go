@@ -58,6 +58,23 @@ func readEarlyStopping(n *node, metrics []Metric) (*EarlyStopping, error) {
 	return e, nil
 }
 
+var modeByBetter = map[string]string{"higher": "max", "lower": "min"}
+
+// withModeOf returns the settings with the mode that the watched metric declares, unless they have one. Copies of a job may share e.
+func (e *EarlyStopping) withModeOf(metrics []Metric) *EarlyStopping {
+	if e == nil || e.usualMode != "" {
+		return e
+	}
+	settled := *e
+	for _, m := range metrics {
+		if "test_"+m.Name == e.Metric {
+			settled.usualMode = m.usualMode
+		}
+	}
+	settled.Mode = cmp.Or(settled.Mode, settled.usualMode)
+	return &settled
+}
+
 // addEarlyStopping leaves out a mode that follows from the metric, so that an override of one changes both.
 func (f fields) addEarlyStopping(e *EarlyStopping) fields {
 	if e == nil {

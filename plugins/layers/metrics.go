@@ -7,14 +7,16 @@ func init() {
 	guest.RegisterMetric("top_k_accuracy", topKAccuracy{K: 5}, guest.Info{
 		Doc:    "The share of labels among the k largest logits. Of equal logits the first counts as larger.",
 		Inputs: []guest.Input{{Name: "logits", Shape: []int{8}}, {Name: "labels", DType: "int", Shape: []int{}, Range: []float64{0, 7}}},
+		Better: "higher",
 	})
 	guest.RegisterMetric("binary_accuracy", binaryAccuracy{},
-		guest.Info{Doc: "The share of yes-or-no predictions that are right.", Inputs: binary})
+		guest.Info{Doc: "The share of yes-or-no predictions that are right.", Inputs: binary, Better: "higher"})
 	guest.RegisterMetric("precision", precision{},
-		guest.Info{Doc: "The share of positive predictions that are right.", Inputs: binary})
+		guest.Info{Doc: "The share of positive predictions that are right.", Inputs: binary, Better: "higher"})
 	guest.RegisterMetric("recall", recall{},
-		guest.Info{Doc: "The share of positive labels that are predicted.", Inputs: binary})
-	guest.RegisterMetric("mean_absolute_error", meanAbsoluteError{}, guest.Info{Doc: "The mean of abs(z - y) over all outputs."})
+		guest.Info{Doc: "The share of positive labels that are predicted.", Inputs: binary, Better: "higher"})
+	guest.RegisterMetric("mean_absolute_error", meanAbsoluteError{},
+		guest.Info{Doc: "The mean of abs(z - y) over all outputs.", Better: "lower"})
 }
 
 func countTrue(condition guest.Tensor) guest.Tensor { return condition.Cast(guest.Float32).Sum() }

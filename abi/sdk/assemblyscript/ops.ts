@@ -413,6 +413,16 @@ export abstract class TensorOps extends Shaped {
     return op("pow", [this.tensor, y]);
   }
 
+  /**
+   * The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the mean of their ranks.
+   * A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step compares all pairs. No gradient.
+   */
+  rankData(axis: i32 = -1): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("rank_data", [this.tensor], attrs);
+  }
+
   /** max(x, 0), with gradient 0 at 0. */
   relu(): Tensor {
     return op("relu", [this.tensor]);

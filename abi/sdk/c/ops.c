@@ -331,6 +331,11 @@ th_tensor th_random_uniform(th_ints shape) {
   return th_op("random_uniform", TH_TENSORS(), attrs);
 }
 
+th_tensor th_rank_data(th_tensor x, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("rank_data", TH_TENSORS(x), attrs);
+}
+
 th_tensor th_relu(th_tensor x) {
   return th_op("relu", TH_TENSORS(x), TH_NONE);
 }

@@ -304,6 +304,11 @@ th_tensor th_random_normal(th_ints shape);
 // Float32 values drawn evenly from [0, 1), anew for each batch and replica.
 th_tensor th_random_uniform(th_ints shape);
 
+// The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the
+// mean of their ranks. A NaN is passed over, and has the rank NaN. A metric's result sorts, but a
+// step compares all pairs. No gradient.
+th_tensor th_rank_data(th_tensor x, int axis);
+
 // max(x, 0), with gradient 0 at 0.
 th_tensor th_relu(th_tensor x);
 

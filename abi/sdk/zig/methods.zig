@@ -81,6 +81,7 @@ pub const Tensor = extern struct {
     pub const pad = ops.pad;
     pub const padWith = ops.padWith;
     pub const pow = ops.pow;
+    pub const rankData = ops.rankData;
     pub const relu = ops.relu;
     pub const reshape = ops.reshape;
     pub const round = ops.round;

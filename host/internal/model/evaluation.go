@@ -38,10 +38,14 @@ type Totals struct {
 	Measures []Ratio
 	// Added has the losses that components add, over the rows.
 	Added Ratio
-	// Metrics follows the order of the job's.
+	// Metrics follows the order of the job's. One that tallies counts nothing until Model.Conclude gives it its result, once.
 	Metrics []Ratio
 	// Confusion is that of Model.ConfusionTarget.
 	Confusion Confusion
+
+	rows int
+	// tallies has an entry for each of Metrics, which is empty unless that one tallies.
+	tallies []trace.Tallied
 }
 
 // Add adds the totals of another batch.
@@ -51,6 +55,13 @@ func (t *Totals) Add(other Totals) {
 	t.Metrics = addRatios(t.Metrics, other.Metrics)
 	t.Added.add(other.Added)
 	t.Confusion.add(other.Confusion)
+	t.rows += other.rows
+	if t.tallies == nil {
+		t.tallies = make([]trace.Tallied, len(other.tallies))
+	}
+	for i, tallied := range other.tallies {
+		t.tallies[i].Add(tallied)
+	}
 }
 
 func addRatios(totals, batch []Ratio) []Ratio {
@@ -63,37 +74,55 @@ func addRatios(totals, batch []Ratio) []Ratio {
 	return totals
 }
 
+// outputReader goes through the outputs of one replica.
+type outputReader []*tensor.Tensor
+
+func (r *outputReader) next() *tensor.Tensor {
+	output := (*r)[0]
+	*r = (*r)[1:]
+	return output
+}
+
+func (r *outputReader) nextRatio() Ratio { return Ratio{Sum: r.next().At(0), Count: r.next().At(0)} }
+
 // Evaluate runs one batch in inference mode, with the optimizer's evaluation weights.
 func (m *Model) Evaluate(ctx context.Context, batch *data.Batch) (Totals, error) {
-	_, outputs, err := m.run(ctx, m.evaluation, batch)
+	_, outputs, err := m.runReplicas(ctx, m.evaluation, batch)
 	if err != nil {
 		return Totals{}, err
 	}
 	if err := m.CheckLabels(batch); err != nil {
 		return Totals{}, err
 	}
-	next := func() *tensor.Tensor {
-		output := outputs[0]
-		outputs = outputs[1:]
-		return output
-	}
-	nextRatio := func() Ratio { return Ratio{Sum: next().At(0), Count: next().At(0)} }
-
-	rows := float64(len(batch.Rows))
-	totals := Totals{Added: Ratio{Sum: next().At(0) * rows, Count: rows}, Confusion: confusionOf(next())}
-	for range m.config.Job.Metrics {
-		totals.Metrics = append(totals.Metrics, nextRatio())
-	}
+	sums := outputReader(outputs[0])
+	totals := Totals{rows: len(batch.Rows)}
+	rows := float64(totals.rows)
+	totals.Added = Ratio{Sum: sums.next().At(0) * rows, Count: rows}
+	totals.Confusion = confusionOf(sums.next())
 	for _, h := range m.heads {
-		measure := nextRatio()
+		measure := sums.nextRatio()
 		if h.measure == maeScore {
 			measure.Sum *= h.column.errorUnit()
 		}
 		totals.Measures = append(totals.Measures, measure)
-		totals.Losses = append(totals.Losses, Ratio{Sum: next().At(0)})
+		totals.Losses = append(totals.Losses, Ratio{Sum: sums.next().At(0)})
+	}
+	kept := m.keptRows(outputs)
+	totals.Metrics = make([]Ratio, len(m.config.Job.Metrics))
+	totals.tallies = make([]trace.Tallied, len(m.config.Job.Metrics))
+	for i, metric := range m.config.Job.Metrics {
+		tallier, ok := m.talliers[metric.Name]
+		if !ok {
+			totals.Metrics[i] = sums.nextRatio()
+			continue
+		}
+		totals.tallies[i], err = m.readTally(ctx, tallier.layout, &sums, kept)
+		if err != nil {
+			return Totals{}, err
+		}
 	}
 	for i := range totals.Losses {
-		totals.Losses[i].Count = next().At(0)
+		totals.Losses[i].Count = sums.next().At(0)
 	}
 	return totals, nil
 }
@@ -110,7 +139,7 @@ func (m *Model) traceEvaluation(ctx context.Context, signature data.Signature) (
 	if err != nil {
 		return traced{}, err
 	}
-	metrics, err := m.traceMetrics(ctx, t, all, batch, mode)
+	metrics, rows, err := m.traceMetrics(ctx, t, all, batch, mode)
 	if err != nil {
 		return traced{}, err
 	}
@@ -129,11 +158,11 @@ func (m *Model) traceEvaluation(ctx context.Context, signature data.Signature) (
 		byLoss = append(byLoss, sum, count, s.sum)
 		counts = append(counts, s.count)
 	}
-	sums, err := t.AllReduce(strategies.Sum, slices.Concat([]*graph.Value{added, confusion}, metrics, byLoss)...)
+	sums, err := t.AllReduce(strategies.Sum, slices.Concat([]*graph.Value{added, confusion}, byLoss, metrics)...)
 	if err != nil {
 		return traced{}, err
 	}
-	step, err := t.Finish(slices.Concat(sums, counts)...)
+	step, err := t.Finish(slices.Concat(sums, counts, rows)...)
 	return traced{Step: step}, err
 }
 

@@ -30,6 +30,9 @@ type Use struct {
 	Loading float64
 	// Weights counts the results of Model.Weights that are alive at once. It is 0 for a model that saves nothing.
 	Weights int
+
+	// results is the bytes that metrics tally, and take to compute their results.
+	results float64
 }
 
 // programMemory is the bytes of a program's tensors.
@@ -54,7 +57,7 @@ type footprint struct {
 func (f footprint) total() float64 { return f.variables + f.transfer + f.step + f.data }
 
 func (m *Model) footprint(use Use) footprint {
-	f := footprint{data: use.Data}
+	f := footprint{data: use.Data + use.results}
 	var initializing, staging, viewed float64
 	for _, v := range m.Variables() {
 		own := m.config.Strategy.Footprint(v)
@@ -94,6 +97,19 @@ func (m *Model) footprint(use Use) footprint {
 func (m *Model) Reserve(use Use) error {
 	m.programs.use = &use
 	return m.checkMemory()
+}
+
+// reserveResults counts that many bytes for the results of metrics from now on, and reports whether they fit.
+func (m *Model) reserveResults(bytes float64) bool {
+	use := m.programs.use
+	if use == nil || bytes <= use.results {
+		return true
+	}
+	if !m.HasRoom(bytes - use.results) {
+		return false
+	}
+	use.results = bytes
+	return true
 }
 
 func (m *Model) checkMemory() error {

@@ -24,15 +24,17 @@ func (c comparison) sumKept(t *trace.Tracer, values *graph.Value) (sum, count *g
 	return t.Sum(t.Mask(kept, byPosition(t, values, positions))), t.Sum(t.Cast(kept, tensor.Float32))
 }
 
-// traceMetrics returns this replica's sum and count for each of the job's metrics in turn.
-func (m *Model) traceMetrics(ctx context.Context, t *trace.Tracer, all scoredBatch, batch shard, mode trace.Mode) ([]*graph.Value, error) {
-	var totals []*graph.Value
+// traceMetrics returns this replica's totals for each of the job's metrics in turn, and the rows that they keep.
+// The totals of one that does not tally are a sum and a count.
+func (m *Model) traceMetrics(
+	ctx context.Context, t *trace.Tracer, all scoredBatch, batch shard, mode trace.Mode,
+) (totals, rows []*graph.Value, _ error) {
 	for _, metric := range m.config.Job.Metrics {
 		c := all.comparisonFor(t, metric.Output, m.targets[metric.Target], batch)
 		if metric.IsBuiltin {
 			pairs := c.classify(t, m.binaryThreshold(metric.Output))
 			if pairs.classes == 0 {
-				return nil, metric.HostPos.Errorf("%s: accuracy needs classes, but the output %q does not predict any of %.80q",
+				return nil, nil, metric.HostPos.Errorf("%s: accuracy needs classes, but the output %q does not predict any of %.80q",
 					metric.Owner(), metric.Output, metric.Target)
 			}
 			correct, count := c.countCorrect(t, pairs)
@@ -40,21 +42,33 @@ func (m *Model) traceMetrics(ctx context.Context, t *trace.Tracer, all scoredBat
 			continue
 		}
 		use := m.use("test_"+metric.Name, metric.Component)
-		use.Options = m.metricOptions(metric)
-		inputs := arguments(t, use, c.predictions, c.labels)
-		allYes := m.adaptToLogits(ctx, t, use, metric.Output, inputs)
-		c.predictions = inputs[0]
-		if allYes {
-			c.predictions = logitsOf(t, c.predictions)
-		}
 		own := meter{Metric: metric, comparison: c, t: t, use: use, mode: mode, outputScale: m.outputScale(metric.Output)}
-		pair, err := own.measureKept()
-		if err != nil {
-			return nil, err
+		var tally trace.Tally
+		var err error
+		if use.Component.Tally {
+			tally, err = m.traceTally(ctx, own)
+		} else {
+			tally.Totals, err = m.traceRatio(ctx, own)
 		}
-		totals = append(totals, pair...)
+		if err != nil {
+			return nil, nil, err
+		}
+		totals = append(totals, tally.Totals...)
+		rows = append(rows, tally.Rows...)
 	}
-	return totals, nil
+	return totals, rows, nil
+}
+
+// traceRatio returns this replica's sum and count.
+func (m *Model) traceRatio(ctx context.Context, own meter) ([]*graph.Value, error) {
+	own.use.Options = m.metricOptions(own.Metric)
+	inputs := arguments(own.t, own.use, own.predictions, own.labels)
+	allYes := m.adaptToLogits(ctx, own.t, own.use, own.Output, inputs)
+	own.predictions = inputs[0]
+	if allYes {
+		own.predictions = logitsOf(own.t, own.predictions)
+	}
+	return own.measureKept()
 }
 
 // comparisonFor takes that of a loss where there is one, since it knows how the loss divides a row.
@@ -102,6 +116,9 @@ func (y *target) positiveClass() int {
 // MetricClass returns the number of the class of its target that a metric is about, if it is about one.
 func (m *Model) MetricClass(metric job.Metric) (class int, found bool) {
 	y := m.targets[metric.Target]
+	if tallier, ok := m.talliers[metric.Name]; ok {
+		return tallier.class, y != nil && tallier.class != trace.NoClass
+	}
 	id, found := m.metricOptions(metric)[classOption].(int64)
 	if !found || y == nil {
 		return 0, false
@@ -187,10 +204,26 @@ func (m meter) measureWholePositions() ([]*graph.Value, error) {
 }
 
 // measure calls the metric, and returns its sum and its count.
-func (m meter) measure(predictions, labels *graph.Value) (outputs []*graph.Value, err error) {
+func (m meter) measure(predictions, labels *graph.Value) ([]*graph.Value, error) {
+	t := m.t
+	forward := func(inputs []*graph.Value) ([]*graph.Value, error) { return t.NewPass(m.mode).Forward(m.use, inputs) }
+	outputs, err := m.inOwnUnits(predictions, labels, forward)
+	if err != nil {
+		return nil, err
+	}
+	for i, output := range outputs {
+		if output.Shape.Size() != 1 {
+			return nil, m.Pos.Errorf("%s: %v returned %v; a metric returns two scalars, a sum and a count", m.Owner(), m.use.Component, output.Type)
+		}
+		outputs[i] = t.Reshape(t.Cast(output, tensor.Float32), nil)
+	}
+	return outputs, nil
+}
+
+// inOwnUnits makes a call of the metric, with any standardization of its inputs undone.
+func (m meter) inOwnUnits(predictions, labels *graph.Value, call metricCall) (outputs []*graph.Value, err error) {
 	t := m.t
 	inputs := arguments(t, m.use, predictions, labels)
-	call := func(inputs []*graph.Value) ([]*graph.Value, error) { return t.NewPass(m.mode).Forward(m.use, inputs) }
 	scale := m.outputScale
 	switch {
 	case scale != nil && (len(predictions.Shape) == 0 || predictions.Shape[1:].Size()%len(scale.Std) != 0):
@@ -207,12 +240,6 @@ func (m meter) measure(predictions, labels *graph.Value) (outputs []*graph.Value
 	}
 	if err != nil {
 		return nil, at(m.Pos, err)
-	}
-	for i, output := range outputs {
-		if output.Shape.Size() != 1 {
-			return nil, m.Pos.Errorf("%s: %v returned %v; a metric returns two scalars, a sum and a count", m.Owner(), m.use.Component, output.Type)
-		}
-		outputs[i] = t.Reshape(t.Cast(output, tensor.Float32), nil)
 	}
 	return outputs, nil
 }

@@ -71,6 +71,8 @@ type facts struct {
 	// frozenLayers says by name which layers the optimizer's groups freeze whole.
 	frozenLayers map[string]bool
 	outputs      map[job.Ref]outputFacts
+	// talliers holds the metrics that tally, by name.
+	talliers map[string]*tallier
 	// loneStatistics holds, by the rows of a shard, a statistic of the batch that training takes from a single value.
 	loneStatistics map[int]*statistic
 	largest        largest
@@ -104,7 +106,7 @@ func New(config Config) (*Model, error) {
 		targets:   targets,
 		inputs:    newHostInputs(config.Job.Optimizer),
 		noiseSeed: config.Job.Train.Seed,
-		facts:     facts{outputs: map[job.Ref]outputFacts{}, loneStatistics: map[int]*statistic{}},
+		facts:     facts{outputs: map[job.Ref]outputFacts{}, talliers: map[string]*tallier{}, loneStatistics: map[int]*statistic{}},
 	}
 	m.training = &purpose{name: "training", trace: m.traceTraining}
 	m.evaluation = &purpose{name: "evaluation", trace: m.traceEvaluation, drawsByRow: true}

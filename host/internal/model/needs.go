@@ -116,12 +116,15 @@ func (n *needs) addMetric(metric job.Metric, plugins *plugin.Registry) {
 	}
 	need, isNew := n.addTarget(metric.Target, metric.Output, metric.HostPos)
 	need.Target = true
+	component, _ := plugins.Find(metric.Type)
+	trained := n.byName[n.trainedOn[metric.Output]]
 	switch {
 	case !isNew:
 	case metric.IsBuiltin:
 		need.Integer = true
+	case component.Tally && component.Inputs[1].DType == "any" && trained != nil && trained.Integer:
+		need.Integer = true // as the output's loss takes them
 	default:
-		component, _ := plugins.Find(metric.Type)
 		need.Integer = component.Inputs[1].DType == "int"
 		need.Unit = isUnit(component.Inputs[1])
 	}

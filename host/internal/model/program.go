@@ -106,7 +106,16 @@ func (m *Model) traceShard(ctx context.Context, purpose *purpose, shard data.Sig
 }
 
 // run feeds a batch to the program for it. It returns the first replica's outputs, which are valid until the device runs again.
-func (m *Model) run(ctx context.Context, purpose *purpose, batch *data.Batch) (p *program, _ []*tensor.Tensor, err error) {
+func (m *Model) run(ctx context.Context, purpose *purpose, batch *data.Batch) (*program, []*tensor.Tensor, error) {
+	p, outputs, err := m.runReplicas(ctx, purpose, batch)
+	if err != nil {
+		return nil, nil, err
+	}
+	return p, outputs[0], nil
+}
+
+// runReplicas is run with the outputs of each of this process's replicas.
+func (m *Model) runReplicas(ctx context.Context, purpose *purpose, batch *data.Batch) (p *program, _ [][]*tensor.Tensor, err error) {
 	p = m.programs.find(purpose, func(s data.Signature) bool { return s.Fits(batch) })
 	if p == nil {
 		p, err = m.program(ctx, purpose, batch.Signature())
@@ -123,10 +132,7 @@ func (m *Model) run(ctx context.Context, purpose *purpose, batch *data.Batch) (p
 	m.feedState()
 	p.runs++
 	outputs, err := p.Run(ctx, m.state.Batches)
-	if err != nil {
-		return nil, nil, err
-	}
-	return p, outputs[0], nil
+	return p, outputs, err
 }
 
 // Digests describes every traced step, for processes to compare.

@@ -73,6 +73,7 @@ func (m *Model) Score(x, y *tensor.Tensor) map[string]float64 {
 	m.t.Helper()
 	totals, err := m.Evaluate(m.t.Context(), m.Batch(x, y))
 	m.must(err)
+	m.must(m.Conclude(m.t.Context(), &totals))
 	scores := map[string]float64{}
 	for _, score := range m.Scores(totals) {
 		scores[score.Name] = score.Value

@@ -133,6 +133,12 @@ func checkComponent(c *abi.Component) error {
 	default:
 		return fmt.Errorf("its kind is %.80q, not layer, loss, metric or optimizer", c.Kind)
 	}
+	if c.Kind != abi.KindMetric && (c.Tally || c.Better != "") {
+		return fmt.Errorf("it declares tally or better, which are for metrics, but its kind is %s", c.Kind)
+	}
+	if !slices.Contains([]string{"", "higher", "lower"}, c.Better) {
+		return fmt.Errorf("its better is %.80q, not higher or lower", c.Better)
+	}
 	for i := range c.Inputs {
 		input := &c.Inputs[i]
 		if input.DType == "" {

@@ -24,6 +24,11 @@ func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior pr
 	if err := s.matchOutputs(e.model.OutputWidths()); err != nil {
 		return e.job.Data.Train.Pos.Errorf("%w", err)
 	}
+	for _, split := range s.evaluated() {
+		if err := e.model.PrepareResults(ctx, split.Rows()); err != nil {
+			return err
+		}
+	}
 	if err := checkScoring(ctx, e, s, prior.resumed); err != nil {
 		return err
 	}

@@ -43,6 +43,9 @@ func (e *engine) close() { e.platform.close() }
 func (e *engine) measure(
 	ctx context.Context, split *data.Split, plan data.Plan, interruption func(context.Context) error,
 ) (model.Totals, error) {
+	if err := e.model.PrepareResults(ctx, split.Rows()); err != nil {
+		return model.Totals{}, err
+	}
 	var totals model.Totals
 	err := eachBatch(split, plan, func(batch *data.Batch) error {
 		if err := interruption(ctx); err != nil {
@@ -54,6 +57,9 @@ func (e *engine) measure(
 		}
 		return err
 	})
+	if err == nil {
+		err = e.model.Conclude(ctx, &totals)
+	}
 	return totals, err
 }
 

@@ -215,6 +215,10 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) (finalModel, err
 		best := l.stopping.watch.Best
 		final = finalModel{weights: l.stopping.bestWeights, step: best.Step, test: best}
 	}
+	if scoreErr == nil && l.stopping.sawNoNumber() {
+		l.log.warn("%s was undefined in every evaluation, as when the rows have only one class, so the saved model is the last one; "+
+			"hold out more rows, or watch another score", l.stopping.score)
+	}
 	scores := l.evaluator.testScores(final.test)
 	if scoreErr == nil && l.data.validation != nil {
 		scoreErr = l.journal.evaluated(testPrefix, scores)

@@ -50,6 +50,10 @@ func testNonFinite(t *testing.T, device devices.Device) {
 		x := c.Values(tensor.Float32, tensor.Shape{2, 3}, -1e30, -1e30, -1e30, -inf, 1, 2)
 		check(t, device, c, c.Op("softmax", x), c.Op("log_softmax", x), c.Op("softmax_cross_entropy", x, c.Values(tensor.Int32, x.Shape[:1], 1)))
 	})
+	t.Run("ranks with ties", func(t *testing.T) {
+		c := graphtest.NewCase(1)
+		check(t, device, c, c.Op("rank_data", c.Values(tensor.Float32, tensor.Shape{2, 4}, 2, nan, 2, -1, inf, -inf, inf, inf)))
+	})
 	t.Run("extremes", func(t *testing.T) {
 		for _, op := range []string{"exp", "tanh", "sigmoid", "softplus", "erf"} {
 			for _, x := range []float64{-1e30, -200, -80, 30, 89, 200, 1e30} {

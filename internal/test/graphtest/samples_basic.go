@@ -96,6 +96,8 @@ func reductionSamples() (samples []Sample) {
 	return append(samples,
 		sample("sum", numbers, rows, random(0, 3)), sample("mean", floats, rows, random(0, 3)), sample("moments", floats, rows, random(0, 3)),
 		sample("argmax", numbers, nil, random(3, 17)), sample("argmax", numbers, attrs{"axis": 1}, random(2, 5, 3)),
+		sample("rank_data", single, nil, random(3, 17)), sample("rank_data", single, attrs{"axis": 1}, random(2, 5, 3)),
+		sample("rank_data", single, attrs{"axis": 0}, random(0, 3)),
 		sample("argmax", single, nil, random(0, 3)), sample("argmax", single, nil, random(1)))
 }
 

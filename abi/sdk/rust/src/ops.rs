@@ -474,6 +474,15 @@ impl Tensor {
         op("random_uniform", (), attrs)
     }
 
+    /// The float32 rank of each element along axis, from 1 for the smallest. Equal elements share
+    /// the mean of their ranks. A NaN is passed over, and has the rank NaN. A metric's result
+    /// sorts, but a step compares all pairs. No gradient.
+    #[must_use]
+    pub fn rank_data(self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("rank_data", self, attrs)
+    }
+
     /// max(x, 0), with gradient 0 at 0.
     #[must_use]
     pub fn relu(self) -> Self {
