@@ -69,3 +69,26 @@ func ExampleModel_Predict() {
 	fmt.Println(model.Classes()[slices.Index(logits, slices.Max(logits))])
 	// Output: plum
 }
+
+func ExampleModel_PredictRows() {
+	ctx, dir := context.Background(), trainFruit()
+	defer os.RemoveAll(dir)
+
+	model, err := host.Open(ctx, dir, host.OpenOptions{})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer model.Close()
+
+	predictions, err := model.PredictRows(ctx, []host.Row{
+		{"weight_g": 59, "width_cm": 4.6, "sugar_percent": nil, "skin": "purple"},
+	})
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	first := predictions["y"][0]
+	fmt.Println(first.Class, slices.Max(first.Values) > 0.5)
+	// Output: plum true
+}

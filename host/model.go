@@ -63,6 +63,7 @@ type Column struct {
 // A mistake in a source or a path that a method is given is a [*JobError].
 type Model struct {
 	inputs, outputs []Column
+	tableColumns    []string
 
 	mu    sync.Mutex
 	saved *run.SavedModel // nil once closed
@@ -88,7 +89,7 @@ func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) 
 	if err != nil {
 		return nil, publicError(cmp.Or(ctx.Err(), err))
 	}
-	m := &Model{saved: saved}
+	m := &Model{saved: saved, tableColumns: saved.TableColumns()}
 	for _, input := range saved.Inputs() {
 		m.inputs = append(m.inputs, Column{Name: input.Name, Shape: input.Shape})
 	}

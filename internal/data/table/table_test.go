@@ -107,7 +107,7 @@ func TestRefusalsNameTheWayOut(t *testing.T) {
 		{"a;b\n1,5;1\n2,5;0\n3.5;1\n", `"3.5" has another decimal mark`, nil},
 		{"a,b\n1,5,2,5\n3,5,4,5\n", "line 1 has 2 fields, but the rows below have 4", nil},
 		{clean + "5,red,1,no,more\n" + rows, "line 5 has 5 fields, but the table has 4 columns", nil},
-		{clean + "5,re", `line 5 (row 4 of the data), column "share": the value is missing`, nil},
+		{clean + "5,re", `the file is cut short`, nil},
 		{clean + "5,red,1,\"no\n" + rows, "line 5: a quoted field does not end", nil},
 		{clean + "1e39,red,1,no\n", "too large for float32", nil},
 		{"size,label\n", "no rows", nil},
