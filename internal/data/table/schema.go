@@ -103,6 +103,9 @@ func (s *Schema) Check() error {
 	if len(s.Inputs) == 0 {
 		return errors.New("the table lacks inputs")
 	}
+	if s.Width > mostFields {
+		return errors.New("the table is wider than any can be")
+	}
 	if utf8.RuneCountInString(s.Separator) > 1 {
 		return errors.New("the table's separator is not one character")
 	}
