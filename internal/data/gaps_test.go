@@ -166,3 +166,25 @@ func TestManyCategoriesGoToAnEmbeddingAndIDsStayOut(t *testing.T) {
 	}
 	expect(t, whole(split).Column("shop").Values, "int32[4, 1]", 0, 1201, 1201, 1200)
 }
+
+func TestWordsAmongNumbers(t *testing.T) {
+	// Every fifth cell is a word.
+	table := func(number, word func(i int) string) job.Data {
+		text := "mixed,size,label\n"
+		for i := range 100 {
+			cell := number(i)
+			if i%5 == 4 {
+				cell = word(i)
+			}
+			text += fmt.Sprintf("%s,%d,%d\n", cell, i%7, i%2)
+		}
+		return written(t, "a.csv", text)
+	}
+	few, many := func(i int) string { return fmt.Sprint(i % 3) }, func(i int) string { return fmt.Sprint(1000 + i) }
+
+	set, _ := loadTelling(t, table(few, func(int) string { return "3+" }), classes)
+	expectWords(t, set.Encoding.Columns[0].Fields[0].Categories, "[0 1 2 3+]")
+	_, notices := loadTelling(t, table(many, func(i int) string { return fmt.Sprint("PC ", i) }), classes)
+	expectWords(t, notices, `"mixed" is left out, since its many different texts`)
+	expectError(t, table(many, func(i int) string { return fmt.Sprint("<", i) }), classes, `"<4" is not a number`)
+}

@@ -13,7 +13,7 @@ import (
 func (t *Table) describe(i int, isText bool, evidence marks) Column {
 	c := t.columns[i]
 	described := Column{Name: c.name, Position: i + 1, Kind: Text, Literal: isText}
-	if isText || (c.words > 0 && !c.isNumeric()) || t.hasLongCodes(c) {
+	if isText || (c.words > 0 && !c.isNumeric()) || t.hasLongCodes(c) || t.mixesWordsOnPurpose(c) {
 		return described
 	}
 	described.Kind = Number
