@@ -168,7 +168,7 @@ func TestAFileIsReadAsWhatItHolds(t *testing.T) {
 		t.Error("a model of characters must get characters")
 	}
 	expectError(t, written(t, "a.csv", "<html>\n"), classes, "web page")
-	expectError(t, written(t, "a.parquet", "PAR1\x15\x00"), classes, "Parquet")
+	expectError(t, written(t, "a.parquet", "PAR1\x15\x00"), classes, "cut short")
 }
 
 func TestSixteenBitImagesKeepTheirLevels(t *testing.T) {

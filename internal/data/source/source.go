@@ -5,6 +5,7 @@
 package source
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/parquet"
+	"github.com/trainhost/trainhost/internal/format/xlsx"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
@@ -27,6 +30,17 @@ var fileReaders = map[string]func(ctx context.Context, path string, r Request) (
 	".tsv":         openTable,
 	".csv.gz":      openTable,
 	".tsv.gz":      openTable,
+	".parquet":     openParquet,
+	".jsonl":       openJSONLines,
+	".ndjson":      openJSONLines,
+	".json":        openJSONLines,
+	".jsonl.gz":    openJSONLines,
+	".ndjson.gz":   openJSONLines,
+	".json.gz":     openJSONLines,
+	".xlsx":        openWorkbook,
+	".xlsm":        openWorkbook,
+	".xlsb":        openWorkbook,
+	".ods":         openWorkbook,
 	".txt":         openText,
 	".txt.gz":      openText,
 }
@@ -71,12 +85,19 @@ func read(ctx context.Context, from job.Source, r Request) (Contents, error) {
 	if !info.Mode().IsRegular() {
 		return Contents{}, unsupported(from.Path)
 	}
+	head, _ := files.ReadBounded(from.Path, 4) // the reader reports a file that cannot be read
+	switch {
+	case bytes.HasPrefix(head, []byte(parquet.Magic+"\x15")): // the first byte of a page or a footer
+		return openParquet(ctx, from.Path, r)
+	case strings.EqualFold(filepath.Ext(from.Path), ".xls") && xlsx.MayBeWorkbook(head): // many programs call their TSV files that
+		return openWorkbook(ctx, from.Path, r)
+	}
 	return openByContent(ctx, from.Path, r)
 }
 
 func unsupported(path string) error {
 	return fmt.Errorf("%s: this kind of file is not supported; "+
-		"use a table, a .txt, .npz or .safetensors file, an image or a directory", path)
+		"use a table (.csv, .parquet, .jsonl or .xlsx), a .txt, .npz or .safetensors file, an image or a directory", path)
 }
 
 // openDirectory also looks where torchvision keeps IDX files.
@@ -89,6 +110,13 @@ func openDirectory(ctx context.Context, dir string, r Request) (Contents, error)
 		if paths != (idxPaths{}) {
 			return openIDX(paths, r.tally())
 		}
+	}
+	parts, err := findParquetParts(dir)
+	switch {
+	case err != nil:
+		return Contents{}, fmt.Errorf("%s: %w", dir, files.Cause(err))
+	case len(parts) > 0:
+		return openParquetParts(ctx, dir, parts, r)
 	}
 	return openImageFolder(ctx, dir, r)
 }

@@ -10,12 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/flate"
-
+	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -26,14 +24,12 @@ type Array struct {
 	Texts []string
 }
 
-var errCutShort = errors.New("the file is cut short; copy or download it again")
-
 // Read reads a .npy file that has at most size bytes.
 // It tells admit of each allocation before it, and of memory that it has freed.
 func Read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error) {
 	a, err := read(r, size, admit)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errCutShort
+		err = files.ErrCutShort
 	}
 	return a, err
 }
@@ -45,7 +41,7 @@ func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error)
 	}
 	itemBytes := h.dtype.Size() * max(h.textWidth, 1)
 	if int64(h.shape.Size())*int64(itemBytes) > size {
-		return Array{}, errCutShort
+		return Array{}, files.ErrCutShort
 	}
 	need, transposes := int64(h.shape.Size())*int64(itemBytes), h.fortran && len(h.shape) > 1
 	if transposes {
@@ -134,20 +130,17 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return nil, err
 	}
-	directory := &boundedReader{ReaderAt: r, left: mostDirectoryBytes}
-	archive, err := zip.NewReader(directory, size)
-	directory.left = math.MaxInt64
+	archive, err := files.OpenZip(r, size)
 	switch {
-	case errors.Is(err, errManyArrays):
-		return nil, err
+	case errors.Is(err, files.ErrManyMembers):
+		return nil, errors.New("it has too many arrays; stack the rows into one, and save it with numpy.savez(FILE, x=x, y=y)")
 	case bytes.HasPrefix(head, []byte(magic)):
 		return nil, errors.New("this is a single array, as numpy.save writes; save x and y together with numpy.savez(FILE, x=x, y=y)")
 	case err != nil && bytes.HasPrefix(head, []byte("PK")):
-		return nil, errCutShort
+		return nil, files.ErrCutShort
 	case err != nil:
 		return nil, diagnose(head)
 	}
-	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
 	arrays := map[string]Array{}
 	for _, member := range archive.File {
 		name := strings.TrimSuffix(member.Name, ".npy")
@@ -161,24 +154,6 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit
 		}
 	}
 	return arrays, nil
-}
-
-// mostDirectoryBytes bounds an archive's list of members, which takes several times that in memory. It holds 50,000.
-const mostDirectoryBytes = 4 << 20
-
-var errManyArrays = errors.New("it has too many arrays; stack the rows into one, and save it with numpy.savez(FILE, x=x, y=y)")
-
-// boundedReader fails once it has read too much.
-type boundedReader struct {
-	io.ReaderAt
-	left int64
-}
-
-func (r *boundedReader) ReadAt(p []byte, offset int64) (int, error) {
-	if r.left -= int64(len(p)); r.left < 0 {
-		return 0, errManyArrays
-	}
-	return r.ReaderAt.ReadAt(p, offset)
 }
 
 func readMember(member *zip.File, archiveSize int64, admit func(bytes int64) error) (Array, error) {

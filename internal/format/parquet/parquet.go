@@ -1,5 +1,113 @@
-// Package parquet reads and writes Parquet files of flat columns.
+// Package parquet reads the flat columns of Parquet files.
+//
+// It decodes with parquet-go's packages for the format's structures and encodings, but walks the pages itself. The
+// library's page reader cannot be bounded from outside: it unpacks a page to any size, whatever its header says, and
+// allocates what the runs inside it claim. Here each such number is checked against the file, or against the caller's
+// memory limit, before it is used.
 package parquet
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/trainhost/trainhost/internal/files"
+)
 
 // Magic starts and ends a file.
 const Magic = "PAR1"
+
+// Admit is asked before an allocation, about all the memory that a File then takes.
+type Admit = func(bytes int64) error
+
+// Cells takes the values of columns. Each call adds a cell to the end of one.
+type Cells interface {
+	// Text must copy what it keeps.
+	Text(column int, cell string)
+	Number(column int, value float64)
+	Float32(column int, value float32)
+	Integer(column int, value int64)
+	Gap(column int)
+	// Err is asked after each page, and an error ends the reading.
+	Err() error
+}
+
+// File is a file whose footer has been read. It is not safe for concurrent use.
+type File struct {
+	// Columns are in the order of pandas' CSV files: those of a named index come first.
+	Columns []*Column
+	Rows    int64
+	// HasRowNames says that the file has an index without a name, as pandas writes it. Columns lacks it.
+	HasRowNames bool
+
+	source    io.ReaderAt
+	groups    []rowGroup
+	admit     Admit
+	allowance files.Allowance
+	// footerBytes is the memory of what is kept of the footer.
+	footerBytes int64
+	unpacker    unpacker
+}
+
+// UnreadableError is about a column that holds something else than cells. The file's other columns can still be read.
+type UnreadableError struct{ Holds, WayOut string }
+
+func (e *UnreadableError) Error() string {
+	return fmt.Sprintf("holds %s, which cannot be read; %s", e.Holds, e.WayOut)
+}
+
+// damagedError is about a file that breaks the format's rules.
+type damagedError struct{ cause string }
+
+func (e *damagedError) Error() string {
+	return fmt.Sprintf("the file is damaged (%.120s); copy or write it again", e.cause)
+}
+
+func damaged(format string, args ...any) error {
+	return &damagedError{cause: fmt.Sprintf(format, args...)}
+}
+
+var errEncrypted = errors.New("the file is encrypted; write it again without encryption")
+
+// Open reads the footer of a file that has size bytes.
+func Open(source io.ReaderAt, size int64, admit Admit) (*File, error) {
+	meta, held, err := readFooter(source, size, admit)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{
+		Rows: meta.NumRows, source: source, groups: meta.RowGroups,
+		admit: admit, allowance: files.NewAllowance(size), footerBytes: held,
+	}
+	columns, leaves, err := listColumns(meta.Schema)
+	if err != nil {
+		return nil, err
+	}
+	if err := meta.check(leaves, size); err != nil {
+		return nil, err
+	}
+	return f, f.arrange(columns, meta.value("pandas"))
+}
+
+// IsOurs reports whether trainhost wrote the file at path.
+func IsOurs(path string) bool {
+	info, err := files.StatRegular(path)
+	if err != nil {
+		return false
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	const mostBytes = 256 << 20
+	meta, _, err := readFooter(file, info.Size(), func(bytes int64) error {
+		if bytes > mostBytes {
+			return errors.New("the footer is too long")
+		}
+		return nil
+	})
+	return err == nil && strings.HasPrefix(meta.CreatedBy, "trainhost")
+}
