@@ -3,8 +3,13 @@ package source
 import (
 	"bytes"
 	"compress/gzip"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"unicode/utf8"
 )
 
@@ -98,4 +103,39 @@ func FuzzText(f *testing.F) {
 			t.Errorf("got %q", text)
 		}
 	})
+}
+
+func TestATextIsTheSameWhereverItsReadsEnd(t *testing.T) {
+	text, err := io.ReadAll(clean(iotest.OneByteReader(strings.NewReader("\ufeff\ufeff猫\r\r\n\x1a😀\r\ré\r\n\ufeff\r\x1a")), &cleaner{}))
+	if string(text) != "猫\n\x1a😀\n\né\n\ufeff\n" || err != nil {
+		t.Errorf("got %q, %v", text, err)
+	}
+}
+
+func TestTheEndOfALongFileDecidesItsEncoding(t *testing.T) {
+	const lines = bufferBytes / 2
+	valid := strings.Repeat("é\r\n", lines)
+	for content, want := range map[string]string{valid: "é\n", valid + "\xe9": "Ã©\n"} {
+		if got, err := textOf(content, textOptions{Encoding: "latin1"}); !strings.HasPrefix(got, want) || err != nil {
+			t.Errorf("got %.10q, %v, want %q", got, err, want)
+		}
+	}
+	if _, err := textOf(valid+"\xe9", textOptions{}); err == nil || !strings.Contains(err.Error(), fmt.Sprint("line ", lines+1)) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestUnpackingIsBoundedWhereNothingIsHeld(t *testing.T) {
+	const limit = 1 << 20
+	path := filepath.Join(t.TempDir(), "a.csv.gz")
+	text := "a,b\n" + strings.Repeat("1,2\n", 1000) + strings.Repeat(strings.Repeat(" ", 1000)+"\n", 10_000)
+	if err := os.WriteFile(path, []byte(gzipped(text)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := openTable(t.Context(), path, Request{MostBytes: limit}); err == nil || !strings.Contains(err.Error(), "unpacks to over") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := openTable(t.Context(), path, Request{MostBytes: 2 * limit}); err != nil {
+		t.Error(err)
+	}
 }

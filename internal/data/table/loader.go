@@ -1,10 +1,14 @@
 package table
 
-// A table's rows are cut into cells on one goroutine, since where a row starts depends on the quotes above it. The cells
-// are collected in a block. While the next block is cut, the last one is parsed into the stores, a field at a time on all
+// A table's rows are cut into cells on one goroutine, since where a row starts depends on the quotes above it. The rows
+// are collected in a block. While the next block is cut, the last one is parsed into the stores, its fields side by side on all
 // cores. Each store gets its cells in order, so nothing depends on how many cores there are.
 
 import (
+	"bytes"
+	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"unsafe"
 )
@@ -15,15 +19,28 @@ const (
 	blockBytes = 1 << 20
 )
 
+// block has rows as plain lines have them: a cell may have quotes and spaces around it, and one byte is before it.
 type block struct {
-	fields      []blockField
-	rows, bytes int
+	text []byte
+	// ends starts with 0, and then has the offset after each cell.
+	ends []uint32
 }
 
-type blockField struct {
-	// text has the cells end to end, and ends the offset after each.
-	text []byte
-	ends []int
+// cell returns the i-th cell without what is around it, in the block's memory.
+func (b *block) cell(i int) string {
+	cell := b.text[b.ends[i]+1 : b.ends[i+1]]
+	if len(cell) > 0 && cell[0] == '"' {
+		cell = cell[1 : len(cell)-1]
+	}
+	return strings.TrimSpace(unsafe.String(unsafe.SliceData(cell), len(cell)))
+}
+
+func (b *block) reset() {
+	if cap(b.text) > 4*blockBytes { // a huge row made it grow, and later blocks are not charged for that
+		b.text = nil
+	}
+	b.text = b.text[:0]
+	b.ends = append(b.ends[:0], 0)
 }
 
 // loader adds rows to a table, whose stores must not be read until it has finished.
@@ -34,34 +51,53 @@ type loader struct {
 }
 
 func newLoader(t *Table) (*loader, error) {
-	t.rowBytes = int64(t.width) * bytesPerColumn
-	if err := t.admit(0); err != nil {
+	if err := t.recount(0); err != nil {
 		return nil, err
 	}
 	for range t.width {
 		t.fields = append(t.fields, &store{})
 	}
 	l := &loader{table: t}
-	l.filling.fields = make([]blockField, t.width)
-	l.storing.fields = make([]blockField, t.width)
+	l.filling.reset()
 	return l, nil
 }
 
 // add copies the cells of a record that starts on a line. It leaves out those beyond the table's width.
 func (l *loader) add(line int, cells []string) error {
 	b := &l.filling
-	for i := range b.fields {
-		f := &b.fields[i]
+	for i := range l.table.width {
+		b.text = append(b.text, ',')
 		if i < len(cells) {
-			f.text = append(f.text, cells[i]...)
-			b.bytes += len(cells[i])
+			b.text = append(b.text, '"')
+			b.text = append(b.text, cells[i]...)
+			b.text = append(b.text, '"')
 		}
-		f.ends = append(f.ends, len(f.text))
+		b.ends = append(b.ends, uint32(len(b.text)))
 	}
-	b.rows++
+	return l.endRow(line)
+}
+
+// addPlain adds a line, without its \n, if it is plain and isRow agrees. That is given the index of the row's first cell.
+// endRow must follow.
+func (l *loader) addPlain(line []byte, isRow func(b *block, first int) bool) bool {
+	b, width := &l.filling, l.table.width
+	length, cells := len(b.text), len(b.ends)-1
+	b.text = slices.Grow(b.text, 1+len(line)+linePadding)[:length+1+len(line)]
+	b.ends = slices.Grow(b.ends, width)[:cells+1+width]
+	copy(b.text[length+1:], line)
+	hasQuotes := bytes.IndexByte(line, '"') >= 0
+	if cutPlain(b.text[:cap(b.text)], length+1, len(b.text), l.table.separator[0], hasQuotes, b.ends[cells+1:]) && isRow(b, cells) {
+		return true
+	}
+	b.text = b.text[:length]
+	b.ends = b.ends[:cells+1]
+	return false
+}
+
+func (l *loader) endRow(line int) error {
 	l.table.rows++
 	l.table.lines.addInteger(int64(line))
-	if b.rows*len(b.fields) < blockCells && b.bytes < blockBytes {
+	if len(l.filling.ends) < blockCells && len(l.filling.text) < blockBytes {
 		return nil
 	}
 	return l.handOver()
@@ -70,33 +106,32 @@ func (l *loader) add(line int, cells []string) error {
 func (l *loader) handOver() error {
 	l.done.Wait()
 	// Both blocks have a cell's text and offset, and its store about as much again.
-	const copies, offsetBytes = 3, 8
-	b := l.filling
-	if err := l.table.recount(copies * int64(b.bytes+offsetBytes*b.rows*len(b.fields))); err != nil {
+	const copies, offsetBytes = 3, 4
+	t, b := l.table, l.filling
+	if err := t.recount(copies * int64(len(b.text)+offsetBytes*len(b.ends))); err != nil {
 		return err
 	}
-	l.filling = block{fields: l.storing.fields}
+	b.text = slices.Grow(b.text, linePadding)
+	l.filling = l.storing
+	l.filling.reset()
 	l.storing = b
-	l.done.Go(func() {
-		_ = inParallel(len(b.fields), 0, func(i int, _ []float64) error {
-			b.fields[i].moveTo(l.table.fields[i])
-			return nil
-		})
-	})
+	l.done.Go(func() { b.store(t.fields) })
 	return nil
 }
 
-func (f *blockField) moveTo(s *store) {
-	text, start := unsafe.String(unsafe.SliceData(f.text), len(f.text)), 0
-	for _, end := range f.ends {
-		s.add(text[start:end])
-		start = end
-	}
-	f.text = f.text[:0]
-	f.ends = f.ends[:0]
-	if cap(f.text) > 2*blockBytes { // a huge cell made it grow, and no other block is charged for that
-		f.text = nil
-	}
+// store gives each task some neighbouring fields, and takes a few rows at a time, so that their text stays in the cache.
+func (b *block) store(fields []*store) {
+	const tileRows = 64
+	width, cells := len(fields), len(b.ends)-1
+	tasks := min(width, 2*runtime.GOMAXPROCS(0))
+	_ = inParallel(tasks, 0, func(task int, _ []float64) error {
+		for first := 0; first < cells; first += tileRows * width {
+			for field := task * width / tasks; field < (task+1)*width/tasks; field++ {
+				fields[field].addCells(b, first+field, min(first+tileRows*width, cells), width)
+			}
+		}
+		return nil
+	})
 }
 
 // finish stores what is left.

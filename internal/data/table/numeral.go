@@ -48,10 +48,10 @@ func parseNumeral(cell string) (s shape, digits uint64, ok bool) {
 		return 0, 0, false
 	}
 	start := 0
-	if (cell[0]-'+')&^2 == 0 { // + or -, without a branch that a column of both signs would mispredict
+	if cell[0] == '-' || cell[0] == '+' {
+		s = shape(cell[0]) << signBit
 		start = 1
 	}
-	s = shape(int(cell[0])*start) << signBit
 	digits, end := readDigits(cell, start, 0)
 	whole, decimals := end-start, 0
 	if end < len(cell) && (cell[end] == '.' || cell[end] == ',') {

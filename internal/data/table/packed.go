@@ -1,65 +1,56 @@
 package table
 
-import "math/bits"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
-// packed is a list of whole numbers, each held as its distance from the lowest in as few bits as the highest needs.
+// packed is a list of whole numbers, of which it holds only the low bytes in which they differ.
 type packed struct {
-	words []uint64
-	low   uint64
-	width uint
+	// data has width bytes for each number, and then enough to read the last as a whole word.
+	data   []byte
+	width  int
+	shared uint64
 }
 
-// noWords serves every list whose numbers are all equal.
-var noWords = make([]uint64, 2)
+const wordBytes = 8
+
+// noData serves every list whose numbers are all equal.
+var noData = make([]byte, wordBytes)
 
 func pack[T uint16 | uint64](values []T) packed {
-	if len(values) == 0 {
-		return packed{}
-	}
-	low, high := values[0], values[0]
+	inAll, inAny := ^T(0), T(0)
 	for _, value := range values {
-		low = min(low, value)
-		high = max(high, value)
+		inAll &= value
+		inAny |= value
 	}
-	p := packed{words: noWords, low: uint64(low), width: uint(bits.Len64(uint64(high - low)))}
-	if p.width == 0 {
+	width := (bits.Len64(uint64(inAny&^inAll)) + 7) / 8
+	p := packed{data: noData, width: width, shared: uint64(inAll)}
+	if width == 0 {
 		return p
 	}
-	// A number may reach into the word after the one in which it starts, so the last one has such a word too.
-	p.words = make([]uint64, uint(len(values)-1)*p.width/64+2)
-	var word uint64
-	var next, used uint
-	for _, value := range values {
-		distance := uint64(value - low)
-		word |= distance << (used % 64)
-		used += p.width
-		if used >= 64 {
-			p.words[next] = word
-			next++
-			used -= 64
-			word = distance >> (p.width - used)
-		}
+	data := make([]byte, (len(values)-1)*width+wordBytes)
+	for i, value := range values {
+		binary.LittleEndian.PutUint64(data[i*width:i*width+wordBytes], uint64(value)) // the next overwrites what is too much
 	}
-	p.words[next] = word
+	p.data = data
 	return p
 }
 
+func (p *packed) mask() uint64 { return 1<<(8*p.width) - 1 }
+
 func (p *packed) at(i int) uint64 {
-	bit := uint(i) * p.width
-	word, shift := bit/64, bit%64
-	return p.low + (p.words[word]>>shift|p.words[word+1]<<1<<(63-shift))&(1<<p.width-1)
+	return p.shared | binary.LittleEndian.Uint64(p.data[i*p.width:])&p.mask()
 }
 
 // unpack fills values with the numbers from one on.
-func (p *packed) unpack(first int, values []uint64) {
-	words, low, width := p.words, p.low, p.width
-	mask := uint64(1)<<width - 1
-	bit := uint(first) * width
+func unpack[T uint16 | uint64](p *packed, first int, values []T) {
+	data, width, shared, mask := p.data, p.width, p.shared, p.mask()
+	at := first * width
 	for i := range values {
-		word, shift := bit/64, bit%64
-		values[i] = low + (words[word]>>shift|words[word+1]<<1<<(63-shift))&mask
-		bit += width
+		values[i] = T(shared | binary.LittleEndian.Uint64(data[at:at+wordBytes])&mask)
+		at += width
 	}
 }
 
-func (p *packed) bytes() int64 { return 8 * int64(len(p.words)) }
+func (p *packed) bytes() int64 { return int64(len(p.data)) }

@@ -10,8 +10,8 @@ import (
 
 // recordSource gives the records below a table's head.
 type recordSource interface {
-	// next returns a record that is valid until the next call, or io.EOF.
-	next() (record, error)
+	// nextUntaken returns a record that is valid until the next call, or io.EOF. A text first offers its line.
+	nextUntaken(offer func(number int, line []byte) (taken bool, err error)) (record, error)
 	// mostCells bounds the cells of the rows so far, so that rows which lack fields cannot multiply the cost of a file.
 	mostCells() int
 }
@@ -76,11 +76,11 @@ func (t *Table) informOfBlankRows() {
 func (f *rowFinder) readAll(records recordSource) error {
 	t := f.table
 	for len(f.odd) <= mostFooterRows {
-		r, err := records.next()
+		r, err := records.nextUntaken(f.takePlain)
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil && r.lastLine > r.line {
+		if err == nil {
 			err = f.top.checkQuotes(r)
 		}
 		if err != nil {
@@ -108,6 +108,30 @@ func (f *rowFinder) readAll(records recordSource) error {
 		}
 	}
 	return f.oddRowError()
+}
+
+// takePlain adds a plain line that none of the rules of isRow can be about.
+func (f *rowFinder) takePlain(number int, line []byte) (bool, error) {
+	t := f.table
+	if t.width == 1 || (f.blanks > 0 && t.options.KeepsBlankRows) || !cutsPlainly(t.separator) || !f.loader.addPlain(line, f.isPlainRow) {
+		return false, nil
+	}
+	f.cutOff[t.rows%mostFooterRows] = false
+	return true, f.loader.endRow(number)
+}
+
+func (f *rowFinder) isPlainRow(b *block, first int) bool {
+	t, start := f.table, b.cell(first)
+	if strings.HasPrefix(start, "#") || (f.repeated != nil && start == f.repeated[0]) {
+		return false
+	}
+	for field := t.width - 1; field >= 0; field-- {
+		if b.cell(first+field) != "" {
+			t.short.hasEmptyEnd = t.short.hasEmptyEnd || field < t.width-1
+			return true
+		}
+	}
+	return false
 }
 
 // isRow also notes the records that are blank or odd.

@@ -9,13 +9,14 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
-	"unsafe"
 )
 
-// mostFields is the most that a record may have.
-const mostFields = 1 << 22
+// A record may have that many fields and bytes.
+const (
+	mostFields      = 1 << 22
+	mostRecordBytes = 1 << 30
+)
 
 // record is a line, or several if a quoted field has line breaks.
 type record struct {
@@ -77,11 +78,8 @@ func (s scanner) cut(r record) (record, error) {
 func trimCells(fields []string) []string {
 	filled := 0
 	for i, field := range fields {
-		if field != "" && (mayBeSpace(field[0]) || mayBeSpace(field[len(field)-1])) {
-			field = strings.TrimSpace(field)
-			fields[i] = field
-		}
-		if field != "" {
+		fields[i] = strings.TrimSpace(field)
+		if fields[i] != "" {
 			filled = i + 1
 		}
 	}
@@ -91,66 +89,30 @@ func trimCells(fields []string) []string {
 // mayBeSpace is false for the bytes that are no part of any space.
 func mayBeSpace(b byte) bool { return int8(b) <= ' ' }
 
-// rowScanner is a scanner for the bulk of a text. It lets go of each record when asked for the next, and cuts the usual
-// ones itself, since encoding/csv copies and allocates for each.
-type rowScanner struct {
-	scanner
-	fields []string
-}
-
-func newRowScanner(in *input, at int, separator string) *rowScanner {
-	s := &rowScanner{scanner: newScanner(in, at, separator)}
+// newRowScanner returns one that lets go of each record when it is asked for the next.
+func newRowScanner(in *input, at int, separator string) scanner {
+	s := newScanner(in, at, separator)
 	s.lines.forgets = true
 	return s
 }
 
 // mostCells allows a cell for each byte, as a text has whose rows lack no field.
-func (s *rowScanner) mostCells() int { return s.lines.in.end() }
+func (s scanner) mostCells() int { return s.lines.in.end() }
 
-func (s *rowScanner) next() (record, error) {
-	r, err := s.lines.beginRecord()
-	if err != nil {
-		return r, err
-	}
-	line := bytes.TrimSuffix(s.lines.rest, newline)
-	if len(s.lines.separator) > 1 || !s.split(unsafe.String(unsafe.SliceData(line), len(line))) {
-		return s.cut(r)
-	}
-	s.lines.endRecord(&r)
-	r.cells = trimCells(s.fields)
-	r.fields = len(s.fields)
-	return r, nil
-}
-
-// split cuts a line as encoding/csv would, or reports false if it has a quote that opens a field and does not simply enclose it.
-func (s *rowScanner) split(line string) bool {
-	separator := s.lines.separator[0]
-	s.fields = s.fields[:0]
+// nextUntaken is next, but it first offers each line, without its \n, and goes on to the one after if that is taken.
+func (s scanner) nextUntaken(offer func(number int, line []byte) (bool, error)) (record, error) {
 	for {
-		if line != "" && mayBeSpace(line[0]) && s.reader.TrimLeadingSpace {
-			line = strings.TrimLeftFunc(line, unicode.IsSpace)
+		r, err := s.lines.beginRecord()
+		if err != nil {
+			return r, err
 		}
-		var field string
-		if strings.HasPrefix(line, `"`) {
-			length := strings.IndexByte(line[1:], '"')
-			if length < 0 {
-				return false
-			}
-			field = line[1 : 1+length]
-			line = line[2+length:]
-		} else {
-			length := strings.IndexByte(line, separator)
-			if length < 0 {
-				length = len(line)
-			}
-			field = line[:length]
-			line = line[length:]
+		taken, err := offer(r.line, bytes.TrimSuffix(s.lines.rest, newline))
+		if err != nil {
+			return r, err
 		}
-		s.fields = append(s.fields, field)
-		if line == "" || line[0] != separator {
-			return line == ""
+		if !taken {
+			return s.cut(r)
 		}
-		line = line[1:]
 	}
 }
 
@@ -257,6 +219,9 @@ func (f *lineFeeder) checkSize() error {
 		if err := f.in.admit(int64(cap(f.in.window)) + need); err != nil {
 			return fmt.Errorf("with %d fields in this row, %w", f.separators+1, err)
 		}
+	}
+	if f.at-f.start > mostRecordBytes {
+		return errors.New("the row is longer than 1 GiB; check the file")
 	}
 	if f.separators >= mostFields {
 		return fmt.Errorf("the row has %d fields, and may have %d; check the file, or save the data as .safetensors",

@@ -79,7 +79,8 @@ func (s *sheet) readRecord() (record, error) {
 	return r, nil
 }
 
-func (s *sheet) next() (record, error) {
+// nextUntaken has no lines to offer.
+func (s *sheet) nextUntaken(func(int, []byte) (bool, error)) (record, error) {
 	if len(s.ahead) == 0 {
 		r, err := s.readRecord()
 		if err != nil {

@@ -10,7 +10,7 @@ package table
 //	numerals and above     the digits of a numeral; the kind tells which form it has (see numeral.go)
 //
 // So a column may mix numbers and words, nothing must be known of it beforehand, and every cell keeps its spelling.
-// Cells are packed a page at a time, into the bits that the page needs. The store thus grows without being copied.
+// Cells are packed a page at a time, into the bytes that the page needs. The store thus grows without being copied.
 
 import (
 	"math"
@@ -44,17 +44,20 @@ type store struct {
 	forms   []form
 	entries []dictionaryEntry
 	// held is the memory of all but the open page.
-	held int64
+	held  int64
+	tally tally
 	// unreadable says why the field cannot be read, or is nil.
 	unreadable error
 
 	// The rest serves only the filling.
-	open    openPage
-	kinds   map[shape]uint16
-	recent  [128]uint16 // kinds by a hash of their shapes, which spares most cells the map
-	indices map[string]uint32
-	repeats int
+	open      openPage
+	kinds     map[shape]uint16
+	recent    [128]uint16 // kinds by a hash of their shapes, which spares most cells the map
+	indices   map[string]uint32
+	shortcuts *shortcuts
 }
+
+const goldenRatio = 0x9e3779b97f4a7c15 // a product with it has all bits of the other factor mixed into its top ones
 
 type dictionaryEntry struct {
 	text   string
@@ -84,15 +87,21 @@ func (s *store) bytes() int64 {
 }
 
 // add takes a cell without the spaces around it, and does not keep its memory.
-func (s *store) add(cell string) {
+func (s *store) add(cell string) { s.push(s.classify(cell)) }
+
+// classify returns what stands for the cell that is pushed next.
+func (s *store) classify(cell string) (kind uint16, payload uint64) {
 	if cell == "" {
-		s.push(gap, 0)
-		return
+		return gap, 0
 	}
-	shape, digits, ok := parseNumeral(cell)
-	if !ok || !s.addNumeral(shape, digits) {
-		s.addText(cell)
+	shape, digits, isNumeral := parseNumeral(cell)
+	if isNumeral {
+		kind = s.kindOf(shape)
 	}
+	if kind == 0 {
+		return s.classifyText(cell)
+	}
+	return kind, digits
 }
 
 func (s *store) addInteger(value int64) {
@@ -101,27 +110,24 @@ func (s *store) addInteger(value int64) {
 		whole |= '-' << signBit
 		digits = -digits
 	}
-	if !s.addNumeral(whole, digits) {
-		s.addText(strconv.FormatInt(value, 10))
+	kind := s.kindOf(whole)
+	if kind == 0 {
+		s.add(strconv.FormatInt(value, 10))
+	} else {
+		s.push(kind, digits)
 	}
-}
-
-// addNumeral reports false if there is no room for its form.
-func (s *store) addNumeral(shape shape, digits uint64) bool {
-	const goldenRatio = 0x9e3779b97f4a7c15
-	recent := &s.recent[shape*goldenRatio>>57]
-	if *recent == 0 || s.forms[*recent-numerals].shape != shape {
-		*recent = s.kindOf(shape)
-		if *recent == 0 {
-			return false
-		}
-	}
-	s.push(*recent, digits)
-	return true
 }
 
 // kindOf returns 0 if there is no room for another form.
 func (s *store) kindOf(wanted shape) uint16 {
+	recent := &s.recent[wanted*goldenRatio>>57]
+	if *recent == 0 || s.forms[*recent-numerals].shape != wanted {
+		*recent = s.findKind(wanted)
+	}
+	return *recent
+}
+
+func (s *store) findKind(wanted shape) uint16 {
 	kind, known := s.kinds[wanted]
 	if known || len(s.forms) == mostForms {
 		return kind
@@ -136,34 +142,46 @@ func (s *store) kindOf(wanted shape) uint16 {
 	return kind
 }
 
-func (s *store) addText(cell string) {
+func (s *store) classifyText(cell string) (kind uint16, payload uint64) {
 	index, known := s.indices[cell]
-	if known {
-		s.repeats++
-		s.push(entry, uint64(index))
-		return
-	}
-	if len(s.entries) == trialEntries && s.repeats < trialEntries/50 {
+	switch {
+	case known:
+		return entry, uint64(index)
+	case len(s.entries) == trialEntries && s.hardlyRepeats():
 		s.indices = nil
-		s.addLiteral(cell)
-		return
+		return literal, s.addLiteral(cell)
+	case len(s.entries) == mostEntries:
+		return literal, s.addLiteral(cell)
 	}
-	if len(s.entries) == mostEntries {
-		s.addLiteral(cell)
-		return
+	return entry, uint64(s.addEntry(cell))
+}
+
+// hardlyRepeats keeps its first answer of yes, after which there is no map.
+func (s *store) hardlyRepeats() bool {
+	if s.indices == nil {
+		return true
 	}
+	const oneIn = 50
+	repeated := 0
+	for _, count := range s.tally.entries {
+		repeated += count - 1
+	}
+	return repeated < trialEntries/oneIn
+}
+
+func (s *store) addEntry(cell string) uint32 {
 	if s.indices == nil {
 		s.indices = map[string]uint32{}
 	}
-	const bytesPerEntry = 112 // with its place in the map, and the room that both have to grow
+	const bytesPerEntry = 128 // with its place in the map, and the room that both have to grow
 	text := strings.Clone(cell)
 	s.indices[text] = uint32(len(s.entries))
 	s.entries = append(s.entries, dictionaryEntry{text: text, number: parseNumber(text)})
 	s.held += int64(len(text)) + bytesPerEntry
-	s.push(entry, uint64(len(s.entries)-1))
+	return uint32(len(s.entries) - 1)
 }
 
-func (s *store) addLiteral(cell string) {
+func (s *store) addLiteral(cell string) uint64 {
 	o := &s.open
 	index := len(o.ends)
 	o.texts = append(o.texts, cell...)
@@ -173,7 +191,7 @@ func (s *store) addLiteral(cell string) {
 		o.numbers = append(o.numbers, make([]number, index+1-len(o.numbers))...)
 		o.numbers[index] = n
 	}
-	s.push(literal, uint64(index))
+	return uint64(index)
 }
 
 // addFrom adds a cell of a sealed store.
@@ -200,6 +218,7 @@ func (s *store) closePage() {
 	p := &page{kinds: pack(o.kinds), payloads: pack(o.payloads), texts: string(o.texts), ends: pack(o.ends)}
 	p.numbers = append(p.numbers, o.numbers...)
 	s.pages = append(s.pages, p)
+	s.tally.add(s, p, o.kinds, o.payloads)
 	s.held += int64(unsafe.Sizeof(*p)) + p.kinds.bytes() + p.payloads.bytes() + p.ends.bytes()
 	s.held += int64(len(p.texts) + len(p.numbers)*int(unsafe.Sizeof(number{})))
 	*o = openPage{kinds: o.kinds[:0], payloads: o.payloads[:0], ends: o.ends[:0], texts: o.texts[:0], numbers: o.numbers[:0]}
@@ -213,17 +232,18 @@ func (s *store) seal() {
 	s.open = openPage{}
 	s.kinds = nil
 	s.indices = nil
+	s.shortcuts = nil
 }
 
-func (s *store) locate(row int) (p *page, kind, payload uint64) {
+func (s *store) locate(row int) (p *page, kind uint16, payload uint64) {
 	p = s.pages[row/pageRows]
-	return p, p.kinds.at(row % pageRows), p.payloads.at(row % pageRows)
+	return p, uint16(p.kinds.at(row % pageRows)), p.payloads.at(row % pageRows)
 }
 
 // cell returns a row's spelling.
 func (s *store) cell(row int) string { return s.spelling(s.locate(row)) }
 
-func (s *store) spelling(p *page, kind, payload uint64) string {
+func (s *store) spelling(p *page, kind uint16, payload uint64) string {
 	switch kind {
 	case gap:
 		return ""
@@ -257,7 +277,7 @@ func spellFloat(value float64) string {
 // number returns what a row's cell means as one.
 func (s *store) number(row int) number { return s.meaning(s.locate(row)) }
 
-func (s *store) meaning(p *page, kind, payload uint64) number {
+func (s *store) meaning(p *page, kind uint16, payload uint64) number {
 	switch {
 	case kind >= numerals:
 		return s.forms[kind-numerals].number(payload)
@@ -276,13 +296,15 @@ func (s *store) meaning(p *page, kind, payload uint64) number {
 type run struct {
 	page *page
 	// first is the row of the first.
-	first           int
-	kinds, payloads []uint64
+	first    int
+	kinds    []uint16
+	payloads []uint64
 }
 
 // runBuffer is the memory of a run, which is small enough for the stack.
 type runBuffer struct {
-	kinds, payloads [256]uint64
+	kinds    [256]uint16
+	payloads [256]uint64
 }
 
 // run unpacks cells from the row first on. It stops at the row end, or before.
@@ -290,59 +312,9 @@ func (s *store) run(first, end int, buffer *runBuffer) run {
 	offset := first % pageRows
 	count := min(end-first, pageRows-offset, len(buffer.kinds))
 	r := run{page: s.pages[first/pageRows], first: first, kinds: buffer.kinds[:count], payloads: buffer.payloads[:count]}
-	r.page.kinds.unpack(offset, r.kinds)
-	r.page.payloads.unpack(offset, r.payloads)
+	unpack(&r.page.kinds, offset, r.kinds)
+	unpack(&r.page.payloads, offset, r.payloads)
 	return r
 }
 
 func (r run) end() int { return r.first + len(r.kinds) }
-
-// profile describes the first rows, and says whether any has a cell that is not empty.
-func (s *store) profile(rows int) (p profile, filled bool) {
-	type extremes struct {
-		count     int
-		low, high uint64
-	}
-	// Among the numerals of one form, the value only grows with the digits, or only falls.
-	forms, entries := make([]extremes, len(s.forms)), make([]int, len(s.entries))
-	for i := range forms {
-		forms[i].low = math.MaxUint64
-	}
-	gaps := 0
-	var buffer runBuffer
-	for row := 0; row < rows; {
-		r := s.run(row, rows, &buffer)
-		for i, kind := range r.kinds {
-			payload := r.payloads[i]
-			switch {
-			case kind >= numerals:
-				f := &forms[kind-numerals]
-				f.count++
-				f.low = min(f.low, payload)
-				f.high = max(f.high, payload)
-			case kind == gap:
-				gaps++
-			case kind == entry:
-				entries[payload]++
-			case kind == float: // as in a CSV file, which would have it with a point
-				p.addNumber(number{valid: point, withPoint: math.Float64frombits(payload)}, 1)
-			default:
-				p.addCells(r.page.literal(int(payload)), s.meaning(r.page, kind, payload), 1)
-			}
-		}
-		row = r.end()
-	}
-	for i, f := range forms {
-		if f.count > 0 {
-			p.addNumber(s.forms[i].number(f.low), f.count)
-			p.addNumber(s.forms[i].number(f.high), 0)
-			p.hasCommas = p.hasCommas || s.forms[i].marks == comma
-		}
-	}
-	for i, count := range entries {
-		if count > 0 {
-			p.addCells(s.entries[i].text, s.entries[i].number, count)
-		}
-	}
-	return p, gaps < rows
-}

@@ -1,0 +1,73 @@
+package table
+
+import "math"
+
+// tally is what a store's profile is made from. It costs less for each cell than the profile itself.
+type tally struct {
+	// forms has the extremes of the digits of each form, whose values only grow with those, or only fall.
+	forms   []digitRange
+	entries []int
+	gaps    int
+	others  profile
+}
+
+type digitRange struct {
+	count     int
+	low, high uint64
+}
+
+func (t *tally) add(s *store, p *page, kinds []uint16, payloads []uint64) {
+	for len(t.forms) < len(s.forms) {
+		t.forms = append(t.forms, digitRange{low: math.MaxUint64})
+	}
+	t.entries = append(t.entries, make([]int, len(s.entries)-len(t.entries))...)
+	forms, entries := t.forms, t.entries
+	for i, kind := range kinds {
+		payload := payloads[i]
+		switch {
+		case kind >= numerals:
+			f := &forms[kind-numerals]
+			f.count++
+			if payload < f.low || payload > f.high {
+				f.low = min(f.low, payload)
+				f.high = max(f.high, payload)
+			}
+		case kind == entry:
+			entries[payload]++
+		case kind == gap:
+			t.gaps++
+		case kind == float: // as in a CSV file, which would have it with a point
+			t.others.addNumber(number{valid: point, withPoint: math.Float64frombits(payload)}, 1)
+		default:
+			t.others.addCells(p.literal(int(payload)), s.meaning(p, kind, payload), 1)
+		}
+	}
+}
+
+// profile describes a store's first rows, and says whether any has a cell that is not empty.
+func (s *store) profile(rows int) (p profile, filled bool) {
+	t := s.tally
+	if rows < s.rows { // a footer has been counted
+		t = tally{}
+		var buffer runBuffer
+		for row := 0; row < rows; {
+			r := s.run(row, rows, &buffer)
+			t.add(s, r.page, r.kinds, r.payloads)
+			row = r.end()
+		}
+	}
+	p = t.others
+	for i, f := range t.forms {
+		if f.count > 0 {
+			p.addNumber(s.forms[i].number(f.low), f.count)
+			p.addNumber(s.forms[i].number(f.high), 0)
+			p.hasCommas = p.hasCommas || s.forms[i].marks == comma
+		}
+	}
+	for i, count := range t.entries {
+		if count > 0 {
+			p.addCells(s.entries[i].text, s.entries[i].number, count)
+		}
+	}
+	return p, t.gaps < rows
+}
