@@ -218,8 +218,9 @@ func TestAFailedReadIsNoEndOfTheTable(t *testing.T) {
 
 func TestShortRowsAreGapsOnlyByHabit(t *testing.T) {
 	const head, short = "label,a,b\n0,1,2\n1,2,3\n0,3,4\n1,4,5\n0,5,6\n", "1,7\n0,8\n1,9\n"
-	if _, _, err := encode(head+short, job.Table{}, nil); err != nil {
-		t.Error(err)
+	table, err := parse(head+short, Options{})
+	if err != nil || table.checkReadable(2) != nil {
+		t.Errorf("rows that are all written so are refused: %v", err)
 	}
 	expectRefusal(t, head+"1,7\n0,1,2\n", nil, "line 7", `column "b"`, "only 2 of 3 fields")
 	expectRefusal(t, head+short+"0,1,\n", nil, "line 7", "only 2 of 3 fields")
