@@ -15,8 +15,18 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Opset 17 came with IR version 8 in ONNX 1.12. It is the last in which a maximum's axes are an attribute.
-const opset, irVersion = 17, 8
+const (
+	// plainOpset is from ONNX 1.12, and is the last in which a maximum's axes are an attribute.
+	plainOpset = 17
+	// textOpset is from ONNX 1.15, and is the first that can take strings apart. A model with a Wrapper has it.
+	textOpset = 20
+	// mlDomain has LabelEncoder.
+	mlDomain = "ai.onnx.ml"
+	mlOpset  = 2
+)
+
+// irVersions has the version of the file format that came with each opset.
+var irVersions = map[int]int{plainOpset: 8, textOpset: 9}
 
 // maxBytes is the largest message that protobuf readers accept.
 const maxBytes = math.MaxInt32
@@ -37,11 +47,21 @@ type Source struct {
 	Fixed bool
 	// Inputs renames the graph's inputs.
 	Inputs map[string]string
-	// Outputs names the graph's outputs.
+	// Outputs names the graph's outputs, or those of the Wrapper.
 	Outputs []string
+	// Wrapper may be nil.
+	Wrapper Wrapper
 	// Weights holds the variables' values by name.
 	Weights  map[string]*tensor.Tensor
 	Metadata map[string]string
+}
+
+// Wrapper puts ops around a graph, so that the model has other inputs and outputs than that.
+type Wrapper interface {
+	// Before declares the model's inputs, and returns by name the value of each of the graph's.
+	Before(b *Builder) map[string]string
+	// After takes the graph's outputs, and declares the model's.
+	After(b *Builder, outputs []string)
 }
 
 // Model is a converted model. It shares the weights' memory.
@@ -59,10 +79,8 @@ func Convert(source Source) (*Model, error) {
 			return nil, node.Failed(err)
 		}
 	}
-	for i, output := range g.Outputs {
-		w.output(source.Outputs[i], output)
-	}
-	m := &Model{modelProto(w.graph, source.Metadata)}
+	w.writeOutputs(g.Outputs, source)
+	m := &Model{w.modelProto(source.Metadata)}
 	if m.size > maxBytes {
 		return nil, fmt.Errorf("the model takes %d bytes, but an ONNX file holds at most %d; load model.safetensors in the serving framework instead",
 			m.size, maxBytes)
@@ -80,14 +98,17 @@ func (m *Model) Write(w io.Writer) error {
 	return nil
 }
 
-func modelProto(body message, metadata map[string]string) (m message) {
-	m.int(modelIRVersion, irVersion)
+func (w *writer) modelProto(metadata map[string]string) (m message) {
+	m.int(modelIRVersion, irVersions[w.opset])
 	m.text(modelProducer, "trainhost")
+	body := w.nodes
 	body.text(graphName, "trainhost")
+	body.merge(w.rest)
 	m.embed(modelGraph, body)
-	var operators message
-	operators.int(opsetVersion, opset)
-	m.embed(modelOpsets, operators)
+	m.embed(modelOpsets, opsetProto("", w.opset))
+	if w.usesML {
+		m.embed(modelOpsets, opsetProto(mlDomain, mlOpset))
+	}
 	for _, key := range slices.Sorted(maps.Keys(metadata)) {
 		var entry message
 		entry.text(entryKey, key)

@@ -43,16 +43,16 @@ var translations = map[string]translation{
 }
 
 func direct(op string) translation {
-	return func(w *writer, n *graph.Node, in operands) string { return w.op(op, in.all(n)...) }
+	return func(w *writer, n *graph.Node, in operands) string { return w.Op(op, in.all(n)...) }
 }
 
 func chain(first, second string) translation {
-	return func(w *writer, n *graph.Node, in operands) string { return w.op(second, w.op(first, in.all(n)...)) }
+	return func(w *writer, n *graph.Node, in operands) string { return w.Op(second, w.Op(first, in.all(n)...)) }
 }
 
 func alongAxis(op string) translation {
 	return func(w *writer, n *graph.Node, in operands) string {
-		return w.call(op, attrs{"axis": n.Attrs.Int("axis")}, in.all(n)...)
+		return w.Call(op, Attrs{"axis": n.Attrs.Int("axis")}, in.all(n)...)
 	}
 }
 
@@ -67,22 +67,22 @@ func literal(w *writer, n *graph.Node, _ operands) string {
 	value := n.Attrs.Literal()
 	factor, power := w.scaling(n)
 	if power == 0 {
-		return w.constant(value)
+		return w.Constant(value)
 	}
 	dtype, op := held(value.DType), "Mul"
 	if power < 0 {
 		op = "Div"
 	}
-	return w.op(op, w.constant(tensor.FromFloat64s(dtype, value.Shape, []float64{factor})), w.cast(w.rows(), dtype))
+	return w.Op(op, w.Constant(tensor.FromFloat64s(dtype, value.Shape, []float64{factor})), w.Cast(w.rows(), dtype))
 }
 
 // positions returns the int64 vector 0, 1, ..., l - 1.
 func (w *writer) positions(l length) string {
-	return w.op("Range", w.scalar(tensor.Int64, 0), w.length(l, tensor.Int64), w.scalar(tensor.Int64, 1))
+	return w.Op("Range", w.Scalar(tensor.Int64, 0), w.length(l, tensor.Int64), w.Scalar(tensor.Int64, 1))
 }
 
 func iotaVector(w *writer, n *graph.Node, _ operands) string {
-	return w.cast(w.positions(w.shape(n.Outputs[0])[0]), held(n.Outputs[0].DType))
+	return w.Cast(w.positions(w.shape(n.Outputs[0])[0]), held(n.Outputs[0].DType))
 }
 
 // reshape writes a lone length that follows the batch as -1, which keeps the shape a constant.
@@ -92,11 +92,11 @@ func reshape(w *writer, n *graph.Node, in operands) string {
 	if at := slices.IndexFunc(shape, varies); at >= 0 && !slices.ContainsFunc(shape[at+1:], varies) {
 		shape[at] = length{base: -1}
 	}
-	return w.op("Reshape", in(n.Inputs[0]), w.lengths(shape...))
+	return w.Op("Reshape", in(n.Inputs[0]), w.lengths(shape...))
 }
 
 func broadcast(w *writer, n *graph.Node, in operands) string {
-	return w.op("Expand", in(n.Inputs[0]), w.lengths(w.shape(n.Outputs[0])...))
+	return w.Op("Expand", in(n.Inputs[0]), w.lengths(w.shape(n.Outputs[0])...))
 }
 
 func transpose(w *writer, n *graph.Node, in operands) string {
@@ -107,28 +107,28 @@ func transpose(w *writer, n *graph.Node, in operands) string {
 }
 
 func slice(w *writer, n *graph.Node, in operands) string {
-	return w.op("Slice", in(n.Inputs[0]), w.lengths(w.attr(n, "begin")), w.lengths(w.attr(n, "end")), w.ints(n.Attrs.Int("axis")))
+	return w.Op("Slice", in(n.Inputs[0]), w.lengths(w.attr(n, "begin")), w.lengths(w.attr(n, "end")), w.Ints(n.Attrs.Int("axis")))
 }
 
 func reduction(op string) translation {
 	return func(w *writer, n *graph.Node, in operands) string {
-		x, axes, a := in(n.Inputs[0]), n.Attrs.Ints("axes"), attrs{"keepdims": 0}
+		x, axes, a := in(n.Inputs[0]), n.Attrs.Ints("axes"), Attrs{"keepdims": 0}
 		if n.Attrs.Bool("keep_dims") {
 			a["keepdims"] = 1
 		}
 		switch {
 		case len(axes) == 0: // which ONNX would read as all
 			return x
-		case op == "ReduceSum":
-			return w.call(op, a, x, w.ints(axes...))
+		case op == "ReduceSum" || w.opset > plainOpset:
+			return w.Call(op, a, x, w.Ints(axes...))
 		}
 		a["axes"] = axes
-		return w.call(op, a, x)
+		return w.Call(op, a, x)
 	}
 }
 
 func argmax(w *writer, n *graph.Node, in operands) string {
-	return w.cast(w.call("ArgMax", attrs{"axis": n.Attrs.Int("axis"), "keepdims": 0}, in(n.Inputs[0])), tensor.Int32)
+	return w.Cast(w.Call("ArgMax", Attrs{"axis": n.Attrs.Int("axis"), "keepdims": 0}, in(n.Inputs[0])), tensor.Int32)
 }
 
 func dot(w *writer, n *graph.Node, in operands) string {
@@ -141,5 +141,5 @@ func dot(w *writer, n *graph.Node, in operands) string {
 			factors[i] = w.transpose(factors[i], append(count(rank-2), rank-1, rank-2)...)
 		}
 	}
-	return w.op("MatMul", factors...)
+	return w.Op("MatMul", factors...)
 }

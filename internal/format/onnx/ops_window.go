@@ -2,18 +2,18 @@ package onnx
 
 import "github.com/trainhost/trainhost/internal/graph"
 
-func windowAttrs(window graph.Window) attrs {
-	return attrs{
+func windowAttrs(window graph.Window) Attrs {
+	return Attrs{
 		"kernel_shape": window.Size[:], "strides": window.Stride[:],
 		"pads": []int{window.Before[0], window.Before[1], window.After[0], window.After[1]},
 	}
 }
 
 // convolve leaves the kernel as it was saved, in HWIO. Runtimes fold its transpose when they load the model.
-func (w *writer) convolve(op string, n *graph.Node, a attrs) string {
+func (w *writer) convolve(op string, n *graph.Node, a Attrs) string {
 	window := graph.WindowOf(n)
 	a["dilations"], a["group"] = window.Dilation[:], window.Groups
-	return w.call(op, a, w.channelsFirstOf(n.Inputs[0]), w.transpose(w.plainOf(n.Inputs[1]), 3, 2, 0, 1))
+	return w.Call(op, a, w.channelsFirstOf(n.Inputs[0]), w.transpose(w.plainOf(n.Inputs[1]), 3, 2, 0, 1))
 }
 
 func convolution(w *writer, n *graph.Node, _ operands) string {
@@ -35,6 +35,6 @@ func transposedConvolution(w *writer, n *graph.Node, _ operands) string {
 // pool relies on AveragePool's default, which leaves the padding out of a mean.
 func pool(op string) translation {
 	return func(w *writer, n *graph.Node, in operands) string {
-		return w.call(op, windowAttrs(graph.WindowOf(n)), in(n.Inputs[0]))
+		return w.Call(op, windowAttrs(graph.WindowOf(n)), in(n.Inputs[0]))
 	}
 }

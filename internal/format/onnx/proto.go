@@ -12,24 +12,25 @@ import (
 // The numbers of the fields that we write, from onnx.proto.
 const (
 	modelIRVersion, modelProducer, modelGraph, modelOpsets, modelMetadata = 1, 2, 7, 8, 14
-	opsetVersion                                                          = 2
+	opsetDomain, opsetVersion                                             = 1, 2
 	entryKey, entryValue                                                  = 1, 2
 	graphNodes, graphName, graphInitializers, graphInputs, graphOutputs   = 1, 2, 5, 11, 12
-	nodeInputs, nodeOutputs, nodeName, nodeOp, nodeAttributes             = 1, 2, 3, 4, 5
+	nodeInputs, nodeOutputs, nodeName, nodeOp, nodeAttributes, nodeDomain = 1, 2, 3, 4, 5, 7
 	attributeName, attributeInt, attributeText, attributeInts             = 1, 3, 4, 8
-	attributeKind                                                         = 20
-	tensorDims, tensorDType, tensorName, tensorRaw                        = 1, 2, 8, 9
+	attributeGraph, attributeTexts, attributeKind                         = 6, 9, 20
+	tensorDims, tensorDType, tensorTexts, tensorName, tensorRaw           = 1, 2, 6, 8, 9
 	infoName, infoType                                                    = 1, 2
 	typeTensor, typeDType, typeShape                                      = 1, 1, 2
 	shapeDims, dimLength, dimName                                         = 1, 1, 2
 )
 
 // The values of AttributeProto.AttributeType.
-const kindInt, kindText, kindInts = 2, 3, 7
+const kindInt, kindText, kindGraph, kindInts, kindTexts = 2, 3, 5, 7, 8
 
 // dtypeCodes holds the values of TensorProto.DataType.
 var dtypeCodes = map[tensor.DType]int{
-	tensor.Float32: 1, tensor.Int32: 6, tensor.Int64: 7, tensor.Bool: 9, tensor.Float16: 10, tensor.BFloat16: 16,
+	tensor.Float32: 1, tensor.Int32: 6, tensor.Int64: 7, String: 8, tensor.Bool: 9, tensor.Float16: 10,
+	tensor.Float64: 11, tensor.BFloat16: 16,
 }
 
 // message is an encoded protobuf message. It is kept in pieces, so that weights are never copied.
@@ -50,18 +51,26 @@ func (m *message) text(field protowire.Number, text string) {
 
 func (m *message) embed(field protowire.Number, inner message) {
 	m.add(protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.BytesType), uint64(inner.size)))
-	m.chunks, m.size = append(m.chunks, inner.chunks...), m.size+inner.size
+	m.merge(inner)
 }
 
-// attrs are a node's attributes, each an int, a []int or a string.
-type attrs map[string]any
+// merge adds the fields of another message of the same type.
+func (m *message) merge(other message) {
+	m.chunks = append(m.chunks, other.chunks...)
+	m.size += other.size
+}
 
-func nodeProto(op string, a attrs, inputs []string, output string) (m message) {
+// Attrs are a node's attributes, each an int, a string or a slice of either.
+type Attrs map[string]any
+
+func nodeProto(op string, a Attrs, inputs []string, outputs ...string) (m message) {
 	for _, input := range inputs {
 		m.text(nodeInputs, input)
 	}
-	m.text(nodeOutputs, output)
-	m.text(nodeName, output)
+	for _, output := range outputs {
+		m.text(nodeOutputs, output)
+	}
+	m.text(nodeName, outputs[0])
 	m.text(nodeOp, op)
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		var attribute message
@@ -78,6 +87,14 @@ func nodeProto(op string, a attrs, inputs []string, output string) (m message) {
 				attribute.int(attributeInts, item)
 			}
 			attribute.int(attributeKind, kindInts)
+		case []string:
+			for _, item := range value {
+				attribute.text(attributeTexts, item)
+			}
+			attribute.int(attributeKind, kindTexts)
+		case message:
+			attribute.embed(attributeGraph, value)
+			attribute.int(attributeKind, kindGraph)
 		}
 		m.embed(nodeAttributes, attribute)
 	}
@@ -93,6 +110,22 @@ func tensorProto(name string, t *tensor.Tensor) (m message) {
 	var raw message
 	raw.add(t.Data)
 	m.embed(tensorRaw, raw)
+	return m
+}
+
+func textsProto(name string, texts []string) (m message) {
+	m.int(tensorDims, len(texts))
+	m.int(tensorDType, dtypeCodes[String])
+	for _, text := range texts {
+		m.text(tensorTexts, text)
+	}
+	m.text(tensorName, name)
+	return m
+}
+
+func opsetProto(domain string, version int) (m message) {
+	m.text(opsetDomain, domain)
+	m.int(opsetVersion, version)
 	return m
 }
 
