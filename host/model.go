@@ -40,12 +40,20 @@ type OpenOptions struct {
 
 	// Outputs names what predictions and exports give, each as LAYER or LAYER:OUTPUT. The default is all that the losses read.
 	Outputs []string
+	// Probabilities makes [Model.Predict], [Model.PredictColumns] and [Model.PredictFile] give a classifier's probabilities in place
+	// of its logits. Its other outputs stay as they are. [Open] refuses a model that has none.
+	Probabilities bool
+	// Keep names columns of a table that [Model.PredictFile] copies to its .csv or .parquet file, before the predictions.
+	Keep []string
 }
 
 // ExportOptions are the settings of [Model.Export]. The zero value is ready to use.
 type ExportOptions struct {
 	// BatchSize, if set, is the only number of rows that the exported model takes. By default it takes any.
 	BatchSize int
+	// Columns makes the exported model take the columns of the table that it was trained on, by name and unencoded.
+	// It then gives probabilities and the class, or a regression's values.
+	Columns bool
 }
 
 // Column describes an input or an output of a [Model].
@@ -85,6 +93,9 @@ func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) 
 		Seed:        options.Seed,
 		Device:      options.Device,
 		Outputs:     options.Outputs,
+
+		Probabilities: options.Probabilities,
+		Keep:          options.Keep,
 	})
 	if err != nil {
 		return nil, publicError(cmp.Or(ctx.Err(), err))
@@ -188,8 +199,8 @@ func (m *Model) PredictColumns(ctx context.Context, inputs map[string][]float32)
 	return outputs, err
 }
 
-// PredictFile writes the outputs for each row of a source to a .npy, .safetensors or .csv file, and returns how many rows
-// there were. A .npy file holds only one output. The source is as for [Model.Evaluate], and needs only [Model.Inputs].
+// PredictFile writes the outputs for each row of a source to a .csv, .parquet, .npy or .safetensors file, and returns how many
+// rows there were. A .npy file holds only one output. The source is as for [Model.Evaluate], and needs only [Model.Inputs].
 // The file appears whole or not at all.
 func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int, err error) {
 	err = m.use(ctx, func() (err error) {
@@ -201,9 +212,9 @@ func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int,
 
 // Export writes the model as an ONNX file whose inputs and outputs are those of [Model.PredictColumns], except that token ids
 // are int32, and that an output with an input's name gets the suffix "_output". An error names the layer that cannot be exported.
-// The file appears whole or not at all.
+// [ExportOptions] can ask for a table's own columns instead. The file appears whole or not at all.
 func (m *Model) Export(ctx context.Context, path string, options ExportOptions) error {
-	return m.use(ctx, func() error { return m.saved.Export(ctx, path, options.BatchSize) })
+	return m.use(ctx, func() error { return m.saved.Export(ctx, path, run.ExportOptions(options)) })
 }
 
 // Close waits for a call that is at work, and frees the model's plugins, threads and memory.

@@ -45,7 +45,8 @@ func addRowFlags(cmd *cobra.Command) *host.OpenOptions {
 	flags.StringVar(&options.Split, "split", "", "take the split `NAME` of a source that has several: train, val or test (default: test)")
 	completeWith(cmd, "split", []string{"train", "val", "test"})
 	flags.StringArrayVar(&options.Dialect, "set", nil,
-		"say how the source is written with `KEY=VALUE`: data.encoding, data.separator, data.decimal or data.header; may repeat")
+		"say how the source is written with `KEY=VALUE`: data.encoding, data.separator, data.decimal, data.header, "+
+			"data.date_order or data.sheet; may repeat")
 	options.Seed = flags.Int64("seed", 0, "seed the random numbers that layers draw at inference with `N` (default: the job's seed)")
 	return options
 }

@@ -39,6 +39,8 @@ type Options struct {
 	Split string
 	// Dialect says how the source of Encoding.Open is written, where the user stated it.
 	Dialect Dialect
+	// Keep names columns of a table whose cells Encoding.OpenInputs puts in Split.Kept.
+	Keep []string
 	// Supplied holds the sources that a job calls "supplied:NAME".
 	Supplied map[string]Supplier
 	// Inform, if set, is told what was guessed or left out. Its arguments may hold any text from the source.

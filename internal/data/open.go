@@ -44,10 +44,15 @@ func (e *Encoding) open(ctx context.Context, from job.Source, r request) (*Split
 	if err != nil {
 		return nil, from.Pos.Errorf("%w", err)
 	}
+	kept, err := keptColumns(part, r.Keep)
+	if err != nil {
+		return nil, job.Position{Origin: "--keep"}.Errorf("%v: %w", from, err)
+	}
 	split, err := e.apply(ctx, from, part, r)
 	if err != nil {
 		return nil, from.Pos.Errorf("%v: %w", from, err)
 	}
+	split.Kept = kept
 	return split, nil
 }
 

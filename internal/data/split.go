@@ -1,6 +1,7 @@
 package data
 
 import (
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -12,6 +13,8 @@ type Split struct {
 	Files []string
 	// Blank lists in order the rows that have no values, so that they get no prediction. It is nil in any other split.
 	Blank []int
+	// Kept has the columns that Options.Keep names.
+	Kept []table.Written
 	// columns are in the order of a batch's. There is at least one.
 	columns []*splitColumn
 	// index lists the source's rows that belong to the split. Nil means all.

@@ -200,6 +200,21 @@ func (p *Predictor) TraceExport(ctx context.Context, rows int) (onnx.Trace, erro
 		scaled := t.Mul(outputs[i], t.Literal(repeatOver(output.Shape, scale.Std)))
 		outputs[i] = t.Add(scaled, t.Literal(repeatOver(output.Shape, scale.Mean)))
 	}
+	return finishExport(t, outputs)
+}
+
+// TraceLayers is TraceExport without the scales and units: it takes and gives what Predict does.
+func (p *Predictor) TraceLayers(ctx context.Context, rows int) (onnx.Trace, error) {
+	t := p.model.session.NewTracer(ctx, rows)
+	outputs, err := p.apply(t, feedShard(t, p.Signature(rows).Columns))
+	if err != nil {
+		return onnx.Trace{}, err
+	}
+	return finishExport(t, outputs)
+}
+
+func finishExport(t *trace.Tracer, outputs []*graph.Value) (onnx.Trace, error) {
+	rows := t.Rows()
 	scalars := map[string]*tensor.Tensor{}
 	for input, value := range map[*graph.Value]int{t.ReplicaID(): 0, t.LocalRows(): rows, t.GlobalRows(): rows} {
 		scalars[input.Node.Attrs.Text("name")] = tensor.Scalar(input.DType, float64(value))

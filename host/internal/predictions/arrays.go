@@ -20,7 +20,7 @@ const (
 )
 
 func (c Content) typeOf(output model.Output) tensor.Type {
-	return tensor.Type{DType: dtypeOf(output), Shape: slices.Concat(tensor.Shape{c.Rows}, output.Shape)}
+	return tensor.Type{DType: output.DType(), Shape: slices.Concat(tensor.Shape{c.Rows}, output.Shape)}
 }
 
 func startNumPy(file io.WriterAt, c Content) (func([]*tensor.Tensor) error, error) {
@@ -68,13 +68,13 @@ func startArrays(file io.WriterAt, c Content, header []byte, order []string) (fu
 	offset := int64(len(header))
 	for _, name := range order {
 		i := slices.Index(names, name)
-		row := tensor.New(dtypeOf(c.Outputs[i]), c.Outputs[i].Shape)
+		row := tensor.New(c.Outputs[i].DType(), c.Outputs[i].Shape)
 		arrays[i] = array{out: bufio.NewWriter(io.NewOffsetWriter(file, offset)), row: row}
 		offset += int64(c.Rows) * int64(len(row.Data))
 	}
-	return c.eachRow(func(row int, values [][]float64) error {
+	return c.eachRow(func(row int, predictions []prediction) error {
 		for i, a := range arrays {
-			if err := a.write(values[i], row == c.Rows-1); err != nil {
+			if err := a.write(predictions[i].values, row == c.Rows-1); err != nil {
 				return err
 			}
 		}

@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/parquet"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -22,15 +24,18 @@ var (
 	plainSafetensorsHead = regexp.MustCompile(`(?s)^.{1,8}\{"y":\{[^{}]*\}\}`)
 )
 
-// Kind describes the earlier predictions that a model with those layers and columns may replace at path.
+// Kind describes the earlier predictions that a model with those outputs, layers and columns may replace at path.
 // The path's ending must be that of a Format.
-func Kind(path string, layers []job.Layer, columns []*data.Column) files.Kind {
+func Kind(path string, outputs []model.Output, layers []job.Layer, columns []*data.Column) files.Kind {
 	kind := files.Kind{Name: "a file of predictions", Extension: strings.ToLower(filepath.Ext(path))}
 	switch kind.Extension {
 	case ".csv":
 		kind.Matches = func(head []byte) bool {
-			return plainCSVHead.Match(head) || namesOwnLabels(head, columns) || namesOwnLayers(head, layers, columns)
+			return plainCSVHead.Match(head) || namesOwnLabels(head, columns) || namesOwnLayers(head, layers, columns) ||
+				endsInOwnColumns(path, outputs)
 		}
+	case ".parquet":
+		kind.Matches = func([]byte) bool { return parquet.IsOurs(path) }
 	case ".safetensors":
 		kind.Matches = func(head []byte) bool { return plainSafetensorsHead.Match(head) || isMarked(path) }
 	default:
@@ -47,6 +52,24 @@ func Kind(path string, layers []job.Layer, columns []*data.Column) files.Kind {
 func isMarked(path string) bool {
 	metadata, err := safetensors.ReadMetadata(path)
 	return err == nil && metadata[markKey] == markValue
+}
+
+// endsInOwnColumns reports whether a CSV file's header ends with exactly the columns of those outputs. Kept ones, which can
+// have any names, may come before.
+func endsInOwnColumns(path string, outputs []model.Output) bool {
+	const mostHeaderBytes = 1 << 20
+	head, err := files.ReadBounded(path, mostHeaderBytes)
+	if err != nil {
+		return false
+	}
+	names, isWhole := headerCells(head)
+	for _, probabilities := range []bool{false, true} {
+		own := allInert(Content{Outputs: outputs, Probabilities: probabilities}.ownNames())
+		if isWhole && len(names) >= len(own) && slices.Equal(names[len(names)-len(own):], own) {
+			return true
+		}
+	}
+	return false
 }
 
 // firstHeaders returns the name of the first label column of each target that has some.

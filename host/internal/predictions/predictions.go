@@ -12,6 +12,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -19,6 +20,10 @@ import (
 type Content struct {
 	Rows    int
 	Outputs []model.Output
+	// Probabilities says to write those, of each output that has them.
+	Probabilities bool
+	// Kept are the columns of the source that are copied.
+	Kept []table.Written
 	// Files names each row's file, or is nil.
 	Files []string
 	// Blank lists, in order, the rows that have no input. Their outputs are written as NaN.
@@ -28,9 +33,13 @@ type Content struct {
 // Format starts a file, and returns the function that writes its next rows from a float32 tensor for each output.
 type Format func(file io.WriterAt, c Content) (write func(outputs []*tensor.Tensor) error, err error)
 
-// FormatOf returns the format that a path's ending asks for, if that can hold the outputs.
-func FormatOf(path string, outputs []model.Output) (Format, error) {
-	switch strings.ToLower(filepath.Ext(path)) {
+// FormatOf returns the format that a path's ending asks for, if that can hold the outputs and that many kept columns.
+func FormatOf(path string, outputs []model.Output, kept int) (Format, error) {
+	ending := strings.ToLower(filepath.Ext(path))
+	if kept > 0 && (ending == ".npy" || ending == ".safetensors") {
+		return nil, fmt.Errorf("a %s file holds only numbers, and no columns of --keep; use .csv or .parquet", ending)
+	}
+	switch ending {
 	case ".npy":
 		if len(outputs) > 1 {
 			return nil, fmt.Errorf("a .npy file holds one array, but the outputs are %.80q; "+
@@ -44,8 +53,18 @@ func FormatOf(path string, outputs []model.Output) (Format, error) {
 		return startSafetensors, nil
 	case ".csv":
 		return startCSV, nil
+	case ".parquet":
+		values := kept
+		for _, output := range outputs {
+			values += output.Shape.Size()
+		}
+		if values > mostParquetColumns {
+			return nil, fmt.Errorf("a row has %d values, and a .parquet file of predictions may have %d; use .npy, .safetensors or .csv",
+				values, mostParquetColumns)
+		}
+		return startParquet, nil
 	}
-	return nil, errors.New("the ending says how predictions are written; use .npy, .csv or .safetensors")
+	return nil, errors.New("the ending says how predictions are written; use .csv, .parquet, .npy or .safetensors")
 }
 
 func namesOf(outputs []model.Output) []string {
@@ -61,21 +80,32 @@ func (c Content) isPlain() bool {
 	return len(c.Outputs) == 1 && c.Outputs[0].Name == model.DefaultOutput
 }
 
-// eachRow returns a function that hands visit each next row: the values of every output, in its target's unit.
-func (c Content) eachRow(visit func(row int, values [][]float64) error) func(outputs []*tensor.Tensor) error {
-	values := make([][]float64, len(c.Outputs))
+// prediction is one row of one output.
+type prediction struct {
+	// raw is what the model gave, which decides the class: probabilities that round to 1 would tie.
+	raw []float64
+	// values are what is written: in the target's unit, or probabilities.
+	values []float64
+}
+
+// eachRow returns a function that hands visit each next row of all the outputs.
+func (c Content) eachRow(visit func(row int, predictions []prediction) error) func(outputs []*tensor.Tensor) error {
+	predictions := make([]prediction, len(c.Outputs))
 	for i, output := range c.Outputs {
-		values[i] = make([]float64, output.Shape.Size())
+		predictions[i] = prediction{raw: make([]float64, output.Shape.Size()), values: make([]float64, output.Shape.Size())}
 	}
 	row := 0
 	return func(outputs []*tensor.Tensor) error {
 		for rowInBatch := range outputs[0].Shape[0] {
 			_, isBlank := slices.BinarySearch(c.Blank, row)
 			for i, output := range c.Outputs {
-				raw := tensor.View[float32](outputs[i].Data)[rowInBatch*len(values[i]):]
-				restore(values[i], raw, targetOf(output).LabelScale, isBlank)
+				p := predictions[i]
+				p.set(tensor.View[float32](outputs[i].Data)[rowInBatch*len(p.raw):], targetOf(output).LabelScale, isBlank)
+				if c.Probabilities {
+					output.ToProbabilities(p.values)
+				}
 			}
-			if err := visit(row, values); err != nil {
+			if err := visit(row, predictions); err != nil {
 				return err
 			}
 			row++
@@ -84,15 +114,15 @@ func (c Content) eachRow(visit func(row int, values [][]float64) error) func(out
 	}
 }
 
-func restore(values []float64, raw []float32, scale *data.LabelScale, isBlank bool) {
-	for i := range values {
-		switch {
-		case isBlank:
-			values[i] = math.NaN()
-		case scale != nil:
-			values[i] = scale.Restore(i, float64(raw[i]))
-		default:
-			values[i] = float64(raw[i])
+func (p prediction) set(raw []float32, scale *data.LabelScale, isBlank bool) {
+	for i := range p.raw {
+		p.raw[i] = float64(raw[i])
+		if isBlank {
+			p.raw[i] = math.NaN()
+		}
+		p.values[i] = p.raw[i]
+		if scale != nil {
+			p.values[i] = scale.Restore(i, p.raw[i])
 		}
 	}
 }
@@ -105,20 +135,4 @@ func targetOf(output model.Output) *data.Column {
 		return plainNumbers
 	}
 	return output.Target
-}
-
-// dtypeOf is float32, unless that would round away how the labels vary, as with Unix times within one day.
-func dtypeOf(output model.Output) tensor.DType {
-	// Up to this many deviations from zero, float32 resolves a thousandth of one.
-	const mostDeviations = 1 << 13
-	scale := targetOf(output).LabelScale
-	if scale == nil {
-		return tensor.Float32
-	}
-	for i, mean := range scale.Mean {
-		if math.Abs(mean) > mostDeviations*scale.Std[i] {
-			return tensor.Float64
-		}
-	}
-	return tensor.Float32
 }

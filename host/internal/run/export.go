@@ -20,42 +20,39 @@ const classesKey = "trainhost.classes"
 // onnxHead is how a ModelProto starts: with its IR version, and then another of its first fields.
 var onnxHead = regexp.MustCompile(`^\x08[\x01-\x7f][\x12\x1a"(2:B]`)
 
-// Export writes the model as an ONNX file that takes batches of that many rows, or of any number for 0.
-func (m *SavedModel) Export(ctx context.Context, path string, batchSize int) error {
-	if batchSize < 0 {
-		return job.Position{Origin: "--batch-size"}.Errorf("a batch cannot have %d rows", batchSize)
+// ExportOptions are the settings of Export. host.ExportOptions documents them.
+type ExportOptions struct {
+	BatchSize int
+	Columns   bool
+}
+
+// Export writes the model as an ONNX file.
+func (m *SavedModel) Export(ctx context.Context, path string, options ExportOptions) error {
+	if options.BatchSize < 0 {
+		return job.Position{Origin: "--batch-size"}.Errorf("a batch cannot have %d rows", options.BatchSize)
 	}
 	kind := files.Kind{Name: "an ONNX model", Extension: ".onnx", Matches: onnxHead.Match}
 	if err := m.checkOutput(path, kind, ""); err != nil {
 		return err
 	}
-	inputs := map[string]string{}
-	for _, input := range m.predictor.Inputs {
-		if err := input.CheckFloat32(); err != nil {
-			return job.Position{}.Errorf("%w", err)
-		}
-		inputs[model.ColumnInput(input.Name)] = input.Name
+	describe, trace := m.plainSource, m.predictor.TraceExport
+	if options.Columns {
+		describe, trace = m.columnSource, m.predictor.TraceLayers
 	}
-	outputs := m.exportedOutputs()
-	metadata, err := m.exportedMetadata(outputs)
+	source, err := describe()
 	if err != nil {
 		return err
 	}
-	weights, err := m.weights.all(ctx, m.engine)
+	source.Rows = cmp.Or(options.BatchSize, usualRows(m.engine.job))
+	source.Fixed = options.BatchSize > 0
+	source.Weights, err = m.weights.all(ctx, m.engine)
 	if err != nil {
 		return err
 	}
 	var converted *onnx.Model
 	err = m.weights.restoreAfter(ctx, m.engine, func(ctx context.Context) (err error) {
-		converted, err = onnx.Convert(onnx.Source{
-			Trace:    func(rows int) (onnx.Trace, error) { return m.predictor.TraceExport(ctx, rows) },
-			Rows:     cmp.Or(batchSize, usualRows(m.engine.job)),
-			Fixed:    batchSize > 0,
-			Inputs:   inputs,
-			Outputs:  outputs,
-			Weights:  weights,
-			Metadata: metadata,
-		})
+		source.Trace = func(rows int) (onnx.Trace, error) { return trace(ctx, rows) }
+		converted, err = onnx.Convert(source)
 		return err
 	})
 	if err != nil {
@@ -64,15 +61,35 @@ func (m *SavedModel) Export(ctx context.Context, path string, batchSize int) err
 	return files.Replace(path, converted.Write)
 }
 
-// exportedOutputs names the outputs. ONNX has one namespace, so one that is called like an input gets a suffix.
-func (m *SavedModel) exportedOutputs() []string {
-	inputs := m.inputNames()
+// plainSource is for a model that takes and gives what Predict does.
+func (m *SavedModel) plainSource() (onnx.Source, error) {
+	inputs := map[string]string{}
+	for _, input := range m.predictor.Inputs {
+		if err := input.CheckFloat32(); err != nil {
+			return onnx.Source{}, job.Position{}.Errorf("%w", err)
+		}
+		inputs[model.ColumnInput(input.Name)] = input.Name
+	}
 	var names []string
 	for _, output := range m.predictor.Outputs {
 		names = append(names, output.Name)
 	}
-	for i, name := range names {
-		if !slices.Contains(inputs, name) {
+	names = m.renameOutputs(names, m.inputNames())
+	classes := make([]exportedClasses, len(names))
+	for i, output := range m.predictor.Outputs {
+		if output.Target != nil {
+			classes[i] = exportedClasses{output: names[i], names: output.Target.Classes}
+		}
+	}
+	metadata, err := m.exportedMetadata(classes)
+	return onnx.Source{Inputs: inputs, Outputs: names, Metadata: metadata}, err
+}
+
+// renameOutputs gives a suffix to each name that an input or an earlier output has, since ONNX has one namespace.
+func (m *SavedModel) renameOutputs(wanted, inputs []string) []string {
+	names := slices.Clone(wanted)
+	for i, name := range wanted {
+		if !slices.Contains(inputs, name) && !slices.Contains(wanted[:i], name) {
 			continue
 		}
 		free := name
@@ -80,32 +97,38 @@ func (m *SavedModel) exportedOutputs() []string {
 			free += "_output"
 		}
 		names[i] = free
-		m.log.inform("the output %q is called %q in the ONNX model, since an input has its name", name, free)
+		m.log.inform("the output %q is called %q in the ONNX model, since an input or another output has its name", name, free)
 	}
 	return names
 }
 
-// exportedMetadata takes the names that the outputs have in the file.
-func (m *SavedModel) exportedMetadata(names []string) (map[string]string, error) {
+// exportedClasses are the classes of an output, which has that name in the file. They may be nil.
+type exportedClasses struct {
+	output string
+	names  []string
+}
+
+// exportedMetadata takes the classes of each of the predictor's outputs.
+func (m *SavedModel) exportedMetadata(classes []exportedClasses) (map[string]string, error) {
 	encoding, err := m.engine.encoding.JSON()
 	if err != nil {
 		return nil, err
 	}
 	metadata := map[string]string{data.EncodingKey: string(encoding)}
 	for i, output := range m.predictor.Outputs {
-		if output.Target == nil || output.Target.Classes == nil {
+		if classes[i].names == nil {
 			continue
 		}
-		classes, err := json.Marshal(output.Target.Classes)
+		list, err := json.Marshal(classes[i].names)
 		if err != nil {
 			return nil, err
 		}
-		isLone := len(names) == 1
+		isLone := len(classes) == 1
 		if isLone {
-			metadata[classesKey] = string(classes)
+			metadata[classesKey] = string(list)
 		}
 		if !isLone || output.Name != model.DefaultOutput {
-			metadata[classesKey+"."+names[i]] = string(classes)
+			metadata[classesKey+"."+classes[i].output] = string(list)
 		}
 	}
 	return metadata, nil

@@ -57,6 +57,9 @@ func (m *SavedModel) Predict(ctx context.Context, inputs map[string][]float32) (
 	}
 	for _, output := range m.predictor.Outputs {
 		restoreUnit(results[output.Name], output)
+		if m.options.Probabilities {
+			toProbabilities(results[output.Name], output)
+		}
 	}
 	return results, nil
 }
@@ -132,37 +135,58 @@ func restoreUnit(values []float32, output model.Output) {
 	}
 }
 
+func toProbabilities(values []float32, output model.Output) {
+	wide := make([]float64, output.Shape.Size())
+	for row := range slices.Chunk(values, len(wide)) {
+		for i, value := range row {
+			wide[i] = float64(value)
+		}
+		output.ToProbabilities(wide)
+		for i, probability := range wide {
+			row[i] = float32(probability)
+		}
+	}
+}
+
 // PredictFile writes the outputs for each row of a source, a batch at a time, and returns how many rows there were.
 func (m *SavedModel) PredictFile(ctx context.Context, source, path string) (rows int, err error) {
-	format, err := predictions.FormatOf(path, m.predictor.Outputs)
+	format, err := predictions.FormatOf(path, m.predictor.Outputs, len(m.options.Keep))
 	if err != nil {
 		return 0, job.Position{Origin: path}.Errorf("%w", err)
 	}
-	if err := m.checkOutput(path, predictions.Kind(path, m.engine.job.Model, m.engine.encoding.Columns), source); err != nil {
+	kind := predictions.Kind(path, m.predictor.Outputs, m.engine.job.Model, m.engine.encoding.Columns)
+	if err := m.checkOutput(path, kind, source); err != nil {
 		return 0, err
 	}
 	parsed, options, err := m.admitSource(source)
 	if err != nil {
 		return 0, err
 	}
+	options.Keep = m.options.Keep
 	split, err := m.engine.encoding.OpenInputs(ctx, parsed, m.inputNames(), m.engine.job.Data, options)
 	if err != nil {
 		return 0, err
+	}
+	content := predictions.Content{
+		Rows: split.Rows(), Outputs: m.predictor.Outputs, Probabilities: m.options.Probabilities,
+		Kept: split.Kept, Files: split.Files, Blank: split.Blank,
+	}
+	if err := content.CheckKept(); err != nil {
+		return 0, job.Position{Origin: "--keep"}.Errorf("%w", err)
 	}
 	plan, err := m.fit(ctx, workloadOf(split, m.predictor.Prepare))
 	if err != nil {
 		return 0, err
 	}
-	if err := m.writePredictions(ctx, split, plan, path, format); err != nil {
+	if err := m.writePredictions(ctx, split, plan, path, format, content); err != nil {
 		return 0, err
 	}
 	return split.Rows(), nil
 }
 
 func (m *SavedModel) writePredictions(
-	ctx context.Context, split *data.Split, plan data.Plan, path string, format predictions.Format,
+	ctx context.Context, split *data.Split, plan data.Plan, path string, format predictions.Format, content predictions.Content,
 ) error {
-	content := predictions.Content{Rows: split.Rows(), Outputs: m.predictor.Outputs, Files: split.Files, Blank: split.Blank}
 	var failure, writeErr error // kept apart, since ReplaceAt blames the file for any error
 	err := files.ReplaceAt(path, func(file io.WriterAt) error {
 		write, err := format(file, content)

@@ -23,6 +23,9 @@ type OpenOptions struct {
 	Seed      *int64
 	Device    string
 	Outputs   []string
+
+	Probabilities bool
+	Keep          []string
 }
 
 // SavedModel is the model of a finished run, on one replica. It is not safe for concurrent use.
@@ -90,6 +93,11 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 	})
 	if err != nil {
 		return nil, err
+	}
+	if options.Probabilities {
+		if err := predictor.CheckProbabilities(); err != nil {
+			return nil, job.Position{Origin: "--probabilities"}.Errorf("%w", err)
+		}
 	}
 	return &SavedModel{engine: engine, weights: weights, predictor: predictor, options: options, log: log}, nil
 }

@@ -331,7 +331,7 @@ func TestF1LosesNoCountPastTheIntegersOfFloat32(t *testing.T) {
 		totals.Add(right)
 	}
 	got := concluded(t, m, totals)["f1"]
-	want := 2.0*rows*repeats/(2*rows*repeats+1)
+	want := 2.0 * rows * repeats / (2*rows*repeats + 1)
 	if got != want {
 		t.Errorf("one mistake in %d gives %v, want %v", rows*repeats, got, want)
 	}

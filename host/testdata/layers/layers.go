@@ -17,6 +17,7 @@ func init() {
 		y := If(many, func() []Tensor { return []Tensor{x.Sub(mean)} }, func() []Tensor { return []Tensor{x.Scale(2)} })[0]
 		return y.Add(LocalRows().Add(ReplicaID()).Cast(Float32))
 	})
+	layer("own_softmax", func(x Tensor) Tensor { return x.Softmax(-1) })
 	layer("noisy", func(x Tensor) Tensor { return x.Add(RandomNormal(x.Shape()...)) })
 	// Three features, from draws whose rows are on the second axis, on a merged axis, and on none.
 	layer("three_draws", func(x Tensor) Tensor {
