@@ -76,7 +76,9 @@ func listColumns(schema []format.SchemaElement) (columns []*Column, leaves int, 
 	return columns, leaves, nil
 }
 
-func isLeaf(element format.SchemaElement) bool { return element.Type.Valid && element.NumChildren.V <= 0 }
+func isLeaf(element format.SchemaElement) bool {
+	return element.Type.Valid && element.NumChildren.V <= 0
+}
 
 var physicalWidths = map[format.Type]int{
 	format.Boolean: 1, format.Int32: 4, format.Int64: 8, format.Int96: 12, format.Float: 4, format.Double: 8,
