@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/flate"
 )
@@ -46,10 +47,15 @@ func (r *boundedReader) ReadAt(p []byte, offset int64) (int, error) {
 
 // Allowance is how many more bytes a file may unpack to. It bounds the time that a file takes where the memory limit
 // does not: a long text that a million cells refer to is kept once, but is looked at for each.
-type Allowance struct{ left int64 }
+// Any goroutine may spend it.
+type Allowance struct{ left atomic.Int64 }
 
 // NewAllowance returns that of a file with so many bytes. Past the first gibibyte it is about what gzip can reach.
-func NewAllowance(size int64) Allowance { return Allowance{left: 1<<30 + 1000*size} }
+func NewAllowance(size int64) *Allowance {
+	a := &Allowance{}
+	a.left.Store(1<<30 + 1000*size)
+	return a
+}
 
 // ErrUnpacksTooFar is the error of Allowance.Spend.
 var ErrUnpacksTooFar = errors.New("the file unpacks to over 1 GiB and a thousand times its size; " +
@@ -57,8 +63,7 @@ var ErrUnpacksTooFar = errors.New("the file unpacks to over 1 GiB and a thousand
 
 // Spend counts bytes that are about to be unpacked.
 func (a *Allowance) Spend(bytes int) error {
-	a.left -= int64(bytes)
-	if a.left < 0 {
+	if a.left.Add(-int64(bytes)) < 0 {
 		return ErrUnpacksTooFar
 	}
 	return nil

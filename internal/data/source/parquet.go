@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 
@@ -23,7 +24,7 @@ type parquetTable struct {
 	// builder and names are set by the first file.
 	builder *table.Builder
 	names   []string
-	rows    int64
+	rows    int
 }
 
 // openParquetParts reads the file at path, or those of the folder there.
@@ -36,7 +37,7 @@ func openParquetParts(ctx context.Context, path string, parts []parquetPart, r R
 			return Contents{}, fmt.Errorf("%s: %w", part.path, files.Cause(err))
 		}
 	}
-	limit.reader = 0
+	limit.reader.Store(0)
 	t, err := joined.builder.Table()
 	return limit.finish(path, t, err)
 }
@@ -57,30 +58,29 @@ func (p *parquetTable) add(ctx context.Context, part parquetPart) error {
 	}
 	names := part.columnNames(file)
 	least := table.LeastBytes(file.Rows, int64(len(names)))
-	if err := p.limit.admit(p.limit.table + p.limit.reader + least); err != nil {
+	if err := p.limit.admitMore(least); err != nil {
 		return fmt.Errorf("with the %d rows that its footer claims, %w", file.Rows, err)
 	}
 	if p.builder == nil {
 		p.start(names, file)
 	}
-	places, err := p.match(names)
+	order, err := p.match(names)
 	if err != nil {
 		return err
 	}
-	p.rows += file.Rows
-	for i, c := range file.Columns {
-		err := file.Read(ctx, c, p.builder, places[i])
-		if why, isUnreadable := errors.AsType[*parquet.UnreadableError](err); isUnreadable {
-			p.builder.Unreadable(places[i], why)
-			p.fill(places[i], unreadableCell)
-		} else if err != nil {
-			return err
+	p.rows += int(min(file.Rows, math.MaxInt32))
+	return p.builder.FillColumns(p.rows, func(column int, cells *table.Builder) error {
+		i := order[column]
+		if i >= len(file.Columns) {
+			return p.fill(cells, part.keys[names[i]])
 		}
-	}
-	for i := len(file.Columns); i < len(names); i++ {
-		p.fill(places[i], part.keys[names[i]])
-	}
-	return p.builder.Err()
+		err := file.Read(ctx, file.Columns[i], cells, 0)
+		if why, isUnreadable := errors.AsType[*parquet.UnreadableError](err); isUnreadable {
+			cells.Unreadable(0, why)
+			return p.fill(cells, unreadableCell)
+		}
+		return err
+	})
 }
 
 func (p *parquetTable) start(names []string, first *parquet.File) {
@@ -91,30 +91,31 @@ func (p *parquetTable) start(names []string, first *parquet.File) {
 	}
 }
 
-// match returns for each of a file's columns its place in the table.
-func (p *parquetTable) match(names []string) (places []int, err error) {
-	free := map[string][]int{} // a name may occur twice
-	for place, name := range p.names {
-		free[name] = append(free[name], place)
+// match returns for each of the table's columns its index among a file's names.
+func (p *parquetTable) match(names []string) (order []int, err error) {
+	unmatched := map[string][]int{} // a name may occur twice
+	for i, name := range names {
+		unmatched[name] = append(unmatched[name], i)
 	}
 	const wayOut = "give one file, or a folder whose files have the same columns"
-	for _, name := range names {
-		if len(free[name]) == 0 {
-			return nil, fmt.Errorf("it has a column %.60q, which the folder's first file lacks; %s", name, wayOut)
+	for _, name := range p.names {
+		if len(unmatched[name]) == 0 {
+			return nil, fmt.Errorf("it lacks the column %.60q, which the folder's first file has; %s", name, wayOut)
 		}
-		places = append(places, free[name][0])
-		free[name] = free[name][1:]
+		order = append(order, unmatched[name][0])
+		unmatched[name] = unmatched[name][1:]
 	}
-	lacking := slices.IndexFunc(p.names, func(name string) bool { return len(free[name]) > 0 })
-	if lacking >= 0 {
-		return nil, fmt.Errorf("it lacks the column %.60q, which the folder's first file has; %s", p.names[lacking], wayOut)
+	extra := slices.IndexFunc(names, func(name string) bool { return len(unmatched[name]) > 0 })
+	if extra >= 0 {
+		return nil, fmt.Errorf("it has a column %.60q, which the folder's first file lacks; %s", names[extra], wayOut)
 	}
-	return places, nil
+	return order, nil
 }
 
-// fill gives a column that cell in the rows that it lacks.
-func (p *parquetTable) fill(column int, cell string) {
-	for int64(p.builder.Len(column)) < p.rows && p.builder.Err() == nil {
-		p.builder.Text(column, cell)
+// fill gives the one column of cells that cell in the rows that it lacks.
+func (p *parquetTable) fill(cells *table.Builder, cell string) error {
+	for cells.Len(0) < p.rows && cells.Err() == nil {
+		cells.Text(0, cell)
 	}
+	return cells.Err()
 }

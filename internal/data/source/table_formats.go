@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/trainhost/trainhost/internal/data/table"
 )
@@ -13,8 +14,7 @@ import (
 // sharedLimit holds a table and the reader that fills it to one memory limit. Each says how much it takes in all.
 type sharedLimit struct {
 	admit         func(bytes int64) error
-	table, reader int64
-	isFinished    bool
+	table, reader atomic.Int64
 }
 
 // shareLimit returns the options of the table at path, with the limit that it shares.
@@ -26,21 +26,22 @@ func (r Request) shareLimit(path string) (table.Options, *sharedLimit) {
 }
 
 func (l *sharedLimit) admitTable(bytes int64) error {
-	if l.isFinished { // from then on, several goroutines may ask
-		return l.admit(bytes)
-	}
-	l.table = bytes
-	return l.admit(bytes + l.reader)
+	l.table.Store(bytes)
+	return l.admit(bytes + l.reader.Load())
 }
 
 func (l *sharedLimit) admitReader(bytes int64) error {
-	l.reader = bytes
-	return l.admit(l.table + bytes)
+	l.reader.Store(bytes)
+	return l.admit(bytes + l.table.Load())
+}
+
+func (l *sharedLimit) admitMore(bytes int64) error {
+	return l.admit(l.table.Load() + l.reader.Load() + bytes)
 }
 
 // finish gives the reader's memory to the table.
 func (l *sharedLimit) finish(path string, t *table.Table, err error) (Contents, error) {
-	l.isFinished = true
+	l.reader.Store(0)
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}

@@ -109,8 +109,11 @@ func (c *converter) addText(text []byte) {
 func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
 func (c *converter) addString(value []byte) error {
-	if err := c.file.allowance.Spend(len(value)); err != nil {
-		return err
+	const short = 256 // the memory limit bounds the number of cells, and so the time for these
+	if len(value) > short {
+		if err := c.file.allowance.Spend(len(value)); err != nil {
+			return err
+		}
 	}
 	if !utf8.Valid(value) {
 		return &UnreadableError{Holds: "strings that are not UTF-8", WayOut: "convert them"}

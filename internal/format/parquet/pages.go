@@ -28,8 +28,9 @@ type pageReader struct {
 	// held is the memory of the buffers.
 	held int64
 
-	input *decoder
-	codec format.CompressionCodec
+	input    *decoder
+	unpacker *unpacker
+	codec    format.CompressionCodec
 
 	// dictionary points into dictionaryPage. It is nil until the chunk has given one.
 	dictionary      *values
@@ -45,12 +46,22 @@ type pageReader struct {
 // eachPage visits the column's pages, in order.
 func (f *File) eachPage(ctx context.Context, c *Column, visit visitor) error {
 	r := &pageReader{file: f, column: c}
+	r.unpacker, _ = f.unpackers.Get().(*unpacker)
+	if r.unpacker == nil {
+		r.unpacker = &unpacker{}
+	}
+	defer func() {
+		f.unpackers.Put(r.unpacker)
+		f.held.Add(-r.held)
+	}()
 	for _, group := range f.groups {
 		if group.NumRows == 0 {
 			continue
 		}
 		chunk := group.Chunks[c.leaf].Pages
-		r.input = newDecoder(io.NewSectionReader(f.source, chunk.start(), chunk.Bytes), r.admit)
+		r.input = newDecoder(io.NewSectionReader(f.source, chunk.start(), chunk.Bytes), func(bytes int64) error {
+			return f.admit(f.held.Load() + bytes)
+		})
 		r.codec = chunk.Codec
 		r.dictionary = nil
 		for left := group.NumRows; left > 0; {
@@ -67,13 +78,12 @@ func (f *File) eachPage(ctx context.Context, c *Column, visit visitor) error {
 	return nil
 }
 
-func (r *pageReader) admit(more int64) error { return r.file.admit(r.file.footerBytes + r.held + more) }
-
 // resize gives one of a reader's buffers that length, and any content.
 func resize[T any](r *pageReader, buffer *[]T, length, bytesEach int) error {
 	if length > cap(*buffer) {
-		r.held += int64(length-cap(*buffer)) * int64(bytesEach)
-		if err := r.admit(0); err != nil {
+		more := int64(length-cap(*buffer)) * int64(bytesEach)
+		r.held += more
+		if err := r.file.admit(r.file.held.Add(more)); err != nil {
 			return err
 		}
 		*buffer = nil
@@ -145,7 +155,7 @@ func (r *pageReader) unpack(packed []byte, size int) ([]byte, error) {
 	if err := resize(r, &r.unpacked, size, 1); err != nil {
 		return nil, err
 	}
-	return r.unpacked, r.file.unpacker.unpack(r.codec, r.unpacked, packed)
+	return r.unpacked, r.unpacker.unpack(r.codec, r.unpacked, packed)
 }
 
 func (r *pageReader) readDictionary(header *format.PageHeader) error {

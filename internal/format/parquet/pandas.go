@@ -25,7 +25,7 @@ var unnamedIndex = regexp.MustCompile(`^(__index_level_\d+__|__null_dask_index__
 // arrange sets the file's columns. pandas stores a frame's index after the other columns, where it would be taken for the label.
 func (f *File) arrange(stored []*Column, metadata string) error {
 	const perByte = 32 // of a list of the shortest values
-	if err := f.admit(f.footerBytes + perByte*int64(len(metadata))); err != nil {
+	if err := f.admit(f.held.Load() + perByte*int64(len(metadata))); err != nil {
 		return err
 	}
 	var frame pandasMetadata

@@ -12,6 +12,8 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/trainhost/trainhost/internal/files"
 )
@@ -19,7 +21,7 @@ import (
 // Magic starts and ends a file.
 const Magic = "PAR1"
 
-// Admit is asked before an allocation, about all the memory that a File then takes.
+// Admit is asked before an allocation, about all the memory that a File then takes. Any goroutine may ask.
 type Admit = func(bytes int64) error
 
 // Cells takes the values of columns. Each call adds a cell to the end of one.
@@ -34,7 +36,7 @@ type Cells interface {
 	Err() error
 }
 
-// File is a file whose footer has been read. It is not safe for concurrent use.
+// File is a file whose footer has been read. Several goroutines may read its columns.
 type File struct {
 	// Columns are in the order of pandas' CSV files: those of a named index come first.
 	Columns []*Column
@@ -45,10 +47,11 @@ type File struct {
 	source    io.ReaderAt
 	groups    []rowGroup
 	admit     Admit
-	allowance files.Allowance
-	// footerBytes is the memory of what is kept of the footer.
-	footerBytes int64
-	unpacker    unpacker
+	allowance *files.Allowance
+	// held is the memory of the footer, and of the pages that are being read.
+	held atomic.Int64
+	// unpackers has those that no column is using.
+	unpackers sync.Pool
 }
 
 // UnreadableError is about a column that holds something else than cells. The file's other columns can still be read.
@@ -77,10 +80,8 @@ func Open(source io.ReaderAt, size int64, admit Admit) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{
-		Rows: meta.NumRows, source: source, groups: meta.RowGroups,
-		admit: admit, allowance: files.NewAllowance(size), footerBytes: held,
-	}
+	f := &File{Rows: meta.NumRows, source: source, groups: meta.RowGroups, admit: admit, allowance: files.NewAllowance(size)}
+	f.held.Store(held)
 	columns, leaves, err := listColumns(meta.Schema)
 	if err != nil {
 		return nil, err

@@ -36,7 +36,7 @@ type archive struct {
 	size      int64
 	admit     Admit
 	held      int64
-	allowance files.Allowance
+	allowance *files.Allowance
 }
 
 func newArchive(listed *zip.Reader, size int64, admit Admit) *archive {
