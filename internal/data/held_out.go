@@ -5,10 +5,10 @@ package data
 // a longer file is never tested on what it has seen. The hash is part of the encoding's format, and must not change.
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"sync"
@@ -115,15 +115,21 @@ func (e *Encoding) divide(ctx context.Context, rows *rowSet, r request) (divisio
 	}
 	// The row of each class that is furthest from being held out never is.
 	last := map[class]float64{{label: -1}: slices.Max(places)}
-	err = contents.eachClass(func(row int, c class) { last[c] = max(last[c], places[row]) })
+	var recent [64]struct { // spares most rows the map
+		class class
+		last  float64
+	}
+	err = contents.eachClass(func(row int, c class) {
+		known := &recent[graph.Mix(uint64(c.value)+uint64(c.label))%uint64(len(recent))]
+		if known.class != c || places[row] >= known.last {
+			known.class, known.last = c, max(last[c], places[row])
+			last[c] = known.last
+		}
+	})
 	if err != nil {
 		return division{}, err
 	}
-	needed := map[float64]bool{}
-	for _, place := range last {
-		needed[place] = true
-	}
-	return divideByPlace(places, needed, h.Share)
+	return divideByPlace(places, slices.Sorted(maps.Values(last)), h.Share)
 }
 
 func divideBySeed(rows int, share float64, seed int64) (division, error) {
@@ -147,23 +153,27 @@ func (c *rowContents) places(ctx context.Context) ([]float64, error) {
 		return nil, err
 	}
 	rows := len(digests)
-	order := make([]int32, rows)
-	for row := range order {
-		order[row] = int32(row)
+	// Sorting a digest above its row brings copies together, in the order of their rows.
+	order := make([]uint64, rows)
+	for row, digest := range digests {
+		order[row] = uint64(digest)<<32 | uint64(row)
 	}
-	slices.SortFunc(order, func(a, b int32) int { return cmp.Or(cmp.Compare(digests[a], digests[b]), cmp.Compare(a, b)) })
+	order = radixSort(order, 32)
 	repeatsByChance := sync.OnceValue(c.repeatsByChance)
 	places := make([]float64, rows)
 	for len(order) > 0 {
-		digest, count := digests[order[0]], 1
-		for count < len(order) && digests[order[count]] == digest {
+		digest, count := order[0]>>32, 1
+		for count < len(order) && order[count]>>32 == digest {
 			count++
 		}
 		isFrequent := 2*count > rows || (count >= fewestFrequent && float64(count) > frequentShare*float64(rows))
 		isSpread := count > 1 && (isFrequent || repeatsByChance())
-		copies := map[float64]uint64{}
-		for _, row := range order[:count] {
-			place := graph.Mix(uint64(digest))
+		var copies map[float64]uint64
+		if isSpread {
+			copies = map[float64]uint64{}
+		}
+		for _, entry := range order[:count] {
+			row, place := uint32(entry), graph.Mix(digest)
 			if isSpread {
 				const goldenRatio = 0x9e3779b97f4a7c15 // its multiples are evenly spread, however many there are
 				label := c.soleClass(int(row))
@@ -177,23 +187,33 @@ func (c *rowContents) places(ctx context.Context) ([]float64, error) {
 	return places, nil
 }
 
-// divideByPlace holds out at least the first row that is not needed, however small the source is.
-func divideByPlace(places []float64, needed map[float64]bool, share float64) (division, error) {
-	first := math.Inf(1)
+// divideByPlace holds out at least the first row that is not needed, however small the source is. needed is sorted.
+func divideByPlace(places, needed []float64, share float64) (division, error) {
+	isNeeded := func(place float64) bool {
+		if place < needed[0] {
+			return false
+		}
+		_, found := slices.BinarySearch(needed, place)
+		return found
+	}
+	first, below := math.Inf(1), 0
 	for _, place := range places {
-		if !needed[place] {
-			first = min(first, place)
+		if place < first && !isNeeded(place) {
+			first = place
+		}
+		if place < share {
+			below++
 		}
 	}
-	var d division
+	d := division{kept: make([]int, 0, len(places)), held: make([]int, 0, below)}
 	for row, place := range places {
-		if !needed[place] && (place < share || place == first) {
+		if (place < share || place == first) && !isNeeded(place) {
 			d.held = append(d.held, row)
 		} else {
 			d.kept = append(d.kept, row)
 		}
 	}
-	if d.held == nil {
+	if len(d.held) == 0 {
 		return d, errors.New("validation_split: no row can be held out, as training needs a row of each class; give more rows, or set it to 0")
 	}
 	return d, nil

@@ -1,10 +1,12 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"hash/crc32"
 	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
@@ -88,8 +90,9 @@ func mergeSpellings(a *array) *array {
 		numbers[i], _ = index.Find(text)
 	}
 	merged := tensor.New(tensor.Int32, a.Values.Shape)
-	for i := range merged.Shape.Size() {
-		merged.Set(i, float64(numbers[int(a.Values.At(i))]))
+	labels := tensor.View[int32](merged.Data)
+	for i := range labels {
+		labels[i] = int32(numbers[int(a.Values.At(i))])
 	}
 	return &array{Array: source.Array{Values: merged, Texts: names}}
 }
@@ -102,11 +105,8 @@ func (w *columnWords) allRows(yield func(int) bool) {
 	}
 }
 
-// eachRow visits the words of each row, which are valid for the call.
+// eachRow visits the words of each row of values, which are valid for the call.
 func (w *columnWords) eachRow(visit func(row int, words []uint32) error) error {
-	if w.cells != nil {
-		return w.eachRowOfCells(visit)
-	}
 	values, row := tensor.New(tensor.Float32, tensor.Shape{w.width}), -1
 	return w.values.eachStored(w.allRows, func(stored []byte) error {
 		w.values.convertRow(values.Data, nil, stored, nil)
@@ -121,42 +121,39 @@ func (w *columnWords) eachRow(visit func(row int, words []uint32) error) error {
 	})
 }
 
-func (w *columnWords) eachRowOfCells(visit func(row int, words []uint32) error) (err error) {
-	words := make([]uint32, w.width)
-	for row := range w.rows {
-		for i := range words {
-			if words[i], err = w.cells.At(row, i); err != nil {
-				return err
-			}
-		}
-		if err := visit(row, words); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // digests returns a checksum of each row.
 func (c *rowContents) digests(ctx context.Context) ([]uint32, error) {
 	digests := make([]uint32, c.rows)
 	for _, column := range c.hashed {
-		buffer := make([]byte, 4*column.width)
-		ordered := tensor.View[uint32](buffer)
-		err := column.eachRow(func(row int, words []uint32) error {
-			copy(ordered, words)
-			if len(column.order) == len(words) {
-				for i, from := range column.order {
-					ordered[i] = words[from]
-				}
-			}
-			digests[row] = crc32.Update(digests[row], castagnoli, buffer)
-			return ctx.Err()
-		})
-		if err != nil {
+		if err := column.addToDigests(ctx, digests); err != nil {
 			return nil, err
 		}
 	}
 	return digests, nil
+}
+
+func (w *columnWords) addToDigests(ctx context.Context, digests []uint32) error {
+	order := w.order
+	if len(order) != w.width {
+		order = nil
+	}
+	add := func(row int, words []uint32) {
+		digests[row] = crc32.Update(digests[row], castagnoli, unsafe.Slice((*byte)(unsafe.Pointer(&words[0])), 4*len(words)))
+	}
+	if w.cells != nil {
+		return cmp.Or(w.cells.EachRow(order, add), ctx.Err())
+	}
+	ordered := make([]uint32, len(order))
+	return w.eachRow(func(row int, words []uint32) error {
+		if order != nil {
+			for i, from := range order {
+				ordered[i] = words[from]
+			}
+			words = ordered
+		}
+		add(row, words)
+		return ctx.Err()
+	})
 }
 
 // repeatsByChance reports whether the inputs take so few values, as categories do, that equal rows are to be expected.
@@ -176,13 +173,9 @@ func (c *rowContents) repeatsByChance() bool {
 	for _, input := range inputs {
 		for element := 0; element < input.width && left >= 0; element++ {
 			input.readElement(element, values)
-			slices.Sort(values)
-			for begin, end := 0, 1; begin < c.rows; end++ {
-				if end == c.rows || values[end] != values[begin] {
-					share := float64(end-begin) / float64(c.rows)
-					left += float64(share * math.Log(share))
-					begin = end
-				}
+			for count := range countEach(values) {
+				share := float64(count) / float64(c.rows)
+				left += float64(share * math.Log(share))
 			}
 		}
 	}
@@ -193,9 +186,7 @@ func (c *rowContents) repeatsByChance() bool {
 func (w *columnWords) readElement(element int, values []uint32) {
 	switch {
 	case w.cells != nil:
-		for row := range values {
-			values[row], _ = w.cells.At(row, element)
-		}
+		_ = w.cells.Column(element, values)
 	case w.values.file == nil:
 		for row := range values {
 			values[row] = math.Float32bits(float32(w.values.stored.At(row*w.width + element)))

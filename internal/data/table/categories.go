@@ -45,15 +45,11 @@ func (t *Table) takeCensus(c Column) (found census, err error) {
 	if err != nil {
 		return census{}, fmt.Errorf("column %.60q: %w", c.Name, err)
 	}
-	counts := make([]int, len(d.spellings))
-	for _, code := range d.codes {
-		counts[code]++
-	}
 	gapWords := c.GapWords()
 	for i, spelling := range d.spellings {
-		if counts[i] > 0 && !isAmong(gapWords, spelling) {
+		if d.counts[i] > 0 && !isAmong(gapWords, spelling) {
 			found.spellings = append(found.spellings, spelling)
-			found.counts = append(found.counts, counts[i])
+			found.counts = append(found.counts, d.counts[i])
 		}
 	}
 	return found, nil

@@ -1,40 +1,66 @@
 package table
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // numbers fills values with a field's numbers from a row on, read with that decimal mark. A gap becomes NaN. It stops at
 // the first cell that is neither, and returns how many values it has filled. Several goroutines may call it at once.
 func (t *Table) numbers(field int, mark marks, first int, values []float64) int {
-	s, end := t.fields[field], first+len(values)
-	var buffer runBuffer
-	for row := first; row < end; {
-		r := s.run(row, end, &buffer)
-		filled := s.numbers(r, mark, values[row-first:r.end()-first])
-		row += filled
-		if row < r.end() {
-			return row - first
+	s := t.fields[field]
+	for done := 0; done < len(values); {
+		p, offset := s.pages[(first+done)/pageRows], (first+done)%pageRows
+		rest := values[done:min(len(values), done+pageRows-offset)]
+		filled := p.divide(s.divisors[mark], offset, rest)
+		filled += s.numbers(p, mark, offset+filled, rest[filled:])
+		done += filled
+		if filled < len(rest) {
+			return done
 		}
 	}
 	return len(values)
 }
 
-func (s *store) numbers(r run, mark marks, values []float64) int {
-	for i, kind := range r.kinds {
-		payload := r.payloads[i]
+// divide is store.numbers for the usual cells, whose values are their payloads over the divisors of their kinds.
+func (p *page) divide(divisors []float64, offset int, values []float64) int {
+	kinds, payloads := p.kinds.from(offset), p.payloads.from(offset)
+	for i := range values {
+		divisor, payload := divisors[kinds.next()], payloads.next()
+		if divisor == 0 || payload >= exactDigits {
+			return i
+		}
+		values[i] = float64(int64(payload)) / divisor
+	}
+	return len(values)
+}
+
+// listDivisors returns for each kind what page.divide needs: NaN for a gap, and 0 if it cannot give the value.
+func (s *store) listDivisors(mark marks) []float64 {
+	divisors := make([]float64, numerals+len(s.forms))
+	divisors[gap] = math.NaN()
+	for i, f := range s.forms {
+		if f.marks&mark != 0 {
+			divisors[numerals+i] = f.divisor
+		}
+	}
+	return divisors
+}
+
+// numbers is Table.numbers within one page.
+func (s *store) numbers(p *page, mark marks, offset int, values []float64) int {
+	kinds, payloads := p.kinds.from(offset), p.payloads.from(offset)
+	for i := range values {
+		kind, payload := uint16(kinds.next()), payloads.next()
 		if kind >= numerals && s.forms[kind-numerals].marks&mark != 0 {
-			f := &s.forms[kind-numerals]
-			if f.isExact(payload) {
-				values[i] = f.exactValue(payload)
-			} else {
-				values[i] = f.longValue(payload)
-			}
+			values[i] = s.forms[kind-numerals].value(payload)
 			continue
 		}
-		n := s.meaning(r.page, kind, payload)
+		n := s.meaning(p, kind, payload)
 		switch {
 		case n.valid&mark != 0:
 			values[i] = n.value(mark)
-		case kind == gap || (n.valid == 0 && isMissingNumber(s.spelling(r.page, kind, payload))):
+		case kind == gap || (n.valid == 0 && isMissingNumber(s.spelling(p, kind, payload))):
 			values[i] = math.NaN()
 		default:
 			return i
@@ -45,55 +71,92 @@ func (s *store) numbers(r run, mark marks, values []float64) int {
 
 // dictionary is a field as text.
 type dictionary struct {
-	// spellings has each different cell once, the empty one too, in the order of the rows. codes has each row's index into it.
+	// spellings has each different cell once, in the order of the rows but for the empty one.
+	// counts has the number of rows with each, which may be 0.
 	spellings []string
-	codes     []uint32
+	counts    []int
+	// codes has each row's index into spellings, by pages.
+	codes []packed
 }
 
-// dictionary returns a field's cells, whatever they hold. The result must not be changed.
-func (t *Table) dictionary(field int) (dictionary, error) {
-	const bytesPerCode, bytesPerSpelling = 4, 64
-	bytes := int64(t.Rows()) * bytesPerCode
-	if err := t.admit(bytes); err != nil {
-		return dictionary{}, err
-	}
-	d := dictionary{codes: make([]uint32, t.Rows())}
-	known := map[string]uint32{}
-	s := t.fields[field]
-	// ofEntry has the code of each entry that has been seen, plus 1. Its last is that of a gap.
-	ofEntry := make([]uint32, len(s.entries)+1)
-	var buffer runBuffer
-	for row := 0; row < len(d.codes); {
-		r := s.run(row, len(d.codes), &buffer)
-		codes := d.codes[row:r.end()]
-		for i, kind := range r.kinds {
-			var unlisted uint32
-			listed := &unlisted
-			switch kind {
-			case entry:
-				listed = &ofEntry[r.payloads[i]]
-			case gap:
-				listed = &ofEntry[len(s.entries)]
-			}
-			if *listed > 0 {
-				codes[i] = *listed - 1
-				continue
-			}
-			cell := s.spelling(r.page, kind, r.payloads[i])
-			code, seen := known[cell]
-			if !seen {
-				bytes += int64(len(cell)) + bytesPerSpelling
-				if err := t.admit(bytes); err != nil {
-					return dictionary{}, err
-				}
-				code = uint32(len(d.spellings))
-				known[cell] = code
-				d.spellings = append(d.spellings, cell)
-			}
-			codes[i] = code
-			*listed = code + 1
+func (d *dictionary) code(row int) int { return int(d.codes[row/pageRows].at(row % pageRows)) }
+
+// lookUp fills values with what meanings has for the spellings from a row on.
+func (d *dictionary) lookUp(meanings []float64, first int, values []float64) {
+	for len(values) > 0 {
+		codes := d.codes[first/pageRows].from(first % pageRows)
+		part := values[:min(len(values), pageRows-first%pageRows)]
+		for i := range part {
+			part[i] = meanings[codes.next()]
 		}
-		row = r.end()
+		first += len(part)
+		values = values[len(part):]
 	}
+}
+
+// dictionary returns a field's cells, whatever they hold. It is made once, and must not be changed.
+func (t *Table) dictionary(field int) (d dictionary, err error) {
+	d, known := t.dictionaries[field]
+	if known {
+		return d, nil
+	}
+	d, isWhole := t.fields[field].ownDictionary(t.rows)
+	if !isWhole {
+		d, err = t.collectDictionary(t.fields[field])
+		if err != nil {
+			return dictionary{}, err
+		}
+	}
+	if t.dictionaries == nil {
+		t.dictionaries = map[int]dictionary{}
+	}
+	t.dictionaries[field] = d
 	return d, nil
+}
+
+// ownDictionary reports false unless each of the rows is an entry or a gap. Their payloads are then the codes.
+func (s *store) ownDictionary(rows int) (d dictionary, isWhole bool) {
+	d.spellings = []string{""}
+	d.counts = []int{s.tally.gaps}
+	rows -= s.tally.gaps
+	for i := firstEntry; i < len(s.tally.entries); i++ {
+		d.spellings = append(d.spellings, s.entries[i].text)
+		d.counts = append(d.counts, s.tally.entries[i])
+		rows -= s.tally.entries[i]
+	}
+	for _, p := range s.pages {
+		d.codes = append(d.codes, p.payloads)
+	}
+	return d, rows == 0
+}
+
+func (t *Table) collectDictionary(s *store) (d dictionary, err error) {
+	const bytesPerSpelling = 96
+	var bytes int64
+	known := map[string]uint64{}
+	codes := make([]uint64, 0, min(t.rows, pageRows))
+	for row := range t.rows {
+		cell := s.cell(row)
+		code, seen := known[cell]
+		if !seen {
+			bytes += int64(len(cell)) + bytesPerSpelling
+			if err := t.admit(bytes); err != nil {
+				return dictionary{}, err
+			}
+			code = uint64(len(d.spellings))
+			known[cell] = code
+			d.spellings = append(d.spellings, cell)
+			d.counts = append(d.counts, 0)
+		}
+		d.counts[code]++
+		codes = append(codes, code)
+		if len(codes) == pageRows || row == t.rows-1 {
+			page := pack(codes)
+			d.codes = append(d.codes, page)
+			bytes += page.bytes() + int64(unsafe.Sizeof(page))
+			codes = codes[:0]
+		}
+	}
+	t.rowBytes += bytes
+	return d, t.admit(0)
 }

@@ -71,6 +71,12 @@ func newDateParser(kind Kind, order string) *dateParser {
 
 // parse returns the seconds since 1970, or since midnight for a time of day. A date without a zone is taken as UTC.
 func (p *dateParser) parse(cell string) (seconds float64, ok bool) {
+	if len(p.seen) > 0 && p.seen[0] == isoWithoutZone(cell) {
+		seconds, ok = parseISO(cell)
+		if ok {
+			return seconds, true
+		}
+	}
 	if !mayBeDate(cell) {
 		return 0, false
 	}
@@ -86,6 +92,30 @@ func (p *dateParser) parse(cell string) (seconds float64, ok bool) {
 		p.seen = append(p.seen, layout)
 	}
 	return seconds, ok
+}
+
+// isoWithoutZone returns the layout of a cell that starts as 2021-03-04 10:11:12 does, with a space or a T, or else nothing.
+func isoWithoutZone(cell string) string {
+	switch {
+	case len(cell) < len(time.DateTime):
+		return ""
+	case cell[len(time.DateOnly)] == ' ':
+		return "2006-1-2 15:04:05"
+	case cell[len(time.DateOnly)] == 'T':
+		return "2006-1-2T15:04:05"
+	}
+	return ""
+}
+
+// parseISO rewrites such a cell in RFC 3339, which the time package reads several times faster than any other layout.
+func parseISO(cell string) (seconds float64, ok bool) {
+	var buffer [40]byte
+	text := append(buffer[:0], cell...)
+	text = append(text, 'Z')
+	text[len(time.DateOnly)] = 'T'
+	var parsed time.Time
+	err := parsed.UnmarshalText(text)
+	return float64(parsed.Unix()) + float64(parsed.Nanosecond())/1e9, err == nil
 }
 
 func parseWithAny(layouts []string, cell string) (layout string, seconds float64, ok bool) {
@@ -106,5 +136,9 @@ func parseWithAny(layouts []string, cell string) (layout string, seconds float64
 // mayBeDate spares most other texts the search through all layouts.
 func mayBeDate(cell string) bool {
 	const shortest, longest = 4, 64
-	return len(cell) >= shortest && len(cell) <= longest && strings.ContainsAny(cell, "0123456789")
+	if len(cell) < shortest || len(cell) > longest || !strings.ContainsAny(cell, "0123456789") {
+		return false
+	}
+	const firstLetters = "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun"
+	return cell[0] <= '9' || strings.Contains(firstLetters, strings.ToLower(cell[:3]))
 }

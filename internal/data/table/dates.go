@@ -34,6 +34,16 @@ type dateField struct {
 // dateKind returns Date or Time if a field's first cells are such, and else Text. A few may be neither, to be reported when they
 // are read. That is not so for times, since durations and scores look like them.
 func (t *Table) dateKind(field int) Kind {
+	if t.textKinds == nil {
+		t.textKinds = map[int]Kind{}
+	}
+	if t.textKinds[field] == "" {
+		t.textKinds[field] = t.judgeText(field)
+	}
+	return t.textKinds[field]
+}
+
+func (t *Table) judgeText(field int) Kind {
 	const sampleSize = 200
 	var sample []string
 	for row := 0; row < t.Rows() && len(sample) < sampleSize; row++ {
@@ -117,23 +127,26 @@ func (t *Table) readInEachOrder(c column, kind Kind) (valid []*dateField, err er
 
 // readInOrder stops at the first cell that is no date, and returns how many rows it has read.
 func (t *Table) readInOrder(field int, kind Kind, order string) (_ *dateField, rows int) {
-	const mostRemembered = 1 << 14 // days repeat, and timestamps do not
-	parser, known := newDateParser(kind, order), map[string]float64{}
+	parser, s := newDateParser(kind, order), t.fields[field]
+	// Days repeat, and are entries of the store. Each is parsed once.
+	ofEntry, isParsed := make([]float64, len(s.entries)), make([]bool, len(s.entries))
 	read := &dateField{seconds: make([]float64, t.Rows())}
 	for row := range read.seconds {
-		cell := t.cell(row, field)
-		seconds, ok := known[cell]
-		switch {
-		case ok:
-		case isMissingDate(cell):
+		p, stored, payload := s.locate(row)
+		if stored == entry && isParsed[payload] {
+			read.seconds[row] = ofEntry[payload]
+			continue
+		}
+		cell := s.spelling(p, stored, payload)
+		seconds, ok := parser.parse(cell)
+		if !ok && !isMissingDate(cell) {
+			return nil, row
+		}
+		if !ok {
 			seconds = math.NaN()
-		default:
-			if seconds, ok = parser.parse(cell); !ok {
-				return nil, row
-			}
-			if len(known) < mostRemembered {
-				known[cell] = seconds
-			}
+		}
+		if stored == entry {
+			ofEntry[payload], isParsed[payload] = seconds, true
 		}
 		read.seconds[row] = seconds
 	}

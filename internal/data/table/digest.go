@@ -24,10 +24,8 @@ func ByName(columns []Column) []int {
 // Words gives 32 bits for each of a table's inputs, which depend neither on how the value is spelled nor on what
 // was fitted to the column. Stored runs rely on them, so they must not change.
 type Words struct {
+	table   *Table
 	readers []*reader
-	// blocks has for each input the values of some rows, which start at its entry in firsts.
-	blocks [][]float64
-	firsts []int
 }
 
 // gapWord is a NaN, which no number gives.
@@ -43,32 +41,74 @@ func (s *Schema) Words(t *Table, inputs []Column) (*Words, error) {
 			}
 		}
 	}
-	return &Words{readers: readers, blocks: make([][]float64, len(inputs)), firsts: make([]int, len(inputs))}, err
+	return &Words{table: t, readers: readers}, err
 }
 
-// At takes a used row. It is quick if the rows come in order.
-func (w *Words) At(row, input int) (uint32, error) {
-	r := w.readers[input]
-	if row < w.firsts[input] || row >= w.firsts[input]+len(w.blocks[input]) {
-		rows := min(blockRows, r.table.UsedRows()-row)
-		w.firsts[input], w.blocks[input] = row, slices.Grow(w.blocks[input][:0], rows)[:rows]
-		if err := r.read(row, w.blocks[input]); err != nil {
-			return 0, err
+// EachRow visits the words of each used row, with the inputs in an order, or in their own if that is nil.
+// It does so on several goroutines, and the words are valid for the call.
+func (w *Words) EachRow(order []int, visit func(row int, words []uint32)) error {
+	const tileWords, fewestRows = 1 << 15, 16 // so that a tile stays in the cache
+	const tilesInTask = 64
+	rows, width := w.table.UsedRows(), len(w.readers)
+	tileRows := min(max(tileWords/width, fewestRows), blockRows, rows)
+	taskRows := tileRows * tilesInTask
+	return inParallel((rows+taskRows-1)/taskRows, tileRows, func(task int, buffer []float64) error {
+		tile := make([]uint32, tileRows*width)
+		for first := task * taskRows; first < min((task+1)*taskRows, rows); first += tileRows {
+			values := buffer[:min(tileRows, rows-first)]
+			if err := w.readTile(order, first, values, tile); err != nil {
+				return err
+			}
+			for row := range values {
+				visit(first+row, tile[row*width:][:width])
+			}
+		}
+		return nil
+	})
+}
+
+func (w *Words) readTile(order []int, first int, values []float64, tile []uint32) error {
+	for i, r := range w.readers {
+		if order != nil {
+			r = w.readers[order[i]]
+		}
+		if err := r.readWords(first, values, tile[i:], len(w.readers)); err != nil {
+			return err
 		}
 	}
-	return r.word(w.blocks[input][row-w.firsts[input]]), nil
+	return nil
 }
 
-// word returns the float32 of a number, a checksum of a text, or both halves of a date's seconds.
-func (r *reader) word(value float64) uint32 {
-	switch {
-	case math.IsNaN(value):
-		return gapWord
-	case r.mark != 0:
-		return math.Float32bits(float32(value))
-	case r.dates != nil:
-		bits := math.Float64bits(value)
-		return uint32(bits) ^ uint32(bits>>32)
+// Column fills words with those of one input in all used rows.
+func (w *Words) Column(input int, words []uint32) error {
+	return inParallel((len(words)+blockRows-1)/blockRows, blockRows, func(block int, values []float64) error {
+		first := block * blockRows
+		return w.readers[input].readWords(first, values[:min(blockRows, len(words)-first)], words[first:], 1)
+	})
+}
+
+// readWords writes words that are a stride apart, for as many rows as values has room for. A word is the float32 of a number,
+// a checksum of a text, or both halves of a date's seconds.
+func (r *reader) readWords(first int, values []float64, words []uint32, stride int) error {
+	if err := r.read(first, values); err != nil {
+		return err
 	}
-	return uint32(value)
+	isNumber, isDate := r.mark != 0, r.dates != nil
+	for i, value := range values {
+		var word uint32
+		switch {
+		case isNumber:
+			word = math.Float32bits(float32(value))
+		case isDate:
+			bits := math.Float64bits(value)
+			word = uint32(bits) ^ uint32(bits>>32)
+		default:
+			word = uint32(value)
+		}
+		if math.IsNaN(value) {
+			word = gapWord
+		}
+		words[i*stride] = word
+	}
+	return nil
 }

@@ -93,7 +93,7 @@ func (r *reader) collectSpellings() (spellings []string, err error) {
 	isCollected := make([]bool, len(r.textValues))
 	var bytes int64
 	for row := range t.UsedRows() {
-		code := r.texts.codes[t.fileRow(row)]
+		code := r.texts.code(t.fileRow(row))
 		if isCollected[code] || math.IsNaN(r.textValues[code]) {
 			continue
 		}

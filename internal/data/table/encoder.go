@@ -44,12 +44,14 @@ func encodeBlock[T float32 | float64](e encoder, encoded []T, first int, values 
 		}
 		filler, canFill := r.fitted.filler()
 		gaps := 0
-		for i, value := range values {
+		for i := 0; i < len(values); i++ {
+			if r.dates == nil {
+				i = scatter(out, e.width, values, i)
+			}
 			switch {
-			case !math.IsNaN(value) && r.dates != nil:
-				dateValues(out[i*e.width:], &r.fitted, value)
-			case !math.IsNaN(value):
-				out[i*e.width] = T(value)
+			case i == len(values):
+			case !math.IsNaN(values[i]):
+				dateValues(out[i*e.width:], &r.fitted, values[i])
 			case e.table.isSkipped(first + i):
 			case e.fills && canFill:
 				out[i*e.width] = T(filler)
@@ -62,6 +64,18 @@ func encodeBlock[T float32 | float64](e encoder, encoded []T, first int, values 
 		out = out[1+2*len(r.fitted.Cycles):]
 	}
 	return nil
+}
+
+// scatter writes values from the i-th on into rows of that width. It returns the index of the first gap, or their number.
+// On its own, its loop stays in registers.
+//
+//go:noinline
+func scatter[T float32 | float64](out []T, width int, values []float64, i int) int {
+	for at := i * width; i < len(values) && !math.IsNaN(values[i]); i++ {
+		out[at] = T(values[i])
+		at += width
+	}
+	return i
 }
 
 // filler returns what is stored for a gap in an input.

@@ -32,22 +32,22 @@ func (s *Schema) FitValues(t *Table, inputs []Column, training Training) error {
 	if err := t.admit(int64(t.UsedRows()) * bytesPerValue * int64(min(runtime.GOMAXPROCS(0), len(inputs)))); err != nil {
 		return err
 	}
+	others := t.otherRows(training.Rows)
 	return inParallel(len(inputs), t.UsedRows(), func(i int, buffer []float64) error {
 		c, r := &inputs[i], readers[i]
 		r.numberCategories()
 		switch {
 		case c.Kind == Text && training.IsKept:
 			return r.checkCategories(training.Rows)
+		case c.Kind == Text:
+			c.keepCategories(r.countCategories(others))
+			return nil
 		case c.Fill != nil, c.Kind == Number && training.Integer:
 			return nil
 		}
 		values, hasGaps, err := r.trainingValues(training.Rows, buffer)
 		if err != nil {
 			return err
-		}
-		if c.Kind == Text {
-			c.keepCategories(values, hasGaps)
-			return nil
 		}
 		c.Flagged = hasGaps && !training.IsKept
 		if len(values) == 0 {
@@ -62,6 +62,29 @@ func (s *Schema) FitValues(t *Table, inputs []Column, training Training) error {
 	})
 }
 
+// otherRows lists in order the file's rows that are not among some used ones. Nil stands for all of those.
+func (t *Table) otherRows(rows []int) (others []int32) {
+	count := t.UsedRows()
+	if rows != nil {
+		count = len(rows)
+	}
+	others = make([]int32, 0, t.Rows()-count)
+	next := 0
+	for i := 0; i <= count; i++ {
+		taken := t.Rows()
+		if i < count && rows != nil {
+			taken = t.fileRow(rows[i])
+		} else if i < count {
+			taken = t.fileRow(i)
+		}
+		for ; next < taken; next++ {
+			others = append(others, int32(next))
+		}
+		next++
+	}
+	return others
+}
+
 // trainingValues returns in buffer those of the rows, without the gaps.
 func (r *reader) trainingValues(rows []int, buffer []float64) (values []float64, hasGaps bool, err error) {
 	if err := r.read(0, buffer); err != nil {
@@ -73,18 +96,39 @@ func (r *reader) trainingValues(rows []int, buffer []float64) (values []float64,
 		}
 		buffer = buffer[:len(rows)]
 	}
-	values = slices.DeleteFunc(buffer, math.IsNaN)
-	return values, len(values) < len(buffer), nil
+	if r.numbers == r.table.Rows() {
+		return buffer, false, nil
+	}
+	filled := 0
+	for _, value := range buffer {
+		buffer[filled] = value
+		if !math.IsNaN(value) { // only a count depends on it, so there is no branch to mispredict
+			filled++
+		}
+	}
+	return buffer[:filled], filled < len(buffer), nil
 }
 
-// keepCategories takes the number of each training row's category. It removes those that none has, since training would leave
-// their weights random. A pooled column loses the rare ones too, which thus teach the slot that new ones will get.
-func (c *Column) keepCategories(numbers []float64, hasGaps bool) {
-	counts := make([]int, c.unknownCategory()+1)
-	for _, number := range numbers {
-		counts[int(number)]++
+// countCategories returns the training rows of each category. It takes off the others, which are far fewer.
+func (r *reader) countCategories(others []int32) (counts []int, hasGaps bool) {
+	ofSpelling := slices.Clone(r.texts.counts)
+	for _, row := range others {
+		ofSpelling[r.texts.code(int(row))]--
 	}
-	counts = counts[:len(c.Categories)]
+	counts = make([]int, r.fitted.unknownCategory()+1)
+	for code, category := range r.textValues {
+		if math.IsNaN(category) {
+			hasGaps = hasGaps || ofSpelling[code] > 0
+		} else {
+			counts[int(category)] += ofSpelling[code]
+		}
+	}
+	return counts[:len(r.fitted.Categories)], hasGaps
+}
+
+// keepCategories takes the number of training rows in each category. It removes those that none has, since training would leave
+// their weights random. A pooled column loses the rare ones too, which thus teach the slot that new ones will get.
+func (c *Column) keepCategories(counts []int, hasGaps bool) {
 	fewest := 1
 	if c.Pooled {
 		fewest = fewestInPool
@@ -110,7 +154,7 @@ func (r *reader) checkCategories(rows []int) error {
 	t, c := r.table, r.fitted
 	for row := range t.UsedRows() {
 		fileRow := t.fileRow(row)
-		if c.Pooled || r.textValues[r.texts.codes[fileRow]] != float64(c.unknownCategory()) {
+		if c.Pooled || r.textValues[r.texts.code(fileRow)] != float64(c.unknownCategory()) {
 			continue
 		}
 		if _, isTrainedOn := slices.BinarySearch(rows, row); isTrainedOn || rows == nil {

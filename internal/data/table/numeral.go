@@ -184,40 +184,31 @@ func (f *form) number(digits uint64) number {
 	return n
 }
 
-// value rounds as strconv.ParseFloat does.
+// value rounds as strconv.ParseFloat does, by the first step of Eisel and Lemire's method. The upper half of the product of the
+// digits and the power's mantissa is less than 2 below the truth, so it rounds alike unless its lowest bits are about to carry.
 func (f *form) value(digits uint64) float64 {
-	if f.isExact(digits) {
-		return f.exactValue(digits)
-	}
-	return f.longValue(digits)
-}
-
-// isExact reports whether float64 holds both the digits and the divisor, so that dividing them rounds only once.
-func (f *form) isExact(digits uint64) bool { return digits < exactDigits && f.divisor != 0 }
-
-func (f *form) exactValue(digits uint64) float64 { return float64(int64(digits)) / f.divisor }
-
-// longValue is the first step of Eisel and Lemire's method. The upper half of the product of the digits and the power's
-// mantissa is less than 2 below the truth, so it rounds as the truth does unless its lowest bits are about to carry.
-func (f *form) longValue(digits uint64) float64 {
-	if digits == 0 {
-		return f.sign * 0
-	}
 	const roundedOff = 1<<9 - 1 // the product has at least 63 bits, of which 53 stay and one decides
 	shift := bits.LeadingZeros64(digits)
-	product, _ := bits.Mul64(digits<<shift, f.scale.mantissa)
+	product, _ := bits.Mul64(digits<<(shift%64), f.scale.mantissa)
 	if product&roundedOff == 0 || product&roundedOff == roundedOff {
-		var buffer [mostNumeral]byte
-		text := strconv.AppendUint(buffer[:0], digits, 10)
-		text = append(text, 'e')
-		text = strconv.AppendInt(text, int64(f.power), 10)
-		value, _ := strconv.ParseFloat(string(text), 64)
-		return f.sign * value
+		return f.valueInDoubt(digits)
 	}
 	// Half of the product fits an int64, and its lowest bit stands for all that was cut off.
 	const bias, fractionBits = 1023, 52
 	twoToThe := math.Float64frombits(uint64(bias+f.scale.exponent+65-shift) << fractionBits)
 	return f.sign * float64(int64(product>>1|1)) * twoToThe
+}
+
+func (f *form) valueInDoubt(digits uint64) float64 {
+	if digits < exactDigits && f.divisor != 0 {
+		return float64(digits) / f.divisor // both are exact, so there is one rounding
+	}
+	var buffer [mostNumeral]byte
+	text := strconv.AppendUint(buffer[:0], digits, 10)
+	text = append(text, 'e')
+	text = strconv.AppendInt(text, int64(f.power), 10)
+	value, _ := strconv.ParseFloat(string(text), 64)
+	return f.sign * value
 }
 
 // powerOfTen is mantissa * 2^exponent, rounded down. The mantissa's top bit is set.

@@ -43,14 +43,21 @@ func (p *packed) at(i int) uint64 {
 	return p.shared | binary.LittleEndian.Uint64(p.data[i*p.width:])&p.mask()
 }
 
-// unpack fills values with the numbers from one on.
-func unpack[T uint16 | uint64](p *packed, first int, values []T) {
-	data, width, shared, mask := p.data, p.width, p.shared, p.mask()
-	at := first * width
-	for i := range values {
-		values[i] = T(shared | binary.LittleEndian.Uint64(data[at:at+wordBytes])&mask)
-		at += width
-	}
+// cursor reads the numbers of a list in order.
+type cursor struct {
+	data         []byte
+	at, width    int
+	shared, mask uint64
+}
+
+func (p *packed) from(first int) cursor {
+	return cursor{data: p.data, at: first * p.width, width: p.width, shared: p.shared, mask: p.mask()}
+}
+
+func (c *cursor) next() uint64 {
+	word := binary.LittleEndian.Uint64(c.data[c.at : c.at+wordBytes])
+	c.at += c.width
+	return c.shared | word&c.mask
 }
 
 func (p *packed) bytes() int64 { return int64(len(p.data)) }

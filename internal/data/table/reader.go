@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
@@ -70,7 +71,7 @@ func (t *Table) newReader(c column, fitted Column, evidence marks, usual usualMa
 		gapWords := fitted.GapWords()
 		for i, spelling := range r.texts.spellings {
 			r.textValues = append(r.textValues, float64(i))
-			if isAmong(gapWords, spelling) {
+			if r.texts.counts[i] == 0 || isAmong(gapWords, spelling) {
 				r.textValues[i] = math.NaN()
 			}
 		}
@@ -87,9 +88,7 @@ func (r *reader) read(first int, values []float64) error {
 		case r.dates != nil:
 			copy(values, r.dates.seconds[first:])
 		default:
-			for i, code := range r.texts.codes[first:][:len(values)] {
-				values[i] = r.textValues[code]
-			}
+			r.texts.lookUp(r.textValues, first, values)
 		}
 		return nil
 	})
@@ -114,9 +113,11 @@ func (r *reader) eachValue(visit func(row int, value float64)) error {
 func (r *reader) readNumbers(first int, values []float64) error {
 	t := r.table
 	count := t.numbers(r.field, r.mark, first, values)
-	for i, value := range values[:count] {
-		if math.Abs(value) > math.MaxFloat32 {
-			return t.errorAt(first+i, r.column, fmt.Errorf("%.40q is too large for float32", t.cell(first+i, r.field)))
+	const surelySmall = 1e30 // with either decimal mark
+	if r.magnitude() > surelySmall {
+		at := slices.IndexFunc(values[:count], func(value float64) bool { return math.Abs(value) > math.MaxFloat32 })
+		if at >= 0 {
+			return t.errorAt(first+at, r.column, fmt.Errorf("%.40q is too large for float32", t.cell(first+at, r.field)))
 		}
 	}
 	if count == len(values) {

@@ -3,7 +3,7 @@ package table
 // A store holds the cells of one field without the file's text. A cell is a kind and a payload:
 //
 //	kind                   payload
-//	gap                    nothing
+//	gap                    0
 //	entry                  an index into the store's dictionary of texts
 //	literal                an index into the texts of its page, where nearly all texts differ or the dictionary is full
 //	float                  the bits of a float64, which a Builder was given
@@ -29,6 +29,8 @@ const (
 
 const (
 	pageRows = 1024
+	// No entry has the index 0, so the payloads of a column of text tell its gaps apart too.
+	firstEntry = 1
 	// Numerals of further forms are held as texts.
 	mostForms = 1024
 	// A dictionary is given up if hardly a text has repeated once it has trialEntries, and otherwise grows to mostEntries.
@@ -43,6 +45,8 @@ type store struct {
 	// forms has that of each kind from numerals on.
 	forms   []form
 	entries []dictionaryEntry
+	// divisors has those of listDivisors for either mark, once the store is sealed.
+	divisors [comma + 1][]float64
 	// held is the memory of all but the open page.
 	held  int64
 	tally tally
@@ -164,7 +168,7 @@ func (s *store) hardlyRepeats() bool {
 	const oneIn = 50
 	repeated := 0
 	for _, count := range s.tally.entries {
-		repeated += count - 1
+		repeated += max(count-1, 0)
 	}
 	return repeated < trialEntries/oneIn
 }
@@ -172,6 +176,7 @@ func (s *store) hardlyRepeats() bool {
 func (s *store) addEntry(cell string) uint32 {
 	if s.indices == nil {
 		s.indices = map[string]uint32{}
+		s.entries = make([]dictionaryEntry, firstEntry)
 	}
 	const bytesPerEntry = 128 // with its place in the map, and the room that both have to grow
 	text := strings.Clone(cell)
@@ -229,6 +234,8 @@ func (s *store) seal() {
 	if len(s.open.kinds) > 0 {
 		s.closePage()
 	}
+	s.divisors[point] = s.listDivisors(point)
+	s.divisors[comma] = s.listDivisors(comma)
 	s.open = openPage{}
 	s.kinds = nil
 	s.indices = nil
@@ -291,30 +298,3 @@ func (s *store) meaning(p *page, kind uint16, payload uint64) number {
 	}
 	return number{}
 }
-
-// run is some cells of one page.
-type run struct {
-	page *page
-	// first is the row of the first.
-	first    int
-	kinds    []uint16
-	payloads []uint64
-}
-
-// runBuffer is the memory of a run, which is small enough for the stack.
-type runBuffer struct {
-	kinds    [256]uint16
-	payloads [256]uint64
-}
-
-// run unpacks cells from the row first on. It stops at the row end, or before.
-func (s *store) run(first, end int, buffer *runBuffer) run {
-	offset := first % pageRows
-	count := min(end-first, pageRows-offset, len(buffer.kinds))
-	r := run{page: s.pages[first/pageRows], first: first, kinds: buffer.kinds[:count], payloads: buffer.payloads[:count]}
-	unpack(&r.page.kinds, offset, r.kinds)
-	unpack(&r.page.payloads, offset, r.payloads)
-	return r
-}
-
-func (r run) end() int { return r.first + len(r.kinds) }

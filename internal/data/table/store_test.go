@@ -61,17 +61,30 @@ func expectCells(t *testing.T, table *Table, field int, cells []string) {
 		t.Fatalf("got %d rows, want %d", table.Rows(), len(cells))
 	}
 	d, err := table.dictionary(field)
-	if err != nil || len(slices.Compact(slices.Sorted(slices.Values(cells)))) != len(d.spellings) {
-		t.Fatalf("field %d has %d spellings, %v", field, len(d.spellings), err)
+	if err != nil {
+		t.Fatal(err)
+	}
+	counts := map[string]int{}
+	for _, cell := range cells {
+		counts[cell]++
+	}
+	for code, spelling := range d.spellings {
+		if d.counts[code] != counts[spelling] {
+			t.Fatalf("%q is counted %d times, want %d", spelling, d.counts[code], counts[spelling])
+		}
 	}
 	var want profile
-	values := make([]float64, 1)
+	values, bulk := make([]float64, 1), make([]float64, len(cells))
+	filled := table.numbers(field, point, 0, bulk)
 	for row, cell := range cells {
 		want.add(cell)
-		if got := table.cell(row, field); got != cell || d.spellings[d.codes[row]] != cell {
-			t.Fatalf("row %d: got %q and %q, want %q", row, got, d.spellings[d.codes[row]], cell)
+		if got := table.cell(row, field); got != cell || d.spellings[d.code(row)] != cell {
+			t.Fatalf("row %d: got %q and %q, want %q", row, got, d.spellings[d.code(row)], cell)
 		}
 		n := parseNumber(cell)
+		if row < filled && n.valid != 0 && bulk[row] != n.withPoint {
+			t.Fatalf("%q among others: got %v", cell, bulk[row])
+		}
 		for _, mark := range []marks{point, comma} {
 			isRead, isNumber := table.numbers(field, mark, row, values) == 1, n.valid&mark != 0
 			isRight := math.Float64bits(values[0]) == math.Float64bits(n.value(mark))

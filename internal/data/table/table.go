@@ -64,6 +64,9 @@ type Table struct {
 	// used is the rows that the job reads, and dates the fields that have been read as dates.
 	used  selection
 	dates map[int]*dateField
+	// dictionaries has the fields that have been read as text, and textKinds those that dateKind has judged.
+	dictionaries map[int]dictionary
+	textKinds    map[int]Kind
 	// columns lacks those that have neither a name nor a value.
 	columns []column
 	header  bool

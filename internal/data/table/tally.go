@@ -44,16 +44,19 @@ func (t *tally) add(s *store, p *page, kinds []uint16, payloads []uint64) {
 	}
 }
 
-// profile describes a store's first rows, and says whether any has a cell that is not empty.
+// profile describes a store's first rows, which are all that its tally then has,
+// and says whether any has a cell that is not empty.
 func (s *store) profile(rows int) (p profile, filled bool) {
-	t := s.tally
+	t := &s.tally
 	if rows < s.rows { // a footer has been counted
-		t = tally{}
-		var buffer runBuffer
-		for row := 0; row < rows; {
-			r := s.run(row, rows, &buffer)
-			t.add(s, r.page, r.kinds, r.payloads)
-			row = r.end()
+		*t = tally{}
+		kinds, payloads := make([]uint16, min(rows, pageRows)), make([]uint64, min(rows, pageRows))
+		for first := 0; first < rows; first += pageRows {
+			count := min(pageRows, rows-first)
+			for i := range count {
+				_, kinds[i], payloads[i] = s.locate(first + i)
+			}
+			t.add(s, s.pages[first/pageRows], kinds[:count], payloads)
 		}
 	}
 	p = t.others
