@@ -94,6 +94,13 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"averaged_metric":            {"replicas", `the total of "sum" .* => .*not their mean`},
 	"bad_variant":                {"replicas", `on one replica`},
 
+	"unsummed_totals":  {"shapes", `the totals \[float32\[5, 6\]\] .* but \[float32\[3, 6\]\].*sum totals over the rows`},
+	"summed_rows":      {"shapes", `tensor 0 of its rows is float32\[\] for 5 rows`},
+	"averaged_totals":  {"replicas result mask", `the total of "totals\[0\]" .* => .*not their mean`},
+	"forgotten_mask":   {"mask", `with as many masked rows again, but .* without them => Leave out`},
+	"vector_result":    {"result", `its result is float32\[6\], not a scalar`},
+	"result_of_a_step": {"result", `its result uses a variable, a random number or the replicas`},
+
 	"half_statistics": {"precision", `with inputs up to 1000, \w+ overflows float16.* => Cast to float32 before squares`},
 	"uncast_weight":   {"precision", `in float16 .*mul\(float16.* => .*cast weights`},
 	"half_variable":   {"precision", `"half_variable/w" is float16\[\] => Create it as float32`},
@@ -118,6 +125,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 var skips = map[string]string{
 	"ok_kernel": "restore", "ok_kinks": "restore", "ok_stop_gradient": "", "ok_surrogate": "restore gradients", "ok_counter": "",
 	"ok_noise": "restore", "ok_block": "", "ok_attention": "", "ok_options": "restore", "ok_metric": "inference restore gradients",
+	"ok_tally": "inference restore gradients", "ok_undefined": "inference restore gradients result mask",
 	"ok_lazy": "steps evaluation_weights",
 	"ok_lamb": "steps sparse evaluation_weights", "ok_half_muon": "steps sparse evaluation_weights", "ok_sign": "clipping sparse evaluation_weights",
 }

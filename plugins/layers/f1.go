@@ -32,7 +32,7 @@ func (f f1) Tally(predictions, labels, mask guest.Tensor) guest.Tally {
 	if q.outputs.Dim(1) == 1 {
 		actual = bothClasses(actual)
 	}
-	count := func(where guest.Tensor) guest.Tensor { return where.And(q.kept).Cast(guest.Int32).Sum(0) }
+	count := func(where guest.Tensor) guest.Tensor { return countByColumn(where.And(q.kept)) }
 	// With one output, no is a class too. With several labels it is not, and a label that never comes up still counts.
 	relevant := count(predicted.Or(actual))
 	if !q.exclusive && !q.hasTwoClasses() {
@@ -58,6 +58,14 @@ func (f f1) Result(tally guest.Tally) guest.Tensor {
 		return weightedMean(scores, actual)
 	}
 	return weightedMean(scores, relevant.Greater(guest.Scalar(0)))
+}
+
+// countByColumn maps bools [rows, columns] to int32 counts [columns]. Floats add faster, and are exact up to 2^24.
+func countByColumn(where guest.Tensor) guest.Tensor {
+	if where.Dim(0) > 1<<24 {
+		return where.Cast(guest.Int32).Sum(0)
+	}
+	return where.Cast(guest.Float32).Sum(0).Cast(guest.Int32)
 }
 
 // class returns the one to report, unless the result is an average.

@@ -51,6 +51,8 @@ export abstract class Component {
   outputs(names: string[]): Component { return this.describe("outputs", names); }
   /** Names the variables that a layer may create. */
   variables(names: string[]): Component { return this.describe("variables", names); }
+  /** Says whether a "higher" or a "lower" value of a metric is better, for early stopping. */
+  better(way: string): Component { return this.describe("better", way); }
   /** Declares that a row's result depends on the other rows of its replica. */
   perReplicaStatistics(): Component { return this.describe("per_replica_statistics", true); }
   /** Declares a gradient that is not the derivative, on purpose. */

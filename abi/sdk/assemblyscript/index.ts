@@ -25,5 +25,6 @@ export { Optimizer, Sparse, Target, jointOptimizer, optimizer, step } from "./op
 export * from "./ops";
 export * from "./replicas";
 export * from "./scopes";
+export * from "./tally";
 export { Tensor, op, scalar } from "./tensor";
 export * from "./variable";

@@ -12,6 +12,14 @@ th_dtype th_compute_dtype(void) { return (th_dtype)th_get_int(call, "compute_dty
 
 th_tensor th_step(void) { return th_get_tensor(call, "step"); }
 
+const char *th_label_kind(void) { return th_get_string(call, "label_kind"); }
+
+const char *th_activation(void) { return th_get_string(call, "activation"); }
+
+int64_t th_positive_class(void) { return th_get_int(call, "positive_class"); }
+
+void th_name_class(int64_t index) { th_put(call, "class", TH_INT(index)); }
+
 th_tensors th_call(const char *component, const char *name, th_value options, th_tensors inputs) {
   th_handle given = th_new_record(options).handle;
   th_record results = {th_raw_call_component(TEXT(component), TEXT(name), given, HANDLES(inputs))};
@@ -44,11 +52,30 @@ static th_tensors forward(const th_component *c, th_record options, th_tensors i
   return TH_TENSORS(measured.sum, measured.count);
 }
 
+static void put_tensors(const char *key, th_tensors tensors) {
+  for (size_t i = 0; i < tensors.count; i++) {
+    th_put_handle(call, key, tensors.at[i].handle);
+  }
+}
+
 static void run_forward(const th_component *c) {
   th_tensors outputs = forward(c, th_get_record(call, "options"), th_get_tensors(call, "inputs"));
-  for (size_t i = 0; i < outputs.count; i++) {
-    th_put_handle(call, "outputs", outputs.at[i].handle);
-  }
+  put_tensors("outputs", outputs);
+}
+
+static void run_tally(const th_component *c) {
+  th_tensors inputs = th_get_tensors(call, "inputs");
+  bool has_labels = inputs.count > 1;
+  th_tensor labels = has_labels ? inputs.at[1] : TH_NO_TENSOR;
+  th_tensor mask = has_labels ? th_get_tensor(call, "mask") : TH_NO_TENSOR;
+  th_tally tally = c->tally(th_get_record(call, "options"), inputs.at[0], labels, mask);
+  put_tensors("totals", tally.totals);
+  put_tensors("rows", tally.rows);
+}
+
+static void run_result(const th_component *c) {
+  th_tally tally = {th_get_tensors(call, "totals"), th_get_tensors(call, "rows")};
+  th_put_handle(call, "outputs", c->result(th_get_record(call, "options"), tally).handle);
 }
 
 static int32_t variable_count(void) { return th_raw_count(call.handle, TEXT("variables")); }
@@ -128,6 +155,10 @@ __attribute__((export_name("trainhost_call"))) void trainhost_call(th_handle rec
     th_run_kernel(component, call);
   } else if (th_same_string(hook, "forward")) {
     run_forward(component);
+  } else if (th_same_string(hook, "tally")) {
+    run_tally(component);
+  } else if (th_same_string(hook, "result")) {
+    run_result(component);
   } else if (th_same_string(hook, "update")) {
     run_update(component);
   } else if (th_same_string(hook, "evaluation_weights")) {

@@ -58,6 +58,15 @@ typedef struct {
   th_tensor sum, count;
 } th_measurement;
 
+// What a metric remembers if it is no ratio of two sums.
+typedef struct {
+  // Summed over all batches and replicas, so their shapes cannot depend on the rows. Count in
+  // int32, which is exact.
+  th_tensors totals;
+  // Joined along their first axis, which is the batch, in the order of the data.
+  th_tensors rows;
+} th_tally;
+
 // A gradient of some rows. Indices are distinct, and padded with ones that th_gather reads as zeros
 // and scatters ignore.
 typedef struct {
@@ -90,6 +99,8 @@ typedef struct {
   th_inputs inputs;
   // The names of a layer's results, if it has several, and of the variables that it may create.
   th_strings outputs, variables;
+  // "higher" or "lower", for a metric that says which way early stopping should go.
+  const char *better;
   // A row's result depends on the other rows of its replica.
   bool per_replica_statistics;
   // The gradient is not the derivative, on purpose.
@@ -110,12 +121,19 @@ typedef struct {
   // A loss or a metric of the predictions alone. It takes no target, so it needs no labels.
   th_tensor (*unsupervised_loss)(th_record options, th_tensor predictions);
   th_measurement (*unsupervised_measure)(th_record options, th_tensor predictions);
+  // A metric such as F1 or the area under a curve, which needs .result too. The bool mask has the
+  // labels' shape, and is false where a label is ignored or padding and must not count. If .inputs
+  // lists only the predictions, labels and mask are TH_NO_TENSOR.
+  th_tally (*tally)(th_record options, th_tensor predictions, th_tensor labels, th_tensor mask);
   // An optimizer's rule for one variable. It runs in the cross-replica context, on a gradient that
   // is already summed, accumulated, unscaled and clipped.
   void (*update)(th_record options, th_variable v, th_tensor grad, th_tensor rate);
   // An optimizer that needs all variables at once, for a global norm or shared state.
   void (*update_all)(th_record options, th_targets targets);
 
+  // With .tally: turns the tally of all the data into a scalar, which is NaN where the metric is
+  // undefined. Its totals are all floats. The host computes it once an evaluation, in float64.
+  th_tensor (*result)(th_record options, th_tally tally);
   // Optional: the rule for gradients that touch only some rows, which otherwise read as dense.
   void (*update_sparse)(th_record options, th_variable v, th_sparse grad, th_tensor rate);
   // Optional: what evaluation and the saved model use for v, or TH_NO_TENSOR for v itself.
@@ -137,6 +155,20 @@ th_dtype th_compute_dtype(void);
 
 // global_step before this update, as an int64 scalar. Only optimizers have it.
 th_tensor th_step(void);
+
+// In .tally and .result, what the labels stand for: "class_numbers", "one_hot", "binary",
+// "probabilities", or the "values" of a regression.
+const char *th_label_kind(void);
+
+// There, what turns the predictions into probabilities: "sigmoid", "softmax", or "" for nothing.
+const char *th_activation(void);
+
+// There, the class that a metric of one class should take by default: the rarest of named classes,
+// or else 1.
+int64_t th_positive_class(void);
+
+// Says, in .tally, that the result is that of one class. The run then tells the user which.
+void th_name_class(int64_t index);
 
 // Runs another layer, from any loaded module, and returns its outputs. options is a TH_RECORD, or
 // TH_NONE. Its variables are called LAYER/name/VARIABLE, and two calls by one name share them.

@@ -121,12 +121,15 @@ static bool is_unsupervised(const th_component *c) {
 static const char *kind_of(const th_component *c) {
   int layer = !!c->forward + !!c->forward_many;
   int loss = !!c->loss + !!c->unsupervised_loss;
-  int metric = !!c->measure + !!c->unsupervised_measure;
+  int metric = !!c->measure + !!c->unsupervised_measure + !!c->tally;
   int optimizer = !!c->update + !!c->update_all;
   if (layer + loss + metric + optimizer != 1) {
     th_fail("component \"%s\" must set exactly one of .forward, .forward_many, .loss, "
-            ".measure, .unsupervised_loss, .unsupervised_measure, .update and .update_all",
+            ".measure, .unsupervised_loss, .unsupervised_measure, .tally, .update and .update_all",
             c->name);
+  }
+  if (!c->tally != !c->result) {
+    th_fail("component \"%s\" must set both .tally and .result, or neither", c->name);
   }
   if (c->forward && (c->inputs.count > 1 || c->outputs.count > 1)) {
     th_fail("layer \"%s\" has several inputs or outputs, so it needs .forward_many", c->name);
@@ -155,6 +158,8 @@ static void write_component(th_text *json, const th_component *c) {
                 {"doc", TH_STRING(c->doc)}, {"outputs", names(c->outputs)},
                 {"variables", names(c->variables)},
                 {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights") : TH_NONE},
+                {"tally", TH_BOOL(c->tally)}, {"better", TH_STRING(c->better)},
+                {"requires", c->tally ? TH_STRINGS("tally") : TH_NONE},
                 {"sparse", TH_BOOL(c->update_sparse)}, {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
                 {"learning_rate", TH_FLOAT(c->learning_rate)},
                 {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},

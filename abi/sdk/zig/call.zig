@@ -26,6 +26,27 @@ pub fn step() Tensor {
     return record.get(Tensor, "step");
 }
 
+/// In `tally` and `result`, what the labels stand for: "class_numbers", "one_hot", "binary",
+/// "probabilities", or the "values" of a regression.
+pub fn labelKind() []const u8 {
+    return record.get([]const u8, "label_kind");
+}
+
+/// There, what turns the predictions into probabilities: "sigmoid", "softmax", or "" for nothing.
+pub fn activation() []const u8 {
+    return record.get([]const u8, "activation");
+}
+
+/// There, the class that a metric of one class should take by default: the rarest of named classes, or else 1.
+pub fn positiveClass() i64 {
+    return record.get(i64, "positive_class");
+}
+
+/// Says, in `tally`, that the result is that of one class. The run then tells the user which.
+pub fn nameClass(class: i64) void {
+    record.put("class", class);
+}
+
 /// Runs another layer, from any loaded module, with a struct of options, and returns its outputs.
 /// Its variables are called LAYER/name/VARIABLE, and calling it twice by one name shares them.
 pub fn callLayer(component: []const u8, name: []const u8, options: anytype, inputs: []const Tensor) []const Tensor {

@@ -24,6 +24,8 @@ pub const Info = struct {
     outputs: []const []const u8 = &.{},
     /// The names of the variables that a layer may create.
     variables: ?[]const []const u8 = null,
+    /// For a metric, which way early stopping should go.
+    better: ?enum { higher, lower } = null,
     /// A row's result depends on the other rows of its replica.
     per_replica_statistics: bool = false,
     /// The gradient is not the derivative, on purpose.
@@ -50,6 +52,25 @@ pub const Input = struct {
 
 /// Scalars whose totals over a data set the host divides.
 pub const Measurement = struct { sum: Tensor, count: Tensor };
+
+/// What a metric remembers if it is no ratio of two sums.
+pub const Tally = struct {
+    /// Summed over all batches and replicas, so their shapes cannot depend on the rows. Count in int32, which is exact.
+    totals: []const Tensor = &.{},
+    /// Joined along their first axis, which is the batch, in the order of the data.
+    rows: []const Tensor = &.{},
+
+    /// Copies the lists, so that a method can return ones that are written in place.
+    pub fn init(totals: []const Tensor, rows: []const Tensor) Tally {
+        return .{ .totals = copyOf(totals), .rows = copyOf(rows) };
+    }
+
+    fn copyOf(tensors: []const Tensor) []const Tensor {
+        const copy = memory.alloc(Tensor, tensors.len);
+        @memcpy(copy, tensors);
+        return copy;
+    }
+};
 
 /// A gradient of some rows. Indices are distinct, and padded with ones that `gather` reads as zeros
 /// and scatters ignore. An optimizer without `updateSparse` gets such a gradient as a dense one.
@@ -79,9 +100,12 @@ pub fn infoOf(comptime Component: type) Info {
     if (!@hasDecl(Component, "info")) @compileError(@typeName(Component) ++ " needs `pub const info: th.Info = .{ .name = ... }`");
     var info: Info = Component.info;
     if (isUnsupervised(Component) and info.inputs.len == 0) info.inputs = &.{.{ .name = "predictions" }};
-    const scores = @hasDecl(Component, "loss") or @hasDecl(Component, "measure");
+    const scores = @hasDecl(Component, "loss") or @hasDecl(Component, "measure") or @hasDecl(Component, "tally");
     if (scores and isUnsupervised(Component) != (info.inputs.len == 1)) {
-        @compileError(@typeName(Component) ++ " needs one of its inputs for each tensor that its loss or measure takes");
+        @compileError(@typeName(Component) ++ " needs one of its inputs for the predictions, and one for the labels if it takes any");
+    }
+    if (@hasDecl(Component, "tally") and !@hasDecl(Component, "result")) {
+        @compileError(@typeName(Component) ++ " has a tally, so it needs `pub fn result` too");
     }
     if (@hasDecl(Component, "forward") and @max(info.inputs.len, info.outputs.len) > 1) {
         @compileError(@typeName(Component) ++ " has several inputs or outputs, so it needs forwardMany");
@@ -91,13 +115,13 @@ pub fn infoOf(comptime Component: type) Info {
 
 /// Whether the component is a loss or a metric whose method takes only `self` and the predictions.
 inline fn isUnsupervised(comptime Component: type) bool {
-    inline for (.{ "loss", "measure" }) |name| {
+    inline for (.{ "loss", "measure", "tally" }) |name| {
         if (@hasDecl(Component, name)) return @typeInfo(@TypeOf(@field(Component, name))).@"fn".params.len == 2;
     }
     return false;
 }
 
-const Method = enum { forward, forwardMany, loss, measure, update, updateAll };
+const Method = enum { forward, forwardMany, loss, measure, tally, update, updateAll };
 
 fn methodOf(comptime Component: type) Method {
     var found: []const Method = &.{};
@@ -105,14 +129,14 @@ fn methodOf(comptime Component: type) Method {
         if (@hasDecl(Component, @tagName(method))) found = found ++ .{method};
     }
     if (found.len == 1) return found[0];
-    @compileError(@typeName(Component) ++ " needs exactly one `pub fn` of forward, forwardMany, loss, measure, update and updateAll");
+    @compileError(@typeName(Component) ++ " needs exactly one `pub fn` of forward, forwardMany, loss, measure, tally, update and updateAll");
 }
 
 pub fn kindOf(comptime Component: type) enum { layer, loss, metric, optimizer } {
     return switch (comptime methodOf(Component)) {
         .forward, .forwardMany => .layer,
         .loss => .loss,
-        .measure => .metric,
+        .measure, .tally => .metric,
         .update, .updateAll => .optimizer,
     };
 }
@@ -126,7 +150,10 @@ pub fn dispatch(comptime components: anytype, handle: raw.Handle) void {
     inline for (components) |Component| {
         if (is(name, comptime infoOf(Component).name)) {
             if (is(hook, "kernel")) return kernel.run(Component);
-            if (comptime kindOf(Component) != .optimizer) {
+            if (comptime methodOf(Component) == .tally) {
+                if (is(hook, "tally")) return runTally(configured(Component, call.record));
+                if (is(hook, "result")) return runResult(configured(Component, call.record));
+            } else if (comptime kindOf(Component) != .optimizer) {
                 if (is(hook, "forward")) return runForward(configured(Component, call.record));
             } else if (is(hook, "update")) return runUpdate(Component);
             if (@hasDecl(Component, "evaluationWeight") and is(hook, "evaluation_weights")) return runEvaluationWeights(Component);
@@ -159,8 +186,23 @@ fn runForward(component: anytype) void {
                 unwrap(component.measure(inputs[0], inputs[1]));
             break :outputs .{ measured.sum, measured.count };
         },
-        .update, .updateAll => comptime unreachable,
+        .tally, .update, .updateAll => comptime unreachable,
     });
+}
+
+fn runTally(metric: anytype) void {
+    const inputs = call.record.get([]const Tensor, "inputs");
+    const tally: Tally = if (isUnsupervised(@TypeOf(metric)))
+        unwrap(metric.tally(inputs[0]))
+    else
+        unwrap(metric.tally(inputs[0], inputs[1], call.record.get(Tensor, "mask")));
+    call.record.put("totals", tally.totals);
+    call.record.put("rows", tally.rows);
+}
+
+fn runResult(metric: anytype) void {
+    const tally: Tally = .{ .totals = call.record.get([]const Tensor, "totals"), .rows = call.record.get([]const Tensor, "rows") };
+    call.record.put("outputs", unwrap(metric.result(tally)));
 }
 
 fn runUpdate(comptime Optimizer: type) void {

@@ -29,6 +29,8 @@ fn write(comptime components: anytype, writer: *std.Io.Writer) !void {
         try options.writeMembers(&json, component.infoOf(Component));
         try options.writeMembers(&json, .{
             .kind = component.kindOf(Component),
+            .tally = @hasDecl(Component, "tally"),
+            .requires = if (@hasDecl(Component, "tally")) .{"tally"} else null,
             .sparse = @hasDecl(Component, "updateSparse"),
             .hooks = if (@hasDecl(Component, "evaluationWeight")) .{"evaluation_weights"} else null,
         });

@@ -25,10 +25,16 @@
 //!     forwardMany(self, inputs: []const Tensor) []const Tensor     with several inputs or outputs
 //!     loss(self, predictions: Tensor, labels: Tensor) Tensor       a loss for each row
 //!     measure(self, predictions: Tensor, labels: Tensor) Measurement
+//!     tally(self, predictions: Tensor, labels: Tensor, mask: Tensor) Tally
 //!     update(self, v: Variable, grad: Tensor, rate: Tensor) void   an optimizer
 //!     updateAll(self, targets: []const Target(Self)) void          that needs all variables at once
 //!
-//! A `loss` or a `measure` without the parameter `labels` takes no target.
+//! A `loss`, a `measure` or a `tally` with no parameter after `predictions` takes no target.
+//!
+//! `tally` is for a metric that is no ratio of two sums. Its bool mask has the labels' shape, and is
+//! false where a label is ignored or padding and must not count. It returns `.init(totals, rows)`,
+//! and `result(self, tally: Tally) Tensor` turns those of all the data into a scalar, which is NaN
+//! where the metric is undefined. Totals are then all floats, and the host computes in float64.
 //!
 //! `forwardMany` may also return an array. An optimizer runs in the cross-replica context, on
 //! gradients that are already summed, accumulated, unscaled and clipped. It may add:
@@ -68,6 +74,7 @@ pub const Info = component.Info;
 pub const Input = component.Input;
 pub const IntsOrWord = @import("options.zig").IntsOrWord;
 pub const Measurement = component.Measurement;
+pub const Tally = component.Tally;
 pub const Sparse = component.Sparse;
 pub const Target = component.Target;
 
@@ -93,6 +100,10 @@ pub const training = call.training;
 pub const trainable = call.trainable;
 pub const computeDType = call.computeDType;
 pub const step = call.step;
+pub const labelKind = call.labelKind;
+pub const activation = call.activation;
+pub const positiveClass = call.positiveClass;
+pub const nameClass = call.nameClass;
 pub const callLayer = call.callLayer;
 pub const addLoss = call.addLoss;
 pub const summary = call.summary;

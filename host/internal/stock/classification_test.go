@@ -336,3 +336,25 @@ func TestF1LosesNoCountPastTheIntegersOfFloat32(t *testing.T) {
 		t.Errorf("one mistake in %d gives %v, want %v", rows*repeats, got, want)
 	}
 }
+
+func lastErrorConfig(t *testing.T, loss string) config {
+	return config{
+		Job: fmt.Sprintf("{model: [%s], loss: %s, metrics: [last_error], optimizer: sgd}", zeroDense, loss),
+		X:   floats(3, 0, 0, 0), Y: floats(3, 1, 2, 3), Replicas: 2, Modules: []*modeltest.Module{modeltest.Build(t, "testdata/probes")},
+	}
+}
+
+func TestATallyKeepsRowsInOrderAndInTheLabelsOwnUnit(t *testing.T) {
+	c := lastErrorConfig(t, "mse")
+	c.LabelScale = &data.LabelScale{Mean: []float64{1e9}, Std: []float64{0.5}}
+	near(t, "the last error", []float64{modeltest.New(t, c).Score(c.X, c.Y)["last_error"]}, []float64{-1.5}, 0)
+}
+
+func TestATallyMustReadItsMaskIfLabelsAreIgnored(t *testing.T) {
+	c := lastErrorConfig(t, "{type: mse, host: {ignore_label: 2}}")
+	m := modeltest.New(t, c)
+	_, err := m.Evaluate(t.Context(), m.Batch(c.X, c.Y))
+	if err == nil || !strings.Contains(err.Error(), "does not read its mask") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -11,7 +11,7 @@ pub(crate) fn begin(call: Handle) -> Record {
     Record(call)
 }
 
-fn current() -> Record {
+pub(crate) fn current() -> Record {
     Record(CALL.load(Ordering::Relaxed))
 }
 

@@ -121,6 +121,11 @@ impl Component {
         self.with("variables", Json::texts(names))
     }
 
+    /// Says whether a `"higher"` or a `"lower"` value of a metric is better, for early stopping.
+    pub fn better(self, way: &str) -> Self {
+        self.with("better", Json::text(way))
+    }
+
     /// Declares that a row's result depends on the other rows of its replica, as in batch norm.
     pub fn per_replica_statistics(self) -> Self {
         self.with("per_replica_statistics", Json::Bool(true))
@@ -162,10 +167,12 @@ impl Component {
     }
 
     fn without_target<T: Options>(name: &'static str, kind: &str, hook: fn(Record)) -> Self {
-        Self {
-            unsupervised: true,
-            ..Self::forward::<T>(name, kind, hook)
-        }
+        Self::forward::<T>(name, kind, hook).unsupervised()
+    }
+
+    pub(crate) fn unsupervised(mut self) -> Self {
+        self.unsupervised = true;
+        self
     }
 
     pub(crate) fn with(mut self, key: &'static str, value: Json) -> Self {
@@ -189,7 +196,7 @@ impl Component {
     }
 }
 
-fn inputs(call: Record) -> Vec<Tensor> {
+pub(crate) fn inputs(call: Record) -> Vec<Tensor> {
     call.handles("inputs", Tensor)
 }
 

@@ -3,7 +3,8 @@
 //! A component is a struct of [`options!`] with a trait that gives its mathematics: [`Layer`],
 //! [`MultiLayer`], [`Loss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`]. The host calls it once
 //! for each input shape and replays the recorded graph natively, so it never loops over numbers.
-//! [`UnsupervisedLoss`] and [`UnsupervisedMetric`] take no labels.
+//! [`UnsupervisedLoss`] and [`UnsupervisedMetric`] take no labels. A [`TallyMetric`] has a formula
+//! for its result.
 //!
 //! ```no_run
 //! use trainhost::{Component, Layer, Tensor};
@@ -46,6 +47,7 @@ mod options;
 pub mod raw;
 mod record;
 mod replicas;
+mod tally;
 mod tensor;
 mod variable;
 
@@ -65,6 +67,9 @@ pub use record::{Record, Value};
 pub use replicas::{
     Aggregation, all_reduce, batch_reduce, broadcast, global_rows, in_cross_replica_context,
     local_rows, merge_call, reduce, replica_count, replica_id,
+};
+pub use tally::{
+    Tally, TallyMetric, UnsupervisedTallyMetric, activation, label_kind, name_class, positive_class,
 };
 pub use tensor::{DType, REST, Tensor, op};
 pub use variable::{Initializer, Variable, VariableBuilder, weight};

@@ -131,6 +131,15 @@ sdk.layer("custom_tanh", "", (x: Tensor): Tensor => {
 sdk.unsupervisedLoss("energy", "", (predictions: Tensor): Tensor => predictions.square().sum([-1]));
 sdk.unsupervisedMetric("mean_sum", "", (predictions: Tensor): Tensor[] => [predictions.sum(), sdk.localRows()]);
 
+sdk.tallyMetric("peak", "", (predictions: Tensor, labels: Tensor, mask: Tensor): sdk.Tally => {
+  sdk.nameClass(sdk.positiveClass() + sdk.labelKind().length + sdk.activation().length);
+  return { totals: [sdk.where(mask, labels, scalar(0)).cast(DType.Int32).sum([0])], rows: [predictions, mask] };
+}, (tally: sdk.Tally): Tensor => sdk.where(tally.rows[1], tally.rows[0], scalar(0)).max() / tally.totals[0].max()).better("lower");
+
+sdk.unsupervisedTallyMetric("largest", "", (predictions: Tensor): sdk.Tally => {
+  return { rows: [predictions] };
+}, (tally: sdk.Tally): Tensor => tally.rows[0].max());
+
 sdk.metric("mean_label", "", (_predictions: Tensor, labels: Tensor): Tensor[] => [labels.sum(), sdk.localRows()])
   .inputs([new Input("predictions"), new Input("labels", "int")]);
 

@@ -218,6 +218,53 @@ static th_measurement mean_sum(th_record options, th_tensor predictions) {
   return (th_measurement){th_sum(predictions, TH_ALL_AXES), th_local_rows()};
 }
 
+static int64_t length_of(const char *text) {
+  int64_t length = 0;
+  while (text[length]) {
+    length++;
+  }
+  return length;
+}
+
+static th_tally peak_tally(th_record options, th_tensor predictions, th_tensor labels,
+                           th_tensor mask) {
+  (void)options;
+  th_name_class(th_positive_class() + length_of(th_label_kind()) + length_of(th_activation()));
+  th_tensor kept = th_cast(th_select(mask, labels, th_scalar(0)), TH_DTYPE_INT32);
+  return (th_tally){TH_TENSORS(th_sum(kept, TH_AXES(0))), TH_TENSORS(predictions, mask)};
+}
+
+static th_tensor peak_result(th_record options, th_tally tally) {
+  (void)options;
+  th_tensor kept = th_select(tally.rows.at[1], tally.rows.at[0], th_scalar(0));
+  return th_div(th_max(kept, TH_ALL_AXES), th_max(tally.totals.at[0], TH_ALL_AXES));
+}
+
+static const th_component peak_metric = {
+    .name = "peak",
+    .better = "lower",
+    .tally = peak_tally,
+    .result = peak_result,
+};
+
+static th_tally largest_tally(th_record options, th_tensor predictions, th_tensor labels,
+                              th_tensor mask) {
+  (void)options, (void)labels, (void)mask;
+  return (th_tally){.rows = TH_TENSORS(predictions)};
+}
+
+static th_tensor largest_result(th_record options, th_tally tally) {
+  (void)options;
+  return th_max(tally.rows.at[0], TH_ALL_AXES);
+}
+
+static const th_component largest_metric = {
+    .name = "largest",
+    .inputs = TH_INPUTS({.name = "predictions"}),
+    .tally = largest_tally,
+    .result = largest_result,
+};
+
 static th_tensor absolute(th_record options, th_tensor predictions, th_tensor labels) {
   (void)options;
   return th_sum(th_abs(th_sub(predictions, labels)), TH_AXES(-1));
@@ -319,7 +366,7 @@ static const th_component lazy_optimizer = {
 };
 
 TH_EXPORT(LAYER(arrays), LAYER(wrappers), LAYER(state), LAYER(scopes), &settings_layer, &pair_layer,
-          &compute_layer, &lazy_optimizer,
+          &compute_layer, &lazy_optimizer, &peak_metric, &largest_metric,
           &(const th_component){.name = "absolute", .loss = absolute},
           &(const th_component){.name = "energy", .unsupervised_loss = energy},
           &(const th_component){.name = "mean_sum", .unsupervised_measure = mean_sum},

@@ -7,7 +7,29 @@ func init() {
 	guest.RegisterLayer("wrappers", guest.LayerFunc(wrappers), guest.Info{})
 	guest.RegisterUnsupervisedLoss("energy", guest.UnsupervisedLossFunc(energy), guest.Info{})
 	guest.RegisterUnsupervisedMetric("mean_sum", meanSum{}, guest.Info{})
+	guest.RegisterTallyMetric("peak", peak{}, guest.Info{Better: "lower"})
+	guest.RegisterTallyMetric("largest", largest{}, guest.Info{Inputs: []guest.Input{{Name: "predictions"}}})
 }
+
+type peak struct{}
+
+func (peak) Tally(predictions, labels, mask guest.Tensor) guest.Tally {
+	guest.NameClass(guest.PositiveClass() + len(guest.LabelKind()) + len(guest.Activation()))
+	positives := guest.Select(mask, labels, guest.Scalar(0)).Cast(guest.Int32).Sum(0)
+	return guest.Tally{Totals: []guest.Tensor{positives}, Rows: []guest.Tensor{predictions, mask}}
+}
+
+func (peak) Result(tally guest.Tally) guest.Tensor {
+	return guest.Select(tally.Rows[1], tally.Rows[0], guest.Scalar(0)).Max().Div(tally.Totals[0].Max())
+}
+
+type largest struct{}
+
+func (largest) Tally(predictions, _, _ guest.Tensor) guest.Tally {
+	return guest.Tally{Rows: []guest.Tensor{predictions}}
+}
+
+func (largest) Result(tally guest.Tally) guest.Tensor { return tally.Rows[0].Max() }
 
 type meanSum struct{}
 

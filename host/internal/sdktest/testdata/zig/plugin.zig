@@ -4,7 +4,7 @@ const std = @import("std");
 const th = @import("trainhost");
 const Tensor = th.Tensor;
 
-pub const components = .{ Arrays, Wrappers, State, Scopes, Settings, Pair, Compute, Lazy, Absolute, Energy, MeanSum, Bias, Joint };
+pub const components = .{ Arrays, Wrappers, State, Scopes, Settings, Pair, Compute, Lazy, Absolute, Energy, MeanSum, Peak, Largest, Bias, Joint };
 
 /// Shows a tensor to the test, as each replica's copy of a variable.
 fn keep(name: []const u8, value: Tensor) void {
@@ -248,6 +248,32 @@ const MeanSum = struct {
 
     pub fn measure(_: MeanSum, predictions: Tensor) th.Measurement {
         return .{ .sum = predictions.sum(&.{}), .count = th.replicas.localRows() };
+    }
+};
+
+const Peak = struct {
+    pub const info: th.Info = .{ .name = "peak", .better = .lower };
+
+    pub fn tally(_: Peak, predictions: Tensor, labels: Tensor, mask: Tensor) th.Tally {
+        th.nameClass(th.positiveClass() + th.labelKind().len + th.activation().len);
+        const positives = th.select(mask, labels, 0).cast(.int32).sum(&.{0});
+        return .init(&.{positives}, &.{ predictions, mask });
+    }
+
+    pub fn result(_: Peak, all: th.Tally) Tensor {
+        return th.select(all.rows[1], all.rows[0], 0).max(&.{}).div(all.totals[0].max(&.{}));
+    }
+};
+
+const Largest = struct {
+    pub const info: th.Info = .{ .name = "largest" };
+
+    pub fn tally(_: Largest, predictions: Tensor) th.Tally {
+        return .init(&.{}, &.{predictions});
+    }
+
+    pub fn result(_: Largest, all: th.Tally) Tensor {
+        return all.rows[0].max(&.{});
     }
 };
 

@@ -1,5 +1,6 @@
 //! Uses every part of the SDK that the examples leave out.
 
+mod tallies;
 mod tensors;
 mod training;
 mod wrappers;
@@ -21,6 +22,8 @@ trainhost::export!(
     Component::loss::<training::Dot>("dot"),
     Component::unsupervised_loss::<training::Energy>("energy"),
     Component::unsupervised_metric::<training::Energy>("mean_sum"),
+    Component::tally_metric::<tallies::Peak>("peak").better("lower"),
+    Component::unsupervised_tally_metric::<tallies::Largest>("largest"),
     Component::metric::<training::Dot>("mean_dot"),
     Component::optimizer::<training::RowsOnly>("rows_only").lazy_sparse(),
     Component::joint_optimizer::<training::Normalized>("normalized").learning_rate(0.5),
