@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 
@@ -18,7 +19,7 @@ func init() {
 			_, err := bindAxis(a, len(in[0].Shape))
 			return []tensor.Type{{DType: tensor.Float32, Shape: in[0].Shape}}, cmp.Or(err, floats.check(in...))
 		},
-		reference: referenceRanks, Lower: lowerRanks,
+		reference: referenceRanks, Lower: lowerRanks, checkLowering: checkPairs,
 	})
 }
 
@@ -60,6 +61,14 @@ func writeRanks(ranks []float64, elements []placed) {
 		}
 		begin = end
 	}
+}
+
+func checkPairs(in []*Value, a Attrs) error {
+	outer, length, inner := split(in[0].Shape, a.Int("axis"))
+	if err := (tensor.Shape{outer, length, length, inner}).Check(); err != nil {
+		return fmt.Errorf("a step compares all pairs along the axis, and their %w; only a metric's result can rank so many", err)
+	}
+	return nil
 }
 
 // lowerRanks counts, for each element, those that are smaller and those that are not larger. Its ties lie between the two counts.

@@ -358,3 +358,13 @@ func TestATallyMustReadItsMaskIfLabelsAreIgnored(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAUCRanksMoreRowsThanAStepCouldCompare(t *testing.T) {
+	const rows = 1<<20 + 1
+	c := classification{kind: data.Binary, columns: 1, outputs: []float64{1}, labels: []float64{1}}.config("auc")
+	c.Device = "cpu"
+	x, y := filled(0, rows, 1), filled(0, rows, 1)
+	y.Set(0, 1) // It ties with every negative but one, which it beats.
+	x.Set(1, -1)
+	near(t, "the area", []float64{modeltest.New(t, c).Score(x, y)["auc"]}, []float64{0.5 + 0.5/(rows-1)}, 1e-15)
+}
