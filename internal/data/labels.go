@@ -172,8 +172,18 @@ func (c *Column) numberLabels(labels *tensor.Tensor, texts []string) (*tensor.Te
 	}
 	numbered := tensor.New(tensor.Int32, labels.Shape)
 	numbers, known := tensor.View[int32](numbered.Data), map[float64]int32{}
+	var recent [64]struct { // spares most rows the map
+		label  float64
+		number int32
+		isSet  bool
+	}
 	for i := range numbers {
 		label := labels.At(i)
+		slot := &recent[uint(int(label))%uint(len(recent))]
+		if slot.isSet && slot.label == label {
+			numbers[i] = slot.number
+			continue
+		}
 		if _, ok := known[label]; !ok {
 			name := numberName(label)
 			if texts != nil {
@@ -186,6 +196,7 @@ func (c *Column) numberLabels(labels *tensor.Tensor, texts []string) (*tensor.Te
 			known[label] = int32(number)
 		}
 		numbers[i] = known[label]
+		slot.label, slot.number, slot.isSet = label, numbers[i], true
 	}
 	return numbered, nil
 }

@@ -3,7 +3,6 @@ package table
 import (
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -108,11 +107,7 @@ func (b *Builder) Number(column int, value float64) {
 }
 
 // Float32 adds the number that a CSV file would have for a float32: 0.1, and not 0.10000000149.
-func (b *Builder) Float32(column int, value float32) {
-	var buffer [32]byte
-	shortest, _ := strconv.ParseFloat(string(strconv.AppendFloat(buffer[:0], float64(value), 'e', -1, 32)), 64)
-	b.Number(column, shortest)
-}
+func (b *Builder) Float32(column int, value float32) { b.Number(column, shortestDecimal(value)) }
 
 // Unreadable has the reading of a column fail, as Table.MarkUnreadable does. The column needs no cells.
 func (b *Builder) Unreadable(column int, why error) {

@@ -13,7 +13,9 @@ func (t *Table) numbers(field int, mark marks, first int, values []float64) int 
 		p, offset := s.pages[(first+done)/pageRows], (first+done)%pageRows
 		rest := values[done:min(len(values), done+pageRows-offset)]
 		filled := p.divide(s.divisors[mark], offset, rest)
-		filled += s.numbers(p, mark, offset+filled, rest[filled:])
+		if filled < len(rest) {
+			filled += s.numbers(p, mark, offset+filled, rest[filled:])
+		}
 		done += filled
 		if filled < len(rest) {
 			return done
@@ -24,9 +26,15 @@ func (t *Table) numbers(field int, mark marks, first int, values []float64) int 
 
 // divide is store.numbers for the usual cells, whose values are their payloads over the divisors of their kinds.
 func (p *page) divide(divisors []float64, offset int, values []float64) int {
-	kinds, payloads := p.kinds.from(offset), p.payloads.from(offset)
+	kinds, payloads := p.kinds.stretch(offset, len(values)), p.payloads.stretch(offset, len(values))
+	if kinds.width == 0 && divisors[kinds.shared] == 1 { // whole numbers, which a conversion rounds as strconv does
+		for i := range values {
+			values[i] = float64(payloads.at(i))
+		}
+		return len(values)
+	}
 	for i := range values {
-		divisor, payload := divisors[kinds.next()], payloads.next()
+		divisor, payload := divisors[kinds.at(i)], payloads.at(i)
 		if divisor == 0 || payload >= exactDigits {
 			return i
 		}
@@ -49,9 +57,9 @@ func (s *store) listDivisors(mark marks) []float64 {
 
 // numbers is Table.numbers within one page.
 func (s *store) numbers(p *page, mark marks, offset int, values []float64) int {
-	kinds, payloads := p.kinds.from(offset), p.payloads.from(offset)
+	kinds, payloads := p.kinds.stretch(offset, len(values)), p.payloads.stretch(offset, len(values))
 	for i := range values {
-		kind, payload := uint16(kinds.next()), payloads.next()
+		kind, payload := uint16(kinds.at(i)), payloads.at(i)
 		if kind >= numerals && s.forms[kind-numerals].marks&mark != 0 {
 			values[i] = s.forms[kind-numerals].value(payload)
 			continue
@@ -60,7 +68,7 @@ func (s *store) numbers(p *page, mark marks, offset int, values []float64) int {
 		switch {
 		case n.valid&mark != 0:
 			values[i] = n.value(mark)
-		case kind == gap || (n.valid == 0 && isMissingNumber(s.spelling(p, kind, payload))):
+		case kind == gap || (n.valid == 0 && IsGap(s.spelling(p, kind, payload))):
 			values[i] = math.NaN()
 		default:
 			return i
@@ -84,10 +92,10 @@ func (d *dictionary) code(row int) int { return int(d.codes[row/pageRows].at(row
 // lookUp fills values with what meanings has for the spellings from a row on.
 func (d *dictionary) lookUp(meanings []float64, first int, values []float64) {
 	for len(values) > 0 {
-		codes := d.codes[first/pageRows].from(first % pageRows)
 		part := values[:min(len(values), pageRows-first%pageRows)]
+		codes := d.codes[first/pageRows].stretch(first%pageRows, len(part))
 		for i := range part {
-			part[i] = meanings[codes.next()]
+			part[i] = meanings[codes.at(i)]
 		}
 		first += len(part)
 		values = values[len(part):]

@@ -93,17 +93,15 @@ func (r *reader) readWords(first int, values []float64, words []uint32, stride i
 	if err := r.read(first, values); err != nil {
 		return err
 	}
-	isNumber, isDate := r.mark != 0, r.dates != nil
+	if r.mark != 0 {
+		numberWords(words, stride, values)
+		return nil
+	}
 	for i, value := range values {
-		var word uint32
-		switch {
-		case isNumber:
-			word = math.Float32bits(float32(value))
-		case isDate:
+		word := uint32(value)
+		if r.dates != nil {
 			bits := math.Float64bits(value)
 			word = uint32(bits) ^ uint32(bits>>32)
-		default:
-			word = uint32(value)
 		}
 		if math.IsNaN(value) {
 			word = gapWord
@@ -111,4 +109,14 @@ func (r *reader) readWords(first int, values []float64, words []uint32, stride i
 		words[i*stride] = word
 	}
 	return nil
+}
+
+func numberWords(words []uint32, stride int, values []float64) {
+	for i, value := range values {
+		word := math.Float32bits(float32(value))
+		if math.IsNaN(value) {
+			word = gapWord
+		}
+		words[i*stride] = word
+	}
 }

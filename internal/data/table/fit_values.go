@@ -85,28 +85,41 @@ func (t *Table) otherRows(rows []int) (others []int32) {
 	return others
 }
 
-// trainingValues returns in buffer those of the rows, without the gaps.
+// trainingValues returns in buffer those of the rows, without the gaps. It picks them a block at a time, while that is in the cache.
 func (r *reader) trainingValues(rows []int, buffer []float64) (values []float64, hasGaps bool, err error) {
-	if err := r.read(0, buffer); err != nil {
-		return nil, false, err
-	}
-	if rows != nil {
-		for i, row := range rows {
-			buffer[i] = buffer[row]
+	values = buffer[:0]
+	for first := 0; first < len(buffer); first += blockRows {
+		block := buffer[len(values):][:min(blockRows, len(buffer)-first)]
+		if err := r.read(first, block); err != nil {
+			return nil, false, err
 		}
-		buffer = buffer[:len(rows)]
+		if rows != nil {
+			count, _ := slices.BinarySearch(rows[:min(len(rows), blockRows)], first+blockRows)
+			for i, row := range rows[:count] {
+				block[i] = block[row-first]
+			}
+			block, rows = block[:count], rows[count:]
+		}
+		filled := len(block)
+		if r.numbers < r.table.Rows() {
+			filled = len(withoutGaps(block))
+		}
+		hasGaps = hasGaps || filled < len(block)
+		values = values[:len(values)+filled]
 	}
-	if r.numbers == r.table.Rows() {
-		return buffer, false, nil
-	}
+	return values, hasGaps, nil
+}
+
+// withoutGaps works in place. Only a count depends on what a value is, so there is no branch to mispredict.
+func withoutGaps(values []float64) []float64 {
 	filled := 0
-	for _, value := range buffer {
-		buffer[filled] = value
-		if !math.IsNaN(value) { // only a count depends on it, so there is no branch to mispredict
+	for _, value := range values {
+		values[filled] = value
+		if !math.IsNaN(value) {
 			filled++
 		}
 	}
-	return buffer[:filled], filled < len(buffer), nil
+	return values[:filled]
 }
 
 // countCategories returns the training rows of each category. It takes off the others, which are far fewer.

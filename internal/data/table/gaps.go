@@ -16,7 +16,7 @@ const gapCategory = ""
 // missingDates are what pandas and MySQL write for a date that is not there.
 var missingDates = []string{"nat", "0000-00-00", "0000-00-00 00:00:00"}
 
-func isMissingDate(cell string) bool { return isMissingNumber(cell) || isAmong(missingDates, cell) }
+func isMissingDate(cell string) bool { return IsGap(cell) || isAmong(missingDates, cell) }
 
 // GapWords returns in lower case the cells that stand for no value in a column.
 func (c Column) GapWords() []string {

@@ -14,6 +14,7 @@ import (
 type top struct {
 	options   Options
 	separator string
+	isSheet   bool
 	records   []record
 	// width is the number of cells in most rows, and numeric says which of those are mostly numbers.
 	width   int
@@ -176,6 +177,10 @@ func (t top) narrowHeaderError(at int) error {
 	wide := header
 	if i := slices.IndexFunc(t.records[at:], func(r record) bool { return len(r.cells) == t.width }); i >= 0 {
 		wide = t.records[at+i]
+	}
+	if t.isSheet {
+		return fmt.Errorf("line %d has %d fields, but the rows below have %d, from line %d on; %s, "+
+			"or set data.header: false if that line is a title", header.line, len(header.cells), t.width, wide.line, besideSheet)
 	}
 	return fmt.Errorf("line %d has %d fields, but the rows below have %d, from line %d on; name every column, "+
 		"quote the values that contain the separator %q, or set data.separator, or data.header: false if that line is a title",

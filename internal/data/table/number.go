@@ -177,9 +177,7 @@ func isAmong(words []string, cell string) bool {
 }
 
 // IsGap reports whether a cell stands for no value in a column of numbers.
-func IsGap(cell string) bool { return isMissingNumber(cell) }
-
-func isMissingNumber(cell string) bool {
+func IsGap(cell string) bool {
 	return isAmong(missingWords, cell) || isAmong(missingNumbers, cell)
 }
 
@@ -202,7 +200,7 @@ func (p *profile) addCells(cell string, n number, count int) {
 	if n.valid != 0 {
 		p.addNumber(n, count)
 		p.hasCommas = p.hasCommas || strings.Contains(cell, ",")
-	} else if !isMissingNumber(cell) {
+	} else if !IsGap(cell) {
 		p.words += count
 	}
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"encoding/binary"
 	"math/bits"
+	"unsafe"
 )
 
 // packed is a list of whole numbers, of which it holds only the low bytes in which they differ.
@@ -43,21 +44,21 @@ func (p *packed) at(i int) uint64 {
 	return p.shared | binary.LittleEndian.Uint64(p.data[i*p.width:])&p.mask()
 }
 
-// cursor reads the numbers of a list in order.
-type cursor struct {
-	data         []byte
-	at, width    int
+// stretch is some numbers of a list. Unlike the list it fits in registers, and its bounds are checked once and for all.
+type stretch struct {
+	data         unsafe.Pointer
+	width        int
 	shared, mask uint64
 }
 
-func (p *packed) from(first int) cursor {
-	return cursor{data: p.data, at: first * p.width, width: p.width, shared: p.shared, mask: p.mask()}
+func (p *packed) stretch(first, count int) stretch {
+	data := p.data[first*p.width : (first+count-1)*p.width+wordBytes]
+	return stretch{data: unsafe.Pointer(&data[0]), width: p.width, shared: p.shared, mask: p.mask()}
 }
 
-func (c *cursor) next() uint64 {
-	word := binary.LittleEndian.Uint64(c.data[c.at : c.at+wordBytes])
-	c.at += c.width
-	return c.shared | word&c.mask
+// at takes an index below the count that the stretch was made with.
+func (s stretch) at(i int) uint64 {
+	return s.shared | binary.LittleEndian.Uint64((*[wordBytes]byte)(unsafe.Add(s.data, i*s.width))[:])&s.mask
 }
 
 func (p *packed) bytes() int64 { return int64(len(p.data)) }

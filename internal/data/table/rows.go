@@ -168,6 +168,9 @@ func (f *rowFinder) add(r record) error {
 }
 
 func (f *rowFinder) oddRowError() error {
+	if f.top.isSheet {
+		return fmt.Errorf("line %d has %d fields, but the table has %d columns; %s", f.odd[0].line, f.odd[0].fields, f.table.width, besideSheet)
+	}
 	return fmt.Errorf("line %d has %d fields, but the table has %d columns; correct it, quote the values that contain %q, "+
 		"or set data.separator", f.odd[0].line, f.odd[0].fields, f.table.width, f.table.separator)
 }
@@ -189,7 +192,9 @@ func (t top) isComment(r record) bool {
 		return false
 	}
 	_, numbers := t.count(r)
-	return first == "#" || strings.HasPrefix(first, "# ") || (len(r.cells) != t.width && numbers == 0)
+	// A row to predict for, such as "#17,,", may have only its name.
+	mayBeName := t.options.KeepsBlankRows && r.fields >= t.width && !t.numeric[0]
+	return first == "#" || strings.HasPrefix(first, "# ") || (len(r.cells) != t.width && numbers == 0 && !mayBeName)
 }
 
 // checkQuotes refuses a record of several lines that are rows themselves. Two stray quotes have then joined them.

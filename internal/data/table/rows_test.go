@@ -67,6 +67,7 @@ func TestARowIsAFooterOnlyIfItCannotBeData(t *testing.T) {
 
 func TestRowsThatLookLikeCommentsOrHeadersStay(t *testing.T) {
 	expectRows(t, "colour,a,label\n#ff0000,1\n#00ff00,2\n# the end\n", Options{}, 2)
+	expectRows(t, "id,a,b\n#1,,\nr2,2,5\n# a note,,\nr3,1,4\n", Options{KeepsBlankRows: true}, 3)
 	expectRows(t, "0,1,2,3,4,5\n1,1,0,2,2,1\n0,1,2,3,4,5\n", Options{}, 2)
 	expectRows(t, "0,1,2\n0.5,1,0\n0,1,2\n0.5,2,1\n", Options{}, 2)
 	headerless := schemaOf(t, "red,1,x\nblue,2,y\nred,3,x\n")

@@ -249,7 +249,13 @@ func hasBlankAtQuote(line []byte, separator byte) bool {
 	case separator == '\t':
 		return bytes.Contains(line, []byte(`" `)) || bytes.Contains(line, []byte(` "`))
 	}
-	return bytes.Contains(line, []byte("\"\t")) || (separator != ' ' && bytes.Contains(line, []byte(`" `)))
+	return followsQuote(line, '\t') || (separator != ' ' && followsQuote(line, ' '))
+}
+
+// followsQuote first looks for the blank alone, which is far quicker in a line that has many quotes.
+func followsQuote(line []byte, blank byte) bool {
+	first := bytes.IndexByte(line, blank)
+	return first >= 0 && bytes.Contains(line[max(first-1, 0):], []byte{'"', blank})
 }
 
 // The first records decide the separator and the header. Of a wide table there are fewer.

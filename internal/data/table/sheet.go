@@ -7,12 +7,15 @@ import (
 	"strings"
 )
 
+// besideSheet is the way out of a row that is wider than the table.
+const besideSheet = "clear the cells beside the table, or give their column a name"
+
 // ParseSheet finds the table among the rows of a spreadsheet as Parse does among lines, with the same rules for titles,
 // the header and totals. next returns a row's number, counted from 1, and its cells, or io.EOF. It may skip empty rows,
 // leave out the empty cells at the end of a row, and use their memory again.
 func ParseSheet(next func() (line int, cells []string, err error), options Options) (*Table, error) {
 	s := &sheet{read: next}
-	top := top{options: options, separator: builtSeparator}
+	top := top{options: options, separator: builtSeparator, isSheet: true}
 	var fields, bytes int
 	for wantsMoreRecords(len(top.records), fields, bytes) {
 		r, err := s.readRecord()
@@ -46,7 +49,6 @@ func ParseSheet(next func() (line int, cells []string, err error), options Optio
 	s.ahead = top.records[h.records:]
 	s.line = h.lastLine
 	t := newTable(top, h)
-	t.storesNumbers = true
 	if err := t.readRows(s, top, h); err != nil {
 		return nil, err
 	}

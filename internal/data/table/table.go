@@ -161,7 +161,10 @@ func Parse(text io.Reader, options Options) (*Table, error) {
 }
 
 func newTable(top top, h head) *Table {
-	return &Table{options: top.options, separator: top.separator, header: h.hasHeader, width: max(top.width, len(h.names))}
+	return &Table{
+		options: top.options, separator: top.separator, storesNumbers: top.isSheet,
+		header: h.hasHeader, width: max(top.width, len(h.names)),
+	}
 }
 
 var errNoRows = errors.New("the table has no rows")

@@ -1,6 +1,9 @@
 package table
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // tally is what a store's profile is made from. It costs less for each cell than the profile itself.
 type tally struct {
@@ -22,6 +25,13 @@ func (t *tally) add(s *store, p *page, kinds []uint16, payloads []uint64) {
 	}
 	t.entries = append(t.entries, make([]int, len(s.entries)-len(t.entries))...)
 	forms, entries := t.forms, t.entries
+	if p.kinds.width == 0 && kinds[0] >= numerals { // counting each would wait for the count before
+		f := &forms[kinds[0]-numerals]
+		f.count += len(kinds)
+		f.low = min(f.low, slices.Min(payloads))
+		f.high = max(f.high, slices.Max(payloads))
+		return
+	}
 	for i, kind := range kinds {
 		payload := payloads[i]
 		switch {
@@ -56,7 +66,7 @@ func (s *store) profile(rows int) (p profile, filled bool) {
 			for i := range count {
 				_, kinds[i], payloads[i] = s.locate(first + i)
 			}
-			t.add(s, s.pages[first/pageRows], kinds[:count], payloads)
+			t.add(s, s.pages[first/pageRows], kinds[:count], payloads[:count])
 		}
 	}
 	p = t.others
