@@ -109,7 +109,8 @@ func readTraining(ctx context.Context, r request) (*Training, error) {
 // Load fits an encoding to the training rows, and makes all splits with it. It reads the source again if Read was told of other columns.
 func (t *Training) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 	r := fittingRequest(config, options)
-	if !slices.EqualFunc(t.needs, r.Needs, func(a, b Need) bool { return a.Name == b.Name }) {
+	isTable := t.found.Train.Table != nil // which has all its columns, whichever were asked for
+	if !isTable && !slices.EqualFunc(t.needs, r.Needs, func(a, b Need) bool { return a.Name == b.Name }) {
 		t.found = source.Contents{}
 		return Load(ctx, config, options)
 	}

@@ -172,7 +172,6 @@ func (b *Builder) Table() (*Table, error) {
 	if t.rows == 0 {
 		return nil, errNoRows
 	}
-	t.informOfBlankRows()
 	t.describeColumns(b.names)
 	return t, nil
 }

@@ -62,15 +62,8 @@ func (t *Table) readRows(records recordSource, top top, h head) error {
 	}
 	t.rows = rows
 	t.blank = slices.DeleteFunc(t.blank, func(row int) bool { return row >= rows })
-	t.informOfBlankRows()
 	t.describeColumns(h.names)
 	return nil
-}
-
-func (t *Table) informOfBlankRows() {
-	if len(t.blank) > 0 {
-		t.options.Inform("row %d of the data and any others without values get no prediction", t.blank[0]+1)
-	}
 }
 
 func (f *rowFinder) readAll(records recordSource) error {

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -26,7 +27,8 @@ func (t *Table) UsedRows() int {
 	return len(t.used.rows)
 }
 
-// Skipped lists in order the rows that get no prediction: those without values, and under data.missing: drop those with a gap.
+// Skipped lists in order the rows that get no prediction: those without values that cannot be filled, and under
+// data.missing: drop those with a gap.
 func (t *Table) Skipped() []int { return t.used.skipped }
 
 // fileRow returns which of all rows a used one is.
@@ -57,7 +59,11 @@ func (t *Table) eachRun(first int, values []float64, visit func(fileRow int, val
 
 // Select leaves out the rows that lack a label, and under data.missing: drop also those with a gap in any of the others.
 func (s *Schema) Select(t *Table, labels, others []Column, inform Inform) error {
-	t.used = selection{skipped: t.blank}
+	t.used = selection{}
+	if len(t.blank) > 0 && !t.fillsAll(others) {
+		t.used.skipped = t.blank
+		inform("row %d of the data and any others without values get no prediction", t.blank[0]+1)
+	}
 	if t.options.Missing == job.RefuseMissing {
 		return nil
 	}
@@ -97,6 +103,12 @@ func (s *Schema) Select(t *Table, labels, others []Column, inform Inform) error 
 			english.Plural(incomplete.rows, "row with a gap is", "rows with a gap are"), t.Rows(), incomplete.example)
 	}
 	return nil
+}
+
+// fillsAll reports whether a gap in any of the inputs is filled.
+func (t *Table) fillsAll(inputs []Column) bool {
+	cannotFill := func(c Column) bool { return c.Kind != Text && c.Fill == nil }
+	return cmp.Or(t.options.Missing, job.FillMissing) == job.FillMissing && !slices.ContainsFunc(inputs, cannotFill)
 }
 
 // gapCount is how many rows were found to have a gap, and a clause about the first.
