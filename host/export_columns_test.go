@@ -219,6 +219,11 @@ func TestExportedColumnsNeverGuess(t *testing.T) {
 		"model=[{type: dense, units: 4}, relu, {type: dense, units: 1}]").Dir
 	model, _ := openWith(t, dir, host.OpenOptions{Probabilities: true})
 	runs.add(model, 0, training, runs.matches(model, training, "class", "probabilities"))
+	runs.add(model, 0, cellsByName{"size": {}, "kind": {}, "day": {}, "year": {}}, func(result columnResult) {
+		if classes, isGiven := result.Values["class"]; !isGiven || len(classes) > 0 {
+			t.Errorf("no rows gave %v", result.Values)
+		}
+	})
 	runs.add(model, 0, training.varied(cellsByName{
 		"size": {"", "inf"},
 		"kind": {"", "NA"},

@@ -31,7 +31,7 @@ def run(model: str, cells: dict[str, list[str]]) -> dict[str, Any]:
         "Types": {value.name: value.type for value in session.get_inputs() + session.get_outputs()},
         "Outputs": [value.name for value in session.get_outputs()],
         "Values": {
-            value.name: [[str(cell) for cell in row] for row in result.reshape(len(result), -1).tolist()]
+            value.name: [[str(cell) for cell in np.ravel(row).tolist()] for row in result]
             for value, result in zip(session.get_outputs(), results)
         },
         "Metadata": dict(session.get_modelmeta().custom_metadata_map),

@@ -126,7 +126,8 @@ func (e *Encoder) key(field table.Column) string {
 	for _, category := range field.Categories {
 		mostWords = max(mostWords, strings.Count(category, " ")+1)
 	}
-	key := e.tidy(field.Name, mostWords)
+	// The ops below fail on a batch of no rows, so they get a spare one.
+	key := b.Call("Concat", onnx.Attrs{"axis": 0}, e.tidy(field.Name, mostWords), b.Texts(""))
 	if !field.MatchCase {
 		// A runtime refuses the whole model if its system lacks the locale, and C is the only one that all have.
 		key = b.Call("StringNormalizer", onnx.Attrs{"case_change_action": "LOWER", "is_case_sensitive": 1, "locale": "C"}, key)
@@ -134,7 +135,8 @@ func (e *Encoder) key(field table.Column) string {
 	stop := b.Texts(".")
 	key = b.Op("Where", e.matches(key, endsInStop.String()), key, b.Op("StringConcat", key, stop))
 	whole := b.Call("Gather", onnx.Attrs{"axis": 1}, b.Split(key, ".", 1), e.integer(0))
-	return b.Op("Where", e.matches(key, wholeAndStop.String()), b.Op("StringConcat", whole, stop), key)
+	key = b.Op("Where", e.matches(key, wholeAndStop.String()), b.Op("StringConcat", whole, stop), key)
+	return b.Op("Slice", key, b.Ints(0), b.Ints(-1))
 }
 
 // tidy joins the words of each text by single spaces. It stops cutting well after mostWords, since one long text

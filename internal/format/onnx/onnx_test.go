@@ -251,3 +251,40 @@ func TestAModelPastTheLimitIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// passThrough gives a graph the inputs and outputs that it would have without a Wrapper, but in the opset of one.
+type passThrough struct {
+	feed    map[string]*tensor.Tensor
+	outputs values
+}
+
+func fixedLengths(s shape) (lengths []length) {
+	for _, l := range s {
+		lengths = append(lengths, length{base: l})
+	}
+	return lengths
+}
+
+func (p passThrough) Before(b *Builder) map[string]string {
+	for name, value := range p.feed {
+		b.input(name, held(value.DType), fixedLengths(value.Shape))
+	}
+	return nil
+}
+
+func (p passThrough) After(b *Builder, results []string) {
+	for i, v := range p.outputs {
+		b.output(fmt.Sprint("y", i), results[i], held(v.DType), fixedLengths(v.Shape))
+	}
+}
+
+func TestOpsThatChangedUpToTheOpsetOfAWrapper(t *testing.T) {
+	t.Parallel()
+	s, c := newSuite(t), graphtest.NewCase(1)
+	x, across := c.Random(tensor.Float32, 3, 4), graph.Attrs{"axes": []int{1}}
+	outputs := values{c.Call("max", across, x), c.Call("min", across, x), c.Call("sum", across, x), images(c, x, 3)}
+	source := fixed(c, outputs)
+	source.Wrapper = passThrough{feed: c.Feed, outputs: outputs}
+	s.compare(t, "wrapped", source, c, outputs)
+	s.Finish(t)
+}
