@@ -161,7 +161,8 @@ func TestExportedColumnsMatchPredict(t *testing.T) {
 	t.Parallel()
 	runs, training := newColumnRuns(t), mixedTable(400)
 	dir := train(t, training.save(t), "data.standardize=true", "data.scale=2", "data.text_columns=[zip]", "data.drop_columns=[price]",
-		`model=[{type: embedding, input_dim: 160, output_dim: 3, inputs: ["input:shop"], embeddings_initializer: random_normal},
+		`model=[{type: embedding, input_dim: 160, output_dim: 3, inputs: ["input:shop"],
+				embeddings_initializer: random_normal},
 			{type: flatten, name: shops}, {type: concat, inputs: [shops, input]}, layer_norm, {type: dense, units: 3}]`).Dir
 	model, _ := openWith(t, dir, host.OpenOptions{Probabilities: true})
 	outputs := []string{"class_output", "probabilities_output"}
@@ -169,7 +170,8 @@ func TestExportedColumnsMatchPredict(t *testing.T) {
 	matchesTraining := runs.matches(model, training, outputs...)
 	runs.add(model, 0, training, func(result columnResult) {
 		matchesTraining(result)
-		for name, want := range map[string]string{"âge (years)": "float", "stamp": "double", "zip": "string", "when": "string", "label": ""} {
+		types := map[string]string{"âge (years)": "float", "stamp": "double", "zip": "string", "when": "string", "label": ""}
+		for name, want := range types {
 			if got := strings.TrimSuffix(strings.TrimPrefix(result.Types[name], "tensor("), ")"); got != want {
 				t.Errorf("the input %q is %q, want %q", name, got, want)
 			}
@@ -258,9 +260,10 @@ func TestOnlyATablesValuesCanBeExportedAsColumns(t *testing.T) {
 	tooltest.Check(t, err)
 	tooltest.Check(t, png.Encode(file, image.NewGray(image.Rect(0, 0, 2, 2))))
 	tooltest.Check(t, file.Close())
+	const readsPhotos = `model=[{type: flatten, inputs: ["input:photo"]}, {type: dense, units: 3}]`
 	for want, dir := range map[string]string{
 		"not trained on a table":          train(t, "random:4:3").Dir,
-		`image files that column "photo"`: train(t, source, `model=[{type: flatten, inputs: ["input:photo"]}, {type: dense, units: 3}]`).Dir,
+		`image files that column "photo"`: train(t, source, readsPhotos).Dir,
 	} {
 		err := open(t, dir, 0).Export(t.Context(), filepath.Join(t.TempDir(), "m.onnx"), host.ExportOptions{Columns: true})
 		wantJobError(t, err, "--columns", want)

@@ -106,8 +106,8 @@ func (p *Predictor) CheckProbabilities() error {
 	case slices.ContainsFunc(p.Outputs, Output.HasProbabilities):
 		return nil
 	case first.Target == nil:
-		return fmt.Errorf("no loss compares layer %q with labels, so it has no probabilities; predict its values, or choose another --output",
-			first.ref)
+		return fmt.Errorf("no loss compares layer %q with labels, so it has no probabilities; "+
+			"predict its values, or choose another --output", first.ref)
 	}
 	return fmt.Errorf("the model is a regression (its loss is %s), so it has no probabilities; predict its values, "+
 		"or train on the label as classes by listing it in data.text_columns", p.model.headOf(first.ref).Type)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 
@@ -65,7 +66,11 @@ func (m *SavedModel) Export(ctx context.Context, path string, options ExportOpti
 func (m *SavedModel) plainSource() (onnx.Source, error) {
 	inputs := map[string]string{}
 	for _, input := range m.predictor.Inputs {
-		if err := input.CheckFloat32(); err != nil {
+		err := input.CheckFloat32()
+		if err != nil && m.engine.encoding.Table != nil {
+			err = fmt.Errorf("%w; or export with --columns, which takes float64", err)
+		}
+		if err != nil {
 			return onnx.Source{}, job.Position{}.Errorf("%w", err)
 		}
 		inputs[model.ColumnInput(input.Name)] = input.Name

@@ -52,13 +52,14 @@ func fixed(pattern string) form {
 }
 
 func sequence(parts ...form) form {
-	return func(b bit) (whole string, canSet bool) {
+	return func(b bit) (_ string, canSet bool) {
+		var whole strings.Builder
 		for _, part := range parts {
 			pattern, partCanSet := part(b)
-			whole += pattern
+			whole.WriteString(pattern)
 			canSet = canSet || partCanSet
 		}
-		return whole, canSet
+		return whole.String(), canSet
 	}
 }
 

@@ -63,7 +63,8 @@ func check(c *data.Column) error {
 		width = len(c.Fields)
 	}
 	if !slices.Equal(c.Shape, []int{width}) || (takesIntegers(c) && slices.ContainsFunc(c.Fields, table.Column.IsDate)) {
-		return fmt.Errorf("the input %.60q takes rows of %v, which its columns do not give; export the model without --columns", c.Name, c.Type())
+		return fmt.Errorf("the input %.60q takes rows of %v, which its columns do not give; "+
+			"export the model without --columns", c.Name, c.Type())
 	}
 	return nil
 }
