@@ -19,7 +19,18 @@ SLACK_MIB = 100e6 / (1 << 20)
 REFUSED = 2
 # The lowest limit is this many times less than a case's `enough`. Four bisections then end within 14% of the least one.
 FAR, BISECTIONS = 8, 4
-INPUT_ENDINGS = (".csv", ".gz", ".txt", ".npz", "unused.safetensors", "images", "posters")
+INPUT_ENDINGS = (
+    ".parquet",
+    ".jsonl",
+    ".xlsx",
+    ".csv",
+    ".gz",
+    ".txt",
+    ".npz",
+    "unused.safetensors",
+    "images",
+    "posters",
+)
 
 
 @dataclass(frozen=True)

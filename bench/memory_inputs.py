@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+import memory_formats
+
 MIB = 1 << 20
 RANDOM = np.random.default_rng(0)
 
@@ -92,4 +94,4 @@ WRITERS: dict[str, Callable[[Path], None]] = {
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
-        WRITERS[name](Path(name))
+        WRITERS.get(name, memory_formats.write)(Path(name))

@@ -296,7 +296,7 @@ func TestFoldersOfParquetFiles(t *testing.T) {
 	}
 	for want, contents := range map[string]map[string][]byte{
 		`1.parquet: it lacks the column "Count"`: {"0.parquet": first, "1.parquet": asParquet(t, []other{{1, 2}})},
-		`it has a column "kind"`:                 {"0.parquet": first, "kind=a/1.parquet": first},
+		`it has a column "kind"`:                 {"a.parquet": first, "kind=a/1.parquet": first},
 		"1.parquet: the file is cut short":       {"0.parquet": first, "1.parquet": first[:40]},
 		"several splits":                         {"train-00000.parquet": first, "test-00000.parquet": first},
 		"Delta Lake":                             {"0.parquet": first, "_delta_log/0.json": nil},

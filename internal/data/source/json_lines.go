@@ -119,7 +119,7 @@ func (o *objectTable) addRow(fields []jsonl.Field, line int) error {
 	o.rows++
 	o.values += len(fields)
 	// Each new key adds a gap to every row, so a small file could keep this busy for hours.
-	const fewCells, mostCellsPerValue = 1 << 26, 1000
+	const fewCells, mostCellsPerValue = 1 << 24, 1000
 	if o.rows*len(o.listed) > fewCells+mostCellsPerValue*o.values {
 		return fmt.Errorf("the first %d lines have %d different keys, and each has few of them; give every line the same keys",
 			line, len(o.listed))
