@@ -19,7 +19,9 @@ type ResultFunction = (tally: Tally) => Tensor;
 
 /** Without closures, adapt has to be handed the author's function. */
 class Tallying<F> extends Component {
-  constructor(name: string, doc: string, private tally: F, private result: ResultFunction, private adapt: (tally: F, call: Attrs) => Tally) {
+  constructor(
+    name: string, doc: string, private tally: F, private result: ResultFunction, private adapt: (tally: F, call: Attrs) => Tally,
+  ) {
     super(name, "metric", doc);
     this.description.set("tally", true).set("requires", ["tally"]);
   }

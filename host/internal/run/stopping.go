@@ -63,8 +63,8 @@ func (s *earlyStopping) outOfPatience() bool {
 	return s.settings != nil && s.settings.Patience > 0 && s.watch.Waited >= s.settings.Patience
 }
 
-// sawNoNumber reports whether the watched score has only ever been NaN.
-func (s *earlyStopping) sawNoNumber() bool { return s.settings != nil && s.watch.Best == nil }
+// sawNoNumber reports whether the watched score has been judged, and was NaN each time.
+func (s *earlyStopping) sawNoNumber() bool { return s.watch.Waited > 0 && s.watch.Best == nil }
 
 // wantsWeights reports whether the model of an evaluation is the one to keep. Ask before judge.
 func (s *earlyStopping) wantsWeights(e *checkpoint.Evaluation) bool {
