@@ -178,7 +178,7 @@ func (b *Builder) Table() (*Table, error) {
 
 func (t *Table) findBlankRows() (blank []int) {
 	for row := range t.rows {
-		isFilled := func(s *store) bool { return s.pages[row/pageRows].kinds.at(row%pageRows) != gap }
+		isFilled := func(s *store) bool { return s.pages[row/pageRows].kinds[row%pageRows] != gap }
 		if !slices.ContainsFunc(t.fields, isFilled) {
 			blank = append(blank, row)
 		}

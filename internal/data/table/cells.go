@@ -26,15 +26,15 @@ func (t *Table) numbers(field int, mark marks, first int, values []float64) int 
 
 // divide is store.numbers for the usual cells, whose values are their payloads over the divisors of their kinds.
 func (p *page) divide(divisors []float64, offset int, values []float64) int {
-	kinds, payloads := p.kinds.stretch(offset, len(values)), p.payloads.stretch(offset, len(values))
-	if kinds.width == 0 && divisors[kinds.shared] == 1 { // whole numbers, which a conversion rounds as strconv does
+	kinds, payloads := p.kinds[offset:][:len(values)], p.payloads.stretch(offset, len(values))
+	if p.isOfOneKind && divisors[kinds[0]] == 1 { // whole numbers, which a conversion rounds as strconv does
 		for i := range values {
 			values[i] = float64(payloads.at(i))
 		}
 		return len(values)
 	}
 	for i := range values {
-		divisor, payload := divisors[kinds.at(i)], payloads.at(i)
+		divisor, payload := divisors[kinds[i]], payloads.at(i)
 		if divisor == 0 || payload >= exactDigits {
 			return i
 		}
@@ -57,9 +57,9 @@ func (s *store) listDivisors(mark marks) []float64 {
 
 // numbers is Table.numbers within one page.
 func (s *store) numbers(p *page, mark marks, offset int, values []float64) int {
-	kinds, payloads := p.kinds.stretch(offset, len(values)), p.payloads.stretch(offset, len(values))
+	kinds, payloads := p.kinds[offset:][:len(values)], p.payloads.stretch(offset, len(values))
 	for i := range values {
-		kind, payload := uint16(kinds.at(i)), payloads.at(i)
+		kind, payload := kinds[i], payloads.at(i)
 		if kind >= numerals && s.forms[kind-numerals].marks&mark != 0 {
 			values[i] = s.forms[kind-numerals].value(payload)
 			continue

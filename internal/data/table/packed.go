@@ -19,20 +19,20 @@ const wordBytes = 8
 // noData serves every list whose numbers are all equal.
 var noData = make([]byte, wordBytes)
 
-func pack[T uint16 | uint64](values []T) packed {
-	inAll, inAny := ^T(0), T(0)
+func pack(values []uint64) packed {
+	inAll, inAny := ^uint64(0), uint64(0)
 	for _, value := range values {
 		inAll &= value
 		inAny |= value
 	}
-	width := (bits.Len64(uint64(inAny&^inAll)) + 7) / 8
-	p := packed{data: noData, width: width, shared: uint64(inAll)}
+	width := (bits.Len64(inAny&^inAll) + 7) / 8
+	p := packed{data: noData, width: width, shared: inAll}
 	if width == 0 {
 		return p
 	}
 	data := make([]byte, (len(values)-1)*width+wordBytes)
 	for i, value := range values {
-		binary.LittleEndian.PutUint64(data[i*width:i*width+wordBytes], uint64(value)) // the next overwrites what is too much
+		binary.LittleEndian.PutUint64(data[i*width:i*width+wordBytes], value) // the next overwrites what is too much
 	}
 	p.data = data
 	return p

@@ -24,21 +24,27 @@ func cutsPlainly(separator string) bool {
 // cutPlain fills ends with the offset after each field of the line text[start:end], or reports false if that is not plain.
 // The fields keep their quotes and spaces.
 func cutPlain(text []byte, start, end int, separator byte, hasQuotes bool, ends []uint32) bool {
-	fields, fieldStart, inQuotes := 0, start, false
+	fields, inQuotes := 0, false
 	for base := start; base < end; base += 64 {
 		piece := (*[64]byte)(text[base:])
 		found := findByte(piece, separator)
+		var quotes uint64
 		if hasQuotes {
-			found |= findByte(piece, '"')
+			quotes = findByte(piece, '"')
 		}
+		found |= quotes
 		if end-base < 64 {
 			found &= 1<<(end-base) - 1
+		}
+		if quotes == 0 && !inQuotes && fields+bits.OnesCount64(found) < len(ends) {
+			fields += listBits(ends[fields:], base, found)
+			continue
 		}
 		for ; found != 0; found &= found - 1 {
 			at := base + bits.TrailingZeros64(found)
 			switch {
-			case hasQuotes && text[at] == '"':
-				opens := !inQuotes && at == fieldStart
+			case text[at] == '"':
+				opens := !inQuotes && (at == start || text[at-1] == separator)
 				closes := inQuotes && (at+1 == end || text[at+1] == separator)
 				if !opens && !closes {
 					return false
@@ -50,7 +56,6 @@ func cutPlain(text []byte, start, end int, separator byte, hasQuotes bool, ends 
 			default:
 				ends[fields] = uint32(at)
 				fields++
-				fieldStart = at + 1
 			}
 		}
 	}
@@ -58,8 +63,19 @@ func cutPlain(text []byte, start, end int, separator byte, hasQuotes bool, ends 
 	return fields == len(ends)-1 && !inQuotes
 }
 
-// findByte returns a bit for each byte of a piece, which is set if that is the wanted one.
-func findByte(piece *[64]byte, wanted byte) (found uint64) {
+// listBits writes the offset of each bit that is set, and returns their number. On its own, its loop stays in registers.
+//
+//go:noinline
+func listBits(offsets []uint32, base int, found uint64) (count int) {
+	for ; found != 0; found &= found - 1 {
+		offsets[count] = uint32(base + bits.TrailingZeros64(found))
+		count++
+	}
+	return count
+}
+
+// findByteGo returns a bit for each byte of a piece, which is set if that is the wanted one.
+func findByteGo(piece *[64]byte, wanted byte) (found uint64) {
 	const gather = 0x0002040810204081 // moves the top bit of each byte into the top byte
 	pattern := uint64(wanted) * eachByte
 	for i := 0; i <= 56; i += 8 {

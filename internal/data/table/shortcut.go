@@ -13,19 +13,13 @@ import (
 )
 
 type shortcuts struct {
-	kinds [1 << 12]uint16
-	texts [1 << 8]shortText
-}
-
-// textKey is all of a text of up to 16 bytes.
-type textKey struct {
-	head, tail uint64
-	length     int
+	kinds [1 << 12]uint8
+	texts [1 << 9]shortText
 }
 
 type shortText struct {
-	key   textKey
-	entry uint64
+	head, tail    uint64
+	length, entry uint32
 }
 
 // addCells adds the cells of a block from the first to before the end, that many apart.
@@ -39,81 +33,117 @@ func (s *store) addCells(b *block, first, end, stride int) {
 			s.add(b.cell(i))
 			continue
 		}
-		var missed miss
-		i, missed = s.takeShortcuts(b, i, end, stride)
-		if i >= end {
-			return
-		}
-		kind, payload := s.classify(b.cell(i))
-		s.push(kind, payload)
-		if missed.kind != nil && kind >= numerals {
-			*missed.kind = kind
-		}
-		if missed.text != nil && kind == entry {
-			*missed.text = shortText{key: missed.key, entry: payload}
+		i += stride * s.takeShortcuts(b.ends[i:end+1], b.text[:cap(b.text)], stride)
+		if i < end {
+			s.addAndRemember(b, i)
 		}
 	}
 }
 
-// miss is where a cell that no shortcut knew can be remembered, if anywhere.
-type miss struct {
-	kind *uint16
-	text *shortText
-	key  textKey
+// takeShortcuts takes the offsets around its cells, and returns how many it has added. It leaves the last of a page to
+// push, which closes that.
+func (s *store) takeShortcuts(ends []uint32, text []byte, stride int) (added int) {
+	row := len(s.open.kinds)
+	kinds, payloads := s.open.kinds[row:pageRows-1], s.open.payloads[row:pageRows-1]
+	for added < len(kinds) && added*stride < len(ends)-1 {
+		cells := stridedCells{text: text, ends: ends[added*stride:], stride: stride}
+		count := s.shortcuts.takeNumerals(&cells, kinds[added:], payloads[added:])
+		if count == 0 {
+			count = s.shortcuts.takeTexts(&cells, kinds[added:], payloads[added:])
+		}
+		if count == 0 {
+			break
+		}
+		added += count
+	}
+	s.rows += added
+	s.open.kinds = s.open.kinds[:row+added]
+	s.open.payloads = s.open.payloads[:row+added]
+	return added
 }
 
-// takeShortcuts returns the first cell that it does not add. It leaves the last of a page to push, which closes that.
-func (s *store) takeShortcuts(b *block, i, end, stride int) (int, miss) {
-	text, ends, known := b.text[:cap(b.text)], b.ends[:end+1], s.shortcuts
-	kinds, payloads := (*[pageRows]uint16)(s.open.kinds[:pageRows]), (*[pageRows]uint64)(s.open.payloads[:pageRows])
-	row := len(s.open.kinds)
-	var missed miss
-	for ; i < end && row < pageRows-1; i += stride {
-		start := int(ends[i]) + 1
-		length := int(ends[i+1]) - start
-		if length == 0 {
-			kinds[row], payloads[row] = gap, 0
-			row++
-			continue
+func (s *store) addAndRemember(b *block, i int) {
+	kind, payload := s.classify(b.cell(i))
+	s.push(kind, payload)
+	cell, length := paddedCell(b.text[:cap(b.text)], b.ends[i], b.ends[i+1])
+	switch {
+	case kind >= numerals:
+		layout, _ := readNumeral(cell, length)
+		if layout != 0 {
+			s.shortcuts.kinds[layout] = kind
 		}
-		if text[start] == '"' {
-			start++
-			length -= 2
+	case kind == entry && length <= 2*wordBytes:
+		head, tail := textKey(cell, length)
+		*s.shortcuts.slot(head, tail) = shortText{head: head, tail: tail, length: uint32(length), entry: uint32(payload)}
+	}
+}
+
+// stridedCells are some of one field. The first is between the first two offsets.
+type stridedCells struct {
+	text   []byte
+	ends   []uint32
+	stride int
+}
+
+// paddedCell returns the cell between two offsets of a block, without its quotes.
+func paddedCell(text []byte, before, end uint32) (cell *[cellPadding]byte, length int) {
+	start := int(before) + 1
+	length = int(end) - start
+	if text[start] == '"' && length > 0 {
+		start++
+		length -= 2
+	}
+	return (*[cellPadding]byte)(text[start : start+cellPadding]), length
+}
+
+// takeNumerals stops at the first cell that is neither a gap nor a numeral of a known layout.
+func (known *shortcuts) takeNumerals(cells *stridedCells, kinds []uint8, payloads []uint64) (count int) {
+	for i := 0; i < len(cells.ends)-1 && count < len(kinds); i += cells.stride {
+		cell, length := paddedCell(cells.text, cells.ends[i], cells.ends[i+1])
+		layout, digits := readNumeral(cell, length)
+		kind := known.kinds[layout%uint(len(known.kinds))]
+		if kind == gap && length > 0 {
+			break
 		}
-		cell := (*[cellPadding]byte)(text[start:])
-		if cell[0] <= '9' {
-			layout, digits := readNumeral(cell, length)
-			if layout != 0 {
-				kind := &known.kinds[layout%uint(len(known.kinds))]
-				if *kind == 0 {
-					missed.kind = kind
-					break
-				}
-				kinds[row], payloads[row] = *kind, digits
-				row++
-				continue
-			}
-		}
+		kinds[count], payloads[count] = kind, digits
+		count++
+	}
+	return count
+}
+
+// takeTexts stops at the first cell that is neither a gap nor a known text.
+func (known *shortcuts) takeTexts(cells *stridedCells, kinds []uint8, payloads []uint64) (count int) {
+	for i := 0; i < len(cells.ends)-1 && count < len(kinds); i += cells.stride {
+		cell, length := paddedCell(cells.text, cells.ends[i], cells.ends[i+1])
 		if length > 2*wordBytes {
 			break
 		}
-		key := textKey{head: binary.LittleEndian.Uint64(cell[:]), length: length}
-		if length > wordBytes {
-			key.tail = binary.LittleEndian.Uint64(cell[length-wordBytes:])
-		} else {
-			key.head &= 1<<(8*uint(length)) - 1
+		head, tail := textKey(cell, length)
+		short := known.slot(head, tail)
+		switch {
+		case length == 0:
+			kinds[count], payloads[count] = gap, 0
+		case short.head == head && short.tail == tail && int(short.length) == length:
+			kinds[count], payloads[count] = entry, uint64(short.entry)
+		default:
+			return count
 		}
-		short := &known.texts[(key.head*goldenRatio+key.tail)*goldenRatio>>56]
-		if short.key != key || length == 0 {
-			missed.text, missed.key = short, key
-			break
-		}
-		kinds[row], payloads[row] = entry, short.entry
-		row++
+		count++
 	}
-	s.rows += row - len(s.open.kinds)
-	s.open.kinds, s.open.payloads = kinds[:row], payloads[:row]
-	return i, missed
+	return count
+}
+
+// textKey returns two words that, with its length, tell a text of up to 16 bytes from all others.
+func textKey(cell *[cellPadding]byte, length int) (head, tail uint64) {
+	head = binary.LittleEndian.Uint64(cell[:])
+	if length >= wordBytes {
+		return head, binary.LittleEndian.Uint64(cell[length-wordBytes:])
+	}
+	return head & (1<<(8*uint(length)%64) - 1), 0
+}
+
+func (known *shortcuts) slot(head, tail uint64) *shortText {
+	return &known.texts[(head*goldenRatio+tail)*goldenRatio>>55]
 }
 
 // cellPadding is how far from its start a cell is read.

@@ -13,6 +13,7 @@ package table
 // Cells are packed a page at a time, into the bytes that the page needs. The store thus grows without being copied.
 
 import (
+	"bytes"
 	"math"
 	"strconv"
 	"strings"
@@ -32,7 +33,7 @@ const (
 	// No entry has the index 0, so the payloads of a column of text tell its gaps apart too.
 	firstEntry = 1
 	// Numerals of further forms are held as texts.
-	mostForms = 1024
+	mostForms = math.MaxUint8 + 1 - numerals
 	// A dictionary is given up if hardly a text has repeated once it has trialEntries, and otherwise grows to mostEntries.
 	trialEntries = 1 << 13
 	mostEntries  = 1 << 17
@@ -55,8 +56,8 @@ type store struct {
 
 	// The rest serves only the filling.
 	open      openPage
-	kinds     map[shape]uint16
-	recent    [128]uint16 // kinds by a hash of their shapes, which spares most cells the map
+	kinds     map[shape]uint8
+	recent    [128]uint8 // kinds by a hash of their shapes, which spares most cells the map
 	indices   map[string]uint32
 	shortcuts *shortcuts
 }
@@ -69,7 +70,9 @@ type dictionaryEntry struct {
 }
 
 type page struct {
-	kinds, payloads packed
+	kinds       []uint8
+	isOfOneKind bool
+	payloads    packed
 	// texts has the literals end to end, and ends the offset after each. numbers stops at the last one that is a number.
 	texts   string
 	ends    packed
@@ -77,7 +80,7 @@ type page struct {
 }
 
 type openPage struct {
-	kinds          []uint16
+	kinds          []uint8
 	payloads, ends []uint64
 	texts          []byte
 	numbers        []number
@@ -86,7 +89,7 @@ type openPage struct {
 // bytes counts a byte for a cell that takes less, so that the memory limit also bounds the time that a file can cost.
 func (s *store) bytes() int64 {
 	o := &s.open
-	open := 2*cap(o.kinds) + 8*(cap(o.payloads)+cap(o.ends)) + cap(o.texts) + cap(o.numbers)*int(unsafe.Sizeof(number{}))
+	open := cap(o.kinds) + 8*(cap(o.payloads)+cap(o.ends)) + cap(o.texts) + cap(o.numbers)*int(unsafe.Sizeof(number{}))
 	return max(s.held+int64(open), int64(s.rows))
 }
 
@@ -94,7 +97,7 @@ func (s *store) bytes() int64 {
 func (s *store) add(cell string) { s.push(s.classify(cell)) }
 
 // classify returns what stands for the cell that is pushed next.
-func (s *store) classify(cell string) (kind uint16, payload uint64) {
+func (s *store) classify(cell string) (kind uint8, payload uint64) {
 	if cell == "" {
 		return gap, 0
 	}
@@ -123,7 +126,7 @@ func (s *store) addInteger(value int64) {
 }
 
 // kindOf returns 0 if there is no room for another form.
-func (s *store) kindOf(wanted shape) uint16 {
+func (s *store) kindOf(wanted shape) uint8 {
 	recent := &s.recent[wanted*goldenRatio>>57]
 	if *recent == 0 || s.forms[*recent-numerals].shape != wanted {
 		*recent = s.findKind(wanted)
@@ -131,22 +134,22 @@ func (s *store) kindOf(wanted shape) uint16 {
 	return *recent
 }
 
-func (s *store) findKind(wanted shape) uint16 {
+func (s *store) findKind(wanted shape) uint8 {
 	kind, known := s.kinds[wanted]
 	if known || len(s.forms) == mostForms {
 		return kind
 	}
 	if s.kinds == nil {
-		s.kinds = map[shape]uint16{}
+		s.kinds = map[shape]uint8{}
 	}
-	kind = uint16(numerals + len(s.forms))
+	kind = uint8(numerals + len(s.forms))
 	s.kinds[wanted] = kind
 	s.forms = append(s.forms, newForm(wanted))
 	s.held += 2 * int64(unsafe.Sizeof(form{}))
 	return kind
 }
 
-func (s *store) classifyText(cell string) (kind uint16, payload uint64) {
+func (s *store) classifyText(cell string) (kind uint8, payload uint64) {
 	index, known := s.indices[cell]
 	switch {
 	case known:
@@ -209,7 +212,7 @@ func (s *store) addFrom(other *store, row int) {
 	}
 }
 
-func (s *store) push(kind uint16, payload uint64) {
+func (s *store) push(kind uint8, payload uint64) {
 	s.open.kinds = append(s.open.kinds, kind)
 	s.open.payloads = append(s.open.payloads, payload)
 	s.rows++
@@ -220,11 +223,18 @@ func (s *store) push(kind uint16, payload uint64) {
 
 func (s *store) closePage() {
 	o := &s.open
-	p := &page{kinds: pack(o.kinds), payloads: pack(o.payloads), texts: string(o.texts), ends: pack(o.ends)}
+	p := &page{payloads: pack(o.payloads), texts: string(o.texts), ends: pack(o.ends)}
 	p.numbers = append(p.numbers, o.numbers...)
+	p.isOfOneKind = bytes.Count(o.kinds, o.kinds[:1]) == len(o.kinds)
+	if len(s.pages) > 0 && bytes.Equal(o.kinds, s.pages[len(s.pages)-1].kinds) {
+		p.kinds = s.pages[len(s.pages)-1].kinds
+	} else {
+		p.kinds = bytes.Clone(o.kinds)
+		s.held += int64(len(p.kinds))
+	}
 	s.pages = append(s.pages, p)
-	s.tally.add(s, p, o.kinds, o.payloads)
-	s.held += int64(unsafe.Sizeof(*p)) + p.kinds.bytes() + p.payloads.bytes() + p.ends.bytes()
+	s.tally.add(s, p, o.payloads)
+	s.held += int64(unsafe.Sizeof(*p)) + p.payloads.bytes() + p.ends.bytes()
 	s.held += int64(len(p.texts) + len(p.numbers)*int(unsafe.Sizeof(number{})))
 	*o = openPage{kinds: o.kinds[:0], payloads: o.payloads[:0], ends: o.ends[:0], texts: o.texts[:0], numbers: o.numbers[:0]}
 }
@@ -242,15 +252,15 @@ func (s *store) seal() {
 	s.shortcuts = nil
 }
 
-func (s *store) locate(row int) (p *page, kind uint16, payload uint64) {
+func (s *store) locate(row int) (p *page, kind uint8, payload uint64) {
 	p = s.pages[row/pageRows]
-	return p, uint16(p.kinds.at(row % pageRows)), p.payloads.at(row % pageRows)
+	return p, p.kinds[row%pageRows], p.payloads.at(row % pageRows)
 }
 
 // cell returns a row's spelling.
 func (s *store) cell(row int) string { return s.spelling(s.locate(row)) }
 
-func (s *store) spelling(p *page, kind uint16, payload uint64) string {
+func (s *store) spelling(p *page, kind uint8, payload uint64) string {
 	switch kind {
 	case gap:
 		return ""
@@ -284,7 +294,7 @@ func spellFloat(value float64) string {
 // number returns what a row's cell means as one.
 func (s *store) number(row int) number { return s.meaning(s.locate(row)) }
 
-func (s *store) meaning(p *page, kind uint16, payload uint64) number {
+func (s *store) meaning(p *page, kind uint8, payload uint64) number {
 	switch {
 	case kind >= numerals:
 		return s.forms[kind-numerals].number(payload)

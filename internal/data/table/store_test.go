@@ -185,6 +185,24 @@ func TestPlainLinesAreCutAsEncodingCSVCutsThem(t *testing.T) {
 	}
 }
 
+func TestBytesAreFoundAlikeInAssemblyAndGo(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	for range 1000 {
+		wanted := byte(random.IntN(256))
+		var piece [64]byte
+		var want uint64
+		for i := range piece {
+			piece[i] = wanted ^ pick[byte](random, 0, 1, 0x80, 0xff)
+			if piece[i] == wanted {
+				want |= 1 << i
+			}
+		}
+		if findByte(&piece, wanted) != want || findByteGo(&piece, wanted) != want {
+			t.Fatalf("%x in %x: got %x and %x", wanted, piece, findByte(&piece, wanted), findByteGo(&piece, wanted))
+		}
+	}
+}
+
 func TestALongTextIsNotHeld(t *testing.T) {
 	const rows, mostBytes = 20_000, 8 << 20
 	text := "note,size,label\n" + strings.Repeat(strings.Repeat("word ", 200)+",1.50,\"yes\"\n", rows)

@@ -19,13 +19,14 @@ type digitRange struct {
 	low, high uint64
 }
 
-func (t *tally) add(s *store, p *page, kinds []uint16, payloads []uint64) {
+func (t *tally) add(s *store, p *page, payloads []uint64) {
+	kinds := p.kinds[:len(payloads)]
 	for len(t.forms) < len(s.forms) {
 		t.forms = append(t.forms, digitRange{low: math.MaxUint64})
 	}
 	t.entries = append(t.entries, make([]int, len(s.entries)-len(t.entries))...)
 	forms, entries := t.forms, t.entries
-	if p.kinds.width == 0 && kinds[0] >= numerals { // counting each would wait for the count before
+	if p.isOfOneKind && kinds[0] >= numerals { // counting each would wait for the count before
 		f := &forms[kinds[0]-numerals]
 		f.count += len(kinds)
 		f.low = min(f.low, slices.Min(payloads))
@@ -60,13 +61,13 @@ func (s *store) profile(rows int) (p profile, filled bool) {
 	t := &s.tally
 	if rows < s.rows { // a footer has been counted
 		*t = tally{}
-		kinds, payloads := make([]uint16, min(rows, pageRows)), make([]uint64, min(rows, pageRows))
+		payloads := make([]uint64, min(rows, pageRows))
 		for first := 0; first < rows; first += pageRows {
 			count := min(pageRows, rows-first)
 			for i := range count {
-				_, kinds[i], payloads[i] = s.locate(first + i)
+				_, _, payloads[i] = s.locate(first + i)
 			}
-			t.add(s, s.pages[first/pageRows], kinds[:count], payloads[:count])
+			t.add(s, s.pages[first/pageRows], payloads[:count])
 		}
 	}
 	p = t.others
