@@ -16,6 +16,8 @@ type array struct {
 	source.Array
 	// spans is set if some elements of a row are more than plain numbers. See splitColumn.
 	spans []table.Span
+	// isTableInput says that the values are those of Schema.ReadInputs.
+	isTableInput bool
 	// white, unless it is 0, is what the floats of image files are multiplied by, to be in the training rows' range.
 	white float64
 }
@@ -160,8 +162,12 @@ func (c *Column) convert(a *array) (converted *splitColumn, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := converted.check(); err != nil {
-		return nil, err
+	// A table has refused the inputs that float32 cannot hold.
+	isChecked := a.isTableInput && converted.scale == 1 && !c.isInteger() && !c.Weight
+	if !isChecked {
+		if err := converted.check(); err != nil {
+			return nil, err
+		}
 	}
 	return converted, converted.resizeTo(c.Resize)
 }

@@ -52,6 +52,10 @@ func (d *distances) add(value float64) {
 // measure finds the moments of one of the split's columns, without the values that skips, if set, picks.
 func (s *Split) measure(ctx context.Context, c *splitColumn, layout channels, skips func(float64) bool) (moments, error) {
 	totals := make([]distances, layout.count)
+	if skips == nil && c.isTableOfNumbers(layout) {
+		s.measureTable(c, totals)
+		return c.momentsOf(totals), ctx.Err()
+	}
 	err := c.eachWide(s.sourceRows, func(values []float64) error {
 		for len(values) > 0 {
 			for channel := range totals {
@@ -65,7 +69,11 @@ func (s *Split) measure(ctx context.Context, c *splitColumn, layout channels, sk
 		}
 		return ctx.Err()
 	})
-	m := moments{mean: make([]float64, layout.count), std: make([]float64, layout.count)}
+	return c.momentsOf(totals), err
+}
+
+func (c *splitColumn) momentsOf(totals []distances) moments {
+	m := moments{mean: make([]float64, len(totals)), std: make([]float64, len(totals))}
 	for channel, d := range totals {
 		offset := d.sum / max(d.count, 1)
 		m.mean[channel] = d.origin + offset
@@ -74,7 +82,7 @@ func (s *Split) measure(ctx context.Context, c *splitColumn, layout channels, sk
 			m.std[channel] = std
 		}
 	}
-	return m, err
+	return m
 }
 
 // roundingNoise is the relative deviation that a constant can show after some arithmetic in the column's type.

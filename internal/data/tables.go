@@ -154,6 +154,7 @@ func (rows *rowSet) readFromTable(ctx context.Context, c *Column, r request) (er
 			dtype = tensor.Float64 // holds every int32
 		}
 		a.spans = c.spans()
+		a.isTableInput = true
 		a.Values, err = rows.schema.ReadInputs(rows.table, c.Name, fields, dtype, r.about(rows.from))
 	default:
 		a.Values, a.Texts, err = rows.schema.ReadLabels(rows.table, c.Name, fields)

@@ -1,7 +1,7 @@
 // Package quantile finds exact medians and quartiles without sorting all the values.
 //
 // A sorted sample brackets the wanted rank. One pass counts the values below the bracket and collects the few within it,
-// and only those are sorted. This is the idea of Floyd and Rivest's selection.
+// among which the search goes on. This is the idea of Floyd and Rivest's selection.
 package quantile
 
 import (
@@ -9,36 +9,50 @@ import (
 	"slices"
 )
 
-const sampleSize = 1 << 13
+const sampleSize = 1 << 12
 
 // Quantiles returns the value below which each share of the values lies, interpolated as NumPy does by default.
 // There must be at least one value, and no NaN. The values are not changed.
 func Quantiles(values []float64, shares ...float64) []float64 {
+	sample := sortedSample(values)
+	quantiles := make([]float64, len(shares))
+	for i, share := range shares {
+		position := share * float64(len(values)-1)
+		rank := int(position)
+		low, high := neighbours(values, sample, rank)
+		quantiles[i] = low + float64((high-low)*(position-float64(rank))) // the conversion forbids fusing, which differs by CPU
+	}
+	return quantiles
+}
+
+func sortedSample(values []float64) []float64 {
 	stride := max(len(values)/sampleSize, 1)
 	sample := make([]float64, 0, len(values)/stride+1)
 	for i := 0; i < len(values); i += stride {
 		sample = append(sample, values[i])
 	}
 	slices.Sort(sample)
-	quantiles := make([]float64, len(shares))
-	for i, share := range shares {
-		position := share * float64(len(values)-1)
-		rank := int(position)
-		next := min(rank+1, len(values)-1)
-		sorted, skipped := sample, 0
-		if stride > 1 {
-			sorted, skipped = around(values, sample, share)
-		}
-		if rank < skipped || next >= skipped+len(sorted) { // the sample was not typical
-			sorted, skipped = slices.Sorted(slices.Values(values)), 0
-		}
-		low, high := sorted[rank-skipped], sorted[next-skipped]
-		quantiles[i] = low + float64((high-low)*(position-float64(rank))) // the conversion forbids fusing, which differs by CPU
-	}
-	return quantiles
+	return sample
 }
 
-// around returns in order the values near a share, and how many are smaller than those.
+// neighbours returns the value of a rank, and that of the next if there is one.
+func neighbours(values, sample []float64, rank int) (low, high float64) {
+	next := min(rank+1, len(values)-1)
+	if len(sample) == len(values) {
+		return sample[rank], sample[next]
+	}
+	near, smaller := around(values, sample, float64(rank)/float64(len(values)))
+	switch {
+	case rank < smaller || next >= smaller+len(near): // the sample was not typical
+		return neighbours(values, slices.Sorted(slices.Values(values)), rank)
+	case 2*len(near) > len(values): // most are equal, which a sort is quick with
+		slices.Sort(near)
+		return near[rank-smaller], near[next-smaller]
+	}
+	return neighbours(near, sortedSample(near), rank-smaller)
+}
+
+// around returns the values near a share, and how many are smaller than those.
 func around(values, sample []float64, share float64) (near []float64, smaller int) {
 	center := int(share * float64(len(sample)))
 	margin := 2 * int(math.Sqrt(float64(len(sample)))) // four standard deviations of the median's rank
@@ -49,6 +63,7 @@ func around(values, sample []float64, share float64) (near []float64, smaller in
 	if center+margin < len(sample) {
 		high = sample[center+margin]
 	}
+	near = make([]float64, 0, 3*margin*(len(values)/len(sample)))
 	for _, value := range values {
 		// Counting without a branch matters, since the comparisons cannot be predicted.
 		isBelow, isAbove := count(value < low), count(value > high)
@@ -57,7 +72,6 @@ func around(values, sample []float64, share float64) (near []float64, smaller in
 			near = append(near, value)
 		}
 	}
-	slices.Sort(near)
 	return near, smaller
 }
 

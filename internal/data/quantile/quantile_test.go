@@ -14,7 +14,7 @@ func TestQuantilesInterpolate(t *testing.T) {
 }
 
 func TestManyValuesGiveWhatSortingGives(t *testing.T) {
-	const size = 4*sampleSize + 1 // so that the quartiles are values
+	const size = 40*sampleSize + 1 // so that the quartiles are values
 	random := rand.New(rand.NewPCG(1, 2))
 	for name, draw := range map[string]func(i int) float64{
 		"normal":                func(int) float64 { return random.NormFloat64() },
