@@ -107,8 +107,14 @@ func checkLongLabels(y *tensor.Tensor) error {
 // distinct returns the different values in order, or nil if there are more than most.
 func distinct(t *tensor.Tensor, most int) []float64 {
 	seen := map[float64]bool{}
+	recent := [2]float64{math.NaN(), math.NaN()}
 	for i := range t.Shape.Size() {
-		seen[t.At(i)] = true
+		value := t.At(i)
+		if value == recent[0] || value == recent[1] { // spares two classes the map
+			continue
+		}
+		recent = [2]float64{value, recent[0]}
+		seen[value] = true
 		if len(seen) > most {
 			return nil
 		}
