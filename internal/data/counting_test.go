@@ -30,7 +30,7 @@ func TestValuesAreCountedInOrder(t *testing.T) {
 }
 
 func TestRadixSortKeepsTheOrderOfTies(t *testing.T) {
-	got := radixSort([]uint64{1<<63 | 1, 5<<32 | 9, 1<<63 | 0, 5<<32 | 2, 7}, 32)
+	got := radixSort([]uint64{1<<63 | 1, 5<<32 | 9, 1 << 63, 5<<32 | 2, 7}, 32)
 	if want := []uint64{7, 5<<32 | 9, 5<<32 | 2, 1<<63 | 1, 1 << 63}; !slices.Equal(got, want) {
 		t.Errorf("got %x", got)
 	}

@@ -41,19 +41,24 @@ func neighbours(values, sample []float64, rank int) (low, high float64) {
 	if len(sample) == len(values) {
 		return sample[rank], sample[next]
 	}
-	near, smaller := around(values, sample, float64(rank)/float64(len(values)))
+	b := newBracket(values, sample, float64(rank)/float64(len(values)))
 	switch {
-	case rank < smaller || next >= smaller+len(near): // the sample was not typical
+	case rank < b.belowLow || next >= b.upToHigh: // the sample was not typical
 		return neighbours(values, slices.Sorted(slices.Values(values)), rank)
-	case 2*len(near) > len(values): // most are equal, which a sort is quick with
-		slices.Sort(near)
-		return near[rank-smaller], near[next-smaller]
+	case rank >= b.upToLow && next < b.upToLow+len(b.inside):
+		return neighbours(b.inside, sortedSample(b.inside), rank-b.upToLow)
 	}
-	return neighbours(near, sortedSample(near), rank-smaller)
+	return b.nearEnd(rank), b.nearEnd(next)
 }
 
-// around returns the values near a share, and how many are smaller than those.
-func around(values, sample []float64, share float64) (near []float64, smaller int) {
+// bracket has the values between two others. Those that equal an end are only counted, since they may be most.
+type bracket struct {
+	low, high                   float64
+	belowLow, upToLow, upToHigh int
+	inside                      []float64
+}
+
+func newBracket(values, sample []float64, share float64) bracket {
 	center := int(share * float64(len(sample)))
 	margin := 2 * int(math.Sqrt(float64(len(sample)))) // four standard deviations of the median's rank
 	low, high := math.Inf(-1), math.Inf(1)
@@ -63,16 +68,31 @@ func around(values, sample []float64, share float64) (near []float64, smaller in
 	if center+margin < len(sample) {
 		high = sample[center+margin]
 	}
-	near = make([]float64, 0, 3*margin*(len(values)/len(sample)))
+	inside := make([]float64, 0, 3*margin*(len(values)/len(sample)))
+	var belowLow, upToLow, upToHigh int
 	for _, value := range values {
 		// Counting without a branch matters, since the comparisons cannot be predicted.
-		isBelow, isAbove := count(value < low), count(value > high)
-		smaller += isBelow
-		if isBelow+isAbove == 0 {
-			near = append(near, value)
+		belowLow += count(value < low)
+		upToLow += count(value <= low)
+		upToHigh += count(value <= high)
+		if count(value <= low)+count(value >= high) == 0 {
+			inside = append(inside, value)
 		}
 	}
-	return near, smaller
+	return bracket{low: low, high: high, belowLow: belowLow, upToLow: upToLow, upToHigh: upToHigh, inside: inside}
+}
+
+// nearEnd returns the value of a rank that is at an end, or the first or the last inside.
+func (b bracket) nearEnd(rank int) float64 {
+	switch {
+	case rank < b.upToLow:
+		return b.low
+	case rank >= b.upToLow+len(b.inside):
+		return b.high
+	case rank == b.upToLow:
+		return slices.Min(b.inside)
+	}
+	return slices.Max(b.inside)
 }
 
 func count(condition bool) int {

@@ -33,3 +33,17 @@ func TestManyValuesGiveWhatSortingGives(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryRankIsFoundAmongTies(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	values := make([]float64, 3*sampleSize)
+	for i := range values {
+		values[i] = min(max(random.Float64(), 0.495), 0.505) // so that both ends of a bracket are ties
+	}
+	sorted, sample := slices.Sorted(slices.Values(values)), sortedSample(values)
+	for rank := len(values) * 48 / 100; rank < len(values)*52/100; rank++ {
+		if low, high := neighbours(values, sample, rank); low != sorted[rank] || high != sorted[rank+1] {
+			t.Fatalf("rank %d: got %v and %v, want %v", rank, low, high, sorted[rank:rank+2])
+		}
+	}
+}

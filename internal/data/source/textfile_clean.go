@@ -88,7 +88,8 @@ func (c *cleaner) check(text []byte) error {
 	lineAt := func(at int) int { return 1 + c.lines + bytes.Count(text[:at], []byte("\n")) }
 	zero := bytes.IndexByte(text, 0)
 	if zero >= 0 {
-		return fmt.Errorf("%w: line %d has a zero byte; if it is UTF-16 without a byte-order mark, set data.encoding to utf-16le or utf-16be",
+		return fmt.Errorf("%w: line %d has a zero byte; "+
+			"if it is UTF-16 without a byte-order mark, set data.encoding to utf-16le or utf-16be",
 			errBinary, lineAt(zero))
 	}
 	invalid := -1

@@ -106,7 +106,8 @@ func FuzzText(f *testing.F) {
 }
 
 func TestATextIsTheSameWhereverItsReadsEnd(t *testing.T) {
-	text, err := io.ReadAll(clean(iotest.OneByteReader(strings.NewReader("\ufeff\ufeff猫\r\r\n\x1a😀\r\ré\r\n\ufeff\r\x1a")), &cleaner{}))
+	content := strings.NewReader("\ufeff\ufeff猫\r\r\n\x1a😀\r\ré\r\n\ufeff\r\x1a")
+	text, err := io.ReadAll(clean(iotest.OneByteReader(content), &cleaner{}))
 	if string(text) != "猫\n\x1a😀\n\né\n\ufeff\n" || err != nil {
 		t.Errorf("got %q, %v", text, err)
 	}

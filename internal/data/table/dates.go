@@ -215,7 +215,10 @@ func (c *Column) fitDate(seconds []float64) {
 	c.Spread = cmp.Or((high-low)/2, extent(seconds), day)
 	// A cycle that the rows hardly go round would only repeat the time, and one in which they never move would say nothing.
 	for _, cycle := range []float64{year, week, day} {
-		moves := slices.ContainsFunc(seconds, func(s float64) bool { return math.Mod(s-seconds[0], cycle) != 0 })
+		moves := slices.ContainsFunc(seconds, func(s float64) bool {
+			turns := (s - seconds[0]) / cycle
+			return turns != math.Trunc(turns)
+		})
 		if (c.Kind == Time && cycle == day) || (high-low >= cycle/2 && moves) {
 			c.Cycles = append(c.Cycles, cycle)
 		}

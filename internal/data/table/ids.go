@@ -40,7 +40,7 @@ func (t *Table) namesRows(i int) bool {
 		return t.header && i == 0 && t.hasRowNames(c)
 	}
 	isID := idName.MatchString(c.name)
-	if !(isID || indexName.MatchString(c.name)) || c.numbers < max(t.Rows(), fewestToCount) {
+	if (!isID && !indexName.MatchString(c.name)) || c.numbers < max(t.Rows(), fewestToCount) {
 		return false
 	}
 	values := make([]float64, min(t.Rows(), idSampleRows))

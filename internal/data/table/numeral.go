@@ -185,24 +185,24 @@ func (f *form) number(digits uint64) number {
 }
 
 // value rounds as strconv.ParseFloat does, by the first step of Eisel and Lemire's method. The upper half of the product of the
-// digits and the power's mantissa is less than 2 below the truth, so it rounds alike unless its lowest bits are about to carry.
+// digits and the power's mantissa is a little below the truth, so it rounds alike unless it is just short of halfway between two floats.
 func (f *form) value(digits uint64) float64 {
-	const roundedOff = 1<<9 - 1 // the product has at least 63 bits, of which 53 stay and one decides
 	shift := bits.LeadingZeros64(digits)
 	product, _ := bits.Mul64(digits<<(shift%64), f.scale.mantissa)
-	if product&roundedOff == 0 || product&roundedOff == roundedOff {
+	lacking := ^product >> 63
+	product <<= lacking
+	// Of its 64 bits, 11 are rounded off.
+	const halfway, mostError = 1 << 10, 4
+	if halfway-product%(2*halfway) <= mostError {
 		return f.valueInDoubt(digits)
 	}
-	// Half of the product fits an int64, and its lowest bit stands for all that was cut off.
+	// Half of the product fits an int64, and its lowest bit stands for what was cut off.
 	const bias, fractionBits = 1023, 52
-	twoToThe := math.Float64frombits(uint64(bias+f.scale.exponent+65-shift) << fractionBits)
-	return f.sign * float64(int64(product>>1|1)) * twoToThe
+	twoToThe := math.Float64frombits(uint64(bias+f.scale.exponent+65-shift-int(lacking)) << fractionBits)
+	return f.sign * float64(int64(product>>1|product&1)) * twoToThe
 }
 
 func (f *form) valueInDoubt(digits uint64) float64 {
-	if digits < exactDigits && f.divisor != 0 {
-		return float64(digits) / f.divisor // both are exact, so there is one rounding
-	}
 	var buffer [mostNumeral]byte
 	text := strconv.AppendUint(buffer[:0], digits, 10)
 	text = append(text, 'e')

@@ -46,7 +46,9 @@ func cutPlain(text []byte, start, end int, separator byte, hasQuotes bool, ends 
 			case text[at] == '"':
 				opens := !inQuotes && (at == start || text[at-1] == separator)
 				closes := inQuotes && (at+1 == end || text[at+1] == separator)
-				if !opens && !closes {
+				// The scanner removes blanks from some such places, even within quotes.
+				hasBlank := (opens && (text[at+1] == ' ' || text[at+1] == '\t')) || (closes && separator == '\t' && text[at-1] == ' ')
+				if opens == closes || hasBlank {
 					return false
 				}
 				inQuotes = opens

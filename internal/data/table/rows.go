@@ -41,7 +41,8 @@ func (t *Table) readRows(records recordSource, top top, h head) error {
 	defer loader.done.Wait()
 	f := &rowFinder{table: t, top: top, loader: loader, lastLine: h.lastLine}
 	// A header of numbers may equal a row.
-	if t.header && (t.options.Version1 || top.isWordy(h.header) || !slices.Contains(top.numeric, true) || hasNumbersUnlike(top, h.header)) {
+	areWords := top.isWordy(h.header) || !slices.Contains(top.numeric, true)
+	if t.header && (t.options.Version1 || areWords || hasNumbersUnlike(top, h.header)) {
 		f.repeated = h.header.cells
 	}
 	if err := f.readAll(records); err != nil {
@@ -106,7 +107,8 @@ func (f *rowFinder) readAll(records recordSource) error {
 // takePlain adds a plain line that none of the rules of isRow can be about.
 func (f *rowFinder) takePlain(number int, line []byte) (bool, error) {
 	t := f.table
-	if t.width == 1 || (f.blanks > 0 && t.options.KeepsBlankRows) || !cutsPlainly(t.separator) || !f.loader.addPlain(line, f.isPlainRow) {
+	followsBlanks := f.blanks > 0 && t.options.KeepsBlankRows
+	if t.width == 1 || followsBlanks || !cutsPlainly(t.separator) || !f.loader.addPlain(line, f.isPlainRow) {
 		return false, nil
 	}
 	f.cutOff[t.rows%mostFooterRows] = false

@@ -178,6 +178,9 @@ func (f *lineFeeder) Read(p []byte) (int, error) {
 		if err := f.nextLine(); err != nil {
 			return 0, err
 		}
+		if hasBlankAtQuote(f.rest, f.separator[0]) {
+			f.rest = f.blanks.ReplaceAll(f.rest, []byte("$1$2$3$4$5$6$7"))
+		}
 	}
 	count := copy(p, f.rest)
 	f.rest = f.rest[count:]
@@ -197,9 +200,6 @@ func (f *lineFeeder) nextLine() error {
 	f.separators += bytes.Count(line, f.separator)
 	if err := f.checkSize(); err != nil {
 		return f.sizeError(err)
-	}
-	if hasBlankAtQuote(line, f.separator[0]) {
-		line = f.blanks.ReplaceAll(line, []byte("$1$2$3$4$5$6$7"))
 	}
 	f.rest = line
 	return nil
@@ -249,13 +249,7 @@ func hasBlankAtQuote(line []byte, separator byte) bool {
 	case separator == '\t':
 		return bytes.Contains(line, []byte(`" `)) || bytes.Contains(line, []byte(` "`))
 	}
-	return followsQuote(line, '\t') || (separator != ' ' && followsQuote(line, ' '))
-}
-
-// followsQuote first looks for the blank alone, which is far quicker in a line that has many quotes.
-func followsQuote(line []byte, blank byte) bool {
-	first := bytes.IndexByte(line, blank)
-	return first >= 0 && bytes.Contains(line[max(first-1, 0):], []byte{'"', blank})
+	return bytes.Contains(line, []byte("\"\t")) || (separator != ' ' && bytes.Contains(line, []byte(`" `)))
 }
 
 // The first records decide the separator and the header. Of a wide table there are fewer.

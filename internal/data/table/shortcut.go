@@ -14,7 +14,7 @@ import (
 
 type shortcuts struct {
 	kinds [1 << 12]uint8
-	texts [1 << 9]shortText
+	texts []shortText
 }
 
 type shortText struct {
@@ -26,16 +26,21 @@ type shortText struct {
 func (s *store) addCells(b *block, first, end, stride int) {
 	for i := first; i < end; i += stride {
 		if s.shortcuts == nil && len(s.pages) > 0 { // a short column is not worth their memory
-			s.shortcuts = &shortcuts{}
+			s.shortcuts = &shortcuts{texts: make([]shortText, 1)}
 			s.held += int64(unsafe.Sizeof(shortcuts{}))
 		}
 		if s.shortcuts == nil {
 			s.add(b.cell(i))
 			continue
 		}
-		i += stride * s.takeShortcuts(b.ends[i:end+1], b.text[:cap(b.text)], stride)
-		if i < end {
-			s.addAndRemember(b, i)
+		added := s.takeShortcuts(b.ends[i:end+1], b.text[:cap(b.text)], stride)
+		i += added * stride
+		if i >= end || s.addAndRemember(b, i) || added > 0 {
+			continue
+		}
+		// The others are likely to have no shortcut either, as with long texts, ids and exponents.
+		for i += stride; i < end; i += stride {
+			s.add(b.cell(i))
 		}
 	}
 }
@@ -62,7 +67,8 @@ func (s *store) takeShortcuts(ends []uint32, text []byte, stride int) (added int
 	return added
 }
 
-func (s *store) addAndRemember(b *block, i int) {
+// addAndRemember reports whether there is a shortcut for such a cell from now on.
+func (s *store) addAndRemember(b *block, i int) bool {
 	kind, payload := s.classify(b.cell(i))
 	s.push(kind, payload)
 	cell, length := paddedCell(b.text[:cap(b.text)], b.ends[i], b.ends[i+1])
@@ -72,9 +78,23 @@ func (s *store) addAndRemember(b *block, i int) {
 		if layout != 0 {
 			s.shortcuts.kinds[layout] = kind
 		}
+		return layout != 0
 	case kind == entry && length <= 2*wordBytes:
+		s.makeRoomForTexts()
 		head, tail := textKey(cell, length)
 		*s.shortcuts.slot(head, tail) = shortText{head: head, tail: tail, length: uint32(length), entry: uint32(payload)}
+		return true
+	}
+	return false
+}
+
+// makeRoomForTexts keeps the table of texts so sparse that few share a slot. A larger one starts empty.
+func (s *store) makeRoomForTexts() {
+	const slotsPerEntry, mostSlots = 16, 1 << 14
+	slots := min(1<<bits.Len(uint(slotsPerEntry*len(s.entries))), mostSlots)
+	if slots > len(s.shortcuts.texts) {
+		s.held += int64(slots-len(s.shortcuts.texts)) * int64(unsafe.Sizeof(shortText{}))
+		s.shortcuts.texts = make([]shortText, slots)
 	}
 }
 
@@ -85,13 +105,19 @@ type stridedCells struct {
 	stride int
 }
 
-// paddedCell returns the cell between two offsets of a block, without its quotes.
+// paddedCell returns the cell between two offsets of a block, without its quotes or a space before it.
 func paddedCell(text []byte, before, end uint32) (cell *[cellPadding]byte, length int) {
 	start := int(before) + 1
 	length = int(end) - start
-	if text[start] == '"' && length > 0 {
-		start++
-		length -= 2
+	if text[start] <= '"' && length > 0 {
+		switch text[start] {
+		case '"':
+			start++
+			length -= 2
+		case ' ':
+			start++
+			length--
+		}
 	}
 	return (*[cellPadding]byte)(text[start : start+cellPadding]), length
 }
@@ -143,7 +169,8 @@ func textKey(cell *[cellPadding]byte, length int) (head, tail uint64) {
 }
 
 func (known *shortcuts) slot(head, tail uint64) *shortText {
-	return &known.texts[(head*goldenRatio+tail)*goldenRatio>>55]
+	index, _ := bits.Mul64((head*goldenRatio+tail)*goldenRatio, uint64(len(known.texts)))
+	return &known.texts[index]
 }
 
 // cellPadding is how far from its start a cell is read.

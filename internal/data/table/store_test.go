@@ -41,7 +41,8 @@ var cellMakers = []func(random *rand.Rand) string{
 		return pick(r, "", "-", "+") + randomDigits(r, 4) + pick(r, "", ".", ",") + randomDigits(r, pick(r, 4, 45)) + exponent
 	},
 	func(r *rand.Rand) string {
-		return pick(r, "", "NA", "-", ".", "red", "dark red", "a very dark red!", "a very dark red!!", "é", "$1,200.50", "5%", `5" disk`, `"`)
+		return pick(r, "", "NA", "-", ".", "red", "dark red",
+			"a very dark red!", "a very dark red!!", "é", "$1,200.50", "5%", `5" disk`, `"`)
 	},
 	func(r *rand.Rand) string {
 		return pick(r, "id-", "$", "") + strconv.Itoa(r.IntN(1e9)) + pick(r, "", "%")
@@ -154,11 +155,12 @@ func TestLongNumeralsRoundAsStrconvDoes(t *testing.T) {
 func TestPlainLinesAreCutAsEncodingCSVCutsThem(t *testing.T) {
 	random := rand.New(rand.NewPCG(5, 6))
 	plain := 0
-	for range 3000 {
+	for range 6000 {
 		separator := pick(random, ",", "\t", "|")
 		var text string
 		for range 1 + random.IntN(12) {
-			text += pick(random, separator, separator, separator, `"`, " ", "a", "\u00a0", "\t", `"b`+separator+`c"`, strings.Repeat("d", 29))
+			text += pick(random, separator, separator, separator, `"`, " ", "a", "\u00a0", "\t",
+				`" `+separator+` "`, `"b`+separator+`c"`, strings.Repeat("d", 29))
 		}
 		in, _ := newInput(strings.NewReader(text), admitAll)
 		s := newScanner(in, 0, separator)

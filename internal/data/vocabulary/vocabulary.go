@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 	"golang.org/x/text/width"
@@ -27,7 +28,11 @@ func keyFunc(matchCase bool) func(string) string {
 }
 
 func casedKey(name string) string {
-	if name = width.Fold.String(Tidy(name)); len(name) > 1 {
+	name = Tidy(name)
+	if strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) { // folding allocates
+		name = width.Fold.String(name)
+	}
+	if len(name) > 1 {
 		name = strings.TrimSuffix(name, ".")
 	}
 	if whole, fraction, ok := strings.Cut(name, "."); ok && strings.Trim(fraction, "0") == "" {
