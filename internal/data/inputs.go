@@ -176,7 +176,7 @@ func (e *Encoding) statedStandardization(c *Column, config job.Data) *job.Standa
 	case c.Name == job.DefaultInput || e.Column(job.DefaultInput) == nil:
 		return general
 	case general.Mean == nil:
-		return &job.Standardize{Axis: -1}
+		return &job.Standardize{Axis: -1, Robust: general.Robust}
 	}
 	return nil
 }

@@ -58,11 +58,17 @@ func newStandardization(ctx context.Context, wanted job.Standardize, c *splitCol
 	if err := s.check(row); err != nil || wanted.Mean != nil {
 		return s, err
 	}
-	return s, s.measure(ctx, c, train)
+	return s, s.measure(ctx, c, train, wanted.Robust)
 }
 
-func (s *Standardization) measure(ctx context.Context, c *splitColumn, train *Split) error {
-	m, err := train.measure(ctx, c, channels{count: len(s.Mean), inner: c.row.Shape[s.Axis:].Size()}, nil)
+func (s *Standardization) measure(ctx context.Context, c *splitColumn, train *Split, isRobust bool) (err error) {
+	layout := channels{count: len(s.Mean), inner: c.row.Shape[s.Axis:].Size()}
+	var m moments
+	if isRobust {
+		m, err = train.measureRobustly(ctx, c, layout)
+	} else {
+		m, err = train.measure(ctx, c, layout, nil)
+	}
 	if err != nil {
 		return err
 	}

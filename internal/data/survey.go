@@ -3,6 +3,7 @@ package data
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"unicode/utf8"
@@ -35,6 +36,11 @@ type Survey struct {
 	NeedsRawLabels bool
 	// Binary says that each label is 0 or 1.
 	Binary bool
+	// HasRareClass says that one has under half of the rows that it would have if all were equally common.
+	HasRareClass bool
+	// Fields is the number of a table's columns that x is made of, and LabelNames has those of the target.
+	Fields     int
+	LabelNames []string
 	// Categorical lists a table's columns of text that could go to an embedding.
 	Categorical []table.Categorical
 	// Units has one for each label of a row if they are a short list, such as a table's columns, and else one for all.
@@ -102,6 +108,10 @@ func (e *Encoding) survey(part *source.Part, y *Column, r request) (s Survey, er
 			return s, errNeedsJob
 		}
 		columns = []*Column{y}
+		s.Fields = len(e.Column(job.DefaultInput).Fields)
+		for _, field := range y.Fields {
+			s.LabelNames = append(s.LabelNames, field.Name)
+		}
 	}
 	rows, err := e.newRowSet(r.config.Train, part, e.Columns, r)
 	if err != nil {
@@ -149,7 +159,20 @@ func (s *Survey) describeLabels(y *array, ofImages bool, config job.Data) error 
 	} else if s.Label.Size() == 1 {
 		s.Classes = countClasses(sample, sample.DType.IsInt() && ofImages)
 	}
+	s.HasRareClass = s.Classes > 0 && hasRareClass(sample, s.Classes)
 	return nil
+}
+
+// hasRareClass looks at evenly spaced labels, which is enough to tell.
+func hasRareClass(labels *tensor.Tensor, classes int) bool {
+	size := labels.Shape.Size()
+	stride := size/mostSampledRows | 1 // odd, for two classes that take turns
+	counts, total := map[float64]int{}, 0
+	for i := 0; i < size; i += stride {
+		counts[labels.At(i)]++
+		total++
+	}
+	return len(counts) < classes || 2*classes*slices.Min(slices.Collect(maps.Values(counts))) < total
 }
 
 // unitOf measures the elements that are a stride apart.

@@ -93,6 +93,8 @@ func (s Source) IsSame(other Source) bool {
 type Standardize struct {
 	Mean, Std []float64
 	Axis      int
+	// Robust fits a median and a spread that outliers cannot move.
+	Robust bool
 }
 
 // Augment lists the random changes to training images.
@@ -159,6 +161,7 @@ var (
 		{Name: "mean", Type: abi.TypeFloats, Min: new(-1e38), Max: new(1e38)},
 		{Name: "std", Type: abi.TypeFloats, Min: new(1e-38), Max: new(1e38)},
 		{Name: "axis", Type: abi.TypeInt, Default: -1, Min: new(-16.0), Max: new(16.0)},
+		{Name: "robust", Type: abi.TypeBool, Default: false},
 	}}
 	separatorNames = map[string]string{"tab": "\t", `\t`: "\t", "space": " "}
 )
@@ -257,11 +260,11 @@ func readStandardize(n *node) (*Standardize, error) {
 	if n.isNull() || n.value == false {
 		return nil, nil
 	}
-	if n.value == true {
-		return &Standardize{Axis: -1}, nil
+	if n.value == true || n.value == "robust" {
+		return &Standardize{Axis: -1, Robust: n.value == "robust"}, nil
 	}
 	if _, isMap := n.value.([]entry); !isMap {
-		return nil, n.pos.Errorf("data: standardize is true, false or {mean: _, std: _}, not %v", n)
+		return nil, n.pos.Errorf("data: standardize is true, false, robust or {mean: _, std: _}, not %v", n)
 	}
 	options, err := standardizeSchema.bindMap(n, n.pos)
 	if err != nil {
@@ -270,6 +273,10 @@ func readStandardize(n *node) (*Standardize, error) {
 	s := &Standardize{Mean: valueOf[[]float64](options, "mean"), Std: valueOf[[]float64](options, "std"), Axis: int(valueOf[int64](options, "axis"))}
 	if (s.Mean != nil || s.Std != nil) && (len(s.Mean) == 0 || len(s.Std) == 0) {
 		return nil, n.pos.Errorf("data: standardize needs both mean and std, or neither to fit them")
+	}
+	s.Robust = valueOf[bool](options, "robust")
+	if s.Robust && s.Mean != nil {
+		return nil, n.pos.Errorf("data: standardize has a mean and a std, so robust has nothing to fit; remove one or the other")
 	}
 	return s, nil
 }
@@ -370,10 +377,15 @@ func (c ColumnSettings) fields() fields {
 
 // value returns the shortest way to write s, which may be nil.
 func (s *Standardize) value() any {
-	if s == nil || (s.Mean == nil && s.Axis == -1) {
-		return s != nil
+	switch {
+	case s == nil:
+		return false
+	case s.Robust && s.Axis == -1:
+		return "robust"
+	case s.Mean == nil && s.Axis == -1:
+		return true
 	}
-	return addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis)
+	return addList(addList(fields{}, "mean", s.Mean), "std", s.Std).add("axis", s.Axis).addIfSet("robust", s.Robust)
 }
 
 func addList[T any](f fields, key string, items []T) fields {

@@ -25,23 +25,29 @@ const (
 	stoppingSplit = 0.1
 	// With fewer rows held out than this, their best epoch would be a matter of chance.
 	fewestWatchedRows = 8
-	// A run makes about this many updates, within the limits on its epochs.
-	wantedSteps  = 1500
-	fewestEpochs = 3
+	// A run of up to this many epochs does not overfit.
+	fewEpochs = 3
 )
 
 // plan is a job in the making.
 type plan struct {
 	survey        data.Survey
 	layers        []string
-	data          []string
+	data, metrics []string
 	hasStatistics bool
+	// headOptions follow the units of the last dense layer.
+	headOptions string
 
-	network, task, loss string
-	rate, epsilon       float64
+	network, task, loss        string
+	rate, epsilon, weightDecay float64
+	// averages says that the model is a moving average of the weights.
+	averages bool
 	// split is the share to hold out of a source without a test split.
-	split      float64
-	mostEpochs int
+	split     float64
+	batchSize int
+	// A run makes about wantedSteps updates, within the limits on its epochs.
+	wantedSteps, fewestEpochs, mostEpochs int
+	notices                               []string
 }
 
 // Needs returns the columns that the job chosen for a draft will read: x, the target of its first loss, and any weights.
@@ -62,48 +68,52 @@ func Needs(draft *job.Job) []data.Need {
 	return needs
 }
 
-// Choose completes a draft, and says in a sentence what it chose.
-func Choose(draft *job.Job, s data.Survey) (chosen *job.Job, summary string, err error) {
-	p := &plan{survey: s, rate: 0.005, epsilon: 1e-7, split: validationSplit}
+// Choose completes a draft. Its notices tell the user what it chose.
+func Choose(draft *job.Job, s data.Survey, start *Start) (chosen *job.Job, notices []string, err error) {
+	p := &plan{survey: s, rate: 0.005, epsilon: 1e-7, split: validationSplit, batchSize: 32, wantedSteps: 1500, fewestEpochs: fewEpochs}
+	if s.Characters == 0 && s.Rows >= 20_000 {
+		p.batchSize = 128
+	}
 	switch {
 	case s.Characters > 0:
 		p.split = textValidationSplit
 		p.readText()
 	case isImage(s.Input):
 		p.readImages()
+	case len(s.Input) <= 1 && start.suitsTableModel():
+		p.readTable(draft, start)
 	default:
-		p.readFeatures()
-	}
-	if s.IsPrepared && s.Characters == 0 {
-		p.data = nil
+		p.readFeatures(start)
 	}
 	p.predict(draft.Losses[0].Type)
 	if strings.HasPrefix(draft.Data.Train.Name, "random:") || s.Rows < 5 || s.Rows <= s.Classes {
 		p.split = 0
 	}
 	// The length of the run depends on the overrides, and the schedule on that, so each pass settles one more.
-	l := length{batchSize: 32, epochs: 1, steps: 1}
-	if s.Characters == 0 && s.Rows >= 20_000 {
-		l.batchSize = 128
-	}
+	l := length{epochs: 1, steps: 1}
 	for range 5 {
 		if chosen, err = draft.Complete(name, p.yaml(l)); err != nil {
-			return nil, "", err
+			return nil, nil, err
 		}
 		t, batches := chosen.Train, p.batches(chosen)
-		l.epochs = min(max(wantedSteps/batches, fewestEpochs), p.mostEpochs)
+		l.epochs = min(max(p.wantedSteps/batches, p.fewestEpochs), p.mostEpochs)
 		l.steps = max(cmp.Or(t.Steps, t.Epochs*batches/t.Accumulate), 1)
 		l.isOverruled = l.isOverruled || (l.isLong && (chosen.Data.ValidationSplit == 0 || t.EarlyStopping == nil))
-		l.isLong = l.isLong || l.steps*t.Accumulate > fewestEpochs*batches
+		l.isLong = l.isLong || l.steps*t.Accumulate > fewEpochs*batches
 		l.watchedRows = int(float64(s.Rows) * chosen.Data.ValidationSplit)
 		l.trains = t.HasSteps()
 	}
-	return chosen, fmt.Sprintf("%s %s", p.network, p.task), nil
+	summary := fmt.Sprintf("with no job file, the model is %s %s; the run's job.yaml has it, to edit and run again", p.network, p.task)
+	if chosen.Train.EarlyStopping != nil && !s.HasTest && l.isLong {
+		p.notices = append(p.notices, "the held-out rows also choose the epoch to keep, so their scores are a little optimistic; "+
+			"rows in data.test would choose nothing")
+	}
+	return chosen, append([]string{summary}, p.notices...), nil
 }
 
 // length holds the settings that depend on the overrides.
 type length struct {
-	batchSize, epochs, steps int
+	epochs, steps int
 	// isLong says that the run has enough epochs to overfit.
 	isLong, trains bool
 	// isOverruled says that an override took away the stopping split or early stopping, so that the other must go too.
@@ -123,13 +133,13 @@ func (p *plan) batches(j *job.Job) int {
 func (p *plan) yaml(l length) []byte {
 	s := p.survey
 	data := slices.Clone(p.data)
-	train := []string{fmt.Sprint("batch_size: ", l.batchSize), fmt.Sprint("epochs: ", l.epochs)}
+	train := []string{fmt.Sprint("batch_size: ", p.batchSize), fmt.Sprint("epochs: ", l.epochs)}
 	switch {
 	case p.split == 0 || s.HasValidation:
 	case !s.HasTest:
 		data = append(data, fmt.Sprint("validation_split: ", p.split))
 	case l.isLong && !l.isOverruled && stoppingSplit*float64(s.Rows) >= fewestWatchedRows:
-		data = append(data, fmt.Sprint("validation_split: ", stoppingSplit))
+		data = append(data, fmt.Sprint("validation_split: ", min(p.split, stoppingSplit)))
 		train = append(train, "early_stopping: {}")
 	}
 	if s.HasValidation || (!s.HasTest && l.watchedRows >= fewestWatchedRows) {
@@ -141,13 +151,36 @@ func (p *plan) yaml(l length) []byte {
 	return fmt.Appendf(nil, `model:
   - {%s}
 loss: %s
-optimizer:
-  type: adam
-  epsilon: %g
-  learning_rate: {type: cosine_decay, initial_learning_rate: %g, decay_steps: %d, alpha: 0.02}
+metrics: [%s]
+optimizer: {%s}
 data: {%s}
 train: {%s}
-`, strings.Join(p.layers, "}\n  - {"), p.loss, p.epsilon, p.rate, l.steps, strings.Join(data, ", "), strings.Join(train, ", "))
+`, strings.Join(p.layers, "}\n  - {"), p.loss, strings.Join(p.metrics, ", "), strings.Join(p.optimizer(l.steps), ", "),
+		strings.Join(data, ", "), strings.Join(train, ", "))
+}
+
+// optimizer returns its keys for a run of that many steps.
+func (p *plan) optimizer(steps int) []string {
+	keys := []string{"type: adam"}
+	if p.weightDecay > 0 {
+		keys = []string{
+			"type: adamw", fmt.Sprintf("weight_decay: %.2g", p.weightDecay),
+			`groups: [{variables: ["*/bias", "*/scale", "*/reach"], weight_decay: 0}]`,
+		}
+	}
+	if p.averages {
+		momentum := 1 - roundToTwoDigits(1/max(averagedShare*float64(steps), 1))
+		keys = append(keys, "beta_2: 0.99", "use_ema: true", fmt.Sprintf("ema_momentum: %.12g", momentum))
+	}
+	schedule := fmt.Sprintf("learning_rate: {type: cosine_decay, initial_learning_rate: %g, decay_steps: %d, alpha: 0.02}", p.rate, steps)
+	return append(keys, fmt.Sprintf("epsilon: %g", p.epsilon), schedule)
+}
+
+// prepare adds a key of data that says how x is scaled, unless a trained model brings that.
+func (p *plan) prepare(key string) {
+	if !p.survey.IsPrepared {
+		p.data = append(p.data, key)
+	}
 }
 
 func (p *plan) add(format string, args ...any) {
@@ -167,9 +200,9 @@ func (p *plan) readImages() {
 		p.add("type: reshape, target_shape: %v", tensor.Shape{x[0], x[1], 1})
 	}
 	if p.survey.RawBytes {
-		p.data = append(p.data, fmt.Sprint("scale: ", 1.0/255))
+		p.prepare(fmt.Sprint("scale: ", 1.0/255))
 	} else if !p.survey.Bytes || (len(x) == 3 && x[2] > 1) { // grey bytes alone are sure to fill [0, 1]
-		p.data = append(p.data, "standardize: true")
+		p.prepare("standardize: true")
 	}
 	for stage, height, width := 1, x[0], x[1]; stage == 1 || max(height, width) > 4; stage++ {
 		stride := 1
@@ -185,8 +218,11 @@ func (p *plan) readImages() {
 	p.add("type: flatten")
 }
 
-func (p *plan) readFeatures() {
-	p.network, p.mostEpochs, p.data = "a perceptron on standardized columns", 100, append(p.data, "standardize: true")
+// readFeatures is for rows with several axes, and for the starting weights of a plain perceptron.
+func (p *plan) readFeatures(start *Start) {
+	p.network = "a perceptron on standardized columns"
+	p.mostEpochs = 100
+	p.prepare("standardize: true")
 	if len(p.survey.Input) > 1 {
 		p.add("type: flatten")
 	}
@@ -194,10 +230,11 @@ func (p *plan) readFeatures() {
 	if p.survey.Rows >= 10_000 {
 		units = 128
 	}
-	for layer := 1; layer <= 2; layer++ {
-		p.add("type: dense, name: hidden%d, units: %d", layer, units)
-		p.add("type: relu")
-	}
+	first, second := start.units(units)
+	p.add("type: dense, name: hidden1, units: %d", first)
+	p.add("type: relu")
+	p.add("type: dense, name: hidden2, units: %d", second)
+	p.add("type: relu")
 }
 
 // readText pads only before the window, so that a position sees itself and the 14 characters before it.
@@ -217,33 +254,48 @@ func (p *plan) readText() {
 	p.add("type: reshape, target_shape: [-1, %d]", channels)
 }
 
+// hasClasses reports whether the job classifies, under the loss that the draft has.
+func (p *plan) hasClasses(loss string) bool {
+	return (p.survey.Classes > 0 || p.survey.Binary) && loss != "mse"
+}
+
+// keepsRawLabels reports whether a regression's loss gets the labels in their own unit.
+func (p *plan) keepsRawLabels(loss string) bool {
+	return p.survey.NeedsRawLabels || (loss != "mse" && loss != defaultLoss)
+}
+
+// addHead adds a last dense layer. Its keys come before the units.
+func (p *plan) addHead(keys string, units int) {
+	p.add("type: dense, %s, units: %d%s", keys, units, p.headOptions)
+}
+
 // predict adds the last layers and the loss.
 func (p *plan) predict(loss string) {
-	s, regression := p.survey, loss == "mse"
+	s := p.survey
 	outputs := s.Label.Size()
 	switch {
 	case s.Characters > 0:
 		p.task, p.loss = "that predicts the next character", "softmax_cross_entropy"
-		p.add("type: dense, name: logits, units: %d", s.Characters)
+		p.addHead("name: logits", s.Characters)
 		return
-	case s.Classes > 0 && !regression:
+	case p.hasClasses(loss) && s.Classes > 0:
 		p.task, p.loss = fmt.Sprintf("that tells %d classes apart", s.Classes), "softmax_cross_entropy"
-		p.add("type: dense, name: logits, units: %d", outputs*s.Classes)
+		p.addHead("name: logits", outputs*s.Classes)
 		if outputs > 1 {
 			p.add("type: reshape, target_shape: %v", append(s.Label[:len(s.Label):len(s.Label)], s.Classes))
 		}
 		return
-	case s.Binary && !regression:
+	case p.hasClasses(loss):
 		p.task, p.loss = fmt.Sprintf("that predicts %d labels of 0 or 1", outputs), "sigmoid_cross_entropy"
-		p.add("type: dense, name: logits, units: %d", outputs)
+		p.addHead("name: logits", outputs)
 	default:
 		p.task, p.loss = "for regression, as the labels are quantities", "mse"
-		if s.NeedsRawLabels || (loss != "mse" && loss != defaultLoss) {
+		if p.keepsRawLabels(loss) {
 			p.estimate()
 			break
 		}
 		p.data = append(p.data, "standardize_labels: true")
-		p.add("type: dense, name: outputs, units: %d", outputs)
+		p.addHead("name: outputs", outputs)
 	}
 	if len(s.Label) > 1 {
 		p.add("type: reshape, target_shape: %v", s.Label)
@@ -254,7 +306,10 @@ func (p *plan) predict(loss string) {
 // outputs of about 1 to their labels' unit, which steps of the learning rate's size might never reach.
 func (p *plan) estimate() {
 	units := p.survey.Units
-	p.layers[len(p.layers)-1] += ", name: features"
+	last := &p.layers[len(p.layers)-1]
+	if !strings.Contains(*last, "name: features") {
+		*last += ", name: features"
+	}
 	smallest := 1.0
 	var heads []string
 	for i, unit := range units {
@@ -262,7 +317,7 @@ func (p *plan) estimate() {
 		if len(units) > 1 {
 			number = fmt.Sprint(i + 1)
 		}
-		p.add("type: dense, name: outputs%s, inputs: [features], units: %d", number, p.survey.Label.Size()/len(units))
+		p.addHead("name: outputs"+number+", inputs: [features]", p.survey.Label.Size()/len(units))
 		p.add("type: batch_norm, name: label_unit%s, trainable: false, gamma_initializer: %.6g, beta_initializer: %.8g", number, std, unit.Mean)
 		smallest, heads = min(smallest, std), append(heads, "label_unit"+number)
 	}

@@ -4,9 +4,12 @@ import (
 	"context"
 
 	"github.com/trainhost/trainhost/host/internal/autojob"
+	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // surveyedSource is a training source that was read to choose a job for it, and need not be read again.
@@ -42,12 +45,16 @@ func chooseJob(ctx context.Context, draft *job.Job, options data.Options, log no
 	if err != nil {
 		return nil, nil, err
 	}
+	start, err := startOf(draft.Train, encoding)
+	if err != nil {
+		return nil, nil, err
+	}
 	options.Needs = autojob.Needs(draft)
 	options.EarlyStopping = true // the job may need every split
 	if encoding != nil && len(draft.Train.InitRules.Skip) == 0 {
 		options.Inherited = data.InheritAll(encoding) // the most likely
 	}
-	chosen, err := choose(ctx, draft, nil, options)
+	chosen, err := choose(ctx, draft, start, nil, options)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -61,24 +68,41 @@ func chooseJob(ctx context.Context, draft *job.Job, options data.Options, log no
 		if options.Inherited.KeepsInputs() != assumed.KeepsInputs() {
 			chosen.training = nil
 		}
-		chosen, err = choose(ctx, draft, chosen.training, options)
+		chosen, err = choose(ctx, draft, start, chosen.training, options)
 		if err != nil {
 			return nil, nil, err
 		}
 	}
-	log.inform("with no job file, the model is %s; the run's job.yaml has it, to edit and run again", chosen.summary)
+	for _, notice := range chosen.notices {
+		log.inform("%s", notice)
+	}
 	return chosen.job, &surveyedSource{training: chosen.training, inherited: options.Inherited}, nil
+}
+
+// startOf returns what choosing a job needs to know of train.init, or nil without one.
+func startOf(train job.Train, encoding *data.Encoding) (*autojob.Start, error) {
+	if train.Init == "" {
+		return nil, nil
+	}
+	stored, _, err := safetensors.ReadChosen(train.Init, func(string, tensor.Type) bool { return false })
+	if err != nil {
+		return nil, train.InitPos.Errorf("starting weights: %w", err)
+	}
+	rules := train.InitRules
+	rules.Transpose = nil // the tensors have no data
+	loaded, err := pretrained.Adapt(stored, rules)
+	return &autojob.Start{Stored: stored, Loaded: loaded.Tensors, Encoding: encoding}, err
 }
 
 // choice is a job that was chosen for a source.
 type choice struct {
 	job      *job.Job
-	summary  string
+	notices  []string
 	training *data.Training
 }
 
 // choose reads the source first, if training is nil.
-func choose(ctx context.Context, draft *job.Job, training *data.Training, options data.Options) (_ choice, err error) {
+func choose(ctx context.Context, draft *job.Job, start *autojob.Start, training *data.Training, options data.Options) (_ choice, err error) {
 	if training == nil {
 		training, err = data.Read(ctx, draft.Data, options)
 		if err != nil {
@@ -89,6 +113,6 @@ func choose(ctx context.Context, draft *job.Job, training *data.Training, option
 	if err != nil {
 		return choice{}, err
 	}
-	spec, summary, err := autojob.Choose(draft, survey)
-	return choice{job: spec, summary: summary, training: training}, err
+	spec, notices, err := autojob.Choose(draft, survey, start)
+	return choice{job: spec, notices: notices, training: training}, err
 }
