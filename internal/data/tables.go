@@ -90,7 +90,7 @@ func (rows *rowSet) selectRows(columns []*Column, r request) error {
 	var labels, others []table.Column
 	for _, c := range columns {
 		// An autoencoder's x is filled, or one gap among many columns would cost the row.
-		if c.Target && !r.predicts && !(c.Input && c.Name == job.DefaultInput) {
+		if c.Target && !r.predicts && (!c.Input || c.Name != job.DefaultInput) {
 			labels = append(labels, rows.fields[c.Name]...)
 		} else {
 			others = append(others, rows.fields[c.Name]...)

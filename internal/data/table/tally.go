@@ -33,6 +33,7 @@ func (t *tally) add(s *store, p *page, payloads []uint64) {
 		f.high = max(f.high, slices.Max(payloads))
 		return
 	}
+	floats, low, high := 0, math.Inf(1), math.Inf(-1)
 	for i, kind := range kinds {
 		payload := payloads[i]
 		switch {
@@ -47,11 +48,20 @@ func (t *tally) add(s *store, p *page, payloads []uint64) {
 			entries[payload]++
 		case kind == gap:
 			t.gaps++
-		case kind == float: // as in a CSV file, which would have it with a point
-			t.others.addNumber(number{valid: point, withPoint: math.Float64frombits(payload)}, 1)
+		case kind == float:
+			floats++
+			value := math.Float64frombits(payload)
+			if value < low || value > high {
+				low = min(low, value)
+				high = max(high, value)
+			}
 		default:
 			t.others.addCells(p.literal(int(payload)), s.meaning(p, kind, payload), 1)
 		}
+	}
+	if floats > 0 { // as in a CSV file, which would have them with a point
+		t.others.addNumber(number{valid: point, withPoint: low}, floats)
+		t.others.addNumber(number{valid: point, withPoint: high}, 0)
 	}
 }
 
