@@ -23,6 +23,10 @@ def column(cells: list[str], onnx_type: str) -> np.ndarray[Any, Any]:
 
 def run(model: str, cells: dict[str, list[str]]) -> dict[str, Any]:
     onnx.checker.check_model(model, full_check=True)
+    graph = onnx.load(model).graph
+    bodies = [attribute.g for node in graph.node for attribute in node.attribute]
+    used = {name for each in [graph, *bodies] for node in each.node for name in node.input}
+    assert all(constant.name in used for constant in graph.initializer), "ONNX Runtime warns of an unused initializer"
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -183,11 +183,11 @@ func (e *Encoder) floats(c *data.Column) string {
 	b.Scope = c.Name
 	x := b.Call("Concat", onnx.Attrs{"axis": 1}, parts...)
 	if c.Standardize != nil {
-		mean := b.Doubles(c.Standardize.Mean...)
+		mean := c.Standardize.Mean
 		if !isWide(c) { // the model has learned with this rounding
-			mean = b.Cast(b.Constant(c.Affine().Mean), tensor.Float64)
+			mean = c.Affine().Mean.Float64s()
 		}
-		x = b.Op("Div", b.Op("Sub", x, mean), b.Doubles(c.Standardize.Std...))
+		x = b.Op("Div", b.Op("Sub", x, b.Doubles(mean...)), b.Doubles(c.Standardize.Std...))
 	}
 	return b.Cast(x, tensor.Float32)
 }
