@@ -69,14 +69,14 @@ func (p *parquetTable) add(ctx context.Context, part parquetPart) error {
 		return err
 	}
 	p.rows += int(min(file.Rows, math.MaxInt32))
-	return p.builder.FillColumns(p.rows, func(column int, cells *table.Builder) error {
+	return p.builder.FillColumns(p.rows, func(column int, cells *table.ColumnBuilder) error {
 		i := order[column]
 		if i >= len(file.Columns) {
 			return p.fill(cells, part.keys[names[i]])
 		}
-		err := file.Read(ctx, file.Columns[i], cells, 0)
+		err := file.Read(ctx, file.Columns[i], cells)
 		if why, isUnreadable := errors.AsType[*parquet.UnreadableError](err); isUnreadable {
-			cells.Unreadable(0, why)
+			cells.Unreadable(why)
 			return p.fill(cells, unreadableCell)
 		}
 		return err
@@ -112,10 +112,10 @@ func (p *parquetTable) match(names []string) (order []int, err error) {
 	return order, nil
 }
 
-// fill gives the one column of cells that cell in the rows that it lacks.
-func (p *parquetTable) fill(cells *table.Builder, cell string) error {
-	for cells.Len(0) < p.rows && cells.Err() == nil {
-		cells.Text(0, cell)
+// fill gives a column that cell in the rows that it lacks.
+func (p *parquetTable) fill(cells *table.ColumnBuilder, cell string) error {
+	for cells.Len() < p.rows && cells.Err() == nil {
+		cells.Text(cell)
 	}
 	return cells.Err()
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -16,9 +17,9 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
-// Read adds a cell for each row of c to a column of cells. After an UnreadableError the column may have fewer.
-func (f *File) Read(ctx context.Context, c *Column, cells Cells, column int) error {
-	err := f.read(ctx, &converter{Column: c, file: f, cells: cells, column: column})
+// Read adds a cell for each row of c to cells. After an UnreadableError the column may have fewer.
+func (f *File) Read(ctx context.Context, c *Column, cells Cells) error {
+	err := f.read(ctx, &converter{Column: c, file: f, cells: cells})
 	if _, isDamaged := errors.AsType[*damagedError](err); isDamaged {
 		return fmt.Errorf("column %.60q: %w", c.Name, err)
 	}
@@ -42,30 +43,46 @@ func (f *File) read(ctx context.Context, c *converter) (err error) {
 // converter turns the values of one column into cells.
 type converter struct {
 	*Column
-	file   *File
-	cells  Cells
-	column int
+	file  *File
+	cells Cells
 	// hasOnlyDays says that timestamps are written as dates.
 	hasOnlyDays bool
 	text        []byte
+	// dictionary is the last that cells has been told of, and hasLongTexts says that it has such.
+	dictionary   *values
+	hasLongTexts bool
 }
 
 func (c *converter) addUnstored() error {
 	for row := int64(0); row < c.file.Rows && c.cells.Err() == nil; row++ {
 		if c.kind == kindRowNumbers {
-			c.cells.Integer(c.column, c.rowNumbers.Start+row*c.rowNumbers.Step)
+			c.cells.Integer(c.rowNumbers.Start + row*c.rowNumbers.Step)
 		} else {
-			c.cells.Gap(c.column)
+			c.cells.Gap()
 		}
 	}
 	return c.cells.Err()
 }
 
+// blockRows is how many rows are handed over at a time.
+const blockRows = 512
+
 func (c *converter) addPage(levels []int32, page values) error {
+	if c.kind == kindFloat {
+		return inBlocks(levels, page.count, math.NaN(), page.floats, c.addFloats)
+	}
+	if page.dictionary != nil && page.dictionary != c.dictionary {
+		c.dictionary = page.dictionary
+		c.hasLongTexts = slices.ContainsFunc(page.items, isLong)
+		c.cells.Dictionary(page.dictionary.count)
+	}
+	if page.dictionary != nil && !c.hasLongTexts {
+		return inBlocks(levels, page.count, -1, func(next int, block []int32) { copy(block, page.indices[next:]) }, c.addIndexed)
+	}
 	next := 0
 	for row := range max(len(levels), page.count) {
 		if levels != nil && levels[row] == 0 {
-			c.cells.Gap(c.column)
+			c.cells.Gap()
 			continue
 		}
 		if err := c.add(page.at(next)); err != nil {
@@ -76,16 +93,73 @@ func (c *converter) addPage(levels []int32, page values) error {
 	return c.cells.Err()
 }
 
+// inBlocks gives add a page's rows, with null for a null. fill copies the page's count values, from the next on.
+func inBlocks[T any](levels []int32, count int, null T, fill func(next int, block []T), add func(block []T) error) error {
+	rows := max(len(levels), count)
+	buffer := make([]T, min(rows, blockRows))
+	for first, next := 0, 0; first < rows; first += blockRows {
+		block := buffer[:min(rows-first, blockRows)]
+		filled := len(block)
+		if levels != nil {
+			filled = countValues(levels[first:][:len(block)])
+		}
+		fill(next, block[:filled])
+		next += filled
+		// The values move to their rows from the last, so that none is overwritten before it has moved.
+		for row := len(block) - 1; row >= filled; row-- {
+			if levels[first+row] == 0 {
+				block[row] = null
+			} else {
+				filled--
+				block[row] = block[filled]
+			}
+		}
+		if err := add(block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *converter) addIndexed(indices []int32) error {
+	return c.cells.Indexed(indices, func(index int) error { return c.add(c.dictionary.at(index)) })
+}
+
+// floats copies values from the first on.
+func (v *values) floats(first int, numbers []float64) {
+	for i := range numbers {
+		at := first + i
+		if v.indices != nil {
+			at = int(v.indices[at])
+		}
+		switch v.width {
+		case 2:
+			numbers[i] = halves()[binary.LittleEndian.Uint16(v.fixed[2*at:])]
+		case 4:
+			numbers[i] = float64(math.Float32frombits(binary.LittleEndian.Uint32(v.fixed[4*at:])))
+		default:
+			numbers[i] = math.Float64frombits(binary.LittleEndian.Uint64(v.fixed[8*at:]))
+		}
+	}
+}
+
+func (c *converter) addFloats(numbers []float64) error {
+	if c.width == 4 {
+		c.cells.Float32s(numbers)
+	} else {
+		c.cells.Numbers(numbers)
+	}
+	return c.cells.Err()
+}
+
 func (c *converter) add(value []byte) error {
 	switch c.kind {
 	case kindBool:
-		c.cells.Text(c.column, [...]string{"False", "True"}[value[0]])
+		c.cells.Text([...]string{"False", "True"}[value[0]])
 	case kindSigned:
-		c.cells.Integer(c.column, signed(value))
+		c.cells.Integer(signed(value))
 	case kindUnsigned:
 		c.addUnsigned(value)
-	case kindFloat:
-		c.addFloat(value)
 	case kindDecimal:
 		return c.addDecimal(value)
 	case kindText:
@@ -103,14 +177,16 @@ func (c *converter) add(value []byte) error {
 // addText keeps the text's memory for the next value.
 func (c *converter) addText(text []byte) {
 	c.text = text
-	c.cells.Text(c.column, view(text))
+	c.cells.Text(view(text))
 }
 
 func view(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 
+// isLong reports whether a text counts toward the allowance. For short ones, the memory limit bounds the time too.
+func isLong(text []byte) bool { return len(text) > 256 }
+
 func (c *converter) addString(value []byte) error {
-	const short = 256 // the memory limit bounds the number of cells, and so the time for these
-	if len(value) > short {
+	if isLong(value) {
 		if err := c.file.allowance.Spend(len(value)); err != nil {
 			return err
 		}
@@ -118,7 +194,7 @@ func (c *converter) addString(value []byte) error {
 	if !utf8.Valid(value) {
 		return &UnreadableError{Holds: "strings that are not UTF-8", WayOut: "convert them"}
 	}
-	c.cells.Text(c.column, view(value))
+	c.cells.Text(view(value))
 	return nil
 }
 
@@ -134,22 +210,11 @@ func (c *converter) addUnsigned(value []byte) {
 	number := signed(value)
 	switch {
 	case len(value) == 4:
-		c.cells.Integer(c.column, int64(uint32(number)))
+		c.cells.Integer(int64(uint32(number)))
 	case number >= 0:
-		c.cells.Integer(c.column, number)
+		c.cells.Integer(number)
 	default:
 		c.addText(strconv.AppendUint(c.text[:0], uint64(number), 10))
-	}
-}
-
-func (c *converter) addFloat(value []byte) {
-	switch len(value) {
-	case 2:
-		c.cells.Number(c.column, halves()[binary.LittleEndian.Uint16(value)])
-	case 4:
-		c.cells.Float32(c.column, math.Float32frombits(binary.LittleEndian.Uint32(value)))
-	default:
-		c.cells.Number(c.column, math.Float64frombits(binary.LittleEndian.Uint64(value)))
 	}
 }
 

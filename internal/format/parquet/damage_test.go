@@ -114,7 +114,7 @@ func TestLyingFootersAreRefused(t *testing.T) {
 		expectRefusal(t, "cut", good[:end], "cut short")
 	}
 	for content, want := range map[string]string{
-		"": "empty", "a,b\n1,2\n": "not a Parquet file", "<html>": "web page", "PARE....PARE": "encrypted",
+		"": "empty", "a,b\n1,2\n": "not a Parquet file", "<html>": "web page", "PARE....PARE": "encrypted", "\x1f\x8b\x08": "gzipped",
 		"PAR1\xff\xff\xff\xffPAR1": "claims 4294967295 bytes",
 	} {
 		expectRefusal(t, content, []byte(content), want)
@@ -210,7 +210,7 @@ func TestLyingPagesAreRefused(t *testing.T) {
 // discarder takes any number of cells.
 type discarder struct{ recorder }
 
-func (*discarder) Text(int, string) {}
+func (*discarder) Text(string) {}
 
 func TestALongTextCannotBeRepeatedWithoutEnd(t *testing.T) {
 	const rows, length = 100_000, 100_000
@@ -219,7 +219,7 @@ func TestALongTextCannotBeRepeatedWithoutEnd(t *testing.T) {
 		rawPage{encoding: format.RLEDictionary, count: rows, content: uvarints(0, rows<<1)})
 	file, err := Open(bytes.NewReader(content), int64(len(content)), admitLittle)
 	if err == nil {
-		err = file.Read(t.Context(), file.Columns[0], &discarder{}, 0)
+		err = file.Read(t.Context(), file.Columns[0], &discarder{})
 	}
 	if err == nil || !strings.Contains(err.Error(), "a thousand times its size") {
 		t.Errorf("got %v", err)

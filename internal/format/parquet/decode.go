@@ -16,8 +16,9 @@ type values struct {
 	fixed []byte
 	width int
 	items [][]byte
-	// indices, if it is set, has for each value its place in fixed or items.
-	indices []int32
+	// indices, if it is set, has for each value its place in fixed or items, which are then those of dictionary.
+	indices    []int32
+	dictionary *values
 }
 
 func (v *values) at(i int) []byte {
@@ -29,6 +30,12 @@ func (v *values) at(i int) []byte {
 	}
 	return v.fixed[i*v.width:][:v.width]
 }
+
+func (v *values) indexed(indices []int32) values {
+	return values{count: len(indices), fixed: v.fixed, width: v.width, items: v.items, indices: indices, dictionary: v}
+}
+
+var bools = &values{count: 2, fixed: []byte{0, 1}, width: 1}
 
 // bytesPerItem is the size of a slice.
 const bytesPerItem = 24
@@ -100,7 +107,7 @@ func (r *pageReader) decodeBoolRuns(data []byte, count int) (values, error) {
 	for i, value := range r.indices {
 		r.indices[i] = min(value, 1) // some writers fill the whole byte of a run
 	}
-	return values{count: count, fixed: []byte{0, 1}, width: 1, indices: r.indices}, nil
+	return bools.indexed(r.indices), nil
 }
 
 func (r *pageReader) decodeIndices(data []byte, count int) (values, error) {
@@ -113,10 +120,7 @@ func (r *pageReader) decodeIndices(data []byte, count int) (values, error) {
 	if slices.Min(r.indices) < 0 || int(slices.Max(r.indices)) >= r.dictionary.count {
 		return values{}, damaged("a page refers to a value that its dictionary lacks")
 	}
-	page := *r.dictionary
-	page.count = count
-	page.indices = r.indices
-	return page, nil
+	return r.dictionary.indexed(r.indices), nil
 }
 
 func (r *pageReader) decodeStreams(data []byte, count int) (values, error) {

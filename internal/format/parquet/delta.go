@@ -143,5 +143,8 @@ func (r *pageReader) decodeDeltaStrings(data []byte, count int) (values, error) 
 		previous, room = room[:length], room[length:]
 		page.items[i] = previous
 	}
+	if r.column.width > 0 {
+		return values{count: count, fixed: r.decoded, width: r.column.width}, nil
+	}
 	return page, nil
 }

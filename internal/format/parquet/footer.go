@@ -93,6 +93,8 @@ func checkStart(source io.ReaderAt, size int64) error {
 		return nil
 	case strings.HasPrefix(string(head), "PARE"):
 		return errEncrypted
+	case strings.HasPrefix(string(head), "\x1f\x8b"):
+		return errors.New("this file is gzipped as a whole; unpack it")
 	}
 	if err := files.Diagnose(head); err != nil {
 		return err

@@ -31,14 +31,14 @@ func (c *converter) addDecimal(value []byte) error {
 	const exactBits, exactScale = 53, 22
 	switch {
 	case c.scale == 0 && unscaled.IsInt64():
-		c.cells.Integer(c.column, unscaled.Int64())
+		c.cells.Integer(unscaled.Int64())
 	case c.scale == 0:
 		c.addText(unscaled.Append(c.text[:0], 10))
 	case unscaled.BitLen() <= exactBits && c.scale <= exactScale:
-		c.cells.Number(c.column, float64(unscaled.Int64())/math.Pow10(c.scale))
+		c.cells.Number(float64(unscaled.Int64()) / math.Pow10(c.scale))
 	default:
 		number, _ := strconv.ParseFloat(unscaled.String()+"e-"+strconv.Itoa(c.scale), 64)
-		c.cells.Number(c.column, number)
+		c.cells.Number(number)
 	}
 	return nil
 }

@@ -36,6 +36,8 @@ type pageReader struct {
 	dictionary      *values
 	dictionaryPage  []byte
 	dictionaryItems [][]byte
+	// longestDictionary is the most values that one has had.
+	longestDictionary int
 
 	packed, unpacked, decoded []byte
 	levels, indices, lengths  []int32
@@ -78,12 +80,16 @@ func (f *File) eachPage(ctx context.Context, c *Column, visit visitor) error {
 	return nil
 }
 
+// hold counts memory that the reader is about to take.
+func (r *pageReader) hold(bytes int64) error {
+	r.held += bytes
+	return r.file.admit(r.file.held.Add(bytes))
+}
+
 // resize gives one of a reader's buffers that length, and any content.
 func resize[T any](r *pageReader, buffer *[]T, length, bytesEach int) error {
 	if length > cap(*buffer) {
-		more := int64(length-cap(*buffer)) * int64(bytesEach)
-		r.held += more
-		if err := r.file.admit(r.file.held.Add(more)); err != nil {
+		if err := r.hold(int64(length-cap(*buffer)) * int64(bytesEach)); err != nil {
 			return err
 		}
 		*buffer = nil
@@ -172,12 +178,18 @@ func (r *pageReader) readDictionary(header *format.PageHeader) error {
 		return errFewValues
 	}
 	entries, err := r.decodePlain(r.dictionaryPage, count, &r.dictionaryItems)
+	if err != nil {
+		return err
+	}
 	if r.column.physical == format.Boolean { // they are in a buffer that the next page takes
 		entries.fixed = slices.Clone(entries.fixed[:min(len(entries.fixed), 2)])
 		entries.count = len(entries.fixed)
 	}
 	r.dictionary = &entries
-	return err
+	const bytesPerEntry = 16 // see Cells
+	more := max(entries.count-r.longestDictionary, 0)
+	r.longestDictionary += more
+	return r.hold(bytesPerEntry * int64(more))
 }
 
 // dataPage is a page that is unpacked, but not yet decoded.
@@ -237,11 +249,7 @@ func (r *pageReader) decodePage(page dataPage, visit visitor) error {
 			return err
 		}
 		levels = r.levels
-		for _, level := range levels {
-			if level == 0 {
-				count--
-			}
-		}
+		count = countValues(levels)
 	}
 	if count == page.rows {
 		levels = nil
@@ -251,6 +259,13 @@ func (r *pageReader) decodePage(page dataPage, visit visitor) error {
 		return err
 	}
 	return visit(levels, decoded)
+}
+
+func countValues(levels []int32) (count int) {
+	for _, level := range levels {
+		count += int(min(level, 1))
+	}
+	return count
 }
 
 func unsupportedEncoding(encoding format.Encoding) error {

@@ -24,15 +24,23 @@ const Magic = "PAR1"
 // Admit is asked before an allocation, about all the memory that a File then takes. Any goroutine may ask.
 type Admit = func(bytes int64) error
 
-// Cells takes the values of columns. Each call adds a cell to the end of one.
+// Cells takes the values of a column. Each call adds to its end.
 type Cells interface {
 	// Text must copy what it keeps.
-	Text(column int, cell string)
-	Number(column int, value float64)
-	Float32(column int, value float32)
-	Integer(column int, value int64)
-	Gap(column int)
-	// Err is asked after each page, and an error ends the reading.
+	Text(cell string)
+	Number(value float64)
+	Integer(value int64)
+	Gap()
+
+	// Numbers and Float32s take many values, with NaN for a null, and may overwrite them.
+	Numbers(values []float64)
+	Float32s(values []float64)
+	// Dictionary starts a list of that many values, and may take 16 bytes for each. Indexed takes indices into it, with -1
+	// for a null, and calls add to have the cell of a value added.
+	Dictionary(size int)
+	Indexed(indices []int32, add func(index int) error) error
+
+	// Err is asked now and then, and an error ends the reading.
 	Err() error
 }
 

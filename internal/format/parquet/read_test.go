@@ -23,12 +23,36 @@ import (
 // recorder spells the cells of one column.
 type recorder struct{ cells []string }
 
-func (r *recorder) Text(_ int, cell string)      { r.cells = append(r.cells, strings.Clone(cell)) }
-func (r *recorder) Number(_ int, value float64)  { r.Text(0, fmt.Sprint(value)) }
-func (r *recorder) Float32(_ int, value float32) { r.Text(0, fmt.Sprint(value)) }
-func (r *recorder) Integer(_ int, value int64)   { r.Text(0, strconv.FormatInt(value, 10)) }
-func (r *recorder) Gap(int)                      { r.Text(0, "gap") }
-func (r *recorder) Err() error                   { return nil }
+func (r *recorder) Text(cell string)     { r.cells = append(r.cells, strings.Clone(cell)) }
+func (r *recorder) Number(value float64) { r.Text(fmt.Sprint(value)) }
+func (r *recorder) Integer(value int64)  { r.Text(strconv.FormatInt(value, 10)) }
+func (r *recorder) Gap()                 { r.Text("gap") }
+func (r *recorder) Err() error           { return nil }
+
+func (r *recorder) Dictionary(int) {}
+
+func (r *recorder) Numbers(values []float64) {
+	for _, value := range values {
+		r.Text(strings.Replace(fmt.Sprint(value), "NaN", "gap", 1))
+	}
+}
+
+func (r *recorder) Float32s(values []float64) {
+	for _, value := range values {
+		r.Text(fmt.Sprint(float32(value)))
+	}
+}
+
+func (r *recorder) Indexed(indices []int32, add func(index int) error) error {
+	for _, index := range indices {
+		if index < 0 {
+			r.Gap()
+		} else if err := add(int(index)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 const testLimit = 4 << 20
 
@@ -52,7 +76,7 @@ func readAll(t testing.TB, content []byte) (columns []string, err error) {
 	}
 	for _, c := range file.Columns {
 		var r recorder
-		err := file.Read(t.Context(), c, &r, 0)
+		err := file.Read(t.Context(), c, &r)
 		why, isUnreadable := errors.AsType[*UnreadableError](err)
 		switch {
 		case isUnreadable:
@@ -113,7 +137,7 @@ func TestEachTypeIsSpelledAsInACSVFile(t *testing.T) {
 		{library.Uint(32), []any{uint32(math.MaxUint32)}, "4294967295"},
 		{library.Uint(64), []any{uint64(math.MaxUint64), uint64(7)}, "18446744073709551615|7"},
 		{library.Leaf(library.FloatType), []any{float32(0.1)}, "0.1"},
-		{library.Leaf(library.DoubleType), []any{0.1, math.NaN()}, "0.1|NaN"},
+		{library.Leaf(library.DoubleType), []any{0.1, math.NaN()}, "0.1|gap"},
 		{library.Decimal(2, 9, library.Int32Type), []any{int32(-1250), int32(7)}, "-12.5|0.07"},
 		{library.Decimal(0, 38, sixteenBytes), []any{wide("-123456789012345678901234567890"), wide("5")}, "-123456789012345678901234567890|5"},
 		{library.Decimal(20, 38, sixteenBytes), []any{wide("-150000000000000000000")}, "-1.5"},
@@ -179,7 +203,7 @@ func eachEncoding(t testing.TB, rows int, visit func(file []byte, want string)) 
 				codec := codecs[(turn+turn/len(codecs))%len(codecs)]
 				turn++
 				visit(oneColumn(t, library.Encoded(c.node, e), values, library.DataPageVersion(version), library.Compression(codec),
-					library.MaxRowsPerRowGroup(400), library.PageBufferSize(1200)), "c: "+strings.Join(cells, "|"))
+					library.MaxRowsPerRowGroup(700), library.PageBufferSize(version*version*2000)), "c: "+strings.Join(cells, "|"))
 			}
 		}
 	}
