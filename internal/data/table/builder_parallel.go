@@ -88,10 +88,14 @@ func (c *ColumnBuilder) Numbers(values []float64) {
 	}
 }
 
-// Float32s is Builder.Float32 for each value, which it overwrites.
+// Float32s is Builder.Float32 for values that a float32 holds, which it overwrites.
 func (c *ColumnBuilder) Float32s(values []float64) {
 	for i, value := range values {
-		values[i] = shortestDecimal(float32(value))
+		shortest, ok := shortestByArithmetic(value)
+		if !ok && !math.IsNaN(value) {
+			shortest = shortestDecimal(float32(value))
+		}
+		values[i] = shortest
 	}
 	c.Numbers(values)
 }

@@ -49,6 +49,9 @@ func TestManyCellsAtATimeAreTheSameCells(t *testing.T) {
 			numbers[row] = number(row)
 		}
 		if names[column] == "float32" {
+			for row, number := range numbers {
+				numbers[row] = float64(float32(number))
+			}
 			cells.Float32s(numbers)
 		} else {
 			cells.Numbers(numbers)
