@@ -225,7 +225,8 @@ func TestJSONLinesWhoseKeysDiffer(t *testing.T) {
 	shuffled.Table.Missing = "drop"
 	expect(t, whole(loadSet(t, shuffled, classes).Train).x(), "float32[2, 2]", 1, 2, 3, 4)
 
-	sparse := written(t, "a.jsonl", `{"a":1,"d":0}`+"\n"+`{"a":2,"c":5,"d":1}`+"\n"+`{"b":1,"d":0}`+"\n"+`{"b":2,"c":6,"d":1}`+"\n"+`{"a":3,"b":3}`)
+	objects := []string{`{"a":1,"d":0}`, `{"a":2,"c":5,"d":1}`, `{"b":1,"d":0}`, `{"b":2,"c":6,"d":1}`, `{"a":3,"b":3}`}
+	sparse := written(t, "a.jsonl", strings.Join(objects, "\n"))
 	if got := fieldNames(loadSet(t, sparse, classes).Encoding.Column("x")); !slices.Equal(got, []string{"a", "b", "c"}) {
 		t.Errorf("got the inputs %v", got)
 	}

@@ -159,7 +159,8 @@ func (o *objectTable) addValue(c *objectColumn, field jsonl.Field, line int) {
 		return
 	case field.Kind == jsonl.Nested:
 		if !c.isNested {
-			o.builder.Unreadable(c.index, fmt.Errorf("holds nested values, which cannot be read, as on line %d; give each of its parts a key", line))
+			why := fmt.Errorf("holds nested values, which cannot be read, as on line %d; give each of its parts a key", line)
+			o.builder.Unreadable(c.index, why)
 		}
 		c.isNested = true
 		cell = unreadableCell

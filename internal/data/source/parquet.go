@@ -75,7 +75,7 @@ func (p *parquetTable) add(ctx context.Context, part parquetPart) error {
 			return p.fill(cells, part.keys[names[i]])
 		}
 		err := file.Read(ctx, file.Columns[i], cells)
-		if why, isUnreadable := errors.AsType[*parquet.UnreadableError](err); isUnreadable {
+		if why, ok := errors.AsType[*parquet.UnreadableError](err); ok {
 			cells.Unreadable(why)
 			return p.fill(cells, unreadableCell)
 		}

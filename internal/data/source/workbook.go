@@ -24,7 +24,7 @@ func openWorkbook(ctx context.Context, path string, r Request) (Contents, error)
 }
 
 func readWorkbook(ctx context.Context, path string, options table.Options, admit xlsx.Admit) (*table.Table, error) {
-	if name, isLock := strings.CutPrefix(filepath.Base(path), "~$"); isLock {
+	if name, ok := strings.CutPrefix(filepath.Base(path), "~$"); ok {
 		return nil, fmt.Errorf("this is the lock that Excel keeps while a workbook is open; give the workbook itself, %s", name)
 	}
 	info, err := files.StatRegular(path)
@@ -82,7 +82,8 @@ func findTableSheet(ctx context.Context, book *xlsx.Workbook, inform table.Infor
 			hidden = append(hidden, sheet)
 			continue
 		}
-		switch filling, err := book.Filling(ctx, sheet); {
+		filling, err := book.Filling(ctx, sheet)
+		switch {
 		case err != nil:
 			return xlsx.Sheet{}, fmt.Errorf("sheet %.40q: %w", sheet.Name, err)
 		case filling == xlsx.Table:
@@ -96,9 +97,11 @@ func findTableSheet(ctx context.Context, book *xlsx.Workbook, inform table.Infor
 	}
 	switch {
 	case len(tables) > 1:
-		return xlsx.Sheet{}, fmt.Errorf("the workbook has several sheets with data, %s; choose one with data.sheet", Preview(sheetNames(tables)))
+		return xlsx.Sheet{}, fmt.Errorf("the workbook has several sheets with data, %s; choose one with data.sheet",
+			Preview(sheetNames(tables)))
 	case len(tables) == 0 && len(hidden) > 0:
-		return xlsx.Sheet{}, fmt.Errorf("the workbook's visible sheets are empty; choose a hidden one with data.sheet: %s", Preview(sheetNames(hidden)))
+		return xlsx.Sheet{}, fmt.Errorf("the workbook's visible sheets are empty; choose a hidden one with data.sheet: %s",
+			Preview(sheetNames(hidden)))
 	case len(tables) == 0:
 		return xlsx.Sheet{}, errors.New("the workbook's sheets are empty")
 	case len(others)+len(hidden) > 0:

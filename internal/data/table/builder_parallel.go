@@ -5,8 +5,8 @@ import (
 	"sync"
 )
 
-// FillColumns calls fill for each column, on all cores, to bring the table to that many rows. The error is
-// that of the first column that fails.
+// FillColumns calls fill for each column, on all cores, to bring the table to that many rows. The error is that of the first
+// column that fails.
 func (b *Builder) FillColumns(rows int, fill func(column int, cells *ColumnBuilder) error) error {
 	t := b.table
 	t.rows = rows

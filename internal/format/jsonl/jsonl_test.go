@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 )
 
 var errLimit = errors.New("over the limit")
@@ -79,7 +80,8 @@ func FuzzNext(f *testing.F) {
 	f.Fuzz(func(t *testing.T, line string) {
 		fields, err := newReader(line).Next()
 		var want map[string]json.RawMessage
-		if json.Unmarshal([]byte(line), &want) != nil || want == nil || strings.Contains(line, "\n") || strings.ToValidUTF8(line, "") != line {
+		isLine := utf8.ValidString(line) && !strings.Contains(line, "\n")
+		if !isLine || json.Unmarshal([]byte(line), &want) != nil || want == nil {
 			return
 		}
 		keys := map[string]bool{}

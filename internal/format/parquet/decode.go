@@ -49,7 +49,7 @@ func (r *pageReader) decodeValues(encoding format.Encoding, data []byte, count i
 		return values{}, nil
 	case encoding == format.Plain:
 		return r.decodePlain(data, count, &r.items)
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary || encoding == format.PlainDictionary: //nolint:staticcheck // Spark still writes it
 		return r.decodeIndices(data, count)
 	case encoding == format.RLE && physical == format.Boolean:
 		return r.decodeBoolRuns(data, count)

@@ -135,7 +135,7 @@ func (a *archive) walk(ctx context.Context, name string, visit func(token xml.To
 		if err != nil {
 			return damaged("%s: %v", name, err)
 		}
-		if _, starts := token.(xml.StartElement); starts {
+		if _, ok := token.(xml.StartElement); ok {
 			depth++
 		}
 		if depth > mostDepth {
@@ -144,7 +144,7 @@ func (a *archive) walk(ctx context.Context, name string, visit func(token xml.To
 		if err := visit(token, depth); err != nil {
 			return err
 		}
-		if _, ends := token.(xml.EndElement); ends {
+		if _, ok := token.(xml.EndElement); ok {
 			depth--
 		}
 	}

@@ -239,8 +239,9 @@ func (s *survey) count(size textSize) error {
 
 func (s *survey) kindOf(c *cell, value string) kind {
 	isText := c.cellType != "" && c.cellType != "n" && c.cellType != "b"
+	hasResult := value != "" || (isText && c.hasResult) // a text may be empty
 	switch {
-	case c.isFormula && value == "" && !(isText && c.hasResult):
+	case c.isFormula && !hasResult:
 		return kindUncalculated
 	case isText: // also an error such as #N/A, and a date that is spelled out
 		return kindText

@@ -66,7 +66,8 @@ func usualParts() parts {
 func sharedTexts(items string) string { return `<sst ` + namespace + `>` + items + `</sst>` }
 
 func sheetOf(rows, after string) parts {
-	return parts{sheetPart: `<worksheet ` + namespace + `><dimension ref="A1:XFD1048576"/><sheetData>` + rows + `</sheetData>` + after + `</worksheet>`}
+	const start = `<worksheet ` + namespace + `><dimension ref="A1:XFD1048576"/>`
+	return parts{sheetPart: start + `<sheetData>` + rows + `</sheetData>` + after + `</worksheet>`}
 }
 
 // pack returns a workbook of the usual parts and those others. It is compressed only where it must be to be small.
@@ -169,7 +170,8 @@ func TestCellsAreTheirStoredValues(t *testing.T) {
 
 func TestDatesAreSpelledAlikeInAColumn(t *testing.T) {
 	sheet := sheetOf(`<row><c s="2"><v>2</v></c><c s="2"><v>2</v></c></row><row><c s="2"><v>42797.5</v></c></row>`, "")
-	expectRows(t, pack(t, sheet, workbookWith(`<workbookPr date1904="1"/>`, "")), "1: 1904-01-03 00:00:00|1904-01-03", "2: 2021-03-04 12:00:00")
+	from1904 := workbookWith(`<workbookPr date1904="1"/>`, "")
+	expectRows(t, pack(t, sheet, from1904), "1: 1904-01-03 00:00:00|1904-01-03", "2: 2021-03-04 12:00:00")
 }
 
 func TestZerosThatAwaitExcelAreNoResults(t *testing.T) {
@@ -190,6 +192,7 @@ func TestRowsKeepTheirPlacesAndMergedCellsTheirValue(t *testing.T) {
 func TestBadWorkbooksAreRefused(t *testing.T) {
 	const row = `<row><c><v>1</v></c></row>`
 	good := pack(t, sheetOf(row, ""))
+	manyTags := strings.Repeat("<a/>", 20_000)
 	escapes := `<si><t>` + strings.Repeat("_x0041_", 30_000) + `</t></si>`
 	for want, file := range map[string][]byte{
 		"empty":                     nil,
@@ -215,7 +218,7 @@ func TestBadWorkbooksAreRefused(t *testing.T) {
 		"over 200 times its size":   pack(t, sheetOf(strings.Repeat(row, 1<<20), "")),
 		errLimit.Error():            pack(t, sheetOf(row, ""), parts{stringsPart: sharedTexts(strings.Repeat("<si/>", 1<<19))}),
 		"a thousand times its size": pack(t, sheetOf(`<row><c t="s"><v>0</v></c></row>`, ""), parts{stringsPart: sharedTexts(escapes)}),
-		"too many sheets and names": pack(t, workbookWith(strings.Repeat("<a/>", 20_000), ""), parts{relationsPart: strings.Repeat("<a/>", 20_000)}),
+		"too many sheets and names": pack(t, workbookWith(manyTags, ""), parts{relationsPart: manyTags}),
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
