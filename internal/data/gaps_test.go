@@ -188,3 +188,13 @@ func TestWordsAmongNumbers(t *testing.T) {
 	expectWords(t, notices, `"mixed" is left out, since its many different texts`)
 	expectError(t, table(many, func(i int) string { return fmt.Sprint("<", i) }), classes, `"<4" is not a number`)
 }
+
+func TestATotalWithoutAWordIsNoRowWithAGap(t *testing.T) {
+	rows := "town,size,label\n" + strings.Repeat("Bern,2,10\nBasel,3,20\n", 10)
+	for last, want := range map[string]int{",50,300\n": 20, ",3,300\n": 21, "Bern,50,300\n": 21} {
+		set, _ := loadTelling(t, written(t, "a.csv", rows+last), quantities)
+		if got := set.Train.Rows(); got != want {
+			t.Errorf("%q: got %d rows, want %d", last, got, want)
+		}
+	}
+}

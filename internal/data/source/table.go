@@ -33,6 +33,7 @@ func (r Request) tableOptions(path string) table.Options {
 }
 
 func parseTable(ctx context.Context, path string, file *textFile, r Request) (Contents, error) {
+	r.informOfUnusedKeys(path, "a table of text", "sheet")
 	t, err := file.parseTable(ctx, r.Besides(file.held).tableOptions(path))
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)

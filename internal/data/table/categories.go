@@ -90,13 +90,15 @@ func (t *Table) offer(c Column, found census, isLeftOut bool) Categorical {
 	return offered
 }
 
-var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_ .-]{0,59}$`)
+var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_ .-]*$`)
 
 // jobName returns a column's name if a job can use it as it is, and else its position.
 func (t *Table) jobName(i int) string {
+	const longestName = 60
 	name := t.columns[i].name
 	found, ok := t.findOne(name)
-	if ok && found == i && plainName.MatchString(name) && name != job.DefaultInput && name != job.DefaultTarget {
+	isPlain := len(name) <= longestName && plainName.MatchString(name)
+	if ok && found == i && isPlain && name != job.DefaultInput && name != job.DefaultTarget {
 		return name
 	}
 	return strconv.Itoa(i + 1)

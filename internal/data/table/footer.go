@@ -29,7 +29,26 @@ func (t *Table) footerStart(top top, cutOff lastRows) int {
 			return row + 1
 		}
 	}
+	if t.isBareTotal(data - 1) {
+		return data - 1
+	}
 	return data
+}
+
+// isBareTotal reports whether a row has no word for a total, but a gap and otherwise only the sums of the rows above.
+func (t *Table) isBareTotal(row int) bool {
+	if row < fewestForASum || !t.hasGap(row, row) {
+		return false
+	}
+	standsOut := false
+	for _, field := range t.filledFields(row) {
+		value, above := t.fields[field].number(row).likelyValue(), t.addUp(field, row)
+		if !isNear(value, above.sum) {
+			return false
+		}
+		standsOut = standsOut || math.Abs(value) > 2*above.largest
+	}
+	return standsOut
 }
 
 func (t *Table) filledFields(row int) (filled []int) {
@@ -114,17 +133,32 @@ func (t *Table) hasGap(row, rows int) bool {
 
 // summarizes reports whether a cell is no number, the sum or the mean of a column's first rows, or as large as only a sum is.
 func (t *Table) summarizes(cell string, field, rows int) bool {
-	value := parseNumber(cell).likelyValue()
-	var sum, largest, count float64
+	value, above := parseNumber(cell).likelyValue(), t.addUp(field, rows)
+	isSummary := above.count > 1 && (isNear(value, above.sum) || isNear(value, above.sum/above.count))
+	return math.IsNaN(value) || isSummary || (above.count >= fewestForASum && math.Abs(value) > 2*above.largest)
+}
+
+// fewestForASum is how many numbers it takes for their sum to be told from one of them.
+const fewestForASum = 10
+
+type columnTotal struct {
+	sum, largest, count float64
+}
+
+// addUp takes the numbers in a field's first rows.
+func (t *Table) addUp(field, rows int) (total columnTotal) {
 	for row := range rows {
-		above := t.fields[field].number(row).likelyValue()
-		if !math.IsNaN(above) {
-			sum += above
-			largest = max(largest, math.Abs(above))
-			count++
+		value := t.fields[field].number(row).likelyValue()
+		if !math.IsNaN(value) {
+			total.sum += value
+			total.largest = max(total.largest, math.Abs(value))
+			total.count++
 		}
 	}
-	const rounding, fewestForASum = 0.005, 10
-	isNear := func(target float64) bool { return math.Abs(value-target) <= rounding*math.Abs(target) }
-	return math.IsNaN(value) || (count > 1 && (isNear(sum) || isNear(sum/count))) || (count >= fewestForASum && math.Abs(value) > 2*largest)
+	return total
+}
+
+func isNear(value, target float64) bool {
+	const rounding = 0.005
+	return math.Abs(value-target) <= rounding*math.Abs(target)
 }

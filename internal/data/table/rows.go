@@ -61,6 +61,9 @@ func (t *Table) readRows(records recordSource, top top, h head) error {
 	if rows < t.rows {
 		t.options.Inform("line %d and what follows it are left out as totals or notes", t.lineOf(rows))
 	}
+	if f.blanks > 0 && t.options.KeepsBlankRows && t.width > 1 {
+		t.options.Inform("the rows at the end that have only separators are left out, as a spreadsheet may add those")
+	}
 	t.rows = rows
 	t.blank = slices.DeleteFunc(t.blank, func(row int) bool { return row >= rows })
 	t.describeColumns(h.names)
