@@ -235,6 +235,16 @@ func TestExportedColumnsNeverGuess(t *testing.T) {
 	runs.finish()
 }
 
+func TestExportedColumnsThatAreAllText(t *testing.T) {
+	t.Parallel()
+	runs := newColumnRuns(t)
+	training := cellsByName{"vote": {"y", "n", "", "y"}, "kind": {"a", "b", "a", "b"}, "label": {"no", "yes", "no", "yes"}}
+	dir := train(t, training.save(t), "model=[{type: dense, units: 2}]").Dir
+	model, _ := openWith(t, dir, host.OpenOptions{Probabilities: true})
+	runs.add(model, 0, training, runs.matches(model, training, "class", "probabilities"))
+	runs.finish()
+}
+
 func TestExportedColumnsOfSeveralOutputs(t *testing.T) {
 	t.Parallel()
 	runs, training := newColumnRuns(t), mixedTable(40)

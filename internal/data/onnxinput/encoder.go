@@ -132,6 +132,9 @@ func (e *Encoder) Write(b *onnx.Builder) (values map[string]string, unreadable s
 			values[c.Name] = e.floats(c)
 		}
 	}
+	if len(e.unreadable) == 0 { // any text can be read
+		return values, b.Op("Expand", b.Scalar(tensor.Bool, 0), b.Op("Shape", e.Inputs[0].Name))
+	}
 	unreadable = e.unreadable[0]
 	for _, other := range e.unreadable[1:] {
 		unreadable = b.Op("Or", unreadable, other)
