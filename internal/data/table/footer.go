@@ -25,7 +25,7 @@ func (t *Table) footerStart(top top, cutOff lastRows) int {
 		return data
 	}
 	for row := t.Rows() - 1; row >= data; row-- {
-		if t.isData(row, data, top) {
+		if t.isData(row, data, top, cutOff[row%mostFooterRows]) {
 			return row + 1
 		}
 	}
@@ -85,14 +85,16 @@ func (t *Table) soundsLikeFooter(row int, isCutOff bool) bool {
 }
 
 // isData reports whether a row that sounds like a footer is one of the data all the same. The first rows are.
-func (t *Table) isData(row, rows int, top top) bool {
+func (t *Table) isData(row, rows int, top top, isCutOff bool) bool {
 	filled := t.filledFields(row)
 	isNumeric := func(field int) bool { return field < top.width && top.numeric[field] }
 	switch {
 	case len(filled) == 0:
-		return false
+		return t.width == 1
 	case top.categories.has(t.cell(row, filled[0])):
 		return true
+	case t.options.KeepsBlankRows && len(filled) == 1 && !isCutOff && t.resemblesCellsAbove(row, rows, filled[0]):
+		return true // a row to predict for may have only its name or its time
 	case isNumeric(filled[0]) || t.hasGap(row, rows):
 		return false
 	}
@@ -109,6 +111,21 @@ func (t *Table) isData(row, rows int, top top) bool {
 		}
 	}
 	return numbers == 0 || 2*summaries < numbers
+}
+
+// resemblesCellsAbove reports whether one of a field's first cells has as many spaces and colons, which make a cell sound like a note.
+func (t *Table) resemblesCellsAbove(row, rows, field int) bool {
+	cell := t.cell(row, field)
+	if totalWord.MatchString(cell) {
+		return false
+	}
+	for above := range min(rows, sampleRecords) {
+		other := t.cell(above, field)
+		if strings.Count(other, " ") == strings.Count(cell, " ") && strings.Count(other, ":") == strings.Count(cell, ":") {
+			return true
+		}
+	}
+	return false
 }
 
 // hasGap reports whether a row lacks a value that most of the first rows have.

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -99,6 +100,9 @@ func (f *rowFinder) readAll(records recordSource) error {
 				return err
 			}
 		}
+		if len(r.cells) == 0 {
+			t.blank = append(t.blank, t.rows)
+		}
 		t.short.add(t.rows, r, t.width)
 		if err := f.add(r); err != nil {
 			return err
@@ -141,6 +145,8 @@ func (f *rowFinder) isRow(r record) bool {
 	f.lastLine = r.lastLine
 	misfit := r.fields < t.width || len(r.cells) > t.width
 	switch {
+	case len(r.cells) == 0 && t.width == 1 && t.options.KeepsBlankRows && bytes.Contains(r.raw, []byte(`""`)):
+		return true // pandas writes a lone gap so, to tell it from an empty line
 	case len(r.cells) == 0:
 		if r.fields > 1 || t.width == 1 {
 			f.blanks++

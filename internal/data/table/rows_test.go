@@ -75,11 +75,26 @@ func TestRowsThatLookLikeCommentsOrHeadersStay(t *testing.T) {
 	expectRefusal(t, "green,tall\nblue,low\n", schemaOf(t, "red,low,x\nblue,low,y\nred,high,x\n"), "line 1", "data.header")
 }
 
+func TestALastRowToPredictForMayHaveOnlyItsName(t *testing.T) {
+	const people, times = "name,age\nAnn Lee,31\nBo Li,45\n", "when,sales\n2021-03-04 10:00,3\n2021-03-04 11:00,4\n"
+	for text, want := range map[string]int{
+		people + "Cy Young,\n":                           3,
+		times + "2021-03-04 12:00,\n2021-03-04 13:00,\n": 4,
+		people + "Source: census,\n":                     2,
+		people + "Grand total,\n":                        2,
+		people + "Ages are in whole years,\n":            2,
+		people + "Preliminary figures\n":                 2,
+	} {
+		expectRows(t, text, Options{KeepsBlankRows: true}, want)
+	}
+}
+
 func TestBlankRowsKeepTheirPlace(t *testing.T) {
 	for text, want := range map[string][]int{
 		"a,b\n1,2\n,\n3,4\n":               {1},
 		"a,b\n,\n1,2\n\n,,\n , \n3,4\n,\n": {0, 2, 3},
 		"a\n1\n\n\"\"\n2\n\n":              {1, 2},
+		"a\n1\n2\n\n\"\"\n\n":              {2, 3},
 		"a,b\n1,2\n3,4\n,\nTotal,6\n":      nil,
 	} {
 		table, err := parse(text, Options{KeepsBlankRows: true})
