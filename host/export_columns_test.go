@@ -213,15 +213,16 @@ func TestExportedColumnsNeverGuess(t *testing.T) {
 	runs := newColumnRuns(t)
 	training := cellsByName{
 		"size": {"1", "2", "3", "4"}, "kind": {"a", "b", "a", "b"}, "label": {"no", "yes", "no", "yes"},
-		"day":  {"13/01/2020", "14/02/2020", "15/03/2021", "16/04/2022"},
-		"year": {"01/01/2020", "01/01/2021", "01/01/2022", "01/01/2023"},
+		"day":   {"13/01/2020", "14/02/2020", "15/03/2021", "16/04/2022"},
+		"year":  {"01/01/2020", "01/01/2021", "01/01/2022", "01/01/2023"},
+		"month": {"01/2020", "05/2020", "12/2021", "03/2023"},
 	}
 	// The relu would turn a NaN into 0.
 	dir := train(t, training.save(t), "data.missing=error", "data.label=label", "loss=sigmoid_cross_entropy",
 		"model=[{type: dense, units: 4}, relu, {type: dense, units: 1}]").Dir
 	model, _ := openWith(t, dir, host.OpenOptions{Probabilities: true})
 	runs.add(model, 0, training, runs.matches(model, training, "class", "probabilities"))
-	runs.add(model, 0, cellsByName{"size": {}, "kind": {}, "day": {}, "year": {}}, func(result columnResult) {
+	runs.add(model, 0, cellsByName{"size": {}, "kind": {}, "day": {}, "year": {}, "month": {}}, func(result columnResult) {
 		if classes, isGiven := result.Values["class"]; !isGiven || len(classes) > 0 {
 			t.Errorf("no rows gave %v", result.Values)
 		}

@@ -15,7 +15,7 @@ func datesTable(layout string, zone *time.Location) string {
 	text.WriteString("when,label\n")
 	for i := range 351 {
 		when := time.Date(2020, 1, 1, 50*i, 30, 0, 0, time.UTC)
-		fmt.Fprintf(&text, "%q,%d\n", when.In(zone).Format(layout), i%2)
+		fmt.Fprintf(&text, "\"%s\",%d\n", when.In(zone).Format(layout), i%2)
 	}
 	return text.String()
 }
@@ -28,6 +28,10 @@ func TestEverySpellingOfADateGivesTheSameValues(t *testing.T) {
 		time.RFC3339: east, "2006-01-02 15:04:05.000-07:00": east, time.RFC1123Z: east, time.RFC1123: time.UTC,
 		"2006/1/2 15:04": time.UTC, "02.01.2006 15:04": time.UTC, "1/2/2006 3:04 PM": time.UTC, "02/01/06 15:04": time.UTC,
 		"1/2/06 15:04": time.UTC, "January 2, 2006 3:04 pm": time.UTC, "02-Jan-06 15:04:05": time.UTC, time.ANSIC: time.UTC,
+		"2006-01-02 15:04:05 -0700 MST": time.FixedZone("CET", 3600), "2006-01-02 15:04 -07": time.FixedZone("", 7200),
+		"20060102T150405Z0700": east, "02/Jan/2006:15:04:05 -0700": east, "02-Jan-06 03.04.05.000000 PM": time.UTC,
+		"02Jan2006:15:04:05": time.UTC, "2006:01:02 15:04:05": time.UTC, "Mon, Jan 2, 2006 3:04:05pm": time.UTC, "02 Jan 06 15:04": time.UTC,
+		"1/2/2006, 3:04:05\u202fPM": time.UTC,
 	} {
 		set, _ := loadTelling(t, written(t, "a.csv", datesTable(layout, zone)), classes)
 		if got := whole(set.Train).x().Float64s(); !slices.Equal(got, want) {
@@ -81,6 +85,20 @@ func TestTheOrderOfDayAndMonth(t *testing.T) {
 	}
 }
 
+func TestALaterTableDoesNotChangeItsOrderUnnoticed(t *testing.T) {
+	config := written(t, "a.csv", datesTable("02/01/06", time.UTC))
+	set, _ := loadTelling(t, config, classes)
+	_, err := openForPrediction(t, set, config, "when\n15/04/21\n31/04/21\n", Options{})
+	expectWords(t, err, `"31/04/21" is no date in the order dmy`)
+
+	var told string
+	options := Options{Inform: func(format string, args ...any) { told += fmt.Sprintf(format, args...) }}
+	_, err = openForPrediction(t, set, config, "when\n05/04/2021\n04/25/2021\n", options)
+	if err != nil || !strings.Contains(told, "in the order mdy, and not dmy as in training") {
+		t.Errorf("got %v, and the notices %q", err, told)
+	}
+}
+
 func TestFaultyDatesAreRefused(t *testing.T) {
 	dayFirst := datesTable("02/01/2006", time.UTC)
 	for text, want := range map[string]string{
@@ -88,6 +106,8 @@ func TestFaultyDatesAreRefused(t *testing.T) {
 		dayFirst + "31/02/2021,1\n":      `"31/02/2021" is not a date`,
 		dayFirst + "02/25/2021,1\n":      "in another order than the dates above it",
 		datesTable("06-01-02", time.UTC): "set data.date_order to dmy or ymd",
+
+		datesTable("02/01/06", time.UTC) + "31/04/21,1\n": `"31/04/21" is no date in the order dmy`,
 	} {
 		expectError(t, written(t, "a.csv", text), classes, want)
 	}
@@ -97,6 +117,7 @@ func TestWhatIsADate(t *testing.T) {
 	for cells, want := range map[string]string{
 		"9:15 17:40 23:59:59": "time", "23:59 24:10 25:01": "text", "1.2.10 1.3.11 2.1.10": "text",
 		"2021-03 2021-04 2022-01": "date", "10-19 20-29 30-39": "text", "2019-20 2020-21 2011-12": "text", "2019 2020 2022": "number",
+		"2009-10 2010-11 2011-12": "text", "03/2021 04/2021 01/2022": "date", "99/12/31 98/01/15 97/06/20": "date",
 	} {
 		set, _ := loadTelling(t, written(t, "a.csv", "when,label\n"+strings.ReplaceAll(cells+" ", " ", ",1\n")), classes)
 		if got := set.Encoding.Columns[0].Fields[0].Kind; string(got) != want {

@@ -123,7 +123,8 @@ func (e *Encoder) readDate(field table.Column) (seconds, isDate string) {
 
 // dependsOnOrder reports whether a layout starts with a day or a month that could be the other.
 func dependsOnOrder(layout string) bool {
-	return !strings.HasPrefix(layout, "2006") && !strings.Contains(layout, "Jan") && strings.Contains(layout, "06")
+	hasDay := strings.Contains(strings.ReplaceAll(layout, "2006", ""), "2")
+	return hasDay && !strings.HasPrefix(layout, "2006") && !strings.Contains(layout, "Jan")
 }
 
 // firstDay takes months since January of the year 0, and returns the days from 1970 to the first of each, in int64.

@@ -47,6 +47,7 @@ func TestFormsReadWhatTheTimePackageReads(t *testing.T) {
 	for _, layout := range []string{
 		time.RFC3339, time.ANSIC, time.RubyDate, "2006-1-2 15:04Z07", "2006/01", "2/1/2006, 3:04:05 PM", "1/2/06 3:04pm", "02.01.06",
 		"06-01-02T15:04:05Z0700", "2Jan2006", "Monday, January 2, 2006", "2-Jan-06 15:04 Z07:00", "15:04:05",
+		"20060102T150405Z0700", "2-Jan-06 3.04.05 PM", "2/Jan/2006:15:04:05 Z0700", "01/2006", "3:04\u202fPM",
 	} {
 		reader := newSlotReader(formOf(layout))
 		for range 60 {

@@ -1,7 +1,9 @@
 package table
 
 import (
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -20,8 +22,9 @@ var (
 	plainDays = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "2006-Jan-2",
 		"2 Jan 2006", "2 January 2006", "2-Jan-2006", "2-Jan-06", "2/Jan/2006", "2Jan2006",
-		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006",
-		"Mon, 2 Jan 2006", "Mon Jan 2 2006", "Monday, 2 January 2006", "Monday, January 2, 2006",
+		"2 Jan 06", "2 Jan, 2006", "2 January, 2006", "2-January-2006",
+		"Jan 2, 2006", "January 2, 2006", "Jan 2 2006", "January 2 2006", "Jan-2-2006",
+		"Mon, 2 Jan 2006", "Mon, Jan 2, 2006", "Mon Jan 2 2006", "Monday, 2 January 2006", "Monday, January 2, 2006",
 	}
 	// orderedDays need data.date_order, or a day past the 12th. Dots need two digits beside a short year, or 1.2.10 would be a date.
 	orderedDays = map[string][]string{
@@ -30,10 +33,22 @@ var (
 		yearFirst:  {"06/01/02", "06-01-02", "06.01.02"},
 	}
 	// wholeLayouts are followed by no time.
-	wholeLayouts = []string{"2006-01", "2006/01", "Jan 2006", "January 2006", "Jan-2006", time.ANSIC, time.UnixDate, time.RubyDate}
-	// clocks take a fraction after the seconds without saying so.
-	clocks = []string{"15:04:05", "15:04", "3:04:05 PM", "3:04 PM", "3:04:05PM", "3:04PM", "3:04:05 pm", "3:04 pm", "3:04pm"}
-	zones  = []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " MST"}
+	wholeLayouts = []string{
+		"2006-01", "2006/01", "01/2006", "Jan 2006", "January 2006", "Jan-2006",
+		time.ANSIC, time.UnixDate, time.RubyDate,
+		"20060102T150405", "20060102T150405Z0700", // ISO 8601's basic format
+		"2-Jan-06 3.04.05 PM", "2-Jan-2006 3.04.05 PM", // Oracle
+		"2Jan2006:15:04:05",         // SAS
+		"2/Jan/2006:15:04:05 Z0700", // web servers' logs
+		"2006:01:02 15:04:05",       // Exif
+	}
+	// clocks take a fraction after the seconds without saying so. Browsers and Java write a narrow space before PM.
+	clocks = []string{
+		"15:04:05", "15:04", "3:04:05 PM", "3:04 PM", "3:04:05PM", "3:04PM", "3:04:05 pm", "3:04 pm", "3:04:05pm", "3:04pm",
+		"3:04:05\u202fPM", "3:04\u202fPM",
+	}
+	// MST is last, since it also takes an offset, and ignores it.
+	zones = []string{"", "Z07:00", "Z0700", "Z07", " Z07:00", " Z0700", " Z07", " Z0700 MST", " MST"}
 )
 
 // layoutsOf returns each of the days alone, and with any time after it.
@@ -141,4 +156,17 @@ func mayBeDate(cell string) bool {
 	}
 	const firstLetters = "jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun"
 	return cell[0] <= '9' || strings.Contains(firstLetters, strings.ToLower(cell[:3]))
+}
+
+var twoYears = regexp.MustCompile(`^\d\d(\d\d)[-/](\d\d)$`)
+
+// isSeason reports whether a cell is a year and the next, such as 2010-11. Up to 2011-12, that looks like a month.
+func isSeason(cell string) bool {
+	years := twoYears.FindStringSubmatch(cell)
+	if years == nil {
+		return false
+	}
+	first, _ := strconv.Atoi(years[1])
+	second, _ := strconv.Atoi(years[2])
+	return second == (first+1)%100
 }

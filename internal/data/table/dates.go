@@ -43,15 +43,20 @@ func (t *Table) dateKind(field int) Kind {
 	return t.textKinds[field]
 }
 
-func (t *Table) judgeText(field int) Kind {
+// firstDates returns a field's first cells that are no gaps.
+func (t *Table) firstDates(field int) (sample []string) {
 	const sampleSize = 200
-	var sample []string
 	for row := 0; row < t.Rows() && len(sample) < sampleSize; row++ {
 		cell := t.cell(row, field)
 		if !isMissingDate(cell) {
 			sample = append(sample, cell)
 		}
 	}
+	return sample
+}
+
+func (t *Table) judgeText(field int) Kind {
+	sample := t.firstDates(field)
 	fits := func(mostStrays int, parsers ...*dateParser) bool {
 		const tries = 3 // a failure is slow, and most texts are no dates
 		strays := 0
@@ -68,6 +73,7 @@ func (t *Table) judgeText(field int) Kind {
 	}
 	switch {
 	case !slices.ContainsFunc(sample, mayBeDate):
+	case !slices.ContainsFunc(sample, func(cell string) bool { return !isSeason(cell) }):
 	case fits(len(sample)/10, newDateParser(Date, dayFirst), newDateParser(Date, monthFirst), newDateParser(Date, yearFirst)):
 		return Date
 	case fits(0, newDateParser(Time, "")):
@@ -90,6 +96,9 @@ func (t *Table) readDates(c column, kind Kind, usualOrder string) (*dateField, e
 		return nil, err
 	}
 	read, err := t.chooseReading(c, valid, usualOrder)
+	if err == nil && t.options.DateOrder == "" {
+		err = t.checkFoundOrder(c, read.order, usualOrder)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -190,6 +199,52 @@ func (t *Table) chooseReading(c column, valid []*dateField, usualOrder string) (
 		first.order = "" // so that a later table is not read by a guess
 	}
 	return first, nil
+}
+
+// checkFoundOrder looks twice at an order that only the cells have chosen, since one faulty cell can rule out the right one.
+// Above all, a date that does not exist, such as 31/04/21, does with the year first, and so do nearly all the others.
+func (t *Table) checkFoundOrder(c column, found, usualOrder string) error {
+	if found == "" || found == usualOrder {
+		return nil
+	}
+	if found == yearFirst {
+		likely := cmp.Or(usualOrder, t.likelierThanYearFirst(c.field))
+		if likely == "" {
+			return nil
+		}
+		_, row := t.readInOrder(c.field, Date, likely)
+		return t.errorAt(row, c, fmt.Errorf("%.40q is no date in the order %s, which the column seems to have; "+
+			"correct it, or set data.date_order to %s", t.cell(row, c.field), likely, yearFirst))
+	}
+	if usualOrder != "" {
+		_, row := t.readInOrder(c.field, Date, usualOrder)
+		t.options.Inform("column %.60q is read in the order %s, and not %s as in training, since %s has %.40q",
+			c.name, found, usualOrder, t.place(row), t.cell(row, c.field))
+	}
+	return nil
+}
+
+// likelierThanYearFirst returns an order in which most of a field's first cells are dates, and far less scattered, or else nothing.
+func (t *Table) likelierThanYearFirst(field int) string {
+	sample := t.firstDates(field)
+	datesIn := func(order string) (dates []float64) {
+		parser := newDateParser(Date, order)
+		for _, cell := range sample {
+			seconds, ok := parser.parse(cell)
+			if ok {
+				dates = append(dates, seconds)
+			}
+		}
+		return dates
+	}
+	scatter := extent(datesIn(yearFirst))
+	for _, order := range []string{dayFirst, monthFirst} {
+		dates := datesIn(order)
+		if 10*len(dates) >= 9*len(sample) && 2*extent(dates) < scatter {
+			return order
+		}
+	}
+	return ""
 }
 
 func spellDay(seconds float64) string {
