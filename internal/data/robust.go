@@ -7,6 +7,7 @@ package data
 
 import (
 	"context"
+	"iter"
 	"math"
 
 	"github.com/trainhost/trainhost/internal/data/quantile"
@@ -56,7 +57,7 @@ func (s *Split) measureRobustly(ctx context.Context, c *splitColumn, layout chan
 
 // sampledRows lists the source's index of at most that many rows: one from each of as many equal stretches of the split.
 // Its place in the stretch varies, or a source that repeats itself could show only one of its phases.
-func (s *Split) sampledRows(most int) func(yield func(int) bool) {
+func (s *Split) sampledRows(most int) iter.Seq[int] {
 	rows := s.Rows()
 	count := min(most, rows)
 	return func(yield func(int) bool) {

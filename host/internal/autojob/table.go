@@ -66,19 +66,22 @@ func (p *plan) restraintFor(loss job.Loss) restraint {
 	fading := min(math.Sqrt(600/rows), 1)
 	if p.hasClasses(loss.Type) && loss.SampleWeight == "" {
 		return restraint{
-			embeddings: 2 * perLabel, scale: 0.7 * perLabel, curve: 20 * perLabel,
+			embeddings: 4 * perLabel, scale: 0.7 * perLabel, curve: 20 * perLabel,
 			firstKernel: 2 * perLabel, secondKernel: 3 * perLabel, lastKernel: perLabel, dropout: 0.45 * fading,
 		}
 	}
 	// A penalty that suits noisy labels would blur exact ones. Adam divides by the size of the gradients, which is that of the
 	// errors, so its weight decay adapts to the noise. It is also all that holds for a loss in an unknown unit.
-	r := restraint{weightDecay: min(250/rows, 2), dropout: 0.3 * fading}
+	r := restraint{weightDecay: min(250/rows, 1), dropout: 0.3 * fading}
 	if loss.SampleWeight == "" && !p.keepsRawLabels(loss.Type) {
-		columns := float64(cmp.Or(p.survey.Fields, p.survey.Input.Size()))
-		r.embeddings = 2 * perLabel
-		r.scale = 0.3 * perLabel
+		// The more columns there are for each row, the easier it is to fit noise.
+		crowding := min(float64(cmp.Or(p.survey.Fields, p.survey.Input.Size()))/rows, 1)
+		r.embeddings = 6 * perLabel
+		r.scale = (0.3 + 3*crowding) * perLabel
 		r.curve = 20 * perLabel
-		r.secondKernel = min(10*columns/rows, 2) * perLabel
+		r.firstKernel = 2 * crowding * crowding * perLabel
+		r.secondKernel = min(10*crowding, 2) * perLabel
+		r.lastKernel = r.firstKernel
 	}
 	return r
 }
@@ -117,7 +120,10 @@ func (p *plan) readTable(draft *job.Job, start *Start) {
 	p.add("type: relu")
 	p.add("type: dropout, name: dropout2, rate: %.2g", r.dropout)
 	p.add("type: concat, name: features, inputs: [hidden1, dropout2]")
-	p.headOptions = ", kernel_initializer: zeros" + penalty("kernel", r.lastKernel)
+	p.headOptions = penalty("kernel", r.lastKernel)
+	if readsX { // if it had only zeros from the embeddings to multiply, no gradient would ever start
+		p.headOptions += ", kernel_initializer: zeros"
+	}
 
 	if p.hasClasses(draft.Losses[0].Type) && s.Classes > 1 {
 		if s.Classes <= mostClassesForAUC {
