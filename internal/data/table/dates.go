@@ -176,8 +176,7 @@ func (t *Table) strayDateError(cell string, kind Kind) error {
 		}
 		return fmt.Errorf("%.40q has its day and month in another order than the dates above it; write them all one way", cell)
 	}
-	return fmt.Errorf("%.40q is not a %s, but the column holds %[2]ss; correct it, empty it, "+
-		"or list the column in data.text_columns or data.drop_columns", cell, kind)
+	return t.strayCellError(cell, kind)
 }
 
 func (t *Table) chooseReading(c column, valid []*dateField, usualOrder string) (*dateField, error) {

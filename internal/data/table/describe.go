@@ -140,7 +140,7 @@ func (f *fitter) fitTextFeature(c *Column, w Want) (whyLeftOut string, err error
 	}
 	isMany := !c.Literal && (count > mostOneHot || (count > fewCategories && 2*count > t.Rows()))
 	switch {
-	case !c.Literal && count > fewCategories && areQuantities(found.spellings):
+	case !c.Literal && count > fewCategories && areQuantities(found.spellings) && !isScale(found.spellings, t.Rows()):
 		return "", fmt.Errorf("column %.60q has numbers with units, such as %.40q; remove the units, "+
 			"or list it in data.text_columns or data.drop_columns", c.Name, found.spellings[0])
 	case isMany && t.namesImages(i, f.IsImage):

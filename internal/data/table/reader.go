@@ -124,12 +124,20 @@ func (r *reader) readNumbers(first int, values []float64) error {
 		return nil
 	}
 	cell := t.cell(first+count, r.field)
-	err := fmt.Errorf("%.40q is not a number, but the column holds numbers; "+
-		"correct it, or list the column in data.text_columns to treat it as categories", cell)
+	err := t.strayCellError(cell, Number)
 	if parseNumber(cell).valid != 0 {
 		err = fmt.Errorf("%.40q has another decimal mark than the rest of the column, or than data.decimal; write all numbers one way", cell)
 	}
 	return t.errorAt(first+count, r.column, err)
+}
+
+// strayCellError is for a cell that is not of its column's kind. Once a model is trained, no key can change that kind.
+func (t *Table) strayCellError(cell string, kind Kind) error {
+	if t.options.Known != nil {
+		return fmt.Errorf("%.40q is not a %s, but the model was trained on %[2]ss in that column; correct it, or empty it", cell, kind)
+	}
+	return fmt.Errorf("%.40q is not a %s, but the column holds %[2]ss; correct it, empty it, "+
+		"or list the column in data.text_columns or data.drop_columns", cell, kind)
 }
 
 // numberCategories has each text read as the number of its category, or as the number after the last. It does nothing to others.

@@ -88,6 +88,10 @@ func (s *Schema) Select(t *Table, labels, others []Column, inform Inform) error 
 		t.used.skipped = rowsWhere[int](lacking, true)
 		inform("%s no prediction, since data.missing is drop; %s", english.Plural(incomplete.rows, "row gets", "rows get"), incomplete.example)
 		return nil
+	case unlabelled.rows == t.Rows() && t.options.Known != nil:
+		return fmt.Errorf("no row has a label; %s; fill them in, or give the table to predict, which needs none", unlabelled.example)
+	case unlabelled.rows+incomplete.rows == t.Rows() && t.options.Known != nil:
+		return fmt.Errorf("every row has a gap; %s; fill them in, or train with data.missing set to fill", incomplete.example)
 	case unlabelled.rows == t.Rows():
 		return fmt.Errorf("no row has a label; %s; fill them in, or choose another column with data.label", unlabelled.example)
 	case unlabelled.rows+incomplete.rows == t.Rows():
