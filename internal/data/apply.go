@@ -18,6 +18,7 @@ type array struct {
 	spans []table.Span
 	// isTableInput says that the values are those of Schema.ReadInputs.
 	isTableInput bool
+	fileRows     table.FileRows
 	// white, unless it is 0, is what the floats of image files are multiplied by, to be in the training rows' range.
 	white float64
 }
@@ -162,6 +163,7 @@ func (c *Column) convert(a *array) (converted *splitColumn, err error) {
 	if err != nil {
 		return nil, err
 	}
+	converted.fileRows = a.fileRows
 	// A table has refused the inputs that float32 cannot hold.
 	isChecked := a.isTableInput && converted.scale == 1 && !c.isInteger() && !c.Weight
 	if !isChecked {

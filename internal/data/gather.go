@@ -23,8 +23,9 @@ type splitColumn struct {
 	step  int         // from one row to the next: less than width where rows overlap
 	scale float64
 	// spans, if set, says what each stored element becomes.
-	spans   []table.Span
-	resizer *resizer
+	spans    []table.Span
+	resizer  *resizer
+	fileRows table.FileRows
 	// standardizer is set for an input that is standardized, and labelScale for labels that are.
 	standardizer *standardizer
 	labelScale   *LabelScale
@@ -68,6 +69,7 @@ func newSplitColumn(entry *Column, stored *tensor.Tensor, file *safetensors.Rows
 func (c *Column) asFloats(a *array) *splitColumn {
 	floats := newSplitColumn(c, a.Values, a.File, 1)
 	floats.row.DType = tensor.Float32
+	floats.fileRows = a.fileRows
 	return floats
 }
 
@@ -118,7 +120,7 @@ func (c *splitColumn) checkRows(rows *tensor.Tensor, first int) error {
 		need = "whole numbers that fit in 32 bits"
 	}
 	return fmt.Errorf("row %d (counted from 0) has %.8g in %s, but %s takes %s",
-		first+index/c.width, rows.At(index), c.entry.shown(), c.entry.user(), need)
+		c.fileRows.Of(first+index/c.width), rows.At(index), c.entry.shown(), c.entry.user(), need)
 }
 
 // gather converts the given rows into the start of out. In mask, which may be nil unless labels are ignored, it clears those.

@@ -154,7 +154,7 @@ func checkUnitRange(ctx context.Context, c *splitColumn, train *Split) error {
 		if at >= 0 {
 			return fmt.Errorf("row %d (counted from 0) has %.8g in %s, and its loss takes labels from 0 to 1; "+
 				"scale it into that range, as data.scale: 0.00392 does bytes, or use a loss such as mse",
-				train.sourceRow(row), values[at], c.entry.shown())
+				train.FileRow(train.sourceRow(row)), values[at], c.entry.shown())
 		}
 		row++
 		return ctx.Err()

@@ -75,7 +75,8 @@ func checkUnitLabels(c *splitColumn, sample *tensor.Tensor, need Need) error {
 		label := sample.At(i) * c.scale
 		if !isInUnitRange(label) && float32(label) != float32(ignored) {
 			return fmt.Errorf("row %d (counted from 0) has %.8g in %s, and its loss takes labels from 0 to 1; scale them into that range, "+
-				"as data.columns: {%[3]s: {scale: 0.00392}} does bytes, or name that one in ignore_label", i/c.width, label, c.entry.shown())
+				"as data.columns: {%[3]s: {scale: 0.00392}} does bytes, or name that one in ignore_label",
+				c.fileRows.Of(i/c.width), label, c.entry.shown())
 		}
 	}
 	return nil

@@ -139,7 +139,7 @@ func isNumber(name string) bool {
 
 // convertLabels gives a loss that takes floats one label for two classes, and one-hot labels for more.
 func (c *Column) convertLabels(a *array) (*splitColumn, error) {
-	labels, err := c.numberLabels(a.Values, a.Texts)
+	labels, err := c.numberLabels(a.Values, a.Texts, a.fileRows)
 	if err != nil {
 		return nil, err
 	}
@@ -159,7 +159,7 @@ func (c *Column) convertLabels(a *array) (*splitColumn, error) {
 
 // numberLabels replaces each label with the number of its class. Numbers stay unless the classes are named by numbers.
 // The labels are indices into texts if there are any.
-func (c *Column) numberLabels(labels *tensor.Tensor, texts []string) (*tensor.Tensor, error) {
+func (c *Column) numberLabels(labels *tensor.Tensor, texts []string, fileRows table.FileRows) (*tensor.Tensor, error) {
 	if texts == nil && c.Classes == nil {
 		return labels, nil
 	}
@@ -197,7 +197,8 @@ func (c *Column) numberLabels(labels *tensor.Tensor, texts []string) (*tensor.Te
 			}
 			number, found := find(name)
 			if !found {
-				return nil, fmt.Errorf("row %d (counted from 0) has the label %.60q, %s", i/labels.Shape[1:].Size(), name, c.unknownClass(name))
+				row := fileRows.Of(i / labels.Shape[1:].Size())
+				return nil, fmt.Errorf("row %d (counted from 0) has the label %.60q, %s", row, name, c.unknownClass(name))
 			}
 			known[label] = int32(number)
 		}
@@ -267,7 +268,7 @@ func (s *Set) numberClasses(i int, classes []string) error {
 		if split == nil {
 			continue
 		}
-		numbered, err := c.numberLabels(split.columns[i].stored, nil)
+		numbered, err := c.numberLabels(split.columns[i].stored, nil, split.columns[i].fileRows)
 		if err != nil {
 			return fmt.Errorf("%s: %w", split.Name, err)
 		}

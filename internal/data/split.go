@@ -36,6 +36,9 @@ func (s *Split) sourceRow(row int) int {
 	return row
 }
 
+// FileRow returns for one of Batch.Rows the number that its file gives it, which counts the rows that a table left out.
+func (s *Split) FileRow(row int) int { return s.columns[0].fileRows.Of(row) }
+
 // sourceRows lists the source's index of each row.
 func (s *Split) sourceRows(yield func(int) bool) {
 	for row := range s.Rows() {
@@ -47,8 +50,9 @@ func (s *Split) sourceRows(yield func(int) bool) {
 
 // Bytes returns the memory that the rows take.
 func (s *Split) Bytes() int {
-	const indexBytes, stringHeader = 8, 16
+	const indexBytes, fileRowBytes, stringHeader = 8, 4, 16
 	bytes := indexBytes * (len(s.index) + len(s.Blank))
+	bytes += fileRowBytes * len(s.columns[0].fileRows)
 	for _, path := range s.Files {
 		bytes += stringHeader + len(path)
 	}

@@ -9,7 +9,9 @@ import (
 )
 
 func TestAShortScaleIsNoMeasurement(t *testing.T) {
-	tableOf := func(cells string) string { return "a,label\n" + strings.Repeat(strings.ReplaceAll(cells+"|", "|", ",1\n"), 3) }
+	tableOf := func(cells string) string {
+		return "a,label\n" + strings.Repeat(strings.ReplaceAll(cells+"|", "|", ",1\n"), 3)
+	}
 	for _, cells := range []string{
 		"1st|2nd|3rd|4th|5th|6th|7th|8th|9th|10th|11th|12th",
 		"< 1 year|1 year|2 years|3 years|4 years|5 years|6 years|7 years|8 years|9 years|10+ years",

@@ -159,8 +159,12 @@ func (rows *rowSet) readFromTable(ctx context.Context, c *Column, r request) (er
 	default:
 		a.Values, a.Texts, err = rows.schema.ReadLabels(rows.table, c.Name, fields)
 	}
+	if err != nil {
+		return err
+	}
+	a.fileRows = rows.table.FileRows()
 	rows.arrays[c.Name] = a
-	return err
+	return nil
 }
 
 func (rows *rowSet) readImages(ctx context.Context, c *Column, r request) (*array, error) {

@@ -26,7 +26,7 @@ func (s *Split) checkWeights() error {
 			continue
 		}
 		return cmp.Or(err, fmt.Errorf("every row from row %d (counted from 0) on has the weight 0 in %s, so nothing would count; "+
-			"give some a weight above 0", s.sourceRow(0), c.entry.shown()))
+			"give some a weight above 0", s.FileRow(s.sourceRow(0)), c.entry.shown()))
 	}
 	return nil
 }
@@ -36,7 +36,7 @@ func (c *splitColumn) checkSigns(rows *tensor.Tensor, first int) error {
 	for i := range rows.Shape.Size() {
 		if rows.At(i) < 0 {
 			return fmt.Errorf("row %d (counted from 0) has the weight %.8g in %s, and weights cannot be negative; correct or drop that row",
-				first+i/c.width, rows.At(i), c.entry.shown())
+				c.fileRows.Of(first+i/c.width), rows.At(i), c.entry.shown())
 		}
 	}
 	return nil

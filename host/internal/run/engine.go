@@ -105,5 +105,5 @@ func withRow(err error, split *data.Split, batch *data.Batch) error {
 	if !found {
 		return err
 	}
-	return fmt.Errorf("row %d of %s, counted from 0: %w; correct the data or widen the model", row, split.Name, err)
+	return fmt.Errorf("row %d of %s, counted from 0: %w; correct the data or widen the model", split.FileRow(row), split.Name, err)
 }

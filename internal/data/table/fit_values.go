@@ -171,8 +171,9 @@ func (r *reader) checkCategories(rows []int) error {
 			continue
 		}
 		if _, isTrainedOn := slices.BinarySearch(rows, row); isTrainedOn || rows == nil {
+			named := slices.DeleteFunc(slices.Clone(c.Categories), func(category string) bool { return category == gapCategory })
 			return fmt.Errorf("row %d of the data has a category in column %.60q that is none of the model's%s",
-				fileRow+1, c.Name, suggest.Choices(t.cell(fileRow, r.field), c.Categories))
+				fileRow+1, c.Name, suggest.Choices(t.cell(fileRow, r.field), named))
 		}
 	}
 	return nil

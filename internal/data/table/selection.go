@@ -31,13 +31,22 @@ func (t *Table) UsedRows() int {
 // data.missing: drop those with a gap.
 func (t *Table) Skipped() []int { return t.used.skipped }
 
-// fileRow returns which of all rows a used one is.
-func (t *Table) fileRow(row int) int {
-	if t.used.rows == nil {
+// FileRows returns the place of each used row among all. It does not hold on to the table.
+func (t *Table) FileRows() FileRows { return t.used.rows }
+
+// FileRows lets a message name a row as the file counts it, although rows above it are left out. It is nil if none are.
+type FileRows []int32
+
+// Of returns which of all rows a used one is.
+func (f FileRows) Of(row int) int {
+	if f == nil {
 		return row
 	}
-	return int(t.used.rows[row])
+	return int(f[row])
 }
+
+// fileRow returns which of all rows a used one is.
+func (t *Table) fileRow(row int) int { return t.FileRows().Of(row) }
 
 // eachRun divides some used rows into runs of neighbours in the file. It gives visit a run's first row there, and its part of values.
 func (t *Table) eachRun(first int, values []float64, visit func(fileRow int, values []float64) error) error {
