@@ -90,10 +90,10 @@ func (t *Table) isData(row, rows int, top top, isCutOff bool) bool {
 	isNumeric := func(field int) bool { return field < top.width && top.numeric[field] }
 	switch {
 	case len(filled) == 0:
-		return t.width == 1
+		return t.width == 1 || len(t.blank) == t.Rows()
 	case top.categories.has(t.cell(row, filled[0])):
 		return true
-	case t.options.KeepsBlankRows && len(filled) == 1 && !isCutOff && t.resemblesCellsAbove(row, rows, filled[0]):
+	case t.options.KeepsBlankRows && len(filled) == 1 && !isCutOff && t.isLoneValue(row, rows, filled[0]):
 		return true // a row to predict for may have only its name or its time
 	case isNumeric(filled[0]) || t.hasGap(row, rows):
 		return false
@@ -113,15 +113,17 @@ func (t *Table) isData(row, rows int, top top, isCutOff bool) bool {
 	return numbers == 0 || 2*summaries < numbers
 }
 
-// resemblesCellsAbove reports whether one of a field's first cells has as many spaces and colons, which make a cell sound like a note.
-func (t *Table) resemblesCellsAbove(row, rows, field int) bool {
+// isLoneValue reports whether a row's only cell is no note. A note starts in the table's first column, and is unlike the cells
+// above it in its spaces or colons.
+func (t *Table) isLoneValue(row, rows, field int) bool {
 	cell := t.cell(row, field)
 	if totalWord.MatchString(cell) {
 		return false
 	}
 	for above := range min(rows, sampleRecords) {
 		other := t.cell(above, field)
-		if strings.Count(other, " ") == strings.Count(cell, " ") && strings.Count(other, ":") == strings.Count(cell, ":") {
+		isAlike := strings.Count(other, " ") == strings.Count(cell, " ") && strings.Count(other, ":") == strings.Count(cell, ":")
+		if isAlike || (field > 0 && t.cell(above, field-1) != "" && !strings.Contains(cell, ":")) {
 			return true
 		}
 	}

@@ -85,10 +85,11 @@ func (t top) findHead() (head, error) {
 			return head{}, err
 		}
 	}
-	if first == len(t.records) {
+	mayHaveBlankRows := at >= 0 && t.options.KeepsBlankRows
+	if first == len(t.records) && !mayHaveBlankRows {
 		return head{}, errNoRows
 	}
-	h := head{hasHeader: at >= 0, records: first, end: t.records[first].start, lastLine: t.records[first].line - 1}
+	h := head{hasHeader: at >= 0, records: first}
 	titles := first
 	if h.hasHeader {
 		titles = at
@@ -100,6 +101,8 @@ func (t top) findHead() (head, error) {
 			return head{}, err
 		}
 	} else {
+		h.end = t.records[first].start
+		h.lastLine = t.records[first].line - 1
 		t.options.Inform("there is no header, so the columns are called 1, 2 and so on")
 	}
 	if titles > 0 {

@@ -76,7 +76,7 @@ func (f *rowFinder) readAll(records recordSource) error {
 	for len(f.odd) <= mostFooterRows {
 		r, err := records.nextUntaken(f.takePlain)
 		if errors.Is(err, io.EOF) {
-			return nil
+			return f.keepOnlyBlanks()
 		}
 		if err == nil {
 			err = f.top.checkQuotes(r)
@@ -109,6 +109,21 @@ func (f *rowFinder) readAll(records recordSource) error {
 		}
 	}
 	return f.oddRowError()
+}
+
+// keepOnlyBlanks keeps the rows of only separators in a table that has no others. Those are not a spreadsheet's padding.
+func (f *rowFinder) keepOnlyBlanks() error {
+	t := f.table
+	if t.rows > 0 || t.width == 1 || !t.options.KeepsBlankRows || f.blanks > mostFooterRows {
+		return nil
+	}
+	for ; f.blanks > 0; f.blanks-- {
+		t.blank = append(t.blank, t.rows)
+		if err := f.add(record{line: f.lastLine - f.blanks + 1}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // takePlain adds a plain line that none of the rules of isRow can be about.

@@ -80,6 +80,8 @@ func TestALastRowToPredictForMayHaveOnlyItsName(t *testing.T) {
 	for text, want := range map[string]int{
 		people + "Cy Young,\n":                           3,
 		times + "2021-03-04 12:00,\n2021-03-04 13:00,\n": 4,
+		"vote,town\ny,Rome\n,San Jose\n":                 2,
+		"name,age\n,\n,\n":                               2,
 		people + "Source: census,\n":                     2,
 		people + "Grand total,\n":                        2,
 		people + "Ages are in whole years,\n":            2,
