@@ -36,3 +36,14 @@ func TestALaterTableIsOfferedOnlyWaysOutThatWork(t *testing.T) {
 		}
 	}
 }
+
+func TestIDsOfWholeNumbersStayOut(t *testing.T) {
+	text := "size,Unnamed: 0,RowNumber,Sl.No,customerid,EmployeeNumber,paid,label\n"
+	for i := range 30 {
+		text += fmt.Sprintf("%d.5,%[1]d,%[1]d,%[1]d,%d,%[2]d,%[2]d,%d\n", i, i*7%31, i%2)
+	}
+	set, _ := loadTelling(t, written(t, "a.csv", text), classes)
+	if fields := set.Encoding.Columns[0].Fields; len(fields) != 2 || fields[1].Name != "paid" {
+		t.Errorf("got %+v", fields)
+	}
+}

@@ -27,20 +27,24 @@ func (t *Table) startsWithIDs(c Column) bool {
 }
 
 var (
-	indexName = regexp.MustCompile(`^(?i:#|nr?o?\.?|index|row)$`)
+	indexName = regexp.MustCompile(`^(?i:#|nr?o?\.?|index|row|s[lr]?[ _.]*no\.?)$`)
 	idName    = regexp.MustCompile(`^(?i:id|.*[ _.-]id)$|[a-z]I[dD]$`)
+	// Other words before such an ending may well be quantities, as in "paid" and "passenger number".
+	keyName = regexp.MustCompile(`^(?i:(row|serial|record|account|invoice|order|client|customer|employee)[ _.-]?(id|number|num|no\.?)|` +
+		`(user|member|patient|passenger|student|transaction|loan)id)$`)
 )
 
-// namesRows reports whether a column is the unnamed first one that pandas and R write, has the name of an index and counts up,
-// or has that of an id and whole numbers that never repeat.
+// namesRows reports whether a column is the unnamed first one that pandas and R write, has no name or that of an index and
+// counts up, or has that of an id and whole numbers that never repeat.
 func (t *Table) namesRows(i int) bool {
 	const fewestToCount, fewestToDiffer = 3, 20
 	c := t.columns[i]
-	if !c.named {
-		return t.header && i == 0 && t.hasRowNames(c)
+	if !c.named && (!t.header || i == 0) {
+		return t.header && t.hasRowNames(c)
 	}
-	isID := idName.MatchString(c.name)
-	if (!isID && !indexName.MatchString(c.name)) || c.numbers < max(t.Rows(), fewestToCount) {
+	isID := idName.MatchString(c.name) || keyName.MatchString(c.name)
+	isIndex := !c.named || indexName.MatchString(c.name) // each time that pandas saves its index, the last one moves right
+	if (!isID && !isIndex) || c.numbers < max(t.Rows(), fewestToCount) {
 		return false
 	}
 	values := make([]float64, min(t.Rows(), idSampleRows))
