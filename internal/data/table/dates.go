@@ -286,6 +286,8 @@ func dateValues[T float32 | float64](out []T, c *Column, seconds float64) {
 		turns := seconds / cycle
 		sine, cosine := math.Sincos(2 * math.Pi * (turns - math.Floor(turns)))
 		// Their last bits differ by CPU, and a resumed run must find the same rows.
-		out[1+2*i], out[2+2*i] = T(float32(sine)), T(float32(cosine))
+		const grid = 1 << 24
+		out[1+2*i] = T(int32(sine*grid)) / grid
+		out[2+2*i] = T(int32(cosine*grid)) / grid
 	}
 }
