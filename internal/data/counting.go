@@ -1,17 +1,13 @@
 package data
 
-import (
-	"iter"
-	"maps"
-	"slices"
-)
+import "math"
 
-// radixSort orders values by their 32 bits from one on, and keeps the order of those that tie. It overwrites values.
+// radixSort orders values by their upper 32 bits, and keeps the order of those that tie. It overwrites values.
 // Unlike a sort by comparisons, it takes the same time for a row however many there are.
-func radixSort[T uint32 | uint64](values []T, lowestBit int) []T {
+func radixSort(values []uint64) []uint64 {
 	const digitBits, digits = 11, 1 << 11
-	sorted := make([]T, len(values))
-	for shift := lowestBit; shift < lowestBit+32; shift += digitBits {
+	sorted := make([]uint64, len(values))
+	for shift := 32; shift < 64; shift += digitBits {
 		var starts [digits]int
 		for _, value := range values {
 			starts[value>>(shift&63)%digits]++
@@ -31,55 +27,19 @@ func radixSort[T uint32 | uint64](values []T, lowestBit int) []T {
 	return values
 }
 
-// countEach yields how often each value occurs, from the lowest value up. It may overwrite values.
-func countEach(values []uint32) iter.Seq[int] {
-	return func(yield func(int) bool) {
-		counts, areFew := countFew(values)
-		if areFew {
-			for _, value := range slices.Sorted(maps.Keys(counts)) {
-				if !yield(counts[value]) {
-					return
-				}
-			}
-			return
-		}
-		for rest := radixSort(values, 0); len(rest) > 0; {
-			count := 1
-			for count < len(rest) && rest[count] == rest[0] {
-				count++
-			}
-			if !yield(count) {
-				return
-			}
-			rest = rest[count:]
-		}
-	}
-}
-
-// countFew gives up on values that keep displacing each other from a small cache.
-func countFew(values []uint32) (counts map[uint32]int, areFew bool) {
-	const goldenRatio, slotBits = 0x9e3779b9, 12
-	var recent [1 << slotBits]struct {
-		value uint32
-		count int
-	}
-	counts = map[uint32]int{}
+// entropy returns that of the values in nats, as far as 16 bits of a hash tell them apart. That is enough to compare it with
+// the logarithm of a number of rows, and takes one pass.
+func entropy(values []uint32) (nats float64) {
+	const goldenRatio, hashBits = 0x9e3779b97f4a7c15, 16
+	counts := make([]int32, 1<<hashBits)
 	for _, value := range values {
-		slot := &recent[value*goldenRatio>>(32-slotBits)]
-		if slot.value != value && slot.count > 0 {
-			counts[slot.value] += slot.count
-			slot.count = 0
-			if len(counts) > len(recent)/8 {
-				return nil, false
-			}
-		}
-		slot.value = value
-		slot.count++
+		counts[uint64(value)*goldenRatio>>(64-hashBits)]++
 	}
-	for _, slot := range recent {
-		if slot.count > 0 {
-			counts[slot.value] += slot.count
+	for _, count := range counts {
+		if count > 0 {
+			share := float64(count) / float64(len(values))
+			nats -= float64(share * math.Log(share)) // the conversion forbids fusing, which differs by CPU
 		}
 	}
-	return counts, true
+	return nats
 }

@@ -1,36 +1,25 @@
 package data
 
 import (
-	"maps"
-	"math/rand/v2"
+	"math"
 	"slices"
 	"testing"
 )
 
-func TestValuesAreCountedInOrder(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for _, kinds := range []int{1, 3, 400, 20_000} {
-		choices := make([]uint32, kinds)
-		for i := range choices {
-			choices[i] = random.Uint32() >> random.IntN(33)
-		}
-		values, counts := make([]uint32, 30_000), map[uint32]int{}
+func TestEntropyIsThatOfEvenChances(t *testing.T) {
+	for _, kinds := range []int{1, 3, 400, 5000} {
+		values := make([]uint32, 30_000)
 		for i := range values {
-			values[i] = choices[random.IntN(kinds)]
-			counts[values[i]]++
+			values[i] = math.Float32bits(float32(i%kinds) / 8)
 		}
-		var want []int
-		for _, value := range slices.Sorted(maps.Keys(counts)) {
-			want = append(want, counts[value])
-		}
-		if !slices.Equal(slices.Collect(countEach(values)), want) {
-			t.Errorf("%d kinds of values are counted wrongly", kinds)
+		if got, want := entropy(values), math.Log(float64(kinds)); math.Abs(got-want) > 0.01*want {
+			t.Errorf("%d kinds of values have %v nats, want %v", kinds, got, want)
 		}
 	}
 }
 
 func TestRadixSortKeepsTheOrderOfTies(t *testing.T) {
-	got := radixSort([]uint64{1<<63 | 1, 5<<32 | 9, 1 << 63, 5<<32 | 2, 7}, 32)
+	got := radixSort([]uint64{1<<63 | 1, 5<<32 | 9, 1 << 63, 5<<32 | 2, 7})
 	if want := []uint64{7, 5<<32 | 9, 5<<32 | 2, 1<<63 | 1, 1 << 63}; !slices.Equal(got, want) {
 		t.Errorf("got %x", got)
 	}

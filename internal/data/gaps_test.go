@@ -198,3 +198,19 @@ func TestATotalWithoutAWordIsNoRowWithAGap(t *testing.T) {
 		}
 	}
 }
+
+func TestALongTableHasItsOnlyGapFoundAndItsMedianEstimated(t *testing.T) {
+	const rows = 140_000
+	var text strings.Builder
+	text.WriteString("a,label\n")
+	for i := range rows {
+		if i != 1500 { // in a block that is not measured
+			fmt.Fprint(&text, i)
+		}
+		text.WriteString(",1\n")
+	}
+	set, _ := loadTelling(t, written(t, "a.csv", text.String()), quantities)
+	if a := set.Encoding.Columns[0].Fields[0]; !a.Flagged || *a.Fill < 0.49*rows || *a.Fill > 0.51*rows {
+		t.Errorf("got the fill %v, flagged: %v", *a.Fill, a.Flagged)
+	}
+}

@@ -158,7 +158,7 @@ func (c *rowContents) places(ctx context.Context) ([]float64, error) {
 	for row, digest := range digests {
 		order[row] = uint64(digest)<<32 | uint64(row)
 	}
-	order = radixSort(order, 32)
+	order = radixSort(order)
 	repeatsByChance := sync.OnceValue(c.repeatsByChance)
 	places := make([]float64, rows)
 	for len(order) > 0 {

@@ -173,10 +173,7 @@ func (c *rowContents) repeatsByChance() bool {
 	for _, input := range inputs {
 		for element := 0; element < input.width && left >= 0; element++ {
 			input.readElement(element, values)
-			for count := range countEach(values) {
-				share := float64(count) / float64(c.rows)
-				left += float64(share * math.Log(share))
-			}
+			left -= entropy(values)
 		}
 	}
 	return left >= 0

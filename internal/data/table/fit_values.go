@@ -11,6 +11,9 @@ import (
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
+// mostMeasured is about the most rows that a median is taken of. More would move it by under a hundredth of a deviation.
+const mostMeasured = 1 << 17
+
 // Training says which rows an input is fitted to, and how a model takes it.
 type Training struct {
 	// Rows lists in order the used rows that are trained on. Nil stands for all.
@@ -29,11 +32,12 @@ func (s *Schema) FitValues(t *Table, inputs []Column, training Training) error {
 		return err
 	}
 	const bytesPerValue = 8
-	if err := t.admit(int64(t.UsedRows()) * bytesPerValue * int64(min(runtime.GOMAXPROCS(0), len(inputs)))); err != nil {
+	bufferSize := min(t.UsedRows(), mostMeasured) + 2*blockRows
+	if err := t.admit(int64(bufferSize * bytesPerValue * min(runtime.GOMAXPROCS(0), len(inputs)))); err != nil {
 		return err
 	}
 	others := t.otherRows(training.Rows)
-	return inParallel(len(inputs), t.UsedRows(), func(i int, buffer []float64) error {
+	return inParallel(len(inputs), bufferSize, func(i int, buffer []float64) error {
 		c, r := &inputs[i], readers[i]
 		r.numberCategories()
 		switch {
@@ -85,29 +89,45 @@ func (t *Table) otherRows(rows []int) (others []int32) {
 	return others
 }
 
-// trainingValues returns in buffer those of the rows, without the gaps. It picks them a block at a time, while that is in the cache.
+// trainingValues returns in buffer those of the rows, without the gaps. Of a long table it takes evenly spaced blocks,
+// and reads others only until it has found a gap and a value.
 func (r *reader) trainingValues(rows []int, buffer []float64) (values []float64, hasGaps bool, err error) {
+	t := r.table
+	// The rows without a value do not count, so that a sparse column is measured as well as a full one.
+	stride := (min(r.numbers+r.words, t.UsedRows()) + mostMeasured - 1) / mostMeasured
+	mayHaveGaps := r.numbers+r.words < t.Rows() || r.dates != nil
 	values = buffer[:0]
-	for first := 0; first < len(buffer); first += blockRows {
-		block := buffer[len(values):][:min(blockRows, len(buffer)-first)]
+	for first := 0; first < t.UsedRows(); first += blockRows {
+		hasRoom := len(values) <= len(buffer)-2*blockRows
+		isMeasured := hasRoom && (first/blockRows%max(stride, 1) == 0 || len(values) == 0)
+		if !isMeasured && (hasGaps || !mayHaveGaps) {
+			continue
+		}
+		block := buffer[len(values):][:min(blockRows, t.UsedRows()-first)]
 		if err := r.read(first, block); err != nil {
 			return nil, false, err
 		}
-		if rows != nil {
-			count, _ := slices.BinarySearch(rows[:min(len(rows), blockRows)], first+blockRows)
-			for i, row := range rows[:count] {
-				block[i] = block[row-first]
-			}
-			block, rows = block[:count], rows[count:]
+		block = pickRows(block, first, rows)
+		filled := withoutGaps(block)
+		hasGaps = hasGaps || len(filled) < len(block)
+		if isMeasured {
+			values = values[:len(values)+len(filled)]
 		}
-		filled := len(block)
-		if r.numbers < r.table.Rows() {
-			filled = len(withoutGaps(block))
-		}
-		hasGaps = hasGaps || filled < len(block)
-		values = values[:len(values)+filled]
 	}
 	return values, hasGaps, nil
+}
+
+// pickRows keeps in place the values of a block, which starts at the first row, that belong to the rows. Nil stands for all.
+func pickRows(block []float64, first int, rows []int) []float64 {
+	if rows == nil {
+		return block
+	}
+	begin, _ := slices.BinarySearch(rows, first)
+	end, _ := slices.BinarySearch(rows, first+len(block))
+	for i, row := range rows[begin:end] {
+		block[i] = block[row-first]
+	}
+	return block[:end-begin]
 }
 
 // withoutGaps works in place. Only a count depends on what a value is, so there is no branch to mispredict.
