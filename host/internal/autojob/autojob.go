@@ -102,6 +102,7 @@ func Choose(draft *job.Job, s data.Survey, start *Start) (chosen *job.Job, notic
 		l.isLong = l.isLong || l.steps*t.Accumulate > fewEpochs*batches
 		l.watchedRows = int(float64(s.Rows) * chosen.Data.ValidationSplit)
 		l.trains = t.HasSteps()
+		l.evaluates = s.HasTest || chosen.Data.ValidationSplit > 0
 	}
 	summary := fmt.Sprintf("with no job file, the model is %s %s; the run's job.yaml has it, to edit and run again", p.network, p.task)
 	if chosen.Train.EarlyStopping != nil && !s.HasTest && l.isLong {
@@ -115,7 +116,7 @@ func Choose(draft *job.Job, s data.Survey, start *Start) (chosen *job.Job, notic
 type length struct {
 	epochs, steps int
 	// isLong says that the run has enough epochs to overfit.
-	isLong, trains bool
+	isLong, trains, evaluates bool
 	// isOverruled says that an override took away the stopping split or early stopping, so that the other must go too.
 	isOverruled bool
 	watchedRows int
@@ -148,6 +149,10 @@ func (p *plan) yaml(l length) []byte {
 	if p.hasStatistics && l.trains {
 		train = append(train, "refit_statistics: true")
 	}
+	var metrics []string
+	if l.evaluates {
+		metrics = p.metrics
+	}
 	return fmt.Appendf(nil, `model:
   - {%s}
 loss: %s
@@ -155,7 +160,7 @@ metrics: [%s]
 optimizer: {%s}
 data: {%s}
 train: {%s}
-`, strings.Join(p.layers, "}\n  - {"), p.loss, strings.Join(p.metrics, ", "), strings.Join(p.optimizer(l.steps), ", "),
+`, strings.Join(p.layers, "}\n  - {"), p.loss, strings.Join(metrics, ", "), strings.Join(p.optimizer(l.steps), ", "),
 		strings.Join(data, ", "), strings.Join(train, ", "))
 }
 

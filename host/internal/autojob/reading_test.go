@@ -246,10 +246,10 @@ func TestPredictGivesOneRowForEachRow(t *testing.T) {
 			t.Fatalf("got %q, %v", got, err)
 		}
 		for i, row := range rows {
-			want := []string{",NaN,NaN\n"}
-			if row != nil {
-				want, err = predict(formatTable(rows[i:i+1], inOrder, ','))
+			if row == nil {
+				row = slices.Repeat([]string{"NA"}, len(columns))
 			}
+			want, err := predict(formatTable([][]string{row}, inOrder, ','))
 			if err != nil || got[i] != want[0] {
 				t.Fatalf("row %d gives %q, and alone %q, %v", i, got[i], want, err)
 			}

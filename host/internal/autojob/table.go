@@ -54,8 +54,8 @@ func sizeFor(rows int) size {
 // restraint is what keeps the network from learning its rows by heart. All of it fades as they grow in number.
 type restraint struct {
 	// These are L2 penalties. That on the second kernel holds back only what is not linear.
-	embeddings, scale, curve, firstKernel, secondKernel, lastKernel float64
-	weightDecay, dropout                                            float64
+	embeddings, reach, curve, scale, firstKernel, secondKernel, lastKernel float64
+	weightDecay, dropout                                                   float64
 }
 
 // restraintFor weighs a penalty against the loss summed over all rows, as a prior would be.
@@ -65,9 +65,18 @@ func (p *plan) restraintFor(loss job.Loss) restraint {
 	perLabel := 1 / (rows * float64(p.survey.Label.Size()))
 	fading := min(math.Sqrt(600/rows), 1)
 	if p.hasClasses(loss.Type) && loss.SampleWeight == "" {
+		// The classes of a few hundred rows say too little to shape columns or to choose among them,
+		// so the network stays nearer a linear model.
+		scarcity := min(math.Pow(400/rows, 2), 1)
 		return restraint{
-			embeddings: 4 * perLabel, scale: 0.7 * perLabel, curve: 20 * perLabel,
-			firstKernel: 2 * perLabel, secondKernel: 3 * perLabel, lastKernel: perLabel, dropout: 0.45 * fading,
+			embeddings:   4 * perLabel,
+			reach:        100 * scarcity * perLabel,
+			curve:        (20 + 300*scarcity) * perLabel,
+			scale:        (0.7 - 0.6*scarcity) * perLabel,
+			firstKernel:  2 * perLabel,
+			secondKernel: (3 + 6*scarcity) * perLabel,
+			lastKernel:   perLabel,
+			dropout:      0.45 * fading,
 		}
 	}
 	// A penalty that suits noisy labels would blur exact ones. Adam divides by the size of the gradients, which is that of the
@@ -112,8 +121,8 @@ func (p *plan) readTable(draft *job.Job, start *Start) {
 		p.stateLabel(draft)
 	}
 	first, second := start.units(size.units)
-	p.add("type: robust_dense, name: hidden1, units: %d%s%s%s", first,
-		penalty("scale", r.scale), penalty("curve", r.curve), penalty("kernel", r.firstKernel))
+	p.add("type: robust_dense, name: hidden1, units: %d%s%s%s%s", first,
+		penalty("reach", r.reach), penalty("curve", r.curve), penalty("scale", r.scale), penalty("kernel", r.firstKernel))
 	p.add("type: relu")
 	p.add("type: dropout, name: dropout1, rate: %.2g", r.dropout)
 	p.add("type: dense, name: hidden2, units: %d%s", second, penalty("kernel", r.secondKernel))

@@ -87,6 +87,17 @@ func TestWildValuesSpoilNeitherTrainingNorPrediction(t *testing.T) {
 	}
 }
 
+func TestASmallTableIsNotHeldToALinearModel(t *testing.T) {
+	line := func(random *rand.Rand) string {
+		a, b := random.NormFloat64(), random.NormFloat64()
+		return fmt.Sprint(a, ",", b, ",", a*b > 0)
+	}
+	run := runChosen(t, drawTable(t, 1, "a,b,label", 120, line))
+	if got := score(t, run, drawTable(t, 2, "a,b,label", 500, line)).Accuracy; !(got > 0.85) {
+		t.Errorf("the accuracy is %v", got)
+	}
+}
+
 // shopLine gives a label that depends on a number, and with that weight on one of 1,200 shops.
 func shopLine(weight float64) func(*rand.Rand) string {
 	return func(random *rand.Rand) string {
