@@ -41,7 +41,9 @@ func TestONNXRuntimeMatchesPredict(t *testing.T) {
 			{type: conv2d, name: stem, filters: 4, kernel_size: 3, padding: same}, {type: conv2d, filters: 4, kernel_size: 3, padding: same},
 			{type: batch_norm, name: bn, momentum: 0.5}, {type: add, inputs: [bn, stem]}, {type: relu, name: sum},
 			{type: concat, inputs: [sum, input]}, global_avg_pool2d, {type: dense, units: 3}]`}},
-		"robust": {image, []string{"model=[{type: robust_dense, units: 4, limit: 1}, flatten, {type: dense, units: 3}]", "data.standardize=robust"}},
+		"robust": {image, []string{
+			"model=[{type: robust_dense, units: 4, limit: 1}, flatten, {type: dense, units: 3}]", "data.standardize=robust",
+		}},
 		"embedding": {ids, []string{
 			"model=[{type: embedding, input_dim: 11, output_dim: 4, partitions: 2}, flatten, tanh, {type: dense, units: 3}]", "strategy=central_storage",
 		}},

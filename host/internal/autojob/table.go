@@ -67,7 +67,7 @@ func (p *plan) restraintFor(loss job.Loss) restraint {
 	if p.hasClasses(loss.Type) && loss.SampleWeight == "" {
 		// The classes of a few hundred rows say too little to shape columns or to choose among them,
 		// so the network stays nearer a linear model.
-		scarcity := min(math.Pow(400/rows, 2), 1)
+		scarcity := min(400*400/(rows*rows), 1)
 		return restraint{
 			embeddings:   4 * perLabel,
 			reach:        100 * scarcity * perLabel,
@@ -99,7 +99,7 @@ func (p *plan) restraintFor(loss job.Loss) restraint {
 func (p *plan) readTable(draft *job.Job, start *Start) {
 	s := p.survey
 	size, r := sizeFor(s.Rows), p.restraintFor(draft.Losses[0])
-	p.network = "a perceptron with a linear path, on robustly scaled columns,"
+	p.network = "a regularized perceptron with a linear path"
 	p.batchSize = size.batchSize
 	p.wantedSteps = size.steps
 	p.fewestEpochs = 1

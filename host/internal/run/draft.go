@@ -102,7 +102,9 @@ type choice struct {
 }
 
 // choose reads the source first, if training is nil.
-func choose(ctx context.Context, draft *job.Job, start *autojob.Start, training *data.Training, options data.Options) (_ choice, err error) {
+func choose(
+	ctx context.Context, draft *job.Job, start *autojob.Start, training *data.Training, options data.Options,
+) (_ choice, err error) {
 	if training == nil {
 		training, err = data.Read(ctx, draft.Data, options)
 		if err != nil {
