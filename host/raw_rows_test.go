@@ -59,6 +59,29 @@ func TestRawRowsGiveWhatAFileGives(t *testing.T) {
 	}
 }
 
+func TestARawRowIsReadAsInTrainingWhateverItsNeighbours(t *testing.T) {
+	run := train(t, salesTable(t, "size;area;day;new;price\n"), "model=[{type: dense, units: 1}]", "loss=mse")
+	model := open(t, run.Dir, 0)
+	row := func(size any, day string) host.Row {
+		return host.Row{"size": size, "area": "Nord", "day": day, "new": true}
+	}
+	first := func(rows ...host.Row) float64 {
+		got, err := model.PredictRows(t.Context(), rows)
+		tooltest.Check(t, err)
+		return got["y"][0].Values[0]
+	}
+	want := first(row(1250, "2021-03-04"))
+	written := row("1.250", "04.03.2021")
+	for _, others := range [][]host.Row{nil, {row("2,5", "")}, {row("2.5", ""), row(0.5, "")}} {
+		got := first(append([]host.Row{written}, others...)...)
+		if math.Abs(got-want) > 1e-4*math.Abs(want) {
+			t.Errorf("beside %v the row gives %v, want %v", others, got, want)
+		}
+	}
+	_, err := model.PredictRows(t.Context(), []host.Row{written, row(1, "03.25.2021")})
+	wantJobError(t, err, `row 2, column "day"`, "no date in the order dmy")
+}
+
 func TestRawRowsThatCannotBeRead(t *testing.T) {
 	run := train(t, salesTable(t, "size;area;day;new;price\n"), "model=[{type: dense, units: 1}]", "loss=mse", "data.missing=drop")
 	model := open(t, run.Dir, 0)

@@ -6,8 +6,8 @@ import (
 )
 
 // Row is one row of a table, by the names of its columns. A value is a number, a string, a bool, a [time.Time], or nil for a gap.
-// NaN and the zero time are gaps too, and a string means what it would in a CSV file. Pointers and types such as
-// [database/sql.NullString] are followed.
+// NaN and the zero time are gaps too. A string means what it would in a CSV file, with the training table's decimal mark and
+// order of day and month. Pointers and types such as [database/sql.NullString] are followed.
 type Row = map[string]any
 
 // Prediction is one output of a model for one row. It is empty for a row with a gap, if the job's data.missing is drop.

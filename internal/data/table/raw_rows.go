@@ -1,11 +1,13 @@
 package table
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -13,6 +15,9 @@ import (
 
 // FromRows makes a table of rows that a program holds, each with the wanted columns by name. A value is nil, a number,
 // a bool, a time, or a text that means what it would in a file. Pointers and the nullable types of database/sql are followed.
+//
+// Unlike the rows of a file, these may each come from another writer. So a text such as 1.250 or 03/04/2021 is read as the
+// training table's would be, whatever the other rows have.
 func (s *Schema) FromRows(rows []map[string]any, wanted []Column, options Options) (*Table, error) {
 	// The table has the training table's width, so that its columns are found by position too.
 	names := make([]string, s.Width)
@@ -24,9 +29,11 @@ func (s *Schema) FromRows(rows []map[string]any, wanted []Column, options Option
 		if c.Kind == Image {
 			return nil, fmt.Errorf("column %.60q holds the paths of images, which are read only for a table in a file", c.Name)
 		}
-		names[c.Position-1], isWanted[c.Position-1] = c.Name, true
+		names[c.Position-1] = c.Name
+		isWanted[c.Position-1] = true
 	}
-	b, spare := NewBuilder(names, options), slices.Index(isWanted, false)
+	b := NewBuilder(names, options)
+	spare := slices.Index(isWanted, false)
 	for i, row := range rows {
 		for _, c := range wanted {
 			value, ok := row[c.Name]
@@ -42,7 +49,27 @@ func (s *Schema) FromRows(rows []map[string]any, wanted []Column, options Option
 			b.Integer(spare, 0)
 		}
 	}
-	return b.Table()
+	t, err := b.Table()
+	if err != nil {
+		return nil, err
+	}
+	return t, s.readDatesAsTrained(t, wanted)
+}
+
+// readDatesAsTrained reads each column of dates as if data.date_order stated its own order. The table keeps the result.
+func (s *Schema) readDatesAsTrained(t *Table, wanted []Column) error {
+	stated := t.options.DateOrder
+	defer func() { t.options.DateOrder = stated }()
+	for _, c := range wanted {
+		if c.Kind != Date {
+			continue
+		}
+		t.options.DateOrder = cmp.Or(stated, c.DateOrder, t.options.Usual.DateOrder)
+		if _, err := s.readers(t, []Column{c}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (b *Builder) addValue(c Column, value any) error {
@@ -67,9 +94,24 @@ func (b *Builder) addValue(c Column, value any) error {
 	case time.Time:
 		b.Text(column, spellTime(c, value))
 	default: // a string, or its bytes
-		b.Text(column, fmt.Sprintf("%s", value))
+		b.addText(c, fmt.Sprintf("%s", value))
 	}
 	return nil
+}
+
+// addText settles a number's decimal mark for its cell alone. A text that leaves it open is judged as in a file.
+func (b *Builder) addText(c Column, cell string) {
+	column, options := c.Position-1, b.table.options
+	n := parseNumber(strings.TrimSpace(cell))
+	mark := markOf(cmp.Or(options.Decimal, c.Decimal, options.Usual.Decimal))
+	switch {
+	case c.Kind != Number || n.valid == 0 || (n.isAmbiguous() && mark == 0):
+		b.Text(column, cell)
+	case n.isAmbiguous():
+		b.Number(column, n.value(mark))
+	default:
+		b.Number(column, n.likelyValue())
+	}
 }
 
 func spellBool(c Column, value bool) string {
