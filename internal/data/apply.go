@@ -194,7 +194,7 @@ func (c *Column) convertValues(a *array) (*splitColumn, error) {
 	converted.spans = a.spans
 	switch {
 	case a.spans != nil:
-		converted.row.Shape = tensor.Shape{spannedWidth(a.spans)}
+		converted.row.Shape = tensor.Shape{table.SpannedWidth(a.spans)}
 	case c.Input && len(converted.row.Shape) == 0:
 		converted.row.Shape = tensor.Shape{1}
 	}

@@ -187,7 +187,7 @@ func (c *Column) check() error {
 		return errors.New("it mixes text with other labels")
 	case (!c.Input || c.isInteger()) && slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.IsDate() || f.Flagged }):
 		return errors.New("only an input of floats can have dates or flags")
-	case c.spans() != nil && spannedWidth(c.spans()) != size:
+	case c.spans() != nil && table.SpannedWidth(c.spans()) != size:
 		return errors.New("its shape is not that of the table's columns")
 	case c.Standardize != nil && !c.Input:
 		return errors.New("it is standardized, and is no input")

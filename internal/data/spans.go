@@ -20,13 +20,6 @@ func (c *Column) spans() []table.Span {
 	return spans
 }
 
-func spannedWidth(spans []table.Span) (width int) {
-	for _, span := range spans {
-		width += span.Width()
-	}
-	return width
-}
-
 // quantityMask reports for each value of a batch's row whether it may be scaled and standardized. One-hot values, flags and cycles
 // may not: they are in range already, and a rare category would become an outlier.
 func quantityMask(spans []table.Span) (areQuantities []bool) {

@@ -58,7 +58,7 @@ func check(c *data.Column) error {
 		return fmt.Errorf("the model reads the image files that column %.60q names, which an ONNX model cannot open; "+
 			"export it without --columns, and give it the pixels", c.Fields[0].Name)
 	}
-	width := widthOf(c.Fields)
+	width := table.SpannedWidth(table.Spans(c.Fields))
 	if takesIntegers(c) {
 		width = len(c.Fields)
 	}
@@ -96,7 +96,7 @@ func dtypeOf(c *data.Column, field int) tensor.DType {
 	case !isWide(c) || c.Standardize == nil:
 		return tensor.Float32
 	}
-	at := widthOf(c.Fields[:field])
+	at := table.SpannedWidth(table.Spans(c.Fields[:field]))
 	if math.Abs(c.Standardize.Mean[at]) > mostDeviations*c.Standardize.Std[at] {
 		return tensor.Float64
 	}
@@ -108,13 +108,6 @@ func takesIntegers(c *data.Column) bool { return c.Type().DType == tensor.Int32 
 // isWide reports whether a file's values stay float64 until they are standardized.
 func isWide(c *data.Column) bool {
 	return slices.ContainsFunc(c.Fields, func(f table.Column) bool { return f.Float64 })
-}
-
-func widthOf(fields []table.Column) (width int) {
-	for _, span := range table.Spans(fields) {
-		width += span.Width()
-	}
-	return width
 }
 
 // Write declares the Inputs. It returns the value of each entry by its name, and a vector that is true for the rows
@@ -231,7 +224,7 @@ func (e *Encoder) spread(q quantity, field table.Column, scale float64) string {
 // oneHot gives all zeros for a category beyond the field's.
 func (e *Encoder) oneHot(field table.Column) string {
 	b := e.b
-	numbers := make([]int, max(len(field.Categories), 1))
+	numbers := make([]int, field.UnknownCategory())
 	for i := range numbers {
 		numbers[i] = i
 	}

@@ -50,7 +50,7 @@ func (e *Encoder) isAmong(x string, words []string) string {
 // category returns the int64 number of each row's, which for an unknown one is the number after the last.
 func (e *Encoder) category(field table.Column) string {
 	b := e.b
-	unknown := max(len(field.Categories), 1)
+	unknown := field.UnknownCategory()
 	number := b.Lookup(e.key(field), keyTable(field, unknown), unknown)
 	isUnknown := b.Op("Equal", number, e.integer(unknown))
 	isGap := b.Op("Or", e.isAmong(field.Name, field.GapWords()), b.Op("And", isUnknown, e.isAmong(field.Name, pandasGaps)))

@@ -102,7 +102,7 @@ func readIDX(path string, admit func(bytes int64) error) (*tensor.Tensor, error)
 	return readSized(path, func(file *os.File, size int64) (*tensor.Tensor, error) {
 		result, err := decodeIDX(file, size, admit)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errors.New("the file is cut short; copy or download it again")
+			err = files.ErrCutShort
 		}
 		return result, err
 	})

@@ -5,7 +5,6 @@
 package source
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -85,9 +84,9 @@ func read(ctx context.Context, from job.Source, r Request) (Contents, error) {
 	if !info.Mode().IsRegular() {
 		return Contents{}, unsupported(from.Path)
 	}
-	head, _ := files.ReadBounded(from.Path, 4) // the reader reports a file that cannot be read
+	head, _ := files.ReadBounded(from.Path, 64) // the reader reports a file that cannot be read
 	switch {
-	case bytes.HasPrefix(head, []byte(parquet.Magic+"\x15")): // the first byte of a page or a footer
+	case parquet.MayBeParquet(head):
 		return openParquet(ctx, from.Path, r)
 	case strings.EqualFold(filepath.Ext(from.Path), ".xls") && xlsx.MayBeWorkbook(head): // many programs call their TSV files that
 		return openWorkbook(ctx, from.Path, r)

@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/format/parquet"
+	"github.com/trainhost/trainhost/internal/format/xlsx"
 	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
@@ -25,9 +27,8 @@ const (
 )
 
 var (
-	errTooLong  = errors.New("the text is longer than 2 GiB; split it, or save the data as .safetensors")
-	errCutShort = errors.New("the file is cut short; copy or download it again")
-	errEmpty    = errors.New("the file is empty")
+	errTooLong = errors.New("the text is longer than 2 GiB; split it, or save the data as .safetensors")
+	errEmpty   = errors.New("the file is empty")
 )
 
 // textOptions say how to read a file.
@@ -123,9 +124,9 @@ func (f *textFile) stream() (io.Reader, error) {
 		return nil, err
 	case len(head) == 0:
 		return nil, errEmpty
-	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("\xd0\xcf\x11\xe0")):
+	case xlsx.MayBeWorkbook(head):
 		return nil, errors.New("this is a workbook or a zip archive, not text; name a workbook FILE.xlsx, or unpack the archive")
-	case bytes.HasPrefix(head, []byte("PAR1\x15")):
+	case parquet.MayBeParquet(head):
 		return nil, errors.New("this is a Parquet file, not text; name it FILE.parquet")
 	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
 		return nil, files.Diagnose(head)
@@ -166,7 +167,7 @@ func (r plainErrors) Read(p []byte) (int, error) {
 
 func plainError(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errCutShort
+		return files.ErrCutShort
 	}
 	return files.Cause(err)
 }

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/text/encoding/japanese"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+
+	"github.com/trainhost/trainhost/internal/files"
 )
 
 // byteOrderMarks has those of UTF-32 first, since one starts with that of UTF-16.
@@ -127,7 +129,7 @@ func (r *wholeUnits) Read(p []byte) (int, error) {
 	count, err := r.reader.Read(p)
 	r.rest = (r.rest + count) % r.unit
 	if errors.Is(err, io.EOF) && r.rest != 0 {
-		return count, errCutShort
+		return count, files.ErrCutShort
 	}
 	return count, err
 }

@@ -74,7 +74,7 @@ func TestASheetHasTheRulesOfAText(t *testing.T) {
 		t.Fatal(err)
 	}
 	expectCells(t, table, 2, []string{"yes", "", "", "no"})
-	if !slices.Equal(table.Blank(), []int{1}) || table.lineOf(3) != 7 || table.checkReadable(2) != nil {
-		t.Errorf("the blank rows are %v, and the last is on line %d", table.Blank(), table.lineOf(3))
+	if !slices.Equal(table.blank, []int{1}) || table.lineOf(3) != 7 || table.checkReadable(2) != nil {
+		t.Errorf("the blank rows are %v, and the last is on line %d", table.blank, table.lineOf(3))
 	}
 }

@@ -46,7 +46,7 @@ func (s *Schema) ReadInputs(t *Table, name string, columns []Column, dtype tenso
 }
 
 func (r *reader) reportUnseen(inform Inform) {
-	t, unknown := r.table, float64(r.fitted.unknownCategory())
+	t, unknown := r.table, float64(r.fitted.UnknownCategory())
 	if !slices.Contains(r.textValues, unknown) {
 		return
 	}

@@ -84,7 +84,7 @@ func (c *Column) filler() (_ float64, canFill bool) {
 	case c.HasGapCategory():
 		return float64(len(c.Categories) - 1), true
 	case c.Kind == Text:
-		return float64(c.unknownCategory()), true
+		return float64(c.UnknownCategory()), true
 	case c.Fill == nil:
 		return 0, false
 	case c.Flagged:

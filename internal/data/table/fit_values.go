@@ -148,7 +148,7 @@ func (r *reader) countCategories(others []int32) (counts []int, hasGaps bool) {
 	for _, row := range others {
 		ofSpelling[r.texts.code(int(row))]--
 	}
-	counts = make([]int, r.fitted.unknownCategory()+1)
+	counts = make([]int, r.fitted.UnknownCategory()+1)
 	for code, category := range r.textValues {
 		if math.IsNaN(category) {
 			hasGaps = hasGaps || ofSpelling[code] > 0
@@ -187,7 +187,7 @@ func (r *reader) checkCategories(rows []int) error {
 	t, c := r.table, r.fitted
 	for row := range t.UsedRows() {
 		fileRow := t.fileRow(row)
-		if c.Pooled || r.textValues[r.texts.code(fileRow)] != float64(c.unknownCategory()) {
+		if c.Pooled || r.textValues[r.texts.code(fileRow)] != float64(c.UnknownCategory()) {
 			continue
 		}
 		if _, isTrainedOn := slices.BinarySearch(rows, row); isTrainedOn || rows == nil {

@@ -12,6 +12,18 @@ func (t *Table) MarkUnreadable(column int, why error) {
 	t.fields[t.columns[column].field].unreadable = why
 }
 
+// MarkColumnsWith calls MarkUnreadable for each column in which some row has that cell, which the error calls what.
+func (t *Table) MarkColumnsWith(cell, what, wayOut string) {
+	for i, c := range t.columns {
+		for row := range t.Rows() {
+			if t.cell(row, c.field) == cell {
+				t.MarkUnreadable(i, fmt.Errorf("has %s on %s; %s", what, t.place(row), wayOut))
+				break
+			}
+		}
+	}
+}
+
 // shortRows is what is known of the rows that have fewer fields than the table.
 type shortRows struct {
 	count int

@@ -149,7 +149,7 @@ func (r *reader) numberCategories() {
 		}
 		category, found := index.Find(spelling)
 		if !found {
-			category = r.fitted.unknownCategory()
+			category = r.fitted.UnknownCategory()
 		}
 		r.textValues[i] = float64(category)
 	}

@@ -100,7 +100,7 @@ func TestBlankRowsKeepTheirPlace(t *testing.T) {
 		"a,b\n1,2\n3,4\n,\nTotal,6\n":      nil,
 	} {
 		table, err := parse(text, Options{KeepsBlankRows: true})
-		if err != nil || !slices.Equal(table.Blank(), want) || table.Rows() != 2+len(want) {
+		if err != nil || !slices.Equal(table.blank, want) || table.Rows() != 2+len(want) {
 			t.Errorf("%q: got %+v, %v, want the blank rows %v", text, table, err, want)
 		}
 		expectRows(t, text, Options{}, 2)

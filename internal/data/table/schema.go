@@ -95,8 +95,8 @@ func (c Column) HasGapCategory() bool {
 	return len(c.Categories) > 0 && c.Categories[len(c.Categories)-1] == gapCategory
 }
 
-// unknownCategory is the number of a text that is none of the categories.
-func (c Column) unknownCategory() int { return max(len(c.Categories), 1) }
+// UnknownCategory is the number of a text that is none of the categories.
+func (c Column) UnknownCategory() int { return max(len(c.Categories), 1) }
 
 // Check refuses a stored schema that Fit could not have made.
 func (s *Schema) Check() error {

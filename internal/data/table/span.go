@@ -23,6 +23,14 @@ func (s Span) Width() int {
 	return max(s.OneHot, 1)
 }
 
+// SpannedWidth returns how many values of a batch the spans stand for together.
+func SpannedWidth(spans []Span) (width int) {
+	for _, span := range spans {
+		width += span.Width()
+	}
+	return width
+}
+
 // IsNumber reports whether the span's first value is a quantity, which may be scaled and standardized. No other value is.
 func (s Span) IsNumber() bool { return s.OneHot == 0 && !s.IsCycle }
 
@@ -32,7 +40,7 @@ func Spans(columns []Column) (spans []Span) {
 		first := Span{Column: i, IsFlagged: c.Flagged}
 		switch {
 		case c.Kind == Text:
-			first.OneHot = max(len(c.Categories), 1)
+			first.OneHot = c.UnknownCategory()
 		case c.Kind == Number && c.Flagged:
 			first.Fill = *c.Fill
 		}

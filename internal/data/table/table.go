@@ -57,6 +57,7 @@ type Table struct {
 	rows, width int
 	// lines has the line of the file on which each row starts, or nothing if the file has no lines.
 	lines store
+	// blank lists in order the rows that have no values. See Options.KeepsBlankRows.
 	blank []int
 	short shortRows
 	// storesNumbers says that the file has numbers as such, which reach the table with a point whatever its texts have.
@@ -89,9 +90,6 @@ func (t *Table) Rows() int { return t.rows }
 
 // Columns returns the number of columns.
 func (t *Table) Columns() int { return len(t.columns) }
-
-// Blank lists in order the rows that have no values. See Options.KeepsBlankRows.
-func (t *Table) Blank() []int { return t.blank }
 
 // Bytes returns the memory that the table takes, with what has been made of it.
 func (t *Table) Bytes() int64 { return t.rowBytes + t.categoryBytes + t.valueBytes }

@@ -32,8 +32,8 @@ type Field struct {
 }
 
 const (
-	// MostLineBytes is the length of the longest line.
-	MostLineBytes = 256 << 20
+	// mostLineBytes is the length of the longest line.
+	mostLineBytes = 256 << 20
 	// bytesPerField is its size in a list that grows.
 	bytesPerField = 3 * int64(unsafe.Sizeof(Field{}))
 	bufferBytes   = 64 << 10
@@ -96,7 +96,7 @@ func (r *Reader) readLongLine(start []byte) ([]byte, error) {
 	var colons int64
 	for piece, err := start, bufio.ErrBufferFull; ; piece, err = r.input.ReadSlice('\n') {
 		length := len(r.long) + len(piece)
-		if length > MostLineBytes {
+		if length > mostLineBytes {
 			return nil, fmt.Errorf("line %d is longer than 256 MiB; write one object on each line", r.line)
 		}
 		// The line is there twice while it grows, and once more in the strings that have escapes.

@@ -37,7 +37,7 @@ func marshal(t testing.TB, value any) []byte {
 }
 
 func endWith(body, footer []byte) []byte {
-	return slices.Concat(body, footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(Magic))
+	return slices.Concat(body, footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magic))
 }
 
 func withFooter(t testing.TB, file []byte, change func(meta *format.FileMetaData)) []byte {
@@ -63,7 +63,7 @@ type rawPage struct {
 
 // assemble returns a file of one column without nulls: of strings, or else of int32.
 func assemble(t testing.TB, isText bool, codec format.CompressionCodec, rows int64, pages ...rawPage) []byte {
-	body := []byte(Magic)
+	body := []byte(magic)
 	for _, p := range pages {
 		header := format.PageHeader{UncompressedPageSize: p.size, CompressedPageSize: int32(len(p.content))}
 		if p.isDictionary {
@@ -110,7 +110,7 @@ func expectRefusal(t *testing.T, name string, file []byte, want string) {
 
 func TestLyingFootersAreRefused(t *testing.T) {
 	good := oneColumn(t, library.Int(32), []any{int32(1), int32(2)}, library.DataPageVersion(1))
-	for end := len(Magic); end < len(good); end++ {
+	for end := len(magic); end < len(good); end++ {
 		expectRefusal(t, "cut", good[:end], "cut short")
 	}
 	for content, want := range map[string]string{
@@ -126,10 +126,10 @@ func TestLyingFootersAreRefused(t *testing.T) {
 		"nested structs": bytes.Repeat([]byte{0x1c}, 1<<22),
 		"both in turn":   bytes.Repeat([]byte{0x19, 0x1c}, 1<<21),
 	} {
-		expectRefusal(t, name, endWith([]byte(Magic), footer), "footer cannot be decoded")
+		expectRefusal(t, name, endWith([]byte(magic), footer), "footer cannot be decoded")
 	}
 	emptyStructs := slices.Concat([]byte{0x29, 0xfc}, uvarints(1<<20), make([]byte, 1<<20))
-	expectRefusal(t, "empty structs", endWith([]byte(Magic), emptyStructs), errLimit.Error())
+	expectRefusal(t, "empty structs", endWith([]byte(magic), emptyStructs), errLimit.Error())
 
 	type meta = format.FileMetaData
 	chunk := func(m *meta) *format.ColumnChunk { return &m.RowGroups[0].Columns[0] }
@@ -242,7 +242,7 @@ func TestTheHabitsOfOtherWriters(t *testing.T) {
 func unchecked(t testing.TB, file []byte) []byte {
 	return withFooter(t, file, func(meta *format.FileMetaData) {
 		chunk := meta.RowGroups[0].Columns[0].MetaData
-		pages := file[len(Magic):][:chunk.TotalCompressedSize]
+		pages := file[len(magic):][:chunk.TotalCompressedSize]
 		for len(pages) > 0 {
 			reader := new(thrift.CompactProtocol).NewReaderFromBytes(pages)
 			var header format.PageHeader

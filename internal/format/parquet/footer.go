@@ -57,15 +57,15 @@ func readFooter(source io.ReaderAt, size int64, admit Admit) (*footer, int64, er
 	if err := checkStart(source, size); err != nil {
 		return nil, 0, err
 	}
-	var trailer [8]byte // the footer's length, and Magic
-	room := size - int64(len(Magic)+len(trailer))
+	var trailer [8]byte // the footer's length, and magic
+	room := size - int64(len(magic)+len(trailer))
 	if room < 0 {
 		return nil, 0, files.ErrCutShort
 	}
 	if _, err := source.ReadAt(trailer[:], size-int64(len(trailer))); err != nil {
 		return nil, 0, err
 	}
-	if string(trailer[4:]) != Magic {
+	if string(trailer[4:]) != magic {
 		return nil, 0, files.ErrCutShort
 	}
 	length := int64(binary.LittleEndian.Uint32(trailer[:]))
@@ -89,7 +89,7 @@ func checkStart(source io.ReaderAt, size int64) error {
 		return err
 	}
 	switch {
-	case strings.HasPrefix(string(head), Magic):
+	case strings.HasPrefix(string(head), magic):
 		return nil
 	case strings.HasPrefix(string(head), "PARE"):
 		return errEncrypted
@@ -122,7 +122,7 @@ func (meta *footer) check(leaves int, size int64) error {
 			}
 			// With the sum, columns cannot share their pages to make more of them.
 			p := chunk.Pages
-			if p.start() < int64(len(Magic)) || p.Bytes <= 0 || p.Bytes > size-p.start() || p.Bytes > size-bytes {
+			if p.start() < int64(len(magic)) || p.Bytes <= 0 || p.Bytes > size-p.start() || p.Bytes > size-bytes {
 				return damaged("its footer places a column outside the file")
 			}
 			bytes += p.Bytes

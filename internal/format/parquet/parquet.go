@@ -18,8 +18,12 @@ import (
 	"github.com/trainhost/trainhost/internal/files"
 )
 
-// Magic starts and ends a file.
-const Magic = "PAR1"
+// magic starts and ends a file.
+const magic = "PAR1"
+
+// MayBeParquet reports whether a file that starts with head may be one. The first byte of a page or a footer tells it from
+// a text that starts with magic.
+func MayBeParquet(head []byte) bool { return strings.HasPrefix(string(head), magic+"\x15") }
 
 // Admit is asked before an allocation, about all the memory that a File then takes. Any goroutine may ask.
 type Admit = func(bytes int64) error
