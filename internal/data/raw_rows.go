@@ -18,7 +18,9 @@ func (e *Encoding) TableColumns(inputs []*Column) []table.Column {
 }
 
 // OpenRows is OpenInputs for rows in memory, each of which has the raw values of TableColumns by name.
-func (e *Encoding) OpenRows(ctx context.Context, rows []map[string]any, inputs []*Column, config job.Data, options Options) (*Split, error) {
+func (e *Encoding) OpenRows(
+	ctx context.Context, rows []map[string]any, inputs []*Column, config job.Data, options Options,
+) (*Split, error) {
 	columns := e.TableColumns(inputs)
 	if columns == nil {
 		return nil, errors.New("the model reads no table's columns, so it takes no raw values; use Predict or PredictColumns")

@@ -73,7 +73,8 @@ func predictionOf(output model.Output, raw []float32) Prediction {
 		}
 	}
 	if output.HasClasses() {
-		if classes := output.Classify(p.Values); len(classes) == 1 {
+		classes := output.Classify(p.Values)
+		if len(classes) == 1 {
 			p.Class = classes[0]
 		}
 	}

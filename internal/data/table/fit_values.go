@@ -190,7 +190,8 @@ func (r *reader) checkCategories(rows []int) error {
 		if c.Pooled || r.textValues[r.texts.code(fileRow)] != float64(c.UnknownCategory()) {
 			continue
 		}
-		if _, isTrainedOn := slices.BinarySearch(rows, row); isTrainedOn || rows == nil {
+		_, isTrainedOn := slices.BinarySearch(rows, row)
+		if isTrainedOn || rows == nil {
 			named := slices.DeleteFunc(slices.Clone(c.Categories), func(category string) bool { return category == gapCategory })
 			return fmt.Errorf("row %d of the data has a category in column %.60q that is none of the model's%s",
 				fileRow+1, c.Name, suggest.Choices(t.cell(fileRow, r.field), named))

@@ -66,7 +66,8 @@ func reportGaps(readers []*reader, inform Inform) {
 	const mostNamed = 5
 	var named []string
 	for _, r := range readers {
-		if gaps := int(r.gaps.Load()); gaps > 0 {
+		gaps := int(r.gaps.Load())
+		if gaps > 0 {
 			named = append(named, fmt.Sprintf("%.60q in %s", r.name, english.Plural(gaps, "row", "")))
 		}
 	}

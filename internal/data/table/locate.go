@@ -13,10 +13,12 @@ import (
 // locate finds a column by its name if both tables have names, and otherwise by its position.
 func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error) {
 	if s.Header && t.header {
-		if i, ok := findColumn(index, c.Name); ok && (t.columns[i].name == c.Name || !s.hasColumn(t.columns[i].name)) {
+		i, ok := findColumn(index, c.Name)
+		if ok && (t.columns[i].name == c.Name || !s.hasColumn(t.columns[i].name)) {
 			return i, nil
 		}
-		if i := c.Position - 1; i < len(t.columns) && !t.columns[i].named && c.Name == strconv.Itoa(c.Position) {
+		i = c.Position - 1
+		if i < len(t.columns) && !t.columns[i].named && c.Name == strconv.Itoa(c.Position) {
 			return i, nil
 		}
 		return 0, fmt.Errorf("the table has no column %.60q, which the model was trained with%s", c.Name, suggest.Choices(c.Name, t.names()))
@@ -31,7 +33,8 @@ func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error)
 	}
 	isLabel := slices.ContainsFunc(s.Labels, func(label Column) bool { return label.Position == c.Position })
 	i := -1
-	switch width := len(t.columns); {
+	width := len(t.columns)
+	switch {
 	case width == s.Width:
 		i = c.Position - 1
 	case isLabel:
@@ -50,7 +53,8 @@ func (s *Schema) locate(t *Table, index vocabulary.Index, c Column) (int, error)
 // findColumn allows for the # that a name loses when it comes first, where it is taken to start a comment.
 func findColumn(index vocabulary.Index, name string) (position int, found bool) {
 	for _, spelling := range []string{name, "#" + name, "# " + name, strings.TrimPrefix(name, "#")} {
-		if position, found = index.Find(spelling); found && spelling != "" {
+		position, found = index.Find(spelling)
+		if found && spelling != "" {
 			return position, true
 		}
 	}

@@ -215,7 +215,8 @@ func (f *lineFeeder) sizeError(err error) error {
 func (f *lineFeeder) checkSize() error {
 	// The reader copies a record several times while its buffers grow, and keeps a string and two positions for a field.
 	const perByte, perField, negligible = 6, 128, 1 << 16
-	if need := int64(perByte*(f.at-f.start) + perField*f.separators); need > negligible {
+	need := int64(perByte*(f.at-f.start) + perField*f.separators)
+	if need > negligible {
 		if err := f.in.admit(int64(cap(f.in.window)) + need); err != nil {
 			return fmt.Errorf("with %d fields in this row, %w", f.separators+1, err)
 		}

@@ -185,13 +185,16 @@ func (t *Table) describeColumns(names []string) {
 		if field < len(names) && !pandasIndex.MatchString(names[field]) {
 			c.name = vocabulary.Tidy(names[field])
 		}
-		if c.named = c.name != ""; !c.named && !filled[field] && !keepsEmpty && t.fields[field].unreadable == nil {
+		c.named = c.name != ""
+		if !c.named && !filled[field] && !keepsEmpty && t.fields[field].unreadable == nil {
 			continue
 		}
+		earlier := seen[c.name]
+		seen[c.name]++
 		if !c.named {
 			c.name = strconv.Itoa(len(t.columns) + 1)
-		} else if seen[c.name]++; seen[c.name] > 1 {
-			c.name += "." + strconv.Itoa(seen[c.name]-1)
+		} else if earlier > 0 {
+			c.name += "." + strconv.Itoa(earlier)
 		}
 		t.columns = append(t.columns, c)
 	}

@@ -33,7 +33,8 @@ func scatterAdd(w *writer, n *graph.Node, in operands) string {
 	updates := w.Op("Where", w.Extend(padding, len(at.Shape), extra), w.Scalar(x.DType, 0), in(n.Inputs[2]))
 	spread := w.Op("Expand", w.Extend(safe, len(at.Shape), extra), w.lengths(w.shape(n.Inputs[2])...))
 	rows := w.lengths(slices.Concat([]length{{base: -1}}, shape[1:])...)
-	return w.Call("ScatterElements", Attrs{"axis": 0, "reduction": "add"}, in(x), w.Op("Reshape", spread, rows), w.Op("Reshape", updates, rows))
+	adding := Attrs{"axis": 0, "reduction": "add"}
+	return w.Call("ScatterElements", adding, in(x), w.Op("Reshape", spread, rows), w.Op("Reshape", updates, rows))
 }
 
 func oneHot(w *writer, n *graph.Node, in operands) string {
