@@ -197,6 +197,30 @@ func TestADialectDoesNotChangeStoredNumbers(t *testing.T) {
 	}
 }
 
+func TestOnlyStringsCanHaveADecimalComma(t *testing.T) {
+	type row struct {
+		Size  string `parquet:"size"`
+		Label int64  `parquet:"label"`
+	}
+	inJSONAndExcel := func(first, second any) []job.Data {
+		text := fmt.Sprintf("{\"size\": %#v, \"label\": 0}\n{\"size\": %#v, \"label\": 1}\n", first, second)
+		sheet := tab{name: "sizes", rows: [][]any{{"size", "label"}, {first, 0}, {second, 1}}}
+		return []job.Data{written(t, "a.jsonl", text), written(t, "a.xlsx", asWorkbook(t, sheet))}
+	}
+	for _, config := range inJSONAndExcel(1.234, "2,5") {
+		expectError(t, config, classes, "another decimal mark")
+	}
+
+	want := whole(loadSet(t, written(t, "a.csv", "size,label\n1500,0\n12000,1\n"), classes).Train)
+	inParquet := written(t, "a.parquet", string(asParquet(t, []row{{"1.500", 0}, {"12.000", 1}})))
+	for _, config := range append(inJSONAndExcel("1.500", "12.000"), inParquet) {
+		config.Table.Decimal = ","
+		if !reflect.DeepEqual(whole(loadSet(t, config, classes).Train), want) {
+			t.Errorf("%v: data.decimal does not hold for its strings", config.Train)
+		}
+	}
+}
+
 func TestAColumnThatCannotBeReadIsAnErrorOnlyIfItIsUsed(t *testing.T) {
 	type row struct {
 		Size  int32    `parquet:"size"`

@@ -169,7 +169,10 @@ func (o *objectTable) addValue(c *objectColumn, field jsonl.Field, line int) {
 	case field.Kind == jsonl.Bool:
 		cell = "False"
 	case field.Kind == jsonl.Number && (c.isDate || !c.hasOthers):
-		o.builder.Text(c.index, c.readUnixTime(cell))
+		o.builder.Numeral(c.index, c.readUnixTime(cell))
+		return
+	case field.Kind == jsonl.Number:
+		o.builder.Numeral(c.index, cell)
 		return
 	}
 	c.hasOthers = true

@@ -123,9 +123,17 @@ func readSheet(ctx context.Context, book *xlsx.Workbook, sheet xlsx.Sheet, optio
 		return nil, err
 	}
 	t, err := table.ParseSheet(func() (int, []string, error) { return rows.Next(ctx) }, options)
-	if err == nil && rows.HasUncalculated {
+	if err != nil {
+		return nil, err
+	}
+	for field, hasFraction := range &rows.HasFraction {
+		if hasFraction {
+			t.KeepPoint(field)
+		}
+	}
+	if rows.HasUncalculated {
 		// That waits until the table has been found, since such formulas do no harm in the totals below it.
 		t.MarkColumnsWith(xlsx.Uncalculated, "a formula without its result", "open and save the workbook in a spreadsheet program")
 	}
-	return t, err
+	return t, nil
 }

@@ -23,7 +23,7 @@ type Builder struct {
 
 // NewBuilder starts a table with those columns. The options that say how a text is written have no effect.
 func NewBuilder(names []string, options Options) *Builder {
-	b := &Builder{table: &Table{options: options, separator: builtSeparator, header: true, storesNumbers: true}}
+	b := &Builder{table: &Table{options: options, separator: builtSeparator, header: true}}
 	for _, name := range names {
 		b.AddColumn(name)
 	}
@@ -75,6 +75,14 @@ const bytesPerCell = 16
 func (b *Builder) Text(column int, cell string) {
 	if b.spend(bytesPerCell + len(cell)) {
 		b.table.fields[column].add(strings.TrimSpace(cell))
+	}
+}
+
+// Numeral adds a number that the file stores as such, in its spelling there. Any point in it is a decimal point.
+func (b *Builder) Numeral(column int, cell string) {
+	b.Text(column, cell)
+	if b.err == nil && strings.Contains(cell, ".") {
+		b.table.KeepPoint(column)
 	}
 }
 
@@ -192,7 +200,7 @@ func (t *Table) removeBlankRows() error {
 		if err := t.admit(s.bytes()); err != nil {
 			return err
 		}
-		kept := store{unreadable: s.unreadable}
+		kept := store{unreadable: s.unreadable, keepsPoint: s.keepsPoint}
 		blank := t.blank
 		for row := range s.rows {
 			if len(blank) > 0 && blank[0] == row {

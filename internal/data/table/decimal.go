@@ -34,11 +34,19 @@ func (s *Schema) sharesDialect(t *Table, evidence marks) bool {
 	return evidence&^usual == 0 && (separator == t.separator || (separator == "" && t.separator != ","))
 }
 
-// decimalMark goes by the option, the column's own cells, the training table, the evidence of the other columns
-// and the separator, in that order.
+// KeepPoint says that a field, counted from 0, has a fraction that its file stores as a number and not as text.
+// No option and no other cell can then turn its 1.234 into 1234.
+func (t *Table) KeepPoint(field int) {
+	if field < len(t.fields) {
+		t.fields[field].keepsPoint = true
+	}
+}
+
+// decimalMark goes by the stored numbers, the option, the column's own cells, the training table, the evidence of the other
+// columns and the separator, in that order.
 func (t *Table) decimalMark(c column, evidence marks, usual usualMark) (marks, error) {
 	switch {
-	case t.storesNumbers && !c.hasCommas && c.needsComma == 0:
+	case t.fields[c.field].keepsPoint:
 		return point, nil
 	case t.options.Decimal != "":
 		return markOf(t.options.Decimal), nil

@@ -187,8 +187,7 @@ type profile struct {
 	// needsPoint and needsComma count the cells that are numbers with only that decimal mark, and needs is those marks.
 	needsPoint, needsComma int
 	needs                  marks
-	// hasCommas says that some number is written with one.
-	ambiguous, hasCommas bool
+	ambiguous              bool
 	// low and high are the extremes of the numbers.
 	low, high float64
 }
@@ -199,7 +198,6 @@ func (p *profile) add(cell string) { p.addCells(cell, parseNumber(cell), 1) }
 func (p *profile) addCells(cell string, n number, count int) {
 	if n.valid != 0 {
 		p.addNumber(n, count)
-		p.hasCommas = p.hasCommas || strings.Contains(cell, ",")
 	} else if !IsGap(cell) {
 		p.words += count
 	}

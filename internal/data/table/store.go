@@ -53,6 +53,8 @@ type store struct {
 	tally tally
 	// unreadable says why the field cannot be read, or is nil.
 	unreadable error
+	// keepsPoint is set by Table.KeepPoint, and by any float.
+	keepsPoint bool
 
 	// The rest serves only the filling.
 	open      openPage

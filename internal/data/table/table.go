@@ -60,8 +60,6 @@ type Table struct {
 	// blank lists in order the rows that have no values. See Options.KeepsBlankRows.
 	blank []int
 	short shortRows
-	// storesNumbers says that the file has numbers as such, which reach the table with a point whatever its texts have.
-	storesNumbers bool
 	// used is the rows that the job reads, and dates the fields that have been read as dates.
 	used  selection
 	dates map[int]*dateField
@@ -160,7 +158,7 @@ func Parse(text io.Reader, options Options) (*Table, error) {
 
 func newTable(top top, h head) *Table {
 	return &Table{
-		options: top.options, separator: top.separator, storesNumbers: top.isSheet,
+		options: top.options, separator: top.separator,
 		header: h.hasHeader, width: max(top.width, len(h.names)),
 	}
 }

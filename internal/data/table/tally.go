@@ -60,6 +60,7 @@ func (t *tally) add(s *store, p *page, payloads []uint64) {
 		}
 	}
 	if floats > 0 { // as in a CSV file, which would have them with a point
+		s.keepsPoint = true
 		t.others.addNumber(number{valid: point, withPoint: low}, floats)
 		t.others.addNumber(number{valid: point, withPoint: high}, 0)
 	}
@@ -85,7 +86,6 @@ func (s *store) profile(rows int) (p profile, filled bool) {
 		if f.count > 0 {
 			p.addNumber(s.forms[i].number(f.low), f.count)
 			p.addNumber(s.forms[i].number(f.high), 0)
-			p.hasCommas = p.hasCommas || s.forms[i].marks == comma
 		}
 	}
 	for i, count := range t.entries {

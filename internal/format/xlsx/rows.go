@@ -20,6 +20,8 @@ const Uncalculated = "#UNCALCULATED"
 type Rows struct {
 	// HasUncalculated says that one of the cells so far was Uncalculated.
 	HasUncalculated bool
+	// HasFraction says for each column, counted from 0, that one of its cells so far was a stored number with a point.
+	HasFraction [excelize.MaxColumns]bool
 
 	*survey
 	iterator *excelize.Rows
@@ -104,7 +106,11 @@ func (r *Rows) spell(n note, stored string) string {
 			return date
 		}
 	}
-	return spellNumber(stored, number)
+	cell := spellNumber(stored, number)
+	if strings.Contains(cell, ".") {
+		r.HasFraction[n.column-1] = true
+	}
+	return cell
 }
 
 // spellNumber gives 0.1 for the 0.10000000000000001 that Excel stores. A whole number keeps all its digits.
