@@ -177,7 +177,6 @@ func (t *Table) describeColumns(names []string) {
 	// Columns that are matched by position must not close up over an empty one.
 	known := t.options.Known
 	keepsEmpty := known != nil && !t.header && t.width == known.Width
-	seen := map[string]int{}
 	for field, p := range profiles {
 		c := column{field: field, profile: p}
 		if field < len(names) && !pandasIndex.MatchString(names[field]) {
@@ -187,14 +186,33 @@ func (t *Table) describeColumns(names []string) {
 		if !c.named && !filled[field] && !keepsEmpty && t.fields[field].unreadable == nil {
 			continue
 		}
-		earlier := seen[c.name]
-		seen[c.name]++
 		if !c.named {
 			c.name = strconv.Itoa(len(t.columns) + 1)
-		} else if earlier > 0 {
-			c.name += "." + strconv.Itoa(earlier)
 		}
 		t.columns = append(t.columns, c)
+	}
+	t.numberRepeatedNames()
+}
+
+// numberRepeatedNames turns a second a into a.1, as pandas does, or into a.2 if the header has an a.1 of its own.
+func (t *Table) numberRepeatedNames() {
+	isTaken := map[string]bool{}
+	for _, c := range t.columns {
+		isTaken[c.name] = true
+	}
+	nextNumber := map[string]int{}
+	for i, c := range t.columns {
+		if !c.named {
+			continue
+		}
+		number := nextNumber[c.name]
+		if number > 0 {
+			for isTaken[fmt.Sprint(c.name, ".", number)] {
+				number++
+			}
+			t.columns[i].name = fmt.Sprint(c.name, ".", number)
+		}
+		nextNumber[c.name] = number + 1
 	}
 }
 

@@ -175,3 +175,13 @@ func FuzzTable(f *testing.F) {
 		}
 	})
 }
+
+func TestRepeatedNamesAreToldApart(t *testing.T) {
+	table, err := Parse(strings.NewReader("a,a,a.1,a,b\n1,2,3,4,5\n"), Options{Admit: admitAll, Inform: quiet})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !slices.Equal(table.names(), []string{"a", "a.2", "a.1", "a.3", "b"}) {
+		t.Errorf("got %q", table.names())
+	}
+}
