@@ -27,8 +27,8 @@ func radixSort(values []uint64) []uint64 {
 	return values
 }
 
-// entropy returns that of the values in nats, as far as 16 bits of a hash tell them apart. That is enough to compare it with
-// the logarithm of a number of rows, and takes one pass.
+// entropy returns that of the values in nats, as far as 16 bits of a hash tell them apart, which takes one pass.
+// So it is at most 11, however many values differ.
 func entropy(values []uint32) (nats float64) {
 	const goldenRatio, hashBits = 0x9e3779b97f4a7c15, 16
 	counts := make([]int32, 1<<hashBits)
