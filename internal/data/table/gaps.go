@@ -44,6 +44,8 @@ func (t *Table) missingError(name string, r *reader, row int) error {
 		otherwise = "or train with data.missing set to fill or drop"
 	case t.options.Known != nil && name == job.DefaultInput:
 		otherwise = "or train the model anew, since it has no value to put there"
+	case t.options.Known != nil: // eval and predict do not take the key
+		otherwise = "or train with data.missing set to drop"
 	}
 	return t.errorAt(row, r.column, fmt.Errorf("%s; fill it in, remove the row, %s", problem, otherwise))
 }
