@@ -28,7 +28,7 @@ func radixSort(values []uint64) []uint64 {
 }
 
 // entropy returns that of the values in nats, as far as 16 bits of a hash tell them apart, which takes one pass.
-// So it is at most 11, however many values differ.
+// Values that all but fill those bits count as all different, which errs toward keeping copies of a row together.
 func entropy(values []uint32) (nats float64) {
 	const goldenRatio, hashBits = 0x9e3779b97f4a7c15, 16
 	counts := make([]int32, 1<<hashBits)
@@ -40,6 +40,9 @@ func entropy(values []uint32) (nats float64) {
 			share := float64(count) / float64(len(values))
 			nats -= float64(share * math.Log(share)) // the conversion forbids fusing, which differs by CPU
 		}
+	}
+	if nats > (hashBits-1)*math.Ln2 {
+		return math.Log(float64(len(values)))
 	}
 	return nats
 }

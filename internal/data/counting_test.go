@@ -7,8 +7,8 @@ import (
 )
 
 func TestEntropyIsThatOfEvenChances(t *testing.T) {
-	for _, kinds := range []int{1, 3, 400, 5000} {
-		values := make([]uint32, 30_000)
+	for _, kinds := range []int{1, 3, 400, 5000, 240_000} {
+		values := make([]uint32, 240_000)
 		for i := range values {
 			values[i] = math.Float32bits(float32(i%kinds) / 8)
 		}

@@ -214,3 +214,8 @@ func TestALongTableHasItsOnlyGapFoundAndItsMedianEstimated(t *testing.T) {
 		t.Errorf("got the fill %v, flagged: %v", *a.Fill, a.Flagged)
 	}
 }
+
+func TestYearsBesideWordsAreNames(t *testing.T) {
+	set, _ := loadTelling(t, written(t, "a.csv", "land,2000,2001,2002\nCH,5,,7\nAT,2,9,4\nDE,8,3,1\nCH,1,1,6\n"), quantities)
+	expectWords(t, fieldNames(set.Encoding.Columns[0]), "[land 2000 2001]")
+}

@@ -161,31 +161,37 @@ func (c *rowContents) places(ctx context.Context) ([]float64, error) {
 	order = radixSort(order)
 	repeatsByChance := sync.OnceValue(c.repeatsByChance)
 	places := make([]float64, rows)
+	for row, digest := range digests {
+		places[row] = unitInterval(graph.Mix(uint64(digest)))
+	}
 	for len(order) > 0 {
 		digest, count := order[0]>>32, 1
 		for count < len(order) && order[count]>>32 == digest {
 			count++
 		}
 		isFrequent := 2*count > rows || (count >= fewestFrequent && float64(count) > frequentShare*float64(rows))
-		isSpread := count > 1 && (isFrequent || repeatsByChance())
-		var copies map[float64]uint64
-		if isSpread {
-			copies = map[float64]uint64{}
-		}
-		for _, entry := range order[:count] {
-			row, place := uint32(entry), graph.Mix(digest)
-			if isSpread {
-				const goldenRatio = 0x9e3779b97f4a7c15 // its multiples are evenly spread, however many there are
-				label := c.soleClass(int(row))
-				place += copies[label] * goldenRatio
-				copies[label]++
-			}
-			places[row] = float64(place>>11) / (1 << 53)
+		if count > 1 && (isFrequent || repeatsByChance()) {
+			c.spread(places, order[:count])
 		}
 		order = order[count:]
 	}
 	return places, nil
 }
+
+// spread gives equal rows places of their own. Each of copies is their digest above a row.
+func (c *rowContents) spread(places []float64, copies []uint64) {
+	const goldenRatio = 0x9e3779b97f4a7c15 // its multiples are evenly spread, however many there are
+	earlier := map[float64]uint64{}
+	for _, entry := range copies {
+		row := int(uint32(entry))
+		label := c.soleClass(row)
+		places[row] = unitInterval(graph.Mix(entry>>32) + earlier[label]*goldenRatio)
+		earlier[label]++
+	}
+}
+
+// unitInterval turns 64 random bits into a number from 0 to 1.
+func unitInterval(bits uint64) float64 { return float64(bits>>11) / (1 << 53) }
 
 // divideByPlace holds out at least the first row that is not needed, however small the source is. needed is sorted.
 func divideByPlace(places, needed []float64, share float64) (division, error) {

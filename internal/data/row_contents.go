@@ -215,6 +215,12 @@ type class struct {
 // eachClass visits the classes of each row, in all targets.
 func (c *rowContents) eachClass(visit func(row int, c class)) error {
 	for target, labels := range c.labels {
+		if labels.isOneClass && labels.values.file == nil { // the usual labels, without the work for each row of any shape
+			for row := range c.rows {
+				visit(row, class{target: target, value: math.Float32bits(float32(labels.values.stored.At(row)))})
+			}
+			continue
+		}
 		hasClasses, err := labels.hasClasses()
 		if hasClasses {
 			err = labels.eachRow(func(row int, words []uint32) error {

@@ -151,8 +151,13 @@ func (s *Survey) describeLabels(y *array, ofImages bool, config job.Data) error 
 	if len(s.Label) == 1 && s.Label[0] <= mostUnits {
 		units = s.Label[0]
 	}
+	const mostMeasuredRows = 1 << 16
+	rowStride := sample.Shape.Size()/units/mostMeasuredRows | 1 // odd, for labels that take turns
+	if len(s.Label) > 1 || s.Label.Size() != units {            // a stride could pick the same few places of a row
+		rowStride = 1
+	}
 	for first := range units {
-		s.Units = append(s.Units, unitOf(sample, first, units))
+		s.Units = append(s.Units, unitOf(sample, first, units*rowStride))
 	}
 	if y.Texts != nil {
 		s.Classes = countNames(y.Texts, config)
@@ -179,7 +184,7 @@ func hasRareClass(labels *tensor.Tensor, classes int) bool {
 func unitOf(t *tensor.Tensor, first, stride int) Unit {
 	var mean, squares float64
 	size := t.Shape.Size()
-	count := float64(size / stride)
+	count := float64((size - first + stride - 1) / stride)
 	for i := first; i < size; i += stride {
 		mean += t.At(i) / count
 	}

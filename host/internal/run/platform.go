@@ -33,8 +33,9 @@ type platform struct {
 	abandoned <-chan struct{}
 }
 
-// openPlatform loads no module yet. Under tpu it gives settings the device's number of replicas, unless they have one.
-func openPlatform(ctx context.Context, settings *job.Strategy, seed int64, env Environment, c coordinator, log notices) (*platform, error) {
+// openPlatform takes over the plugins if it succeeds. Under tpu it gives the job the device's number of replicas, unless it has one.
+func openPlatform(ctx context.Context, spec *job.Job, plugins *plugins, env Environment, c coordinator, log notices) (*platform, error) {
+	settings := &spec.Strategy
 	device, cores, err := openDevice(ctx, *settings, env, log)
 	if err != nil {
 		return nil, err
@@ -42,16 +43,11 @@ func openPlatform(ctx context.Context, settings *job.Strategy, seed int64, env E
 	if settings.Type == "tpu" {
 		settings.Replicas = cmp.Or(settings.Replicas, cores)
 	}
-	config := strategies.Config{Name: settings.Type, Replicas: settings.Replicas, Device: device, Seed: seed}
+	config := strategies.Config{Name: settings.Type, Replicas: settings.Replicas, Device: device, Seed: spec.Train.Seed}
 	strategy, err := strategies.New(c.spread(config))
 	if err != nil {
 		_ = device.Close()
 		return nil, settings.Pos.Errorf("%w", err)
-	}
-	plugins, err := openPlugins(ctx, env.Limits, env.Logger)
-	if err != nil {
-		_ = device.Close()
-		return nil, err
 	}
 	return &platform{device: device, strategy: strategy, plugins: plugins, limits: env.Limits, logger: env.Logger}, nil
 }

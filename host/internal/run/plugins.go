@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -36,6 +37,8 @@ type plugins struct {
 	registry *plugin.Registry
 	maxSize  int64
 	modules  []loadedModule // in order, so a later one's component wins
+	// stock loads this release's module when it is first called. Any goroutine may call it.
+	stock func() (*plugin.Module, error)
 }
 
 type loadedModule struct {
@@ -48,16 +51,19 @@ func openPlugins(ctx context.Context, limits Limits, logger *zap.Logger) (*plugi
 	if err != nil {
 		return nil, err
 	}
-	return &plugins{registry: registry, maxSize: limits.ModuleSize}, nil
+	loadStock := func() (*plugin.Module, error) {
+		wasm, err := stock.Wasm()
+		if err != nil {
+			return nil, err
+		}
+		return registry.Load(sandbox.Trusted(ctx), stockName, wasm)
+	}
+	return &plugins{registry: registry, maxSize: limits.ModuleSize, stock: sync.OnceValues(loadStock)}, nil
 }
 
 // loadAll loads the stock module and then the job's.
 func (p *plugins) loadAll(ctx context.Context, sources []job.Plugin) error {
-	wasm, err := stock.Wasm()
-	if err != nil {
-		return err
-	}
-	module, err := p.registry.Load(sandbox.Trusted(ctx), stockName, wasm)
+	module, err := p.stock()
 	if err != nil {
 		return err
 	}

@@ -35,14 +35,23 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	if err != nil {
 		return nil, err
 	}
+	plugins, err := openPlugins(ctx, env.Limits, env.Logger)
+	if err != nil {
+		return nil, err
+	}
+	if spec.IsDraft() && prior.resumed == nil {
+		go func() { _, _ = plugins.stock() }() // while the data is read; bindJob gets its result
+	}
 	spec, surveyed, err := completeJob(ctx, spec, env, prior, log)
 	if err != nil {
+		_ = plugins.registry.Close()
 		return nil, err
 	}
 	spec.Plugins = append(spec.Plugins, options.Plugins...)
 
-	platform, err := openPlatform(ctx, &spec.Strategy, spec.Train.Seed, env, c, log)
+	platform, err := openPlatform(ctx, spec, plugins, env, c, log)
 	if err != nil {
+		_ = plugins.registry.Close()
 		return nil, err
 	}
 	defer func() {

@@ -55,8 +55,13 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 	spec.Strategy.Type = "default"
 	spec.Strategy.Replicas = 1
 
-	platform, err := openPlatform(ctx, &spec.Strategy, spec.Train.Seed, options.Environment, loneProcess{}, log)
+	plugins, err := openPlugins(ctx, options.Limits, options.Logger)
 	if err != nil {
+		return nil, err
+	}
+	platform, err := openPlatform(ctx, spec, plugins, options.Environment, loneProcess{}, log)
+	if err != nil {
+		_ = plugins.registry.Close()
 		return nil, err
 	}
 	defer func() {

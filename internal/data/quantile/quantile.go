@@ -26,7 +26,11 @@ func Quantiles(values []float64, shares ...float64) []float64 {
 }
 
 func sortedSample(values []float64) []float64 {
-	stride := max(len(values)/sampleSize, 1)
+	const mostSortedWhole, leastStride = 512, 16
+	stride := max(len(values)/sampleSize, leastStride)
+	if len(values) <= mostSortedWhole {
+		stride = 1
+	}
 	sample := make([]float64, 0, len(values)/stride+1)
 	for i := 0; i < len(values); i += stride {
 		sample = append(sample, values[i])

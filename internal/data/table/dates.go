@@ -9,18 +9,7 @@ import (
 	"math"
 	"slices"
 	"time"
-
-	"github.com/trainhost/trainhost/internal/data/quantile"
 )
-
-// The cycles of a date, in seconds.
-const (
-	day  = 24 * 60 * 60
-	week = 7 * day
-	year = 365.2425 * day
-)
-
-var cycleNames = map[float64]string{day: "day", week: "week", year: "year"}
 
 // dateField is a field that has been read as dates.
 type dateField struct {
@@ -136,20 +125,45 @@ func (t *Table) readInEachOrder(c column, kind Kind) (valid []*dateField, err er
 
 // readInOrder stops at the first cell that is no date, and returns how many rows it has read.
 func (t *Table) readInOrder(field int, kind Kind, order string) (_ *dateField, rows int) {
-	parser, s := newDateParser(kind, order), t.fields[field]
+	const taskRows = 1 << 17
+	read := &dateField{seconds: make([]float64, t.Rows())}
+	parts := slices.Collect(slices.Chunk(read.seconds, taskRows))
+	parsers, counts := make([]*dateParser, len(parts)), make([]int, len(parts))
+	_ = inParallel(len(parts), 0, func(i int, _ []float64) error {
+		parsers[i] = newDateParser(kind, order)
+		counts[i] = parsers[i].parseRows(t.fields[field], i*taskRows, parts[i])
+		return nil
+	})
+	for i, parser := range parsers {
+		if counts[i] < len(parts[i]) {
+			return nil, i*taskRows + counts[i]
+		}
+		for _, layout := range parser.seen {
+			if !slices.Contains(read.layouts, layout) {
+				read.layouts = append(read.layouts, layout)
+			}
+		}
+		if parser.usedOrder {
+			read.order = order
+		}
+	}
+	return read, t.Rows()
+}
+
+// parseRows fills values with a store's dates from a row on. It stops at a cell that is none, and returns how many it has filled.
+func (p *dateParser) parseRows(s *store, first int, values []float64) int {
 	// Days repeat, and are entries of the store. Each is parsed once.
 	ofEntry, isParsed := make([]float64, len(s.entries)), make([]bool, len(s.entries))
-	read := &dateField{seconds: make([]float64, t.Rows())}
-	for row := range read.seconds {
-		p, stored, payload := s.locate(row)
+	for i := range values {
+		page, stored, payload := s.locate(first + i)
 		if stored == entry && isParsed[payload] {
-			read.seconds[row] = ofEntry[payload]
+			values[i] = ofEntry[payload]
 			continue
 		}
-		cell := s.spelling(p, stored, payload)
-		seconds, ok := parser.parse(cell)
+		cell := s.spelling(page, stored, payload)
+		seconds, ok := p.parse(cell)
 		if !ok && !isMissingDate(cell) {
-			return nil, row
+			return i
 		}
 		if !ok {
 			seconds = math.NaN()
@@ -157,13 +171,9 @@ func (t *Table) readInOrder(field int, kind Kind, order string) (_ *dateField, r
 		if stored == entry {
 			ofEntry[payload], isParsed[payload] = seconds, true
 		}
-		read.seconds[row] = seconds
+		values[i] = seconds
 	}
-	read.layouts = parser.seen
-	if parser.usedOrder {
-		read.order = order
-	}
-	return read, t.Rows()
+	return len(values)
 }
 
 func (t *Table) strayDateError(cell string, kind Kind) error {
@@ -259,35 +269,4 @@ func extent(values []float64) float64 {
 		}
 	}
 	return high - low
-}
-
-// fitDate takes the seconds of the training rows that have any. It goes by quantiles, since 9999-12-31 often stands for never.
-func (c *Column) fitDate(seconds []float64) {
-	q := quantile.Quantiles(seconds, 0.05, 0.5, 0.95)
-	low, median, high := q[0], q[1], q[2]
-	c.Fill = &median
-	c.Spread = cmp.Or((high-low)/2, extent(seconds), day)
-	// A cycle that the rows hardly go round would only repeat the time, and one in which they never move would say nothing.
-	for _, cycle := range []float64{year, week, day} {
-		moves := slices.ContainsFunc(seconds, func(s float64) bool {
-			turns := (s - seconds[0]) / cycle
-			return turns != math.Trunc(turns)
-		})
-		if (c.Kind == Time && cycle == day) || (high-low >= cycle/2 && moves) {
-			c.Cycles = append(c.Cycles, cycle)
-		}
-	}
-}
-
-// dateValues writes what a date becomes: its time, and a sine and a cosine for each cycle.
-func dateValues[T float32 | float64](out []T, c *Column, seconds float64) {
-	out[0] = T((seconds - *c.Fill) / c.Spread)
-	for i, cycle := range c.Cycles {
-		turns := seconds / cycle
-		sine, cosine := math.Sincos(2 * math.Pi * (turns - math.Floor(turns)))
-		// Their last bits differ by CPU, and a resumed run must find the same rows.
-		const grid = 1 << 24
-		out[1+2*i] = T(int32(sine*grid)) / grid
-		out[2+2*i] = T(int32(cosine*grid)) / grid
-	}
 }

@@ -275,6 +275,8 @@ func (t top) isOddHeader(at int) (bool, error) {
 		return false, doubt
 	case allText:
 		return true, nil
+	case !t.options.Version1 && t.namesYears(r, below):
+		return true, nil
 	case counts && (words > 0 || t.width > 5 || slices.ContainsFunc(below, hasFraction)):
 		return true, nil
 	case counts || words > 0:
@@ -283,6 +285,16 @@ func (t top) isOddHeader(at int) (bool, error) {
 		return false, doubt
 	}
 	return false, nil
+}
+
+// namesYears reports whether a record has words over the texts, and over the numbers only years in a row, as no other has.
+func (t top) namesYears(r record, below []record) bool {
+	const fewestYears = 3
+	years := t.numbers(r)
+	if len(years) < fewestYears || len(years) == len(r.cells) {
+		return false
+	}
+	return isEvenlySpaced(years[:2]) && isEvenlySpaced(years) && t.standsOut(r, below)
 }
 
 // standsOut reports whether the numbers of a record look like names, such as years or wavelengths: they are evenly

@@ -15,7 +15,7 @@ import (
 
 // A block is handed over once it has that many cells, or bytes.
 const (
-	blockCells = 1 << 15
+	blockCells = 1 << 17
 	blockBytes = 1 << 20
 )
 
