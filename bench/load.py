@@ -26,8 +26,8 @@ FIRST_STEP = re.compile(r"step +1/")
 READ_CSV = """
 import sys, time, pandas
 start = time.perf_counter()
-pandas.read_csv(sys.argv[1])
-print(time.perf_counter() - start)
+table = pandas.read_csv(sys.argv[1])
+print(time.perf_counter() - start, flush=True)
 """
 
 
@@ -35,6 +35,8 @@ print(time.perf_counter() - start)
 class Cost:
     seconds: float
     peak_mb: int
+    # From the start of the process, which for pandas includes its import.
+    whole_seconds: float
 
 
 def peak_of(child: subprocess.Popen[str]) -> int:
@@ -55,24 +57,28 @@ def first_step(binary: Path, table: Path) -> Cost:
             if FIRST_STEP.search(line):
                 seconds = time.perf_counter() - start
                 child.kill()
-                return Cost(seconds, peak_of(child))
+                return Cost(seconds, peak_of(child), seconds)
     sys.exit(f"trainhost took no step:\n{said}")
 
 
 def read_csv(table: Path) -> Cost:
-    """Leaves out of the time that Python starts and imports pandas."""
+    start = time.perf_counter()
     with subprocess.Popen([sys.executable, "-c", READ_CSV, table], stdout=subprocess.PIPE, text=True) as child:
-        said = "".join(child.stdout or ())
+        said = next(iter(child.stdout or ()), "")
+        whole_seconds = time.perf_counter() - start
         peak_mb = peak_of(child)
     if child.returncode:
         sys.exit("pandas failed")
-    return Cost(float(said), peak_mb)
+    return Cost(float(said), peak_mb, whole_seconds)
 
 
 def best_of(rounds: int, measures: Sequence[Callable[[], Cost]]) -> list[Cost]:
     """Takes turns, so that a busy moment hurts all alike."""
     turns = [[measure() for measure in measures] for _ in range(rounds)]
-    return [Cost(min(c.seconds for c in costs), max(c.peak_mb for c in costs)) for costs in zip(*turns)]
+    return [
+        Cost(min(c.seconds for c in costs), max(c.peak_mb for c in costs), min(c.whole_seconds for c in costs))
+        for costs in zip(*turns)
+    ]
 
 
 def write_table(kind: str, rows: int, path: Path) -> Path:
@@ -86,6 +92,7 @@ def compare(kind: str, binary: Path, scratch: Path, options: argparse.Namespace)
     ours, theirs = best_of(options.rounds, [lambda: first_step(binary, table), lambda: read_csv(table)])
     cells: list[object] = [kind, table.stat().st_size >> 20]
     cells += [ours.seconds, theirs.seconds, ours.seconds / theirs.seconds]
+    cells += [theirs.whole_seconds, ours.seconds / theirs.whole_seconds]
     cells += [ours.peak_mb, theirs.peak_mb, ours.peak_mb / theirs.peak_mb]
     if options.growth:
         write_table(kind, 10 * options.rows, path)
@@ -110,7 +117,8 @@ def main() -> None:
         scratch = Path(folder)
         binary = find_binary(options.binary, scratch)
         first_step(binary, write_table("floats", 1000, scratch / "small.csv"))  # fills the cache of compiled plugins
-        columns = ["table", "file MB", "first step s", "pandas s", "ratio", "peak MB", "pandas MB", "ratio"]
+        columns = ["table", "file MB", "first step s", "read_csv s", "ratio", "with import s", "ratio"]
+        columns += ["peak MB", "pandas MB", "ratio"]
         if options.growth:
             columns += ["time at 10x", "memory at 10x"]
         heading(f"A table of {options.rows:,} rows and 30 columns", *columns)

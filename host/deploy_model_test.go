@@ -118,7 +118,7 @@ func TestBadCalls(t *testing.T) {
 
 	out := write(t, filepath.Join(t.TempDir(), "y.csv"), "earlier")
 	for path, want := range map[string]string{
-		out + ".txt": "use .npy, .csv or .safetensors", source: "would replace", filepath.Join(dir, "model.safetensors"): "would replace",
+		out + ".txt": "use .csv, .parquet, .npy or .safetensors", source: "would replace", filepath.Join(dir, "model.safetensors"): "would replace",
 	} {
 		_, err = model.PredictFile(ctx, source, path)
 		wantJobError(t, err, want)
