@@ -46,6 +46,8 @@ TUNED = [
     from_r("carData/SLID", "wages"),
     from_r("ggplot2/mpg", "hwy"),
     from_r("ggplot2/diamonds", "price"),
+    from_r("modeldata/meats", "fat", "water", "protein"),
+    from_r("gt/towny", "population_1996"),
 ]
 
 # These had no part in that.

@@ -45,6 +45,8 @@ type Survey struct {
 	Categorical []table.Categorical
 	// Units has one for each label of a row if they are a short list, such as a table's columns, and else one for all.
 	Units []Unit
+	// Linear is set for a table of moderate size whose label is one quantity.
+	Linear *LinearFit
 }
 
 // Unit is the mean and the standard deviation of labels.
@@ -127,7 +129,13 @@ func (e *Encoding) survey(part *source.Part, y *Column, r request) (s Survey, er
 	if err := y.asFloats(labels).check(); err != nil {
 		return s, err
 	}
-	return s, s.describeLabels(labels, len(s.Input) > 1 || (x != nil && x.Pixels), r.config)
+	if err := s.describeLabels(labels, len(s.Input) > 1 || (x != nil && x.Pixels), r.config); err != nil {
+		return s, err
+	}
+	if part.Table != nil && s.Classes == 0 && s.Label.Size() == 1 {
+		s.Linear, err = rows.fitLinear(e.Column(job.DefaultInput).Fields, labels.Values)
+	}
+	return s, err
 }
 
 func (s *Survey) describeInput(x *array, resize []int) {

@@ -105,23 +105,32 @@ func (p *plan) readTable(draft *job.Job, start *Start) {
 	p.fewestEpochs = 1
 	p.mostEpochs = 200
 	p.rate = 0.01
-	p.weightDecay = r.weightDecay
 	p.averages = true
 	p.split = min(0.1, roundToTwoDigits(mostHeldOutRows/float64(s.Rows)))
 	if p.split*float64(s.Rows) < fewestWatchedRows {
 		p.split = validationSplit
 	}
+	standardize, clipOption := "robust", ""
+	if p.isNearlyLinear(draft.Losses[0]) {
+		r = p.loosen(r)
+		standardize = "true"
+		clipOption = wideClip(s.Linear.Farthest)
+		p.wantedSteps = max(p.wantedSteps, nearlyLinearSteps)
+		p.mostEpochs = nearlyLinearEpochs
+		p.network = "a nearly linear perceptron"
+	}
+	p.weightDecay = r.weightDecay
 
 	embedded, readsX := p.embeddedColumns(start)
 	if readsX {
-		p.prepare("standardize: robust")
+		p.prepare("standardize: " + standardize)
 	}
 	if len(embedded) > 0 {
 		p.addEmbeddings(embedded, readsX, r)
 		p.stateLabel(draft)
 	}
 	first, second := start.units(size.units)
-	p.add("type: robust_dense, name: hidden1, units: %d%s%s%s%s", first,
+	p.add("type: robust_dense, name: hidden1, units: %d%s%s%s%s%s", first, clipOption,
 		penalty("reach", r.reach), penalty("curve", r.curve), penalty("scale", r.scale), penalty("kernel", r.firstKernel))
 	p.add("type: relu")
 	p.add("type: dropout, name: dropout1, rate: %.2g", r.dropout)

@@ -71,6 +71,23 @@ func (r *reader) reportUnseen(inform Inform) {
 		r.name, english.Plural(rows, "row", ""), t.cell(first, r.field), place)
 }
 
+// ReadNumbers returns the values of each of some columns of numbers in the used rows. A gap is NaN.
+// The caller bounds their count, since they are not charged to the table's memory.
+func (s *Schema) ReadNumbers(t *Table, columns []Column) ([][]float64, error) {
+	readers, err := s.readers(t, columns)
+	if err != nil {
+		return nil, err
+	}
+	values := make([][]float64, len(readers))
+	for i, r := range readers {
+		values[i] = make([]float64, t.UsedRows())
+		if err := r.read(0, values[i]); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
 // ReadLabels returns a value for each used row and each column that a name stands for. For text, that is an index into spellings.
 func (s *Schema) ReadLabels(t *Table, name string, columns []Column) (values *tensor.Tensor, spellings []string, err error) {
 	readers, err := s.readers(t, columns)
