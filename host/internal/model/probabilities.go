@@ -63,6 +63,16 @@ func (m *Model) activationOf(ctx context.Context, h *head, value *graph.Value) A
 	return Softmax
 }
 
+// RestoreUnit undoes the standardization of the output's target, in one row and in place.
+func (o Output) RestoreUnit(row []float64) {
+	if o.Target == nil || o.Target.LabelScale == nil {
+		return
+	}
+	for i, value := range row {
+		row[i] = o.Target.LabelScale.Restore(i, value)
+	}
+}
+
 // HasProbabilities reports whether ToProbabilities gives any.
 func (o Output) HasProbabilities() bool { return o.Activation != NoProbabilities }
 

@@ -100,7 +100,8 @@ func (c Content) eachRow(visit func(row int, predictions []prediction) error) fu
 			_, isBlank := slices.BinarySearch(c.Blank, row)
 			for i, output := range c.Outputs {
 				p := predictions[i]
-				p.set(tensor.View[float32](outputs[i].Data)[rowInBatch*len(p.raw):], targetOf(output).LabelScale, isBlank)
+				p.set(tensor.View[float32](outputs[i].Data)[rowInBatch*len(p.raw):], isBlank)
+				output.RestoreUnit(p.values)
 				if c.Probabilities {
 					output.ToProbabilities(p.values)
 				}
@@ -114,17 +115,14 @@ func (c Content) eachRow(visit func(row int, predictions []prediction) error) fu
 	}
 }
 
-func (p prediction) set(raw []float32, scale *data.LabelScale, isBlank bool) {
+func (p prediction) set(raw []float32, isBlank bool) {
 	for i := range p.raw {
 		p.raw[i] = float64(raw[i])
 		if isBlank {
 			p.raw[i] = math.NaN()
 		}
-		p.values[i] = p.raw[i]
-		if scale != nil {
-			p.values[i] = scale.Restore(i, p.raw[i])
-		}
 	}
+	copy(p.values, p.raw)
 }
 
 // plainNumbers stands in for the target of an output that has none.

@@ -56,10 +56,7 @@ func (m *SavedModel) Predict(ctx context.Context, inputs map[string][]float32) (
 		}
 	}
 	for _, output := range m.predictor.Outputs {
-		restoreUnit(results[output.Name], output)
-		if m.options.Probabilities {
-			toProbabilities(results[output.Name], output)
-		}
+		m.finishRows(results[output.Name], output)
 	}
 	return results, nil
 }
@@ -124,26 +121,19 @@ func (m *SavedModel) predictBatch(ctx context.Context, batch *data.Batch) ([]*te
 	return outputs, cmp.Or(err, ctx.Err())
 }
 
-// restoreUnit undoes the standardization of an output's target.
-func restoreUnit(values []float32, output model.Output) {
-	if output.Target == nil || output.Target.LabelScale == nil {
-		return
-	}
-	width := output.Shape.Size()
-	for i, value := range values {
-		values[i] = float32(output.Target.LabelScale.Restore(i%width, float64(value)))
-	}
-}
-
-func toProbabilities(values []float32, output model.Output) {
+// finishRows brings an output's rows into their target's unit, or to probabilities if those are asked for.
+func (m *SavedModel) finishRows(values []float32, output model.Output) {
 	wide := make([]float64, output.Shape.Size())
-	for row := range slices.Chunk(values, len(wide)) {
+	for row := range slices.Chunk(values, max(len(wide), 1)) {
 		for i, value := range row {
 			wide[i] = float64(value)
 		}
-		output.ToProbabilities(wide)
-		for i, probability := range wide {
-			row[i] = float32(probability)
+		output.RestoreUnit(wide)
+		if m.options.Probabilities {
+			output.ToProbabilities(wide)
+		}
+		for i, value := range wide {
+			row[i] = float32(value)
 		}
 	}
 }

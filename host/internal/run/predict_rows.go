@@ -68,10 +68,8 @@ func predictionOf(output model.Output, raw []float32) Prediction {
 	p := Prediction{Values: make([]float64, len(raw))}
 	for i, value := range raw {
 		p.Values[i] = float64(value)
-		if output.Target != nil && output.Target.LabelScale != nil {
-			p.Values[i] = output.Target.LabelScale.Restore(i, p.Values[i])
-		}
 	}
+	output.RestoreUnit(p.Values)
 	if output.HasClasses() {
 		classes := output.Classify(p.Values)
 		if len(classes) == 1 {

@@ -120,7 +120,10 @@ func (s *Schema) Select(t *Table, labels, others []Column, inform Inform) error 
 
 // fillsAll reports whether a gap in any of the inputs is filled.
 func (t *Table) fillsAll(inputs []Column) bool {
-	cannotFill := func(c Column) bool { return c.Kind != Text && c.Fill == nil }
+	cannotFill := func(c Column) bool {
+		_, canFill := c.filler()
+		return !canFill
+	}
 	return cmp.Or(t.options.Missing, job.FillMissing) == job.FillMissing && !slices.ContainsFunc(inputs, cannotFill)
 }
 
