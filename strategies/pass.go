@@ -152,6 +152,20 @@ func (p *Pass) applies() *graph.Value {
 	return p.update.applies
 }
 
+// Guard lets the nodes that are made until restore is called run only if they count: in the branch taken,
+// and for an optimizer on a batch that ends in an update. It is for a plugin's own ops, whose results reach
+// variables and other code only through the host's selects.
+func (p *Pass) Guard() (restore func()) {
+	t := p.trace
+	conditions := [2]*graph.Value{p.applies(), t.condition}
+	if t.guards[conditions] == nil { // nodes share a branch only if their guards are one value
+		unguard := t.Guarded(nil)
+		t.guards[conditions] = t.both(conditions[0], conditions[1])
+		unguard()
+	}
+	return t.Guarded(t.guards[conditions])
+}
+
 // Draw is the pass's graph.RandomSource. Replicas get their own numbers, but the same ones in the cross-replica context.
 // Draws are numbered within their scope, so that other layers do not disturb them.
 func (p *Pass) Draw() (key *graph.Value, stream int) {

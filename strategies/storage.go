@@ -202,7 +202,7 @@ func (s *Strategy) startingValue(ctx context.Context, v *Variable) (*tensor.Tens
 
 // recipeOf extracts the graph of a traced initial value.
 func recipeOf(value *graph.Value) (*graph.Graph, error) {
-	recipe, err := graph.Extract(value)
+	recipe, err := graph.ExtractUnguarded(value)
 	if err != nil {
 		return nil, err
 	}

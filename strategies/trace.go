@@ -24,6 +24,8 @@ type Trace struct {
 	// cross is set inside a merge call, and condition inside a conditional. Both end within the hook that began them.
 	cross     bool
 	condition *graph.Value
+	// guards holds the conjunction of each pair of conditions that a pass has asked for.
+	guards map[[2]*graph.Value]*graph.Value
 
 	inputs map[string]*graph.Value
 	// scatters counts those that need a collective, by scope.
@@ -44,7 +46,7 @@ type Trace struct {
 func (s *Strategy) NewTrace(rows int) *Trace {
 	t := &Trace{
 		strategy: s, rows: rows, inputs: map[string]*graph.Value{}, scatters: map[string]int{},
-		requested: map[*Variable]bool{}, defined: map[*Variable]bool{},
+		requested: map[*Variable]bool{}, defined: map[*Variable]bool{}, guards: map[[2]*graph.Value]*graph.Value{},
 		states: map[*Variable]*state{}, reads: map[*Variable][]*graph.Value{}, writtenByPass: map[*Variable]bool{},
 	}
 	t.GuardIndices = func(indices *graph.Value) *graph.Value { return t.padUnless(t.condition, indices) }

@@ -78,6 +78,8 @@ func (a Attrs) Key() string {
 			fmt.Fprintf(&key, "%s=%v%x;", name, value.Type(), value.Data)
 		case *Variable:
 			fmt.Fprintf(&key, "%s=%q;", name, value.Name)
+		case *Graph:
+			fmt.Fprintf(&key, "%s=%x;", name, value.digest())
 		case HostFunc:
 			fmt.Fprintf(&key, "%s=%q;", name, value.Key())
 		case string:

@@ -15,6 +15,9 @@ import (
 type Builder struct {
 	// Origin is stamped on new nodes.
 	Origin Origin
+	// Guard, when set, is a bool scalar without which new nodes need not run: their results are then zeros or anything else.
+	// So whatever uses them must select by it. Gradients keep their node's guard.
+	Guard *Value
 	// GuardIndices, when set, wraps the indices of ops that check them at run time.
 	GuardIndices func(indices *Value) *Value
 	// Check, when set, is asked after each new node whether to go on. Its error stops even a long formula.
@@ -23,6 +26,7 @@ type Builder struct {
 	Interpreted bool
 
 	nodes  []*Node
+	loops  []*Loop // the open ones, from the outermost
 	weight int
 	err    error
 }
@@ -102,6 +106,10 @@ func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type)
 		perReplica = variable.Local
 	}
 	node := &Node{ID: len(b.nodes), Op: op, Inputs: inputs, Attrs: attrs, Origin: b.Origin}
+	if !op.Source && !op.Collective && !op.alias && op.Name != "placeholder" {
+		node.guard = b.Guard
+	}
+	node.template = op.Name == "placeholder" || slices.ContainsFunc(node.dependencies(nil), func(v *Value) bool { return v.Node.template })
 	for i, t := range types {
 		value := &Value{Type: t, Node: node, Index: i, PerReplica: perReplica && !op.Collective}
 		if op.alias && !attrs.Bool("per_replica") {
@@ -113,6 +121,9 @@ func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type)
 		node.Outputs = append(node.Outputs, value)
 	}
 	b.nodes, b.weight = append(b.nodes, node), b.weight+node.Weight()
+	if body := node.Body(); body != nil && b.Check != nil { // bodies can share nodes, and Finish copies them for each
+		Walk(body.Nodes, func(n *Node, _ float64) { b.weight += n.Weight() })
+	}
 	if b.Check != nil && b.err == nil {
 		b.err = b.Check()
 	}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,12 +18,24 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 	if b.err != nil {
 		return nil, b.err
 	}
-	defer func(origin Origin) { b.Origin = origin }(b.Origin)
 	forward := b.nodes[:y.Node.ID+1]
-	active := activeValues(forward, sources)
 	totals := map[*Value]*Value{y: seed}
-	for _, node := range slices.Backward(forward) {
-		if node.Op.NoGradient || !slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
+	b.backward(forward, activeValues(forward, sources), totals)
+	if err := b.err; err != nil {
+		return nil, err
+	}
+	gradients := make([]*Value, len(sources))
+	for i, source := range sources {
+		gradients[i] = totals[source]
+	}
+	return gradients, nil
+}
+
+// backward goes through nodes from the last, and adds to totals the gradient of each active value that those in it reach.
+func (b *Builder) backward(nodes []*Node, active valueSet, totals map[*Value]*Value) {
+	defer func(origin Origin) { b.Origin = origin }(b.Origin)
+	for _, node := range slices.Backward(nodes) {
+		if node.Op.NoGradient || !active.hasAny(node.Inputs) {
 			continue
 		}
 		upstream, reached := make([]*Value, len(node.Outputs)), false
@@ -33,29 +46,40 @@ func (b *Builder) Gradients(y, seed *Value, sources []*Value) ([]*Value, error) 
 		if !reached {
 			continue
 		}
-		if node.Op.gradient == nil {
-			return nil, missingRule(node, node.Op.Name)
-		}
 		b.Origin = node.Origin
 		b.Origin.Backward = true
 		first := len(b.nodes)
-		for i, gradient := range node.Op.gradient(b, node, upstream) {
+		for i, gradient := range b.applyRule(node, upstream, active) {
 			if input := node.Inputs[i]; gradient != nil && active[input] {
 				totals[input] = b.accumulate(totals[input], gradient)
 			}
 		}
 		if b.err != nil {
-			return nil, b.err
+			return
 		}
 		for _, added := range b.nodes[first:] {
-			added.GradientOf = node.Op
+			if added.GradientOf == nil || node.Body() == nil { // a body's nodes have named their own ops
+				added.GradientOf = node.Op
+			}
 		}
 	}
-	gradients := make([]*Value, len(sources))
-	for i, source := range sources {
-		gradients[i] = totals[source]
+}
+
+// applyRule returns the gradients of a node's inputs.
+func (b *Builder) applyRule(n *Node, upstream []*Value, active valueSet) []*Value {
+	defer b.Guarded(cmp.Or(n.guard, b.Guard))()
+	switch {
+	case n.Op.gradient != nil:
+		return n.Op.gradient(b, n, upstream)
+	case n.Op.partialGradient != nil:
+		wanted := make([]bool, len(n.Inputs))
+		for i, input := range n.Inputs {
+			wanted[i] = active[input]
+		}
+		return n.Op.partialGradient(b, n, upstream, wanted)
 	}
-	return gradients, nil
+	b.err = missingRule(n, n.Op.Name)
+	return nil
 }
 
 // missingRule is the error for a gradient that reaches n. what names its op, or the use of it that has no rule.
@@ -71,13 +95,13 @@ func missingRule(n *Node, what string) error {
 }
 
 // activeValues finds the floating-point values that a gradient can flow through to a source.
-func activeValues(nodes []*Node, sources []*Value) map[*Value]bool {
-	active := map[*Value]bool{}
+func activeValues(nodes []*Node, sources []*Value) valueSet {
+	active := valueSet{}
 	for _, source := range sources {
 		active[source] = source.DType.IsFloat()
 	}
 	for _, node := range nodes {
-		if !node.Op.NoGradient && slices.ContainsFunc(node.Inputs, func(v *Value) bool { return active[v] }) {
+		if !node.Op.NoGradient && active.hasAny(node.Inputs) {
 			for _, output := range node.Outputs {
 				active[output] = output.DType.IsFloat()
 			}
@@ -90,6 +114,9 @@ func activeValues(nodes []*Node, sources []*Value) map[*Value]bool {
 func (b *Builder) accumulate(total, term *Value) *Value {
 	if total == nil {
 		return term
+	}
+	if guard := total.Node.guard; guard != nil && guard == term.Node.guard {
+		defer b.Guarded(guard)()
 	}
 	return b.Add(total, term)
 }

@@ -37,6 +37,11 @@ type Node struct {
 	Origin  Origin
 	// GradientOf is the op whose gradient the node helps to compute, if any.
 	GradientOf *Op
+
+	// guard is the builder's Guard when the node was added. A finished graph has none.
+	guard *Value
+	// template marks a node that depends on a placeholder, and so runs only as a copy or in a loop's body.
+	template bool
 }
 
 // Origin says where a node came from, for messages and profiles.
@@ -51,11 +56,16 @@ type Origin struct {
 	OnHost bool
 }
 
-// Graph is what one replica computes in one step. Nodes are in execution order.
+// Graph is what one replica computes in one step, or the body of a node. Nodes are in execution order.
 type Graph struct {
 	Nodes   []*Node
 	Outputs []*Value
 	Updates []Update
+	// Parameters belong to a body, and stand for the inputs of its node.
+	Parameters []*Value
+
+	// guard is the one that all of a traced body is under, and that its nodes therefore need not check.
+	guard *Value
 }
 
 // Update is the value that a variable has after the step.

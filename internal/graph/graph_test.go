@@ -108,7 +108,7 @@ func TestFinishKeepsWhatIsNeededOrHasAnEffect(t *testing.T) {
 func TestFinishRefusesAValueFromInsideACustomGradient(t *testing.T) {
 	var b graph.Builder
 	_, err := b.Finish(list(b.Op("neg", b.Placeholder(tensor.Type{DType: f32}))), nil)
-	mustSay(t, err, "a value from inside a custom gradient is used outside it")
+	mustSay(t, err, "a value from inside a custom gradient or a loop's body is used outside it")
 }
 
 func TestPerReplicaTypingSurvivesFinish(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 type Interpreter struct {
 	// Replica is passed to host calls.
 	Replica int
-	// Source gives the elements of an input or variable node.
+	// Source gives the elements of an input, a variable or a parameter.
 	Source func(*Node) ([]float64, error)
 	// Collective gives a collective node's results from this replica's inputs.
 	Collective func(n *Node, in [][]float64) ([][]float64, error)
@@ -72,11 +72,13 @@ func (it *Interpreter) Run(ctx context.Context, nodes []*Node) error {
 
 func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (out [][]float64, err error) {
 	switch {
-	case n.Op.Name == "input" || n.Op.Name == "variable":
+	case n.Op.Name == "input" || n.Op.Name == "variable" || n.Op.Name == "parameter":
 		values, err := it.Source(n)
 		return [][]float64{values}, err
 	case n.Op.Name == "host_call":
 		return it.callHost(ctx, n, in)
+	case n.Body() != nil:
+		return it.runBody(ctx, n, in)
 	case n.Op.Collective:
 		out, err = it.Collective(n, in)
 	case n.Op.reference == nil:
@@ -84,9 +86,7 @@ func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (o
 	case isIdle(n):
 		return make([][]float64, len(n.Outputs)), nil
 	default:
-		for _, output := range n.Outputs {
-			out = append(out, make([]float64, output.Shape.Size()))
-		}
+		out = zerosLike(n.Outputs)
 		err = n.Op.reference(n, in, out)
 	}
 	for i, values := range out {
@@ -95,6 +95,23 @@ func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (o
 		}
 	}
 	return out, err
+}
+
+// Evaluate runs one node that is no source and no collective, such as an OnHost op, with the reference kernels.
+func Evaluate(ctx context.Context, n *Node, inputs []*tensor.Tensor) ([]*tensor.Tensor, error) {
+	in := make([][]float64, len(inputs))
+	for i, input := range inputs {
+		in[i] = input.Float64s()
+	}
+	out, err := new(Interpreter).evaluate(ctx, n, in)
+	if err != nil {
+		return nil, err
+	}
+	outputs := make([]*tensor.Tensor, len(out))
+	for i, output := range n.Outputs {
+		outputs[i] = tensor.FromFloat64s(output.DType, output.Shape, out[i])
+	}
+	return outputs, nil
 }
 
 // isIdle reports whether n has no element to compute and no index to check. Its

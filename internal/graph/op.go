@@ -34,6 +34,8 @@ type Op struct {
 	// gradient maps the gradients of the outputs to those of the inputs. In both
 	// lists nil means zero.
 	gradient func(b *Builder, n *Node, g []*Value) []*Value
+	// partialGradient takes the place of gradient where a rule must know which inputs' gradients are wanted.
+	partialGradient func(b *Builder, n *Node, g []*Value, wanted []bool) []*Value
 	// reference fills out, which starts as zeros.
 	reference func(n *Node, in, out [][]float64) error
 	expand    func(b *Builder, in []*Value, a Attrs) ([]*Value, error)

@@ -30,7 +30,7 @@ func init() {
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value { return list(b.Mask(n.Inputs[1], g[0]), nil) },
 	})
 	define(Op{
-		Name: "placeholder", Internal: true, Doc: "Stands for an output's gradient inside a custom gradient.",
+		Name: "placeholder", Internal: true, Doc: "Stands for an output's gradient inside a custom gradient, or for what one turn of a loop gets.",
 		Attrs: []Attr{dtypeAttr, shapeAttr, {Name: "per_replica", Kind: KindBool, Default: true}}, infer: declaredType,
 	})
 	define(Op{
@@ -75,8 +75,11 @@ func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 	rule := get[*customRule](n.Attrs, "rule")
 	var r Rewriter
 	r.Rule = func(node *Node, inputs []*Value) []*Value {
-		if !slices.ContainsFunc(node.Inputs, r.Replaced) {
+		if !slices.ContainsFunc(node.dependencies(nil), r.Replaced) {
 			return nil
+		}
+		if node.guard != nil {
+			defer b.Guarded(r.Value(node.guard))()
 		}
 		outputs := b.Copy(node, inputs)
 		for _, output := range outputs {

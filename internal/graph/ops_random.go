@@ -66,7 +66,7 @@ func (b *Builder) draw(op *Op, a Attrs, source RandomSource) ([]*Value, error) {
 	}
 	uniform := func() *Value {
 		key, stream := source()
-		return b.Call("noise", Attrs{"shape": shape, "stream": stream}, key)
+		return b.Call("noise", Attrs{"shape": shape, "stream": stream}, b.keyOfTurn(key))
 	}
 	return list(op.sample(b, uniform)), nil
 }

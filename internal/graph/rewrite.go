@@ -4,7 +4,7 @@ package graph
 // that stand for each one's results, built on those that stand for its inputs. Rewriter does the bookkeeping for every
 // such pass, and is the only code that maps a node's operands into a copy.
 
-// Rewrite returns a copy of a finished graph in which rule has replaced each node. The rule gets the copies of
+// Rewrite returns a copy of a finished graph or body in which rule has replaced each node. The rule gets the copies of
 // the node's inputs, and b.Clone(n, inputs) keeps the node as it is. What it adds to b has the node's origin.
 // Nodes that the outputs, updates and effects no longer need are left out.
 func Rewrite(g *Graph, rule func(b *Builder, n *Node, inputs []*Value) ([]*Value, error)) (*Graph, error) {
@@ -23,6 +23,21 @@ func Rewrite(g *Graph, rule func(b *Builder, n *Node, inputs []*Value) ([]*Value
 	}}
 	r.Rewrite(g.Nodes...)
 	return b.Finish(r.Values(g.Outputs), r.Updates(g.Updates))
+}
+
+// RewriteDeep is Rewrite for the nodes of bodies too. The rule gets a loop or a conditional with its new body,
+// and must keep the parameters of a body as they are.
+func RewriteDeep(g *Graph, rule func(b *Builder, n *Node, inputs []*Value) ([]*Value, error)) (*Graph, error) {
+	return Rewrite(g, func(b *Builder, n *Node, inputs []*Value) ([]*Value, error) {
+		if n.Body() == nil {
+			return rule(b, n, inputs)
+		}
+		body, err := RewriteDeep(n.Body(), rule)
+		if err != nil {
+			return nil, err
+		}
+		return rule(b, n.WithBody(body), inputs)
+	})
 }
 
 // Rewriter copies nodes through a rule, and remembers which value stands for which. It serves the passes that

@@ -19,8 +19,10 @@ type Traits struct {
 	Indices *Indices
 	// Collective ops combine the inputs of all replicas into mirrored results.
 	Collective bool
-	// Source ops compute nothing: their result exists before the step starts.
+	// Source ops compute nothing: their result exists before the step or the body starts.
 	Source bool
+	// OnHost ops have only their reference kernel, which every device runs on the host through Evaluate.
+	OnHost bool
 	// Random ops draw random numbers.
 	Random bool
 	// NoGradient ops pass no gradient on, because it is zero, their result is not a float, or that is their purpose.

@@ -1,0 +1,144 @@
+package graph
+
+// A loop or a conditional is a node with a body: a graph whose parameters match the node's inputs one to one, and whose
+// outputs match its results. A body holds no input, variable or collective.
+//
+// While a step is traced, a body only points at nodes of the builder, aliases among them, and any value can be its
+// parameter. Finish gives each body nodes of its own, with a node of the op parameter for each parameter.
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+func init() {
+	body := Attr{Name: "body", Kind: kindOpaque}
+	carries := Attr{Name: "carries", Kind: KindInt}
+	define(Op{
+		Name: "parameter", Internal: true, Doc: "What a body gets for one input of its node.", Traits: Traits{Source: true, Exact: true},
+		Attrs: []Attr{{Name: "index", Kind: KindInt}, dtypeAttr, shapeAttr, {Name: "per_replica", Kind: KindBool}},
+		infer: declaredType,
+	})
+	define(Op{
+		Name: "scan", Internal: true, Inputs: names("x..."), infer: notApplicable, partialGradient: scanGradient,
+		Attrs: []Attr{body, carries, {Name: "sequences", Kind: KindInt}, {Name: "length", Kind: KindInt}, {Name: "reverse", Kind: KindBool}},
+		Doc: "Runs its body once for each position of axis 0 of the sequences. The inputs are carries, sequences and invariants. " +
+			"The results are the last carries, and then each further output of the body, stacked by position.",
+	})
+	define(Op{
+		Name: "while", Internal: true, Inputs: names("x..."), infer: notApplicable,
+		Attrs: []Attr{body, carries, {Name: "max_turns", Kind: KindInt}},
+		Doc: "Runs its body while the first carry, a bool scalar, is true, and at most max_turns times. " +
+			"The inputs are carries and invariants, and the results the last carries.",
+		gradient: func(b *Builder, n *Node, _ []*Value) []*Value {
+			b.err = n.Failed(errors.New("a gradient reaches a while loop, which has none; use scan, or put stop_gradient on its results"))
+			return nil
+		},
+	})
+	define(Op{
+		Name: "if", Internal: true, Inputs: names("x..."), Attrs: []Attr{body}, infer: notApplicable,
+		Doc: "The outputs of its body if the first input, a bool scalar, is true. Otherwise the body does not run, and they are zeros.",
+	})
+}
+
+func notApplicable([]*Value, Attrs) ([]tensor.Type, error) {
+	return nil, errors.New("a node with a body comes only from a Loop or a guard")
+}
+
+// Body returns the graph that a loop or a conditional runs, and nil for any other node.
+func (n *Node) Body() *Graph { return get[*Graph](n.Attrs, "body") }
+
+// WithBody returns a node like n with another body, to hand to Copy or Clone.
+func (n *Node) WithBody(body *Graph) *Node {
+	changed := *n
+	changed.Attrs = maps.Clone(n.Attrs)
+	changed.Attrs["body"] = body
+	return &changed
+}
+
+// Turns returns how often a node runs its body at most.
+func (n *Node) Turns() int {
+	switch n.Op.Name {
+	case "scan":
+		return n.Attrs.Int("length")
+	case "while":
+		return n.Attrs.Int("max_turns")
+	}
+	return 1
+}
+
+// HasEffect reports whether a node must run even if no result is used: it is a host call without results, or its body has one.
+func (n *Node) HasEffect() bool {
+	if body := n.Body(); body != nil {
+		return slices.ContainsFunc(body.Nodes, (*Node).HasEffect)
+	}
+	return len(n.Outputs) == 0
+}
+
+// Walk visits nodes in order, and after each node those of its body. turns is how often a node runs at most.
+// It is a float, since the product of nested loops' lengths can overflow an int.
+func Walk(nodes []*Node, visit func(n *Node, turns float64)) { walk(nodes, 1, visit) }
+
+func walk(nodes []*Node, turns float64, visit func(n *Node, turns float64)) {
+	for _, n := range nodes {
+		visit(n, turns)
+		if body := n.Body(); body != nil {
+			walk(body.Nodes, turns*float64(n.Turns()), visit)
+		}
+	}
+}
+
+// Parameter is what a body that is being built gets for its node's input at index. Finish keeps them all.
+func (b *Builder) Parameter(index int, t tensor.Type, perReplica bool) *Value {
+	return b.Call("parameter", Attrs{"index": index, "dtype": t.DType, "shape": t.Shape, "per_replica": perReplica})
+}
+
+// digest is equal for finished bodies that compute the same.
+func (g *Graph) digest() []byte {
+	hash := sha256.New()
+	for _, n := range g.Nodes {
+		fmt.Fprintln(hash, n.Op.Name, n.Attrs.Key())
+		for _, input := range n.Inputs {
+			fmt.Fprintln(hash, input.Node.ID, input.Index)
+		}
+	}
+	for _, output := range g.Outputs {
+		fmt.Fprintln(hash, "output", output.Node.ID, output.Index)
+	}
+	return hash.Sum(nil)
+}
+
+// dependencies returns a node's inputs and its guard. A guard that is implied, because a whole body is under it, is left out.
+func (n *Node) dependencies(implied *Value) []*Value {
+	if n.guard == nil || n.guard == implied {
+		return n.Inputs
+	}
+	return append(slices.Clip(n.Inputs), n.guard)
+}
+
+// valueSet holds values by identity.
+type valueSet map[*Value]bool
+
+func (s valueSet) add(values ...*Value) {
+	for _, v := range values {
+		s[v] = true
+	}
+}
+
+func (s valueSet) hasAny(values []*Value) bool {
+	return slices.ContainsFunc(values, func(v *Value) bool { return s[v] })
+}
+
+// positions maps each value to its place in the list.
+func positions(values []*Value) map[*Value]int {
+	places := make(map[*Value]int, len(values))
+	for i, v := range values {
+		places[v] = i
+	}
+	return places
+}
