@@ -180,36 +180,25 @@ func TestAGradientThatReachesAHostCallIsAnError(t *testing.T) {
 
 func TestAGradientThatReachesAnOpWithoutARuleIsAnError(t *testing.T) {
 	c := graphtest.NewCase(1)
-	c.Origin = graph.Origin{Scope: "layer1", Component: "mine (my.wasm)"}
-	x, kernel, gamma := c.Random(f32, 2, 2, 2, 1), c.Random(f32, 1, 1, 1, 1), c.Random(f32, 1)
-	indices := c.Values(tensor.Int32, shape{2}, 1, 0)
-	// The square makes the gradient depend on x, even where the op is linear.
-	backward := func(y, source *graph.Value) *graph.Value { return gradientOfSum(t, c, c.Mul(y, y), source) }
-	for what, y := range map[string]*graph.Value{
-		"conv_kernel_grad, a part of the gradient of conv":      backward(c.Op("conv2d", x, kernel), kernel),
-		"max_pool_grad, a part of the gradient of max_pool":     backward(c.Call("max_pool2d", attrs{"size": 2}, x), x),
-		"avg_pool_grad, a part of the gradient of avg_pool":     backward(c.Call("avg_pool2d", attrs{"size": 2}, x), x),
-		"batch_norm_grad, a part of the gradient of batch_norm": backward(c.Op("batch_norm", x, gamma, gamma), x),
-		"all_gather":          c.Call("all_gather", attrs{"replicas": 1}, x),
-		"merge_rows":          c.Calls("merge_rows", attrs{"rows": 2}, indices, x)[1],
-		"scatter in mode mul": c.Scatter("mul", x, indices, x),
-	} {
-		b := c.Builder // a copy, as a failure may stay with its builder
-		b.Origin = graph.Origin{Scope: "loss"}
-		seed := b.Fill(y.Type, 1)
-		_, err := b.Gradients(y, seed, list(x))
-		mustSay(t, err, `in "layer1", mine (my.wasm): there is no gradient rule for `+what+
-			"; put stop_gradient on its results, or give it a custom gradient")
-
-		// Both ways out work, and an op that leads to no source needs neither.
-		g := c.Placeholder(y.Type)
-		custom, err := c.CustomGradient(list(x), list(y), list(g), list(x))
-		must(t, err)
-		stopped, unrelated := gradientOfSum(t, c, c.Op("stop_gradient", y), x), gradientOfSum(t, c, y, vector(c, 1))
-		if stopped != nil || unrelated != nil || gradientOfSum(t, c, custom[0], x) != x {
-			t.Errorf("%s: a gradient went through the op", what)
-		}
+	x := vector(c, 1, 2)
+	ruleless := &graph.Node{
+		Op: &graph.Op{Name: "ruleless"}, Outputs: list(x), GradientOf: graph.Lookup("conv"),
+		Origin: graph.Origin{Scope: "layer1", Component: "mine (my.wasm)"},
 	}
+	y := c.Copy(ruleless, list(x))[0]
+
+	// Both ways out work, and an op that leads to no source needs neither.
+	custom, err := c.CustomGradient(list(x), list(y), list(c.Placeholder(y.Type)), list(x))
+	must(t, err)
+	stopped := gradientOfSum(t, c, c.Op("stop_gradient", y), x)
+	unrelated := gradientOfSum(t, c, y, vector(c, 1))
+	if stopped != nil || unrelated != nil || gradientOfSum(t, c, custom[0], x) != x {
+		t.Error("a gradient went through the op")
+	}
+
+	_, err = c.Gradients(y, c.Fill(y.Type, 1), list(x))
+	mustSay(t, err, `in "layer1", mine (my.wasm): there is no gradient rule for ruleless, a part of the gradient of conv; `+
+		"put stop_gradient on its results, or give it a custom gradient")
 }
 
 func TestGradientNodesKeepTheOriginOfTheirOp(t *testing.T) {

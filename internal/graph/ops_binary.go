@@ -32,10 +32,20 @@ func route(b *Builder, condition, g *Value) (first, second *Value) {
 	return b.Mask(condition, g), b.Select(condition, b.Like(g, 0), g)
 }
 
+// powGradient keeps infinities out of the terms that it masks, since a second gradient multiplies those by 0.
 func powGradient(b *Builder, x, y, z, g *Value) (dx, dy *Value) {
-	zero := b.Like(x, 0)
-	dx = b.Mask(b.Op("not_equal", y, zero), b.Mul(b.Mul(g, y), b.Op("pow", x, b.Sub(y, b.Like(y, 1)))))
-	dy = b.Mask(b.Op("less", zero, x), b.Mul(b.Mul(g, z), b.Op("log", x)))
+	zero, one := b.Like(x, 0), b.Like(x, 1)
+	matters := b.Op("not_equal", y, zero)
+	base := x
+	exponent, known := Constant(y)
+	if !known || exponent == 0 {
+		// At y = 0 the slope is 0, but it still changes with y. So it is masked only where the powers of x below 0 overflow.
+		matters = b.Op("or", matters, b.Op("is_finite", b.Div(one, b.Mul(x, x))))
+		base = b.Select(matters, x, one)
+	}
+	dx = b.Mask(matters, b.Mul(b.Mul(g, y), b.Op("pow", base, b.Sub(y, one))))
+	positive := b.Op("less", zero, x)
+	dy = b.Mask(positive, b.Mul(b.Mul(g, z), b.Op("log", b.Select(positive, x, one))))
 	return dx, dy
 }
 

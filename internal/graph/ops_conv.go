@@ -61,7 +61,10 @@ func init() {
 					dk[k+f] += in[0][x] * in[1][out+f]
 				}
 			})
-		}, nil)
+		},
+		func(b *Builder, n *Node, g []*Value) []*Value {
+			return list(b.Call("conv_input_grad", n.Attrs, n.Inputs[1], g[0]), b.Call("conv", n.Attrs, n.Inputs[0], g[0]))
+		})
 }
 
 func convWindow(images, kernel tensor.Shape, a Attrs) (Window, error) {

@@ -37,6 +37,7 @@ func init() {
 		Name: "batch_norm_grad", Internal: true, Inputs: names("x gamma mean variance dy"), Attrs: attrs,
 		Doc:       "The gradients of batch_norm's x, gamma and beta.",
 		infer:     func(in []*Value, _ Attrs) ([]tensor.Type, error) { return typesOf(list(in[0], in[1], in[1])), nil },
+		gradient:  batchNormGradGradient,
 		reference: referenceBatchNormGrad, Lower: lowerBatchNormGrad,
 	})
 }
@@ -122,6 +123,55 @@ func batchNormGradient(b *Builder, n *Node, g []*Value) []*Value {
 		gradients[0] = b.accumulate(gradients[0], momentsGradient(b, x, axes, mean, g[1], g[2]))
 	}
 	return gradients
+}
+
+// batchNormGradGradient differentiates batch_norm_grad. With p = 1 / sqrt(variance + epsilon), c = x - mean, and sums over n elements,
+// that op's results are
+//
+//	dx = gamma p (dy - sum(dy) / n - c p² sum(dy c) / n),  dGamma = p sum(dy c),  dBeta = sum(dy).
+//
+// The mean and the variance get gradients like any other input, and batch_norm's rule passes those on to x.
+func batchNormGradGradient(b *Builder, n *Node, g []*Value) []*Value {
+	x := n.Inputs[0]
+	axes := axesBut(len(x.Shape), n.Attrs.Int("axis"))
+	weight := share(x.Shape, axes)
+	perChannel := func(v *Value) *Value { return b.Reshape(v, KeptShape(x.Shape, axes)) }
+	asVector := func(v *Value) *Value { return b.Reshape(v, n.Inputs[1].Shape) }
+	sum := func(v *Value) *Value { return b.reduceKeeping("sum", v, axes) }
+	upstream := func(result int) *Value {
+		if g[result] == nil {
+			return b.Fill(tensor.Type{DType: tensor.Float32, Shape: n.Outputs[result].Shape}, 0)
+		}
+		return b.Cast(g[result], tensor.Float32)
+	}
+	gamma := perChannel(n.Inputs[1])
+	variance := perChannel(n.Inputs[3])
+	p := b.Op("rsqrt", b.Add(variance, b.Like(variance, n.Attrs.Float("epsilon"))))
+	c := b.Sub(b.Cast(x, tensor.Float32), perChannel(n.Inputs[2]))
+	dy := b.Cast(n.Inputs[4], tensor.Float32)
+	u := upstream(0) // the gradient of dx
+	uGamma := perChannel(upstream(1))
+	uBeta := perChannel(upstream(2))
+
+	sumDy, sumDyC := sum(dy), sum(b.Mul(dy, c))
+	sumU, sumUC := sum(u), sum(b.Mul(u, c))
+	scale := b.Mul(gamma, p)
+	curvature := b.Scale(b.Mul(p, p), weight)
+	// sum(u dx) is scale (linear - cubic).
+	linear := b.Sub(sum(b.Mul(u, dy)), b.Scale(b.Mul(sumDy, sumU), weight))
+	cubic := b.Mul(b.Mul(curvature, sumDyC), sumUC)
+
+	ofSumDy := b.Sub(uBeta, b.Scale(b.Mul(scale, sumU), weight))
+	ofSumDyC := b.Sub(b.Mul(uGamma, p), b.Mul(scale, b.Mul(curvature, sumUC)))
+	ofSumUC := b.Op("neg", b.Mul(scale, b.Mul(curvature, sumDyC)))
+	ofP := b.Add(b.Mul(gamma, b.Sub(linear, b.Scale(cubic, 3))), b.Mul(uGamma, sumDyC))
+
+	ofX := b.Add(b.Mul(ofSumDyC, dy), b.Mul(ofSumUC, u))
+	ofGamma := b.Mul(p, b.Sub(linear, cubic))
+	ofMean := b.Op("neg", b.Add(b.Mul(ofSumDyC, sumDy), b.Mul(ofSumUC, sumU)))
+	ofVariance := b.Mul(b.Scale(ofP, -0.5), b.Mul(p, b.Mul(p, p)))
+	ofDy := b.Add(b.Add(b.Mul(scale, u), ofSumDy), b.Mul(ofSumDyC, c))
+	return list(b.Cast(ofX, x.DType), asVector(ofGamma), asVector(ofMean), asVector(ofVariance), b.Cast(ofDy, x.DType))
 }
 
 func referenceBatchNorm(n *Node, in, out [][]float64) error {
