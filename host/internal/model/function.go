@@ -87,11 +87,23 @@ type Call struct {
 type Result struct {
 	// Outputs is in the order of the call's.
 	Outputs []*graph.Value
-	// Values holds the call's own, its outputs, and all that was computed on the way.
+	// Values holds the call's own, its outputs, and all that was computed on the way. A layer may leave out outputs after its first.
 	Values map[job.Ref]*graph.Value
 	trace.Reports
 	// Discarded holds what the layers wrote to variables, where the mode did not let that count.
 	Discarded map[*strategies.Variable]*graph.Value
+}
+
+// Value returns one of Values, or an error if its layer left it out.
+func (r *Result) Value(ref job.Ref) (*graph.Value, error) { return valueOf(r.Values, ref) }
+
+func valueOf(values map[job.Ref]*graph.Value, ref job.Ref) (*graph.Value, error) {
+	if values[ref] == nil {
+		return nil, &plugin.MisfitError{Err: fmt.Errorf(
+			"layer %q does not give the output %q with its present options; `trainhost plugin inspect` tells which option turns it on",
+			ref.Layer, ref.Output)}
+	}
+	return values[ref], nil
 }
 
 // Apply traces a call.
@@ -113,7 +125,11 @@ func (f *Function) Apply(t *trace.Tracer, call Call) (*Result, error) {
 	}
 	result := &Result{Values: values, Reports: pass.Reports, Discarded: pass.DiscardedWrites()}
 	for _, ref := range call.Outputs {
-		result.Outputs = append(result.Outputs, values[ref])
+		output, err := result.Value(ref)
+		if err != nil {
+			return nil, err
+		}
+		result.Outputs = append(result.Outputs, output)
 	}
 	return result, nil
 }
@@ -122,14 +138,18 @@ func (f *Function) Apply(t *trace.Tracer, call Call) (*Result, error) {
 func (l Layer) apply(pass *trace.Pass, values map[job.Ref]*graph.Value) error {
 	inputs := make([]*graph.Value, len(l.Inputs))
 	for i, ref := range l.Inputs {
-		inputs[i] = values[ref]
+		var err error
+		inputs[i], err = valueOf(values, ref)
+		if err != nil {
+			return l.Pos.Errorf("layer %q: inputs: %w", l.Name, err)
+		}
 	}
 	outputs, err := pass.Forward(l.Use, inputs)
 	if err != nil {
 		return at(l.Pos, err)
 	}
 	for i, ref := range l.Outputs() {
-		if values[ref] == nil {
+		if values[ref] == nil && outputs[i] != nil {
 			values[ref] = outputs[i]
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Forward runs a layer, a loss or a metric on inputs, and returns its outputs.
+// Forward runs a layer, a loss or a metric on inputs, and returns its outputs. One that a layer leaves out is nil.
 func (p *Pass) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
 	outputs, err := p.newCall(use, nil).forward(inputs)
 	return outputs, use.blame(err)
@@ -48,9 +48,15 @@ func (c *call) forward(inputs []*graph.Value) ([]*graph.Value, error) {
 	if len(handles) != want {
 		return nil, fmt.Errorf("it returned %d tensors, but it must put %d in the call's field \"outputs\"", len(handles), want)
 	}
-	outputs, err := c.operands(handles, false)
-	if err != nil {
-		return nil, fmt.Errorf("its outputs: %w", err)
+	outputs := make([]*graph.Value, len(handles))
+	for i, h := range handles {
+		if h == 0 && i > 0 && c.use.Component.Kind == abi.KindLayer {
+			continue
+		}
+		outputs[i], err = c.operand(h)
+		if err != nil {
+			return nil, fmt.Errorf("its outputs: %w", err)
+		}
 	}
 	return outputs, c.checkCreated()
 }
