@@ -113,12 +113,64 @@ func (g *Graph) digest() []byte {
 	return hash.Sum(nil)
 }
 
-// dependencies returns a node's inputs and its guard. A guard that is implied, because a whole body is under it, is left out.
+// dependencies returns a node's inputs, its guard, and what its custom gradient uses.
+// A guard that is implied, because a whole body is under it, is left out.
 func (n *Node) dependencies(implied *Value) []*Value {
-	if n.guard == nil || n.guard == implied {
-		return n.Inputs
+	dependencies := slices.Clip(n.Inputs)
+	if n.guard != nil && n.guard != implied {
+		dependencies = append(dependencies, n.guard)
 	}
-	return append(slices.Clip(n.Inputs), n.guard)
+	if rule := get[*customRule](n.Attrs, "rule"); rule != nil {
+		dependencies = append(dependencies, rule.captured...)
+	}
+	return dependencies
+}
+
+// enclosure is a part of a trace that is to run apart from the rest: a body, or a custom gradient.
+type enclosure struct {
+	nodes   []*Node
+	outputs []*Value
+	// varying holds the values that belong to it: its placeholders, and the results of its nodes.
+	varying valueSet
+	// guard is the one that all of it was traced under.
+	guard *Value
+}
+
+// dependents returns the nodes that depend on a varying value, and marks their results as varying. It leaves out those
+// that depend on another placeholder among the nodes: they belong to an inner loop or to a custom gradient.
+func (e *enclosure) dependents(nodes []*Node) []*Node {
+	var dependents []*Node
+	foreign := valueSet{}
+	for _, n := range nodes {
+		dependencies := n.dependencies(e.guard)
+		switch {
+		case n.Op.Name == "placeholder" && !e.varying[n.Outputs[0]], foreign.hasAny(dependencies):
+			foreign.add(n.Outputs...)
+		case e.varying.hasAny(dependencies):
+			e.varying.add(n.Outputs...)
+			dependents = append(dependents, n)
+		}
+	}
+	return dependents
+}
+
+// captured returns the values from outside that the nodes and the outputs use.
+func (e *enclosure) captured() []*Value {
+	var captured []*Value
+	seen := valueSet{}
+	capture := func(values []*Value) {
+		for _, v := range values {
+			if !e.varying[v] && !seen[v] {
+				seen.add(v)
+				captured = append(captured, v)
+			}
+		}
+	}
+	for _, n := range e.nodes {
+		capture(n.dependencies(e.guard))
+	}
+	capture(e.outputs)
+	return captured
 }
 
 // valueSet holds values by identity.

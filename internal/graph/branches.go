@@ -133,15 +133,14 @@ func (br *brancher) flush() {
 		return
 	}
 	guard := br.open[0].guard
-	draft := loopDraft{nodes: br.open, guard: guard, varying: valueSet{}}
+	branch := enclosure{nodes: br.open, guard: guard, varying: valueSet{}}
 	for _, n := range br.open {
-		draft.outputs = append(draft.outputs, n.Outputs...)
+		branch.outputs = append(branch.outputs, n.Outputs...)
 	}
-	draft.varying.add(draft.outputs...)
-	draft.varying.add(guard) // it is the first input, and is not to be captured again
-	draft.invariants = []binding{{guard, guard}}
-	draft.captureInvariants()
-	inputs, body := draft.close()
+	branch.varying.add(branch.outputs...)
+	branch.varying.add(guard) // it is the first input, and is not to be captured again
+	inputs := slices.Concat(list(guard), branch.captured())
+	body := &Graph{Nodes: branch.nodes, Parameters: inputs, Outputs: branch.outputs, guard: guard}
 
 	br.Origin = br.open[max(0, slices.IndexFunc(br.open, isCostly))].Origin
 	results := br.add(ops["if"], br.copies.Values(inputs), Attrs{"body": body}, typesOf(body.Outputs)).Outputs

@@ -9,7 +9,11 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-var errNoKernelGradient = errors.New("a gradient reaches a kernel that has none; give it one, or put stop_gradient on its results")
+var (
+	errNoKernelGradient       = errors.New("a gradient reaches a kernel that has none; give it one, or put stop_gradient on its results")
+	errNoSecondKernelGradient = errors.New("a second gradient reaches a kernel's gradient, which has none of its own; " +
+		"write the kernel, or at least its gradient, with ops")
+)
 
 // Gradients adds the reverse-mode gradients of y, whose own gradient is seed, with
 // respect to each of sources. A source that y does not depend on gets nil.

@@ -18,6 +18,8 @@ type Interpreter struct {
 	Source func(*Node) ([]float64, error)
 	// Collective gives a collective node's results from this replica's inputs.
 	Collective func(n *Node, in [][]float64) ([][]float64, error)
+	// Observe, when set, gets the results of each node, in bodies too, and may replace them in out.
+	Observe func(n *Node, out [][]float64)
 
 	values  map[*Value][]float64
 	readers map[*Value]int
@@ -55,6 +57,9 @@ func (it *Interpreter) Run(ctx context.Context, nodes []*Node) error {
 		out, err := it.evaluate(ctx, node, in)
 		if err != nil {
 			return err
+		}
+		if it.Observe != nil {
+			it.Observe(node, out)
 		}
 		for i, output := range node.Outputs {
 			if it.readers[output] > 0 {

@@ -24,7 +24,8 @@ func (it *Interpreter) call(ctx context.Context, body *Graph, arguments [][]floa
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	inner := Interpreter{Replica: it.Replica, Source: func(n *Node) ([]float64, error) { return arguments[n.Attrs.Int("index")], nil }}
+	inner := Interpreter{Replica: it.Replica, Observe: it.Observe}
+	inner.Source = func(n *Node) ([]float64, error) { return arguments[n.Attrs.Int("index")], nil }
 	inner.Start(body)
 	if err := inner.Run(ctx, body.Nodes); err != nil {
 		return nil, err

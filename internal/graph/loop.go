@@ -30,12 +30,9 @@ type Loop struct {
 	Turn *Value
 
 	builder *Builder
-	isWhile bool
-	// scan has the loop's own carries or sequence besides the caller's, and parameters a placeholder for each of them.
-	scan       Scan
-	parameters []*Value
-	first      int
-	guard      *Value
+	// parts has the loop's own carries or sequence besides the caller's.
+	parts *loopDraft
+	first int
 }
 
 // InLoop reports whether a loop's body is being traced.
@@ -51,17 +48,17 @@ func (b *Builder) BeginScan(s Scan) (*Loop, error) {
 			return nil, fmt.Errorf("sequence %d is %v, but its first axis must have the loop's length, %d", i, sequence.Type, s.Length)
 		}
 	}
-	carries := len(s.Carries)
-	s.Sequences = append(slices.Clip(s.Sequences), b.Call("iota", Attrs{"length": s.Length}))
-	l, err := b.beginLoop(s)
-	if err != nil {
-		return nil, err
+	turns := b.Call("iota", Attrs{"length": s.Length})
+	l := b.newLoop(s.Length)
+	l.parts.reverse = s.Reverse
+	for _, carry := range s.Carries {
+		l.AddCarry(carry)
 	}
-	last := len(l.parameters) - 1
-	l.Carries = slices.Clone(l.parameters[:carries])
-	l.Slices = slices.Clone(l.parameters[carries:last])
-	l.Turn = l.parameters[last]
-	return l, nil
+	for _, sequence := range s.Sequences {
+		l.Slices = append(l.Slices, l.addSequence(sequence))
+	}
+	l.Turn = l.addSequence(turns)
+	return l.open()
 }
 
 // BeginWhile starts the body of a loop that runs while a condition holds, and at most maxTurns times.
@@ -69,14 +66,14 @@ func (b *Builder) BeginWhile(condition *Value, carries []*Value, maxTurns int) (
 	if err := errors.Join(checkTurns(maxTurns), checkCondition(condition)); err != nil {
 		return nil, err
 	}
-	l, err := b.beginLoop(Scan{Length: maxTurns, Carries: slices.Concat(list(condition, b.Scalar(tensor.Int32, 0)), carries)})
-	if err != nil {
-		return nil, err
+	l := b.newLoop(maxTurns)
+	l.AddCarry(condition)
+	l.Turn = l.AddCarry(b.Scalar(tensor.Int32, 0))
+	l.Carries = nil // those two are the loop's own
+	for _, carry := range carries {
+		l.AddCarry(carry)
 	}
-	l.isWhile = true
-	l.Turn = l.parameters[1]
-	l.Carries = slices.Clone(l.parameters[2:])
-	return l, nil
+	return l.open()
 }
 
 func checkTurns(turns int) error {
@@ -94,24 +91,41 @@ func checkCondition(condition *Value) error {
 	return nil
 }
 
-func (b *Builder) beginLoop(s Scan) (*Loop, error) {
-	if b.err != nil {
-		return nil, b.err
-	}
-	l := &Loop{builder: b, scan: s, first: len(b.nodes), guard: b.Guard}
-	for i, input := range slices.Concat(s.Carries, s.Sequences) {
-		of := input.Type
-		if i >= len(s.Carries) {
-			of.Shape = of.Shape[1:]
-		}
-		attrs := Attrs{"dtype": of.DType, "shape": of.Shape, "per_replica": input.PerReplica}
-		l.parameters = append(l.parameters, b.Call("placeholder", attrs))
-	}
+func (b *Builder) newLoop(length int) *Loop {
+	parts := &loopDraft{enclosure: enclosure{guard: b.Guard, varying: valueSet{}}, length: length}
+	return &Loop{builder: b, parts: parts, first: len(b.nodes)}
+}
+
+func (l *Loop) open() (*Loop, error) {
+	b := l.builder
 	if b.err != nil {
 		return nil, b.err
 	}
 	b.loops = append(b.loops, l)
 	return l, nil
+}
+
+// AddCarry appends to Carries. It can be called at any time before the loop ends, with a first value that depends on nothing in it.
+func (l *Loop) AddCarry(first *Value) *Value {
+	parameter := l.placeholder(first.Type, first.PerReplica)
+	l.parts.carries = append(l.parts.carries, binding{parameter, first})
+	l.Carries = append(l.Carries, parameter)
+	return parameter
+}
+
+func (l *Loop) addSequence(sequence *Value) *Value {
+	if l.builder.err != nil {
+		return sequence
+	}
+	parameter := l.placeholder(tensor.Type{DType: sequence.DType, Shape: sequence.Shape[1:]}, sequence.PerReplica)
+	l.parts.sequences = append(l.parts.sequences, binding{parameter, sequence})
+	return parameter
+}
+
+func (l *Loop) placeholder(of tensor.Type, perReplica bool) *Value {
+	parameter := l.builder.Call("placeholder", Attrs{"dtype": of.DType, "shape": of.Shape, "per_replica": perReplica})
+	l.parts.varying.add(parameter)
+	return parameter
 }
 
 // Abandon ends a loop without a result, after an error in its body. It does nothing to one that has ended.
@@ -128,7 +142,7 @@ func (l *Loop) EndScan(carries, outputs []*Value) (last, stacked []*Value, err e
 	if err := l.checkCarries(carries); err != nil {
 		return nil, nil, err
 	}
-	defer b.Guarded(l.guard)()
+	defer b.Guarded(l.parts.guard)()
 	draft := l.draft(slices.Concat(carries, outputs))
 	draft.hoistProducts(b)
 	draft.captureInvariants()
@@ -146,7 +160,7 @@ func (l *Loop) EndWhile(condition *Value, carries []*Value) ([]*Value, error) {
 	if err := errors.Join(checkCondition(condition), l.checkCarries(carries)); err != nil {
 		return nil, err
 	}
-	defer b.Guarded(l.guard)()
+	defer b.Guarded(l.parts.guard)()
 	nextTurn := b.Add(l.Turn, b.Like(l.Turn, 1))
 	draft := l.draft(slices.Concat(list(condition, nextTurn), carries))
 	draft.captureInvariants()
@@ -170,14 +184,8 @@ func (l *Loop) checkCarries(carries []*Value) error {
 }
 
 func (l *Loop) draft(outputs []*Value) *loopDraft {
-	d := &loopDraft{length: l.scan.Length, reverse: l.scan.Reverse, guard: l.guard, outputs: outputs, varying: valueSet{}}
-	for i, carry := range l.scan.Carries {
-		d.carries = append(d.carries, binding{l.parameters[i], carry})
-	}
-	for i, sequence := range l.scan.Sequences {
-		d.sequences = append(d.sequences, binding{l.parameters[len(d.carries)+i], sequence})
-	}
-	d.varying.add(l.parameters...)
+	d := l.parts
+	d.outputs = outputs
 	d.nodes = d.dependents(l.builder.nodes[l.first:])
 	return d
 }
@@ -189,7 +197,7 @@ func (b *Builder) keyOfTurn(key *Value) *Value {
 	}
 	position := b.Scalar(tensor.Int64, 0)
 	for _, l := range b.loops {
-		position = b.Add(b.Scale(position, float64(l.scan.Length)), b.Cast(l.Turn, tensor.Int64))
+		position = b.Add(b.Scale(position, float64(l.parts.length)), b.Cast(l.Turn, tensor.Int64))
 	}
 	return b.Add(key, position)
 }
@@ -199,53 +207,18 @@ type binding struct {
 	parameter, input *Value
 }
 
-// loopDraft gathers the parts of a loop's node.
+// loopDraft gathers the parts of a loop's node. Its outputs start with the next turn's carries.
 type loopDraft struct {
+	enclosure
 	length                         int
 	reverse                        bool
 	carries, sequences, invariants []binding
-	nodes                          []*Node
-	// outputs starts with the next turn's carries.
-	outputs []*Value
-	// varying holds the values that can differ between turns.
-	varying valueSet
-	// guard is the one that the whole body was traced under.
-	guard *Value
 }
 
-// dependents returns the nodes that depend on a varying value, and marks their results as varying. It leaves out those
-// that depend on another placeholder among the nodes: they belong to an inner loop or to a custom gradient.
-func (d *loopDraft) dependents(nodes []*Node) []*Node {
-	var dependents []*Node
-	foreign := valueSet{}
-	for _, n := range nodes {
-		dependencies := n.dependencies(d.guard)
-		switch {
-		case n.Op.Name == "placeholder" && !d.varying[n.Outputs[0]], foreign.hasAny(dependencies):
-			foreign.add(n.Outputs...)
-		case d.varying.hasAny(dependencies):
-			d.varying.add(n.Outputs...)
-			dependents = append(dependents, n)
-		}
-	}
-	return dependents
-}
-
-// captureInvariants makes a parameter of each value from outside that the body uses.
 func (d *loopDraft) captureInvariants() {
-	captured := valueSet{}
-	capture := func(values []*Value) {
-		for _, v := range values {
-			if !d.varying[v] && !captured[v] {
-				captured.add(v)
-				d.invariants = append(d.invariants, binding{v, v})
-			}
-		}
+	for _, v := range d.captured() {
+		d.invariants = append(d.invariants, binding{v, v})
 	}
-	for _, n := range d.nodes {
-		capture(n.dependencies(d.guard))
-	}
-	capture(d.outputs)
 }
 
 func (d *loopDraft) close() (inputs []*Value, body *Graph) {

@@ -27,11 +27,12 @@ type backwardScan struct {
 }
 
 func scanGradient(b *Builder, n *Node, g []*Value, wanted []bool) []*Value {
-	body := n.Body()
 	s := &backwardScan{
-		loopDraft: loopDraft{length: n.Turns(), reverse: !n.Attrs.Bool("reverse"), guard: body.guard, varying: valueSet{}},
-		b:         b, forward: n, first: len(b.nodes), terms: make([][]func(last, stacks []*Value) *Value, len(n.Inputs)),
+		b: b, forward: n, first: len(b.nodes), terms: make([][]func(last, stacks []*Value) *Value, len(n.Inputs)),
 	}
+	s.length = n.Turns()
+	s.reverse = !n.Attrs.Bool("reverse")
+	s.enclosure = enclosure{guard: n.Body().guard, varying: valueSet{}}
 	s.traceTurn(g, wanted)
 	if b.err != nil {
 		return nil

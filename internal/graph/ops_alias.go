@@ -10,6 +10,9 @@ import (
 // customRule is a traced gradient: a subgraph from placeholders to gradients.
 type customRule struct {
 	upstream, gradients []*Value
+	// nodes are those that depend on the placeholders, and captured the other values that they use.
+	nodes    []*Node
+	captured []*Value
 }
 
 func firstType(in []*Value, _ Attrs) ([]tensor.Type, error) { return typesOf(in[:1]), nil }
@@ -67,17 +70,25 @@ func (b *Builder) CustomGradient(inputs, outputs, upstream, gradients []*Value) 
 			return nil, fmt.Errorf("the gradient of input %d is %v, but the input is %v", i, gradient.Type, inputs[i].Type)
 		}
 	}
-	return b.Apply(ops["custom_gradient"], slices.Concat(outputs, inputs), Attrs{"rule": &customRule{upstream, gradients}})
+	return b.Apply(ops["custom_gradient"], slices.Concat(outputs, inputs), Attrs{"rule": b.newRule(upstream, gradients)})
 }
 
-// replayRule copies the nodes of a traced rule that depend on its placeholders.
+func (b *Builder) newRule(upstream, gradients []*Value) *customRule {
+	first := len(b.nodes)
+	for _, placeholder := range upstream {
+		first = min(first, placeholder.Node.ID)
+	}
+	traced := enclosure{varying: valueSet{}, outputs: slices.DeleteFunc(slices.Clone(gradients), func(v *Value) bool { return v == nil })}
+	traced.varying.add(upstream...)
+	traced.nodes = traced.dependents(b.nodes[first:])
+	return &customRule{upstream: upstream, gradients: gradients, nodes: traced.nodes, captured: traced.captured()}
+}
+
+// replayRule copies the nodes of a traced rule.
 func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 	rule := get[*customRule](n.Attrs, "rule")
 	var r Rewriter
 	r.Rule = func(node *Node, inputs []*Value) []*Value {
-		if !slices.ContainsFunc(node.dependencies(nil), r.Replaced) {
-			return nil
-		}
 		if node.guard != nil {
 			defer b.Guarded(r.Value(node.guard))()
 		}
@@ -87,16 +98,14 @@ func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 		}
 		return outputs
 	}
-	first := n.ID
 	for i, placeholder := range rule.upstream {
-		first = min(first, placeholder.Node.ID)
 		upstream := g[i]
 		if upstream == nil {
 			upstream = b.Fill(placeholder.Type, 0)
 		}
 		r.Replace(placeholder, upstream)
 	}
-	r.Rewrite(b.nodes[first:n.ID]...)
+	r.Rewrite(rule.nodes...)
 	// The node's first inputs are the outputs that the rule is for, and no gradient goes to them.
 	return slices.Concat(make([]*Value, len(rule.upstream)), r.Values(rule.gradients))
 }

@@ -72,6 +72,9 @@ func init() {
 		infer: func(_ []*Value, a Attrs) ([]tensor.Type, error) { return get[[]tensor.Type](a, "results"), nil },
 		gradient: func(b *Builder, n *Node, _ []*Value) []*Value {
 			b.err = n.Failed(errNoKernelGradient)
+			if n.Origin.Backward {
+				b.err = n.Failed(errNoSecondKernelGradient)
+			}
 			return nil
 		},
 	})
