@@ -23,6 +23,23 @@ func (x Tensor) Argmax(axis int) Tensor {
 	return Op("argmax", Attrs{"axis": axis}, x)
 }
 
+// Argsort applies argsort: The int32 positions that sort x along axis. Equal elements keep their order, also when
+// descending. NaN counts as larger than any number, and -0 equals 0.
+func (x Tensor) Argsort(axis int) Tensor {
+	return Op("argsort", Attrs{"axis": axis}, x)
+}
+
+// ArgsortOptions is for ArgsortWith. A field that is left out takes its default.
+type ArgsortOptions struct {
+	Descending bool // The default is false.
+}
+
+// ArgsortWith applies argsort: The int32 positions that sort x along axis. Equal elements keep their order, also when
+// descending. NaN counts as larger than any number, and -0 equals 0.
+func (x Tensor) ArgsortWith(axis int, options ArgsortOptions) Tensor {
+	return Op("argsort", Attrs{"axis": axis, "descending": options.Descending}, x)
+}
+
 // AvgPool2D applies avg_pool2d: The mean of each window of NHWC images, padding left out. strides defaults to size;
 // padding and pads are as in conv2d.
 func (x Tensor) AvgPool2D(size ...int) Tensor {
@@ -88,6 +105,12 @@ func (x Tensor) Cast(dtype DType) Tensor {
 // Ceil applies ceil: Rounds up. No gradient.
 func (x Tensor) Ceil() Tensor {
 	return Op("ceil", nil, x)
+}
+
+// Cholesky applies cholesky: The lower triangular l with a positive diagonal and x = l transpose(l), for symmetric
+// positive definite matrices.
+func (x Tensor) Cholesky() Tensor {
+	return Op("cholesky", nil, x)
 }
 
 // Clip applies clip: x limited to [low, high].
@@ -190,9 +213,53 @@ func (x Tensor) Cos() Tensor {
 	return Op("cos", nil, x)
 }
 
+// Cumsum applies cumsum: The running sum along axis, accumulated in at least float32. With exclusive, an element is
+// left out of its own sum. With reverse, the sum runs from the end.
+func (x Tensor) Cumsum(axis int) Tensor {
+	return Op("cumsum", Attrs{"axis": axis}, x)
+}
+
+// CumsumOptions is for CumsumWith. A field that is left out takes its default.
+type CumsumOptions struct {
+	Exclusive bool // The default is false.
+	Reverse   bool // The default is false.
+}
+
+// CumsumWith applies cumsum: The running sum along axis, accumulated in at least float32. With exclusive, an element is
+// left out of its own sum. With reverse, the sum runs from the end.
+func (x Tensor) CumsumWith(axis int, options CumsumOptions) Tensor {
+	return Op("cumsum", Attrs{"axis": axis, "exclusive": options.Exclusive, "reverse": options.Reverse}, x)
+}
+
 // Div applies div: x / y. Integers truncate toward zero.
 func (x Tensor) Div(y Tensor) Tensor {
 	return Op("div", nil, x, y)
+}
+
+// DynamicSlice applies dynamic_slice: Positions [offset, offset + length) of one axis. The offset is an integer scalar,
+// known only at run time. It is an error if they do not lie within x.
+func (x Tensor) DynamicSlice(offset Tensor, axis, length int) Tensor {
+	return Op("dynamic_slice", Attrs{"axis": axis, "length": length}, x, offset)
+}
+
+// DynamicUpdateSlice applies dynamic_update_slice: x with update in place of the positions from offset on along axis.
+// Their other axes are equal. The offset is an integer scalar, known only at run time. It is an error if the update
+// does not lie within x.
+func (x Tensor) DynamicUpdateSlice(update, offset Tensor, axis int) Tensor {
+	return Op("dynamic_update_slice", Attrs{"axis": axis}, x, update, offset)
+}
+
+// Eigh applies eigh: The eigenvalues of symmetric matrices in ascending order, and the unit eigenvectors as columns.
+// The first of a vector's largest elements is positive.
+func (x Tensor) Eigh() (values, vectors Tensor) {
+	first := Op("eigh", nil, x)
+	return first, first.Result(1)
+}
+
+// Einsum applies einsum: Sums of products of up to 32 floating-point tensors, by an equation in NumPy's notation, such
+// as "bqd,bkd->bqk". It may have an ellipsis, an implicit output and repeated indices, and axes of length 1 broadcast.
+func Einsum(equation string, tensors ...Tensor) Tensor {
+	return Op("einsum", Attrs{"equation": equation}, tensors...)
 }
 
 // Equal applies equal: x == y.
@@ -294,6 +361,26 @@ func (x Tensor) Log1p() Tensor {
 // LogSoftmax applies log_softmax: x - log(sum(exp(x))) along axis.
 func (x Tensor) LogSoftmax(axis int) Tensor {
 	return Op("log_softmax", Attrs{"axis": axis}, x)
+}
+
+// LogSumExp applies logsumexp: log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is
+// -inf, with gradient 0. The axes are removed.
+func (x Tensor) LogSumExp(axes ...int) Tensor {
+	attrs := Attrs{}
+	if len(axes) > 0 {
+		attrs["axes"] = axes
+	}
+	return Op("logsumexp", attrs, x)
+}
+
+// LogSumExpKeep applies logsumexp: log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf
+// it is -inf, with gradient 0. The axes stay with length 1, so that the result broadcasts against the input.
+func (x Tensor) LogSumExpKeep(axes ...int) Tensor {
+	attrs := Attrs{"keep_dims": true}
+	if len(axes) > 0 {
+		attrs["axes"] = axes
+	}
+	return Op("logsumexp", attrs, x)
 }
 
 // MatMul applies matmul: The matrix product over the last two axes, accumulated in at least float32. Leading axes
@@ -512,6 +599,13 @@ func (x Tensor) Pow(y Tensor) Tensor {
 	return Op("pow", nil, x, y)
 }
 
+// QR applies qr: q [m, k] with orthonormal columns and an upper triangular r [k, n] with x = q r, for matrices [m, n]
+// and k = min(m, n). The diagonal of r is not negative.
+func (x Tensor) QR() (q, r Tensor) {
+	first := Op("qr", nil, x)
+	return first, first.Result(1)
+}
+
 // RandomNormal applies random_normal: Float32 values with mean 0 and deviation 1, anew for each batch and replica.
 func RandomNormal(shape ...int) Tensor {
 	return Op("random_normal", Attrs{"shape": shape})
@@ -538,6 +632,11 @@ func (x Tensor) Relu() Tensor {
 // batch axis, which may be empty.
 func (x Tensor) Reshape(shape ...int) Tensor {
 	return Op("reshape", Attrs{"shape": shape}, x)
+}
+
+// Reverse applies reverse: x with the positions along axis in the opposite order.
+func (x Tensor) Reverse(axis int) Tensor {
+	return Op("reverse", Attrs{"axis": axis}, x)
 }
 
 // Round applies round: Rounds to the nearest integer, ties to even. No gradient.
@@ -591,6 +690,27 @@ func (x Tensor) Softplus() Tensor {
 	return Op("softplus", nil, x)
 }
 
+// Solve applies solve: The x with a x = b, for square matrices a that are not singular. b is matrices [n, k] or one
+// vector [n]. Leading axes broadcast.
+func (x Tensor) Solve(b Tensor) Tensor {
+	return Op("solve", nil, x, b)
+}
+
+// Sort applies sort: The elements of x along axis, in the order of argsort.
+func (x Tensor) Sort(axis int) Tensor {
+	return Op("sort", Attrs{"axis": axis}, x)
+}
+
+// SortOptions is for SortWith. A field that is left out takes its default.
+type SortOptions struct {
+	Descending bool // The default is false.
+}
+
+// SortWith applies sort: The elements of x along axis, in the order of argsort.
+func (x Tensor) SortWith(axis int, options SortOptions) Tensor {
+	return Op("sort", Attrs{"axis": axis, "descending": options.Descending}, x)
+}
+
 // Sqrt applies sqrt: The square root.
 func (x Tensor) Sqrt() Tensor {
 	return Op("sqrt", nil, x)
@@ -630,9 +750,29 @@ func (x Tensor) SumKeep(axes ...int) Tensor {
 	return Op("sum", attrs, x)
 }
 
+// SVD applies svd: u [m, k], s [k] and vt [k, n] with x = u diag(s) vt, for matrices [m, n] and k = min(m, n). s
+// descends. In each column of u, the first of the largest elements is positive.
+func (x Tensor) SVD() (u, s, vt Tensor) {
+	first := Op("svd", nil, x)
+	return first, first.Result(1), first.Result(2)
+}
+
+// TakeAlongAxis applies take_along_axis: From each line of x along axis, the elements at that line's indices. Both have
+// the same rank, and their other axes broadcast. An index that is negative or past the end is an error.
+func (x Tensor) TakeAlongAxis(indices Tensor, axis int) Tensor {
+	return Op("take_along_axis", Attrs{"axis": axis}, x, indices)
+}
+
 // Tanh applies tanh: The hyperbolic tangent.
 func (x Tensor) Tanh() Tensor {
 	return Op("tanh", nil, x)
+}
+
+// TopK applies top_k: The k largest elements along axis, largest first, and their int32 positions. Of equal elements
+// the earlier comes first, and NaN counts as larger than any number.
+func (x Tensor) TopK(k, axis int) (values, indices Tensor) {
+	first := Op("top_k", Attrs{"k": k, "axis": axis}, x)
+	return first, first.Result(1)
 }
 
 // Transpose applies transpose: Reorders axes: axis i of the result is axis permutation[i] of x.

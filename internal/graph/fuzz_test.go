@@ -78,6 +78,9 @@ func (c *choices) attr(attr graph.Attr, rank int) any {
 	if c.rarely() {
 		kind = oneOf(c, graph.KindInt, graph.KindInts, graph.KindFloat, graph.KindFloats, graph.KindString, "nothing")
 	}
+	if attr.Name == "equation" && !c.rarely() {
+		return oneOf(c, "...", "...i->...", "ii...", "...ij,...kj", "i...,...j->j...i", "ij,jk,kl->li", "..., ...->...", ",", "i.j->->", "é\n")
+	}
 	switch kind {
 	case graph.KindInt:
 		return c.integer()
@@ -106,8 +109,11 @@ func (c *choices) inputs(op *graph.Op, rank int) (types []tensor.Type) {
 	}
 	for i := range count {
 		t := tensor.Type{DType: dtype, Shape: oneOf[shape](c, dims, dims, c.integers(rank), c.integers(1), dims[:max(len(dims)-1, 0)])}
-		if op.Indices != nil && op.Indices.Input == i {
+		if op.Indices != nil && op.Indices.Input == i || op.Name == "take_along_axis" && i == 1 {
 			t.DType = tensor.Int32
+		}
+		if i < len(op.Inputs) && op.Inputs[i] == "offset" && !c.rarely() {
+			t.Shape = nil
 		}
 		if c.rarely() {
 			t.DType = anyDType()
@@ -184,7 +190,8 @@ func differentiateAndRun(t *testing.T, c *graphtest.Case, inputs, outputs []*gra
 	if largest <= 1<<10 {
 		it := c.Interpreter()
 		it.Start(g)
-		if err := it.Run(t.Context(), g.Nodes); !errors.As(err, new(*graph.RangeError)) {
+		err := it.Run(t.Context(), g.Nodes)
+		if !errors.As(err, new(*graph.RangeError)) && !errors.As(err, new(*graph.MatrixError)) {
 			must(t, err)
 		}
 	}

@@ -112,10 +112,31 @@ func init() {
 		},
 	})
 	define(Op{
+		Name: "logsumexp", Inputs: names("x"), Attrs: reductionAttrs, expand: expandLogSumExp,
+		Doc: "log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is -inf, with gradient 0.",
+	})
+	define(Op{
 		Name: "argmax", Doc: "The int32 position of the first largest element along axis, which is removed. A NaN is passed over, unless it comes first: then the result is 0.",
 		Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}},
 		Traits: Traits{NoGradient: true}, infer: inferArgmax, reference: referenceArgmax,
 	})
+}
+
+func expandLogSumExp(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
+	shape, err := reducedShape(in[0], a)
+	if err = cmp.Or(err, floats.check(in...)); err != nil {
+		return nil, err
+	}
+	x, axes := b.Cast(in[0], tensor.Float32), a.Ints("axes")
+	// The result does not depend on the shift, so no gradient need pass through it. An infinite one would give NaN.
+	largest := b.Op("stop_gradient", b.reduceKeeping("max", x, axes))
+	shift := b.Mask(b.Op("is_finite", largest), largest)
+	total := b.reduceKeeping("sum", b.Op("exp", b.Sub(x, shift)), axes)
+	// The logarithm of 0 would have the right value, but NaN for a gradient.
+	isZero := b.Op("equal", total, b.Like(x, 0))
+	result := b.Add(b.Op("log", b.Select(isZero, b.Like(x, 1), total)), shift)
+	result = b.Select(isZero, b.Like(x, math.Inf(-1)), result)
+	return list(b.Cast(b.Reshape(result, shape), in[0].DType)), nil
 }
 
 func inferArgmax(in []*Value, a Attrs) ([]tensor.Type, error) {

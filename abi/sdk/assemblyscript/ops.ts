@@ -36,6 +36,27 @@ export abstract class TensorOps extends Shaped {
   }
 
   /**
+   * The int32 positions that sort x along axis. Equal elements keep their order, also when descending. NaN counts as
+   * larger than any number, and -0 equals 0.
+   */
+  argsort(axis: i32 = -1): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("argsort", [this.tensor], attrs);
+  }
+
+  /**
+   * The int32 positions that sort x along axis. Equal elements keep their order, also when descending. NaN counts as
+   * larger than any number, and -0 equals 0.
+   */
+  argsortWith(axis: i32, options: ArgsortOptions): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    attrs.put("descending", options.descending);
+    return op("argsort", [this.tensor], attrs);
+  }
+
+  /**
    * The mean of each window of NHWC images, padding left out. strides defaults to size; padding and pads are as in
    * conv2d.
    */
@@ -100,6 +121,13 @@ export abstract class TensorOps extends Shaped {
     return op("ceil", [this.tensor]);
   }
 
+  /**
+   * The lower triangular l with a positive diagonal and x = l transpose(l), for symmetric positive definite matrices.
+   */
+  cholesky(): Tensor {
+    return op("cholesky", [this.tensor]);
+  }
+
   /** x limited to [low, high]. */
   clip(low: f64, high: f64): Tensor {
     return op("clip", [this.tensor, scalar(low), scalar(high)]);
@@ -157,10 +185,62 @@ export abstract class TensorOps extends Shaped {
     return op("cos", [this.tensor]);
   }
 
+  /**
+   * The running sum along axis, accumulated in at least float32. With exclusive, an element is left out of its own sum.
+   * With reverse, the sum runs from the end.
+   */
+  cumsum(axis: i32 = -1): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("cumsum", [this.tensor], attrs);
+  }
+
+  /**
+   * The running sum along axis, accumulated in at least float32. With exclusive, an element is left out of its own sum.
+   * With reverse, the sum runs from the end.
+   */
+  cumsumWith(axis: i32, options: CumsumOptions): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    attrs.put("exclusive", options.exclusive);
+    attrs.put("reverse", options.reverse);
+    return op("cumsum", [this.tensor], attrs);
+  }
+
   /** x / y. Integers truncate toward zero. */
   @operator("/")
   div(y: Tensor): Tensor {
     return op("div", [this.tensor, y]);
+  }
+
+  /**
+   * Positions [offset, offset + length) of one axis. The offset is an integer scalar, known only at run time. It is an
+   * error if they do not lie within x.
+   */
+  dynamicSlice(offset: Tensor, axis: i32, length: i32): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    attrs.put("length", length);
+    return op("dynamic_slice", [this.tensor, offset], attrs);
+  }
+
+  /**
+   * x with update in place of the positions from offset on along axis. Their other axes are equal. The offset is an
+   * integer scalar, known only at run time. It is an error if the update does not lie within x.
+   */
+  dynamicUpdateSlice(update: Tensor, offset: Tensor, axis: i32): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("dynamic_update_slice", [this.tensor, update, offset], attrs);
+  }
+
+  /**
+   * The eigenvalues of symmetric matrices in ascending order, and the unit eigenvectors as columns. The first of a
+   * vector's largest elements is positive.
+   */
+  eigh(): Tensor[] {
+    const first = op("eigh", [this.tensor]);
+    return [first, first.result(1)];
   }
 
   /** x == y. */
@@ -246,6 +326,17 @@ export abstract class TensorOps extends Shaped {
     const attrs = new Attrs();
     attrs.put("axis", axis);
     return op("log_softmax", [this.tensor], attrs);
+  }
+
+  /**
+   * log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is -inf, with gradient 0.
+   * With keep, the axes stay with length 1.
+   */
+  logsumexp(axes: i32[] = [], keep: bool = false): Tensor {
+    const attrs = new Attrs();
+    if (axes.length > 0) attrs.put("axes", axes);
+    attrs.put("keep_dims", keep);
+    return op("logsumexp", [this.tensor], attrs);
   }
 
   /** The matrix product over the last two axes, accumulated in at least float32. Leading axes broadcast. */
@@ -414,6 +505,15 @@ export abstract class TensorOps extends Shaped {
   }
 
   /**
+   * q [m, k] with orthonormal columns and an upper triangular r [k, n] with x = q r, for matrices [m, n] and k = min(m,
+   * n). The diagonal of r is not negative.
+   */
+  qr(): Tensor[] {
+    const first = op("qr", [this.tensor]);
+    return [first, first.result(1)];
+  }
+
+  /**
    * The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the mean of their ranks.
    * A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step compares all pairs. No gradient.
    */
@@ -436,6 +536,13 @@ export abstract class TensorOps extends Shaped {
     const attrs = new Attrs();
     attrs.put("shape", shape);
     return op("reshape", [this.tensor], attrs);
+  }
+
+  /** x with the positions along axis in the opposite order. */
+  reverse(axis: i32): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("reverse", [this.tensor], attrs);
   }
 
   /** Rounds to the nearest integer, ties to even. No gradient. */
@@ -492,6 +599,29 @@ export abstract class TensorOps extends Shaped {
     return op("softplus", [this.tensor]);
   }
 
+  /**
+   * The x with a x = b, for square matrices a that are not singular. b is matrices [n, k] or one vector [n]. Leading
+   * axes broadcast.
+   */
+  solve(b: Tensor): Tensor {
+    return op("solve", [this.tensor, b]);
+  }
+
+  /** The elements of x along axis, in the order of argsort. */
+  sort(axis: i32 = -1): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("sort", [this.tensor], attrs);
+  }
+
+  /** The elements of x along axis, in the order of argsort. */
+  sortWith(axis: i32, options: SortOptions): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    attrs.put("descending", options.descending);
+    return op("sort", [this.tensor], attrs);
+  }
+
   /** The square root. */
   sqrt(): Tensor {
     return op("sqrt", [this.tensor]);
@@ -521,9 +651,40 @@ export abstract class TensorOps extends Shaped {
     return op("sum", [this.tensor], attrs);
   }
 
+  /**
+   * u [m, k], s [k] and vt [k, n] with x = u diag(s) vt, for matrices [m, n] and k = min(m, n). s descends. In each
+   * column of u, the first of the largest elements is positive.
+   */
+  svd(): Tensor[] {
+    const first = op("svd", [this.tensor]);
+    return [first, first.result(1), first.result(2)];
+  }
+
+  /**
+   * From each line of x along axis, the elements at that line's indices. Both have the same rank, and their other axes
+   * broadcast. An index that is negative or past the end is an error.
+   */
+  takeAlongAxis(indices: Tensor, axis: i32 = -1): Tensor {
+    const attrs = new Attrs();
+    attrs.put("axis", axis);
+    return op("take_along_axis", [this.tensor, indices], attrs);
+  }
+
   /** The hyperbolic tangent. */
   tanh(): Tensor {
     return op("tanh", [this.tensor]);
+  }
+
+  /**
+   * The k largest elements along axis, largest first, and their int32 positions. Of equal elements the earlier comes
+   * first, and NaN counts as larger than any number.
+   */
+  topK(k: i32, axis: i32 = -1): Tensor[] {
+    const attrs = new Attrs();
+    attrs.put("k", k);
+    attrs.put("axis", axis);
+    const first = op("top_k", [this.tensor], attrs);
+    return [first, first.result(1)];
   }
 
   /** Reorders axes: axis i of the result is axis permutation[i] of x. */
@@ -557,6 +718,16 @@ export function fill(shape: i32[], value: f64, dtype: DType = DType.Float32): Te
   attrs.put("values", value);
   attrs.put("dtype", dtype);
   return op("constant", [], attrs);
+}
+
+/**
+ * Sums of products of up to 32 floating-point tensors, by an equation in NumPy's notation, such as "bqd,bkd->bqk". It
+ * may have an ellipsis, an implicit output and repeated indices, and axes of length 1 broadcast.
+ */
+export function einsum(tensors: Tensor[], equation: string): Tensor {
+  const attrs = new Attrs();
+  attrs.put("equation", equation);
+  return op("einsum", tensors, attrs);
 }
 
 /** The vector 0, 1, ..., length - 1. */
@@ -593,6 +764,11 @@ export function where(condition: Tensor, x: Tensor, y: Tensor): Tensor {
   return op("select", [condition, x, y]);
 }
 
+/** The options of argsortWith, given as an object literal. */
+export class ArgsortOptions {
+  descending: bool = false;
+}
+
 /** The options of avgPool2dWith, given as an object literal. */
 export class AvgPool2dOptions {
   strides: i32[] | null = null;
@@ -621,6 +797,12 @@ export class Conv2dTransposeOptions {
   groups: i32 = 1;
   padding: string = "valid";
   pads: i32[] | null = null;
+}
+
+/** The options of cumsumWith, given as an object literal. */
+export class CumsumOptions {
+  exclusive: bool = false;
+  reverse: bool = false;
 }
 
 /** The options of gatherWith, given as an object literal. */
@@ -659,4 +841,9 @@ export class OneHotOptions {
 /** The options of padWith, given as an object literal. */
 export class PadOptions {
   value: f64 = 0.0;
+}
+
+/** The options of sortWith, given as an object literal. */
+export class SortOptions {
+  descending: bool = false;
 }

@@ -20,6 +20,16 @@ th_tensor th_argmax(th_tensor x, int axis) {
   return th_op("argmax", TH_TENSORS(x), attrs);
 }
 
+th_tensor th_argsort(th_tensor x, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("argsort", TH_TENSORS(x), attrs);
+}
+
+th_tensor th_argsort_with(th_tensor x, int axis, th_argsort_options options) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)}, {"descending", TH_BOOL(options.descending)});
+  return th_op("argsort", TH_TENSORS(x), attrs);
+}
+
 th_tensor th_avg_pool2d(th_tensor x, th_ints size) {
   th_value attrs = TH_RECORD({"size", TH_INTS_OF(size)});
   return th_op("avg_pool2d", TH_TENSORS(x), attrs);
@@ -58,6 +68,10 @@ th_tensor th_cast(th_tensor x, th_dtype dtype) {
 
 th_tensor th_ceil(th_tensor x) {
   return th_op("ceil", TH_TENSORS(x), TH_NONE);
+}
+
+th_tensor th_cholesky(th_tensor x) {
+  return th_op("cholesky", TH_TENSORS(x), TH_NONE);
 }
 
 th_tensor th_clip(th_tensor x, double low, double high) {
@@ -112,8 +126,39 @@ th_tensor th_cos(th_tensor x) {
   return th_op("cos", TH_TENSORS(x), TH_NONE);
 }
 
+th_tensor th_cumsum(th_tensor x, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("cumsum", TH_TENSORS(x), attrs);
+}
+
+th_tensor th_cumsum_with(th_tensor x, int axis, th_cumsum_options options) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)}, {"exclusive", TH_BOOL(options.exclusive)},
+                             {"reverse", TH_BOOL(options.reverse)});
+  return th_op("cumsum", TH_TENSORS(x), attrs);
+}
+
 th_tensor th_div(th_tensor x, th_tensor y) {
   return th_op("div", TH_TENSORS(x, y), TH_NONE);
+}
+
+th_tensor th_dynamic_slice(th_tensor x, th_tensor offset, int axis, int64_t length) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)}, {"length", TH_INT(length)});
+  return th_op("dynamic_slice", TH_TENSORS(x, offset), attrs);
+}
+
+th_tensor th_dynamic_update_slice(th_tensor x, th_tensor update, th_tensor offset, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("dynamic_update_slice", TH_TENSORS(x, update, offset), attrs);
+}
+
+th_eigh_results th_eigh(th_tensor x) {
+  th_tensor first = th_op("eigh", TH_TENSORS(x), TH_NONE);
+  return (th_eigh_results){first, th_result(first, 1)};
+}
+
+th_tensor th_einsum(th_tensors tensors, const char *equation) {
+  th_value attrs = TH_RECORD({"equation", TH_STRING(equation)});
+  return th_op("einsum", tensors, attrs);
 }
 
 th_tensor th_equal(th_tensor x, th_tensor y) {
@@ -187,6 +232,17 @@ th_tensor th_log1p(th_tensor x) {
 th_tensor th_log_softmax(th_tensor x, int axis) {
   th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
   return th_op("log_softmax", TH_TENSORS(x), attrs);
+}
+
+th_tensor th_logsumexp(th_tensor x, th_ints axes) {
+  th_value attrs = TH_RECORD({"axes", axes.count > 0 ? TH_INTS_OF(axes) : TH_NONE});
+  return th_op("logsumexp", TH_TENSORS(x), attrs);
+}
+
+th_tensor th_logsumexp_keep(th_tensor x, th_ints axes) {
+  th_value attrs = TH_RECORD({"axes", axes.count > 0 ? TH_INTS_OF(axes) : TH_NONE},
+                             {"keep_dims", TH_BOOL(true)});
+  return th_op("logsumexp", TH_TENSORS(x), attrs);
 }
 
 th_tensor th_matmul(th_tensor a, th_tensor b) {
@@ -321,6 +377,11 @@ th_tensor th_pow(th_tensor x, th_tensor y) {
   return th_op("pow", TH_TENSORS(x, y), TH_NONE);
 }
 
+th_qr_results th_qr(th_tensor x) {
+  th_tensor first = th_op("qr", TH_TENSORS(x), TH_NONE);
+  return (th_qr_results){first, th_result(first, 1)};
+}
+
 th_tensor th_random_normal(th_ints shape) {
   th_value attrs = TH_RECORD({"shape", TH_INTS_OF(shape)});
   return th_op("random_normal", TH_TENSORS(), attrs);
@@ -343,6 +404,11 @@ th_tensor th_relu(th_tensor x) {
 th_tensor th_reshape(th_tensor x, th_ints shape) {
   th_value attrs = TH_RECORD({"shape", TH_INTS_OF(shape)});
   return th_op("reshape", TH_TENSORS(x), attrs);
+}
+
+th_tensor th_reverse(th_tensor x, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("reverse", TH_TENSORS(x), attrs);
 }
 
 th_tensor th_round(th_tensor x) {
@@ -388,6 +454,20 @@ th_tensor th_softplus(th_tensor x) {
   return th_op("softplus", TH_TENSORS(x), TH_NONE);
 }
 
+th_tensor th_solve(th_tensor a, th_tensor b) {
+  return th_op("solve", TH_TENSORS(a, b), TH_NONE);
+}
+
+th_tensor th_sort(th_tensor x, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("sort", TH_TENSORS(x), attrs);
+}
+
+th_tensor th_sort_with(th_tensor x, int axis, th_sort_options options) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)}, {"descending", TH_BOOL(options.descending)});
+  return th_op("sort", TH_TENSORS(x), attrs);
+}
+
 th_tensor th_sqrt(th_tensor x) {
   return th_op("sqrt", TH_TENSORS(x), TH_NONE);
 }
@@ -415,8 +495,24 @@ th_tensor th_sum_keep(th_tensor x, th_ints axes) {
   return th_op("sum", TH_TENSORS(x), attrs);
 }
 
+th_svd_results th_svd(th_tensor x) {
+  th_tensor first = th_op("svd", TH_TENSORS(x), TH_NONE);
+  return (th_svd_results){first, th_result(first, 1), th_result(first, 2)};
+}
+
+th_tensor th_take_along_axis(th_tensor x, th_tensor indices, int axis) {
+  th_value attrs = TH_RECORD({"axis", TH_INT(axis)});
+  return th_op("take_along_axis", TH_TENSORS(x, indices), attrs);
+}
+
 th_tensor th_tanh(th_tensor x) {
   return th_op("tanh", TH_TENSORS(x), TH_NONE);
+}
+
+th_top_k_results th_top_k(th_tensor x, int64_t k, int axis) {
+  th_value attrs = TH_RECORD({"k", TH_INT(k)}, {"axis", TH_INT(axis)});
+  th_tensor first = th_op("top_k", TH_TENSORS(x), attrs);
+  return (th_top_k_results){first, th_result(first, 1)};
 }
 
 th_tensor th_transpose(th_tensor x, th_ints permutation) {

@@ -19,6 +19,19 @@ th_tensor th_and(th_tensor x, th_tensor y);
 // over, unless it comes first: then the result is 0.
 th_tensor th_argmax(th_tensor x, int axis);
 
+// The int32 positions that sort x along axis. Equal elements keep their order, also when
+// descending. NaN counts as larger than any number, and -0 equals 0.
+th_tensor th_argsort(th_tensor x, int axis);
+
+// The options of th_argsort_with. A member that is left out takes its default.
+typedef struct {
+  bool descending; // The default is false.
+} th_argsort_options;
+
+// The int32 positions that sort x along axis. Equal elements keep their order, also when
+// descending. NaN counts as larger than any number, and -0 equals 0.
+th_tensor th_argsort_with(th_tensor x, int axis, th_argsort_options options);
+
 // The mean of each window of NHWC images, padding left out. strides defaults to size; padding and
 // pads are as in conv2d.
 th_tensor th_avg_pool2d(th_tensor x, th_ints size);
@@ -60,6 +73,10 @@ th_tensor th_cast(th_tensor x, th_dtype dtype);
 
 // Rounds up. No gradient.
 th_tensor th_ceil(th_tensor x);
+
+// The lower triangular l with a positive diagonal and x = l transpose(l), for symmetric positive
+// definite matrices.
+th_tensor th_cholesky(th_tensor x);
 
 // x limited to [low, high].
 th_tensor th_clip(th_tensor x, double low, double high);
@@ -112,8 +129,44 @@ th_tensor th_conv2d_transpose_with(th_tensor x, th_tensor kernel, th_ints size,
 // The cosine of x radians.
 th_tensor th_cos(th_tensor x);
 
+// The running sum along axis, accumulated in at least float32. With exclusive, an element is left
+// out of its own sum. With reverse, the sum runs from the end.
+th_tensor th_cumsum(th_tensor x, int axis);
+
+// The options of th_cumsum_with. A member that is left out takes its default.
+typedef struct {
+  bool exclusive; // The default is false.
+  bool reverse; // The default is false.
+} th_cumsum_options;
+
+// The running sum along axis, accumulated in at least float32. With exclusive, an element is left
+// out of its own sum. With reverse, the sum runs from the end.
+th_tensor th_cumsum_with(th_tensor x, int axis, th_cumsum_options options);
+
 // x / y. Integers truncate toward zero.
 th_tensor th_div(th_tensor x, th_tensor y);
+
+// Positions [offset, offset + length) of one axis. The offset is an integer scalar, known only at
+// run time. It is an error if they do not lie within x.
+th_tensor th_dynamic_slice(th_tensor x, th_tensor offset, int axis, int64_t length);
+
+// x with update in place of the positions from offset on along axis. Their other axes are equal.
+// The offset is an integer scalar, known only at run time. It is an error if the update does not
+// lie within x.
+th_tensor th_dynamic_update_slice(th_tensor x, th_tensor update, th_tensor offset, int axis);
+
+typedef struct {
+  th_tensor values, vectors;
+} th_eigh_results;
+
+// The eigenvalues of symmetric matrices in ascending order, and the unit eigenvectors as columns.
+// The first of a vector's largest elements is positive.
+th_eigh_results th_eigh(th_tensor x);
+
+// Sums of products of up to 32 floating-point tensors, by an equation in NumPy's notation, such as
+// "bqd,bkd->bqk". It may have an ellipsis, an implicit output and repeated indices, and axes of
+// length 1 broadcast.
+th_tensor th_einsum(th_tensors tensors, const char *equation);
 
 // x == y.
 th_tensor th_equal(th_tensor x, th_tensor y);
@@ -177,6 +230,14 @@ th_tensor th_log1p(th_tensor x);
 
 // x - log(sum(exp(x))) along axis.
 th_tensor th_log_softmax(th_tensor x, int axis);
+
+// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is -inf,
+// with gradient 0. The axes are removed.
+th_tensor th_logsumexp(th_tensor x, th_ints axes);
+
+// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is -inf,
+// with gradient 0. The axes stay with length 1, so that the result broadcasts against the input.
+th_tensor th_logsumexp_keep(th_tensor x, th_ints axes);
 
 // The matrix product over the last two axes, accumulated in at least float32. Leading axes
 // broadcast.
@@ -298,6 +359,14 @@ th_tensor th_pad_with(th_tensor x, th_ints pads, th_pad_options options);
 // x to the power y.
 th_tensor th_pow(th_tensor x, th_tensor y);
 
+typedef struct {
+  th_tensor q, r;
+} th_qr_results;
+
+// q [m, k] with orthonormal columns and an upper triangular r [k, n] with x = q r, for matrices [m,
+// n] and k = min(m, n). The diagonal of r is not negative.
+th_qr_results th_qr(th_tensor x);
+
 // Float32 values with mean 0 and deviation 1, anew for each batch and replica.
 th_tensor th_random_normal(th_ints shape);
 
@@ -315,6 +384,9 @@ th_tensor th_relu(th_tensor x);
 // The same elements in another shape. One dimension may be -1, for what is left. Put it on the
 // batch axis, which may be empty.
 th_tensor th_reshape(th_tensor x, th_ints shape);
+
+// x with the positions along axis in the opposite order.
+th_tensor th_reverse(th_tensor x, int axis);
 
 // Rounds to the nearest integer, ties to even. No gradient.
 th_tensor th_round(th_tensor x);
@@ -347,6 +419,21 @@ th_tensor th_softmax_cross_entropy(th_tensor logits, th_tensor indices);
 // log(1 + exp(x)), without overflow.
 th_tensor th_softplus(th_tensor x);
 
+// The x with a x = b, for square matrices a that are not singular. b is matrices [n, k] or one
+// vector [n]. Leading axes broadcast.
+th_tensor th_solve(th_tensor a, th_tensor b);
+
+// The elements of x along axis, in the order of argsort.
+th_tensor th_sort(th_tensor x, int axis);
+
+// The options of th_sort_with. A member that is left out takes its default.
+typedef struct {
+  bool descending; // The default is false.
+} th_sort_options;
+
+// The elements of x along axis, in the order of argsort.
+th_tensor th_sort_with(th_tensor x, int axis, th_sort_options options);
+
 // The square root.
 th_tensor th_sqrt(th_tensor x);
 
@@ -366,8 +453,28 @@ th_tensor th_sum(th_tensor x, th_ints axes);
 // so that the result broadcasts against the input.
 th_tensor th_sum_keep(th_tensor x, th_ints axes);
 
+typedef struct {
+  th_tensor u, s, vt;
+} th_svd_results;
+
+// u [m, k], s [k] and vt [k, n] with x = u diag(s) vt, for matrices [m, n] and k = min(m, n). s
+// descends. In each column of u, the first of the largest elements is positive.
+th_svd_results th_svd(th_tensor x);
+
+// From each line of x along axis, the elements at that line's indices. Both have the same rank, and
+// their other axes broadcast. An index that is negative or past the end is an error.
+th_tensor th_take_along_axis(th_tensor x, th_tensor indices, int axis);
+
 // The hyperbolic tangent.
 th_tensor th_tanh(th_tensor x);
+
+typedef struct {
+  th_tensor values, indices;
+} th_top_k_results;
+
+// The k largest elements along axis, largest first, and their int32 positions. Of equal elements
+// the earlier comes first, and NaN counts as larger than any number.
+th_top_k_results th_top_k(th_tensor x, int64_t k, int axis);
 
 // Reorders axes: axis i of the result is axis permutation[i] of x.
 th_tensor th_transpose(th_tensor x, th_ints permutation);

@@ -29,6 +29,22 @@ pub fn argmax(x: Tensor, axis: i32) Tensor {
     return op("argmax", &.{x}, .{ .axis = axis });
 }
 
+/// The int32 positions that sort x along axis. Equal elements keep their order, also when descending. NaN
+/// counts as larger than any number, and -0 equals 0.
+pub fn argsort(x: Tensor, axis: i32) Tensor {
+    return op("argsort", &.{x}, .{ .axis = axis });
+}
+
+pub const ArgsortOptions = struct {
+    descending: bool = false,
+};
+
+/// The int32 positions that sort x along axis. Equal elements keep their order, also when descending. NaN
+/// counts as larger than any number, and -0 equals 0.
+pub fn argsortWith(x: Tensor, axis: i32, options: ArgsortOptions) Tensor {
+    return op("argsort", &.{x}, .{ .axis = axis, .descending = options.descending });
+}
+
 /// The mean of each window of NHWC images, padding left out. strides defaults to size; padding and pads are
 /// as in conv2d.
 pub fn avgPool2d(x: Tensor, size: []const i64) Tensor {
@@ -85,6 +101,12 @@ pub fn cast(x: Tensor, dtype: DType) Tensor {
 /// Rounds up. No gradient.
 pub fn ceil(x: Tensor) Tensor {
     return op("ceil", &.{x}, .{});
+}
+
+/// The lower triangular l with a positive diagonal and x = l transpose(l), for symmetric positive definite
+/// matrices.
+pub fn cholesky(x: Tensor) Tensor {
+    return op("cholesky", &.{x}, .{});
 }
 
 /// x limited to [low, high].
@@ -173,9 +195,58 @@ pub fn cos(x: Tensor) Tensor {
     return op("cos", &.{x}, .{});
 }
 
+/// The running sum along axis, accumulated in at least float32. With exclusive, an element is left out of its
+/// own sum. With reverse, the sum runs from the end.
+pub fn cumsum(x: Tensor, axis: i32) Tensor {
+    return op("cumsum", &.{x}, .{ .axis = axis });
+}
+
+pub const CumsumOptions = struct {
+    exclusive: bool = false,
+    reverse: bool = false,
+};
+
+/// The running sum along axis, accumulated in at least float32. With exclusive, an element is left out of its
+/// own sum. With reverse, the sum runs from the end.
+pub fn cumsumWith(x: Tensor, axis: i32, options: CumsumOptions) Tensor {
+    return op("cumsum", &.{x}, .{
+        .axis = axis,
+        .exclusive = options.exclusive,
+        .reverse = options.reverse,
+    });
+}
+
 /// x / y. Integers truncate toward zero.
 pub fn div(x: Tensor, y: anytype) Tensor {
     return op("div", &.{ x, operand(y) }, .{});
+}
+
+/// Positions [offset, offset + length) of one axis. The offset is an integer scalar, known only at run time.
+/// It is an error if they do not lie within x.
+pub fn dynamicSlice(x: Tensor, offset: Tensor, axis: i32, length: i64) Tensor {
+    return op("dynamic_slice", &.{ x, offset }, .{ .axis = axis, .length = length });
+}
+
+/// x with update in place of the positions from offset on along axis. Their other axes are equal. The offset
+/// is an integer scalar, known only at run time. It is an error if the update does not lie within x.
+pub fn dynamicUpdateSlice(x: Tensor, update: Tensor, offset: Tensor, axis: i32) Tensor {
+    return op("dynamic_update_slice", &.{ x, update, offset }, .{ .axis = axis });
+}
+
+pub const EighResults = struct { values: Tensor, vectors: Tensor };
+
+/// The eigenvalues of symmetric matrices in ascending order, and the unit eigenvectors as columns. The first
+/// of a vector's largest elements is positive.
+pub fn eigh(x: Tensor) EighResults {
+    const first = op("eigh", &.{x}, .{});
+    return .{ .values = first, .vectors = first.result(1) };
+}
+
+/// Sums of products of up to 32 floating-point tensors, by an equation in NumPy's notation, such as
+/// "bqd,bkd->bqk". It may have an ellipsis, an implicit output and repeated indices, and axes of length 1
+/// broadcast.
+pub fn einsum(tensors: []const Tensor, equation: []const u8) Tensor {
+    return op("einsum", tensors, .{ .equation = equation });
 }
 
 /// x == y.
@@ -271,6 +342,21 @@ pub fn log1p(x: Tensor) Tensor {
 /// x - log(sum(exp(x))) along axis.
 pub fn logSoftmax(x: Tensor, axis: i32) Tensor {
     return op("log_softmax", &.{x}, .{ .axis = axis });
+}
+
+/// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is -inf, with
+/// gradient 0. The axes are removed.
+pub fn logsumexp(x: Tensor, axes: []const i64) Tensor {
+    return op("logsumexp", &.{x}, .{ .axes = if (axes.len > 0) axes else null });
+}
+
+/// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is -inf, with
+/// gradient 0. The axes stay with length 1, so that the result broadcasts against the input.
+pub fn logsumexpKeep(x: Tensor, axes: []const i64) Tensor {
+    return op("logsumexp", &.{x}, .{
+        .axes = if (axes.len > 0) axes else null,
+        .keep_dims = true,
+    });
 }
 
 /// The matrix product over the last two axes, accumulated in at least float32. Leading axes broadcast.
@@ -461,6 +547,15 @@ pub fn pow(x: Tensor, y: anytype) Tensor {
     return op("pow", &.{ x, operand(y) }, .{});
 }
 
+pub const QrResults = struct { q: Tensor, r: Tensor };
+
+/// q [m, k] with orthonormal columns and an upper triangular r [k, n] with x = q r, for matrices [m, n] and k
+/// = min(m, n). The diagonal of r is not negative.
+pub fn qr(x: Tensor) QrResults {
+    const first = op("qr", &.{x}, .{});
+    return .{ .q = first, .r = first.result(1) };
+}
+
 /// Float32 values with mean 0 and deviation 1, anew for each batch and replica.
 pub fn randomNormal(shape: []const i64) Tensor {
     return op("random_normal", &.{}, .{ .shape = shape });
@@ -487,6 +582,11 @@ pub fn relu(x: Tensor) Tensor {
 /// which may be empty.
 pub fn reshape(x: Tensor, shape: []const i64) Tensor {
     return op("reshape", &.{x}, .{ .shape = shape });
+}
+
+/// x with the positions along axis in the opposite order.
+pub fn reverse(x: Tensor, axis: i32) Tensor {
+    return op("reverse", &.{x}, .{ .axis = axis });
 }
 
 /// Rounds to the nearest integer, ties to even. No gradient.
@@ -539,6 +639,26 @@ pub fn softplus(x: Tensor) Tensor {
     return op("softplus", &.{x}, .{});
 }
 
+/// The x with a x = b, for square matrices a that are not singular. b is matrices [n, k] or one vector [n].
+/// Leading axes broadcast.
+pub fn solve(a: Tensor, b: Tensor) Tensor {
+    return op("solve", &.{ a, b }, .{});
+}
+
+/// The elements of x along axis, in the order of argsort.
+pub fn sort(x: Tensor, axis: i32) Tensor {
+    return op("sort", &.{x}, .{ .axis = axis });
+}
+
+pub const SortOptions = struct {
+    descending: bool = false,
+};
+
+/// The elements of x along axis, in the order of argsort.
+pub fn sortWith(x: Tensor, axis: i32, options: SortOptions) Tensor {
+    return op("sort", &.{x}, .{ .axis = axis, .descending = options.descending });
+}
+
 /// The square root.
 pub fn sqrt(x: Tensor) Tensor {
     return op("sqrt", &.{x}, .{});
@@ -573,9 +693,33 @@ pub fn sumKeep(x: Tensor, axes: []const i64) Tensor {
     });
 }
 
+pub const SvdResults = struct { u: Tensor, s: Tensor, vt: Tensor };
+
+/// u [m, k], s [k] and vt [k, n] with x = u diag(s) vt, for matrices [m, n] and k = min(m, n). s descends. In
+/// each column of u, the first of the largest elements is positive.
+pub fn svd(x: Tensor) SvdResults {
+    const first = op("svd", &.{x}, .{});
+    return .{ .u = first, .s = first.result(1), .vt = first.result(2) };
+}
+
+/// From each line of x along axis, the elements at that line's indices. Both have the same rank, and their
+/// other axes broadcast. An index that is negative or past the end is an error.
+pub fn takeAlongAxis(x: Tensor, indices: Tensor, axis: i32) Tensor {
+    return op("take_along_axis", &.{ x, indices }, .{ .axis = axis });
+}
+
 /// The hyperbolic tangent.
 pub fn tanh(x: Tensor) Tensor {
     return op("tanh", &.{x}, .{});
+}
+
+pub const TopKResults = struct { values: Tensor, indices: Tensor };
+
+/// The k largest elements along axis, largest first, and their int32 positions. Of equal elements the earlier
+/// comes first, and NaN counts as larger than any number.
+pub fn topK(x: Tensor, k: i64, axis: i32) TopKResults {
+    const first = op("top_k", &.{x}, .{ .k = k, .axis = axis });
+    return .{ .values = first, .indices = first.result(1) };
 }
 
 /// Reorders axes: axis i of the result is axis permutation[i] of x.

@@ -45,7 +45,10 @@ func camelCase(name string) string {
 func pascalCase(name string) string { return capitalize(camelCase(name)) }
 
 // goWords are the words that Go's names spell with more than one capital.
-var goWords = map[string]string{"id": "ID", "dtype": "DType", "bfloat16": "BFloat16", "tpu": "TPU", "matmul": "MatMul"}
+var goWords = map[string]string{
+	"id": "ID", "dtype": "DType", "bfloat16": "BFloat16", "tpu": "TPU",
+	"matmul": "MatMul", "qr": "QR", "svd": "SVD", "logsumexp": "LogSumExp",
+}
 
 // dimensions matches the end of a word such as conv2d.
 var dimensions = regexp.MustCompile(`\dd$`)

@@ -38,6 +38,8 @@ var translations = map[string]translation{
 	"softmax": alongAxis("Softmax"), "log_softmax": alongAxis("LogSoftmax"), "dot": dot,
 
 	"gather": gather, "scatter": scatterAdd, "one_hot": oneHot, "softmax_cross_entropy": crossEntropy,
+	"gather_along": gatherAlong, "scatter_along": scatterAlong, "dynamic_slice": dynamicSlice, "dynamic_update_slice": dynamicUpdateSlice,
+	"reverse": reverse, "cumsum": cumsum, "sort_order": sortOrder,
 
 	"conv": convolution, "conv_input_grad": transposedConvolution, "max_pool": pool("MaxPool"), "avg_pool": pool("AveragePool"),
 }
@@ -112,10 +114,8 @@ func slice(w *writer, n *graph.Node, in operands) string {
 
 func reduction(op string) translation {
 	return func(w *writer, n *graph.Node, in operands) string {
-		x, axes, a := in(n.Inputs[0]), n.Attrs.Ints("axes"), Attrs{"keepdims": 0}
-		if n.Attrs.Bool("keep_dims") {
-			a["keepdims"] = 1
-		}
+		x, axes := in(n.Inputs[0]), n.Attrs.Ints("axes")
+		a := Attrs{"keepdims": flag(n.Attrs.Bool("keep_dims"))}
 		switch {
 		case len(axes) == 0: // which ONNX would read as all
 			return x

@@ -41,7 +41,8 @@ var (
 // Samples returns at least one sample of each op, but for the primitives that others expand to.
 func Samples() []Sample {
 	return slices.Concat(unarySamples(), binarySamples(), shapeSamples(), reductionSamples(), indexSamples(),
-		productSamples(), windowSamples(), normSamples(), sourceSamples(), hostSamples())
+		productSamples(), windowSamples(), normSamples(), sourceSamples(), hostSamples(),
+		sortSamples(), alongSamples(), einsumSamples(), linalgSamples())
 }
 
 // Trace returns a new case that holds the sample in dtype.

@@ -18,6 +18,24 @@ impl Tensor {
         op("argmax", self, attrs)
     }
 
+    /// The int32 positions that sort x along axis. Equal elements keep their order, also when
+    /// descending. NaN counts as larger than any number, and -0 equals 0.
+    #[must_use]
+    pub fn argsort(self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("argsort", self, attrs)
+    }
+
+    /// The int32 positions that sort x along axis. Equal elements keep their order, also when
+    /// descending. NaN counts as larger than any number, and -0 equals 0.
+    #[must_use]
+    pub fn argsort_with(self, axis: isize, options: ArgsortOptions) -> Self {
+        let attrs = Record::new()
+            .with("axis", axis)
+            .with("descending", options.descending);
+        op("argsort", self, attrs)
+    }
+
     /// The mean of each window of NHWC images, padding left out. strides defaults to size; padding
     /// and pads are as in conv2d.
     #[must_use]
@@ -82,6 +100,13 @@ impl Tensor {
     #[must_use]
     pub fn ceil(self) -> Self {
         op("ceil", self, None)
+    }
+
+    /// The lower triangular l with a positive diagonal and x = l transpose(l), for symmetric
+    /// positive definite matrices.
+    #[must_use]
+    pub fn cholesky(self) -> Self {
+        op("cholesky", self, None)
     }
 
     /// x limited to [low, high].
@@ -166,6 +191,58 @@ impl Tensor {
     #[must_use]
     pub fn cos(self) -> Self {
         op("cos", self, None)
+    }
+
+    /// The running sum along axis, accumulated in at least float32. With exclusive, an element is
+    /// left out of its own sum. With reverse, the sum runs from the end.
+    #[must_use]
+    pub fn cumsum(self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("cumsum", self, attrs)
+    }
+
+    /// The running sum along axis, accumulated in at least float32. With exclusive, an element is
+    /// left out of its own sum. With reverse, the sum runs from the end.
+    #[must_use]
+    pub fn cumsum_with(self, axis: isize, options: CumsumOptions) -> Self {
+        let attrs = Record::new()
+            .with("axis", axis)
+            .with("exclusive", options.exclusive)
+            .with("reverse", options.reverse);
+        op("cumsum", self, attrs)
+    }
+
+    /// Positions [offset, offset + length) of one axis. The offset is an integer scalar, known only
+    /// at run time. It is an error if they do not lie within x.
+    #[must_use]
+    pub fn dynamic_slice(self, offset: Self, axis: isize, length: usize) -> Self {
+        let attrs = Record::new().with("axis", axis).with("length", length);
+        op("dynamic_slice", [self, offset], attrs)
+    }
+
+    /// x with update in place of the positions from offset on along axis. Their other axes are
+    /// equal. The offset is an integer scalar, known only at run time. It is an error if the update
+    /// does not lie within x.
+    #[must_use]
+    pub fn dynamic_update_slice(self, update: Self, offset: Self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("dynamic_update_slice", [self, update, offset], attrs)
+    }
+
+    /// The eigenvalues of symmetric matrices in ascending order, and the unit eigenvectors as
+    /// columns. The first of a vector's largest elements is positive.
+    #[must_use]
+    pub fn eigh(self) -> (Self, Self) {
+        let first = op("eigh", self, None);
+        (first, first.result(1))
+    }
+
+    /// Sums of products of up to 32 floating-point tensors, by an equation in NumPy's notation,
+    /// such as "bqd,bkd->bqk". It may have an ellipsis, an implicit output and repeated indices,
+    /// and axes of length 1 broadcast.
+    pub fn einsum(equation: &str, tensors: impl Tensors) -> Self {
+        let attrs = Record::new().with("equation", equation);
+        op("einsum", tensors, attrs)
     }
 
     /// x == y.
@@ -274,6 +351,30 @@ impl Tensor {
     pub fn log_softmax(self, axis: isize) -> Self {
         let attrs = Record::new().with("axis", axis);
         op("log_softmax", self, attrs)
+    }
+
+    /// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is
+    /// -inf, with gradient 0. The axes are removed.
+    #[must_use]
+    pub fn logsumexp(self, axes: &[isize]) -> Self {
+        let attrs = Record::new().with("axes", axes);
+        op("logsumexp", self, attrs)
+    }
+
+    /// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is
+    /// -inf, with gradient 0. The axes stay with length 1, so that the result broadcasts against
+    /// the input.
+    #[must_use]
+    pub fn logsumexp_keep(self, axes: &[isize]) -> Self {
+        let attrs = Record::new().with("axes", axes).with("keep_dims", true);
+        op("logsumexp", self, attrs)
+    }
+
+    /// log(sum(exp(x))) over axes (default: all), without overflow. Over nothing but -inf it is
+    /// -inf, with gradient 0. This form reduces every axis.
+    #[must_use]
+    pub fn logsumexp_all(self) -> Self {
+        op("logsumexp", self, None)
     }
 
     /// The matrix product over the last two axes, accumulated in at least float32. Leading axes
@@ -462,6 +563,14 @@ impl Tensor {
         op("pow", [self, y.into()], None)
     }
 
+    /// q [m, k] with orthonormal columns and an upper triangular r [k, n] with x = q r, for
+    /// matrices [m, n] and k = min(m, n). The diagonal of r is not negative.
+    #[must_use]
+    pub fn qr(self) -> (Self, Self) {
+        let first = op("qr", self, None);
+        (first, first.result(1))
+    }
+
     /// Float32 values with mean 0 and deviation 1, anew for each batch and replica.
     pub fn random_normal(shape: &[usize]) -> Self {
         let attrs = Record::new().with("shape", shape);
@@ -495,6 +604,13 @@ impl Tensor {
     pub fn reshape(self, shape: &[usize]) -> Self {
         let attrs = Record::new().with("shape", signed_lengths(shape));
         op("reshape", self, attrs)
+    }
+
+    /// x with the positions along axis in the opposite order.
+    #[must_use]
+    pub fn reverse(self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("reverse", self, attrs)
     }
 
     /// Rounds to the nearest integer, ties to even. No gradient.
@@ -563,6 +679,29 @@ impl Tensor {
         op("softplus", self, None)
     }
 
+    /// The x with a x = b, for square matrices a that are not singular. b is matrices [n, k] or one
+    /// vector [n]. Leading axes broadcast.
+    #[must_use]
+    pub fn solve(self, b: Self) -> Self {
+        op("solve", [self, b], None)
+    }
+
+    /// The elements of x along axis, in the order of argsort.
+    #[must_use]
+    pub fn sort(self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("sort", self, attrs)
+    }
+
+    /// The elements of x along axis, in the order of argsort.
+    #[must_use]
+    pub fn sort_with(self, axis: isize, options: SortOptions) -> Self {
+        let attrs = Record::new()
+            .with("axis", axis)
+            .with("descending", options.descending);
+        op("sort", self, attrs)
+    }
+
     /// The square root.
     #[must_use]
     pub fn sqrt(self) -> Self {
@@ -603,10 +742,35 @@ impl Tensor {
         op("sum", self, None)
     }
 
+    /// u [m, k], s [k] and vt [k, n] with x = u diag(s) vt, for matrices [m, n] and k = min(m, n).
+    /// s descends. In each column of u, the first of the largest elements is positive.
+    #[must_use]
+    pub fn svd(self) -> (Self, Self, Self) {
+        let first = op("svd", self, None);
+        (first, first.result(1), first.result(2))
+    }
+
+    /// From each line of x along axis, the elements at that line's indices. Both have the same
+    /// rank, and their other axes broadcast. An index that is negative or past the end is an error.
+    #[must_use]
+    pub fn take_along_axis(self, indices: Self, axis: isize) -> Self {
+        let attrs = Record::new().with("axis", axis);
+        op("take_along_axis", [self, indices], attrs)
+    }
+
     /// The hyperbolic tangent.
     #[must_use]
     pub fn tanh(self) -> Self {
         op("tanh", self, None)
+    }
+
+    /// The k largest elements along axis, largest first, and their int32 positions. Of equal
+    /// elements the earlier comes first, and NaN counts as larger than any number.
+    #[must_use]
+    pub fn top_k(self, k: isize, axis: isize) -> (Self, Self) {
+        let attrs = Record::new().with("k", k).with("axis", axis);
+        let first = op("top_k", self, attrs);
+        (first, first.result(1))
     }
 
     /// Reorders axes: axis i of the result is axis `permutation[i]` of x.
@@ -615,6 +779,14 @@ impl Tensor {
         let attrs = Record::new().with("permutation", permutation);
         op("transpose", self, attrs)
     }
+}
+
+/// The options of [`Tensor::argsort_with`].
+/// End a literal with `..Default::default()`, since later releases may add fields.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ArgsortOptions {
+    /// The default is `false`.
+    pub descending: bool,
 }
 
 /// The options of [`Tensor::avg_pool2d_with`].
@@ -709,6 +881,16 @@ impl Default for Conv2dTransposeOptions<'_> {
     }
 }
 
+/// The options of [`Tensor::cumsum_with`].
+/// End a literal with `..Default::default()`, since later releases may add fields.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CumsumOptions {
+    /// The default is `false`.
+    pub exclusive: bool,
+    /// The default is `false`.
+    pub reverse: bool,
+}
+
 /// The options of [`Tensor::gather_with`].
 /// End a literal with `..Default::default()`, since later releases may add fields.
 #[derive(Clone, Copy, Debug, Default)]
@@ -795,4 +977,12 @@ impl Default for OneHotOptions {
 pub struct PadOptions {
     /// The default is `0.0`.
     pub value: f64,
+}
+
+/// The options of [`Tensor::sort_with`].
+/// End a literal with `..Default::default()`, since later releases may add fields.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SortOptions {
+    /// The default is `false`.
+    pub descending: bool,
 }

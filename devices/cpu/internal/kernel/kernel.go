@@ -54,6 +54,9 @@ var singles = map[string]func(Target, *graph.Node) (*Kernel, error){
 	"transpose": Target.transpose, "slice": Target.slice, "concat": Target.concat,
 	"gather": Target.gather, "scatter": Target.scatter, "one_hot": Target.oneHot, "merge_rows": Target.mergeRows,
 	"softmax_cross_entropy": Target.crossEntropy, "argmax": Target.argmax,
+	"reverse": Target.reverse, "cumsum": Target.cumsum, "sort_order": Target.sortOrder,
+	"gather_along": Target.gatherAlong, "scatter_along": Target.scatterAlong,
+	"dynamic_slice": Target.dynamicSlice, "dynamic_update_slice": Target.dynamicUpdateSlice,
 	"iota": Target.iota, "noise": Target.noise, "host_call": Target.hostCall,
 	// Floats never come here with these ops, as loops take them.
 	"sum": Target.plainReduction, "max": Target.plainReduction, "min": Target.plainReduction,
@@ -73,6 +76,8 @@ func (t Target) New(g *fuse.Group) (*Kernel, error) {
 		return t.products(g)
 	case n.Op.Elementwise:
 		return t.plainElementwise(n)
+	case n.Op.OnHost:
+		return t.linalg(n)
 	case singles[n.Op.Name] != nil:
 		return singles[n.Op.Name](t, n)
 	default:

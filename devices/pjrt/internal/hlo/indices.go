@@ -106,8 +106,7 @@ func (w *writer) mergeRows(indices, rows value, limit int) []value {
 	keys, position = sorted[0], sorted[1]
 	previous := w.slice(w.concat(0, w.fill(typed(keys.DType, tensor.Shape{1}), skipped), keys), 0, 0, count)
 	starts := w.convert(w.compare(keys, "NE", previous), position.DType)
-	running := fmt.Sprintf("window_dimensions = %s, padding = dense<[[%d, 0]]> : tensor<1x2xi64>", array(count), count-1)
-	runs := w.reduceWindow("add", starts, starts.Shape, running)
+	runs := w.cumsum(starts, 0, false, false)
 	place := w.where(w.inRange(keys, limit), w.apply("subtract", runs, w.like(runs, 1)), skipped)
 	distinct := w.put("maximum", w.like(keys, graph.Padding), place, keys)
 	if rows.Shape.Size() == 0 {

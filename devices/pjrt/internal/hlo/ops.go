@@ -15,6 +15,8 @@ func (w *writer) operate(n *graph.Node, in []value) (result value, known bool) {
 		return w.concat(a.Int("axis"), in...), true
 	case "scatter":
 		return w.scatter(a.Text("mode"), in[0], in[1], in[2]), true
+	case "dynamic_update_slice":
+		return w.dynamicUpdateSlice(in[0], in[1], in[2], a.Int("axis")), true
 	case "sum":
 		return w.reduce("add", in[0], a.Ints("axes")...), true
 	case "max":
@@ -41,6 +43,18 @@ func (w *writer) operate(n *graph.Node, in []value) (result value, known bool) {
 		result = w.transpose(in[0], a.Ints("permutation")...)
 	case "slice":
 		result = w.slice(in[0], a.Int("axis"), a.Int("begin"), a.Int("end"))
+	case "dynamic_slice":
+		result = w.dynamicSlice(in[0], in[1], out.Shape, a.Int("axis"))
+	case "reverse":
+		result = w.reverseAxis(in[0], a.Int("axis"))
+	case "cumsum":
+		result = w.cumsum(in[0], a.Int("axis"), a.Bool("exclusive"), a.Bool("reverse"))
+	case "sort_order":
+		result = w.sortOrder(in[0], a.Int("axis"), a.Int("length"), a.Bool("descending"))
+	case "gather_along":
+		result = w.gatherAlong(in[0], in[1], a.Int("axis"))
+	case "scatter_along":
+		result = w.scatterAlong(in[0], in[1], out.Shape, a.Int("axis"))
 	case "argmax":
 		result = w.argmax(in[0], a.Int("axis"))
 	case "dot":
