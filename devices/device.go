@@ -61,9 +61,9 @@ type Executable interface {
 
 // Plan is a device's account of a compiled program.
 type Plan struct {
-	// Kernels are in the order in which they run.
+	// Kernels are in the order in which they run. Those of a body follow the kernel of its scan, while or if, once.
 	Kernels []Kernel
-	// ActivationBytes is the memory for the tensors between kernels.
+	// ActivationBytes is the memory for the tensors between kernels, in bodies too.
 	ActivationBytes int
 	// OutputBytes is the part of ActivationBytes that the executable keeps to itself. It shares the rest with the others.
 	OutputBytes int
@@ -81,6 +81,11 @@ type Kernel struct {
 	Origins []graph.Origin
 	// Shape is the extent of the kernel's work.
 	Shape tensor.Shape
-	// Elapsed is the kernel's time in all runs so far, on a device that was asked to profile.
+	// Depth is the number of bodies around the kernel. Where that is not 0, Turns is the most times that one run calls it.
+	Depth int
+	Turns float64
+	// Calls and Elapsed are the kernel's calls and their time in all runs so far, on a device that
+	// was asked to profile. The time of a body goes to the body's own kernels.
+	Calls   int64
 	Elapsed time.Duration
 }
