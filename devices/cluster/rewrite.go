@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -19,6 +20,7 @@ type rewriter struct {
 	device   *device
 	replicas int
 	copies   graph.Rewriter
+	err      error // of a copy
 
 	token                *graph.Value
 	buckets, bufferBytes int
@@ -38,7 +40,7 @@ func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 	r.token = r.Scalar(tokenType.DType, 0)
 	for _, n := range g.Nodes {
 		waits := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return !r.copies.Replaced(v) })
-		if waits && (n.Op.Collective || n.Op.Name == "host_call") { // these keep their order
+		if waits && (n.Op.Collective || merge.CallsHost(n)) { // these keep their order
 			r.catchUp()
 			waits = false
 		}
@@ -57,6 +59,9 @@ func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 	if r.catchUp(); len(r.receipts) > 0 {
 		r.call(keepCall{}, nil, r.receipts...)
 	}
+	if r.err != nil {
+		return nil, r.err
+	}
 	return r.Finish(r.copies.Values(g.Outputs), r.copies.Updates(g.Updates))
 }
 
@@ -72,13 +77,19 @@ func (r *rewriter) catchUp() {
 }
 
 func (r *rewriter) copy(n *graph.Node, inputs []*graph.Value) []*graph.Value {
-	if n.Op.Name == "host_call" {
-		shifted := *n
-		shifted.Attrs = maps.Clone(n.Attrs)
-		shifted.Attrs["func"] = renumbered{n.Attrs.HostFunc(), r.device.group.rank * r.replicas}
-		n = &shifted
+	shifted, err := merge.RewriteCalls(n, r.renumber)
+	if err != nil {
+		r.err = err
+		shifted = n
 	}
-	return r.Clone(n, inputs)
+	return r.Clone(shifted, inputs)
+}
+
+func (r *rewriter) renumber(call *graph.Node) *graph.Node {
+	shifted := *call
+	shifted.Attrs = maps.Clone(call.Attrs)
+	shifted.Attrs["func"] = renumbered{call.Attrs.HostFunc(), r.device.group.rank * r.replicas}
+	return &shifted
 }
 
 // renumbered tells a host function its replica's number in the whole job.

@@ -12,15 +12,23 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// compiler connects kernels through buffers.
+// compiler makes one routine of an executable. It connects kernels through buffers.
 type compiler struct {
 	*executable
+	target    *routine
 	steps     []*step
 	tasks     []*task // each one's id is the index of its step
 	buffers   map[*graph.Value]*buffer
 	writers   map[*buffer]*fuse.Group
 	variables map[merge.Copy]*buffer
-	newValues []*buffer // of the variables
+}
+
+func newCompiler(e *executable, target *routine) *compiler {
+	target.clock = e.clock
+	return &compiler{
+		executable: e, target: target,
+		buffers: map[*graph.Value]*buffer{}, writers: map[*buffer]*fuse.Group{}, variables: map[merge.Copy]*buffer{},
+	}
 }
 
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
@@ -35,42 +43,55 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &compiler{
-		executable: &executable{device: d, replicas: len(p.Replicas)},
-		buffers:    map[*graph.Value]*buffer{}, writers: map[*buffer]*fuse.Group{},
-		variables: map[merge.Copy]*buffer{},
+	e := &executable{device: d, replicas: len(p.Replicas)}
+	if d.profile {
+		e.clock = &stopwatch{}
 	}
-	groups := fuse.JoinPipelines(g, fuse.Groups(g), len(p.Replicas))
+	c := newCompiler(e, &e.program)
+	groups := c.fuseGroups(g)
 	if len(p.Replicas) > 1 && d.target.Threads > 1 {
 		groups = fuse.JoinTwins(g, groups)
 	}
 	if err := c.addGroups(groups); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
+	var newValues []*buffer
 	for i, update := range g.Updates {
-		c.addUpdate(merged.Updated[i], update.Value)
+		newValues = append(newValues, c.replace(c.variable(merged.Updated[i]), update.Value))
 	}
 	for _, v := range g.Outputs {
 		c.addOutput(v)
 	}
 	c.borrow(groups)
-	c.arrange()
-	d.executables[c.executable] = true
-	return c.executable, nil
+	order := schedule(c.tasks)
+	for _, b := range newValues {
+		if b != nil && b.storage == nil {
+			order = append(order, c.addCopy(whole(b), b.replaces))
+		}
+	}
+	c.arrange(order)
+	e.groupOutputs()
+	d.executables[e] = true
+	return e, nil
+}
+
+func (c *compiler) fuseGroups(g *graph.Graph) []*fuse.Group {
+	return fuse.JoinPipelines(g, fuse.Groups(g), c.replicas)
 }
 
 func (c *compiler) addGroups(groups []*fuse.Group) error {
-	if err := checkTables(groups); err != nil {
+	if err := c.checkTables(groups); err != nil {
 		return err
 	}
 	tasks := make(map[*fuse.Group]*task, len(groups))
 	for _, group := range groups {
-		k, err := c.device.target.New(group)
+		s, err := c.compileGroup(group)
 		if err != nil {
-			return group.Nodes[0].Failed(err)
+			return err
 		}
-		c.kernels = append(c.kernels, k)
-		s := &step{kernel: k, description: describe(k, group), in: c.operands(group.Inputs), out: c.operands(group.Outputs)}
+		s.description = describe(s.kernel, group)
+		s.in = c.operands(group.Inputs)
+		s.out = c.operands(group.Outputs)
 		for _, out := range s.out {
 			c.writers[out.buffer] = group
 		}
@@ -80,6 +101,20 @@ func (c *compiler) addGroups(groups []*fuse.Group) error {
 		t.after = tasks[group.After]
 	}
 	return nil
+}
+
+// compileGroup returns the step of a group, without its operands.
+func (c *compiler) compileGroup(group *fuse.Group) (*step, error) {
+	n := group.Nodes[0]
+	if n.Body() != nil {
+		return c.compileBody(n)
+	}
+	k, err := c.device.target.New(group)
+	if err != nil {
+		return nil, n.Failed(err)
+	}
+	c.kernels = append(c.kernels, k)
+	return &step{kernel: k}, nil
 }
 
 func (c *compiler) addStep(s *step, rank int) *task {
@@ -93,6 +128,9 @@ func (c *compiler) addStep(s *step, rank int) *task {
 	}
 	for _, out := range s.out {
 		t.writes = append(t.writes, out.buffer)
+	}
+	if s.body != nil {
+		t.writes = append(t.writes, s.body.workspace)
 	}
 	c.steps = append(c.steps, s)
 	c.tasks = append(c.tasks, t)
@@ -130,8 +168,9 @@ func (c *compiler) newBuffer(v *graph.Value) *buffer {
 	case "literal":
 		c.assignStorage(b, &storage{data: n.Attrs.Literal().Data})
 	case "input":
-		c.inputs = append(c.inputs, &input{name: n.Attrs.Text("name"), replica: merge.ReplicaOf(n), Type: v.Type})
-		c.assignStorage(b, &storage{input: c.inputs[len(c.inputs)-1]})
+		in := &input{name: n.Attrs.Text("name"), replica: merge.ReplicaOf(n), Type: v.Type}
+		c.inputs = append(c.inputs, in)
+		c.assignStorage(b, &storage{port: &in.port})
 	}
 	return b
 }
@@ -155,11 +194,12 @@ func unclaimed(o operand) bool {
 	return o.buffer.storage == nil && o.buffer.replaces == nil && o.bytes == o.buffer.bytes
 }
 
-// addUpdate asks for a variable's new value to be computed in the variable's own memory.
-func (c *compiler) addUpdate(which merge.Copy, value *graph.Value) {
-	variable, result := c.variable(which), c.operand(value)
+// replace asks for the new value of a variable or a carry to be computed in the old one's memory. It returns the new
+// value's buffer, which has no storage if the scheduler then refuses, or nil if the value does not change.
+func (c *compiler) replace(variable *buffer, value *graph.Value) *buffer {
+	result := c.operand(value)
 	if result.buffer == variable {
-		return
+		return nil
 	}
 	newValue := result.buffer
 	if unclaimed(result) {
@@ -169,7 +209,7 @@ func (c *compiler) addUpdate(which merge.Copy, value *graph.Value) {
 		c.addCopy(result, newValue)
 	}
 	newValue.replaces = variable
-	c.newValues = append(c.newValues, newValue)
+	return newValue
 }
 
 // claimScatters keeps a chain of scatters that leads from a variable to last in the variable's memory.
@@ -186,44 +226,56 @@ func (c *compiler) claimScatters(last operand, variable *buffer) {
 	}
 }
 
+// ownBuffer returns a buffer that holds just v and has yet to be placed: that of v's kernel if possible, or else a copy.
+func (c *compiler) ownBuffer(v *graph.Value) *buffer {
+	result := c.operand(v)
+	if unclaimed(result) {
+		return result.buffer
+	}
+	b := &buffer{bytes: result.bytes}
+	c.addCopy(result, b)
+	return b
+}
+
 // addOutput keeps outputs out of the arena, which can be unmapped while the caller still holds them.
 func (c *compiler) addOutput(v *graph.Value) {
-	result := c.operand(v)
-	b := result.buffer
-	if !unclaimed(result) {
-		b = &buffer{bytes: result.bytes}
-		c.addCopy(result, b)
-	}
+	b := c.ownBuffer(v)
 	output := &tensor.Tensor{DType: v.DType, Shape: v.Shape}
 	c.assignStorage(b, &storage{output: output})
 	c.outputs = append(c.outputs, output)
 	c.outputBytes += b.bytes
 }
 
-// arrange fixes the order of the steps and the place of every buffer.
-func (c *compiler) arrange() {
-	order := schedule(c.tasks)
-	for _, b := range c.newValues {
-		if b.storage == nil {
-			order = append(order, c.addCopy(whole(b), b.replaces))
-		}
-	}
-	c.activationBytes = planArena(order)
+// arrange makes the routine of the tasks in that order, and gives every buffer its place.
+func (c *compiler) arrange(order []*task) {
+	r := c.target
+	r.activationBytes = planArena(order)
 	for _, t := range order {
 		s := c.steps[t.id]
 		s.call = kernel.Call{Pool: c.device.pool, In: make([][]byte, len(s.in)), Out: make([][]byte, len(s.out))}
-		c.executable.steps, c.scratchBytes = append(c.executable.steps, s), max(c.scratchBytes, s.kernel.ScratchBytes)
-		for i, in := range s.in {
-			outside := in.buffer.storage
-			if outside != nil && outside.input != nil {
-				outside.input.uses = append(outside.input.uses, use{in, &s.call.In[i]})
-			}
+		connectPorts(s.in, s.call.In)
+		connectPorts(s.out, s.call.Out)
+		r.steps = append(r.steps, s)
+		r.scratchBytes = max(r.scratchBytes, s.kernel.ScratchBytes)
+	}
+}
+
+// connectPorts tells each port which slots of a call follow it.
+func connectPorts(operands []operand, slots [][]byte) {
+	for i, o := range operands {
+		outside := o.buffer.storage
+		if outside != nil && outside.port != nil {
+			outside.port.uses = append(outside.port.uses, use{o, &slots[i]})
 		}
 	}
-	for own := range slices.Chunk(c.outputs, max(1, len(c.outputs)/c.replicas)) {
-		c.results = append(c.results, own)
+}
+
+// groupOutputs divides the outputs among the replicas.
+func (e *executable) groupOutputs() {
+	for own := range slices.Chunk(e.outputs, max(1, len(e.outputs)/e.replicas)) {
+		e.results = append(e.results, own)
 	}
-	c.results = append(c.results, make([][]*tensor.Tensor, c.replicas-len(c.results))...)
+	e.results = append(e.results, make([][]*tensor.Tensor, e.replicas-len(e.results))...)
 }
 
 func describe(k *kernel.Kernel, group *fuse.Group) devices.Kernel {
@@ -232,6 +284,7 @@ func describe(k *kernel.Kernel, group *fuse.Group) devices.Kernel {
 	}
 	description := devices.Kernel{Name: k.Name, Shape: group.Loop.Shape}
 	switch {
+	case group.Nodes[0].Body() != nil: // its work is that of the body's kernels
 	case group.Kind == fuse.Pipeline:
 		description.Shape = group.Members[0].Outputs[0].Shape
 	case group.Kind != fuse.Loop && len(group.Outputs) > 0:

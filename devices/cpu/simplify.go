@@ -43,7 +43,8 @@ type simplifier struct {
 	err error
 }
 
-// simplify returns a graph with the outputs, updates and effects of g, in the same order.
+// simplify returns a graph with the parameters, outputs, updates and effects of g, in the same order.
+// It leaves the bodies in g as they are: each is simplified when it is compiled.
 func simplify(g *graph.Graph) (*graph.Graph, error) {
 	s := simplifier{Builder: merge.NewBuilder(len(g.Nodes))}
 	r := graph.Rewriter{Rule: s.add}
@@ -51,10 +52,15 @@ func simplify(g *graph.Graph) (*graph.Graph, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	return s.Finish(r.Values(g.Outputs), r.Updates(g.Updates)), nil
+	simple := s.Finish(r.Values(g.Outputs), r.Updates(g.Updates))
+	simple.Parameters = r.Values(g.Parameters)
+	return simple, nil
 }
 
 func (s *simplifier) add(n *graph.Node, in []*graph.Value) []*graph.Value {
+	if n.Body() != nil {
+		return s.Copy(n, in)
+	}
 	var draft merge.Draft
 	draft.Origin = n.Origin
 	for _, rule := range simplifyRules {

@@ -12,8 +12,7 @@ import (
 const maxTableEntries = 1 << 24
 
 // checkTables refuses convolutions whose plans alone would take much time or memory.
-func checkTables(groups []*fuse.Group) error {
-	var entries float64
+func (e *executable) checkTables(groups []*fuse.Group) error {
 	for _, group := range groups {
 		if len(group.Nodes) == 0 {
 			continue
@@ -23,11 +22,12 @@ func checkTables(groups []*fuse.Group) error {
 			continue
 		}
 		w := graph.WindowOf(n)
-		entries += float64(w.Size[0]*w.Size[1]) * float64(max(w.InChannels/w.Groups, 1))
+		e.tableEntries += float64(w.Size[0]*w.Size[1]) * float64(max(w.InChannels/w.Groups, 1))
 		for axis := range 2 {
-			entries += float64(w.Stride[axis]*w.Size[axis] + w.In[axis] + w.Out[axis])
+			e.tableEntries += float64(w.Stride[axis]*w.Size[axis] + w.In[axis] + w.Out[axis])
 		}
-		if entries += float64(w.Stride[0] * w.Stride[1]); entries > maxTableEntries {
+		e.tableEntries += float64(w.Stride[0] * w.Stride[1])
+		if e.tableEntries > maxTableEntries {
 			return n.Failed(fmt.Errorf("with a %dx%d window on %v, the step's convolutions need more than %d table entries; use smaller windows, strides or images",
 				w.Size[0], w.Size[1], w.InShape(), maxTableEntries))
 		}

@@ -39,24 +39,48 @@ func collectives(g *graph.Graph) (descriptions []string) {
 }
 
 // Plan counts every value as float64 and as alive at once, which bounds the real use.
+// A body's values count twice, since a turn's carries keep some of the turn before.
 func (e *executable) Plan() devices.Plan {
 	var plan devices.Plan
-	for replica, g := range e.graphs {
+	for _, g := range e.graphs {
 		for _, node := range g.Nodes {
-			for _, output := range node.Outputs {
-				plan.ActivationBytes += output.Shape.Size() * tensor.Float64.Size()
+			plan.ActivationBytes += resultBytes(node)
+			if body := node.Body(); body != nil {
+				graph.Walk(body.Nodes, func(inner *graph.Node, _ float64) { plan.ActivationBytes += 2 * resultBytes(inner) })
 			}
 			if v := node.Attrs.Variable(); v != nil { // this replica's own copy, and two more while it is replaced
 				plan.ScratchBytes += 3 * v.Bytes()
 			}
-			if replica == 0 && len(node.Inputs) > 0 && len(node.Outputs) > 0 {
-				plan.Kernels = append(plan.Kernels, devices.Kernel{
-					Name: node.Op.Name, Ops: []string{node.Op.Name}, Origins: []graph.Origin{node.Origin}, Shape: node.Outputs[0].Shape,
-				})
-			}
 		}
 	}
+	plan.Kernels = describe(nil, e.graphs[0], 0, 1)
 	return plan
+}
+
+func resultBytes(n *graph.Node) (bytes int) {
+	for _, output := range n.Outputs {
+		bytes += output.Shape.Size() * tensor.Float64.Size()
+	}
+	return bytes
+}
+
+// describe appends a kernel for each op of a graph that lies in depth bodies and runs up to turns times.
+func describe(kernels []devices.Kernel, g *graph.Graph, depth int, turns float64) []devices.Kernel {
+	for _, node := range g.Nodes {
+		k := devices.Kernel{Name: node.Op.Name, Ops: []string{node.Op.Name}, Origins: []graph.Origin{node.Origin}, Depth: depth}
+		if depth > 0 {
+			k.Turns = turns
+		}
+		switch {
+		case node.Body() != nil:
+			kernels = append(kernels, k)
+			kernels = describe(kernels, node.Body(), depth+1, turns*float64(node.Turns()))
+		case len(node.Inputs) > 0 && len(node.Outputs) > 0:
+			k.Shape = node.Outputs[0].Shape
+			kernels = append(kernels, k)
+		}
+	}
+	return kernels
 }
 
 func (e *executable) Close() error { return nil }

@@ -29,14 +29,14 @@ type nodeKey struct {
 }
 
 // Copy returns the results of a node like n on inputs, which are values of this builder. It adds
-// the node unless an equal one exists. A node without results is an effect, and is always added.
+// the node unless an equal one exists. An effect is always added.
 func (b *Builder) Copy(n *graph.Node, inputs []*graph.Value) []*graph.Value {
 	if len(n.Outputs) == 0 {
 		b.nodes = append(b.nodes, &graph.Node{Op: n.Op, Inputs: inputs, Attrs: n.Attrs, Origin: n.Origin})
 		return nil
 	}
 	key := keyOf(n, inputs)
-	if outputs, ok := b.seen[key]; ok {
+	if outputs, ok := b.seen[key]; ok && !n.HasEffect() {
 		return outputs
 	}
 	outputs := b.graph.Copy(n, inputs)
@@ -69,7 +69,7 @@ func (b *Builder) Finish(outputs []*graph.Value, updates []graph.Update) *graph.
 	for _, update := range updates {
 		needed[update.Value.Node.ID] = true
 	}
-	unused := func(n *graph.Node) bool { return len(n.Outputs) > 0 && !needed[n.ID] }
+	unused := func(n *graph.Node) bool { return !n.HasEffect() && !needed[n.ID] }
 	for _, n := range slices.Backward(b.nodes) {
 		if !unused(n) {
 			for _, v := range n.Inputs {

@@ -3,7 +3,8 @@
 //
 // The replicas' nodes are copied in turns, up to each collective, into a Builder that keeps only one of any equal nodes.
 // Inputs, variables and host calls that differ between replicas are first marked with their replica. So all that follows
-// from them stays apart, and all else is shared.
+// from them stays apart, and all else is shared. Host calls are marked inside bodies too, and two loops or branches are
+// equal only if their bodies are.
 package merge
 
 import (
@@ -54,6 +55,7 @@ type merger struct {
 	*Builder
 	replicas []replica
 	feeders  map[string]int // the first replica to ask for each mirrored input
+	err      error
 }
 
 // Replicas merges the replicas of p.
@@ -63,7 +65,7 @@ func Replicas(p devices.Program) (Program, error) {
 	}
 	m := merger{Builder: NewBuilder(len(p.Replicas[0].Nodes)), feeders: map[string]int{}}
 	for r, g := range p.Replicas {
-		copyNode := func(n *graph.Node, inputs []*graph.Value) []*graph.Value { return m.Copy(m.assign(n, r), inputs) }
+		copyNode := func(n *graph.Node, inputs []*graph.Value) []*graph.Value { return m.Copy(m.assignDeep(n, r), inputs) }
 		m.replicas = append(m.replicas, replica{segments: g.Segments(), copies: &graph.Rewriter{Rule: copyNode}})
 		if len(m.replicas[r].segments) != len(m.replicas[0].segments) || len(g.Outputs) != len(p.Replicas[0].Outputs) {
 			return Program{}, fmt.Errorf("replicas 0 and %d differ in their number of collectives or outputs", r)
@@ -77,6 +79,9 @@ func Replicas(p devices.Program) (Program, error) {
 		if err := m.combine(collectives); err != nil {
 			return Program{}, err
 		}
+	}
+	if m.err != nil {
+		return Program{}, m.err
 	}
 	return m.finish(p.Replicas), nil
 }
@@ -100,6 +105,19 @@ func (m *merger) copySegment(segment int) (collectives []*graph.Node) {
 		}
 	}
 	return collectives
+}
+
+// assignDeep is assign for a node that may have a body, whose only dealings with the outside are host calls.
+func (m *merger) assignDeep(n *graph.Node, r int) *graph.Node {
+	if n.Body() == nil {
+		return m.assign(n, r)
+	}
+	assigned, err := RewriteCalls(n, func(call *graph.Node) *graph.Node { return m.assign(call, r) })
+	if err != nil {
+		m.err = err
+		return n
+	}
+	return assigned
 }
 
 // assign marks the nodes that deal with the outside, so that different replicas' stay apart.

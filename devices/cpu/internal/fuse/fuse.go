@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop"
+	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
@@ -191,14 +192,11 @@ func (f *fuser) placeSingle(n *graph.Node) {
 	group.Nodes, group.Inputs, group.Outputs = []*graph.Node{n}, n.Inputs, n.Outputs
 	f.facts[n.ID].home = group
 	f.read(group, n.Inputs)
-	if canFail(n) {
+	if merge.Holds(n, canFail) {
 		group.After = f.lastChecked
 		group.follow(group.After)
 	}
-	// A label's error must come before that of the gradient's one_hot. Gathers and scatters stay free
-	// to change places, so that a table's old rows can be read before it is updated in place.
-	checksLabels := n.Op.Indices != nil && n.Op.Indices.AreLabels
-	if checksLabels || n.Op.Name == "host_call" {
+	if merge.Holds(n, failsFirst) {
 		f.lastChecked = group
 	}
 }

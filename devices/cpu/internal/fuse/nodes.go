@@ -61,7 +61,13 @@ func comparesExactly(n *graph.Node) bool {
 }
 
 func canFail(n *graph.Node) bool {
-	return n.Op.Name == "host_call" || n.Op.Indices != nil
+	return n.Op.Name == "host_call" || n.Op.Indices != nil || n.Op.OnHost
+}
+
+// failsFirst reports whether later nodes that can fail must wait for n. A label's error must come before that of the gradient's
+// one_hot. Gathers and scatters stay free to change places, so that a table's old rows can be read before it is updated in place.
+func failsFirst(n *graph.Node) bool {
+	return n.Op.Name == "host_call" || n.Op.Indices != nil && n.Op.Indices.AreLabels
 }
 
 func isConstant(v *graph.Value) bool { return v.Node.Op.Name == "literal" && v.Shape.Size() == 1 }

@@ -1,0 +1,146 @@
+package cpu
+
+// The body of a scan, a while or an if is a routine of its own, compiled once by the same passes as the program. To the
+// routine around it, it is one step, and its intermediate values are one buffer that lives only during that step.
+//
+// The body's parameters and outputs are ports. A turn points them at the slices of the sequences and of the stacked
+// results, so kernels read and write those where they lie. Invariants are pointed at once, before the first turn.
+//
+// A carry gets from one turn to the next in one of three ways, none of which copies it:
+//   - If its new value is stacked too, the next turn reads it from that slice.
+//   - Otherwise the scheduler treats it as a variable, and has the new value written over the old.
+//   - If that cannot be, as for h = h @ w, the turns alternate between the loop's result and a spare buffer.
+
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+	"github.com/trainhost/trainhost/internal/graph"
+)
+
+// body is a compiled body, with what connects it to the operands of its node.
+type body struct {
+	routine
+	// turns is the most times that one call of the step runs the body.
+	turns   int
+	reverse bool
+	// The node's inputs are the carries, the sequences and the invariants, and its results the carries and the
+	// outputs. A scan's outputs are stacked. An if has only invariants and outputs.
+	carries    []*carry
+	sequences  []*port
+	invariants []*port
+	outputs    []*port
+	// workspace is the buffer of the routine around this one that holds the activations, and then the spares.
+	workspace *buffer
+}
+
+// carry is a value that each turn hands to the next.
+type carry struct {
+	// current is the value at the start of a turn, and next is where the turn leaves the new one. They are one
+	// port if the carry is updated in place.
+	current, next *port
+	// spare is set if the turns alternate between two buffers. It lies in the workspace.
+	spare       *buffer
+	spareMemory []byte
+}
+
+// compileBody returns the step of a node that has a body, without its operands.
+func (c *compiler) compileBody(n *graph.Node) (*step, error) {
+	g, err := simplify(n.Body())
+	if err != nil {
+		return nil, err
+	}
+	b := &body{turns: n.Turns(), reverse: n.Attrs.Bool("reverse")}
+	inner := newCompiler(c.executable, &b.routine)
+	carries := n.Attrs.Int("carries")
+	for i, parameter := range g.Parameters {
+		p := inner.addParameter(parameter)
+		switch {
+		case i < carries:
+			b.carries = append(b.carries, &carry{current: p, next: p})
+		case i < carries+n.Attrs.Int("sequences"):
+			b.sequences = append(b.sequences, p)
+		default:
+			b.invariants = append(b.invariants, p)
+		}
+	}
+
+	// The carries' new values are updates to the fuser, which then leaves them free to wait for the readers of the old ones.
+	turn := &graph.Graph{Nodes: g.Nodes, Outputs: g.Outputs[carries:]}
+	for _, v := range g.Outputs[:carries] {
+		turn.Updates = append(turn.Updates, graph.Update{Value: v})
+	}
+	if err := inner.addGroups(inner.fuseGroups(turn)); err != nil {
+		return nil, err
+	}
+	inner.connectResults(b, g)
+	return b.asStep(n), nil
+}
+
+func (c *compiler) addParameter(v *graph.Value) *port {
+	p := &port{}
+	c.buffers[v] = &buffer{bytes: v.Bytes(), storage: &storage{port: p}}
+	return p
+}
+
+// connectResults decides where the outputs of g go, and arranges the body's steps.
+func (c *compiler) connectResults(b *body, g *graph.Graph) {
+	stacked := map[operand]*port{}
+	for _, v := range g.Outputs[len(b.carries):] {
+		p := &port{}
+		result := c.ownBuffer(v)
+		result.storage = &storage{port: p}
+		stacked[whole(result)] = p
+		b.outputs = append(b.outputs, p)
+	}
+	newValues := make([]*buffer, len(b.carries))
+	for i, carry := range b.carries {
+		if slice := stacked[c.operand(g.Outputs[i])]; slice != nil {
+			carry.next = slice
+		} else {
+			newValues[i] = c.replace(c.buffers[g.Parameters[i]], g.Outputs[i])
+		}
+	}
+
+	order := schedule(c.tasks)
+	for i, newValue := range newValues {
+		if newValue != nil && newValue.storage == nil {
+			carry := b.carries[i]
+			carry.next = &port{}
+			carry.spare = &buffer{bytes: newValue.bytes}
+			newValue.storage = &storage{port: carry.next}
+		}
+	}
+	c.arrange(order)
+
+	b.workspace = &buffer{bytes: b.activationBytes}
+	for _, carry := range b.carries {
+		if carry.spare != nil {
+			carry.spare.offset = b.workspace.bytes
+			b.workspace.bytes += carry.spare.paddedBytes()
+		}
+	}
+}
+
+func (b *body) asStep(n *graph.Node) *step {
+	k := &kernel.Kernel{
+		Name: n.Op.Name, ScratchBytes: b.scratchBytes,
+		InPlace: func(output, input int) bool { return output == input && output < len(b.carries) },
+	}
+	switch n.Op.Name {
+	case "scan":
+		k.Run = b.runScan
+	case "while":
+		k.Run = b.runWhile
+	case "if":
+		k.Run = b.runIf
+	}
+	return &step{kernel: k, body: b}
+}
+
+func (b *body) bind(workspace, scratch []byte) {
+	b.routine.bind(workspace, scratch)
+	for _, carry := range b.carries {
+		if carry.spare != nil {
+			carry.spareMemory = whole(carry.spare).in(workspace[carry.spare.offset:])
+		}
+	}
+}

@@ -1,0 +1,111 @@
+package cpu
+
+import (
+	"context"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+)
+
+func (b *body) runScan(c *kernel.Call) error {
+	b.enter(c)
+	sequences := c.In[len(b.carries):]
+	stacked := c.Out[len(b.carries):]
+	for turn := range b.turns {
+		position := turn
+		if b.reverse {
+			position = b.turns - 1 - turn
+		}
+		b.pointAtSlices(b.sequences, sequences, position)
+		b.pointAtSlices(b.outputs, stacked, position)
+		if err := b.turn(c.Context); err != nil {
+			return err
+		}
+	}
+	b.leave(c)
+	return nil
+}
+
+func (b *body) runWhile(c *kernel.Call) error {
+	b.enter(c)
+	condition := b.carries[0].current
+	for turn := 0; turn < b.turns && isTrue(condition.memory); turn++ {
+		if err := b.turn(c.Context); err != nil {
+			return err
+		}
+	}
+	b.leave(c)
+	return nil
+}
+
+func (b *body) runIf(c *kernel.Call) error {
+	if !isTrue(c.In[0]) {
+		for _, result := range c.Out {
+			clear(result)
+		}
+		return nil
+	}
+	b.enter(c)
+	for i, output := range b.outputs {
+		output.pointAt(c.Out[i])
+	}
+	return b.run(c.Context)
+}
+
+func isTrue(scalar []byte) bool { return scalar[0] != 0 }
+
+// enter does what a call needs once, before its first turn. The carries start out in the loop's own results.
+func (b *body) enter(c *kernel.Call) {
+	for i, carry := range b.carries {
+		move(c.Out[i], c.In[i])
+		carry.current.pointAt(c.Out[i])
+		if carry.spare != nil {
+			carry.next.pointAt(carry.spareMemory)
+		}
+	}
+	invariants := c.In[len(b.carries)+len(b.sequences):]
+	for i, invariant := range b.invariants {
+		invariant.pointAt(invariants[i])
+	}
+}
+
+func (b *body) pointAtSlices(ports []*port, sequences [][]byte, position int) {
+	for i, p := range ports {
+		bytes := len(sequences[i]) / b.turns
+		p.pointAt(sequences[i][position*bytes:][:bytes])
+	}
+}
+
+// turn runs the body once, and hands the carries on.
+func (b *body) turn(ctx context.Context) error {
+	if err := ctx.Err(); err != nil { // run asks only before a kernel, and a body may have none
+		return err
+	}
+	if err := b.run(ctx); err != nil {
+		return err
+	}
+	for _, carry := range b.carries {
+		if carry.next == carry.current {
+			continue
+		}
+		old := carry.current.memory
+		carry.current.pointAt(carry.next.memory)
+		if carry.spare != nil {
+			carry.next.pointAt(old)
+		}
+	}
+	return nil
+}
+
+// leave brings the carries that ended elsewhere into the loop's results.
+func (b *body) leave(c *kernel.Call) {
+	for i, carry := range b.carries {
+		move(c.Out[i], carry.current.memory)
+	}
+}
+
+// move copies, unless the value is in its place already.
+func move(to, from []byte) {
+	if len(to) > 0 && &to[0] != &from[0] {
+		copy(to, from)
+	}
+}
