@@ -18,6 +18,7 @@ type Explanation struct {
 	// Shards holds the number of rows on each replica.
 	Shards []int `json:"shards"`
 	// Variables are in the order of their creation. Collectives and Kernels are in the order in which they run.
+	// The kernels of a loop's or a branch's body follow the kernel scan, while or if, once.
 	Variables   []ExplainedVariable   `json:"variables"`
 	Collectives []ExplainedCollective `json:"collectives"`
 	Kernels     []ExplainedKernel     `json:"kernels"`
@@ -63,6 +64,10 @@ type ExplainedKernel struct {
 	Shape  []int    `json:"shape"`
 	Ops    []string `json:"ops"`
 	Scopes []string `json:"scopes"`
+	// Depth is the number of bodies around the kernel. Where that is not 0, Turns is how often
+	// the kernel runs for a batch: at most in an [Explanation], and on average in a [Profile].
+	Depth int     `json:"depth,omitempty"`
+	Turns float64 `json:"turns,omitempty"`
 }
 
 // ExplainedMemory is the planned memory, in bytes.
@@ -156,7 +161,7 @@ func explainKernels(kernels []devices.Kernel) []ExplainedKernel {
 				scopes = append(scopes, origin.Scope)
 			}
 		}
-		explained[i] = ExplainedKernel{Name: k.Name, Shape: listed(k.Shape), Ops: listed(k.Ops), Scopes: scopes}
+		explained[i] = ExplainedKernel{Name: k.Name, Shape: listed(k.Shape), Ops: listed(k.Ops), Scopes: scopes, Depth: k.Depth, Turns: k.Turns}
 	}
 	return explained
 }

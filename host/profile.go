@@ -43,7 +43,7 @@ func newProfile(kernels []devices.Kernel, batches int64) *Profile {
 	for i := range kernels {
 		kernels[i].Elapsed /= time.Duration(batches)
 	}
-	return &Profile{Layers: profileLayers(kernels), Kernels: profileKernels(kernels)}
+	return &Profile{Layers: profileLayers(kernels), Kernels: profileKernels(kernels, batches)}
 }
 
 func profileLayers(kernels []devices.Kernel) []ProfiledLayer {
@@ -69,17 +69,27 @@ func profileLayers(kernels []devices.Kernel) []ProfiledLayer {
 	return layers
 }
 
-func profileKernels(kernels []devices.Kernel) []ProfiledKernel {
+func profileKernels(kernels []devices.Kernel, batches int64) []ProfiledKernel {
 	var profiled []ProfiledKernel
+	var calls []int64 // of each of those
 	places := map[string]int{}
 	for i, k := range explainKernels(kernels) {
 		backward := slices.ContainsFunc(kernels[i].Origins, func(o graph.Origin) bool { return o.Backward })
-		work := fmt.Sprint(k.Name, k.Shape, k.Ops, backward)
-		if _, found := places[work]; !found {
-			places[work], profiled = len(profiled), append(profiled, ProfiledKernel{ExplainedKernel: k, Backward: backward})
+		work := fmt.Sprint(k.Name, k.Shape, k.Ops, k.Depth, k.Turns, backward)
+		place, found := places[work]
+		if !found {
+			place = len(profiled)
+			places[work] = place
+			profiled = append(profiled, ProfiledKernel{ExplainedKernel: k, Backward: backward})
+			calls = append(calls, 0)
 		}
-		same := &profiled[places[work]]
-		same.Count, same.Elapsed = same.Count+1, same.Elapsed+kernels[i].Elapsed
+		same := &profiled[place]
+		same.Count++
+		same.Elapsed += kernels[i].Elapsed
+		calls[place] += kernels[i].Calls
+		if k.Depth > 0 {
+			same.Turns = float64(calls[place]) / float64(batches) / float64(same.Count)
+		}
 		for _, scope := range k.Scopes {
 			if !slices.Contains(same.Scopes, scope) {
 				same.Scopes = append(same.Scopes, scope)

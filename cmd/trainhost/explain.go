@@ -103,25 +103,82 @@ func placeOf(v host.ExplainedVariable, e host.Explanation) string {
 	return strings.Join(parts, " ")
 }
 
-// kernelRows gives kernels that do the same work one row, since deep networks repeat a few blocks.
+// kernelRows gives kernels that do the same work one row, since deep networks repeat a few blocks. A body's rows are indented.
 func kernelRows(kernels []host.ExplainedKernel) [][]string {
-	type work struct{ name, shape, ops string }
-	var order []work
-	counts, scopes := map[work]int{}, map[work][]string{}
-	for _, k := range kernels {
-		w := work{k.Name, tensor.Shape(k.Shape).String(), strings.Join(k.Ops, " ")}
-		if counts[w]++; counts[w] == 1 {
-			order = append(order, w)
+	rows := [][]string{{"COUNT", "TURNS", "KERNEL", "SHAPE", "SCOPES", "OPS"}}
+	return withoutEmptyTurns(appendKernelRows(rows, kernels))
+}
+
+func appendKernelRows(rows [][]string, kernels []host.ExplainedKernel) [][]string {
+	for _, group := range groupKernels(kernels) {
+		k := group.first
+		rows = append(rows, []string{
+			fmt.Sprint(group.count), formatTurns(k), strings.Repeat("  ", k.Depth) + k.Name, tensor.Shape(k.Shape).String(),
+			firstFew(group.scopes, mostScopes), firstFew(k.Ops, mostOps),
+		})
+		rows = appendKernelRows(rows, group.bodies)
+	}
+	return rows
+}
+
+// kernelGroup is kernels that do the same work. If they are loops or branches, so do their bodies.
+type kernelGroup struct {
+	first  host.ExplainedKernel
+	count  int
+	scopes []string
+	bodies []host.ExplainedKernel
+}
+
+// groupKernels groups the outermost of kernels.
+func groupKernels(kernels []host.ExplainedKernel) []*kernelGroup {
+	var groups []*kernelGroup
+	byWork := map[string]*kernelGroup{}
+	for len(kernels) > 0 {
+		k, end := kernels[0], 1
+		for end < len(kernels) && kernels[end].Depth > k.Depth {
+			end++
 		}
+		var work strings.Builder
+		for _, part := range kernels[:end] {
+			fmt.Fprintln(&work, part.Name, part.Shape, part.Ops, part.Depth, part.Turns)
+		}
+		group := byWork[work.String()]
+		if group == nil {
+			group = &kernelGroup{first: k}
+			byWork[work.String()] = group
+			groups = append(groups, group)
+		}
+		group.count++
+		group.bodies = append(group.bodies, kernels[1:end]...)
 		for _, scope := range k.Scopes {
-			if !slices.Contains(scopes[w], scope) {
-				scopes[w] = append(scopes[w], scope)
+			if !slices.Contains(group.scopes, scope) {
+				group.scopes = append(group.scopes, scope)
 			}
 		}
+		kernels = kernels[end:]
 	}
-	rows := [][]string{{"COUNT", "KERNEL", "SHAPE", "SCOPES", "OPS"}}
-	for _, w := range order {
-		rows = append(rows, []string{fmt.Sprint(counts[w]), w.name, w.shape, firstFew(scopes[w], mostScopes), firstFew(strings.Fields(w.ops), mostOps)})
+	return groups
+}
+
+// formatTurns is empty for a kernel outside all bodies.
+func formatTurns(k host.ExplainedKernel) string {
+	switch {
+	case k.Depth == 0:
+		return ""
+	case k.Turns < 100:
+		return fmt.Sprintf("%.3g", k.Turns)
+	}
+	return fmt.Sprintf("%.0f", k.Turns)
+}
+
+// withoutEmptyTurns drops the column TURNS from the table of a step that has no loop or branch.
+func withoutEmptyTurns(rows [][]string) [][]string {
+	column := slices.Index(rows[0], "TURNS")
+	if slices.ContainsFunc(rows[1:], func(row []string) bool { return row[column] != "" }) {
+		return rows
+	}
+	for i, row := range rows {
+		rows[i] = slices.Delete(row, column, column+1)
 	}
 	return rows
 }

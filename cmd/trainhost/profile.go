@@ -32,20 +32,20 @@ func printProfile(w io.Writer, p *host.Profile) error {
 	}
 	addLayer(host.ProfiledLayer{Name: "(all)", Forward: forward, Backward: backward})
 
-	kernels := [][]string{{"TIME", "SHARE", "COUNT", "PASS", "KERNEL", "SHAPE", "SCOPES", "OPS"}}
+	kernels := [][]string{{"TIME", "SHARE", "COUNT", "TURNS", "PASS", "KERNEL", "SHAPE", "SCOPES", "OPS"}}
 	for _, k := range p.Kernels {
 		pass := "forward"
 		if k.Backward {
 			pass = "backward"
 		}
 		kernels = append(kernels, []string{
-			ms(k.Elapsed), share(k.Elapsed), fmt.Sprint(k.Count), pass,
+			ms(k.Elapsed), share(k.Elapsed), fmt.Sprint(k.Count), formatTurns(k.ExplainedKernel), pass,
 			k.Name, tensor.Shape(k.Shape).String(), firstFew(k.Scopes, mostScopes), firstFew(k.Ops, mostOps),
 		})
 	}
 	var out bytes.Buffer
 	writeSection(&out, "Layers, in milliseconds a batch", layers)
-	writeSection(&out, "Kernels, in milliseconds a batch", kernels)
+	writeSection(&out, "Kernels, in milliseconds a batch", withoutEmptyTurns(kernels))
 	_, err := out.WriteTo(w)
 	return err
 }
