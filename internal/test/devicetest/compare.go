@@ -2,6 +2,7 @@ package devicetest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -54,6 +55,9 @@ func expect(t *testing.T, c *graphtest.Case, g *graph.Graph) expectation {
 			if rounds(output) {
 				coarsest[output] = roundoff[output.DType]
 			}
+			if output.DType.IsFloat() && node.Body() != nil {
+				coarsest[output] = max(coarsest[output], coarsestIn(node.Body()))
+			}
 			for _, input := range node.Inputs {
 				if output.DType.IsFloat() {
 					coarsest[output] = max(coarsest[output], coarsest[input])
@@ -83,12 +87,24 @@ func expect(t *testing.T, c *graphtest.Case, g *graph.Graph) expectation {
 	return e
 }
 
+func coarsestIn(body *graph.Graph) (coarsest float64) {
+	graph.Walk(body.Nodes, func(n *graph.Node, _ float64) {
+		for _, output := range n.Outputs {
+			coarsest = max(coarsest, roundoff[output.DType])
+		}
+	})
+	return coarsest
+}
+
 func runDisturbed(t *testing.T, c *graphtest.Case, g *graph.Graph, seed uint64) *graph.Interpreter {
 	t.Helper()
 	it := c.Interpreter()
 	it.Start(g)
 	for i, node := range g.Nodes {
-		must(t, it.Run(t.Context(), g.Nodes[i:i+1]))
+		if node.Body() != nil {
+			node = node.WithBody(disturbedBody(t, node.Body(), seed<<32+uint64(i)<<16))
+		}
+		must(t, it.Run(t.Context(), []*graph.Node{node}))
 		for _, output := range node.Outputs {
 			// Disturbed inputs stand for the roundings inside the ops that read them.
 			if rounds(output) || node.Op.Name == "input" && output.DType == tensor.Float32 {
@@ -97,6 +113,30 @@ func runDisturbed(t *testing.T, c *graphtest.Case, g *graph.Graph, seed uint64) 
 		}
 	}
 	return it
+}
+
+// disturbedBody returns a body in which a host call disturbs each rounded value.
+func disturbedBody(t *testing.T, body *graph.Graph, seed uint64) *graph.Graph {
+	t.Helper()
+	disturbed, err := graph.RewriteDeep(body, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		results := slices.Clone(b.Clone(n, inputs))
+		for i, output := range n.Outputs {
+			if !rounds(output) {
+				continue
+			}
+			seed++
+			own := seed
+			results[i] = graphtest.CallHost(b, func(_ context.Context, _ int, in, out []*tensor.Tensor) error {
+				values := in[0].Float64s()
+				disturb(output, values, own)
+				copy(out[0].Data, tensor.FromFloat64s(output.DType, output.Shape, values).Data)
+				return nil
+			}, results[i])[0]
+		}
+		return results, nil
+	})
+	must(t, err)
+	return disturbed
 }
 
 // disturb keeps equal values equal and whole numbers whole, as rounding does.
@@ -198,6 +238,15 @@ func listing(g *graph.Graph) string {
 			fmt.Fprintf(&text, " -> %v", output.Type)
 		}
 		fmt.Fprintf(&text, " %.120s\n", node.Attrs.Key())
+		if body := node.Body(); body != nil {
+			for line := range strings.Lines(listing(body)) {
+				text.WriteString("    " + line)
+			}
+		}
 	}
-	return text.String()
+	text.WriteString("return")
+	for _, output := range g.Outputs {
+		fmt.Fprintf(&text, " %%%d.%d", output.Node.ID, output.Index)
+	}
+	return text.String() + "\n"
 }

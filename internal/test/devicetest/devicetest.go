@@ -23,6 +23,8 @@ func Run(t *testing.T, open func() (devices.Device, error), only ...string) {
 		{"non_finite", testNonFinite}, {"casts", testCasts}, {"kinks", testKinks}, {"large_mean", testLargeMean},
 		{"equal_values", testEqualValues},
 		{"long_sums", testLongSums}, {"huge_extents", testHugeExtents}, {"cancellation", testCancellation}, {"wrong_feed", testWrongFeed},
+		{"loops", testLoops}, {"branches", testBranches}, {"random_bodies", testRandomBodies},
+		{"body_replicas", testBodiesOnReplicas}, {"body_errors", testErrorsInBodies}, {"long_loops", testLongLoops},
 	} {
 		t.Run(part.name, func(t *testing.T) {
 			if len(only) > 0 && !slices.Contains(only, part.name) {
@@ -58,7 +60,7 @@ func checkBothWays(t *testing.T, device devices.Device, c *graphtest.Case, sourc
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

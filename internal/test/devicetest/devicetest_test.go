@@ -19,7 +19,7 @@ type rounding struct{ devices.Device }
 func (d rounding) Compile(p devices.Program) (devices.Executable, error) {
 	var rewritten devices.Program
 	for _, g := range p.Replicas {
-		lowered, err := graph.Rewrite(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		lowered, err := graph.RewriteDeep(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
 			if n.Op.Lower != nil {
 				return n.Op.Lower(b, inputs, n.Attrs), nil
 			}
@@ -28,7 +28,7 @@ func (d rounding) Compile(p devices.Program) (devices.Executable, error) {
 		if err != nil {
 			return nil, err
 		}
-		rounded, err := graph.Rewrite(lowered, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		rounded, err := graph.RewriteDeep(lowered, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
 			outputs := b.Clone(n, inputs)
 			if !slices.ContainsFunc(n.Outputs, rounds) {
 				return outputs, nil
