@@ -29,9 +29,10 @@ const (
 // roundoff is the largest relative error of rounding to each floating-point dtype.
 var roundoff = map[tensor.DType]float64{tensor.Float32: 0x1p-24, tensor.Float16: 0x1p-11, tensor.BFloat16: 0x1p-8}
 
-// rounds leaves out host calls, which run the same code on every device.
+// rounds leaves out host calls, which run the same code on every device, and the modes of scatter that only choose values.
 func rounds(v *graph.Value) bool {
-	return v.DType.IsFloat() && !v.Node.Op.Exact && v.Node.Op.Name != "host_call"
+	chooses := v.Node.Op.Name == "scatter" && slices.Contains([]string{"update", "min", "max"}, v.Node.Attrs.Text("mode"))
+	return v.DType.IsFloat() && !v.Node.Op.Exact && !chooses && v.Node.Op.Name != "host_call"
 }
 
 // expectation is the reference's outputs for a graph, with the error allowed in each.
