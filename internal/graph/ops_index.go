@@ -58,6 +58,7 @@ func init() {
 			"Both keep their length: the rest is Padding and zeros.",
 		Traits:    Traits{Indices: &Indices{Input: 0, Limit: intAttr("rows")}},
 		infer:     func(in []*Value, _ Attrs) ([]tensor.Type, error) { return typesOf(in), nil },
+		gradient:  mergeRowsGradient,
 		reference: referenceMergeRows,
 	})
 }
@@ -121,16 +122,6 @@ func inferScatter(in []*Value, _ Attrs) ([]tensor.Type, error) {
 		return nil, fmt.Errorf("the updates must have shape %v, a row for each index", want)
 	}
 	return typesOf(in[:1]), nil
-}
-
-// scatterGradient knows the mode of index_add. The others serve writes to variables, which carry no gradient.
-func scatterGradient(b *Builder, n *Node, g []*Value) []*Value {
-	mode := n.Attrs.Text("mode")
-	if mode != "add" {
-		b.err = missingRule(n, "scatter in mode "+mode)
-		return nil
-	}
-	return list(g[0], nil, b.Op("gather", g[0], n.Inputs[1]))
 }
 
 func referenceScatter(n *Node, in, out [][]float64) error {

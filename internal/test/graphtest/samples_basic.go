@@ -119,18 +119,15 @@ func indexSamples() (samples []Sample) {
 			sample("softmax_cross_entropy", floats, nil, between(-5, 5, 2, 3, 9), repeats),
 			sample("softmax_cross_entropy", single, nil, random(1), values(nil, 0).as(dtype)),
 			sample("softmax_cross_entropy", single, nil, random(0, 4), none),
-			withoutRule(sample("merge_rows", floats, attrs{"rows": 4}, vector, random(6, 9))),
-			withoutRule(sample("merge_rows", single, attrs{"rows": 4}, vector, random(6))),
-			withoutRule(sample("merge_rows", single, attrs{"rows": 4}, none, random(0, 2))))
+			sample("merge_rows", floats, attrs{"rows": 4}, vector, random(6, 9)),
+			sample("merge_rows", single, attrs{"rows": 4}, vector, random(6)),
+			sample("merge_rows", single, attrs{"rows": 4}, none, random(0, 2)))
 		for _, result := range anything {
 			samples = append(samples, sample("one_hot", single, attrs{"depth": 5, "dtype": result}, repeats))
 		}
 		for _, mode := range slices.Sorted(maps.Keys(graph.ScatterModes)) {
-			s := sample("scatter", numbers, attrs{"mode": mode}, random(4, 9), vector, values(shape{6, 9}, 2, -1, 3, 1.5, -2))
-			if mode != "add" {
-				s = withoutRule(s)
-			}
-			samples = append(samples, s)
+			updates := values(shape{6, 9}, 2, -1, 3, 1.5, -2)
+			samples = append(samples, sample("scatter", numbers, attrs{"mode": mode}, random(4, 9), vector, updates))
 		}
 	}
 	return samples
@@ -161,7 +158,7 @@ func hostSamples() []Sample {
 		sample("gate", floats, nil, random(5), values(nil, 1).as(tensor.Bool)),
 		steered(sample("gate", floats, nil, random(5), values(nil, 0).as(tensor.Bool))),
 		sample("all_reduce", numbers, nil, random(3, 7), random(), random(0), random(2).as(tensor.Int32)),
-		withoutRule(sample("all_gather", anything, attrs{"replicas": 1}, random(3, 7), random(0))),
+		sample("all_gather", anything, attrs{"replicas": 1}, random(3, 7), random(0)),
 		built(sample("custom_gradient", floats, nil, random(3, 7), random(3, 7)), customProduct),
 		built(sample("placeholder", single, nil, random(), random()), customProduct),
 		built(sample("variable", anything, nil, variable), func(_ *Case, in []*graph.Value) []*graph.Value { return in }),
@@ -175,18 +172,6 @@ func hostSamples() []Sample {
 func steered(s Sample) Sample {
 	s.Steered = true
 	return s
-}
-
-// withoutRule stops the gradient of a sample whose op has no rule for one.
-func withoutRule(s Sample) Sample {
-	s.build = func(c *Case, in []*graph.Value) []*graph.Value {
-		var outputs []*graph.Value
-		for _, result := range c.Calls(s.Op, s.attrs, in...) {
-			outputs = append(outputs, c.Op("stop_gradient", result))
-		}
-		return outputs
-	}
-	return steered(s)
 }
 
 // customProduct is x y and x + y, with their true gradients as a custom rule.
