@@ -15,6 +15,7 @@ import (
 // that says of every value whether it is finite. That copy runs on the same device and the same ranks, so it
 // overflows where the step did. Each such value is then blamed on the earliest op that one of its operands is
 // blamed on, or else on its own. An infinity that a later op absorbs, as a softmax does a mask's, gets no blame.
+// A loop reports on the values of its first turn that gives a result that is not finite.
 
 // Culprit says which op first gave a value that is not finite and that reached one of the given outputs in the last run.
 // It is empty if that cannot be found, or if hasRoom refuses the memory. All processes must call it together.
@@ -46,11 +47,15 @@ func (p *Program) Culprit(ctx context.Context, outputs []int, hasRoom func(devic
 	if err != nil {
 		return "", err
 	}
-	var first *graph.Node
+	var first *culprit
 	for replica, step := range p.Steps {
 		first = earlier(first, blame(step.graph, results[replica][0], outputs))
 	}
-	return p.strategy.firstText(ctx, p.strategy.describeCulprit(first))
+	var text string
+	if first != nil {
+		text = p.strategy.describeCulprit(first.Node)
+	}
+	return p.strategy.firstText(ctx, text)
 }
 
 // firstText returns the first process's text that is not empty.
@@ -64,87 +69,86 @@ func (s *Strategy) firstText(ctx context.Context, own string) (string, error) {
 	return "", err
 }
 
-func isProbed(v *graph.Value) bool { return v.DType.IsFloat() && v.Shape.Size() > 0 }
-
-// probe returns a graph whose one output has, for each probed value of g in order, 1 if all of it is finite.
-func probe(g *graph.Graph) (*graph.Graph, error) {
-	var b graph.Builder
-	var flags []*graph.Value
-	rewriter := graph.Rewriter{Rule: func(n *graph.Node, inputs []*graph.Value) []*graph.Value {
-		if len(n.Outputs) == 0 { // it has printed already
-			return nil
-		}
-		copies := b.Clone(n, inputs)
-		for _, v := range copies {
-			if isProbed(v) {
-				finite := b.Op("min", b.Cast(b.Op("is_finite", v), tensor.Float32))
-				flags = append(flags, b.Reshape(finite, tensor.Shape{1}))
-			}
-		}
-		return copies
-	}}
-	rewriter.Rewrite(g.Nodes...)
-	return b.Finish([]*graph.Value{b.Concat(0, flags...)}, nil)
+// culprit is a node that gave a value that is not finite, with its place among the nodes of a graph and its bodies.
+type culprit struct {
+	*graph.Node
+	order int
 }
 
-// blame follows the flags of a probe to the outputs of g.
-func blame(g *graph.Graph, finite *tensor.Tensor, outputs []int) *graph.Node {
+// blamer follows the flags of a probe through the graph.
+type blamer struct {
+	flags *tensor.Tensor
+	next  int
 	// A value that is not finite has an entry. That is nil if the cause lies on another replica.
-	culprits := map[*graph.Value]*graph.Node{}
-	next := 0
-	for _, n := range g.Nodes {
-		for i, v := range n.Outputs {
-			if !isProbed(v) {
-				continue
-			}
-			next++
-			if finite.At(next-1) != 0 {
-				continue
-			}
-			if n.Op.Collective {
-				culprits[v] = culprits[n.Inputs[i]]
-			} else {
-				culprits[v] = culpritOf(n, culprits)
-			}
-		}
-	}
-	var first *graph.Node
+	culprits map[*graph.Value]*culprit
+}
+
+// blame returns the culprit for some outputs of g, or nil.
+func blame(g *graph.Graph, flags *tensor.Tensor, outputs []int) *culprit {
+	b := blamer{flags: flags, culprits: map[*graph.Value]*culprit{}}
+	b.follow(g, nil)
+	var first *culprit
 	for _, output := range outputs {
-		first = earlier(first, culprits[g.Outputs[output]])
+		first = earlier(first, b.culprits[g.Outputs[output]])
 	}
 	return first
 }
 
-func culpritOf(n *graph.Node, culprits map[*graph.Value]*graph.Node) *graph.Node {
-	var first *graph.Node
+// follow takes the inputs of the node that g is the body of, if it is one.
+func (b *blamer) follow(g *graph.Graph, arguments []*graph.Value) {
+	for _, n := range g.Nodes {
+		if n.Body() != nil {
+			b.follow(n.Body(), n.Inputs)
+		}
+		for i, v := range n.Outputs {
+			if !isProbed(v) {
+				continue
+			}
+			b.next++
+			if b.flags.At(b.next-1) == 0 {
+				continue
+			}
+			switch {
+			case n.Op.Collective:
+				b.culprits[v] = b.culprits[n.Inputs[i]]
+			case n.Op.Name == "parameter":
+				b.culprits[v] = b.culprits[arguments[n.Attrs.Int("index")]]
+			case n.Body() != nil:
+				b.culprits[v] = b.culpritOf(n, slices.Concat(n.Inputs, n.Body().Outputs))
+			default:
+				b.culprits[v] = b.culpritOf(n, n.Inputs)
+			}
+		}
+	}
+}
+
+func (b *blamer) culpritOf(n *graph.Node, operands []*graph.Value) *culprit {
+	var first *culprit
 	inherited := false
-	for _, input := range n.Inputs {
-		culprit, bad := culprits[input]
-		first = earlier(first, culprit)
+	for _, operand := range operands {
+		blamed, bad := b.culprits[operand]
+		first = earlier(first, blamed)
 		inherited = inherited || bad
 	}
 	if inherited {
 		return first
 	}
-	return n
+	return &culprit{n, b.next}
 }
 
-// earlier returns the node that ran first, of two that may be nil. An op comes before a
+// earlier returns the one that ran first, of two that may be nil. An op comes before a
 // variable or a constant, since the failed step has written some variables, and a constant may be meant to be infinite.
-func earlier(a, b *graph.Node) *graph.Node {
-	nodes := slices.DeleteFunc([]*graph.Node{a, b}, func(n *graph.Node) bool { return n == nil })
-	if len(nodes) == 0 {
+func earlier(a, b *culprit) *culprit {
+	present := slices.DeleteFunc([]*culprit{a, b}, func(c *culprit) bool { return c == nil })
+	if len(present) == 0 {
 		return nil
 	}
-	return slices.MinFunc(nodes, func(a, b *graph.Node) int {
-		return cmp.Or(min(len(b.Inputs), 1)-min(len(a.Inputs), 1), a.ID-b.ID)
+	return slices.MinFunc(present, func(a, b *culprit) int {
+		return cmp.Or(min(len(b.Inputs), 1)-min(len(a.Inputs), 1), a.order-b.order)
 	})
 }
 
 func (s *Strategy) describeCulprit(n *graph.Node) string {
-	if n == nil {
-		return ""
-	}
 	if v := n.Attrs.Variable(); v != nil {
 		if s.byName[v.Name].Role != RoleModel {
 			return ""

@@ -1,6 +1,9 @@
 package strategies
 
-import "github.com/trainhost/trainhost/internal/tensor"
+import (
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
 
 // Footprint is the bytes of the process's memory that a variable takes.
 type Footprint struct {
@@ -28,11 +31,11 @@ func (s *Strategy) Footprint(v *Variable) Footprint {
 		f.Staging += wide(v.Type)
 	}
 	if v.recipe != nil {
-		for _, node := range v.recipe.Nodes {
+		graph.Walk(v.recipe.Nodes, func(node *graph.Node, _ float64) {
 			for _, output := range node.Outputs {
 				f.Staging += wide(output.Type)
 			}
-		}
+		})
 	}
 	return f
 }
@@ -40,9 +43,7 @@ func (s *Strategy) Footprint(v *Variable) Footprint {
 // RecipeWeight returns the weight of the nodes that the variable keeps for its traced initial value.
 func (v *Variable) RecipeWeight() (weight int) {
 	if v.recipe != nil {
-		for _, node := range v.recipe.Nodes {
-			weight += node.Weight()
-		}
+		graph.Walk(v.recipe.Nodes, func(node *graph.Node, _ float64) { weight += node.Weight() })
 	}
 	return weight
 }

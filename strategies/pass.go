@@ -166,6 +166,12 @@ func (p *Pass) Guard() (restore func()) {
 	return t.Guarded(t.guards[conditions])
 }
 
+// IsRandomKey reports whether a node is an input that Draw takes its keys from.
+func IsRandomKey(n *graph.Node) bool {
+	name := n.Attrs.Text("name")
+	return n.Op.Name == "input" && (name == keyInput || name == sharedKeyInput)
+}
+
 // Draw is the pass's graph.RandomSource. Replicas get their own numbers, but the same ones in the cross-replica context.
 // Draws are numbered within their scope, so that other layers do not disturb them.
 func (p *Pass) Draw() (key *graph.Value, stream int) {

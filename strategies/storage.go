@@ -207,8 +207,7 @@ func recipeOf(value *graph.Value) (*graph.Graph, error) {
 		return nil, err
 	}
 	for _, node := range recipe.Nodes {
-		name := node.Attrs.Text("name")
-		if node.Op.Collective || (node.Op.Name == "input" && name != keyInput && name != sharedKeyInput) {
+		if node.Op.Collective || (node.Op.Name == "input" && !IsRandomKey(node)) {
 			return nil, errors.New("its initial value depends on the step; use only constants, random numbers, " +
 				"and variables read before they are written")
 		}

@@ -180,7 +180,7 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 			replicas++
 		}
 	}
-	for _, n := range g.Nodes {
+	graph.Walk(g.Nodes, func(n *graph.Node, _ float64) {
 		size.nodes += replicas * n.Weight()
 		for _, v := range n.Outputs {
 			size.bytes += float64(replicas) * float64(v.Bytes())
@@ -188,7 +188,7 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 				m.largest = largest{v.Type, n.Origin}
 			}
 		}
-	}
+	})
 	switch nodes, memory := m.config.Limits.WithDefaults().Nodes, m.config.Memory; {
 	case size.nodes > nodes:
 		return fmt.Errorf("the step has more than %d nodes over its %d replicas, most of them from %s; use fewer replicas, or raise --max-nodes",
@@ -205,12 +205,12 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 // busiest names the component whose nodes weigh most.
 func busiest(g *graph.Graph) (component string) {
 	weights := map[string]int{}
-	for _, n := range g.Nodes {
+	graph.Walk(g.Nodes, func(n *graph.Node, _ float64) {
 		name := cmp.Or(n.Origin.Component, "the host")
 		if weights[name] += n.Weight(); weights[name] > weights[component] {
 			component = name
 		}
-	}
+	})
 	return component
 }
 

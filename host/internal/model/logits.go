@@ -115,6 +115,10 @@ func positiveValues(nodes []*graph.Node) map[*graph.Value]bool {
 			for _, output := range n.Outputs {
 				positive[output] = positive[graph.Resolve(output)]
 			}
+		case n.Body() != nil: // its nodes are among those before it
+			for i, output := range n.Outputs {
+				positive[output] = positive[n.Body().Outputs[i]]
+			}
 		case n.Op.KeepsSign:
 			positive[n.Outputs[0]] = slices.ContainsFunc(n.Inputs, isPositive) && !slices.ContainsFunc(n.Inputs, mayBeNegative)
 		}
