@@ -9,7 +9,7 @@ import (
 
 // The inputs that a Program feeds by itself.
 const (
-	replicaInput    = "replica_id"
+	replicaInput    = graph.ReplicaInput
 	localRowsInput  = "local_rows"
 	globalRowsInput = "global_rows"
 	keyInput        = "random_key"
@@ -40,6 +40,8 @@ type Trace struct {
 	writtenByPass map[*Variable]bool
 	// uncommitted counts the open transactions.
 	uncommitted int
+	// spanning is set while a method's own code runs, whose collectives also span the batches of a step.
+	spanning *Transaction
 }
 
 // NewTrace starts a trace in the replica context.

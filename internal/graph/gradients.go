@@ -11,8 +11,8 @@ import (
 
 var (
 	errNoKernelGradient       = errors.New("a gradient reaches a kernel that has none; give it one, or put stop_gradient on its results")
-	errNoSecondKernelGradient = errors.New("a second gradient reaches a kernel's gradient, which has none of its own; " +
-		"write the kernel, or at least its gradient, with ops")
+	errNoSecondKernelGradient = errors.New("a second gradient reaches a kernel that computes a gradient, and has none of its own; " +
+		"write that gradient with ops, or put stop_gradient on the first gradient")
 )
 
 // Gradients adds the reverse-mode gradients of y, whose own gradient is seed, with

@@ -10,7 +10,10 @@ import (
 // customRule is a traced gradient: a subgraph from placeholders to gradients.
 type customRule struct {
 	upstream, gradients []*Value
-	// nodes are those that depend on the placeholders, and captured the other values that they use.
+	// results are the values that the rule is for, with nil for one that is also an input. Where it reads one, it is to read
+	// the custom_gradient node's own, so that a second gradient follows the rule too.
+	results []*Value
+	// nodes are those that depend on the placeholders or the results, and captured the other values that they use.
 	nodes    []*Node
 	captured []*Value
 }
@@ -70,18 +73,26 @@ func (b *Builder) CustomGradient(inputs, outputs, upstream, gradients []*Value) 
 			return nil, fmt.Errorf("the gradient of input %d is %v, but the input is %v", i, gradient.Type, inputs[i].Type)
 		}
 	}
-	return b.Apply(ops["custom_gradient"], slices.Concat(outputs, inputs), Attrs{"rule": b.newRule(upstream, gradients)})
+	return b.Apply(ops["custom_gradient"], slices.Concat(outputs, inputs), Attrs{"rule": b.newRule(inputs, outputs, upstream, gradients)})
 }
 
-func (b *Builder) newRule(upstream, gradients []*Value) *customRule {
+func (b *Builder) newRule(inputs, outputs, upstream, gradients []*Value) *customRule {
 	first := len(b.nodes)
 	for _, placeholder := range upstream {
 		first = min(first, placeholder.Node.ID)
 	}
 	traced := enclosure{varying: valueSet{}, outputs: slices.DeleteFunc(slices.Clone(gradients), func(v *Value) bool { return v == nil })}
 	traced.varying.add(upstream...)
+	results := make([]*Value, len(outputs))
+	inputAt := positions(inputs)
+	for i, output := range outputs {
+		if _, isInput := inputAt[output]; !isInput {
+			results[i] = output
+			traced.varying.add(output)
+		}
+	}
 	traced.nodes = traced.dependents(b.nodes[first:])
-	return &customRule{upstream: upstream, gradients: gradients, nodes: traced.nodes, captured: traced.captured()}
+	return &customRule{upstream: upstream, gradients: gradients, results: results, nodes: traced.nodes, captured: traced.captured()}
 }
 
 // replayRule copies the nodes of a traced rule.
@@ -104,6 +115,9 @@ func replayRule(b *Builder, n *Node, g []*Value) []*Value {
 			upstream = b.Fill(placeholder.Type, 0)
 		}
 		r.Replace(placeholder, upstream)
+		if rule.results[i] != nil {
+			r.Replace(rule.results[i], n.Outputs[i])
+		}
 	}
 	r.Rewrite(rule.nodes...)
 	// The node's first inputs are the outputs that the rule is for, and no gradient goes to them.
