@@ -3,7 +3,7 @@ package optimizer
 import "github.com/trainhost/trainhost/abi/guest"
 
 func init() {
-	guest.RegisterOptimizer("rmsprop", rmsProp{Rho: 0.9, Epsilon: 1e-7, averaging: noAveraging},
+	guest.RegisterOptimizer("rmsprop", rmsProp{Rho: 0.9, Epsilon: 1e-7, common: commonDefaults},
 		guest.Info{Doc: "Divides the gradient by the root of its mean square.", LearningRate: 0.001})
 }
 
@@ -12,7 +12,7 @@ type rmsProp struct {
 	Momentum float64 `option:"momentum" min:"0" max:"1" doc:"How much of the velocity each step keeps."`
 	Epsilon  float64 `option:"epsilon" above:"0" doc:"Added inside the root."`
 	Centered bool    `option:"centered" doc:"Whether to divide by the gradient's deviation instead."`
-	averaging
+	common
 }
 
 func (o rmsProp) Update(v guest.Variable, grad, rate guest.Tensor) {
@@ -26,5 +26,5 @@ func (o rmsProp) Update(v guest.Variable, grad, rate guest.Tensor) {
 		velocity := v.Slot("velocity", guest.Zeros)
 		step = velocity.Assign(velocity.Read().Scale(o.Momentum).Add(step))
 	}
-	o.descend(v, step)
+	o.descend(v, step, rate)
 }

@@ -3,19 +3,20 @@ package optimizer
 import "github.com/trainhost/trainhost/abi/guest"
 
 func init() {
-	guest.RegisterOptimizer("sgd", sgd{averaging: noAveraging}, guest.Info{Doc: "Gradient descent, with optional momentum.", LearningRate: 0.01})
+	guest.RegisterOptimizer("sgd", sgd{common: commonDefaults},
+		guest.Info{Doc: "Gradient descent, with optional momentum.", LearningRate: 0.01})
 }
 
 type sgd struct {
 	Momentum float64 `option:"momentum" min:"0" max:"1" doc:"How much of the velocity each step keeps."`
 	Nesterov bool    `option:"nesterov" doc:"Whether to step along the next velocity."`
-	averaging
+	common
 }
 
 func (o sgd) Update(v guest.Variable, grad, rate guest.Tensor) {
 	step := grad.Mul(rate)
 	if o.Momentum == 0 {
-		o.descend(v, step)
+		o.descend(v, step, rate)
 		return
 	}
 	slot := v.Slot("velocity", guest.Zeros)
@@ -23,11 +24,11 @@ func (o sgd) Update(v guest.Variable, grad, rate guest.Tensor) {
 	if o.Nesterov {
 		velocity = velocity.Scale(o.Momentum).Add(step)
 	}
-	o.descend(v, velocity)
+	o.descend(v, velocity, rate)
 }
 
 func (o sgd) UpdateSparse(v guest.Variable, grad guest.Sparse, rate guest.Tensor) {
-	if o.Momentum != 0 { // Rows without a gradient keep moving.
+	if o.Momentum != 0 || o.WeightDecay != 0 { // Rows without a gradient keep moving.
 		o.Update(v, grad.Dense, rate)
 		return
 	}

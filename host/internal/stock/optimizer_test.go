@@ -44,10 +44,15 @@ var rules = map[string]func(p *weight, g, t float64, o settings){
 		p.other = o["rho"]*p.other + (1-o["rho"])*delta*delta
 		p.w -= o["learning_rate"] * delta
 	},
+	"lion": func(p *weight, g, _ float64, o settings) {
+		if blend := o["beta_1"]*p.m + (1-o["beta_1"])*g; blend != 0 {
+			p.w -= math.Copysign(o["learning_rate"], blend)
+		}
+		p.m = o["beta_2"]*p.m + (1-o["beta_2"])*g
+	},
 }
 
 func adam(p *weight, g, t float64, o settings) {
-	p.w -= o["learning_rate"] * o["weight_decay"] * p.w
 	p.m = o["beta_1"]*p.m + (1-o["beta_1"])*g
 	p.v = o["beta_2"]*p.v + (1-o["beta_2"])*g*g
 	p.other = max(p.v, o["amsgrad"]*p.other)
@@ -61,6 +66,7 @@ var kerasDefaults = map[string]settings{
 	"rmsprop":  {"learning_rate": 0.001, "rho": 0.9, "epsilon": 1e-7},
 	"adagrad":  {"learning_rate": 0.001, "initial_accumulator_value": 0.1, "epsilon": 1e-7},
 	"adadelta": {"learning_rate": 0.001, "rho": 0.95, "epsilon": 1e-7},
+	"lion":     {"learning_rate": 0.001, "beta_1": 0.9, "beta_2": 0.99},
 }
 
 func optimizerText(name string, o settings) string {
@@ -77,12 +83,13 @@ func optimizerText(name string, o settings) string {
 
 func TestOptimizersFollowTheirFormulas(t *testing.T) {
 	for name, variants := range map[string][]settings{
-		"sgd":      {{"nesterov": 1}, {"momentum": 0.8}, {"momentum": 0.8, "nesterov": 1}},
+		"sgd":      {{"nesterov": 1}, {"weight_decay": 0.3}, {"momentum": 0.8}, {"momentum": 0.8, "nesterov": 1}},
 		"adam":     {{"beta_1": 0.6, "beta_2": 0.5, "epsilon": 0.01, "amsgrad": 1}, {"beta_1": 0, "beta_2": 0}, {"beta_2": 0.99999}},
 		"adamw":    {{"weight_decay": 0.3, "beta_1": 0.5, "beta_2": 0.7, "epsilon": 0.1, "amsgrad": 1}},
-		"rmsprop":  {{"centered": 1}, {"momentum": 0.5}, {"rho": 0.6, "momentum": 0.7, "epsilon": 0.05, "centered": 1}},
-		"adagrad":  {{"initial_accumulator_value": 0}, {"initial_accumulator_value": 2, "epsilon": 0.3}},
-		"adadelta": {{"rho": 0.5, "epsilon": 0.02}},
+		"rmsprop":  {{"centered": 1}, {"momentum": 0.5, "weight_decay": 0.3}, {"rho": 0.6, "momentum": 0.7, "epsilon": 0.05, "centered": 1}},
+		"adagrad":  {{"initial_accumulator_value": 0}, {"initial_accumulator_value": 2, "epsilon": 0.3, "weight_decay": 0.3}},
+		"adadelta": {{"rho": 0.5, "epsilon": 0.02, "weight_decay": 0.3}},
+		"lion":     {{"beta_1": 0.3, "beta_2": 0.6, "weight_decay": 0.3}},
 	} {
 		checkOptimizer(t, name, nil)
 		for _, given := range append(variants, settings{"use_ema": 1, "ema_momentum": 0.75}) {
@@ -112,6 +119,7 @@ func checkOptimizer(t *testing.T, name string, given settings) {
 					g += gradientAt(step).At(row*width + i%width)
 				}
 			}
+			p.w -= o["learning_rate"] * o["weight_decay"] * p.w
 			rules[name](&p, g, float64(step+1), o)
 			if step == 0 {
 				p.average = p.w
