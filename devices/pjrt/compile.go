@@ -30,17 +30,17 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := d.checkReplicas(len(p.Replicas)); err != nil {
 		return nil, err
 	}
-	teams, err := formTeams(p)
+	teams, err := formTeams(p, d.budget)
 	if err != nil {
 		return nil, err
 	}
 	e := &executable{device: d, teams: teams}
 	for _, t := range teams {
-		for _, s := range t.stages {
+		for s := range walkStages(t.stages) {
 			if s.kind != onDevice {
 				continue
 			}
-			if err := e.compile(s, t.size); err != nil {
+			if err := e.compile(s, s.Replicas); err != nil {
 				return nil, errors.Join(err, e.Close())
 			}
 		}
@@ -92,12 +92,10 @@ func (e *executable) Close() (err error) {
 func (e *executable) Plan() (plan devices.Plan) {
 	plan.ScratchBytes = e.tempBytes
 	for _, t := range e.teams {
-		for _, s := range t.stages {
-			for _, result := range s.Results {
-				plan.ActivationBytes += t.size * result.Bytes()
-			}
+		for s, at := range walkStages(t.stages) {
+			plan.ActivationBytes += s.Replicas * s.heldBytes()
 			if t.first == 0 {
-				plan.Kernels = append(plan.Kernels, s.kernel())
+				plan.Kernels = append(plan.Kernels, s.kernel(at))
 			}
 		}
 		for _, output := range t.graph.Outputs { // which are downloaded
@@ -107,20 +105,37 @@ func (e *executable) Plan() (plan devices.Plan) {
 	return plan
 }
 
-func (s *stage) kernel() devices.Kernel {
-	k := devices.Kernel{Name: string(s.kind)}
+// heldBytes is the memory of a stage's results. A driven scan has a second copy of its sequences and stacks on the host.
+func (s *stage) heldBytes() (bytes int) {
+	held := s.Results
+	if s.kind == hostDriven {
+		n := s.Nodes[0]
+		sequences := n.Inputs[n.Attrs.Int("carries"):][:n.Attrs.Int("sequences")]
+		held = slices.Concat(held, sequences, n.Outputs)
+	}
+	for _, v := range held {
+		bytes += v.Bytes()
+	}
+	return bytes
+}
+
+func (s *stage) kernel(at nesting) devices.Kernel {
+	k := devices.Kernel{Name: string(s.kind), Depth: at.depth, Turns: at.turns}
 	seen := map[graph.Origin]bool{}
 	for _, n := range s.Nodes {
-		if k.Ops = append(k.Ops, n.Op.Name); !seen[n.Origin] {
-			seen[n.Origin], k.Origins = true, append(k.Origins, n.Origin)
+		k.Ops = append(k.Ops, n.Op.Name)
+		if !seen[n.Origin] {
+			seen[n.Origin] = true
+			k.Origins = append(k.Origins, n.Origin)
 		}
 	}
 	return k
 }
 
-// StableHLO returns the modules that a program becomes, with a comment for what the host does between them. It needs no library.
+// StableHLO returns the modules that a program becomes, with a comment for what the host does between them.
+// It needs no library, and divides long loops as for the CPU's.
 func StableHLO(p devices.Program) (string, error) {
-	teams, err := formTeams(p)
+	teams, err := formTeams(p, cpuBudget)
 	if err != nil {
 		return "", err
 	}
@@ -132,11 +147,14 @@ func StableHLO(p devices.Program) (string, error) {
 		if len(teams) > 1 {
 			fmt.Fprintf(&text, "// Replica %d, and each other with as many rows\n", t.first)
 		}
-		for _, s := range t.stages {
+		for s, at := range walkStages(t.stages) {
+			if at.depth > 0 {
+				fmt.Fprintf(&text, "// In a body at depth %d, up to %.0f times a step:\n", at.depth, at.turns)
+			}
 			if s.kind == onDevice {
 				text.WriteString(s.program.Text + "// -----\n")
 			} else {
-				fmt.Fprintf(&text, "// %s in %s: %s\n", s.kind, safetext.Line(s.Nodes[0].Origin.Scope), strings.Join(s.kernel().Ops, " "))
+				fmt.Fprintf(&text, "// %s in %s: %s\n", s.kind, safetext.Line(s.Nodes[0].Origin.Scope), strings.Join(s.kernel(at).Ops, " "))
 			}
 		}
 	}

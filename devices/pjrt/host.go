@@ -18,10 +18,27 @@ func (r *replica) call(ctx context.Context, s *stage) error {
 	outputs := make([]*tensor.Tensor, len(n.Outputs))
 	for i, output := range n.Outputs {
 		outputs[i] = tensor.New(output.DType, output.Shape)
-		r.onHost[output] = outputs[i]
+		r.setTensor(output, outputs[i])
 	}
 	if err := n.Attrs.HostFunc().Call(ctx, r.index, inputs, outputs); err != nil {
 		return n.Failed(err)
+	}
+	return nil
+}
+
+// evaluate runs an op that has only its reference kernel.
+func (r *replica) evaluate(ctx context.Context, s *stage) error {
+	n := s.Nodes[0]
+	inputs, err := r.tensors(n.Inputs)
+	if err != nil {
+		return err
+	}
+	outputs, err := graph.Evaluate(ctx, n, inputs)
+	if err != nil {
+		return err
+	}
+	for i, output := range n.Outputs {
+		r.setTensor(output, outputs[i])
 	}
 	return nil
 }
@@ -41,7 +58,7 @@ func (r *replica) interpret(ctx context.Context, s *stage) error {
 		return err
 	}
 	for i, result := range s.Results {
-		r.onHost[result] = tensor.FromFloat64s(result.DType, result.Shape, it.Value(s.outside.Outputs[i]))
+		r.setTensor(result, tensor.FromFloat64s(result.DType, result.Shape, it.Value(s.outside.Outputs[i])))
 	}
 	return nil
 }
@@ -66,7 +83,7 @@ func exchange(nodes []*graph.Node, replicas []*replica) error {
 			result = sum[float32](tensor.Float32, parts)
 		}
 		for at, r := range replicas {
-			r.onHost[nodes[at].Outputs[i]] = result
+			r.setTensor(nodes[at].Outputs[i], result)
 		}
 	}
 	return nil

@@ -1,8 +1,8 @@
 // Package pjrt is the device that runs on XLA. It lowers programs to StableHLO, and hands them to a library
 // with the PJRT C API: libtpu, or XLA's CUDA or CPU library. Each replica has one of the library's devices.
 //
-// Start with compile.go and run.go. stages.go cuts a program where the host must take part, package hlo writes the text
-// of each stage, and capi*.go calls the library.
+// Start with compile.go and run.go. stages.go cuts a program where the host must take part, bodies.go runs the loops and
+// conditionals that are cut so, package hlo writes the text of each stage, and capi*.go calls the library.
 package pjrt
 
 import (
@@ -42,6 +42,7 @@ type device struct {
 	compiled  map[string]*compiled // by text
 	// mapped is what the collector has been told of XLA's share of the process's memory.
 	mapped int
+	budget budget
 }
 
 // New loads a library and connects to its devices.
@@ -55,6 +56,10 @@ func New(config Config) (devices.Device, Info, error) {
 		return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
 	}
 	d := &device{client: client, variables: map[*graph.Variable][]capiBuffer{}, compiled: map[string]*compiled{}}
+	d.budget = acceleratorBudget
+	if d.inHostMemory() {
+		d.budget = cpuBudget
+	}
 	if err := d.checkReplicas(max(config.Replicas, 1)); err != nil {
 		return nil, Info{}, errors.Join(err, d.Close())
 	}

@@ -10,17 +10,29 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// replica holds one replica's values during a run, and moves each to where it is asked for.
+// replica holds one replica's values during a run, or during some turns of a body, and moves each to where it is asked for.
 type replica struct {
-	device   *device
-	index    int
-	graph    *graph.Graph
-	onHost   map[*graph.Value]*tensor.Tensor
-	onDevice map[*graph.Value]capiBuffer
+	device *device
+	index  int
+	graph  *graph.Graph
+	values map[*graph.Value]*storage
+}
+
+// storage has a value's elements on the host, on the device or on both. A body's values share it with those around the body.
+type storage struct {
+	tensor *tensor.Tensor
+	buffer capiBuffer
+	// variable is set if the elements are those of a variable, which owns their buffer.
+	variable *graph.Variable
+	users    int
+}
+
+func (d *device) newReplica(index int, g *graph.Graph) *replica {
+	return &replica{device: d, index: index, graph: g, values: map[*graph.Value]*storage{}}
 }
 
 func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed) (*replica, error) {
-	r := &replica{device: d, index: index, graph: g, onHost: map[*graph.Value]*tensor.Tensor{}, onDevice: map[*graph.Value]capiBuffer{}}
+	r := d.newReplica(index, g)
 	for _, n := range g.Nodes {
 		if n.Op.Name != "input" {
 			continue
@@ -29,7 +41,7 @@ func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed) (*re
 		if feed[name] == nil || !feed[name].Type().Equal(input.Type) {
 			return nil, fmt.Errorf("input %q needs a tensor of type %v", name, input.Type)
 		}
-		r.onHost[input] = feed[name]
+		r.setTensor(input, feed[name])
 	}
 	for _, output := range g.Outputs {
 		if output.Node.Op.Name == "variable" { // its buffer may be donated before the end
@@ -41,19 +53,58 @@ func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed) (*re
 	return r, nil
 }
 
-func (r *replica) tensor(v *graph.Value) (t *tensor.Tensor, err error) {
-	switch {
-	case r.onHost[v] != nil:
-		return r.onHost[v], nil
-	case v.Node.Op.Name == "literal":
-		t = v.Node.Attrs.Literal()
-	case v.Node.Op.Name == "variable":
-		t, err = r.device.Read(v.Node.Attrs.Variable(), r.index)
-	default:
-		t, err = r.device.download(r.onDevice[v], v.Type)
+// share gives storage to a value that has none.
+func (r *replica) share(v *graph.Value, s *storage) {
+	s.users++
+	r.values[v] = s
+}
+
+func (r *replica) setTensor(v *graph.Value, t *tensor.Tensor) { r.share(v, &storage{tensor: t}) }
+
+// storageOf also serves the values that no stage gives: literals, variables and empty tensors.
+func (r *replica) storageOf(v *graph.Value) *storage {
+	if r.values[v] == nil {
+		r.share(v, &storage{tensor: v.Node.Attrs.Literal(), variable: v.Node.Attrs.Variable()})
 	}
-	r.onHost[v] = t
-	return t, err
+	return r.values[v]
+}
+
+// takeOver gives result the elements of a value of from, in place of any that it has.
+func (r *replica) takeOver(result *graph.Value, from *replica, v *graph.Value) error {
+	old, taken := r.values[result], from.storageOf(v)
+	if taken.variable != nil { // its buffer may be donated while the result is still needed
+		copied, err := from.tensor(v)
+		if err != nil {
+			return err
+		}
+		taken = &storage{tensor: copied}
+	}
+	r.share(result, taken)
+	if old == nil {
+		return nil
+	}
+	return r.leave(old)
+}
+
+// leave releases the buffer with its last user.
+func (r *replica) leave(s *storage) error {
+	s.users--
+	if s.users > 0 {
+		return nil
+	}
+	return r.device.client.Release(s.buffer)
+}
+
+func (r *replica) tensor(v *graph.Value) (_ *tensor.Tensor, err error) {
+	s := r.storageOf(v)
+	switch {
+	case s.tensor != nil:
+	case s.variable != nil:
+		s.tensor, err = r.device.Read(s.variable, r.index)
+	default:
+		s.tensor, err = r.device.download(s.buffer, v.Type)
+	}
+	return s.tensor, err
 }
 
 func (r *replica) tensors(values []*graph.Value) (tensors []*tensor.Tensor, err error) {
@@ -70,10 +121,14 @@ func (r *replica) argument(p hlo.Parameter) (_ capiBuffer, err error) {
 	if p.Variable != nil {
 		return r.device.copyOf(p.Variable, r.index)
 	}
-	if r.onDevice[p.Value] == 0 {
-		r.onDevice[p.Value], err = r.device.client.Upload(r.onHost[p.Value], r.index)
+	s := r.storageOf(p.Value)
+	if s.variable != nil {
+		return r.device.copyOf(s.variable, r.index)
 	}
-	return r.onDevice[p.Value], err
+	if s.buffer == 0 {
+		s.buffer, err = r.device.client.Upload(s.tensor, r.index)
+	}
+	return s.buffer, err
 }
 
 // accept takes over what a stage's program returned, and reports an index that was out of range.
@@ -82,7 +137,7 @@ func (r *replica) accept(s *stage, returned []capiBuffer) (err error) {
 		err = cmp.Or(err, r.device.replace(update.Variable, r.index, returned[i]))
 	}
 	for i, result := range s.Results {
-		r.onDevice[result] = returned[len(s.Updates)+i]
+		r.share(result, &storage{buffer: returned[len(s.Updates)+i]})
 	}
 	checks := s.program.Checks
 	if len(checks) == 0 {
@@ -101,9 +156,11 @@ func (r *replica) accept(s *stage, returned []capiBuffer) (err error) {
 	return nil
 }
 
-func (r *replica) release() (err error) {
-	for _, buffer := range r.onDevice {
-		err = cmp.Or(err, r.device.client.Release(buffer))
+func releaseAll(replicas []*replica) (err error) {
+	for _, r := range replicas {
+		for _, s := range r.values {
+			err = cmp.Or(err, r.leave(s))
+		}
 	}
 	return err
 }

@@ -14,11 +14,7 @@ func (e *executable) Run(ctx context.Context, feeds []devices.Feed) (outputs [][
 	e.device.addMapped(e.tempBytes)
 	defer e.device.addMapped(-e.tempBytes)
 	var replicas []*replica
-	defer func() {
-		for _, r := range replicas {
-			err = cmp.Or(err, r.release())
-		}
-	}()
+	defer func() { err = cmp.Or(err, releaseAll(replicas)) }()
 	for _, t := range e.teams {
 		for index := t.first; index < t.first+t.size; index++ {
 			r, err := e.device.startReplica(index, t.graph, feeds[index])
@@ -47,9 +43,6 @@ func (e *executable) runStages(ctx context.Context, replicas []*replica) error {
 		var meeting []*graph.Node
 		for i, t := range e.teams {
 			for next[i] < len(t.stages) && len(meeting) <= i {
-				if err := ctx.Err(); err != nil {
-					return err
-				}
 				s := t.stages[next[i]]
 				if next[i]++; s.kind == hostCollective {
 					meeting = append(meeting, s.Nodes[0])
@@ -68,12 +61,19 @@ func (e *executable) runStages(ctx context.Context, replicas []*replica) error {
 }
 
 func (d *device) runStage(ctx context.Context, s *stage, replicas []*replica) error {
-	if s.kind == onDevice {
-		return d.launch(s, replicas)
+	if err := ctx.Err(); err != nil {
+		return err
 	}
 	run := (*replica).interpret
-	if s.kind == hostCall {
+	switch s.kind {
+	case onDevice:
+		return d.launch(s, replicas)
+	case hostDriven:
+		return d.drive(ctx, s, replicas)
+	case hostCall:
 		run = (*replica).call
+	case hostOp:
+		run = (*replica).evaluate
 	}
 	for _, r := range replicas {
 		if err := run(r, ctx, s); err != nil {

@@ -3,6 +3,7 @@ package pjrt
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
@@ -17,10 +18,12 @@ const (
 	onDevice       kind = "xla program"
 	outsideScope   kind = "outside scope"
 	hostCall       kind = "host call"
+	hostOp         kind = "host op"
 	hostCollective kind = "host collective"
+	hostDriven     kind = "host control flow"
 )
 
-// stage is a run of nodes on the device or on the host. A host call or collective is a stage by itself.
+// stage is a run of nodes on the device or on the host. Only programs and outside scopes have more than one node.
 type stage struct {
 	kind kind
 	// Part.Results holds the values that later stages or the caller need.
@@ -32,6 +35,17 @@ type stage struct {
 	// outside is the graph of an outside scope, whose inputs are named by their position in imports.
 	outside *graph.Graph
 	imports []*graph.Value
+
+	// pieces are what the host runs for a loop or a conditional that it drives.
+	pieces []piece
+}
+
+// splitter cuts graphs into stages.
+type splitter struct {
+	// replicas is how many run each program together.
+	replicas int
+	uneven   bool
+	budget   budget
 }
 
 // team is replicas that run the same stages in step: all of them when their shards are even, and otherwise each alone.
@@ -41,15 +55,16 @@ type team struct {
 	stages      []*stage
 }
 
-func formTeams(p devices.Program) ([]team, error) {
+func formTeams(p devices.Program, loops budget) ([]team, error) {
 	if len(p.Replicas) == 0 {
 		return nil, errors.New("a program needs at least one replica")
 	}
 	first := p.Replicas[0]
 	if !slices.ContainsFunc(p.Replicas, func(g *graph.Graph) bool { return g != first }) {
-		stages, err := split(first, len(p.Replicas), false)
+		stages, err := splitter{replicas: len(p.Replicas), budget: loops}.split(first)
 		return []team{{size: len(p.Replicas), graph: first, stages: stages}}, err
 	}
+	alone := splitter{replicas: 1, uneven: true, budget: loops}
 	teams := make([]team, len(p.Replicas))
 	for r, g := range p.Replicas {
 		teams[r] = team{first: r, size: 1, graph: g}
@@ -61,7 +76,7 @@ func formTeams(p devices.Program) ([]team, error) {
 			return nil, fmt.Errorf("replicas 0 and %d differ in their collectives", r)
 		}
 		var err error
-		if teams[r].stages, err = split(g, 1, true); err != nil {
+		if teams[r].stages, err = alone.split(g); err != nil {
 			return nil, err
 		}
 	}
@@ -79,21 +94,37 @@ func endAlike(a, b []*graph.Node) bool {
 	return ending(a) == ending(b)
 }
 
-func kindOf(n *graph.Node, uneven bool) kind {
+func (s splitter) kindOf(n *graph.Node) kind {
 	switch {
 	case n.Op.Name == "host_call":
 		return hostCall
-	case n.Op.Collective && uneven:
+	case n.Op.Collective && s.uneven:
 		return hostCollective
-	case n.Origin.OnHost && !n.Op.Collective:
+	case n.Op.Collective:
+		return onDevice
+	case n.Body() != nil && s.isDriven(n):
+		return hostDriven
+	case n.Body() != nil:
+		return onDevice
+	case n.Origin.OnHost:
 		return outsideScope
+	case n.Op.OnHost:
+		return hostOp
 	}
 	return onDevice
 }
 
+// keepsItsPlace holds for host calls and collectives, whose order others can see, and for nodes with a host call in their body.
+func keepsItsPlace(n *graph.Node) bool {
+	if body := n.Body(); body != nil {
+		return slices.ContainsFunc(body.Nodes, keepsItsPlace)
+	}
+	return n.Op.Name == "host_call" || n.Op.Collective
+}
+
 // rounds groups the nodes by who runs them, from the last group to the first: the device has the even ones and the host the
 // odd ones. Each node runs as late as it can, so that the updates fall in the last program, which writes them in place.
-func rounds(g *graph.Graph, uneven bool) [][]*graph.Node {
+func (s splitter) rounds(g *graph.Graph) [][]*graph.Node {
 	groups, latest := make([][]*graph.Node, 1), map[*graph.Node]int{}
 	nextOrdered := 0
 	for _, n := range slices.Backward(g.Nodes) {
@@ -101,14 +132,14 @@ func rounds(g *graph.Graph, uneven bool) [][]*graph.Node {
 			continue
 		}
 		round := latest[n]
-		switch kindOf(n, uneven) {
-		case onDevice:
+		switch {
+		case s.kindOf(n) == onDevice:
 			round += round % 2
-		case outsideScope:
-			round |= 1
-		default: // calls and collectives keep their order
+		case keepsItsPlace(n):
 			round = max(round|1, nextOrdered)
 			nextOrdered = round
+		default:
+			round |= 1
 		}
 		for len(groups) <= round {
 			groups = append(groups, nil)
@@ -122,12 +153,12 @@ func rounds(g *graph.Graph, uneven bool) [][]*graph.Node {
 }
 
 // split turns a graph into stages. The last is on the device, and is the only one to change variables.
-func split(g *graph.Graph, replicas int, uneven bool) ([]*stage, error) {
+func (s splitter) split(g *graph.Graph) ([]*stage, error) {
 	var stages []*stage
 	owners := map[*graph.Node]*stage{}
 	last := func(k kind) *stage {
-		if len(stages) == 0 || stages[len(stages)-1].kind != k || k == hostCall || k == hostCollective {
-			stages = append(stages, &stage{kind: k, Part: hlo.Part{Replicas: replicas}})
+		if len(stages) == 0 || stages[len(stages)-1].kind != k || (k != onDevice && k != outsideScope) {
+			stages = append(stages, &stage{kind: k, Part: hlo.Part{Replicas: s.replicas}})
 		}
 		return stages[len(stages)-1]
 	}
@@ -137,12 +168,13 @@ func split(g *graph.Graph, replicas int, uneven bool) ([]*stage, error) {
 			exported[v], owner.Results = true, append(owner.Results, v)
 		}
 	}
-	for _, nodes := range slices.Backward(rounds(g, uneven)) {
+	for _, nodes := range slices.Backward(s.rounds(g)) {
 		for _, n := range slices.Backward(nodes) {
-			s := last(kindOf(n, uneven))
-			owners[n], s.Nodes = s, append(s.Nodes, n)
+			owner := last(s.kindOf(n))
+			owners[n] = owner
+			owner.Nodes = append(owner.Nodes, n)
 			for _, input := range n.Inputs {
-				need(input, s)
+				need(input, owner)
 			}
 		}
 	}
@@ -152,28 +184,55 @@ func split(g *graph.Graph, replicas int, uneven bool) ([]*stage, error) {
 	updated := map[*graph.Variable]bool{}
 	for _, update := range slices.Backward(g.Updates) {
 		if v := update.Variable; v.Bytes() > 0 && !updated[v] {
-			s := last(onDevice)
-			updated[v], s.Updates = true, append(s.Updates, update)
-			need(update.Value, s)
+			final := last(onDevice)
+			updated[v] = true
+			final.Updates = append(final.Updates, update)
+			need(update.Value, final)
 		}
 	}
-	for _, s := range stages {
-		if err := s.prepare(); err != nil {
+	for _, each := range stages {
+		if err := each.prepare(s); err != nil {
 			return nil, err
 		}
 	}
 	return slices.DeleteFunc(stages, func(s *stage) bool { return s.kind == onDevice && s.returns() == 0 }), nil
 }
 
-func (s *stage) prepare() (err error) {
+func (s *stage) prepare(bodies splitter) (err error) {
 	switch s.kind {
 	case onDevice:
 		slices.Reverse(s.Updates)
 		s.program, err = hlo.Lower(s.Part)
 	case outsideScope:
 		s.outside, s.imports = isolate(s.Nodes, s.Results)
+	case hostDriven:
+		s.pieces, err = bodies.piecesOf(s.Nodes[0])
 	}
 	return err
+}
+
+// nesting says where a stage is: in how many bodies, and how often it runs at most.
+type nesting struct {
+	depth int
+	turns float64
+}
+
+// walkStages lists stages, and after each one those of its pieces.
+func walkStages(stages []*stage) iter.Seq2[*stage, nesting] {
+	return func(yield func(*stage, nesting) bool) {
+		for _, s := range stages {
+			if !yield(s, nesting{turns: 1}) {
+				return
+			}
+			for _, p := range s.pieces {
+				for inner, at := range walkStages(p.stages) {
+					if !yield(inner, nesting{depth: at.depth + 1, turns: at.turns * float64(p.repeats)}) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // returns counts the buffers that a stage's program returns.

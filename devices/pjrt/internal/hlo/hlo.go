@@ -13,7 +13,7 @@ import (
 
 // Part is what one program computes. Empty tensors never enter or leave it, so Results and Updates hold none.
 type Part struct {
-	// Nodes are in execution order, and have no inputs, variables, literals or host calls among them.
+	// Nodes are in execution order, and have no sources among them. Neither they nor their bodies have work for the host.
 	Nodes   []*graph.Node
 	Results []*graph.Value
 	// Updates take over the buffers of their variables, each of which appears once.
@@ -44,7 +44,7 @@ type Check struct {
 }
 
 type lowering struct {
-	writer
+	*writer
 	Program
 	replicas     int
 	values       map[*graph.Value]value
@@ -55,7 +55,7 @@ type lowering struct {
 
 // Lower writes the program of a part.
 func Lower(part Part) (Program, error) {
-	l := &lowering{replicas: part.Replicas, values: map[*graph.Value]value{}, variables: map[*graph.Variable]value{}}
+	l := &lowering{writer: &writer{}, replicas: part.Replicas, values: map[*graph.Value]value{}, variables: map[*graph.Variable]value{}}
 	var returned []*graph.Value
 	for i, update := range part.Updates {
 		v := update.Variable
@@ -135,7 +135,8 @@ func (l *lowering) lower(n *graph.Node) error {
 	if n.Op.Indices != nil {
 		l.check(n, n.Indices())
 	}
-	if n.Op.Name == "literal" || !slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return !isEmpty(v) }) {
+	computes := slices.ContainsFunc(n.Outputs, func(v *graph.Value) bool { return !isEmpty(v) })
+	if n.Op.Source || (!computes && n.Body() == nil) { // a body may have indices to check
 		return nil
 	}
 	results, err := l.resultsOf(n)
@@ -164,6 +165,10 @@ func (l *lowering) resultsOf(n *graph.Node) ([]value, error) {
 	switch in := l.valuesOf(n.Inputs); {
 	case n.Op.Collective && l.replicas == 1:
 		return in, nil
+	case n.Op.Name == "if":
+		return l.conditional(n, in)
+	case n.Body() != nil:
+		return l.loop(n, in)
 	case n.Op.Name == "all_reduce":
 		return l.allReduce(in, l.replicas), nil
 	case n.Op.Name == "all_gather":

@@ -95,7 +95,29 @@ func (w *writer) combiner(op string, dtype tensor.DType) region {
 	}}
 }
 
+// block is a region whose parameters and results can have any type.
+type block struct {
+	parameters []tensor.Type
+	body       func(in []value) []value
+}
+
+func (r region) block() block {
+	b := block{body: func(in []value) []value { return []value{r.body(in)} }}
+	for _, dtype := range r.parameters {
+		b.parameters = append(b.parameters, typed(dtype, nil))
+	}
+	return b
+}
+
 func (w *writer) emitAll(op string, types []tensor.Type, attrs string, operands []value, regions ...region) []value {
+	var blocks []block
+	for _, r := range regions {
+		blocks = append(blocks, r.block())
+	}
+	return w.emitBlocks(op, types, attrs, operands, blocks...)
+}
+
+func (w *writer) emitBlocks(op string, types []tensor.Type, attrs string, operands []value, blocks ...block) []value {
 	results := make([]value, len(types))
 	for i, t := range types {
 		results[i] = w.fresh(t)
@@ -104,13 +126,13 @@ func (w *writer) emitAll(op string, types []tensor.Type, attrs string, operands 
 		op = "stablehlo." + op
 	}
 	pending := fmt.Sprintf("%s = %q(%s)", join(results, nameOf), op, join(operands, nameOf))
-	for i, r := range regions {
+	for i, b := range blocks {
 		if i == 0 {
 			w.line("%s ({", pending)
 		} else {
 			w.line("}, {")
 		}
-		w.block(r)
+		w.writeBlock(b)
 		pending = "})"
 	}
 	if attrs != "" {
@@ -120,15 +142,15 @@ func (w *writer) emitAll(op string, types []tensor.Type, attrs string, operands 
 	return results
 }
 
-func (w *writer) block(r region) {
+func (w *writer) writeBlock(b block) {
 	var parameters []value
-	for _, dtype := range r.parameters {
-		parameters = append(parameters, w.fresh(typed(dtype, nil)))
+	for _, t := range b.parameters {
+		parameters = append(parameters, w.fresh(t))
 	}
 	w.line("^bb0(%s):", join(parameters, declaration))
 	w.depth++
-	result := r.body(parameters)
-	w.line("stablehlo.return %s : %s", result.name, typeOf(result))
+	results := b.body(parameters)
+	w.line("stablehlo.return %s : %s", join(results, nameOf), join(results, typeOf))
 	w.depth--
 }
 
