@@ -29,3 +29,14 @@ func TestProfileSharesFusedKernelsAndGroupsEqualOnes(t *testing.T) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }
+
+func TestProfileGivesTheTurnsThatRan(t *testing.T) {
+	got := newProfile([]devices.Kernel{
+		{Name: "eigh", Depth: 1, Turns: 1, Calls: 2, Elapsed: 400},
+		{Name: "eigh", Depth: 1, Turns: 1, Calls: 6, Elapsed: 400},
+		{Name: "eigh", Calls: 40, Elapsed: 40},
+	}, 40).Kernels
+	if len(got) != 2 || got[0].Count != 2 || got[0].Turns != 0.1 || got[1].Turns != 0 {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -2,7 +2,6 @@ package devicetest
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -100,44 +99,18 @@ func coarsestIn(body *graph.Graph) (coarsest float64) {
 func runDisturbed(t *testing.T, c *graphtest.Case, g *graph.Graph, seed uint64) *graph.Interpreter {
 	t.Helper()
 	it := c.Interpreter()
-	it.Start(g)
-	for i, node := range g.Nodes {
-		if node.Body() != nil {
-			node = node.WithBody(disturbedBody(t, node.Body(), seed<<32+uint64(i)<<16))
-		}
-		must(t, it.Run(t.Context(), []*graph.Node{node}))
-		for _, output := range node.Outputs {
+	it.Observe = func(node *graph.Node, results [][]float64) {
+		for i, output := range node.Outputs {
 			// Disturbed inputs stand for the roundings inside the ops that read them.
 			if rounds(output) || node.Op.Name == "input" && output.DType == tensor.Float32 {
-				disturb(output, it.Value(output), seed<<32+uint64(i))
+				results[i] = slices.Clone(results[i]) // a loop's result can be its input
+				disturb(output, results[i], seed<<32+uint64(node.ID))
 			}
 		}
 	}
+	it.Start(g)
+	must(t, it.Run(t.Context(), g.Nodes))
 	return it
-}
-
-// disturbedBody returns a body in which a host call disturbs each rounded value.
-func disturbedBody(t *testing.T, body *graph.Graph, seed uint64) *graph.Graph {
-	t.Helper()
-	disturbed, err := graph.RewriteDeep(body, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
-		results := slices.Clone(b.Clone(n, inputs))
-		for i, output := range n.Outputs {
-			if !rounds(output) {
-				continue
-			}
-			seed++
-			own := seed
-			results[i] = graphtest.CallHost(b, func(_ context.Context, _ int, in, out []*tensor.Tensor) error {
-				values := in[0].Float64s()
-				disturb(output, values, own)
-				copy(out[0].Data, tensor.FromFloat64s(output.DType, output.Shape, values).Data)
-				return nil
-			}, results[i])[0]
-		}
-		return results, nil
-	})
-	must(t, err)
-	return disturbed
 }
 
 // disturb keeps equal values equal and whole numbers whole, as rounding does.
