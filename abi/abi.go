@@ -5,7 +5,7 @@ package abi
 // The version of the ABI. A minor version only adds; the major version is part of ImportModule.
 const (
 	Major = 1
-	Minor = 0
+	Minor = 1
 )
 
 // ImportModule is the module that plugins import host functions from.

@@ -34,11 +34,16 @@ func Table() []Section {
 		{"Variables", variables()},
 		{"Replicas", replicas()},
 		{"Conditionals and custom gradients", []Function{
-			fn(Tracing, "if_begin", "condition:handle", "", "Starts the branch for when a bool scalar is true. Both branches are computed; only one's results, writes and gradients count."),
+			fn(Tracing, "if_begin", "condition:handle", "", "Starts the branch for when a bool scalar is true. Both branches are traced, and only the one taken runs."),
 			fn(Tracing, "if_else", "results:handles", "", "Ends the first branch with its results, and starts the second."),
 			fn(Tracing, "if_end", "results:results", "", "Ends the second branch with its results, and replaces them with those of the branch taken."),
 			fn(Tracing, "gradient_begin", "inputs:handles outputs:results", "", "Starts a custom gradient of outputs with respect to inputs, and replaces each output with its gradient."),
 			fn(Tracing, "gradient_end", "gradients:handles outputs:results", "", "Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on."),
+		}},
+		{"Loops", loops()},
+		{"Gradients", []Function{
+			fn(Tracing, "gradients", "y:handle sources:results", "",
+				"Replaces each source with the gradient of the sum of y, or with zeros if y does not depend on it. They have gradients too."),
 		}},
 		{"TPU contexts", []Function{
 			fn(Tracing, "enclosing_tpu_context", "", Handle, "A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none."),
@@ -49,6 +54,11 @@ func Table() []Section {
 			fn(Tracing, "call_component", "component:string name:string options:handle inputs:handles", Handle, "Runs another layer under the sub-scope name, and returns a record with its outputs. options is a record, or 0."),
 			fn(Tracing, "add_loss", "value:handle", "", "Adds to the loss, in training and in evaluation, the mean, over the global batch, of a scalar or of values per row."),
 			fn(Tracing, "summary", "name:string value:handle", "", "Writes that mean to the metrics of each step."),
+			fn(Tracing, "image_summary", "name:string images:handle", "",
+				"Shows the first images of the global batch in TensorBoard, at intervals. Floats go from 0 to 1, and integers to 255."),
+			fn(Tracing, "histogram_summary", "name:string values:handle", "",
+				"Shows the distribution of values over the global batch in TensorBoard, at intervals."),
+			fn(Tracing, "global_step", "", Handle, "The number of updates so far, as an int64 scalar. In a saved model it is that of its weights."),
 			fn(Tracing, "debug_print", "label:string value:handle", "", "Logs the start of a tensor's values when the step runs, a limited number of times."),
 		}},
 		{"Kernels", []Function{
@@ -97,6 +107,21 @@ func variables() []Function {
 		fn(Tracing, "scatter_div", sparse, Handle, "Divides the rows at indices."),
 		fn(Tracing, "scatter_min", sparse, Handle, "Lowers the rows at indices to values."),
 		fn(Tracing, "scatter_max", sparse, Handle, "Raises the rows at indices to values."),
+	}
+}
+
+func loops() []Function {
+	return []Function{
+		fn(Tracing, "scan_begin", "carries:results sequences:results length:i64 reverse:i32", Handle,
+			"Starts a loop's body. It replaces the first carries with those of a turn, and each sequence with that turn's slice along axis 0. "+
+				"It returns the slice's position as an int32 scalar. With sequences, a length of 0 stands for theirs."),
+		fn(Tracing, "scan_end", "carries:results outputs:results", "",
+			"Ends the body. It replaces the next carries with the last ones, and each output with those of all turns, stacked along axis 0."),
+		fn(Tracing, "while_begin", "condition:handle carries:results max_turns:i64", "",
+			"Starts the body of a loop that runs while a bool scalar is true, and at most max_turns times. "+
+				"It replaces the first carries with those of a turn."),
+		fn(Tracing, "while_end", "condition:handle carries:results", "",
+			"Ends the body with the condition for another turn. It replaces the next carries with the last ones, which have no gradient."),
 	}
 }
 

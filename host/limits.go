@@ -25,6 +25,9 @@ type Limits struct {
 	TraceMemory int64
 	// Nodes counts the operations of one step over all replicas, Handles those of one call, and Variables those of the job.
 	Nodes, Handles, Variables int
+	// LoopNodes counts the operations that one step's loops run over all their turns, and
+	// LoopArithmetic the multiplications and other arithmetic on single numbers within those.
+	LoopNodes, LoopArithmetic float64
 }
 
 // DefaultLimits returns the limits that zero fields stand for. JobMemory is nine tenths

@@ -53,6 +53,9 @@ func Training() bool { return call.int("training") != 0 }
 // Trainable reports whether the job lets this layer learn.
 func Trainable() bool { return call.int("trainable") != 0 }
 
+// GlobalStep is the number of updates so far, as an int64 scalar. In a saved model it is that of the model's weights.
+func GlobalStep() Tensor { return Tensor{raw.GlobalStep()} }
+
 // ComputeDType is the dtype that layers take and return: 16 bits under mixed precision.
 func ComputeDType() DType { return DType(call.int("compute_dtype")) }
 

@@ -97,6 +97,8 @@ func addTraceLimitFlags(flags *pflag.FlagSet, limits *host.Limits) {
 	flags.Var((*timeLimit)(&limits.PrepareTime), "max-prepare-time", "the longest that tracing and compiling the job may take")
 	flags.Var((*byteSize)(&limits.TraceMemory), "max-trace-memory", "the most that the host holds for one traced step")
 	flags.Var((*count)(&limits.Nodes), "max-nodes", "the most operations in one step, over all replicas")
+	flags.Var((*largeCount)(&limits.LoopNodes), "max-loop-nodes", "the most operations that one step's loops run, over all their turns")
+	flags.Var((*largeCount)(&limits.LoopArithmetic), "max-loop-arithmetic", "the most arithmetic on single numbers in one step's loops")
 	flags.Var((*count)(&limits.Handles), "max-handles", "the most handles that one call into a plugin may make")
 	flags.Var((*count)(&limits.Variables), "max-variables", "the most variables in the job")
 }
@@ -112,6 +114,20 @@ func (c *count) Set(text string) error {
 		return fmt.Errorf("write a whole number from 1 to %d", math.MaxInt32)
 	}
 	*c = count(number)
+	return nil
+}
+
+type largeCount float64
+
+func (c *largeCount) String() string { return strconv.FormatFloat(float64(*c), 'g', -1, 64) }
+func (c *largeCount) Type() string   { return "N" }
+
+func (c *largeCount) Set(text string) error {
+	number, err := strconv.ParseFloat(text, 64)
+	if err != nil || !(number >= 1) || math.IsInf(number, 1) {
+		return errors.New("write a number of at least 1, such as 5000 or 1e12")
+	}
+	*c = largeCount(number)
 	return nil
 }
 

@@ -225,6 +225,26 @@ func hostGradientEnd(unsafe.Pointer, uint32, unsafe.Pointer, uint32) {
 	panic(noHost)
 }
 
+func hostScanBegin(unsafe.Pointer, uint32, unsafe.Pointer, uint32, int64, int32) Handle {
+	panic(noHost)
+}
+
+func hostScanEnd(unsafe.Pointer, uint32, unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
+func hostWhileBegin(Handle, unsafe.Pointer, uint32, int64) {
+	panic(noHost)
+}
+
+func hostWhileEnd(Handle, unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
+func hostGradients(Handle, unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
 func hostEnclosingTPUContext() Handle {
 	panic(noHost)
 }
@@ -246,6 +266,18 @@ func hostAddLoss(Handle) {
 }
 
 func hostSummary(string, Handle) {
+	panic(noHost)
+}
+
+func hostImageSummary(string, Handle) {
+	panic(noHost)
+}
+
+func hostHistogramSummary(string, Handle) {
+	panic(noHost)
+}
+
+func hostGlobalStep() Handle {
 	panic(noHost)
 }
 

@@ -166,6 +166,21 @@ func hostGradientBegin(unsafe.Pointer, uint32, unsafe.Pointer, uint32)
 //go:wasmimport trainhost_v1 gradient_end
 func hostGradientEnd(unsafe.Pointer, uint32, unsafe.Pointer, uint32)
 
+//go:wasmimport trainhost_v1 scan_begin
+func hostScanBegin(unsafe.Pointer, uint32, unsafe.Pointer, uint32, int64, int32) Handle
+
+//go:wasmimport trainhost_v1 scan_end
+func hostScanEnd(unsafe.Pointer, uint32, unsafe.Pointer, uint32)
+
+//go:wasmimport trainhost_v1 while_begin
+func hostWhileBegin(Handle, unsafe.Pointer, uint32, int64)
+
+//go:wasmimport trainhost_v1 while_end
+func hostWhileEnd(Handle, unsafe.Pointer, uint32)
+
+//go:wasmimport trainhost_v1 gradients
+func hostGradients(Handle, unsafe.Pointer, uint32)
+
 //go:wasmimport trainhost_v1 enclosing_tpu_context
 func hostEnclosingTPUContext() Handle
 
@@ -183,6 +198,15 @@ func hostAddLoss(Handle)
 
 //go:wasmimport trainhost_v1 summary
 func hostSummary(string, Handle)
+
+//go:wasmimport trainhost_v1 image_summary
+func hostImageSummary(string, Handle)
+
+//go:wasmimport trainhost_v1 histogram_summary
+func hostHistogramSummary(string, Handle)
+
+//go:wasmimport trainhost_v1 global_step
+func hostGlobalStep() Handle
 
 //go:wasmimport trainhost_v1 debug_print
 func hostDebugPrint(string, Handle)

@@ -6,7 +6,7 @@ package raw
 import "unsafe"
 
 // Minor is the minor version of the ABI that these bindings follow.
-const Minor = 0
+const Minor = 1
 
 // Handle stands for a host object during one call. 0 is none.
 type Handle uint32
@@ -283,7 +283,7 @@ func ReduceGradients() {
 	hostReduceGradients()
 }
 
-// IfBegin calls if_begin: Starts the branch for when a bool scalar is true. Both branches are computed; only one's results, writes and gradients count.
+// IfBegin calls if_begin: Starts the branch for when a bool scalar is true. Both branches are traced, and only the one taken runs.
 func IfBegin(condition Handle) {
 	hostIfBegin(condition)
 }
@@ -306,6 +306,31 @@ func GradientBegin(inputs []Handle, outputs []Handle) {
 // GradientEnd calls gradient_end: Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on.
 func GradientEnd(gradients []Handle, outputs []Handle) {
 	hostGradientEnd(unsafe.Pointer(unsafe.SliceData(gradients)), uint32(len(gradients)), unsafe.Pointer(unsafe.SliceData(outputs)), uint32(len(outputs)))
+}
+
+// ScanBegin calls scan_begin: Starts a loop's body. It replaces the first carries with those of a turn, and each sequence with that turn's slice along axis 0. It returns the slice's position as an int32 scalar. With sequences, a length of 0 stands for theirs.
+func ScanBegin(carries []Handle, sequences []Handle, length int64, reverse int32) Handle {
+	return hostScanBegin(unsafe.Pointer(unsafe.SliceData(carries)), uint32(len(carries)), unsafe.Pointer(unsafe.SliceData(sequences)), uint32(len(sequences)), length, reverse)
+}
+
+// ScanEnd calls scan_end: Ends the body. It replaces the next carries with the last ones, and each output with those of all turns, stacked along axis 0.
+func ScanEnd(carries []Handle, outputs []Handle) {
+	hostScanEnd(unsafe.Pointer(unsafe.SliceData(carries)), uint32(len(carries)), unsafe.Pointer(unsafe.SliceData(outputs)), uint32(len(outputs)))
+}
+
+// WhileBegin calls while_begin: Starts the body of a loop that runs while a bool scalar is true, and at most max_turns times. It replaces the first carries with those of a turn.
+func WhileBegin(condition Handle, carries []Handle, maxTurns int64) {
+	hostWhileBegin(condition, unsafe.Pointer(unsafe.SliceData(carries)), uint32(len(carries)), maxTurns)
+}
+
+// WhileEnd calls while_end: Ends the body with the condition for another turn. It replaces the next carries with the last ones, which have no gradient.
+func WhileEnd(condition Handle, carries []Handle) {
+	hostWhileEnd(condition, unsafe.Pointer(unsafe.SliceData(carries)), uint32(len(carries)))
+}
+
+// Gradients calls gradients: Replaces each source with the gradient of the sum of y, or with zeros if y does not depend on it. They have gradients too.
+func Gradients(y Handle, sources []Handle) {
+	hostGradients(y, unsafe.Pointer(unsafe.SliceData(sources)), uint32(len(sources)))
 }
 
 // EnclosingTPUContext calls enclosing_tpu_context: A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none.
@@ -336,6 +361,21 @@ func AddLoss(value Handle) {
 // Summary calls summary: Writes that mean to the metrics of each step.
 func Summary(name string, value Handle) {
 	hostSummary(name, value)
+}
+
+// ImageSummary calls image_summary: Shows the first images of the global batch in TensorBoard, at intervals. Floats go from 0 to 1, and integers to 255.
+func ImageSummary(name string, images Handle) {
+	hostImageSummary(name, images)
+}
+
+// HistogramSummary calls histogram_summary: Shows the distribution of values over the global batch in TensorBoard, at intervals.
+func HistogramSummary(name string, values Handle) {
+	hostHistogramSummary(name, values)
+}
+
+// GlobalStep calls global_step: The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+func GlobalStep() Handle {
+	return hostGlobalStep()
 }
 
 // DebugPrint calls debug_print: Logs the start of a tensor's values when the step runs, a limited number of times.

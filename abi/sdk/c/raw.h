@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 // The minor version of the ABI that these bindings follow.
-#define TH_ABI_MINOR 0
+#define TH_ABI_MINOR 1
 
 #define TH_IMPORT(name) __attribute__((import_module("trainhost_v1"), import_name(name)))
 
@@ -189,7 +189,7 @@ TH_IMPORT("all_reduce") void th_raw_all_reduce(int32_t aggregation, th_handle *v
 // Replaces the gradients in an optimizer's call record with their sums over the replicas, accumulated, unscaled and clipped. Cross-replica context.
 TH_IMPORT("reduce_gradients") void th_raw_reduce_gradients(void);
 
-// Starts the branch for when a bool scalar is true. Both branches are computed; only one's results, writes and gradients count.
+// Starts the branch for when a bool scalar is true. Both branches are traced, and only the one taken runs.
 TH_IMPORT("if_begin") void th_raw_if_begin(th_handle condition);
 
 // Ends the first branch with its results, and starts the second.
@@ -203,6 +203,21 @@ TH_IMPORT("gradient_begin") void th_raw_gradient_begin(const th_handle *inputs, 
 
 // Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on.
 TH_IMPORT("gradient_end") void th_raw_gradient_end(const th_handle *gradients, size_t gradients_count, th_handle *outputs, size_t outputs_count);
+
+// Starts a loop's body. It replaces the first carries with those of a turn, and each sequence with that turn's slice along axis 0. It returns the slice's position as an int32 scalar. With sequences, a length of 0 stands for theirs.
+TH_IMPORT("scan_begin") th_handle th_raw_scan_begin(th_handle *carries, size_t carries_count, th_handle *sequences, size_t sequences_count, int64_t length, int32_t reverse);
+
+// Ends the body. It replaces the next carries with the last ones, and each output with those of all turns, stacked along axis 0.
+TH_IMPORT("scan_end") void th_raw_scan_end(th_handle *carries, size_t carries_count, th_handle *outputs, size_t outputs_count);
+
+// Starts the body of a loop that runs while a bool scalar is true, and at most max_turns times. It replaces the first carries with those of a turn.
+TH_IMPORT("while_begin") void th_raw_while_begin(th_handle condition, th_handle *carries, size_t carries_count, int64_t max_turns);
+
+// Ends the body with the condition for another turn. It replaces the next carries with the last ones, which have no gradient.
+TH_IMPORT("while_end") void th_raw_while_end(th_handle condition, th_handle *carries, size_t carries_count);
+
+// Replaces each source with the gradient of the sum of y, or with zeros if y does not depend on it. They have gradients too.
+TH_IMPORT("gradients") void th_raw_gradients(th_handle y, th_handle *sources, size_t sources_count);
 
 // A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none.
 TH_IMPORT("enclosing_tpu_context") th_handle th_raw_enclosing_tpu_context(void);
@@ -221,6 +236,15 @@ TH_IMPORT("add_loss") void th_raw_add_loss(th_handle value);
 
 // Writes that mean to the metrics of each step.
 TH_IMPORT("summary") void th_raw_summary(const char *name, size_t name_count, th_handle value);
+
+// Shows the first images of the global batch in TensorBoard, at intervals. Floats go from 0 to 1, and integers to 255.
+TH_IMPORT("image_summary") void th_raw_image_summary(const char *name, size_t name_count, th_handle images);
+
+// Shows the distribution of values over the global batch in TensorBoard, at intervals.
+TH_IMPORT("histogram_summary") void th_raw_histogram_summary(const char *name, size_t name_count, th_handle values);
+
+// The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+TH_IMPORT("global_step") th_handle th_raw_global_step(void);
 
 // Logs the start of a tensor's values when the step runs, a limited number of times.
 TH_IMPORT("debug_print") void th_raw_debug_print(const char *label, size_t label_count, th_handle value);

@@ -3,7 +3,7 @@
 //! One function for each of the host's. trainhost.zig is the friendlier layer above it.
 
 /// The minor version of the ABI that these bindings follow.
-pub const minor = 0;
+pub const minor = 1;
 
 /// Stands for a host object during one call. 0 is none.
 pub const Handle = u32;
@@ -280,7 +280,7 @@ pub fn reduceGradients() void {
     return host.reduce_gradients();
 }
 
-/// Starts the branch for when a bool scalar is true. Both branches are computed; only one's results, writes and gradients count.
+/// Starts the branch for when a bool scalar is true. Both branches are traced, and only the one taken runs.
 pub fn ifBegin(condition: Handle) void {
     return host.if_begin(condition);
 }
@@ -303,6 +303,31 @@ pub fn gradientBegin(inputs: []const Handle, outputs: []Handle) void {
 /// Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on.
 pub fn gradientEnd(gradients: []const Handle, outputs: []Handle) void {
     return host.gradient_end(address(gradients), gradients.len, address(outputs), outputs.len);
+}
+
+/// Starts a loop's body. It replaces the first carries with those of a turn, and each sequence with that turn's slice along axis 0. It returns the slice's position as an int32 scalar. With sequences, a length of 0 stands for theirs.
+pub fn scanBegin(carries: []Handle, sequences: []Handle, length: i64, reverse: i32) Handle {
+    return host.scan_begin(address(carries), carries.len, address(sequences), sequences.len, length, reverse);
+}
+
+/// Ends the body. It replaces the next carries with the last ones, and each output with those of all turns, stacked along axis 0.
+pub fn scanEnd(carries: []Handle, outputs: []Handle) void {
+    return host.scan_end(address(carries), carries.len, address(outputs), outputs.len);
+}
+
+/// Starts the body of a loop that runs while a bool scalar is true, and at most max_turns times. It replaces the first carries with those of a turn.
+pub fn whileBegin(condition: Handle, carries: []Handle, max_turns: i64) void {
+    return host.while_begin(condition, address(carries), carries.len, max_turns);
+}
+
+/// Ends the body with the condition for another turn. It replaces the next carries with the last ones, which have no gradient.
+pub fn whileEnd(condition: Handle, carries: []Handle) void {
+    return host.while_end(condition, address(carries), carries.len);
+}
+
+/// Replaces each source with the gradient of the sum of y, or with zeros if y does not depend on it. They have gradients too.
+pub fn gradients(y: Handle, sources: []Handle) void {
+    return host.gradients(y, address(sources), sources.len);
 }
 
 /// A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none.
@@ -333,6 +358,21 @@ pub fn addLoss(value: Handle) void {
 /// Writes that mean to the metrics of each step.
 pub fn summary(name: []const u8, value: Handle) void {
     return host.summary(address(name), name.len, value);
+}
+
+/// Shows the first images of the global batch in TensorBoard, at intervals. Floats go from 0 to 1, and integers to 255.
+pub fn imageSummary(name: []const u8, images: Handle) void {
+    return host.image_summary(address(name), name.len, images);
+}
+
+/// Shows the distribution of values over the global batch in TensorBoard, at intervals.
+pub fn histogramSummary(name: []const u8, values: Handle) void {
+    return host.histogram_summary(address(name), name.len, values);
+}
+
+/// The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+pub fn globalStep() Handle {
+    return host.global_step();
 }
 
 /// Logs the start of a tensor's values when the step runs, a limited number of times.
@@ -415,12 +455,20 @@ const host = struct {
     extern "trainhost_v1" fn if_end(usize, usize) void;
     extern "trainhost_v1" fn gradient_begin(usize, usize, usize, usize) void;
     extern "trainhost_v1" fn gradient_end(usize, usize, usize, usize) void;
+    extern "trainhost_v1" fn scan_begin(usize, usize, usize, usize, i64, i32) Handle;
+    extern "trainhost_v1" fn scan_end(usize, usize, usize, usize) void;
+    extern "trainhost_v1" fn while_begin(Handle, usize, usize, i64) void;
+    extern "trainhost_v1" fn while_end(Handle, usize, usize) void;
+    extern "trainhost_v1" fn gradients(Handle, usize, usize) void;
     extern "trainhost_v1" fn enclosing_tpu_context() Handle;
     extern "trainhost_v1" fn outside_begin() void;
     extern "trainhost_v1" fn outside_end(usize, usize) void;
     extern "trainhost_v1" fn call_component(usize, usize, usize, usize, Handle, usize, usize) Handle;
     extern "trainhost_v1" fn add_loss(Handle) void;
     extern "trainhost_v1" fn summary(usize, usize, Handle) void;
+    extern "trainhost_v1" fn image_summary(usize, usize, Handle) void;
+    extern "trainhost_v1" fn histogram_summary(usize, usize, Handle) void;
+    extern "trainhost_v1" fn global_step() Handle;
     extern "trainhost_v1" fn debug_print(usize, usize, Handle) void;
     extern "trainhost_v1" fn kernel(usize, usize, usize, usize, Handle) Handle;
     extern "trainhost_v1" fn read_buffer(Handle, usize, usize) void;

@@ -20,9 +20,13 @@ type arguments struct {
 	stack    []uint64
 	next     int
 	err      error
-	// results are the handles to write back, and resultsAt where.
-	results   []Handle
-	resultsAt uint32
+	results  []resultList
+}
+
+// resultList is a list of handles to write back, and where in the guest's memory.
+type resultList struct {
+	handles []Handle
+	pointer uint32
 }
 
 func (a *arguments) word() uint64 {
@@ -77,21 +81,23 @@ func (a *arguments) nextHandles(name string) []Handle {
 }
 
 func (a *arguments) nextResults(name string) []Handle {
-	a.resultsAt = uint32(a.stack[a.next])
-	a.results = a.nextHandles(name)
-	return a.results
+	pointer := uint32(a.stack[a.next])
+	handles := a.nextHandles(name)
+	if len(handles) > 0 {
+		a.results = append(a.results, resultList{handles, pointer})
+	}
+	return handles
 }
 
 func (a *arguments) writeResults() error {
-	if len(a.results) == 0 {
-		return nil
-	}
-	data, err := a.instance.Bytes(a.resultsAt, uint32(4*len(a.results)))
-	if err != nil {
-		return err
-	}
-	for i, handle := range a.results {
-		binary.LittleEndian.PutUint32(data[4*i:], uint32(handle))
+	for _, list := range a.results {
+		data, err := a.instance.Bytes(list.pointer, uint32(4*len(list.handles)))
+		if err != nil {
+			return err
+		}
+		for i, handle := range list.handles {
+			binary.LittleEndian.PutUint32(data[4*i:], uint32(handle))
+		}
 	}
 	return nil
 }

@@ -76,12 +76,20 @@ type Tracing interface {
 	IfEnd(results []Handle) error
 	GradientBegin(inputs []Handle, outputs []Handle) error
 	GradientEnd(gradients []Handle, outputs []Handle) error
+	ScanBegin(carries []Handle, sequences []Handle, length int64, reverse int32) (Handle, error)
+	ScanEnd(carries []Handle, outputs []Handle) error
+	WhileBegin(condition Handle, carries []Handle, maxTurns int64) error
+	WhileEnd(condition Handle, carries []Handle) error
+	Gradients(y Handle, sources []Handle) error
 	EnclosingTPUContext() (Handle, error)
 	OutsideBegin() error
 	OutsideEnd(results []Handle) error
 	CallComponent(component string, name string, options Handle, inputs []Handle) (Handle, error)
 	AddLoss(value Handle) error
 	Summary(name string, value Handle) error
+	ImageSummary(name string, images Handle) error
+	HistogramSummary(name string, values Handle) error
+	GlobalStep() (Handle, error)
 	DebugPrint(label string, value Handle) error
 	Kernel(name string, inputs []Handle, spec Handle) (Handle, error)
 }
@@ -779,6 +787,74 @@ var hostFuncs = []sandbox.HostFunc{
 		}),
 	},
 	{
+		Name:    "scan_begin",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI64, api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("scan_begin", "tracing", func(host Tracing, a *arguments) error {
+			carries := a.nextResults("carries")
+			sequences := a.nextResults("sequences")
+			length := a.nextI64("length")
+			reverse := a.nextI32("reverse")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.ScanBegin(carries, sequences, length, reverse))
+		}),
+	},
+	{
+		Name:    "scan_end",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("scan_end", "tracing", func(host Tracing, a *arguments) error {
+			carries := a.nextResults("carries")
+			outputs := a.nextResults("outputs")
+			if a.err != nil {
+				return a.err
+			}
+			return host.ScanEnd(carries, outputs)
+		}),
+	},
+	{
+		Name:    "while_begin",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI64},
+		Results: []api.ValueType{},
+		Call: bind("while_begin", "tracing", func(host Tracing, a *arguments) error {
+			condition := a.nextHandle("condition")
+			carries := a.nextResults("carries")
+			maxTurns := a.nextI64("max_turns")
+			if a.err != nil {
+				return a.err
+			}
+			return host.WhileBegin(condition, carries, maxTurns)
+		}),
+	},
+	{
+		Name:    "while_end",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("while_end", "tracing", func(host Tracing, a *arguments) error {
+			condition := a.nextHandle("condition")
+			carries := a.nextResults("carries")
+			if a.err != nil {
+				return a.err
+			}
+			return host.WhileEnd(condition, carries)
+		}),
+	},
+	{
+		Name:    "gradients",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("gradients", "tracing", func(host Tracing, a *arguments) error {
+			y := a.nextHandle("y")
+			sources := a.nextResults("sources")
+			if a.err != nil {
+				return a.err
+			}
+			return host.Gradients(y, sources)
+		}),
+	},
+	{
 		Name:    "enclosing_tpu_context",
 		Params:  []api.ValueType{},
 		Results: []api.ValueType{api.ValueTypeI32},
@@ -844,6 +920,40 @@ var hostFuncs = []sandbox.HostFunc{
 				return a.err
 			}
 			return host.Summary(name, value)
+		}),
+	},
+	{
+		Name:    "image_summary",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("image_summary", "tracing", func(host Tracing, a *arguments) error {
+			name := a.nextString("name")
+			images := a.nextHandle("images")
+			if a.err != nil {
+				return a.err
+			}
+			return host.ImageSummary(name, images)
+		}),
+	},
+	{
+		Name:    "histogram_summary",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("histogram_summary", "tracing", func(host Tracing, a *arguments) error {
+			name := a.nextString("name")
+			values := a.nextHandle("values")
+			if a.err != nil {
+				return a.err
+			}
+			return host.HistogramSummary(name, values)
+		}),
+	},
+	{
+		Name:    "global_step",
+		Params:  []api.ValueType{},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("global_step", "tracing", func(host Tracing, a *arguments) error {
+			return a.returnHandle(host.GlobalStep())
 		}),
 	},
 	{

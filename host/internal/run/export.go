@@ -13,6 +13,7 @@ import (
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/format/onnx"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // classesKey is the key of a lone output's class names in an exported model's metadata. Those of a named one add ".NAME".
@@ -52,7 +53,13 @@ func (m *SavedModel) Export(ctx context.Context, path string, options ExportOpti
 	}
 	var converted *onnx.Model
 	err = m.weights.restoreAfter(ctx, m.engine, func(ctx context.Context) (err error) {
-		source.Trace = func(rows int) (onnx.Trace, error) { return trace(ctx, rows) }
+		source.Trace = func(rows int) (onnx.Trace, error) {
+			traced, err := trace(ctx, rows)
+			if err == nil {
+				traced.Scalars[model.StepName] = tensor.Scalar(tensor.Int64, float64(m.engine.model.State().Step))
+			}
+			return traced, err
+		}
 		converted, err = onnx.Convert(source)
 		return err
 	})

@@ -21,6 +21,7 @@ type Limits struct {
 	PrepareTime               time.Duration
 	TraceMemory               int64
 	Nodes, Handles, Variables int
+	LoopNodes, LoopArithmetic float64
 }
 
 // DefaultLimits returns the limits that zero fields stand for.
@@ -38,6 +39,9 @@ func DefaultLimits() Limits {
 		Nodes:        ofTrace.Nodes,
 		Handles:      ofTrace.Handles,
 		Variables:    ofTrace.Variables,
+
+		LoopNodes:      ofTrace.LoopNodes,
+		LoopArithmetic: ofTrace.LoopArithmetic,
 	}
 }
 
@@ -54,7 +58,7 @@ func machineMemory() int64 {
 
 func (l Limits) withDefaults() (Limits, error) {
 	if min(l.ModuleSize, l.PluginMemory, l.PluginOutput, l.JobMemory, l.TraceMemory) < 0 ||
-		min(l.PluginTime, l.PrepareTime) < 0 || min(l.Nodes, l.Handles, l.Variables) < 0 {
+		min(l.PluginTime, l.PrepareTime) < 0 || min(l.Nodes, l.Handles, l.Variables) < 0 || !(min(l.LoopNodes, l.LoopArithmetic) >= 0) {
 		return l, errors.New("a limit cannot be negative; zero means the default")
 	}
 	defaults := DefaultLimits()
@@ -73,5 +77,8 @@ func (l Limits) sandbox() sandbox.Limits {
 }
 
 func (l Limits) trace() trace.Limits {
-	return trace.Limits{Bytes: int(l.TraceMemory), Nodes: l.Nodes, Handles: l.Handles, Variables: l.Variables}
+	return trace.Limits{
+		Bytes: int(l.TraceMemory), Nodes: l.Nodes, Handles: l.Handles, Variables: l.Variables,
+		LoopNodes: l.LoopNodes, LoopArithmetic: l.LoopArithmetic,
+	}
 }

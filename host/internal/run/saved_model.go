@@ -90,6 +90,7 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 	if options.Seed != nil {
 		engine.model.SetSeed(*options.Seed)
 	}
+	engine.model.SetSavedStep(finished.Weights)
 	weights := &savedWeights{Finished: finished}
 	var predictor *model.Predictor
 	err = weights.restoreAfter(ctx, engine, func(ctx context.Context) (err error) {

@@ -52,6 +52,7 @@ func (c *call) Kernel(name string, inputs []Handle, spec Handle) (Handle, error)
 			return 0, fmt.Errorf("output %d: %w", i, err)
 		}
 	}
+	defer c.pass.Guard()()
 	values, err := c.operands(inputs, false)
 	if err != nil {
 		return 0, err

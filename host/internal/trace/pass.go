@@ -22,6 +22,8 @@ type Pass struct {
 
 	tracer *Tracer
 	mode   Mode
+	// summarized holds the names of its summaries, of all kinds.
+	summarized []string
 }
 
 // Reports is what components give besides their outputs.

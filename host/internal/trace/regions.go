@@ -33,6 +33,7 @@ type region struct {
 	taken     []*tensorRef
 	// inputs, outputs and upstream belong to a custom gradient.
 	inputs, outputs, upstream []*graph.Value
+	loop                      *openLoop
 }
 
 // maxRegionDepth is far beyond real use, and keeps a walk up the regions cheap.
@@ -122,12 +123,9 @@ func (c *call) branchResults(kind regionKind, handles []Handle) (*region, []*ten
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := c.operands(handles, false); err != nil {
+	refs, err := c.untypedOperands(handles)
+	if err != nil {
 		return nil, nil, err
-	}
-	refs := make([]*tensorRef, len(handles))
-	for i, h := range handles {
-		refs[i], _ = c.ref(h)
 	}
 	c.leave()
 	return r, refs, nil

@@ -19,6 +19,9 @@ func (c *call) InCrossReplicaContext() (int32, error) {
 }
 
 func (c *call) MergeCall(values []Handle) error {
+	if err := c.checkOutsideLoop("enter the cross-replica context", "call merge_call before the loop or after it"); err != nil {
+		return err
+	}
 	carried := map[*graph.Value]bool{}
 	for _, h := range values {
 		ref, err := c.ref(h)
@@ -37,6 +40,9 @@ func (c *call) MergeReturn(results []Handle) error { return c.leaveWith(mergeReg
 
 // reducible returns values for a collective. In the cross-replica context, merge_call must have carried the per-replica ones.
 func (c *call) reducible(handles, destinations []Handle) ([]*graph.Value, error) {
+	if err := c.checkOutsideLoop("combine the replicas", "reduce what goes into the loop, or its stacked outputs after it"); err != nil {
+		return nil, err
+	}
 	if len(destinations) > 0 && len(destinations) != len(handles) {
 		return nil, fmt.Errorf("there are %d values but %d destinations", len(handles), len(destinations))
 	}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"go.uber.org/zap"
 
-	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/safetext"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -46,23 +44,18 @@ func (c *call) AddLoss(value Handle) error {
 	if err := c.checkForward(); err != nil {
 		return err
 	}
+	if err := c.checkOutsideLoop("add a loss", "sum the terms in a carry, and add that after the loop"); err != nil {
+		return err
+	}
 	share, err := c.share(value)
 	c.pass.Losses = append(c.pass.Losses, share)
 	return err
 }
 
 func (c *call) Summary(name string, value Handle) error {
-	if err := plugin.CheckName("a summary", name); err != nil {
+	name, err := c.summaryName(name)
+	if err != nil {
 		return err
-	}
-	name = c.use.Name + "/" + name
-	switch {
-	case c.tracer.Condition() != nil:
-		return errors.New("a summary is written at every step, so it cannot be inside a conditional")
-	case len(c.pass.Summaries) == maxSummaries:
-		return fmt.Errorf("the step has %d summaries, which is the limit", maxSummaries)
-	case slices.ContainsFunc(c.pass.Summaries, func(s Summary) bool { return s.Name == name }):
-		return fmt.Errorf("the summary %q is written twice", name)
 	}
 	share, err := c.share(value)
 	c.pass.Summaries = append(c.pass.Summaries, Summary{Name: name, Share: share})
@@ -75,14 +68,11 @@ func (c *call) DebugPrint(label string, value Handle) error {
 	if err != nil {
 		return err
 	}
-	wanted := t.Condition()
-	if wanted == nil {
-		wanted = t.Scalar(tensor.Bool, 1)
-	}
+	defer c.pass.Guard()()
 	size := printed.Shape.Size()
 	start := t.Call("slice", graph.Attrs{"axis": 0, "end": min(size, maxPrintedValues)}, t.Reshape(printed, tensor.Shape{size}))
 	p := &printer{session: t.session, origin: t.Origin, label: safetext.Line(label), of: printed.Type, id: t.Len()}
-	_, err = t.Apply(graph.Lookup("host_call"), []*graph.Value{start, wanted}, graph.Attrs{"func": p, "results": []tensor.Type{}})
+	_, err = t.Apply(graph.Lookup("host_call"), []*graph.Value{start}, graph.Attrs{"func": p, "results": []tensor.Type{}})
 	return errors.Join(err, c.spend(len(p.label)), t.checkGraph())
 }
 
@@ -98,9 +88,6 @@ type printer struct {
 func (p *printer) Key() string { return fmt.Sprint("debug_print ", p.id) }
 
 func (p *printer) Call(_ context.Context, replica int, inputs, _ []*tensor.Tensor) error {
-	if inputs[1].At(0) == 0 {
-		return nil
-	}
 	switch line := p.session.printed.Add(1); {
 	case line <= maxPrintedLines:
 		text := fmt.Sprintf("%s: %v %.6g", p.label, p.of, inputs[0].Float64s())

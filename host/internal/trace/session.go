@@ -25,6 +25,8 @@ type Limits struct {
 	Variables int
 	// Bytes covers one trace's records, constants and lists of inputs (--max-trace-memory).
 	Bytes int
+	// LoopNodes and LoopArithmetic bound what one trace's loops do over all their turns (--max-loop-nodes, --max-loop-arithmetic).
+	LoopNodes, LoopArithmetic float64
 }
 
 // WithDefaults fills in the zero fields.
@@ -32,6 +34,7 @@ func (l Limits) WithDefaults() Limits {
 	return Limits{
 		Handles: cmp.Or(l.Handles, 2_000_000), Nodes: cmp.Or(l.Nodes, 500_000),
 		Variables: cmp.Or(l.Variables, 100_000), Bytes: cmp.Or(l.Bytes, 256<<20),
+		LoopNodes: cmp.Or(l.LoopNodes, 1e9), LoopArithmetic: cmp.Or(l.LoopArithmetic, 1e16),
 	}
 }
 
@@ -41,6 +44,8 @@ type Session struct {
 	Strategy *strategies.Strategy
 	Limits   Limits
 	Logger   *zap.Logger
+	// NoStep, if set, is why no component can read global_step.
+	NoStep error
 
 	// ties holds, by name, the variables that stand for another, so that a tie can name one.
 	ties    map[string]*variableRef
@@ -64,6 +69,13 @@ type Tracer struct {
 	session *Session
 	limits  Limits
 	bytes   int
+	// loops holds the open ones, from the outermost. work is that of the loops among the first counted nodes.
+	loops   []*openLoop
+	work    loopWork
+	counted int
+	// plots holds the image and histogram summaries, and imagePixels adds up one image of each.
+	plots       []requestedPlot
+	imagePixels float64
 }
 
 // NewTracer starts a step for replicas with that many rows.
@@ -96,10 +108,13 @@ func (t *Tracer) spend(bytes int) error {
 func (t *Tracer) checkGraph() error { return cmp.Or(t.checkGrowth(), t.Err()) }
 
 func (t *Tracer) checkGrowth() error {
-	if t.Weight() <= t.limits.Nodes {
+	err := t.checkWork()
+	if t.Weight() > t.limits.Nodes {
+		err = fmt.Errorf("the step has more than %d nodes; raise --max-nodes if that is intended", t.limits.Nodes)
+	}
+	if err == nil {
 		return t.ctx.Err()
 	}
-	err := fmt.Errorf("the step has more than %d nodes; raise --max-nodes if that is intended", t.limits.Nodes)
 	if t.Origin.Backward { // no hook is running that would be named
 		return fmt.Errorf("the gradient of %s in %q: %w", t.Origin.Component, t.Origin.Scope, err)
 	}

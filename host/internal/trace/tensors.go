@@ -17,11 +17,15 @@ import (
 type tensorRef struct {
 	value  *graph.Value
 	scalar float64
+	// untyped is set for a loop's carry that starts as such a scalar. It gets its value when it is first used.
+	untyped *untypedCarry
 	// results are all those of the op that made value, on the handle of the first.
 	results []*graph.Value
 	// region is where the handle is valid, and condition the one that it was made under.
 	region    *region
 	condition *graph.Value
+	// isVariable marks a mirrored variable's read, or a cast of one.
+	isVariable bool
 }
 
 func (*tensorRef) noun() string { return "a tensor" }
@@ -65,24 +69,43 @@ func (c *call) replace(handles []Handle, values []*graph.Value, err error) error
 // ref returns a tensor that is still valid.
 func (c *call) ref(h Handle) (*tensorRef, error) {
 	ref, err := lookup[*tensorRef](&c.table, h, "a tensor")
-	if err == nil && ref.region != nil && ref.region.closed {
-		return nil, fmt.Errorf("a tensor made inside %s is used after it ended; hand it out through %s", ref.region.kind.begin, ref.region.kind.end)
+	switch {
+	case err != nil || ref.region == nil || !ref.region.closed:
+		return ref, err
+	case ref.region.loop != nil:
+		return nil, fmt.Errorf("a tensor of a loop's body is used after the loop; hand it out through %s, and use what that gives back",
+			ref.region.kind.end)
 	}
-	return ref, err
+	return nil, fmt.Errorf("a tensor made inside %s is used after it ended; hand it out through %s", ref.region.kind.begin, ref.region.kind.end)
 }
 
 // resolve returns a tensor's value, giving a scalar the dtype like.
 func (c *call) resolve(ref *tensorRef, like tensor.DType) (*graph.Value, error) {
-	t := c.tracer
 	switch {
-	case ref.value == nil && !like.IsFloat() && like.Convert(ref.scalar) != ref.scalar:
+	case ref.value != nil:
+	case !isValueOf(like, ref.scalar):
 		return nil, fmt.Errorf("the scalar %v is not a value of %v; cast the other operand first", ref.scalar, like)
-	case ref.value == nil:
-		return t.Scalar(like, ref.scalar), nil
-	case ref.value.DType.IsFloat() && t.Condition() != nil && ref.condition != t.Condition():
-		return t.Op("gate", ref.value, t.Condition()), nil
+	case ref.untyped == nil:
+		return c.tracer.Scalar(like, ref.scalar), nil
+	default:
+		if err := ref.settle(like); err != nil {
+			return nil, err
+		}
 	}
-	return ref.value, nil
+	return c.gated(ref, ref.value), nil
+}
+
+func isValueOf(dtype tensor.DType, scalar float64) bool {
+	return dtype.IsFloat() || dtype.Convert(scalar) == scalar
+}
+
+// gated keeps the gradients of a branch that is not taken away from a value that ref brings in from outside it.
+func (c *call) gated(ref *tensorRef, value *graph.Value) *graph.Value {
+	t := c.tracer
+	if value.DType.IsFloat() && t.Condition() != nil && ref.condition != t.Condition() {
+		return t.Op("gate", value, t.Condition())
+	}
+	return value
 }
 
 // value returns a tensor of either type, per-replica or mirrored.
@@ -102,13 +125,13 @@ func (c *call) operands(handles []Handle, jointDType bool) ([]*graph.Value, erro
 	like := tensor.Float32
 	for _, h := range handles {
 		ref, err := c.ref(h)
-		switch {
-		case err != nil:
+		if err == nil {
+			err = c.checkOperand(ref)
+		}
+		if err != nil {
 			return nil, err
-		case ref.value == nil:
-		case ref.value.PerReplica && c.tracer.InCrossReplicaContext():
-			return nil, errors.New("a per-replica tensor has no one value in the cross-replica context; reduce it first")
-		case jointDType && ref.value.DType != tensor.Bool:
+		}
+		if jointDType && ref.value != nil && ref.value.DType != tensor.Bool {
 			like = ref.value.DType
 		}
 	}
@@ -123,6 +146,32 @@ func (c *call) operands(handles []Handle, jointDType bool) ([]*graph.Value, erro
 		}
 	}
 	return values, nil
+}
+
+// untypedOperands is operands for a caller that gives scalars their dtypes itself.
+func (c *call) untypedOperands(handles []Handle) ([]*tensorRef, error) {
+	if err := c.spend(entryBytes * len(handles)); err != nil {
+		return nil, err
+	}
+	refs := make([]*tensorRef, len(handles))
+	for i, h := range handles {
+		ref, err := c.ref(h)
+		if err == nil {
+			err = c.checkOperand(ref)
+		}
+		if err != nil {
+			return nil, err
+		}
+		refs[i] = ref
+	}
+	return refs, nil
+}
+
+func (c *call) checkOperand(ref *tensorRef) error {
+	if ref.value != nil && ref.value.PerReplica && c.tracer.InCrossReplicaContext() {
+		return errors.New("a per-replica tensor has no one value in the cross-replica context; reduce it first")
+	}
+	return nil
 }
 
 func (c *call) operand(h Handle) (*graph.Value, error) {
@@ -144,6 +193,7 @@ func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, erro
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
+	defer c.pass.Guard()()
 	values, err := c.operands(inputs, true)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)
@@ -156,7 +206,13 @@ func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, erro
 	if (name == "cast" || name == "reshape") && results[0].Equal(values[0].Type) {
 		results = values
 	}
-	return c.handOut(results, nil)
+	h, err := c.handOut(results, nil)
+	if err == nil && name == "cast" {
+		operand, _ := c.ref(inputs[0])
+		result, _ := c.ref(h)
+		result.isVariable = operand.isVariable
+	}
+	return h, err
 }
 
 func (c *call) unknownOp(name string) error {
@@ -206,10 +262,20 @@ func (c *call) OpResult(first Handle, index int32) (Handle, error) {
 	return c.add(&tensorRef{value: ref.results[index], region: ref.region, condition: ref.condition})
 }
 
+// StepInput names the int64 scalar that a program with a layer, a loss, a metric or an optimizer in it must be fed: global_step.
+const StepInput = "global_step"
+
+func (c *call) GlobalStep() (Handle, error) {
+	return c.handOutOne(c.tracer.ScalarInput(StepInput, tensor.Int64, false), c.tracer.session.NoStep)
+}
+
 func (c *call) IsMirrored(h Handle) (int32, error) {
 	if v, err := c.variable(h); err == nil {
 		return flag(!v.Local), nil
 	}
-	value, err := c.value(h, tensor.Float32)
-	return flag(err == nil && !value.PerReplica), err
+	ref, err := c.ref(h)
+	if err != nil {
+		return 0, err
+	}
+	return flag(ref.value == nil || !ref.value.PerReplica), nil
 }

@@ -138,7 +138,7 @@ func (c *call) readSpec(h Handle, spec strategies.VariableSpec) (strategies.Vari
 	}
 	if h := single[Handle](f, "initial_value", 0); h != 0 {
 		var err error
-		spec.InitialValue, err = c.value(h, spec.DType)
+		spec.InitialValue, err = c.initialValue(h, spec.DType)
 		f.fail(err)
 	}
 	if h := single[Handle](f, "colocate_with", 0); h != 0 {

@@ -31,7 +31,7 @@ func (c *call) ReadVariable(h Handle) (Handle, error) {
 		return 0, err
 	}
 	// It has no condition, so that a branch gates it like any value from outside.
-	return c.add(&tensorRef{value: value, region: c.region})
+	return c.add(&tensorRef{value: value, region: c.region, isVariable: !v.Local})
 }
 
 // write runs change on a variable and the value for it, and reads the variable back if asked to.
@@ -39,6 +39,9 @@ func (c *call) write(variable, value Handle, readBack int32, change func(*variab
 	v, err := c.variable(variable)
 	if err = errors.Join(err, c.checkEffect()); err != nil {
 		return 0, err
+	}
+	if err := c.checkOutsideLoop("write a variable", "keep the value in a carry, and write it after the loop"); err != nil {
+		return 0, fmt.Errorf("variable %q: %w", v.Name, err)
 	}
 	operand, err := c.value(value, v.DType)
 	if err != nil {

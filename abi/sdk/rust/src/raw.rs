@@ -5,7 +5,7 @@
 //! They are safe: the host touches only the slices that it is given, and checks every handle.
 
 /// The minor version of the ABI that these bindings follow.
-pub const MINOR: i32 = 0;
+pub const MINOR: i32 = 1;
 
 /// Stands for a host object during one call. 0 is none.
 pub type Handle = u32;
@@ -297,7 +297,7 @@ pub fn reduce_gradients() {
     unsafe { host::reduce_gradients() }
 }
 
-/// Starts the branch for when a bool scalar is true. Both branches are computed; only one's results, writes and gradients count.
+/// Starts the branch for when a bool scalar is true. Both branches are traced, and only the one taken runs.
 pub fn if_begin(condition: Handle) {
     unsafe { host::if_begin(condition) }
 }
@@ -320,6 +320,31 @@ pub fn gradient_begin(inputs: &[Handle], outputs: &mut [Handle]) {
 /// Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on.
 pub fn gradient_end(gradients: &[Handle], outputs: &mut [Handle]) {
     unsafe { host::gradient_end(gradients.as_ptr(), gradients.len(), outputs.as_mut_ptr(), outputs.len()) }
+}
+
+/// Starts a loop's body. It replaces the first carries with those of a turn, and each sequence with that turn's slice along axis 0. It returns the slice's position as an int32 scalar. With sequences, a length of 0 stands for theirs.
+pub fn scan_begin(carries: &mut [Handle], sequences: &mut [Handle], length: i64, reverse: i32) -> Handle {
+    unsafe { host::scan_begin(carries.as_mut_ptr(), carries.len(), sequences.as_mut_ptr(), sequences.len(), length, reverse) }
+}
+
+/// Ends the body. It replaces the next carries with the last ones, and each output with those of all turns, stacked along axis 0.
+pub fn scan_end(carries: &mut [Handle], outputs: &mut [Handle]) {
+    unsafe { host::scan_end(carries.as_mut_ptr(), carries.len(), outputs.as_mut_ptr(), outputs.len()) }
+}
+
+/// Starts the body of a loop that runs while a bool scalar is true, and at most max_turns times. It replaces the first carries with those of a turn.
+pub fn while_begin(condition: Handle, carries: &mut [Handle], max_turns: i64) {
+    unsafe { host::while_begin(condition, carries.as_mut_ptr(), carries.len(), max_turns) }
+}
+
+/// Ends the body with the condition for another turn. It replaces the next carries with the last ones, which have no gradient.
+pub fn while_end(condition: Handle, carries: &mut [Handle]) {
+    unsafe { host::while_end(condition, carries.as_mut_ptr(), carries.len()) }
+}
+
+/// Replaces each source with the gradient of the sum of y, or with zeros if y does not depend on it. They have gradients too.
+pub fn gradients(y: Handle, sources: &mut [Handle]) {
+    unsafe { host::gradients(y, sources.as_mut_ptr(), sources.len()) }
 }
 
 /// A record with the name and replicas of the TPU replicate context around the caller, however deeply it is nested, or 0 if there is none.
@@ -350,6 +375,21 @@ pub fn add_loss(value: Handle) {
 /// Writes that mean to the metrics of each step.
 pub fn summary(name: &str, value: Handle) {
     unsafe { host::summary(name.as_ptr(), name.len(), value) }
+}
+
+/// Shows the first images of the global batch in TensorBoard, at intervals. Floats go from 0 to 1, and integers to 255.
+pub fn image_summary(name: &str, images: Handle) {
+    unsafe { host::image_summary(name.as_ptr(), name.len(), images) }
+}
+
+/// Shows the distribution of values over the global batch in TensorBoard, at intervals.
+pub fn histogram_summary(name: &str, values: Handle) {
+    unsafe { host::histogram_summary(name.as_ptr(), name.len(), values) }
+}
+
+/// The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+pub fn global_step() -> Handle {
+    unsafe { host::global_step() }
 }
 
 /// Logs the start of a tensor's values when the step runs, a limited number of times.
@@ -431,12 +471,20 @@ mod host {
         pub fn if_end(results: *mut Handle, results_len: usize);
         pub fn gradient_begin(inputs: *const Handle, inputs_len: usize, outputs: *mut Handle, outputs_len: usize);
         pub fn gradient_end(gradients: *const Handle, gradients_len: usize, outputs: *mut Handle, outputs_len: usize);
+        pub fn scan_begin(carries: *mut Handle, carries_len: usize, sequences: *mut Handle, sequences_len: usize, length: i64, reverse: i32) -> Handle;
+        pub fn scan_end(carries: *mut Handle, carries_len: usize, outputs: *mut Handle, outputs_len: usize);
+        pub fn while_begin(condition: Handle, carries: *mut Handle, carries_len: usize, max_turns: i64);
+        pub fn while_end(condition: Handle, carries: *mut Handle, carries_len: usize);
+        pub fn gradients(y: Handle, sources: *mut Handle, sources_len: usize);
         pub fn enclosing_tpu_context() -> Handle;
         pub fn outside_begin();
         pub fn outside_end(results: *const Handle, results_len: usize);
         pub fn call_component(component: *const u8, component_len: usize, name: *const u8, name_len: usize, options: Handle, inputs: *const Handle, inputs_len: usize) -> Handle;
         pub fn add_loss(value: Handle);
         pub fn summary(name: *const u8, name_len: usize, value: Handle);
+        pub fn image_summary(name: *const u8, name_len: usize, images: Handle);
+        pub fn histogram_summary(name: *const u8, name_len: usize, values: Handle);
+        pub fn global_step() -> Handle;
         pub fn debug_print(label: *const u8, label_len: usize, value: Handle);
         pub fn kernel(name: *const u8, name_len: usize, inputs: *const Handle, inputs_len: usize, spec: Handle) -> Handle;
         pub fn read_buffer(buffer: Handle, data: *mut u8, data_len: usize);

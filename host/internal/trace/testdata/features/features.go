@@ -14,7 +14,7 @@ type multi struct{ forward func(x Tensor) []Tensor }
 func (m multi) Forward(inputs []Tensor) []Tensor { return m.forward(inputs[0]) }
 
 func init() {
-	layer("gain", func(x Tensor) Tensor { return x.Mul(Weight("w", Ones)) })
+	layer("gain", func(x Tensor) Tensor { return x.Mul(Weight("w", Ones).Cast(x.DType())) })
 	RegisterLoss("total", LossFunc(func(z, _ Tensor) Tensor { return z.Sum(1) }), Info{})
 
 	RegisterMultiLayer("multiples", multi{func(x Tensor) []Tensor { return list(x.Scale(2), x.Scale(30)) }}, Info{Outputs: []string{"low", "high"}})
