@@ -69,6 +69,9 @@ func (s sizes) attr(n *graph.Node, name string) length {
 	return fitLength(n.Attrs.Int(name), s.twin(n).Attrs.Int(name))
 }
 
+// turns is how often a node runs its body at most.
+func (s sizes) turns(n *graph.Node) length { return fitLength(n.Turns(), s.twin(n).Turns()) }
+
 // scaling returns a literal as factor * rows^power. The power is 1 for a count of rows, -1 for a
 // mean's weight, and 0 for all others, which have no factor.
 func (s sizes) scaling(n *graph.Node) (factor float64, power int) {
@@ -100,14 +103,14 @@ func generalize(source Source) (*graph.Graph, sizes, error) {
 		if err != nil {
 			return nil, fmt.Errorf("with batches of %d: %w; %s", rows, err, fixAdvice)
 		}
-		return lower(t)
+		return lower(t, source.Weights)
 	}
 	if source.Fixed {
 		t, err := source.Trace(source.Rows)
 		if err != nil {
 			return nil, nil, err
 		}
-		g, err := lower(t)
+		g, err := lower(t, source.Weights)
 		return g, nil, err
 	}
 	first, err := trace(firstRows)
@@ -118,10 +121,11 @@ func generalize(source Source) (*graph.Graph, sizes, error) {
 	for _, rows := range slices.Concat([]int{secondRows, source.Rows}, checkedRows) {
 		other, err := trace(rows)
 		if err == nil && s == nil {
-			s, err = pair(first, other)
+			s = sizes{}
+			err = s.pair(first, other)
 		}
 		if err == nil {
-			err = (&check{sizes: s, first: first, traced: other, rows: rows, matched: sizes{}}).values(first.Outputs, other.Outputs)
+			err = newCheck(s, first, other, rows).values(first.Outputs, other.Outputs)
 		}
 		if err != nil {
 			return nil, nil, err
@@ -137,42 +141,70 @@ func differs(n *graph.Node, rows int) error {
 		"take the row count as a tensor and reshape with -1, or %s", firstRows, rows, n.Op.Name, fixAdvice))
 }
 
-func pair(first, second *graph.Graph) (sizes, error) {
-	s := sizes{}
+// pair makes twins of the nodes of two graphs, and of their bodies.
+func (s sizes) pair(first, second *graph.Graph) error {
+	sameRank := func(a, b *graph.Value) bool { return len(a.Shape) == len(b.Shape) }
 	for i, n := range first.Nodes[:min(len(first.Nodes), len(second.Nodes))] {
 		twin := second.Nodes[i]
-		if n.Op != twin.Op || n.Origin != twin.Origin || len(n.Outputs[0].Shape) != len(twin.Outputs[0].Shape) {
+		if n.Op != twin.Op || n.Origin != twin.Origin || !slices.EqualFunc(n.Outputs, twin.Outputs, sameRank) {
 			// The layer that differs is the one with more ops in the second trace, if there is one.
 			if twin.Origin != n.Origin && opsOf(second, twin.Origin) > opsOf(first, twin.Origin) {
 				n = twin
 			}
-			return nil, differs(n, secondRows)
+			return differs(n, secondRows)
 		}
 		s[n] = twin
+		if n.Body() == nil {
+			continue
+		}
+		if err := s.pair(n.Body(), twin.Body()); err != nil {
+			return err
+		}
 	}
-	return s, nil
+	return nil
 }
 
 func opsOf(g *graph.Graph, origin graph.Origin) (count int) {
-	for _, n := range g.Nodes {
+	graph.Walk(g.Nodes, func(n *graph.Node, _ float64) {
 		if n.Origin == origin {
 			count++
 		}
-	}
+	})
 	return count
 }
 
 // check compares a graph, as sizes says it is for that many rows, with the one that was traced for them.
+//
+// It follows values back from the outputs. A trace for one row records fewer reshapes, which can change what a body takes from
+// around it and which ops a conditional holds. So it looks through invariants and conditionals, whose selects it does compare.
 type check struct {
 	sizes
 	first, traced *graph.Graph
 	rows          int
-	matched       map[*graph.Node]*graph.Node
+	matched       map[[2]*graph.Node]bool
+	// owners has the loop or the conditional of each parameter of both graphs.
+	owners map[*graph.Value]*graph.Node
+}
+
+func newCheck(s sizes, first, traced *graph.Graph, rows int) *check {
+	c := &check{sizes: s, first: first, traced: traced, rows: rows, matched: map[[2]*graph.Node]bool{}}
+	c.owners = map[*graph.Value]*graph.Node{}
+	graph.Walk(slices.Concat(first.Nodes, traced.Nodes), func(n *graph.Node, _ float64) {
+		if n.Body() != nil {
+			for _, parameter := range n.Body().Parameters {
+				c.owners[parameter] = n
+			}
+		}
+	})
+	return c
 }
 
 func (c *check) values(predicted, traced []*graph.Value) error {
 	for i, v := range predicted {
 		v, other := c.skipIdle(v, c.sizes), c.skipIdle(traced[i], nil)
+		if v.Index != other.Index {
+			return differs(v.Node, c.rows)
+		}
 		if err := c.nodes(v.Node, other.Node); err != nil {
 			return err
 		}
@@ -181,35 +213,79 @@ func (c *check) values(predicted, traced []*graph.Value) error {
 }
 
 func (c *check) nodes(n, other *graph.Node) error {
-	if c.matched[n] == other {
+	if c.matched[[2]*graph.Node{n, other}] {
 		return nil
 	}
-	if c.matched[n] != nil || n.Op != other.Op || len(n.Inputs) != len(other.Inputs) {
+	sources, otherSources := c.sourcesOf(n), c.sourcesOf(other)
+	if n.Op != other.Op || len(sources) != len(otherSources) || len(n.Outputs) != len(other.Outputs) {
 		if opsOf(c.traced, other.Origin) > opsOf(c.first, other.Origin) {
 			n = other
 		}
 		return differs(n, c.rows)
 	}
-	c.matched[n] = other
+	c.matched[[2]*graph.Node{n, other}] = true
 	// Inputs come first, so that the error names the earliest layer that differs.
-	if err := c.values(n.Inputs, other.Inputs); err != nil {
+	if err := c.values(sources, otherSources); err != nil {
 		return err
 	}
-	result := tensor.Type{DType: n.Outputs[0].DType, Shape: c.shapeAt(n.Outputs[0], c.rows)}
-	if !result.Equal(other.Outputs[0].Type) || settings(n) != settings(other) || c.attr(n, "begin").at(c.rows) != other.Attrs.Int("begin") ||
-		(n.Op.Name == "literal" && !c.literalIs(n, c.rows, other.Attrs.Literal())) {
+	if !c.alike(n, other) {
 		return differs(n, c.rows)
 	}
 	return nil
 }
 
+// sourcesOf returns the values that define a node's results. A carry or a slice is defined by its loop.
+func (c *check) sourcesOf(n *graph.Node) []*graph.Value {
+	if owner := c.owners[n.Outputs[0]]; owner != nil {
+		return owner.Outputs[:1]
+	}
+	if n.Body() != nil {
+		return slices.Concat(n.Inputs[:firstInvariant(n)], n.Body().Outputs)
+	}
+	return n.Inputs
+}
+
+func firstInvariant(n *graph.Node) int { return n.Attrs.Int("carries") + n.Attrs.Int("sequences") }
+
+// alike compares the results' types and the attributes of two nodes of one op.
+func (c *check) alike(n, other *graph.Node) bool {
+	for i, v := range n.Outputs {
+		result := tensor.Type{DType: v.DType, Shape: c.shapeAt(v, c.rows)}
+		if !result.Equal(other.Outputs[i].Type) {
+			return false
+		}
+	}
+	if n.Op.Name == "literal" {
+		return c.literalIs(n, c.rows, other.Attrs.Literal())
+	}
+	return settings(n) == settings(other) && c.attr(n, "begin").at(c.rows) == other.Attrs.Int("begin") &&
+		c.turns(n).at(c.rows) == other.Turns()
+}
+
+// beyondBody returns what an invariant or a conditional's result stands for, and any other value as it is.
+func (c *check) beyondBody(v *graph.Value) *graph.Value {
+	for {
+		owner, index := c.owners[v], v.Node.Attrs.Int("index")
+		switch {
+		case owner != nil && index >= firstInvariant(owner):
+			v = owner.Inputs[index]
+		case v.Node.Op.Name == "if":
+			v = v.Node.Body().Outputs[v.Index]
+		default:
+			return v
+		}
+	}
+}
+
 // skipIdle looks through ops that change nothing at this batch size, which a trace may or may not record.
 func (c *check) skipIdle(v *graph.Value, s sizes) *graph.Value {
 	for {
+		v = c.beyondBody(v)
 		n := v.Node
 		idle := n.Op.Name == "reshape" || n.Op.Name == "broadcast_to"
-		if n.Op.Name == "mul" && n.Inputs[1].Node.Op.Name == "literal" {
-			idle = s.literalIs(n.Inputs[1].Node, c.rows, tensor.Scalar(v.DType, 1))
+		if n.Op.Name == "mul" {
+			factor := c.beyondBody(n.Inputs[1]).Node
+			idle = factor.Op.Name == "literal" && s.literalIs(factor, c.rows, tensor.Scalar(v.DType, 1))
 		}
 		if !idle || !s.shapeAt(v, c.rows).Equal(s.shapeAt(n.Inputs[0], c.rows)) {
 			return v
@@ -221,7 +297,7 @@ func (c *check) skipIdle(v *graph.Value, s sizes) *graph.Value {
 // settings describes the attributes that may not follow the batch size.
 func settings(n *graph.Node) string {
 	a := maps.Clone(n.Attrs)
-	for _, name := range []string{"shape", "length", "depth", "begin", "end", "value"} {
+	for _, name := range []string{"shape", "length", "depth", "begin", "end", "max_turns", "body"} {
 		delete(a, name)
 	}
 	if n.Op.Window {

@@ -1,24 +1,26 @@
 package onnx
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // lower returns the trace's graph in the ops that have a translation.
-func lower(t Trace) (*graph.Graph, error) {
+func lower(t Trace, weights map[string]*tensor.Tensor) (*graph.Graph, error) {
 	g, err := graph.Extract(t.Graph.Outputs...) // leaves out what exists only for its effect, such as printing
 	for changed := true; changed && err == nil; {
-		g, changed, err = lowerOnce(g, t)
+		g, changed, err = lowerOnce(g, t, weights)
 	}
 	return g, err
 }
 
 // lowerOnce reports whether it lowered an op, whose parts may need lowering too.
-func lowerOnce(g *graph.Graph, t Trace) (_ *graph.Graph, changed bool, err error) {
-	g, err = graph.Rewrite(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+func lowerOnce(g *graph.Graph, t Trace, weights map[string]*tensor.Tensor) (_ *graph.Graph, changed bool, err error) {
+	g, err = graph.RewriteDeep(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
 		switch {
 		case n.Op.Collective:
 			return inputs, nil
@@ -30,6 +32,8 @@ func lowerOnce(g *graph.Graph, t Trace) (_ *graph.Graph, changed bool, err error
 		case n.Op.Name == "host_call":
 			return nil, n.Failed(fmt.Errorf("%v cannot be exported, as ONNX cannot run WebAssembly; use ops in its place at inference",
 				n.Attrs.HostFunc()))
+		case n.Op.OnHost:
+			return precompute(b, n, weights)
 		case translations[n.Op.Name] == nil && n.Op.Lower != nil:
 			changed = true
 			return n.Op.Lower(b, inputs, n.Attrs), nil
@@ -37,4 +41,33 @@ func lowerOnce(g *graph.Graph, t Trace) (_ *graph.Graph, changed bool, err error
 		return b.Copy(n, inputs), nil
 	})
 	return g, changed, err
+}
+
+// precompute replaces linear algebra, for which ONNX has no operators, by its results. They must follow from the weights alone.
+func precompute(b *graph.Builder, n *graph.Node, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
+	g, err := graph.Extract(n.Outputs...)
+	if err != nil {
+		return nil, err
+	}
+	for _, source := range g.Nodes {
+		variable := source.Attrs.Variable()
+		saved := variable != nil && weights[variable.Name] != nil
+		if source.Op.Source && source.Op.Name != "literal" && !saved {
+			return nil, n.Failed(fmt.Errorf("ONNX has no operator for %s; at inference, apply it only to weights, outside any conditional "+
+				"or loop, and export will store its results", n.Op.Name))
+		}
+	}
+	it := graph.Interpreter{
+		Source:     func(n *graph.Node) ([]float64, error) { return weights[n.Attrs.Variable().Name].Float64s(), nil },
+		Collective: func(_ *graph.Node, in [][]float64) ([][]float64, error) { return in, nil },
+	}
+	it.Start(g)
+	if err := it.Run(context.Background(), g.Nodes); err != nil {
+		return nil, err
+	}
+	var results []*graph.Value
+	for _, v := range g.Outputs {
+		results = append(results, b.Literal(tensor.FromFloat64s(v.DType, v.Shape, it.Value(v))))
+	}
+	return results, nil
 }

@@ -74,10 +74,8 @@ func Convert(source Source) (*Model, error) {
 		return nil, err
 	}
 	w := newWriter(g, sizes, source)
-	for _, node := range g.Nodes {
-		if err := w.translate(node); err != nil {
-			return nil, node.Failed(err)
-		}
+	if err := w.translateAll(g.Nodes); err != nil {
+		return nil, err
 	}
 	w.writeOutputs(g.Outputs, source)
 	m := &Model{w.modelProto(source.Metadata)}

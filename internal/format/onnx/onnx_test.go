@@ -26,11 +26,12 @@ type (
 var (
 	trainingOnly = []string{"conv_kernel_grad", "max_pool_grad", "avg_pool_grad", "merge_rows", "placeholder"}
 	refused      = []string{"noise", "host_call"}
+	controlFlow  = []string{"scan", "while", "if", "parameter"}
 )
 
 func TestEveryPrimitiveIsTranslated(t *testing.T) {
 	for _, op := range graph.Ops() {
-		handled := translations[op.Name] != nil || op.Lower != nil || op.Collective
+		handled := translations[op.Name] != nil || op.Lower != nil || op.Collective || op.OnHost || slices.Contains(controlFlow, op.Name)
 		if op.Primitive() && handled == slices.Contains(slices.Concat(trainingOnly, refused), op.Name) {
 			t.Errorf("op %s must be either translated or listed here", op.Name)
 		}
@@ -118,6 +119,7 @@ func TestSamples(t *testing.T) {
 			c, _, outputs := sample.Trace(dtype)
 			name := sample.Name(dtype)
 			if slices.Contains([]string{"merge_rows", "host_call", "random_uniform", "random_normal"}, sample.Op) ||
+				slices.ContainsFunc(c.Nodes(), func(n *graph.Node) bool { return n.Op.OnHost }) ||
 				(sample.Op == "scatter" && !strings.Contains(name, `"add"`)) {
 				if _, err := Convert(fixed(c, outputs)); err == nil {
 					t.Errorf("%s was exported", name)

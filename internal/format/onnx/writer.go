@@ -74,8 +74,30 @@ func held(dtype tensor.DType) tensor.DType {
 	return dtype
 }
 
+func (w *writer) translateAll(nodes []*graph.Node) error {
+	for _, n := range nodes {
+		w.Scope = cmp.Or(n.Origin.Scope, "model")
+		var err error
+		switch {
+		case n.Op.Name == "parameter": // its loop or conditional has named it
+		case n.Op.Name == "if":
+			err = w.conditional(n)
+		case n.Body() != nil:
+			err = w.loop(n)
+		default:
+			if err = w.translate(n); err != nil {
+				err = n.Failed(err)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// translate writes a node that has one result and no body.
 func (w *writer) translate(n *graph.Node) error {
-	w.Scope = cmp.Or(n.Origin.Scope, "model")
 	v, rule := n.Outputs[0], translations[n.Op.Name]
 	switch {
 	case rule == nil || (n.Op.Name == "scatter" && n.Attrs.Text("mode") != "add"):
