@@ -101,7 +101,7 @@ func (w *writer) translate(n *graph.Node) error {
 	v, rule := n.Outputs[0], translations[n.Op.Name]
 	switch {
 	case rule == nil || (n.Op.Name == "scatter" && n.Attrs.Text("mode") != "add"):
-		return fmt.Errorf("op %s belongs to training, and cannot be exported", n.Op.Name)
+		return fmt.Errorf("op %s, a part of a gradient or an update, cannot be exported; use it only in training", n.Op.Name)
 	case n.Op.Name == "variable" && w.weights[n.Attrs.Variable().Name] == nil:
 		return fmt.Errorf("variable %q has no saved value", n.Attrs.Variable().Name)
 	case w.batchInput == "" && len(w.sizes) > 0:
