@@ -19,6 +19,7 @@ const (
 	KindLoss      Kind = "loss"
 	KindMetric    Kind = "metric"
 	KindOptimizer Kind = "optimizer"
+	KindMethod    Kind = "method"
 )
 
 // The hooks that the host can call.
@@ -27,11 +28,12 @@ const (
 	HookTally             = "tally"
 	HookResult            = "result"
 	HookUpdate            = "update"
+	HookStep              = "step"
 	HookEvaluationWeights = "evaluation_weights"
 	HookKernel            = "kernel"
 )
 
-// Component is one layer, loss, metric or optimizer.
+// Component is one layer, loss, metric, optimizer or method.
 type Component struct {
 	Name    string   `json:"name"`
 	Kind    Kind     `json:"kind"`
@@ -39,7 +41,8 @@ type Component struct {
 	Options []Option `json:"options,omitempty"`
 	// Inputs defaults to one float input for a layer, and to float predictions
 	// and labels of the same shape for a loss or a metric. One that lists
-	// only the predictions takes no target.
+	// only the predictions takes no target. A method lists the columns
+	// of the data that it reads, if the model and the losses may not.
 	Inputs []Input `json:"inputs,omitempty"`
 	// Outputs names a layer's results. The default is one, called "output".
 	Outputs []string `json:"outputs,omitempty"`
@@ -60,6 +63,12 @@ type Component struct {
 	PerReplicaStatistics bool `json:"per_replica_statistics,omitempty"`
 	// SurrogateGradient declares a gradient that is not the derivative, on purpose.
 	SurrogateGradient bool `json:"surrogate_gradient,omitempty"`
+	// RandomInference declares that it draws random numbers in inference on purpose, as Monte Carlo dropout does.
+	RandomInference bool `json:"random_inference,omitempty"`
+	// OwnLoss declares a method that computes its own losses, so that a job with it needs none.
+	OwnLoss bool `json:"own_loss,omitempty"`
+	// ExampleJob is for a method that needs a particular model: the YAML of the job's keys that the conformance suite trains it with.
+	ExampleJob string `json:"example_job,omitempty"`
 	// LearningRate is an optimizer's default rate.
 	LearningRate float64  `json:"learning_rate,omitempty"`
 	Requires     []string `json:"requires,omitempty"`
@@ -88,6 +97,8 @@ type Option struct {
 	Doc      string     `json:"doc,omitempty"`
 	Default  any        `json:"default,omitempty"`
 	Required bool       `json:"required,omitempty"`
+	// Null is the value that a job's null stands for. Without it, null is the same as leaving the option out.
+	Null any `json:"null,omitempty"`
 	// Example is the value that the conformance suite uses; a required option needs one.
 	Example any `json:"example,omitempty"`
 	// Min and Max are inclusive bounds, Above and Below exclusive ones. They apply to each number of a list.

@@ -24,7 +24,7 @@ func (u *Update) stepGradients() ([]sparseRows, error) {
 	t, tx := u.trace, u.transaction
 	parts := map[*Variable][]sparseRows{}
 	for i, term := range u.terms {
-		suffix := u.suffix(i)
+		suffix := termSuffix(i)
 		sums, err := t.sumGradients(term.Gradients, suffix)
 		if err == nil && tx.policy.Accumulate > 1 && len(sums) > 0 {
 			err = tx.accumulateTerm(term, suffix, sums)
@@ -43,12 +43,12 @@ func (u *Update) stepGradients() ([]sparseRows, error) {
 	return totals, t.Err()
 }
 
-// suffix tells a term's buffers from those of the transaction's other terms.
-func (u *Update) suffix(term int) string {
-	if u.position == 0 && term == 0 {
+// termSuffix tells a term's buffers from those of the other terms.
+func termSuffix(term int) string {
+	if term == 0 {
 		return ""
 	}
-	return fmt.Sprintf(".%d.%d", u.position, term)
+	return fmt.Sprint(".", term)
 }
 
 // addParts adds up a variable's gradients. The sum is sparse if they all are.
@@ -89,7 +89,7 @@ func (tx *Transaction) accumulateTerm(term Term, suffix string, sums []sparseRow
 		// If no batch has any weight, the last one stands for all: its gradient still has the regularizers'.
 		isEmpty := t.Op("equal", total, t.Like(total, 0))
 		one := t.Like(total, 1)
-		weight = t.Select(t.both(isEmpty, tx.isLastBatch()), one, weight)
+		weight = t.Select(t.both(isEmpty, tx.IsLastBatch()), one, weight)
 		share = t.Div(one, t.Select(isEmpty, one, total))
 	}
 	for i, sum := range sums {

@@ -67,12 +67,17 @@ func (p *Program) Close() error { return p.executable.Close() }
 // Run runs the step with the random numbers of the given batch number, and returns
 // each replica's outputs, which are valid until the device runs again.
 func (p *Program) Run(ctx context.Context, batch int64) ([][]*tensor.Tensor, error) {
+	return p.RunInStep(ctx, batch, batch)
+}
+
+// RunInStep is Run for one of several batches that share the mirrored random numbers of the first.
+func (p *Program) RunInStep(ctx context.Context, batch, first int64) ([][]*tensor.Tensor, error) {
 	if err := p.strategy.initialize(ctx); err != nil {
 		return nil, err
 	}
 	for replica, feed := range p.Feeds {
 		tensor.View[int64](feed[keyInput].Data)[0] = p.strategy.randomKey(batch, p.strategy.firstReplica()+replica)
-		tensor.View[int64](feed[sharedKeyInput].Data)[0] = p.strategy.randomKey(batch, sharedReplica)
+		tensor.View[int64](feed[sharedKeyInput].Data)[0] = p.strategy.randomKey(first, sharedReplica)
 	}
 	return p.executable.Run(ctx, p.Feeds)
 }

@@ -3,6 +3,7 @@ package strategies
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -54,7 +55,8 @@ func (t *Trace) reduce(how Aggregation, values ...*graph.Value) ([]*graph.Value,
 		if err := how.check(value.DType); err != nil {
 			return nil, err
 		}
-		switch terms[i] = value; {
+		terms[i] = value
+		switch {
 		case value.DType.IsHalf():
 			terms[i] = t.Cast(value, tensor.Float32)
 		case value.DType == tensor.Bool:
@@ -64,30 +66,57 @@ func (t *Trace) reduce(how Aggregation, values ...*graph.Value) ([]*graph.Value,
 			terms[i] = t.onFirstReplica(terms[i])
 		}
 	}
-	sums := t.Calls("all_reduce", nil, terms...)
+	sums, err := t.sum(terms)
+	if err != nil {
+		return nil, err
+	}
 	reduced := make([]*graph.Value, len(values))
 	for i, value := range values {
-		if reduced[i] = sums[i]; how == Mean {
-			reduced[i] = t.divideByReplicas(sums[i])
+		if how == Mean {
+			sums[i] = t.divideByReplicas(sums[i])
 		}
-		reduced[i] = t.Cast(reduced[i], value.DType)
+		reduced[i] = t.Cast(sums[i], value.DType)
 	}
 	return reduced, t.Err()
 }
 
+func (t *Trace) sum(terms []*graph.Value) ([]*graph.Value, error) {
+	if t.spanning != nil {
+		return t.spanning.total(terms)
+	}
+	return slices.Clone(t.Calls("all_reduce", nil, terms...)), nil
+}
+
+// shards counts the parts of a collective.
+func (t *Trace) shards() int {
+	if t.spanning != nil {
+		return t.spanning.Shards()
+	}
+	return t.strategy.Replicas()
+}
+
 func (t *Trace) divideByReplicas(value *graph.Value) *graph.Value {
-	if t.strategy.Replicas() == 1 {
+	if t.shards() == 1 {
 		return value
 	}
-	return t.Div(value, t.Like(value, float64(t.strategy.Replicas())))
+	return t.Div(value, t.Like(value, float64(t.shards())))
 }
 
 // onFirstReplica is value on replica 0 and zero on the others.
 func (t *Trace) onFirstReplica(value *graph.Value) *graph.Value {
-	if t.strategy.Replicas() == 1 {
+	if t.shards() == 1 {
 		return value
 	}
-	return t.Mask(t.Op("equal", t.ReplicaID(), t.Scalar(tensor.Int32, 0)), value)
+	return t.Mask(t.IsFirstShard(), value)
+}
+
+// IsFirstShard is a bool scalar that is true for just one of the parts of a collective.
+func (t *Trace) IsFirstShard() *graph.Value {
+	shard := t.ReplicaID()
+	if t.spanning != nil {
+		shard = t.spanning.Shard()
+	}
+	return t.Op("equal", shard, t.Scalar(tensor.Int32, 0))
 }
 
 // sparseRows is a vector of indices with a row of values for each.
@@ -122,6 +151,9 @@ func (t *Trace) gatherRows(sets ...sparseRows) []sparseRows {
 	joined := make([]sparseRows, len(sets))
 	for i := range joined {
 		joined[i] = sparseRows{results[2*i], results[2*i+1]}
+		if t.spanning != nil {
+			joined[i] = t.spanning.joinRows(joined[i])
+		}
 	}
 	return joined
 }

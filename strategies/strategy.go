@@ -64,6 +64,8 @@ type Strategy struct {
 	storedBytes []int
 	// sparseLengths holds the static length of each sparse collective's operand.
 	sparseLengths map[string]int
+	// plan says how a method's step goes over several batches.
+	plan roundPlan
 }
 
 // New returns a strategy with no variables.
@@ -91,6 +93,7 @@ func (s *Strategy) Blank() *Strategy {
 	return &Strategy{
 		config: s.config, kind: s.kind, byName: map[string]*Variable{},
 		storedBytes: make([]int, s.config.Replicas), sparseLengths: map[string]int{},
+		plan: roundPlan{rounds: map[*graph.Variable]int{}},
 	}
 }
 

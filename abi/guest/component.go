@@ -34,7 +34,8 @@ type UnsupervisedMetric interface {
 type Info struct {
 	Doc string
 	// Inputs defaults to one float input for a layer or an unsupervised loss or metric,
-	// and to float predictions and labels of one shape otherwise.
+	// and to float predictions and labels of one shape otherwise. A method lists the columns of the data that it reads,
+	// if the model and the losses may not.
 	Inputs []Input
 	// Outputs names the results of a layer that has several.
 	Outputs []string
@@ -46,6 +47,12 @@ type Info struct {
 	PerReplicaStatistics bool
 	// SurrogateGradient declares a gradient that is not the derivative, on purpose.
 	SurrogateGradient bool
+	// RandomInference declares that it draws random numbers in inference on purpose, as Monte Carlo dropout does.
+	RandomInference bool
+	// OwnLoss declares a method that computes its own losses, so that a job with it needs none.
+	OwnLoss bool
+	// ExampleJob is for a method that needs a particular model: the YAML of the job's keys that `trainhost plugin test` trains it with.
+	ExampleJob string
 	// LazySparse declares a sparse rule that, on purpose, skips the rows without a gradient, as in lazy Adam.
 	LazySparse bool
 	// LearningRate is an optimizer's default rate.

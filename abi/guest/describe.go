@@ -49,6 +49,15 @@ func (c *component) describe() (object, error) {
 	if c.info.Better != "" {
 		described = append(described, member{"better", c.info.Better})
 	}
+	if c.info.RandomInference {
+		described = append(described, member{"random_inference", true})
+	}
+	if c.info.OwnLoss {
+		described = append(described, member{"own_loss", true})
+	}
+	if c.info.ExampleJob != "" {
+		described = append(described, member{"example_job", c.info.ExampleJob})
+	}
 	if c.hooks[tallyHook] != nil {
 		described = append(described, member{"tally", true}, member{"requires", []string{"tally"}})
 	}
@@ -65,7 +74,7 @@ func (c *component) check() error {
 	if c.isUnsupervised() && len(c.info.Inputs) > 1 {
 		return errors.New("it is unsupervised, so list only the predictions in its Inputs")
 	}
-	if c.kind != "optimizer" {
+	if c.kind != "optimizer" && c.kind != "method" {
 		return nil
 	}
 	pointer := copyOf(reflect.ValueOf(c.prototype)).Interface()

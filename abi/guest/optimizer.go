@@ -24,7 +24,7 @@ type Sparse struct {
 	Dense Tensor
 }
 
-// Averager is an optimizer that supplies the weights for evaluation and for the saved model.
+// Averager is an optimizer or a method that supplies the weights for evaluation and for the saved model.
 type Averager interface {
 	// EvaluationWeight returns the value to use for v, or the zero Tensor for v itself. It cannot write.
 	EvaluationWeight(v Variable) Tensor
@@ -67,10 +67,11 @@ func RegisterJointOptimizer(name string, optimizer JointOptimizer, info Info) {
 	})
 }
 
-// Step is global_step before this update, as an int64 scalar. Only optimizers have it.
+// Step counts the optimizer's updates before this one, as an int64 scalar. It is global_step, unless a method
+// applies the optimizer more or less often than once a step. Only optimizers have it.
 func Step() Tensor {
 	if !call.has("step") {
-		Fail("only an optimizer has Step; a layer counts its batches in a variable with the aggregation OnlyFirstReplica")
+		Fail("only an optimizer has Step; use GlobalStep")
 	}
 	return call.tensor("step")
 }
@@ -84,11 +85,18 @@ func registerOptimizer(name string, optimizer any, info Info, update func(*compo
 		})
 	})
 	_, c.sparse = optimizer.(SparseOptimizer)
-	if _, averages := optimizer.(Averager); averages {
-		c.hooks[evaluationHook] = func(c *component) {
-			for _, r := range variableRecords() {
-				r.put("evaluation_weight", c.configured(r).(Averager).EvaluationWeight(Variable(r.tensor("variable"))).handle)
-			}
+	c.addEvaluationHook()
+}
+
+// addEvaluationHook does nothing unless the component is an Averager.
+func (c *component) addEvaluationHook() {
+	if _, ok := c.prototype.(Averager); !ok {
+		return
+	}
+	c.hooks[evaluationHook] = func(c *component) {
+		for _, r := range variableRecords() {
+			weight := c.configured(r).(Averager).EvaluationWeight(Variable(r.tensor("variable")))
+			r.put("evaluation_weight", weight.handle)
 		}
 	}
 }

@@ -74,6 +74,9 @@ func (j *Job) Bind(catalog Catalog) error {
 	if err := j.bindMetrics(catalog); err != nil {
 		return err
 	}
+	if err := j.bindMethod(catalog); err != nil {
+		return err
+	}
 	return j.Optimizer.bind(catalog)
 }
 
@@ -102,7 +105,10 @@ func (l *Layer) bind(catalog Catalog, earlier map[string]Definition) error {
 		}
 		l.Variables[name] = tie
 	}
-	return l.bindKeys(owner, s, definition)
+	if err := l.bindKeys(owner, s, definition); err != nil {
+		return err
+	}
+	return l.bindInnerLayers(catalog, owner, definition)
 }
 
 // BindLayer is BindOptions for a layer that a plugin calls, which also takes the VARIABLE_ keys.
@@ -192,11 +198,5 @@ func (o *Optimizer) bind(catalog Catalog) error {
 		}
 		o.LearningRate = Schedule{Constant: definition.LearningRate}
 	}
-	for i := range o.Groups {
-		group := &o.Groups[i]
-		if group.Options, err = optionsOf(groupSchema.owner, definition, groupSchema).bindGiven(group.given); err != nil {
-			return err
-		}
-	}
-	return nil
+	return o.bindGroups(catalog)
 }

@@ -2,7 +2,6 @@ package job
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,11 +22,6 @@ var (
 		{Name: "clipvalue", Type: abi.TypeFloat, Above: new(0.0)},
 		{Name: "clipnorm", Type: abi.TypeFloat, Above: new(0.0)},
 		{Name: "global_clipnorm", Type: abi.TypeFloat, Above: new(0.0)},
-	}}
-	groupSchema = schema{owner: "optimizer group", others: []string{"learning_rate"}, options: []abi.Option{
-		{Name: "variables", Type: abi.TypeStrings},
-		{Name: "collections", Type: abi.TypeStrings},
-		{Name: "trainable", Type: abi.TypeBool},
 	}}
 )
 
@@ -161,7 +155,7 @@ func readLayer(n *node, names layerOrder, index int) (Layer, error) {
 		if strings.HasSuffix(input, ":") && strings.Count(input, ":") == 1 {
 			return Layer{}, n.get("inputs").pos.Errorf("%s: inputs: %.80q lacks a name after the colon", s.owner, input)
 		}
-		ref := parseRef(input)
+		ref := ParseRef(input)
 		if err := checkEarlier(ref.Layer, names, index); err != nil {
 			return Layer{}, n.get("inputs").pos.Errorf("%s: inputs: %w", s.owner, err)
 		}
@@ -212,31 +206,4 @@ func (r reader) optimizer(n *node) error {
 	}
 	r.job.Optimizer = o
 	return nil
-}
-
-func readGroup(n *node) (Group, error) {
-	options, rest, err := groupSchema.split(n)
-	if err != nil {
-		return Group{}, err
-	}
-	group := Group{
-		Variables: valueOf[[]string](options, "variables"), Collections: valueOf[[]string](options, "collections"),
-		Pos: n.pos, given: rest,
-	}
-	if len(group.Variables)+len(group.Collections) == 0 {
-		return Group{}, n.pos.Errorf("an optimizer group needs variables or collections, as in {variables: [\"*/bias\"]}")
-	}
-	for _, glob := range group.Variables {
-		if _, err := path.Match(glob, ""); err != nil {
-			return Group{}, n.get("variables").pos.Errorf("optimizer group: %q is not a valid glob", glob)
-		}
-	}
-	if trainable, ok := options["trainable"].(bool); ok {
-		group.Trainable = &trainable
-	}
-	if rate := n.get("learning_rate"); !rate.isNull() {
-		group.LearningRate = new(Schedule)
-		*group.LearningRate, err = readSchedule(groupSchema.owner, rate)
-	}
-	return group, err
 }

@@ -4,9 +4,7 @@ package job
 
 import (
 	"fmt"
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/trainhost/trainhost/internal/initializer"
 )
@@ -24,12 +22,14 @@ const (
 type Job struct {
 	Plugins   []Plugin
 	Model     []Layer
-	Losses    []Loss // at least one
+	Losses    []Loss // at least one, unless the method has its own
 	Metrics   []Metric
 	Optimizer Optimizer
-	Data      Data
-	Train     Train
-	Strategy  Strategy
+	// Method is nil for the plain step.
+	Method   *Method
+	Data     Data
+	Train    Train
+	Strategy Strategy
 	// Path is that of the job's file, or the name of a job that has none.
 	Path string
 	// SwitchedOff holds the names, those of components among them, that the job had until an override took them away.
@@ -38,7 +38,7 @@ type Job struct {
 	pending []Override // of a draft
 }
 
-// ComponentTypes lists, without repeats, the types of the job's layers, losses, optimizer and metrics, in that order.
+// ComponentTypes lists, without repeats, the types of the job's layers, losses, optimizers, method and metrics, in that order.
 func (j *Job) ComponentTypes() []string {
 	var types []string
 	add := func(c Component) {
@@ -53,6 +53,14 @@ func (j *Job) ComponentTypes() []string {
 		add(loss.Component)
 	}
 	add(j.Optimizer.Component)
+	for _, group := range j.Optimizer.Groups {
+		if group.Type != "" {
+			add(Component{Type: group.Type})
+		}
+	}
+	if j.Method != nil {
+		add(j.Method.Component)
+	}
 	for _, metric := range j.Metrics {
 		if !metric.IsBuiltin {
 			add(metric.Component)
@@ -70,7 +78,7 @@ type Plugin struct {
 	Pos  Position
 }
 
-// Component is one use of a plugin's layer, loss, metric or optimizer.
+// Component is one use of a plugin's layer, loss, metric, optimizer or method.
 type Component struct {
 	Type string
 	// Options is set by Bind.
@@ -117,32 +125,6 @@ type Optimizer struct {
 	Groups []Group
 
 	hasRate bool
-}
-
-// Group overrides the optimizer's settings for some variables.
-type Group struct {
-	// Variables holds globs, in which * also matches a slash. A layer's name matches all its variables.
-	Variables    []string
-	Collections  []string
-	LearningRate *Schedule
-	Trainable    *bool
-	// Options is set by Bind, and holds only the overridden ones.
-	Options Options
-	Pos     Position
-
-	given []entry
-}
-
-// Matches reports whether any of the group's globs or collections selects the variable.
-func (g Group) Matches(name string, collections []string) bool {
-	layer, _, _ := strings.Cut(name, "/")
-	hideSlashes := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
-	for _, glob := range g.Variables {
-		if matched, _ := path.Match(hideSlashes(glob), hideSlashes(name)); matched || glob == layer || glob == name {
-			return true
-		}
-	}
-	return slices.ContainsFunc(g.Collections, func(c string) bool { return slices.Contains(collections, c) })
 }
 
 // Train holds the settings of the training loop.

@@ -222,9 +222,9 @@ func TestSchedules(t *testing.T) {
 
 func TestGroupMatches(t *testing.T) {
 	for glob, want := range map[string]bool{"bn*": true, "*/gamma": true, "bn1": true, "bn?/g*": true, "bn": false, "*/beta": false} {
-		equal(t, Group{Variables: []string{glob}}.Matches("bn1/gamma", nil), want)
+		equal(t, Group{Variables: []string{glob}}.Matches("bn1/gamma", nil, 1), want)
 	}
-	equal(t, Group{Collections: []string{"a"}}.Matches("bn1/gamma", []string{"b", "a"}), true)
+	equal(t, Group{Collections: []string{"a"}}.Matches("bn1/gamma", []string{"b", "a"}, 1), true)
 }
 
 func TestBindOptions(t *testing.T) {

@@ -47,8 +47,8 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 		key  string
 		read func(*node) error
 	}{
-		{"plugins", r.plugins}, {"model", r.model}, {"loss", r.losses}, {"metrics", r.metrics}, {"optimizer", r.optimizer},
-		{"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
+		{"plugins", r.plugins}, {"model", r.model}, {"method", r.method}, {"loss", r.losses}, {"metrics", r.metrics},
+		{"optimizer", r.optimizer}, {"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
 	}
 	var keys []string
 	for _, section := range sections {

@@ -93,6 +93,8 @@ var (
 func (r reader) losses(n *node) error {
 	items := n.asList()
 	switch {
+	case len(items) == 0 && r.job.Method != nil: // only its description tells whether it needs one
+		return nil
 	case len(items) == 0:
 		return n.pos.Errorf("the job needs a loss, such as `loss: softmax_cross_entropy`")
 	case len(items) > maxLosses:
@@ -135,7 +137,7 @@ func readLoss(n *node) (Loss, error) {
 // columnName also takes the spelling of a layer's inputs.
 func columnName(host Options, key string) string {
 	name := valueOf[string](host, key)
-	if column, ok := parseRef(name).Column(); ok {
+	if column, ok := ParseRef(name).Column(); ok {
 		return column
 	}
 	return name
@@ -279,7 +281,7 @@ func (l Loss) fields(lastOutput Ref) fields {
 
 // spellColumn is the reverse of columnName.
 func spellColumn(name string) string {
-	if _, ok := parseRef(name).Column(); ok {
+	if _, ok := ParseRef(name).Column(); ok {
 		return InputName + ":" + name
 	}
 	return name

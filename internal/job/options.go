@@ -56,6 +56,9 @@ func (s schema) bindGiven(given []entry) (Options, error) {
 		if index < 0 && !slices.Contains(s.others, e.key) {
 			return nil, e.pos.Errorf("%s has no option %q%s", s.owner, e.key, suggest.Hint(e.key, s.keys()))
 		}
+		if index >= 0 && e.value.isNull() {
+			e.value = nodeOf(s.options[index].Null, e.pos)
+		}
 		if index < 0 || e.value.isNull() {
 			continue
 		}
@@ -85,6 +88,8 @@ func (s schema) value(option abi.Option, name string, n *node) (any, error) {
 	switch option.Type {
 	case abi.TypeRecord:
 		return schema{owner: s.owner + ": " + name, options: option.Fields}.bindMap(n, n.pos)
+	case abi.TypeLayer:
+		return s.innerLayer(name, n)
 	case abi.TypeInt:
 		value, err = readInt(option, n)
 	case abi.TypeFloat:

@@ -21,8 +21,8 @@ func Input(column string) Ref {
 	return Ref{Layer: InputName, Output: column}
 }
 
-// parseRef reads LAYER, LAYER:OUTPUT, input or input:COLUMN.
-func parseRef(text string) Ref {
+// ParseRef reads LAYER, LAYER:OUTPUT, input or input:COLUMN.
+func ParseRef(text string) Ref {
 	layer, output, _ := strings.Cut(text, ":")
 	if layer == InputName {
 		return Input(output)
@@ -53,7 +53,7 @@ func (j *Job) lastOutput() Ref { return Ref{Layer: j.Model[len(j.Model)-1].Name}
 
 // FindOutput reads LAYER or LAYER:OUTPUT, for a job whose layers are bound. Both spellings of a first output give the same Ref.
 func (j *Job) FindOutput(text string) (Ref, error) {
-	ref := parseRef(text)
+	ref := ParseRef(text)
 	var names []string
 	for _, layer := range j.Model {
 		if layer.Name == ref.Layer {
@@ -75,8 +75,14 @@ func findOutput(ref Ref, outputs []string) (Ref, error) {
 	return ref, nil
 }
 
-// Outputs lists, without repeats, what the losses of a bound job read.
+// Outputs lists, without repeats, what a bound job predicts: what its method names, or else what its losses read, or else its last layer.
 func (j *Job) Outputs() []Ref {
+	if j.Method != nil && len(j.Method.Outputs) > 0 {
+		return j.Method.Outputs
+	}
+	if len(j.Losses) == 0 {
+		return []Ref{j.lastOutput()}
+	}
 	var outputs []Ref
 	for _, loss := range j.Losses {
 		if !slices.Contains(outputs, loss.Output) {

@@ -19,7 +19,7 @@ func mentions(root *node, names map[string]bool) {
 			}
 		}
 	}
-	for _, section := range []string{"model", "loss", "metrics", "optimizer"} {
+	for _, section := range []string{"model", "loss", "metrics", "optimizer", "method"} {
 		if n := root.get(section); n != nil {
 			visit(n)
 		}

@@ -28,8 +28,14 @@ func (j *Job) fields(dir string) fields {
 	f := addList(fields{}, "plugins", plugins)
 	f = addList(f, "model", layers)
 	f = addList(f, "metrics", metrics)
-	return f.add("loss", j.lossFields()).add("optimizer", j.Optimizer.fields()).
-		add("data", j.Data.fields(dir)).add("train", j.Train.fields(dir)).add("strategy", strategy)
+	if len(j.Losses) > 0 {
+		f = f.add("loss", j.lossFields())
+	}
+	f = f.add("optimizer", j.Optimizer.fields())
+	if j.Method != nil {
+		f = f.add("method", j.Method.fields())
+	}
+	return f.add("data", j.Data.fields(dir)).add("train", j.Train.fields(dir)).add("strategy", strategy)
 }
 
 func (l Layer) fields() fields {
@@ -66,14 +72,7 @@ func (o Optimizer) fields() fields {
 		addIfSet("clipvalue", o.ClipValue).addIfSet("clipnorm", o.ClipNorm).addIfSet("global_clipnorm", o.GlobalClipNorm)
 	var groups []fields
 	for _, g := range o.Groups {
-		group := fields{}.add("variables", g.Variables).add("collections", g.Collections)
-		if g.LearningRate != nil {
-			group = group.add("learning_rate", g.LearningRate.plain())
-		}
-		if g.Trainable != nil {
-			group = group.add("trainable", *g.Trainable)
-		}
-		groups = append(groups, group.addAll(g.Options))
+		groups = append(groups, g.fields())
 	}
 	return addList(f, "groups", groups)
 }

@@ -285,6 +285,30 @@ func hostDebugPrint(string, Handle) {
 	panic(noHost)
 }
 
+func hostCallModel(Handle) Handle {
+	panic(noHost)
+}
+
+func hostFindVariables(Handle) Handle {
+	panic(noHost)
+}
+
+func hostBatchMean(Handle) Handle {
+	panic(noHost)
+}
+
+func hostWeightGradients(Handle, unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
+func hostInputGradients(Handle, unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
+func hostApplyGradients(string, unsafe.Pointer, uint32, unsafe.Pointer, uint32) {
+	panic(noHost)
+}
+
 func hostKernel(string, unsafe.Pointer, uint32, Handle) Handle {
 	panic(noHost)
 }

@@ -211,6 +211,24 @@ func hostGlobalStep() Handle
 //go:wasmimport trainhost_v1 debug_print
 func hostDebugPrint(string, Handle)
 
+//go:wasmimport trainhost_v1 call_model
+func hostCallModel(Handle) Handle
+
+//go:wasmimport trainhost_v1 find_variables
+func hostFindVariables(Handle) Handle
+
+//go:wasmimport trainhost_v1 batch_mean
+func hostBatchMean(Handle) Handle
+
+//go:wasmimport trainhost_v1 weight_gradients
+func hostWeightGradients(Handle, unsafe.Pointer, uint32)
+
+//go:wasmimport trainhost_v1 input_gradients
+func hostInputGradients(Handle, unsafe.Pointer, uint32)
+
+//go:wasmimport trainhost_v1 apply_gradients
+func hostApplyGradients(string, unsafe.Pointer, uint32, unsafe.Pointer, uint32)
+
 //go:wasmimport trainhost_v1 kernel
 func hostKernel(string, unsafe.Pointer, uint32, Handle) Handle
 

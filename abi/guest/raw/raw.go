@@ -383,6 +383,36 @@ func DebugPrint(label string, value Handle) {
 	hostDebugPrint(label, value)
 }
 
+// CallModel calls call_model: Applies the model, or a part of it, to the batch. It returns a record with its outputs, loss, variables and stream.
+func CallModel(spec Handle) Handle {
+	return hostCallModel(spec)
+}
+
+// FindVariables calls find_variables: A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+func FindVariables(selection Handle) Handle {
+	return hostFindVariables(selection)
+}
+
+// BatchMean calls batch_mean: The mean of a scalar or of values per row over all rows of the step, as a mirrored float32 scalar with a gradient.
+func BatchMean(value Handle) Handle {
+	return hostBatchMean(value)
+}
+
+// WeightGradients calls weight_gradients: Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+func WeightGradients(loss Handle, weights []Handle) {
+	hostWeightGradients(loss, unsafe.Pointer(unsafe.SliceData(weights)), uint32(len(weights)))
+}
+
+// InputGradients calls input_gradients: Replaces each tensor of this replica's rows with the gradient of the step's loss, unscaled.
+func InputGradients(loss Handle, inputs []Handle) {
+	hostInputGradients(loss, unsafe.Pointer(unsafe.SliceData(inputs)), uint32(len(inputs)))
+}
+
+// ApplyGradients calls apply_gradients: Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty.
+func ApplyGradients(optimizer string, variables []Handle, gradients []Handle) {
+	hostApplyGradients(optimizer, unsafe.Pointer(unsafe.SliceData(variables)), uint32(len(variables)), unsafe.Pointer(unsafe.SliceData(gradients)), uint32(len(gradients)))
+}
+
 // Kernel calls kernel: Applies one of the module's own kernels as an op, and returns its first result.
 func Kernel(name string, inputs []Handle, spec Handle) Handle {
 	return hostKernel(name, unsafe.Pointer(unsafe.SliceData(inputs)), uint32(len(inputs)), spec)

@@ -404,6 +404,37 @@ export function debugPrint(label: string, value: Handle): void {
   host.debugPrint(changetype<usize>(labelUtf8), labelUtf8.byteLength, value);
 }
 
+/** Applies the model, or a part of it, to the batch. It returns a record with its outputs, loss, variables and stream. */
+export function callModel(spec: Handle): Handle {
+  return host.callModel(spec);
+}
+
+/** A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state. */
+export function findVariables(selection: Handle): Handle {
+  return host.findVariables(selection);
+}
+
+/** The mean of a scalar or of values per row over all rows of the step, as a mirrored float32 scalar with a gradient. */
+export function batchMean(value: Handle): Handle {
+  return host.batchMean(value);
+}
+
+/** Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled. */
+export function weightGradients(loss: Handle, weights: Handle[]): void {
+  host.weightGradients(loss, weights.dataStart, weights.length);
+}
+
+/** Replaces each tensor of this replica's rows with the gradient of the step's loss, unscaled. */
+export function inputGradients(loss: Handle, inputs: Handle[]): void {
+  host.inputGradients(loss, inputs.dataStart, inputs.length);
+}
+
+/** Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty. */
+export function applyGradients(optimizer: string, variables: Handle[], gradients: Handle[]): void {
+  const optimizerUtf8 = String.UTF8.encode(optimizer);
+  host.applyGradients(changetype<usize>(optimizerUtf8), optimizerUtf8.byteLength, variables.dataStart, variables.length, gradients.dataStart, gradients.length);
+}
+
 /** Applies one of the module's own kernels as an op, and returns its first result. */
 export function kernel(name: string, inputs: Handle[], spec: Handle): Handle {
   const nameUtf8 = String.UTF8.encode(name);
@@ -560,6 +591,18 @@ export namespace host {
   export declare function globalStep(): Handle;
   @external("trainhost_v1", "debug_print")
   export declare function debugPrint(label: usize, labelCount: i32, value: Handle): void;
+  @external("trainhost_v1", "call_model")
+  export declare function callModel(spec: Handle): Handle;
+  @external("trainhost_v1", "find_variables")
+  export declare function findVariables(selection: Handle): Handle;
+  @external("trainhost_v1", "batch_mean")
+  export declare function batchMean(value: Handle): Handle;
+  @external("trainhost_v1", "weight_gradients")
+  export declare function weightGradients(loss: Handle, weights: usize, weightsCount: i32): void;
+  @external("trainhost_v1", "input_gradients")
+  export declare function inputGradients(loss: Handle, inputs: usize, inputsCount: i32): void;
+  @external("trainhost_v1", "apply_gradients")
+  export declare function applyGradients(optimizer: usize, optimizerCount: i32, variables: usize, variablesCount: i32, gradients: usize, gradientsCount: i32): void;
   @external("trainhost_v1", "kernel")
   export declare function kernel(name: usize, nameCount: i32, inputs: usize, inputsCount: i32, spec: Handle): Handle;
   @external("trainhost_v1", "read_buffer")

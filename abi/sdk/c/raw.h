@@ -249,6 +249,24 @@ TH_IMPORT("global_step") th_handle th_raw_global_step(void);
 // Logs the start of a tensor's values when the step runs, a limited number of times.
 TH_IMPORT("debug_print") void th_raw_debug_print(const char *label, size_t label_count, th_handle value);
 
+// Applies the model, or a part of it, to the batch. It returns a record with its outputs, loss, variables and stream.
+TH_IMPORT("call_model") th_handle th_raw_call_model(th_handle spec);
+
+// A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+TH_IMPORT("find_variables") th_handle th_raw_find_variables(th_handle selection);
+
+// The mean of a scalar or of values per row over all rows of the step, as a mirrored float32 scalar with a gradient.
+TH_IMPORT("batch_mean") th_handle th_raw_batch_mean(th_handle value);
+
+// Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+TH_IMPORT("weight_gradients") void th_raw_weight_gradients(th_handle loss, th_handle *weights, size_t weights_count);
+
+// Replaces each tensor of this replica's rows with the gradient of the step's loss, unscaled.
+TH_IMPORT("input_gradients") void th_raw_input_gradients(th_handle loss, th_handle *inputs, size_t inputs_count);
+
+// Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty.
+TH_IMPORT("apply_gradients") void th_raw_apply_gradients(const char *optimizer, size_t optimizer_count, const th_handle *variables, size_t variables_count, const th_handle *gradients, size_t gradients_count);
+
 // Applies one of the module's own kernels as an op, and returns its first result.
 TH_IMPORT("kernel") th_handle th_raw_kernel(const char *name, size_t name_count, const th_handle *inputs, size_t inputs_count, th_handle spec);
 

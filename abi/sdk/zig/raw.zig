@@ -380,6 +380,36 @@ pub fn debugPrint(label: []const u8, value: Handle) void {
     return host.debug_print(address(label), label.len, value);
 }
 
+/// Applies the model, or a part of it, to the batch. It returns a record with its outputs, loss, variables and stream.
+pub fn callModel(spec: Handle) Handle {
+    return host.call_model(spec);
+}
+
+/// A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+pub fn findVariables(selection: Handle) Handle {
+    return host.find_variables(selection);
+}
+
+/// The mean of a scalar or of values per row over all rows of the step, as a mirrored float32 scalar with a gradient.
+pub fn batchMean(value: Handle) Handle {
+    return host.batch_mean(value);
+}
+
+/// Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+pub fn weightGradients(loss: Handle, weights: []Handle) void {
+    return host.weight_gradients(loss, address(weights), weights.len);
+}
+
+/// Replaces each tensor of this replica's rows with the gradient of the step's loss, unscaled.
+pub fn inputGradients(loss: Handle, inputs: []Handle) void {
+    return host.input_gradients(loss, address(inputs), inputs.len);
+}
+
+/// Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty.
+pub fn applyGradients(optimizer: []const u8, variables: []const Handle, gradients: []const Handle) void {
+    return host.apply_gradients(address(optimizer), optimizer.len, address(variables), variables.len, address(gradients), gradients.len);
+}
+
 /// Applies one of the module's own kernels as an op, and returns its first result.
 pub fn kernel(name: []const u8, inputs: []const Handle, spec: Handle) Handle {
     return host.kernel(address(name), name.len, address(inputs), inputs.len, spec);
@@ -470,6 +500,12 @@ const host = struct {
     extern "trainhost_v1" fn histogram_summary(usize, usize, Handle) void;
     extern "trainhost_v1" fn global_step() Handle;
     extern "trainhost_v1" fn debug_print(usize, usize, Handle) void;
+    extern "trainhost_v1" fn call_model(Handle) Handle;
+    extern "trainhost_v1" fn find_variables(Handle) Handle;
+    extern "trainhost_v1" fn batch_mean(Handle) Handle;
+    extern "trainhost_v1" fn weight_gradients(Handle, usize, usize) void;
+    extern "trainhost_v1" fn input_gradients(Handle, usize, usize) void;
+    extern "trainhost_v1" fn apply_gradients(usize, usize, usize, usize, usize, usize) void;
     extern "trainhost_v1" fn kernel(usize, usize, usize, usize, Handle) Handle;
     extern "trainhost_v1" fn read_buffer(Handle, usize, usize) void;
     extern "trainhost_v1" fn write_buffer(Handle, usize, usize) void;

@@ -3,9 +3,11 @@ package model
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -17,14 +19,70 @@ type averages struct {
 	variables []*strategies.Variable
 }
 
-// SuppliesWeights reports whether the optimizer has other weights for evaluation than those that it trains.
+// SuppliesWeights reports whether the optimizer or the method has other weights for evaluation than those that it trains.
 func (m *Model) SuppliesWeights() bool { return len(m.averages.variables) > 0 }
 
-// traceEvaluationWeights returns the weights for a mode that evaluates.
+// optimizerUse is the model's variables that the job's optimizer updates under one name.
+type optimizerUse struct {
+	name      string
+	variables []*strategies.Variable
+}
+
+func (m *Model) noteOptimizer(name string, variables []*strategies.Variable) {
+	at := slices.IndexFunc(m.optimizers, func(use optimizerUse) bool { return use.name == name })
+	if at < 0 {
+		at = len(m.optimizers)
+		m.optimizers = append(m.optimizers, optimizerUse{name: name})
+	}
+	use := &m.optimizers[at]
+	isKnown := map[*strategies.Variable]bool{}
+	for _, v := range use.variables {
+		isKnown[v] = true
+	}
+	for _, v := range variables {
+		if v.Role == strategies.RoleModel && !isKnown[v] {
+			use.variables = append(use.variables, v)
+		}
+	}
+}
+
+// traceEvaluationWeights returns the weights for a mode that evaluates. A later optimizer's replace an earlier one's, and a method's all.
 func (m *Model) traceEvaluationWeights(t *trace.Tracer) (map[*strategies.Variable]*graph.Value, error) {
-	weights, err := t.EvaluationWeights(m.optimizer(t), m.trained)
+	all := map[*strategies.Variable]*graph.Value{}
+	for _, use := range m.optimizers {
+		optimizer := m.optimizer(t, use.name)
+		var err error
+		if m.config.Job.Method != nil {
+			optimizer.Step, err = t.NewPass(trace.Mode{}).Read(m.config.Strategy.Lookup(trace.UpdateCount(use.name)))
+			if err != nil {
+				return nil, err
+			}
+		}
+		weights, err := t.EvaluationWeights(optimizer, use.variables)
+		if err != nil {
+			return nil, at(m.config.Job.Optimizer.Pos, err)
+		}
+		maps.Copy(all, weights)
+	}
+	weights, err := m.traceMethodWeights(t)
+	maps.Copy(all, weights)
+	return all, err
+}
+
+// traceMethodWeights asks a method as if it were the optimizer of all that is trained.
+func (m *Model) traceMethodWeights(t *trace.Tracer) (map[*strategies.Variable]*graph.Value, error) {
+	spec := m.config.Job.Method
+	if spec == nil {
+		return nil, nil
+	}
+	method := m.optimizer(t, trace.MethodName)
+	method.Use = m.use(trace.MethodName, spec.Component)
+	method.Settings = func(*strategies.Variable) trace.Settings {
+		return trace.Settings{LearningRate: t.ScalarInput(rateInput(job.NoGroup), tensor.Float32, false), Options: spec.Options}
+	}
+	weights, err := t.EvaluationWeights(method, m.trained)
 	if err != nil {
-		return nil, at(m.config.Job.Optimizer.Pos, err)
+		return nil, at(spec.Pos, err)
 	}
 	return weights, nil
 }

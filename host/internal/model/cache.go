@@ -14,6 +14,8 @@ const maxPrograms = 32
 type programCache struct {
 	// recent ends with the one that was used last.
 	recent []*program
+	// extra raises the bound for a step that has several programs.
+	extra int
 	// use is what each new program must fit beside, once the host has said.
 	use *Use
 }
@@ -47,7 +49,7 @@ func haveSameColumns(a, b data.Signature) bool {
 // add closes the program that has gone unused longest, if the cache is full.
 func (c *programCache) add(p *program) error {
 	c.recent = append(c.recent, p)
-	if len(c.recent) > maxPrograms {
+	if len(c.recent) > maxPrograms+c.extra {
 		return c.remove(c.recent[0])
 	}
 	return nil

@@ -20,7 +20,7 @@ func (m *Model) Trainable(v *strategies.Variable) bool { return v.Trainable && !
 func (m *Model) isFrozenByGroup(v *strategies.Variable) bool {
 	frozen := false
 	for _, group := range m.config.Job.Optimizer.Groups {
-		if group.Trainable != nil && group.Matches(v.Name, v.Collections) {
+		if group.Trainable != nil && matches(group, v) {
 			frozen = !*group.Trainable
 		}
 	}
@@ -76,51 +76,60 @@ func (m *Model) trainable() []*strategies.Variable {
 	return trainable
 }
 
-// optimizer returns the job's, for one trace.
-func (m *Model) optimizer(t *trace.Tracer) trace.Optimizer {
+// modelVariables leaves out the state of optimizers and methods.
+func (m *Model) modelVariables() []*strategies.Variable {
+	return slices.DeleteFunc(slices.Clone(m.Variables()), func(v *strategies.Variable) bool { return v.Role != strategies.RoleModel })
+}
+
+func matches(group job.Group, v *strategies.Variable) bool {
+	return group.Matches(v.Name, v.Collections, len(v.Shape))
+}
+
+func matching(group job.Group, variables []*strategies.Variable) []*strategies.Variable {
+	return slices.DeleteFunc(slices.Clone(variables), func(v *strategies.Variable) bool { return !matches(group, v) })
+}
+
+// optimizer returns the job's under that name, for one trace. Its variables must have passed checkRules.
+func (m *Model) optimizer(t *trace.Tracer, name string) trace.Optimizer {
 	o := m.config.Job.Optimizer
 	return trace.Optimizer{
-		Use:      m.use(trace.LoneOptimizer, o.Component),
+		Use:      m.use(name, o.Component),
 		Clipping: strategies.Clipping{Value: o.ClipValue, Norm: o.ClipNorm, GlobalNorm: o.GlobalClipNorm},
-		Step:     t.ScalarInput(stepInput, tensor.Int64, false),
-		Settings: func(v *strategies.Variable) trace.Settings { return m.settings(t, v) },
+		Step:     t.ScalarInput(trace.StepInput, tensor.Int64, false),
+		Settings: func(v *strategies.Variable) trace.Settings { return m.settings(t, name, v) },
 		Compute:  m.compute,
 	}
 }
 
-// settings gives a variable the learning rate and the options of its groups.
-func (m *Model) settings(t *trace.Tracer, v *strategies.Variable) trace.Settings {
+// settings gives a variable the type of optimizer, the learning rate and the options of its groups.
+func (m *Model) settings(t *trace.Tracer, name string, v *strategies.Variable) trace.Settings {
 	optimizer := m.config.Job.Optimizer
-	options := job.Options{}
-	maps.Copy(options, optimizer.Options)
-	rateGroup := noGroup
-	for i, group := range optimizer.Groups {
-		if !group.Matches(v.Name, v.Collections) {
-			continue
-		}
-		if group.LearningRate != nil {
-			rateGroup = i
-		}
-		maps.Copy(options, group.Options)
+	rule, _ := optimizer.RuleFor(v.Name, v.Collections, len(v.Shape))
+	settings := trace.Settings{LearningRate: t.ScalarInput(rateInput(rule.RateGroup), tensor.Float32, false), Options: rule.Options}
+	if rule.Type != optimizer.Type {
+		// No plugin can give a name with a dot, so the slots cannot clash with those of a method's optimizers.
+		other := m.use(name+"."+rule.Type, job.Component{Type: rule.Type, Options: rule.Options})
+		settings.Other = &other
 	}
-	return trace.Settings{LearningRate: t.ScalarInput(rateInput(rateGroup), tensor.Float32, false), Options: options}
+	return settings
+}
+
+// checkRules refuses a group that gives one of the variables an option which its optimizer lacks.
+func (m *Model) checkRules(variables []*strategies.Variable) error {
+	for _, v := range variables {
+		if _, err := m.config.Job.Optimizer.RuleFor(v.Name, v.Collections, len(v.Shape)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkGroups refuses a group that selects nothing, which is nearly always a misspelling.
 func (m *Model) checkGroups() error {
-	var names []string
-	for _, v := range m.Variables() {
-		if v.Role == strategies.RoleModel {
-			names = append(names, v.Name)
-		}
-	}
+	variables := m.modelVariables()
 	for _, group := range m.config.Job.Optimizer.Groups {
-		matched := false
-		for _, v := range m.Variables() {
-			matched = matched || (v.Role == strategies.RoleModel && group.Matches(v.Name, v.Collections))
-		}
-		if !matched {
-			return group.Pos.Errorf("this optimizer group matches no variable; the model has %s", listOf(names))
+		if len(matching(group, variables)) == 0 {
+			return group.Pos.Errorf("this optimizer group matches no variable; the model has %s", listOf(namesOf(variables)))
 		}
 	}
 	return nil

@@ -3,28 +3,26 @@ package model
 import (
 	"fmt"
 
+	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
 )
 
 // The scalars that a model feeds besides its batches.
 const (
-	stepInput      = "global_step"
-	batchInput     = "batch_in_step"
+	stepRowsInput  = "step_rows"
 	lossScaleInput = "loss_scale"
 )
-
-// noGroup stands for the optimizer's own settings.
-const noGroup = -1
 
 // rateInput names the learning rate of a group.
 func rateInput(group int) string { return fmt.Sprint("learning_rate_", group+1) }
 
 // hostInputs are the scalars that change between batches.
 type hostInputs struct {
-	step, batch, lossScale *tensor.Tensor
-	rates                  []rate
-	byName                 map[string]*tensor.Tensor
+	step, batch, stepRows, lossScale *tensor.Tensor
+	rates                            []rate
+	byName                           map[string]*tensor.Tensor
 }
 
 type rate struct {
@@ -33,13 +31,18 @@ type rate struct {
 }
 
 func newHostInputs(optimizer job.Optimizer) hostInputs {
-	h := hostInputs{step: tensor.New(tensor.Int64, nil), batch: tensor.New(tensor.Int32, nil), lossScale: tensor.New(tensor.Float32, nil)}
-	h.byName = map[string]*tensor.Tensor{stepInput: h.step, batchInput: h.batch, lossScaleInput: h.lossScale}
+	h := hostInputs{
+		step: tensor.New(tensor.Int64, nil), batch: tensor.New(tensor.Int32, nil),
+		stepRows: tensor.New(tensor.Int32, nil), lossScale: tensor.New(tensor.Float32, nil),
+	}
+	h.byName = map[string]*tensor.Tensor{
+		trace.StepInput: h.step, strategies.BatchInput: h.batch, stepRowsInput: h.stepRows, lossScaleInput: h.lossScale,
+	}
 	add := func(group int, schedule job.Schedule) {
 		h.rates = append(h.rates, rate{schedule, tensor.New(tensor.Float32, nil)})
 		h.byName[rateInput(group)] = h.rates[len(h.rates)-1].value
 	}
-	add(noGroup, optimizer.LearningRate)
+	add(job.NoGroup, optimizer.LearningRate)
 	for i, group := range optimizer.Groups {
 		if group.LearningRate != nil {
 			add(i, *group.LearningRate)

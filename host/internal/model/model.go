@@ -1,10 +1,11 @@
 // Package model turns a job's layers, losses and optimizer into programs, and runs them batch by batch.
 //
-// Function is the layers as a function of named columns. Its clients each trace one kind of program: training.go, evaluation.go,
-// prediction.go and refit.go. program.go compiles and feeds them, and cache.go keeps them by the signature of their batches.
+// Function is the layers as a function of named columns. Its clients each trace one kind of program: training.go or method.go,
+// evaluation.go, prediction.go and refit.go. program.go compiles and feeds them, and cache.go keeps them by their batches' signature.
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,8 +29,6 @@ type Config struct {
 	Strategy *strategies.Strategy
 	// Columns are those of the encoding that was fitted to the job's Needs.
 	Columns []*data.Column
-	// Method owns the training step. The default calls the model once and applies one update.
-	Method Method
 	// AveragesBatches says that a step of summed losses takes the mean of its batches, as a run that began with encoding version 1 did.
 	AveragesBatches bool
 	Limits          trace.Limits
@@ -50,6 +49,11 @@ type Model struct {
 
 	training, evaluation *purpose
 	programs             programCache
+	// rounds and held are the programs and the batches of a method's step under accumulation.
+	rounds []*purpose
+	held   []*data.Batch
+	// explained is that step as one program, which never runs.
+	explained *purpose
 	// averages computes the evaluation weights.
 	averages *averages
 	// inputs holds the scalars that all programs are fed.
@@ -68,6 +72,8 @@ type Model struct {
 type facts struct {
 	// trained lists the variables that an optimizer updates.
 	trained []*strategies.Variable
+	// optimizers holds those of them that each name of the job's optimizer updates, in the order of first use.
+	optimizers []optimizerUse
 	// frozenLayers says by name which layers the optimizer's groups freeze whole.
 	frozenLayers map[string]bool
 	outputs      map[job.Ref]outputFacts
@@ -91,9 +97,6 @@ func New(config Config) (*Model, error) {
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
 	}
-	if config.Method == nil {
-		config.Method = plainStep
-	}
 	targets, err := newTargets(config.Job, config.Columns)
 	if err != nil {
 		return nil, err
@@ -109,6 +112,10 @@ func New(config Config) (*Model, error) {
 		facts:     facts{outputs: map[job.Ref]outputFacts{}, talliers: map[string]*tallier{}, loneStatistics: map[int]*statistic{}},
 	}
 	m.training = &purpose{name: "training", trace: m.traceTraining}
+	if m.runsInRounds() {
+		m.training.trace = m.traceFinal
+		m.explained = m.partOfStep("explaining", func(whole *strategies.Step) (*strategies.Step, error) { return whole, nil })
+	}
 	m.evaluation = &purpose{name: "evaluation", trace: m.traceEvaluation, drawsByRow: true}
 	if m.scalesLoss() {
 		m.state.LossScale = initialLossScale
@@ -129,6 +136,11 @@ func (m *Model) Prepare(ctx context.Context, training, evaluation []data.Signatu
 	if err := m.prepare(ctx, m.training, training); err != nil {
 		return err
 	}
+	for _, round := range m.rounds {
+		if err := m.prepare(ctx, round, training); err != nil {
+			return err
+		}
+	}
 	if err := m.prepare(ctx, m.evaluation, evaluation); err != nil {
 		return err
 	}
@@ -146,9 +158,9 @@ func (m *Model) prepare(ctx context.Context, purpose *purpose, signatures []data
 	return nil
 }
 
-// TrainingProgram returns the program that trains on such batches.
+// TrainingProgram returns the program that trains on such batches. For a step that runs in rounds, it is all their work on one batch.
 func (m *Model) TrainingProgram(ctx context.Context, signature data.Signature) (*strategies.Program, error) {
-	p, err := m.program(ctx, m.training, signature)
+	p, err := m.program(ctx, cmp.Or(m.explained, m.training), signature)
 	if err != nil {
 		return nil, err
 	}

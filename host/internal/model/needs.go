@@ -22,6 +22,7 @@ func Needs(j *job.Job, plugins *plugin.Registry) ([]data.Need, error) {
 	for _, metric := range j.Metrics {
 		n.addMetric(metric, plugins)
 	}
+	n.addMethod(j.Method, plugins)
 	listed := make([]data.Need, len(n.ordered))
 	for i, need := range n.ordered {
 		listed[i] = *need
@@ -127,6 +128,23 @@ func (n *needs) addMetric(metric job.Metric, plugins *plugin.Registry) {
 	default:
 		need.Integer = component.Inputs[1].DType == "int"
 		need.Unit = isUnit(component.Inputs[1])
+	}
+}
+
+// addMethod asks for the columns that a method lists and nothing else reads, as targets.
+func (n *needs) addMethod(method *job.Method, plugins *plugin.Registry) {
+	if method == nil {
+		return
+	}
+	component, _ := plugins.Find(method.Type)
+	for _, input := range component.Inputs {
+		if n.byName[input.Name] != nil {
+			continue
+		}
+		need := n.add(input.Name, method.Pos)
+		need.Target = true
+		need.Integer = input.DType == "int"
+		need.Unit = isUnit(input)
 	}
 }
 

@@ -13,8 +13,8 @@ import (
 // two divisors keep their ratio from batch to batch their parts are one, and so they all are without accumulation.
 // Each part costs a backward pass.
 
-// Objective is the loss of one call of the model, on one replica.
-type Objective struct {
+// objective is the loss of one call of the model, on one replica.
+type objective struct {
 	*Result
 	parts []part
 	// terms holds each of several losses, unweighted, for the log.
@@ -53,8 +53,8 @@ func (p *parts) add(t *trace.Tracer, by divisor, added part) {
 }
 
 // objective returns the weighted total of the job's losses, those that components add, and the regularizers of the weights in mode.
-func (m *Model) objective(t *trace.Tracer, all scoredBatch, mode trace.Mode) (*Objective, error) {
-	o := &Objective{Result: all.Result}
+func (m *Model) objective(t *trace.Tracer, all scoredBatch, mode trace.Mode) (*objective, error) {
+	o := &objective{Result: all.Result}
 	var total parts
 	for i, s := range all.losses {
 		by, own := m.partOf(t, s, i)
@@ -74,7 +74,15 @@ func (m *Model) objective(t *trace.Tracer, all scoredBatch, mode trace.Mode) (*O
 		}
 	}
 	o.parts = total.list
-	return o, m.addRegularizers(t, &o.parts[0], mode)
+	// The regularizers count once in a step: each replica adds an equal share, and so does each batch of a part that is summed.
+	first := &o.parts[0]
+	share := 1 / float64(m.config.Strategy.Replicas())
+	if first.weight == nil {
+		share /= float64(max(m.config.Job.Train.Accumulate, 1))
+	}
+	var err error
+	first.share, err = m.addRegularizers(t, first.share, share, mode)
+	return o, err
 }
 
 func (m *Model) accumulates() bool { return m.config.Job.Train.Accumulate > 1 }
@@ -88,8 +96,8 @@ func (m *Model) partOf(t *trace.Tracer, s scored, position int) (divisor, part) 
 		return noDivisor, part{share: s.sum}
 	}
 	count := s.count
-	if s.kept != nil { // every label may be masked
-		count = t.Select(t.Op("equal", count, t.Like(count, 0)), t.Like(count, 1), count)
+	if s.kept != nil {
+		count = atLeastOne(t, count)
 	}
 	mean := t.Div(s.sum, count)
 	switch {
@@ -101,12 +109,13 @@ func (m *Model) partOf(t *trace.Tracer, s scored, position int) (divisor, part) 
 	return divisor(position), part{mean, s.count}
 }
 
-// addRegularizers makes them count once in a step: each replica adds an equal share, and so does each batch of a part that is summed.
-func (m *Model) addRegularizers(t *trace.Tracer, to *part, mode trace.Mode) error {
-	share := 1 / float64(m.config.Strategy.Replicas())
-	if to.weight == nil {
-		share /= float64(max(m.config.Job.Train.Accumulate, 1))
-	}
+// atLeastOne makes a divisor of a count of labels, all of which may be masked.
+func atLeastOne(t *trace.Tracer, count *graph.Value) *graph.Value {
+	return t.Select(t.Op("equal", count, t.Like(count, 0)), t.Like(count, 1), count)
+}
+
+// addRegularizers returns loss plus a share of the regularizers of the weights in mode.
+func (m *Model) addRegularizers(t *trace.Tracer, loss *graph.Value, share float64, mode trace.Mode) (*graph.Value, error) {
 	pass := t.NewPass(mode)
 	for _, v := range m.trainable() {
 		if v.L1 == 0 && v.L2 == 0 {
@@ -114,15 +123,15 @@ func (m *Model) addRegularizers(t *trace.Tracer, to *part, mode trace.Mode) erro
 		}
 		w, err := pass.Read(v)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		w = t.Cast(w, tensor.Float32)
 		if v.L1 > 0 {
-			to.share = t.Add(to.share, t.Scale(t.Sum(t.Op("abs", w)), v.L1*share))
+			loss = t.Add(loss, t.Scale(t.Sum(t.Op("abs", w)), v.L1*share))
 		}
 		if v.L2 > 0 {
-			to.share = t.Add(to.share, t.Scale(t.Sum(t.Mul(w, w)), v.L2*share))
+			loss = t.Add(loss, t.Scale(t.Sum(t.Mul(w, w)), v.L2*share))
 		}
 	}
-	return t.Err()
+	return loss, t.Err()
 }

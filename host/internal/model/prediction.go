@@ -85,8 +85,12 @@ func (m *Model) NewPredictor(ctx context.Context, outputs []job.Ref, rows int) (
 	p := &Predictor{model: m}
 	p.purpose = &purpose{name: "prediction", trace: p.tracePrediction, drawsByRow: true}
 	for _, ref := range outputs {
-		output := m.describeOutput(ctx, ref, result.Values[ref])
-		if err := output.check(result.Values[ref], rows); err != nil {
+		value, err := result.Value(ref)
+		if err != nil {
+			return nil, err
+		}
+		output := m.describeOutput(ctx, ref, value)
+		if err := output.check(value, rows); err != nil {
 			return nil, err
 		}
 		if !isChosen && len(outputs) == 1 {

@@ -29,6 +29,8 @@ type traced struct {
 	figures []reportedFigure
 	// draws lists the random numbers that it takes as inputs.
 	draws []draw
+	// whole is the trace that a training step under a method and accumulation is the final part of.
+	whole *strategies.Step
 }
 
 // program runs batches of one signature.
@@ -82,6 +84,9 @@ func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Si
 	}
 	p.figures = p.traces[strategy.Shards(signature.Rows)[0]].figures
 	p.memory = memoryOf(p.Plan())
+	if purpose == m.training && m.runsInRounds() {
+		p.memory.own += m.heldBytes(signature)
+	}
 	for replica, rows := range p.shards {
 		feed := p.Feeds[replica]
 		p.views = append(p.views, newShardViews(feed, signature.Columns, rows))
@@ -115,7 +120,18 @@ func (m *Model) run(ctx context.Context, purpose *purpose, batch *data.Batch) (*
 }
 
 // runReplicas is run with the outputs of each of this process's replicas.
-func (m *Model) runReplicas(ctx context.Context, purpose *purpose, batch *data.Batch) (p *program, _ [][]*tensor.Tensor, err error) {
+func (m *Model) runReplicas(ctx context.Context, purpose *purpose, batch *data.Batch) (*program, [][]*tensor.Tensor, error) {
+	return m.runAt(ctx, purpose, batch, place{first: m.state.Batches})
+}
+
+// place is where a batch lies among those that share their mirrored random numbers, which only a method's step has several of.
+type place struct {
+	// first is the number of the first one.
+	first    int64
+	position int
+}
+
+func (m *Model) runAt(ctx context.Context, purpose *purpose, batch *data.Batch, at place) (p *program, _ [][]*tensor.Tensor, err error) {
 	p = m.programs.find(purpose, func(s data.Signature) bool { return s.Fits(batch) })
 	if p == nil {
 		p, err = m.program(ctx, purpose, batch.Signature())
@@ -130,8 +146,11 @@ func (m *Model) runReplicas(ctx context.Context, purpose *purpose, batch *data.B
 		first += rows
 	}
 	m.feedState()
+	if m.runsInRounds() {
+		m.inputs.batch.Set(0, float64(at.position))
+	}
 	p.runs++
-	outputs, err := p.Run(ctx, m.state.Batches)
+	outputs, err := p.RunInStep(ctx, at.first+int64(at.position), at.first)
 	return p, outputs, err
 }
 
@@ -150,8 +169,11 @@ func (m *Model) Digests() (lines []string) {
 func (m *Model) TrainingKernels() (kernels []devices.Kernel, batches int64) {
 	largestFirst := func(a, b *program) int { return b.signature.Rows - a.signature.Rows }
 	for _, p := range slices.SortedFunc(slices.Values(m.programs.recent), largestFirst) {
-		if p.purpose == m.training && p.runs > 0 {
-			kernels = append(kernels, p.Plan().Kernels...)
+		if !m.isTraining(p) || p.runs == 0 {
+			continue
+		}
+		kernels = append(kernels, p.Plan().Kernels...)
+		if len(m.rounds) == 0 || p.purpose == m.rounds[0] {
 			batches += p.runs
 		}
 	}

@@ -26,12 +26,12 @@ type Statistic struct {
 
 // MovingStatistics returns those that training on such batches moves.
 func (m *Model) MovingStatistics(ctx context.Context, signature data.Signature) ([]Statistic, error) {
-	p, err := m.TrainingProgram(ctx, signature)
+	updates, err := m.forwardUpdates(ctx, signature)
 	if err != nil {
 		return nil, err
 	}
 	var statistics []Statistic
-	for _, update := range p.Steps[0].Graph().Updates {
+	for _, update := range updates {
 		v := m.config.Strategy.Lookup(update.Variable.Name)
 		if v.Role != strategies.RoleModel || v.Trainable || !v.DType.IsFloat() {
 			continue

@@ -41,6 +41,7 @@ type Step struct {
 	// Step is global_step after the batch.
 	Step int64
 	// Loss and Summaries are those of the step's batches so far, taken as one, from before the update.
+	// Under a method, only the step's last batch has them.
 	Loss float64
 	// Summaries is valid until the next batch.
 	Summaries []Summary
@@ -113,7 +114,7 @@ func isFiniteNumber(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0)
 
 // Train runs one batch, which it only reads.
 func (m *Model) Train(ctx context.Context, batch *data.Batch) (Step, error) {
-	p, outputs, err := m.run(ctx, m.training, batch)
+	p, outputs, err := m.runTraining(ctx, batch)
 	if err != nil {
 		return Step{}, err
 	}
@@ -122,6 +123,12 @@ func (m *Model) Train(ctx context.Context, batch *data.Batch) (Step, error) {
 	}
 	m.state.Batches++
 	step := Step{LearningRate: m.config.Job.Optimizer.LearningRate.At(m.state.Step), LossScale: m.state.LossScale}
+	if p == nil { // the batch waits for the step's last one
+		m.pending.batches++
+		m.pending.figures = m.pending.figures[:0]
+		step.Step = m.state.Step
+		return step, nil
+	}
 	step.Loss = m.pending.add(p.figures, outputs)
 	step.Summaries = m.pending.summaries
 	if m.pending.batches >= m.config.Job.Train.Accumulate {
@@ -144,8 +151,21 @@ func (m *Model) Train(ctx context.Context, batch *data.Batch) (Step, error) {
 	return step, nil
 }
 
+func (m *Model) runTraining(ctx context.Context, batch *data.Batch) (*program, []*tensor.Tensor, error) {
+	if m.runsInRounds() {
+		return m.trainInRounds(ctx, batch)
+	}
+	return m.run(ctx, m.training, batch)
+}
+
 // Diagnose names the op that made the last batch NonFinite. It is empty if none can be found.
 func (m *Model) Diagnose(ctx context.Context, batch *data.Batch) (string, error) {
+	if m.runsInRounds() {
+		culprit, found, err := m.diagnoseRounds(ctx)
+		if found || err != nil {
+			return culprit, err
+		}
+	}
 	p, err := m.program(ctx, m.training, batch.Signature())
 	if err != nil {
 		return "", err
@@ -156,10 +176,15 @@ func (m *Model) Diagnose(ctx context.Context, batch *data.Batch) (string, error)
 			outputs = append(outputs, firstFigureOutput+i)
 		}
 	}
-	return p.Culprit(ctx, outputs, func(plan devices.Plan) bool {
+	return p.Culprit(ctx, outputs, m.hasRoomBeside(p))
+}
+
+// hasRoomBeside returns the test of whether another program fits, which can share the memory of p.
+func (m *Model) hasRoomBeside(p *program) func(devices.Plan) bool {
+	return func(plan devices.Plan) bool {
 		needed := memoryOf(plan)
 		return m.HasRoom(needed.own + max(0, needed.shared-p.memory.shared))
-	})
+	}
 }
 
 func (m *Model) adjustLossScale(skipped bool) {

@@ -12,63 +12,80 @@ import (
 	"github.com/trainhost/trainhost/strategies"
 )
 
-// Method traces a training step: it calls the model, takes gradients and applies updates, as often as it likes.
-// It returns the objective that is logged. The host makes the step all or nothing, and right over replicas and batches.
-type Method func(s *TrainingStep) (*Objective, error)
-
-// plainStep is the default method: one call, one gradient and one update.
-func plainStep(s *TrainingStep) (*Objective, error) {
-	objective, err := s.Call(strategies.Mode{Training: true})
-	if err != nil {
-		return nil, err
+// traceTraining gives the step to the job's method. Without one it is a call of the model, its gradients and an update.
+func (m *Model) traceTraining(ctx context.Context, signature data.Signature) (traced, error) {
+	if m.config.Job.Method != nil {
+		return m.traceMethod(ctx, signature)
 	}
-	gradients, err := s.Gradients(objective, s.Trainable())
-	if err != nil {
-		return nil, err
+	if err := m.findFrozenLayers(ctx, signature); err != nil {
+		return traced{}, err
 	}
-	return objective, s.Update(s.Optimizer(), gradients)
+	t := m.session.NewTracer(ctx, signature.Rows)
+	policy := m.stepPolicy(t)
+	batch := feedShard(t, signature.Columns)
+	s := &plainStep{t: t, model: m, transaction: t.Begin(policy)}
+	all, err := m.scoreTraining(ctx, t, batch)
+	if err != nil {
+		return traced{}, err
+	}
+	objective, err := m.objective(t, all, m.mode(strategies.Mode{Training: true}))
+	if err != nil {
+		return traced{}, err
+	}
+	gradients, err := s.gradients(objective, policy.LossScale)
+	if err != nil {
+		return traced{}, err
+	}
+	if err := m.checkRules(m.trainable()); err != nil {
+		return traced{}, err
+	}
+	if err := s.transaction.Update(m.optimizer(t, trace.LoneOptimizer), gradients); err != nil {
+		return traced{}, at(m.config.Job.Optimizer.Pos, err)
+	}
+	if m.trained == nil {
+		m.trained = s.transaction.Updated
+		m.noteOptimizer(trace.LoneOptimizer, m.trained)
+	}
+	return s.finish(objective)
 }
 
-// TrainingStep is one replica's part of a training batch while a Method traces it.
-type TrainingStep struct {
-	Tracer *trace.Tracer
-
-	ctx         context.Context
-	model       *Model
-	batch       shard
-	transaction *trace.Transaction
-	// lossScale is nil unless the loss is scaled.
-	lossScale *graph.Value
+func (m *Model) stepPolicy(t *trace.Tracer) strategies.StepPolicy {
+	policy := strategies.StepPolicy{
+		Accumulate: m.config.Job.Train.Accumulate, Batch: t.ScalarInput(strategies.BatchInput, tensor.Int32, false), Watch: true,
+	}
+	if m.scalesLoss() {
+		policy.LossScale = t.ScalarInput(lossScaleInput, tensor.Float32, false)
+	}
+	if m.runsInRounds() {
+		policy.StepRows = t.ScalarInput(stepRowsInput, tensor.Int32, false)
+	}
+	return policy
 }
 
-// Call applies the model and the job's losses to the batch.
-func (s *TrainingStep) Call(mode strategies.Mode) (*Objective, error) {
-	m, t := s.model, s.Tracer
-	traced := m.mode(mode)
+// scoreTraining applies all the layers and the job's losses to a batch, in training mode.
+func (m *Model) scoreTraining(ctx context.Context, t *trace.Tracer, batch shard) (scoredBatch, error) {
 	first := t.Len()
-	all, err := m.score(s.ctx, t, s.batch, traced)
+	all, err := m.score(ctx, t, batch, m.mode(strategies.Mode{Training: true}))
 	if err != nil {
-		return nil, err
+		return scoredBatch{}, err
 	}
 	if m.loneStatistics[t.Rows()] == nil {
 		m.loneStatistics[t.Rows()] = findLoneStatistic(t.Nodes()[first:])
 	}
-	if err := m.checkGroups(); err != nil {
-		return nil, err
-	}
-	return m.objective(t, all, traced)
+	return all, m.checkGroups()
 }
 
-// Trainable returns the variables that the job lets an optimizer train. The first Call creates them.
-func (s *TrainingStep) Trainable() []*strategies.Variable { return s.model.trainable() }
+// plainStep is one replica's part of a training batch without a method, while it is traced.
+type plainStep struct {
+	t           *trace.Tracer
+	model       *Model
+	transaction *trace.Transaction
+}
 
-// Optimizer returns the job's.
-func (s *TrainingStep) Optimizer() trace.Optimizer { return s.model.optimizer(s.Tracer) }
-
-// Gradients returns this replica's gradients of an objective, times the loss scale if there is one.
-func (s *TrainingStep) Gradients(objective *Objective, variables []*strategies.Variable) ([]strategies.Term, error) {
-	t := s.Tracer
-	seed := s.lossScale
+// gradients returns this replica's gradients of an objective, times the loss scale unless that is nil.
+func (s *plainStep) gradients(objective *objective, lossScale *graph.Value) ([]strategies.Term, error) {
+	t, variables := s.t, s.model.trainable()
+	seed := lossScale
 	if seed == nil {
 		seed = t.Scalar(tensor.Float32, 1)
 	}
@@ -88,38 +105,6 @@ func (s *TrainingStep) Gradients(objective *Objective, variables []*strategies.V
 	return terms, nil
 }
 
-// Update adds an optimizer's update to the step's transaction. Later calls see its result.
-func (s *TrainingStep) Update(optimizer trace.Optimizer, gradients []strategies.Term) error {
-	if err := s.transaction.Update(optimizer, gradients); err != nil {
-		return at(s.model.config.Job.Optimizer.Pos, err)
-	}
-	return nil
-}
-
-func (m *Model) traceTraining(ctx context.Context, signature data.Signature) (traced, error) {
-	if err := m.findFrozenLayers(ctx, signature); err != nil {
-		return traced{}, err
-	}
-	t := m.session.NewTracer(ctx, signature.Rows)
-	policy := strategies.StepPolicy{
-		Accumulate: m.config.Job.Train.Accumulate, Batch: t.ScalarInput(batchInput, tensor.Int32, false), Watch: true,
-	}
-	if m.scalesLoss() {
-		policy.LossScale = t.ScalarInput(lossScaleInput, tensor.Float32, false)
-	}
-	s := &TrainingStep{
-		Tracer: t, ctx: ctx, model: m, batch: feedShard(t, signature.Columns), transaction: t.Begin(policy), lossScale: policy.LossScale,
-	}
-	objective, err := m.config.Method(s)
-	if err != nil {
-		return traced{}, err
-	}
-	if m.trained == nil {
-		m.trained = s.transaction.Updated
-	}
-	return s.finish(objective)
-}
-
 // A training step's outputs are these two, the value of each figure, and then the weight of each that has one.
 const (
 	skippedOutput = iota
@@ -135,8 +120,8 @@ type figure struct {
 	part
 }
 
-func (s *TrainingStep) finish(objective *Objective) (traced, error) {
-	t := s.Tracer
+func (s *plainStep) finish(objective *objective) (traced, error) {
+	t := s.t
 	leave := t.Within(graph.Origin{Scope: trace.LoneOptimizer})
 	outcome, err := s.transaction.Commit()
 	leave()
@@ -164,19 +149,25 @@ func (s *TrainingStep) finish(objective *Objective) (traced, error) {
 }
 
 // figures starts with the parts of the loss.
-func (s *TrainingStep) figures(objective *Objective) []figure {
-	t := s.Tracer
+func (s *plainStep) figures(objective *objective) []figure {
+	t := s.t
 	var figures []figure
 	for _, p := range objective.parts {
 		figures = append(figures, figure{part: p})
 	}
 	figures = append(figures, objective.terms...)
-	var rows *graph.Value
+	var rows, isLast *graph.Value
 	if s.model.accumulates() {
 		rows = t.Cast(t.GlobalRows(), tensor.Float32)
 	}
-	for _, summary := range slices.Concat(objective.Summaries, s.transaction.Summaries) {
+	for _, summary := range objective.Summaries {
 		figures = append(figures, figure{name: summary.Name, part: part{summary.Share, rows}})
+	}
+	for _, summary := range s.transaction.Summaries {
+		if s.model.accumulates() && isLast == nil { // an optimizer runs only on the step's last batch
+			isLast = t.Cast(s.transaction.IsLastBatch(), tensor.Float32)
+		}
+		figures = append(figures, figure{name: summary.Name, part: part{summary.Share, isLast}})
 	}
 	return figures
 }
@@ -186,11 +177,15 @@ func (m *Model) noGradients(trainable []*strategies.Variable) error {
 	if len(trainable) == 0 {
 		return pos.Errorf("the model has no trainable variable, so there is nothing to optimize")
 	}
-	var names []string
-	for _, v := range trainable {
-		names = append(names, v.Name)
+	return pos.Errorf("the loss depends on none of the trainable variables: %s", listOf(namesOf(trainable)))
+}
+
+func namesOf(variables []*strategies.Variable) []string {
+	names := make([]string, len(variables))
+	for i, v := range variables {
+		names[i] = v.Name
 	}
-	return pos.Errorf("the loss depends on none of the trainable variables: %s", listOf(names))
+	return names
 }
 
 func listOf(names []string) string {

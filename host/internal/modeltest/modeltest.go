@@ -39,8 +39,6 @@ type Config struct {
 	LabelScale *data.LabelScale
 	// Padded masks y wherever it is Padding or NaN.
 	Padded bool
-	// Method is as in model.Config.
-	Method model.Method
 	// Device defaults to "reference".
 	Device string
 	// Replicas, when set, replaces the job's strategy with Strategy, which defaults to "mirrored".
@@ -100,7 +98,7 @@ func Prepare(t testing.TB, config Config) (*Model, error) {
 	}
 	batch := m.Batch(config.X, config.Y)
 	m.Model, err = model.New(model.Config{
-		Job: j, Plugins: registry, Strategy: m.Strategy, Columns: m.columns(batch), Method: config.Method, Logger: config.Logger,
+		Job: j, Plugins: registry, Strategy: m.Strategy, Columns: m.columns(batch), Logger: config.Logger,
 	})
 	if err != nil {
 		return nil, err

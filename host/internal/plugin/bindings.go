@@ -91,6 +91,12 @@ type Tracing interface {
 	HistogramSummary(name string, values Handle) error
 	GlobalStep() (Handle, error)
 	DebugPrint(label string, value Handle) error
+	CallModel(spec Handle) (Handle, error)
+	FindVariables(selection Handle) (Handle, error)
+	BatchMean(value Handle) (Handle, error)
+	WeightGradients(loss Handle, weights []Handle) error
+	InputGradients(loss Handle, inputs []Handle) error
+	ApplyGradients(optimizer string, variables []Handle, gradients []Handle) error
 	Kernel(name string, inputs []Handle, spec Handle) (Handle, error)
 }
 
@@ -967,6 +973,82 @@ var hostFuncs = []sandbox.HostFunc{
 				return a.err
 			}
 			return host.DebugPrint(label, value)
+		}),
+	},
+	{
+		Name:    "call_model",
+		Params:  []api.ValueType{api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("call_model", "tracing", func(host Tracing, a *arguments) error {
+			spec := a.nextHandle("spec")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.CallModel(spec))
+		}),
+	},
+	{
+		Name:    "find_variables",
+		Params:  []api.ValueType{api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("find_variables", "tracing", func(host Tracing, a *arguments) error {
+			selection := a.nextHandle("selection")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.FindVariables(selection))
+		}),
+	},
+	{
+		Name:    "batch_mean",
+		Params:  []api.ValueType{api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("batch_mean", "tracing", func(host Tracing, a *arguments) error {
+			value := a.nextHandle("value")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.BatchMean(value))
+		}),
+	},
+	{
+		Name:    "weight_gradients",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("weight_gradients", "tracing", func(host Tracing, a *arguments) error {
+			loss := a.nextHandle("loss")
+			weights := a.nextResults("weights")
+			if a.err != nil {
+				return a.err
+			}
+			return host.WeightGradients(loss, weights)
+		}),
+	},
+	{
+		Name:    "input_gradients",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("input_gradients", "tracing", func(host Tracing, a *arguments) error {
+			loss := a.nextHandle("loss")
+			inputs := a.nextResults("inputs")
+			if a.err != nil {
+				return a.err
+			}
+			return host.InputGradients(loss, inputs)
+		}),
+	},
+	{
+		Name:    "apply_gradients",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{},
+		Call: bind("apply_gradients", "tracing", func(host Tracing, a *arguments) error {
+			optimizer := a.nextString("optimizer")
+			variables := a.nextHandles("variables")
+			gradients := a.nextHandles("gradients")
+			if a.err != nil {
+				return a.err
+			}
+			return host.ApplyGradients(optimizer, variables, gradients)
 		}),
 	},
 	{

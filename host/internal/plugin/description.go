@@ -130,8 +130,12 @@ func checkComponent(c *abi.Component) error {
 		if c.LazySparse && !c.Sparse {
 			return errors.New("it declares lazy_sparse, but has no sparse rule")
 		}
+	case abi.KindMethod:
 	default:
-		return fmt.Errorf("its kind is %.80q, not layer, loss, metric or optimizer", c.Kind)
+		return fmt.Errorf("its kind is %.80q, not layer, loss, metric, optimizer or method", c.Kind)
+	}
+	if c.Kind != abi.KindMethod && (c.OwnLoss || c.ExampleJob != "") {
+		return fmt.Errorf("it declares own_loss or example_job, which are for methods, but its kind is %s", c.Kind)
 	}
 	if c.Kind != abi.KindMetric && (c.Tally || c.Better != "") {
 		return fmt.Errorf("it declares tally or better, which are for metrics, but its kind is %s", c.Kind)
@@ -181,7 +185,9 @@ func checkOptions(options []abi.Option, depth int) error {
 	if len(options) > maxOptions {
 		return fmt.Errorf("it has %d options, and the limit is %d", len(options), maxOptions)
 	}
-	types := []abi.OptionType{abi.TypeInt, abi.TypeFloat, abi.TypeBool, abi.TypeString, abi.TypeInts, abi.TypeFloats, abi.TypeStrings, abi.TypeRecord}
+	types := []abi.OptionType{
+		abi.TypeInt, abi.TypeFloat, abi.TypeBool, abi.TypeString, abi.TypeInts, abi.TypeFloats, abi.TypeStrings, abi.TypeRecord, abi.TypeLayer,
+	}
 	seen := map[string]bool{}
 	for _, option := range options {
 		if err := CheckName("an option", option.Name); err != nil {

@@ -40,6 +40,8 @@ type call struct {
 	region  *region
 	// optimizer is set for an optimizer's hooks.
 	optimizer *optimizerCall
+	// method is set for a method's step.
+	method *methodCall
 }
 
 // rootUse is what a component shares with those that it calls.
@@ -83,7 +85,7 @@ func (c *call) invoke(hook string, own record) error {
 	own["compute_dtype"] = []int64{int64(c.pass.mode.Compute)}
 
 	defer t.Within(graph.Origin{Scope: c.use.Name, Component: c.use.Component.String()})()
-	err := c.run(t.ctx, c, &c.record)
+	err := c.run(t.ctx, c.host(), &c.record)
 	if err == nil && c.region != nil {
 		err = fmt.Errorf("it returned inside %s, without calling %s", c.region.kind.begin, c.region.kind.end)
 	}
@@ -113,8 +115,18 @@ func misfit(format string, args ...any) error {
 
 func (c *call) isOptimizer() bool { return c.use.Component.Kind == abi.KindOptimizer }
 
+func (c *call) isMethod() bool { return c.use.Component.Kind == abi.KindMethod }
+
 // checkForward refuses what only a layer, a loss or a metric may do, in the replica context.
 func (c *call) checkForward() error {
+	if c.isMethod() {
+		return errors.New("it is for layers and losses; a method adds up its own loss, and reaches layers through call_model")
+	}
+	return c.checkReplicaContext()
+}
+
+// checkReplicaContext is checkForward for what a method may do too.
+func (c *call) checkReplicaContext() error {
 	switch {
 	case c.isOptimizer():
 		return errors.New("it is for layers and losses, not for optimizers")

@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,7 +20,7 @@ const LoneOptimizer = "optimizer"
 type Optimizer struct {
 	Use
 	Clipping strategies.Clipping
-	// Step is global_step before the update.
+	// Step counts the updates before this one.
 	Step *graph.Value
 	// Settings gives each variable those of its groups.
 	Settings func(*strategies.Variable) Settings
@@ -31,6 +32,21 @@ type Optimizer struct {
 type Settings struct {
 	LearningRate *graph.Value
 	Options      job.Options
+	// Other is set if another type of optimizer updates the variable. Its name must be another too.
+	Other *Use
+}
+
+// split divides variables among the types of optimizer, as their positions.
+func (o Optimizer) split(variables []strategies.Gradient) (uses []Use, positions map[string][]int) {
+	positions = map[string][]int{}
+	for i, target := range variables {
+		use := *cmp.Or(o.Settings(target.Variable).Other, &o.Use)
+		if positions[use.Name] == nil {
+			uses = append(uses, use)
+		}
+		positions[use.Name] = append(positions[use.Name], i)
+	}
+	return uses, positions
 }
 
 // Transaction runs the optimizers of one step, which takes effect whole or not at all.
@@ -38,83 +54,90 @@ type Transaction struct {
 	*strategies.Transaction
 	// Summaries holds those of the optimizers.
 	Summaries []Summary
-	// Updated lists the variables that had gradients, without repeats.
+	// Updated lists the model's variables that had gradients, or that a method wrote, without repeats.
 	Updated []*strategies.Variable
 
 	tracer    *Tracer
 	isUpdated map[*strategies.Variable]bool
-	// components holds the component behind each optimizer's name.
-	components map[string]string
 }
 
 // Begin starts the step's transaction, which must be committed before the trace is finished.
 func (t *Tracer) Begin(policy strategies.StepPolicy) *Transaction {
-	return &Transaction{
-		Transaction: t.Trace.Begin(policy), tracer: t, isUpdated: map[*strategies.Variable]bool{}, components: map[string]string{},
-	}
+	return &Transaction{Transaction: t.Trace.Begin(policy), tracer: t, isUpdated: map[*strategies.Variable]bool{}}
 }
 
 // optimizerCall is the state of an optimizer's hook.
 type optimizerCall struct {
 	// update is nil for the evaluation weights.
 	update *strategies.Update
-	// records has one for each variable.
-	records []*record
-	reduced bool
+	// positions says which of the update's variables are the hook's, and records has one for each of those.
+	positions []int
+	records   []*record
+	// condition is the one that a method applied the optimizer under, or nil.
+	condition *graph.Value
+	reduced   bool
 }
 
-// Update runs an optimizer on the variables that the terms have gradients for. Updates under one name share their slots.
+// Update runs an optimizer on the variables that the terms have gradients for. It is the only update of a step without a method.
 func (tx *Transaction) Update(optimizer Optimizer, terms []strategies.Term) error {
-	earlier, isTaken := tx.components[optimizer.Name]
-	if isTaken && earlier != optimizer.Component.Name {
-		return fmt.Errorf("the optimizers %s and %s are both called %q, so they would share their slots; name them apart",
-			earlier, optimizer.Component.Name, optimizer.Name)
-	}
-	tx.components[optimizer.Name] = optimizer.Component.Name
+	return tx.runOptimizer(optimizer, tx.Open(terms, optimizer.Clipping))
+}
 
-	update := tx.Open(terms, optimizer.Clipping)
-	pass := tx.tracer.wrap(update.Pass, Mode{Mode: strategies.Mode{Training: true}, Compute: optimizer.Compute})
-	c := pass.newCall(optimizer.Use, nil)
-	c.optimizer = &optimizerCall{update: update}
-	err := c.invokeOptimizer(abi.HookUpdate, optimizer, update.Local)
-	if err == nil && !c.optimizer.reduced {
-		err = errors.New("it never called reduce_gradients; call it inside merge_call, and update with the gradients that it leaves")
-	}
-	if err != nil {
-		return optimizer.blame(err)
-	}
-	tx.Summaries = append(tx.Summaries, pass.Summaries...)
-	for _, gradient := range update.Local {
-		if !tx.isUpdated[gradient.Variable] {
-			tx.isUpdated[gradient.Variable] = true
-			tx.Updated = append(tx.Updated, gradient.Variable)
+// runOptimizer calls each type of optimizer once. Updates under one name share their slots.
+func (tx *Transaction) runOptimizer(optimizer Optimizer, update *strategies.Update) error {
+	uses, positions := optimizer.split(update.Local)
+	for _, use := range uses {
+		pass := tx.tracer.wrap(update.Pass, Mode{Mode: strategies.Mode{Training: true}, Compute: optimizer.Compute})
+		c := pass.newCall(use, nil)
+		c.optimizer = &optimizerCall{update: update, positions: positions[use.Name], condition: tx.tracer.Condition()}
+		err := c.invokeOptimizer(abi.HookUpdate, optimizer, update.Local)
+		if err == nil && !c.optimizer.reduced {
+			err = errors.New("it never called reduce_gradients; call it inside merge_call, and update with the gradients that it leaves")
 		}
+		if err != nil {
+			return use.blame(err)
+		}
+		tx.Summaries = append(tx.Summaries, pass.Summaries...)
+	}
+	for _, gradient := range update.Local {
+		tx.noteUpdated(gradient.Variable)
 	}
 	return nil
 }
 
-// EvaluationWeights asks an optimizer for the tensors that stand in for its variables in inference. It may give none.
-func (t *Tracer) EvaluationWeights(optimizer Optimizer, variables []*strategies.Variable) (map[*strategies.Variable]*graph.Value, error) {
-	if len(variables) == 0 || !slices.Contains(optimizer.Component.Hooks, abi.HookEvaluationWeights) {
-		return nil, nil
+func (tx *Transaction) noteUpdated(v *strategies.Variable) {
+	if !tx.isUpdated[v] && v.Role == strategies.RoleModel {
+		tx.isUpdated[v] = true
+		tx.Updated = append(tx.Updated, v)
 	}
+}
+
+// EvaluationWeights asks an optimizer, or a method, for the tensors that stand in for variables in inference. It may give none.
+func (t *Tracer) EvaluationWeights(optimizer Optimizer, variables []*strategies.Variable) (map[*strategies.Variable]*graph.Value, error) {
 	targets := make([]strategies.Gradient, len(variables))
 	for i, v := range variables {
 		targets[i].Variable = v
 	}
-	c := t.NewPass(Mode{Compute: optimizer.Compute}).newCall(optimizer.Use, nil)
-	c.optimizer = &optimizerCall{}
-	if err := c.invokeOptimizer(abi.HookEvaluationWeights, optimizer, targets); err != nil {
-		return nil, optimizer.blame(err)
-	}
 	weights := map[*strategies.Variable]*graph.Value{}
-	for i, v := range variables {
-		weight, err := c.evaluationWeight(v, *c.optimizer.records[i])
-		if err != nil {
-			return nil, optimizer.blame(fmt.Errorf("the evaluation weight of %q: %w", v.Name, err))
+	uses, positions := optimizer.split(targets)
+	for _, use := range uses {
+		if !slices.Contains(use.Component.Hooks, abi.HookEvaluationWeights) {
+			continue
 		}
-		if weight != nil {
-			weights[v] = weight
+		c := t.NewPass(Mode{Compute: optimizer.Compute}).newCall(use, nil)
+		c.optimizer = &optimizerCall{positions: positions[use.Name]}
+		if err := c.invokeOptimizer(abi.HookEvaluationWeights, optimizer, targets); err != nil {
+			return nil, use.blame(err)
+		}
+		for i, position := range c.optimizer.positions {
+			v := variables[position]
+			weight, err := c.evaluationWeight(v, *c.optimizer.records[i])
+			if err != nil {
+				return nil, use.blame(fmt.Errorf("the evaluation weight of %q: %w", v.Name, err))
+			}
+			if weight != nil {
+				weights[v] = weight
+			}
 		}
 	}
 	return weights, nil
@@ -134,10 +157,11 @@ func (c *call) evaluationWeight(v *strategies.Variable, r record) (*graph.Value,
 	return weight, v.CheckStandIn(weight)
 }
 
-// invokeOptimizer runs a hook with a record for each target. For the evaluation weights, a target has only its variable.
+// invokeOptimizer runs a hook with a record for each of its targets. For the evaluation weights, a target has only its variable.
 func (c *call) invokeOptimizer(hook string, optimizer Optimizer, targets []strategies.Gradient) error {
 	var variables []Handle
-	for _, target := range targets {
+	for _, position := range c.optimizer.positions {
+		target := targets[position]
 		v := target.Variable
 		settings := optimizer.Settings(v)
 		r := record{
@@ -168,7 +192,7 @@ func (c *call) ReduceGradients() error {
 		return errors.New("only an optimizer's update hook has gradients")
 	case o.reduced:
 		return errors.New("the gradients are reduced already; call it once")
-	case c.tracer.Condition() != nil:
+	case c.tracer.Condition() != o.condition:
 		return errors.New("it cannot be inside a conditional")
 	}
 	reduced, err := o.update.Reduce()
@@ -176,8 +200,8 @@ func (c *call) ReduceGradients() error {
 		return err
 	}
 	o.reduced = true
-	for i, gradient := range reduced {
-		r := *o.records[i]
+	for i, position := range o.positions {
+		r, gradient := *o.records[i], reduced[position]
 		r["gradient"] = c.grantValue(gradient.Dense)
 		if gradient.Indices != nil && c.use.Component.Sparse {
 			r["indices"] = c.grantValue(gradient.Indices)

@@ -163,7 +163,7 @@ func (c *call) IfEnd(results []Handle) error {
 }
 
 func (c *call) GradientBegin(inputs, outputs []Handle) error {
-	if err := c.checkForward(); err != nil {
+	if err := c.checkReplicaContext(); err != nil {
 		return err
 	}
 	if len(outputs) == 0 || c.checkEffect() != nil {

@@ -44,7 +44,7 @@ func (c *call) CreateVariable(name string, specRecord Handle) (Handle, error) {
 	// A nested component's variables are keyed by their path below the job's layer.
 	key := strings.TrimPrefix(c.use.Name+"/"+name, c.root.Name+"/")
 	defaults := strategies.VariableSpec{Name: c.root.prefix + key, Type: tensor.Type{DType: tensor.Float32}, Role: strategies.RoleModel}
-	if c.isOptimizer() {
+	if c.isOptimizer() || c.isMethod() {
 		defaults.Role = strategies.RoleOptimizer
 	}
 	spec, err := c.readSpec(specRecord, defaults)
@@ -64,14 +64,14 @@ func (c *call) CreateVariable(name string, specRecord Handle) (Handle, error) {
 }
 
 func (c *call) CreateSlot(variable Handle, name string, specRecord Handle) (Handle, error) {
-	if !c.isOptimizer() {
-		return 0, errors.New("only an optimizer has slots; use create_variable with colocate_with")
+	if !c.isOptimizer() && !c.isMethod() {
+		return 0, errors.New("only an optimizer or a method has slots; use create_variable with colocate_with")
 	}
 	owner, err := c.variable(variable)
 	if err = errors.Join(err, plugin.CheckName("a slot", name)); err != nil {
 		return 0, err
 	}
-	if owner.Role != strategies.RoleModel {
+	if owner.Role != strategies.RoleModel && !strings.HasPrefix(owner.Name, MethodName+":") {
 		return 0, fmt.Errorf("variable %q is the optimizer's own, and only the model's have slots", owner.Name)
 	}
 	if c.use.Name != LoneOptimizer {
@@ -129,7 +129,7 @@ func (c *call) readSpec(h Handle, spec strategies.VariableSpec) (strategies.Vari
 		aggregation, err := strategies.ParseAggregation(name[:min(len(name), 80)])
 		return int64(aggregation), err
 	}))
-	spec.Trainable = f.flag("trainable", spec.DType.IsFloat() && !spec.Local) && !c.use.Frozen && !c.isOptimizer()
+	spec.Trainable = f.flag("trainable", spec.DType.IsFloat() && !spec.Local) && !c.use.Frozen && !c.isOptimizer() && !c.isMethod()
 	switch {
 	case !f.flag("partitionable", true):
 		spec.Partitions = 1

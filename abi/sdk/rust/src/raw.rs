@@ -397,6 +397,36 @@ pub fn debug_print(label: &str, value: Handle) {
     unsafe { host::debug_print(label.as_ptr(), label.len(), value) }
 }
 
+/// Applies the model, or a part of it, to the batch. It returns a record with its outputs, loss, variables and stream.
+pub fn call_model(spec: Handle) -> Handle {
+    unsafe { host::call_model(spec) }
+}
+
+/// A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+pub fn find_variables(selection: Handle) -> Handle {
+    unsafe { host::find_variables(selection) }
+}
+
+/// The mean of a scalar or of values per row over all rows of the step, as a mirrored float32 scalar with a gradient.
+pub fn batch_mean(value: Handle) -> Handle {
+    unsafe { host::batch_mean(value) }
+}
+
+/// Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+pub fn weight_gradients(loss: Handle, weights: &mut [Handle]) {
+    unsafe { host::weight_gradients(loss, weights.as_mut_ptr(), weights.len()) }
+}
+
+/// Replaces each tensor of this replica's rows with the gradient of the step's loss, unscaled.
+pub fn input_gradients(loss: Handle, inputs: &mut [Handle]) {
+    unsafe { host::input_gradients(loss, inputs.as_mut_ptr(), inputs.len()) }
+}
+
+/// Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty.
+pub fn apply_gradients(optimizer: &str, variables: &[Handle], gradients: &[Handle]) {
+    unsafe { host::apply_gradients(optimizer.as_ptr(), optimizer.len(), variables.as_ptr(), variables.len(), gradients.as_ptr(), gradients.len()) }
+}
+
 /// Applies one of the module's own kernels as an op, and returns its first result.
 pub fn kernel(name: &str, inputs: &[Handle], spec: Handle) -> Handle {
     unsafe { host::kernel(name.as_ptr(), name.len(), inputs.as_ptr(), inputs.len(), spec) }
@@ -486,6 +516,12 @@ mod host {
         pub fn histogram_summary(name: *const u8, name_len: usize, values: Handle);
         pub fn global_step() -> Handle;
         pub fn debug_print(label: *const u8, label_len: usize, value: Handle);
+        pub fn call_model(spec: Handle) -> Handle;
+        pub fn find_variables(selection: Handle) -> Handle;
+        pub fn batch_mean(value: Handle) -> Handle;
+        pub fn weight_gradients(loss: Handle, weights: *mut Handle, weights_len: usize);
+        pub fn input_gradients(loss: Handle, inputs: *mut Handle, inputs_len: usize);
+        pub fn apply_gradients(optimizer: *const u8, optimizer_len: usize, variables: *const Handle, variables_len: usize, gradients: *const Handle, gradients_len: usize);
         pub fn kernel(name: *const u8, name_len: usize, inputs: *const Handle, inputs_len: usize, spec: Handle) -> Handle;
         pub fn read_buffer(buffer: Handle, data: *mut u8, data_len: usize);
         pub fn write_buffer(buffer: Handle, data: *const u8, data_len: usize);
