@@ -617,8 +617,7 @@ func RandomUniform(shape ...int) Tensor {
 }
 
 // RankData applies rank_data: The float32 rank of each element along axis, from 1 for the smallest. Equal elements
-// share the mean of their ranks. A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step
-// compares all pairs. No gradient.
+// share the mean of their ranks. A NaN is passed over, and has the rank NaN. No gradient.
 func (x Tensor) RankData(axis int) Tensor {
 	return Op("rank_data", Attrs{"axis": axis}, x)
 }

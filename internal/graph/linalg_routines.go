@@ -56,7 +56,7 @@ func queried(query func(answer []float64)) int {
 // symmetrize writes (a + a') / 2 to mean, unless the two differ by more than rounding explains. The sums that made an element
 // round in proportion to the element and to its diagonal neighbours, perhaps in 16 bits before a cast. After a cancellation
 // they round in proportion to the largest element.
-func symmetrize(p problem, mean []float64) error {
+func symmetrize(p problem, mean []float64, stride int) error {
 	const localShare, smallestNormal = 0x1p-6, 0x1p-126
 	globalShare := 0x1p-13
 	if p.dtype.IsHalf() {
@@ -72,8 +72,8 @@ func symmetrize(p problem, mean []float64) error {
 				return fmt.Errorf("is not symmetric: element [%d, %d] is %.6g, but [%[2]d, %[1]d] is %.6[4]g; "+
 					"average it with its transpose if that is meant", j, i, upper, lower)
 			}
-			mean[i*n+j] = (lower + upper) / 2
-			mean[j*n+i] = mean[i*n+j]
+			mean[i*stride+j] = (lower + upper) / 2
+			mean[j*stride+i] = mean[i*stride+j]
 		}
 	}
 	return nil
@@ -105,18 +105,32 @@ func negate(x []float64, length, stride int) {
 	}
 }
 
+// paddedStride returns a distance between rows that is an odd number of cache lines. The iterations of eigh and svd walk
+// down columns, and with a side such as 512 a whole column would compete for the same few places in the cache.
+func paddedStride(columns int) int {
+	const line = 8
+	if columns < 4*line {
+		return columns
+	}
+	return (columns+line-1)&^(line-1) | line
+}
+
 func eighWorkspace(n, _ int) int {
-	return queried(func(answer []float64) { lapack64.Dsyev(lapack.EVCompute, blas.Upper, n, nil, n, nil, answer, -1) })
+	own := queried(func(answer []float64) { lapack64.Dsyev(lapack.EVCompute, blas.Upper, n, nil, n, nil, answer, -1) })
+	return n*paddedStride(n) + own
 }
 
 func eigh(p problem) error {
 	n, values, vectors := p.rows, p.out[0], p.out[1]
-	if err := symmetrize(p, vectors); err != nil {
+	stride := paddedStride(n)
+	padded, work := p.work[:n*stride], p.work[n*stride:]
+	if err := symmetrize(p, padded, stride); err != nil {
 		return err
 	}
-	if !lapack64.Dsyev(lapack.EVCompute, blas.Upper, n, vectors, n, values, p.work, len(p.work)) {
+	if !lapack64.Dsyev(lapack.EVCompute, blas.Upper, n, padded, stride, values, work, len(work)) {
 		return errNoConvergence
 	}
+	lapack64.Dlacpy(blas.All, n, n, padded, stride, vectors, n)
 	for j := range n {
 		if pointsBackward(vectors[j:], n, n) {
 			negate(vectors[j:], n, n)
@@ -125,20 +139,23 @@ func eigh(p problem) error {
 	return nil
 }
 
-// svdWorkspace has room for the square factor of a long matrix, and for the blocks of the reduction to two diagonals.
+// svdWorkspace has room for u, for the square factor of a long matrix, and for the blocks of the reduction to two diagonals.
 // Dgesvd adapts to what it gets. It could say what it wants only if it were handed the matrices.
 func svdWorkspace(m, n int) int {
 	const blockRows = 100
 	k := min(m, n)
-	return k*k + blockRows*k + max(m, n)
+	return m*paddedStride(k) + k*k + blockRows*k + max(m, n)
 }
 
 func svd(p problem) error {
 	m, n, k := p.rows, p.columns, min(p.rows, p.columns)
 	u, s, vt := p.out[0], p.out[1], p.out[2]
-	if !lapack64.Dgesvd(lapack.SVDStore, lapack.SVDStore, m, n, p.in[0], n, s, u, k, vt, n, p.work, len(p.work)) {
+	stride := paddedStride(k)
+	padded, work := p.work[:m*stride], p.work[m*stride:]
+	if !lapack64.Dgesvd(lapack.SVDStore, lapack.SVDStore, m, n, p.in[0], n, s, padded, stride, vt, n, work, len(work)) {
 		return errNoConvergence
 	}
+	lapack64.Dlacpy(blas.All, m, k, padded, stride, u, k)
 	for j := range k {
 		if pointsBackward(u[j:], m, k) {
 			negate(u[j:], m, k)
@@ -173,7 +190,7 @@ func qr(p problem) error {
 
 func cholesky(p problem) error {
 	n, l := p.rows, p.out[0]
-	if err := symmetrize(p, l); err != nil {
+	if err := symmetrize(p, l, n); err != nil {
 		return err
 	}
 	if !lapack64.Dpotrf(blas.Lower, n, l, n) {

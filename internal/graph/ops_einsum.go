@@ -2,7 +2,7 @@ package graph
 
 // einsum expands to ops that every device has. Each operand first loses the axes that concern it alone: a repeated index
 // leaves its diagonal, and an index that nothing else has is summed. Then two operands at a time become one, by a batched
-// matrix product. The pair is chosen greedily, as the one that frees the most memory, which keeps a chain of products
+// matrix product. The pair is chosen greedily, as the one with the smallest result, which keeps a chain of products
 // from forming a large matrix where a vector would do.
 
 import (
@@ -139,14 +139,17 @@ func (c *contraction) pair(i, j int) pairing {
 	return p
 }
 
-// bestPair returns the two factors whose product is smallest beside them, with first < second.
+// bestPair returns the two factors with the smallest product, with first < second. An outer product, which
+// sums nothing and only grows, waits until no two factors share a subscript.
 func (c *contraction) bestPair() (first, second int) {
+	first, second = 0, 1
 	least := math.Inf(1)
-	for j, right := range c.factors {
-		for i, left := range c.factors[:j] {
-			growth := c.size(c.pair(i, j).result()) - c.size(left.subscripts) - c.size(right.subscripts)
-			if growth < least {
-				least = growth
+	for j := range c.factors {
+		for i := range j {
+			p := c.pair(i, j)
+			size := c.size(p.result())
+			if len(p.batch)+len(p.inner) > 0 && size < least {
+				least = size
 				first, second = i, j
 			}
 		}

@@ -2,7 +2,6 @@ package graph
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 
@@ -11,15 +10,15 @@ import (
 
 func init() {
 	define(Op{
-		Name: "rank_data", Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}},
+		Name: "rank_data", Inputs: names("x"), Attrs: []Attr{lastAxisAttr},
 		Doc: "The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the mean of their ranks. " +
-			"A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step compares all pairs. No gradient.",
+			"A NaN is passed over, and has the rank NaN. No gradient.",
 		Traits: Traits{NoGradient: true},
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
-			_, err := bindAxis(a, len(in[0].Shape))
+			_, err := bindNumberedAxis(in[0], a)
 			return []tensor.Type{{DType: tensor.Float32, Shape: in[0].Shape}}, cmp.Or(err, floats.check(in...))
 		},
-		reference: referenceRanks, Lower: lowerRanks, checkLowering: checkPairs,
+		reference: referenceRanks, Lower: lowerRanks,
 	})
 }
 
@@ -33,7 +32,7 @@ func referenceRanks(n *Node, in, out [][]float64) error {
 	outer, length, inner := split(n.Inputs[0].Shape, n.Attrs.Int("axis"))
 	elements := make([]placed, 0, length)
 	for line := range outer * inner {
-		first := line/inner*length*inner + line%inner
+		first := lineStart(line, length, inner)
 		elements = elements[:0]
 		for i := range length {
 			at := first + i*inner
@@ -63,27 +62,15 @@ func writeRanks(ranks []float64, elements []placed) {
 	}
 }
 
-func checkPairs(in []*Value, a Attrs) error {
-	outer, length, inner := split(in[0].Shape, a.Int("axis"))
-	if err := (tensor.Shape{outer, length, length, inner}).Check(); err != nil {
-		return fmt.Errorf("a step compares all pairs along the axis, and their %w; only a metric's result can rank so many", err)
-	}
-	return nil
-}
-
-// lowerRanks counts, for each element, those that are smaller and those that are not larger. Its ties lie between the two counts.
+// lowerRanks finds each element's place in the ascending order and in the descending one. Both keep ties in their order, so
+// an element is as far from the start of its ties in one as from their end in the other, and the mean is the middle of them.
 func lowerRanks(b *Builder, in []*Value, a Attrs) []*Value {
-	x := b.Cast(in[0], tensor.Float32)
-	outer, length, inner := split(x.Shape, a.Int("axis"))
-	own := b.Reshape(x, tensor.Shape{outer, length, 1, inner})
-	others := b.Reshape(x, tensor.Shape{outer, 1, length, inner})
-	count := func(comparison string) *Value {
-		holds := b.Cast(b.Op(comparison, others, own), tensor.Float32)
-		return b.Reshape(b.Call("sum", Attrs{"axes": 2}, holds), x.Shape)
+	x, axis := in[0], a.Int("axis")
+	place := func(descending bool) *Value {
+		order := b.Call("argsort", Attrs{"axis": axis, "descending": descending}, x)
+		return b.Call("argsort", Attrs{"axis": axis}, order)
 	}
-	below := count("less")
-	upTo := count("less_equal")
-	ranks := b.Scale(b.Add(b.Add(below, b.Like(x, 1)), upTo), 0.5)
-	isNumber := b.Op("not_equal", upTo, b.Like(x, 0)) // only a NaN does not count itself
-	return list(b.Select(isNumber, ranks, b.Like(x, math.NaN())))
+	lead := b.Cast(b.Sub(place(false), place(true)), tensor.Float32)
+	twice := b.Add(b.Add(lead, b.Like(lead, float64(x.Shape[axis]))), b.Like(lead, 1))
+	return list(b.Select(b.Op("equal", x, x), b.Scale(twice, 0.5), b.Like(lead, math.NaN())))
 }

@@ -141,15 +141,12 @@ func expandLogSumExp(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
 
 func inferArgmax(in []*Value, a Attrs) ([]tensor.Type, error) {
 	shape := in[0].Shape
-	axis, err := bindAxis(a, len(shape))
+	axis, err := bindNumberedAxis(in[0], a)
 	if err = cmp.Or(err, numbers.check(in...)); err != nil {
 		return nil, err
 	}
 	if shape[axis] == 0 {
 		return nil, errors.New("the axis is empty")
-	}
-	if shape[axis] > math.MaxInt32 {
-		return nil, errors.New("the axis is too long for int32 positions")
 	}
 	return one(tensor.Int32, slices.Concat(shape[:axis], shape[axis+1:]))
 }

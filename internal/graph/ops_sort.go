@@ -55,14 +55,20 @@ func init() {
 	})
 }
 
+// bindNumberedAxis is bindAxis for an op that numbers the positions along the axis.
+func bindNumberedAxis(x *Value, a Attrs) (int, error) {
+	axis, err := bindAxis(a, len(x.Shape))
+	if err == nil && x.Shape[axis] > math.MaxInt32 {
+		return 0, errors.New("the axis is too long for int32 positions")
+	}
+	return axis, err
+}
+
 func inferSortOrder(in []*Value, a Attrs) ([]tensor.Type, error) {
 	shape := in[0].Shape
-	axis, err := bindAxis(a, len(shape))
+	axis, err := bindNumberedAxis(in[0], a)
 	if err = cmp.Or(err, numbers.check(in...)); err != nil {
 		return nil, err
-	}
-	if shape[axis] > math.MaxInt32 {
-		return nil, errors.New("the axis is too long for int32 positions")
 	}
 	if _, given := a["length"]; !given {
 		a["length"] = shape[axis]

@@ -515,7 +515,7 @@ export abstract class TensorOps extends Shaped {
 
   /**
    * The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the mean of their ranks.
-   * A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step compares all pairs. No gradient.
+   * A NaN is passed over, and has the rank NaN. No gradient.
    */
   rankData(axis: i32 = -1): Tensor {
     const attrs = new Attrs();

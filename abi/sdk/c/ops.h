@@ -374,8 +374,7 @@ th_tensor th_random_normal(th_ints shape);
 th_tensor th_random_uniform(th_ints shape);
 
 // The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the
-// mean of their ranks. A NaN is passed over, and has the rank NaN. A metric's result sorts, but a
-// step compares all pairs. No gradient.
+// mean of their ranks. A NaN is passed over, and has the rank NaN. No gradient.
 th_tensor th_rank_data(th_tensor x, int axis);
 
 // max(x, 0), with gradient 0 at 0.

@@ -567,8 +567,7 @@ pub fn randomUniform(shape: []const i64) Tensor {
 }
 
 /// The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the mean of
-/// their ranks. A NaN is passed over, and has the rank NaN. A metric's result sorts, but a step compares all
-/// pairs. No gradient.
+/// their ranks. A NaN is passed over, and has the rank NaN. No gradient.
 pub fn rankData(x: Tensor, axis: i32) Tensor {
     return op("rank_data", &.{x}, .{ .axis = axis });
 }

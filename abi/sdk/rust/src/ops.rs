@@ -584,8 +584,7 @@ impl Tensor {
     }
 
     /// The float32 rank of each element along axis, from 1 for the smallest. Equal elements share
-    /// the mean of their ranks. A NaN is passed over, and has the rank NaN. A metric's result
-    /// sorts, but a step compares all pairs. No gradient.
+    /// the mean of their ranks. A NaN is passed over, and has the rank NaN. No gradient.
     #[must_use]
     pub fn rank_data(self, axis: isize) -> Self {
         let attrs = Record::new().with("axis", axis);
