@@ -6,8 +6,9 @@ package cpu
 // The body's parameters and outputs are ports. A turn points them at the slices of the sequences and of the stacked
 // results, so kernels read and write those where they lie. Invariants are pointed at once, before the first turn.
 //
-// A carry gets from one turn to the next in one of three ways, none of which copies it:
+// A carry gets from one turn to the next in one of four ways, none of which copies it:
 //   - If its new value is stacked too, the next turn reads it from that slice.
+//   - If its old value is stacked, as for a gradient, the new one is written into the next turn's slice of that stack.
 //   - Otherwise the scheduler treats it as a variable, and has the new value written over the old.
 //   - If that cannot be, as for h = h @ w, the turns alternate between the loop's result and a spare buffer.
 
@@ -37,6 +38,8 @@ type carry struct {
 	// current is the value at the start of a turn, and next is where the turn leaves the new one. They are one
 	// port if the carry is updated in place.
 	current, next *port
+	// history is the index of the output that stacks current, if the carry lives there, and else -1.
+	history int
 	// spare is set if the turns alternate between two buffers. It lies in the workspace.
 	spare       *buffer
 	spareMemory []byte
@@ -55,7 +58,7 @@ func (c *compiler) compileBody(n *graph.Node) (*step, error) {
 		p := inner.addParameter(parameter)
 		switch {
 		case i < carries:
-			b.carries = append(b.carries, &carry{current: p, next: p})
+			b.carries = append(b.carries, &carry{current: p, next: p, history: -1})
 		case i < carries+n.Attrs.Int("sequences"):
 			b.sequences = append(b.sequences, p)
 		default:
@@ -83,20 +86,27 @@ func (c *compiler) addParameter(v *graph.Value) *port {
 
 // connectResults decides where the outputs of g go, and arranges the body's steps.
 func (c *compiler) connectResults(b *body, g *graph.Graph) {
+	outputs := g.Outputs[len(b.carries):]
+	histories := c.findHistories(b, g)
 	stacked := map[operand]*port{}
-	for _, v := range g.Outputs[len(b.carries):] {
+	for i, v := range outputs {
 		p := &port{}
-		result := c.ownBuffer(v)
-		result.storage = &storage{port: p}
-		stacked[whole(result)] = p
 		b.outputs = append(b.outputs, p)
+		if !histories[i] {
+			stacked[c.writeTo(p, v)] = p
+		}
 	}
 	newValues := make([]*buffer, len(b.carries))
 	for i, carry := range b.carries {
-		if slice := stacked[c.operand(g.Outputs[i])]; slice != nil {
-			carry.next = slice
-		} else {
-			newValues[i] = c.replace(c.buffers[g.Parameters[i]], g.Outputs[i])
+		newValue := g.Outputs[i]
+		switch {
+		case carry.history >= 0:
+			carry.next = &port{}
+			c.writeTo(carry.next, newValue)
+		case stacked[c.operand(newValue)] != nil:
+			carry.next = stacked[c.operand(newValue)]
+		default:
+			newValues[i] = c.replace(c.buffers[g.Parameters[i]], newValue)
 		}
 	}
 
@@ -118,6 +128,31 @@ func (c *compiler) connectResults(b *body, g *graph.Graph) {
 			b.workspace.bytes += carry.spare.paddedBytes()
 		}
 	}
+}
+
+// findHistories sets the history of each carry whose old value is stacked and whose new one is not, and returns those outputs.
+func (c *compiler) findHistories(b *body, g *graph.Graph) map[int]bool {
+	stackedAt := map[operand]int{}
+	for i, v := range g.Outputs[len(b.carries):] {
+		stackedAt[c.operand(v)] = i
+	}
+	histories := map[int]bool{}
+	for i, carry := range b.carries {
+		at, oldIsStacked := stackedAt[c.operand(g.Parameters[i])]
+		_, newIsStacked := stackedAt[c.operand(g.Outputs[i])]
+		if oldIsStacked && !newIsStacked {
+			carry.history = at
+			histories[at] = true
+		}
+	}
+	return histories
+}
+
+// writeTo has each run of the body leave v in a port, and returns what then lies there.
+func (c *compiler) writeTo(p *port, v *graph.Value) operand {
+	b := c.ownBuffer(v)
+	b.storage = &storage{port: p}
+	return whole(b)
 }
 
 func (b *body) asStep(n *graph.Node) *step {

@@ -11,12 +11,13 @@ func (b *body) runScan(c *kernel.Call) error {
 	sequences := c.In[len(b.carries):]
 	stacked := c.Out[len(b.carries):]
 	for turn := range b.turns {
-		position := turn
-		if b.reverse {
-			position = b.turns - 1 - turn
+		for i, p := range b.sequences {
+			p.pointAt(b.sliceOf(sequences[i], turn))
 		}
-		b.pointAtSlices(b.sequences, sequences, position)
-		b.pointAtSlices(b.outputs, stacked, position)
+		for i, p := range b.outputs {
+			p.pointAt(b.sliceOf(stacked[i], turn))
+		}
+		b.pointAtHistories(c, turn)
 		if err := b.turn(c.Context); err != nil {
 			return err
 		}
@@ -68,10 +69,33 @@ func (b *body) enter(c *kernel.Call) {
 	}
 }
 
-func (b *body) pointAtSlices(ports []*port, sequences [][]byte, position int) {
-	for i, p := range ports {
-		bytes := len(sequences[i]) / b.turns
-		p.pointAt(sequences[i][position*bytes:][:bytes])
+// sliceOf returns the part of a sequence or a stack that belongs to a turn.
+func (b *body) sliceOf(sequence []byte, turn int) []byte {
+	position := turn
+	if b.reverse {
+		position = b.turns - 1 - turn
+	}
+	bytes := len(sequence) / b.turns
+	return sequence[position*bytes:][:bytes]
+}
+
+// pointAtHistories prepares the carries that live in a stack. The first turn moves them there, and the last writes the loop's result.
+func (b *body) pointAtHistories(c *kernel.Call, turn int) {
+	for i, carry := range b.carries {
+		if carry.history < 0 {
+			continue
+		}
+		stack := c.Out[len(b.carries)+carry.history]
+		if turn == 0 {
+			first := b.sliceOf(stack, turn)
+			move(first, carry.current.memory)
+			carry.current.pointAt(first)
+		}
+		if turn == b.turns-1 {
+			carry.next.pointAt(c.Out[i])
+		} else {
+			carry.next.pointAt(b.sliceOf(stack, turn+1))
+		}
 	}
 }
 

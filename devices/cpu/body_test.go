@@ -44,13 +44,14 @@ func (n *network) repeat(t testing.TB, turns int, x *graph.Value, turn func(*gra
 func TestTurnsCopyNothing(t *testing.T) {
 	n := newNetwork()
 	xs, w := n.Random(tensor.Float32, 5, 8, 8), n.Random(tensor.Float32, 8, 8)
-	s := graph.Scan{Length: 5, Carries: list(w, w, w, w), Sequences: list(xs)}
+	s := graph.Scan{Length: 5, Carries: list(w, w, w, w, w), Sequences: list(xs)}
 	results := devicetest.Scan(t, &n.Builder, s, func(loop *graph.Loop) (_, _ []*graph.Value) {
 		x := loop.Slices[0]
 		inPlace := n.Add(loop.Carries[0], x)
 		alternating := n.Op("matmul", loop.Carries[1], w)
 		stacked := n.Op("matmul", x, loop.Carries[2])
-		return list(inPlace, alternating, stacked, loop.Carries[3]), list(stacked, n.Op("exp", x))
+		remembered := n.Op("matmul", loop.Carries[3], x)
+		return list(inPlace, alternating, stacked, remembered, loop.Carries[4]), list(stacked, loop.Carries[3], n.Op("exp", x))
 	})
 	plan := n.plan(t, n.finish(t, results...), 1)
 	expectKernels(t, plan, "copies", 0, named("copy"))

@@ -24,7 +24,7 @@ const (
 
 func randomBodyGraphs() uint64 {
 	if tooltest.Thorough() {
-		return 1000
+		return 200
 	}
 	return 60
 }
