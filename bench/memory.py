@@ -61,8 +61,14 @@ class Workshop:
         if path.exists() or path.stem == "out":
             return
         if path.suffix == ".yaml":
-            self.provide(JOBS[path.stem]["data"]["train"])
-            path.write_text(json.dumps(JOBS[path.stem]))
+            job = JOBS[path.stem]
+            for needed in [job["data"]["train"], *job.get("plugins", [])]:
+                self.provide(needed)
+            path.write_text(json.dumps(job))
+        elif path.suffix == ".wasm":
+            self.call(self.binary, "plugin", "build", ROOT / "bench" / path.stem, "-o", name)
+            self.provide("small.yaml")
+            self.call(self.binary, "explain", "small.yaml", "--plugin", name)  # fills the cache of compiled plugins
         elif path.suffix == ".run":
             self.provide(f"{path.stem}.yaml")
             self.call(self.binary, "run", f"{path.stem}.yaml", "--out", name)

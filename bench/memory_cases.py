@@ -22,6 +22,13 @@ def embedding(**train: Any) -> Job:
     return job("ids.npz", table, "flatten", optimizer="adam", data={"validation_split": 0.2}, batch_size=64, **train)
 
 
+def loops(turns: int, depth: int, differentiated: bool) -> Job:
+    """Loops over a batch of 256 bytes. Behind a weight they have a gradient, which stacks that batch for every turn."""
+    before = [{"type": "dense", "units": 4}] if differentiated else []
+    repeat = {"type": "repeat", "turns": turns, "depth": depth}
+    return job("random:4:2", *before, repeat, steps=1) | {"plugins": ["repeat.wasm"]}
+
+
 CHARACTERS = [{"type": "embedding", "input_dim": 32, "output_dim": 4}, {"type": "dense", "units": 32}]
 # For 2,048 rows each branch takes 312 MiB, and all three are alive at once.
 BRANCHES = [{"type": "dense", "name": name, "units": 40_000, "inputs": ["input"]} for name in "abc"]
@@ -42,6 +49,13 @@ JOBS: dict[str, Job] = {
     "layers": job("random:2048:2", *[{"type": "dense", "units": 2048}] * 16, steps=1),
     "activations": job("random:4:2", *WIDE, batch_size=512, steps=1),
     "wide": job("random:4:2", *WIDE, batch_size=2048, steps=0),
+    "recurrence": job("random:4096x2:2", {"type": "gru", "units": 128}, steps=1),
+    "turns": loops(5_000_000, depth=1, differentiated=False),
+    "stacks": loops(1_000_000, depth=1, differentiated=True),
+    "nest": loops(10, depth=6, differentiated=True),
+    "tall": loops(20_000_000, depth=1, differentiated=True),
+    "endless": loops(2**31 - 1, depth=2, differentiated=False),
+    "deep": loops(2, depth=1000, differentiated=True),
     "small": job("random:4:2"),
 }
 
@@ -86,6 +100,14 @@ CASES = [
     Case("run: replicas and accumulation", "run replicas.yaml --out out", 1000),
     Case("run: --init", "run embedding.yaml --init embedding.run/model.safetensors --steps 1 --out out", 740),
     Case("run: --init with unused tensors", "run small.yaml --init unused.safetensors --out out", 440),
+    Case("loops: a gru over 4,096 steps", "run recurrence.yaml --out out", 640),
+    Case("loops: 5 million turns that keep nothing", "run turns.yaml --out out", 100),
+    Case("loops: a million stacked turns", "run stacks.yaml --out out", 400),
+    Case("loops: a million stacked turns, nested 6 deep", "run nest.yaml --out out", 640),
+    Case("loops: stacks of 5 GB", "run tall.yaml --out out", 400, invalid=True),
+    Case("loops: stacks of 5 GB on the reference", "run tall.yaml --device reference --out out", 400, invalid=True),
+    Case("loops: 2 billion turns of 2 billion", "run endless.yaml --out out", 100, invalid=True),
+    Case("loops: nested 1,000 deep", "run deep.yaml --out out", 100, invalid=True),
     Case("checkpoint: every 5 steps", "run embedding.yaml --out out", 740),
     Case("checkpoint: every epoch, with room for copies", "run epochs.yaml --out out", 1500),
     Case("checkpoint: with the best weights", "run best.yaml --out out", 740),
