@@ -218,7 +218,7 @@ func (d *device) runPiece(ctx context.Context, n *graph.Node, p piece, position 
 	}
 	frames := make([]*replica, len(replicas))
 	for i, r := range replicas {
-		frames[i] = d.newReplica(r.index, p.graph)
+		frames[i] = r.enter(p.graph)
 	}
 	defer func() { err = cmp.Or(err, releaseAll(frames)) }()
 	for i, frame := range frames {

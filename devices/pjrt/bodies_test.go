@@ -113,3 +113,19 @@ func TestABranchThatIsNotTakenDoesNoWorkOnTheHost(t *testing.T) {
 	}
 	mustMention(t, step(1), "positive definite")
 }
+
+func TestReplicasShareAHostOpOnlyOnEqualInputs(t *testing.T) {
+	var b graph.Builder
+	matrix := func(x float64) *tensor.Tensor {
+		return tensor.FromFloat64s(tensor.Float32, tensor.Shape{1, 1}, []float64{x})
+	}
+	g, err := b.Finish([]*graph.Value{b.Op("cholesky", b.Input("x", matrix(0).Type(), true))}, nil)
+	must(t, err)
+	executable, err := open(t, 3).Compile(devices.Program{Replicas: []*graph.Graph{g, g, g}})
+	must(t, err)
+	outputs, err := executable.Run(t.Context(), []devices.Feed{{"x": matrix(4)}, {"x": matrix(4)}, {"x": matrix(9)}})
+	must(t, err)
+	if outputs[0][0].At(0) != 2 || outputs[1][0] != outputs[0][0] || outputs[2][0].At(0) != 3 {
+		t.Errorf("got %v", outputs)
+	}
+}

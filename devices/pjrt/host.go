@@ -1,7 +1,9 @@
 package pjrt
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"strconv"
 
 	"github.com/trainhost/trainhost/internal/graph"
@@ -26,19 +28,31 @@ func (r *replica) call(ctx context.Context, s *stage) error {
 	return nil
 }
 
-// evaluate runs an op that has only its reference kernel.
+// evaluation is one use of a reference kernel.
+type evaluation struct {
+	inputs, outputs []*tensor.Tensor
+}
+
+func (e evaluation) hadInputs(inputs []*tensor.Tensor) bool {
+	return slices.EqualFunc(e.inputs, inputs, func(x, y *tensor.Tensor) bool { return bytes.Equal(x.Data, y.Data) })
+}
+
+// evaluate runs an op that has only its reference kernel. The replicas of an optimizer all ask for the same, which is computed once.
 func (r *replica) evaluate(ctx context.Context, s *stage) error {
 	n := s.Nodes[0]
 	inputs, err := r.tensors(n.Inputs)
 	if err != nil {
 		return err
 	}
-	outputs, err := graph.Evaluate(ctx, n, inputs)
-	if err != nil {
-		return err
+	if !r.evaluated[n].hadInputs(inputs) {
+		outputs, err := graph.Evaluate(ctx, n, inputs)
+		if err != nil {
+			return err
+		}
+		r.evaluated[n] = evaluation{inputs: inputs, outputs: outputs}
 	}
 	for i, output := range n.Outputs {
-		r.setTensor(output, outputs[i])
+		r.setTensor(output, r.evaluated[n].outputs[i])
 	}
 	return nil
 }

@@ -16,6 +16,8 @@ type replica struct {
 	index  int
 	graph  *graph.Graph
 	values map[*graph.Value]*storage
+	// evaluated has the last use of each host op by any replica of the run.
+	evaluated map[*graph.Node]evaluation
 }
 
 // storage has a value's elements on the host, on the device or on both. A body's values share it with those around the body.
@@ -27,12 +29,13 @@ type storage struct {
 	users    int
 }
 
-func (d *device) newReplica(index int, g *graph.Graph) *replica {
-	return &replica{device: d, index: index, graph: g, values: map[*graph.Value]*storage{}}
+// enter returns the same replica for a body, with no values yet.
+func (r *replica) enter(body *graph.Graph) *replica {
+	return &replica{device: r.device, index: r.index, graph: body, values: map[*graph.Value]*storage{}, evaluated: r.evaluated}
 }
 
-func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed) (*replica, error) {
-	r := d.newReplica(index, g)
+func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed, evaluated map[*graph.Node]evaluation) (*replica, error) {
+	r := &replica{device: d, index: index, graph: g, values: map[*graph.Value]*storage{}, evaluated: evaluated}
 	for _, n := range g.Nodes {
 		if n.Op.Name != "input" {
 			continue

@@ -13,11 +13,12 @@ import (
 func (e *executable) Run(ctx context.Context, feeds []devices.Feed) (outputs [][]*tensor.Tensor, err error) {
 	e.device.addMapped(e.tempBytes)
 	defer e.device.addMapped(-e.tempBytes)
+	evaluated := map[*graph.Node]evaluation{}
 	var replicas []*replica
 	defer func() { err = cmp.Or(err, releaseAll(replicas)) }()
 	for _, t := range e.teams {
 		for index := t.first; index < t.first+t.size; index++ {
-			r, err := e.device.startReplica(index, t.graph, feeds[index])
+			r, err := e.device.startReplica(index, t.graph, feeds[index], evaluated)
 			if err != nil {
 				return nil, err
 			}
