@@ -60,7 +60,7 @@ func (m *SavedModel) Export(ctx context.Context, path string, options ExportOpti
 			}
 			return traced, err
 		}
-		converted, err = onnx.Convert(source)
+		converted, err = onnx.Convert(ctx, source)
 		return err
 	})
 	if err != nil {

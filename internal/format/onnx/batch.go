@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -97,20 +98,20 @@ func (s sizes) literalIs(n *graph.Node, rows int, value *tensor.Tensor) bool {
 }
 
 // generalize returns the lowered graph and how it follows the batch size.
-func generalize(source Source) (*graph.Graph, sizes, error) {
+func generalize(ctx context.Context, source Source) (*graph.Graph, sizes, error) {
 	trace := func(rows int) (*graph.Graph, error) {
 		t, err := source.Trace(rows)
 		if err != nil {
 			return nil, fmt.Errorf("with batches of %d: %w; %s", rows, err, fixAdvice)
 		}
-		return lower(t, source.Weights)
+		return lower(ctx, t, source.Weights)
 	}
 	if source.Fixed {
 		t, err := source.Trace(source.Rows)
 		if err != nil {
 			return nil, nil, err
 		}
-		g, err := lower(t, source.Weights)
+		g, err := lower(ctx, t, source.Weights)
 		return g, nil, err
 	}
 	first, err := trace(firstRows)

@@ -110,7 +110,7 @@ func TestABodyThatDiffersIsNamed(t *testing.T) {
 			return overColumns(t, c, x, false, func(h *graph.Value) *graph.Value { return c.Add(h, offset) })
 		},
 	} {
-		_, err := Convert(sourceOf(l.trace))
+		_, err := Convert(t.Context(), sourceOf(l.trace))
 		if err == nil || !strings.HasPrefix(err.Error(), `in "odd", test: it computes something else`) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -132,7 +132,7 @@ func TestLinearAlgebraIsStoredIfOnlyWeightsEnterIt(t *testing.T) {
 	whitening := layer(func(c *graphtest.Case, x *graph.Value, _ int) *graph.Value {
 		return c.Op("matmul", x, c.Op("cholesky", c.Call("matmul", graph.Attrs{"transpose_a": true}, x, x)))
 	})
-	_, err := Convert(sourceOf(whitening.trace))
+	_, err := Convert(t.Context(), sourceOf(whitening.trace))
 	if err == nil || !strings.HasPrefix(err.Error(), `in "odd", test: ONNX has no operator for cholesky`) {
 		t.Errorf("got %v", err)
 	}

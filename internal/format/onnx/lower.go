@@ -10,16 +10,18 @@ import (
 )
 
 // lower returns the trace's graph in the ops that have a translation.
-func lower(t Trace, weights map[string]*tensor.Tensor) (*graph.Graph, error) {
+func lower(ctx context.Context, t Trace, weights map[string]*tensor.Tensor) (*graph.Graph, error) {
 	g, err := graph.Extract(t.Graph.Outputs...) // leaves out what exists only for its effect, such as printing
 	for changed := true; changed && err == nil; {
-		g, changed, err = lowerOnce(g, t, weights)
+		g, changed, err = lowerOnce(ctx, g, t, weights)
 	}
 	return g, err
 }
 
 // lowerOnce reports whether it lowered an op, whose parts may need lowering too.
-func lowerOnce(g *graph.Graph, t Trace, weights map[string]*tensor.Tensor) (_ *graph.Graph, changed bool, err error) {
+func lowerOnce(
+	ctx context.Context, g *graph.Graph, t Trace, weights map[string]*tensor.Tensor,
+) (_ *graph.Graph, changed bool, err error) {
 	g, err = graph.RewriteDeep(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
 		switch {
 		case n.Op.Collective:
@@ -33,7 +35,7 @@ func lowerOnce(g *graph.Graph, t Trace, weights map[string]*tensor.Tensor) (_ *g
 			return nil, n.Failed(fmt.Errorf("%v cannot be exported, as ONNX cannot run WebAssembly; use ops in its place at inference",
 				n.Attrs.HostFunc()))
 		case n.Op.OnHost:
-			return precompute(b, n, weights)
+			return precompute(ctx, b, n, weights)
 		case translations[n.Op.Name] == nil && n.Op.Lower != nil:
 			changed = true
 			return n.Op.Lower(b, inputs, n.Attrs), nil
@@ -44,7 +46,7 @@ func lowerOnce(g *graph.Graph, t Trace, weights map[string]*tensor.Tensor) (_ *g
 }
 
 // precompute replaces linear algebra, for which ONNX has no operators, by its results. They must follow from the weights alone.
-func precompute(b *graph.Builder, n *graph.Node, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
+func precompute(ctx context.Context, b *graph.Builder, n *graph.Node, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
 	g, err := graph.Extract(n.Outputs...)
 	if err != nil {
 		return nil, err
@@ -62,7 +64,7 @@ func precompute(b *graph.Builder, n *graph.Node, weights map[string]*tensor.Tens
 		Collective: func(_ *graph.Node, in [][]float64) ([][]float64, error) { return in, nil },
 	}
 	it.Start(g)
-	if err := it.Run(context.Background(), g.Nodes); err != nil {
+	if err := it.Run(ctx, g.Nodes); err != nil {
 		return nil, err
 	}
 	var results []*graph.Value

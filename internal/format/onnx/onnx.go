@@ -5,6 +5,7 @@
 package onnx
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"maps"
@@ -68,8 +69,8 @@ type Wrapper interface {
 type Model struct{ message }
 
 // Convert translates the source's graph. An error names the layer that cannot be exported.
-func Convert(source Source) (*Model, error) {
-	g, sizes, err := generalize(source)
+func Convert(ctx context.Context, source Source) (*Model, error) {
+	g, sizes, err := generalize(ctx, source)
 	if err != nil {
 		return nil, err
 	}

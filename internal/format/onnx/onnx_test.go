@@ -81,7 +81,7 @@ func (s suite) write(t *testing.T, m *Model) string {
 }
 
 func (s suite) compare(t *testing.T, name string, source Source, c *graphtest.Case, outputs values) {
-	m, err := Convert(source)
+	m, err := Convert(t.Context(), source)
 	if err != nil {
 		t.Errorf("%s: %v", name, err)
 		return
@@ -121,7 +121,7 @@ func TestSamples(t *testing.T) {
 			if slices.Contains([]string{"merge_rows", "host_call", "random_uniform", "random_normal"}, sample.Op) ||
 				slices.ContainsFunc(c.Nodes(), func(n *graph.Node) bool { return n.Op.OnHost }) ||
 				(sample.Op == "scatter" && !strings.Contains(name, `"add"`)) {
-				if _, err := Convert(fixed(c, outputs)); err == nil {
+				if _, err := Convert(t.Context(), fixed(c, outputs)); err == nil {
 					t.Errorf("%s was exported", name)
 				}
 				continue
@@ -146,7 +146,7 @@ func TestEdgeValues(t *testing.T) {
 	s.compare(t, "edges", fixed(c, outputs), c, outputs)
 
 	c = graphtest.NewCase(1)
-	m, err := Convert(fixed(c, values{c.Op("gather", c.Random(tensor.Float32, 3), c.Values(tensor.Int32, nil, -1))}))
+	m, err := Convert(t.Context(), fixed(c, values{c.Op("gather", c.Random(tensor.Float32, 3), c.Values(tensor.Int32, nil, -1))}))
 	tooltest.Check(t, err)
 	s.Add(t, s.write(t, m), c.Feed, func(result tooltest.ONNXResult) {
 		if result.Err == nil || !strings.Contains(result.Err.Error(), "out of data bounds") {
@@ -194,7 +194,7 @@ func TestAnyBatchSize(t *testing.T) {
 }
 
 func TestImagesAreTransposedOnlyAtTheEnds(t *testing.T) {
-	m, err := Convert(sourceOf(layer(images).trace))
+	m, err := Convert(t.Context(), sourceOf(layer(images).trace))
 	tooltest.Check(t, err)
 	var file strings.Builder
 	tooltest.Check(t, m.Write(&file))
@@ -232,11 +232,11 @@ func TestALayerThatDiffersIsNamed(t *testing.T) {
 		},
 	} {
 		source := sourceOf(l.trace)
-		if _, err := Convert(source); err == nil || !strings.HasPrefix(err.Error(), `in "odd", test: it computes something else`) {
+		if _, err := Convert(t.Context(), source); err == nil || !strings.HasPrefix(err.Error(), `in "odd", test: it computes something else`) {
 			t.Errorf("%s: got %v", name, err)
 		}
 		source.Fixed = true
-		if _, err := Convert(source); err != nil {
+		if _, err := Convert(t.Context(), source); err != nil {
 			t.Errorf("%s at a fixed size: %v", name, err)
 		}
 	}
@@ -249,7 +249,7 @@ func TestAModelPastTheLimitIsRefused(t *testing.T) {
 		v := &graph.Variable{Name: fmt.Sprint("v", i), Type: weight.Type()}
 		c.Variables[v], outputs = weight, append(outputs, c.Variable(v))
 	}
-	if _, err := Convert(fixed(c, outputs)); err == nil || !strings.Contains(err.Error(), "an ONNX file holds at most") {
+	if _, err := Convert(t.Context(), fixed(c, outputs)); err == nil || !strings.Contains(err.Error(), "an ONNX file holds at most") {
 		t.Errorf("got %v", err)
 	}
 }
