@@ -39,6 +39,13 @@ const (
 
 func hook(body string) guest { return guest{body: body} }
 
+// inLoop makes code the body of a scan that carries $x.
+func inLoop(turns int64, code string) string {
+	return fmt.Sprintf(`(drop (call $scan_begin (call $list (local.get $x)) (i32.const 1) (i32.const 0) (i32.const 0) (i64.const %d) (i32.const 0)))
+		(local.set $x (i32.load (i32.const 0))) %s
+		(call $scan_end (call $list (local.get $x)) (i32.const 1) (i32.const 0) (i32.const 0)) (local.set $x (i32.load (i32.const 0)))`, turns, code)
+}
+
 func misuses() []fault {
 	negate := func(pointer, count string) guest {
 		return hook(`(drop (call $op $"neg" ` + pointer + count + ` (i32.const 0)))`)
@@ -110,6 +117,11 @@ func excesses(nodes int) []fault {
 		{name: "module size", limits: host.Limits{ModuleSize: 1024}, want: "probe.wasm is larger than 1.0 KiB; if that is expected, raise --max-module-size"},
 		{name: "time", guest: hook(`(loop (br 0))`), limits: quick, want: inProbe + stuck},
 		{name: "time in a kernel", guest: guest{body: applyKernel, kernel: `(loop (br 0))`}, limits: quick, want: inKernel + stuck},
+		{name: "time in a loop's kernel", limits: quick,
+			guest: guest{body: inLoop(1_000_000, applyKernel), kernel: repeated(100_000, "")},
+			want:  inKernel + "it ran for more than 500ms over the turns of its loop in one step; if that is intended, raise --max-plugin-time"},
+		{name: "turns", guest: hook(inLoop(1<<40, applyTanh)),
+			want: inProbe + "scan_begin: the loop has 1099511627776 turns, and a step's loops may run 1e+09 nodes; raise --max-loop-nodes if that is intended"},
 		{name: "plugin memory", limits: host.Limits{PluginMemory: 64 << 20},
 			guest: hook(`(loop (memory.fill (i32.shl (memory.grow (i32.const 16)) (i32.const 16)) (i32.const 1) (i32.const 1048576)) (br 0))`),
 			want:  inProbe + "the plugin needs more than 64 MiB of memory; if that is expected, raise --max-plugin-memory"},

@@ -29,6 +29,7 @@ describe i32 i32 | fail i32 i32 | log i32 i32 | new_record : i32 | put_int i32 i
 | get_string i32 i32 i32 i32 i32 i32 : i32 | scalar f64 : i32 | op i32 i32 i32 i32 i32 : i32 | create_variable i32 i32 i32 : i32
 | read_variable i32 : i32 | assign i32 i32 i32 : i32 | scatter_add i32 i32 i32 i32 : i32 | merge_call i32 i32 | outside_begin
 | summary i32 i32 i32 | kernel i32 i32 i32 i32 i32 : i32 | read_buffer i32 i32 i32 | write_buffer i32 i32 i32
+| scan_begin i32 i32 i32 i32 i64 i32 : i32 | scan_end i32 i32 i32 i32
 | call_component i32 i32 i32 i32 i32 i32 i32 : i32`
 
 // The guest's memory has scratch space below 1024, and strings from there.

@@ -79,6 +79,7 @@ func (p *Program) RunInStep(ctx context.Context, batch, first int64) ([][]*tenso
 		tensor.View[int64](feed[keyInput].Data)[0] = p.strategy.randomKey(batch, p.strategy.firstReplica()+replica)
 		tensor.View[int64](feed[sharedKeyInput].Data)[0] = p.strategy.randomKey(first, sharedReplica)
 	}
+	p.strategy.runs.Add(1)
 	return p.executable.Run(ctx, p.Feeds)
 }
 

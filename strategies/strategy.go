@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -66,7 +67,11 @@ type Strategy struct {
 	sparseLengths map[string]int
 	// plan says how a method's step goes over several batches.
 	plan roundPlan
+	runs atomic.Int64
 }
+
+// Runs counts the runs of all its programs. It can be called while one is running.
+func (s *Strategy) Runs() int64 { return s.runs.Load() }
 
 // New returns a strategy with no variables.
 func New(config Config) (*Strategy, error) {

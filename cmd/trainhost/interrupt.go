@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	repeatedSignal = 100 * time.Millisecond
 	// Slurm and Kubernetes kill 30 seconds after SIGTERM, so a longer wait would gain nothing.
 	stepGrace = 25 * time.Second
+	// Before its first step has ended, a process has nothing to save.
+	firstStepGrace = time.Second
 )
 
 // interruptible returns a context that Ctrl-C, SIGTERM or SIGHUP cancels. A second Ctrl-C or SIGTERM ends the process at once.
@@ -51,9 +54,20 @@ func interruptible() context.Context {
 func trainUntilInterrupted(interrupted context.Context, job *host.Job, options host.Options) (host.Result, error) {
 	ctx, abandon := context.WithCancel(context.WithoutCancel(interrupted))
 	defer abandon()
+	var hasProgress atomic.Bool
+	show := options.Progress
+	options.Progress = func(progress host.Progress) {
+		hasProgress.Store(true)
+		show(progress)
+	}
 	defer context.AfterFunc(interrupted, func() {
 		if options.Cluster.Rank() == 0 {
 			options.Logger.Info("stopping; interrupt again to stop at once, without a new checkpoint")
+			time.AfterFunc(firstStepGrace, func() { // only this rank sees progress
+				if !hasProgress.Load() {
+					abandon()
+				}
+			})
 		}
 		time.AfterFunc(stepGrace, abandon)
 	})()
@@ -63,6 +77,8 @@ func trainUntilInterrupted(interrupted context.Context, job *host.Job, options h
 	case result.Dir == "":
 	case errors.Is(err, host.ErrStopped):
 		err = fmt.Errorf("%w after step %d; continue with `trainhost run --resume --out %s`", err, result.Step, result.Dir)
+	case errors.Is(err, context.Canceled) && !hasProgress.Load():
+		err = fmt.Errorf("%w before a step had ended; --resume goes back to the last checkpoint", host.ErrStopped)
 	case errors.Is(err, context.Canceled):
 		err = fmt.Errorf("%w in a step that did not end within %v; --resume goes back to the last checkpoint", host.ErrStopped, stepGrace)
 	}

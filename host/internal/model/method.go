@@ -121,7 +121,10 @@ func (s *methodStep) finish(loss *graph.Value) (traced, error) {
 		return traced{}, at(s.config.Job.Method.Pos, err)
 	}
 	step, err := t.Finish(slices.Concat([]*graph.Value{outcome.Skipped, outcome.Poison, loss}, totals)...)
-	return traced{Step: step, figures: figures}, err
+	if err != nil {
+		return traced{}, err
+	}
+	return s.withPlots(t, traced{Step: step, figures: figures})
 }
 
 // ofStep turns a share of a mean over the batch's rows into one of the mean over the step's.

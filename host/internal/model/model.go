@@ -54,6 +54,7 @@ type Model struct {
 	held   []*data.Batch
 	// explained is that step as one program, which never runs.
 	explained *purpose
+	plotter   plotter
 	// averages computes the evaluation weights.
 	averages *averages
 	// inputs holds the scalars that all programs are fed.
@@ -140,6 +141,9 @@ func (m *Model) Prepare(ctx context.Context, training, evaluation []data.Signatu
 		if err := m.prepare(ctx, round, training); err != nil {
 			return err
 		}
+	}
+	if err := m.preparePlots(ctx, training); err != nil {
+		return err
 	}
 	if err := m.prepare(ctx, m.evaluation, evaluation); err != nil {
 		return err

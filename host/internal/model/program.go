@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
@@ -29,6 +30,8 @@ type traced struct {
 	figures []reportedFigure
 	// draws lists the random numbers that it takes as inputs.
 	draws []draw
+	// plots computes the image and histogram summaries of a training step, if it has any.
+	plots *trace.Plots
 	// whole is the trace that a training step under a method and accumulation is the final part of.
 	whole *strategies.Step
 }

@@ -98,7 +98,11 @@ func (m *Model) trainInRounds(ctx context.Context, batch *data.Batch) (*program,
 	if err := m.runRounds(ctx, first, func(*program) (bool, error) { return false, nil }); err != nil {
 		return nil, nil, err
 	}
-	p, outputs, err := m.runAt(ctx, m.training, batch, place{first: first, position: m.pending.batches})
+	last := place{first: first, position: m.pending.batches}
+	if err := m.plotIfRequested(ctx, batch, last); err != nil {
+		return nil, nil, err
+	}
+	p, outputs, err := m.runAt(ctx, m.training, batch, last)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -155,6 +155,9 @@ func (m *Model) runTraining(ctx context.Context, batch *data.Batch) (*program, [
 	if m.runsInRounds() {
 		return m.trainInRounds(ctx, batch)
 	}
+	if err := m.plotIfRequested(ctx, batch, place{first: m.state.Batches}); err != nil {
+		return nil, nil, err
+	}
 	return m.run(ctx, m.training, batch)
 }
 

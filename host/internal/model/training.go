@@ -145,7 +145,10 @@ func (s *plainStep) finish(objective *objective) (traced, error) {
 		return traced{}, err
 	}
 	step, err := t.Finish(slices.Concat([]*graph.Value{outcome.Skipped, outcome.Poison}, totals, weights)...)
-	return traced{Step: step, figures: reported}, err
+	if err != nil {
+		return traced{}, err
+	}
+	return s.model.withPlots(t, traced{Step: step, figures: reported})
 }
 
 // figures starts with the parts of the loss.

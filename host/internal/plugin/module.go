@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/sandbox"
@@ -34,6 +35,12 @@ func (m *Module) Call(ctx context.Context, host Calling, call Handle) error {
 	return m.run(ctx, host, abi.ExportCall, uint64(call))
 }
 
+// Timed is the host of a call that shares the limit on its time with others.
+type Timed interface {
+	// Charge is told the time of the call that has returned. Its error fails the call.
+	Charge(spent, limit time.Duration) error
+}
+
 // Called reports whether any hook of the module has run.
 func (m *Module) Called() bool { return m.called.Load() }
 
@@ -45,6 +52,12 @@ func (m *Module) run(ctx context.Context, host any, export string, args ...uint6
 	if err := instance.Call(ctx, host, export, args...); err != nil {
 		instance.Close()
 		return m.failure(ctx, err)
+	}
+	if timed, ok := host.(Timed); ok {
+		if err := timed.Charge(instance.Spent()); err != nil {
+			instance.Close()
+			return m.failure(ctx, err)
+		}
 	}
 	m.mutex.Lock()
 	defer m.mutex.Unlock()

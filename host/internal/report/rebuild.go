@@ -14,7 +14,7 @@ import (
 )
 
 // rebuild replaces the old event files by one with that name. After a kill they may be torn, behind metrics.jsonl or
-// ahead of it, so that file decides which steps there are, and they supply only times and speeds.
+// ahead of it, so that file decides which steps there are, and they supply only times, speeds and plots.
 func (r *Recorder) rebuild(dir *os.Root, old []string, name string) {
 	_ = dir.Remove(draftName) // left by a kill
 	err := r.replay(dir, old)
@@ -47,14 +47,21 @@ func (r *Recorder) replay(dir *os.Root, old []string) error {
 	for lines.Scan() {
 		record := r.parser.parse(lines.Bytes())
 		var speed tfevents.Event
+		var plots []tfevents.Event
 		for ; more && !record.skipped && next.Step <= record.step; next, more = events.Next() {
-			if isSpeed(next) {
+			switch {
+			case len(next.Plots) > 0:
+				plots = append(plots, next)
+			case isSpeed(next):
 				speed = next
-			} else if next.Scalars[0].Tag != Epoch {
+			case next.Scalars[0].Tag != Epoch:
 				at = next.Time
 			}
 		}
 		r.add(record, at)
+		for _, plot := range plots {
+			r.events.add(plot)
+		}
 		if isSpeed(speed) {
 			r.emit(speed, false)
 			r.seconds = float64(speed.Scalars[1].Value)

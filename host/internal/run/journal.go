@@ -7,20 +7,22 @@ import (
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/report"
 	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/host/internal/trace"
 )
 
 // journal writes what happens in a run to metrics.jsonl, and tells the caller. A step allocates nothing here.
 type journal struct {
 	metrics  *rundir.Metrics
 	progress *Progress
-	// listener may be nil.
+	// recorder and listener may be nil.
+	recorder *report.Recorder
 	listener func(Progress)
 	started  time.Time
 }
 
 // newJournal starts the clock of progress.Elapsed.
-func newJournal(metrics *rundir.Metrics, progress *Progress, listener func(Progress)) *journal {
-	return &journal{metrics: metrics, progress: progress, listener: listener, started: time.Now()}
+func newJournal(metrics *rundir.Metrics, progress *Progress, recorder *report.Recorder, listener func(Progress)) *journal {
+	return &journal{metrics: metrics, progress: progress, recorder: recorder, listener: listener, started: time.Now()}
 }
 
 // recordMetrics passes the records of metrics.jsonl, the earlier and the coming ones, on to TensorBoard and the report.
@@ -40,7 +42,18 @@ func (j *journal) skipped(step model.Step) error {
 	return j.metrics.End()
 }
 
-func (j *journal) updated(step model.Step) error {
+// plotsAreDue reports whether the next step has image and histogram summaries. They thin out to 90 for each power of ten,
+// so that a long run's event file stays small: the first step, every 10th up to 1,000, every 100th up to 10,000, and the last.
+func (j *journal) plotsAreDue() bool {
+	step := j.progress.Step + 1
+	interval := int64(10)
+	for 100*interval < step {
+		interval *= 10
+	}
+	return step == 1 || step%interval == 0 || step == j.progress.Steps
+}
+
+func (j *journal) updated(step model.Step, plots []trace.Plot) error {
 	j.metrics.Begin(step.Step)
 	j.metrics.Float("loss", step.Loss)
 	j.metrics.Float("learning_rate", step.LearningRate)
@@ -51,7 +64,11 @@ func (j *journal) updated(step model.Step) error {
 		j.metrics.Float(summary.Name, summary.Value)
 	}
 	j.announce(nil, nil)
-	return j.metrics.End()
+	err := j.metrics.End()
+	if len(plots) > 0 && j.recorder != nil {
+		j.recorder.AddPlots(step.Step, plots, time.Now())
+	}
+	return err
 }
 
 // evaluated logs the scores of the split that prefix stands for.

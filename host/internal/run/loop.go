@@ -88,6 +88,9 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 	if err != nil {
 		return fmt.Errorf("step %d: reading %s: %w", l.at.Step+1, l.data.train.Name, err)
 	}
+	if l.journal.plotsAreDue() {
+		l.model.RequestPlots()
+	}
 	step, err := l.model.Train(ctx, batch)
 	if err != nil {
 		return fmt.Errorf("step %d: %w", l.at.Step+1, withRow(err, l.data.train, batch))
@@ -105,7 +108,7 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 		l.at.Step = step.Step
 		l.at.Loss = step.Loss
 		l.at.LearningRate = step.LearningRate
-		return l.journal.updated(step)
+		return l.journal.updated(step, l.model.TakePlots())
 	}
 	return nil
 }

@@ -191,7 +191,7 @@ func trainInDirectory(ctx context.Context, p *prepared, dir *rundir.Dir, options
 		evaluator:   newEvaluator(p.engine, p.data, p.refitter, state.Latest),
 		stopping:    stopping,
 		checkpoints: newCheckpointer(dir, p.engine, p.data, jobText, at, c.leads()),
-		journal:     newJournal(dir.Metrics, &at.Progress, options.Progress),
+		journal:     newJournal(dir.Metrics, &at.Progress, recorder, options.Progress),
 	}
 	end, err := l.run(ctx)
 	end.recorder = recorder

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -153,6 +154,7 @@ func (in *Instance) enter(ctx context.Context, state any) error {
 
 // leave ends the call that enter began, and returns err.
 func (in *Instance) leave(err error) error {
+	in.watch.lapGuest()
 	in.output.finish()
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -162,6 +164,11 @@ func (in *Instance) leave(err error) error {
 		in.release()
 	}
 	return err
+}
+
+// Spent returns the time of the latest call, which leaves out any suspension of the process, and the limit on it.
+func (in *Instance) Spent() (spent, limit time.Duration) {
+	return in.watch.spent, in.module.runtime.limits.Time
 }
 
 // State returns the state of the running call. It is nil during start-up.

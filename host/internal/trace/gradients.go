@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -88,7 +87,7 @@ func (c *call) seed(y *graph.Value, crossesReplicas bool) *graph.Value {
 	case y.PerReplica:
 		one = t.Op("per_replica", one)
 	case crossesReplicas:
-		one = t.Mask(t.Op("equal", t.ReplicaID(), t.Scalar(tensor.Int32, 0)), one)
+		one = t.Mask(t.IsFirstShard(), one)
 	}
 	return t.BroadcastTo(one, y.Shape)
 }
@@ -132,7 +131,7 @@ func (c *call) checkCanCombine() error {
 	return nil
 }
 
-// crossesReplicas reports whether a gradient from y to any of the sources passes through a collective.
+// crossesReplicas reports whether a gradient from y to any of the sources passes through a collective, or a method's total.
 func crossesReplicas(nodes []*graph.Node, y *graph.Value, sources []*graph.Value) bool {
 	// crossed has an entry for each value that depends on a source.
 	crossed := map[*graph.Value]bool{}
@@ -149,7 +148,7 @@ func crossesReplicas(nodes []*graph.Node, y *graph.Value, sources []*graph.Value
 		if n.Op.NoGradient || !slices.ContainsFunc(n.Inputs, isReached) {
 			continue
 		}
-		hasCrossed := n.Op.Collective || slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return crossed[v] })
+		hasCrossed := n.Op.Collective || n.Op.Name == "total" || slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return crossed[v] })
 		for _, output := range n.Outputs {
 			if output.DType.IsFloat() {
 				crossed[output] = hasCrossed

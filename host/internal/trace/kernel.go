@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/plugin"
@@ -24,6 +25,8 @@ type Kernel struct {
 	limits     Limits
 	// groups says which fields of the call record the node's inputs go to, in order.
 	groups []bufferGroup
+	// clock is nil outside a loop.
+	clock *turnClock
 }
 
 type bufferGroup struct {
@@ -78,6 +81,7 @@ func (c *call) outputType(h Handle) (tensor.Type, error) {
 }
 
 func (c *call) applyKernel(k Kernel, inputs []*graph.Value, types []tensor.Type) ([]*graph.Value, error) {
+	k.clock = c.tracer.newTurnClock()
 	return c.tracer.Apply(graph.Lookup("host_call"), inputs, graph.Attrs{"func": &k, "results": types})
 }
 
@@ -106,9 +110,9 @@ func (k *Kernel) Key() string {
 }
 
 // Call implements graph.HostFunc. An output that the guest does not write is zeros.
-func (k *Kernel) Call(ctx context.Context, _ int, inputs, outputs []*tensor.Tensor) error {
+func (k *Kernel) Call(ctx context.Context, replica int, inputs, outputs []*tensor.Tensor) error {
 	spent := 0
-	run := &kernelRun{table: newTable(k.Component.Module, k.limits.Handles, func(bytes int) error {
+	run := &kernelRun{clock: k.clock, replica: replica, table: newTable(k.Component.Module, k.limits.Handles, func(bytes int) error {
 		if spent += bytes; spent > k.limits.Bytes {
 			return fmt.Errorf("the kernel's records take more than %d MiB", k.limits.Bytes>>20)
 		}
@@ -132,7 +136,19 @@ func (k *Kernel) Call(ctx context.Context, _ int, inputs, outputs []*tensor.Tens
 }
 
 // kernelRun serves the host functions of the computing phase.
-type kernelRun struct{ table }
+type kernelRun struct {
+	table
+	clock   *turnClock
+	replica int
+}
+
+// Charge implements plugin.Timed.
+func (r *kernelRun) Charge(spent, limit time.Duration) error {
+	if r.clock == nil {
+		return nil
+	}
+	return r.clock.charge(r.replica, spent, limit)
+}
 
 var _ plugin.Computing = (*kernelRun)(nil)
 

@@ -249,16 +249,18 @@ func (f *Formula) Run(ctx context.Context, tallied Tallied) (float64, error) {
 }
 
 // Bytes returns the most memory that Run takes. The interpreter drops each value after its last reader.
-func (f *Formula) Bytes() float64 {
+func (f *Formula) Bytes() float64 { return interpretedBytes(f.graph) }
+
+func interpretedBytes(g *graph.Graph) float64 {
 	bytesOf := func(v *graph.Value) float64 { return float64(v.Shape.Size()) * float64(tensor.Float64.Size()) }
 	lastReader := map[*graph.Value]*graph.Node{}
-	for _, n := range f.graph.Nodes {
+	for _, n := range g.Nodes {
 		for _, input := range n.Inputs {
 			lastReader[input] = n
 		}
 	}
 	var alive, peak float64
-	for _, n := range f.graph.Nodes {
+	for _, n := range g.Nodes {
 		var made float64
 		for _, output := range n.Outputs {
 			made += bytesOf(output)
@@ -266,6 +268,9 @@ func (f *Formula) Bytes() float64 {
 		alive += made
 		const scratch = 2 // a sort holds each element with its position
 		peak = max(peak, alive+scratch*made)
+		if body := n.Body(); body != nil {
+			peak = max(peak, alive+interpretedBytes(body))
+		}
 		for _, input := range n.Inputs {
 			if lastReader[input] == n {
 				alive -= bytesOf(input)

@@ -15,7 +15,7 @@ import (
 // maxPayload is far above what the most summaries that a step may have need.
 const maxPayload = 64 << 20
 
-// Reader reads the events that have scalars.
+// Reader reads the events that have summaries.
 type Reader struct {
 	source *bufio.Reader
 	record []byte
@@ -35,7 +35,7 @@ func (r *Reader) Next() (Event, bool) {
 		if !ok {
 			return Event{}, false
 		}
-		if e := parseEvent(payload); len(e.Scalars) > 0 {
+		if e := parseEvent(payload); len(e.Scalars)+len(e.Plots) > 0 {
 			return e, true
 		}
 	}
@@ -57,8 +57,12 @@ func parseEvent(message []byte) (e Event) {
 			step, _ := protowire.ConsumeVarint(value)
 			e.Step = int64(step)
 		case eventSummary:
-			for _, scalar := range fields(value) {
-				e.Scalars = append(e.Scalars, parseScalar(scalar))
+			for _, summary := range fields(value) {
+				if isPlot(summary) {
+					e.Plots = append(e.Plots, slices.Clone(summary))
+				} else {
+					e.Scalars = append(e.Scalars, parseScalar(summary))
+				}
 			}
 		}
 	}

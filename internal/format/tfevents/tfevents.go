@@ -1,4 +1,4 @@
-// Package tfevents writes and reads the scalars of TensorBoard's event files.
+// Package tfevents writes and reads the scalars, images and histograms of TensorBoard's event files.
 //
 // A file is a series of TFRecords: the length of the payload as a little-endian uint64, a checksum of those
 // eight bytes, the payload, and its checksum. Each payload is a tensorflow.Event protocol buffer.
@@ -24,6 +24,8 @@ const (
 	summaryValue     = 1
 	valueTag         = 1
 	valueNumber      = 2
+	valueImage       = 4
+	valueHistogram   = 5
 )
 
 const (
@@ -35,11 +37,12 @@ const (
 	headerSize   = lengthSize + checksumSize
 )
 
-// Event is the scalars of one moment.
+// Event is the summaries of one moment.
 type Event struct {
 	Time    time.Time
 	Step    int64
 	Scalars []Scalar
+	Plots   []Plot
 }
 
 // Scalar is one point of the curve named Tag, which must be valid UTF-8.
@@ -67,11 +70,17 @@ func Append(b []byte, e Event) []byte {
 	for _, s := range e.Scalars {
 		size += protowire.SizeTag(summaryValue) + protowire.SizeBytes(s.size())
 	}
+	for _, plot := range e.Plots {
+		size += protowire.SizeTag(summaryValue) + protowire.SizeBytes(len(plot))
+	}
 	b = beginMessage(beginRecord(b, e.Time, e.Step), eventSummary, size)
 	for _, s := range e.Scalars {
 		b = beginMessage(b, summaryValue, s.size())
 		b = protowire.AppendString(protowire.AppendTag(b, valueTag, protowire.BytesType), s.Tag)
 		b = protowire.AppendFixed32(protowire.AppendTag(b, valueNumber, protowire.Fixed32Type), math.Float32bits(s.Value))
+	}
+	for _, plot := range e.Plots {
+		b = appendBytes(b, summaryValue, plot)
 	}
 	return endRecord(b, start)
 }

@@ -36,7 +36,6 @@ var bodies = map[string]func(x Tensor) Tensor{
 	},
 	"print":  func(x Tensor) Tensor { DebugPrint("x", x); return x.Shift(1) },
 	"kernel": func(x Tensor) Tensor { return Call("kernel", "inner", nil, x)[0] },
-	"spin":   func(x Tensor) Tensor { return ApplyKernel("spin", KernelSpec{Outputs: []Type{x.Type()}}, x)[0] },
 	"dense":  func(x Tensor) Tensor { return Call("dense", "inner", Attrs{"units": 1, "use_bias": false}, x)[0] },
 	"random": func(x Tensor) Tensor {
 		return x.Add(CreateVariable("v", VariableSpec{Initializer: From(RandomUniform().Shift(1))}).Read())
@@ -63,15 +62,8 @@ var bodies = map[string]func(x Tensor) Tensor{
 	},
 }
 
-var spun int
-
 func init() {
 	RegisterLayer("repeat", repeat{Body: "shift"}, Info{})
-	RegisterKernel("spin", func(Kernel) {
-		for i := range 1 << 20 {
-			spun += i * spun
-		}
-	})
 
 	// horner is the sum over its row of 2^k x[k], or backwards of 2^k x[last-k], plus the first stacked state.
 	for name, reverse := range map[string]bool{"horner": true, "horner_backwards": false} {
