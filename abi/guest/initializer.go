@@ -38,6 +38,11 @@ func TruncatedNormal(mean, stddev float64) Initializer {
 	return Initializer{name: "truncated_normal", options: Attrs{"mean": mean, "stddev": stddev}}
 }
 
+// Orthogonal draws a matrix [-1, last axis] whose rows or columns are orthogonal and have the length gain.
+func Orthogonal(gain float64) Initializer {
+	return Initializer{name: "orthogonal", options: Attrs{"gain": gain}}
+}
+
 // From starts as a traced tensor of constants, random numbers and other variables.
 // The host evaluates it once, after train.init, so a slot can start as a copy of its weight.
 func From(value Tensor) Initializer { return Initializer{value: value} }

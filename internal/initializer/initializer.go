@@ -33,6 +33,7 @@ var defaults = map[string]map[string]float64{
 	"glorot_normal":    {},
 	"he_uniform":       {},
 	"he_normal":        {},
+	"orthogonal":       {"gain": 1},
 }
 
 // truncatedStddev is the deviation of a unit normal that is cut off at -2 and 2.
@@ -107,6 +108,8 @@ func Generate(spec Spec, typ tensor.Type, seed int64, name string) (*tensor.Tens
 		normal(values, source, 0, math.Sqrt(2/(in+out))/truncatedStddev, 2)
 	case "he_normal":
 		normal(values, source, 0, math.Sqrt(2/in)/truncatedStddev, 2)
+	case "orthogonal":
+		orthogonal(values, source, typ.Shape, options["gain"])
 	}
 	if typ.DType != tensor.Float32 {
 		result = result.Cast(typ.DType)
