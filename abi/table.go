@@ -62,6 +62,7 @@ func Table() []Section {
 			fn(Tracing, "debug_print", "label:string value:handle", "", "Logs the start of a tensor's values when the step runs, a limited number of times."),
 		}},
 		{"Methods", methods()},
+		{"Masks", masks()},
 		{"Kernels", []Function{
 			fn(Tracing, "kernel", "name:string inputs:handles spec:handle", Handle, "Applies one of the module's own kernels as an op, and returns its first result."),
 			fn(Computing, "read_buffer", "buffer:handle data:buffer", "", "Copies all of a kernel's input into data, which has exactly its size."),

@@ -43,6 +43,9 @@ func (o option) describe() (object, error) {
 	if text := o.Tag.Get("example"); text != "" {
 		described = append(described, member{"example", exampleOf(text, kind)})
 	}
+	if text := o.Tag.Get("null"); text != "" {
+		described = append(described, member{"null", exampleOf(text, kind)})
+	}
 	if kind == "record" {
 		fields, err := describeOptions(o.value)
 		if err != nil {
@@ -67,6 +70,8 @@ func optionType(of reflect.Type) string {
 	switch kind := of.Kind(); {
 	case of == reflect.TypeFor[IntsOrWord]():
 		return "ints"
+	case of == reflect.TypeFor[InnerLayer]():
+		return "layer"
 	case kind == reflect.Struct:
 		return "record"
 	case kind == reflect.Bool:

@@ -109,6 +109,10 @@ func readOption(field reflect.Value, r record, name string, index int32) {
 			readOption(field.Index(i), r, name, int32(i))
 		}
 	default:
+		if field.Type() == reflect.TypeFor[InnerLayer]() {
+			field.Set(reflect.ValueOf(InnerLayer{r.record(name)}))
+			return
+		}
 		if field.Type() != reflect.TypeFor[IntsOrWord]() {
 			readOptions(field, r.record(name))
 			return

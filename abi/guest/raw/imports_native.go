@@ -309,6 +309,14 @@ func hostApplyGradients(string, unsafe.Pointer, uint32, unsafe.Pointer, uint32) 
 	panic(noHost)
 }
 
+func hostMaskOf(Handle) Handle {
+	panic(noHost)
+}
+
+func hostWithMask(Handle, Handle) Handle {
+	panic(noHost)
+}
+
 func hostKernel(string, unsafe.Pointer, uint32, Handle) Handle {
 	panic(noHost)
 }

@@ -229,6 +229,12 @@ func hostInputGradients(Handle, unsafe.Pointer, uint32)
 //go:wasmimport trainhost_v1 apply_gradients
 func hostApplyGradients(string, unsafe.Pointer, uint32, unsafe.Pointer, uint32)
 
+//go:wasmimport trainhost_v1 mask_of
+func hostMaskOf(Handle) Handle
+
+//go:wasmimport trainhost_v1 with_mask
+func hostWithMask(Handle, Handle) Handle
+
 //go:wasmimport trainhost_v1 kernel
 func hostKernel(string, unsafe.Pointer, uint32, Handle) Handle
 

@@ -413,6 +413,16 @@ func ApplyGradients(optimizer string, variables []Handle, gradients []Handle) {
 	hostApplyGradients(optimizer, unsafe.Pointer(unsafe.SliceData(variables)), uint32(len(variables)), unsafe.Pointer(unsafe.SliceData(gradients)), uint32(len(gradients)))
 }
 
+// MaskOf calls mask_of: A tensor's mask, or 0 if it has none: bools in the shape of its first axes, which are false at padding.
+func MaskOf(value Handle) Handle {
+	return hostMaskOf(value)
+}
+
+// WithMask calls with_mask: The same values with another mask, or with none if mask is 0.
+func WithMask(value Handle, mask Handle) Handle {
+	return hostWithMask(value, mask)
+}
+
 // Kernel calls kernel: Applies one of the module's own kernels as an op, and returns its first result.
 func Kernel(name string, inputs []Handle, spec Handle) Handle {
 	return hostKernel(name, unsafe.Pointer(unsafe.SliceData(inputs)), uint32(len(inputs)), spec)

@@ -435,6 +435,16 @@ export function applyGradients(optimizer: string, variables: Handle[], gradients
   host.applyGradients(changetype<usize>(optimizerUtf8), optimizerUtf8.byteLength, variables.dataStart, variables.length, gradients.dataStart, gradients.length);
 }
 
+/** A tensor's mask, or 0 if it has none: bools in the shape of its first axes, which are false at padding. */
+export function maskOf(value: Handle): Handle {
+  return host.maskOf(value);
+}
+
+/** The same values with another mask, or with none if mask is 0. */
+export function withMask(value: Handle, mask: Handle): Handle {
+  return host.withMask(value, mask);
+}
+
 /** Applies one of the module's own kernels as an op, and returns its first result. */
 export function kernel(name: string, inputs: Handle[], spec: Handle): Handle {
   const nameUtf8 = String.UTF8.encode(name);
@@ -603,6 +613,10 @@ export namespace host {
   export declare function inputGradients(loss: Handle, inputs: usize, inputsCount: i32): void;
   @external("trainhost_v1", "apply_gradients")
   export declare function applyGradients(optimizer: usize, optimizerCount: i32, variables: usize, variablesCount: i32, gradients: usize, gradientsCount: i32): void;
+  @external("trainhost_v1", "mask_of")
+  export declare function maskOf(value: Handle): Handle;
+  @external("trainhost_v1", "with_mask")
+  export declare function withMask(value: Handle, mask: Handle): Handle;
   @external("trainhost_v1", "kernel")
   export declare function kernel(name: usize, nameCount: i32, inputs: usize, inputsCount: i32, spec: Handle): Handle;
   @external("trainhost_v1", "read_buffer")

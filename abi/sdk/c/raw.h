@@ -267,6 +267,12 @@ TH_IMPORT("input_gradients") void th_raw_input_gradients(th_handle loss, th_hand
 // Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty.
 TH_IMPORT("apply_gradients") void th_raw_apply_gradients(const char *optimizer, size_t optimizer_count, const th_handle *variables, size_t variables_count, const th_handle *gradients, size_t gradients_count);
 
+// A tensor's mask, or 0 if it has none: bools in the shape of its first axes, which are false at padding.
+TH_IMPORT("mask_of") th_handle th_raw_mask_of(th_handle value);
+
+// The same values with another mask, or with none if mask is 0.
+TH_IMPORT("with_mask") th_handle th_raw_with_mask(th_handle value, th_handle mask);
+
 // Applies one of the module's own kernels as an op, and returns its first result.
 TH_IMPORT("kernel") th_handle th_raw_kernel(const char *name, size_t name_count, const th_handle *inputs, size_t inputs_count, th_handle spec);
 

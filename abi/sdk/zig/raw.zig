@@ -410,6 +410,16 @@ pub fn applyGradients(optimizer: []const u8, variables: []const Handle, gradient
     return host.apply_gradients(address(optimizer), optimizer.len, address(variables), variables.len, address(gradients), gradients.len);
 }
 
+/// A tensor's mask, or 0 if it has none: bools in the shape of its first axes, which are false at padding.
+pub fn maskOf(value: Handle) Handle {
+    return host.mask_of(value);
+}
+
+/// The same values with another mask, or with none if mask is 0.
+pub fn withMask(value: Handle, mask: Handle) Handle {
+    return host.with_mask(value, mask);
+}
+
 /// Applies one of the module's own kernels as an op, and returns its first result.
 pub fn kernel(name: []const u8, inputs: []const Handle, spec: Handle) Handle {
     return host.kernel(address(name), name.len, address(inputs), inputs.len, spec);
@@ -506,6 +516,8 @@ const host = struct {
     extern "trainhost_v1" fn weight_gradients(Handle, usize, usize) void;
     extern "trainhost_v1" fn input_gradients(Handle, usize, usize) void;
     extern "trainhost_v1" fn apply_gradients(usize, usize, usize, usize, usize, usize) void;
+    extern "trainhost_v1" fn mask_of(Handle) Handle;
+    extern "trainhost_v1" fn with_mask(Handle, Handle) Handle;
     extern "trainhost_v1" fn kernel(usize, usize, usize, usize, Handle) Handle;
     extern "trainhost_v1" fn read_buffer(Handle, usize, usize) void;
     extern "trainhost_v1" fn write_buffer(Handle, usize, usize) void;

@@ -81,6 +81,8 @@ type Call struct {
 	Outputs []job.Ref
 	// Mode says which weights to read, whether to train, whether writes count, and which random stream to draw from.
 	Mode trace.Mode
+	// Widens casts the outputs that have 16 bits to float32. Later layers read those, so a gradient can be taken for them.
+	Widens bool
 }
 
 // Result is what a call gives.
@@ -121,6 +123,11 @@ func (f *Function) Apply(t *trace.Tracer, call Call) (*Result, error) {
 	for _, layer := range layers {
 		if err := layer.apply(pass, values); err != nil {
 			return nil, err
+		}
+		for _, ref := range layer.Outputs() {
+			if call.Widens && slices.Contains(call.Outputs, ref) && values[ref] != nil && values[ref].DType.IsHalf() {
+				values[ref] = t.Cast(values[ref], tensor.Float32)
+			}
 		}
 	}
 	result := &Result{Values: values, Reports: pass.Reports, Discarded: pass.DiscardedWrites()}

@@ -60,6 +60,19 @@ type comparison struct {
 	kept *graph.Value
 	// positions is into how many parts a loss's values divide a row's labels.
 	positions int
+	// maskPositions is how many positions a row has in the predictions' mask, if kept includes that, and else 0.
+	maskPositions int
+}
+
+// compare is newComparison for one of the result's values, whose padding it leaves out.
+func (r *Result) compare(t *trace.Tracer, output job.Ref, target *target, batch shard) (comparison, error) {
+	predictions, err := r.Value(output)
+	if err != nil {
+		return comparison{}, err
+	}
+	c := newComparison(t, predictions, target, batch)
+	err = c.leaveOutPadding(t)
+	return c, err
 }
 
 // newComparison takes an output of the model and, unless target is nil, that column of the shard.
@@ -105,6 +118,8 @@ type scored struct {
 	*head
 	// sum adds up this replica's weighted loss values, and count is how many of them count on all replicas.
 	sum, count *graph.Value
+	// keptIsOfValues says that kept masks the loss's own values, as it has no labels by position.
+	keptIsOfValues bool
 }
 
 // scoredBatch is a call of the model and all the job's losses of it.
@@ -119,11 +134,20 @@ func (m *Model) score(ctx context.Context, t *trace.Tracer, batch shard, mode tr
 	if err != nil {
 		return scoredBatch{}, err
 	}
+	return m.scoreResult(ctx, t, result, batch, mode)
+}
+
+// scoreResult traces the losses of a call of the model.
+func (m *Model) scoreResult(ctx context.Context, t *trace.Tracer, result *Result, batch shard, mode trace.Mode) (scoredBatch, error) {
 	all := scoredBatch{Result: result}
 	pass := t.NewPass(mode)
 	for _, h := range m.heads {
 		t.Origin = graph.Origin{Scope: h.use.Name}
-		s := scored{head: h, comparison: newComparison(t, result.Values[h.Output], h.column, batch)}
+		c, err := result.compare(t, h.Output, h.column, batch)
+		if err != nil {
+			return scoredBatch{}, h.HostPos.Errorf("%s: %w", h.Owner(), err)
+		}
+		s := scored{head: h, comparison: c}
 		if err := m.traceLoss(ctx, t, pass, &s, batch[h.SampleWeight].values); err != nil {
 			return scoredBatch{}, err
 		}
@@ -159,7 +183,11 @@ func (m *Model) traceLoss(ctx context.Context, t *trace.Tracer, pass *trace.Pass
 			s.Owner(), s.use.Component, values.Type, t.Rows())
 	}
 	w := weigher{t: t, scored: s, rowWeights: rowWeights, inputTypes: m.function.Inputs}
-	return w.reduce(values, func() *graph.Value { return newTermFinder(t, first, inputs[0], inputs[1]).termsOf(values) })
+	if err := w.reduce(values, func() *graph.Value { return newTermFinder(t, first, inputs[0], inputs[1]).termsOf(values) }); err != nil {
+		return err
+	}
+	s.sum = t.WithMask(s.sum, nil) // it has no padding left
+	return nil
 }
 
 // checkClasses refuses a target whose classes are numbered otherwise than those that its output is trained on.

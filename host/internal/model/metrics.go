@@ -30,7 +30,10 @@ func (m *Model) traceMetrics(
 	ctx context.Context, t *trace.Tracer, all scoredBatch, batch shard, mode trace.Mode,
 ) (totals, rows []*graph.Value, _ error) {
 	for _, metric := range m.config.Job.Metrics {
-		c := all.comparisonFor(t, metric.Output, m.targets[metric.Target], batch)
+		c, err := all.comparisonFor(t, metric.Output, m.targets[metric.Target], batch)
+		if err != nil {
+			return nil, nil, metric.HostPos.Errorf("%s: %w", metric.Owner(), err)
+		}
 		if metric.IsBuiltin {
 			pairs := c.classify(t, m.binaryThreshold(metric.Output))
 			if pairs.classes == 0 {
@@ -44,13 +47,15 @@ func (m *Model) traceMetrics(
 		use := m.use("test_"+metric.Name, metric.Component)
 		own := meter{Metric: metric, comparison: c, t: t, use: use, mode: mode, outputScale: m.outputScale(metric.Output)}
 		var tally trace.Tally
-		var err error
 		if use.Component.Tally {
 			tally, err = m.traceTally(ctx, own)
 		} else {
 			tally.Totals, err = m.traceRatio(ctx, own)
 		}
 		if err != nil {
+			return nil, nil, err
+		}
+		if err := own.checkUnmasked(slices.Concat(tally.Totals, tally.Rows)); err != nil {
 			return nil, nil, err
 		}
 		totals = append(totals, tally.Totals...)
@@ -72,13 +77,13 @@ func (m *Model) traceRatio(ctx context.Context, own meter) ([]*graph.Value, erro
 }
 
 // comparisonFor takes that of a loss where there is one, since it knows how the loss divides a row.
-func (all scoredBatch) comparisonFor(t *trace.Tracer, output job.Ref, target *target, batch shard) comparison {
+func (all scoredBatch) comparisonFor(t *trace.Tracer, output job.Ref, target *target, batch shard) (comparison, error) {
 	for _, s := range all.losses {
-		if s.Output == output && s.target == target {
-			return s.comparison
+		if s.Output == output && s.target == target && !s.keptIsOfValues {
+			return s.comparison, nil
 		}
 	}
-	return newComparison(t, all.Values[output], target, batch)
+	return all.compare(t, output, target, batch)
 }
 
 // classOption is the option by which a metric is about one class. The host sets it where it has no default and the job leaves it out.
@@ -179,6 +184,9 @@ func (m meter) measureWholePositions() ([]*graph.Value, error) {
 	if m.predictions.Shape[0] != t.Rows() || !divides(m.predictions) || !divides(m.labels) {
 		return nil, m.Pos.Errorf("%s: ignored labels need predictions for each label, but the shapes are %v and %v",
 			m.Owner(), m.predictions.Shape, m.labels.Shape)
+	}
+	if m.cutsAcrossPadding(positions) {
+		return nil, m.Pos.Errorf(mixesPadding, m.Owner(), m.Type, m.Output)
 	}
 	m.target.requireWhole(positions, m.Owner(), m.Pos)
 	kept := m.keptPositions(t, positions)

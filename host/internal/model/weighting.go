@@ -55,6 +55,12 @@ func (w weigher) reduce(values *graph.Value, findTerms func() *graph.Value) (err
 	if w.labels != nil {
 		w.positions = min(perRow, w.labels.Shape[1:].Size())
 	}
+	if w.maskPositions == 0 {
+		isDone, err := w.reduceMaskedValues(values)
+		if isDone || err != nil {
+			return err
+		}
+	}
 	w.count = t.Scale(t.Cast(t.GlobalRows(), tensor.Float32), float64(perRow))
 	kept := w.kept
 	if t.Rows() > 0 {
@@ -89,13 +95,9 @@ func (w weigher) weigh(values *graph.Value, findTerms func() *graph.Value) (term
 		terms = w.termsByLabel(values, findTerms)
 	}
 	count := terms.Shape[1:].Size()
-	if w.rowWeights != nil {
-		aligned := alignWeights(w.rowWeights.Shape, terms.Shape)
-		if aligned == nil {
-			return nil, nil, w.HostPos.Errorf("%s: sample_weight: a row of %.80q has the shape %v, but the loss of a row has %v; "+
-				"give one weight for each row, or one for each of those values", w.Owner(), w.SampleWeight, w.rowWeights.Shape[1:], terms.Shape[1:])
-		}
-		terms = t.Mul(t.Cast(terms, tensor.Float32), t.Reshape(t.Cast(w.rowWeights, tensor.Float32), aligned))
+	terms, err = w.timesRowWeights(terms)
+	if err != nil {
+		return nil, nil, err
 	}
 	if len(w.Weighting.Weights) > 0 {
 		positions := w.classPositions()
@@ -111,9 +113,25 @@ func (w weigher) weigh(values *graph.Value, findTerms func() *graph.Value) (term
 	if w.kept == nil {
 		return terms, nil, nil
 	}
+	if w.cutsAcrossPadding(count) {
+		return nil, nil, w.Pos.Errorf(mixesPadding, w.Owner(), w.Type, w.Output)
+	}
 	w.target.requireWhole(count, w.Owner()+": "+w.Type, w.Pos)
 	kept = w.keptPositions(t, count)
 	return t.Mask(kept, byPosition(t, terms, count)), kept, nil
+}
+
+func (w weigher) timesRowWeights(terms *graph.Value) (*graph.Value, error) {
+	if w.rowWeights == nil {
+		return terms, nil
+	}
+	aligned := alignWeights(w.rowWeights.Shape, terms.Shape)
+	if aligned == nil {
+		return nil, w.HostPos.Errorf("%s: sample_weight: a row of %.80q has the shape %v, but the loss of a row has %v; "+
+			"give one weight for each row, or one for each of those values", w.Owner(), w.SampleWeight, w.rowWeights.Shape[1:], terms.Shape[1:])
+	}
+	t := w.t
+	return t.Mul(t.Cast(terms, tensor.Float32), t.Reshape(t.Cast(w.rowWeights, tensor.Float32), aligned)), nil
 }
 
 func (w weigher) needsTermsByLabel(values *graph.Value) bool {

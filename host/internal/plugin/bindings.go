@@ -97,6 +97,8 @@ type Tracing interface {
 	WeightGradients(loss Handle, weights []Handle) error
 	InputGradients(loss Handle, inputs []Handle) error
 	ApplyGradients(optimizer string, variables []Handle, gradients []Handle) error
+	MaskOf(value Handle) (Handle, error)
+	WithMask(value Handle, mask Handle) (Handle, error)
 	Kernel(name string, inputs []Handle, spec Handle) (Handle, error)
 }
 
@@ -1049,6 +1051,31 @@ var hostFuncs = []sandbox.HostFunc{
 				return a.err
 			}
 			return host.ApplyGradients(optimizer, variables, gradients)
+		}),
+	},
+	{
+		Name:    "mask_of",
+		Params:  []api.ValueType{api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("mask_of", "tracing", func(host Tracing, a *arguments) error {
+			value := a.nextHandle("value")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.MaskOf(value))
+		}),
+	},
+	{
+		Name:    "with_mask",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("with_mask", "tracing", func(host Tracing, a *arguments) error {
+			value := a.nextHandle("value")
+			mask := a.nextHandle("mask")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.WithMask(value, mask))
 		}),
 	},
 	{

@@ -13,8 +13,25 @@ import (
 
 // Forward runs a layer, a loss or a metric on inputs, and returns its outputs. One that a layer leaves out is nil.
 func (p *Pass) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
+	earlierLosses := len(p.Losses)
 	outputs, err := p.newCall(use, nil).forward(inputs)
-	return outputs, use.blame(err)
+	if err != nil {
+		return nil, use.blame(err)
+	}
+	// The caller takes the padding out of what a loss or a metric returns.
+	checked := slices.Clone(p.Losses[earlierLosses:])
+	if use.Component.Kind == abi.KindLayer {
+		checked = append(checked, outputs...)
+	}
+	for _, value := range checked {
+		if value == nil {
+			continue
+		}
+		if err := p.tracer.CheckMask(value); err != nil {
+			return nil, use.blame(err)
+		}
+	}
+	return outputs, nil
 }
 
 // checkCreated refuses settings for a variable that the hook did not create.
@@ -41,24 +58,54 @@ func (c *call) forward(inputs []*graph.Value) ([]*graph.Value, error) {
 	if err := c.invoke(abi.HookForward, record{"inputs": handles}); err != nil {
 		return nil, err
 	}
-	if handles, err = valuesOf[Handle](c.record, "outputs"); err != nil {
+	outputs, err := c.outputs()
+	if err != nil {
 		return nil, err
 	}
-	want := map[abi.Kind]int{abi.KindLayer: len(c.use.Component.Outputs), abi.KindLoss: 1, abi.KindMetric: 2}[c.use.Component.Kind]
+	return outputs, c.checkCreated()
+}
+
+// outputs returns a value for each declared output, and nil for those that the hook names under "omitted".
+func (c *call) outputs() ([]*graph.Value, error) {
+	handles, err := valuesOf[Handle](c.record, "outputs")
+	if err != nil {
+		return nil, err
+	}
+	omitted, err := c.omittedPositions()
+	if err != nil {
+		return nil, err
+	}
+	declared := map[abi.Kind]int{abi.KindLayer: len(c.use.Component.Outputs), abi.KindLoss: 1, abi.KindMetric: 2}[c.use.Component.Kind]
+	want := declared - len(omitted)
 	if len(handles) != want {
 		return nil, fmt.Errorf("it returned %d tensors, but it must put %d in the call's field \"outputs\"", len(handles), want)
 	}
-	outputs := make([]*graph.Value, len(handles))
-	for i, h := range handles {
-		if h == 0 && i > 0 && c.use.Component.Kind == abi.KindLayer {
-			continue
-		}
-		outputs[i], err = c.operand(h)
-		if err != nil {
-			return nil, fmt.Errorf("its outputs: %w", err)
-		}
+	outputs, err := c.operands(handles, false)
+	if err != nil {
+		return nil, fmt.Errorf("its outputs: %w", err)
 	}
-	return outputs, c.checkCreated()
+	for _, position := range omitted {
+		outputs = slices.Insert(outputs, position, nil)
+	}
+	return outputs, nil
+}
+
+// omittedPositions returns in order where the omitted outputs are among the declared ones.
+func (c *call) omittedPositions() ([]int, error) {
+	names, err := valuesOf[string](c.record, "omitted")
+	if err != nil {
+		return nil, err
+	}
+	var positions []int
+	for _, name := range names {
+		position := slices.Index(c.use.Component.Outputs, name)
+		if position < 1 || c.use.Component.Kind != abi.KindLayer {
+			return nil, fmt.Errorf("it omits the output %.80q, but only a layer's declared outputs after the first can be omitted", name)
+		}
+		positions = append(positions, position)
+	}
+	slices.Sort(positions)
+	return slices.Compact(positions), nil
 }
 
 // grantInputs checks inputs against the component's description. Floats are cast to

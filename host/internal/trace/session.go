@@ -68,6 +68,7 @@ type Tracer struct {
 	ctx     context.Context
 	session *Session
 	limits  Limits
+	masks   maskTracker
 	bytes   int
 	// loops holds the open ones, from the outermost. work is that of the loops among the first counted nodes.
 	loops   []*openLoop

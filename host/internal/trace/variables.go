@@ -38,7 +38,7 @@ func (c *call) variable(h Handle) (*variableRef, error) {
 }
 
 func (c *call) CreateVariable(name string, specRecord Handle) (Handle, error) {
-	if err := plugin.CheckName("a variable", name); err != nil {
+	if err := checkVariableName(name); err != nil {
 		return 0, err
 	}
 	// A nested component's variables are keyed by their path below the job's layer.

@@ -427,6 +427,16 @@ pub fn apply_gradients(optimizer: &str, variables: &[Handle], gradients: &[Handl
     unsafe { host::apply_gradients(optimizer.as_ptr(), optimizer.len(), variables.as_ptr(), variables.len(), gradients.as_ptr(), gradients.len()) }
 }
 
+/// A tensor's mask, or 0 if it has none: bools in the shape of its first axes, which are false at padding.
+pub fn mask_of(value: Handle) -> Handle {
+    unsafe { host::mask_of(value) }
+}
+
+/// The same values with another mask, or with none if mask is 0.
+pub fn with_mask(value: Handle, mask: Handle) -> Handle {
+    unsafe { host::with_mask(value, mask) }
+}
+
 /// Applies one of the module's own kernels as an op, and returns its first result.
 pub fn kernel(name: &str, inputs: &[Handle], spec: Handle) -> Handle {
     unsafe { host::kernel(name.as_ptr(), name.len(), inputs.as_ptr(), inputs.len(), spec) }
@@ -522,6 +532,8 @@ mod host {
         pub fn weight_gradients(loss: Handle, weights: *mut Handle, weights_len: usize);
         pub fn input_gradients(loss: Handle, inputs: *mut Handle, inputs_len: usize);
         pub fn apply_gradients(optimizer: *const u8, optimizer_len: usize, variables: *const Handle, variables_len: usize, gradients: *const Handle, gradients_len: usize);
+        pub fn mask_of(value: Handle) -> Handle;
+        pub fn with_mask(value: Handle, mask: Handle) -> Handle;
         pub fn kernel(name: *const u8, name_len: usize, inputs: *const Handle, inputs_len: usize, spec: Handle) -> Handle;
         pub fn read_buffer(buffer: Handle, data: *mut u8, data_len: usize);
         pub fn write_buffer(buffer: Handle, data: *const u8, data_len: usize);
