@@ -12,7 +12,7 @@ import "github.com/trainhost/trainhost/abi/guest"
 func init() {
 	defaults := batchNorm{Momentum: 0.99, Epsilon: 0.001, Center: true, Scale: true, Fused: true, RenormMomentum: 0.99}
 	guest.RegisterLayer("batch_norm", defaults, guest.Info{
-		Doc:    "Normalizes each channel by the batch's statistics in training, and by their moving averages in inference.",
+		Doc:    "Normalizes each channel by the batch's statistics in training, and by their moving averages in inference. Padding does not count.",
 		Inputs: []guest.Input{{Name: "x", Shape: []int{3, 2, 4}}},
 		Variables: []string{
 			"gamma", "beta", "moving_mean", "moving_variance",
@@ -40,7 +40,11 @@ type batchNorm struct {
 
 func (n batchNorm) Forward(x guest.Tensor) guest.Tensor {
 	n.checkOptions()
-	layout := n.layoutOf(x)
+	x, mask := x.SplitMask()
+	return n.forward(x, n.layoutOf(x, mask)).WithMask(mask)
+}
+
+func (n batchNorm) forward(x guest.Tensor, layout layout) guest.Tensor {
 	gamma, beta := layout.parameter("gamma", n.Scale, 1), layout.parameter("beta", n.Center, 0)
 	state := n.newState(layout)
 	// One cast serves both the statistics and the output. Their gradients nearly cancel, so they must meet in float32.
@@ -48,7 +52,7 @@ func (n batchNorm) Forward(x guest.Tensor) guest.Tensor {
 	switch {
 	case !guest.Training() || !guest.Trainable():
 		return n.normalize(wide, state.moving(layout), layout.spread(gamma), layout.spread(beta)).Cast(x.DType())
-	case n.Fused && len(layout.axes) == 1 && !n.Synchronized && !n.Renorm && n.VirtualBatchSize == nil:
+	case n.Fused && len(layout.axes) == 1 && !n.Synchronized && !n.Renorm && n.VirtualBatchSize == nil && !layout.mask.Exists():
 		y, mean, variance := x.BatchNormWith(gamma, beta, layout.axes[0], guest.BatchNormOptions{Epsilon: &n.Epsilon})
 		n.updateMoving(state, statistics{mean: mean, variance: variance, count: layout.count()}, layout)
 		return y
@@ -63,9 +67,9 @@ func (n batchNorm) Forward(x guest.Tensor) guest.Tensor {
 	if n.Renorm {
 		r, d := n.corrections(state, overall)
 		gamma, beta = gamma.Mul(r), beta.Add(gamma.Mul(d))
-		n.updateRenorm(state, overall, layout)
+		overall.ifAny(func() { n.updateRenorm(state, overall, layout) })
 	} else {
-		n.updateMoving(state, overall, layout)
+		overall.ifAny(func() { n.updateMoving(state, overall, layout) })
 	}
 	return n.normalize(grouped, batch, layout.spread(gamma), layout.spread(beta)).Reshape(layout.input...).Cast(x.DType())
 }

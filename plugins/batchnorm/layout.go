@@ -16,14 +16,22 @@ type layout struct {
 	broadcast, variable []int
 	// groupSize is the rows of a ghost batch, or 0.
 	groupSize int
+	// mask is the input's, or the zero Tensor.
+	mask guest.Tensor
 }
 
-func (n batchNorm) layoutOf(x guest.Tensor) layout {
-	l := layout{input: x.Shape()}
+func (n batchNorm) layoutOf(x, mask guest.Tensor) layout {
+	l := layout{input: x.Shape(), mask: mask}
 	if len(l.input) < 2 {
 		guest.Fail("the input has shape %v, but needs a batch axis and a channel axis; add {type: reshape, target_shape: [1]}", l.input)
 	}
 	l.axes = n.channelAxes(len(l.input))
+	switch {
+	case mask.Exists() && l.axes[0] < mask.Rank():
+		guest.Fail("axis %d has padding, by the input's mask of shape %v; normalize along the features", l.axes[0], mask.Shape())
+	case mask.Exists() && n.VirtualBatchSize != nil:
+		guest.Fail("virtual_batch_size does not work with a mask; remove it, or put a drop_mask layer before this one")
+	}
 	l.broadcast = slices.Repeat([]int{1}, len(l.input))
 	for _, axis := range l.axes {
 		l.broadcast[axis] = l.input[axis]
@@ -105,8 +113,20 @@ func (l layout) measure(grouped guest.Tensor) statistics {
 			reduced = append(reduced, axis-len(l.input)) // Counted from the end, it is the same with and without groups.
 		}
 	}
+	if l.mask.Exists() {
+		return l.measureMasked(grouped, reduced)
+	}
 	mean, variance := grouped.Moments(reduced...)
-	return statistics{mean, variance, l.count()}
+	return statistics{mean: mean, variance: variance, count: l.count()}
+}
+
+// measureMasked leaves the padding out. The statistics are 0 if there is nothing else.
+func (l layout) measureMasked(x guest.Tensor, reduced []int) statistics {
+	perPosition := guest.Product(l.input[l.mask.Rank():]) / max(guest.Product(l.broadcast), 1)
+	s := statistics{count: l.mask.Cast(guest.Float32).Sum().Scale(float64(perPosition)), mayBeEmpty: true}
+	s.mean = x.FillMasked(l.mask, 0).SumKeep(reduced...).Div(s.divisor())
+	s.variance = x.Sub(s.mean).FillMasked(l.mask, 0).Square().SumKeep(reduced...).Div(s.divisor())
+	return s
 }
 
 // count is how many values of each channel a group holds.
@@ -121,5 +141,7 @@ func (l layout) overGroups(s statistics) statistics {
 	if l.groupSize > 0 {
 		s.mean, s.variance = s.mean.Mean(1), s.variance.Mean(1)
 	}
-	return statistics{s.mean.Reshape(l.variable...), s.variance.Reshape(l.variable...), s.count}
+	s.mean = s.mean.Reshape(l.variable...)
+	s.variance = s.variance.Reshape(l.variable...)
+	return s
 }

@@ -17,13 +17,14 @@ func init() {
 type dense struct {
 	Units   int  `option:"units,required" min:"1" example:"3" doc:"The length of the output's last axis."`
 	UseBias bool `option:"use_bias" doc:"Whether to add the variable bias."`
+	optionalActivation
 }
 
 // Forward maps [batch, ..., in] to [batch, ..., units].
 func (d dense) Forward(x guest.Tensor) guest.Tensor {
 	needFeatures(x)
 	kernel := guest.Weight("kernel", guest.GlorotUniform, x.Dim(-1), d.Units)
-	return withBias(x.MatMul(kernel.Cast(x.DType())), d.UseBias)
+	return d.activate(withBias(x.MatMul(kernel.Cast(x.DType())), d.UseBias))
 }
 
 func withBias(y guest.Tensor, wanted bool) guest.Tensor {
@@ -41,12 +42,17 @@ func needFeatures(x guest.Tensor) {
 }
 
 type embedding struct {
-	InputDim  int `option:"input_dim,required" min:"1" example:"7" doc:"The number of ids."`
-	OutputDim int `option:"output_dim,required" min:"1" example:"3" doc:"The length of each vector."`
+	InputDim  int  `option:"input_dim,required" min:"1" example:"7" doc:"The number of ids."`
+	OutputDim int  `option:"output_dim,required" min:"1" example:"3" doc:"The length of each vector."`
+	MaskZero  bool `option:"mask_zero" doc:"Starts a mask: the id 0 is padding."`
 }
 
 // Forward maps [batch, ...] to [batch, ..., output_dim]. It casts after the lookup, which touches fewer rows.
 func (e embedding) Forward(ids guest.Tensor) guest.Tensor {
 	table := guest.Weight("embeddings", guest.Uniform(-0.05, 0.05), e.InputDim, e.OutputDim)
-	return table.Gather(ids).Cast(guest.ComputeDType())
+	ids, mask := ids.SplitMask()
+	if e.MaskZero {
+		mask = both(mask, ids.NotEqual(guest.Scalar(0)))
+	}
+	return table.Gather(ids).Cast(guest.ComputeDType()).WithMask(mask)
 }

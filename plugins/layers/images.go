@@ -2,10 +2,12 @@ package layers
 
 import "github.com/trainhost/trainhost/abi/guest"
 
+var images = []guest.Input{{Name: "images", Shape: []int{5, 4, 2}}}
+
 func init() {
-	images := []guest.Input{{Name: "images", Shape: []int{5, 4, 2}}}
 	valid := padding{guest.IntsOrWord{Word: "valid"}}
-	guest.RegisterLayer("conv2d", conv2D{Strides: []int{1}, DilationRate: []int{1}, Groups: 1, UseBias: true, padding: valid}, guest.Info{
+	convolution := conv2D{Strides: []int{1}, DilationRate: []int{1}, Groups: 1, UseBias: true, padding: valid}
+	guest.RegisterLayer("conv2d", convolution, guest.Info{
 		Doc: "Convolves NHWC images with a kernel of [height, width, in / groups, filters].", Inputs: images, Variables: []string{"kernel", "bias"},
 	})
 	guest.RegisterLayer("max_pool2d", pool{PoolSize: []int{2}, padding: valid},
@@ -50,6 +52,12 @@ func needImages(x guest.Tensor) {
 	}
 }
 
+func needGroups(groups, channels, filters int) {
+	if channels%groups != 0 || filters%groups != 0 {
+		guest.Fail("groups %d must divide the input's %d channels and the %d filters", groups, channels, filters)
+	}
+}
+
 type conv2D struct {
 	Filters      int   `option:"filters,required" min:"1" example:"4" doc:"The number of output channels."`
 	KernelSize   []int `option:"kernel_size,required" min:"1" example:"3" doc:"The window: one number or [height, width]."`
@@ -58,14 +66,13 @@ type conv2D struct {
 	padding
 	Groups  int  `option:"groups" min:"1" doc:"Splits the channels and the filters into this many consecutive groups."`
 	UseBias bool `option:"use_bias" doc:"Whether to add the variable bias."`
+	optionalActivation
 }
 
 func (c conv2D) Forward(x guest.Tensor) guest.Tensor {
 	needImages(x)
 	size, channels := pair("kernel_size", c.KernelSize), x.Dim(3)
-	if channels%c.Groups != 0 || c.Filters%c.Groups != 0 {
-		guest.Fail("groups %d must divide the input's %d channels and the %d filters", c.Groups, channels, c.Filters)
-	}
+	needGroups(c.Groups, channels, c.Filters)
 	kernel := guest.Weight("kernel", guest.GlorotUniform, size[0], size[1], channels/c.Groups, c.Filters)
 	y := x.Conv2DWith(kernel.Cast(x.DType()), guest.Conv2DOptions{
 		Strides:   pair("strides", c.Strides),
@@ -74,7 +81,7 @@ func (c conv2D) Forward(x guest.Tensor) guest.Tensor {
 		Padding:   c.Padding.Word,
 		Pads:      c.pads(),
 	})
-	return withBias(y, c.UseBias)
+	return c.activate(withBias(y, c.UseBias))
 }
 
 type pool struct {

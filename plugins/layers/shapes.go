@@ -41,26 +41,43 @@ func (r reshape) Forward(x guest.Tensor) guest.Tensor {
 
 type add struct{}
 
+// Forward takes an input's padding for 0, as Keras does.
 func (add) Forward(inputs []guest.Tensor) []guest.Tensor {
-	sum := inputs[0]
 	for _, x := range inputs[1:] {
-		if x.Rank() != sum.Rank() { // Broadcasting would line up the batch axis with another one.
-			guest.Fail("inputs of shapes %v and %v do not have the same number of axes", sum.Shape(), x.Shape())
+		if x.Rank() != inputs[0].Rank() { // Broadcasting would line up the batch axis with another one.
+			guest.Fail("inputs of shapes %v and %v do not have the same number of axes", inputs[0].Shape(), x.Shape())
 		}
-		sum = sum.Add(x)
 	}
-	return []guest.Tensor{sum}
+	return []guest.Tensor{merge(inputs, guest.Tensor.Add, 0)}
 }
 
 type multiply struct{}
 
+// Forward takes an input's padding for 1, as Keras does.
 func (multiply) Forward(inputs []guest.Tensor) []guest.Tensor {
-	product := inputs[0]
-	for _, x := range inputs[1:] {
-		rank := max(product.Rank(), x.Rank())
-		product = expandAfterBatch(product, rank).Mul(expandAfterBatch(x, rank))
+	rank := 0
+	for _, x := range inputs {
+		rank = max(rank, x.Rank())
 	}
-	return []guest.Tensor{product}
+	for i, x := range inputs {
+		inputs[i] = expandAfterBatch(x, rank)
+	}
+	return []guest.Tensor{merge(inputs, guest.Tensor.Mul, 1)}
+}
+
+// merge folds inputs with op, for which neutral stands in at their padding.
+func merge(inputs []guest.Tensor, op func(x, y guest.Tensor) guest.Tensor, neutral float64) guest.Tensor {
+	merged, mergedMask := inputs[0].SplitMask()
+	merged = merged.FillMasked(mergedMask, neutral)
+	for _, input := range inputs[1:] {
+		x, mask := input.SplitMask()
+		merged = op(merged, x.FillMasked(mask, neutral))
+		mergedMask = either(mergedMask, mask)
+	}
+	if mergedMask.Exists() {
+		mergedMask = mergedMask.BroadcastTo(merged.Shape()[:mergedMask.Rank()]...)
+	}
+	return merged.WithMask(mergedMask)
 }
 
 // expandAfterBatch adds axes of length 1 until x has that rank: [batch, channels] becomes [batch, 1, 1, channels].
@@ -81,5 +98,32 @@ func (c concat) Forward(inputs []guest.Tensor) []guest.Tensor {
 	if c.Axis == 0 || c.Axis == -inputs[0].Rank() {
 		guest.Fail("axis %d is the batch, whose rows must stay in step with their labels", c.Axis)
 	}
-	return []guest.Tensor{guest.Concat(c.Axis, inputs...)}
+	masks := make([]guest.Tensor, len(inputs))
+	for i, x := range inputs {
+		inputs[i], masks[i] = x.SplitMask()
+	}
+	joined := guest.Concat(c.Axis, inputs...)
+	return []guest.Tensor{joined.WithMask(joinMasks(inputs, masks, (c.Axis+joined.Rank())%joined.Rank()))}
+}
+
+// joinMasks returns the mask of inputs that are joined along axis. Joined positions keep their own, and joined features share one.
+func joinMasks(inputs, masks []guest.Tensor, axis int) guest.Tensor {
+	rank := 0
+	for _, mask := range masks {
+		if mask.Exists() {
+			rank = max(rank, mask.Rank())
+		}
+	}
+	if axis >= rank {
+		var shared guest.Tensor
+		for _, mask := range masks {
+			shared = either(shared, mask)
+		}
+		return shared
+	}
+	parts := make([]guest.Tensor, len(inputs))
+	for i, x := range inputs {
+		parts[i] = both(guest.Fill(guest.Bool, 1, x.Shape()[:rank]...), masks[i])
+	}
+	return guest.Concat(axis, parts...)
 }
