@@ -199,9 +199,9 @@ func TestAMaskIsNeverDroppedSilently(t *testing.T) {
 	const wayOut = "use a layer that honours masks, or put {type: drop_mask} before it to treat the padding as zeros"
 	x := paddedRows()
 	for layers, want := range map[string]string{
-		"flatten":     "its input has a mask of shape [4, 7], whose axes are not kept in float32[4, 21]; " + wayOut,
-		"running_sum": `the op transpose in "running_sum" may mix padding with real positions; ` + wayOut,
-		"penalized":   `the op sum in "penalized" may mix padding with real positions; ` + wayOut,
+		"flatten":          "its input has a mask of shape [4, 7], whose axes are not kept in float32[4, 21]; " + wayOut,
+		"running_sum":      `the op transpose in "running_sum" may mix padding with real positions; ` + wayOut,
+		"activity_penalty": `the op sum in "activity_penalty" may mix padding with real positions; ` + wayOut,
 		"{type: bidirectional, layer: running_sum}": `"bidirectional/forward_running_sum" may mix padding with real positions; ` + wayOut,
 		"{type: rms_norm, axis: 1}":                 wayOut,
 		"{type: batch_norm, axis: 1}":               "normalize along the features",

@@ -8,7 +8,7 @@ func init() {
 	guest.RegisterLayer("running_sum", guest.LayerFunc(runningSum), guest.Info{})
 	guest.RegisterLayer("gated_block", guest.LayerFunc(gatedBlock), guest.Info{})
 	guest.RegisterLayer("two_way_gru", guest.LayerFunc(twoWayGRU), guest.Info{})
-	guest.RegisterLayer("penalized", guest.LayerFunc(penalized), guest.Info{})
+	guest.RegisterLayer("activity_penalty", guest.LayerFunc(activityPenalty), guest.Info{})
 	guest.RegisterUnsupervisedLoss("position_energy", guest.UnsupervisedLossFunc(guest.Tensor.Square), guest.Info{})
 	guest.RegisterLoss("row_distance", guest.LossFunc(rowDistance), guest.Info{})
 }
@@ -35,7 +35,7 @@ func twoWayGRU(x guest.Tensor) guest.Tensor {
 	return guest.Call("bidirectional", "both", guest.Attrs{"layer": inner}, x)[0]
 }
 
-func penalized(x guest.Tensor) guest.Tensor {
+func activityPenalty(x guest.Tensor) guest.Tensor {
 	guest.AddLoss(x.Square())
 	return x
 }
