@@ -16,8 +16,7 @@ func flag(set bool) int {
 }
 
 func reverse(w *writer, n *graph.Node, in operands) string {
-	const beforeFirst = -tensor.MaxElements - 1
-	return w.Op("Slice", in(n.Inputs[0]), w.Ints(-1), w.Ints(beforeFirst), w.Ints(n.Attrs.Int("axis")), w.Ints(-1))
+	return w.reversed(in(n.Inputs[0]), n.Attrs.Int("axis"))
 }
 
 func cumsum(w *writer, n *graph.Node, in operands) string {

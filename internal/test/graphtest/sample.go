@@ -42,7 +42,7 @@ var (
 func Samples() []Sample {
 	return slices.Concat(unarySamples(), binarySamples(), shapeSamples(), reductionSamples(), indexSamples(),
 		productSamples(), windowSamples(), normSamples(), sourceSamples(), hostSamples(),
-		sortSamples(), alongSamples(), einsumSamples(), linalgSamples())
+		sortSamples(), alongSamples(), einsumSamples(), linalgSamples(), bodySamples())
 }
 
 // Trace returns a new case that holds the sample in dtype.

@@ -19,9 +19,7 @@ func TestEveryOpHasASample(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, node := range g.Nodes {
-			reached[node.Op.Name] = true
-		}
+		graph.Walk(g.Nodes, func(node *graph.Node, _ float64) { reached[node.Op.Name] = true })
 	}
 	for _, op := range graph.Ops() {
 		if (!op.Internal || !op.Primitive()) && !named[op.Name] {

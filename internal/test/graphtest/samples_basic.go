@@ -160,6 +160,7 @@ func hostSamples() []Sample {
 		sample("all_reduce", numbers, nil, random(3, 7), random(), random(0), random(2).as(tensor.Int32)),
 		sample("all_gather", anything, attrs{"replicas": 1}, random(3, 7), random(0)),
 		built(sample("custom_gradient", floats, nil, random(3, 7), random(3, 7)), customProduct),
+		built(sample("total", floats, nil, random(3, 7)), totalOfOneRun),
 		built(sample("placeholder", single, nil, random(), random()), customProduct),
 		built(sample("variable", anything, nil, variable), func(_ *Case, in []*graph.Value) []*graph.Value { return in }),
 		steered(built(sample("host_call", anything, nil, random(3, 7), random(), random(0)), func(c *Case, in []*graph.Value) []*graph.Value {
@@ -181,6 +182,11 @@ func customProduct(c *Case, in []*graph.Value) []*graph.Value {
 	g := []*graph.Value{c.Placeholder(x.Type), c.Placeholder(x.Type)}
 	results, _ := c.CustomGradient(in, outputs, g, []*graph.Value{c.Add(c.Mul(g[0], y), g[1]), c.Add(c.Mul(g[0], x), g[1])})
 	return results
+}
+
+// totalOfOneRun is x as its own total, whose gradient reaches it by the rule.
+func totalOfOneRun(c *Case, in []*graph.Value) []*graph.Value {
+	return c.Totals(in, in, func(upstream []*graph.Value) ([]*graph.Value, error) { return upstream, nil })
 }
 
 func variable(c *Case, dtype tensor.DType) *graph.Value {
