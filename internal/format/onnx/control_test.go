@@ -117,7 +117,7 @@ func TestABodyThatDiffersIsNamed(t *testing.T) {
 	}
 }
 
-func TestLinearAlgebraIsStoredIfOnlyWeightsEnterIt(t *testing.T) {
+func TestLinearAlgebraIsStoredOrBecomesALoop(t *testing.T) {
 	t.Parallel()
 	s := newSuite(t)
 	rotation := layer(func(c *graphtest.Case, x *graph.Value, _ int) *graph.Value {
@@ -127,13 +127,31 @@ func TestLinearAlgebraIsStoredIfOnlyWeightsEnterIt(t *testing.T) {
 	})
 	c, outputs := rotation.trace(7)
 	s.compare(t, "qr of a weight", sourceOf(rotation.trace), c, outputs)
+
+	eye := func(c *graphtest.Case, side int) *graph.Value {
+		return c.Call("one_hot", graph.Attrs{"depth": side}, c.Call("iota", graph.Attrs{"length": side}))
+	}
+	for name, l := range map[string]layer{
+		"a matrix for each row": func(c *graphtest.Case, x *graph.Value, _ int) *graph.Value {
+			a := c.Add(c.Call("einsum", graph.Attrs{"equation": "bi,bj->bij"}, x, x), eye(c, 4))
+			return c.Op("solve", c.Op("cholesky", a), c.Op("qr", a))
+		},
+		"row against row": func(c *graphtest.Case, x *graph.Value, rows int) *graph.Value {
+			return c.Op("solve", c.Add(c.Call("matmul", graph.Attrs{"transpose_b": true}, x, x), eye(c, rows)), x)
+		},
+	} {
+		for _, rows := range []int{1, 7} {
+			c, outputs := l.trace(rows)
+			s.compare(t, name, sourceOf(l.trace), c, outputs)
+		}
+	}
 	s.Finish(t)
 
 	whitening := layer(func(c *graphtest.Case, x *graph.Value, _ int) *graph.Value {
-		return c.Op("matmul", x, c.Op("cholesky", c.Call("matmul", graph.Attrs{"transpose_a": true}, x, x)))
+		return c.Mul(x, c.Op("eigh", c.Call("matmul", graph.Attrs{"transpose_a": true}, x, x)))
 	})
 	_, err := Convert(t.Context(), sourceOf(whitening.trace))
-	if err == nil || !strings.HasPrefix(err.Error(), `in "odd", test: ONNX has no operator for cholesky`) {
+	if err == nil || !strings.HasPrefix(err.Error(), `in "odd", test: ONNX has no operator for eigh`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -35,7 +36,7 @@ func lowerOnce(
 			return nil, n.Failed(fmt.Errorf("%v cannot be exported, as ONNX cannot run WebAssembly; use ops in its place at inference",
 				n.Attrs.HostFunc()))
 		case n.Op.OnHost:
-			return precompute(ctx, b, n, weights)
+			return lowerLinalg(ctx, b, n, inputs, weights)
 		case translations[n.Op.Name] == nil && n.Op.Lower != nil:
 			changed = true
 			return n.Op.Lower(b, inputs, n.Attrs), nil
@@ -45,20 +46,32 @@ func lowerOnce(
 	return g, changed, err
 }
 
-// precompute replaces linear algebra, for which ONNX has no operators, by its results. They must follow from the weights alone.
-func precompute(ctx context.Context, b *graph.Builder, n *graph.Node, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
+// lowerLinalg replaces linear algebra, for which ONNX has no operators: by its results if they follow from the weights alone,
+// and else by a loop.
+func lowerLinalg(
+	ctx context.Context, b *graph.Builder, n *graph.Node, inputs []*graph.Value, weights map[string]*tensor.Tensor,
+) ([]*graph.Value, error) {
 	g, err := graph.Extract(n.Outputs...)
 	if err != nil {
 		return nil, err
 	}
-	for _, source := range g.Nodes {
+	isUnknown := func(source *graph.Node) bool {
 		variable := source.Attrs.Variable()
 		saved := variable != nil && weights[variable.Name] != nil
-		if source.Op.Source && source.Op.Name != "literal" && !saved {
-			return nil, n.Failed(fmt.Errorf("ONNX has no operator for %s; at inference, apply it only to weights, outside any conditional "+
-				"or loop, and export will store its results", n.Op.Name))
-		}
+		return source.Op.Source && source.Op.Name != "literal" && !saved
 	}
+	switch {
+	case !slices.ContainsFunc(g.Nodes, isUnknown):
+		return precompute(ctx, b, g, weights)
+	case columnLoops[n.Op.Name] != nil:
+		return byColumns(b, n, inputs)
+	}
+	return nil, n.Failed(fmt.Errorf("ONNX has no operator for %s; at inference, use qr, cholesky or solve in its place, or apply it "+
+		"only to weights, outside any conditional or loop, and export will store its results", n.Op.Name))
+}
+
+// precompute returns the outputs of a graph that reads only weights, as literals.
+func precompute(ctx context.Context, b *graph.Builder, g *graph.Graph, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
 	it := graph.Interpreter{
 		Source:     func(n *graph.Node) ([]float64, error) { return weights[n.Attrs.Variable().Name].Float64s(), nil },
 		Collective: func(_ *graph.Node, in [][]float64) ([][]float64, error) { return in, nil },

@@ -118,8 +118,7 @@ func TestSamples(t *testing.T) {
 		for _, dtype := range sample.DTypes {
 			c, _, outputs := sample.Trace(dtype)
 			name := sample.Name(dtype)
-			if slices.Contains([]string{"merge_rows", "host_call", "random_uniform", "random_normal"}, sample.Op) ||
-				slices.ContainsFunc(c.Nodes(), func(n *graph.Node) bool { return n.Op.OnHost }) ||
+			if slices.Contains([]string{"merge_rows", "host_call", "random_uniform", "random_normal", "eigh", "svd"}, sample.Op) ||
 				(sample.Op == "scatter" && !strings.Contains(name, `"add"`)) {
 				if _, err := Convert(t.Context(), fixed(c, outputs)); err == nil {
 					t.Errorf("%s was exported", name)
