@@ -14,7 +14,8 @@ func TestAtInferenceEachRowDrawsItsOwnNumbersInALoop(t *testing.T) {
 	x := floats(5, 1, 2, 3, 4, 5)
 	config := probe(t, "{type: times}, {type: random_turns}, {type: times}", plainSGD, x, tensor.New(tensor.Float32, tensor.Shape{5, width}))
 	var want []float64
-	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
+	for _, config.Device = range modeltest.Devices {
+		m := modeltest.New(t, config)
 		predictor, err := m.NewPredictor(t.Context(), nil, 5)
 		if err != nil {
 			t.Fatal(err)
@@ -37,7 +38,7 @@ func TestAtInferenceEachRowDrawsItsOwnNumbersInALoop(t *testing.T) {
 		if distinct := slices.Compact(slices.Sorted(slices.Values(whole))); len(distinct) != 5*6+3 {
 			t.Errorf("%d of the numbers differ: %v", len(distinct), whole)
 		}
-	})
+	}
 }
 
 func TestADivergenceInALoopIsBlamedOnItsFirstCause(t *testing.T) {
@@ -59,7 +60,7 @@ func TestOnlyTheReplicasThatTakeABranchRunIt(t *testing.T) {
 	for _, config.Device = range modeltest.Devices {
 		m := modeltest.New(t, config)
 		modeltest.Near(t, "the loss", []float64{m.Step().Loss}, []float64{(4 - 3) / 2.0}, rounding)
-		expect(t, m, "w/weight", 1-(2-3)/2.0)
+		expect(t, m, "w/w", 1-(2-3)/2.0)
 	}
 }
 
@@ -68,6 +69,6 @@ func TestAnOptimizersCostlyOpsWaitForTheStepsLastBatch(t *testing.T) {
 	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
 		m.StepOn(floats(1, 1), floats(1, -2))
 		m.StepOn(floats(1, 1), floats(1, 20))
-		expect(t, m, "w/weight", 1-3)
+		expect(t, m, "w/w", 1-3)
 	})
 }
