@@ -31,7 +31,7 @@ func TestMixtureOfExpertsLearnsWithAnEvenLoad(t *testing.T) {
 	for _, share := range shares[len(shares)-lastSteps:] {
 		busiest += share / lastSteps
 	}
-	if !(result.Test.Accuracy > 0.95 && busiest < 0.16) {
+	if !(result.Test.Accuracy > 0.98 && busiest < 0.16) {
 		t.Errorf("the accuracy is %.3f, and the busiest expert gets %.3f of the tokens", result.Test.Accuracy, busiest)
 	}
 }

@@ -1,4 +1,4 @@
-# Each of an image's 16 patches goes to 2 of 8 experts. The model gets over 95% of the test images right. Its busiest expert
+# Each of an image's 16 patches goes to 2 of 8 experts. The model gets over 98% of the test images right. Its busiest expert
 # ends with under 16% of the tokens, where 12.5% would be even; metrics.jsonl has that share as mixture/busiest.
 #
 #   trainhost plugin build examples/plugins/mixture-of-experts -o mixture-of-experts.wasm
