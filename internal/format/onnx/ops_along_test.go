@@ -28,7 +28,7 @@ func TestOpsAlongAnAxis(t *testing.T) {
 	for _, offset := range []float64{-1, 4} {
 		c := graphtest.NewCase(1)
 		y := c.Call("dynamic_slice", graph.Attrs{"axis": 0, "length": 2}, c.Random(tensor.Float32, 5), c.Values(tensor.Int32, nil, offset))
-		m, err := Convert(fixed(c, values{y}))
+		m, err := Convert(t.Context(), fixed(c, values{y}))
 		tooltest.Check(t, err)
 		s.Add(t, s.write(t, m), c.Feed, func(result tooltest.ONNXResult) {
 			if result.Err == nil {
