@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host/internal/modeltest"
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -176,12 +177,17 @@ func TestLossesAndMetricsLeaveOutPadding(t *testing.T) {
 		"loss: softmax_cross_entropy, metrics: [{type: top_k_accuracy, k: 2}, f1]": classes,
 		"loss: {type: softmax_cross_entropy, host: {ignore_label: 0}}":             classes,
 		"loss: huber, metrics: [mean_absolute_error]":                              amounts,
-		"loss: position_energy": amounts,
+		"loss: mae, method: {type: sam, rho: 0.5}":                                 amounts,
+		"loss: position_energy":                                                    amounts,
 	} {
 		t.Run(scoring, func(t *testing.T) {
 			results := func(layers string, x, y *tensor.Tensor, replicas int) map[string]float64 {
 				job := "{model: [" + layers + "], optimizer: {type: sgd, learning_rate: 1}, " + scoring + "}"
-				m := prepare(t, config{Job: job, X: x, Y: y, Replicas: replicas})
+				c := config{Job: job, X: x, Y: y, Replicas: replicas, Labels: data.Values}
+				if y.DType.IsInt() {
+					c.Labels = data.ClassNumbers
+				}
+				m := prepare(t, c)
 				loss := m.Step().Loss
 				scores := m.Score(x, y)
 				scores["the step's loss"] = loss

@@ -5,7 +5,6 @@ import "github.com/trainhost/trainhost/abi/guest"
 // Third-party losses and metrics, and layers that matter to them.
 func init() {
 	for name, layer := range map[string]guest.LayerFunc{
-		"softmax":         func(x guest.Tensor) guest.Tensor { return x.Softmax(-1) },
 		"spelled_sigmoid": func(x guest.Tensor) guest.Tensor { return guest.Scalar(1).Div(x.Neg().Exp().Shift(1)) },
 		"centered":        func(x guest.Tensor) guest.Tensor { return x.Sub(x.MeanKeep(0)) },
 		"penalized": func(x guest.Tensor) guest.Tensor {
