@@ -1,4 +1,4 @@
-// Package host trains jobs whose layers, losses and optimizers are sandboxed WebAssembly plugins.
+// Package host trains jobs whose layers, losses, optimizers and methods are sandboxed WebAssembly plugins.
 //
 // [LoadJob] or [ParseJob] reads a job, and [Train] runs or resumes it.
 // [Open] loads a finished run, to evaluate, predict and export.
@@ -64,6 +64,8 @@ type Progress struct {
 type Evaluation struct {
 	// Loss is the mean over the rows, without regularizers. Of several losses it is the weighted total.
 	Loss float64
+	// NoLoss says that the job has none, as its method has its own. Loss is then NaN.
+	NoLoss bool
 	// Accuracy is the share of right predictions, or NaN unless exactly one output is trained on classes.
 	Accuracy float64
 	// MeanAbsoluteError is in the labels' unit, or NaN unless exactly one output is a regression.

@@ -77,6 +77,6 @@ func RunJobFile(dir string) string {
 func (j *Job) clone() *job.Job {
 	spec := *j.spec
 	spec.Plugins = slices.Clone(spec.Plugins)
-	spec.Model, spec.Optimizer.Groups = slices.Clone(spec.Model), slices.Clone(spec.Optimizer.Groups)
+	spec.Model = slices.Clone(spec.Model)
 	return &spec
 }

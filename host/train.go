@@ -73,7 +73,10 @@ func publicEvaluation(scores run.Scores) *Evaluation {
 	if scores == nil {
 		return nil
 	}
-	e := &Evaluation{Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{}, PerLoss: map[string]float64{}}
+	e := &Evaluation{
+		Loss: math.NaN(), NoLoss: len(scores) == 0 || scores[0].Name != run.LossScore,
+		Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{}, PerLoss: map[string]float64{},
+	}
 	ofModel := map[string]*float64{run.LossScore: &e.Loss, run.AccuracyScore: &e.Accuracy, run.MAEScore: &e.MeanAbsoluteError}
 	for _, score := range scores {
 		field := ofModel[score.Name]

@@ -140,6 +140,9 @@ func (spec VariableSpec) check() error {
 
 // checkInitializer tries the initializer on one element, so that it fails while tracing and not at the first step.
 func (spec VariableSpec) checkInitializer() error {
+	if err := spec.Initializer.CheckShape(spec.Shape); err != nil {
+		return err
+	}
 	_, err := initializer.Generate(spec.Initializer, tensor.Type{DType: spec.DType}, 0, spec.Name)
 	return err
 }

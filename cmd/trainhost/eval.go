@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -25,11 +26,13 @@ Of a source that has several splits, the test split is used unless --split names
 		switch {
 		case err != nil:
 			return err
+		case result.NoLoss && len(result.Metrics) == 0:
+			return &host.JobError{Err: errors.New("the run's job has no loss and no metric, so there is nothing to measure; " +
+				"`trainhost predict` gives its outputs")}
 		case *asJSON:
 			return printJSON(cmd.OutOrStdout(), evaluationFields(result))
 		}
 		out := newTable(cmd.OutOrStdout())
-		out.row("loss", formatLoss(result.Loss))
 		for name, value := range scores(&result) {
 			out.row(name, value)
 		}
@@ -66,6 +69,8 @@ func evaluationFields(e host.Evaluation) map[string]*float64 {
 	for name, value := range e.Metrics {
 		add(name, value)
 	}
-	add("loss", e.Loss)
+	if !e.NoLoss {
+		add("loss", e.Loss)
+	}
 	return fields
 }

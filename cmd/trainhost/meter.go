@@ -67,16 +67,19 @@ func describeTest(p host.Progress) string {
 	if evaluation == nil {
 		split, evaluation = "validation", p.Validation
 	}
-	line := fmt.Sprintf("%s  %s  %s loss %s", epoch, step, split, formatLoss(evaluation.Loss))
+	line := epoch + "  " + step
 	for name, value := range scores(evaluation) {
 		line += fmt.Sprintf("  %s %s %s", split, name, value)
 	}
 	return line
 }
 
-// scores yields the name and the value of all that an evaluation holds besides its loss.
+// scores yields the name and the value of all that an evaluation holds.
 func scores(test *host.Evaluation) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
+		if !test.NoLoss && !yield("loss", formatLoss(test.Loss)) {
+			return
+		}
 		if !math.IsNaN(test.Accuracy) && !yield("accuracy", fmt.Sprintf("%.4f", test.Accuracy)) {
 			return
 		}

@@ -56,6 +56,9 @@ func printModule(w io.Writer, path string, module host.Module) error {
 				t.row("  " + list.name + ": " + strings.Join(list.items, ", "))
 			}
 		}
+		if c.OwnLoss {
+			t.row("  a job with it needs no loss")
+		}
 		if c.LearningRate > 0 {
 			t.row("  learning_rate", "float", fmt.Sprint(c.LearningRate), "A number or a schedule.")
 		}

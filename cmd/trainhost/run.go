@@ -98,7 +98,6 @@ func printResult(w io.Writer, result host.Result) error {
 		out.row("last loss", formatLoss(result.Loss))
 	}
 	if test := result.Test; test != nil {
-		out.row("test loss", formatLoss(test.Loss))
 		for name, value := range scores(test) {
 			out.row("test "+name, value)
 		}

@@ -58,7 +58,7 @@ func (s shard) inputs(t *trace.Tracer, f *Function) map[job.Ref]*graph.Value {
 		}
 		c := s[name]
 		if c.mask != nil {
-			c.values = t.Mask(c.mask, c.values)
+			c.values = maskedInput(t, c)
 		}
 		values[job.Input(name)] = c.values
 	}

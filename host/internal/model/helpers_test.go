@@ -50,3 +50,11 @@ func expectRefusal(t *testing.T, config modeltest.Config, want string) {
 		t.Errorf("on %d replicas,\n%s\ngave: %v\nwant: ...%s", config.Replicas, config.Job, err, want)
 	}
 }
+
+func counting(rows, width int) *tensor.Tensor {
+	x := tensor.New(tensor.Float32, tensor.Shape{rows, width})
+	for i := range x.Shape.Size() {
+		x.Set(i, float64(1+i*7%11)/8)
+	}
+	return x
+}

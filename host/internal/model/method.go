@@ -52,6 +52,9 @@ func (m *Model) traceMethod(ctx context.Context, signature data.Signature) (trac
 			c.values = t.Mask(c.mask, c.values)
 			method.Masks[name] = c.mask
 		}
+		if _, isInput := m.function.Inputs[name]; isInput && c.mask != nil {
+			c.values = maskedInput(t, c)
+		}
 		s.batch[name] = c
 		method.Columns[name] = c.values
 	}

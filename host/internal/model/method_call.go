@@ -78,7 +78,7 @@ func (s *methodStep) inPlaceOf(want tensor.Type, value *graph.Value) (*graph.Val
 
 // callOf lists the request's outputs first, and then what the job's loss needs.
 func (s *methodStep) callOf(request trace.ModelCall, batch shard) (Call, error) {
-	call := Call{Values: batch.inputs(s.t, s.function), Mode: s.mode(request.Mode)}
+	call := Call{Values: batch.inputs(s.t, s.function), Mode: s.mode(request.Mode), Widens: true}
 	for _, name := range slices.Sorted(maps.Keys(request.Values)) {
 		ref, err := s.findValue(name)
 		if err != nil {
@@ -142,7 +142,7 @@ func (s *methodStep) lastLayers() []job.Ref {
 // loss returns the job's loss of all the step's rows. Each mean divides by its count in the whole step, so one backward pass serves.
 func (s *methodStep) loss(result *Result, batch shard, mode trace.Mode) (*graph.Value, error) {
 	t := s.t
-	all, err := s.scoreCall(result, batch, mode)
+	all, err := s.scoreResult(s.ctx, t, result, batch, mode)
 	if err != nil {
 		return nil, err
 	}
@@ -181,21 +181,4 @@ func (s *methodStep) shareOf(loss scored) (*graph.Value, error) {
 		return nil, err
 	}
 	return t.Div(loss.sum, atLeastOne(t, count)), nil
-}
-
-func (s *methodStep) scoreCall(result *Result, batch shard, mode trace.Mode) (scoredBatch, error) {
-	t := s.t
-	all := scoredBatch{Result: result}
-	pass := t.NewPass(mode)
-	for _, h := range s.heads {
-		t.Origin = graph.Origin{Scope: h.use.Name}
-		one := scored{head: h, comparison: newComparison(t, result.Values[h.Output], h.column, batch)}
-		if err := s.traceLoss(s.ctx, t, pass, &one, batch[h.SampleWeight].values); err != nil {
-			return scoredBatch{}, err
-		}
-		all.losses = append(all.losses, one)
-	}
-	t.Origin = graph.Origin{Scope: lossScore}
-	all.Add(pass.Reports)
-	return all, nil
 }

@@ -18,10 +18,13 @@ type Score struct {
 
 // Scores turns totals into means, in the order in which they are shown.
 //
-// "loss" is the weighted total, without regularizers. "accuracy" and "mae" are there if exactly one output has them. Each of
-// several losses adds NAME_loss, and NAME_accuracy or NAME_mae. The job's metrics come last, and replace a score of their name.
+// "loss" is the weighted total, without regularizers, if the job has any loss. "accuracy" and "mae" are there if exactly one output has
+// them. Each of several losses adds NAME_loss, and NAME_accuracy or NAME_mae. Metrics come last, and replace a score of their name.
 func (m *Model) Scores(totals Totals) []Score {
-	scores := []Score{{Name: lossScore, Value: m.totalLoss(totals)}}
+	scores := []Score{}
+	if len(m.heads) > 0 {
+		scores = append(scores, Score{Name: lossScore, Value: m.totalLoss(totals)})
+	}
 	for _, measure := range []string{accuracyScore, maeScore} {
 		if i, ok := m.onlyHeadWith(measure); ok {
 			scores = append(scores, Score{Name: measure, Value: totals.Measures[i].mean()})

@@ -36,15 +36,19 @@ func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior pr
 		e.nameMetricClasses(log)
 	}
 	if e.job.Train.HasSteps() {
-		warnOfUnreachedLayers(e.model, log)
+		warnOfUnreachedLayers(e, log)
 	}
 	return e.platform.plugins.checkUse(e.job, log.inform)
 }
 
 // warnOfUnreachedLayers is for a head that the job forgot to give a loss.
-func warnOfUnreachedLayers(m *model.Model, log notices) {
-	for _, layer := range m.Layers() {
-		if layer.Unreached > 0 && layer.Trained == 0 {
+func warnOfUnreachedLayers(e *engine, log notices) {
+	for _, layer := range e.model.Layers() {
+		switch {
+		case layer.Unreached == 0 || layer.Trained > 0:
+		case e.job.Method != nil:
+			log.warn("the method %s does not update layer %q, so it stays untrained", e.job.Method.Type, layer.Name)
+		default:
 			log.warn("layer %q feeds no loss, so it stays untrained; name it as a loss's host.output, or remove it", layer.Name)
 		}
 	}
@@ -63,6 +67,8 @@ func checkWatchedScore(stopping *job.EarlyStopping, m *model.Model, isBegun bool
 		names = append(names, testPrefix+AccuracyScore, testPrefix+MAEScore)
 	}
 	switch {
+	case len(names) == 0:
+		return stopping.Pos.Errorf("train: early_stopping needs a score to watch, and the job has no loss and no metric; give it one")
 	case !slices.Contains(names, stopping.Metric):
 		return stopping.Pos.Errorf("train: early_stopping: this job's evaluations have no %q%s",
 			stopping.Metric, suggest.Choices(stopping.Metric, names))

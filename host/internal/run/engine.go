@@ -101,6 +101,9 @@ func withRow(err error, split *data.Split, batch *data.Batch) error {
 	if !ok {
 		return err
 	}
+	if held, ok := errors.AsType[*model.HeldBatchError](err); ok {
+		batch = held.Batch
+	}
 	row, found := batch.Find(outside.Index, outside.IsLabel)
 	if !found {
 		return err

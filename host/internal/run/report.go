@@ -75,10 +75,10 @@ func reportedOutcome(result Result, failure error, paths shownPaths) (outcome re
 		return report.Interrupted, ""
 	case failure != nil:
 		return report.Failed, paths.message(failure.Error())
-	case result.ModelStep != result.Step && result.Test != nil:
-		loss := result.Test[0].Value
+	case result.ModelStep != result.Step && len(result.Test) > 0:
+		first := result.Test[0]
 		step := humanize.Comma(result.ModelStep)
-		return report.Finished, fmt.Sprintf("The saved model is the best one, from step %s, with a test loss of %.4g.", step, loss)
+		return report.Finished, fmt.Sprintf("The saved model is the best one, from step %s, with a test %s of %.4g.", step, first.Name, first.Value)
 	case result.StoppedEarly:
 		return report.Finished, "The run stopped early, as its evaluations no longer improved."
 	}
@@ -133,7 +133,15 @@ func reportedSettings(e *engine, s *splits, epochs int, paths shownPaths) []repo
 		}
 	}
 	train, strategy := e.job.Train, e.model.Strategy()
-	add("Optimizer", describeOptimizer(e.job.Optimizer))
+	add("Optimizer", describeOptimizer(e.job.Optimizer.Type, e.job.Optimizer.LearningRate))
+	for _, group := range e.job.Optimizer.Groups {
+		if group.Type != "" && group.Type != e.job.Optimizer.Type {
+			add("Optimizer of a group", describeOptimizer(group.Type, *group.LearningRate))
+		}
+	}
+	if e.job.Method != nil {
+		add("Method", e.job.Method.Type)
+	}
 	add("Batch", describeBatch(train))
 	add("Epochs", fmt.Sprint(epochs))
 	add("Precision", train.Precision)
@@ -163,9 +171,8 @@ func describeLoss(loss job.Loss) string {
 	return text
 }
 
-func describeOptimizer(optimizer job.Optimizer) string {
-	rate := optimizer.LearningRate
-	text := fmt.Sprintf("%s, learning rate %g", optimizer.Type, rate.At(0))
+func describeOptimizer(optimizer string, rate job.Schedule) string {
+	text := fmt.Sprintf("%s, learning rate %g", optimizer, rate.At(0))
 	if rate.Type != "" {
 		text += " with " + rate.Type
 	}

@@ -25,9 +25,10 @@ const (
 // Scores is the result of an evaluation, in the order in which it is logged.
 type Scores []model.Score
 
-// storeScores returns scores as a checkpoint holds them. It always has an accuracy and an mae, which may be NaN.
+// storeScores returns scores as a checkpoint holds them. It always has a loss, an accuracy and an mae, which may be NaN.
 func storeScores(prefix string, scores Scores) map[string]checkpoint.Number {
 	stored := map[string]checkpoint.Number{
+		prefix + LossScore:     checkpoint.Number(math.NaN()),
 		prefix + AccuracyScore: checkpoint.Number(math.NaN()),
 		prefix + MAEScore:      checkpoint.Number(math.NaN()),
 	}

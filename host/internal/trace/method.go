@@ -42,8 +42,6 @@ type methodCall struct {
 	transaction *Transaction
 	// calls counts those of the model.
 	calls int
-	// narrow holds, for each output that was widened to float32, the one that later layers read.
-	narrow map[*graph.Value]*graph.Value
 	// gradients holds what weight_gradients handed out, so that one that comes back unchanged is still sparse or absent.
 	gradients map[*graph.Value]strategies.Gradient
 }
@@ -53,9 +51,7 @@ func (tx *Transaction) RunMethod(method Method) (*graph.Value, error) {
 	own := tx.OpenOwn()
 	pass := tx.tracer.wrap(own.Pass, Mode{Mode: strategies.Mode{Training: true}, Compute: method.Compute})
 	c := pass.newCall(method.Use, nil)
-	c.method = &methodCall{
-		Method: method, transaction: tx, narrow: map[*graph.Value]*graph.Value{}, gradients: map[*graph.Value]strategies.Gradient{},
-	}
+	c.method = &methodCall{Method: method, transaction: tx, gradients: map[*graph.Value]strategies.Gradient{}}
 	defer tx.SpanBatches(true)()
 	err := c.invoke(abi.HookStep, record{"columns": c.grantNamed(method.Columns), "masks": c.grantNamed(method.Masks)})
 	if err != nil {
@@ -135,6 +131,13 @@ func (c *call) wholeMean(h Handle) (*graph.Value, error) {
 	if err != nil {
 		return nil, err
 	}
+	mask, err := t.MaskOf(value)
+	if err != nil {
+		return nil, err
+	}
+	if mask != nil {
+		return c.maskedMean(t.WithMask(value, nil), mask)
+	}
 	mean := t.Op("mean", t.Cast(value, tensor.Float32))
 	if len(value.Shape) == 0 && tx.IsWhole(value) {
 		return mean, t.checkGraph()
@@ -148,6 +151,19 @@ func (c *call) wholeMean(h Handle) (*graph.Value, error) {
 		return nil, err
 	}
 	return totals[0], t.checkGraph()
+}
+
+// maskedMean leaves the padding out of the sum and of the count. It is 0 if there is nothing else.
+func (c *call) maskedMean(value, mask *graph.Value) (*graph.Value, error) {
+	t := c.tracer
+	ones := slices.Repeat(tensor.Shape{1}, len(value.Shape)-len(mask.Shape))
+	isReal := t.BroadcastTo(t.Reshape(mask, slices.Concat(mask.Shape, ones)), value.Shape)
+	totals, err := c.method.transaction.Total(t.Sum(t.Mask(isReal, t.Cast(value, tensor.Float32))), t.Sum(t.Cast(isReal, tensor.Float32)))
+	if err != nil {
+		return nil, err
+	}
+	sum, count := totals[0], totals[1]
+	return t.Div(sum, t.Op("maximum", count, t.Like(count, 1))), t.checkGraph()
 }
 
 // methodHost serves a method's step, to which the batches of a step are further replicas.

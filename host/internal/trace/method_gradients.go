@@ -65,7 +65,7 @@ func (c *call) weight(h Handle) (strategies.Weight, error) {
 	return strategies.Weight{Value: value}, err
 }
 
-// gradientSource returns the very value that later ops read, which is not a branch's view of it or a widened copy.
+// gradientSource returns the very value that later ops read, which is not a branch's view of it.
 func (c *call) gradientSource(h Handle) (*graph.Value, error) {
 	ref, err := c.ref(h)
 	if err != nil {
@@ -74,7 +74,7 @@ func (c *call) gradientSource(h Handle) (*graph.Value, error) {
 	if ref.value == nil || !ref.value.DType.IsFloat() {
 		return nil, errors.New("only a tensor of floats has a gradient, and no scalar constant has")
 	}
-	return cmp.Or(c.method.narrow[ref.value], ref.value), nil
+	return ref.value, nil
 }
 
 func (c *call) InputGradients(loss Handle, handles []Handle) error {
@@ -102,7 +102,7 @@ func (c *call) InputGradients(loss Handle, handles []Handle) error {
 		return errNoGradient
 	}
 	for i, gradient := range gradients {
-		of, _ := c.typeOf(handles[i])
+		of := inputs[i].Type
 		if gradient == nil {
 			gradient = t.Op("per_replica", t.Fill(of, 0))
 		}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -56,7 +55,7 @@ func (c *call) CallModel(spec Handle) (Handle, error) {
 	r := record{"stream": []int64{int64(call.Mode.Stream)}, "variables": c.grantVariables(result.Variables)}
 	var outputs []Handle
 	for _, output := range result.Outputs {
-		outputs = append(outputs, c.grant(c.refTo(m.widen(t, output))))
+		outputs = append(outputs, c.grant(c.refTo(output)))
 	}
 	r["outputs"] = outputs
 	if result.Loss != nil {
@@ -66,16 +65,6 @@ func (c *call) CallModel(spec Handle) (Handle, error) {
 		return 0, err
 	}
 	return c.add(&r)
-}
-
-// widen gives a method float32, as a loss gets, whatever the job's precision.
-func (m *methodCall) widen(t *Tracer, output *graph.Value) *graph.Value {
-	if !output.DType.IsHalf() {
-		return output
-	}
-	wide := t.Cast(output, tensor.Float32)
-	m.narrow[wide] = output
-	return wide
 }
 
 func (c *call) readModelCall(spec Handle) (ModelCall, error) {
