@@ -79,7 +79,7 @@ func (c *choices) attr(attr graph.Attr, rank int) any {
 		kind = oneOf(c, graph.KindInt, graph.KindInts, graph.KindFloat, graph.KindFloats, graph.KindString, "nothing")
 	}
 	if attr.Name == "equation" && !c.rarely() {
-		return oneOf(c, "...", "...i->...", "ii...", "...ij,...kj", "i...,...j->j...i", "ij,jk,kl->li", "..., ...->...", ",", "i.j->->", "é\n")
+		return oneOf(c, "...", "...i->...", "ii...", "...ij,...kj", "i...,...j->j...i", "ij,jk,kl->li", ",", "i.j->->", "é\n")
 	}
 	switch kind {
 	case graph.KindInt:

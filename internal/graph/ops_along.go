@@ -4,6 +4,7 @@ package graph
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -116,7 +117,7 @@ func expandTakeAlongAxis(b *Builder, in []*Value, a Attrs) ([]*Value, error) {
 		return nil, err
 	}
 	if len(indices.Shape) != len(x.Shape) {
-		return nil, fmt.Errorf("the indices need %d axes, as x has; reshape them, or use gather to take the same ones from every line", len(x.Shape))
+		return nil, errors.New("the indices need as many axes as x; reshape them, or use gather to take the same ones from every line")
 	}
 	lines, ok := tensor.Broadcast(x.Shape.With(axis, 1), indices.Shape.With(axis, 1))
 	if !ok {

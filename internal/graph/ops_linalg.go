@@ -82,7 +82,8 @@ func (s stack) checkSquare() error {
 func (s stack) checkWork(side int) error {
 	work := float64(s.rows) * float64(s.columns) * float64(min(s.rows, s.columns))
 	if work > float64(side*side*side) {
-		return fmt.Errorf("a matrix of %d by %d is too large: the limit is the work of %d by %[3]d; split it into blocks", s.rows, s.columns, side)
+		return fmt.Errorf("a matrix of %d by %d is too large: the limit is the work of %d by %[3]d; split it into blocks",
+			s.rows, s.columns, side)
 	}
 	return nil
 }

@@ -13,7 +13,10 @@ const opsIntro = "# Ops\n\n" +
 	"whether a host has one.\n\n" +
 	"Nothing is promoted: operands share a dtype, and a scalar constant takes that of the other operand. An input that\n" +
 	"ends in `...` stands for one or more. A negative axis counts from the end. An attribute is required unless it has a\n" +
-	"default or is marked optional."
+	"default or is marked optional.\n\n" +
+	"`eigh`, `svd`, `qr`, `cholesky` and `solve` take matrices on the last two axes, and compute in float64 on the host. A matrix\n" +
+	"that does not suit its op is an error, and one that is not finite gives NaN. The largest square matrix has 2,048 rows for\n" +
+	"`eigh` and `svd`, and 4,096 for the others. Another shape may have as large a product of rows, columns and the smaller of them."
 
 // prose keeps Markdown from reading a formula as markup.
 var prose = strings.NewReplacer("|", `\|`, "*", `\*`, "<", `\<`).Replace

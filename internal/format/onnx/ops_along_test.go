@@ -16,7 +16,8 @@ func TestOpsAlongAnAxis(t *testing.T) {
 	s, c := newSuite(t), graphtest.NewCase(1)
 	nan, inf := math.NaN(), math.Inf(1)
 	x := c.Values(tensor.Float32, shape{2, 40}, nan, 0, inf, math.Copysign(0, -1), -inf, -nan, math.MaxFloat32)
-	outputs := values{c.Op("argsort", x), c.Call("argsort", graph.Attrs{"descending": true}, x), c.Calls("top_k", graph.Attrs{"k": 3}, x)[1]}
+	best := c.Calls("top_k", graph.Attrs{"k": 3}, x)[1]
+	outputs := values{c.Op("argsort", x), c.Call("argsort", graph.Attrs{"descending": true}, x), best}
 	s.compare(t, "ties and NaN", fixed(c, outputs), c, outputs)
 
 	c = graphtest.NewCase(1)
