@@ -21,7 +21,9 @@ func TestDevice(t *testing.T) {
 	library := tooltest.PJRT(t)
 	var parts []string
 	if !tooltest.Thorough() { // the whole suite compiles thousands of programs
-		parts = []string{"shared_variables", "storage", "host_call", "indices", "cancellation", "wrong_feed", "branches", "body_errors", "long_loops"}
+		parts = []string{
+			"shared_variables", "storage", "host_call", "indices", "cancellation", "wrong_feed", "branches", "body_errors", "long_loops",
+		}
 	}
 	devicetest.Run(t, func() (devices.Device, error) {
 		device, _, err := New(Config{Library: library, Replicas: 3})

@@ -7,9 +7,12 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// tracer records a sample on its inputs, and returns its outputs.
+type tracer func(c *Case, in []*graph.Value) []*graph.Value
+
 // bodySamples covers loops and conditionals. Each takes a state of [rows, 3] and weights of [3, 3].
 func bodySamples() []Sample {
-	withBody := func(op string, dtypes []tensor.DType, a attrs, rows int, last input, build func(*Case, []*graph.Value) []*graph.Value) Sample {
+	withBody := func(op string, dtypes []tensor.DType, a attrs, rows int, last input, build tracer) Sample {
 		s := sample(op, dtypes, a, between(-1, 1, rows, 3), between(-0.5, 0.5, 3, 3), last)
 		s.build = build
 		return s
@@ -30,7 +33,7 @@ func bodySamples() []Sample {
 }
 
 // recurrence is h = tanh(h w + x) for each x of a sequence. It gives the last h, and each h times its x.
-func recurrence(reverse bool) func(*Case, []*graph.Value) []*graph.Value {
+func recurrence(reverse bool) tracer {
 	return func(c *Case, in []*graph.Value) []*graph.Value {
 		loop, err := c.BeginScan(graph.Scan{Length: in[2].Shape[0], Reverse: reverse, Carries: in[:1], Sequences: in[2:]})
 		mustTrace(err)
