@@ -1,6 +1,7 @@
 import { Attrs } from "./attrs";
 import * as raw from "./raw";
 import { DType } from "./raw";
+import { Tensor } from "./tensor";
 
 /** The records of the running call. */
 export class Current {
@@ -36,4 +37,17 @@ export function trainable(): bool {
 /** The dtype that layers take and return: 16 bits under mixed precision. */
 export function computeDType(): DType {
   return Current.call.get<DType>("compute_dtype");
+}
+
+/** The number of updates so far, as an int64 scalar. In a saved model it is that of its weights. */
+export function globalStep(): Tensor {
+  return new Tensor(raw.globalStep());
+}
+
+/**
+ * Says that a layer does not give these of its declared outputs with its present options, and returns only the others. The first
+ * cannot be omitted. A job that reads one is refused, and a calling layer can ask whether one exists.
+ */
+export function omit(outputs: string[]): void {
+  Current.call.put("omitted", outputs);
 }

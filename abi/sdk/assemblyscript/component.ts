@@ -30,7 +30,7 @@ export class Input {
   }
 }
 
-/** A registered layer, loss, metric or optimizer. Its methods add to its description. */
+/** A registered layer, loss, metric, optimizer or method. Its methods add to its description. */
 export abstract class Component {
   readonly description: JsonObject = new JsonObject();
 
@@ -57,6 +57,8 @@ export abstract class Component {
   perReplicaStatistics(): Component { return this.describe("per_replica_statistics", true); }
   /** Declares a gradient that is not the derivative, on purpose. */
   surrogateGradient(): Component { return this.describe("surrogate_gradient", true); }
+  /** Declares that it draws random numbers in inference on purpose, as Monte Carlo dropout does. */
+  randomInference(): Component { return this.describe("random_inference", true); }
   /** Declares a sparse rule that, on purpose, skips the rows without a gradient, as in lazy Adam. */
   lazySparse(): Component { return this.describe("lazy_sparse", true); }
   /** An optimizer's default rate. */

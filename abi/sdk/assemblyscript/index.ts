@@ -16,15 +16,18 @@
 
 export { Aggregation, DType } from "./raw";
 export { Attrs } from "./attrs";
-export { computeDType, fail, hasOp, log, trainable, training } from "./call";
+export { computeDType, fail, globalStep, hasOp, log, omit, trainable, training } from "./call";
 export { Component, Input, layer, loss, metric, multiLayer, unsupervisedLoss, unsupervisedMetric } from "./component";
 export { trainhost_call, trainhost_describe } from "./exports";
 export { Buffer, Kernel, KernelOutput, KernelRun } from "./kernel";
-export { AnyOption, Option, option, recordOption } from "./option";
+export { AnyOption, LayerOption, Option, layerOption, option, recordOption } from "./option";
 export { Optimizer, Sparse, Target, jointOptimizer, optimizer, step } from "./optimizer";
+export * from "./loops";
+export * from "./masks";
+export * from "./method";
 export * from "./ops";
 export * from "./replicas";
 export * from "./scopes";
 export * from "./tally";
-export { Tensor, op, scalar } from "./tensor";
+export { Tensor, gradients, op, scalar } from "./tensor";
 export * from "./variable";

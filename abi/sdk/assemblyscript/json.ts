@@ -8,6 +8,12 @@ export class JsonObject {
     return this;
   }
 
+  /** Sets a member to a value that is written as JSON already. */
+  setJson(key: string, json: string): JsonObject {
+    this.members.set(key, json);
+    return this;
+  }
+
   toString(): string {
     const keys = this.members.keys();
     const parts: string[] = [];

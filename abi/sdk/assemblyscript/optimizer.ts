@@ -40,7 +40,7 @@ export class Target {
 type Rule = (v: Variable, grad: Tensor, rate: Tensor) => void;
 type SparseRule = (v: Variable, grad: Sparse, rate: Tensor) => void;
 type JointRule = (targets: Target[]) => void;
-type EvaluationRule = (v: Variable) => Tensor | null;
+export type EvaluationRule = (v: Variable) => Tensor | null;
 
 /** Rules run in the cross-replica context, on gradients that are already summed, accumulated, unscaled and clipped. */
 export class Optimizer extends Component {
@@ -71,13 +71,8 @@ export class Optimizer extends Component {
       raw.reduceGradients();
       this.update(call.objects<Target>("variables"));
       raw.mergeReturn([]);
-      return;
-    }
-    const records = call.objects<Attrs>("variables");
-    for (let i = 0; i < records.length; i++) {
-      Current.optionsOwner = records[i];
-      const weight = this.evaluationRule!(records[i].object<Variable>("variable"));
-      if (weight) records[i].put<Tensor>("evaluation_weight", weight);
+    } else {
+      putEvaluationWeights(call, this.evaluationRule!);
     }
   }
 
@@ -97,6 +92,16 @@ export class Optimizer extends Component {
   }
 }
 
+/** Runs the hook evaluation_weights. */
+export function putEvaluationWeights(call: Attrs, rule: EvaluationRule): void {
+  const records = call.objects<Attrs>("variables");
+  for (let i = 0; i < records.length; i++) {
+    Current.optionsOwner = records[i];
+    const weight = rule(records[i].object<Variable>("variable"));
+    if (weight) records[i].put<Tensor>("evaluation_weight", weight);
+  }
+}
+
 /** Adds an optimizer, given its update rule for one variable. */
 export function optimizer(name: string, doc: string, rule: Rule): Optimizer {
   return new Optimizer(name, doc, rule, null);
@@ -107,7 +112,10 @@ export function jointOptimizer(name: string, doc: string, rule: JointRule): Comp
   return new Optimizer(name, doc, null, rule);
 }
 
-/** global_step before this update, as an int64 scalar. Only optimizers have it. */
+/**
+ * The optimizer's updates before this one, as an int64 scalar. It is globalStep, unless a method applies the optimizer more or
+ * less often than once a step. Only optimizers have it.
+ */
 export function step(): Tensor {
   return Current.call.object<Tensor>("step");
 }

@@ -3,6 +3,8 @@ import { Current } from "./call";
 import { JsonObject } from "./json";
 import * as raw from "./raw";
 import { Field } from "./raw";
+import { callComponent } from "./scopes";
+import { Tensor } from "./tensor";
 
 /** A setting that a job can give a component. List it in the component's options(). */
 export class AnyOption {
@@ -42,6 +44,8 @@ export class Option<T> extends AnyOption {
 
   byDefault(value: T): Option<T> { return this.describe("default", value); }
   byDefaultWord(word: string): Option<T> { return this.describe("default", word); }
+  /** The value that a job's null stands for. Without it, null is the same as leaving the option out. */
+  ifNull(value: T): Option<T> { return this.describe("null", value); }
   /** The job must set it. `trainhost plugin test` uses the example. */
   required(example: T): Option<T> { return this.describe("required", true).example(example); }
   example(value: T): Option<T> { return this.describe("example", value); }
@@ -56,6 +60,35 @@ export class Option<T> extends AnyOption {
     this.description.set(key, value);
     return this;
   }
+}
+
+/** An option that holds another layer, which a job writes as {type: lstm, units: 8}. */
+export class LayerOption extends AnyOption {
+  /** The name of the layer's component: its type. */
+  get component(): string { return this.layer.get<string>("type"); }
+  /** The name that the job gives the layer, or null. */
+  get layerName(): string | null { return this.layer.has("name") ? this.layer.get<string>("name") : null; }
+
+  /** Whether the layer has a bool option of that name, which is true. */
+  flag(option: string): bool {
+    return raw.fieldType(this.layer.handle, option) == Field.Int && this.layer.get<i64>(option) != 0;
+  }
+
+  /** Runs the layer under a name, as callComponent does. */
+  call(name: string, inputs: Tensor[]): Tensor[] { return callComponent(this.component, name, inputs, this.layer); }
+
+  /** The job must set it. `trainhost plugin test` uses the example, which is JSON: `{"type": "dense", "units": 6}`. */
+  required(example: string): LayerOption {
+    this.description.set("required", true).setJson("example", example);
+    return this;
+  }
+
+  private get layer(): Attrs { return this.holder().object<Attrs>(this.name); }
+}
+
+/** Declares an option that holds a layer. */
+export function layerOption(name: string, doc: string): LayerOption {
+  return new LayerOption(name, "layer", doc);
 }
 
 /** Declares an option. T is bool, i32, i64, f64 or string, or an array of any but bool. */

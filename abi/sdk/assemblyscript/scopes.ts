@@ -6,7 +6,7 @@ import * as raw from "./raw";
 import { Handle } from "./raw";
 import { Tensor, handlesOf, tensorsOf } from "./tensor";
 
-/** Starts the branch for when a bool scalar is true. Both are computed; only one's results, writes and gradients count. */
+/** Starts the branch for when a bool scalar is true. Both branches are traced, and only the one taken runs. */
 export function ifBegin(condition: Tensor): void { raw.ifBegin(condition.handle); }
 
 /** Ends the first branch with its results, and starts the second. */
@@ -65,6 +65,15 @@ export function addLoss(value: Tensor): void { raw.addLoss(value.handle); }
 
 /** Writes the mean of value, over the global batch, to the metrics of each step as LAYER/name. */
 export function summary(name: string, value: Tensor): void { raw.summary(name, value.handle); }
+
+/**
+ * Shows the first images of the global batch in TensorBoard, at intervals during training. They are [rows, height, width], or
+ * [rows, height, width, channels] with 1, 3 or 4 channels. Floats go from 0 to 1, and integers to 255.
+ */
+export function imageSummary(name: string, images: Tensor): void { raw.imageSummary(name, images.handle); }
+
+/** Shows the distribution of values over the global batch in TensorBoard, at intervals during training. */
+export function histogramSummary(name: string, values: Tensor): void { raw.histogramSummary(name, values.handle); }
 
 /** Logs the start of value when the step runs, a limited number of times. */
 export function debugPrint(label: string, value: Tensor): void { raw.debugPrint(label, value.handle); }

@@ -26,6 +26,8 @@ export class Shaped {
  * must share a dtype. Operators take tensors on both sides: wrap a number in scalar(), or use scale() and shift().
  */
 export class Tensor extends TensorOps {
+  /** False for an output that a called layer omits. */
+  get exists(): bool { return this.handle != 0; }
   /** Whether it is known to be the same on all replicas. */
   get isMirrored(): bool { return raw.isMirrored(this.handle) != 0; }
   /** Another result of the op or kernel whose first result this is. */
@@ -44,6 +46,18 @@ export function op(name: string, inputs: Tensor[], attrs: Attrs | null = null): 
 
 /** A constant that takes the dtype of the operand or variable that it meets. */
 export function scalar(value: f64): Tensor { return new Tensor(raw.scalar(value)); }
+
+/**
+ * The gradient of the sum of y for each source, which is zeros if y does not depend on it. The results have gradients too.
+ *
+ * The sum runs over all replicas. For a mirrored variable's read, or a cast of that, the gradient is that of the global
+ * batch. For any other source it is that of this replica's own copy.
+ */
+export function gradients(y: Tensor, sources: Tensor[]): Tensor[] {
+  const handles = handlesOf(sources);
+  raw.gradients(y.handle, handles);
+  return tensorsOf(handles);
+}
 
 export function handlesOf(tensors: Tensor[]): Handle[] { return tensors.map<Handle>((x: Tensor): Handle => x.handle); }
 

@@ -17,6 +17,8 @@ export class Initializer {
   static normal(mean: f64, stddev: f64): Initializer { return new Initializer("normal", ["mean", "stddev"], [mean, stddev]); }
   /** Draws again beyond two deviations. */
   static truncatedNormal(mean: f64, stddev: f64): Initializer { return new Initializer("truncated_normal", ["mean", "stddev"], [mean, stddev]); }
+  /** A matrix [-1, last axis] whose rows or columns are orthogonal and have the length gain. */
+  static orthogonal(gain: f64 = 1): Initializer { return new Initializer("orthogonal", ["gain"], [gain]); }
   /** A tensor of constants, random numbers and other variables. The host evaluates it once, after train.init. */
   static from(value: Tensor): Initializer { return new Initializer("", [], [], value); }
 

@@ -10,6 +10,8 @@ bool th_trainable(void) { return th_get_bool(call, "trainable"); }
 
 th_dtype th_compute_dtype(void) { return (th_dtype)th_get_int(call, "compute_dtype"); }
 
+th_tensor th_global_step(void) { return (th_tensor){th_raw_global_step()}; }
+
 th_tensor th_step(void) { return th_get_tensor(call, "step"); }
 
 const char *th_label_kind(void) { return th_get_string(call, "label_kind"); }
@@ -20,15 +22,43 @@ int64_t th_positive_class(void) { return th_get_int(call, "positive_class"); }
 
 void th_name_class(int64_t index) { th_put(call, "class", TH_INT(index)); }
 
-th_tensors th_call(const char *component, const char *name, th_value options, th_tensors inputs) {
-  th_handle given = th_new_record(options).handle;
-  th_record results = {th_raw_call_component(TEXT(component), TEXT(name), given, HANDLES(inputs))};
+th_tensor th_column(const char *name) {
+  return th_get_tensor(th_get_record(call, "columns"), name);
+}
+
+th_tensor th_column_mask(const char *name) {
+  th_record masks = th_get_record(call, "masks");
+  return th_has(masks, name) ? th_get_tensor(masks, name) : TH_NO_TENSOR;
+}
+
+static th_tensors call_layer(const char *type, const char *name, th_record options,
+                             th_tensors inputs) {
+  th_record results = {
+      th_raw_call_component(TEXT(type), TEXT(name), options.handle, HANDLES(inputs))};
   return th_get_tensors(results, "outputs");
 }
+
+th_tensors th_call(const char *component, const char *name, th_value options, th_tensors inputs) {
+  return call_layer(component, name, th_new_record(options), inputs);
+}
+
+th_tensors th_call_inner(th_record layer, const char *name, th_tensors inputs) {
+  return call_layer(th_get_string(layer, "type"), name, layer, inputs);
+}
+
+void th_omit(th_strings outputs) { th_put(call, "omitted", TH_STRINGS_OF(outputs)); }
 
 void th_add_loss(th_tensor value) { th_raw_add_loss(value.handle); }
 
 void th_summary(const char *name, th_tensor value) { th_raw_summary(TEXT(name), value.handle); }
+
+void th_image_summary(const char *name, th_tensor images) {
+  th_raw_image_summary(TEXT(name), images.handle);
+}
+
+void th_histogram_summary(const char *name, th_tensor values) {
+  th_raw_histogram_summary(TEXT(name), values.handle);
+}
 
 void th_debug_print(const char *label, th_tensor value) {
   th_raw_debug_print(TEXT(label), value.handle);
@@ -52,15 +82,9 @@ static th_tensors forward(const th_component *c, th_record options, th_tensors i
   return TH_TENSORS(measured.sum, measured.count);
 }
 
-static void put_tensors(const char *key, th_tensors tensors) {
-  for (size_t i = 0; i < tensors.count; i++) {
-    th_put_handle(call, key, tensors.at[i].handle);
-  }
-}
-
 static void run_forward(const th_component *c) {
   th_tensors outputs = forward(c, th_get_record(call, "options"), th_get_tensors(call, "inputs"));
-  put_tensors("outputs", outputs);
+  th_put_tensors(call, "outputs", outputs);
 }
 
 static void run_tally(const th_component *c) {
@@ -69,13 +93,17 @@ static void run_tally(const th_component *c) {
   th_tensor labels = has_labels ? inputs.at[1] : TH_NO_TENSOR;
   th_tensor mask = has_labels ? th_get_tensor(call, "mask") : TH_NO_TENSOR;
   th_tally tally = c->tally(th_get_record(call, "options"), inputs.at[0], labels, mask);
-  put_tensors("totals", tally.totals);
-  put_tensors("rows", tally.rows);
+  th_put_tensors(call, "totals", tally.totals);
+  th_put_tensors(call, "rows", tally.rows);
 }
 
 static void run_result(const th_component *c) {
   th_tally tally = {th_get_tensors(call, "totals"), th_get_tensors(call, "rows")};
   th_put_handle(call, "outputs", c->result(th_get_record(call, "options"), tally).handle);
+}
+
+static void run_step(const th_component *c) {
+  th_put_handle(call, "loss", c->step(th_get_record(call, "options")).handle);
 }
 
 static int32_t variable_count(void) { return th_raw_count(call.handle, TEXT("variables")); }
@@ -161,6 +189,8 @@ __attribute__((export_name("trainhost_call"))) void trainhost_call(th_handle rec
     run_result(component);
   } else if (th_same_string(hook, "update")) {
     run_update(component);
+  } else if (th_same_string(hook, "step")) {
+    run_step(component);
   } else if (th_same_string(hook, "evaluation_weights")) {
     run_evaluation_weights(component);
   } else {

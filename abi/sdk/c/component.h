@@ -27,6 +27,8 @@ struct th_option {
   th_strings choices;
   // The options inside a record. Their presets apply only if the record itself exists.
   th_options fields;
+  // The value that a job's null stands for. Without it, null is the same as leaving the option out.
+  th_value if_null;
 };
 
 // A tensor that a component takes.
@@ -89,13 +91,14 @@ typedef struct {
 
 typedef TH_LIST_OF(th_target) th_targets;
 
-// A layer, loss, metric or optimizer. Exactly one of the functions from forward to update_all is
+// A layer, loss, metric, optimizer or method. Exactly one of the functions from forward to step is
 // set, and that decides the kind.
 typedef struct {
   const char *name, *doc;
   th_options options;
   // The default is one float input for a layer or an unsupervised component, and otherwise float
-  // predictions and labels.
+  // predictions and labels. A method lists the columns of the data that it reads, if the model and
+  // the losses may not.
   th_inputs inputs;
   // The names of a layer's results, if it has several, and of the variables that it may create.
   th_strings outputs, variables;
@@ -105,6 +108,13 @@ typedef struct {
   bool per_replica_statistics;
   // The gradient is not the derivative, on purpose.
   bool surrogate_gradient;
+  // It draws random numbers in inference on purpose, as Monte Carlo dropout does.
+  bool random_inference;
+  // The method computes its own losses, so that a job with it needs none.
+  bool own_loss;
+  // For a method that needs a particular model: the YAML of the job's keys that
+  // `trainhost plugin test` trains it with.
+  const char *example_job;
   // The sparse rule skips the rows without a gradient on purpose, as in lazy Adam.
   bool lazy_sparse;
   // An optimizer's default rate.
@@ -130,13 +140,16 @@ typedef struct {
   void (*update)(th_record options, th_variable v, th_tensor grad, th_tensor rate);
   // An optimizer that needs all variables at once, for a global norm or shared state.
   void (*update_all)(th_record options, th_targets targets);
+  // A method, which takes a training step as method.h describes, and returns the loss to log.
+  th_tensor (*step)(th_record options);
 
   // With .tally: turns the tally of all the data into a scalar, which is NaN where the metric is
   // undefined. Its totals are all floats. The host computes it once an evaluation, in float64.
   th_tensor (*result)(th_record options, th_tally tally);
   // Optional: the rule for gradients that touch only some rows, which otherwise read as dense.
   void (*update_sparse)(th_record options, th_variable v, th_sparse grad, th_tensor rate);
-  // Optional: what evaluation and the saved model use for v, or TH_NO_TENSOR for v itself.
+  // Optional, for an optimizer or a method: what evaluation and the saved model use for v, or
+  // TH_NO_TENSOR for v itself.
   th_tensor (*evaluation_weight)(th_record options, th_variable v);
 } th_component;
 
@@ -153,7 +166,11 @@ bool th_trainable(void);
 // The dtype that layers take and return: 16 bits under mixed precision.
 th_dtype th_compute_dtype(void);
 
-// global_step before this update, as an int64 scalar. Only optimizers have it.
+// The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+th_tensor th_global_step(void);
+
+// The optimizer's updates before this one, as an int64 scalar. It is th_global_step, unless a
+// method applies the optimizer more or less often than once a step. Only optimizers have it.
 th_tensor th_step(void);
 
 // In .tally and .result, what the labels stand for: "class_numbers", "one_hot", "binary",
@@ -174,11 +191,27 @@ void th_name_class(int64_t index);
 // TH_NONE. Its variables are called LAYER/name/VARIABLE, and two calls by one name share them.
 th_tensors th_call(const char *component, const char *name, th_value options, th_tensors inputs);
 
+// th_call for the value of an option of TH_TYPE_LAYER, which th_get_record reads.
+th_tensors th_call_inner(th_record layer, const char *name, th_tensors inputs);
+
+// Says that a layer does not give these of its declared outputs with its present options, and
+// returns only the others. The first cannot be omitted. A job that reads one is refused, and a
+// calling layer gets TH_NO_TENSOR in its place.
+void th_omit(th_strings outputs);
+
 // Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
 void th_add_loss(th_tensor value);
 
 // Writes that mean to the metrics of each step, as LAYER/name.
 void th_summary(const char *name, th_tensor value);
+
+// Shows the first images of the global batch in TensorBoard, at intervals during training. They are
+// [rows, height, width], or [rows, height, width, channels] with 1, 3 or 4 channels. Floats go from
+// 0 to 1, and integers to 255.
+void th_image_summary(const char *name, th_tensor images);
+
+// Shows the distribution of values over the global batch in TensorBoard, at the same intervals.
+void th_histogram_summary(const char *name, th_tensor values);
 
 // Logs the start of value when the step runs, a limited number of times.
 void th_debug_print(const char *label, th_tensor value);

@@ -52,6 +52,7 @@ static void write_members(th_text *json, th_value record) {
 static void write_value(th_text *json, th_value value) {
   switch (value.type) {
   case TH_TYPE_NONE:
+  case TH_TYPE_LAYER:
     break;
   case TH_TYPE_BOOL:
     th_append(json, value.integer ? "true" : "false");
@@ -85,22 +86,21 @@ static void write_value(th_text *json, th_value value) {
   }
 }
 
-static th_value names(th_strings list) {
-  return list.count > 0 ? (th_value){TH_TYPE_STRINGS, .strings = list} : TH_NONE;
-}
+static th_value names(th_strings list) { return list.count > 0 ? TH_STRINGS_OF(list) : TH_NONE; }
 
 static void write_option(th_text *json, const th_option *o) {
   static const char *const types[] = {
       [TH_TYPE_BOOL] = "bool",       [TH_TYPE_INT] = "int",       [TH_TYPE_FLOAT] = "float",
       [TH_TYPE_STRING] = "string",   [TH_TYPE_INTS] = "ints",     [TH_TYPE_FLOATS] = "floats",
-      [TH_TYPE_STRINGS] = "strings", [TH_TYPE_RECORD] = "record",
+      [TH_TYPE_STRINGS] = "strings", [TH_TYPE_RECORD] = "record", [TH_TYPE_LAYER] = "layer",
   };
   th_append_char(json, '{');
   write_members(json, TH_RECORD({"name", TH_STRING(o->name)}, {"type", TH_STRING(types[o->type])},
                                 {"doc", TH_STRING(o->doc)}, {"default", o->preset},
                                 {"required", TH_BOOL(o->required)}, {"example", o->example},
                                 {"min", o->min}, {"max", o->max}, {"above", o->above},
-                                {"below", o->below}, {"choices", names(o->choices)}));
+                                {"below", o->below}, {"choices", names(o->choices)},
+                                {"null", o->if_null}));
   write_key(json, "fields");
   WRITE_LIST(json, o->fields, write_option(json, &o->fields.at[i]));
   th_append_char(json, '}');
@@ -123,9 +123,11 @@ static const char *kind_of(const th_component *c) {
   int loss = !!c->loss + !!c->unsupervised_loss;
   int metric = !!c->measure + !!c->unsupervised_measure + !!c->tally;
   int optimizer = !!c->update + !!c->update_all;
-  if (layer + loss + metric + optimizer != 1) {
+  int method = !!c->step;
+  if (layer + loss + metric + optimizer + method != 1) {
     th_fail("component \"%s\" must set exactly one of .forward, .forward_many, .loss, "
-            ".measure, .unsupervised_loss, .unsupervised_measure, .tally, .update and .update_all",
+            ".measure, .unsupervised_loss, .unsupervised_measure, .tally, .update, .update_all "
+            "and .step",
             c->name);
   }
   if (!c->tally != !c->result) {
@@ -147,6 +149,9 @@ static const char *kind_of(const th_component *c) {
   if (optimizer) {
     return "optimizer";
   }
+  if (method) {
+    return "method";
+  }
   return loss ? "loss" : "metric";
 }
 
@@ -163,7 +168,9 @@ static void write_component(th_text *json, const th_component *c) {
                 {"sparse", TH_BOOL(c->update_sparse)}, {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
                 {"learning_rate", TH_FLOAT(c->learning_rate)},
                 {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},
-                {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)}));
+                {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)},
+                {"random_inference", TH_BOOL(c->random_inference)},
+                {"own_loss", TH_BOOL(c->own_loss)}, {"example_job", TH_STRING(c->example_job)}));
   write_key(json, "options");
   WRITE_LIST(json, c->options, write_option(json, &c->options.at[i]));
   write_key(json, "inputs");

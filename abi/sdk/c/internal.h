@@ -29,9 +29,11 @@ th_record th_new_record(th_value members);
 // These append to a field, unless there is nothing to append.
 void th_put(th_record record, const char *key, th_value value);
 void th_put_handle(th_record record, const char *key, th_handle value);
+void th_put_tensors(th_record record, const char *key, th_tensors tensors);
 
 th_tensor th_get_tensor(th_record record, const char *key);
 th_tensors th_get_tensors(th_record record, const char *key);
+th_variables th_get_variables(th_record record, const char *key);
 th_bytes th_get_bytes(th_record record, const char *key, int32_t index);
 
 void th_run_kernel(const th_component *component, th_record call);

@@ -17,6 +17,7 @@ th_record th_new_record(th_value members) {
 void th_put(th_record record, const char *key, th_value value) {
   switch (value.type) {
   case TH_TYPE_NONE:
+  case TH_TYPE_LAYER:
     break;
   case TH_TYPE_BOOL:
   case TH_TYPE_INT:
@@ -50,6 +51,12 @@ void th_put(th_record record, const char *key, th_value value) {
 void th_put_handle(th_record record, const char *key, th_handle value) {
   if (value != 0) {
     th_raw_put_handle(record.handle, TEXT(key), value);
+  }
+}
+
+void th_put_tensors(th_record record, const char *key, th_tensors tensors) {
+  for (size_t i = 0; i < tensors.count; i++) {
+    th_put_handle(record, key, tensors.at[i].handle);
   }
 }
 
@@ -105,3 +112,4 @@ LIST_READER(ints, int64_t, th_raw_get_int(record.handle, TEXT(key), i))
 LIST_READER(floats, double, th_raw_get_float(record.handle, TEXT(key), i))
 LIST_READER(strings, const char *, th_get_bytes(record, key, i).data)
 LIST_READER(tensors, th_tensor, (th_tensor){th_raw_get_handle(record.handle, TEXT(key), i)})
+LIST_READER(variables, th_variable, (th_variable){th_raw_get_handle(record.handle, TEXT(key), i)})

@@ -14,6 +14,9 @@ typedef enum {
   TH_TYPE_FLOATS,
   TH_TYPE_STRINGS,
   TH_TYPE_RECORD,
+  // Only for an option: another layer, which a job writes as {type: lstm, units: 8}. Its example
+  // and its value are records, with "type", perhaps "name", and that layer's options.
+  TH_TYPE_LAYER,
 } th_type;
 
 typedef struct th_member th_member;
@@ -50,7 +53,8 @@ struct th_member {
 #define TH_INTS_OF(list) ((th_value){TH_TYPE_INTS, .ints = (list)})
 #define TH_FLOATS(...) TH_FLOATS_OF(TH_NUMBERS(__VA_ARGS__))
 #define TH_FLOATS_OF(list) ((th_value){TH_TYPE_FLOATS, .floats = (list)})
-#define TH_STRINGS(...) ((th_value){TH_TYPE_STRINGS, .strings = TH_NAMES(__VA_ARGS__)})
+#define TH_STRINGS(...) TH_STRINGS_OF(TH_NAMES(__VA_ARGS__))
+#define TH_STRINGS_OF(list) ((th_value){TH_TYPE_STRINGS, .strings = (list)})
 
 // Named values, as in TH_RECORD({"axis", TH_INT(1)}, {"keep_dims", TH_BOOL(true)}).
 #define TH_RECORD(...) \

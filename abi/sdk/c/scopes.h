@@ -31,8 +31,7 @@ th_tensors th_batch_reduce(th_aggregation how, th_tensors values);
 // Gives every replica the first one's value. Cross-replica context.
 th_tensor th_broadcast(th_tensor value);
 
-// A conditional on a bool scalar. Both branches are traced and computed, but only the results,
-// writes and gradients of the branch taken count.
+// A conditional on a bool scalar. Both branches are traced, and only the one taken runs.
 //
 //   th_if_begin(condition);
 //   th_if_else(TH_TENSORS(th_neg(x)));

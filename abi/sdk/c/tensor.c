@@ -36,3 +36,9 @@ th_tensor th_shift(th_tensor x, double offset) { return th_add(x, th_scalar(offs
 th_tensor th_lerp(th_tensor x, th_tensor target, double rate) {
   return th_add(x, th_scale(th_sub(target, x), rate));
 }
+
+th_tensors th_gradients(th_tensor y, th_tensors sources) {
+  th_tensors gradients = th_copy_tensors(sources);
+  th_raw_gradients(y.handle, HANDLES(gradients));
+  return gradients;
+}

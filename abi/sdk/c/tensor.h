@@ -39,5 +39,12 @@ th_tensor th_shift(th_tensor x, double offset);
 // x + rate (target - x): a step of an exponential moving average.
 th_tensor th_lerp(th_tensor x, th_tensor target, double rate);
 
+// The gradient of the sum of y for each source, which is zeros if y does not depend on it. The
+// results are tensors like any other, so they have gradients too.
+//
+// The sum runs over all replicas. For a mirrored variable's read, or a cast of that, the gradient
+// is that of the global batch. For any other source it is that of this replica's own copy.
+th_tensors th_gradients(th_tensor y, th_tensors sources);
+
 // The axes of a reduction, such as th_sum, over the whole tensor.
 #define TH_ALL_AXES ((th_ints){0})

@@ -31,6 +31,8 @@ typedef struct {
   TH_INITIALIZER("normal", {"mean", TH_FLOAT(mean)}, {"stddev", TH_FLOAT(stddev)})
 #define TH_TRUNCATED_NORMAL(mean, stddev) \
   TH_INITIALIZER("truncated_normal", {"mean", TH_FLOAT(mean)}, {"stddev", TH_FLOAT(stddev)})
+// A matrix [-1, last axis] whose rows or columns are orthogonal and have the length gain.
+#define TH_ORTHOGONAL(gain) TH_INITIALIZER("orthogonal", {"gain", TH_FLOAT(gain)})
 
 // Starts as a tensor of constants, random numbers and other variables. The host evaluates it once,
 // after train.init, so a slot can start as a copy of its weight.

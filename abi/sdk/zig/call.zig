@@ -21,7 +21,13 @@ pub fn computeDType() raw.DType {
     return @enumFromInt(record.get(i32, "compute_dtype"));
 }
 
-/// global_step before this update, as an int64 scalar. Only optimizers have it.
+/// The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+pub fn globalStep() Tensor {
+    return .{ .handle = raw.globalStep() };
+}
+
+/// The optimizer's updates before this one, as an int64 scalar. It is `globalStep`, unless a method
+/// applies the optimizer more or less often than once a step. Only optimizers have it.
 pub fn step() Tensor {
     return record.get(Tensor, "step");
 }
@@ -54,6 +60,12 @@ pub fn callLayer(component: []const u8, name: []const u8, options: anytype, inpu
     return results.get([]const Tensor, "outputs");
 }
 
+/// Says that a layer does not give these of its declared outputs with its present options, and returns only the others.
+/// The first cannot be omitted. A job that reads one is refused, and a calling layer can ask whether one `exists`.
+pub fn omit(outputs: []const []const u8) void {
+    record.put("omitted", outputs);
+}
+
 /// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
 pub fn addLoss(value: Tensor) void {
     raw.addLoss(value.handle);
@@ -62,6 +74,17 @@ pub fn addLoss(value: Tensor) void {
 /// Writes the mean of value, over the global batch, to the metrics of each step as LAYER/name.
 pub fn summary(name: []const u8, value: Tensor) void {
     raw.summary(name, value.handle);
+}
+
+/// Shows the first images of the global batch in TensorBoard, at intervals during training. They are [rows, height, width],
+/// or [rows, height, width, channels] with 1, 3 or 4 channels. Floats go from 0 to 1, and integers to 255.
+pub fn imageSummary(name: []const u8, images: Tensor) void {
+    raw.imageSummary(name, images.handle);
+}
+
+/// Shows the distribution of values over the global batch in TensorBoard, at intervals during training.
+pub fn histogramSummary(name: []const u8, values: Tensor) void {
+    raw.histogramSummary(name, values.handle);
 }
 
 /// Logs the start of value when the step runs, a limited number of times.

@@ -18,7 +18,8 @@ pub const Info = struct {
     name: []const u8,
     doc: []const u8 = "",
     /// The default is one float input for a layer or a component with no target, and otherwise float
-    /// predictions and labels.
+    /// predictions and labels. A method lists the columns of the data that it reads, if the model and
+    /// the losses may not.
     inputs: []const Input = &.{},
     /// The names of a layer's results, if it has several.
     outputs: []const []const u8 = &.{},
@@ -30,6 +31,12 @@ pub const Info = struct {
     per_replica_statistics: bool = false,
     /// The gradient is not the derivative, on purpose.
     surrogate_gradient: bool = false,
+    /// It draws random numbers in inference on purpose, as Monte Carlo dropout does.
+    random_inference: bool = false,
+    /// The method computes its own losses, so that a job with it needs none.
+    own_loss: bool = false,
+    /// For a method that needs a particular model: the YAML of the job's keys that `trainhost plugin test` trains it with.
+    example_job: ?[]const u8 = null,
     /// The sparse rule skips the rows without a gradient on purpose, as in lazy Adam.
     lazy_sparse: bool = false,
     /// An optimizer's default rate.
@@ -121,28 +128,31 @@ inline fn isUnsupervised(comptime Component: type) bool {
     return false;
 }
 
-const Method = enum { forward, forwardMany, loss, measure, tally, update, updateAll };
+const Function = enum { forward, forwardMany, loss, measure, tally, update, updateAll, trainStep };
 
-fn methodOf(comptime Component: type) Method {
-    var found: []const Method = &.{};
-    for (std.enums.values(Method)) |method| {
-        if (@hasDecl(Component, @tagName(method))) found = found ++ .{method};
+fn functionOf(comptime Component: type) Function {
+    var found: []const Function = &.{};
+    for (std.enums.values(Function)) |function| {
+        if (@hasDecl(Component, @tagName(function))) found = found ++ .{function};
     }
     if (found.len == 1) return found[0];
-    @compileError(@typeName(Component) ++ " needs exactly one `pub fn` of forward, forwardMany, loss, measure, tally, update and updateAll");
+    @compileError(@typeName(Component) ++
+        " needs exactly one `pub fn` of forward, forwardMany, loss, measure, tally, update, updateAll and trainStep");
 }
 
-pub fn kindOf(comptime Component: type) enum { layer, loss, metric, optimizer } {
-    return switch (comptime methodOf(Component)) {
+pub fn kindOf(comptime Component: type) enum { layer, loss, metric, optimizer, method } {
+    return switch (comptime functionOf(Component)) {
         .forward, .forwardMany => .layer,
         .loss => .loss,
         .measure, .tally => .metric,
         .update, .updateAll => .optimizer,
+        .trainStep => .method,
     };
 }
 
 /// Runs the hook that a call record names.
 pub fn dispatch(comptime components: anytype, handle: raw.Handle) void {
+    @setEvalBranchQuota(std.math.maxInt(u32)); // The default allows only about a dozen components.
     memory.reset();
     call.record = .{ .handle = handle };
     const name = call.record.get([]const u8, "component");
@@ -150,9 +160,11 @@ pub fn dispatch(comptime components: anytype, handle: raw.Handle) void {
     inline for (components) |Component| {
         if (is(name, comptime infoOf(Component).name)) {
             if (is(hook, "kernel")) return kernel.run(Component);
-            if (comptime methodOf(Component) == .tally) {
+            if (comptime functionOf(Component) == .tally) {
                 if (is(hook, "tally")) return runTally(configured(Component, call.record));
                 if (is(hook, "result")) return runResult(configured(Component, call.record));
+            } else if (comptime kindOf(Component) == .method) {
+                if (is(hook, "step")) return runStep(configured(Component, call.record));
             } else if (comptime kindOf(Component) != .optimizer) {
                 if (is(hook, "forward")) return runForward(configured(Component, call.record));
             } else if (is(hook, "update")) return runUpdate(Component);
@@ -172,7 +184,7 @@ fn configured(comptime Component: type, record: Record) Component {
 
 fn runForward(component: anytype) void {
     const inputs = call.record.get([]const Tensor, "inputs");
-    call.record.put("outputs", switch (comptime methodOf(@TypeOf(component))) {
+    call.record.put("outputs", switch (comptime functionOf(@TypeOf(component))) {
         .forward => unwrap(component.forward(inputs[0])),
         .forwardMany => unwrap(component.forwardMany(inputs)),
         .loss => if (isUnsupervised(@TypeOf(component)))
@@ -186,7 +198,7 @@ fn runForward(component: anytype) void {
                 unwrap(component.measure(inputs[0], inputs[1]));
             break :outputs .{ measured.sum, measured.count };
         },
-        .tally, .update, .updateAll => comptime unreachable,
+        .tally, .update, .updateAll, .trainStep => comptime unreachable,
     });
 }
 
@@ -203,6 +215,10 @@ fn runTally(metric: anytype) void {
 fn runResult(metric: anytype) void {
     const tally: Tally = .{ .totals = call.record.get([]const Tensor, "totals"), .rows = call.record.get([]const Tensor, "rows") };
     call.record.put("outputs", unwrap(metric.result(tally)));
+}
+
+fn runStep(method: anytype) void {
+    call.record.put("loss", unwrap(method.trainStep()));
 }
 
 fn runUpdate(comptime Optimizer: type) void {
@@ -238,8 +254,8 @@ fn targetOf(comptime Optimizer: type, record: Record) Target(Optimizer) {
     };
 }
 
-fn runEvaluationWeights(comptime Optimizer: type) void {
+fn runEvaluationWeights(comptime Component: type) void {
     for (call.record.get([]const Record, "variables")) |record| {
-        record.put("evaluation_weight", unwrap(configured(Optimizer, record).evaluationWeight(record.get(Variable, "variable"))));
+        record.put("evaluation_weight", unwrap(configured(Component, record).evaluationWeight(record.get(Variable, "variable"))));
     }
 }

@@ -1,6 +1,7 @@
 //! A component's fields as options: their description, and their values.
 
 const std = @import("std");
+const InnerLayer = @import("InnerLayer.zig");
 const Record = @import("Record.zig");
 
 /// An option that is either integers or one of the words of an enum.
@@ -39,6 +40,7 @@ fn absent(comptime T: type) T {
 }
 
 fn readOne(comptime T: type, record: Record, name: []const u8) T {
+    if (T == InnerLayer) return .{ .options = record.get(Record, name) };
     return switch (@typeInfo(T)) {
         .@"struct" => read(T, record.get(Record, name)),
         .@"union" => if (record.fieldType(name) == .string)
@@ -67,7 +69,7 @@ pub fn describe(comptime Options: type, comptime defaults: ?Options, json: *std.
     try json.endArray();
 }
 
-const Detail = enum { doc, min, max, above, below, example };
+const Detail = enum { doc, min, max, above, below, null, example };
 
 fn describeOne(comptime field: std.builtin.Type.StructField, comptime default: ?field.type, comptime details: anytype, json: *std.json.Stringify) !void {
     const T = Present(field.type);
@@ -79,10 +81,10 @@ fn describeOne(comptime field: std.builtin.Type.StructField, comptime default: ?
     try json.beginObject();
     try writeMembers(json, .{ .name = field.name, .type = typeName(T), .required = required, .choices = choices(T) });
     for (std.meta.fieldNames(@TypeOf(details))) |key| {
-        if (!@hasField(Detail, key)) @compileError("option " ++ field.name ++ " has ." ++ key ++ "; use .doc, .min, .max, .above, .below or .example");
+        if (!@hasField(Detail, key)) @compileError("option " ++ field.name ++ " has ." ++ key ++ "; use .doc, .min, .max, .above, .below, .null or .example");
     }
     try writeMembers(json, details);
-    if (@typeInfo(T) == .@"struct") {
+    if (@typeInfo(T) == .@"struct" and T != InnerLayer) {
         try json.objectField("fields");
         try describe(T, value, json);
     } else if (value) |present| {
@@ -101,6 +103,7 @@ pub fn writeMembers(json: *std.json.Stringify, members: anytype) !void {
 
 fn typeName(comptime T: type) []const u8 {
     if (T == []const u8) return "string";
+    if (T == InnerLayer) return "layer";
     switch (@typeInfo(T)) {
         .bool, .int, .float => return @tagName(@typeInfo(T)),
         .@"enum" => return "string",

@@ -301,8 +301,8 @@ pub fn gradientBegin(inputs: []const Handle, outputs: []Handle) void {
 }
 
 /// Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on.
-pub fn gradientEnd(gradients: []const Handle, outputs: []Handle) void {
-    return host.gradient_end(address(gradients), gradients.len, address(outputs), outputs.len);
+pub fn gradientEnd(gradients_: []const Handle, outputs: []Handle) void {
+    return host.gradient_end(address(gradients_), gradients_.len, address(outputs), outputs.len);
 }
 
 /// Starts a loop's body. It replaces the first carries with those of a turn, and each sequence with that turn's slice along axis 0. It returns the slice's position as an int32 scalar. With sequences, a length of 0 stands for theirs.
@@ -406,8 +406,8 @@ pub fn inputGradients(loss: Handle, inputs: []Handle) void {
 }
 
 /// Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be empty.
-pub fn applyGradients(optimizer: []const u8, variables: []const Handle, gradients: []const Handle) void {
-    return host.apply_gradients(address(optimizer), optimizer.len, address(variables), variables.len, address(gradients), gradients.len);
+pub fn applyGradients(optimizer: []const u8, variables: []const Handle, gradients_: []const Handle) void {
+    return host.apply_gradients(address(optimizer), optimizer.len, address(variables), variables.len, address(gradients_), gradients_.len);
 }
 
 /// A tensor's mask, or 0 if it has none: bools in the shape of its first axes, which are false at padding.

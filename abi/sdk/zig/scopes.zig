@@ -7,8 +7,7 @@ const copy = @import("tensor.zig").copy;
 const Record = @import("Record.zig");
 const Tensor = @import("tensor.zig").Tensor;
 
-/// Starts a conditional on a bool scalar. Both branches are traced and computed, but only the
-/// results, writes and gradients of the branch taken count.
+/// Starts a conditional on a bool scalar. Both branches are traced, and only the one taken runs.
 ///
 ///     th.ifBegin(condition);
 ///     th.ifElse(&.{x.neg()});

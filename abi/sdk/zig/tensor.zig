@@ -73,6 +73,22 @@ pub fn op(name: []const u8, inputs: []const Tensor, attributes: anytype) Tensor 
     return .{ .handle = raw.op(name, @ptrCast(inputs), if (none) 0 else Record.init(attributes).handle) };
 }
 
+/// The gradient of the sum of y for each source, which is zeros if y does not depend on it. The results
+/// are tensors like any other, so they have gradients too.
+///
+/// The sum runs over all replicas. For a mirrored variable's read, or a cast of that, the gradient is
+/// that of the global batch. For any other source it is that of this replica's own copy.
+pub fn gradients(y: Tensor, sources: []const Tensor) []const Tensor {
+    const results = copy(sources);
+    raw.gradients(y.handle, @ptrCast(results));
+    return results;
+}
+
+/// False for an output that a called layer omits.
+pub fn exists(x: Tensor) bool {
+    return x.handle != 0;
+}
+
 /// Whether the host has an op.
 pub fn hasOp(name: []const u8) bool {
     return raw.hasOp(name) != 0;

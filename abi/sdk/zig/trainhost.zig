@@ -28,6 +28,7 @@
 //!     tally(self, predictions: Tensor, labels: Tensor, mask: Tensor) Tally
 //!     update(self, v: Variable, grad: Tensor, rate: Tensor) void   an optimizer
 //!     updateAll(self, targets: []const Target(Self)) void          that needs all variables at once
+//!     trainStep(self) Tensor                                       a method; see `model`
 //!
 //! A `loss`, a `measure` or a `tally` with no parameter after `predictions` takes no target.
 //!
@@ -42,14 +43,17 @@
 //!     updateSparse(self, v: Variable, grad: Sparse, rate: Tensor) void
 //!     evaluationWeight(self, v: Variable) ?Tensor                  to evaluate and save in place of v
 //!
+//! A method's `trainStep` returns the loss to log. A method may add `evaluationWeight` too.
+//!
 //! A component's kernels are the public functions of its struct `kernels`; see `Kernel`. Every one
 //! of these functions may also return an error, which stops the plugin with its name.
 //!
 //! An option is a bool, an integer, a float, a string or an enum; a slice of numbers or strings; a
-//! struct of options; or an `IntsOrWord`. An optional one with the default null is absent unless the
-//! job sets it, and any other with no default is required. `options` may give each of them a `doc`,
-//! inclusive bounds `min` and `max`, exclusive ones `above` and `below`, and an `example` for
-//! `trainhost plugin test`, which a required option needs.
+//! struct of options; an `IntsOrWord`; or an `InnerLayer`. An optional one with the default null is
+//! absent unless the job sets it, and any other with no default is required. `options` may give each
+//! of them a `doc`, inclusive bounds `min` and `max`, exclusive ones `above` and `below`, the value
+//! that a job's `null` stands for, and an `example` for `trainhost plugin test`, which a required
+//! option needs.
 //!
 //! Nothing here returns an error. A wrong call or a panic stops the plugin, and the host tells the
 //! user why. Handles, and slices that the SDK returns, are valid until the function that the host
@@ -58,6 +62,7 @@
 const call = @import("call.zig");
 const component = @import("component.zig");
 const kernel = @import("kernel.zig");
+const loops = @import("loops.zig");
 const scopes = @import("scopes.zig");
 const tensor = @import("tensor.zig");
 const variable = @import("variable.zig");
@@ -73,6 +78,7 @@ pub const log = @import("messages.zig").log;
 pub const Info = component.Info;
 pub const Input = component.Input;
 pub const IntsOrWord = @import("options.zig").IntsOrWord;
+pub const InnerLayer = @import("InnerLayer.zig");
 pub const Measurement = component.Measurement;
 pub const Tally = component.Tally;
 pub const Sparse = component.Sparse;
@@ -90,6 +96,8 @@ pub const randomUniform = ops.randomUniform;
 pub const randomNormal = ops.randomNormal;
 pub const select = ops.select;
 pub const concat = ops.concat;
+pub const einsum = ops.einsum;
+pub const gradients = tensor.gradients;
 pub const product = tensor.product;
 
 pub const Variable = variable.Variable;
@@ -99,20 +107,29 @@ pub const weight = variable.weight;
 pub const training = call.training;
 pub const trainable = call.trainable;
 pub const computeDType = call.computeDType;
+pub const globalStep = call.globalStep;
 pub const step = call.step;
 pub const labelKind = call.labelKind;
 pub const activation = call.activation;
 pub const positiveClass = call.positiveClass;
 pub const nameClass = call.nameClass;
 pub const callLayer = call.callLayer;
+pub const omit = call.omit;
+pub const exists = tensor.exists;
 pub const addLoss = call.addLoss;
 pub const summary = call.summary;
+pub const imageSummary = call.imageSummary;
+pub const histogramSummary = call.histogramSummary;
 pub const debugPrint = call.debugPrint;
 
+pub const masks = @import("masks.zig");
+pub const model = @import("model.zig");
 pub const replicas = @import("replicas.zig");
 pub const ifBegin = scopes.ifBegin;
 pub const ifElse = scopes.ifElse;
 pub const ifEnd = scopes.ifEnd;
+pub const Scan = loops.Scan;
+pub const While = loops.While;
 pub const CustomGradient = scopes.CustomGradient;
 pub const TpuContext = scopes.TpuContext;
 pub const enclosingTpuContext = scopes.enclosingTpuContext;

@@ -18,6 +18,8 @@ pub const Initializer = union(enum) {
     normal: struct { mean: f64 = 0, stddev: f64 },
     /// Draws again beyond two deviations.
     truncated_normal: struct { mean: f64 = 0, stddev: f64 },
+    /// A matrix [-1, last axis] whose rows or columns are orthogonal and have the length gain.
+    orthogonal: struct { gain: f64 = 1 },
     /// A tensor of constants, random numbers and other variables. The host evaluates it once, after
     /// train.init, so a slot can start as a copy of its weight.
     from: Tensor,
@@ -26,7 +28,7 @@ pub const Initializer = union(enum) {
         switch (initializer) {
             .from => |value| return spec.put("initial_value", value),
             .constant => |value| spec.put("initializer_options", .{ .value = value }),
-            inline .uniform, .normal, .truncated_normal => |numbers| spec.put("initializer_options", numbers),
+            inline .uniform, .normal, .truncated_normal, .orthogonal => |numbers| spec.put("initializer_options", numbers),
             else => {},
         }
         spec.put("initializer", @as([]const u8, @tagName(initializer)));

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/abi"
 )
@@ -25,12 +26,12 @@ func writeZig(w *writer) {
 		w.line("};\n")
 	}
 	for _, f := range functions() {
-		params := joinParams(f, func(p abi.Param) string { return p.Name + ": " + zigTypes[p.Type] })
+		params := joinParams(f, func(p abi.Param) string { return zigParameter(p) + ": " + zigTypes[p.Type] })
 		arguments := joinParams(f, func(p abi.Param) string {
 			if p.Type.IsScalar() {
-				return p.Name
+				return zigParameter(p)
 			}
-			return fmt.Sprintf("address(%[1]s), %[1]s.len", p.Name)
+			return fmt.Sprintf("address(%[1]s), %[1]s.len", zigParameter(p))
 		})
 		w.line("/// %s\npub fn %s(%s) %s {", f.Doc, camelCase(f.Name), params, zigTypes[f.Result])
 		w.line("    return host.%s(%s);\n}\n", f.Name, arguments)
@@ -48,4 +49,12 @@ func writeZig(w *writer) {
 		w.line("    extern %q fn %s(%s) %s;", abi.ImportModule, f.Name, params, zigTypes[f.Result])
 	}
 	w.line("};")
+}
+
+// zigParameter renames a parameter that has a function's name, which Zig forbids.
+func zigParameter(p abi.Param) string {
+	if slices.ContainsFunc(functions(), func(f abi.Function) bool { return camelCase(f.Name) == p.Name }) {
+		return p.Name + "_"
+	}
+	return p.Name
 }

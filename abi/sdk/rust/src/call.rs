@@ -54,13 +54,20 @@ pub fn compute_dtype() -> DType {
     DType::from_raw(current().int("compute_dtype") as i32)
 }
 
-/// `global_step` before this update, as an int64 scalar. Only optimizers have it.
+/// The number of updates so far, as an int64 scalar. In a saved model it is that of its weights.
+pub fn global_step() -> Tensor {
+    Tensor(raw::global_step())
+}
+
+/// The optimizer's updates before this one, as an int64 scalar. It is [`global_step`], unless a
+/// method applies the optimizer more or less often than once a step. Only optimizers have it.
 pub fn step() -> Tensor {
     Tensor(current().handle("step"))
 }
 
 /// Runs another layer, from any loaded module, and returns its outputs. Its variables are called
-/// `LAYER/name/VARIABLE`, and calling it twice by one name shares them.
+/// `LAYER/name/VARIABLE`, and calling it twice by one name shares them. An output that the layer
+/// [omits](omit) does not [exist](Tensor::exists).
 pub fn call_layer(
     component: &str,
     name: &str,
@@ -71,6 +78,12 @@ pub fn call_layer(
     Record(results).handles("outputs", Tensor)
 }
 
+/// Says that a layer does not give these of its declared outputs with its present options, and
+/// returns only the others. The first cannot be omitted. A job that reads one is refused.
+pub fn omit(outputs: &[&str]) {
+    current().with("omitted", outputs);
+}
+
 /// Adds to the training loss the mean, over the global batch, of a scalar or of values per row.
 pub fn add_loss(value: Tensor) {
     raw::add_loss(value.0);
@@ -79,6 +92,20 @@ pub fn add_loss(value: Tensor) {
 /// Writes the mean of `value`, over the global batch, to the metrics of each step as `LAYER/name`.
 pub fn summary(name: &str, value: Tensor) {
     raw::summary(name, value.0);
+}
+
+/// Shows the first images of the global batch in TensorBoard, at intervals during training.
+///
+/// They are `[rows, height, width]`, or `[rows, height, width, channels]` with 1, 3 or 4 channels.
+/// Floats go from 0 to 1, and integers to 255.
+pub fn image_summary(name: &str, images: Tensor) {
+    raw::image_summary(name, images.0);
+}
+
+/// Shows the distribution of `values` over the global batch in TensorBoard, at intervals during
+/// training.
+pub fn histogram_summary(name: &str, values: Tensor) {
+    raw::histogram_summary(name, values.0);
 }
 
 /// Logs the start of `value` when the step runs, a limited number of times.

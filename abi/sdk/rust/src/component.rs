@@ -44,7 +44,7 @@ pub trait UnsupervisedMetric: Options {
 
 pub(crate) type Hooks = Vec<(&'static str, fn(Record))>;
 
-/// A layer, loss, metric or optimizer under the name that jobs know it by, for
+/// A layer, loss, metric, optimizer or method under the name that jobs know it by, for
 /// [`export!`](crate::export).
 #[must_use]
 pub struct Component {
@@ -134,6 +134,11 @@ impl Component {
     /// Declares a gradient that is not the derivative, on purpose.
     pub fn surrogate_gradient(self) -> Self {
         self.with("surrogate_gradient", Json::Bool(true))
+    }
+
+    /// Declares that it draws random numbers in inference on purpose, as Monte Carlo dropout does.
+    pub fn random_inference(self) -> Self {
+        self.with("random_inference", Json::Bool(true))
     }
 
     /// Declares a sparse rule that, on purpose, skips the rows without a gradient, as in lazy Adam.

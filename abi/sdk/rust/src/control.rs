@@ -1,7 +1,8 @@
 use crate::raw::{self, Handle};
 use crate::{Record, Tensor};
 
-/// Any number of tensors: `()`, a [`Tensor`], an `Option` of one, or an array, `Vec` or pair of these.
+/// Any number of tensors: `()`, a [`Tensor`], an `Option` of one, or an array, a `Vec` or a tuple
+/// of up to four of these.
 pub trait Tensors: Clone {
     #[doc(hidden)]
     fn visit(&mut self, each: &mut dyn FnMut(&mut Handle));
@@ -55,16 +56,23 @@ impl<T: Tensors> Tensors for Vec<T> {
     }
 }
 
-impl<A: Tensors, B: Tensors> Tensors for (A, B) {
-    fn visit(&mut self, each: &mut dyn FnMut(&mut Handle)) {
-        self.0.visit(each);
-        self.1.visit(each);
-    }
+macro_rules! tuple {
+    ($($type:ident $index:tt),+) => {
+        impl<$($type: Tensors),+> Tensors for ($($type,)+) {
+            fn visit(&mut self, each: &mut dyn FnMut(&mut Handle)) {
+                $(self.$index.visit(each);)+
+            }
+        }
+    };
 }
+
+tuple!(A 0, B 1);
+tuple!(A 0, B 1, C 2);
+tuple!(A 0, B 1, C 2, D 3);
 
 /// The results of `then` where a bool scalar is true at run time, and else those of `otherwise`.
 ///
-/// Both are traced and computed, but only the writes and gradients of the branch taken count.
+/// Both are traced, and only the branch taken runs.
 pub fn cond<R: Tensors>(
     condition: Tensor,
     then: impl FnOnce() -> R,
@@ -94,6 +102,15 @@ pub fn custom_gradient<R: Tensors, G: Tensors>(
     let upstream = outputs.replaced(|outputs| raw::gradient_begin(&inputs.handles(), outputs));
     let gradients = gradient(upstream.clone()).handles();
     upstream.replaced(|outputs| raw::gradient_end(&gradients, outputs))
+}
+
+/// The gradient of the sum of `y` for each source, which is zeros if `y` does not depend on it. The
+/// results are tensors like any other, so they have gradients too.
+///
+/// The sum runs over all replicas. For a mirrored variable's read, or a cast of that, the gradient
+/// is that of the global batch. For any other source it is that of this replica's own copy.
+pub fn gradients<R: Tensors>(y: Tensor, sources: R) -> R {
+    sources.replaced(|sources| raw::gradients(y.0, sources))
 }
 
 /// A step that becomes one accelerator program on every core.

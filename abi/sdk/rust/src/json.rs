@@ -8,6 +8,7 @@ pub enum Json {
     Int(i64),
     Float(f64),
     String(String),
+    Verbatim(&'static str),
     List(Vec<Json>),
     Object(Vec<(&'static str, Json)>),
 }
@@ -43,6 +44,7 @@ impl Display for Json {
                 }
                 out.write_char('"')
             }
+            Self::Verbatim(json) => out.write_str(json),
             Self::List(items) => {
                 out.write_char('[')?;
                 for (index, item) in items.iter().enumerate() {

@@ -1,8 +1,9 @@
 //! The Rust SDK for trainhost plugins.
 //!
 //! A component is a struct of [`options!`] with a trait that gives its mathematics: [`Layer`],
-//! [`MultiLayer`], [`Loss`], [`Metric`], [`Optimizer`] or [`JointOptimizer`]. The host calls it once
-//! for each input shape and replays the recorded graph natively, so it never loops over numbers.
+//! [`MultiLayer`], [`Loss`], [`Metric`], [`Optimizer`], [`JointOptimizer`] or [`Method`]. The host
+//! calls it once for each input shape and replays the recorded graph natively, so it never loops
+//! over numbers.
 //! [`UnsupervisedLoss`] and [`UnsupervisedMetric`] take no labels. A [`TallyMetric`] has a formula
 //! for its result.
 //!
@@ -37,8 +38,12 @@ mod arithmetic;
 mod call;
 mod component;
 mod control;
+mod inner_layer;
 mod json;
 mod kernel;
+mod loops;
+mod mask;
+mod method;
 mod module;
 mod ops;
 mod optimizer;
@@ -52,14 +57,22 @@ mod tensor;
 mod variable;
 
 pub use call::{
-    add_loss, call_layer, compute_dtype, debug_print, fail, has_op, log, step, summary, trainable,
-    training,
+    add_loss, call_layer, compute_dtype, debug_print, fail, global_step, has_op, histogram_summary,
+    image_summary, log, omit, step, summary, trainable, training,
 };
 pub use component::{
     Component, Input, Layer, Loss, Metric, MultiLayer, UnsupervisedLoss, UnsupervisedMetric,
 };
-pub use control::{Tensors, TpuContext, cond, custom_gradient, enclosing_tpu_context, outside};
+pub use control::{
+    Tensors, TpuContext, cond, custom_gradient, enclosing_tpu_context, gradients, outside,
+};
+pub use inner_layer::InnerLayer;
 pub use kernel::{Buffer, Element, Kernel, KernelCall};
+pub use loops::{ScanOptions, repeat, scan, scan_with, while_loop};
+pub use method::{
+    Method, ModelCall, ModelResult, Weight, apply_gradients, batch_mean, column, column_mask,
+    input_gradients, minimize, model_state, model_variables, weight_gradients,
+};
 pub use ops::*;
 pub use optimizer::{JointOptimizer, Optimizer, Sparse, Target};
 pub use options::{IntsOrWord, OptionValue, Options};

@@ -2,6 +2,8 @@ use crate::json::Json;
 use crate::options::configured;
 use crate::{Component, OptionValue, Options, Record, Tensor, Variable, merge_call, raw};
 
+pub(crate) const EVALUATION_HOOK: &str = "evaluation_weights";
+
 /// An update rule for one variable, with the options that the job gives that variable.
 ///
 /// It runs in the cross-replica context, on a gradient that is already summed over the replicas,
@@ -100,14 +102,13 @@ impl Component {
     /// Rust cannot tell which default methods a type overrides, so every optimizer asks for sparse
     /// gradients and for the evaluation hook. The defaults behave as if it had not.
     fn updating<T: Options>(name: &'static str, update: fn(Record), evaluate: fn(Record)) -> Self {
-        const EVALUATE: &str = "evaluation_weights";
         Self::new::<T>(
             name,
             "optimizer",
-            vec![("update", update), (EVALUATE, evaluate)],
+            vec![("update", update), (EVALUATION_HOOK, evaluate)],
         )
         .with("sparse", Json::Bool(true))
-        .with("hooks", Json::texts(&[EVALUATE]))
+        .with("hooks", Json::texts(&[EVALUATION_HOOK]))
     }
 }
 
@@ -136,7 +137,10 @@ fn target<T: Options>(record: Record) -> Target<T> {
     }
 }
 
-fn put_evaluation_weights<T: Options>(call: Record, weight: fn(&T, Variable) -> Option<Tensor>) {
+pub(crate) fn put_evaluation_weights<T: Options>(
+    call: Record,
+    weight: fn(&T, Variable) -> Option<Tensor>,
+) {
     for record in call.handles("variables", Record) {
         let variable = Variable(record.handle("variable"));
         record.with("evaluation_weight", weight(&configured(record), variable));

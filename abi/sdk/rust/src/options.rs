@@ -16,6 +16,9 @@ use crate::{Record, Value, fail, raw};
 ///         /// One of these words.
 ///         #[option(choices = ["valid", "same"])]
 ///         padding: String = "same".into(),
+///         /// A job's `null` usually means the default. Here it stands for another value.
+///         #[option(null = "linear".into())]
+///         activation: String = "tanh".into(),
 ///         /// A job may give one number or a list.
 ///         strides: Vec<usize> = vec![1],
 ///         /// `None` unless the job sets it.
@@ -84,7 +87,8 @@ pub(crate) fn configured<T: Options>(owner: Record) -> T {
 }
 
 /// The type of an option: `bool`, `i64`, `isize`, `usize`, `f64` or `String`, a `Vec` of any but the
-/// first, [`IntsOrWord`], a struct of [`options!`], or an `Option` of any of these.
+/// first, [`IntsOrWord`], [`InnerLayer`](crate::InnerLayer), a struct of [`options!`], or an
+/// `Option` of any of these.
 pub trait OptionValue: Sized {
     #[doc(hidden)]
     const TYPE: &'static str;
@@ -273,6 +277,14 @@ impl<T: OptionValue> Field<T> {
 
     pub fn example(self, value: T) -> Self {
         self.with("example", value.to_json())
+    }
+
+    pub fn example_json(self, json: &'static str) -> Self {
+        self.with("example", Json::Verbatim(json))
+    }
+
+    pub fn null(self, value: T) -> Self {
+        self.with("null", value.to_json())
     }
 
     pub fn describe(mut self, doc: &str) -> Json {

@@ -69,6 +69,11 @@ impl Tensor {
         Self(raw::op_result(self.0, index as i32))
     }
 
+    /// False for an output that a called layer [omits](crate::omit).
+    pub fn exists(self) -> bool {
+        self.0 != 0
+    }
+
     /// Whether it is known to be the same on all replicas.
     pub fn is_mirrored(self) -> bool {
         raw::is_mirrored(self.0) != 0

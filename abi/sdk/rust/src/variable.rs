@@ -25,6 +25,8 @@ pub enum Initializer {
     HeUniform,
     /// Keras's `he_normal`.
     HeNormal,
+    /// A matrix `[-1, last axis]` whose rows or columns are orthogonal and have this length.
+    Orthogonal(f64),
     /// A tensor of constants, random numbers and other variables. The host evaluates it once, after
     /// `train.init`, so a slot can start as a copy of its weight.
     From(Tensor),
@@ -46,6 +48,7 @@ impl Initializer {
             Self::GlorotNormal => ("glorot_normal", &[]),
             Self::HeUniform => ("he_uniform", &[]),
             Self::HeNormal => ("he_normal", &[]),
+            Self::Orthogonal(gain) => ("orthogonal", &[("gain", gain)]),
             Self::From(value) => return spec.with("initial_value", value),
         };
         let options = numbers

@@ -1,6 +1,7 @@
 // The twin of ../zig/plugin.zig.
 #include <wasm_simd128.h>
 
+#include "research.h"
 #include "trainhost.h"
 
 // Shows a tensor to the test, as each replica's copy of a variable.
@@ -366,7 +367,8 @@ static const th_component lazy_optimizer = {
 };
 
 TH_EXPORT(LAYER(arrays), LAYER(wrappers), LAYER(state), LAYER(scopes), &settings_layer, &pair_layer,
-          &compute_layer, &lazy_optimizer, &peak_metric, &largest_metric,
+          &compute_layer, &lazy_optimizer, &peak_metric, &largest_metric, &loops_layer,
+          &algebra_layer, &padding_layer, &plots_layer, &outer_layer, &tour_method,
           &(const th_component){.name = "absolute", .loss = absolute},
           &(const th_component){.name = "energy", .unsupervised_loss = energy},
           &(const th_component){.name = "mean_sum", .unsupervised_measure = mean_sum},

@@ -1,5 +1,6 @@
 //! Uses every part of the SDK that the examples leave out.
 
+mod research;
 mod tallies;
 mod tensors;
 mod training;
@@ -27,6 +28,14 @@ trainhost::export!(
     Component::metric::<training::Dot>("mean_dot"),
     Component::optimizer::<training::RowsOnly>("rows_only").lazy_sparse(),
     Component::joint_optimizer::<training::Normalized>("normalized").learning_rate(0.5),
+    Component::layer::<research::Loops>("loops").random_inference(),
+    Component::layer::<research::Algebra>("algebra"),
+    Component::layer::<research::Padding>("padding"),
+    Component::layer::<research::Plots>("plots"),
+    Component::multi_layer::<research::Outer>("outer").outputs(&["output", "extra"]),
+    Component::method::<research::Tour>("tour")
+        .own_loss()
+        .example_job("{train: {batch_size: 4}}"),
     training::POWER,
 );
 

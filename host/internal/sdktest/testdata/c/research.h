@@ -1,0 +1,6 @@
+#pragma once
+
+#include "trainhost.h"
+
+extern const th_component loops_layer, algebra_layer, padding_layer, plots_layer, outer_layer,
+    tour_method;
