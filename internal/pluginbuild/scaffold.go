@@ -36,7 +36,9 @@ type Scaffold struct {
 }
 
 // ScaffoldKinds returns the kinds of component that have templates.
-func ScaffoldKinds() []string { return []string{string(abi.KindLayer), string(abi.KindOptimizer)} }
+func ScaffoldKinds() []string {
+	return []string{string(abi.KindLayer), string(abi.KindOptimizer), string(abi.KindMethod)}
+}
 
 // ScaffoldLanguages returns the languages that have templates.
 func ScaffoldLanguages() []string {
