@@ -30,7 +30,7 @@ type muon struct {
 	A          float64 `option:"muon_a" doc:"An iteration takes each singular value s to a s + b s^3 + c s^5."`
 	B          float64 `option:"muon_b" doc:"See muon_a."`
 	C          float64 `option:"muon_c" doc:"See muon_a."`
-	RMSRate    float64 `option:"rms_rate" min:"0" doc:"Scales the step by this times the root of the matrix's longer side. 0 turns that off."`
+	RMSRate    float64 `option:"rms_rate" min:"0" null:"0" doc:"Scales the step by this times the root of the longer side. 0 or null turns that off."`
 
 	ExcludeEmbeddings bool     `option:"exclude_embeddings" doc:"Whether variables with \"embedding\" in their names get AdamW."`
 	ExcludeLayers     []string `option:"exclude_layers" doc:"Variables with any of these in their names get AdamW. List the last layer."`

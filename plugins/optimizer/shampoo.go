@@ -12,16 +12,16 @@ package optimizer
 import "github.com/trainhost/trainhost/abi/guest"
 
 func init() {
-	defaults := shampoo{Epsilon: 1e-4, UpdateEvery: 20, MaxSide: 1024, Beta2: 1, Graft: "none", common: commonDefaults}
+	defaults := shampoo{Epsilon: 0.01, MaxSide: 1024, Beta2: 1, Graft: "none", common: commonDefaults}
 	guest.RegisterOptimizer("shampoo", defaults, guest.Info{
 		Doc:          "Preconditions the rows and the columns of each gradient by the inverse roots of their covariances (Gupta et al., 2018).",
-		LearningRate: 0.01,
+		LearningRate: 0.05,
 	})
 }
 
 type shampoo struct {
 	Epsilon     float64 `option:"epsilon" above:"0" doc:"Added to each eigenvalue before its root is taken."`
-	UpdateEvery int     `option:"update_every" min:"1" example:"2" doc:"The number of steps for which the inverse roots are kept."`
+	UpdateEvery *int    `option:"update_every" min:"1" example:"2" doc:"How many steps the inverse roots last. Unset, that is 1 until step 20, and then 20."`
 	MaxSide     int     `option:"max_side" min:"0" doc:"A longer side, such as the rows of a large embedding, gets a diagonal preconditioner."`
 	Beta1       float64 `option:"beta_1" min:"0" below:"1" doc:"Above 0, a moving average of the gradient is preconditioned, and each step keeps this much of it."`
 	Beta2       float64 `option:"beta_2" min:"0" max:"1" doc:"Below 1, the covariances are moving averages and not sums, and each step keeps this much of them."`
@@ -71,15 +71,28 @@ func (o shampoo) preconditionColumns(v guest.Variable, g, x guest.Tensor) guest.
 func (o shampoo) preconditioner(v guest.Variable, side string, gram guest.Tensor) guest.Tensor {
 	covariance := o.accumulate(v, side, gram)
 	root := v.SlotShaped(side+"_root", guest.Zeros, gram.Shape()...)
-	isDue := guest.Step().Mod(guest.Scalar(float64(o.UpdateEvery))).Equal(guest.Scalar(0))
 	isUnset := norm(root.Read()).Equal(guest.Scalar(0)) // A variable's first update need not be at step 0.
-	guest.If(isDue.Or(isUnset), func() []guest.Tensor {
+	guest.If(o.rootsAreDue().Or(isUnset), func() []guest.Tensor {
 		values, vectors := covariance.Eigh()
 		// Rounding takes the eigenvalues of a singular covariance to either side of zero.
 		root.Assign(vectors.Mul(o.inverseRoots(values.Relu())).MatMulT(vectors))
 		return nil
 	}, nil)
 	return root.Read()
+}
+
+// rootsAreDue is a bool scalar. The first covariances have seen few directions, and an old
+// root magnifies a gradient in any other. So by default the first roots are not kept.
+func (o shampoo) rootsAreDue() guest.Tensor {
+	const usualInterval = 20
+	if o.UpdateEvery != nil {
+		return isMultiple(guest.Step(), *o.UpdateEvery)
+	}
+	return isMultiple(guest.Step(), usualInterval).Or(guest.Step().Less(guest.Scalar(usualInterval)))
+}
+
+func isMultiple(x guest.Tensor, of int) guest.Tensor {
+	return x.Mod(guest.Scalar(float64(of))).Equal(guest.Scalar(0))
 }
 
 // inverseRoots is (values + epsilon)^(-1/4).
