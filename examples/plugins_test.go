@@ -36,7 +36,7 @@ func TestPluginExamples(t *testing.T) {
 				compareWithTwin(t, dir, trainWithPlugin(t, dir, module, host.Set("strategy={type: mirrored, replicas: 3}")))
 			})
 			t.Run("tpu on pjrt", func(t *testing.T) {
-				if filepath.Base(dir) != "recurrence-zig" && !tooltest.Thorough() { // the one with a kernel always runs
+				if filepath.Base(dir) != "isotonic-zig" && !tooltest.Thorough() { // the one with a kernel always runs
 					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
 				}
 				device := host.SetValue("test", "strategy.device", "pjrt:"+tooltest.PJRT(t))

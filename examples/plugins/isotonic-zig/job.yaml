@@ -1,0 +1,8 @@
+model:
+  - {type: dense, name: hidden, units: 6}
+  - {type: isotonic}
+  - {type: dense, name: logits, units: 3}
+loss: softmax_cross_entropy
+optimizer: {type: sgd, learning_rate: 0.1}
+data: {train: testdata/data.safetensors, shuffle: false}
+train: {batch_size: 8, steps: 6, init: testdata/init.safetensors}
