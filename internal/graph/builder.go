@@ -22,8 +22,6 @@ type Builder struct {
 	GuardIndices func(indices *Value) *Value
 	// Check, when set, is asked after each new node whether to go on. Its error stops even a long formula.
 	Check func() error
-	// Interpreted says that the graph is for an Interpreter, and will never reach a device.
-	Interpreted bool
 
 	nodes  []*Node
 	loops  []*Loop // the open ones, from the outermost
@@ -81,9 +79,6 @@ func (b *Builder) apply(op *Op, inputs []*Value, given Attrs, source RandomSourc
 		return op.expand(b, inputs, attrs)
 	}
 	types, err := op.infer(inputs, attrs)
-	if err == nil && op.checkLowering != nil && !b.Interpreted {
-		err = op.checkLowering(inputs, attrs)
-	}
 	if err != nil {
 		return nil, err
 	}

@@ -86,6 +86,9 @@ func (it *Interpreter) evaluate(ctx context.Context, n *Node, in [][]float64) (o
 		return it.runBody(ctx, n, in)
 	case n.Op.Collective:
 		out, err = it.Collective(n, in)
+	case n.Op.OnHost:
+		out = zerosLike(n.Outputs)
+		err = interpretLinalg(ctx, n, in, out)
 	case n.Op.reference == nil:
 		return nil, fmt.Errorf("op %s cannot run", n.Op.Name)
 	case isIdle(n):

@@ -146,7 +146,7 @@ type interpreted struct{ in, out [][]float64 }
 func (o interpreted) Load(input, offset int, to []float64)     { copy(to, o.in[input][offset:]) }
 func (o interpreted) Store(output, offset int, from []float64) { copy(o.out[output][offset:], from) }
 
-func referenceLinalg(n *Node, in, out [][]float64) error {
+func interpretLinalg(ctx context.Context, n *Node, in, out [][]float64) error {
 	p := ProblemsOf(n)
-	return p.Solve(context.Background(), 0, p.Count, interpreted{in, out}, make([]float64, p.Memory()))
+	return p.Solve(ctx, 0, p.Count, interpreted{in, out}, make([]float64, p.Memory()))
 }

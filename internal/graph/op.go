@@ -29,8 +29,6 @@ type Op struct {
 
 	// infer is the shape rule. It may put attributes in canonical form.
 	infer func(in []*Value, a Attrs) ([]tensor.Type, error)
-	// checkLowering, when set, refuses a node that only the reference kernel could compute.
-	checkLowering func(in []*Value, a Attrs) error
 	// gradient maps the gradients of the outputs to those of the inputs. In both
 	// lists nil means zero.
 	gradient func(b *Builder, n *Node, g []*Value) []*Value

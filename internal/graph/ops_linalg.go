@@ -46,7 +46,6 @@ func init() {
 
 func defineLinalg(op Op, r routine) {
 	op.OnHost = true
-	op.reference = referenceLinalg
 	routines[op.Name] = r
 	define(op)
 }

@@ -21,7 +21,7 @@ type Traits struct {
 	Collective bool
 	// Source ops compute nothing: their result exists before the step or the body starts.
 	Source bool
-	// OnHost ops have only their reference kernel, which every device runs on the host through Evaluate.
+	// OnHost ops are linear algebra, which every device runs on the host in float64, through Evaluate or ProblemsOf.
 	OnHost bool
 	// Random ops draw random numbers.
 	Random bool

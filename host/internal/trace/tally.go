@@ -172,7 +172,6 @@ type Formula struct {
 // TraceFormula runs a metric's result hook on a tally of that many rows.
 func (s *Session) TraceFormula(ctx context.Context, use Use, task Task, layout Layout, rows int) (*Formula, error) {
 	t := s.NewTracer(ctx, rows)
-	t.Interpreted = true
 	formula, err := t.NewPass(Mode{}).newCall(use, nil).formula(task, layout)
 	return formula, use.blame(err)
 }
