@@ -156,10 +156,7 @@ func (c *compiler) writeTo(p *port, v *graph.Value) operand {
 }
 
 func (b *body) asStep(n *graph.Node) *step {
-	k := &kernel.Kernel{
-		Name: n.Op.Name, ScratchBytes: b.scratchBytes,
-		InPlace: func(output, input int) bool { return output == input && output < len(b.carries) },
-	}
+	k := &kernel.Kernel{Name: n.Op.Name, ScratchBytes: b.scratchBytes, InPlace: b.inPlace()}
 	switch n.Op.Name {
 	case "scan":
 		k.Run = b.runScan

@@ -60,6 +60,17 @@ func TestTurnsCopyNothing(t *testing.T) {
 	}
 }
 
+func TestStacksOverwriteSpentSequences(t *testing.T) {
+	n := newNetwork()
+	const length, rows, units = 256, 16, 32
+	step := n.train(t, n.Sum(n.gru(t, n.Random(tensor.Float32, length, rows, 4), units)))
+	// The gradient needs both products, of three gates each, and the old states. It also gets the new states' gradient.
+	const stateBytes = length * rows * units * 4
+	if plan := n.plan(t, step, 1); plan.ActivationBytes > 10*stateBytes {
+		t.Errorf("a recurrence takes %.1f times the memory of its states", float64(plan.ActivationBytes)/stateBytes)
+	}
+}
+
 func TestLoopUpdatesAVariableInPlace(t *testing.T) {
 	n := newNetwork()
 	table, indices := n.state(1<<12, 8), n.Values(tensor.Int32, tensor.Shape{3}, 7, 9, 7)

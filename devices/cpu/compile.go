@@ -263,9 +263,8 @@ func (c *compiler) arrange(order []*task) {
 // connectPorts tells each port which slots of a call follow it.
 func connectPorts(operands []operand, slots [][]byte) {
 	for i, o := range operands {
-		outside := o.buffer.storage
-		if outside != nil && outside.port != nil {
-			outside.port.uses = append(outside.port.uses, use{o, &slots[i]})
+		if p := o.buffer.port(); p != nil {
+			p.uses = append(p.uses, use{o, &slots[i]})
 		}
 	}
 }

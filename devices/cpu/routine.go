@@ -49,6 +49,14 @@ type use struct {
 	slot *[]byte
 }
 
+// port returns the port that a buffer lies in, or nil.
+func (b *buffer) port() *port {
+	if b.storage == nil {
+		return nil
+	}
+	return b.storage.port
+}
+
 func (p *port) pointAt(memory []byte) {
 	p.memory = memory
 	for _, u := range p.uses {

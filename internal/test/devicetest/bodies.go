@@ -73,6 +73,7 @@ func testLoops(t *testing.T, device devices.Device) {
 		}
 	}
 	t.Run("alternating", func(t *testing.T) { testAlternatingCarries(t, device) })
+	t.Run("spent sequences", func(t *testing.T) { testSpentSequences(t, device) })
 	t.Run("nothing to carry", func(t *testing.T) { testBareLoops(t, device) })
 }
 
@@ -135,6 +136,35 @@ func testAlternatingCarries(t *testing.T, device devices.Device) {
 		odd, even := shifted(loop.Carries[0], 3), shifted(loop.Carries[1], 2)
 		return list(even, odd), list(shifted(odd, 1))
 	})
+	newTwins(t, device, 1).compile(finish(t, c, outputs...))(c.Feed)
+}
+
+// testSpentSequences has sequences that only their loop reads. A stack may take such memory only if no turn still needs it.
+func testSpentSequences(t *testing.T, device devices.Device) {
+	type value = *graph.Value
+	c := graphtest.NewCase(1)
+	flip := func(x value) value { return c.Call("transpose", graph.Attrs{"permutation": []int{1, 0}}, x) }
+	sequence := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{3, 9, 9}}
+	var outputs []value
+	for i, turn := range []func(h, x value) (next, y value){
+		func(h, x value) (next, y value) { return c.Add(h, x), c.Sub(h, x) },
+		func(h, x value) (next, y value) { return h, flip(x) },
+		func(h, x value) (next, y value) { return c.Add(flip(flip(h)), x), flip(h) },
+		func(h, x value) (next, y value) { return c.Add(flip(h), x), h },
+		func(h, x value) (next, y value) { return x, c.Op("neg", h) },
+		func(h, x value) (next, y value) {
+			next = c.Sub(h, x)
+			return next, next
+		},
+	} {
+		s := graph.Scan{Length: 3, Reverse: i%2 == 0, Carries: list(c.Values(tensor.Float32, sequence.Shape[1:], 1, 2, 3, 4))}
+		s.Sequences = list(c.Op("neg", c.Fed(wholeNumbers(sequence, i))))
+		results := Scan(t, &c.Builder, s, func(loop *graph.Loop) (_, _ []value) {
+			next, y := turn(loop.Carries[0], loop.Slices[0])
+			return list(next), list(y)
+		})
+		outputs = append(outputs, results[0], c.Op("neg", results[1])) // an output would get memory of its own
+	}
 	newTwins(t, device, 1).compile(finish(t, c, outputs...))(c.Feed)
 }
 
