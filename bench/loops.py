@@ -18,7 +18,7 @@ from common import find_binary, heading, row
 from measure import Meter
 from peers.job import Job
 
-UNITS, BATCH_SIZE, CHANNELS = 128, 16, 32
+UNITS, BATCH_SIZE, CHANNELS = 128, 16, 8
 SHORT, LONG = 64, 4096
 MOST_MIB = 1e9 / (1 << 20)
 # The longer sequences are 64 times the data to read, and the clock has its noise.

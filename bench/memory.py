@@ -16,7 +16,7 @@ from common import MAXRSS_PER_MB, ROOT, find_binary, heading, row
 from memory_cases import CASES, JOBS, Case
 
 SLACK_MIB = 100e6 / (1 << 20)
-REFUSED = 2
+FAILED, REFUSED = 1, 2
 # The lowest limit is this many times less than a case's `enough`. Four bisections then end within 14% of the least one.
 FAR, BISECTIONS = 8, 4
 INPUT_ENDINGS = (
@@ -67,8 +67,7 @@ class Workshop:
             path.write_text(json.dumps(job))
         elif path.suffix == ".wasm":
             self.call(self.binary, "plugin", "build", ROOT / "bench" / path.stem, "-o", name)
-            self.provide("small.yaml")
-            self.call(self.binary, "explain", "small.yaml", "--plugin", name)  # fills the cache of compiled plugins
+            self.call(self.binary, "plugin", "inspect", name)  # fills the cache of compiled plugins
         elif path.suffix == ".run":
             self.provide(f"{path.stem}.yaml")
             self.call(self.binary, "run", f"{path.stem}.yaml", "--out", name)
@@ -112,6 +111,8 @@ def misses(case: Case, attempts: list[Attempt]) -> list[str]:
         if a.share() > 1:
             found.append(f"peaks at {a.peak} MiB under a limit of {a.limit}")
         succeeds = a.status == 0 and not case.invalid
+        if case.stopped_by:
+            succeeds = a.status == FAILED and case.stopped_by in a.errors
         may_be_refused = case.invalid or (a.limit < case.enough and "--max-memory" in a.errors)
         if not succeeds and not (a.status == REFUSED and may_be_refused):
             found.append(f"exits with {a.status} under a limit of {a.limit} MiB: {a.errors.splitlines()[-1:]}")

@@ -70,6 +70,8 @@ class Case:
     enough: int
     invalid: bool = False
     resumes: str = ""
+    # If set, a limit of the sandbox must end the command, with these words in its error.
+    stopped_by: str = ""
 
 
 CASES = [
@@ -100,14 +102,14 @@ CASES = [
     Case("run: replicas and accumulation", "run replicas.yaml --out out", 1000),
     Case("run: --init", "run embedding.yaml --init embedding.run/model.safetensors --steps 1 --out out", 740),
     Case("run: --init with unused tensors", "run small.yaml --init unused.safetensors --out out", 440),
-    Case("loops: a gru over 4,096 steps", "run recurrence.yaml --out out", 640),
-    Case("loops: 5 million turns that keep nothing", "run turns.yaml --out out", 100),
+    Case("loops: a gru over 4,096 steps", "run recurrence.yaml --out out", 400),
+    Case("loops: 5 million turns that keep nothing", "run turns.yaml --out out", 200),
     Case("loops: a million stacked turns", "run stacks.yaml --out out", 400),
     Case("loops: a million stacked turns, nested 6 deep", "run nest.yaml --out out", 640),
     Case("loops: stacks of 5 GB", "run tall.yaml --out out", 400, invalid=True),
     Case("loops: stacks of 5 GB on the reference", "run tall.yaml --device reference --out out", 400, invalid=True),
-    Case("loops: 2 billion turns of 2 billion", "run endless.yaml --out out", 100, invalid=True),
-    Case("loops: nested 1,000 deep", "run deep.yaml --out out", 100, invalid=True),
+    Case("loops: 2 billion turns of 2 billion", "run endless.yaml --out out", 200, stopped_by="--max-loop-nodes"),
+    Case("loops: nested 1,000 deep", "run deep.yaml --out out", 200, stopped_by="loops nest"),
     Case("checkpoint: every 5 steps", "run embedding.yaml --out out", 740),
     Case("checkpoint: every epoch, with room for copies", "run epochs.yaml --out out", 1500),
     Case("checkpoint: with the best weights", "run best.yaml --out out", 740),
