@@ -161,7 +161,9 @@ func explainKernels(kernels []devices.Kernel) []ExplainedKernel {
 				scopes = append(scopes, origin.Scope)
 			}
 		}
-		explained[i] = ExplainedKernel{Name: k.Name, Shape: listed(k.Shape), Ops: listed(k.Ops), Scopes: scopes, Depth: k.Depth, Turns: k.Turns}
+		explained[i] = ExplainedKernel{
+			Name: k.Name, Shape: listed(k.Shape), Ops: listed(k.Ops), Scopes: scopes, Depth: k.Depth, Turns: k.Turns,
+		}
 	}
 	return explained
 }

@@ -33,7 +33,7 @@ type position struct {
 // Forward maps [batch, length, channels] to the same shape.
 func (s selectiveScan) Forward(input guest.Tensor) guest.Tensor {
 	if input.Rank() != 3 {
-		guest.Fail("the input has shape %v, not [batch, length, channels]; put an embedding or a reshape layer before this one", input.Shape())
+		guest.Fail("the input has shape %v, not [batch, length, channels]; put an embedding or a reshape before this layer", input.Shape())
 	}
 	batch, length, channels := input.Dim(0), input.Dim(1), input.Dim(2)
 	// A scan runs along the first axis. A 16-bit state would lose what small steps add to it.

@@ -23,6 +23,7 @@ func Run(t *testing.T, open func() (devices.Device, error), only ...string) {
 		{"non_finite", testNonFinite}, {"casts", testCasts}, {"kinks", testKinks}, {"large_mean", testLargeMean},
 		{"equal_values", testEqualValues}, {"second_gradients", testSecondGradients},
 		{"long_sums", testLongSums}, {"huge_extents", testHugeExtents}, {"cancellation", testCancellation}, {"wrong_feed", testWrongFeed},
+		{"sorting", testSorting}, {"offsets", testOffsetErrors}, {"matrices", testMatrices},
 		{"loops", testLoops}, {"branches", testBranches}, {"random_bodies", testRandomBodies},
 		{"body_replicas", testBodiesOnReplicas}, {"body_errors", testErrorsInBodies}, {"long_loops", testLongLoops},
 	} {
