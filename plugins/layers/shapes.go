@@ -41,14 +41,13 @@ func (r reshape) Forward(x guest.Tensor) guest.Tensor {
 
 type add struct{}
 
-// Forward takes an input's padding for 0, as Keras does.
 func (add) Forward(inputs []guest.Tensor) []guest.Tensor {
 	for _, x := range inputs[1:] {
 		if x.Rank() != inputs[0].Rank() { // Broadcasting would line up the batch axis with another one.
 			guest.Fail("inputs of shapes %v and %v do not have the same number of axes", inputs[0].Shape(), x.Shape())
 		}
 	}
-	return []guest.Tensor{merge(inputs, guest.Tensor.Add, 0)}
+	return []guest.Tensor{merge(inputs, guest.Tensor.Add)}
 }
 
 type multiply struct{}
@@ -60,18 +59,18 @@ func (multiply) Forward(inputs []guest.Tensor) []guest.Tensor {
 		rank = max(rank, x.Rank())
 	}
 	for i, x := range inputs {
-		inputs[i] = expandAfterBatch(x, rank)
+		x = expandAfterBatch(x, rank)
+		inputs[i] = x.FillMasked(x.Mask(), 1)
 	}
-	return []guest.Tensor{merge(inputs, guest.Tensor.Mul, 1)}
+	return []guest.Tensor{merge(inputs, guest.Tensor.Mul)}
 }
 
-// merge folds inputs with op, for which neutral stands in at their padding.
-func merge(inputs []guest.Tensor, op func(x, y guest.Tensor) guest.Tensor, neutral float64) guest.Tensor {
+// merge folds inputs with op, and their masks with either.
+func merge(inputs []guest.Tensor, op func(x, y guest.Tensor) guest.Tensor) guest.Tensor {
 	merged, mergedMask := inputs[0].SplitMask()
-	merged = merged.FillMasked(mergedMask, neutral)
 	for _, input := range inputs[1:] {
 		x, mask := input.SplitMask()
-		merged = op(merged, x.FillMasked(mask, neutral))
+		merged = op(merged, x)
 		mergedMask = either(mergedMask, mask)
 	}
 	if mergedMask.Exists() {

@@ -101,9 +101,8 @@ func (r *Result) Value(ref job.Ref) (*graph.Value, error) { return valueOf(r.Val
 
 func valueOf(values map[job.Ref]*graph.Value, ref job.Ref) (*graph.Value, error) {
 	if values[ref] == nil {
-		return nil, &plugin.MisfitError{Err: fmt.Errorf(
-			"layer %q does not give the output %q with its present options; `trainhost plugin inspect` tells which option turns it on",
-			ref.Layer, ref.Output)}
+		return nil, job.Position{}.Errorf("layer %q does not give the output %q with its present options; set the one that turns it on, "+
+			"such as return_state", ref.Layer, ref.Output)
 	}
 	return values[ref], nil
 }

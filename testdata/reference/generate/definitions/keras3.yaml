@@ -69,6 +69,7 @@ seq-masked-tagger:
   model:
     - {type: embedding, name: table, input_dim: 7, output_dim: 4, mask_zero: true}
     - {type: bidirectional, name: both, layer: {type: lstm, units: 3, return_sequences: true}}
+    - {type: tanh}  # Keras's attention clears the mask of the tensor that it is given.
     - {type: multi_head_attention, name: attend, num_heads: 2, key_dim: 2, value_dim: 3, sliding_window: 3, use_gate: true}
     - {type: add, inputs: [attend, both]}
     - {type: dense, name: logits, units: 3}
