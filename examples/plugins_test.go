@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
@@ -46,14 +47,26 @@ func TestPluginExamples(t *testing.T) {
 	}
 }
 
+// builds holds a function for each folder that builds it once, since several tests use some of them.
+var builds sync.Map
+
 func buildPlugin(t *testing.T, dir string) (module string) {
 	t.Helper()
 	module = filepath.Join(t.TempDir(), filepath.Base(dir)+".wasm")
-	err := pluginbuild.Build(t.Context(), dir, module)
-	if texts, _ := filepath.Glob(filepath.Join(dir, "*.wat")); len(texts) == 1 && errors.Is(err, exec.ErrNotFound) {
-		err = os.WriteFile(module, wattest.Assemble(t, string(fileContent(t, texts[0]))), 0o644)
+	build, _ := builds.LoadOrStore(dir, sync.OnceValues(func() ([]byte, error) {
+		if err := pluginbuild.Build(t.Context(), dir, module); err != nil {
+			return nil, err
+		}
+		return os.ReadFile(module)
+	}))
+	wasm, err := build.(func() ([]byte, error))()
+	texts, _ := filepath.Glob(filepath.Join(dir, "*.wat"))
+	if len(texts) == 1 && errors.Is(err, exec.ErrNotFound) {
+		wasm = wattest.Assemble(t, string(fileContent(t, texts[0])))
+	} else {
+		tooltest.Check(t, err)
 	}
-	tooltest.Check(t, err)
+	tooltest.Check(t, os.WriteFile(module, wasm, 0o644))
 	return module
 }
 

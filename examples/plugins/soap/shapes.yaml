@@ -1,7 +1,7 @@
 # trainhost plugin build examples/plugins/soap -o soap.wasm
 # trainhost run examples/plugins/soap/shapes.yaml --plugin soap.wasm
 #
-# SOAP reaches a test accuracy of over 0.6, where Adam stays under 0.55 at this or any other rate.
+# In these 256 steps SOAP reaches a test accuracy of over 0.7, and Adam at the same rate stays under 0.6.
 model:
   - {type: conv2d, filters: 8, kernel_size: 3, strides: 2}
   - {type: relu}
