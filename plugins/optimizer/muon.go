@@ -6,6 +6,7 @@ package optimizer
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/abi/guest"
@@ -44,28 +45,36 @@ type muon struct {
 }
 
 // UpdateAll stands in for Update, which is not told a variable's name.
-func (muon) UpdateAll(targets []guest.Target) {
+func (o muon) UpdateAll(targets []guest.Target) {
+	for _, part := range o.ExcludeLayers {
+		if !slices.ContainsFunc(targets, func(t guest.Target) bool { return matches(t.Name, part) }) {
+			guest.Log("exclude_layers has %q, which is in the name of no variable that muon trains", part)
+		}
+	}
 	for _, t := range targets {
-		o := t.Optimizer.(muon) // with the options of this variable's groups
-		if t.Grad.Rank() == 2 && !o.excludes(t.Name) {
-			o.updateMatrix(t.Variable, t.Grad, t.Rate)
+		own := t.Optimizer.(muon) // with the options of this variable's groups
+		if t.Grad.Rank() == 2 && !own.excludes(t.Name) {
+			own.updateMatrix(t.Variable, t.Grad, t.Rate)
 		} else {
-			o.updateByAdamW(t.Variable, t.Grad, t.Rate)
+			own.updateByAdamW(t.Variable, t.Grad, t.Rate)
 		}
 	}
 }
 
 func (o muon) excludes(name string) bool {
-	excluded := o.ExcludeEmbeddings && strings.Contains(strings.ToLower(name), "embedding")
-	for _, part := range o.ExcludeLayers {
-		// Keras reads these as regular expressions. Taken literally, one would silently match nothing.
-		if strings.ContainsAny(part, `\^$*+?()[]{}|`) {
-			guest.Fail("exclude_layers has the pattern %q, but takes plain parts of names; "+
-				"to select by a pattern, give those variables an optimizer group with type: adamw", part)
-		}
-		excluded = excluded || strings.Contains(name, part)
+	if o.ExcludeEmbeddings && strings.Contains(strings.ToLower(name), "embedding") {
+		return true
 	}
-	return excluded
+	return slices.ContainsFunc(o.ExcludeLayers, func(part string) bool { return matches(name, part) })
+}
+
+// matches refuses the regular expressions that Keras also takes. Read literally, one would silently match nothing.
+func matches(name, part string) bool {
+	if strings.ContainsAny(part, `\^$*+?()[]{}|`) {
+		guest.Fail("exclude_layers has the pattern %q, but takes plain parts of names; "+
+			"to select by a pattern, give those variables an optimizer group with type: adamw", part)
+	}
+	return strings.Contains(name, part)
 }
 
 func (o muon) updateByAdamW(v guest.Variable, grad, rate guest.Tensor) {
