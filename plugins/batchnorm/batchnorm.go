@@ -12,7 +12,8 @@ import "github.com/trainhost/trainhost/abi/guest"
 func init() {
 	defaults := batchNorm{Momentum: 0.99, Epsilon: 0.001, Center: true, Scale: true, Fused: true, RenormMomentum: 0.99}
 	guest.RegisterLayer("batch_norm", defaults, guest.Info{
-		Doc:    "Normalizes each channel by the batch's statistics in training, and by their moving averages in inference. Padding does not count.",
+		Doc: "Normalizes each channel by the batch's statistics in training, and by their moving averages in inference. " +
+			"Padding does not count.",
 		Inputs: []guest.Input{{Name: "x", Shape: []int{3, 2, 4}}},
 		Variables: []string{
 			"gamma", "beta", "moving_mean", "moving_variance",

@@ -23,7 +23,7 @@ func init() {
 type bidirectional struct {
 	Layer         guest.InnerLayer  `option:"layer,required" example:"{\"type\": \"gru\", \"units\": 3}" doc:"Any recurrent layer."`
 	BackwardLayer *guest.InnerLayer `option:"backward_layer" doc:"The layer that starts at the end. Unless set, it is like layer."`
-	MergeMode     string            `option:"merge_mode" choices:"concat sum mul ave none" null:"none" doc:"With none, each has its own output."`
+	MergeMode     string            `option:"merge_mode" choices:"concat sum mul ave none" null:"none" doc:"With none, they stay apart."`
 }
 
 func (b bidirectional) Forward(inputs []guest.Tensor) []guest.Tensor {

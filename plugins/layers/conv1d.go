@@ -9,7 +9,7 @@ import (
 func init() {
 	defaults := conv1D{Strides: []int{1}, DilationRate: []int{1}, Padding: "valid", Groups: 1, UseBias: true, dataFormat: channelsLast}
 	guest.RegisterLayer("conv1d", defaults, guest.Info{
-		Doc:       "Convolves [batch, time, channels] with a kernel of [size, channels / groups, filters]. A padded row gives what it does alone.",
+		Doc:       "Convolves [batch, time, channels] with a kernel of [size, channels / groups, filters]. It honours a mask.",
 		Inputs:    sequences,
 		Variables: []string{"kernel", "bias"},
 	})

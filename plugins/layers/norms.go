@@ -11,7 +11,7 @@ func init() {
 		Doc: "scale x / sqrt(mean(x^2) + epsilon)", Variables: []string{"scale"},
 	})
 	guest.RegisterLayer("group_norm", groupNorm{Groups: 32, Axis: -1, Epsilon: 0.001, Center: true, Scale: true}, guest.Info{
-		Doc:       "gamma (x - mean) / sqrt(variance + epsilon) + beta, with the statistics of each group of channels in a row, less its padding.",
+		Doc:       "gamma (x - mean) / sqrt(variance + epsilon) + beta, over the real positions of each group of channels in a row.",
 		Inputs:    []guest.Input{{Name: "x", Shape: []int{3, 2, 4}}},
 		Variables: []string{"gamma", "beta"},
 	})

@@ -201,6 +201,28 @@ func TestLossesAndMetricsLeaveOutPadding(t *testing.T) {
 	}
 }
 
+func TestAColumnsMaskReachesTheLayers(t *testing.T) {
+	const layers = spoil + "{type: gru, units: 2}"
+	x, y := paddedRows(), noise(2, -1, 1, len(spans), 2)
+	m := prepare(t, config{Job: linearJob(layers, "type: sgd", ""), X: x, Y: y})
+	batch := m.Batch(x, y)
+	for i, c := range batch.Columns {
+		if c.Values == x {
+			mask := tensor.New(tensor.Bool, x.Shape)
+			for at, value := range x.Float64s() {
+				if value != maskValue {
+					mask.Set(at, 1)
+				}
+			}
+			batch.Columns[i].Mask = mask
+		}
+	}
+	step, err := m.Train(t.Context(), batch)
+	must(t, err)
+	want := prepare(t, config{Job: linearJob(startMask+layers, "type: sgd", ""), X: x, Y: y}).Step()
+	near(t, "the loss", []float64{step.Loss}, []float64{want.Loss}, 1e-6)
+}
+
 func TestAMaskIsNeverDroppedSilently(t *testing.T) {
 	const wayOut = "use a layer that honours masks, or put {type: drop_mask} before it to treat the padding as zeros"
 	x := paddedRows()

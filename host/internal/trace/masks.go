@@ -7,13 +7,15 @@ package trace
 // someone asks for its mask. So a layer that mixes positions takes the mask off its input, and puts the right one on its output.
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
+
+// maxJointMasks bounds the different masks that meet in one value, so that a plugin cannot make their lists grow without end.
+const maxJointMasks = 16
 
 // masking is what is known of a value's padding. The zero value says that it has none.
 type masking struct {
@@ -67,6 +69,9 @@ func (m maskTracker) derive(v *graph.Value) masking {
 			if !slices.Contains(result.masks, mask) {
 				result.masks = append(result.masks, mask)
 			}
+		}
+		if len(result.masks) > maxJointMasks {
+			return masking{lostAt: n}
 		}
 	}
 	return result
@@ -205,8 +210,8 @@ func (c *call) WithMask(value, mask Handle) (Handle, error) {
 	switch {
 	case err != nil:
 		return 0, err
-	case bools.DType != tensor.Bool || len(bools.Shape) == 0:
-		return 0, errors.New("a mask must hold bools, and have the batch as its first axis")
+	case bools.DType != tensor.Bool || len(bools.Shape) == 0 || bools.Shape[1:].Size() == 0:
+		return 0, fmt.Errorf("a mask must hold bools, with the batch as its first axis and at least one for each row, not %v", bools.Type)
 	case !startsWith(v.Shape, bools.Shape):
 		return 0, fmt.Errorf("a mask of shape %v does not have the first axes of %v", bools.Shape, v.Type)
 	}
