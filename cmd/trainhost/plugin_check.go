@@ -15,7 +15,7 @@ import (
 func newPluginTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test FILE.wasm",
-		Short: "Check a module's gradients, shapes, determinism, precision and behaviour on replicas",
+		Short: "Check a module's gradients, state, numerics, precision and behaviour on replicas",
 		Example: `  trainhost plugin test bn.wasm
   trainhost plugin test bn.wasm --component batch_norm --set batch_norm.momentum=0.5
   trainhost plugin test block.wasm --plugin attention.wasm --json`,

@@ -1,20 +1,39 @@
 package conformance
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/internal/graph"
 )
 
-// forwardChecks are for layers, losses and metrics.
-var forwardChecks = []check{
-	abiCheck, shapesCheck, inferenceCheck, restoreCheck, determinismCheck, gradientsCheck, devicesCheck, replicasCheck, precisionCheck, tpuCheck,
-}
-
-var optimizerChecks = []check{
-	abiCheck, restoreCheck, determinismCheck, descentCheck, zerosCheck, stepsCheck, accumulationCheck, clippingCheck, sparseCheck,
-	evaluationCheck, devicesCheck, replicasCheck, lossScaleCheck, tpuCheck,
+// checksOf returns a component's checks, in the order in which they run.
+func checksOf(c abi.Component) []check {
+	forward := []check{
+		abiCheck, shapesCheck, inferenceCheck, restoreCheck, determinismCheck, inputsCheck, weightsCheck, stateCheck, randomnessCheck,
+		gradientsCheck, extremesCheck, devicesCheck, replicasCheck, batchSizeCheck, precisionCheck, tpuCheck,
+	}
+	switch {
+	case c.Kind == abi.KindOptimizer:
+		return []check{
+			abiCheck, restoreCheck, determinismCheck, stateCheck, descentCheck, ranksCheck, zerosCheck, stepsCheck, accumulationCheck,
+			clippingCheck, sparseCheck, evaluationCheck, devicesCheck, replicasCheck, lossScaleCheck, tpuCheck,
+		}
+	case c.Kind == abi.KindMethod:
+		return []check{
+			abiCheck, restoreCheck, determinismCheck, stateCheck, trainsCheck, methodRateCheck, methodZerosCheck, methodAccumulationCheck,
+			evaluationCheck, devicesCheck, methodReplicasCheck, methodPrecisionCheck, tpuCheck,
+		}
+	case c.Kind == abi.KindLoss:
+		return append(forward, signCheck)
+	case c.Kind == abi.KindLayer:
+		return append(forward, paddingCheck)
+	case c.Tally:
+		return append(forward, resultCheck, maskCheck)
+	}
+	return forward
 }
 
 const noVariables = inapplicable("it has no variables")
@@ -23,10 +42,13 @@ var abiCheck = check{
 	name: "abi", fundamental: true,
 	expected: "a step that runs, with calls that the host accepts",
 	fix: "Correct the call that the message names. If the component needs other inputs or options, give them an example shape, " +
-		"range or value in its description. Load a module that it calls with --plugin.",
+		"range or value in its description, and a method an example_job. Load a module that it calls with --plugin.",
 	run: func(s *subject) error {
-		s.registry.Release() // what one component left in an instance must not count against the next
 		_, err := s.observe(setup{}, batch{rows: usualRows})
+		if err != nil && s.factorizes && s.takesSquareMatrices() { // Random matrices may not suit its linear algebra.
+			s.definite = true
+			_, err = s.observe(setup{}, batch{rows: usualRows})
+		}
 		if err == nil { // a handle that is kept between calls shows in the second one
 			_, err = s.observe(setup{}, batch{rows: usualRows})
 		}
@@ -147,6 +169,39 @@ var tpuCheck = check{
 	expected: "the results of the mirrored strategy from the tpu strategy",
 	fix:      "Use the enclosing TPU context and outside scopes to choose where work runs, never what it computes.",
 	run: func(s *subject) error {
-		return s.compare(setup{onCPU: true, replicas: 2, strategy: "tpu"}, setup{onCPU: true, replicas: 2}, "under mirrored")
+		tpu, mirrored := setup{replicas: 2, strategy: "tpu"}, setup{replicas: 2}
+		inside, err := s.fingerprint(tpu)
+		if err != nil {
+			return err
+		}
+		outside, err := s.fingerprint(mirrored)
+		if err != nil {
+			return err
+		}
+		if inside == outside {
+			return inapplicable("it traces the same ops inside a TPU context as outside")
+		}
+		return s.compare(tpu, mirrored, "under mirrored")
 	},
+}
+
+// fingerprint is equal for setups under which the subject computes the same, in the same place.
+func (s *subject) fingerprint(setup setup) (string, error) {
+	hash := sha256.New()
+	err := s.withRig(setup, func(r *rig) error {
+		if _, err := r.run(batch{rows: evenRows}, batch{rows: evenRows, inference: true}); err != nil {
+			return err
+		}
+		fmt.Fprintln(hash, r.start) // Initializers are in no graph.
+		for _, g := range r.compiled {
+			graph.Walk(g.Nodes, func(n *graph.Node, _ float64) {
+				fmt.Fprintln(hash, n.Op.Name, n.Attrs.Key(), n.Origin.OnHost)
+				for _, input := range n.Inputs {
+					fmt.Fprintln(hash, input.Node.ID, input.Index)
+				}
+			})
+		}
+		return nil
+	})
+	return string(hash.Sum(nil)), err
 }

@@ -57,17 +57,22 @@ func Run(ctx context.Context, path string, options Options) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	s := &suite{ctx: ctx, registry: registry, limits: trace.Limits{
+		Bytes: int(limits.TraceMemory), Nodes: limits.Nodes, Handles: limits.Handles, Variables: limits.Variables,
+		LoopNodes: limits.LoopNodes, LoopArithmetic: limits.LoopArithmetic,
+	}}
+	return s.checkModule(module, options)
+}
+
+func (s *suite) checkModule(module *plugin.Module, options Options) (Report, error) {
 	components, err := options.choose(module)
 	if err != nil {
 		return Report{}, &host.JobError{Err: err}
 	}
-	s := &suite{ctx: ctx, registry: registry, limits: trace.Limits{
-		Bytes: int(limits.TraceMemory), Nodes: limits.Nodes, Handles: limits.Handles, Variables: limits.Variables,
-	}}
 	report := Report{Module: module.Name, SHA256: module.SHA256, Passed: true}
 	for _, component := range components {
 		result := s.checkComponent(plugin.Component{Component: component, Module: module}, options.Set[component.Name])
-		if err := ctx.Err(); err != nil {
+		if err := s.ctx.Err(); err != nil {
 			return Report{}, err
 		}
 		report.Components = append(report.Components, result)

@@ -10,6 +10,9 @@ import (
 // usualRows splits unevenly over both 2 and 3 replicas.
 const usualRows = 5
 
+// evenRows splits evenly over 2 replicas, and over 2 classes.
+const evenRows = 4
+
 // batch describes the data of one step. A row's values depend only on the batch's
 // number and the row's position, so that every way to split a batch sees the same rows.
 type batch struct {
@@ -23,8 +26,21 @@ type batch struct {
 
 	// rounded inputs are exact in 16 bits. The squares of large ones overflow float16.
 	rounded, large bool
-	// zeroGradients, infiniteGradients and zeroRate are for optimizers.
-	zeroGradients, infiniteGradients, zeroRate bool
+	padding        padding
+	distortion     *distortion
+	redrawn        redrawn
+	// reseed gives the plugin other random numbers, and laterBy is added to global_step.
+	reseed  int64
+	laterBy int
+	// gradientScale, when set, and zeroRate are for optimizers.
+	gradientScale *float64
+	zeroRate      bool
+}
+
+// redrawn gives an input other values, from some row on.
+type redrawn struct {
+	input string
+	from  int
 }
 
 // trainingBatches returns a batch of each size, numbered in order.
@@ -63,6 +79,9 @@ func (b batch) draw(name string, of tensor.Type, axis int, value func(u float64)
 		}
 		if b.period > 0 {
 			row %= b.period
+		}
+		if name == b.redrawn.input && row >= b.redrawn.from {
+			row = -1 - row
 		}
 		within := i/(stretch*rows)*stretch + i%stretch
 		drawn.Set(i, value(float64(graph.Noise(graph.NoiseBase(key, row), within))))

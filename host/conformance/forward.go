@@ -3,7 +3,6 @@ package conformance
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
@@ -13,13 +12,6 @@ import (
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
-)
-
-// What an input gets where its description is silent.
-const (
-	defaultFeatures = 6
-	defaultBound    = 2
-	largeBound      = 1000
 )
 
 // errShape is wrapped around outputs whose types break the rules of their kind.
@@ -37,16 +29,19 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 	if r.component.Tally {
 		return r.recordTally(rec, inputs)
 	}
-	outputs, reports, err := r.call(rec, inputs, kind)
+	names, outputs, reports, err := r.call(rec, inputs, kind)
 	if err != nil {
 		return err
 	}
-	if r.is(abi.KindMetric) {
-		return watchMetric(rec, outputs)
+	rec.returned = slices.Concat(outputs, reports.Losses)
+	if err := r.watchSummaries(rec, reports.Summaries); err != nil {
+		return err
 	}
-	names := r.component.Outputs
+	if r.is(abi.KindMetric) {
+		return watchMetric(rec, names, outputs)
+	}
 	if r.is(abi.KindLoss) {
-		names, inputs = []string{"loss"}, inputs[:1] // labels need no gradient
+		inputs = inputs[:1] // labels need no gradient
 	}
 	for i, value := range outputs {
 		if len(value.Shape) == 0 || value.Shape[0] != kind.rows || (r.is(abi.KindLoss) && !value.DType.IsFloat()) {
@@ -63,81 +58,65 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 	return r.watchGradients(rec, inputs)
 }
 
-// call runs the subject as a model of one layer.
-func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) ([]*graph.Value, trace.Reports, error) {
+// call runs the subject as a model of one layer, and returns the outputs that it does not omit, with their names.
+func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) (names []string, outputs []*graph.Value, _ trace.Reports, _ error) {
 	layer := model.Layer{Use: r.use()}
+	layer.Frozen = r.setup.frozen
 	values := map[job.Ref]*graph.Value{}
 	for i, input := range inputs {
+		if r.setup.masked && r.isSequence(i) {
+			input = r.maskInput(rec, i, input)
+		}
 		ref := job.Input(inputName(i))
 		layer.Inputs = append(layer.Inputs, ref)
 		values[ref] = input
 	}
 	function := model.Function{Layers: []model.Layer{layer}}
 	mode := trace.Mode{Mode: strategies.Mode{Training: !kind.inference}, Compute: r.compute()}
-	result, err := function.Apply(rec.Tracer, model.Call{Values: values, Outputs: layer.Outputs(), Mode: mode})
+	result, err := function.Apply(rec.Tracer, model.Call{Values: values, Outputs: layer.Outputs()[:1], Mode: mode})
 	if err != nil {
-		return nil, trace.Reports{}, err
+		return nil, nil, trace.Reports{}, err
 	}
-	return result.Outputs, result.Reports, nil
+	for i, ref := range layer.Outputs() {
+		value := result.Values[ref]
+		if value == nil {
+			continue
+		}
+		if r.setup.masked {
+			value, err = rec.clearPadding(value)
+			if err != nil {
+				return nil, nil, trace.Reports{}, err
+			}
+		}
+		names = append(names, r.outputNames()[i])
+		outputs = append(outputs, value)
+	}
+	return names, outputs, result.Reports, nil
 }
 
-func inputName(i int) string { return fmt.Sprint("input ", i) }
-
-func (r *rig) feedInput(rec *recording, i int) *graph.Value {
-	input := r.inputs[i]
-	row, low, high := r.rowShape(i), -float64(defaultBound), float64(defaultBound)
-	of := tensor.Type{DType: tensor.Float32, Shape: slices.Concat(tensor.Shape{rec.Rows()}, row)}
-	if input.DType == "int" {
-		of.DType, low = tensor.Int32, 0
-		if predictions := r.rowShape(0); !r.is(abi.KindLayer) && len(predictions) > 0 {
-			high = float64(predictions[len(predictions)-1] - 1)
-		}
+func (s *subject) outputNames() []string {
+	switch s.component.Kind {
+	case abi.KindLoss:
+		return []string{"loss"}
+	case abi.KindMetric:
+		return []string{"sum", "count"}
 	}
-	switch width := high - low; {
-	case input.Min != nil && input.Max != nil:
-		low, high = *input.Min, *input.Max
-	case input.Min != nil:
-		low, high = *input.Min, max(high, *input.Min+width/2)
-	case input.Max != nil:
-		low, high = min(low, *input.Max), *input.Max
-	}
-	return rec.feedRows(inputName(i), of, func(b batch) func(float64) float64 {
-		low, high := low, high
-		if b.large && of.DType.IsFloat() && input.Min == nil && input.Max == nil {
-			low, high = -largeBound, largeBound
-		}
-		switch {
-		case of.DType.IsInt():
-			return func(u float64) float64 { return math.Floor(between(math.Ceil(low), math.Floor(high)+1)(u)) }
-		case b.rounded:
-			return func(u float64) float64 { return min(max(tensor.BFloat16.Convert(between(low, high)(u)), low), high) }
-		}
-		return between(low, high)
-	})
+	return s.component.Outputs
 }
 
-// rowShape is an input's example. Without one it is the first input's, less the classes if it holds class numbers.
-func (s *subject) rowShape(i int) tensor.Shape {
-	input := s.inputs[i]
-	switch {
-	case input.Shape != nil:
-		shape := make(tensor.Shape, len(input.Shape))
-		for axis, length := range input.Shape {
-			shape[axis] = int(length)
+func (r *rig) watchSummaries(rec *recording, summaries []trace.Summary) error {
+	if !r.setup.summaries {
+		return nil
+	}
+	for _, summary := range summaries {
+		if err := rec.watchSums(total, []string{"summary " + summary.Name}, []*graph.Value{summary.Share}); err != nil {
+			return err
 		}
-		return shape
-	case i == 0:
-		return tensor.Shape{defaultFeatures}
 	}
-	first := s.rowShape(0)
-	if input.DType == "int" && !s.is(abi.KindLayer) && s.inputs[0].DType != "int" && len(first) > 0 {
-		return first[:len(first)-1]
-	}
-	return first
+	return nil
 }
 
-func watchMetric(rec *recording, outputs []*graph.Value) error {
-	names := []string{"sum", "count"}
+func watchMetric(rec *recording, names []string, outputs []*graph.Value) error {
 	for i, value := range outputs {
 		if len(value.Shape) > 0 {
 			return fmt.Errorf("%w: its %s is %v, not a scalar", errShape, names[i], value.Type)
@@ -183,14 +162,14 @@ func (r *rig) watchGradients(rec *recording, inputs []*graph.Value) error {
 	}
 	for i, gradient := range gradients {
 		if gradient == nil {
+			rec.isCutOff = rec.isCutOff || (i == 0 && inputs[0].DType.IsFloat() && rec.returned[0].DType.IsFloat())
 			gradient = rec.Fill(inputs[i].Type, 0)
 		}
 		if inputs[i].DType.IsFloat() {
 			rec.watch(inputGradient, r.inputs[i].Name, gradient)
 		}
 	}
-	trainable := slices.DeleteFunc(r.variables(), func(v *strategies.Variable) bool { return !v.Trainable })
-	ofVariables, err := rec.VariableGradients(rec.objective, rec.Op("per_replica", rec.Scalar(tensor.Float32, 1)), trainable)
+	ofVariables, err := rec.VariableGradients(rec.objective, rec.Op("per_replica", rec.Scalar(tensor.Float32, 1)), r.trainable())
 	if err != nil {
 		return err
 	}

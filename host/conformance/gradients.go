@@ -10,8 +10,12 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// probedElements is how many elements of a tensor are moved one at a time. One more probe moves them all.
-const probedElements = 24
+const (
+	// probedElements is how many elements of a tensor are moved one at a time. One more probe moves them all.
+	probedElements = 24
+	// probeBudget bounds the elements that those probes compute, so that a long loop gets fewer.
+	probeBudget = 2e6
+)
 
 var gradientsCheck = check{
 	name:     "gradients",
@@ -77,58 +81,50 @@ type objective struct {
 	// steps are the distances to try, and tolerance is relative.
 	steps     []float64
 	tolerance float64
+	// elements is how many of a tensor's are probed one by one.
+	elements int
+	tapes    []*tape
 }
 
-// newObjective copies the forward pass with each result of stop_gradient held at its value at the point.
+// newObjective copies the forward pass, as far as it has been held.
 func (r *rig) newObjective(rec *recording, at point) (*objective, error) {
-	var frozen graph.Builder
-	var names []string
-	wanted := []*graph.Value{rec.magnitude}
-	var rewriter graph.Rewriter
-	isLeftOut := func(v *graph.Value) bool { return !rewriter.Replaced(v) }
-	rewriter.Rule = func(node *graph.Node, inputs []*graph.Value) []*graph.Value {
-		if node.Op.Name == "placeholder" || slices.ContainsFunc(node.Inputs, isLeftOut) { // it belongs to a custom gradient
-			return nil
-		}
-		// Reading a variable also makes a stop_gradient, which is where its gradient is taken.
-		if node.Op.Name != "stop_gradient" || node.Inputs[0].Node.Op.Name == "variable" {
-			return frozen.Copy(node, inputs)
-		}
-		name := fmt.Sprint("held ", node.ID)
-		names = append(names, name)
-		wanted = append(wanted, node.Outputs[0])
-		return []*graph.Value{frozen.Input(name, node.Outputs[0].Type, true)}
-	}
-	rewriter.Rewrite(rec.Nodes()[:rec.objective.Node.ID+1]...)
-	original, err := graph.Extract(wanted...)
+	g, err := graph.Extract(rec.objective, rec.magnitude)
 	if err != nil {
 		return nil, err
 	}
-	it := at.interpreter(original)
-	if err := it.Run(r.ctx, original.Nodes); err != nil {
-		return nil, err
-	}
-	for i, name := range names {
-		at[name] = it.Value(original.Outputs[i+1])
-	}
-	o := &objective{rig: r, at: at, steps: []float64{1e-5, 1e-7, 1e-3}, tolerance: 1e-4, rounding: 0x1p-48}
-	if o.graph, err = graph.Extract(rewriter.Value(rec.objective)); err != nil {
-		return nil, err
-	}
-	if slices.ContainsFunc(o.graph.Nodes, func(n *graph.Node) bool { return n.Op.Name == "host_call" }) {
-		o.steps, o.tolerance, o.rounding = []float64{1e-2, 2e-3, 4e-4}, 5e-3, 0x1p-23 // kernels compute in float32
-	}
-	o.rounding *= it.Value(original.Outputs[0])[0]
-	o.value, err = o.evaluate()
+	o := &objective{rig: r, graph: g, at: at, steps: []float64{1e-5, 1e-7, 1e-3}, tolerance: 1e-4, rounding: 0x1p-48}
+	work := 0.0
+	graph.Walk(g.Nodes, func(n *graph.Node, turns float64) {
+		const overhead = 30 // of running a node, in elements
+		for _, v := range n.Outputs {
+			work += turns * float64(v.Shape.Size()+overhead)
+		}
+		switch f := n.Attrs.HostFunc().(type) {
+		case nil:
+		case *tape:
+			o.tapes = append(o.tapes, f)
+		default: // Kernels compute in float32.
+			o.steps = []float64{1e-2, 2e-3, 4e-4}
+			o.tolerance = 5e-3
+			o.rounding = 0x1p-23
+		}
+	})
+	o.elements = int(min(probedElements, probeBudget/work))
+	value, magnitude, err := o.evaluate()
+	o.value = value
+	o.rounding *= magnitude
 	return o, err
 }
 
-func (o *objective) evaluate() (float64, error) {
+func (o *objective) evaluate() (value, magnitude float64, err error) {
+	for _, t := range o.tapes {
+		t.played = 0
+	}
 	it := o.at.interpreter(o.graph)
 	if err := it.Run(o.ctx, o.graph.Nodes); err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return it.Value(o.graph.Outputs[0])[0], nil
+	return it.Value(o.graph.Outputs[0])[0], it.Value(o.graph.Outputs[1])[0], nil
 }
 
 // slope is the change of the objective over a step along a direction of one source.
@@ -139,7 +135,7 @@ func (o *objective) slope(source string, direction []float64, step float64) (flo
 	for i, d := range direction {
 		o.at[source][i] += step * d
 	}
-	moved, err := o.evaluate()
+	moved, _, err := o.evaluate()
 	return (moved - o.value) / step, err
 }
 
@@ -170,35 +166,71 @@ func (o *objective) probe(source string, direction []float64, claimed, scale flo
 	return p, nil
 }
 
-// compareGradient returns whether any probe showed that the gradient is right and not zero.
-func (o *objective) compareGradient(gradient observation, source string, factor float64) (confirmed bool, err error) {
-	size := len(gradient.values)
-	for n := range min(size, probedElements) + 1 {
-		direction, what := make([]float64, size), fmt.Sprintf("%v along a random direction", gradient.quantity)
-		if n < min(size, probedElements) {
-			const stride = 1_000_003 // a prime, so that the elements differ and fall on all axes
-			i := n
-			if size > probedElements {
-				i = n * stride % size
-			}
-			direction[i], what = 1, gradient.element(i)
-		} else {
-			direction = batch{}.draw(source, tensor.Type{DType: tensor.Float32, Shape: gradient.Shape}, noBatchAxis, between(-1, 1)).Float64s()
+// derivative is a gradient with the source that it is for. It is factor times the objective's.
+type derivative struct {
+	observation
+	source string
+	factor float64
+}
+
+// direction returns the way that probe number n moves the source, and its name. The last one moves all elements.
+func (d derivative) direction(n, last int) ([]float64, string) {
+	size := len(d.values)
+	if n == last {
+		random := batch{}.draw(d.source, tensor.Type{DType: tensor.Float32, Shape: d.Shape}, noBatchAxis, between(-1, 1))
+		return random.Float64s(), fmt.Sprintf("%v along a random direction", d.quantity)
+	}
+	if last < size {
+		const stride = 1_000_003 // a prime, so that the elements differ and fall on all axes
+		n = n * stride % size
+	}
+	direction := make([]float64, size)
+	direction[n] = 1
+	return direction, d.element(n)
+}
+
+// compareGradient returns whether any probe showed that the gradient is right and not zero, or else describes one that showed it wrong.
+func (o *objective) compareGradient(gradient derivative) (confirmed bool, wrong string, err error) {
+	last := min(len(gradient.values), o.elements)
+	for n := range last + 1 {
+		direction, what := gradient.direction(n, last)
+		if o.definite && gradient.role == inputGradient && holdsSquareMatrices(gradient.Type) {
+			mirror(direction, gradient.Shape[len(gradient.Shape)-1]) // The matrices must stay symmetric.
 		}
 		claimed := 0.0
 		for i, d := range direction {
-			claimed += d * gradient.values[i] / factor
+			claimed += d * gradient.values[i]
 		}
-		p, err := o.probe(source, direction, claimed, gradient.extent()/factor)
+		p, err := o.probe(gradient.source, direction, claimed/gradient.factor, gradient.extent()/gradient.factor)
 		if err != nil {
-			return false, err
+			return false, "", err
 		}
 		if p.wrong {
-			return false, &fault{got: fmt.Sprintf("%s is %.5g, but finite differences give %.5g", what, claimed*factor, p.measured*factor)}
+			return false, fmt.Sprintf("%s is %.5g, but finite differences give %.5g", what, claimed, p.measured*gradient.factor), nil
 		}
 		confirmed = confirmed || (p.right && claimed != 0)
 	}
-	return confirmed, nil
+	return confirmed, "", nil
+}
+
+// derivatives returns the gradients of a step that finite differences can measure.
+func (r *rig) derivatives(rec *recording, seen history) []derivative {
+	var all []derivative
+	for i, input := range r.inputs {
+		if gradient := seen.find(observation{quantity: quantity{inputGradient, input.Name}}); gradient.values != nil {
+			all = append(all, derivative{gradient, inputName(i), usualRows})
+		}
+	}
+	for _, v := range r.trainable() {
+		// A weight that the layer writes is differentiated after the write, which moving its start does not measure.
+		if slices.ContainsFunc(rec.step.Graph().Updates, func(u graph.Update) bool { return u.Variable.Name == v.Name }) {
+			continue
+		}
+		gradient := observation{quantity: quantity{variableGradient, v.Name}, Type: v.Type, values: make([]float64, v.Shape.Size())}
+		copy(gradient.values, seen.find(gradient).values) // a weight that a custom gradient leaves out has none
+		all = append(all, derivative{gradient, v.Name, 1})
+	}
+	return all
 }
 
 func (r *rig) compareDerivatives() error {
@@ -207,37 +239,40 @@ func (r *rig) compareDerivatives() error {
 	if err != nil {
 		return err
 	}
-	rec := r.traces[stepKind{rows: b.rows}]
-	o, err := r.newObjective(rec, r.pointOf(b))
+	rec := r.recordingOf(b)
+	gradients, stops := r.derivatives(rec, seen), r.stopsOf(rec)
+	hold(stops.usual)
+	free, err := r.newObjective(rec, r.pointOf(b))
 	if err != nil {
 		return err
 	}
-	var result error = inapplicable("no gradient flows through it")
-	compare := func(gradient observation, source string, factor float64) error {
-		confirmed, err := o.compareGradient(gradient, source, factor)
-		if confirmed {
-			result = nil
-		} else if result != nil && gradient.extent() > 0 {
-			result = inapplicable("it is not smooth at the example's values")
-		}
+	if len(stops.suspects) == 0 {
+		return free.compareGradients(gradients)
+	}
+	hold(stops.suspects)
+	held, err := r.newObjective(rec, r.pointOf(b))
+	if err != nil {
 		return err
 	}
-	for i, input := range r.inputs {
-		if gradient := seen.find(observation{quantity: quantity{inputGradient, input.Name}}); gradient.values != nil {
-			if err := compare(gradient, inputName(i), usualRows); err != nil {
-				return err
-			}
-		}
+	if err := held.compareGradients(gradients); err != nil {
+		return err
 	}
-	for _, v := range r.variables() {
-		// A weight that the layer writes is differentiated after the write, which moving its start does not measure.
-		if !v.Trainable || slices.ContainsFunc(rec.step.Graph().Updates, func(u graph.Update) bool { return u.Variable.Name == v.Name }) {
-			continue
-		}
-		gradient := observation{quantity: quantity{variableGradient, v.Name}, Type: v.Type, values: make([]float64, v.Shape.Size())}
-		copy(gradient.values, seen.find(gradient).values) // a weight that a custom gradient leaves out has none
-		if err := compare(gradient, v.Name, 1); err != nil {
+	return r.checkCuts(free, gradients, stops.direct)
+}
+
+func (o *objective) compareGradients(gradients []derivative) error {
+	var result error = inapplicable("no gradient flows through it")
+	for _, gradient := range gradients {
+		confirmed, wrong, err := o.compareGradient(gradient)
+		switch {
+		case err != nil:
 			return err
+		case wrong != "":
+			return &fault{got: wrong}
+		case confirmed:
+			result = nil
+		case result != nil && gradient.extent() > 0:
+			result = inapplicable("it is not smooth at the example's values")
 		}
 	}
 	return result

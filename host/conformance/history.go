@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -35,10 +37,18 @@ type observation struct {
 	quantity
 	number int64
 	when   string
+	// inference says that the step did not train.
+	inference bool
 	tensor.Type
 	values []float64
 	// start is a variable's value before the first step.
-	start []float64
+	start     []float64
+	trainable bool
+}
+
+// of returns another observation of the same step.
+func (o observation) of(q quantity, value *tensor.Tensor) observation {
+	return observation{quantity: q, number: o.number, when: o.when, inference: o.inference, Type: value.Type(), values: value.Float64s()}
 }
 
 // element names one element, as in `output "y" at [2 0]`.
@@ -66,6 +76,13 @@ func (o observation) extent() (extent float64) {
 	return extent
 }
 
+func (o observation) mean() (mean float64) {
+	for _, x := range o.values {
+		mean += x / float64(len(o.values))
+	}
+	return mean
+}
+
 func isFinite(x float64) bool { return !math.IsNaN(x) && !math.IsInf(x, 0) }
 
 // history is the observations of a run, in order.
@@ -78,6 +95,24 @@ func (h history) only(roles ...role) history {
 // at returns the observations of one batch.
 func (h history) at(number int64) history {
 	return slices.DeleteFunc(slices.Clone(h), func(o observation) bool { return o.number != number })
+}
+
+// byName returns the last observation of each quantity in a role.
+func (h history) byName(role role) map[string]observation {
+	last := map[string]observation{}
+	for _, o := range h.only(role) {
+		last[o.name] = o
+	}
+	return last
+}
+
+// firstRows returns the first row of each output.
+func (h history) firstRows() history {
+	rows := h.only(output)
+	for i, o := range rows {
+		rows[i].values = o.values[:o.Shape[1:].Size()]
+	}
+	return rows
 }
 
 // find returns the counterpart of an observation from another run, or one without values.
@@ -108,7 +143,7 @@ const (
 )
 
 func (s *subject) tolerance() float64 {
-	if s.coarse {
+	if s.coarse || (s.factorizes && s.is(abi.KindOptimizer)) {
 		return coarseTolerance
 	}
 	return usualTolerance
@@ -116,7 +151,7 @@ func (s *subject) tolerance() float64 {
 
 // difference is the first disagreement between two runs.
 type difference struct {
-	role role
+	observation
 	text string
 }
 
@@ -138,7 +173,7 @@ func (h history) differsFrom(want history, tolerance float64) *difference {
 	for _, got := range h {
 		w := want.find(got)
 		if w.role == "" || len(w.values) != len(got.values) {
-			return &difference{got.role, fmt.Sprintf("%s, %v has %d values, but %d", got.when, got.quantity, len(got.values), len(w.values))}
+			return &difference{got, fmt.Sprintf("%s, %v has %d values, but %d", got.when, got.quantity, len(got.values), len(w.values))}
 		}
 		allowed := tolerance * w.extent()
 		if got.role.isGradient() {
@@ -149,11 +184,20 @@ func (h history) differsFrom(want history, tolerance float64) *difference {
 			const rounding = 1e-6
 			near := tolerance != sameBits && w.DType.IsFloat() && isFinite(y) && math.Abs(x-y) <= allowed+rounding*max(1, math.Abs(y))
 			if !near && x != y && (!math.IsNaN(x) || !math.IsNaN(y)) {
-				return &difference{got.role, fmt.Sprintf("%s, %s is %v, but %v", got.when, got.element(i), float32(x), float32(y))}
+				return &difference{got, fmt.Sprintf("%s, %s is %v, but %v", got.when, got.element(i), float32(x), float32(y))}
 			}
 		}
 	}
 	return nil
+}
+
+// difference is differsFrom within the subject's tolerance. The inverse root or the eigenvectors of a nearly singular
+// matrix are mostly rounding error, so an optimizer that factorizes is judged by its weights and counters.
+func (s *subject) difference(got, want history) *difference {
+	if s.factorizes && s.is(abi.KindOptimizer) {
+		got = slices.DeleteFunc(slices.Clone(got), func(o observation) bool { return strings.Contains(o.name, ":") && len(o.values) > 1 })
+	}
+	return got.differsFrom(want, s.tolerance())
 }
 
 // compare runs the same batches under two setups. source says where the baseline's results are from.
@@ -166,5 +210,5 @@ func (s *subject) compare(tested, baseline setup, source string) error {
 	if err != nil {
 		return err
 	}
-	return got.differsFrom(want, s.tolerance()).against(source, "")
+	return s.difference(got, want).against(source, "")
 }

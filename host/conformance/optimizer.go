@@ -15,10 +15,12 @@ import (
 // usualRate is large enough for a wrong update to stand out from rounding.
 const usualRate = 0.05
 
-// optimizerSetup is the part of a setup that only optimizers heed.
+// optimizerSetup is the part of a setup that only optimizers and methods heed.
 type optimizerSetup struct {
 	// rate defaults to usualRate.
 	rate float64
+	// zeroRate is for methods, whose rate cannot change from batch to batch.
+	zeroRate bool
 	// accumulate is the number of batches in a step, if there are several.
 	accumulate int
 	clipping   strategies.Clipping
@@ -29,18 +31,36 @@ type optimizerSetup struct {
 	dense, zeroWeights bool
 	// everyRow gives each row of the table a gradient.
 	everyRow bool
+	// mirrored negates the optimum, and only replaces the usual weights.
+	mirrored bool
+	only     []weight
+}
+
+func (o optimizerSetup) weights() []weight {
+	weights := slices.Clone(usualWeights)
+	if o.only != nil {
+		weights = slices.Clone(o.only)
+	}
+	for i := range weights {
+		weights[i].mirrored = o.mirrored
+	}
+	return weights
 }
 
 // weight is a variable of the problem that optimizers solve: to reach an optimum, seen through noise in each row.
 type weight struct {
-	name  string
-	shape tensor.Shape
+	name     string
+	shape    tensor.Shape
+	mirrored bool
 }
 
 const tableName = "embedding/embeddings"
 
-var weights = []weight{
-	{"dense/bias", tensor.Shape{7}}, {"dense/kernel", tensor.Shape{6, 4}}, {"conv/kernel", tensor.Shape{3, 3, 2, 4}}, {tableName, tensor.Shape{8, 3}},
+var usualWeights = []weight{
+	{name: "dense/bias", shape: tensor.Shape{7}},
+	{name: "dense/kernel", shape: tensor.Shape{6, 4}},
+	{name: "conv/kernel", shape: tensor.Shape{3, 3, 2, 4}},
+	{name: tableName, shape: tensor.Shape{8, 3}},
 }
 
 func (w weight) typeOf() tensor.Type { return tensor.Type{DType: tensor.Float32, Shape: w.shape} }
@@ -51,7 +71,12 @@ func (w weight) start() *tensor.Tensor {
 
 // optimum lies from 1 to 2 away from zero.
 func (w weight) optimum() *tensor.Tensor {
-	return batch{}.draw("optimum "+w.name, w.typeOf(), noBatchAxis, func(u float64) float64 { return math.Copysign(1, u-0.5) + 2*u - 1 })
+	return batch{}.draw("optimum "+w.name, w.typeOf(), noBatchAxis, func(u float64) float64 {
+		if w.mirrored {
+			u = 1 - u
+		}
+		return math.Copysign(1, u-0.5) + 2*u - 1
+	})
 }
 
 // distance is the squared distance of values from the optimum.
@@ -97,14 +122,16 @@ func (r *rig) recordOptimizer(rec *recording, kind stepKind) error {
 	if err := transaction.Update(optimizer, []strategies.Term{term}); err != nil {
 		return err
 	}
-	_, err = transaction.Commit()
-	return err
+	if _, err := transaction.Commit(); err != nil {
+		return err
+	}
+	return r.watchSummaries(rec, transaction.Summaries)
 }
 
 func (r *rig) batchesPerStep() int { return max(r.setup.accumulate, 1) }
 
 func (r *rig) optimizer(rec *recording) trace.Optimizer {
-	step := rec.feedScalar("step", tensor.Int64, func(batch) float64 { return float64(r.trained / r.batchesPerStep()) })
+	step := rec.ScalarInput(trace.StepInput, tensor.Int64, false)
 	rate := rec.feedScalar("rate", tensor.Float32, func(b batch) float64 {
 		if b.zeroRate {
 			return 0
@@ -135,7 +162,7 @@ func (r *rig) stepPolicy(rec *recording) strategies.StepPolicy {
 }
 
 func (r *rig) createWeights(pass *trace.Pass) (variables []*strategies.Variable, err error) {
-	for _, w := range weights {
+	for _, w := range r.setup.weights() {
 		isNew := r.strategy.Lookup(w.name) == nil
 		v, err := pass.CreateVariable(strategies.VariableSpec{
 			Name: w.name, Type: w.typeOf(), Role: strategies.RoleModel, Trainable: true, Initializer: initializer.Spec{Type: "zeros"},
@@ -155,7 +182,7 @@ func (r *rig) createWeights(pass *trace.Pass) (variables []*strategies.Variable,
 // sees only two rows of the table, so a batch repeats some of those and leaves others out.
 func (r *rig) weightGradients(rec *recording, pass *trace.Pass, variables []*strategies.Variable) ([]strategies.Gradient, error) {
 	loss := rec.Scalar(tensor.Float32, 0)
-	for i, w := range weights {
+	for i, w := range r.setup.weights() {
 		value, err := pass.Read(variables[i])
 		if err != nil {
 			return nil, err
@@ -176,11 +203,8 @@ func (r *rig) weightGradients(rec *recording, pass *trace.Pass, variables []*str
 		loss = rec.Add(loss, rec.Sum(rec.Mul(residual, residual)))
 	}
 	seed := rec.feedScalar("seed", tensor.Float32, func(b batch) float64 {
-		switch {
-		case b.zeroGradients:
-			return 0
-		case b.infiniteGradients:
-			return math.Inf(1)
+		if b.gradientScale != nil {
+			return *b.gradientScale
 		}
 		return cmp.Or(r.setup.lossScale, 1)
 	})

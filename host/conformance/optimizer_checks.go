@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -16,82 +15,6 @@ const reducedGradientFix = "Read each gradient after reduce_gradients, which rep
 func optimizing(o optimizerSetup) setup { return setup{optimizerSetup: o} }
 
 func updates(count int) []batch { return trainingBatches(slices.Repeat([]int{usualRows}, count)...) }
-
-const descentSteps = 20
-
-var descentCheck = check{
-	name:     "descent",
-	expected: fmt.Sprintf("a vector, a matrix, a convolution kernel and a table each nearer to the minimum of a quadratic after %d updates", descentSteps),
-	fix:      "Subtract the update from the variable, and handle variables of every rank.",
-	run: func(s *subject) error {
-		var first error
-		for _, rate := range []float64{cmp.Or(s.component.LearningRate, usualRate), usualRate, usualRate / 10} {
-			seen, err := s.observe(optimizing(optimizerSetup{rate: rate}), updates(descentSteps)...)
-			if err != nil {
-				return err
-			}
-			if err = checkDescent(seen, rate); err == nil {
-				return s.checkRateMatters()
-			}
-			first = cmp.Or(first, err)
-		}
-		return first
-	},
-}
-
-func checkDescent(seen history, rate float64) error {
-	if err := seen.checkFinite("Add an epsilon under each root and to each divisor, and count steps from 1: the call's step starts at 0."); err != nil {
-		return err
-	}
-	for _, w := range weights {
-		last := seen.find(observation{quantity: quantity{variable, w.name}, number: descentSteps - 1})
-		if before, after := w.distance(last.start), w.distance(last.values); after >= before {
-			return &fault{got: fmt.Sprintf("at learning rate %v, the squared error of %q, a %v, went from %.5g to %.5g", rate, w.name, last.Type, before, after)}
-		}
-	}
-	return nil
-}
-
-func (s *subject) checkRateMatters() error {
-	slow, err := s.observe(optimizing(optimizerSetup{rate: usualRate / 2}), updates(3)...)
-	if err != nil {
-		return err
-	}
-	fast, err := s.observe(setup{}, updates(3)...)
-	if err != nil || fast.differsFrom(slow, sameBits) != nil {
-		return err
-	}
-	return &fault{
-		expected: "updates that follow the learning rate", got: "halving the learning rate changes nothing",
-		fix: "Multiply by each variable's learning_rate tensor, which carries the job's schedule.",
-	}
-}
-
-var zerosCheck = check{
-	name:     "zeros",
-	expected: "finite values after a weight, a gradient or a learning rate of zero",
-	fix:      "Biases start at zero, gradients vanish, and a warm-up starts at rate 0. Guard divisions by a norm or a sum of rates with an epsilon or a select.",
-	run: func(s *subject) error {
-		for _, c := range []struct {
-			what  string
-			setup optimizerSetup
-			first batch
-		}{
-			{"weights", optimizerSetup{zeroWeights: true}, batch{rows: usualRows}},
-			{"gradients", optimizerSetup{}, batch{rows: usualRows, zeroGradients: true}},
-			{"a learning rate", optimizerSetup{}, batch{rows: usualRows, zeroRate: true}},
-		} {
-			seen, err := s.observe(optimizing(c.setup), c.first, batch{number: 1, rows: usualRows})
-			if err != nil {
-				return err
-			}
-			if err := seen.checkFinite(""); err != nil {
-				return &fault{got: fmt.Sprintf("starting with %s of zero, %v", c.what, err)}
-			}
-		}
-		return nil
-	},
-}
 
 var stepsCheck = check{
 	name:     "steps",
@@ -114,7 +37,7 @@ var stepsCheck = check{
 			case stride == 0:
 			case spread != stride:
 				return &fault{got: fmt.Sprintf("%v advances by %v in an update on %d replicas, but by %v on one", o.quantity, spread, replicas, stride)}
-			case stride == float64(len(weights)):
+			case stride == float64(len(usualWeights)):
 				return &fault{got: fmt.Sprintf("%v advances by %v in an update of %v variables", o.quantity, stride, stride)}
 			default:
 				result = nil
@@ -161,7 +84,7 @@ var accumulationCheck = check{
 				b.first = half
 				got, err := r.run(b)
 				if err == nil {
-					err = got.differsFrom(want, s.tolerance()).against("from the whole batch", "")
+					err = s.difference(got, want).against("from the whole batch", "")
 				}
 				if err != nil {
 					return err
@@ -189,7 +112,7 @@ var clippingCheck = check{
 			}
 			got, err := s.observe(optimizing(optimizerSetup{dense: true, clipping: clipping}), updates(3)...)
 			if err == nil {
-				err = got.differsFrom(want, s.tolerance()).against("from a gradient that was clipped beforehand", "")
+				err = s.difference(got, want).against("from a gradient that was clipped beforehand", "")
 			}
 			if err != nil {
 				return err
@@ -257,10 +180,10 @@ var lossScaleCheck = check{
 			o.number = 2
 			want = append(want, o)
 		}
-		got, err := s.observe(scaled, append(updates(2), batch{number: 2, rows: usualRows, infiniteGradients: true})...)
+		got, err := s.observe(scaled, append(updates(2), batch{number: 2, rows: usualRows, gradientScale: new(math.Inf(1))})...)
 		if err != nil {
 			return err
 		}
-		return got.differsFrom(want, s.tolerance()).against("in float32", "")
+		return s.difference(got, want).against("in float32", "")
 	},
 }

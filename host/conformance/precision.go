@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -89,7 +90,7 @@ func (h history) roughlyDiffersFrom(want history, half tensor.DType) *difference
 			}
 		}
 		if misses > len(got.values)/4 || math.IsInf(worstMiss, 1) {
-			return &difference{got.role, fmt.Sprintf("%s, %s is %.4g, but %.4g", got.when, got.element(worst), got.values[worst], w.values[worst])}
+			return &difference{got, fmt.Sprintf("%s, %s is %.4g, but %.4g", got.when, got.element(worst), got.values[worst], w.values[worst])}
 		}
 	}
 	return nil
@@ -127,20 +128,40 @@ func (r *rig) checkLargeInputs() error {
 // firstOverflow returns the first node of the step whose float16 result is not finite, or nil.
 // One that depends on no input, such as a mask of minus infinity, does not count.
 func (r *rig) firstOverflow(b batch) (*graph.Node, error) {
-	g := r.traces[stepKind{b.rows, r.infers(b)}].step.Graph()
-	it := r.pointOf(b).interpreter(g)
-	unbounded := func(v *graph.Value) bool {
-		return slices.ContainsFunc(it.Value(v), func(x float64) bool { return !isFinite(x) })
-	}
-	for i, node := range g.Nodes {
-		inherited := slices.ContainsFunc(node.Inputs, unbounded)
-		if err := it.Run(r.ctx, g.Nodes[i:i+1]); err != nil {
-			return nil, err
+	var first *graph.Node
+	g := r.recordingOf(b).step.Graph()
+	f := r.flowOf(g.Nodes)
+	watched, err := graph.RewriteDeep(g, func(builder *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		outputs := builder.Clone(n, inputs)
+		isHalf := slices.ContainsFunc(outputs, func(v *graph.Value) bool { return v.DType.IsHalf() })
+		if isHalf && n.Body() == nil && len(inputs) > 0 && f.of(n.Inputs...) != 0 {
+			attrs := graph.Attrs{"func": overflowWatch{n, &first}, "results": []tensor.Type{}}
+			builder.Calls("host_call", attrs, slices.Concat(inputs, outputs)...)
 		}
-		overflows := slices.ContainsFunc(node.Outputs, func(v *graph.Value) bool { return v.DType.IsHalf() && unbounded(v) })
-		if overflows && !inherited && slices.ContainsFunc(node.Inputs, func(v *graph.Value) bool { return v.Node.Op.Name != "literal" }) {
-			return node, nil
-		}
+		return outputs, nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	return nil, nil
+	err = r.pointOf(b).interpreter(watched).Run(r.ctx, watched.Nodes)
+	return first, err
+}
+
+// overflowWatch gets a node's operands and then its results. As a host call it also runs in each turn of a loop.
+type overflowWatch struct {
+	node  *graph.Node
+	first **graph.Node
+}
+
+func (w overflowWatch) Key() string { return fmt.Sprintf("watch %p", w.node) }
+
+func (w overflowWatch) Call(_ context.Context, _ int, values, _ []*tensor.Tensor) error {
+	isUnbounded := func(t *tensor.Tensor) bool {
+		return slices.ContainsFunc(t.Float64s(), func(x float64) bool { return !isFinite(x) })
+	}
+	operands, results := values[:len(w.node.Inputs)], values[len(w.node.Inputs):]
+	if *w.first == nil && slices.ContainsFunc(results, isUnbounded) && !slices.ContainsFunc(operands, isUnbounded) {
+		*w.first = w.node
+	}
+	return nil
 }

@@ -1,17 +1,17 @@
 package conformance
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/internal/graph"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 const (
 	reductionFix = "A statistic of the batch needs an all_reduce, with each replica weighted by local_rows / global_rows. " +
 		"If it is meant to be each replica's own, declare per_replica_statistics."
+	leakFix  = "Rows leak into each other: look for a sum or a softmax along axis 0, or a reshape in place of a transpose. " + reductionFix
+	shardFix = "A row's result depends on the shard's size, its place in the shard or the replica. Use none of them: " +
+		"the host takes the mean of a loss, and of add_loss, which gets a value for each row or their mean."
 	stateFix = "A write in the replica context is aggregated the variable's way: SUM counts once for each replica, and MEAN ignores " +
 		"uneven shards. Use ONLY_FIRST_REPLICA for a counter of steps, and all_reduce a statistic before writing it."
 	metricFix    = "Return sums and counts of this replica's rows alone, not their mean; the host adds them up."
@@ -44,7 +44,7 @@ var replicasCheck = check{
 					err = s.compareRepeatedShards(one, several)
 				}
 			default:
-				err = s.explain(got.differsFrom(want, s.tolerance()))
+				err = s.explain(s.difference(got, want))
 			}
 			if err != nil {
 				return err
@@ -64,6 +64,16 @@ func (s *subject) explain(d *difference) error {
 		fix = metricFix
 	case d.role == variable:
 		fix = stateFix
+	default:
+		leaks, err := s.mixesRows(d.inference)
+		if err != nil {
+			return err
+		}
+		if leaks {
+			fix = leakFix
+		} else if !s.component.PerReplicaStatistics {
+			fix = shardFix + " " + reductionFix
+		}
 	}
 	return d.against("on one replica", fix)
 }
@@ -134,65 +144,4 @@ func (s *subject) compareRepeatedShards(one, several setup) error {
 		}
 	}
 	return nil
-}
-
-// noiseStream identifies one draw of random numbers in the traces of every shard size.
-type noiseStream struct {
-	stream    int
-	inference bool
-}
-
-func isReplicaNoise(node *graph.Node) bool {
-	return node.Op.Random && node.Outputs[0].PerReplica
-}
-
-// noiseAxes finds the batch axis of each draw that has one, by tracing two batch sizes.
-func (s *subject) noiseAxes() (map[noiseStream]int, error) {
-	const otherRows = 3
-	axes, usual := map[noiseStream]int{}, map[noiseStream]tensor.Shape{}
-	return axes, s.withRig(setup{}, func(r *rig) error {
-		for _, b := range []batch{{rows: usualRows}, {rows: usualRows, inference: true}, {rows: otherRows}, {rows: otherRows, inference: true}} {
-			if b.rows == otherRows && len(usual) == 0 {
-				break
-			}
-			rec, err := r.record(stepKind{b.rows, r.infers(b)})
-			if err != nil {
-				return &stepError{r.describe(b), err}
-			}
-			for _, node := range rec.step.Graph().Nodes {
-				if !isReplicaNoise(node) {
-					continue
-				}
-				key, shape := noiseStream{node.Attrs.Int("stream"), r.infers(b)}, node.Outputs[0].Shape
-				if b.rows == usualRows {
-					usual[key] = shape
-				}
-				if shape.Equal(usual[key]) {
-					continue
-				}
-				axes[key] = noBatchAxis
-				for axis, length := range shape {
-					if length%otherRows == 0 && shape.With(axis, length/otherRows*usualRows).Equal(usual[key]) {
-						axes[key] = axis
-					}
-				}
-				if axes[key] == noBatchAxis {
-					return inapplicable(fmt.Sprintf("its random numbers of shape %v cannot be split by row", usual[key]))
-				}
-			}
-		}
-		return nil
-	})
-}
-
-// feedInsteadOf returns an input to stand for a noise node, which gives a row the same numbers on whichever replica it is.
-func (rec *recording) feedInsteadOf(builder *graph.Builder, noise *graph.Node, axes map[noiseStream]int, kind stepKind) *graph.Value {
-	key, of := noiseStream{noise.Attrs.Int("stream"), kind.inference}, noise.Outputs[0].Type
-	axis, found := axes[key]
-	if !found || axis >= len(of.Shape) {
-		axis = noBatchAxis
-	}
-	name := fmt.Sprint("noise ", key.stream)
-	rec.feeds[name] = func(b batch) *tensor.Tensor { return b.draw(name, of, axis, between(0, 1)) }
-	return builder.Input(name, of, true)
 }

@@ -17,7 +17,7 @@ type Report struct {
 	Components []Component `json:"components"`
 }
 
-// Component is the outcome for one layer, loss, metric or optimizer.
+// Component is the outcome for one layer, loss, metric, optimizer or method.
 type Component struct {
 	Name string   `json:"name"`
 	Kind abi.Kind `json:"kind"`
@@ -50,6 +50,16 @@ type Check struct {
 	Expected string `json:"expected,omitempty"`
 	Got      string `json:"got,omitempty"`
 	Fix      string `json:"fix,omitempty"`
+	// Warning is set for a check that did not fail, but saw something that is often a mistake.
+	Warning *Warning `json:"warning,omitempty"`
+}
+
+// Warning is a finding that may be meant.
+type Warning struct {
+	// Variant is the first setting that showed it, or empty for the examples.
+	Variant string `json:"variant,omitempty"`
+	Got     string `json:"got"`
+	Fix     string `json:"fix"`
 }
 
 func (c Component) count(status Status) (count int) {
@@ -65,13 +75,20 @@ func (c Component) count(status Status) (count int) {
 func (r Report) String() string {
 	var text strings.Builder
 	counts := map[Status]int{}
+	warnings := 0
 	for _, c := range r.Components {
 		c.write(&text)
 		for _, check := range c.Checks {
 			counts[check.Status]++
+			if check.Warning != nil {
+				warnings++
+			}
 		}
 	}
 	fmt.Fprintf(&text, "%s: %d passed, %d failed, %d skipped", safetext.Line(r.Module), counts[Passed], counts[Failed], counts[Skipped])
+	if warnings > 0 {
+		fmt.Fprintf(&text, ", %d with a warning", warnings)
+	}
 	return text.String()
 }
 
@@ -104,6 +121,11 @@ func (c Component) write(text *strings.Builder) {
 		line("skipped", strings.Join(skipped[reason], ", ")+": "+reason)
 	}
 	for _, check := range c.Checks {
+		if w := check.Warning; w != nil {
+			line("warning", strings.TrimSuffix(check.Name+", with "+w.Variant, ", with "))
+			line("", "got:      "+w.Got)
+			line("", "fix:      "+w.Fix)
+		}
 		if check.Status == Failed {
 			line("FAILED", strings.TrimSuffix(check.Name+", with "+check.Variant, ", with "))
 			line("", "expected: "+check.Expected)

@@ -3,6 +3,7 @@ package conformance
 import (
 	"bytes"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 )
@@ -33,7 +34,9 @@ var restoreCheck = check{
 			} else if err != nil {
 				return err
 			}
-			s.registry.Release()
+			if setup.replicas == 0 && !s.isVariant { // An instance is slow to make, and the determinism check has new ones for every variant.
+				s.registry.Release()
+			}
 			resumed, err := s.resume(setup, file.Bytes(), batches[saveAfter:])
 			if err == nil {
 				err = resumed.differsFrom(unbroken, sameBits).against("in the unbroken run", "")
@@ -48,6 +51,13 @@ var restoreCheck = check{
 
 // save writes a checkpoint as a job does.
 func (r *rig) save(file *bytes.Buffer) error {
+	if r.is(abi.KindMethod) {
+		state, err := r.training.Snapshot(r.ctx)
+		if err != nil {
+			return inapplicable("its weights are not finite")
+		}
+		return state.Encode(file)
+	}
 	variables, err := model.SnapshotVariables(r.ctx, r.strategy)
 	if err != nil {
 		return err
@@ -66,15 +76,26 @@ func (s *subject) resume(setup setup, file []byte, batches []batch) (seen histor
 		return nil, err
 	}
 	err = s.withRig(setup, func(r *rig) error {
-		if _, err := r.prepare(batches[0]); err != nil {
+		if err := r.load(state, batches[0]); err != nil {
 			return err
 		}
-		if err := model.RestoreVariables(r.strategy, state.Variables); err != nil {
-			return err
-		}
-		r.trained = int(state.Batches)
 		seen, err = r.run(batches...)
 		return err
 	})
 	return seen, err
+}
+
+// load prepares a new rig for its next batch, and restores a checkpoint.
+func (r *rig) load(state *checkpoint.State, next batch) error {
+	r.trained = int(state.Batches)
+	if r.is(abi.KindMethod) {
+		if err := r.prepareMethod(next); err != nil {
+			return err
+		}
+		return r.training.Restore(state)
+	}
+	if _, err := r.prepare(next); err != nil {
+		return err
+	}
+	return model.RestoreVariables(r.strategy, state.Variables)
 }

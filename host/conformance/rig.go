@@ -2,9 +2,7 @@ package conformance
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"go.uber.org/zap"
@@ -18,9 +16,6 @@ import (
 	"github.com/trainhost/trainhost/strategies"
 )
 
-// maxBytes bounds the tensors and variables of one step, as float64 on every replica, and what one run records of them.
-const maxBytes = 256 << 20
-
 // setup is the circumstances of a run. The zero value is one replica in float32 on the reference device.
 type setup struct {
 	onCPU    bool
@@ -29,6 +24,10 @@ type setup struct {
 	compute  tensor.DType
 	// forwardOnly takes no gradients of a layer or a loss.
 	forwardOnly bool
+	// summaries are watched too, a frozen layer has trainable: false, and with trueStart the weights keep their initial values.
+	summaries, frozen, trueStart bool
+	// masked gives sequences a mask.
+	masked bool
 	// freshInstances gives every hook and every kernel call a new instance.
 	freshInstances bool
 	// noiseAxes, when set, replaces each replica's own random numbers by ones that follow the rows.
@@ -48,6 +47,12 @@ type rig struct {
 	start map[string][]float64
 	// trained counts the training batches so far.
 	trained int
+	// shards holds each replica's part of the current batch.
+	shards []batch
+	// compiled holds the graphs that have run or are about to.
+	compiled []*graph.Graph
+	// training is a method's job.
+	training *training
 	// layout is that of a metric's first tally.
 	layout *trace.Layout
 }
@@ -55,36 +60,6 @@ type rig struct {
 type stepKind struct {
 	rows      int
 	inference bool
-}
-
-// recording is the trace of one shard size, with what goes in and what is watched.
-type recording struct {
-	*trace.Tracer
-	step    *strategies.Step
-	feeds   map[string]func(batch) *tensor.Tensor
-	watched []quantity
-	outputs []*graph.Value
-	// objective is what a layer's gradients are taken of, and magnitude the sum of its terms' absolute values.
-	objective, magnitude *graph.Value
-}
-
-func (rec *recording) watch(role role, name string, value *graph.Value) {
-	rec.watched, rec.outputs = append(rec.watched, quantity{role, name}), append(rec.outputs, value)
-}
-
-// feedRows adds an input whose first axis is the batch.
-func (rec *recording) feedRows(name string, of tensor.Type, value func(b batch) func(u float64) float64) *graph.Value {
-	rec.feeds[name] = func(b batch) *tensor.Tensor { return b.draw(name, of, 0, value(b)) }
-	return rec.Input(name, of, true)
-}
-
-func (rec *recording) feedNoise(name string, shape tensor.Shape) *graph.Value {
-	return rec.feedRows(name, tensor.Type{DType: tensor.Float32, Shape: shape}, func(batch) func(float64) float64 { return between(-1, 1) })
-}
-
-func (rec *recording) feedScalar(name string, dtype tensor.DType, value func(batch) float64) *graph.Value {
-	rec.feeds[name] = func(b batch) *tensor.Tensor { return tensor.Scalar(dtype, value(b)) }
-	return rec.ScalarInput(name, dtype, false)
 }
 
 // withRig calls use with a new rig, and closes it.
@@ -97,6 +72,9 @@ func (s *subject) withRig(setup setup, use func(*rig) error) (err error) {
 	}
 	defer device.Close()
 	r := &rig{subject: s, setup: setup, traces: map[stepKind]*recording{}, programs: map[stepKind]*strategies.Program{}}
+	if s.is(abi.KindMethod) {
+		device = adaptingDevice{device, r}
+	}
 	r.strategy, err = strategies.New(strategies.Config{Name: cmp.Or(setup.strategy, "mirrored"), Replicas: max(setup.replicas, 1), Device: device})
 	if err != nil {
 		return err
@@ -139,6 +117,31 @@ func (r *rig) run(batches ...batch) (history, error) {
 	return seen, nil
 }
 
+// runFromStart runs a batch as if it were the first.
+func (r *rig) runFromStart(b batch) (history, error) {
+	if err := r.reset(); err != nil {
+		return nil, err
+	}
+	return r.run(b)
+}
+
+func (r *rig) reset() error {
+	r.trained = 0
+	for _, v := range r.variables() {
+		if start, known := r.start[v.Name]; known {
+			if err := r.strategy.Restore(v, tensor.FromFloat64s(v.DType, v.Shape, start)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// recordingOf returns the trace that ran b, or a shard of its size.
+func (r *rig) recordingOf(b batch) *recording { return r.traces[stepKind{b.rows, r.infers(b)}] }
+
+func (r *rig) globalStep(b batch) float64 { return float64(r.trained/r.batchesPerStep() + b.laterBy) }
+
 func (r *rig) compute() tensor.DType { return cmp.Or(r.setup.compute, tensor.Float32) }
 
 func (r *rig) infers(b batch) bool { return b.inference || r.is(abi.KindMetric) }
@@ -159,20 +162,51 @@ func (r *rig) describe(b batch) string {
 
 // step runs one batch, and returns the watched values and then the variables.
 func (r *rig) step(b batch) (history, error) {
+	stepOfKind := r.stepTraced
+	if r.is(abi.KindMethod) {
+		stepOfKind = r.stepMethod
+	}
+	seen, err := stepOfKind(b)
+	if err != nil {
+		return nil, err
+	}
+	now := r.now(b)
+	for _, v := range r.variables() {
+		value, err := r.strategy.Value(r.ctx, v)
+		if err != nil {
+			return nil, err
+		}
+		o := now.of(quantity{variable, v.Name}, value)
+		o.start = r.start[v.Name]
+		o.trainable = v.Trainable
+		seen = append(seen, o)
+	}
+	return seen, nil
+}
+
+// now returns what all observations of a batch share.
+func (r *rig) now(b batch) observation {
+	return observation{number: b.number, when: r.describe(b), inference: b.inference}
+}
+
+// stepTraced is step for a component that the rig traces itself.
+func (r *rig) stepTraced(b batch) (history, error) {
 	p, err := r.prepare(b)
 	if err != nil {
 		return nil, err
 	}
-	shards := r.strategy.Shards(b.rows)
+	r.shards = nil
 	shard := b
-	for replica, rows := range shards {
+	for replica, rows := range r.strategy.Shards(b.rows) {
 		shard.rows = rows
-		for name, feed := range r.traces[stepKind{rows, r.infers(b)}].feeds {
+		r.shards = append(r.shards, shard)
+		for name, feed := range r.recordingOf(shard).feeds {
 			p.Feeds[replica][name] = feed(shard)
 		}
+		p.Feeds[replica][trace.StepInput] = tensor.Scalar(tensor.Int64, r.globalStep(b))
 		shard.first += rows
 	}
-	outputs, err := p.Run(r.ctx, b.number)
+	outputs, err := p.Run(r.ctx, b.number+b.reseed*searchBatches)
 	if err != nil {
 		return nil, err
 	}
@@ -180,9 +214,9 @@ func (r *rig) step(b batch) (history, error) {
 		r.trained++
 	}
 	var seen history
-	when := r.describe(b)
-	for i, watched := range r.traces[stepKind{shards[0], r.infers(b)}].watched {
-		o := observation{quantity: watched, number: b.number, when: when, Type: outputs[0][i].Type(), values: outputs[0][i].Float64s()}
+	now := r.now(b)
+	for i, watched := range r.recordingOf(r.shards[0]).watched {
+		o := now.of(watched, outputs[0][i])
 		if watched.role.hasRows() {
 			o.Shape = o.Shape.With(0, b.rows)
 			for _, other := range outputs[1:] {
@@ -191,19 +225,16 @@ func (r *rig) step(b batch) (history, error) {
 		}
 		seen = append(seen, o)
 	}
-	for _, v := range r.variables() {
-		value, err := r.strategy.Value(r.ctx, v)
-		if err != nil {
-			return nil, err
-		}
-		seen = append(seen, observation{quantity{variable, v.Name}, b.number, when, v.Type, value.Float64s(), r.start[v.Name]})
-	}
 	return seen, nil
 }
 
 // variables lists those that a checkpoint holds.
 func (r *rig) variables() []*strategies.Variable {
 	return slices.DeleteFunc(slices.Clone(r.strategy.Variables()), func(v *strategies.Variable) bool { return v.Role == strategies.RoleTransient })
+}
+
+func (r *rig) trainable() []*strategies.Variable {
+	return slices.DeleteFunc(r.variables(), func(v *strategies.Variable) bool { return !v.Trainable })
 }
 
 // prepare returns the program for b, with the variables initialized. Like a job, it traces training first.
@@ -219,6 +250,9 @@ func (r *rig) prepare(b batch) (*strategies.Program, error) {
 	return r.program(stepKind{b.rows, r.infers(b)})
 }
 
+// weightShift is how far a weight is moved: a share of its value, or a distance if that is 0.
+const weightShift = 0.3
+
 // initialize moves a layer's weights off their starting values, since ones and zeros hide mistakes. Signs are kept.
 func (r *rig) initialize() error {
 	r.start = map[string][]float64{}
@@ -227,9 +261,13 @@ func (r *rig) initialize() error {
 		if err != nil {
 			return err
 		}
-		if v.Trainable && !r.is(abi.KindOptimizer) {
-			for i, shift := range (batch{}).draw(v.Name, v.Type, noBatchAxis, between(-0.3, 0.3)).Float64s() {
+		isShifted := !r.is(abi.KindOptimizer) && !r.is(abi.KindMethod) && !r.setup.trueStart
+		if v.Trainable && (isShifted || r.setup.zeroWeights) {
+			for i, shift := range (batch{}).draw(v.Name, v.Type, noBatchAxis, between(-weightShift, weightShift)).Float64s() {
 				value.Set(i, cmp.Or(value.At(i)*(1+shift), shift))
+			}
+			if r.setup.zeroWeights {
+				clear(value.Data)
 			}
 			if err := r.strategy.Restore(v, value); err != nil {
 				return err
@@ -272,73 +310,21 @@ func (r *rig) record(kind stepKind) (rec *recording, err error) {
 		err = r.recordForward(rec, kind)
 	}
 	if err == nil {
-		err = checkSize(r.bytesOf(rec))
+		err = cmp.Or(checkLoops(rec.Nodes()), checkSize(r.bytesOf(rec)))
 	}
 	if err == nil {
 		rec.step, err = rec.Finish(rec.outputs...)
 	}
 	if err == nil {
-		rec.step, err = rec.step.Rewrite(func(b *graph.Builder, node *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
-			return r.adapt(b, rec, node, inputs, kind), nil
-		})
+		r.notice(rec.step.Graph())
+	}
+	if err == nil && r.setup.adapts() {
+		rec.step, err = rec.step.Rewrite(r.adapter(kind))
 	}
 	if err != nil {
 		return nil, err
 	}
 	r.traces[kind] = rec
+	r.compiled = append(r.compiled, rec.step.Graph())
 	return rec, nil
-}
-
-// adapt copies a node of a finished graph as the setup wants it.
-func (r *rig) adapt(b *graph.Builder, rec *recording, node *graph.Node, inputs []*graph.Value, kind stepKind) []*graph.Value {
-	isHalf := func(v *graph.Value) bool { return v.DType.IsHalf() }
-	if r.compute() == tensor.Float32 && slices.ContainsFunc(node.Outputs, isHalf) {
-		r.coarse = true
-	}
-	switch {
-	case node.Op.Name == "host_call" && r.setup.freshInstances:
-		fresh := *node
-		fresh.Attrs = maps.Clone(node.Attrs)
-		fresh.Attrs["func"] = inFreshInstance{node.Attrs.HostFunc(), r.registry.Release}
-		return b.Clone(&fresh, inputs)
-	case r.setup.noiseAxes != nil && isReplicaNoise(node):
-		return []*graph.Value{rec.feedInsteadOf(b, node, r.setup.noiseAxes, kind)}
-	}
-	return b.Clone(node, inputs)
-}
-
-// inFreshInstance is a kernel that never finds an instance to reuse.
-type inFreshInstance struct {
-	graph.HostFunc
-	release func()
-}
-
-func (k inFreshInstance) Call(ctx context.Context, replica int, inputs, outputs []*tensor.Tensor) error {
-	k.release()
-	return k.HostFunc.Call(ctx, replica, inputs, outputs)
-}
-
-// bytesOf counts every traced node, since those that a step does not need may initialize a variable.
-func (r *rig) bytesOf(rec *recording) float64 {
-	elements := 0.0
-	for _, node := range rec.Nodes() {
-		for _, output := range node.Outputs {
-			elements += float64(output.Shape.Size())
-		}
-	}
-	for _, v := range r.strategy.Variables() {
-		elements += float64(v.Shape.Size())
-	}
-	return elements * float64(tensor.Float64.Size()*r.strategy.Replicas())
-}
-
-func checkSize(bytes float64) error {
-	if bytes <= maxBytes {
-		return nil
-	}
-	return &fault{
-		expected: fmt.Sprintf("an example that fits in %d MiB", maxBytes>>20),
-		got:      fmt.Sprintf("its tensors and variables would take %.0f MiB", bytes/(1<<20)),
-		fix:      "Give the options and inputs smaller examples, or pass smaller values with --set.",
-	}
 }

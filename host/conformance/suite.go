@@ -26,6 +26,18 @@ type subject struct {
 	component plugin.Component
 	options   job.Options
 	inputs    []abi.Input
+	// given holds the options before they were bound.
+	given map[string]any
+	// isVariant says that they differ from the examples.
+	isVariant bool
+	// definite says that it needs symmetric, positive definite matrices for inputs.
+	definite bool
+	// factorizes says that it uses linear algebra, whose factors can magnify rounding without bound.
+	factorizes bool
+	// isRandom says that some trace so far has drawn random numbers.
+	isRandom bool
+	// warnings gathers those of the check that is running.
+	warnings []Warning
 	// coarse says that it computes in 16 bits even in a float32 job, so that its results are less exact.
 	coarse bool
 }
@@ -34,6 +46,25 @@ func (s *subject) is(kind abi.Kind) bool { return s.component.Kind == kind }
 
 func (s *subject) use() trace.Use {
 	return trace.Use{Component: s.component, Name: s.component.Name, Options: s.options}
+}
+
+// warn reports something that is often a mistake and sometimes meant. The check goes on.
+func (s *subject) warn(got, fix string) {
+	s.warnings = append(s.warnings, Warning{Got: safetext.Line(got), Fix: safetext.Line(fix)})
+}
+
+// strictMinor is the first version of the ABI whose manual has the rules that doubt is for, and the means to declare an exception.
+const strictMinor = 1
+
+func (s *subject) isStrict() bool { return s.component.Module.Description.Minor >= strictMinor }
+
+// doubt returns a fault that a module could not have known to avoid before strictMinor. An older one gets a warning instead.
+func (s *subject) doubt(f *fault) error {
+	if s.isStrict() {
+		return f
+	}
+	s.warn(f.got, f.fix)
+	return nil
 }
 
 // check is one property of a subject.
@@ -67,17 +98,12 @@ type verdicts struct {
 }
 
 func (s *suite) checkComponent(component plugin.Component, set map[string]any) Component {
-	v := &verdicts{checks: forwardChecks, blamed: map[string]string{}}
-	switch {
-	case component.Kind == abi.KindOptimizer:
-		v.checks = optimizerChecks
-	case component.Tally:
-		v.checks = tallyChecks
-	}
+	v := &verdicts{checks: checksOf(component.Component), blamed: map[string]string{}}
 	for _, c := range v.checks {
 		v.results = append(v.results, Check{Name: c.name, Status: Skipped})
 	}
 	result := Component{Name: component.Name, Kind: component.Kind, Checks: v.results}
+	s.registry.Release() // what one component left in an instance must not count against the next
 	variants := variantsOf(component.Component, set)
 	for i, variant := range variants {
 		if i > maxVariants {
@@ -87,7 +113,8 @@ func (s *suite) checkComponent(component plugin.Component, set map[string]any) C
 		if v.blocker != "" || s.ctx.Err() != nil {
 			break
 		}
-		if refusal := v.try(&subject{suite: s, component: component, inputs: variant.inputs}, variant); refusal != nil {
+		varied := &subject{suite: s, component: component, inputs: variant.inputs, given: variant.options, isVariant: i > 0}
+		if refusal := v.try(varied, variant); refusal != nil {
 			result.Untested = append(result.Untested, safetext.Line(variant.label+": it refuses: "+refusal.Error()))
 		} else if i > 0 {
 			result.Variants = append(result.Variants, safetext.Line(variant.label))
@@ -107,6 +134,7 @@ func (v *verdicts) try(s *subject, variant variant) (refusal error) {
 	}
 	for i, c := range v.checks {
 		var err error
+		s.warnings = nil
 		switch {
 		case v.results[i].Status == Failed:
 			continue
@@ -124,6 +152,7 @@ func (v *verdicts) try(s *subject, variant variant) (refusal error) {
 			err = inapplicable("it refuses " + variant.label + ": " + misfit.Error())
 		}
 		v.record(i, variant, err)
+		v.results[i].addWarning(variant, s.warnings)
 	}
 	return nil
 }
@@ -141,7 +170,7 @@ func (v *verdicts) record(i int, variant variant, err error) {
 	}
 	switch reason, skipped := errors.AsType[inapplicable](err); {
 	case err == nil:
-		*result = Check{Name: c.name, Status: Passed}
+		*result = Check{Name: c.name, Status: Passed, Warning: result.Warning}
 	case !skipped:
 		details, ok := errors.AsType[*fault](err)
 		if !ok {
@@ -157,4 +186,13 @@ func (v *verdicts) record(i int, variant variant, err error) {
 	case result.Status == Skipped && result.Reason == "":
 		result.Reason = safetext.Line(string(reason))
 	}
+}
+
+// addWarning keeps the first warning of a check that has not failed, since the others tend to have the same cause.
+func (c *Check) addWarning(variant variant, warnings []Warning) {
+	if c.Status == Failed || c.Warning != nil || len(warnings) == 0 {
+		return
+	}
+	c.Warning = &warnings[0]
+	c.Warning.Variant = safetext.Line(variant.label)
 }

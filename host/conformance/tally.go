@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/model"
@@ -13,9 +12,6 @@ import (
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
-
-// tallyChecks are for metrics that tally.
-var tallyChecks = slices.Concat(forwardChecks, []check{resultCheck, maskCheck})
 
 // talliedRows is enough for every class of an example to come up.
 const talliedRows = 32
@@ -129,6 +125,7 @@ func (r *rig) recordTally(rec *recording, inputs []*graph.Value) error {
 	if err != nil {
 		return err
 	}
+	rec.returned = tally.Rows
 	for i, value := range tally.Rows {
 		rec.watch(output, fmt.Sprintf("rows[%d]", i), value)
 	}

@@ -3,10 +3,12 @@ package conformance
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 const (
@@ -85,4 +87,74 @@ func alternatives(option abi.Option) []any {
 		_, err := job.BindOptions(abi.Component{Options: []abi.Option{option}}, map[string]any{option.Name: value})
 		return value == nil || err != nil || fmt.Sprint(value) == fmt.Sprint(usual)
 	})
+}
+
+// someSibling reports whether holds is true for the component with other options. It acquits a weight or an input that only
+// some options use. So it also guesses at numbers, and tries those that the user has fixed: a sibling's failure counts for nothing.
+func (s *subject) someSibling(holds func(*subject) bool) bool {
+	choices := []map[string]any{s.given}
+	allOn := maps.Clone(s.given)
+	for _, option := range s.component.Options {
+		for _, value := range guesses(option) {
+			changed := maps.Clone(s.given)
+			changed[option.Name] = value
+			choices = append(choices, changed)
+			if value == true || value == switchedOn {
+				allOn[option.Name] = value
+			}
+		}
+	}
+	choices = append(choices[:min(len(choices), maxVariants)], allOn)
+	inputs := s.inputs
+	if s.is(abi.KindLayer) && len(inputs) < len(s.component.Inputs) {
+		inputs = s.component.Inputs
+	}
+	for _, given := range choices {
+		options, err := job.BindOptions(s.component.Component, given)
+		if err != nil || s.ctx.Err() != nil || (len(inputs) == len(s.inputs) && reflect.DeepEqual(options, s.options)) {
+			continue
+		}
+		if holds(&subject{suite: s.suite, component: s.component, options: options, given: given, inputs: inputs, definite: s.definite}) {
+			return true
+		}
+	}
+	return false
+}
+
+// guesses returns values that may switch an option's feature on or off.
+func guesses(option abi.Option) []any {
+	values := append(alternatives(option), option.Example, option.Default)
+	switch option.Type {
+	case abi.TypeInt:
+		values = append(values, 1, 2)
+	case abi.TypeFloat:
+		values = append(values, switchedOn)
+	}
+	return slices.DeleteFunc(values, func(value any) bool { return value == nil })
+}
+
+// allInputs stands for the position of every input.
+const allInputs = -1
+
+// withLongerRows returns the subject with twice the length along the first axis of an input's rows.
+func (s *subject) withLongerRows(input int) *subject {
+	return s.withRows(func(i int, row tensor.Shape) tensor.Shape {
+		if len(row) > 0 && (input == i || input == allInputs) {
+			return row.With(0, 2*row[0])
+		}
+		return row
+	})
+}
+
+// withRows returns the subject with other shapes for its inputs' rows.
+func (s *subject) withRows(reshape func(i int, row tensor.Shape) tensor.Shape) *subject {
+	other := *s
+	other.inputs = slices.Clone(s.inputs)
+	for i := range other.inputs {
+		other.inputs[i].Shape = []int64{}
+		for _, length := range reshape(i, s.rowShape(i)) {
+			other.inputs[i].Shape = append(other.inputs[i].Shape, int64(length))
+		}
+	}
+	return &other
 }

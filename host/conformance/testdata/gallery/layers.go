@@ -1,6 +1,6 @@
-// Package specimens holds components for the suite's own tests. Those whose names start with "ok_" must pass,
-// and each of the others has one mistake.
-package specimens
+// Package gallery holds planted mistakes, one in each component, for the suite to catch. Those whose names start
+// with "ok_" are right, however suspicious they look, and those that start with "odd_" may be right and get a warning.
+package gallery
 
 import (
 	"math"
@@ -20,6 +20,11 @@ func count(name string, spec VariableSpec) {
 }
 
 func weighted(x Tensor) Tensor { return x.Mul(Weight("w", Ones, x.Dim(-1)).Cast(x.DType())) }
+
+// wide registers a layer that computes in float32.
+func wide(name string, info Info, forward LayerFunc) {
+	RegisterLayer(name, LayerFunc(func(x Tensor) Tensor { return inFloat32(x, forward) }), info)
+}
 
 func inFloat32(x Tensor, f func(Tensor) Tensor) Tensor { return f(x.Cast(Float32)).Cast(x.DType()) }
 
@@ -110,8 +115,8 @@ func init() {
 		return inFloat32(x, func(x Tensor) Tensor { return x.Shift(3000).Square().Sub(x.Scale(6000).Shift(9e6)) })
 	})
 	layer("forgotten_reduction", func(x Tensor) Tensor { return x.Sub(x.MeanKeep(0)) })
-	layer("random_forgotten_reduction", func(x Tensor) Tensor {
-		return x.Sub(x.MeanKeep(0)).Mul(RandomUniform(x.Shape()...).Cast(x.DType()))
+	wide("random_forgotten_reduction", Info{RandomInference: true}, func(x Tensor) Tensor {
+		return x.Sub(x.MeanKeep(0)).Mul(RandomUniform(x.Shape()...))
 	})
 	countsReplicas := func(x Tensor) Tensor { count("steps", VariableSpec{DType: Int32, Aggregation: Sum}); return x }
 	layer("counts_replicas", countsReplicas)
@@ -142,8 +147,8 @@ func init() {
 		count("steps", VariableSpec{DType: Int64, Aggregation: OnlyFirstReplica})
 		return x
 	})
-	layer("ok_noise", func(x Tensor) Tensor { // one draw has the batch as its second axis, and one has none
-		return x.Mul(RandomNormal(x.Dim(1), x.Dim(0)).Transpose(1, 0).Add(RandomUniform(x.Dim(1))).Cast(x.DType()))
+	wide("ok_noise", Info{RandomInference: true}, func(x Tensor) Tensor { // one draw has the batch as its second axis, and one has none
+		return x.Mul(RandomNormal(x.Dim(1), x.Dim(0)).Transpose(1, 0).Add(RandomUniform(x.Dim(1))))
 	})
 	layer("ok_block", func(x Tensor) Tensor {
 		AddLoss(x.Cast(Float32).Square())

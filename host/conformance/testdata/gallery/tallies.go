@@ -1,4 +1,4 @@
-package specimens
+package gallery
 
 import (
 	"math"

@@ -1,4 +1,4 @@
-package specimens
+package gallery
 
 import (
 	. "github.com/trainhost/trainhost/abi/guest"
@@ -59,6 +59,10 @@ func init() {
 		descend(v, grad.Sign(), rate)
 	})
 	optimizer("ok_half_muon", func(v Variable, grad, rate Tensor) {
+		if grad.Rank() == 0 {
+			descend(v, grad, rate)
+			return
+		}
 		x := v.Slot("m", Zeros).MoveToward(grad, 0.05).Reshape(-1, grad.Dim(-1))
 		x = x.Div(norm(x).Shift(1e-7)).Cast(BFloat16)
 		for range 5 {
