@@ -19,7 +19,7 @@ func init() {
 
 // Totals returns totals, whose gradients reach parts by rule. It is for sums that no op computes, as they span several runs of a graph.
 func (b *Builder) Totals(totals, parts []*Value, rule TotalRule) []*Value {
-	return b.Calls("total", Attrs{"rule": rule}, slices.Concat(totals, parts)...)[:len(totals)]
+	return slices.Clone(b.Calls("total", Attrs{"rule": rule}, slices.Concat(totals, parts)...)[:len(totals)])
 }
 
 func totalGradient(b *Builder, n *Node, upstream []*Value) []*Value {
