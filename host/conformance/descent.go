@@ -23,7 +23,7 @@ var descentCheck = check{
 	run: func(s *subject) error {
 		problem, usual, err := s.descend(optimizerSetup{})
 		if err != nil {
-			return err
+			return cmp.Or(s.checkGradientIsRead(), err)
 		}
 		if err := s.checkDecay(problem); err != nil {
 			return err
@@ -109,17 +109,39 @@ func (s *subject) checkGradientMatters(problem optimizerSetup, usual history) er
 	if err != nil {
 		return err
 	}
-	if same := mirrored.sameWeights(usual); len(same) > 0 {
-		return &fault{
-			expected: "updates that follow the gradient", got: fmt.Sprintf("the opposite gradients take %q to the same place", same[0]),
-			fix: "The step probably uses a slot that never gets the gradient, or only the weight decay. Make it depend on the gradient.",
-		}
+	if err := mirrored.checkDiffers(usual); err != nil {
+		return err
 	}
 	if s.checkDescent(problem, mirrored) == nil {
 		return nil
 	}
 	_, _, err = s.descend(problem)
 	return err
+}
+
+// checkGradientIsRead looks for the cause of a failure to descend. It is nil if that is another.
+func (s *subject) checkGradientIsRead() error {
+	usual, err := s.observe(setup{}, updates(descentSteps)...)
+	if err != nil {
+		return nil
+	}
+	mirrored, err := s.observe(optimizing(optimizerSetup{mirrored: true}), updates(descentSteps)...)
+	if err != nil || len(mirrored.sameWeights(usual)) < len(usualWeights) {
+		return nil
+	}
+	return mirrored.checkDiffers(usual)
+}
+
+// checkDiffers wants every weight of a run on the mirrored problem to end elsewhere than in the usual one.
+func (h history) checkDiffers(usual history) error {
+	same := h.sameWeights(usual)
+	if len(same) == 0 {
+		return nil
+	}
+	return &fault{
+		expected: "updates that follow the gradient", got: fmt.Sprintf("the opposite gradients take %q to the same place", same[0]),
+		fix: "The variable is probably never written, or its step has only the weight decay. Make it depend on the gradient.",
+	}
 }
 
 func (s *subject) checkRateMatters(problem optimizerSetup, usual history) error {

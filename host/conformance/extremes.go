@@ -125,16 +125,9 @@ var extremesCheck = check{
 		if usual.checkFinite("") != nil {
 			return blockedBy(gradientsCheck.name)
 		}
-		if len(usual.only(variable)) > 0 {
-			if err := s.checkTrueStart(); err != nil {
-				return err
-			}
-		}
-		if s.definite {
-			return inapplicable("it needs matrices that are positive definite")
-		}
 		// The reference device runs the formula as it is written, and the cpu device rounds as a job does.
-		for _, setup := range []setup{{}, {onCPU: true}} {
+		// The second run also keeps the initial weights, since only a bias of zero lets a row of zeros through.
+		for _, setup := range []setup{{}, {onCPU: true, trueStart: true}} {
 			if err := s.withRig(setup, (*rig).checkExtremes); err != nil {
 				return err
 			}
@@ -143,8 +136,8 @@ var extremesCheck = check{
 	},
 }
 
-func (s *subject) checkTrueStart() error {
-	seen, err := s.observe(setup{trueStart: true}, batch{rows: usualRows})
+func (r *rig) checkTrueStart() error {
+	seen, err := r.run(batch{rows: usualRows})
 	if err != nil {
 		return err
 	}
@@ -158,6 +151,14 @@ func (s *subject) checkTrueStart() error {
 }
 
 func (r *rig) checkExtremes() error {
+	if r.setup.trueStart {
+		if err := r.checkTrueStart(); err != nil {
+			return err
+		}
+	}
+	if r.definite { // No extreme is such a matrix.
+		return nil
+	}
 	for _, d := range r.distortions() {
 		for _, inference := range []bool{false, true} {
 			b := batch{rows: usualRows, inference: inference, distortion: &d}

@@ -114,7 +114,8 @@ func (f flow) mark(nodes []*graph.Node, sourceMarks func(*graph.Node) marks) {
 // result adds what a node does itself to the marks that its result inherits.
 func (f flow) result(n *graph.Node, v *graph.Value, m marks) marks {
 	isRounded := n.Op.Elementwise && n.Op.NoGradient
-	if (isRounded || !v.DType.IsFloat()) && m.has(fromData|fromState|fromStep|fromNoise) {
+	// The backward pass of a ReLU compares too, but that passes no weight by for long.
+	if (isRounded || !v.DType.IsFloat()) && !n.Origin.Backward && m.has(fromData|fromState|fromStep|fromNoise) {
 		m |= routed
 	}
 	if (isRounded || v.DType == tensor.Bool) && m.isPureNoise() {
@@ -214,7 +215,11 @@ func (r *rig) usageOf(g *graph.Graph, training, inference []*graph.Value) (usage
 	for _, update := range g.Updates {
 		name := update.Variable.Name
 		updates[name] = update.Value
-		u.written[name] = graph.Underlying(update.Value).Node.Attrs.Variable() != update.Variable
+		changes, err := r.canChange(update)
+		if err != nil {
+			return u, err
+		}
+		u.written[name] = changes
 		written = append(written, update.Value)
 		if r.strategy.Lookup(name).Trainable {
 			trained = append(trained, update.Value)
@@ -235,6 +240,25 @@ func (r *rig) usageOf(g *graph.Graph, training, inference []*graph.Value) (usage
 	}
 	u.readInInference, err = variablesBehind(inference, updates)
 	return u, err
+}
+
+// canChange is false for an update that needs only the variable itself and leaves its first value as it is, as 0.9 m does to zeros.
+func (r *rig) canChange(update graph.Update) (bool, error) {
+	g, err := graph.Extract(update.Value)
+	if err != nil {
+		return false, err
+	}
+	isOtherSource := func(n *graph.Node) bool {
+		return n.Op.Name == "input" || (n.Op.Name == "variable" && n.Attrs.Variable() != update.Variable)
+	}
+	if slices.ContainsFunc(g.Nodes, isOtherSource) {
+		return true, nil
+	}
+	it := point(r.start).interpreter(g)
+	if err := it.Run(r.ctx, g.Nodes); err != nil {
+		return false, err
+	}
+	return !slices.Equal(it.Value(g.Outputs[0]), r.start[update.Variable.Name]), nil
 }
 
 // variablesBehind returns the variables that results need, in this step or, through updates, in earlier ones.

@@ -73,14 +73,15 @@ func (r *rig) checkLayerState(v *strategies.Variable, u usage) error {
 }
 
 func (r *rig) explainUnwritten(v *strategies.Variable, u usage) error {
-	got := fmt.Sprintf("variable %q is read but never written, so it stays at %v", v.Name, r.start[v.Name][0])
+	got := fmt.Sprintf("variable %q is read, but no write ever changes it from %v", v.Name, r.start[v.Name][0])
 	isCounter := v.Shape.Size() == 1 && r.start[v.Name][0] == 0
 	isMeantForWrites := v.Local || v.Aggregation != strategies.None
 	if isCounter || isMeantForWrites || !u.readInTraining[v.Name] {
 		return &fault{got: got, fix: "Its new value was probably computed and not assigned. Write it in training."}
 	}
-	r.warn(got, "That is right only if train.init loads it.")
-	return nil
+	return r.doubt(&fault{
+		got: got, fix: "Write it in training. If train.init is to load it, make it a weight, which a job freezes with trainable: false.",
+	})
 }
 
 // mixesRows reports whether the first row's outputs change with the other rows.
@@ -130,7 +131,7 @@ func (r *rig) checkSlots(u usage) error {
 	for _, v := range r.state() {
 		if (r.startsUniform(v) || !u.readInTraining[v.Name]) && r.isNeverWritten(v, u) {
 			return &fault{
-				got: fmt.Sprintf("slot %q is read but never written, so it keeps its initial value", v.Name),
+				got: fmt.Sprintf("slot %q is read, but no write ever changes its initial value", v.Name),
 				fix: "Its new value was probably computed and not assigned, or assigned to another slot. Write it in each update.",
 			}
 		}

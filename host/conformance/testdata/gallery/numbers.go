@@ -12,6 +12,10 @@ func init() {
 	wide("unit_rows", Info{}, func(x Tensor) Tensor { return x.Div(squaredNorm(x).Sqrt()) })
 	wide("epsilon_outside_root", Info{}, func(x Tensor) Tensor { return x.Div(squaredNorm(x).Sqrt().Shift(1e-6)) })
 	wide("ok_unit_rows", Info{}, func(x Tensor) Tensor { return x.Mul(squaredNorm(x).Shift(1e-6).Rsqrt()) })
+	wide("unit_features", Info{}, func(x Tensor) Tensor {
+		features := x.MatMul(matrix("kernel", GlorotUniform, x)).Add(Weight("bias", Zeros, x.Dim(-1)))
+		return features.Div(squaredNorm(features).Sqrt())
+	})
 	wide("min_max", within(1, 2), func(x Tensor) Tensor { return x.Sub(x.MinKeep(-1)).Div(x.MaxKeep(-1).Sub(x.MinKeep(-1))) })
 	wide("normalized_zeros", Info{}, func(x Tensor) Tensor {
 		w := Weight("w", Zeros, x.Dim(-1))

@@ -6,6 +6,10 @@ func init() {
 	optimizer("unwritten_slot", func(v Variable, grad, rate Tensor) {
 		descend(v, v.Slot("m", Zeros).Read().Scale(0.9).Add(grad), rate)
 	})
+	optimizer("unfed_slot", func(v Variable, grad, rate Tensor) {
+		m := v.Slot("m", Zeros)
+		descend(v, m.Assign(m.Read().Scale(0.9)).Add(grad), rate)
+	})
 	optimizer("unread_slot", func(v Variable, grad, rate Tensor) {
 		v.Slot("m", Zeros).MoveToward(grad, 0.1)
 		descend(v, grad, rate)

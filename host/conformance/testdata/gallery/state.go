@@ -39,6 +39,9 @@ func init() {
 	wide("unread_statistics", Info{}, centering{neverReads: true}.forward)
 	wide("moves_when_frozen", Info{}, centering{ignoresFreezing: true}.forward)
 	wide("ok_centering", Info{}, centering{}.forward)
+	wide("unwritten_offset", Info{}, func(x Tensor) Tensor {
+		return x.Sub(CreateVariable("mean", VariableSpec{Shape: []int{x.Dim(-1)}, Untrainable: true}).Read())
+	})
 	wide("ok_fixed_projection", Info{}, func(x Tensor) Tensor {
 		spec := VariableSpec{Shape: []int{x.Dim(-1), 4}, Initializer: Normal(0, 1), Untrainable: true}
 		return x.MatMul(CreateVariable("projection", spec).Read()).Cos()

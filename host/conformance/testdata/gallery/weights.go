@@ -70,7 +70,7 @@ func init() {
 	wide("rounded_weight", Info{}, func(x Tensor) Tensor { return x.MatMul(matrix("w", GlorotUniform, x).Sign()) })
 	wide("cancelled_weight", Info{}, func(x Tensor) Tensor {
 		bias := Weight("bias", Zeros, x.Dim(-1))
-		return x.Add(bias).Sub(bias)
+		return x.Add(bias).Sub(bias).Relu()
 	})
 	wide("half_detached_weight", Info{}, func(x Tensor) Tensor {
 		w := matrix("w", GlorotUniform, x)
