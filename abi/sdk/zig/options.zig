@@ -81,7 +81,9 @@ fn describeOne(comptime field: std.builtin.Type.StructField, comptime default: ?
     try json.beginObject();
     try writeMembers(json, .{ .name = field.name, .type = typeName(T), .required = required, .choices = choices(T) });
     for (std.meta.fieldNames(@TypeOf(details))) |key| {
-        if (!@hasField(Detail, key)) @compileError("option " ++ field.name ++ " has ." ++ key ++ "; use .doc, .min, .max, .above, .below, .null or .example");
+        if (!@hasField(Detail, key)) {
+            @compileError("option " ++ field.name ++ " has ." ++ key ++ "; use .doc, .min, .max, .above, .below, .null or .example");
+        }
     }
     try writeMembers(json, details);
     if (@typeInfo(T) == .@"struct" and T != InnerLayer) {
