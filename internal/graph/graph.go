@@ -113,12 +113,16 @@ const Padding = math.MinInt32
 
 // RangeError is an index that lay outside [0, Limit) at run time.
 type RangeError struct {
-	Index   int64
-	Limit   int
-	IsLabel bool
+	Index    int64
+	Limit    int
+	IsLabel  bool
+	IsOffset bool
 }
 
 func (e *RangeError) Error() string {
+	if e.IsOffset {
+		return fmt.Sprintf("offset %d is out of range: for the slice to fit, it must be from 0 to %d", e.Index, e.Limit-1)
+	}
 	noun := "index"
 	if e.IsLabel {
 		noun = "label"
@@ -128,7 +132,7 @@ func (e *RangeError) Error() string {
 
 // IndexError returns the *RangeError for an index that lies outside [0, limit), with the node's origin.
 func (n *Node) IndexError(index int64, limit int) error {
-	return n.Failed(&RangeError{Index: index, Limit: limit, IsLabel: n.Op.Indices.AreLabels})
+	return n.Failed(&RangeError{Index: index, Limit: limit, IsLabel: n.Op.Indices.AreLabels, IsOffset: n.Op.Indices.IsOffset})
 }
 
 // Failed prefixes a run-time error with the node's origin.

@@ -48,6 +48,8 @@ type Indices struct {
 	Limit func(n *Node) int
 	// AreLabels makes an error call them labels.
 	AreLabels bool
+	// IsOffset makes an error call the one index the offset of a slice.
+	IsOffset bool
 }
 
 // Indices returns the node's input of indices, or nil if its op takes none.

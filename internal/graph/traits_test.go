@@ -147,7 +147,7 @@ func (s specimen) checksItsIndices() bool {
 	if s.Indices().Shape.Size() == 0 {
 		return true
 	}
-	want := graph.RangeError{Index: int64(limit), Limit: limit, IsLabel: trait.AreLabels}
+	want := graph.RangeError{Index: int64(limit), Limit: limit, IsLabel: trait.AreLabels, IsOffset: trait.IsOffset}
 	return failure(-1) != nil && failure(limit) != nil && *failure(limit) == want
 }
 

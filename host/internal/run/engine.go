@@ -98,7 +98,7 @@ func eachBatch(split *data.Split, plan data.Plan, visit func(*data.Batch) error)
 // withRow adds the row of the data to the error for a label or an id that is out of range.
 func withRow(err error, split *data.Split, batch *data.Batch) error {
 	outside, ok := errors.AsType[*graph.RangeError](err)
-	if !ok {
+	if !ok || outside.IsOffset {
 		return err
 	}
 	if held, ok := errors.AsType[*model.HeldBatchError](err); ok {

@@ -1,6 +1,7 @@
 package devicetest
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -34,6 +35,7 @@ func testOffsetErrors(t *testing.T, device devices.Device) {
 		offset := c.Values(tensor.Int64, nil, 3)
 		x := c.Random(tensor.Float32, 5)
 		var y *graph.Value
+		want := "offset %d is out of range: for the slice to fit, it must be from 0 to 3"
 		switch op {
 		case "dynamic_slice":
 			y = c.Call(op, graph.Attrs{"axis": 0, "length": 2}, x, offset)
@@ -41,13 +43,14 @@ func testOffsetErrors(t *testing.T, device devices.Device) {
 			y = c.Call(op, graph.Attrs{"axis": 0}, x, c.Random(tensor.Float32, 2), offset)
 		default:
 			y = c.Op(op, c.Random(tensor.Float32, 3, 4), c.Reshape(offset, tensor.Shape{1, 1}))
+			want = "index %d is out of range: it must be from 0 to 3"
 		}
 		executable := compile(t, device, finish(t, c, y))
 		run(t, executable, c.Feed)
-		for stray, text := range map[float64]string{4: "4", -1: "-1", 1 << 32: "4294967296"} {
-			c.Feed["x0"].Set(0, stray)
+		for _, stray := range []int64{4, -1, 1 << 32} {
+			c.Feed["x0"].Set(0, float64(stray))
 			_, err := executable.Run(t.Context(), []devices.Feed{c.Feed})
-			mustSay(t, err, originText+"index "+text+" is out of range: it must be from 0 to 3")
+			mustSay(t, err, originText+fmt.Sprintf(want, stray))
 		}
 	}
 }
