@@ -16,6 +16,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+const cutFix = "Remove the stop_gradient on that path or, if it is meant, declare surrogate_gradient."
+
 // tape stands for one stop_gradient.
 type tape struct {
 	id       int
@@ -104,7 +106,6 @@ func isStraightThroughOrTarget(stop *graph.Node, readers map[*graph.Value][]*gra
 
 // checkCuts compares the gradients with those of an objective whose suspects are not held.
 func (r *rig) checkCuts(free *objective, gradients []derivative, direct map[string]bool) error {
-	const fix = "Remove the stop_gradient on that path or, if it is meant, declare surrogate_gradient."
 	for _, gradient := range gradients {
 		if gradient.extent() == 0 { // The weights and inputs checks report one that is cut whole.
 			continue
@@ -116,10 +117,10 @@ func (r *rig) checkCuts(free *objective, gradients []derivative, direct map[stri
 		if wrong == "" {
 			continue
 		}
-		cut := &fault{expected: "gradients that follow every path", got: "a stop_gradient cuts a part of the gradient: " + wrong, fix: fix}
+		cut := &fault{expected: "gradients that follow every path", got: "a stop_gradient cuts a part of the gradient: " + wrong, fix: cutFix}
 		switch {
 		case gradient.role == inputGradient: // Statistics are often held on purpose.
-			r.warn(cut.got, fix)
+			r.warn(cut.got, cutFix)
 		case direct[gradient.name]:
 			return cut
 		default:

@@ -18,7 +18,7 @@ const (
 
 var descentCheck = check{
 	name:     "descent",
-	expected: fmt.Sprintf("a vector, a matrix, a convolution kernel and a table each nearer to a quadratic's minimum after %d updates", descentSteps),
+	expected: fmt.Sprintf("a vector, a matrix, a convolution kernel and a table each nearer to a minimum after %d updates", descentSteps),
 	fix:      "Subtract the update from the variable, keep the gradient's sign, and handle variables of every rank.",
 	run: func(s *subject) error {
 		problem, usual, err := s.descend(optimizerSetup{})
@@ -97,8 +97,9 @@ func (s *subject) checkDecay(problem optimizerSetup) error {
 	}
 	return &fault{
 		expected: "weights that do not grow without a gradient",
-		got:      fmt.Sprintf("with gradients of zero, every element of %v grows, as from %.5g to %.5g", o.quantity, o.start[0], o.values[0]),
-		fix:      "The weight decay probably has the wrong sign. Subtract it from the variable.",
+		got: fmt.Sprintf("with gradients of zero, every element of %v grows, as from %.5g to %.5g",
+			o.quantity, o.start[0], o.values[0]),
+		fix: "The weight decay probably has the wrong sign. Subtract it from the variable.",
 	}
 }
 

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	singularFix = "A norm, a variance or a difference of zero probably meets a division, a root or a log. Add an epsilon inside the root, " +
-		"as in x * rsqrt(sum(x^2) + epsilon); outside it, the gradient is still NaN. If such inputs are not valid, declare their min and max."
+	singularFix = "A norm, a variance or a difference of zero probably meets a division, a root or a log. " +
+		"Add an epsilon inside the root, as in x * rsqrt(sum(x^2) + epsilon); outside it, the gradient is still NaN. " +
+		"If such inputs are not valid, declare their min and max."
 	overflowFix = "A step on the way overflows or rounds to zero, although the result would fit. Use softplus, sigmoid, log_softmax or " +
 		"logsumexp in place of exp and log, and limit the input of a branch that a select leaves out. " +
 		"If such inputs are not valid, declare their min and max."
@@ -164,7 +165,8 @@ func (r *rig) checkExtremes() error {
 			b := batch{rows: usualRows, inference: inference, distortion: &d}
 			seen, err := r.runFromStart(b)
 			if err != nil { // It stops with an error of its own, which is better than a NaN.
-				return r.doubt(&fault{got: r.introduce(d) + err.Error(), fix: "Handle such inputs, or declare a min and a max that leave them out."})
+				const fix = "Handle such inputs, or declare a min and a max that leave them out."
+				return r.doubt(&fault{got: r.introduce(d) + err.Error(), fix: fix})
 			}
 			if err := r.judgeExtreme(b, seen); err != nil {
 				return err

@@ -59,7 +59,7 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 }
 
 // call runs the subject as a model of one layer, and returns the outputs that it does not omit, with their names.
-func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) (names []string, outputs []*graph.Value, _ trace.Reports, _ error) {
+func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) ([]string, []*graph.Value, trace.Reports, error) {
 	layer := model.Layer{Use: r.use()}
 	layer.Frozen = r.setup.frozen
 	values := map[job.Ref]*graph.Value{}
@@ -77,6 +77,8 @@ func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) (names 
 	if err != nil {
 		return nil, nil, trace.Reports{}, err
 	}
+	var names []string
+	var outputs []*graph.Value
 	for i, ref := range layer.Outputs() {
 		value := result.Values[ref]
 		if value == nil {

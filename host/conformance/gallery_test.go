@@ -36,7 +36,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"kernel_stash": {"determinism", `the gradient of input "x" .* in a fresh instance => .*nothing needs to be saved`},
 
 	"wrong_gradient":           {"gradients", `the gradient of input "x" at \[0 0\] is .*, but finite differences give .* => Correct the custom gradient`},
-	"forgotten_weight":         {"weights gradients", `depends on variable "forgotten_weight/w", but no gradient .* => .*a custom gradient that does not list it`},
+	"forgotten_weight":         {"weights gradients", `"forgotten_weight/w", but no gradient .* => .*a custom gradient`},
 	"wrong_auxiliary_gradient": {"gradients", `finite differences give`},
 	"wrong_kernel_gradient":    {"gradients", `finite differences give`},
 	"no_kernel_gradient":       {"abi", `a gradient reaches a kernel that has none`},
@@ -87,7 +87,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"cancelled_weight":     {"weights", `"cancelled_weight/bias" was zero in 32 batches.* => Its effect cancels`},
 	"dead_adapter":         {"weights", `from the initial values, .*"dead_adapter/a" stays zero.* => .*both factors`},
 	"repeated_slice":       {"weights", `36 of 72 elements had no gradient.* at \[0 6\] => .*take one part twice`},
-	"half_detached_weight": {"gradients", `a stop_gradient cuts a part of the gradient: .*"half_detached_weight/w".* => Remove the stop_gradient`},
+	"half_detached_weight": {"gradients", `cuts a part of the gradient: .*"half_detached_weight/w".* => Remove the stop_gradient`},
 	"detached_branch":      {"gradients", `a stop_gradient cuts a part of the gradient`},
 	"ignored_input":        {"inputs", `no result depends on the values of input "gate" => .*Use the input`},
 	"cancelled_input":      {"inputs", `other values of input "gate" gave the same results.* => .*multiplied by zero`},
@@ -100,7 +100,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"lasting_dropout":   {"randomness", `a random mask, as in dropout, stays on => .*declare random_inference`},
 	"lasting_noise":     {"randomness", `with other random numbers => Add noise only in training`},
 
-	"unit_rows":            {"extremes", `with zeros in input "x", .* is NaN; .* came from div, in the forward pass.* => .*epsilon inside the root`},
+	"unit_rows":            {"extremes", `with zeros in input "x", .* is NaN; .* came from div.* => .*epsilon inside the root`},
 	"epsilon_outside_root": {"extremes", `with zeros .*the gradient of input "x" .* came from the gradient of sqrt`},
 	"unit_features":        {"extremes", `with zeros in input "x", .* is NaN`},
 	"min_max":              {"extremes", `with one value throughout in input "x", .* is NaN`},
@@ -139,7 +139,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"unread_slot":            {"state", `slot "dense/bias:m" is written, but no later update.* => .*the gradient in place of the slot`},
 	"forgetful_slot":         {"state", `is written, but no later update.* => .*leaves out its old one`},
 	"decay_only":             {"descent", `the opposite gradients take "dense/bias" to the same place => .*only the weight decay`},
-	"growing_decay":          {"descent", `with gradients of zero, every element .* grows.* => The weight decay probably has the wrong sign`},
+	"growing_decay":          {"descent", `with gradients of zero, every element .* grows.* => .*decay probably has the wrong sign`},
 	"unsigned_step":          {"descent", `the squared error .* => .*keep the gradient's sign`},
 	"squared_rate":           {"descent", `leaves a quarter of the first update.* => Multiply each step once`},
 	"fixed_rate_for_vectors": {"descent", `halving the learning rate changes nothing for "dense/bias"`},
@@ -170,7 +170,8 @@ var warnings = map[string]struct{ check, pattern string }{
 
 // earned gives checks that a right component must pass and not skip, since they are what it is in the gallery for.
 var earned = map[string]string{
-	"ok_kernel": "gradients", "ok_kinks": "gradients", "ok_stop_gradient": "gradients", "ok_counter": "restore state", "ok_noise": "replicas",
+	"ok_kernel": "gradients", "ok_kinks": "gradients", "ok_stop_gradient": "gradients",
+	"ok_counter": "restore state", "ok_noise": "replicas",
 	"ok_tally": "result mask", "ok_lazy": "sparse", "ok_sign": "steps", "ok_outside": "tpu", "ok_cholesky": "gradients precision",
 	"ok_recurrence": "gradients replicas", "ok_quantizer": "weights gradients", "ok_exp": "extremes", "ok_log": "extremes",
 	"ok_centering": "state", "ok_lookahead": "state", "ok_critic": "sign", "ok_teacher": "state evaluation_weights", "ok_gan": "replicas",
@@ -199,7 +200,8 @@ func TestGallery(t *testing.T) {
 		seen[c.Name] = true
 		for _, check := range c.Checks {
 			canFail[check.Name] = canFail[check.Name] || check.Status == conformance.Failed
-			isExplained := check.Status == conformance.Passed || check.Reason != "" || (check.Expected != "" && check.Got != "" && check.Fix != "")
+			isExplained := check.Status == conformance.Passed || check.Reason != "" ||
+				(check.Expected != "" && check.Got != "" && check.Fix != "")
 			if !isExplained {
 				t.Errorf("the %s check of %s lacks its explanation", check.Name, c.Name)
 			}

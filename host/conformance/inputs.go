@@ -11,7 +11,8 @@ import (
 var inputsCheck = check{
 	name:     "inputs",
 	expected: "results that depend on every input",
-	fix:      "A result was probably computed and then left out, or another input is used twice. Use the input, or take it off the description.",
+	fix: "A result was probably computed and then left out, or another input is used twice. " +
+		"Use the input, or take it off the description.",
 	run: func(s *subject) error {
 		return s.withRig(setup{summaries: true}, func(r *rig) error {
 			u, err := r.usage()
@@ -121,11 +122,12 @@ func (r *rig) checkInputGradient(rec *recording, i int) error {
 	case r.is(abi.KindLoss):
 		return &fault{
 			expected: expected, got: got,
-			fix: "stop_gradient, a rounding, a comparison and argmax all cut it. A loss must be smooth in the predictions; a count is a metric.",
+			fix: "stop_gradient, a rounding, a comparison and argmax all cut it. " +
+				"A loss must be smooth in the predictions; a count is a metric.",
 		}
 	case r.component.SurrogateGradient:
 	case isStopped && len(r.trainable()) > 0:
-		return r.doubt(&fault{expected: expected, got: got, fix: "Remove the stop_gradient or, if it is meant, declare surrogate_gradient."})
+		return r.doubt(&fault{expected: expected, got: got, fix: cutFix})
 	default:
 		r.warn(got, "If one should pass, use x + stop_gradient(f(x) - x). If not, declare surrogate_gradient.")
 	}

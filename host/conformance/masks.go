@@ -98,7 +98,8 @@ func (s *subject) checkPaddingIsUnread() error {
 			if err != nil {
 				return err
 			}
-			if err := want.checkFinite("A row may be all padding. Guard the division by its length, and a softmax over none of it."); err != nil {
+			const fix = "A row may be all padding. Guard the division by its length, and a softmax over none of it."
+			if err := want.checkFinite(fix); err != nil {
 				return err
 			}
 			b.padding.filler = 1

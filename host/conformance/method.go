@@ -115,7 +115,9 @@ func (r *rig) prepareMethod(b batch) error {
 			Input: need.Input, Target: need.Target, Weight: need.Weight, Labels: labelsOf(need),
 		})
 	}
-	t.Model, err = model.New(model.Config{Job: j, Plugins: r.registry, Strategy: r.strategy, Columns: columns, Limits: r.limits, Memory: maxBytes})
+	t.Model, err = model.New(model.Config{
+		Job: j, Plugins: r.registry, Strategy: r.strategy, Columns: columns, Limits: r.limits, Memory: maxBytes,
+	})
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-const globalFix = "Take means with batch_mean and gradients with weight_gradients, which cover all rows of the step, and use no row count. " +
+const globalFix = "Take means with batch_mean and gradients with weight_gradients, which cover all rows of the step, " +
+	"and use no row count. " +
 	"If it mixes the rows of a replica on purpose, as mixup does, declare per_replica_statistics."
 
 // steady is the setup in which results must not depend on how the rows are spread.
@@ -94,7 +95,8 @@ var methodRateCheck = check{
 var methodZerosCheck = check{
 	name:     "zeros",
 	expected: "finite values from inputs, weights and gradients of zero",
-	fix:      "The norm of a gradient probably meets a division or a root. Add an epsilon to each divisor, and under each root that has a gradient.",
+	fix: "The norm of a gradient probably meets a division or a root. " +
+		"Add an epsilon to each divisor, and under each root that has a gradient.",
 	run: func(s *subject) error {
 		b := batch{rows: evenRows, distortion: &distortion{extreme: zeros, input: allInputs, share: 1}}
 		for _, c := range []struct {
@@ -213,7 +215,8 @@ var methodAccumulationCheck = check{
 var methodPrecisionCheck = check{
 	name:     "precision",
 	expected: "nearly the float32 step in float16 under any loss scale and in bfloat16, and no change from a step that overflows",
-	fix:      "Compute in float32, in which the model's outputs come, and cast nothing to the compute dtype. Do not scale the loss: the host does.",
+	fix: "Compute in float32, in which the model's outputs come, and cast nothing to the compute dtype. " +
+		"Do not scale the loss: the host does.",
 	run: func(s *subject) error {
 		b := batch{rows: usualRows, rounded: true}
 		want, err := s.observe(steady(), b)

@@ -90,7 +90,8 @@ func (h history) roughlyDiffersFrom(want history, half tensor.DType) *difference
 			}
 		}
 		if misses > len(got.values)/4 || math.IsInf(worstMiss, 1) {
-			return &difference{got, fmt.Sprintf("%s, %s is %.4g, but %.4g", got.when, got.element(worst), got.values[worst], w.values[worst])}
+			return &difference{got, fmt.Sprintf("%s, %s is %.4g, but %.4g",
+				got.when, got.element(worst), got.values[worst], w.values[worst])}
 		}
 	}
 	return nil

@@ -11,7 +11,8 @@ import (
 var randomnessCheck = check{
 	name:     "randomness",
 	expected: "the same results from the same inputs in inference",
-	fix:      "Draw random numbers only when the call's training field is 1. If they are meant for inference too, declare random_inference.",
+	fix: "Draw random numbers only when the call's training field is 1. " +
+		"If they are meant for inference too, declare random_inference.",
 	run: func(s *subject) error {
 		if s.component.RandomInference {
 			return inapplicable("it declares random numbers in inference")

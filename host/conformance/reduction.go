@@ -59,7 +59,8 @@ func (s *subject) sharesStatistics() (shares bool, err error) {
 	return shares, err
 }
 
-// signCheck wants a loss that does not reward bad predictions. A linear one, such as a critic's, falls in one direction and rises in the other.
+// signCheck wants a loss that does not reward bad predictions.
+// A linear one, such as a critic's, falls in one direction and rises in the other.
 var signCheck = check{
 	name:     "sign",
 	expected: "a loss that is no lower for wild predictions than for mild ones",
@@ -79,7 +80,8 @@ var signCheck = check{
 			means = append(means, seen.only(output)[0].mean())
 		}
 		if limit := means[0] - margin*(math.Abs(means[0])+1); means[1] < limit && means[2] < limit {
-			return &fault{got: fmt.Sprintf("the mean loss is %.4g for predictions of zero, %.4g for large random ones and %.4g for their opposites",
+			return &fault{got: fmt.Sprintf("the mean loss is %.4g for predictions of zero, %.4g for large random ones "+
+				"and %.4g for their opposites",
 				means[0], means[1], means[2])}
 		}
 		return nil

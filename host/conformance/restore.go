@@ -34,7 +34,8 @@ var restoreCheck = check{
 			} else if err != nil {
 				return err
 			}
-			if setup.replicas == 0 && !s.isVariant { // An instance is slow to make, and the determinism check has new ones for every variant.
+			// An instance is slow to make, and the determinism check has new ones for every variant.
+			if setup.replicas == 0 && !s.isVariant {
 				s.registry.Release()
 			}
 			resumed, err := s.resume(setup, file.Bytes(), batches[saveAfter:])

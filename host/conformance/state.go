@@ -140,7 +140,9 @@ func (r *rig) checkSlots(u usage) error {
 		}
 		// A rule may need a slot for only some ranks of variable.
 		isRead := func(u usage) bool {
-			return slices.ContainsFunc(r.state(), func(other *strategies.Variable) bool { return slotOf(other) == slotOf(v) && u.isRead(other.Name) })
+			return slices.ContainsFunc(r.state(), func(other *strategies.Variable) bool {
+				return slotOf(other) == slotOf(v) && u.isRead(other.Name)
+			})
 		}
 		if !isRead(u) && !r.underSomeOptions(isRead) {
 			return &fault{

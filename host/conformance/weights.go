@@ -190,8 +190,9 @@ func (s *subject) checkReached(search *gradientSearch) error {
 		case !w.connected:
 			return &fault{
 				got: fmt.Sprintf("the output depends on variable %q, but no gradient leads back to it", w.Name),
-				fix: "stop_gradient, a rounding, a comparison and argmax all cut it, and so does a custom gradient that does not list it. " +
-					"Go round with x + stop_gradient(f(x) - x), or weight a hard choice by its score. If it is meant to stay, make it untrainable.",
+				fix: "stop_gradient, a rounding, a comparison and argmax all cut it, as does a custom gradient that does not list it. " +
+					"Go round with x + stop_gradient(f(x) - x), or weight a hard choice by its score. " +
+					"If it is meant to stay, make it untrainable.",
 			}
 		case w.conditional:
 			s.warn(fmt.Sprintf("the gradient of variable %q was zero in %d batches", w.Name, search.batches),
@@ -209,7 +210,8 @@ func (s *subject) checkReached(search *gradientSearch) error {
 // checkStart trains from the true initial values. A factor that starts at zero is fine, as long as the other one does not.
 func (s *subject) checkStart(moved *gradientSearch) error {
 	isStuck := func(w *searchedWeight) bool { return w.isIdle() && !moved.find(w.Name).isIdle() }
-	trained, err := s.searchGradients(setup{trueStart: true}, func(g *gradientSearch) bool { return slices.ContainsFunc(g.weights, isStuck) })
+	hasStuckWeight := func(g *gradientSearch) bool { return slices.ContainsFunc(g.weights, isStuck) }
+	trained, err := s.searchGradients(setup{trueStart: true}, hasStuckWeight)
 	if err != nil {
 		return err
 	}
@@ -255,8 +257,10 @@ func (s *subject) checkSlices(moved *gradientSearch) error {
 		first := observation{quantity: quantity{variable, w.Name}, Type: w.Type}.element(slices.Index(w.idle, true))
 		return &fault{
 			expected: "a gradient for all of a weight",
-			got:      fmt.Sprintf("%d of %d elements had no gradient in %d batches, such as %s", w.idleElements(), len(w.idle), search.batches, first),
-			fix:      "The slices of some tensor leave a part of it out, or take one part twice. Correct their bounds, or make the weight smaller.",
+			got: fmt.Sprintf("%d of %d elements had no gradient in %d batches, such as %s",
+				w.idleElements(), len(w.idle), search.batches, first),
+			fix: "The slices of some tensor leave a part of it out, or take one part twice. " +
+				"Correct their bounds, or make the weight smaller.",
 		}
 	}
 	return nil

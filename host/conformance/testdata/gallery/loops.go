@@ -5,7 +5,9 @@ import . "github.com/trainhost/trainhost/abi/guest"
 // overTime maps [batch, time, width] to the last state of a recurrence.
 func overTime(x Tensor, step func(state, x Tensor) Tensor) Tensor {
 	steps := x.Transpose(1, 0, 2)
-	last, _ := Scan(Fill(x.DType(), 0, x.Dim(0), x.Dim(2)), steps, func(state, x Tensor) (Tensor, Tensor) { return step(state, x), Tensor{} })
+	last, _ := Scan(Fill(x.DType(), 0, x.Dim(0), x.Dim(2)), steps, func(state, x Tensor) (Tensor, Tensor) {
+		return step(state, x), Tensor{}
+	})
 	return last
 }
 

@@ -101,7 +101,8 @@ func init() {
 	RegisterMethod("teacher_from_zero", teacher{fromZero: true}, Info{})
 	RegisterMethod("ok_teacher", teacher{}, Info{})
 
-	gan := Info{OwnLoss: true, ExampleJob: "model: [ok_noise, {type: dense, name: generator, units: 6}, {type: dense, name: critic, units: 1}]"}
+	const job = "model: [ok_noise, {type: dense, name: generator, units: 6}, {type: dense, name: critic, units: 1}]"
+	gan := Info{OwnLoss: true, ExampleJob: job}
 	RegisterMethod("idle_generator", adversaries(true), gan)
 	RegisterMethod("ok_gan", adversaries(false), gan)
 }
