@@ -224,6 +224,9 @@ func lowerBatchNormGrad(b *Builder, in []*Value, a Attrs) []*Value {
 	precision := b.Op("rsqrt", b.Add(variance, b.Like(variance, a.Float("epsilon"))))
 	centered := b.Sub(b.Cast(x, tensor.Float32), b.Reshape(mean, kept))
 	dBeta := b.Call("sum", Attrs{"axes": axes}, dy)
+	if x.Shape.Size() == 0 { // without an epsilon its precision is infinite, and would turn the empty sums into NaN
+		return list(x, dBeta, dBeta)
+	}
 	dGamma := b.Mul(b.Call("sum", Attrs{"axes": axes}, b.Mul(dy, centered)), precision)
 	offset, slope := b.Scale(dBeta, weight), b.Scale(b.Mul(dGamma, precision), weight)
 	residual := b.Sub(b.Sub(dy, b.Reshape(offset, kept)), b.Mul(centered, b.Reshape(slope, kept)))
