@@ -1,12 +1,16 @@
 package trace
 
+// A script is bytes that a player turns into host calls, as a guest would make them: first as a layer, and then as an optimizer
+// or as a method. Moves that the host refuses are dropped, so that nearly every script ends in a program that runs.
+
 import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
 	"math/rand/v2"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +24,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 	"github.com/trainhost/trainhost/internal/test/wattest"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -44,27 +49,46 @@ const identity = `
   (call $read (local.get $x) (i32.const 128) (local.get $size))
   (call $write (call $get (local.get $call) (i32.const 8) (i32.const 7) (i32.const 0)) (i32.const 128) (local.get $size)))`
 
-// FuzzCalls plays host calls as a layer and then as an optimizer. What the host
-// accepts must compile, and two steps on cpu must give what they give on reference.
+// FuzzCalls plays scripts. What the host accepts must compile, and two steps on cpu must give what they give on reference.
 func FuzzCalls(f *testing.F) {
-	plugins := loadIdentity(f)
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is so small that collecting it would take a third of the time
+	plugins := loadPlugins(f)
 	f.Add([]byte{})
 	for _, data := range randomScripts(1, 16) {
 		f.Add(data)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) { compareDevices(t, plugins, data) })
+	f.Fuzz(func(t *testing.T, data []byte) { newScript(plugins, data).compareDevices(t) })
 }
 
 func TestRandomCallsRunAlikeOnBothDevices(t *testing.T) {
-	const scripts = 300
-	plugins, compared := loadIdentity(t), 0
+	const scripts = 400
+	plugins := loadPlugins(t)
+	compared := 0
+	played := map[string]bool{"reduce_gradients": true} // which is no move, since every optimizer starts with it
 	for _, data := range randomScripts(0, scripts) {
-		if compareDevices(t, plugins, data) {
-			compared++
+		s := newScript(plugins, data)
+		if !s.compareDevices(t) {
+			continue
+		}
+		compared++
+		for _, name := range strings.Fields(strings.Join(s.played, " ")) {
+			played[name] = true
 		}
 	}
 	if compared < scripts/2 {
 		t.Errorf("only %d of %d scripts ran, too few to test the devices", compared, scripts)
+	}
+	for _, section := range abi.Table() {
+		for _, f := range section.Functions {
+			if f.Phase == abi.Tracing && !played[f.Name] {
+				t.Errorf("no script that ran has called %s; give the player a move for it", f.Name)
+			}
+		}
+	}
+	for _, op := range publicOps {
+		if !played[op.Name] {
+			t.Errorf("no script that ran has applied %s; teach the player its inputs", op.Name)
+		}
 	}
 }
 
@@ -75,102 +99,133 @@ func randomScripts(seed byte, count int) [][]byte {
 	return slices.Collect(slices.Chunk(data, size))
 }
 
-func loadIdentity(t testing.TB) *plugin.Registry {
+func loadPlugins(t testing.TB) *plugin.Registry {
 	plugins, err := plugin.Open(context.Background(), plugin.Config{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	tooltest.Check(t, err)
 	t.Cleanup(func() { _ = plugins.Close() })
-	if _, err := plugins.Load(t.Context(), "identity.wasm", wattest.Assemble(t, identity)); err != nil {
-		t.Fatal(err)
+	sgd, err := os.ReadFile("../../../examples/plugins/sgd-wat/sgd.wat")
+	tooltest.Check(t, err)
+	for name, text := range map[string]string{"identity.wasm": identity, "sgd.wasm": string(sgd)} {
+		_, err := plugins.Load(t.Context(), name, wattest.Assemble(t, text))
+		tooltest.Check(t, err)
 	}
 	return plugins
 }
 
-const mostMoves = 32
+const mostMoves = 40
 
 // script is what a plugin does, and the job that it does it in.
 type script struct {
-	plugins  *plugin.Registry
-	strategy strategies.Config
-	rows     int
-	// moves are the layer's and then the optimizer's. Those that the host refused are nil.
+	plugins       *plugin.Registry
+	data          []byte
+	strategy      strategies.Config
+	rows, threads int
+	hasMethod     bool
+	// moves are the layer's and then the optimizer's or the method's. Those that the host refused are nil.
 	moves [][]byte
+	// dropped says that the latest run met such a move, and played names the host functions and ops of its others.
+	dropped bool
+	played  []string
 }
 
-// errRefused means that the host did not accept a script, and errDropped that it may without one of its moves.
-var errRefused, errDropped = errors.New("refused"), errors.New("a move was dropped")
+func newScript(plugins *plugin.Registry, data []byte) *script {
+	padded := append(slices.Clone(data), make([]byte, moveSize)...)
+	job := &player{choices: padded[:moveSize]}
+	return &script{
+		plugins: plugins, data: data, rows: oneOf(job, 4, 6, 5, 1, 19), threads: 1 + job.below(2), hasMethod: job.below(4) == 3,
+		strategy: strategies.Config{Replicas: 1 + job.below(3), Name: oneOf(job, "mirrored", "central_storage")},
+		moves:    slices.Collect(slices.Chunk(padded[moveSize:min(len(padded), (1+mostMoves)*moveSize)], moveSize)),
+	}
+}
 
+func (s *script) layerMoves() [][]byte { return s.moves[:len(s.moves)*2/3] }
+func (s *script) laterMoves() [][]byte { return s.moves[len(s.moves)*2/3:] }
+
+// errRefused means that the host did not accept a script.
+var errRefused = errors.New("refused")
+
+var training = Mode{Mode: strategies.Mode{Training: true}}
+
+func (s *script) newPlayer(pass *Pass, kind abi.Kind, name string) *player {
+	component, _ := s.plugins.Find("identity")
+	component.Name, component.Kind = "player", kind
+	return &player{call: pass.newCall(Use{Component: component, Name: name}, nil)}
+}
+
+// playAll drops the moves that fail. A guest would be stopped at the first, so the script must then be traced again.
+// But the player goes on while it can, to find the others without a trace for each.
 func (s *script) playAll(p *player, moves [][]byte) ([]*graph.Value, error) {
 	for i, move := range moves {
-		if move != nil && p.play(move) != nil { // a guest would be stopped, so the trace cannot go on
-			moves[i] = nil
-			return nil, errDropped
+		if move == nil {
+			continue
+		}
+		scope := p.region
+		played, err := p.play(move)
+		if err == nil {
+			s.played = append(s.played, played)
+			continue
+		}
+		moves[i] = nil
+		s.dropped = true
+		if p.region != scope || p.tracer.checkGraph() != nil {
+			return nil, err
 		}
 	}
 	return p.finish()
 }
 
-func (s *script) trace(t *Tracer) (*strategies.Step, error) {
-	component, _ := s.plugins.Find("identity")
-	training := Mode{Mode: strategies.Mode{Training: true}}
-	pass := t.NewPass(training)
-	layer := &player{call: pass.newCall(Use{Component: component, Name: "layer"}, nil)}
-	input := func(name string, of tensor.Type) *graph.Value {
-		return t.Call("input", graph.Attrs{"name": name, "dtype": of.DType, "shape": of.Shape, "per_replica": true})
-	}
-	x := input("x", tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{t.Rows(), 4}})
-	ids := input("ids", tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{t.Rows()}})
-	err := errors.Join(
-		layer.keep(layer.CreateVariable("w", layer.recordWith("shape", []int{4, 4}, "initializer", "he_normal"))),
-		layer.keep(layer.ReadVariable(layer.variables[0])),
-		layer.keep(layer.handOutOne(ids, nil)),
-		layer.keep(layer.handOutOne(t.Reshape(x, tensor.Shape{t.Rows(), 2, 2, 1}), nil)),
-		layer.keep(layer.handOutOne(x, nil)),
+// playedBatch is a replica's inputs.
+type playedBatch struct{ x, ids *graph.Value }
+
+// playLayer returns the values to compare, and a loss that depends on all of them.
+func (s *script) playLayer(t *Tracer, mode Mode, batch playedBatch) (shown []*graph.Value, loss *graph.Value, err error) {
+	pass := t.NewPass(mode)
+	p := s.newPlayer(pass, abi.KindLayer, "layer")
+	err = errors.Join(
+		p.keep(p.CreateVariable("w", p.recordWith("shape", []int{4, 4}, "initializer", "he_normal"))),
+		p.keep(p.ReadVariable(p.variable())),
+		p.keep(p.handOutOne(batch.ids, nil)),
+		p.keep(p.handOutOne(t.Reshape(batch.x, tensor.Shape{t.Rows(), 2, 2, 1}), nil)),
+		p.keep(p.handOutOne(batch.x, nil)),
 	)
 	if err == nil {
-		err = layer.keep(layer.Op("matmul", []Handle{layer.tensors[3], layer.tensors[0]}, 0))
+		err = p.keep(p.Op("matmul", []Handle{p.tensors[3], p.tensors[0]}, 0))
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		shown, err = s.playAll(p, s.layerMoves())
 	}
-	split := len(s.moves) * 3 / 4
-	shown, err := s.playAll(layer, s.moves[:split])
-	if err != nil {
-		return nil, err
+	if err != nil || slices.Contains(pass.Losses, nil) {
+		return nil, nil, errors.Join(errRefused, err)
 	}
-	loss := t.Scalar(tensor.Float32, 0)
+	loss = t.Scalar(tensor.Float32, 0)
 	for _, value := range slices.Concat(shown, pass.Losses) {
 		loss = t.Add(loss, t.Sum(t.Op("tanh", t.Cast(value, tensor.Float32))))
 	}
 	for _, summary := range pass.Summaries {
 		shown = append(shown, summary.Share)
 	}
-	trainable := slices.DeleteFunc(slices.Clone(t.Strategy().Variables()), func(v *strategies.Variable) bool { return !v.Trainable })
-	gradients, err := t.VariableGradients(loss, t.Op("per_replica", t.Scalar(tensor.Float32, 1)), trainable)
+	return shown, loss, nil
+}
+
+func trainableOf(t *Tracer) []*strategies.Variable {
+	return slices.DeleteFunc(slices.Clone(t.Strategy().Variables()), func(v *strategies.Variable) bool { return !v.Trainable })
+}
+
+func (s *script) playPlainStep(t *Tracer, batch playedBatch) ([]*graph.Value, error) {
+	shown, loss, err := s.playLayer(t, training, batch)
 	if err != nil {
 		return nil, err
 	}
-	if len(gradients) > 0 {
-		component.Kind = abi.KindOptimizer
-		tx := t.Begin(strategies.StepPolicy{})
-		update := tx.Open([]strategies.Term{{Gradients: gradients}}, strategies.Clipping{})
-		optimizer := &player{call: t.wrap(update.Pass, training).newCall(Use{Component: component, Name: LoneOptimizer}, nil)}
-		more, err := s.optimize(optimizer, update, s.moves[split:])
-		if err == nil {
-			_, err = tx.Commit()
-		}
-		if err != nil {
-			return nil, err
-		}
-		shown = append(shown, more...)
+	gradients, err := t.VariableGradients(loss, t.Op("per_replica", t.Scalar(tensor.Float32, 1)), trainableOf(t))
+	if err != nil || len(gradients) == 0 {
+		return shown, err
 	}
-	return t.Finish(shown...)
-}
-
-func (s *script) optimize(p *player, update *strategies.Update, moves [][]byte) ([]*graph.Value, error) {
+	tx := t.Begin(strategies.StepPolicy{})
+	update := tx.Open([]strategies.Term{{Gradients: gradients}}, strategies.Clipping{})
+	p := s.newPlayer(t.wrap(update.Pass, training), abi.KindOptimizer, LoneOptimizer)
 	p.optimizer = &optimizerCall{update: update}
-	for _, gradient := range update.Local {
+	for position, gradient := range update.Local {
+		p.optimizer.positions = append(p.optimizer.positions, position)
 		p.optimizer.records = append(p.optimizer.records, &record{})
 		p.variables = append(p.variables, p.grant(&variableRef{Variable: gradient.Variable}))
 	}
@@ -181,102 +236,164 @@ func (s *script) optimize(p *player, update *strategies.Update, moves [][]byte) 
 		p.tensors = append(p.tensors, (*r)["gradient"].([]Handle)...)
 	}
 	p.shown = slices.Clone(p.tensors)
-	return s.playAll(p, moves)
+	more, err := s.playAll(p, s.laterMoves())
+	if err != nil {
+		return nil, err
+	}
+	_, err = tx.Commit()
+	return append(shown, more...), err
 }
 
-// run returns the outputs of two steps, and then the variables.
-func (s *script) run(ctx context.Context, device devices.Device) (results []*tensor.Tensor, err error) {
-	defer device.Close()
+// trace returns the step, and that of its plots or nil.
+func (s *script) trace(t *Tracer) (*strategies.Step, *Plots, error) {
+	batch := playedBatch{
+		x:   t.Input("x", tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{t.Rows(), 4}}, true),
+		ids: t.Input("ids", tensor.Type{DType: tensor.Int32, Shape: tensor.Shape{t.Rows()}}, true),
+	}
+	play := s.playPlainStep
+	if s.hasMethod {
+		play = s.playMethod
+	}
+	shown, err := play(t, batch)
+	if err != nil || s.dropped {
+		return nil, nil, errors.Join(errRefused, err)
+	}
+	step, err := t.Finish(shown...)
+	if err != nil {
+		return nil, nil, err
+	}
+	plots, err := t.TracePlots()
+	return step, plots, err
+}
+
+// compile returns the program of the plots if there are any, and then that of the step.
+func (s *script) compile(ctx context.Context, strategy *strategies.Strategy) ([]*strategies.Program, error) {
+	session := &Session{Plugins: s.plugins, Strategy: strategy, Limits: Limits{Nodes: 20_000, LoopNodes: 50_000}, Logger: zap.NewNop()}
+	plotSteps, steps := map[int]*strategies.Step{}, map[int]*strategies.Step{}
+	for _, rows := range slices.Compact(strategy.Shards(s.rows)) {
+		step, plots, err := s.trace(session.NewTracer(ctx, rows))
+		if err != nil {
+			return nil, errors.Join(errRefused, err)
+		}
+		steps[rows] = step
+		if plots != nil {
+			plotSteps[rows] = plots.Step
+		}
+	}
+	var programs []*strategies.Program
+	for _, byRows := range []map[int]*strategies.Step{plotSteps, steps} {
+		if len(byRows) < len(steps) {
+			continue
+		}
+		program, err := strategy.Compile(s.rows, func(rows int) (*strategies.Step, error) {
+			// Replicas must have the same outputs, which a real step sees to.
+			if len(byRows[rows].Graph().Outputs) != len(byRows[strategy.Shards(s.rows)[0]].Graph().Outputs) {
+				return nil, errRefused
+			}
+			return byRows[rows], nil
+		})
+		if err != nil && program == nil { // it never reached the device
+			err = errors.Join(errRefused, err)
+		}
+		if err != nil {
+			return nil, err
+		}
+		programs = append(programs, program)
+	}
+	return programs, nil
+}
+
+// run takes two steps and reads the variables, on reference and on a second device. It closes that unless a move was dropped.
+func (s *script) run(ctx context.Context, second devices.Device) (*paired, error) {
+	device := &paired{Device: reference.New(), second: second}
 	s.strategy.Device = device
+	s.dropped, s.played = false, nil
 	strategy, err := strategies.New(s.strategy)
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{Plugins: s.plugins, Strategy: strategy, Logger: zap.NewNop()}
-	// Replicas must have the same outputs, which a real step sees to.
-	var outputs []int
-	program, err := strategy.Compile(s.rows, func(rows int) (*strategies.Step, error) {
-		step, err := s.trace(session.NewTracer(ctx, rows))
-		if err != nil {
-			return nil, errors.Join(errRefused, err)
-		}
-		if outputs = append(outputs, len(step.Graph().Outputs)); outputs[0] != outputs[len(outputs)-1] {
-			return nil, errRefused
-		}
-		return step, nil
-	})
-	if err != nil && program == nil { // it never reached the device
-		err = errors.Join(errRefused, err)
+	programs, err := s.compile(ctx, strategy)
+	if s.dropped {
+		return s.run(ctx, second)
 	}
+	defer device.Close()
 	if err != nil {
 		return nil, err
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for batch := range int64(2) {
-		for replica, rows := range strategy.Shards(s.rows) {
-			x, ids := tensor.New(tensor.Float32, tensor.Shape{rows, 4}), tensor.New(tensor.Int32, tensor.Shape{rows})
-			for i := range 4 * rows {
-				x.Set(i, random.NormFloat64())
-				ids.Set(i/4, float64(random.IntN(2)))
+		for _, program := range programs {
+			for replica, rows := range strategy.Shards(s.rows) {
+				fill(program.Feeds[replica], rows, batch, random)
 			}
-			program.Feeds[replica]["x"], program.Feeds[replica]["ids"] = x, ids
-		}
-		outputs, err := program.Run(ctx, batch)
-		if err != nil {
-			return nil, err
-		}
-		for _, output := range slices.Concat(outputs...) {
-			results = append(results, output.Clone())
+			if _, err := program.Run(ctx, batch); err != nil {
+				return nil, err
+			}
 		}
 	}
 	for _, v := range strategy.Variables() {
-		value, err := strategy.Value(ctx, v)
-		if err != nil {
+		if _, err := strategy.Value(ctx, v); err != nil {
 			return nil, err
 		}
-		results = append(results, value)
 	}
-	return results, nil
+	return device, nil
+}
+
+func fill(feed devices.Feed, rows int, batch int64, random *rand.Rand) {
+	x := tensor.New(tensor.Float32, tensor.Shape{rows, 4})
+	ids := tensor.New(tensor.Int32, tensor.Shape{rows})
+	for i := range 4 * rows {
+		x.Set(i, random.NormFloat64())
+		ids.Set(i/4, float64(random.IntN(2)))
+	}
+	feed["x"] = x
+	feed["ids"] = ids
+	feed[StepInput] = tensor.Scalar(tensor.Int64, float64(batch))
+}
+
+// isBadValue holds for the errors that a step may have, whatever the host checked.
+func isBadValue(err error) bool {
+	_, isIndex := errors.AsType[*graph.RangeError](err)
+	_, isMatrix := errors.AsType[*graph.MatrixError](err)
+	return isIndex || isMatrix
 }
 
 // compareDevices reports whether the script ran.
-func compareDevices(t *testing.T, plugins *plugin.Registry, data []byte) bool {
-	data = append(slices.Clone(data), make([]byte, moveSize)...)
-	job := &player{choices: data[:moveSize]}
-	s := &script{plugins: plugins, rows: oneOf(job, 4, 6, 5, 1, 19), strategy: strategies.Config{Replicas: 1 + job.below(3), Name: oneOf(job, "mirrored", "central_storage")}}
-	s.moves = slices.Collect(slices.Chunk(data[moveSize:min(len(data), (1+mostMoves)*moveSize)], moveSize))
-	want, err := s.run(t.Context(), reference.New())
-	for errors.Is(err, errDropped) {
-		want, err = s.run(t.Context(), reference.New())
-	}
-	if _, outside := errors.AsType[*graph.RangeError](err); outside || errors.Is(err, errRefused) {
+func (s *script) compareDevices(t *testing.T) bool {
+	device, err := cpu.New(cpu.Config{Threads: s.threads})
+	tooltest.Check(t, err)
+	results, err := s.run(t.Context(), device)
+	switch {
+	case errors.Is(err, errRefused), isBadValue(err) && !errors.Is(err, errSecond):
 		return false
+	case err != nil && !isBadValue(err):
+		t.Fatalf("%v\ninput: %q", err, s.data)
+	case err == nil:
+		err = results.compare(1)
 	}
-	if err != nil {
-		t.Fatalf("reference: %v\ninput: %q", err, data)
+	if err == nil {
+		return true
 	}
-	device, err := cpu.New(cpu.Config{Threads: 1 + job.below(2)})
-	if err != nil {
-		t.Fatal(err)
+	if listing, sensitive := s.isSensitive(t.Context()); !sensitive {
+		t.Fatalf("cpu: %v\n%s\ninput: %q", err, listing, s.data)
 	}
-	got, err := s.run(t.Context(), device)
-	if err != nil {
-		t.Fatalf("cpu: %v\ninput: %q", err, data)
-	}
-	for i, w := range want {
-		if !got[i].Type().Equal(w.Type()) {
-			t.Fatalf("result %d is %v on cpu, but %v on reference\ninput: %q", i, got[i].Type(), w.Type(), data)
+	return false
+}
+
+// compare allows a share of the tolerance.
+func (d *paired) compare(share float64) error {
+	for i, want := range d.want {
+		got := d.got[i]
+		if !got.Type().Equal(want.Type()) {
+			return fmt.Errorf("result %d is %v, but %v on reference", i, got.Type(), want.Type())
 		}
-		for at := range w.Shape.Size() {
-			if g := got[i].At(at); !near(g, w.At(at), 1) {
-				if listing, sensitive := s.isSensitive(t.Context(), want); !sensitive {
-					t.Fatalf("element %d of result %d of %d is %v on cpu, but %v on reference\n%s\ninput: %q", at, i, len(want), g, w.At(at), listing, data)
-				}
-				return false
+		for at := range want.Shape.Size() {
+			if !near(got.At(at), want.At(at), share) {
+				return fmt.Errorf("element %d of result %d of %d is %v, but %v on reference", at, i, len(d.want), got.At(at), want.At(at))
 			}
 		}
 	}
-	return true
+	return nil
 }
 
 // near allows a share of the tolerance. Which value that is not finite comes out depends on the order of a sum.
@@ -289,74 +406,14 @@ func near(got, want, share float64) bool {
 }
 
 // isSensitive reports whether errors of the size of rounding change the script's results, so that no tolerance suits it.
-func (s *script) isSensitive(ctx context.Context, want []*tensor.Tensor) (listing string, sensitive bool) {
-	for seed := range 8 {
+func (s *script) isSensitive(ctx context.Context) (listing string, sensitive bool) {
+	for seed := range 16 {
 		device := &noisy{Device: reference.New(), seed: seed}
-		got, err := s.run(ctx, device)
-		if err != nil {
+		results, err := s.run(ctx, device)
+		if isBadValue(err) || (err == nil && results.compare(0.25) != nil) {
 			return "", true
 		}
-		for i, w := range want {
-			if !slices.EqualFunc(got[i].Float64s(), w.Float64s(), func(g, w float64) bool { return near(g, w, 0.25) }) {
-				return "", true
-			}
-		}
-		listing = device.listing.String()
+		listing = fmt.Sprintln(device.listing.String(), err)
 	}
 	return listing, false
-}
-
-// noisy is a device that disturbs each rounded result, and flushes tiny ones to zero as cpu does. With seed 0 it only rounds them.
-type noisy struct {
-	devices.Device
-	seed    int
-	listing strings.Builder
-}
-
-func (d *noisy) Compile(p devices.Program) (devices.Executable, error) {
-	var disturbed devices.Program
-	for replica, g := range p.Replicas {
-		// Equal expressions get equal errors, on every replica, so that mirrored values stay so.
-		digests := map[*graph.Node]uint32{}
-		finished, err := graph.Rewrite(g, func(b *graph.Builder, n *graph.Node, operands []*graph.Value) ([]*graph.Value, error) {
-			text, inputs := fmt.Sprint(d.seed, n.Op.Name), []int{}
-			for _, input := range n.Inputs {
-				if inputs = append(inputs, input.Node.ID); !n.Op.Collective {
-					text += fmt.Sprint(" ", digests[input.Node])
-				}
-			}
-			if digests[n] = crc32.ChecksumIEEE([]byte(text)); replica == 0 {
-				fmt.Fprintln(&d.listing, n.ID, n.Op.Name, inputs, n.Outputs, n.Attrs)
-			}
-			results := slices.Clone(b.Copy(n, operands))
-			for i, v := range results {
-				if d.seed == 0 { // reference keeps float32 values wider, except where they pass through the host
-					results[i] = b.Call("host_call", graph.Attrs{"func": copier{}, "results": []tensor.Type{v.Type}}, v)
-				} else if v.DType.IsFloat() && !n.Op.Exact && n.Op.Name != "host_call" {
-					results[i] = disturb(b, v, float64(digests[n]%9)/2-2)
-				}
-			}
-			return results, nil
-		})
-		if err != nil {
-			return nil, err
-		}
-		disturbed.Replicas = append(disturbed.Replicas, finished)
-	}
-	return d.Device.Compile(disturbed)
-}
-
-func disturb(b *graph.Builder, v *graph.Value, units float64) *graph.Value {
-	unit := map[tensor.DType]float64{tensor.Float32: 0x1p-22, tensor.Float16: 0x1p-10, tensor.BFloat16: 0x1p-7}[v.DType]
-	tiny := b.Op("less", b.Op("abs", v), b.Scalar(v.DType, 0x1p-126))
-	return b.Select(tiny, b.Scale(v, 0), b.Scale(v, 1+units*unit))
-}
-
-type copier struct{}
-
-func (copier) Key() string { return "copy" }
-
-func (copier) Call(_ context.Context, _ int, inputs, outputs []*tensor.Tensor) error {
-	copy(outputs[0].Data, inputs[0].Data)
-	return nil
 }

@@ -115,6 +115,36 @@ func TestALayerReadsGlobalStep(t *testing.T) {
 	})
 }
 
+func TestALossReadsGlobalStep(t *testing.T) {
+	config := configOf(t, "gain", 3)
+	config.Job = strings.Replace(config.Job, "loss: total", "loss: annealed", 1)
+	m := modeltest.New(t, config)
+	expectStep(t, m, 3, map[string]float64{"gain/w": -2})
+	expectStep(t, m, 2*-6, nil)
+}
+
+func TestAMetricsResultCanLoopWithinTheLimits(t *testing.T) {
+	conclude := func(turns int) (float64, error) {
+		config := configOf(t, "gain", 1, 2)
+		config.Job += fmt.Sprintf("\nmetrics: [{type: long_result, turns: %d}]", turns)
+		m := modeltest.New(t, config)
+		totals, err := m.Evaluate(t.Context(), m.Batch(config.X, config.Y))
+		if err == nil {
+			err = m.Conclude(t.Context(), &totals)
+		}
+		if err != nil {
+			return 0, err
+		}
+		scores := m.Scores(totals)
+		return scores[len(scores)-1].Value, nil
+	}
+	if result, err := conclude(4); err != nil || result != 3*16 {
+		t.Errorf("got %v, %v", result, err)
+	}
+	_, err := conclude(500_000_000)
+	expectError(t, err, "long_result", "--max-loop-nodes")
+}
+
 func TestMistakesInLoopsAndGradients(t *testing.T) {
 	for body, want := range map[string]string{
 		"write":     `variable "repeat/v": a loop's body cannot write a variable; keep the value in a carry, and write it after the loop`,

@@ -38,6 +38,18 @@ func TestPlotsCoverTheGlobalBatch(t *testing.T) {
 	}
 }
 
+func TestPlotsShowTheFirstCallOfAMethodOnTheLastBatch(t *testing.T) {
+	config := configOf(t, "gain, plots", 1, 2, 3)
+	config.Job += "\nmethod: sam\ntrain: {accumulate: 2}"
+	everywhere(t, config, func(t *testing.T, m *modeltest.Model) {
+		m.RequestPlots()
+		m.Step()
+		m.StepOn(modeltest.Floats(3, 4, 5, 6), config.Y)
+		values := m.TakePlots()[0].Histogram
+		modeltest.Near(t, "the range", []float64{values.Min, values.Max}, []float64{4, 6}, 0)
+	})
+}
+
 func TestAHistogramLeavesOutWhatIsNotFinite(t *testing.T) {
 	everywhere(t, configOf(t, "plots, gain", math.NaN(), -3e38, math.Inf(1), 3e38), func(t *testing.T, m *modeltest.Model) {
 		m.RequestPlots()

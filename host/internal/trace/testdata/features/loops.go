@@ -62,7 +62,20 @@ var bodies = map[string]func(x Tensor) Tensor{
 	},
 }
 
+// longResult is a metric whose result takes that many turns to double its total.
+type longResult struct {
+	Turns int `option:"turns"`
+}
+
+func (longResult) Tally(z, _, _ Tensor) Tally { return Tally{Totals: list(z.Sum())} }
+
+func (m longResult) Result(tally Tally) Tensor {
+	return Repeat(m.Turns, tally.Totals[0], func(x, _ Tensor) Tensor { return x.Scale(2) })
+}
+
 func init() {
+	RegisterTallyMetric("long_result", longResult{}, Info{})
+	RegisterLoss("annealed", LossFunc(func(z, _ Tensor) Tensor { return z.Sum(1).Mul(GlobalStep().Shift(1).Cast(Float32)) }), Info{})
 	RegisterLayer("repeat", repeat{Body: "shift"}, Info{})
 
 	// horner is the sum over its row of 2^k x[k], or backwards of 2^k x[last-k], plus the first stacked state.
