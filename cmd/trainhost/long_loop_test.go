@@ -95,3 +95,8 @@ func TestFlagsBoundLoops(t *testing.T) {
 		}
 	}
 }
+
+func TestTheGuideToLoops(t *testing.T) {
+	t.Parallel()
+	followPage(t, "../../docs/loops.md", t.TempDir())
+}
