@@ -23,6 +23,9 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// maxRounds bounds the programs of a step, each of which repeats the updates before it.
+const maxRounds = 128
+
 // roundPlan is made by the first trace, which has the most rows. All others follow it, since one step can have batches of any size.
 type roundPlan struct {
 	// totals is in the order of the trace, and rounds holds the round of each.
@@ -74,6 +77,10 @@ func (tx *Transaction) keep(of tensor.Type, part *graph.Value, add func(soFar *g
 	t := tx.trace
 	plan := &t.strategy.plan
 	round := tx.timingOf(part).round
+	if round >= maxRounds {
+		return nil, fmt.Errorf("under accumulation the step needs more than %d rounds over its batches, one for each gradient or mean "+
+			"that depends on the one before; take fewer, or set train.accumulate to 1", maxRounds)
+	}
 	if !plan.isComplete {
 		total, err := t.strategy.variable(VariableSpec{
 			Type: of, Name: fmt.Sprint("method:host.total", tx.totals), Role: RoleTransient, Initializer: initializer.Spec{Type: "zeros"},

@@ -48,7 +48,7 @@ type ModelCall struct {
 	Columns, Masks Tensors
 	// Values gives layers' results, which are then not computed. "input" and "input:NAME" give an input without changing a target.
 	Values Tensors
-	// Weights holds a mirrored tensor to read in place of each of Variables.
+	// Weights holds a tensor to read in place of each of Variables. It must be mirrored if that one is.
 	Variables []Variable
 	Weights   []Tensor
 	// Inference runs the layers as an evaluation does.

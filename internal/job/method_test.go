@@ -91,3 +91,10 @@ func TestMistakesInAMethodOrAGroup(t *testing.T) {
 		}
 	}
 }
+
+func TestNoModelIsChosenWithoutALoss(t *testing.T) {
+	_, err := ParseBuiltin("built-in job", []byte(small), Set("data.train=points.csv"), Set("loss=null"), Set("method=gan"))
+	if err == nil || !strings.Contains(err.Error(), "write a job file with a model") {
+		t.Errorf("it gave %v", err)
+	}
+}

@@ -1,7 +1,11 @@
 // Package methods holds the stock methods, which own the training step.
 package methods
 
-import "github.com/trainhost/trainhost/abi/guest"
+import (
+	"slices"
+
+	"github.com/trainhost/trainhost/abi/guest"
+)
 
 func init() {
 	guest.RegisterMethod("sam", sam{Rho: 0.05}, guest.Info{
@@ -15,19 +19,23 @@ type sam struct {
 }
 
 func (m sam) Step() guest.Tensor {
-	variables := guest.ModelVariables()
+	variables, state := guest.ModelVariables(), guest.ModelState()
+	// The second pass differs from the first only in its weights. It has the same state, and drops the same units.
+	var standIns []guest.Tensor
+	for _, v := range state {
+		standIns = append(standIns, v.Read())
+	}
 	first := guest.CallModel(guest.ModelCall{Loss: true})
 	grads := guest.WeightGradients(first.Loss, variables)
 
 	scale := guest.Scalar(m.Rho).Div(norm(grads).Shift(1e-12))
-	uphill := make([]guest.Tensor, len(variables))
 	for i, v := range variables {
 		ascent := grads[i].Cast(guest.Float32).Mul(scale)
-		uphill[i] = v.Read().Add(ascent.StopGradient().Cast(v.DType()))
+		standIns = append(standIns, v.Read().Add(ascent.StopGradient().Cast(v.DType())))
 	}
-
-	// Both passes drop the same units, so that they see one loss.
-	second := guest.CallModel(guest.ModelCall{Loss: true, Variables: variables, Weights: uphill, DiscardWrites: true, RandomAs: &first})
+	second := guest.CallModel(guest.ModelCall{
+		Loss: true, Variables: slices.Concat(state, variables), Weights: standIns, DiscardWrites: true, RandomAs: &first,
+	})
 	guest.Minimize("", second.Loss, variables)
 	return first.Loss
 }

@@ -45,13 +45,11 @@ func methodsModule(t *testing.T) *modeltest.Module {
 	for _, block := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllSubmatch(page, -1) {
 		source = append(source, block[1]...)
 	}
-	probes, err := os.ReadFile("testdata/methods/probes.go")
-	tooltest.Check(t, err)
 	parent := t.TempDir()
 	tooltest.Check(t, pluginbuild.Scaffold{Name: "methods", Language: "go", Kind: "layer"}.Write(parent))
 	dir := filepath.Join(parent, "methods")
 	tooltest.Check(t, os.WriteFile(filepath.Join(dir, "plugin.go"), source, 0o644))
-	tooltest.Check(t, os.WriteFile(filepath.Join(dir, "probes.go"), probes, 0o644))
+	tooltest.Check(t, os.CopyFS(dir, os.DirFS("testdata/methods")))
 	builtMethods = modeltest.Build(t, dir)
 	return builtMethods
 }
@@ -364,6 +362,9 @@ func stateOf(m *modeltest.Model) map[string][][]float64 {
 const statefulNetwork = "model: [{type: dense, name: hidden, units: 3, use_bias: false, kernel_regularizer: {l2: 0.1}}, " +
 	"{type: batch_norm, name: bn, momentum: 0.5}, {type: dropout, rate: 0.25}, {type: dense, name: out, units: 2}]\n"
 
+// renormNetwork computes with its state in training too.
+var renormNetwork = strings.Replace(statefulNetwork, "momentum: 0.5", "renorm: true, renorm_momentum: 0.5", 1)
+
 // The plain step is held to TensorFlow's and Keras's by the reference cases.
 func TestAMethodWithOnePassIsThePlainStep(t *testing.T) {
 	ids := tensor.FromFloat64s(tensor.Int32, tensor.Shape{allRows, 2}, []float64{0, 1, 1, 4, 4, 4, 2, 0, 7, 1, 0, 0, 4, 2})
@@ -373,9 +374,7 @@ func TestAMethodWithOnePassIsThePlainStep(t *testing.T) {
 		x, y *tensor.Tensor
 	}{
 		"statistics, dropout and a regularizer": {statefulNetwork + mseAndAdam, oracleX, oracleY},
-		"state that a layer computes with": {
-			strings.Replace(statefulNetwork, "momentum: 0.5", "renorm: true, renorm_momentum: 0.5", 1) + mseAndAdam, oracleX, oracleY,
-		},
+		"state that a layer computes with":      {renormNetwork + mseAndAdam, oracleX, oracleY},
 		"a sum beside a mean": {
 			network + "optimizer: sgd\nloss: [{type: mse, reduction: sum, host: {weight: 0.5}}, mae]\n", oracleX, oracleY,
 		},
@@ -403,11 +402,11 @@ func TestAMethodWithOnePassIsThePlainStep(t *testing.T) {
 	}
 }
 
-func TestSAMsSecondPassHasTheSameDropoutAndMovesNoState(t *testing.T) {
+func TestSAMsSecondPassHasTheSameDropoutAndStateAndMovesNone(t *testing.T) {
 	for _, l := range []layout{whole, {"cpu", 2, []int{4, 3}, "float32"}} {
-		plain := modeltest.New(t, l.config(t, statefulNetwork+mseAndSGD, oracleX, oracleY))
-		still := modeltest.New(t, l.config(t, statefulNetwork+mseAndSGD+"method: {type: sam, rho: 0}", oracleX, oracleY))
-		moving := modeltest.New(t, l.config(t, statefulNetwork+mseAndSGD+sam, oracleX, oracleY))
+		plain := modeltest.New(t, l.config(t, renormNetwork+mseAndSGD, oracleX, oracleY))
+		still := modeltest.New(t, l.config(t, renormNetwork+mseAndSGD+"method: {type: sam, rho: 0}", oracleX, oracleY))
+		moving := modeltest.New(t, l.config(t, renormNetwork+mseAndSGD+sam, oracleX, oracleY))
 		for _, m := range []*modeltest.Model{plain, still, moving} {
 			l.step(t, m, oracleX, oracleY)
 		}
@@ -538,6 +537,16 @@ func TestMistakesOfAMethodAreRefused(t *testing.T) {
 		_, err := modeltest.Prepare(t, whole.config(t, network+mseAndSGD+"method: "+method, oracleX, oracleY))
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "job.yaml:4: method: "+method) {
 			t.Errorf("%s gave: %v\nwant: %s", method, err, want)
+		}
+	}
+	for method, want := range map[string]string{
+		"too_deep":   "more than 128 rounds over its batches",
+		"local_sum":  "use a mirrored variable with the aggregation SUM",
+		"skips_mean": "not the same ones at every batch size",
+	} {
+		_, err := modeltest.Prepare(t, scattered.config(t, network+mseAndSGD+"method: "+method, oracleX, oracleY))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("under accumulation, %s gave: %v\nwant: %s", method, err, want)
 		}
 	}
 	expectRefusal(t, whole.config(t, "model: [calls_model]\n"+mseAndSGD, oracleX, oracleY), "only a method's step hook can call it")

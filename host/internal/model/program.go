@@ -87,7 +87,7 @@ func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Si
 	}
 	p.figures = p.traces[strategy.Shards(signature.Rows)[0]].figures
 	p.memory = memoryOf(p.Plan())
-	if purpose == m.training && m.runsInRounds() {
+	if purpose == m.training && m.runsInRounds() && !slices.ContainsFunc(m.programs.recent, m.isTraining) { // the largest batch
 		p.memory.own += m.heldBytes(signature)
 	}
 	for replica, rows := range p.shards {

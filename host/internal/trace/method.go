@@ -186,3 +186,17 @@ func (h methodHost) ReplicaID() (Handle, error) {
 func (h methodHost) GlobalRows() (Handle, error) {
 	return h.handOutOne(h.method.transaction.StepRows(), nil)
 }
+
+// ReadVariable refuses a sum over the replicas' copies, which would count each of them once for every batch.
+func (h methodHost) ReadVariable(variable Handle) (Handle, error) {
+	v, err := h.variable(variable)
+	if err != nil {
+		return 0, err
+	}
+	isSum := v.Local && v.Aggregation == strategies.Sum && h.tracer.InCrossReplicaContext()
+	if isSum && h.method.transaction.Batches() > 1 {
+		return 0, fmt.Errorf("under accumulation, the sum of replica-local variable %q differs from batch to batch; "+
+			"use a mirrored variable with the aggregation SUM", v.Name)
+	}
+	return h.call.ReadVariable(variable)
+}

@@ -134,7 +134,7 @@ func (c *call) standIn(v *strategies.Variable, h Handle) (*graph.Value, error) {
 		return nil, fmt.Errorf("variable %q is not the model's, so nothing can stand in for it", v.Name)
 	case !weight.Equal(v.Type):
 		return nil, fmt.Errorf("variable %q is %v, but what stands in for it is %v", v.Name, v.Type, weight.Type)
-	case weight.PerReplica:
+	case weight.PerReplica && !v.Local:
 		return nil, fmt.Errorf("what stands in for variable %q differs between replicas; %s", v.Name, wholeAdvice)
 	}
 	return weight, nil

@@ -149,6 +149,23 @@ var mistakes = map[string]func(){
 	"local_condition": func() {
 		guest.If(guest.Column("x").Sum().Less(guest.Scalar(0)), func() []guest.Tensor { loss(); return nil }, nil)
 	},
+	"too_deep": func() {
+		x := guest.Column("x")
+		for range 200 {
+			x = x.Sub(guest.BatchMean(x))
+		}
+	},
+	"local_sum": func() {
+		count := guest.CreateVariable("count", guest.VariableSpec{ReplicaLocal: true, Aggregation: guest.Sum})
+		guest.MergeCall(func() []guest.Tensor { return []guest.Tensor{count.Read()} })
+	},
+	"skips_mean": func() {
+		x := guest.Column("x")
+		if x.Dim(0) > 1 {
+			guest.BatchMean(x)
+		}
+		guest.Minimize("", loss(), all())
+	},
 	"in_loop": func() {
 		guest.Repeat(2, guest.Fill(guest.Float32, 0), func(_, _ guest.Tensor) guest.Tensor { return loss() })
 	},
