@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/conformance"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
@@ -24,6 +25,7 @@ func TestTheGANLearnsARing(t *testing.T) {
 		tooltest.Check(t, err)
 		return host.Train(t.Context(), job, host.Options{Dir: t.TempDir(), Threads: 1})
 	}
+	t.Run("conformance", func(t *testing.T) { conformance.Test(t, module, conformance.Options{}) })
 	for name, replicas := range map[string]string{"one replica": "1", "three replicas": "3"} {
 		t.Run(name, func(t *testing.T) {
 			result, err := train(t, "strategy.replicas="+replicas)

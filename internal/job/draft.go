@@ -21,7 +21,8 @@ func ParseBuiltin(name string, text []byte, overrides ...Override) (*Job, error)
 		return Parse(name, text, overrides...)
 	}
 	if len(draft.Losses) == 0 {
-		return nil, draft.Method.Pos.Errorf("a model can be chosen for the data only by a loss, and the job has none; write a job file with a model")
+		return nil, draft.Method.Pos.Errorf("a model can be chosen for the data only by a loss, and the job has none; " +
+			"write a job file with a model")
 	}
 	draft.pending = overrides
 	return draft, nil

@@ -80,7 +80,8 @@ func readGroup(n *node) (Group, error) {
 		Ranks: valueOf[[]int64](host, "rank"), Type: valueOf[string](options, "type"), Pos: n.pos, given: rest,
 	}
 	if len(group.Variables)+len(group.Collections)+len(group.Ranks) == 0 {
-		return Group{}, n.pos.Errorf(`an optimizer group needs variables, collections or a rank, as in {variables: ["*/bias"]} or {host: {rank: 2}}`)
+		return Group{}, n.pos.Errorf(`an optimizer group needs variables, collections or a rank, ` +
+			`as in {variables: ["*/bias"]} or {host: {rank: 2}}`)
 	}
 	for _, glob := range group.Variables {
 		if _, err := path.Match(glob, ""); err != nil {

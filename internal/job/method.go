@@ -59,7 +59,8 @@ func (j *Job) bindMethod(catalog Catalog) error {
 		return err
 	}
 	if len(j.Losses) == 0 && !definition.OwnLoss {
-		return method.Pos.Errorf("method: %v minimizes the job's loss, so the job needs one, such as `loss: softmax_cross_entropy`", definition)
+		return method.Pos.Errorf("method: %v minimizes the job's loss, so the job needs one, such as `loss: softmax_cross_entropy`",
+			definition)
 	}
 	method.Outputs = nil
 	for _, name := range method.outputs {

@@ -13,7 +13,9 @@ func bindWithMethods(text string, sets ...string) (*Job, error) {
 	for _, component := range []abi.Component{
 		{Name: "sam", Kind: abi.KindMethod, Options: []abi.Option{{Name: "rho", Type: abi.TypeFloat, Default: 0.05}}},
 		{Name: "gan", Kind: abi.KindMethod, OwnLoss: true},
-		{Name: "low_rank", Kind: abi.KindOptimizer, LearningRate: 0.02, Options: []abi.Option{{Name: "rank", Type: abi.TypeInt, Default: 4}}},
+		{Name: "low_rank", Kind: abi.KindOptimizer, LearningRate: 0.02, Options: []abi.Option{
+			{Name: "rank", Type: abi.TypeInt, Default: 4},
+		}},
 		{Name: "no_rate", Kind: abi.KindOptimizer},
 	} {
 		all[component.Name] = Definition{Component: component}

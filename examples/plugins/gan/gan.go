@@ -5,11 +5,12 @@ package gan
 import "github.com/trainhost/trainhost/abi/guest"
 
 func init() {
-	guest.RegisterLayer("noise", noise{Size: 8}, guest.Info{Doc: "Normal noise, with a row for each of its input's.", RandomInference: true})
+	guest.RegisterLayer("noise", noise{Size: 8}, guest.Info{Doc: "Normal noise for each row of its input.", RandomInference: true})
 	guest.RegisterMethod("wgan_gp", wgan{CriticSteps: 5, Penalty: 10}, guest.Info{
 		Doc:     "Trains a generator against a critic with a gradient penalty. The logged loss is the Wasserstein distance, by the critic.",
 		OwnLoss: true,
-		ExampleJob: `model: [noise, {type: dense, name: sample, units: 6}, {type: dense, units: 8}, tanh, {type: dense, name: score, units: 1}]
+		ExampleJob: `model: [noise, {type: dense, name: sample, units: 6}, {type: dense, units: 8}, tanh,
+  {type: dense, name: score, units: 1}]
 method: {type: wgan_gp, sample: sample, score: score, critic_steps: 2}`,
 	})
 }
@@ -23,7 +24,7 @@ func (l noise) Forward(x guest.Tensor) guest.Tensor {
 }
 
 type wgan struct {
-	Sample      string  `option:"sample,required" example:"sample" doc:"The generator's last layer, whose rows have the shape of the data's."`
+	Sample      string  `option:"sample,required" example:"sample" doc:"The generator's last layer, whose rows are like the data's."`
 	Score       string  `option:"score,required" example:"score" doc:"The critic's last layer."`
 	CriticSteps int     `option:"critic_steps" min:"1" doc:"The critic's updates for each of the generator's."`
 	Penalty     float64 `option:"penalty" min:"0" doc:"The weight of the gradient penalty."`

@@ -15,8 +15,8 @@ func FuzzMethods(f *testing.F) {
 		f.Add(seed, true)
 	}
 	f.Fuzz(func(t *testing.T, seed int32, wild bool) {
-		job := fmt.Sprintf("%sloss: mse\noptimizer: {type: sgd, learning_rate: 0.05, momentum: 0.5}\nmethod: {type: random, seed: %d, wild: %t}",
-			network, seed, wild)
+		job := fmt.Sprintf("%sloss: mse\noptimizer: {type: sgd, learning_rate: 0.05, momentum: 0.5}\n", network)
+		job += fmt.Sprintf("method: {type: random, seed: %d, wild: %t}", seed, wild)
 		var results [][]float64
 		for _, l := range []layout{whole, {"reference", 2, []int{3, 3, 1}, "float32"}} {
 			m, err := modeltest.Prepare(t, l.config(t, job, oracleX, oracleY))

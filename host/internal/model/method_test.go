@@ -25,7 +25,7 @@ import "github.com/trainhost/trainhost/abi/guest"
 
 func init() {
 	guest.RegisterMethod("adversarial", adversarial{}, guest.Info{})
-	guest.RegisterMethod("mixup", mixup{}, guest.Info{})
+	guest.RegisterMethod("mixup", mixup{}, guest.Info{PerReplicaStatistics: true})
 	guest.RegisterMethod("r_drop", rDrop{}, guest.Info{})
 	guest.RegisterMethod("mean_teacher", meanTeacher{}, guest.Info{})
 	guest.RegisterMethod("inner_step", innerStep{}, guest.Info{})
@@ -267,7 +267,7 @@ func TestAMethodSeesUnscaledValuesOfTheWholeStep(t *testing.T) {
 	want := map[string]float64{
 		"method/weight": slopeOf(lossAt, w)[:6].sum(), "method/general": slopeOf(lossAt, w)[:6].sum(),
 		"method/input": byInput.sum() / (2 * allRows), "method/hidden": byHidden.sum() / (3 * allRows),
-		"method/mean": inputRows.sum() / allRows,
+		"method/mean": inputRows.sum() / allRows, "method/through_mean": inputRows.squares() / allRows,
 	}
 	for _, l := range layouts {
 		t.Run(fmt.Sprint(l), func(t *testing.T) {
@@ -379,7 +379,8 @@ func TestAMethodWithOnePassIsThePlainStep(t *testing.T) {
 			network + "optimizer: sgd\nloss: [{type: mse, reduction: sum, host: {weight: 0.5}}, mae]\n", oracleX, oracleY,
 		},
 		"sparse rows and ignored labels": {
-			"model: [{type: embedding, input_dim: 9, output_dim: 3}]\noptimizer: {type: adagrad, learning_rate: 0.5, global_clipnorm: 0.1}\n" +
+			"model: [{type: embedding, input_dim: 9, output_dim: 3}]\n" +
+				"optimizer: {type: adagrad, learning_rate: 0.5, global_clipnorm: 0.1}\n" +
 				"loss: {type: softmax_cross_entropy, host: {ignore_label: -1}}\n", ids, labels,
 		},
 	} {
@@ -471,6 +472,7 @@ func TestSecondGradientsPassThroughASparseOne(t *testing.T) {
 func TestAnOverflowInAnyPassSkipsTheWholeStep(t *testing.T) {
 	poisoned := oracleX.Clone()
 	poisoned.Set(7, 0) // on the second replica of the first batch
+	moving := []string{"hidden/kernel:first:m", "out/kernel:second:m", "bn/moving_mean", "method:steps", "first:host.updates"}
 	for _, pass := range []string{"first", "second", "unused", "inputs"} {
 		for _, l := range []layout{{"reference", 1, []int{7}, "mixed_float16"}, {"cpu", 2, []int{4, 3}, "mixed_float16"}} {
 			t.Run(fmt.Sprint(pass, l), func(t *testing.T) {
@@ -478,7 +480,7 @@ func TestAnOverflowInAnyPassSkipsTheWholeStep(t *testing.T) {
 				start := stateOf(m)
 				l.step(t, m, oracleX, oracleY)
 				before := stateOf(m)
-				for _, name := range []string{"hidden/kernel:first:m", "out/kernel:second:m", "bn/moving_mean", "method:steps", "first:host.updates"} {
+				for _, name := range moving {
 					if before[name] == nil || slices.Equal(before[name][0], start[name][0]) {
 						t.Errorf("a clean step left %s at %v", name, before[name])
 					}

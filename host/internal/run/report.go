@@ -78,7 +78,8 @@ func reportedOutcome(result Result, failure error, paths shownPaths) (outcome re
 	case result.ModelStep != result.Step && len(result.Test) > 0:
 		first := result.Test[0]
 		step := humanize.Comma(result.ModelStep)
-		return report.Finished, fmt.Sprintf("The saved model is the best one, from step %s, with a test %s of %.4g.", step, first.Name, first.Value)
+		const best = "The saved model is the best one, from step %s, with a test %s of %.4g."
+		return report.Finished, fmt.Sprintf(best, step, first.Name, first.Value)
 	case result.StoppedEarly:
 		return report.Finished, "The run stopped early, as its evaluations no longer improved."
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/trainhost/trainhost/strategies"
 )
 
-var errNoGradient = errors.New("the loss depends on none of them; look for a stop_gradient, or for a call that read other weights or inputs")
+var errNoGradient = errors.New("the loss depends on none of them; look for a stop_gradient, or a call that read other weights or inputs")
 
 func (c *call) WeightGradients(loss Handle, handles []Handle) error {
 	if err := errors.Join(c.checkTotal(), c.spend(entryBytes*len(handles))); err != nil {
@@ -54,7 +54,8 @@ func (c *call) WeightGradients(loss Handle, handles []Handle) error {
 func (c *call) weight(h Handle) (strategies.Weight, error) {
 	if v, err := c.variable(h); err == nil {
 		if v.Local || !v.DType.IsFloat() {
-			return strategies.Weight{}, fmt.Errorf("variable %q is a %s %v, and only mirrored floats have gradients", v.Name, v.Kind(), v.Type)
+			return strategies.Weight{}, fmt.Errorf("variable %q is a %s %v, and only mirrored floats have gradients",
+				v.Name, v.Kind(), v.Type)
 		}
 		return strategies.Weight{Variable: v.Variable}, nil
 	}

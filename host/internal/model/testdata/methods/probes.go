@@ -71,6 +71,8 @@ var methods = map[string]methodFunc{
 		guest.Summary("input", guest.InputGradients(result.Loss, x)[0])
 		guest.Summary("hidden", guest.InputGradients(result.Loss, result.Outputs[0])[0])
 		guest.Summary("mean", guest.AllReduce(guest.Sum, x.Sum()).Div(guest.GlobalRows().Cast(guest.Float32)))
+		total := guest.AllReduce(guest.Mean, x.Square().Sum()).Scale(float64(guest.ReplicaCount()))
+		guest.Summary("through_mean", guest.InputGradients(total, x)[0].Mul(x))
 		guest.CreateVariable("steps", guest.VariableSpec{}).AssignAdd(guest.Scalar(1))
 		guest.CreateVariable("sum", guest.VariableSpec{Aggregation: guest.Sum}).AssignAdd(x.Sum())
 		guest.CreateVariable("local", guest.VariableSpec{Aggregation: guest.Sum, ReplicaLocal: true}).AssignAdd(x.Sum())

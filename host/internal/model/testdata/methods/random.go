@@ -73,6 +73,10 @@ var moves = []func(p *player){
 		rows := guest.GlobalRows().Cast(guest.Float32)
 		p.losses = append(p.losses, guest.AllReduce(guest.Sum, p.pick(p.inputs).Square().Sum()).Div(rows))
 	},
+	func(p *player) {
+		mean := guest.AllReduce(guest.Mean, p.pick(p.inputs).Sin().Sum())
+		p.losses = append(p.losses, mean.Scale(float64(guest.ReplicaCount())/10))
+	},
 	func(p *player) { p.weights = append(p.weights, guest.WeightGradients(p.objective(), all())) },
 	func(p *player) {
 		standIns := p.shifted()
