@@ -53,7 +53,7 @@ func (t *Trace) NewPass(mode Mode) *Pass {
 
 // CheckStandIn refuses a tensor that cannot be read in place of the variable.
 func (v *Variable) CheckStandIn(value *graph.Value) error {
-	if value.PerReplica || !value.Equal(v.Type) {
+	if (value.PerReplica && !v.Local) || !value.Equal(v.Type) {
 		return fmt.Errorf("what stands in for variable %q must be a mirrored %v", v.Name, v.Type)
 	}
 	return nil

@@ -388,7 +388,7 @@ func CallModel(spec Handle) Handle {
 	return hostCallModel(spec)
 }
 
-// FindVariables calls find_variables: A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+// FindVariables calls find_variables: A record with the model's trainable variables and its other state: those that a selection names, or all for 0.
 func FindVariables(selection Handle) Handle {
 	return hostFindVariables(selection)
 }
@@ -398,7 +398,7 @@ func BatchMean(value Handle) Handle {
 	return hostBatchMean(value)
 }
 
-// WeightGradients calls weight_gradients: Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+// WeightGradients calls weight_gradients: Replaces each variable, or mirrored tensor that stood in for one, with the loss's gradient: mirrored and unscaled.
 func WeightGradients(loss Handle, weights []Handle) {
 	hostWeightGradients(loss, unsafe.Pointer(unsafe.SliceData(weights)), uint32(len(weights)))
 }

@@ -409,7 +409,7 @@ export function callModel(spec: Handle): Handle {
   return host.callModel(spec);
 }
 
-/** A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state. */
+/** A record with the model's trainable variables and its other state: those that a selection names, or all for 0. */
 export function findVariables(selection: Handle): Handle {
   return host.findVariables(selection);
 }
@@ -419,7 +419,7 @@ export function batchMean(value: Handle): Handle {
   return host.batchMean(value);
 }
 
-/** Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled. */
+/** Replaces each variable, or mirrored tensor that stood in for one, with the loss's gradient: mirrored and unscaled. */
 export function weightGradients(loss: Handle, weights: Handle[]): void {
   host.weightGradients(loss, weights.dataStart, weights.length);
 }

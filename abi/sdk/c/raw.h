@@ -252,13 +252,13 @@ TH_IMPORT("debug_print") void th_raw_debug_print(const char *label, size_t label
 // Applies the model, or a part of it, to the batch. It returns a record with its outputs, loss, variables and stream.
 TH_IMPORT("call_model") th_handle th_raw_call_model(th_handle spec);
 
-// A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+// A record with the model's trainable variables and its other state: those that a selection names, or all for 0.
 TH_IMPORT("find_variables") th_handle th_raw_find_variables(th_handle selection);
 
 // The mean of a scalar or of values per row over all rows of the step, as a mirrored float32 scalar with a gradient.
 TH_IMPORT("batch_mean") th_handle th_raw_batch_mean(th_handle value);
 
-// Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+// Replaces each variable, or mirrored tensor that stood in for one, with the loss's gradient: mirrored and unscaled.
 TH_IMPORT("weight_gradients") void th_raw_weight_gradients(th_handle loss, th_handle *weights, size_t weights_count);
 
 // Replaces each tensor of this replica's rows with the gradient of the step's loss, unscaled.

@@ -385,7 +385,7 @@ pub fn callModel(spec: Handle) Handle {
     return host.call_model(spec);
 }
 
-/// A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+/// A record with the model's trainable variables and its other state: those that a selection names, or all for 0.
 pub fn findVariables(selection: Handle) Handle {
     return host.find_variables(selection);
 }
@@ -395,7 +395,7 @@ pub fn batchMean(value: Handle) Handle {
     return host.batch_mean(value);
 }
 
-/// Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+/// Replaces each variable, or mirrored tensor that stood in for one, with the loss's gradient: mirrored and unscaled.
 pub fn weightGradients(loss: Handle, weights: []Handle) void {
     return host.weight_gradients(loss, address(weights), weights.len);
 }

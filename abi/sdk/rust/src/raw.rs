@@ -402,7 +402,7 @@ pub fn call_model(spec: Handle) -> Handle {
     unsafe { host::call_model(spec) }
 }
 
-/// A record with those of the model's variables that a selection names, or all for 0: the trainable variables, and the other state.
+/// A record with the model's trainable variables and its other state: those that a selection names, or all for 0.
 pub fn find_variables(selection: Handle) -> Handle {
     unsafe { host::find_variables(selection) }
 }
@@ -412,7 +412,7 @@ pub fn batch_mean(value: Handle) -> Handle {
     unsafe { host::batch_mean(value) }
 }
 
-/// Replaces each variable, or mirrored tensor that stood in for one, with the gradient of the step's loss: mirrored and unscaled.
+/// Replaces each variable, or mirrored tensor that stood in for one, with the loss's gradient: mirrored and unscaled.
 pub fn weight_gradients(loss: Handle, weights: &mut [Handle]) {
     unsafe { host::weight_gradients(loss, weights.as_mut_ptr(), weights.len()) }
 }
