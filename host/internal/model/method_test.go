@@ -469,6 +469,22 @@ func TestSecondGradientsPassThroughASparseOne(t *testing.T) {
 	modeltest.Near(t, "the table", got, want, rounding)
 }
 
+func TestAMethodLeavesOutPadding(t *testing.T) {
+	const layers = "model: [{type: embedding, input_dim: 5, output_dim: 1, mask_zero: true}, {type: gru, name: out, units: 1, " +
+		"return_sequences: true}]\n"
+	ids := tensor.FromFloat64s(tensor.Int32, tensor.Shape{allRows, 2}, []float64{3, 1, 1, 0, 4, 4, 2, 0, 0, 0, 1, 0, 4, 2})
+	y := tensor.FromFloat64s(tensor.Float32, tensor.Shape{allRows, 2, 1}, labelRows)
+	plain := modeltest.New(t, whole.config(t, layers+mseAndSGD, ids, y))
+	want := whole.step(t, plain, ids, y).Loss
+
+	still := modeltest.New(t, scattered.config(t, layers+mseAndSGD+"method: {type: sam, rho: 0}", ids, y))
+	scattered.step(t, still, ids, y)
+	expect(t, still, "embedding/embeddings", plain.Value("embedding/embeddings")...)
+
+	root := scattered.step(t, modeltest.New(t, scattered.config(t, layers+mseAndSGD+"method: own_mse", ids, y)), ids, y).Loss
+	modeltest.Near(t, "the method's own mean", []float64{root * root}, []float64{want}, rounding)
+}
+
 func TestAnOverflowInAnyPassSkipsTheWholeStep(t *testing.T) {
 	poisoned := oracleX.Clone()
 	poisoned.Set(7, 0) // on the second replica of the first batch
