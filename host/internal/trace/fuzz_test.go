@@ -6,6 +6,7 @@ package trace
 import (
 	"context"
 	"errors"
+	goflag "flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -51,7 +52,9 @@ const identity = `
 
 // FuzzCalls plays scripts. What the host accepts must compile, and two steps on cpu must give what they give on reference.
 func FuzzCalls(f *testing.F) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is so small that collecting it would take a third of the time
+	// Go spends up to a minute on shrinking each input that reaches new code. So many scripts do that it would do little else.
+	tooltest.Check(f, goflag.Set("test.fuzzminimizetime", "0"))
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is so small that it would be collected all the time
 	plugins := loadPlugins(f)
 	f.Add([]byte{})
 	for _, data := range randomScripts(1, 16) {
