@@ -15,12 +15,12 @@ var axisAttr = Attr{Name: "axis", Kind: KindInt}
 func init() {
 	define(Op{
 		Name: "reverse", Doc: "x with the positions along axis in the opposite order.",
-		Inputs: names("x"), Attrs: []Attr{axisAttr}, Traits: Traits{Exact: true, KeepsSign: true},
+		Inputs: names("x"), Attrs: []Attr{axisAttr}, Traits: Traits{AlongAxis: true, Exact: true, KeepsSign: true},
 		infer: anything.sameAlongAxis, reference: referenceReverse,
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value { return list(b.Call("reverse", n.Attrs, g[0])) },
 	})
 	define(Op{
-		Name: "cumsum", Inputs: names("x"), Traits: Traits{KeepsSign: true},
+		Name: "cumsum", Inputs: names("x"), Traits: Traits{AlongAxis: true, KeepsSign: true},
 		Doc: "The running sum along axis, accumulated in at least float32. With exclusive, an element is left out of its own sum. " +
 			"With reverse, the sum runs from the end.",
 		Attrs: []Attr{lastAxisAttr, {Name: "exclusive", Kind: KindBool, Default: false}, {Name: "reverse", Kind: KindBool, Default: false}},
@@ -38,7 +38,7 @@ func init() {
 	define(Op{
 		Name: "gather_along", Internal: true, Inputs: names("x indices"), Attrs: []Attr{axisAttr},
 		Doc:    "take_along_axis of operands whose other axes are equal.",
-		Traits: Traits{Indices: &Indices{Input: 1, Limit: lengthOfAxis}, Exact: true},
+		Traits: Traits{AlongAxis: true, Indices: &Indices{Input: 1, Limit: lengthOfAxis}, Exact: true},
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			_, err := bindAxis(a, len(in[0].Shape))
 			return []tensor.Type{{DType: in[0].DType, Shape: in[1].Shape}}, err

@@ -12,7 +12,7 @@ func init() {
 		Name: "dynamic_slice", Inputs: names("x offset"), Attrs: []Attr{axisAttr, {Name: "length", Kind: KindInt}},
 		Doc: "Positions [offset, offset + length) of one axis. The offset is an integer scalar, known only at run time. " +
 			"It is an error if they do not lie within x.",
-		Traits: Traits{Indices: &Indices{Input: 1, Limit: offsetLimit, IsOffset: true}, Exact: true},
+		Traits: Traits{AlongAxis: true, Indices: &Indices{Input: 1, Limit: offsetLimit, IsOffset: true}, Exact: true},
 		infer:  inferDynamicSlice,
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			zeros := b.Fill(n.Inputs[0].Type, 0)
@@ -26,7 +26,7 @@ func init() {
 		Name: "dynamic_update_slice", Inputs: names("x update offset"), Attrs: []Attr{axisAttr},
 		Doc: "x with update in place of the positions from offset on along axis. Their other axes are equal. " +
 			"The offset is an integer scalar, known only at run time. It is an error if the update does not lie within x.",
-		Traits: Traits{Indices: &Indices{Input: 2, Limit: offsetLimit, IsOffset: true}, Exact: true},
+		Traits: Traits{AlongAxis: true, Indices: &Indices{Input: 2, Limit: offsetLimit, IsOffset: true}, Exact: true},
 		infer:  inferDynamicUpdate,
 		gradient: func(b *Builder, n *Node, g []*Value) []*Value {
 			update, offset, axis := n.Inputs[1], n.Inputs[2], n.Attrs.Int("axis")

@@ -24,7 +24,7 @@ func init() {
 	define(Op{
 		Name: "gather", Inputs: names("x indices"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: 0}},
 		Doc:    "The slices of x at indices along axis, which the axes of indices replace. On a variable's axis 0, its gradient is sparse.",
-		Traits: Traits{Indices: &Indices{Input: 1, Limit: lengthOfAxis}, Exact: true},
+		Traits: Traits{AlongAxis: true, Indices: &Indices{Input: 1, Limit: lengthOfAxis}, Exact: true},
 		infer:  inferGather, gradient: gatherGradient, reference: referenceGather,
 	})
 	define(Op{

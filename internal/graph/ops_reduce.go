@@ -118,7 +118,7 @@ func init() {
 	define(Op{
 		Name: "argmax", Doc: "The int32 position of the first largest element along axis, which is removed. A NaN is passed over, unless it comes first: then the result is 0.",
 		Inputs: names("x"), Attrs: []Attr{{Name: "axis", Kind: KindInt, Default: -1}},
-		Traits: Traits{NoGradient: true}, infer: inferArgmax, reference: referenceArgmax,
+		Traits: Traits{AlongAxis: true, NoGradient: true}, infer: inferArgmax, reference: referenceArgmax,
 	})
 }
 

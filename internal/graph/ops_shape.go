@@ -49,13 +49,13 @@ func init() {
 	})
 	define(Op{
 		Name: "slice", Doc: "Positions [begin, end) of one axis. Negative ones count from the end.",
-		Traits: Traits{Exact: true, KeepsSign: true},
+		Traits: Traits{AlongAxis: true, Exact: true, KeepsSign: true},
 		Inputs: names("x"), infer: inferSlice, gradient: sliceGradient, reference: referenceSlice,
 		Attrs: []Attr{{Name: "axis", Kind: KindInt}, {Name: "begin", Kind: KindInt, Default: 0}, {Name: "end", Kind: KindInt, Optional: true}},
 	})
 	define(Op{
 		Name: "concat", Doc: "Joins tensors along one axis.",
-		Traits: Traits{Exact: true, KeepsSign: true},
+		Traits: Traits{AlongAxis: true, Exact: true, KeepsSign: true},
 		Inputs: names("x..."), Attrs: []Attr{{Name: "axis", Kind: KindInt}},
 		infer: inferConcat, gradient: concatGradient, reference: referenceConcat,
 	})

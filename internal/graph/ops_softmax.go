@@ -10,12 +10,12 @@ import (
 )
 
 func init() {
-	defineSoftmax("softmax", "exp(x) / sum(exp(x)) along axis.", Traits{Positive: true}, math.Exp,
+	defineSoftmax("softmax", "exp(x) / sum(exp(x)) along axis.", Traits{AlongAxis: true, Positive: true}, math.Exp,
 		func(b *Builder, y, g *Value, axes []int) *Value {
 			return b.Mul(y, b.Sub(g, b.reduceKeeping("sum", b.Mul(g, y), axes)))
 		},
 		func(b *Builder, _, exps, total *Value) *Value { return b.Div(exps, total) })
-	defineSoftmax("log_softmax", "x - log(sum(exp(x))) along axis.", Traits{}, func(x float64) float64 { return x },
+	defineSoftmax("log_softmax", "x - log(sum(exp(x))) along axis.", Traits{AlongAxis: true}, func(x float64) float64 { return x },
 		func(b *Builder, y, g *Value, axes []int) *Value {
 			return b.Sub(g, b.Mul(b.Op("exp", y), b.reduceKeeping("sum", g, axes)))
 		},

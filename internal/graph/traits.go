@@ -10,6 +10,8 @@ type Traits struct {
 	Elementwise bool
 	// Reduction ops fold the elements along the axes of the attribute "axes" into one. One element folds to itself.
 	Reduction bool
+	// AlongAxis ops work along the attribute "axis". They keep the axes before it, and treat each index into those on its own.
+	AlongAxis bool
 	// Window ops slide a window over NHWC images, and WindowOf gives its geometry. They are the
 	// convolutions, which are contractions too, the pools, and the gradients of both.
 	Window bool

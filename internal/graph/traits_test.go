@@ -101,6 +101,22 @@ func (s specimen) reduces() bool {
 	return len(s.Outputs) == 1 && slices.Equal(got[0], s.in[0]) && allNear(got[1], s.run(s.in))
 }
 
+// keepsEarlierAxesApart changes the first input at the first index into the axes before the op's own, and looks at all other indices.
+func (s specimen) keepsEarlierAxesApart() bool {
+	axis := s.Attrs.Int("axis")
+	earlier, result := s.Inputs[0].Shape[:axis], s.Outputs[0].Shape
+	if len(result) < axis || !result[:axis].Equal(earlier) {
+		return false
+	}
+	if earlier.Size() == 0 {
+		return true
+	}
+	in := s.with(0, func(x float64) float64 { return x })
+	clear(in[0][:len(in[0])/earlier.Size()])
+	changed := result[axis:].Size()
+	return allNear(s.run(in)[changed:], s.run(s.in)[changed:])
+}
+
 func (s specimen) hasItsWindowsShapes() bool {
 	w := graph.WindowOf(s.Node)
 	if w.Groups == 0 {
@@ -201,6 +217,7 @@ func TestOpsHaveTheTraitsThatTheyDeclare(t *testing.T) {
 		lacking string
 	}{
 		{"Reduction", func(op *graph.Op) bool { return op.Reduction }, specimen.reduces, "moments"},
+		{"AlongAxis", func(op *graph.Op) bool { return op.AlongAxis }, specimen.keepsEarlierAxesApart, "batch_norm"},
 		{"Window", func(op *graph.Op) bool { return op.Window }, specimen.hasItsWindowsShapes, "dot"},
 		{"Contraction", func(op *graph.Op) bool { return op.Contraction }, specimen.isBilinear, "max_pool_grad"},
 		{"Indices", func(op *graph.Op) bool { return op.Indices != nil }, specimen.checksItsIndices, "argmax"},

@@ -88,14 +88,19 @@ func widthAfter(result *graph.Value, input, width int) (int, bool) {
 	if axes == 0 || len(to) < axes || !to[:axes].Equal(from[:axes]) || !sparesAxes(n, input, axes) {
 		return 0, false
 	}
-	return to[axes:].Size(), true
+	parts := 1 // of a position, such as its heads
+	if width > 0 {
+		parts = width / from[axes:].Size()
+	}
+	return parts * to[axes:].Size(), true
 }
 
-// positionAxes returns how many first axes of a shape count the positions, or 0 if a reshape has cut across them.
+// positionAxes returns how many first axes of a shape count the positions, or equal parts of them. It is 0 for a scalar.
 // It goes by the last axes, since the first one is empty on a replica without rows.
 func positionAxes(shape tensor.Shape, width int) int {
 	for axes := 1; axes <= len(shape); axes++ {
-		if shape[axes:].Size() == width {
+		rest := shape[axes:].Size()
+		if rest == width || (rest > 0 && width%rest == 0) {
 			return axes
 		}
 	}
@@ -123,14 +128,10 @@ func sparesAxes(n *graph.Node, input, axes int) bool {
 		return n.Attrs.Int("axis") == 0
 	case op == "one_hot", op == "softmax_cross_entropy":
 		return true
-	case slices.Contains(opsAlongOneAxis, op):
+	case n.Op.AlongAxis:
 		return !isAmong(n.Attrs.Int("axis"))
 	}
 	return false
-}
-
-var opsAlongOneAxis = []string{
-	"argmax", "concat", "cumsum", "gather", "gather_along", "log_softmax", "rank_data", "reverse", "slice", "softmax", "sort_order",
 }
 
 // CheckMask refuses a value that is computed from a masked one in a way that takes no account of the mask.

@@ -23,11 +23,20 @@ func TestMasksAreFollowedOnlyWherePositionsStayApart(t *testing.T) {
 	sum := func(axis int) func(value) value {
 		return func(x value) value { return b.Call("sum", graph.Attrs{"axes": axis}, x) }
 	}
+	byHead := func(x value) value { return b.Op("matmul", b.Reshape(x, tensor.Shape{3, 3, 3, 1}), fill(1, 2)) }
+	flattened := func(then func(value) value) func(value) value {
+		return func(x value) value { return then(b.Reshape(x, tensor.Shape{3, 9})) }
+	}
+	offset := b.Scalar(tensor.Int32, 0)
+	sliceAt := func(axis int) func(value) value {
+		return func(x value) value { return b.Call("dynamic_slice", graph.Attrs{"axis": axis, "length": 3}, x, offset) }
+	}
 	for name, c := range map[string]struct {
 		compute func(x value) value
 		isKept  bool
 	}{
 		"a dense layer":               {func(x value) value { return b.Op("matmul", x, fill(3, 3)) }, true},
+		"a product for each head":     {byHead, true},
 		"a product along time":        {func(x value) value { return b.Op("matmul", fill(3, 3), x) }, false},
 		"products of positions":       {func(x value) value { return b.Call("matmul", graph.Attrs{"transpose_b": true}, x, x) }, false},
 		"a sum of features":           {sum(2), true},
@@ -37,6 +46,10 @@ func TestMasksAreFollowedOnlyWherePositionsStayApart(t *testing.T) {
 		"a running sum of features":   {along("cumsum", 2), true},
 		"a running sum over time":     {along("cumsum", 1), false},
 		"sorted features":             {along("sort", 2), true},
+		"features at an offset":       {sliceAt(2), true},
+		"time at an offset":           {sliceAt(1), false},
+		"a product of flattened rows": {flattened(func(x value) value { return b.Op("matmul", x, fill(9, 9)) }), false},
+		"reversed flattened rows":     {flattened(along("reverse", 1)), false},
 		"reversed time":               {along("reverse", -2), false},
 		"transposed features":         {transposed(0, 1, 3, 2), true},
 		"transposed time":             {transposed(0, 2, 1, 3), false},
