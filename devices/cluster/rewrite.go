@@ -40,7 +40,7 @@ func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 	r.token = r.Scalar(tokenType.DType, 0)
 	for _, n := range g.Nodes {
 		waits := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return !r.copies.Replaced(v) })
-		if waits && (n.Op.Collective || merge.CallsHost(n)) { // these keep their order
+		if waits && n.KeepsOrder() {
 			r.catchUp()
 			waits = false
 		}

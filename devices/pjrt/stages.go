@@ -114,14 +114,6 @@ func (s splitter) kindOf(n *graph.Node) kind {
 	return onDevice
 }
 
-// keepsItsPlace holds for host calls and collectives, whose order others can see, and for nodes with a host call in their body.
-func keepsItsPlace(n *graph.Node) bool {
-	if body := n.Body(); body != nil {
-		return slices.ContainsFunc(body.Nodes, keepsItsPlace)
-	}
-	return n.Op.Name == "host_call" || n.Op.Collective
-}
-
 // rounds groups the nodes by who runs them, from the last group to the first: the device has the even ones and the host the
 // odd ones. Each node runs as late as it can, so that the updates fall in the last program, which writes them in place.
 func (s splitter) rounds(g *graph.Graph) [][]*graph.Node {
@@ -135,7 +127,7 @@ func (s splitter) rounds(g *graph.Graph) [][]*graph.Node {
 		switch {
 		case s.kindOf(n) == onDevice:
 			round += round % 2
-		case keepsItsPlace(n):
+		case n.KeepsOrder():
 			round = max(round|1, nextOrdered)
 			nextOrdered = round
 		default:

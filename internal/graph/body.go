@@ -72,13 +72,27 @@ func (n *Node) Turns() int {
 	return 1
 }
 
+// Holds reports whether n matches, or a node in its body at any depth does.
+func (n *Node) Holds(matches func(*Node) bool) bool {
+	if matches(n) {
+		return true
+	}
+	body := n.Body()
+	return body != nil && slices.ContainsFunc(body.Nodes, func(inner *Node) bool { return inner.Holds(matches) })
+}
+
+// CallsHost reports whether n is a host call, or has one in its body.
+func (n *Node) CallsHost() bool {
+	return n.Holds(func(n *Node) bool { return n.Op.Name == "host_call" })
+}
+
 // HasEffect reports whether a node must run even if no result is used: it is a host call without results, or its body has one.
 func (n *Node) HasEffect() bool {
-	if body := n.Body(); body != nil {
-		return slices.ContainsFunc(body.Nodes, (*Node).HasEffect)
-	}
-	return len(n.Outputs) == 0
+	return n.Holds(func(n *Node) bool { return len(n.Outputs) == 0 && n.Body() == nil })
 }
+
+// KeepsOrder holds for collectives and for nodes that call the host. Others can see the order of those, so no pass may change it.
+func (n *Node) KeepsOrder() bool { return n.Op.Collective || n.CallsHost() }
 
 // Walk visits nodes in order, and after each node those of its body. turns is how often a node runs at most.
 // It is a float, since the product of nested loops' lengths can overflow an int.
@@ -186,8 +200,8 @@ func (s valueSet) hasAny(values []*Value) bool {
 	return slices.ContainsFunc(values, func(v *Value) bool { return s[v] })
 }
 
-// positions maps each value to its place in the list.
-func positions(values []*Value) map[*Value]int {
+// placesOf maps each value to its place in the list.
+func placesOf(values []*Value) map[*Value]int {
 	places := make(map[*Value]int, len(values))
 	for i, v := range values {
 		places[v] = i

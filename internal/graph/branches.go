@@ -18,9 +18,12 @@ func (b *Builder) Guarded(guard *Value) (restore func()) {
 	return func() { b.Guard = outer }
 }
 
+// RunsIf returns the guard of a builder's node, or nil. The node depends on it as on an input.
+func (n *Node) RunsIf() *Value { return n.guard }
+
 // isCostly holds for the nodes that must not run in vain, because of their time, their errors or their effect.
 func isCostly(n *Node) bool {
-	return n.Op.Contraction || n.Op.Window || n.Op.OnHost || n.Op.Name == "host_call" || n.Body() != nil
+	return n.Op.Contraction || n.Op.Window || n.Op.Sorts || n.Op.OnHost || n.Op.Name == "host_call" || n.Body() != nil
 }
 
 func isPerReplica(n *Node) bool {
@@ -88,12 +91,14 @@ type brancher struct {
 	open, postponed []*Node
 	// pending holds the results of both, and waiting those of the postponed ones.
 	pending, waiting valueSet
+	// skippable holds the results of if nodes, which may be zeros, and all that follows from them.
+	skippable valueSet
 }
 
 // formBranches returns a graph with if nodes in place of guards.
 func formBranches(g *Graph) (*Graph, error) {
 	clusters := costlyClusters(g.Nodes)
-	br := &brancher{pending: valueSet{}, waiting: valueSet{}}
+	br := &brancher{pending: valueSet{}, waiting: valueSet{}, skippable: valueSet{}}
 	br.copies.Rule = br.clone
 	for _, n := range g.Nodes {
 		switch {
@@ -103,10 +108,10 @@ func formBranches(g *Graph) (*Graph, error) {
 			}
 			br.open = append(br.open, n)
 			br.pending.add(n.Outputs...)
-		case n.Op.Collective || n.Op.Name == "host_call": // these keep their order
+		case n.KeepsOrder():
 			br.flush()
 			br.copies.Rewrite(n)
-		case br.pending.hasAny(n.Inputs):
+		case br.pending.hasAny(n.dependencies(nil)):
 			br.postponed = append(br.postponed, n)
 			br.pending.add(n.Outputs...)
 			br.waiting.add(n.Outputs...)
@@ -118,10 +123,18 @@ func formBranches(g *Graph) (*Graph, error) {
 	return br.Finish(br.copies.Values(g.Outputs), br.copies.Updates(g.Updates))
 }
 
-// clone types as per-replica what follows from a branch that only some replicas take.
+// clone copies a node that stays outside the if nodes.
 func (br *brancher) clone(n *Node, inputs []*Value) []*Value {
+	if br.skippable.hasAny(n.Inputs) {
+		br.skippable.add(n.Outputs...)
+	}
+	if n.guard != nil && br.skippable[n.Indices()] { // an index that was computed from zeros may be out of range
+		br.Origin = n.Origin
+		at := n.Op.Indices.Input
+		inputs[at] = br.Select(br.copies.Value(n.guard), inputs[at], br.Like(inputs[at], Padding))
+	}
 	outputs := br.Copy(n, inputs)
-	for i, output := range outputs {
+	for i, output := range outputs { // what follows from a branch that only some replicas take becomes per-replica
 		output.PerReplica = output.PerReplica || n.Outputs[i].PerReplica
 	}
 	return outputs
@@ -148,6 +161,7 @@ func (br *brancher) flush() {
 		results[i].PerReplica = results[i].PerReplica || output.PerReplica
 		br.copies.Replace(output, results[i])
 	}
+	br.skippable.add(body.Outputs...)
 	br.copies.Rewrite(br.postponed...)
 	br.open, br.postponed = nil, nil
 	br.pending, br.waiting = valueSet{}, valueSet{}

@@ -242,7 +242,7 @@ func (d *loopDraft) addScan(b *Builder) []*Value {
 	results := slices.Clone(b.add(ops["scan"], inputs, attrs, types).Outputs)
 
 	// The stack of a sequence's own slices is that sequence.
-	sliceAt := positions(body.Parameters[carries:][:len(d.sequences)])
+	sliceAt := placesOf(body.Parameters[carries:][:len(d.sequences)])
 	for i := carries; i < len(results); i++ {
 		if at, ok := sliceAt[d.outputs[i]]; ok {
 			results[i] = d.sequences[at].input

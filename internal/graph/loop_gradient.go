@@ -249,7 +249,7 @@ func (b *Builder) stackInScan(n *Node, values []*Value) []*Value {
 	wider := *n.Body() // copies of the node share the body
 	wider.Outputs = slices.Clip(wider.Outputs)
 	n.Outputs = slices.Clip(n.Outputs)
-	stackedAt := positions(wider.Outputs[carries:])
+	stackedAt := placesOf(wider.Outputs[carries:])
 	perReplica := slices.ContainsFunc(n.Inputs, func(v *Value) bool { return v.PerReplica })
 	stacks := make([]*Value, len(values))
 	for i, v := range values {
@@ -301,7 +301,7 @@ func reachedInScan(n *Node, g []*Value) valueSet {
 			outputs = append(outputs, body.Outputs[i])
 		}
 	}
-	parameterAt := positions(body.Parameters)
+	parameterAt := placesOf(body.Parameters)
 	return reachableFloats(outputs, func(v *Value) []*Value {
 		at, isParameter := parameterAt[v]
 		switch {

@@ -84,7 +84,7 @@ func (b *Builder) newRule(inputs, outputs, upstream, gradients []*Value) *custom
 	traced := enclosure{varying: valueSet{}, outputs: slices.DeleteFunc(slices.Clone(gradients), func(v *Value) bool { return v == nil })}
 	traced.varying.add(upstream...)
 	results := make([]*Value, len(outputs))
-	inputAt := positions(inputs)
+	inputAt := placesOf(inputs)
 	for i, output := range outputs {
 		if _, isInput := inputAt[output]; !isInput {
 			results[i] = output

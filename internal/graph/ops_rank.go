@@ -13,7 +13,7 @@ func init() {
 		Name: "rank_data", Inputs: names("x"), Attrs: []Attr{lastAxisAttr},
 		Doc: "The float32 rank of each element along axis, from 1 for the smallest. Equal elements share the mean of their ranks. " +
 			"A NaN is passed over, and has the rank NaN. No gradient.",
-		Traits: Traits{AlongAxis: true, NoGradient: true},
+		Traits: Traits{AlongAxis: true, Sorts: true, NoGradient: true},
 		infer: func(in []*Value, a Attrs) ([]tensor.Type, error) {
 			_, err := bindNumberedAxis(in[0], a)
 			return []tensor.Type{{DType: tensor.Float32, Shape: in[0].Shape}}, cmp.Or(err, floats.check(in...))

@@ -51,7 +51,7 @@ func init() {
 		Name: "sort_order", Internal: true, Inputs: names("x"),
 		Attrs:  []Attr{lastAxisAttr, descendingAttr, {Name: "length", Kind: KindInt, Optional: true}},
 		Doc:    "The first length positions of argsort (default: all).",
-		Traits: Traits{AlongAxis: true, NoGradient: true}, infer: inferSortOrder, reference: referenceSortOrder,
+		Traits: Traits{AlongAxis: true, Sorts: true, NoGradient: true}, infer: inferSortOrder, reference: referenceSortOrder,
 	})
 }
 

@@ -16,6 +16,3 @@ func Prune(g *Graph, updates []Update) (*Graph, error) {
 func ExtractUpdates(updates []Update) (*Graph, error) {
 	return newUsage(extraction{}).extract(nil, updates)
 }
-
-// RunsIf returns the bool scalar that a node of a builder runs under, or nil. The node depends on it as on an input.
-func (n *Node) RunsIf() *Value { return n.guard }

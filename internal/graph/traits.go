@@ -17,6 +17,8 @@ type Traits struct {
 	Window bool
 	// Contraction ops add up products of an element of each of their two inputs.
 	Contraction bool
+	// Sorts ops put the elements along an axis in order, which takes longer than a pass over them.
+	Sorts bool
 	// Indices is set for the ops that take indices.
 	Indices *Indices
 	// Collective ops combine the inputs of all replicas into mirrored results.

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop"
-	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
@@ -192,11 +191,11 @@ func (f *fuser) placeSingle(n *graph.Node) {
 	group.Nodes, group.Inputs, group.Outputs = []*graph.Node{n}, n.Inputs, n.Outputs
 	f.facts[n.ID].home = group
 	f.read(group, n.Inputs)
-	if merge.Holds(n, canFail) {
+	if n.Holds(canFail) {
 		group.After = f.lastChecked
 		group.follow(group.After)
 	}
-	if merge.Holds(n, failsFirst) {
+	if n.Holds(failsFirst) {
 		f.lastChecked = group
 	}
 }
