@@ -118,7 +118,7 @@ func (u *usage) needNode(n *Node) *usage {
 		return nil
 	}
 	inner := newUsage(extraction{effects: u.effects, guards: true})
-	inner.owner, inner.outer, inner.parameterAt = n, u, positions(body.Parameters)
+	inner.owner, inner.outer, inner.parameterAt = n, u, placesOf(body.Parameters)
 	u.nodes[n] = inner
 	if n.Op.Name != "scan" { // the condition
 		inner.need(body.Parameters[0])
@@ -238,6 +238,11 @@ func (c *copier) copyWithBody(n *Node, used *usage) {
 	carries, sequences := n.Attrs.Int("carries"), n.Attrs.Int("sequences")
 	inner := copier{usage: used}
 	inner.Origin = n.Origin
+	// After some turns a carry can depend on any input.
+	carriesDiffer := false
+	for i, parameter := range body.Parameters {
+		carriesDiffer = carriesDiffer || (used.values[parameter] && !isInlined(n, i) && c.copies.Value(n.Inputs[i]).PerReplica)
+	}
 	var inputs []*Value
 	keptCarries, keptSequences := 0, 0
 	for i, parameter := range body.Parameters {
@@ -249,7 +254,7 @@ func (c *copier) copyWithBody(n *Node, used *usage) {
 			continue
 		}
 		input := c.copies.Value(n.Inputs[i])
-		perReplica := input.PerReplica || (i < carries && n.Outputs[i].PerReplica)
+		perReplica := input.PerReplica || (i < carries && (carriesDiffer || n.Outputs[i].PerReplica))
 		inner.copies.Replace(parameter, inner.Parameter(len(inputs), parameter.Type, perReplica))
 		inputs = append(inputs, input)
 		if i < carries {

@@ -385,19 +385,22 @@ func TestCancellingEndsALongLoop(t *testing.T) {
 	}
 }
 
-func TestOnlyACostlyBranchBecomesAnIfNode(t *testing.T) {
+// While the inner loop is traced, nothing says yet that the outer carry will differ between the replicas.
+func TestACarryOfAnInnerLoopIsPerReplicaIfTheOuterOneBecomesSo(t *testing.T) {
 	c := graphtest.NewCase(1)
-	x, condition := c.Random(f32, 2, 2), c.Values(tensor.Bool, nil, 0)
-	restore := c.Guarded(condition)
-	cheap := c.Op("exp", x)
-	costly := c.Op("tanh", c.Op("matmul", x, x))
-	restore()
-	g, err := c.Finish(list(c.Select(condition, cheap, x), c.Select(condition, costly, x)), nil)
+	zero, own := c.Scalar(f32, 0), c.Input("own", tensor.Type{DType: f32}, true)
+	s := graph.Scan{Length: 2, Carries: list(zero)}
+	last, _ := scan(t, c, s, func(outer, _ []*graph.Value, _ *graph.Value) (next, outputs []*graph.Value) {
+		sums, _ := scan(t, c, s, func(inner, _ []*graph.Value, _ *graph.Value) (next, outputs []*graph.Value) {
+			return list(c.Add(inner[0], outer[0])), nil
+		})
+		return list(c.Add(sums[0], own)), nil
+	})
+	g, err := c.Finish(last, nil)
 	must(t, err)
-	if got := opNames(g.Nodes); got != "input input exp select if select" {
-		t.Fatalf("the graph is %s", got)
-	}
-	if got := opNames(g.Nodes[4].Body().Nodes); got != "parameter parameter dot tanh" {
-		t.Errorf("the branch is %s", got)
-	}
+	graph.Walk(g.Nodes, func(n *graph.Node, turns float64) {
+		if n.Op.Name == "parameter" && !n.Outputs[0].PerReplica {
+			t.Errorf("parameter %d of a body with %v turns is mirrored", n.Attrs.Int("index"), turns)
+		}
+	})
 }
