@@ -37,14 +37,11 @@ func planArena(order []*task) int {
 			if b.storage != nil {
 				continue
 			}
-			at := slices.IndexFunc(t.reads, func(read *buffer) bool {
-				return lastUse[read] == t && read.bytes == b.bytes && t.inPlace(write, read)
-			})
-			if at < 0 {
+			donor := t.donor(write, lastUse)
+			if donor == nil {
 				b.offset = regionOf(b).allocate(b.paddedBytes())
 				continue
 			}
-			donor := t.reads[at]
 			b.offset = donor.offset
 			lastUse[donor] = nil // its memory lives on as b's
 		}
@@ -60,6 +57,19 @@ func planArena(order []*task) int {
 		}
 	}
 	return large.size + small.size
+}
+
+// donor returns an input that dies with t and whose memory one of its writes can take, or nil.
+func (t *task) donor(write int, lastUse map[*buffer]*task) *buffer {
+	if t.separate {
+		return nil
+	}
+	for _, read := range t.reads {
+		if lastUse[read] == t && read.bytes == t.writes[write].bytes && t.inPlace(write, read) {
+			return read
+		}
+	}
+	return nil
 }
 
 // paddedBytes is the buffer's size in whole cache lines, and at least one.

@@ -71,6 +71,35 @@ func TestStacksOverwriteSpentSequences(t *testing.T) {
 	}
 }
 
+// The search for inputs to overwrite is cubic, so a loop with that many operands must do without it.
+func TestALoopWithManyOperandsOverwritesNone(t *testing.T) {
+	const count, length, width = 200, 4, 16
+	n := newNetwork()
+	x, table := n.state(length, width), n.state(width)
+	s := graph.Scan{Length: length, Carries: list(table)}
+	for i := range count {
+		s.Sequences = append(s.Sequences, n.Scale(x, float64(i+2)))
+	}
+	results := devicetest.Scan(t, &n.Builder, s, func(loop *graph.Loop) (_, outputs []*graph.Value) {
+		for _, slice := range loop.Slices {
+			outputs = append(outputs, n.Add(slice, loop.Carries[0]))
+		}
+		return list(n.Op("sin", outputs[0])), outputs
+	})
+	n.assign(table, results[0])
+	var sums []*graph.Value
+	for _, stack := range results[1:] {
+		sums = append(sums, n.Sum(stack))
+	}
+	step := n.finish(t, sums...)
+	if plan := n.plan(t, step, 1); plan.ActivationBytes-plan.OutputBytes < 2*count*x.Bytes() {
+		t.Errorf("the sequences and the stacks take only %d bytes", plan.ActivationBytes)
+	}
+	if at := n.firstMismatch(t, open(t, cpu.Config{}), step); at >= 0 {
+		t.Errorf("element %d differs", at)
+	}
+}
+
 func TestLoopUpdatesAVariableInPlace(t *testing.T) {
 	n := newNetwork()
 	table, indices := n.state(1<<12, 8), n.Values(tensor.Int32, tensor.Shape{3}, 7, 9, 7)

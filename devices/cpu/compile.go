@@ -117,6 +117,10 @@ func (c *compiler) compileGroup(group *fuse.Group) (*step, error) {
 	return &step{kernel: k}, nil
 }
 
+// mostSharingOperands bounds the loops and branches whose results may take their inputs' memory, since the search for
+// such pairs takes cubic time. A recurrent layer's gradient has a few dozen operands.
+const mostSharingOperands = 256
+
 func (c *compiler) addStep(s *step, rank int) *task {
 	t := &task{id: len(c.steps), rank: rank, inPlace: s.inPlace}
 	seen := make(map[*buffer]bool, len(s.in))
@@ -131,6 +135,7 @@ func (c *compiler) addStep(s *step, rank int) *task {
 	}
 	if s.body != nil {
 		t.writes = append(t.writes, s.body.workspace)
+		t.separate = len(s.in)+len(s.out) > mostSharingOperands
 	}
 	c.steps = append(c.steps, s)
 	c.tasks = append(c.tasks, t)

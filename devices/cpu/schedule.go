@@ -40,6 +40,8 @@ type task struct {
 	after *task
 	// inPlace reports whether one of writes may be the very memory of read.
 	inPlace func(write int, read *buffer) bool
+	// separate gives each of writes memory of its own, never that of a variable or of one of reads.
+	separate bool
 
 	// unmet counts the dependencies that have yet to run, and followers lists the tasks that depend on this one.
 	unmet     int
@@ -138,7 +140,7 @@ func (s *scheduler) enqueue(t *task) {
 // tasks have yet to read it. It returns nil if the write cannot go there however long it waits.
 func (t *task) overwrites(write int) (occupant *buffer, readers int) {
 	variable := t.writes[write].replaces
-	if variable == nil {
+	if variable == nil || t.separate {
 		return nil, 0
 	}
 	occupant = variable.occupant
