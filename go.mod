@@ -8,6 +8,7 @@ require (
 	github.com/bep/imagemeta v1.2.1
 	github.com/dustin/go-humanize v1.1.0
 	github.com/ebitengine/purego v0.11.3
+	github.com/edsrzf/mmap-go v1.2.0
 	github.com/goccy/go-yaml v1.19.2
 	github.com/gofrs/flock v0.13.2
 	github.com/hbollon/go-edlib v1.7.0

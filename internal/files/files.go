@@ -9,6 +9,8 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"strings"
+	"unicode"
 )
 
 // ReadBounded returns a file's content. Of one with more than limit bytes it returns limit+1,
@@ -64,4 +66,12 @@ func Diagnose(head []byte) error {
 		return errors.New("this is a zip archive, such as a .npz file or a PyTorch checkpoint")
 	}
 	return nil
+}
+
+// IsPortableName reports whether a path with slashes, which came from a file or a server, stays below the folder that
+// it is joined to on every system, and is safe to show.
+func IsPortableName(name string) bool {
+	const longest = 1024
+	isOdd := func(r rune) bool { return r == '\\' || r == ':' || !unicode.IsGraphic(r) }
+	return len(name) <= longest && name != "." && fs.ValidPath(name) && filepath.IsLocal(name) && !strings.ContainsFunc(name, isOdd)
 }

@@ -43,6 +43,32 @@ type entry struct {
 	name       string
 	typ        tensor.Type
 	begin, end int64
+	// unsupported is the file's name for a dtype that package tensor lacks. Then typ has only a shape.
+	unsupported string
+}
+
+// checkDType is the error of using a tensor whose dtype is not supported.
+func (e entry) checkDType() error {
+	if e.unsupported == "" {
+		return nil
+	}
+	return fmt.Errorf("tensor %.200q: the dtype %.40q is not supported; save it as F32, F16 or BF16", e.name, e.unsupported)
+}
+
+// read needs offsets that count from the file's start.
+func (e entry) read(r io.ReaderAt) (*tensor.Tensor, error) {
+	if err := e.checkDType(); err != nil {
+		return nil, err
+	}
+	t := tensor.New(e.typ.DType, e.typ.Shape)
+	if _, err := io.ReadFull(io.NewSectionReader(r, e.begin, e.end-e.begin), t.Data); err != nil {
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, errChanged
+		}
+		return nil, err
+	}
+	tidy(t.DType, t.Data)
+	return t, nil
 }
 
 // Read returns the tensors of a file by name. It checks the whole header before it allocates any of them.
@@ -52,6 +78,7 @@ func Read(path string) (map[string]*tensor.Tensor, error) {
 }
 
 // ReadChosen is Read for the tensors that load accepts. The others have no Data, and are in left too.
+// A tensor of an unsupported dtype is offered with the zero DType, and is an error only if it is accepted.
 func ReadChosen(path string, load func(name string, t tensor.Type) bool) (tensors map[string]*tensor.Tensor, left map[string]*Rows, err error) {
 	left = map[string]*Rows{}
 	if tensors, err = readFile(path, load, left); err != nil {
@@ -94,6 +121,26 @@ func readFile(path string, load func(string, tensor.Type) bool, left map[string]
 
 // decode asks load, if it is set, about each entry, with offsets that count from the file's start.
 func decode(r io.ReaderAt, size int64, load func(entry) bool) (map[string]*tensor.Tensor, error) {
+	entries, err := readEntries(r, size)
+	if err != nil {
+		return nil, err
+	}
+	tensors := make(map[string]*tensor.Tensor, len(entries))
+	for _, e := range entries {
+		if load != nil && !load(e) {
+			tensors[e.name] = &tensor.Tensor{DType: e.typ.DType, Shape: e.typ.Shape}
+			continue
+		}
+		tensors[e.name], err = e.read(r)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return tensors, nil
+}
+
+// readEntries checks the whole header, and returns its entries with offsets that count from the file's start.
+func readEntries(r io.ReaderAt, size int64) ([]entry, error) {
 	header, err := readHeader(r, size)
 	if err != nil {
 		return nil, err
@@ -106,20 +153,11 @@ func decode(r io.ReaderAt, size int64, load func(entry) bool) (map[string]*tenso
 	if err := checkLayout(entries, size-start); err != nil {
 		return nil, err
 	}
-	tensors := make(map[string]*tensor.Tensor, len(entries))
-	for _, e := range entries {
-		if e.begin, e.end = start+e.begin, start+e.end; load != nil && !load(e) {
-			tensors[e.name] = &tensor.Tensor{DType: e.typ.DType, Shape: e.typ.Shape}
-			continue
-		}
-		t := tensor.New(e.typ.DType, e.typ.Shape)
-		if _, err := io.ReadFull(io.NewSectionReader(r, e.begin, e.end-e.begin), t.Data); err != nil {
-			return nil, err
-		}
-		tidy(t.DType, t.Data)
-		tensors[e.name] = t
+	for i := range entries {
+		entries[i].begin += start
+		entries[i].end += start
 	}
-	return tensors, nil
+	return entries, nil
 }
 
 func readHeader(r io.ReaderAt, size int64) ([]byte, error) {
@@ -172,18 +210,23 @@ func parseHeader(header []byte) ([]entry, error) {
 
 func parseRecord(value []byte) (entry, error) {
 	var r record
-	if err := json.Unmarshal(value, &r); err != nil || r.Shape == nil || len(r.Offsets) != 2 {
+	if err := json.Unmarshal(value, &r); err != nil || r.DType == "" || r.Shape == nil || len(r.Offsets) != 2 {
 		return entry{}, errors.New("it needs a dtype, a shape and two data_offsets, with whole numbers that fit in 64 bits")
 	}
-	dtype := slices.Index(dtypeNames, r.DType)
-	if dtype <= 0 {
-		return entry{}, fmt.Errorf("the dtype %q is not supported; save it as F32", r.DType)
-	}
-	e := entry{typ: tensor.Type{DType: tensor.DType(dtype), Shape: r.Shape}, begin: r.Offsets[0], end: r.Offsets[1]}
+	e := entry{typ: tensor.Type{Shape: r.Shape}, begin: r.Offsets[0], end: r.Offsets[1]}
 	if err := e.typ.Shape.Check(); err != nil {
 		return entry{}, err
 	}
-	if e.begin < 0 || e.end < e.begin || e.end-e.begin != int64(e.typ.Bytes()) {
+	if e.begin < 0 || e.end < e.begin {
+		return entry{}, fmt.Errorf("its offsets %d and %d are not a range of bytes", e.begin, e.end)
+	}
+	dtype := slices.Index(dtypeNames, r.DType)
+	if dtype < 0 {
+		e.unsupported = r.DType
+		return e, nil
+	}
+	e.typ.DType = tensor.DType(dtype)
+	if e.end-e.begin != int64(e.typ.Bytes()) {
 		return entry{}, fmt.Errorf("%v needs %d bytes, but its offsets are %d and %d", e.typ, e.typ.Bytes(), e.begin, e.end)
 	}
 	return e, nil
