@@ -32,6 +32,21 @@ func (c *Column) Affine() (a Affine) {
 	return a
 }
 
+// Keeps reports whether Affine leaves that value as it is, wherever in a row it stands.
+func (c *Column) Keeps(value float64) bool {
+	if value != 0 && c.Scale != 1 {
+		return false
+	}
+	if s := c.Standardize; s != nil {
+		for i, mean := range s.Mean {
+			if mean != 0 || value != 0 && s.Std[i] != 1 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // scales returns one scale for all elements of a row, or one for each of a table's, whose one-hot values stay as they are.
 func (c *Column) scales() (scales []float64) {
 	if c.spans() == nil || c.Scale == 1 {

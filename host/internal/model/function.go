@@ -23,6 +23,8 @@ type Function struct {
 	Inputs map[string]tensor.Type
 	// Layers read only inputs and earlier layers. They name a first output by its layer alone.
 	Layers []Layer
+	// rescaled lists the inputs that are scaled or standardized before the layers see them.
+	rescaled []*data.Column
 }
 
 // Layer is one component of a Function.
@@ -51,6 +53,9 @@ func newFunction(j *job.Job, plugins *plugin.Registry, columns []*data.Column) *
 	for _, column := range columns {
 		if column.Input {
 			f.Inputs[column.Name] = column.Type()
+		}
+		if column.Input && column.Affine() != (data.Affine{}) {
+			f.rescaled = append(f.rescaled, column)
 		}
 	}
 	for _, layer := range j.Model {
@@ -119,8 +124,18 @@ func (f *Function) Apply(t *trace.Tracer, call Call) (*Result, error) {
 		return nil, err
 	}
 	pass := t.NewPass(call.Mode)
+	rescaled := rescaledInputs{}
+	for _, column := range f.rescaled {
+		if value := values[job.Input(column.Name)]; value != nil {
+			rescaled[graph.Resolve(value)] = column
+		}
+	}
 	for _, layer := range layers {
+		firstNode, firstMask := t.Len(), len(t.GivenMasks())
 		if err := layer.apply(pass, values); err != nil {
+			return nil, err
+		}
+		if err := rescaled.checkMasks(layer, t.Nodes()[firstNode:], t.GivenMasks()[firstMask:]); err != nil {
 			return nil, err
 		}
 		for _, ref := range layer.Outputs() {

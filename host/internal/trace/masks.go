@@ -187,6 +187,9 @@ func (t *Tracer) WithMask(v, mask *graph.Value) *graph.Value {
 	return result
 }
 
+// GivenMasks returns the masks that components have put on tensors so far, in order.
+func (t *Tracer) GivenMasks() []*graph.Value { return t.givenMasks }
+
 func (c *call) MaskOf(value Handle) (Handle, error) {
 	v, err := c.operand(value)
 	if err != nil {
@@ -216,5 +219,6 @@ func (c *call) WithMask(value, mask Handle) (Handle, error) {
 	case !startsWith(v.Shape, bools.Shape):
 		return 0, fmt.Errorf("a mask of shape %v does not have the first axes of %v", bools.Shape, v.Type)
 	}
+	c.tracer.givenMasks = append(c.tracer.givenMasks, bools)
 	return c.handOutOne(c.tracer.WithMask(v, bools), nil)
 }

@@ -70,6 +70,8 @@ type Tracer struct {
 	limits  Limits
 	masks   maskTracker
 	bytes   int
+	// givenMasks holds the masks that components have put on tensors.
+	givenMasks []*graph.Value
 	// loops holds the open ones, from the outermost. work is that of the loops among the first counted nodes.
 	loops   []*openLoop
 	work    loopWork
