@@ -20,6 +20,23 @@ const (
 	KindMetric    Kind = "metric"
 	KindOptimizer Kind = "optimizer"
 	KindMethod    Kind = "method"
+	// KindArchitecture is a whole pretrained model, named after the model_type of its config.json.
+	KindArchitecture Kind = "architecture"
+)
+
+// The tasks that an architecture can have.
+const (
+	// TaskCausalLM gives logits [batch, time, vocabulary] for the token after each one.
+	TaskCausalLM = "causal_lm"
+	// TaskClassification gives logits [batch, classes].
+	TaskClassification = "classification"
+)
+
+const (
+	// OptionNumLabels is the option through which an architecture learns the number of classes.
+	OptionNumLabels = "num_labels"
+	// HeadCollection holds the variables of a classifier's head, which a checkpoint may lack.
+	HeadCollection = "head"
 )
 
 // The hooks that the host can call.
@@ -33,7 +50,7 @@ const (
 	HookKernel            = "kernel"
 )
 
-// Component is one layer, loss, metric, optimizer or method.
+// Component is one layer, loss, metric, optimizer, method or architecture.
 type Component struct {
 	Name    string   `json:"name"`
 	Kind    Kind     `json:"kind"`
@@ -69,6 +86,15 @@ type Component struct {
 	OwnLoss bool `json:"own_loss,omitempty"`
 	// ExampleJob is for a method that needs a particular model: the YAML of the job's keys that the conformance suite trains it with.
 	ExampleJob string `json:"example_job,omitempty"`
+	// Tasks lists what an architecture can do. ClassNames has transformers' class for each, for an exported config.json.
+	Tasks      []string          `json:"tasks,omitempty"`
+	ClassNames map[string]string `json:"class_names,omitempty"`
+	// BasePrefix, with a dot, starts the names of an architecture's variables outside the head. A checkpoint may leave it out.
+	BasePrefix string `json:"base_prefix,omitempty"`
+	// PositionsOption names the option that holds an architecture's number of positions.
+	// A text may have that many tokens, less ReservedPositions.
+	PositionsOption   string `json:"positions_option,omitempty"`
+	ReservedPositions int    `json:"reserved_positions,omitempty"`
 	// LearningRate is an optimizer's default rate.
 	LearningRate float64  `json:"learning_rate,omitempty"`
 	Requires     []string `json:"requires,omitempty"`

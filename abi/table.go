@@ -63,6 +63,11 @@ func Table() []Section {
 		}},
 		{"Methods", methods()},
 		{"Masks", masks()},
+		{"Architectures", []Function{
+			fn(Tracing, "cache", "name:string value:handle axis:i32", Handle,
+				"Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, "+
+					"and returns all that the cache of that name has room for, from position 0 on."),
+		}},
 		{"Kernels", []Function{
 			fn(Tracing, "kernel", "name:string inputs:handles spec:handle", Handle, "Applies one of the module's own kernels as an op, and returns its first result."),
 			fn(Computing, "read_buffer", "buffer:handle data:buffer", "", "Copies all of a kernel's input into data, which has exactly its size."),

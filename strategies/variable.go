@@ -20,6 +20,8 @@ const (
 	RoleOptimizer Role = "optimizer"
 	// RoleTransient variables carry values between the batches of one step only.
 	RoleTransient Role = "transient"
+	// RoleCache variables carry values between the tokens of one generated text. They are replica-local, and never saved.
+	RoleCache Role = "cache"
 )
 
 // VariableSpec describes a variable to create.

@@ -57,6 +57,14 @@ type Info struct {
 	LazySparse bool
 	// LearningRate is an optimizer's default rate.
 	LearningRate float64
+	// ClassNames has an entry for each task of an architecture: the name of transformers' class, such as GPT2LMHeadModel.
+	ClassNames map[Task]string
+	// BasePrefix is an architecture's base_model_prefix in transformers. A checkpoint may leave it out of its names.
+	BasePrefix string
+	// PositionsOption names the option that holds an architecture's number of positions.
+	// A text may have that many tokens, less ReservedPositions.
+	PositionsOption   string
+	ReservedPositions int
 }
 
 // Input describes a tensor that a component takes.

@@ -58,6 +58,9 @@ func (c *component) describe() (object, error) {
 	if c.info.ExampleJob != "" {
 		described = append(described, member{"example_job", c.info.ExampleJob})
 	}
+	if c.kind == "architecture" {
+		described = append(described, c.info.describeArchitecture()...)
+	}
 	if c.hooks[tallyHook] != nil {
 		described = append(described, member{"tally", true}, member{"requires", []string{"tally"}})
 	}
@@ -117,7 +120,8 @@ func writeJSON(json *strings.Builder, value any) {
 	case v.Type() == reflect.TypeFor[object]():
 		members := value.(object)
 		writeList(json, "{", "}", len(members), func(i int) {
-			json.WriteString(`"` + members[i].key + `":`)
+			writeJSON(json, members[i].key)
+			json.WriteByte(':')
 			writeJSON(json, members[i].value)
 		})
 	case v.Kind() == reflect.Slice:

@@ -317,6 +317,10 @@ func hostWithMask(Handle, Handle) Handle {
 	panic(noHost)
 }
 
+func hostCache(string, Handle, int32) Handle {
+	panic(noHost)
+}
+
 func hostKernel(string, unsafe.Pointer, uint32, Handle) Handle {
 	panic(noHost)
 }

@@ -235,6 +235,9 @@ func hostMaskOf(Handle) Handle
 //go:wasmimport trainhost_v1 with_mask
 func hostWithMask(Handle, Handle) Handle
 
+//go:wasmimport trainhost_v1 cache
+func hostCache(string, Handle, int32) Handle
+
 //go:wasmimport trainhost_v1 kernel
 func hostKernel(string, unsafe.Pointer, uint32, Handle) Handle
 

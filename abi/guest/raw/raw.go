@@ -423,6 +423,11 @@ func WithMask(value Handle, mask Handle) Handle {
 	return hostWithMask(value, mask)
 }
 
+// Cache calls cache: Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, and returns all that the cache of that name has room for, from position 0 on.
+func Cache(name string, value Handle, axis int32) Handle {
+	return hostCache(name, value, axis)
+}
+
 // Kernel calls kernel: Applies one of the module's own kernels as an op, and returns its first result.
 func Kernel(name string, inputs []Handle, spec Handle) Handle {
 	return hostKernel(name, unsafe.Pointer(unsafe.SliceData(inputs)), uint32(len(inputs)), spec)

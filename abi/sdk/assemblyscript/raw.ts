@@ -445,6 +445,12 @@ export function withMask(value: Handle, mask: Handle): Handle {
   return host.withMask(value, mask);
 }
 
+/** Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, and returns all that the cache of that name has room for, from position 0 on. */
+export function cache(name: string, value: Handle, axis: i32): Handle {
+  const nameUtf8 = String.UTF8.encode(name);
+  return host.cache(changetype<usize>(nameUtf8), nameUtf8.byteLength, value, axis);
+}
+
 /** Applies one of the module's own kernels as an op, and returns its first result. */
 export function kernel(name: string, inputs: Handle[], spec: Handle): Handle {
   const nameUtf8 = String.UTF8.encode(name);
@@ -617,6 +623,8 @@ export namespace host {
   export declare function maskOf(value: Handle): Handle;
   @external("trainhost_v1", "with_mask")
   export declare function withMask(value: Handle, mask: Handle): Handle;
+  @external("trainhost_v1", "cache")
+  export declare function cache(name: usize, nameCount: i32, value: Handle, axis: i32): Handle;
   @external("trainhost_v1", "kernel")
   export declare function kernel(name: usize, nameCount: i32, inputs: usize, inputsCount: i32, spec: Handle): Handle;
   @external("trainhost_v1", "read_buffer")

@@ -273,6 +273,9 @@ TH_IMPORT("mask_of") th_handle th_raw_mask_of(th_handle value);
 // The same values with another mask, or with none if mask is 0.
 TH_IMPORT("with_mask") th_handle th_raw_with_mask(th_handle value, th_handle mask);
 
+// Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, and returns all that the cache of that name has room for, from position 0 on.
+TH_IMPORT("cache") th_handle th_raw_cache(const char *name, size_t name_count, th_handle value, int32_t axis);
+
 // Applies one of the module's own kernels as an op, and returns its first result.
 TH_IMPORT("kernel") th_handle th_raw_kernel(const char *name, size_t name_count, const th_handle *inputs, size_t inputs_count, th_handle spec);
 

@@ -420,6 +420,11 @@ pub fn withMask(value: Handle, mask: Handle) Handle {
     return host.with_mask(value, mask);
 }
 
+/// Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, and returns all that the cache of that name has room for, from position 0 on.
+pub fn cache(name: []const u8, value: Handle, axis: i32) Handle {
+    return host.cache(address(name), name.len, value, axis);
+}
+
 /// Applies one of the module's own kernels as an op, and returns its first result.
 pub fn kernel(name: []const u8, inputs: []const Handle, spec: Handle) Handle {
     return host.kernel(address(name), name.len, address(inputs), inputs.len, spec);
@@ -518,6 +523,7 @@ const host = struct {
     extern "trainhost_v1" fn apply_gradients(usize, usize, usize, usize, usize, usize) void;
     extern "trainhost_v1" fn mask_of(Handle) Handle;
     extern "trainhost_v1" fn with_mask(Handle, Handle) Handle;
+    extern "trainhost_v1" fn cache(usize, usize, Handle, i32) Handle;
     extern "trainhost_v1" fn kernel(usize, usize, usize, usize, Handle) Handle;
     extern "trainhost_v1" fn read_buffer(Handle, usize, usize) void;
     extern "trainhost_v1" fn write_buffer(Handle, usize, usize) void;

@@ -99,6 +99,7 @@ type Tracing interface {
 	ApplyGradients(optimizer string, variables []Handle, gradients []Handle) error
 	MaskOf(value Handle) (Handle, error)
 	WithMask(value Handle, mask Handle) (Handle, error)
+	Cache(name string, value Handle, axis int32) (Handle, error)
 	Kernel(name string, inputs []Handle, spec Handle) (Handle, error)
 }
 
@@ -1076,6 +1077,20 @@ var hostFuncs = []sandbox.HostFunc{
 				return a.err
 			}
 			return a.returnHandle(host.WithMask(value, mask))
+		}),
+	},
+	{
+		Name:    "cache",
+		Params:  []api.ValueType{api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32, api.ValueTypeI32},
+		Results: []api.ValueType{api.ValueTypeI32},
+		Call: bind("cache", "tracing", func(host Tracing, a *arguments) error {
+			name := a.nextString("name")
+			value := a.nextHandle("value")
+			axis := a.nextI32("axis")
+			if a.err != nil {
+				return a.err
+			}
+			return a.returnHandle(host.Cache(name, value, axis))
 		}),
 	},
 	{

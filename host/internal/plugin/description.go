@@ -131,8 +131,15 @@ func checkComponent(c *abi.Component) error {
 			return errors.New("it declares lazy_sparse, but has no sparse rule")
 		}
 	case abi.KindMethod:
+	case abi.KindArchitecture:
+		if err := checkArchitecture(c); err != nil {
+			return err
+		}
 	default:
-		return fmt.Errorf("its kind is %.80q, not layer, loss, metric, optimizer or method", c.Kind)
+		return fmt.Errorf("its kind is %.80q, not layer, loss, metric, optimizer, method or architecture", c.Kind)
+	}
+	if c.Kind != abi.KindArchitecture && len(c.Tasks) > 0 {
+		return fmt.Errorf("it declares tasks, which are for architectures, but its kind is %s", c.Kind)
 	}
 	if c.Kind != abi.KindMethod && (c.OwnLoss || c.ExampleJob != "") {
 		return fmt.Errorf("it declares own_loss or example_job, which are for methods, but its kind is %s", c.Kind)

@@ -29,7 +29,7 @@ type Registry struct {
 	components map[string]Component
 }
 
-// Component is a layer, loss, metric, optimizer or method, and the module that provides it.
+// Component is a layer, loss, metric, optimizer, method or architecture, and the module that provides it.
 type Component struct {
 	abi.Component
 	Module *Module

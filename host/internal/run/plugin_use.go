@@ -81,6 +81,8 @@ func howToUse(components []abi.Component) string {
 		switch component.Kind {
 		case abi.KindLayer:
 			line = fmt.Sprintf("model: [..., {%s}]", use)
+		case abi.KindArchitecture:
+			line = fmt.Sprintf("pretrained: {from: a model whose model_type is %s}", component.Name)
 		case abi.KindMetric:
 			line = fmt.Sprintf("metrics: [{%s}]", use)
 		}

@@ -16,6 +16,8 @@ type Use struct {
 	// Name is the layer's name, or one such as "loss" or "optimizer". Nested components add "/NAME".
 	Name    string
 	Options job.Options
+	// Task is for an architecture: abi.TaskCausalLM or abi.TaskClassification.
+	Task string
 	// Frozen components get no trainable variables.
 	Frozen bool
 	// FrozenLayers says by name, as in "block/bn", which layers act as frozen all the same: this one, or any that it calls.
@@ -66,8 +68,11 @@ func (p *Pass) newCall(use Use, caller *call) *call {
 	}
 	// No layer's name has a colon, so a loss's or an optimizer's variables cannot clash with a layer's.
 	c.root = &rootUse{Use: use, prefix: use.Name + ":"}
-	if use.Component.Kind == abi.KindLayer {
+	switch use.Component.Kind {
+	case abi.KindLayer:
 		c.root.prefix = use.Name + "/"
+	case abi.KindArchitecture: // its variables have the checkpoint's names
+		c.root.prefix = ""
 	}
 	return c
 }
@@ -116,6 +121,8 @@ func misfit(format string, args ...any) error {
 func (c *call) isOptimizer() bool { return c.use.Component.Kind == abi.KindOptimizer }
 
 func (c *call) isMethod() bool { return c.use.Component.Kind == abi.KindMethod }
+
+func (c *call) isArchitecture() bool { return c.use.Component.Kind == abi.KindArchitecture }
 
 // checkForward refuses what only a layer, a loss or a metric may do, in the replica context.
 func (c *call) checkForward() error {

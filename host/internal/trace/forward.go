@@ -11,7 +11,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// Forward runs a layer, a loss or a metric on inputs, and returns its outputs. One that a layer leaves out is nil.
+// Forward runs a layer, a loss, a metric or an architecture on inputs, and returns its outputs. One that a layer leaves out is nil.
+// An architecture takes ids [batch, time], perhaps with a mask, and then perhaps their token types. It returns logits.
 func (p *Pass) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
 	earlierLosses := len(p.Losses)
 	outputs, err := p.newCall(use, nil).forward(inputs)
@@ -20,7 +21,7 @@ func (p *Pass) Forward(use Use, inputs []*graph.Value) ([]*graph.Value, error) {
 	}
 	// The caller takes the padding out of what a loss or a metric returns.
 	checked := slices.Clone(p.Losses[earlierLosses:])
-	if use.Component.Kind == abi.KindLayer {
+	if use.Component.Kind == abi.KindLayer || use.Component.Kind == abi.KindArchitecture {
 		checked = append(checked, outputs...)
 	}
 	for _, value := range checked {
@@ -51,6 +52,9 @@ func (c *call) checkCreated() error {
 }
 
 func (c *call) forward(inputs []*graph.Value) ([]*graph.Value, error) {
+	if c.isArchitecture() {
+		return c.forwardArchitecture(inputs)
+	}
 	handles, err := c.grantInputs(inputs)
 	if err != nil {
 		return nil, err
@@ -75,7 +79,9 @@ func (c *call) outputs() ([]*graph.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	declared := map[abi.Kind]int{abi.KindLayer: len(c.use.Component.Outputs), abi.KindLoss: 1, abi.KindMetric: 2}[c.use.Component.Kind]
+	declared := map[abi.Kind]int{
+		abi.KindLayer: len(c.use.Component.Outputs), abi.KindLoss: 1, abi.KindMetric: 2, abi.KindArchitecture: 1,
+	}[c.use.Component.Kind]
 	want := declared - len(omitted)
 	if len(handles) != want {
 		return nil, fmt.Errorf("it returned %d tensors, but it must put %d in the call's field \"outputs\"", len(handles), want)

@@ -13,6 +13,8 @@ type Mode struct {
 	strategies.Mode
 	// Compute is the dtype that layers take and return. The default is float32.
 	Compute tensor.DType
+	// Cache is set in generation, where an architecture keeps what it has computed for earlier tokens.
+	Cache *Cache
 }
 
 // Pass runs components in one mode, and collects what they report.
@@ -24,6 +26,8 @@ type Pass struct {
 	mode   Mode
 	// summarized holds the names of its summaries, of all kinds.
 	summarized []string
+	// cached holds the names of the caches that it has asked for.
+	cached map[string]bool
 }
 
 // Reports is what components give besides their outputs.
@@ -51,5 +55,5 @@ func (t *Tracer) NewPass(mode Mode) *Pass { return t.wrap(t.Trace.NewPass(mode.M
 
 func (t *Tracer) wrap(pass *strategies.Pass, mode Mode) *Pass {
 	mode.Compute = cmp.Or(mode.Compute, tensor.Float32)
-	return &Pass{Pass: pass, tracer: t, mode: mode}
+	return &Pass{Pass: pass, tracer: t, mode: mode, cached: map[string]bool{}}
 }

@@ -38,7 +38,11 @@ func (c *call) variable(h Handle) (*variableRef, error) {
 }
 
 func (c *call) CreateVariable(name string, specRecord Handle) (Handle, error) {
-	if err := checkVariableName(name); err != nil {
+	checkName := checkVariableName
+	if c.isArchitecture() {
+		checkName = checkCheckpointName
+	}
+	if err := checkName(name); err != nil {
 		return 0, err
 	}
 	// A nested component's variables are keyed by their path below the job's layer.

@@ -15,7 +15,9 @@ import (
 const pluginsPath = "github.com/trainhost/trainhost/plugins/"
 
 // stockPlugins are the import paths of the bundled plugins.
-var stockPlugins = []string{pluginsPath + "batchnorm", pluginsPath + "layers", pluginsPath + "methods", pluginsPath + "optimizer"}
+var stockPlugins = []string{
+	pluginsPath + "architectures", pluginsPath + "batchnorm", pluginsPath + "layers", pluginsPath + "methods", pluginsPath + "optimizer",
+}
 
 // hashSources hashes the source of packages and of all that they import outside
 // the standard library. Tests, line endings and the compiler's version do not count.

@@ -437,6 +437,11 @@ pub fn with_mask(value: Handle, mask: Handle) -> Handle {
     unsafe { host::with_mask(value, mask) }
 }
 
+/// Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, and returns all that the cache of that name has room for, from position 0 on.
+pub fn cache(name: &str, value: Handle, axis: i32) -> Handle {
+    unsafe { host::cache(name.as_ptr(), name.len(), value, axis) }
+}
+
 /// Applies one of the module's own kernels as an op, and returns its first result.
 pub fn kernel(name: &str, inputs: &[Handle], spec: Handle) -> Handle {
     unsafe { host::kernel(name.as_ptr(), name.len(), inputs.as_ptr(), inputs.len(), spec) }
@@ -534,6 +539,7 @@ mod host {
         pub fn apply_gradients(optimizer: *const u8, optimizer_len: usize, variables: *const Handle, variables_len: usize, gradients: *const Handle, gradients_len: usize);
         pub fn mask_of(value: Handle) -> Handle;
         pub fn with_mask(value: Handle, mask: Handle) -> Handle;
+        pub fn cache(name: *const u8, name_len: usize, value: Handle, axis: i32) -> Handle;
         pub fn kernel(name: *const u8, name_len: usize, inputs: *const Handle, inputs_len: usize, spec: Handle) -> Handle;
         pub fn read_buffer(buffer: Handle, data: *mut u8, data_len: usize);
         pub fn write_buffer(buffer: Handle, data: *const u8, data_len: usize);
