@@ -59,8 +59,18 @@ func (b *Builder) Output(name, value string, row tensor.Type) {
 }
 
 func (b *Builder) output(name, value string, dtype tensor.DType, shape []length) {
-	b.nodes.embed(graphNodes, nodeProto("Identity", nil, []string{value}, name))
+	b.rename(name, value, dtype)
 	b.rest.embed(graphOutputs, valueInfoProto(name, dtype, shape))
+}
+
+// rename gives a value the name of an output. A float gets a Cast that changes nothing: ONNX Runtime 1.32 would remove
+// an Identity, and lose the value for a product that it has fused with a transpose and a sum.
+func (b *Builder) rename(name, value string, dtype tensor.DType) {
+	if dtype == tensor.Float32 {
+		b.nodes.embed(graphNodes, nodeProto("Cast", Attrs{"to": dtypeCodes[dtype]}, []string{value}, name))
+	} else {
+		b.nodes.embed(graphNodes, nodeProto("Identity", nil, []string{value}, name))
+	}
 }
 
 func (b *Builder) newName(stem string) string {

@@ -36,7 +36,8 @@ func (w *writer) subgraph(inputs []port, write func() ([]port, error)) (message,
 		return message{}, err
 	}
 	for i, output := range outputs { // each must be a value of the sub-graph's own
-		outputs[i].name = w.Op("Identity", output.name)
+		outputs[i].name = w.newName(w.Scope + "/output")
+		w.rename(outputs[i].name, output.name, output.dtype)
 	}
 	body := w.nodes
 	body.text(graphName, w.newName(outerScope+"/body"))

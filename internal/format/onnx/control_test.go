@@ -92,6 +92,28 @@ func TestBodiesAtAnyBatchSize(t *testing.T) {
 	s.Finish(t)
 }
 
+func TestAnOutputCanFeedAProductToo(t *testing.T) {
+	t.Parallel()
+	s := newSuite(t)
+	for _, inLoop := range []bool{false, true} {
+		c := graphtest.NewCase(1)
+		x, keys := c.Random(tensor.Float32, 3, 3), c.Random(tensor.Float32, 3, 3)
+		attend := func(h *graph.Value) values {
+			queries := c.Op("tanh", h)
+			return values{queries, c.Add(c.Call("matmul", graph.Attrs{"transpose_b": true}, queries, keys), x)}
+		}
+		outputs := attend(x)
+		if inLoop {
+			outputs = devicetest.Scan(t, &c.Builder, graph.Scan{Length: 2, Carries: values{x}}, func(loop *graph.Loop) (carries, outputs values) {
+				results := attend(loop.Carries[0])
+				return results[:1], results[1:]
+			})
+		}
+		s.compare(t, fmt.Sprint("in a loop: ", inLoop), fixed(c, outputs), c, outputs)
+	}
+	s.Finish(t)
+}
+
 func TestABodyThatDiffersIsNamed(t *testing.T) {
 	repeat := func(c *graphtest.Case, x *graph.Value, turns int, op string) *graph.Value {
 		return devicetest.Scan(t, &c.Builder, graph.Scan{Length: turns, Carries: values{x}}, func(loop *graph.Loop) (carries, outputs values) {
