@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/memory"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -163,6 +164,15 @@ func (s *Step) Graph() *graph.Graph { return s.graph }
 // Rewrite returns the step with another graph, as graph.Rewrite makes it.
 func (s *Step) Rewrite(rule func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error)) (*Step, error) {
 	g, err := graph.Rewrite(s.graph, rule)
+	if err != nil {
+		return nil, err
+	}
+	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
+}
+
+// InBlocks returns the step with each wide head computed a block of rows at a time.
+func (s *Step) InBlocks() (*Step, error) {
+	g, err := memory.InBlocks(s.graph, memory.DefaultBlocks)
 	if err != nil {
 		return nil, err
 	}

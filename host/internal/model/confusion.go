@@ -93,6 +93,10 @@ func (c comparison) classify(t *trace.Tracer, threshold float64) classPairs {
 	case c.labels == nil:
 	case last > 0 && c.labels.DType.IsInt() && squeezed(c.labels.Shape[1:]).Equal(squeezed(shape[1:last])):
 		predicted := t.Cast(t.Op("argmax", c.predictions), c.labels.DType)
+		if c.kept != nil { // a wide head then need not compute the positions that do not count
+			positions := predicted.Shape[1:].Size()
+			predicted = t.Reshape(t.Mask(c.keptPositions(t, positions), byPosition(t, predicted, positions)), predicted.Shape)
+		}
 		return classPairs{t.Reshape(c.labels, predicted.Shape), predicted, shape[last]}
 	case c.kind == data.OneHot && c.hasFloatPairs():
 		predictions, labels := c.floatPairs(t)

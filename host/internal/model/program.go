@@ -80,7 +80,11 @@ func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Si
 			return nil, err
 		}
 		p.traces[rows] = step
-		return step.Step, m.admit(&size, rows, step.Graph())
+		blocked, err := step.InBlocks()
+		if err != nil {
+			return nil, err
+		}
+		return blocked, m.admit(&size, rows, blocked.Graph())
 	})
 	if err != nil {
 		return nil, err

@@ -55,6 +55,8 @@ func (f *fuser) findTerms(n *graph.Node) {
 			continue
 		}
 		switch key, _ := keyOf(product.terms[0]); {
+		case key.weights == nil && key.op.Name == "dot" && other.Shape.Equal(v.Shape) && f.isCarriedBy(n, other):
+			own.terms, own.residual = product.terms, other
 		case key.weights == nil:
 			more := &f.facts[other.Node.ID]
 			if key.dtype != tensor.Float32 || !more.canExtend() || !hasKey(more.terms[0], key) {
@@ -88,6 +90,11 @@ func (f *facts) canExtend() bool {
 func (f *fuser) isSpentBy(n *graph.Node, v *graph.Value) bool {
 	source := &f.facts[v.Node.ID]
 	return !v.Node.Op.Source && !isView(v.Node) && source.lastReader == n.ID && (source.readers > 1 || !fitsLoop(v.Node))
+}
+
+// isCarriedBy reports whether n adds to a body's parameter for the next turn, as where a loop sums a weight's gradient.
+func (f *fuser) isCarriedBy(n *graph.Node, v *graph.Value) bool {
+	return v.Node.Op.Name == "parameter" && f.facts[v.Node.ID].readers == 1 && f.facts[n.ID].update
 }
 
 // placeProduct puts a product beside others with the same weights, such as those of other replicas.
