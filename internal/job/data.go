@@ -34,6 +34,8 @@ type Data struct {
 	// Window is the characters in a row of text, and Stride the distance between two training rows. 0 is the default.
 	Window, Stride int
 	Table          Table
+	// TextRows is for a pretrained model, as is the first of Table.Label.
+	TextRows TextRows
 	// Columns holds the settings that are stated for one column, in the job's order.
 	Columns []ColumnSettings
 }
@@ -156,6 +158,13 @@ var (
 		{Name: "missing", Type: abi.TypeString, Choices: []string{FillMissing, DropMissing, RefuseMissing}},
 		{Name: "drop_columns", Type: abi.TypeStrings},
 		{Name: "text_columns", Type: abi.TypeStrings},
+		{Name: "text", Type: abi.TypeString},
+		{Name: "prompt", Type: abi.TypeStrings},
+		{Name: "completion", Type: abi.TypeString},
+		{Name: "messages", Type: abi.TypeString},
+		{Name: "chat", Type: abi.TypeBool},
+		{Name: "sample_by", Type: abi.TypeString, Choices: []string{ByDocument, ByParagraph, ByLine}},
+		{Name: "max_length", Type: abi.TypeInt, Min: new(2.0), Max: new(float64(MostTokens))},
 	}}
 	standardizeSchema = schema{owner: "data: standardize", options: []abi.Option{
 		{Name: "mean", Type: abi.TypeFloats, Min: new(-1e38), Max: new(1e38)},
@@ -196,6 +205,9 @@ func (r reader) data(n *node) error {
 		return n.get("channels").pos.Errorf("data: channels is 1 for grey or 3 for colour")
 	}
 	if d.Standardize, err = readStandardize(n.get("standardize")); err != nil {
+		return err
+	}
+	if d.TextRows, err = readTextRows(n, options); err != nil {
 		return err
 	}
 	d.Table, err = readTable(n, options)
@@ -358,6 +370,7 @@ func (d Data) fields(dir string) fields {
 	if d.Augment != (Augment{}) {
 		f = f.add("augment", fields{}.addIfSet("flip", d.Augment.Flip).addIfSet("crop_padding", d.Augment.CropPadding))
 	}
+	f = d.TextRows.addTo(f)
 	t := d.Table
 	f = f.addIfSet("window", d.Window).addIfSet("stride", d.Stride).addIfSet("separator", t.Separator).addIfSet("decimal", t.Decimal)
 	if t.Header != nil {
