@@ -111,8 +111,11 @@ func (s *Split) columnTypes(plan Plan) (types []ColumnType) {
 	return types
 }
 
-// Signatures returns those of an epoch's batches, the one with the most rows first.
+// Signatures returns those of an epoch's batches, the one with the most rows first, and among those the longest.
 func (s *Split) Signatures(plan Plan) []Signature {
+	if s.tokens != nil {
+		return s.tokens.signatures(plan)
+	}
 	columns := s.columnTypes(plan)
 	var signatures []Signature
 	for _, rows := range plan.Sizes(s.Rows()) {

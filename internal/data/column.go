@@ -23,6 +23,8 @@ type Column struct {
 	Fields []table.Column `json:"fields,omitempty"`
 	// Text says that the values are the numbers of characters, which Classes lists.
 	Text bool `json:"text,omitempty"`
+	// Tokens says that the values are a tokenizer's ids. A batch has them with a mask, in rows of at most the Shape's length.
+	Tokens bool `json:"tokens,omitempty"`
 
 	// Image says that data.resize and data.augment are about this column.
 	Image bool `json:"image,omitempty"`

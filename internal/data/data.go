@@ -10,6 +10,7 @@
 //   - What is learned: fit.go, with inputs.go, labels.go, weights.go, held_out.go and inherit.go. It is stored as
 //     encoding.go and column.go say, and version1.go reads the older form.
 //   - How rows get to a batch: apply.go, with tables.go and text.go, then split.go, gather.go and stream.go.
+//   - The rows of a pretrained model: tokens.go.
 package data
 
 import (
@@ -25,6 +26,8 @@ import (
 type Options struct {
 	// Needs lists the columns that the job reads. Without any, as while a job is chosen, they are x and y.
 	Needs []Need
+	// Tokens is set for a pretrained model. The columns are then x and y, whatever Needs has.
+	Tokens *Tokens
 	// Seed decides which rows validation_split holds out of a run that began with encoding version 1.
 	Seed int64
 	// EarlyStopping says that the run chooses its model by evaluations, which the test split should then be spared.
@@ -90,6 +93,12 @@ func Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 
 // Read reads a job's training source.
 func Read(ctx context.Context, config job.Data, options Options) (*Training, error) {
+	if options.Tokens != nil {
+		return &Training{}, nil // no encoding is chosen between Read and Load, so Load reads it
+	}
+	if err := refuseTokenKeys(config); err != nil {
+		return nil, err
+	}
 	return readTraining(ctx, fittingRequest(config, options))
 }
 
@@ -109,6 +118,9 @@ func readTraining(ctx context.Context, r request) (*Training, error) {
 // Load fits an encoding to the training rows, and makes all splits with it. It reads the source again if Read was told of other columns.
 func (t *Training) Load(ctx context.Context, config job.Data, options Options) (*Set, error) {
 	r := fittingRequest(config, options)
+	if options.Tokens != nil {
+		return loadTokens(ctx, nil, r)
+	}
 	isTable := t.found.Train.Table != nil // which has all its columns, whichever were asked for
 	if !isTable && !slices.EqualFunc(t.needs, r.Needs, func(a, b Need) bool { return a.Name == b.Name }) {
 		t.found = source.Contents{}
@@ -136,6 +148,12 @@ func (e *Encoding) Load(ctx context.Context, config job.Data, options Options) (
 	}
 	r := e.request(config, options)
 	r.own = true
+	if err := e.checkTokens(options.Tokens); err != nil {
+		return nil, config.Train.Pos.Errorf("cannot resume: %w", err)
+	}
+	if e.Text != nil {
+		return loadTokens(ctx, e, r)
+	}
 	t, err := readTraining(ctx, r)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,9 @@ const EncodingKey = "trainhost.encoding"
 // encodingVersion rises when an older reader would prepare rows wrongly.
 const encodingVersion = 2
 
+// tokensVersion is that of an encoding with Text. Others keep theirs, so that older readers still take them.
+const tokensVersion = 3
+
 // Encoding is all that turns a source's rows into a model's columns. It is fitted once and stored with the model.
 type Encoding struct {
 	Version int `json:"version"`
@@ -24,6 +27,8 @@ type Encoding struct {
 	Columns []*Column `json:"columns"`
 	// Table is set if the training source was one.
 	Table *table.Layout `json:"table,omitempty"`
+	// Text is set if the rows are the tokens of a pretrained model.
+	Text *TextEncoding `json:"text,omitempty"`
 	// HeldOut is nil if the run holds out no rows, or began with version 1.
 	HeldOut *HeldOut `json:"held_out,omitempty"`
 }
@@ -70,9 +75,9 @@ func ParseEncoding(text []byte) (*Encoding, error) {
 	e := &Encoding{}
 	switch {
 	case err != nil:
-	case head.Version > encodingVersion:
-		return nil, fmt.Errorf("the data encoding has version %d, and this trainhost reads up to %d; upgrade it", head.Version, encodingVersion)
-	case head.Version == encodingVersion:
+	case head.Version > tokensVersion:
+		return nil, fmt.Errorf("the data encoding has version %d, and this trainhost reads up to %d; upgrade it", head.Version, tokensVersion)
+	case head.Version >= encodingVersion:
 		err = json.Unmarshal(text, e)
 	case head.Version == 1:
 		e, err = migrateVersion1(text)
@@ -109,7 +114,7 @@ func (e *Encoding) check() error {
 	if e.HeldOut != nil && !e.HeldOut.isValid(seen) {
 		return errors.New("the rule for held-out rows is not valid")
 	}
-	return nil
+	return e.checkText()
 }
 
 func (e *Encoding) checkColumn(c *Column) error {

@@ -135,7 +135,7 @@ func TestClassNumbersAreRenumberedOnlyToFit(t *testing.T) {
 }
 
 func TestALaterEncodingIsRefused(t *testing.T) {
-	if _, err := ParseEncoding([]byte(`{"x": 5, "version": 3}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := ParseEncoding([]byte(`{"x": 5, "version": 4}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -17,6 +17,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Fingerprint tells the split's rows from others, wherever they were read and whether or not they stay on disk.
 // It shows accidents, not forgeries.
 func (s *Split) Fingerprint() (string, error) {
+	if s.tokens != nil {
+		return s.tokens.fingerprint(), nil
+	}
 	sum := crc32.New(castagnoli)
 	for _, c := range s.columns {
 		if err := c.writeBlocks(sum); err != nil {

@@ -36,6 +36,13 @@ func (e *Encoding) OpenInputs(ctx context.Context, from job.Source, names []stri
 
 func (e *Encoding) open(ctx context.Context, from job.Source, r request) (*Split, error) {
 	r = r.forNewRows()
+	if e.Text != nil {
+		split, err := e.openTokens(ctx, from, r)
+		if err != nil {
+			return nil, r.errorf(from, "%w", err)
+		}
+		return split, nil
+	}
 	found, err := r.open(ctx, from)
 	if err != nil {
 		return nil, from.Pos.Errorf("%w", err)
@@ -83,6 +90,8 @@ func (e *Encoding) OpenTest(ctx context.Context, config job.Data, options Option
 	r.own = true
 	var found source.Contents
 	switch {
+	case config.Test.String() != "" && e.Text != nil:
+		return e.openTokenTest(ctx, r)
 	case config.Test.String() != "":
 	case config.ValidationSplit > 0:
 		set, err := e.Load(ctx, config, options)
@@ -90,6 +99,8 @@ func (e *Encoding) OpenTest(ctx context.Context, config job.Data, options Option
 			return nil, err
 		}
 		return set.Test, nil
+	case e.Text != nil:
+		return nil, nil
 	default:
 		if found, err = r.open(ctx, config.Train); err != nil {
 			return nil, r.errorf(config.Train, "test data: %w", err)

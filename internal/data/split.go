@@ -15,14 +15,18 @@ type Split struct {
 	Blank []int
 	// Kept has the columns that Options.Keep names.
 	Kept []table.Written
-	// columns are in the order of a batch's. There is at least one.
+	// columns are in the order of a batch's. There is at least one, unless tokens has the rows.
 	columns []*splitColumn
+	tokens  *tokenRows
 	// index lists the source's rows that belong to the split. Nil means all.
 	index []int
 }
 
 // Rows returns the number of rows, which is at least 1.
 func (s *Split) Rows() int {
+	if s.tokens != nil {
+		return len(s.tokens.rows)
+	}
 	if s.index != nil {
 		return len(s.index)
 	}
@@ -37,7 +41,12 @@ func (s *Split) sourceRow(row int) int {
 }
 
 // FileRow returns for one of Batch.Rows the number that its file gives it, which counts the rows that a table left out.
-func (s *Split) FileRow(row int) int { return s.columns[0].fileRows.Of(row) }
+func (s *Split) FileRow(row int) int {
+	if s.tokens != nil {
+		return row
+	}
+	return s.columns[0].fileRows.Of(row)
+}
 
 // sourceRows lists the source's index of each row.
 func (s *Split) sourceRows(yield func(int) bool) {
@@ -52,6 +61,9 @@ func (s *Split) sourceRows(yield func(int) bool) {
 func (s *Split) Bytes() int {
 	const indexBytes, fileRowBytes, stringHeader = 8, 4, 16
 	bytes := indexBytes * (len(s.index) + len(s.Blank))
+	if s.tokens != nil {
+		return bytes + s.tokens.bytes()
+	}
 	bytes += fileRowBytes * len(s.columns[0].fileRows)
 	for _, path := range s.Files {
 		bytes += stringHeader + len(path)
@@ -65,7 +77,12 @@ func (s *Split) Bytes() int {
 }
 
 // SharesRows reports whether both splits are the same memory.
-func (s *Split) SharesRows(other *Split) bool { return s.columns[0].stored == other.columns[0].stored }
+func (s *Split) SharesRows(other *Split) bool {
+	if s.tokens != nil || other.tokens != nil {
+		return s.tokens == other.tokens
+	}
+	return s.columns[0].stored == other.columns[0].stored
+}
 
 // fill converts the rows that the batch lists. moves is what Split.moves returns for the plan.
 func (s *Split) fill(b *Batch, plan Plan, moves []bool, epoch int64) error {

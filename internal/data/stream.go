@@ -68,11 +68,12 @@ type Stream struct {
 	stopped     chan struct{}
 }
 
-// buffer is the memory of one batch, with a view of it for each size.
+// buffer is the memory of one batch, with a view of it for each size. For tokens it has a batch of each shape instead.
 type buffer struct {
-	views  map[int]*view
-	filled *Batch
-	err    error
+	views   map[int]*view
+	byShape map[batchShape]*Batch
+	filled  *Batch
+	err     error
 }
 
 // view is a batch, and the part of it that gets filled.
@@ -85,6 +86,9 @@ const buffers = 2
 
 // StreamBytes returns the memory that a stream takes: its buffers, and the order of the rows.
 func (s *Split) StreamBytes(plan Plan) int {
+	if s.tokens != nil {
+		return s.tokens.streamBytes(plan)
+	}
 	const index = bits.UintSize / 8
 	row := index
 	for _, c := range s.columnTypes(plan) {
@@ -99,6 +103,13 @@ func (s *Split) StreamBytes(plan Plan) int {
 // Stream starts at the given batch, counted across epochs. The plan must give an epoch at least one.
 func (s *Split) Stream(plan Plan, first int64) *Stream {
 	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
+	if s.tokens != nil {
+		for range buffers {
+			stream.free <- &buffer{byShape: map[batchShape]*Batch{}}
+		}
+		go stream.fillTokens(s.tokens.layout(plan), first)
+		return stream
+	}
 	sizes := plan.Sizes(s.Rows())
 	for range buffers {
 		largest := s.newBatch(plan, sizes[0])

@@ -61,17 +61,29 @@ func (s scanner) next() (record, error) {
 
 // cut completes a record that has only its start.
 func (s scanner) cut(r record) (record, error) {
-	fields, err := s.read(r, false)
-	if errors.Is(err, csv.ErrBareQuote) { // as in 5" disk, which means what it says
-		fields, err = s.read(r, true)
-	}
-	s.lines.endRecord(&r)
+	fields, err := s.fields(&r)
 	if errors.Is(err, csv.ErrQuote) {
 		return r, quoteError(r)
 	}
 	r.cells = trimCells(fields)
 	r.fields = len(fields)
 	return r, err
+}
+
+// fields returns those of a record that has only its start, and sets its end.
+func (s scanner) fields(r *record) ([]string, error) {
+	fields, err := s.read(*r, false)
+	if errors.Is(err, csv.ErrBareQuote) { // as in 5" disk, which means what it says
+		fields, err = s.read(*r, true)
+	}
+	s.lines.endRecord(r)
+	return fields, err
+}
+
+// keepSpaces has fields return every space that a record has.
+func (s scanner) keepSpaces() {
+	s.reader.TrimLeadingSpace = false
+	s.lines.blanks = nil
 }
 
 // trimCells removes in place the spaces around each field, and returns those before the empty ones at the end.
@@ -178,7 +190,7 @@ func (f *lineFeeder) Read(p []byte) (int, error) {
 		if err := f.nextLine(); err != nil {
 			return 0, err
 		}
-		if hasBlankAtQuote(f.rest, f.separator[0]) {
+		if f.blanks != nil && hasBlankAtQuote(f.rest, f.separator[0]) {
 			f.rest = f.blanks.ReplaceAll(f.rest, []byte("$1$2$3$4$5$6$7"))
 		}
 	}

@@ -35,6 +35,7 @@ type columnChunk struct {
 // pages says where the pages of one column of a row group are, and how they are packed.
 type pages struct {
 	Codec            format.CompressionCodec `thrift:"4,required"`
+	Values           int64                   `thrift:"5,optional"`
 	Bytes            int64                   `thrift:"7,required"`
 	DataOffset       int64                   `thrift:"9,required"`
 	DictionaryOffset int64                   `thrift:"11,optional"`

@@ -21,6 +21,9 @@ import (
 // visitor takes the rows of a page: its levels, or nil if it has no nulls, and its values.
 type visitor func(levels []int32, page values) error
 
+// pageDecoder takes a page of the reader's column.
+type pageDecoder func(r *pageReader, page dataPage) error
+
 // pageReader reads one column. It holds one page at a time, and uses its buffers again for the next.
 type pageReader struct {
 	file   *File
@@ -41,12 +44,17 @@ type pageReader struct {
 
 	packed, unpacked, decoded []byte
 	levels, indices, lengths  []int32
+	repetitions               []int32
 	longs                     []int64
 	items                     [][]byte
 }
 
 // eachPage visits the column's pages, in order.
 func (f *File) eachPage(ctx context.Context, c *Column, visit visitor) error {
+	return f.eachDataPage(ctx, c, func(r *pageReader, page dataPage) error { return r.decodePage(page, visit) })
+}
+
+func (f *File) eachDataPage(ctx context.Context, c *Column, decode pageDecoder) error {
 	r := &pageReader{file: f, column: c}
 	r.unpacker, _ = f.unpackers.Get().(*unpacker)
 	if r.unpacker == nil {
@@ -66,11 +74,15 @@ func (f *File) eachPage(ctx context.Context, c *Column, visit visitor) error {
 		})
 		r.codec = chunk.Codec
 		r.dictionary = nil
-		for left := group.NumRows; left > 0; {
+		left := group.NumRows
+		if c.highest.repetition > 0 {
+			left = chunk.Values
+		}
+		for left > 0 {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			rows, err := r.readPage(left, visit)
+			rows, err := r.readPage(left, decode)
 			if err != nil {
 				return err
 			}
@@ -101,7 +113,7 @@ func resize[T any](r *pageReader, buffer *[]T, length, bytesEach int) error {
 }
 
 // readPage returns the number of rows that the page had, of those that are left in its chunk.
-func (r *pageReader) readPage(left int64, visit visitor) (rows int, err error) {
+func (r *pageReader) readPage(left int64, decode pageDecoder) (rows int, err error) {
 	if r.input.left() == 0 {
 		return 0, damaged("it lacks %d of the rows that the footer claims", left)
 	}
@@ -126,7 +138,7 @@ func (r *pageReader) readPage(left int64, visit visitor) (rows int, err error) {
 	if page.rows < 0 || int64(page.rows) > left {
 		return 0, damaged("a page claims %d rows, and its row group has %d left", page.rows, left)
 	}
-	return page.rows, r.decodePage(page, visit)
+	return page.rows, decode(r, page)
 }
 
 // readPacked reads a page's header, and its content into r.packed.
@@ -194,15 +206,22 @@ func (r *pageReader) readDictionary(header *format.PageHeader) error {
 
 // dataPage is a page that is unpacked, but not yet decoded.
 type dataPage struct {
-	rows           int
-	levels, values []byte
-	encoding       format.Encoding
+	// rows counts the levels, of which a nested column may have several for a row. Only that has repetitions.
+	rows                        int
+	repetitions, levels, values []byte
+	encoding                    format.Encoding
 }
 
 func (r *pageReader) splitVersion1(header *format.PageHeader) (page dataPage, err error) {
 	own := header.DataPageHeader.V
 	page = dataPage{rows: int(own.NumValues), encoding: own.Encoding}
 	page.values, err = r.unpack(r.packed, int(header.UncompressedPageSize))
+	if err == nil && r.column.highest.repetition > 0 {
+		if own.RepetitionLevelEncoding != format.RLE {
+			return page, unsupportedEncoding(own.RepetitionLevelEncoding)
+		}
+		page.repetitions, page.values, err = cutSized(page.values)
+	}
 	if err != nil || !r.column.isOptional {
 		return page, err
 	}
@@ -221,6 +240,7 @@ func (r *pageReader) splitVersion2(header *format.PageHeader) (page dataPage, er
 		return page, damaged("a page's levels lie outside it")
 	}
 	page = dataPage{rows: int(own.NumValues), encoding: own.Encoding, levels: r.packed[start:end], values: r.packed[end:]}
+	page.repetitions = r.packed[:start]
 	isPacked := own.IsCompressed.V || !own.IsCompressed.Valid
 	if isPacked {
 		page.values, err = r.unpack(page.values, int(header.UncompressedPageSize)-end)

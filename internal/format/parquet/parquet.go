@@ -1,4 +1,4 @@
-// Package parquet reads the flat columns of Parquet files.
+// Package parquet reads the columns of Parquet files: flat ones as cells, and nested ones as JSON.
 //
 // It decodes with parquet-go's packages for the format's structures and encodings, but walks the pages itself. The
 // library's page reader cannot be bounded from outside: it unpacks a page to any size, whatever its header says, and

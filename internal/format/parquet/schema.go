@@ -27,6 +27,9 @@ type Column struct {
 	// unreadable is set for kindUnreadable, and rowNumbers for kindRowNumbers.
 	unreadable *UnreadableError
 	rowNumbers rangeIndex
+	// schema is the column's part of the file's. highest is set for a leaf of a nested column, while that is read.
+	schema  []format.SchemaElement
+	highest levelPair
 }
 
 // kind is what a column's values mean.
@@ -59,12 +62,15 @@ func listColumns(schema []format.SchemaElement) (columns []*Column, leaves int, 
 		return nil, 0, damaged("it has no schema")
 	}
 	below := 0 // the elements that the last column is known to have yet
-	for _, element := range schema[1:] {
+	first := 0 // its place in the schema
+	for i, element := range schema[1:] {
 		if below == 0 {
 			columns = append(columns, describe(element, leaves))
+			first = i + 1
 		} else {
 			below--
 		}
+		columns[len(columns)-1].schema = schema[first : i+2]
 		below += int(max(element.NumChildren.V, 0))
 		if isLeaf(element) {
 			leaves++
@@ -84,7 +90,10 @@ var physicalWidths = map[format.Type]int{
 	format.Boolean: 1, format.Int32: 4, format.Int64: 8, format.Int96: 12, format.Float: 4, format.Double: 8,
 }
 
-var errBytes = &UnreadableError{Holds: "bytes", WayOut: "store it as numbers or strings"}
+var (
+	errBytes  = &UnreadableError{Holds: "bytes", WayOut: "store it as numbers or strings"}
+	errNested = &UnreadableError{Holds: "nested values", WayOut: "give each of its parts a column"}
+)
 
 func describe(element format.SchemaElement, leaf int) *Column {
 	c := &Column{
@@ -97,7 +106,7 @@ func describe(element format.SchemaElement, leaf int) *Column {
 	logical := logicalType(element)
 	_, isJSON := logical.(*format.JsonType)
 	if !isLeaf(element) || element.RepetitionType.V == format.Repeated || isJSON {
-		c.unreadable = &UnreadableError{Holds: "nested values", WayOut: "give each of its parts a column"}
+		c.unreadable = errNested
 		return c
 	}
 	c.kind = c.kindOf(logical)

@@ -1,0 +1,435 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/trainhost/trainhost/internal/data/source"
+	"github.com/trainhost/trainhost/internal/format/jsonl"
+	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+// tokenRow is a row of a split of tokens.
+type tokenRow struct {
+	ids []int32
+	// counts says of each id whether a causal model is trained to write it. Nil is all.
+	counts []bool
+	// record is the source's row that it was made of, and class that row's.
+	record int
+	class  int32
+	// place lies from 0 to 1, and follows from the text. See held_out.go.
+	place float64
+}
+
+// bytesPerTokenRow covers a row in the lists that are made of a split, and in its batches' order.
+const bytesPerTokenRow = 3*int(unsafe.Sizeof(tokenRow{})) + 32
+
+func (r tokenRow) bytes() int { return bytesPerTokenRow + 4*len(r.ids) + len(r.counts) }
+
+// outcome is what became of a record.
+type outcome uint8
+
+const (
+	taken outcome = iota
+	cutOff
+	lacksText
+	lacksLabel
+	lacksReply
+	lacksRoom
+	outcomes
+)
+
+// tokenized is the rows of one record.
+type tokenized struct {
+	rows    []tokenRow
+	outcome outcome
+}
+
+// rowMaker tokenizes the records of one source. Several goroutines use it.
+type rowMaker struct {
+	*Tokens
+	records   *source.Records
+	fields    TextFields
+	maxLength int
+	// byName has the source's field for each name in fields, and those that a chat may have.
+	byName map[string]*source.Field
+	// classes is nil unless the rows need their labels.
+	classes []int32
+	// keepsEmptyTexts keeps the rows' places in their batches, at the price of rows that teach nothing.
+	keepsEmptyTexts bool
+	// stops are the ids that end a reply. The first is the end-of-text id.
+	stops []int32
+	// anchor is the ids of anchorText.
+	anchor []int32
+	// held is the memory of the rows so far, and of the texts that are being tokenized.
+	held atomic.Int64
+	// addedEnds says that some reply lacked a token that ends it.
+	addedEnds atomic.Bool
+}
+
+// tokenize makes a split of a source's records, in their order.
+func (e *Encoding) tokenize(ctx context.Context, records *source.Records, from job.Source, r request) (*Split, error) {
+	inform := r.about(from)
+	m, err := e.newRowMaker(records, r, inform)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.hold(len(records.Rows) * int(unsafe.Sizeof(tokenized{}))); err != nil {
+		return nil, err
+	}
+	results := make([]tokenized, len(records.Rows))
+	err = inOrderInParallel(ctx, len(results), func(record int) (err error) {
+		results[record], err = m.makeRows(ctx, record)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	rows := &tokenRows{isCausal: e.Text.Task == CausalLM, hasTarget: !r.predicts, maxLength: m.maxLength}
+	split := &Split{Name: from.String(), tokens: rows}
+	for record, result := range results {
+		if r.predicts && result.rows == nil {
+			split.Blank = append(split.Blank, record)
+			result.rows = []tokenRow{{ids: []int32{0}, record: record}}
+		}
+		rows.rows = append(rows.rows, result.rows...)
+	}
+	return split, m.report(results, r, inform)
+}
+
+func (e *Encoding) newRowMaker(records *source.Records, r request, inform func(format string, args ...any)) (*rowMaker, error) {
+	fields, err := e.Text.fieldsIn(records, r, inform)
+	if err != nil {
+		return nil, err
+	}
+	m := &rowMaker{Tokens: r.Tokens, records: records, fields: fields, maxLength: e.Text.MaxLength, byName: map[string]*source.Field{}}
+	m.keepsEmptyTexts = r.training && !r.config.Shuffle
+	for _, name := range append(fields.names(), systemField, toolsField) {
+		m.byName[name] = records.Field(name)
+	}
+	if m.Task == Classification {
+		if !r.predicts {
+			m.classes, err = e.numberTextLabels(records, fields.Label)
+		}
+		return m, err
+	}
+	if end, hasEnd := m.Tokenizer.EOS(); hasEnd {
+		m.stops = []int32{end}
+	}
+	m.stops = append(m.stops, m.Stops...)
+	if m.stops == nil {
+		return nil, errors.New("the model names no end-of-text token, so it could not learn to stop; " +
+			"set eos_token in the tokenizer_config.json of a copy")
+	}
+	m.anchor, _ = m.Tokenizer.EncodePlain(anchorText) // without it, a continuation is tokenized as any text
+	return m, nil
+}
+
+// inOrderInParallel does the tasks from 0 to count on all cores. Its error is that of the first task that fails.
+func inOrderInParallel(ctx context.Context, count int, do func(task int) error) error {
+	var next atomic.Int64
+	var lock sync.Mutex
+	var failure error
+	failed := count
+	var workers sync.WaitGroup
+	for range min(runtime.GOMAXPROCS(0), count) {
+		workers.Go(func() {
+			for task := int(next.Add(1)) - 1; task < count && ctx.Err() == nil; task = int(next.Add(1)) - 1 {
+				err := do(task)
+				if err == nil {
+					continue
+				}
+				next.Store(int64(count))
+				lock.Lock()
+				if task < failed {
+					failed, failure = task, err
+				}
+				lock.Unlock()
+			}
+		})
+	}
+	workers.Wait()
+	return cmp.Or(ctx.Err(), failure)
+}
+
+func (m *rowMaker) hold(bytes int) error { return m.records.Admit(m.held.Add(int64(bytes))) }
+
+// tokenizerBytesPerByte is the memory that tokenizing a text takes for a while.
+const tokenizerBytesPerByte = 64
+
+// within calls a function that tokenizes that many bytes, if there is room for that.
+func (m *rowMaker) within(bytes int, tokenize func() error) error {
+	defer m.held.Add(int64(-tokenizerBytesPerByte * bytes))
+	if err := m.hold(tokenizerBytesPerByte * bytes); err != nil {
+		return err
+	}
+	return tokenize()
+}
+
+func (m *rowMaker) value(record int, name string) source.Value {
+	return m.records.Rows[record].Value(m.byName[name])
+}
+
+// makeRows has the record's place in its errors.
+func (m *rowMaker) makeRows(ctx context.Context, record int) (result tokenized, err error) {
+	content, size := fnv.New64a(), 0
+	for _, name := range m.fields.names() {
+		if name != m.fields.Label {
+			text := m.value(record, name).Text
+			size += len(text)
+			_, _ = fmt.Fprint(content, text, "\x00") // a hash takes any
+		}
+	}
+	if m.records.SampleBy != "" && m.Task == CausalLM {
+		result, err = m.windows(ctx, m.value(record, m.fields.Text).Text)
+	} else {
+		err = m.within(size, func() (err error) {
+			result, err = m.tokenizeRecord(ctx, record)
+			return err
+		})
+	}
+	for i := range result.rows {
+		row := &result.rows[i]
+		row.record = record
+		row.place = unitInterval(graph.Mix(content.Sum64()))
+		if m.records.SampleBy == job.ByDocument {
+			row.place = placeOfIDs(row.ids)
+		}
+		err = cmp.Or(err, m.checkIDs(row.ids), m.hold(row.bytes()))
+	}
+	if err == nil {
+		return result, nil
+	}
+	name := cmp.Or(m.fields.Text, m.fields.Messages, m.fields.Completion)
+	if about, ok := errors.AsType[*job.ColumnError](err); ok {
+		name = about.Column
+		err = about.Err
+	}
+	return result, fieldError(m.records, record, m.byName[name], err)
+}
+
+func placeOfIDs(ids []int32) float64 {
+	var sum uint64
+	for _, id := range ids {
+		sum = graph.Mix(sum + uint64(id) + 1)
+	}
+	return unitInterval(sum)
+}
+
+func (m *rowMaker) checkIDs(ids []int32) error {
+	at := slices.IndexFunc(ids, func(id int32) bool { return id < 0 || (m.Vocabulary > 0 && int(id) >= m.Vocabulary) })
+	if at < 0 {
+		return nil
+	}
+	return fmt.Errorf("the token %.40q has the id %d, and the model has embeddings for %d tokens; "+
+		"remove it from the text, or use a model that its tokenizer fits", m.Tokenizer.Decode(ids[at:at+1]), ids[at], m.Vocabulary)
+}
+
+// text returns a field of a record. A number or a bool is the text that the file has for it.
+func (m *rowMaker) text(record int, name string) (text string, isSet bool, err error) {
+	value := m.value(record, name)
+	if value.Kind == jsonl.Nested {
+		err := errors.New("this is a list or an object, and not a text; if it holds a chat, name it with data.messages")
+		return "", false, &job.ColumnError{Column: name, Err: err}
+	}
+	return value.Text, value.Kind != jsonl.Null, nil
+}
+
+func (m *rowMaker) tokenizeRecord(ctx context.Context, record int) (tokenized, error) {
+	switch m.fields.Form {
+	case Chats:
+		return m.chatRows(ctx, record)
+	case Completions:
+		return m.completionRows(ctx, record)
+	case PlainText, LabelledText:
+	}
+	text, isSet, err := m.text(record, m.fields.Text)
+	switch {
+	case err != nil || !isSet:
+		return tokenized{outcome: lacksText}, err
+	case m.Task == Classification:
+		return m.labelledRow(text, record)
+	}
+	ids, err := m.Tokenizer.Encode(text)
+	if err != nil || (len(ids) == 0 && !m.keepsEmptyTexts) {
+		return tokenized{outcome: lacksText}, err
+	}
+	ids = append(ids, m.stops[0])
+	result := tokenized{rows: []tokenRow{{ids: slices.Clone(ids[:min(len(ids), m.maxLength)])}}}
+	if len(ids) > m.maxLength {
+		result.outcome = cutOff
+	}
+	return result, nil
+}
+
+func (m *rowMaker) labelledRow(text string, record int) (tokenized, error) {
+	var row tokenRow
+	if m.classes != nil {
+		row.class = m.classes[record]
+	}
+	if row.class == noLabel {
+		return tokenized{outcome: lacksLabel}, nil
+	}
+	encoded, err := m.Tokenizer.EncodeCut(text, "", m.maxLength)
+	if err != nil || len(encoded.IDs) == 0 {
+		return tokenized{outcome: lacksText}, err
+	}
+	row.ids = slices.Clone(encoded.IDs)
+	if encoded.Cut {
+		return tokenized{rows: []tokenRow{row}, outcome: cutOff}, nil
+	}
+	return tokenized{rows: []tokenRow{row}}, nil
+}
+
+// windows cuts a sample of a text file into as many rows as it needs. Each starts with the last id of the one before,
+// so that every id but the first is predicted once.
+func (m *rowMaker) windows(ctx context.Context, text string) (result tokenized, err error) {
+	pieces := cutIntoPieces(text)
+	encoded := make([][]int32, len(pieces))
+	err = inOrderInParallel(ctx, len(pieces), func(i int) error {
+		err := m.within(len(pieces[i]), func() (err error) {
+			if i == 0 {
+				encoded[i], err = m.Tokenizer.EncodePlain(pieces[i])
+			} else {
+				encoded[i], err = m.continuation(pieces[i])
+			}
+			return err
+		})
+		return cmp.Or(err, m.hold(8*len(encoded[i]))) // here, and once they are joined
+	})
+	if err != nil {
+		return result, err
+	}
+	before, after := m.Tokenizer.Wrap()
+	body := slices.Concat(encoded...)
+	defer m.held.Add(int64(-8 * len(body)))
+	ids := slices.Concat(before, body, after, m.stops[:1])
+	for start := 0; start < len(ids)-1; start += m.maxLength - 1 {
+		result.rows = append(result.rows, tokenRow{ids: ids[start:min(start+m.maxLength, len(ids))]})
+	}
+	if result.rows == nil {
+		result.outcome = lacksText
+	}
+	return result, nil
+}
+
+// cutIntoPieces divides a long text for the cores. It cuts before a space between two words, where a token starts anyway.
+func cutIntoPieces(text string) (pieces []string) {
+	const pieceBytes = 32 << 10
+	for len(text) > 2*pieceBytes {
+		end := pieceBytes
+		for end < 2*pieceBytes && (text[end] != ' ' || text[end-1] <= ' ') {
+			end++
+		}
+		if end == 2*pieceBytes { // a script without spaces
+			end = max(strings.LastIndexByte(text[:end], '\n')+1, pieceBytes)
+		}
+		for !utf8.RuneStart(text[end]) {
+			end--
+		}
+		pieces = append(pieces, text[:end])
+		text = text[end:]
+	}
+	return append(pieces, text)
+}
+
+// anchorText is what few tokenizers join with the text after it.
+const anchorText = "\n"
+
+// continuation tokenizes a text that follows another. On its own it would get the space that some tokenizers start a text with.
+func (m *rowMaker) continuation(text string) ([]int32, error) {
+	ids, err := m.Tokenizer.EncodePlain(anchorText + text)
+	if err == nil && hasPrefix(ids, m.anchor) {
+		return ids[len(m.anchor):], nil
+	}
+	return m.Tokenizer.EncodePlain(text)
+}
+
+func hasPrefix(ids, prefix []int32) bool {
+	return len(ids) >= len(prefix) && slices.Equal(ids[:len(prefix)], prefix)
+}
+
+// report gives a notice for each thing that befell some records, or an error if it must not have, or if no row is left.
+func (m *rowMaker) report(results []tokenized, r request, inform func(format string, args ...any)) error {
+	var counts, firsts [outcomes]int
+	rows := 0
+	for record, result := range slices.Backward(results) {
+		counts[result.outcome]++
+		firsts[result.outcome] = record
+		rows += len(result.rows)
+	}
+	limit := fmt.Sprintf("data.max_length (%d tokens)", m.maxLength)
+	causes := [outcomes]string{
+		lacksText:  "no text in " + source.Preview(slices.DeleteFunc(m.fields.names(), func(name string) bool { return name == m.fields.Label })),
+		lacksLabel: fmt.Sprintf("no label (%.60q is empty, or -1)", m.fields.Label),
+		lacksReply: "no reply by the assistant",
+		lacksRoom:  "no reply within " + limit,
+	}
+	wayOut := map[outcome]string{lacksRoom: "raise that, or shorten the prompts", lacksLabel: "predict needs none, and the others do"}
+	fate := "left out"
+	if r.predicts {
+		fate = "not predicted"
+	}
+	for o := outcomes - 1; o > cutOff; o-- {
+		first := m.records.Place(firsts[o])
+		switch {
+		case counts[o] == 0:
+		case rows == 0:
+			return fmt.Errorf("no row is left: %d of %d %s %s; %s", counts[o], len(results), english.PluralWord(counts[o], "has", "have"),
+				causes[o], cmp.Or(wayOut[o], "check the file, and the fields that the job names"))
+		case r.config.Table.Missing == job.RefuseMissing && o != lacksRoom:
+			return fmt.Errorf("%s has %s; fill that in, or remove data.missing to leave out such rows", first, causes[o])
+		default:
+			inform("%s of %d with %s: %s, first at %s", english.Plural(counts[o], "row", ""), len(results), causes[o], fate, first)
+		}
+	}
+	if counts[cutOff] > 0 {
+		inform("%s of %d cut at %s, first at %s", english.Plural(counts[cutOff], "row", ""), len(results), limit, m.records.Place(firsts[cutOff]))
+	}
+	if m.records.SampleBy == job.ByDocument {
+		inform("this is one text, in %s of up to %d tokens; data.sample_by: line or paragraph makes a row of each of those",
+			english.Plural(rows, "window", ""), m.maxLength)
+	}
+	if m.addedEnds.Load() {
+		inform("the chat template does not end a reply with a token at which the model stops, so each gets the end-of-text token")
+	}
+	return nil
+}
+
+// divide holds out a share of the rows, as Encoding.divide does.
+func (t *tokenRows) divide(share float64) (kept, held *tokenRows, err error) {
+	places := make([]float64, len(t.rows))
+	last := map[int32]float64{}
+	for i, row := range t.rows {
+		places[i] = row.place
+		last[row.class] = max(last[row.class], row.place)
+	}
+	d, err := divideByPlace(places, slices.Sorted(maps.Values(last)), share)
+	if err != nil && t.isCausal {
+		err = errors.New("validation_split: no row can be held out, as there are no two that differ; give more text, or set it to 0")
+	}
+	return t.choose(d.kept), t.choose(d.held), err
+}
+
+func (t *tokenRows) choose(rows []int) *tokenRows {
+	chosen := *t
+	chosen.rows = make([]tokenRow, len(rows))
+	for i, row := range rows {
+		chosen.rows[i] = t.rows[row]
+	}
+	return &chosen
+}
