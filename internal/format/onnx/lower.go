@@ -23,7 +23,12 @@ func lower(ctx context.Context, t Trace, weights map[string]*tensor.Tensor) (*gr
 func lowerOnce(
 	ctx context.Context, g *graph.Graph, t Trace, weights map[string]*tensor.Tensor,
 ) (_ *graph.Graph, changed bool, err error) {
+	unknown := map[*graph.Value]bool{} // until the model runs
 	g, err = graph.RewriteDeep(g, func(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+		isUnknown := isUnknownSource(n, weights) || slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return unknown[v] })
+		for _, output := range n.Outputs {
+			unknown[output] = isUnknown
+		}
 		switch {
 		case n.Op.Collective:
 			return inputs, nil
@@ -35,8 +40,10 @@ func lowerOnce(
 		case n.Op.Name == "host_call":
 			return nil, n.Failed(fmt.Errorf("%v cannot be exported, as ONNX cannot run WebAssembly; use ops in its place at inference",
 				n.Attrs.HostFunc()))
-		case n.Op.OnHost:
-			return lowerLinalg(ctx, b, n, inputs, weights)
+		case n.Op.OnHost && isUnknown:
+			return lowerLinalg(b, n, inputs)
+		case n.Op.OnHost: // ONNX has no linear algebra
+			return precompute(ctx, b, b.Copy(n, inputs), weights)
 		case translations[n.Op.Name] == nil && n.Op.Lower != nil:
 			changed = true
 			return n.Op.Lower(b, inputs, n.Attrs), nil
@@ -46,36 +53,29 @@ func lowerOnce(
 	return g, changed, err
 }
 
-// lowerLinalg replaces linear algebra, for which ONNX has no operators: by its results if they follow from the weights alone,
-// and else by a loop.
-func lowerLinalg(
-	ctx context.Context, b *graph.Builder, n *graph.Node, inputs []*graph.Value, weights map[string]*tensor.Tensor,
-) ([]*graph.Value, error) {
-	g, err := graph.Extract(n.Outputs...)
-	if err != nil {
-		return nil, err
-	}
-	isUnknown := func(source *graph.Node) bool {
-		variable := source.Attrs.Variable()
-		saved := variable != nil && weights[variable.Name] != nil
-		return source.Op.Source && source.Op.Name != "literal" && !saved
-	}
-	switch {
-	case !slices.ContainsFunc(g.Nodes, isUnknown):
-		return precompute(ctx, b, g, weights)
-	case columnLoops[n.Op.Name] != nil:
+// isUnknownSource holds for the sources other than literals and saved weights.
+func isUnknownSource(n *graph.Node, weights map[string]*tensor.Tensor) bool {
+	variable := n.Attrs.Variable()
+	saved := variable != nil && weights[variable.Name] != nil
+	return n.Op.Source && n.Op.Name != "literal" && !saved
+}
+
+// lowerLinalg replaces linear algebra by a loop.
+func lowerLinalg(b *graph.Builder, n *graph.Node, inputs []*graph.Value) ([]*graph.Value, error) {
+	if columnLoops[n.Op.Name] != nil {
 		return byColumns(b, n, inputs)
 	}
 	return nil, n.Failed(fmt.Errorf("ONNX has no operator for %s; at inference, use qr, cholesky or solve in its place, or apply it "+
 		"only to weights, outside any conditional or loop, and export will store its results", n.Op.Name))
 }
 
-// precompute returns the outputs of a graph that reads only weights, as literals.
-func precompute(ctx context.Context, b *graph.Builder, g *graph.Graph, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
-	it := graph.Interpreter{
-		Source:     func(n *graph.Node) ([]float64, error) { return weights[n.Attrs.Variable().Name].Float64s(), nil },
-		Collective: func(_ *graph.Node, in [][]float64) ([][]float64, error) { return in, nil },
+// precompute returns values that follow from the weights alone as literals, from which a later call then starts.
+func precompute(ctx context.Context, b *graph.Builder, values []*graph.Value, weights map[string]*tensor.Tensor) ([]*graph.Value, error) {
+	g, err := graph.Extract(values...)
+	if err != nil {
+		return nil, err
 	}
+	it := graph.Interpreter{Source: func(n *graph.Node) ([]float64, error) { return weights[n.Attrs.Variable().Name].Float64s(), nil }}
 	it.Start(g)
 	if err := it.Run(ctx, g.Nodes); err != nil {
 		return nil, err

@@ -11,6 +11,33 @@ import (
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
+func TestAChainOfFactorizationsTakesLinearWork(t *testing.T) {
+	for name, start := range map[string]func(*graphtest.Case) *graph.Value{
+		"stored": square,
+		"looped": func(c *graphtest.Case) *graph.Value { return c.Random(tensor.Float32, 4, 4) },
+	} {
+		allocations := func(length int) float64 {
+			c := graphtest.NewCase(1)
+			x := start(c)
+			for range length {
+				x = c.Op("qr", x)
+				for range 20 {
+					x = c.Op("sin", x)
+				}
+			}
+			g, err := c.Finish(values{x}, nil)
+			tooltest.Check(t, err)
+			return testing.AllocsPerRun(1, func() {
+				_, err := lower(t.Context(), Trace{Graph: g}, nil)
+				tooltest.Check(t, err)
+			})
+		}
+		if short, long := allocations(8), allocations(32); long > 4.5*short {
+			t.Errorf("%s: 8 factorizations take %v allocations, but 32 take %v", name, short, long)
+		}
+	}
+}
+
 func TestColumnLoopsMatchLAPACK(t *testing.T) {
 	c := graphtest.NewCase(1)
 	random := func(dims ...int) *graph.Value { return c.Random(tensor.Float32, dims...) }
