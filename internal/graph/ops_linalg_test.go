@@ -171,6 +171,23 @@ func TestGradientsStayFiniteAtRepeatedValues(t *testing.T) {
 	}
 }
 
+// At the identity the true gradient is [2 8; 8 8]. docs/ops.md says which part of it is left.
+func TestAMatrixFunctionLosesOnlyTheTermsBetweenEqualEigenvalues(t *testing.T) {
+	for name, test := range map[string]struct{ x, want []float64 }{
+		"equal":    {[]float64{1, 0, 0, 1}, []float64{2, 0, 0, 8}},
+		"distinct": {[]float64{1, 0, 0, 2}, []float64{2, 12, 12, 16}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := graphtest.NewCase(1)
+			x := square(c, test.x...)
+			eigh := c.Calls("eigh", nil, x)
+			squared := einsum(c, "ik,k,jk->ij", eigh[1], c.Mul(eigh[0], eigh[0]), eigh[1])
+			y := c.Mul(squared, square(c, 1, 2, 6, 4))
+			equalValues(t, evaluate(t, c, gradientOfSum(t, c, y, x)), [][]float64{test.want})
+		})
+	}
+}
+
 func TestTheNearestOrthogonalMatrixHasItsTrueGradientAtRepeatedValues(t *testing.T) {
 	c := graphtest.NewCase(1)
 	x := c.Values(f32, shape{3, 2}, 2, 0, 0, 2, 0, 0)

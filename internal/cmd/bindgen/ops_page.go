@@ -16,7 +16,11 @@ const opsIntro = "# Ops\n\n" +
 	"default or is marked optional.\n\n" +
 	"`eigh`, `svd`, `qr`, `cholesky` and `solve` take matrices on the last two axes, and compute in float64 on the host. A matrix\n" +
 	"that does not suit its op is an error, and one that is not finite gives NaN. The largest square matrix has 2,048 rows for\n" +
-	"`eigh` and `svd`, and 4,096 for the others. Another shape may have as large a product of rows, columns and the smaller of them."
+	"`eigh` and `svd`, and 4,096 for the others. Another shape may have as large a product of rows, columns and the smaller of them.\n\n" +
+	"Eigenvalues or singular values that differ by at most 2^-20 of the largest count as equal. Their vectors have no gradient within\n" +
+	"the space that they share: PyTorch gives NaN at equal values, and here that part is 0. So the gradient stays finite, and is\n" +
+	"exact for `u vt` unless the values are near 0. That of a matrix function `v f(w) transpose(v)` lacks those terms: at the\n" +
+	"identity only its diagonal is left. Start from distinct values, or give the function a [custom gradient](plugins.md#custom-gradients)."
 
 // prose keeps Markdown from reading a formula as markup.
 var prose = strings.NewReplacer("|", `\|`, "*", `\*`, "<", `\<`).Replace
