@@ -19,16 +19,22 @@ import (
 
 func TestDevice(t *testing.T) {
 	library := tooltest.PJRT(t)
-	var parts []string
-	if !tooltest.Thorough() { // the whole suite compiles thousands of programs
-		parts = []string{
-			"shared_variables", "storage", "host_call", "indices", "cancellation", "wrong_feed", "branches", "body_errors", "long_loops",
-		}
-	}
-	devicetest.Run(t, func() (devices.Device, error) {
+	open := func() (devices.Device, error) {
 		device, _, err := New(Config{Library: library, Replicas: 3})
 		return device, err
-	}, parts...)
+	}
+	if !tooltest.Thorough() { // the whole suite compiles thousands of programs
+		devicetest.Run(t, open,
+			"shared_variables", "storage", "host_call", "indices", "cancellation", "wrong_feed", "branches", "body_errors", "long_loops")
+		return
+	}
+	// The samples take about as long as all other parts, and XLA compiles a small program on one core.
+	for name, parts := range map[string][]string{"ops": {"samples"}, "programs": devicetest.PartsBut("samples")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			devicetest.Run(t, open, parts...)
+		})
+	}
 }
 
 func must(t *testing.T, err error) {

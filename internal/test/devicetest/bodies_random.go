@@ -14,24 +14,18 @@ import (
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/test/graphtest"
-	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 const (
 	mostDepth = 3 // of loops and branches inside each other
 	mostTurns = 4
+
+	randomBodyGraphs = 60 // XLA compiles each for most of a second
 )
 
-func randomBodyGraphs() uint64 {
-	if tooltest.Thorough() {
-		return 200
-	}
-	return 60
-}
-
 func testRandomBodies(t *testing.T, device devices.Device) {
-	var unstable uint64
-	for seed := range randomBodyGraphs() {
+	unstable := 0
+	for seed := range uint64(randomBodyGraphs) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			if seed%6 == 5 {
 				testRandomBodiesOnReplicas(t, device, seed)
@@ -49,8 +43,8 @@ func testRandomBodies(t *testing.T, device devices.Device) {
 			}
 		})
 	}
-	if unstable > randomBodyGraphs()/10 {
-		t.Errorf("%d of %d graphs were too ill-conditioned to compare", unstable, randomBodyGraphs())
+	if unstable > randomBodyGraphs/10 {
+		t.Errorf("%d of %d graphs were too ill-conditioned to compare", unstable, randomBodyGraphs)
 	}
 }
 

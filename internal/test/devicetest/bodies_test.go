@@ -12,7 +12,7 @@ import (
 // The reference shares a loop's graph and its gradient's with the other devices, so it needs an oracle of its own.
 func TestBodiesEqualTheirFlatForms(t *testing.T) {
 	ops := map[string]int{}
-	for seed := range 3 * randomBodyGraphs() {
+	for seed := range uint64(3 * randomBodyGraphs) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			var results [2][]*tensor.Tensor
 			var g *graph.Graph

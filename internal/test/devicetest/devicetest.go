@@ -11,22 +11,34 @@ import (
 	"github.com/trainhost/trainhost/internal/test/graphtest"
 )
 
+var parts = []struct {
+	name string
+	test func(*testing.T, devices.Device)
+}{
+	{"samples", testSamples}, {"random", testRandomGraphs}, {"large", testLargeGraphs},
+	{"variables", testVariables}, {"shared_variables", testSharedVariables}, {"storage", testStorage},
+	{"replicas", testReplicas}, {"host_call", testHostCall}, {"indices", testIndexErrors},
+	{"non_finite", testNonFinite}, {"casts", testCasts}, {"kinks", testKinks}, {"large_mean", testLargeMean},
+	{"equal_values", testEqualValues}, {"second_gradients", testSecondGradients},
+	{"long_sums", testLongSums}, {"huge_extents", testHugeExtents}, {"cancellation", testCancellation}, {"wrong_feed", testWrongFeed},
+	{"sorting", testSorting}, {"offsets", testOffsetErrors}, {"matrices", testMatrices},
+	{"loops", testLoops}, {"branches", testBranches}, {"random_bodies", testRandomBodies},
+	{"body_replicas", testBodiesOnReplicas}, {"body_errors", testErrorsInBodies}, {"long_loops", testLongLoops},
+}
+
+// PartsBut returns the names of the suite's other parts.
+func PartsBut(omitted string) (names []string) {
+	for _, part := range parts {
+		if part.name != omitted {
+			names = append(names, part.name)
+		}
+	}
+	return names
+}
+
 // Run tests the devices that open returns, a new one for each part of the suite. Naming parts leaves out the others.
 func Run(t *testing.T, open func() (devices.Device, error), only ...string) {
-	for _, part := range []struct {
-		name string
-		test func(*testing.T, devices.Device)
-	}{
-		{"samples", testSamples}, {"random", testRandomGraphs}, {"large", testLargeGraphs},
-		{"variables", testVariables}, {"shared_variables", testSharedVariables}, {"storage", testStorage},
-		{"replicas", testReplicas}, {"host_call", testHostCall}, {"indices", testIndexErrors},
-		{"non_finite", testNonFinite}, {"casts", testCasts}, {"kinks", testKinks}, {"large_mean", testLargeMean},
-		{"equal_values", testEqualValues}, {"second_gradients", testSecondGradients},
-		{"long_sums", testLongSums}, {"huge_extents", testHugeExtents}, {"cancellation", testCancellation}, {"wrong_feed", testWrongFeed},
-		{"sorting", testSorting}, {"offsets", testOffsetErrors}, {"matrices", testMatrices},
-		{"loops", testLoops}, {"branches", testBranches}, {"random_bodies", testRandomBodies},
-		{"body_replicas", testBodiesOnReplicas}, {"body_errors", testErrorsInBodies}, {"long_loops", testLongLoops},
-	} {
+	for _, part := range parts {
 		t.Run(part.name, func(t *testing.T) {
 			if len(only) > 0 && !slices.Contains(only, part.name) {
 				t.Skip("not among the parts asked for")
