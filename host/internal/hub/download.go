@@ -3,7 +3,7 @@ package hub
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha1" //nolint:gosec // git names small files by it
+	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -220,7 +220,7 @@ func (d *download) report() {
 func (d *download) verify(ctx context.Context) error {
 	hash := sha256.New()
 	if !sha256Pattern.MatchString(d.file.etag) {
-		hash = sha1.New() //nolint:gosec // as above
+		hash = sha1.New()
 		fmt.Fprintf(hash, "blob %d\x00", d.done)
 	}
 	if err := files.Copy(ctx, hash, io.NewSectionReader(d.partial, 0, d.done)); err != nil {

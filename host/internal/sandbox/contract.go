@@ -40,7 +40,7 @@ func (r *Runtime) check(m *guard.Module) error {
 			return err
 		}
 	}
-	for _, name := range []string{abi.ExportDescribe, abi.ExportCall} {
+	for _, name := range r.exports {
 		if !hasFunction(m, name) {
 			return fmt.Errorf("the module is not a trainhost plugin: it does not export the function %s; link it with a trainhost SDK, or export that function yourself", name)
 		}

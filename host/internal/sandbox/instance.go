@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -232,7 +233,9 @@ func (in *Instance) interrupted() error {
 	case in.ctx.Err() != nil:
 		return context.Cause(in.ctx)
 	case in.watch.spent > limit:
-		return in.trap(fmt.Sprintf("ran for more than %v; if it is slow rather than stuck, raise --max-plugin-time", limit))
+		trap := in.trap(fmt.Sprintf("ran for more than %v; if it is slow rather than stuck, raise --max-plugin-time", limit))
+		trap.Exceeded = cmp.Or(trap.Exceeded, TimeLimit)
+		return trap
 	}
 	return nil
 }

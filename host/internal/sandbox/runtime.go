@@ -34,6 +34,8 @@ type HostFunc struct {
 // Config describes a Runtime. Zero values mean defaults.
 type Config struct {
 	Funcs []HostFunc
+	// Exports are the functions that a module must have. The default is those of a plugin.
+	Exports []string
 	// CacheDir holds compiled code between runs. The default is $TRAINHOST_CACHE,
 	// or else trainhost in the user's cache directory.
 	CacheDir string
@@ -51,6 +53,7 @@ type Runtime struct {
 	imports map[string]map[string]HostFunc
 	// funcs is the first of Config.Funcs, by which one list is told from another.
 	funcs    *HostFunc
+	exports  []string
 	cacheDir string
 	limits   Limits
 	logger   *zap.Logger
@@ -71,6 +74,9 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
 	}
+	if config.Exports == nil {
+		config.Exports = []string{abi.ExportDescribe, abi.ExportCall}
+	}
 	var funcs *HostFunc
 	if len(config.Funcs) > 0 {
 		funcs = &config.Funcs[0]
@@ -82,6 +88,7 @@ func New(ctx context.Context, config Config) (*Runtime, error) {
 			wasiModule:           byName(wasiFuncs()),
 			assemblyScriptModule: byName(assemblyScriptFuncs()),
 		},
+		exports:  config.Exports,
 		cacheDir: config.CacheDir,
 		limits:   limits,
 		logger:   config.Logger,

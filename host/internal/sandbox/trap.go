@@ -15,7 +15,18 @@ type Trap struct {
 	Reason string
 	// Output is the end of what the guest printed during the call, safe to show.
 	Output []string
+	// Exceeded is the limit that stopped the guest, if one did.
+	Exceeded Limit
 }
+
+// Limit names a field of Limits.
+type Limit int
+
+// The limits that can stop a running guest.
+const (
+	TimeLimit Limit = iota + 1
+	MemoryLimit
+)
 
 func (t *Trap) Error() string {
 	if len(t.Output) == 0 {
@@ -37,10 +48,13 @@ var trapReasons = map[string]string{
 }
 
 func (in *Instance) trap(reason string) *Trap {
+	trap := &Trap{Reason: reason, Output: in.output.lastWords()}
 	if in.memory.refused {
-		reason = fmt.Sprintf("needs more than %s of memory; if that is expected, raise --max-plugin-memory", formatSize(int64(in.memory.limit)))
+		limit := formatSize(int64(in.memory.limit))
+		trap.Reason = fmt.Sprintf("needs more than %s of memory; if that is expected, raise --max-plugin-memory", limit)
+		trap.Exceeded = MemoryLimit
 	}
-	return &Trap{Reason: reason, Output: in.output.lastWords()}
+	return trap
 }
 
 // explain turns an error from wazero into the error of the call.

@@ -1,4 +1,4 @@
-// Package stock embeds the module that holds the stock layers, losses and optimizers.
+// Package stock embeds the module that holds the stock layers, losses and optimizers, and the one that renders chat templates.
 package stock
 
 import (
@@ -17,18 +17,31 @@ import (
 //go:embed stock.wasm.zst
 var compressed []byte
 
+// The renderer is a module of its own because every run compiles the stock module and keeps a copy, and only chats need this.
+//
+//go:embed chat.wasm.zst
+var compressedChat []byte
+
 // Wasm returns the stock module. Callers share the bytes and must not change them.
 func Wasm() ([]byte, error) { return module() }
 
-var module = sync.OnceValues(func() ([]byte, error) {
-	wasm, err := decompress()
+// ChatWasm is Wasm for the module that renders chat templates.
+func ChatWasm() ([]byte, error) { return chatModule() }
+
+var (
+	module     = sync.OnceValues(func() ([]byte, error) { return unpack(compressed) })
+	chatModule = sync.OnceValues(func() ([]byte, error) { return unpack(compressedChat) })
+)
+
+func unpack(compressed []byte) ([]byte, error) {
+	wasm, err := decompress(compressed)
 	if err != nil {
-		return nil, fmt.Errorf("the embedded stock plugins are damaged (%w); run `go generate ./host/internal/stock` and rebuild trainhost", err)
+		return nil, fmt.Errorf("an embedded module is damaged (%w); run `go generate ./host/internal/stock` and rebuild trainhost", err)
 	}
 	return wasm, nil
-})
+}
 
-func decompress() ([]byte, error) {
+func decompress(compressed []byte) ([]byte, error) {
 	if len(compressed) == 0 {
 		return nil, errors.New("the file is empty")
 	}

@@ -1,9 +1,10 @@
 // Command stockgen rebuilds the embedded stock module from the plugins' source, and writes the reference page of its
-// components. Its argument is the repository's root.
+// components. It also rebuilds the module that renders chat templates. Its argument is the repository's root.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,7 +27,8 @@ func main() {
 		fmt.Fprintln(os.Stderr, "usage: stockgen ROOT")
 		os.Exit(2)
 	}
-	if err := generate(context.Background(), os.Args[1]); err != nil {
+	ctx, root := context.Background(), os.Args[1]
+	if err := errors.Join(generate(ctx, root), generateChat(ctx, root)); err != nil {
 		fmt.Fprintln(os.Stderr, "stockgen:", err)
 		os.Exit(1)
 	}

@@ -28,6 +28,14 @@ func TestModuleMatchesItsSources(t *testing.T) {
 	}
 }
 
+func TestChatModuleMatchesItsSources(t *testing.T) {
+	want, err := hashSources(t.Context(), chatPackages)
+	tooltest.Check(t, err)
+	if strings.TrimSpace(string(stored(t, chatHashFile))) != want {
+		t.Errorf("the renderer of chat templates changed since %s was built; %s", chatModuleFile, remedy)
+	}
+}
+
 func TestPageMatchesTheModule(t *testing.T) {
 	decoder, err := zstd.NewReader(nil)
 	tooltest.Check(t, err)

@@ -30,7 +30,9 @@ func hasExtension(name string, extensions ...string) bool {
 	return slices.Contains(extensions, strings.ToLower(path.Ext(name)))
 }
 
-func isPickleName(name string) bool { return hasExtension(name, ".bin", ".pt", ".pth", ".ckpt", ".pkl") }
+func isPickleName(name string) bool {
+	return hasExtension(name, ".bin", ".pt", ".pth", ".ckpt", ".pkl")
+}
 
 // diagnoseFormat says which other format of weights a file has, or returns nil.
 func diagnoseFormat(file string) error {
