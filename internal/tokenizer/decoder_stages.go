@@ -59,6 +59,8 @@ func newDecodeStage(s step, fused bool) (func() decodeStage, error) {
 	switch {
 	case s.Type == "Replace" && s.Pattern.String == "":
 		return nil, notImplemented("the decoder Replace with a regular expression")
+	case s.Type == "Replace" && len(s.Pattern.String) > maxDecoderPattern:
+		return nil, fmt.Errorf("the pattern of the decoder Replace is longer than the limit of %d bytes", maxDecoderPattern)
 	case s.Type == "Replace" && fused:
 		return replaceAcrossTokens(s.Pattern.String, s.Content), nil
 	case s.Type == "Replace":

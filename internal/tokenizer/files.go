@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/safetext"
@@ -115,7 +116,8 @@ func (f fileSet) decode(name string, value any) error {
 		line := 1 + bytes.Count(data[:min(int(syntax.Offset), len(data))], []byte("\n"))
 		return fmt.Errorf("%s:%d: %s; download the file again, or correct its JSON", name, line, safetext.Line(err.Error()))
 	case errors.As(err, &mismatch) && mismatch.Field != "":
-		return fmt.Errorf("%s: %.80q cannot be the JSON %.40s; correct it", name, mismatch.Field, mismatch.Value)
+		key := strings.TrimPrefix(mismatch.Field, "stages.") // the path includes embedded structs
+		return fmt.Errorf("%s: %.80q cannot be the JSON %.40s; correct it", name, key, mismatch.Value)
 	case errors.As(err, &mismatch):
 		return fmt.Errorf("%s has a JSON %.40s where none belongs; download it again, or correct it", name, mismatch.Value)
 	}

@@ -18,8 +18,9 @@ const (
 	maxWordPiece   = 1000
 	maxTemplate    = 1024
 
-	maxPatternLength = 16 << 10
-	maxPatternRanges = 100_000
+	maxDecoderPattern = 256
+	maxPatternLength  = 16 << 10
+	maxPatternRanges  = 100_000
 	// Regular expressions get patternTime for a text, and patternTimePerByte more for each of its bytes.
 	patternTime        = 10 * time.Second
 	patternTimePerByte = 10 * time.Microsecond

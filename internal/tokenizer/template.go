@@ -22,9 +22,7 @@ const (
 	secondText
 )
 
-func (t template) specialCount() int {
-	return t.count(0)
-}
+func (t template) specialCount() int { return t.count(0) }
 
 func (t template) count(text int) int {
 	count := 0
