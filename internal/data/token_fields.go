@@ -162,6 +162,11 @@ func findFields(records *source.Records, config job.Data, task string) (f TextFi
 	if err := f.checkPresent(records); err != nil {
 		return f, err
 	}
+	if len(f.names()) == 0 && namedForms(records) == nil && firstField(records, labelNames...) == "" {
+		if err := records.CheckHeader(); err != nil {
+			return f, err
+		}
+	}
 	hasReplies := f.Messages != "" || f.Completion != "" || len(f.Prompt) > 0
 	switch {
 	case task == Classification, task == "" && !hasReplies && (f.Label != "" || looksLabelled(records, f)):
@@ -275,7 +280,8 @@ func findLabelledText(records *source.Records, f TextFields) (TextFields, error)
 	others := otherFields(records, f.Label)
 	f.Text = cmp.Or(f.Text, firstField(records, "text"), onlyField(others, hasWords), onlyField(others, hasPhrases))
 	if f.Text == "" {
-		return f, fmt.Errorf("it is not clear which of its fields (%s) is the text; name one with data.text", listFields(records))
+		return f, fmt.Errorf("it is not clear which of its fields (%s) is the text; name one with data.text, "+
+			"or join several into one field", listFields(records))
 	}
 	others = otherFields(records, f.Text)
 	f.Label = cmp.Or(f.Label, onlyField(others, func(*source.Field) bool { return true }))
@@ -337,6 +343,8 @@ func findCausalFields(records *source.Records) (TextFields, error) {
 	case len(forms) > 1:
 		return TextFields{}, fmt.Errorf("with the fields %s, its rows may be %v or %v; put the keys of one in the job, or give them with --set",
 			listFields(records), forms[0], forms[1])
+	case records.Field("role") != nil && records.Field("content") != nil:
+		return TextFields{}, errors.New(`each of its rows is one message; give each a whole chat, as in {"messages": [...]}`)
 	case text != "" && !hasLists: // a prompt beside lists of messages is not the text
 		return TextFields{Form: PlainText, Text: text}, nil
 	}
@@ -354,6 +362,9 @@ func (t *TextEncoding) fieldsIn(records *source.Records, r request, inform func(
 	lack := f.checkPresent(records)
 	if lack == nil {
 		return f, nil
+	}
+	if r.usual.Header != nil && !*r.usual.Header && r.config.Table.Header == nil {
+		lack = fmt.Errorf("%w; if it has no header, as the training file had none, add --set data.header=false", lack)
 	}
 	forms := namedForms(records)
 	switch {

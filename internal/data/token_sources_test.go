@@ -57,6 +57,8 @@ func TestTablesOfTextAsPeopleWriteThem(t *testing.T) {
 	causalJob(t, "a.tsv", "text\tid\n\"b\" c\t1\n\"d\t2\n").expectRows(`"«b" c$»`, `"«d$»`)
 	causalJob(t, "a.csv", "id, text\n1, \"b, c\"\n2, 5\" d\n").expectRows("b«, c$»", `5«" d$»`)
 	causalJob(t, "a.csv", "text\nb; c\nd\ne f\n").expectRows("b«; c$»", "d«$»", "e« f$»")
+	causalJob(t, "a.csv", "#,poem\n1,b c\n").expectRows("b« c$»")
+	classifierJob(t, "a.csv", ",line,mood\n0,b c,sad\n1,d e,glad\n").expectRows("[CLS] b c [SEP] 1", "[CLS] d e [SEP] 0")
 	j := causalJob(t, "a.csv", "1,b c\n2,d e\n")
 	j.Table.Header = new(false)
 	j.expectRows("b« c$»", "d« e$»")
@@ -64,6 +66,10 @@ func TestTablesOfTextAsPeopleWriteThem(t *testing.T) {
 		{"a.csv", "id,text\n1,b\n2,c, d\n3,e\n", "a.csv: line 3 has 3 fields, and the table has 2"},
 		{"a.csv", "id,text\n1,\"b\n2,c\n", "a.csv: line 2: a quoted field does not end"},
 		{"a.csv", "text,text\nb,c\n", `the name "text" twice`},
+		{"a.csv", "id,text\n1,b\nid,text\n", "line 3 repeats the header"},
+		{"a.tsv", "ham\tb c\nspam\td e\nham\tf g\n", `its first line has "ham", so it may be a row`},
+		{"a.csv", "the cat sat on a mat\nb c\n", "set data.header to false if it is"},
+		{"a.json", `[{"role": "user", "content": "b"}]`, "each of its rows is one message"},
 		{"a.csv", "id,text\n", "it has no rows"},
 		{"a.jsonl", `{"text": "b", "text": "c"}`, `line 1 has the key "text" twice`},
 		{"a.jsonl", `{"text": ["b"]}`, `line 1, field "text": this is a list`},
@@ -116,7 +122,6 @@ func TestATextFileLosesNoText(t *testing.T) {
 	// Its pieces are tokenized apart.
 	for _, text := range []string{strings.Repeat("the cat  sat.\n\n", 6000), strings.Repeat("東京", 12000)} {
 		j := newTextJob(t, CausalLM, tokenizertest.ByteFallback(), "a.txt", text)
-		j.ValidationSplit = 0
 		got := []int32{tokenizertest.BOS}
 		for _, row := range j.load().Train.tokens.rows {
 			got = append(got, row.ids[1:]...)

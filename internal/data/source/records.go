@@ -33,6 +33,8 @@ type Records struct {
 	byName map[string]*Field
 	// countsItems says that the rows are the items of a JSON array, which may all be on one line.
 	countsItems bool
+	// guessedHeader says that the first line of a table was taken for its header, which the user has not said.
+	guessedHeader bool
 	// parts are the files of a folder.
 	parts []recordPart
 	// held is the memory of the rows, and reading what their reader takes besides.

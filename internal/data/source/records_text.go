@@ -110,6 +110,7 @@ func readCSVRecords(ctx context.Context, path string, s *Records, r Request) err
 			if err != nil {
 				return err
 			}
+			s.guessedHeader = options.Header == nil
 			return s.addTable(rows, r.Predicts)
 		})
 	}
@@ -129,7 +130,7 @@ func readCSVRecords(ctx context.Context, path string, s *Records, r Request) err
 
 func (s *Records) addTable(rows *table.ExactRows, keepsBlankRows bool) error {
 	for i, name := range rows.Names {
-		name = cmp.Or(name, strconv.Itoa(i+1))
+		name = cmp.Or(name, "Unnamed: "+strconv.Itoa(i)) // as pandas calls its index
 		if s.byName[name] != nil {
 			return fmt.Errorf("its header has the name %.60q twice; rename one, or set data.header: false if that line is a row", name)
 		}
@@ -160,6 +161,30 @@ func (s *Records) addTable(rows *table.ExactRows, keepsBlankRows bool) error {
 			}
 		}
 	}
+}
+
+// CheckHeader refuses a table whose header may be its first row: a name is a sentence, or a value that its column often has.
+func (s *Records) CheckHeader() error {
+	const mostWords, rareShare = 4, 50
+	if !s.guessedHeader {
+		return nil
+	}
+	counts := map[*Field]int{}
+	for _, row := range s.Rows {
+		for _, cell := range row.cells {
+			if cell.Text == cell.field.Name {
+				counts[cell.field]++
+			}
+		}
+	}
+	for _, field := range s.Fields {
+		same := counts[field]
+		if len(strings.Fields(field.Name)) > mostWords || (same > 0 && same*rareShare >= len(s.Rows)) {
+			return fmt.Errorf("its first line has %.40q, so it may be a row and no header; set data.header to false if it is, and else to true",
+				field.Name)
+		}
+	}
+	return nil
 }
 
 // readTextRecords goes by data.sample_by, which it takes for a document if it is not set.

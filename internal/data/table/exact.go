@@ -23,6 +23,7 @@ type ExactRows struct {
 	scanner       scanner
 	separator     string
 	ignoresQuotes bool
+	hasHeader     bool
 }
 
 // NewExactRows reads the header. With ignoresQuotes, every line is a row, and every separator ends a field.
@@ -58,8 +59,10 @@ func NewExactRows(text io.Reader, options Options, ignoresQuotes bool) (*ExactRo
 
 // readHeader takes the first records, and the number of cells that most of them have.
 func (r *ExactRows) readHeader(first []record, width int, inform Inform) error {
-	// A title has one cell, or starts as a comment does.
-	isHeader := func(header record) bool { return !header.isComment() && (len(header.cells) > 1 || width == 1) }
+	// A title is narrower than the rows, and has one cell or starts as a comment does.
+	isHeader := func(header record) bool {
+		return len(header.cells) >= width || (len(header.cells) > 1 && !header.isComment())
+	}
 	const mostTitleRows = 20
 	at := slices.IndexFunc(first[:min(len(first), mostTitleRows)], isHeader)
 	headerLine := 0
@@ -84,6 +87,7 @@ func (r *ExactRows) readHeader(first []record, width int, inform Inform) error {
 			cells = first[at].cells // whose quotes have been read
 		}
 		r.Names = slices.Clone(trimCells(cells))
+		r.hasHeader = true
 		return nil
 	}
 }
@@ -102,6 +106,8 @@ func (r *ExactRows) Next() (cells []string, line int, err error) {
 		return nil, 0, err
 	case areBlank(cells):
 		return nil, line, nil
+	case width > 1 && r.hasHeader && slices.Equal(cells, r.Names): // where files were joined
+		return nil, 0, fmt.Errorf("line %d repeats the header; remove it", line)
 	case len(cells) < width || !areBlank(cells[width:]):
 		return nil, 0, r.mayBeUnquoted(fmt.Errorf("line %d has %d fields, and the table has %d; "+
 			"put quotes around a text that has a separator or a line break in it, or set data.separator", line, len(cells), width))

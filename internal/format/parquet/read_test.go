@@ -78,6 +78,9 @@ func readAll(t testing.TB, content []byte) (columns []string, err error) {
 		var r recorder
 		err := file.Read(t.Context(), c, &r)
 		why, isUnreadable := errors.AsType[*UnreadableError](err)
+		if c.IsNested() {
+			_, _ = readNested(t, file, c) // for the tests of damaged files
+		}
 		switch {
 		case isUnreadable:
 			r.cells = []string{why.Holds}
