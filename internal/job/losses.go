@@ -228,6 +228,13 @@ func (j *Job) nameLosses() error {
 		if readers[loss.Output] > 1 {
 			usual += "_" + loss.Type
 		}
+		differsOnlyInTarget := func(other Loss) bool {
+			isNamed := valueOf[string](other.host, "name") != ""
+			return !isNamed && other.Output == loss.Output && other.Type == loss.Type && other.Target != loss.Target
+		}
+		if slices.ContainsFunc(j.Losses, differsOnlyInTarget) {
+			usual += "_" + loss.Target
+		}
 		usual = strings.Join(strings.FieldsFunc(usual, forbiddenInName), "_")
 		loss.Name = cmp.Or(valueOf[string](loss.host, "name"), usual)
 		const wayOut = "give it another, as in host: {name: NAME}"

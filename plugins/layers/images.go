@@ -14,7 +14,7 @@ func init() {
 		guest.Info{Doc: "The largest pixel in each window. Padding is never the largest.", Inputs: images})
 	guest.RegisterLayer("avg_pool2d", pool{average: true, PoolSize: []int{2}, padding: valid},
 		guest.Info{Doc: "The mean of each window. Padding does not count.", Inputs: images})
-	guest.RegisterLayer("global_avg_pool2d", guest.LayerFunc(globalAvgPool),
+	guest.RegisterLayer("global_avg_pool2d", globalAvgPool2D{},
 		guest.Info{Doc: "The mean of each channel over the whole image.", Inputs: images})
 }
 
@@ -104,7 +104,14 @@ func (p pool) Forward(x guest.Tensor) guest.Tensor {
 	return x.MaxPool2DWith(size, guest.MaxPool2DOptions{Strides: strides, Padding: p.Padding.Word, Pads: p.pads()})
 }
 
-func globalAvgPool(x guest.Tensor) guest.Tensor {
+type globalAvgPool2D struct {
+	KeepDims bool `option:"keepdims" doc:"Whether the height and the width stay, with length 1."`
+}
+
+func (p globalAvgPool2D) Forward(x guest.Tensor) guest.Tensor {
 	needImages(x)
+	if p.KeepDims {
+		return x.MeanKeep(1, 2)
+	}
 	return x.Mean(1, 2)
 }

@@ -7,15 +7,13 @@ import (
 )
 
 func init() {
+	const fitting = "An input with fewer axes gets new ones after the batch, and axes of length 1 are repeated to fit."
 	anything := []guest.Input{{Name: "x", DType: "any", Shape: []int{2, 3}}}
 	several := []guest.Input{{Name: "x"}, {Name: "others", Variadic: true}}
 	guest.RegisterLayer("flatten", guest.LayerFunc(flatten), guest.Info{Doc: "Makes each row a vector, in row-major order.", Inputs: anything})
 	guest.RegisterLayer("reshape", reshape{}, guest.Info{Doc: "Gives each row another shape, in row-major order.", Inputs: anything})
-	guest.RegisterMultiLayer("add", add{}, guest.Info{Doc: "The sum of its inputs. Axes of length 1 are repeated to fit.", Inputs: several})
-	guest.RegisterMultiLayer("multiply", multiply{}, guest.Info{
-		Doc:    "The product of its inputs. An input with fewer axes gets new ones after the batch, and axes of length 1 are repeated to fit.",
-		Inputs: several,
-	})
+	guest.RegisterMultiLayer("add", add{}, guest.Info{Doc: "The sum of its inputs. " + fitting, Inputs: several})
+	guest.RegisterMultiLayer("multiply", multiply{}, guest.Info{Doc: "The product of its inputs. " + fitting, Inputs: several})
 	guest.RegisterMultiLayer("concat", concat{Axis: -1}, guest.Info{Doc: "Joins its inputs along an axis.", Inputs: several})
 }
 
@@ -42,27 +40,34 @@ func (r reshape) Forward(x guest.Tensor) guest.Tensor {
 type add struct{}
 
 func (add) Forward(inputs []guest.Tensor) []guest.Tensor {
-	for _, x := range inputs[1:] {
-		if x.Rank() != inputs[0].Rank() { // Broadcasting would line up the batch axis with another one.
-			guest.Fail("inputs of shapes %v and %v do not have the same number of axes", inputs[0].Shape(), x.Shape())
-		}
-	}
-	return []guest.Tensor{merge(inputs, guest.Tensor.Add)}
+	return []guest.Tensor{merge(toOneRank(inputs), guest.Tensor.Add)}
 }
 
 type multiply struct{}
 
 // Forward takes an input's padding for 1, as Keras does.
 func (multiply) Forward(inputs []guest.Tensor) []guest.Tensor {
-	rank := 0
-	for _, x := range inputs {
-		rank = max(rank, x.Rank())
+	factors := toOneRank(inputs)
+	for i, x := range factors {
+		factors[i] = x.FillMasked(x.Mask(), 1)
 	}
+	return []guest.Tensor{merge(factors, guest.Tensor.Mul)}
+}
+
+// toOneRank gives all inputs as many axes as the one with the most.
+func toOneRank(inputs []guest.Tensor) []guest.Tensor {
+	widest := slices.MaxFunc(inputs, func(a, b guest.Tensor) int { return a.Rank() - b.Rank() })
+	expanded := make([]guest.Tensor, len(inputs))
 	for i, x := range inputs {
-		x = expandAfterBatch(x, rank)
-		inputs[i] = x.FillMasked(x.Mask(), 1)
+		expanded[i] = expandAfterBatch(x, widest.Rank())
+		for axis, length := range expanded[i].Shape() {
+			if other := widest.Dim(axis); length != other && length != 1 && other != 1 {
+				guest.Fail("inputs of shapes %v and %v do not fit; counted from the last, their axes must be equal or of length 1",
+					widest.Shape(), x.Shape())
+			}
+		}
 	}
-	return []guest.Tensor{merge(inputs, guest.Tensor.Mul)}
+	return expanded
 }
 
 // merge folds inputs with op, and their masks with either.

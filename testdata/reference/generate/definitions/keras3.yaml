@@ -110,6 +110,22 @@ io-image-decoder:
     - {type: conv2d_transpose, name: wide, filters: 2, kernel_size: 2, dilation_rate: [2, 1], activation: elu}
     - {type: up_sampling2d, size: [2, 3], interpolation: bilinear}
 
+io-conditioned-image:
+  <<: *uneven
+  about: A vector that is added to each pixel, layer_norm over several axes, squeeze and excitation, and one output against two targets.
+  x: [15, 3, 2, 4]
+  arrays: {condition: [4], prior: [2]}
+  loss: [{type: mse}, {type: mse, host: {target: prior, weight: 0.5}}]
+  model:
+    - {type: dense, name: shift, units: 4, inputs: ["input:condition"]}
+    - {type: add, inputs: [shift, input]}
+    - {type: layer_norm, name: norm, axis: [1, 3]}
+    - {type: global_avg_pool2d, keepdims: true}
+    - {type: sigmoid, name: gate}
+    - {type: multiply, inputs: [norm, gate]}
+    - {type: flatten}
+    - {type: dense, name: out, units: 2}
+
 io-autoencoder:
   <<: *common
   about: The input as the target, through group_norm, conv2d_transpose and up_sampling2d.
