@@ -110,10 +110,14 @@ func (r *rig) prepareMethod(b batch) error {
 		if err := cmp.Or(of.Shape.Check(), checkSize(float64(of.Bytes()))); err != nil {
 			return fmt.Errorf("the example shape of %q: %w", need.Name, err)
 		}
-		columns = append(columns, &data.Column{
+		column := &data.Column{
 			Name: need.Name, Row: data.Row{DType: of.DType.String(), Shape: of.Shape[1:]},
 			Input: need.Input, Target: need.Target, Weight: need.Weight, Labels: labelsOf(need),
-		})
+		}
+		if need.Input {
+			column.Scale = 1
+		}
+		columns = append(columns, column)
 	}
 	t.Model, err = model.New(model.Config{
 		Job: j, Plugins: r.registry, Strategy: r.strategy, Columns: columns, Limits: r.limits, Memory: maxBytes,

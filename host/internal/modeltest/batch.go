@@ -58,6 +58,9 @@ func (m *Model) columns(batch *data.Batch) []*data.Column {
 			Name: need.Name, Row: data.Row{DType: values.DType.String(), Shape: values.Shape[1:]},
 			Input: need.Input, Target: need.Target, Weight: need.Weight, Labels: data.Values,
 		}
+		if need.Input {
+			c.Scale = 1
+		}
 		if need.Name == job.DefaultTarget {
 			c.Labels = m.config.Labels
 			c.Classes = m.config.Classes
