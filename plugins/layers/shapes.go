@@ -60,12 +60,6 @@ func toOneRank(inputs []guest.Tensor) []guest.Tensor {
 	expanded := make([]guest.Tensor, len(inputs))
 	for i, x := range inputs {
 		expanded[i] = expandAfterBatch(x, widest.Rank())
-		for axis, length := range expanded[i].Shape() {
-			if other := widest.Dim(axis); length != other && length != 1 && other != 1 {
-				guest.Fail("inputs of shapes %v and %v do not fit; counted from the last, their axes must be equal or of length 1",
-					widest.Shape(), x.Shape())
-			}
-		}
 	}
 	return expanded
 }

@@ -139,7 +139,7 @@ func TestLayerRefusals(t *testing.T) {
 		{images, "{type: avg_pool2d, padding: 2}", "pads must be smaller than the window, or a window would hold no pixel"},
 		{matrix, "{type: reshape, target_shape: [4, -1]}", "rows of shape [6] have 6 values, which do not fit target_shape [4 -1]"},
 		{matrix, "{type: reshape, target_shape: [-1, -1]}", "target_shape [-1 -1] has more than one -1; give the other lengths, and leave out the batch axis"},
-		{images, "flatten, {type: add, inputs: [input, flatten]}", "inputs of shapes [2 4 4 3] and [2 48] do not fit"},
+		{images, "flatten, {type: add, inputs: [input, flatten]}", "shapes [2, 4, 4, 3] and [2, 1, 1, 48] do not broadcast"},
 		{matrix, "{type: dense, units: 2}, {type: add, inputs: [input, dense]}", "shapes [2, 6] and [2, 2] do not broadcast"},
 		{matrix, "{type: concat, axis: -2, inputs: [input, input]}", "axis -2 is the batch, whose rows must stay in step with their labels"},
 		{matrix, "{type: concat, axis: 2, inputs: [input, input]}", "there is no axis 2 in a tensor of rank 2"},
