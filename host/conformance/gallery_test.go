@@ -117,6 +117,13 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"half_statistics_in_loop": {"precision", `mul overflows float16\[5, 3\]`},
 	"endless_loop":            {"abi", `its loops may run .* ops.* => .*smaller examples`},
 
+	"late_softplus":       {"extremes", `came from exp`},
+	"ramped_dropout":      {"randomness", `with other random numbers`},
+	"periodic_gradient":   {"gradients", `finite differences give`},
+	"late_centering":      {"replicas", `on one replica`},
+	"periodic_division":   {"zeros", `at a global_step of 48 with gradients of zero, .* is NaN`},
+	"late_unguarded_norm": {"zeros", `with inputs of zero, .* is NaN`},
+
 	"mean_of_padding":       {"mask", `with other values in the padding => Leave the padding out`},
 	"padded_length":         {"mask", `for the row without its padding => .*out of every count`},
 	"empty_row":             {"mask", `at \[4 0\] is NaN => A row may be all padding`},
@@ -144,7 +151,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"squared_rate":           {"descent", `leaves a quarter of the first update.* => Multiply each step once`},
 	"fixed_rate_for_vectors": {"descent", `halving the learning rate changes nothing for "dense/bias"`},
 	"needs_an_axis":          {"shapes", `for a variable of shape \[\], .*no axis -1.* => Ask for a variable's rank`},
-	"late_overflow":          {"zeros", `a global_step of a million, .* is NaN`},
+	"late_overflow":          {"zeros", `a global_step of 1000000, .* is NaN`},
 	"slower_on_tpu":          {"tpu", `"dense/bias" .* under mirrored`},
 
 	"climbing_method":   {"descent", `the job's loss on that batch went from .* => .*not of its negative`},
@@ -164,6 +171,7 @@ var warnings = map[string]struct{ check, pattern string }{
 	"odd_like":       {"inputs", `input "gate" => .*nothing but its shape`},
 	"odd_held_mean":  {"gradients", `cuts a part of the gradient: the gradient of input "x"`},
 	"odd_sampling":   {"randomness", `seems to sample from a learned distribution`},
+	"odd_anchor":     {"state", `"dense/bias:start" starts as a copy of its weight.* => .*keep the initial weights`},
 	"odd_sqrt":       {"extremes", `with its min throughout .* => The declared range includes its ends`},
 	"odd_no_scalars": {"shapes", `give scalars to another optimizer => .*in a group`},
 }

@@ -133,14 +133,15 @@ func (r *rig) prepareMethod(b batch) error {
 		return err
 	}
 	r.training = t
-	if err := r.initialize(); err != nil || r.setup.lossScale == 0 {
+	if err := r.initialize(); err != nil || (r.setup.lossScale == 0 && r.firstStep == 0) {
 		return err
 	}
 	state, err := t.Snapshot(r.ctx)
 	if err != nil {
 		return err
 	}
-	state.LossScale = r.setup.lossScale
+	state.LossScale = cmp.Or(r.setup.lossScale, state.LossScale)
+	state.Step = int64(r.firstStep)
 	return t.Restore(state)
 }
 

@@ -140,7 +140,9 @@ func (r *rig) reset() error {
 // recordingOf returns the trace that ran b, or a shard of its size.
 func (r *rig) recordingOf(b batch) *recording { return r.traces[stepKind{b.rows, r.infers(b)}] }
 
-func (r *rig) globalStep(b batch) float64 { return float64(r.trained/r.batchesPerStep() + b.laterBy) }
+func (r *rig) globalStep(b batch) float64 {
+	return float64(r.firstStep + r.trained/r.batchesPerStep() + b.laterBy)
+}
 
 func (r *rig) compute() tensor.DType { return cmp.Or(r.setup.compute, tensor.Float32) }
 

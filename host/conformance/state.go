@@ -135,6 +135,10 @@ func (r *rig) checkSlots(u usage) error {
 				fix: "Its new value was probably computed and not assigned, or assigned to another slot. Write it in each update.",
 			}
 		}
+		if r.isCopyOfWeight(v) && r.isNeverWritten(v, u) {
+			r.warn(fmt.Sprintf("slot %q starts as a copy of its weight and is read, but no write ever changes it", v.Name),
+				"That is right only if it is to keep the initial weights. Slow weights and averages must be written.")
+		}
 		if !u.written[v.Name] || v.Shape.Size() == 1 { // A scalar may be kept to be looked at.
 			continue
 		}
@@ -153,6 +157,11 @@ func (r *rig) checkSlots(u usage) error {
 		}
 	}
 	return nil
+}
+
+func (r *rig) isCopyOfWeight(slot *strategies.Variable) bool {
+	weight, _, _ := strings.Cut(slot.Name, ":")
+	return slices.Equal(r.start[slot.Name], r.start[weight])
 }
 
 // slotOf returns a slot's name without its variable's.

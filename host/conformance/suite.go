@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/plugin"
@@ -30,6 +31,8 @@ type subject struct {
 	given map[string]any
 	// isVariant says that they differ from the examples.
 	isVariant bool
+	// firstStep is the global_step that its runs start at.
+	firstStep int
 	// definite says that it needs symmetric, positive definite matrices for inputs.
 	definite bool
 	// factorizes says that it uses linear algebra, whose factors can magnify rounding without bound.
@@ -105,7 +108,8 @@ func (s *suite) checkComponent(component plugin.Component, set map[string]any) C
 	result := Component{Name: component.Name, Kind: component.Kind, Checks: v.results}
 	s.registry.Release() // what one component left in an instance must not count against the next
 	variants := variantsOf(component.Component, set)
-	for i, variant := range variants {
+	for i := 0; i < len(variants); i++ { // The first one may add more.
+		variant := variants[i]
 		if i > maxVariants {
 			result.Untested = append(result.Untested, fmt.Sprintf("%d more variants: the limit is %d", len(variants)-i, maxVariants))
 			break
@@ -114,10 +118,14 @@ func (s *suite) checkComponent(component plugin.Component, set map[string]any) C
 			break
 		}
 		varied := &subject{suite: s, component: component, inputs: variant.inputs, given: variant.options, isVariant: i > 0}
+		varied.firstStep = variant.firstStep
 		if refusal := v.try(varied, variant); refusal != nil {
 			result.Untested = append(result.Untested, safetext.Line(variant.label+": it refuses: "+refusal.Error()))
 		} else if i > 0 {
 			result.Variants = append(result.Variants, safetext.Line(variant.label))
+		}
+		if i == 0 && v.blocker == "" {
+			variants = slices.Insert(variants, 1, varied.phaseVariants()...)
 		}
 	}
 	return result
@@ -136,7 +144,7 @@ func (v *verdicts) try(s *subject, variant variant) (refusal error) {
 		var err error
 		s.warnings = nil
 		switch {
-		case v.results[i].Status == Failed:
+		case v.results[i].Status == Failed, s.firstStep > 0 && !slices.Contains(phaseChecks, c.name):
 			continue
 		case v.blocker != "":
 			err = blockedBy(v.blocker)

@@ -99,7 +99,7 @@ func (h history) tallied() (tallied trace.Tallied) {
 // withClassNumbers returns the variant in which a metric that takes labels of any dtype gets integers.
 func withClassNumbers(base variant) variant {
 	labels := abi.Input{Name: base.inputs[1].Name, DType: "int"}
-	return variant{"class numbers", base.options, []abi.Input{base.inputs[0], labels}}
+	return variant{label: "class numbers", options: base.options, inputs: []abi.Input{base.inputs[0], labels}}
 }
 
 // recordTally watches a metric's rows as outputs, and the sums of its totals.

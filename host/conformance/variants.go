@@ -22,6 +22,8 @@ type variant struct {
 	label   string
 	options map[string]any
 	inputs  []abi.Input
+	// firstStep is the global_step that its runs start at.
+	firstStep int
 }
 
 func variantsOf(component abi.Component, set map[string]any) []variant {
@@ -45,11 +47,11 @@ func variantsOf(component abi.Component, set map[string]any) []variant {
 		return variants
 	}
 	if first := slices.IndexFunc(base.inputs, func(input abi.Input) bool { return input.Optional }); first > 0 {
-		variants = append(variants, variant{"no " + base.inputs[first].Name, base.options, base.inputs[:first]})
+		variants = append(variants, variant{label: "no " + base.inputs[first].Name, options: base.options, inputs: base.inputs[:first]})
 	}
 	if last := base.inputs[len(base.inputs)-1]; last.Variadic {
 		last.Name += " (repeated)"
-		variants = append(variants, variant{"more inputs", base.options, append(slices.Clone(base.inputs), last)})
+		variants = append(variants, variant{label: "more inputs", options: base.options, inputs: append(slices.Clone(base.inputs), last)})
 	}
 	return variants
 }

@@ -15,7 +15,7 @@ func init() {
 		descend(v, grad, rate)
 	})
 	optimizer("forgetful_slot", func(v Variable, grad, rate Tensor) { descend(v, v.Slot("m", Zeros).Assign(grad.Scale(0.1)), rate) })
-	optimizer("ok_anchor", func(v Variable, grad, rate Tensor) {
+	optimizer("odd_anchor", func(v Variable, grad, rate Tensor) {
 		start := v.Slot("start", From(v.Read())).Read()
 		descend(v, grad.Add(v.Read().Sub(start).Scale(0.01)), rate)
 	})
