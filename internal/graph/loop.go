@@ -255,6 +255,9 @@ func (b *Builder) stackedType(of tensor.Type, length int) tensor.Type {
 	stacked := tensor.Type{DType: of.DType, Shape: slices.Concat(tensor.Shape{length}, of.Shape)}
 	if err := stacked.Shape.Check(); err != nil && b.err == nil {
 		b.err = fmt.Errorf("stacking %v over a loop's %d turns: %w", of, length, err)
+		if b.Origin.Backward { // No call of a plugin is under way that would name the layer.
+			b.err = (&Node{Origin: b.Origin}).Failed(fmt.Errorf("the gradient of a loop: %w", b.err))
+		}
 	}
 	return stacked
 }

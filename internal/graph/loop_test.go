@@ -305,6 +305,19 @@ func TestAGradientMayNotReachAWhileLoop(t *testing.T) {
 	mustSay(t, err, "a gradient reaches a while loop, which has none; use scan, or put stop_gradient on its results")
 }
 
+func TestAGradientThatCannotBeStackedNamesItsLayer(t *testing.T) {
+	c := graphtest.NewCase(1)
+	x := vector(c, 3)
+	c.Origin = graph.Origin{Scope: "layer1", Component: "mine (my.wasm)"}
+	s := graph.Scan{Length: 2, Carries: list(c.Reshape(x, slices.Repeat(tensor.Shape{1}, 16)))}
+	last, _ := scan(t, c, s, func(h, _ []*graph.Value, _ *graph.Value) (next, outputs []*graph.Value) {
+		return list(c.Mul(h[0], h[0])), nil
+	})
+	_, err := c.Backward(last, list(x))
+	mustSay(t, err, `in "layer1", mine (my.wasm): the gradient of a loop: stacking `+s.Carries[0].Type.String()+
+		" over a loop's 2 turns: a shape has 17 axes; the limit is 16")
+}
+
 func TestACarryThatNoGradientReachesNeedsNoRule(t *testing.T) {
 	c := graphtest.NewCase(1)
 	x := vector(c, 3)
