@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // maxDataGap is the most zeros that are written out to join two segments. It bounds the module's growth.
@@ -27,36 +29,53 @@ func (w *rewriter) dataSection() (count uint32) {
 	return joined.count
 }
 
-// joinSegments reports false unless all segments are active, at constant addresses, and in order without overlap.
-func joinSegments(r reader) (joined section, ok bool) {
-	var address, end int64
-	run := make([]byte, 0, r.end-r.pos)
-	finish := func() {
-		joined.add(append(appendSigned([]byte{0, opI32Const}, address), opEnd))
-		joined.items = appendSized(joined.items, run)
-	}
-	count := r.u32()
-	for i := range count {
+// segment is data at a constant address.
+type segment struct {
+	address int64
+	data    []byte
+}
+
+func (s segment) end() int64 { return s.address + int64(len(s.data)) }
+
+// readSegments reports false unless all segments are active and at constant addresses.
+func readSegments(r reader) (segments []segment, ok bool) {
+	for range r.u32() {
 		if r.byte() != 0 || r.byte() != opI32Const {
+			return nil, false
+		}
+		address := int64(r.u32())
+		if negative := r.data[r.pos-1]&0x40 != 0; negative || address > math.MaxInt32 || r.byte() != opEnd {
+			return nil, false
+		}
+		segments = append(segments, segment{address, r.bytes(r.u32())})
+	}
+	return segments, r.err == nil
+}
+
+// joinSegments also reports false if two overlap. Otherwise their order has no meaning, and Go's linker does not keep to that of addresses.
+func joinSegments(r reader) (joined section, ok bool) {
+	segments, ok := readSegments(r)
+	if !ok || len(segments) == 0 {
+		return section{}, ok
+	}
+	slices.SortFunc(segments, func(a, b segment) int { return cmp.Compare(a.address, b.address) })
+	run := segment{segments[0].address, make([]byte, 0, r.end-r.pos)}
+	finish := func() {
+		joined.add(append(appendSigned([]byte{0, opI32Const}, run.address), opEnd))
+		joined.items = appendSized(joined.items, run.data)
+	}
+	for _, next := range segments {
+		if next.address < run.end() {
 			return section{}, false
 		}
-		next := int64(r.u32())
-		if negative := r.data[r.pos-1]&0x40 != 0; negative || next < end || next > math.MaxInt32 || r.byte() != opEnd {
-			return section{}, false
+		if next.address-run.end() > maxDataGap {
+			finish()
+			run = segment{next.address, run.data[:0]}
 		}
-		if i == 0 || next-end > maxDataGap {
-			if i > 0 {
-				finish()
-			}
-			address, end, run = next, next, run[:0]
-		}
-		run = append(append(run, make([]byte, next-end)...), r.bytes(r.u32())...)
-		end = address + int64(len(run))
+		run.data = append(append(run.data, make([]byte, next.address-run.end())...), next.data...)
 	}
-	if count > 0 {
-		finish()
-	}
-	return joined, r.err == nil
+	finish()
+	return joined, true
 }
 
 // appendSigned appends a number that is not negative as a signed one.

@@ -37,7 +37,8 @@ func TestJoinedSegmentsLeaveTheSameMemory(t *testing.T) {
 	}{
 		"near":        {at(64, "ab") + at(70, "cd") + at(72, ""), "", true},
 		"far":         {at(0, "q") + at(8192, "ab") + at(8198, "cd") + at(65535, "z"), "", true},
-		"descending":  {at(66, "x") + at(64, "ab") + at(70, "cd"), "", false},
+		"descending":  {at(8192, "y") + at(70, "cd") + at(64, "ab") + at(60, "x"), "", true},
+		"overwriting": {at(71, "e") + at(64, "ab") + at(70, "cd"), "", false},
 		"overlapping": {at(64, "ab") + at(70, "cd") + at(71, "e"), "", false},
 		"computed":    {at(64, "ab") + at(70, "cd") + `(data (i32.add (i32.const 80) (i32.const 1)) "e")`, "", false},
 		"named":       {at(64, "ab") + at(70, "cd"), "(data.drop 1)", false},
