@@ -85,6 +85,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"rounded_weight":       {"weights", `no gradient leads back to it => .*x \+ stop_gradient\(f\(x\) - x\)`},
 	"untrained_router":     {"weights", `"untrained_router/router", but no gradient .* => .*weight a hard choice by its score`},
 	"cancelled_weight":     {"weights", `"cancelled_weight/bias" was zero in 32 batches.* => Its effect cancels`},
+	"shift_before_softmax": {"weights", `"shift_before_softmax/shift" is only rounding error.* => Its effect cancels`},
 	"dead_adapter":         {"weights", `from the initial values, .*"dead_adapter/a" stays zero.* => .*both factors`},
 	"repeated_slice":       {"weights", `36 of 72 elements had no gradient.* at \[0 6\] => .*take one part twice`},
 	"half_detached_weight": {"gradients", `cuts a part of the gradient: .*"half_detached_weight/w".* => Remove the stop_gradient`},
@@ -93,12 +94,13 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"cancelled_input":      {"inputs", `other values of input "gate" gave the same results.* => .*multiplied by zero`},
 	"detached_input":       {"inputs", `no gradient leads back to input "x".* => Remove the stop_gradient`},
 
-	"stale_statistics":  {"state", `"stale_statistics/mean" is read, but no write ever changes.* => .*Write it in training`},
-	"unwritten_offset":  {"state", `no write ever changes it from 0 => .*If train.init is to load it`},
-	"unread_statistics": {"state", `training writes variable "unread_statistics/mean", but no result.* => .*in place of the moving ones`},
-	"moves_when_frozen": {"state", `with trainable: false, training still moves.* => .*training and trainable`},
-	"lasting_dropout":   {"randomness", `a random mask, as in dropout, stays on => .*declare random_inference`},
-	"lasting_noise":     {"randomness", `with other random numbers => Add noise only in training`},
+	"stale_statistics":   {"state", `"stale_statistics/mean" is read, but no write ever changes.* => .*Write it in training`},
+	"unwritten_offset":   {"state", `no write ever changes it from 0 => .*If train.init is to load it`},
+	"unread_statistics":  {"state", `training writes variable "unread_statistics/mean", but no result.* => .*in place of the moving ones`},
+	"moves_when_frozen":  {"state", `with trainable: false, training still moves.* => .*training and trainable`},
+	"lasting_dropout":    {"randomness", `a random mask, as in dropout, stays on => .*declare random_inference`},
+	"lasting_layer_drop": {"randomness", `as in dropout, stays on`},
+	"lasting_noise":      {"randomness", `with other random numbers => Add noise only in training`},
 
 	"unit_rows":            {"extremes", `with zeros in input "x", .* is NaN; .* came from div.* => .*epsilon inside the root`},
 	"epsilon_outside_root": {"extremes", `with zeros .*the gradient of input "x" .* came from the gradient of sqrt`},
@@ -121,7 +123,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"ramped_dropout":      {"randomness", `with other random numbers`},
 	"periodic_gradient":   {"gradients", `finite differences give`},
 	"late_centering":      {"replicas", `on one replica`},
-	"periodic_division":   {"zeros", `at a global_step of 48 with gradients of zero, .* is NaN`},
+	"periodic_division":   {"zeros", `at a global_step of 49 with gradients of zero, .* is NaN`},
 	"late_unguarded_norm": {"zeros", `with inputs of zero, .* is NaN`},
 
 	"mean_of_padding":       {"mask", `with other values in the padding => Leave the padding out`},
@@ -168,12 +170,17 @@ var mistakes = map[string]struct{ checks, pattern string }{
 
 // warnings gives the check and the pattern of each component that may be right.
 var warnings = map[string]struct{ check, pattern string }{
-	"odd_like":       {"inputs", `input "gate" => .*nothing but its shape`},
-	"odd_held_mean":  {"gradients", `cuts a part of the gradient: the gradient of input "x"`},
-	"odd_sampling":   {"randomness", `seems to sample from a learned distribution`},
-	"odd_anchor":     {"state", `"dense/bias:start" starts as a copy of its weight.* => .*keep the initial weights`},
-	"odd_sqrt":       {"extremes", `with its min throughout .* => The declared range includes its ends`},
-	"odd_no_scalars": {"shapes", `give scalars to another optimizer => .*in a group`},
+	"odd_like":            {"inputs", `input "gate" => .*nothing but its shape`},
+	"odd_held_mean":       {"gradients", `cuts a part of the gradient: the gradient of input "x"`},
+	"odd_sampling":        {"randomness", `seems to sample from a learned distribution`},
+	"odd_anchor":          {"state", `"dense/bias:start" starts as a copy of its weight.* => .*keep the initial weights`},
+	"odd_sqrt":            {"extremes", `with its min throughout .* => The declared range includes its ends`},
+	"odd_cancelled_scale": {"weights", `"odd_cancelled_scale/gain" is only rounding error`},
+	"odd_similarity":      {"sign", `for predictions that agree with the labels.* => .*its sign is probably wrong`},
+	"odd_likelihood":      {"sign", `for predictions that agree with the labels`},
+	"odd_climber":         {"descent", `the logged loss on one batch rose in each step.* => .*not of its negative`},
+	"odd_never_due":       {"state", `slot "dense/bias:scale" kept its initial value.* => The condition`},
+	"odd_no_scalars":      {"shapes", `give scalars to another optimizer => .*in a group`},
 }
 
 // earned gives checks that a right component must pass and not skip, since they are what it is in the gallery for.

@@ -125,6 +125,13 @@ func (h history) find(like observation) observation {
 	return observation{}
 }
 
+func (h history) largestGradient() (largest float64) {
+	for _, o := range h.only(inputGradient, variableGradient) {
+		largest = max(largest, o.extent())
+	}
+	return largest
+}
+
 // checkFinite returns a fault for the first NaN or infinity.
 func (h history) checkFinite(fix string) error {
 	for _, o := range h {
@@ -166,10 +173,7 @@ func (d *difference) against(baseline, fix string) error {
 // differsFrom compares each observation with its counterpart in want.
 func (h history) differsFrom(want history, tolerance float64) *difference {
 	// A gradient that is truly zero is all rounding error, on the scale of the other gradients.
-	largestGradient := 0.0
-	for _, o := range want.only(inputGradient, variableGradient) {
-		largestGradient = max(largestGradient, o.extent())
-	}
+	largestGradient := want.largestGradient()
 	for _, got := range h {
 		w := want.find(got)
 		if w.role == "" || len(w.values) != len(got.values) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -36,8 +37,8 @@ var trainsCheck = check{
 		if err := s.checkLayersMove(seen); err != nil {
 			return err
 		}
-		if s.component.OwnLoss { // One such as a GAN's need not fall.
-			return nil
+		if s.component.OwnLoss {
+			return s.checkOwnLoss(seen, batches)
 		}
 		before := seen.find(observation{quantity: quantity{total, evaluatedLoss}}).values[0]
 		if after := seen.byName(total)[evaluatedLoss].values[0]; after >= before {
@@ -45,6 +46,35 @@ var trainsCheck = check{
 		}
 		return nil
 	},
+}
+
+// checkOwnLoss warns of a logged loss that climbs. It may be a score, and that of two players, as in a GAN, can go either way.
+func (s *subject) checkOwnLoss(seen history, batches []batch) (err error) {
+	players := 0
+	for name := range seen.byName(variable) {
+		if strings.HasSuffix(name, trace.UpdateCount("")) {
+			players++
+		}
+	}
+	if players > 1 {
+		return nil
+	}
+	if s.isRandom {
+		if seen, err = s.observe(steady(), batches...); err != nil {
+			return err
+		}
+	}
+	var losses []float64
+	for _, o := range seen.only(total) {
+		if o.name == loggedLoss {
+			losses = append(losses, o.values[0])
+		}
+	}
+	if len(losses) > 0 && slices.IsSorted(losses) && losses[0] < losses[len(losses)-1] {
+		s.warn(fmt.Sprintf("%s on one batch rose in each step, from %.5g to %.5g", loggedLoss, losses[0], losses[len(losses)-1]),
+			"Apply the gradients of the loss itself, not of its negative. That is right only if the step returns a score, such as a reward.")
+	}
+	return nil
 }
 
 // checkLayersMove goes by layers, since one variable, such as a critic's last bias, may rightly have no gradient.

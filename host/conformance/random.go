@@ -46,7 +46,11 @@ func (s *subject) varyNoise(inference bool) (d *difference, how marks, err error
 		}
 		g := r.recordingOf(b).step.Graph()
 		how = r.flowOf(g.Nodes).of(g.Outputs...)
-		for b.reseed = 1; b.reseed < searchBatches && d == nil && how.has(fromNoise); b.reseed++ {
+		draws := int64(searchBatches)
+		if how.has(dropped) { // A mask of one number, as in stochastic depth, is seldom zero.
+			draws *= 16
+		}
+		for b.reseed = 1; b.reseed < draws && d == nil && how.has(fromNoise); b.reseed++ {
 			got, err := r.runFromStart(b)
 			if err != nil {
 				return err

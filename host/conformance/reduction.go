@@ -2,8 +2,6 @@ package conformance
 
 import (
 	"cmp"
-	"fmt"
-	"math"
 	"slices"
 
 	"github.com/trainhost/trainhost/abi"
@@ -57,33 +55,4 @@ func (s *subject) sharesStatistics() (shares bool, err error) {
 		return nil
 	})
 	return shares, err
-}
-
-// signCheck wants a loss that does not reward bad predictions.
-// A linear one, such as a critic's, falls in one direction and rises in the other.
-var signCheck = check{
-	name:     "sign",
-	expected: "a loss that is no lower for wild predictions than for mild ones",
-	fix:      "Training minimizes the loss, so its sign is probably wrong. Negate a likelihood or a similarity, and not an error.",
-	run: func(s *subject) error {
-		if len(s.inputs) < 2 || s.spanOf(0).isInt || s.inputs[0].Min != nil || s.inputs[0].Max != nil {
-			return inapplicable("it takes no labels, or bounds its predictions")
-		}
-		const size, margin = 100, 5
-		var means []float64
-		for _, factor := range []float64{0, size, -size} {
-			scaled := extreme{element: func(_ span, _ int, usual float64) float64 { return factor * usual }}
-			seen, err := s.observe(setup{forwardOnly: true}, batch{rows: usualRows, distortion: &distortion{extreme: scaled, share: 1}})
-			if err != nil {
-				return nil // the extremes check reports it
-			}
-			means = append(means, seen.only(output)[0].mean())
-		}
-		if limit := means[0] - margin*(math.Abs(means[0])+1); means[1] < limit && means[2] < limit {
-			return &fault{got: fmt.Sprintf("the mean loss is %.4g for predictions of zero, %.4g for large random ones "+
-				"and %.4g for their opposites",
-				means[0], means[1], means[2])}
-		}
-		return nil
-	},
 }

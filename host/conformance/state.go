@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ var stateCheck = check{
 				return inapplicable("it keeps no state")
 			}
 			if s.is(abi.KindOptimizer) || s.is(abi.KindMethod) {
-				return r.checkSlots(u)
+				return cmp.Or(r.checkSlots(u), r.checkSlotsMove(u))
 			}
 			for _, v := range r.state() {
 				if err := r.checkLayerState(v, u); err != nil {
@@ -155,6 +156,46 @@ func (r *rig) checkSlots(u usage) error {
 					"If nothing needs it, remove it.",
 			}
 		}
+	}
+	return nil
+}
+
+// checkSlotsMove finds an optimizer's slot whose writes all lie in a branch that is never taken.
+// It cannot follow a counter of the optimizer's own, and so leaves out one that has any scalar state.
+func (r *rig) checkSlotsMove(u usage) error {
+	still := r.state()
+	if !r.is(abi.KindOptimizer) || slices.ContainsFunc(still, func(v *strategies.Variable) bool { return v.Shape.Size() == 1 }) {
+		return nil
+	}
+	still = slices.DeleteFunc(still, func(v *strategies.Variable) bool { return !u.written[v.Name] || !u.isRead(v.Name) })
+	visit := func(step int) error {
+		batches := updates(earlySteps)
+		for i := range batches {
+			batches[i].laterBy = step
+		}
+		if err := r.reset(); err != nil {
+			return err
+		}
+		seen, err := r.run(batches...)
+		for _, o := range seen.only(variable) {
+			if _, slot, _ := strings.Cut(o.name, ":"); o.extent() > 0 {
+				still = slices.DeleteFunc(still, func(v *strategies.Variable) bool { return slotOf(v) == slot })
+			}
+		}
+		return err
+	}
+	if err := visit(0); err != nil || len(still) == 0 {
+		return err
+	}
+	phases := r.phases()
+	for _, step := range phases {
+		if err := visit(step); err != nil {
+			return err
+		}
+	}
+	if len(still) > 0 && len(phases) > 0 && !r.isVariant {
+		r.warn(fmt.Sprintf("slot %q kept its initial value in the first steps and around the steps %v", still[0].Name, phases),
+			"The condition of its write is probably never true. That is right only if it waits for something else, such as a large gradient.")
 	}
 	return nil
 }

@@ -30,7 +30,7 @@ var weightsCheck = check{
 		if len(moved.weights) == 0 {
 			return inapplicable("it has no trainable variable")
 		}
-		for _, check := range []func(*gradientSearch) error{s.checkReached, s.checkStart, s.checkSlices} {
+		for _, check := range []func(*gradientSearch) error{s.checkReached, s.checkCancelled, s.checkStart, s.checkSlices} {
 			if err := check(moved); err != nil {
 				return err
 			}
@@ -60,6 +60,8 @@ type searchedWeight struct {
 	conditional bool
 	// idle marks the elements whose gradient has always been zero.
 	idle []bool
+	// clear says that its gradient has been too large, beside the step's others, to be rounding error.
+	clear bool
 }
 
 func (w *searchedWeight) idleElements() (count int) {
@@ -139,7 +141,9 @@ func (r *rig) newGradientSearch() (*gradientSearch, error) {
 func (g *gradientSearch) add(seen history) {
 	g.batches++
 	gradients := seen.byName(variableGradient)
+	largest := seen.largestGradient()
 	for _, w := range g.weights {
+		w.clear = w.clear || gradients[w.Name].extent() > faintGradient*max(largest, 1)
 		for i, x := range gradients[w.Name].values {
 			w.idle[i] = w.idle[i] && x == 0
 		}

@@ -6,6 +6,10 @@ func loss(name string, info Info, f LossFunc) { RegisterLoss(name, f, info) }
 
 func squaredError(z, y Tensor) Tensor { return z.Sub(y).Square().Mean(-1) }
 
+func cosine(z, y Tensor) Tensor {
+	return z.Mul(y).Sum(-1).Mul(z.Square().Sum(-1).Mul(y.Square().Sum(-1)).Shift(1e-6).Rsqrt())
+}
+
 type measure func(z, y Tensor) (sum, count Tensor)
 
 func (m measure) Measure(z, y Tensor) (sum, count Tensor) { return m(z, y) }
@@ -23,6 +27,11 @@ func init() {
 		return y.Mul(p.Log()).Add(Scalar(1).Sub(y).Mul(Scalar(1).Sub(p).Log())).Mean(-1).Neg()
 	})
 	loss("log_of_labels", binary, func(z, y Tensor) Tensor { return y.Mul(y.Log().Sub(z.LogSoftmax(-1))).Sum(-1) })
+	loss("odd_similarity", Info{}, cosine)
+	loss("ok_cosine_distance", Info{}, func(z, y Tensor) Tensor { return cosine(z, y).Neg() })
+	loss("odd_likelihood", Info{Inputs: []Input{{Name: "logits"}, {Name: "labels", DType: "int"}}}, func(z, y Tensor) Tensor {
+		return z.SoftmaxCrossEntropy(y).Neg().Exp()
+	})
 	loss("ok_critic", Info{}, func(z, y Tensor) Tensor { return z.Mul(y).Mean(-1) })
 	loss("ok_poisson", binary, func(z, y Tensor) Tensor { return z.Exp().Sub(y.Mul(z)).Mean(-1) })
 

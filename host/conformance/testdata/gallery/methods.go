@@ -101,6 +101,10 @@ func init() {
 	RegisterMethod("teacher_from_zero", teacher{fromZero: true}, Info{})
 	RegisterMethod("ok_teacher", teacher{}, Info{})
 
+	RegisterMethod("odd_climber", step(func() Tensor {
+		return minimize(BatchMean(logits().Tanh().Square()).Neg()).Neg()
+	}), Info{OwnLoss: true})
+
 	const job = "model: [ok_noise, {type: dense, name: generator, units: 6}, {type: dense, name: critic, units: 1}]"
 	gan := Info{OwnLoss: true, ExampleJob: job}
 	RegisterMethod("idle_generator", adversaries(true), gan)

@@ -30,7 +30,7 @@ func init() {
 	layer("late_softplus", func(x Tensor) Tensor {
 		return when(afterWarmUp(), x, func(x Tensor) Tensor { return x.Exp().Log1p() })
 	})
-	layer("ramped_dropout", func(x Tensor) Tensor {
+	wide("ramped_dropout", Info{}, func(x Tensor) Tensor {
 		rate := elapsed().Scale(1e-4).Minimum(Scalar(0.5))
 		return x.Mul(RandomUniform(x.Shape()...).GreaterEqual(rate).Cast(Float32))
 	})
@@ -42,12 +42,22 @@ func init() {
 	layer("late_centering", func(x Tensor) Tensor {
 		return when(afterWarmUp(), x, func(x Tensor) Tensor { return x.Sub(x.MeanKeep(0)) })
 	})
-	layer("ok_fade_out", func(x Tensor) Tensor {
+	wide("ok_fade_out", Info{}, func(x Tensor) Tensor {
 		share := elapsed().Scale(-1e-3).Shift(1).Relu()
 		return x.Add(x.MatMul(matrix("w", GlorotUniform, x)).Mul(share))
 	})
 	optimizer("periodic_division", func(v Variable, grad, rate Tensor) {
 		descend(v, when(Step().Mod(Scalar(50)).Equal(Scalar(49)), grad, unit), rate)
+	})
+	optimizer("odd_never_due", func(v Variable, grad, rate Tensor) {
+		scale := v.Slot("scale", Ones)
+		scale.Assign(Select(Step().Mod(Scalar(10)).Equal(Scalar(10)), grad.Abs().Shift(1), scale.Read()))
+		descend(v, grad.Div(scale.Read()), rate)
+	})
+	optimizer("ok_seldom_due", func(v Variable, grad, rate Tensor) {
+		scale := v.Slot("scale", Ones)
+		scale.Assign(Select(Step().Mod(Scalar(500)).Equal(Scalar(499)), grad.Abs().Shift(1), scale.Read()))
+		descend(v, grad.Div(scale.Read()), rate)
 	})
 	optimizer("ok_first_step_sets_up", func(v Variable, grad, rate Tensor) {
 		scale := v.Slot("scale", Zeros)

@@ -66,6 +66,14 @@ func init() {
 		x.Add(Weight("bias", Zeros, x.Dim(-1)))
 		return weighted(x)
 	})
+	wide("shift_before_softmax", Info{}, func(x Tensor) Tensor { return x.Add(Weight("shift", Zeros, 1)).Softmax(-1) })
+	wide("odd_cancelled_scale", Info{}, func(x Tensor) Tensor {
+		gain := Weight("gain", Ones, 1)
+		return weighted(x.Mul(gain).Div(x.Square().SumKeep(-1).Shift(1).Sqrt().Mul(gain)))
+	})
+	wide("ok_cancelled_bias", Info{}, func(x Tensor) Tensor { return weighted(x).Add(Weight("bias", Zeros, 1)).Softmax(-1) })
+	wide("ok_faint_branch", Info{}, func(x Tensor) Tensor { return x.Add(x.MatMul(matrix("w", GlorotUniform, x)).Scale(1e-7)) })
+	wide("lasting_layer_drop", Info{}, func(x Tensor) Tensor { return x.Add(x.Sin().Mul(RandomUniform().Greater(Scalar(0.01)).Cast(Float32))) })
 	wide("detached_weight", Info{}, func(x Tensor) Tensor { return x.MatMul(matrix("w", GlorotUniform, x).StopGradient()) })
 	wide("rounded_weight", Info{}, func(x Tensor) Tensor { return x.MatMul(matrix("w", GlorotUniform, x).Sign()) })
 	wide("cancelled_weight", Info{}, func(x Tensor) Tensor {
