@@ -1,14 +1,12 @@
 package conformance
 
 // A weight whose effect cancels, as a bias before a mean is subtracted, often gets rounding error for a gradient, not zero.
-// A true gradient can be as small, behind a small gate. The two differ in whether moving the weight changes the float64 result.
+// A true gradient can be as small, behind a small gate. But that one is the same in float32 as in float64.
 
 import (
 	"fmt"
 	"math"
 	"slices"
-
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // faintGradient is the share of a step's largest gradient below which another may be rounding error.
@@ -31,7 +29,7 @@ func (s *subject) checkCancelled(search *gradientSearch) error {
 		if learnsElsewhere {
 			continue
 		}
-		got := fmt.Sprintf("the gradient of variable %q is only rounding error, and moving it changes no result", w.Name)
+		got := fmt.Sprintf("the gradient of variable %q is only rounding error", w.Name)
 		fix := "Its effect cancels, as that of a shift before a softmax or of a scale before a normalization does. " +
 			"Apply it afterwards, or remove it."
 		if w.conditional || len(cancelled) < len(search.weights) {
@@ -50,36 +48,37 @@ type cancelledWeight struct {
 
 func (s *subject) cancelledWeights(search *gradientSearch) (cancelled []cancelledWeight, err error) {
 	faint := slices.DeleteFunc(slices.Clone(search.weights), func(w *searchedWeight) bool { return w.clear || w.isIdle() })
-	if len(faint) == 0 || s.component.SurrogateGradient {
+	if len(faint) == 0 {
 		return nil, nil
 	}
-	err = s.withRig(setup{}, func(r *rig) error {
-		b := batch{rows: usualRows}
-		if _, err := r.run(b); err != nil {
-			return err
-		}
-		o, err := r.newObjective(r.recordingOf(b), r.pointOf(b))
-		if err != nil {
-			return err
-		}
-		for _, w := range faint {
-			of := tensor.Type{DType: tensor.Float32, Shape: w.Shape}
-			change, err := o.slope(w.Name, b.draw(w.Name, of, noBatchAxis, between(0, weightShift)).Float64s(), 1)
-			if err != nil {
-				return err
-			}
-			if math.Abs(change) <= o.rounding {
-				cancelled = append(cancelled, cancelledWeight{w, false})
-			}
-		}
-		return nil
-	})
-	if err != nil || len(cancelled) == 0 {
+	batches := trainingBatches(usualRows, usualRows, usualRows)
+	exact, err := s.observe(setup{}, batches...)
+	if err != nil {
 		return nil, err
 	}
-	seen, err := s.observe(setup{forwardOnly: true, trueStart: true}, batch{rows: usualRows})
-	for i, w := range cancelled {
-		cancelled[i].startsAtZero = !slices.ContainsFunc(seen.byName(variable)[w.Name].start, func(x float64) bool { return x != 0 })
+	rounded, err := s.observe(setup{onCPU: true}, batches...)
+	if err != nil {
+		return nil, err
 	}
-	return cancelled, err
+	initial, err := s.observe(setup{forwardOnly: true, trueStart: true}, batches[0])
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range faint {
+		var size, miss float64
+		for _, o := range exact {
+			if o.quantity != (quantity{variableGradient, w.Name}) {
+				continue
+			}
+			size = max(size, o.extent())
+			for i, x := range rounded.find(o).values {
+				miss = max(miss, math.Abs(x-o.values[i]))
+			}
+		}
+		if miss > size/4 {
+			start := initial.byName(variable)[w.Name].start
+			cancelled = append(cancelled, cancelledWeight{w, !slices.ContainsFunc(start, func(x float64) bool { return x != 0 })})
+		}
+	}
+	return cancelled, nil
 }

@@ -67,6 +67,10 @@ func init() {
 		return weighted(x)
 	})
 	wide("shift_before_softmax", Info{}, func(x Tensor) Tensor { return x.Add(Weight("shift", Zeros, 1)).Softmax(-1) })
+	wide("shift_before_centering", Info{}, func(x Tensor) Tensor {
+		y := x.Add(Weight("shift", Zeros, 1))
+		return y.Sub(y.MeanKeep(-1))
+	})
 	wide("odd_cancelled_scale", Info{}, func(x Tensor) Tensor {
 		gain := Weight("gain", Ones, 1)
 		return weighted(x.Mul(gain).Div(x.Square().SumKeep(-1).Shift(1).Sqrt().Mul(gain)))
