@@ -114,7 +114,8 @@ func scalarsOfStep(g *graph.Graph) (scalars []*graph.Value) {
 			continue
 		}
 		isStep := n.Op.Name == "input" && n.Attrs.Text("name") == trace.StepInput
-		isOpaque := n.Op.Random || n.Op.Collective || n.Body() != nil || slices.Contains([]string{"input", "variable", "host_call"}, n.Op.Name)
+		isFed := slices.Contains([]string{"input", "variable", "host_call"}, n.Op.Name)
+		isOpaque := isFed || n.Op.Random || n.Op.Collective || n.Body() != nil
 		needsMore := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return !known[v] })
 		if (isOpaque && !isStep) || needsMore {
 			continue

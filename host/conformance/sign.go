@@ -44,8 +44,8 @@ func (r *rig) checkWildPredictions() error {
 	const size, margin = 100, 5
 	means := r.meanLosses(func(factor float64, _ int, usual float64) float64 { return factor * usual }, 0, size, -size)
 	if limit := means[0] - margin*(math.Abs(means[0])+1); means[1] < limit && means[2] < limit {
-		return &fault{got: fmt.Sprintf("the mean loss is %.4g for predictions of zero, %.4g for large random ones and %.4g for their opposites",
-			means[0], means[1], means[2])}
+		return &fault{got: fmt.Sprintf("the mean loss is %.4g for predictions of zero, %.4g for large random ones "+
+			"and %.4g for their opposites", means[0], means[1], means[2])}
 	}
 	return nil
 }
@@ -63,7 +63,8 @@ func (r *rig) checkAgreement() {
 	margin := usualTolerance * (math.Abs(agreeing) + math.Abs(opposed))
 	isCritic := !r.boundsPredictions() && math.Abs(halfway-(3*agreeing+opposed)/4) <= margin
 	if agreeing > opposed+margin && !isCritic {
-		r.warn(fmt.Sprintf("the mean loss is %.4g for predictions that agree with the labels, and %.4g for their opposites", agreeing, opposed),
+		r.warn(fmt.Sprintf("the mean loss is %.4g for predictions that agree with the labels, and %.4g for their opposites",
+			agreeing, opposed),
 			"Training minimizes the loss, so its sign is probably wrong. That is right only if a large label asks for a small prediction, "+
 				"as of a distance.")
 	}

@@ -195,7 +195,8 @@ func (r *rig) checkSlotsMove(u usage) error {
 	}
 	if len(still) > 0 && len(phases) > 0 && !r.isVariant {
 		r.warn(fmt.Sprintf("slot %q kept its initial value in the first steps and around the steps %v", still[0].Name, phases),
-			"The condition of its write is probably never true. That is right only if it waits for something else, such as a large gradient.")
+			"The condition of its write is probably never true. "+
+				"That is right only if it waits for something else, such as a large gradient.")
 	}
 	return nil
 }

@@ -77,7 +77,9 @@ func init() {
 	})
 	wide("ok_cancelled_bias", Info{}, func(x Tensor) Tensor { return weighted(x).Add(Weight("bias", Zeros, 1)).Softmax(-1) })
 	wide("ok_faint_branch", Info{}, func(x Tensor) Tensor { return x.Add(x.MatMul(matrix("w", GlorotUniform, x)).Scale(1e-7)) })
-	wide("lasting_layer_drop", Info{}, func(x Tensor) Tensor { return x.Add(x.Sin().Mul(RandomUniform().Greater(Scalar(0.01)).Cast(Float32))) })
+	wide("lasting_layer_drop", Info{}, func(x Tensor) Tensor {
+		return x.Add(x.Sin().Mul(RandomUniform().Greater(Scalar(0.01)).Cast(Float32)))
+	})
 	wide("detached_weight", Info{}, func(x Tensor) Tensor { return x.MatMul(matrix("w", GlorotUniform, x).StopGradient()) })
 	wide("rounded_weight", Info{}, func(x Tensor) Tensor { return x.MatMul(matrix("w", GlorotUniform, x).Sign()) })
 	wide("cancelled_weight", Info{}, func(x Tensor) Tensor {
