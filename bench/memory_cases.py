@@ -34,6 +34,11 @@ CHARACTERS = [{"type": "embedding", "input_dim": 32, "output_dim": 4}, {"type": 
 BRANCHES = [{"type": "dense", "name": name, "units": 40_000, "inputs": ["input"]} for name in "abc"]
 WIDE = [*BRANCHES, {"type": "add", "inputs": ["a", "b", "c"]}, "relu"]
 
+# For 2,048 rows the activations of these blocks take 768 MiB, and those of one 32 MiB.
+BLOCKS = [{"type": "dense", "units": 4096}, "relu", {"type": "dense", "units": 16}] * 24
+# For 8 rows of 512 tokens the logits take 781 MiB.
+HEAD = [{"type": "embedding", "input_dim": 50_000, "output_dim": 16}, {"type": "dense", "units": 50_000}]
+
 JOBS: dict[str, Job] = {
     "table": job("table.csv"),
     "compressed": job("table.csv.gz"),
@@ -49,6 +54,8 @@ JOBS: dict[str, Job] = {
     "layers": job("random:2048:2", *[{"type": "dense", "units": 2048}] * 16, steps=1),
     "activations": job("random:4:2", *WIDE, batch_size=512, steps=1),
     "wide": job("random:4:2", *WIDE, batch_size=2048, steps=0),
+    "blocks": job("random:4:2", *BLOCKS, batch_size=2048, steps=1),
+    "vocabulary": job("tokens.npz", batch_size=8, steps=1) | {"model": HEAD},
     "recurrence": job("random:4096x2:2", {"type": "gru", "units": 128}, steps=1),
     "turns": loops(5_000_000, depth=1, differentiated=False),
     "stacks": loops(1_000_000, depth=1, differentiated=True),
@@ -98,6 +105,8 @@ CASES = [
     Case("run: 1,500 images", "run images.yaml --out out", 400),
     Case("run: images of 36 megapixels", "run posters.yaml --out out", 600),
     Case("run: large activations", "run activations.yaml --out out", 300),
+    Case("run: recomputed activations", "run blocks.yaml --out out", 300),
+    Case("run: a vocabulary of 50,000", "run vocabulary.yaml --out out", 200),
     Case("run: 16 large layers, profiled", "run layers.yaml --profile --out out", 640),
     Case("run: replicas and accumulation", "run replicas.yaml --out out", 1000),
     Case("run: --init", "run embedding.yaml --init embedding.run/model.safetensors --steps 1 --out out", 740),
@@ -117,6 +126,7 @@ CASES = [
     Case("explain: a large model", "explain embedding.yaml", 740),
     Case("eval: large activations", "eval wide.run --data random:4:2", 512),
     Case("eval: a large model", "eval layers.run --data random:2048:2 --batch-size 2048", 360),
+    Case("eval: a vocabulary of 50,000", "eval vocabulary.run --data tokens.npz --batch-size 8", 200),
     Case("eval: a table", "eval table.run --data table.csv --batch-size 4096", 400),
     Case("predict: large activations", "predict wide.run --data random:4:2 -o out.npy", 512),
     Case("predict: a large embedding", "predict embedding.run --data ids.npz -o out.csv", 260),

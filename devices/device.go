@@ -41,6 +41,9 @@ type Program struct {
 	// All have the same collectives in the same order, the same number of outputs,
 	// and the same updates of variables that are not Local.
 	Replicas []*graph.Graph
+	// Recompute, from 0 to 1, asks that this share of the activations be computed again for the backward pass, instead of being kept.
+	// It changes no result, and no collective or host call. A device may ignore it.
+	Recompute float64
 }
 
 // Feed maps the names of a graph's inputs to tensors of exactly their types. An
@@ -69,6 +72,8 @@ type Plan struct {
 	OutputBytes int
 	// ScratchBytes is the working memory inside kernels.
 	ScratchBytes int
+	// RecomputedBytes is the size of the activations that are computed twice.
+	RecomputedBytes int
 }
 
 // Kernel is one unit of work in a plan.

@@ -77,6 +77,8 @@ type ExplainedMemory struct {
 	// Activations are the tensors between kernels, and Scratch the working memory inside them.
 	Activations int `json:"activations"`
 	Scratch     int `json:"scratch"`
+	// Recomputed is the size of the activations that the backward pass computes again, instead of keeping them.
+	Recomputed int `json:"recomputed,omitempty"`
 }
 
 // Explain prepares a job as [Train] does, with the same errors, but trains and writes nothing. It ignores options.Dir.
@@ -91,7 +93,7 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 	e := Explanation{
 		Strategy: strategy.Name(), Device: step.Device, Shards: strategy.Shards(step.Rows),
 		Collectives: explainCollectives(program.Steps[0].Graph()), Kernels: explainKernels(plan.Kernels),
-		Memory: ExplainedMemory{Activations: plan.ActivationBytes, Scratch: plan.ScratchBytes},
+		Memory: ExplainedMemory{Activations: plan.ActivationBytes, Scratch: plan.ScratchBytes, Recomputed: plan.RecomputedBytes},
 	}
 	for _, v := range step.Model.Variables() {
 		e.Variables = append(e.Variables, explainVariable(v, step.Model.Trainable(v)))
@@ -113,11 +115,7 @@ func StableHLO(ctx context.Context, j *Job, options Options) (string, error) {
 		return "", publicError(err)
 	}
 	defer step.Close()
-	var graphs []*graph.Graph
-	for _, replica := range step.Program.Steps {
-		graphs = append(graphs, replica.Graph())
-	}
-	return pjrt.StableHLO(devices.Program{Replicas: graphs})
+	return pjrt.StableHLO(step.Program.Source())
 }
 
 // listed copies items to a slice that is never nil, so that JSON has a list where there are none.

@@ -21,14 +21,19 @@ type Program struct {
 	// Feeds holds their inputs. The caller adds its own before Run.
 	Feeds      []devices.Feed
 	strategy   *Strategy
+	recompute  float64
 	executable devices.Executable
 }
 
 // Compile makes the program for batches of that many rows. It asks trace for the
 // step of each shard size, largest first; so the largest batch must be compiled first.
 func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (*Program, error) {
+	return s.CompileRecomputing(rows, 0, trace)
+}
+
+// CompileRecomputing is Compile with that devices.Program.Recompute.
+func (s *Strategy) CompileRecomputing(rows int, share float64, trace func(shardRows int) (*Step, error)) (*Program, error) {
 	p := &Program{strategy: s}
-	var program devices.Program
 	var step *Step
 	for replica, shard := range s.Shards(rows) {
 		if previous := step; previous == nil || previous.rows != shard {
@@ -43,7 +48,6 @@ func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (
 		if local := replica - s.firstReplica(); local < 0 || local >= s.config.Replicas {
 			continue
 		}
-		program.Replicas = append(program.Replicas, step.graph)
 		p.Steps = append(p.Steps, step)
 		p.Feeds = append(p.Feeds, devices.Feed{
 			replicaInput:    tensor.Scalar(tensor.Int32, float64(replica)),
@@ -53,9 +57,23 @@ func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (
 			sharedKeyInput:  tensor.New(tensor.Int64, nil),
 		})
 	}
-	var err error
-	p.executable, err = s.Device().Compile(program)
-	return p, err
+	return p.Recomputing(share)
+}
+
+// Recomputing compiles the same steps, with the same feeds, for another devices.Program.Recompute. Each program is closed on its own.
+func (p *Program) Recomputing(share float64) (_ *Program, err error) {
+	other := &Program{Steps: p.Steps, Feeds: p.Feeds, strategy: p.strategy, recompute: share}
+	other.executable, err = p.strategy.Device().Compile(other.Source())
+	return other, err
+}
+
+// Source returns what the device has compiled.
+func (p *Program) Source() devices.Program {
+	program := devices.Program{Recompute: p.recompute}
+	for _, step := range p.Steps {
+		program.Replicas = append(program.Replicas, step.graph)
+	}
+	return program
 }
 
 // Plan describes what the device runs.

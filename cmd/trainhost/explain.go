@@ -65,10 +65,14 @@ func printExplanation(w io.Writer, e host.Explanation) error {
 	writeSection(&out, fmt.Sprintf("Collectives (%d)", len(e.Collectives)), collectives)
 	writeSection(&out, fmt.Sprintf("Kernels (%d)", len(e.Kernels)), kernelRows(e.Kernels))
 	m := e.Memory
-	writeSection(&out, "Memory", [][]string{
+	memory := [][]string{
 		{"variables", formatBytes(m.Variables)}, {"activations", formatBytes(m.Activations)},
 		{"scratch", formatBytes(m.Scratch)}, {"total", formatBytes(m.Variables + m.Activations + m.Scratch)},
-	})
+	}
+	if m.Recomputed > 0 {
+		memory = append(memory, []string{"recomputed, not kept", formatBytes(m.Recomputed)})
+	}
+	writeSection(&out, "Memory", memory)
 	_, err := out.WriteTo(w)
 	return err
 }

@@ -32,7 +32,7 @@ func (e executable) Plan() devices.Plan {
 }
 
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
-	var local devices.Program
+	local := devices.Program{Recompute: p.Recompute}
 	var r *rewriter
 	rewritten := map[*graph.Graph]*graph.Graph{}
 	for _, g := range p.Replicas {

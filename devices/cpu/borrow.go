@@ -13,17 +13,17 @@ func (c *compiler) borrow(groups []*fuse.Group) {
 			reads[in.buffer]++
 		}
 	}
-	for _, group := range groups {
+	for id, group := range groups {
 		lender, lends := group.Nodes[0].Attrs.HostFunc().(graph.Lender)
 		if !lends {
 			continue
 		}
-		for i, in := range c.operands(group.Inputs) {
+		for i, in := range c.steps[id].in {
 			if lent := lender.LendInput(i); lent != nil && unclaimed(in) && reads[in.buffer] == 1 {
 				c.assignStorage(in.buffer, &storage{lent: lent})
 			}
 		}
-		for i, out := range c.operands(group.Outputs) {
+		for i, out := range c.steps[id].out {
 			if lent := lender.LendOutput(i); lent != nil && unclaimed(out) {
 				c.assignStorage(out.buffer, &storage{lent: lent})
 			}

@@ -55,6 +55,9 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := c.addGroups(groups); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
+	if err := c.addReplays(g, groups, p.Recompute); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
 	var newValues []*buffer
 	for i, update := range g.Updates {
 		newValues = append(newValues, c.replace(c.variable(merged.Updated[i]), update.Value))
@@ -122,14 +125,7 @@ func (c *compiler) compileGroup(group *fuse.Group) (*step, error) {
 const mostSharingOperands = 256
 
 func (c *compiler) addStep(s *step, rank int) *task {
-	t := &task{id: len(c.steps), rank: rank, inPlace: s.inPlace}
-	seen := make(map[*buffer]bool, len(s.in))
-	for _, in := range s.in {
-		if !seen[in.buffer] {
-			seen[in.buffer] = true
-			t.reads = append(t.reads, in.buffer)
-		}
-	}
+	t := &task{id: len(c.steps), rank: rank, reads: buffersOf(s.in), inPlace: s.inPlace}
 	for _, out := range s.out {
 		t.writes = append(t.writes, out.buffer)
 	}
@@ -140,6 +136,19 @@ func (c *compiler) addStep(s *step, rank int) *task {
 	c.steps = append(c.steps, s)
 	c.tasks = append(c.tasks, t)
 	return t
+}
+
+// buffersOf returns each once.
+func buffersOf(operands []operand) []*buffer {
+	var buffers []*buffer
+	seen := make(map[*buffer]bool, len(operands))
+	for _, o := range operands {
+		if !seen[o.buffer] {
+			seen[o.buffer] = true
+			buffers = append(buffers, o.buffer)
+		}
+	}
+	return buffers
 }
 
 func (c *compiler) addCopy(from operand, to *buffer) *task {

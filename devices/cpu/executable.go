@@ -24,8 +24,8 @@ type executable struct {
 	// clock is nil unless the device profiles.
 	clock *stopwatch
 
-	outputBytes  int
-	tableEntries float64 // of the convolutions compiled so far
+	outputBytes, recomputedBytes int
+	tableEntries                 float64 // of the convolutions compiled so far
 	// boundTo is the number of the arena that the steps' calls point into, or 0 before the first run.
 	boundTo int
 }
@@ -54,6 +54,7 @@ func (e *executable) Plan() devices.Plan {
 		ActivationBytes: e.program.activationBytes + e.outputBytes,
 		OutputBytes:     e.outputBytes,
 		ScratchBytes:    e.program.scratchBytes,
+		RecomputedBytes: e.recomputedBytes,
 	}
 }
 

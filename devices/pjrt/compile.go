@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/internal/recompute"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/safetext"
 )
@@ -17,7 +18,8 @@ type executable struct {
 	// texts has an entry for each use of a compiled program.
 	texts []string
 	// tempBytes is the most of the process's memory that XLA works in during one stage.
-	tempBytes int
+	tempBytes       int
+	recomputedBytes int
 }
 
 // compiled is a program that the stages with the same text share.
@@ -30,11 +32,15 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := d.checkReplicas(len(p.Replicas)); err != nil {
 		return nil, err
 	}
+	p, recomputed, err := recompute.Program(p)
+	if err != nil {
+		return nil, err
+	}
 	teams, err := formTeams(p, d.budget)
 	if err != nil {
 		return nil, err
 	}
-	e := &executable{device: d, teams: teams}
+	e := &executable{device: d, teams: teams, recomputedBytes: recomputed}
 	for _, t := range teams {
 		for s := range walkStages(t.stages) {
 			if s.kind != onDevice {
@@ -91,6 +97,7 @@ func (e *executable) Close() (err error) {
 // Plan lists the first replica's stages. It counts the memory between stages, and XLA's own where that is the process's.
 func (e *executable) Plan() (plan devices.Plan) {
 	plan.ScratchBytes = e.tempBytes
+	plan.RecomputedBytes = e.recomputedBytes
 	for _, t := range e.teams {
 		for s, at := range walkStages(t.stages) {
 			plan.ActivationBytes += s.Replicas * s.heldBytes()
@@ -135,6 +142,10 @@ func (s *stage) kernel(at nesting) devices.Kernel {
 // StableHLO returns the modules that a program becomes, with a comment for what the host does between them.
 // It needs no library, and divides long loops as for the CPU's.
 func StableHLO(p devices.Program) (string, error) {
+	p, _, err := recompute.Program(p)
+	if err != nil {
+		return "", err
+	}
 	teams, err := formTeams(p, cpuBudget)
 	if err != nil {
 		return "", err

@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -66,6 +67,15 @@ type Graph struct {
 
 	// guard is the one that all of a traced body is under, and that its nodes therefore need not check.
 	guard *Value
+}
+
+// Results returns the values that leave the graph: its outputs, and then those of its updates.
+func (g *Graph) Results() []*Value {
+	values := slices.Clone(g.Outputs)
+	for _, update := range g.Updates {
+		values = append(values, update.Value)
+	}
+	return values
 }
 
 // Update is the value that a variable has after the step.

@@ -140,11 +140,13 @@ type Train struct {
 	EarlyStopping *EarlyStopping
 	// RefitStatistics is nil to refit them only for weights that the optimizer supplies.
 	RefitStatistics *bool
-	Seed            int64
-	Precision       string
-	Init            string
-	InitPos         Position
-	InitRules       InitRules
+	// Recompute is nil to recompute activations only as far as the memory limit demands.
+	Recompute *bool
+	Seed      int64
+	Precision string
+	Init      string
+	InitPos   Position
+	InitRules InitRules
 }
 
 // HasSteps reports whether the run trains at all, and does not only evaluate and save.

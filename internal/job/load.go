@@ -121,6 +121,7 @@ var trainSchema = schema{owner: "train", others: []string{"init", "early_stoppin
 	{Name: "checkpoint_every", Type: abi.TypeInt, Min: new(1.0)},
 	{Name: "keep_checkpoints", Type: abi.TypeInt, Default: 3, Min: new(1.0), Max: new(1e9)},
 	{Name: "refit_statistics", Type: abi.TypeBool},
+	{Name: "recompute", Type: abi.TypeBool},
 	{Name: "seed", Type: abi.TypeInt, Default: 0},
 	{Name: "precision", Type: abi.TypeString, Default: "float32", Choices: []string{"float32", "mixed_float16", "mixed_bfloat16"}},
 }}
@@ -141,6 +142,9 @@ func (r reader) train(n *node) error {
 	}
 	if refit, given := options["refit_statistics"].(bool); given {
 		r.job.Train.RefitStatistics = &refit
+	}
+	if recompute, given := options["recompute"].(bool); given {
+		r.job.Train.Recompute = &recompute
 	}
 	if r.job.Train.EarlyStopping, err = readEarlyStopping(n.get("early_stopping"), r.job.Metrics); err != nil {
 		return err

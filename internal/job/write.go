@@ -94,6 +94,9 @@ func (t Train) fields(dir string) fields {
 	if t.RefitStatistics != nil {
 		f = f.add("refit_statistics", *t.RefitStatistics)
 	}
+	if t.Recompute != nil {
+		f = f.add("recompute", *t.Recompute)
+	}
 	return f.add("accumulate", t.Accumulate).addIfSet("checkpoint_every", t.CheckpointEvery).
 		add("keep_checkpoints", t.KeepCheckpoints).addEarlyStopping(t.EarlyStopping).
 		add("seed", t.Seed).add("precision", t.Precision).addIfSet("init", t.InitRules.plain(portable(t.Init, dir)))

@@ -100,19 +100,23 @@ func (m *Model) Reserve(use Use) error {
 }
 
 // reserveResults counts that many bytes for the results of metrics from now on, and reports whether they fit.
-func (m *Model) reserveResults(bytes float64) bool {
+func (m *Model) reserveResults(bytes float64) (bool, error) {
 	use := m.programs.use
 	if use == nil || bytes <= use.results {
-		return true
+		return true, nil
 	}
-	if !m.HasRoom(bytes - use.results) {
-		return false
+	err := m.makeRoom(bytes - use.results)
+	if err != nil || !m.HasRoom(bytes-use.results) {
+		return false, err
 	}
 	use.results = bytes
-	return true
+	return true, nil
 }
 
 func (m *Model) checkMemory() error {
+	if err := m.makeRoom(0); err != nil {
+		return err
+	}
 	if m.HasRoom(0) {
 		return nil
 	}

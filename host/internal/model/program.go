@@ -49,6 +49,8 @@ type program struct {
 	views  []shardViews
 	memory programMemory
 	runs   int64
+	// recompute is the largest share of its activations that it has been compiled to recompute.
+	recompute float64
 }
 
 // program returns the one for such batches, which has passed the memory check. Only asking for many others closes it.
@@ -73,8 +75,9 @@ func (m *Model) program(ctx context.Context, purpose *purpose, signature data.Si
 func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Signature) (_ *program, err error) {
 	strategy := m.config.Strategy
 	p := &program{purpose: purpose, signature: signature, traces: map[int]traced{}, shards: strategy.OwnShards(signature.Rows)}
+	p.recompute = m.recomputeShare(purpose)
 	size := programSize{shards: p.shards}
-	p.Program, err = strategy.Compile(signature.Rows, func(rows int) (*strategies.Step, error) {
+	p.Program, err = strategy.CompileRecomputing(signature.Rows, p.recompute, func(rows int) (*strategies.Step, error) {
 		step, err := m.traceShard(ctx, purpose, data.Signature{Rows: rows, Columns: signature.Columns})
 		if err != nil {
 			return nil, err

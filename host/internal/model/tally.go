@@ -170,7 +170,11 @@ func (m *Model) PrepareResults(ctx context.Context, rows int) error {
 		}
 		held += metric.heldBytes(rows)
 		working = max(working, formula.Bytes()) // they run one after another
-		if !m.reserveResults(held + working) {
+		fits, err := m.reserveResults(held + working)
+		if err != nil {
+			return err
+		}
+		if !fits {
 			return metric.Pos.Errorf("%s needs %s of memory for %d rows, and the job leaves less than that of its limit of %s; "+
 				"evaluate on fewer rows, remove the metric, or raise --max-memory",
 				metric.Owner(), FormatBytes(held+working), rows, FormatBytes(float64(m.config.Memory)))

@@ -38,6 +38,9 @@ func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior pr
 	if e.job.Train.HasSteps() {
 		warnOfUnreachedLayers(e, log)
 	}
+	if bytes := e.model.RecomputedBytes(); bytes > 0 && e.job.Train.Recompute == nil {
+		log.inform("to stay within --max-memory, each step recomputes %s of activations, which makes it slower", model.FormatBytes(float64(bytes)))
+	}
 	return e.platform.plugins.checkUse(e.job, log.inform)
 }
 

@@ -97,7 +97,7 @@ func (p priorRun) checkSamePlugins(listed []job.Plugin, plugins *plugins) error 
 // The training rows are compared by their content, and train.init has done its work.
 var mayChange = regexp.MustCompile(`^(strategy|metrics|model\.[^.]+\.partitions|data\.(train|test)` +
 	`|optimizer\.((groups\.\d+\.)?learning_rate|clipvalue|clipnorm|global_clipnorm)` +
-	`|train\.(epochs|steps|checkpoint_every|keep_checkpoints|early_stopping|refit_statistics|init))(\.|$)`)
+	`|train\.(epochs|steps|checkpoint_every|keep_checkpoints|early_stopping|refit_statistics|recompute|init))(\.|$)`)
 
 // checkSameJob binds the checkpoint's job to the catalog of spec, and compares them.
 func (p priorRun) checkSameJob(spec *job.Job, catalog job.Catalog) error {

@@ -23,8 +23,9 @@ type Blocks struct {
 	Rows int
 }
 
-// DefaultBlocks leaves logits of up to 32 MiB whole. A product of 256 rows reads its weight as seldom as a taller one.
-var DefaultBlocks = Blocks{Columns: 8192, Elements: 8 << 20, Rows: 256}
+// DefaultBlocks leaves small vocabularies, and logits of up to 32 MiB, whole.
+// A product of 256 rows reads its weight as seldom as a taller one.
+var DefaultBlocks = Blocks{Columns: 10_000, Elements: 8 << 20, Rows: 256}
 
 const (
 	// leastWidening tells a head from most feed-forward layers, by how many times wider its result is than its input.
@@ -196,7 +197,7 @@ func (h *head) findPhases() bool {
 			return false
 		}
 	}
-	for _, v := range results(h.graph) {
+	for _, v := range h.graph.Results() {
 		if h.members[v.Node.ID] {
 			h.exits[v] = true
 		}

@@ -121,7 +121,9 @@ func (l *blockLoop) carryType(v *graph.Value) tensor.Type {
 	return tensor.Type{DType: v.DType, Shape: withRows(int(l.rows), l.rows.rowShape(v))}
 }
 
-func withRows(count int, row tensor.Shape) tensor.Shape { return slices.Concat(tensor.Shape{count}, row) }
+func withRows(count int, row tensor.Shape) tensor.Shape {
+	return slices.Concat(tensor.Shape{count}, row)
+}
 
 // addParameter passes a value of outer to the body.
 func (l *blockLoop) addParameter(input *graph.Value) *graph.Value {

@@ -78,7 +78,7 @@ func givesZero(n *graph.Node, zero []bool) bool {
 // readWhereMasked returns the values whose masked rows can reach a result of the graph, other than through a member.
 func (h *head) readWhereMasked(zero map[*graph.Value]bool) map[*graph.Value]bool {
 	read := map[*graph.Value]bool{}
-	for _, v := range results(h.graph) {
+	for _, v := range h.graph.Results() {
 		read[v] = true
 	}
 	for _, n := range slices.Backward(h.graph.Nodes) {

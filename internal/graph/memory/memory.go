@@ -1,8 +1,7 @@
-// Package memory rewrites a finished step so that it holds less at a time, from the graph's structure alone.
+// Package memory rewrites a finished step so that it never holds the logits of a whole batch, from the graph's structure alone.
 //
-// InBlocks computes a wide head and its loss a block of rows at a time. Recompute has the backward pass compute activations again.
-// Both keep the step's inputs, outputs and updates, and run each of its collectives and host calls once and in their order.
-// So replicas and ranks can run a rewritten step beside a plain one.
+// The new step has the same inputs, outputs and updates, and runs the same collectives and host calls in the same order.
+// So it can run beside a replica whose shard is too small to be rewritten. Start at head.go.
 package memory
 
 import (
@@ -10,15 +9,6 @@ import (
 
 	"github.com/trainhost/trainhost/internal/graph"
 )
-
-// results returns the values that leave a graph.
-func results(g *graph.Graph) []*graph.Value {
-	values := slices.Clone(g.Outputs)
-	for _, update := range g.Updates {
-		values = append(values, update.Value)
-	}
-	return values
-}
 
 // holds reports whether n, or a node in its body, passes the test.
 func holds(n *graph.Node, test func(*graph.Node) bool) bool {
