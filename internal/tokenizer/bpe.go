@@ -7,6 +7,7 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -56,7 +57,7 @@ func newBPE(spec modelSpec, v *vocabulary, merges mergeList) (*bpe, error) {
 		rightID, hasRight := v.ids[right]
 		id, hasJoined := v.ids[string(joined)]
 		if !hasLeft || !hasRight || !hasJoined {
-			return fmt.Errorf("the merge of %.40q and %.40q needs a token that the vocabulary lacks; get both from the same model", left, right)
+			return fmt.Errorf("the merge of %.40q and %.40q needs a token that the vocabulary lacks; get matching files", left, right)
 		}
 		if rank == maxMerges {
 			return fmt.Errorf("there are more than the limit of %d merges", maxMerges)
@@ -75,6 +76,7 @@ func (m *bpe) tokenize(e *encoder, word string) {
 			return
 		}
 	}
+	e.tokens = slices.Grow(e.tokens, len(word))
 	m.spell(e, word)
 	e.tokens = e.merger.run(m.merges, e.tokens)
 }
@@ -149,7 +151,8 @@ type candidate struct {
 // run merges the tokens in place.
 func (m *merger) run(merges map[tokenPair]merge, tokens []token) []token {
 	count := int32(len(tokens))
-	m.symbols, m.heap = m.symbols[:0], m.heap[:0]
+	m.symbols = slices.Grow(m.symbols[:0], len(tokens))
+	m.heap = slices.Grow(m.heap[:0], len(tokens))
 	consider := func(left, right int32) {
 		if left < 0 || right == count {
 			return

@@ -27,8 +27,9 @@ var bertClass = &class{
 		"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]", "mask_token": "[MASK]",
 	},
 	stages: func(s *settings) stages {
+		normalizer := step{Type: "BertNormalizer", ChineseChars: s.ChineseChars, StripAccents: s.StripAccents, Lowercase: s.Lowercase}
 		return stages{
-			Normalizer:   steps{{Type: "BertNormalizer", ChineseChars: s.ChineseChars, StripAccents: s.StripAccents, Lowercase: s.Lowercase}},
+			Normalizer:   steps{normalizer},
 			PreTokenizer: steps{{Type: "BertPreTokenizer"}},
 			Model:        modelSpec{Type: "WordPiece", Unknown: new(valueOr(s.named["unk_token"], addedToken{}).Content)},
 			Decoder:      steps{{Type: "WordPiece"}},

@@ -9,9 +9,18 @@ import (
 	"github.com/trainhost/trainhost/internal/tokenizer"
 )
 
+func repeatedStep(normalizer string, count int) string {
+	return `{"type": "Sequence", "normalizers": [` + strings.Repeat(normalizer+",", count-1) + normalizer + `]}`
+}
+
+func multiplyA(times int) string {
+	return `{"type": "Replace", "pattern": {"String": "a"}, "content": "` + strings.Repeat("a", times) + `"}`
+}
+
 func TestRefusedFilesAreExplained(t *testing.T) {
 	base := asWritten(tokenizertest.ByteLevel())
 	added := func(content string) string { return `[{"id": 320, "content": "` + content + `"}]` }
+	const strip = `{"type": "Strip", "strip_left": true}`
 	for want, edits := range map[string][]string{
 		"a tokenizer.model":              {file, "", "tokenizer.model", "x"},
 		"tokenizer.json:2: ":             {file, "{\n\"model\": "},
@@ -31,12 +40,12 @@ func TestRefusedFilesAreExplained(t *testing.T) {
 		`normalizer "Precompiled"`:       {file + " normalizer", `{"type": "Precompiled"}`},
 		`pre-tokenizer "UnicodeScripts"`: {file + " pre_tokenizer", `{"type": "UnicodeScripts"}`},
 		`decoder "CTC"`:                  {file + " decoder", `{"type": "CTC"}`},
-		"limit of 32 steps":              {file + " normalizer", `{"type": "Sequence", "normalizers": [{}` + strings.Repeat(",{}", 32) + `]}`},
-		"times as long":                  {file + " decoder", `{"type": "Replace", "pattern": {"String": "a"}, "content": "` + strings.Repeat("a", 33) + `"}`},
+		"limit of 32 steps":              {file + " normalizer", repeatedStep("{}", 33)},
+		"times as long":                  {file + " decoder", multiplyA(33)},
 		"the id 999":                     {file + " post_processor", `{"type": "BertProcessing", "cls": ["a", 999], "sep": ["b", 1]}`},
 		"leaves out or repeats":          {file + " post_processor", `{"type": "TemplateProcessing"}`},
 		"limit of 1024 bytes":            {file + " added_tokens", added(strings.Repeat("a", 1025))},
-		"leaves nothing":                 {file + " added_tokens", added(" "), file + " normalizer", `{"type": "Strip", "strip_left": true}`},
+		"leaves nothing":                 {file + " added_tokens", added(" "), file + " normalizer", strip},
 		`escape at "\\b"`:                {file + " pre_tokenizer", splitBy(`a\b`)},
 		`property "Greek"`:               {file + " pre_tokenizer", splitBy(`\p{Greek}`)},
 		`syntax at "+"`:                  {file + " pre_tokenizer", splitBy(`a{1,3}+`)},
@@ -57,13 +66,12 @@ func TestRefusedFilesAreExplained(t *testing.T) {
 }
 
 func TestRefusedTextsAreExplained(t *testing.T) {
-	doubling := strings.Repeat(`{"type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"},`, 30)
 	for want, c := range map[string]struct {
 		files map[string][]byte
 		text  string
 	}{
 		"not valid UTF-8": {tokenizertest.ByteLevel(), "a\xff"},
-		"too long":        {asWritten(tokenizertest.ByteLevel(), file+" normalizer", `{"type": "Sequence", "normalizers": [`+doubling+`{"type": "NFC"}]}`), "a"},
+		"too long":        {asWritten(tokenizertest.ByteLevel(), file+" normalizer", repeatedStep(multiplyA(4), 30)), "a"},
 		`token "<lost>"`:  {asWritten(tokenizertest.WordPiece(), file+" model unk_token", `"<lost>"`), "中"},
 	} {
 		tk := tokenizertest.Load(t, c.files)
@@ -79,29 +87,31 @@ func TestRefusedTextsAreExplained(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	const model = `"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "<0x20>": 3, "\u0120": 4, "?": 5}, "merges": ["a b", ["a", "b"]],
-		"unk_token": "?", "byte_fallback": true}`
+	const model = `"model": {"type": "BPE", "vocab": {"a": 0, "b": 1, "ab": 2, "<0x20>": 3, "\u0120": 4, "?": 5},
+		"merges": ["a b", ["a", "b"]], "unk_token": "?", "byte_fallback": true}`
 	for _, stages := range []string{
 		model + `, "pre_tokenizer": ` + splitBy(`(?i:'s)|[^\r\p{L}a-c]?+\d{1,3}|\s+(?!\S)|^.$`) + `, "decoder": {"type": "ByteLevel"}`,
-		model + `, "added_tokens": [{"id": 6, "content": " ", "lstrip": true, "rstrip": true}, {"id": 7, "content": "é", "single_word": true}],
+		model + `, "added_tokens": [{"id": 6, "content": " ", "lstrip": true, "rstrip": true},
+			{"id": 7, "content": "é", "single_word": true}],
 		"normalizer": {"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Prepend", "prepend": "_"},
 			{"type": "Replace", "pattern": {"Regex": "b*"}, "content": "a"}, {"type": "Strip", "strip_right": true}]},
 		"pre_tokenizer": {"type": "Metaspace", "replacement": "_", "prepend_scheme": "first"},
-		"decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}, {"type": "Strip", "content": " ", "start": 1},
-			{"type": "Replace", "pattern": {"String": "aé"}, "content": ""}]},
+		"decoder": {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"},
+			{"type": "Strip", "content": " ", "start": 1}, {"type": "Replace", "pattern": {"String": "aé"}, "content": ""}]},
 		"post_processor": {"type": "TemplateProcessing", "single": [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}],
 			"pair": [{"Sequence": {"id": "B"}}, {"Sequence": {"id": "A"}}], "special_tokens": {"s": {"ids": [1, 2]}}}`,
 		`"model": {"type": "WordPiece", "vocab": {"a": 0, "##b": 1, "[UNK]": 3}}, "normalizer": {"type": "BertNormalizer"},
 		"pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "ByteLevel"}, {"type": "Digits"}, {"type": "Punctuation"}]},
 		"post_processor": {"type": "BertProcessing", "cls": ["a", 0], "sep": ["b", 1]}, "decoder": {"type": "WordPiece"}`,
 	} {
-		f.Add("{"+stages+"}", `{"eos_token": {"content": "b"}, "extra_special_tokens": {"x_token": "c"}, "chat_template": [{}]}`, "ab  é\n'S 12中")
+		const settings = `{"eos_token": {"content": "b"}, "extra_special_tokens": {"x_token": "c"}, "chat_template": [{}]}`
+		f.Add("{"+stages+"}", settings, "ab  é\n'S 12中")
 		f.Add("{"+stages+"}", `{"tokenizer_class": "LlamaTokenizer", "added_tokens_decoder": {"9": {"content": "a"}}}`, " abab")
 	}
 	f.Fuzz(func(t *testing.T, spec, settings, text string) {
 		for _, files := range []map[string][]byte{
 			{file: []byte(spec), config: []byte(settings)},
-			{"vocab.txt": []byte(text), config: []byte(`{"tokenizer_class": "BertTokenizer"}`), "special_tokens_map.json": []byte(settings)},
+			{"vocab.txt": []byte(text), "config.json": []byte(`{"model_type": "bert"}`), "special_tokens_map.json": []byte(settings)},
 		} {
 			if tk, err := tokenizer.Load(files); err == nil {
 				exercise(t, tk, text)

@@ -27,7 +27,8 @@ const (
 
 // Files lists the files of a model that Load may read.
 var Files = []string{
-	tokenizerFile, configFile, specialTokensFile, addedTokensFile, chatTemplateFile, modelConfigFile, wordListFile, vocabularyFile, mergesFile,
+	tokenizerFile, configFile, specialTokensFile, addedTokensFile, chatTemplateFile, modelConfigFile,
+	wordListFile, vocabularyFile, mergesFile,
 }
 
 // Read gathers the files for Load, and skips those that tokenizer.json makes needless.

@@ -124,7 +124,8 @@ func (m *ggufMetadata) addByteLevel(model *bpe) error {
 	if !m.stages.Normalizer.are() && !m.stages.Normalizer.are("NFC") {
 		return errors.New("it has a normalizer")
 	}
-	pairs := slices.SortedFunc(maps.Keys(model.merges), func(a, b tokenPair) int { return int(model.merges[a].rank - model.merges[b].rank) })
+	byRank := func(a, b tokenPair) int { return cmp.Compare(model.merges[a].rank, model.merges[b].rank) }
+	pairs := slices.SortedFunc(maps.Keys(model.merges), byRank)
 	merges := make([]string, len(pairs))
 	for i, pair := range pairs {
 		merges[i] = model.tokens[pair.left] + " " + model.tokens[pair.right]

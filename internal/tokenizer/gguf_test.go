@@ -20,7 +20,8 @@ import (
 // ggufStyles has a tokenizer for each of llama.cpp's names of a pre-tokenizer. Its added merges show where words are split.
 func ggufStyles() map[string]map[string][]byte {
 	base := asWritten(tokenizertest.ByteLevel(), config+" eos_token", `"<|endoftext|>"`,
-		file+" model merges", `["1 2", "Ġ 1", "3 4", "! Ċ", "( a", "' S", "Ġ c"]`, file+" model vocab 12", "320", file+" model vocab Ġ1", "321",
+		file+" model merges", `["1 2", "Ġ 1", "3 4", "! Ċ", "( a", "' S", "Ġ c"]`,
+		file+" model vocab 12", "320", file+" model vocab Ġ1", "321",
 		file+" model vocab 34", "322", file+" model vocab !Ċ", "323", file+" model vocab (a", "324", file+" model vocab 'S", "325")
 	llama3 := with(base, file+" pre_tokenizer", splitBy(tokenizer.Llama3Pattern))
 	return map[string]map[string][]byte{

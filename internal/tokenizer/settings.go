@@ -95,7 +95,7 @@ func readSettings(files fileSet, fromFile []addedToken) (*settings, error) {
 		return nil, fmt.Errorf("%s: truncation_side is %.40q; make it left or right", configFile, s.TruncationSide)
 	}
 	if s.FixMistralRegex {
-		return nil, fmt.Errorf("%s: fix_mistral_regex is not implemented; remove it, and correct the pattern in %s", configFile, tokenizerFile)
+		return nil, fmt.Errorf("%s: fix_mistral_regex is not implemented; put the pattern in %s instead", configFile, tokenizerFile)
 	}
 	var model struct {
 		Type  string `json:"model_type"`

@@ -71,9 +71,10 @@ func (t *Tokenizer) EncodeCut(text, pair string, maxLength int) (Encoding, error
 	if pair != "" {
 		layout = t.pair
 	}
-	room := maxLength - layout.specialCount()
+	specials := layout.specialCount()
+	room := maxLength - specials
 	if room < 0 {
-		return Encoding{}, fmt.Errorf("a length of %d cannot hold the tokenizer's %d special tokens; raise it", maxLength, layout.specialCount())
+		return Encoding{}, fmt.Errorf("a length of %d cannot hold the tokenizer's %d special tokens; raise it", maxLength, specials)
 	}
 	first, err := t.EncodePlain(text)
 	if err != nil {

@@ -56,7 +56,8 @@ func TestEachKindOfModelEncodesAndDecodes(t *testing.T) {
 	}
 }
 
-// with returns the files with some fields replaced. The edits are pairs of "FILE" or "FILE KEY..." and the new text, or "" to remove a file.
+// with returns the files with some fields replaced.
+// The edits are pairs of "FILE" or "FILE KEY..." and the new text, or "" to remove a file.
 func with(files map[string][]byte, edits ...string) map[string][]byte {
 	files = maps.Clone(files)
 	for edit := range slices.Chunk(edits, 2) {
@@ -105,7 +106,8 @@ func TestSettingsChangeTheTokens(t *testing.T) {
 		return with(bytes, file+" added_tokens", `[{"id": 320, "content": "<x>"`+flags+`}, {"id": 321, "content": "<x>y"}]`)
 	}
 	bare := map[string][]byte{
-		"vocab.json": []byte("\ufeff" + `{"a": 0, "b": 1, "ab": 2, "<|endoftext|>": 3}`), "merges.txt": []byte("#version: 0.2\r\na b\r\n\r\n"),
+		"vocab.json": []byte("\ufeff" + `{"a": 0, "b": 1, "ab": 2, "<|endoftext|>": 3}`),
+		"merges.txt": []byte("#version: 0.2\r\na b\r\n\r\n"),
 	}
 	lowercase := `{"type": "Lowercase"}`
 	for name, c := range map[string]struct {

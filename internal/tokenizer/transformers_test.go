@@ -60,7 +60,7 @@ func compareStyle(t *testing.T, dir string) {
 	_, variables := tk.ChatTemplate()
 	gotSpecial, _ := json.Marshal(variables)
 	wantSpecial, _ := json.Marshal(want.Special)
-	if tk.Size() != want.Size || !bytes.Equal(gotSpecial, wantSpecial) {
+	if len(want.Cases) == 0 || tk.Size() != want.Size || !bytes.Equal(gotSpecial, wantSpecial) {
 		t.Errorf("got %d tokens and %v, want %d and %v", tk.Size(), variables, want.Size, want.Special)
 	}
 	for _, c := range want.Cases {

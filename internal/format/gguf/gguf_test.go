@@ -66,7 +66,8 @@ func TestRefusals(t *testing.T) {
 func TestReaderAgainstLlamaCpp(t *testing.T) {
 	python, path := tooltest.NeedTorch(t), filepath.Join(t.TempDir(), "model.gguf")
 	var metadata []gguf.Entry
-	for i, value := range []any{"é", true, uint32(7), int32(-7), uint64(1 << 40), float32(0.5), []string{"x", ""}, []int32{-1}, []float32{2}} {
+	values := []any{"é", true, uint32(7), int32(-7), uint64(1 << 40), float32(0.5), []string{"x", ""}, []int32{-1}, []float32{2}}
+	for i, value := range values {
 		metadata = append(metadata, gguf.Entry{Key: string(rune('a' + i)), Value: value})
 	}
 	var file bytes.Buffer
