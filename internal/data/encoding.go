@@ -76,7 +76,8 @@ func ParseEncoding(text []byte) (*Encoding, error) {
 	switch {
 	case err != nil:
 	case head.Version > tokensVersion:
-		return nil, fmt.Errorf("the data encoding has version %d, and this trainhost reads up to %d; upgrade it", head.Version, tokensVersion)
+		return nil, fmt.Errorf("the data encoding has version %d, and this trainhost reads up to %d; upgrade it",
+			head.Version, tokensVersion)
 	case head.Version >= encodingVersion:
 		err = json.Unmarshal(text, e)
 	case head.Version == 1:

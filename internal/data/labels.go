@@ -239,7 +239,8 @@ func (s *Set) MatchOutputs(widths map[string]int, options Options) error {
 		case len(c.Classes) > outputs:
 			return fmt.Errorf("%s has %d classes%s (%s), but the model has %d outputs; give its last layer %[2]d",
 				s.Train.Name, len(c.Classes), c.within(), source.Preview(c.Classes), outputs)
-		case c.Classes == nil && !c.Tokens && leader == nil && !isFixed && s.Train.columns[i].file == nil:
+		case c.Tokens:
+		case c.Classes == nil && leader == nil && !isFixed && s.Train.columns[i].file == nil:
 			if err := s.renumber(i, outputs, options); err != nil {
 				return err
 			}

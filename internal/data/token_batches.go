@@ -3,8 +3,10 @@ package data
 import (
 	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/job"
@@ -39,6 +41,30 @@ func (t *tokenRows) longest(rows []int) (time int) {
 // sortByLength spares an evaluation most of its padding. Its scores do not depend on the order.
 func (t *tokenRows) sortByLength() {
 	slices.SortStableFunc(t.rows, func(a, b tokenRow) int { return cmp.Compare(len(b.ids), len(a.ids)) })
+}
+
+// divide holds out a share of the rows, as Encoding.divide does.
+func (t *tokenRows) divide(share float64) (kept, held *tokenRows, err error) {
+	places := make([]float64, len(t.rows))
+	last := map[int32]float64{}
+	for i, row := range t.rows {
+		places[i] = row.place
+		last[row.class] = max(last[row.class], row.place)
+	}
+	d, err := divideByPlace(places, slices.Sorted(maps.Values(last)), share)
+	if err != nil && t.isCausal {
+		err = errors.New("validation_split: no row can be held out, as there are no two that differ; give more text, or set it to 0")
+	}
+	return t.choose(d.kept), t.choose(d.held), err
+}
+
+func (t *tokenRows) choose(rows []int) *tokenRows {
+	chosen := *t
+	chosen.rows = make([]tokenRow, len(rows))
+	for i, row := range rows {
+		chosen.rows[i] = t.rows[row]
+	}
+	return &chosen
 }
 
 func (t *tokenRows) bytes() int {

@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -21,114 +22,6 @@ import (
 	"github.com/trainhost/trainhost/internal/format/jsonl"
 	"github.com/trainhost/trainhost/internal/job"
 )
-
-const assistantRole = "assistant"
-
-// roles has for each name that data sets use the one that templates know. They leave out a message of any other without a word.
-var roles = map[string]string{
-	"system": "system", "developer": "developer", "user": "user", assistantRole: assistantRole,
-	"tool": "tool", "function": "function", "ipython": "ipython",
-	"human": "user", "gpt": assistantRole, "model": assistantRole, "bot": assistantRole, "observation": "tool",
-}
-
-// message is one of a conversation, with the keys that a template gets.
-type message struct {
-	keys map[string]json.RawMessage
-	// isReply says that the model is trained to write it.
-	isReply bool
-}
-
-func (m message) MarshalJSON() ([]byte, error) { return json.Marshal(m.keys) }
-
-func newMessage(role, content string) message {
-	return message{keys: map[string]json.RawMessage{"role": quoteJSON(role), "content": quoteJSON(content)}, isReply: role == assistantRole}
-}
-
-func quoteJSON(text string) json.RawMessage {
-	quoted, _ := json.Marshal(text) // a string always can be
-	return quoted
-}
-
-func (m message) hasRole(role string) bool { return string(m.keys["role"]) == string(quoteJSON(role)) }
-
-// parseMessages takes a JSON list, which a CSV file has as a text.
-func parseMessages(text string) ([]message, error) {
-	var objects []map[string]json.RawMessage
-	if json.Unmarshal([]byte(text), &objects) != nil {
-		return nil, fmt.Errorf(`%.40q is not a JSON list of messages; write it as [{"role": "user", "content": "..."}, ...]`, text)
-	}
-	messages := make([]message, len(objects))
-	for i, keys := range objects {
-		var err error
-		if messages[i], err = parseMessage(keys); err != nil {
-			return nil, fmt.Errorf("message %d %w", i+1, err)
-		}
-	}
-	return messages, nil
-}
-
-// parseMessage also takes ShareGPT's keys. It removes those that are null, which a template would take for being there.
-func parseMessage(keys map[string]json.RawMessage) (message, error) {
-	for key, value := range keys {
-		if string(value) == "null" {
-			delete(keys, key)
-		}
-	}
-	take := func(key, otherwise string) json.RawMessage {
-		if keys[key] == nil {
-			key = otherwise
-		}
-		defer delete(keys, key)
-		return keys[key]
-	}
-	var given string
-	if json.Unmarshal(take("role", "from"), &given) != nil {
-		return message{}, errors.New(`has no "role"; give it one, such as "user" or "assistant"`)
-	}
-	role := roles[strings.ToLower(strings.TrimSpace(given))]
-	if role == "" {
-		return message{}, fmt.Errorf("has the role %.40q; use system, user, assistant or tool", given)
-	}
-	content, err := parseContent(take("content", "value"), keys["tool_calls"] != nil)
-	if err != nil {
-		return message{}, err
-	}
-	m := newMessage(role, content)
-	weight := string(take("weight", "weight"))
-	if !slices.Contains([]string{"", "0", "0.0", "1", "1.0"}, weight) {
-		return message{}, fmt.Errorf("has the weight %.20s; give it 1 to train on it, or 0 not to", weight)
-	}
-	m.isReply = m.isReply && !strings.HasPrefix(weight, "0")
-	for key, value := range keys {
-		m.keys[key] = value
-	}
-	return m, nil
-}
-
-// parseContent takes a string, or a list of parts that are text.
-func parseContent(content json.RawMessage, callsTools bool) (text string, err error) {
-	var parts []struct {
-		Text *string `json:"text"`
-	}
-	switch {
-	case content == nil && callsTools:
-		return "", nil
-	case content == nil:
-		return "", errors.New(`has no "content"; give it a text`)
-	case json.Unmarshal(content, &text) == nil:
-		return text, nil
-	case json.Unmarshal(content, &parts) != nil:
-		return "", errors.New(`has a "content" that is no text; put it in quotes`)
-	}
-	var joined strings.Builder
-	for _, part := range parts {
-		if part.Text == nil {
-			return "", errors.New("has a part that is no text, such as an image; remove it")
-		}
-		joined.WriteString(*part.Text)
-	}
-	return joined.String(), nil
-}
 
 func (m *rowMaker) chatRows(ctx context.Context, record int) (tokenized, error) {
 	value := m.value(record, m.fields.Messages)
@@ -228,7 +121,8 @@ func (m *rowMaker) newConversation(record int, messages []message) (conversation
 	}
 	var list []json.RawMessage
 	if json.Unmarshal([]byte(tools), &list) != nil {
-		return c, &job.ColumnError{Column: toolsField, Err: fmt.Errorf("%.40q is not a JSON list of tools; correct it, or rename the field", tools)}
+		err := fmt.Errorf("%.40q is not a JSON list of tools; correct it, or rename the field", tools)
+		return c, &job.ColumnError{Column: toolsField, Err: err}
 	}
 	if len(list) > 0 {
 		c.Tools = json.RawMessage(tools)
@@ -286,6 +180,9 @@ func (m *rowMaker) tokenizeTurn(ctx context.Context, c conversation, i int) (pro
 		return nil, nil, errors.New("the model's chat template does not write this reply after the prompt that it gives for it, " +
 			"so the reply's tokens cannot be told; give the rows as a prompt and a completion in the model's format")
 	}
+	if err := m.checkCallsAreWritten(ctx, c, i, whole); err != nil {
+		return nil, nil, err
+	}
 	err = m.within(len(whole), func() (err error) {
 		if promptIDs, err = m.Tokenizer.EncodePlain(prompt); err == nil {
 			replyIDs, err = m.replyIDs(prompt, reply, promptIDs, m.Tokenizer.EncodePlain)
@@ -293,6 +190,21 @@ func (m *rowMaker) tokenizeTurn(ctx context.Context, c conversation, i int) (pro
 		return err
 	})
 	return promptIDs, m.endReply(replyIDs), cmp.Or(err, ctx.Err())
+}
+
+// checkCallsAreWritten takes the text up to message i. A template that knows no tools would teach an empty reply in place of a call.
+func (m *rowMaker) checkCallsAreWritten(ctx context.Context, c conversation, i int, whole string) error {
+	if c.Messages[i].keys[toolCallsKey] == nil {
+		return nil
+	}
+	bare := message{keys: maps.Clone(c.Messages[i].keys)}
+	delete(bare.keys, toolCallsKey)
+	c.Messages = append(slices.Clip(c.Messages[:i]), bare)
+	if without, err := m.render(ctx, c, i+1, false); err == nil && without == whole {
+		return errors.New("the model's chat template leaves out tool_calls; " +
+			"write the calls into the content, or use a model that takes tools")
+	}
+	return nil
 }
 
 // endReply removes what a template writes after the token that ends a reply, or adds that token.

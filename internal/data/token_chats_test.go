@@ -15,6 +15,7 @@ type chatFormat struct {
 	start, end string
 	// trims removes the spaces around a content, and forgets the reasoning of each reply but the last.
 	trims, forgets bool
+	lacksTools     bool
 	// opening is written after the header of a generation prompt, and not of a reply.
 	opening  string
 	onRender func()
@@ -40,7 +41,7 @@ func (f chatFormat) render(_ context.Context, text json.RawMessage, addGeneratio
 		if f.trims {
 			content = strings.TrimSpace(content)
 		}
-		if calls, has := m["tool_calls"]; has {
+		if calls, has := m["tool_calls"]; has && !f.lacksTools {
 			content += fmt.Sprint(calls)
 		}
 		out += fmt.Sprintf("%.1s\n%s%s\n", m["role"], content, f.end)
@@ -76,7 +77,10 @@ func TestEachReplyCountsUpToItsEndBehindItsOwnPrompt(t *testing.T) {
 			chatFormat{end: end, forgets: true}, chatOf("user", "b", "assistant", "c</think>d", "user", "e", "assistant", "f</think>g"),
 			[]string{"u\nb$\na\n«c</think>d$»", "u\nb$\na\nd$\nu\ne$\na\n«f</think>g$»"},
 		},
-		"a greeting":     {chatFormat{end: end}, chatOf("assistant", "b", "user", "c", "assistant", "d"), []string{"a\nb$\nu\nc$\na\n«d$»"}},
+		"a greeting": {
+			chatFormat{end: end}, chatOf("assistant", "b", "user", "c", "assistant", "d"),
+			[]string{"a\nb$\nu\nc$\na\n«d$»"},
+		},
 		"an end in it":   {chatFormat{end: end}, chatOf("user", "b", "assistant", "c"+end+"d"), []string{"u\nb$\na\n«c$d$»"}},
 		"another stop":   {chatFormat{end: "<|end|>"}, chatOf("user", "b", "assistant", "c"), []string{"u\nb<|end|>\na\n«c<|end|>»"}},
 		"no stop at all": {chatFormat{end: "."}, chatOf("user", "b", "assistant", "c"), []string{"u\nb.\na\n«c.\n$»"}},
@@ -87,9 +91,11 @@ func TestEachReplyCountsUpToItsEndBehindItsOwnPrompt(t *testing.T) {
 		"Alpaca": {chatFormat{end: end}, `{"instruction": "b", "input": "c", "output": "d"}`, []string{"u\nb\n\nc$\na\n«d$»"}},
 		"tools, parts, nulls and weights": {
 			chatFormat{end: end}, `{"tools": [{"z": 1, "y": 2}], "messages": [{"role": "user", "content": [{"type": "text", "text": "b"}]},
-				{"role": "assistant", "content": null, "tool_calls": [7]}, {"role": "tool", "content": "c"},
-				{"role": "assistant", "content": "d", "weight": 0}, {"role": "assistant", "content": "e", "tool_calls": null}]}`,
-			[]string{`[{"z":1,"y":2}]` + "u\nb$\na\n«[7]$»\nt\nc$\na\nd$\na\n«e$»"},
+				{"role": "assistant", "content": null, "tool_calls": [{"function": {"arguments": "{\"k\": 7}"}}]},
+				{"role": "tool", "content": "c"},
+				{"role": "assistant", "content": "d", "weight": 0, "tool_calls": null},
+				{"role": "assistant", "content": "e", "tool_calls": []}]}`,
+			[]string{`[{"z":1,"y":2}]` + "u\nb$\na\n«[map[function:map[arguments:map[k:7]]]]$»\nt\nc$\na\nd$\na\n«e$»"},
 		},
 		"a prompt of messages": {
 			chatFormat{end: end}, `{"prompt": [{"role": "user", "content": "b"}, {"role": "assistant", "content": "c"}],
@@ -138,6 +144,9 @@ func TestAChatThatCannotBeTrainedOnIsRefused(t *testing.T) {
 	j := causalJob(t, "a.jsonl", good)
 	j.Tokens.Render = chatFormat{end: "<|endoftext|>", opening: "<think>"}.render
 	j.expectError("message 2: the model's chat template does not write this reply after the prompt")
+	j = causalJob(t, "a.jsonl", `{"messages": [{"role": "user", "content": "b"}, {"role": "assistant", "tool_calls": [7]}]}`)
+	j.Tokens.Render = chatFormat{end: "<|endoftext|>", lacksTools: true}.render
+	j.expectError("message 2: the model's chat template leaves out tool_calls")
 	j.Tokens.Render = nil
 	j.expectError("the model has no chat template")
 }

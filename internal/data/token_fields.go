@@ -287,7 +287,8 @@ func findLabelledText(records *source.Records, f TextFields) (TextFields, error)
 	f.Label = cmp.Or(f.Label, onlyField(others, func(*source.Field) bool { return true }))
 	switch {
 	case f.Label == "" && len(others) == 0:
-		return f, fmt.Errorf("it has no field for the label, only %s; a classifier needs a text and a label in each row", listFields(records))
+		return f, fmt.Errorf("it has no field for the label, only %s; "+
+			"a classifier needs a text and a label in each row", listFields(records))
 	case f.Label == "":
 		return f, fmt.Errorf("it is not clear which of its fields (%s) is the label; name one with data.label", listFields(records))
 	}
@@ -341,7 +342,8 @@ func findCausalFields(records *source.Records) (TextFields, error) {
 	case len(forms) == 1:
 		return forms[0], nil
 	case len(forms) > 1:
-		return TextFields{}, fmt.Errorf("with the fields %s, its rows may be %v or %v; put the keys of one in the job, or give them with --set",
+		return TextFields{}, fmt.Errorf("with the fields %s, its rows may be %v or %v; "+
+			"put the keys of one in the job, or give them with --set",
 			listFields(records), forms[0], forms[1])
 	case records.Field("role") != nil && records.Field("content") != nil:
 		return TextFields{}, errors.New(`each of its rows is one message; give each a whole chat, as in {"messages": [...]}`)

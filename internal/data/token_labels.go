@@ -34,7 +34,8 @@ func readTextLabels(records *source.Records, name string) (*textLabels, error) {
 	var held int64
 	for row, record := range records.Rows {
 		if record.Value(l.field).Kind == jsonl.Nested {
-			return nil, fieldError(records, row, l.field, errors.New("this is a list or an object; give each row one class, as a name or a number"))
+			err := errors.New("this is a list or an object; give each row one class, as a name or a number")
+			return nil, fieldError(records, row, l.field, err)
 		}
 		label := l.at(row)
 		if _, seen := l.firstRows[label]; seen || label == "" {

@@ -6,16 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"maps"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
-	"unicode/utf8"
 	"unsafe"
-
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/format/jsonl"
@@ -295,58 +290,6 @@ func (m *rowMaker) labelledRow(text string, record int) (tokenized, error) {
 	return tokenized{rows: []tokenRow{row}}, nil
 }
 
-// windows cuts a sample of a text file into as many rows as it needs. Each starts with the last id of the one before,
-// so that every id but the first is predicted once.
-func (m *rowMaker) windows(ctx context.Context, text string) (result tokenized, err error) {
-	pieces := cutIntoPieces(text)
-	encoded := make([][]int32, len(pieces))
-	err = inOrderInParallel(ctx, len(pieces), func(i int) error {
-		err := m.within(len(pieces[i]), func() (err error) {
-			if i == 0 {
-				encoded[i], err = m.Tokenizer.EncodePlain(pieces[i])
-			} else {
-				encoded[i], err = m.continuation(pieces[i])
-			}
-			return err
-		})
-		return cmp.Or(err, m.hold(8*len(encoded[i]))) // here, and once they are joined
-	})
-	if err != nil {
-		return result, err
-	}
-	before, after := m.Tokenizer.Wrap()
-	body := slices.Concat(encoded...)
-	defer m.held.Add(int64(-8 * len(body)))
-	ids := slices.Concat(before, body, after, m.stops[:1])
-	for start := 0; start < len(ids)-1; start += m.maxLength - 1 {
-		result.rows = append(result.rows, tokenRow{ids: ids[start:min(start+m.maxLength, len(ids))]})
-	}
-	if result.rows == nil {
-		result.outcome = lacksText
-	}
-	return result, nil
-}
-
-// cutIntoPieces divides a long text for the cores. It cuts before a space between two words, where a token starts anyway.
-func cutIntoPieces(text string) (pieces []string) {
-	const pieceBytes = 32 << 10
-	for len(text) > 2*pieceBytes {
-		end := pieceBytes
-		for end < 2*pieceBytes && (text[end] != ' ' || text[end-1] <= ' ') {
-			end++
-		}
-		if end == 2*pieceBytes { // a script without spaces
-			end = max(strings.LastIndexByte(text[:end], '\n')+1, pieceBytes)
-		}
-		for !utf8.RuneStart(text[end]) {
-			end--
-		}
-		pieces = append(pieces, text[:end])
-		text = text[end:]
-	}
-	return append(pieces, text)
-}
-
 // anchorText is what few tokenizers join with the text after it.
 const anchorText = "\n"
 
@@ -361,75 +304,4 @@ func (m *rowMaker) continuation(text string) ([]int32, error) {
 
 func hasPrefix(ids, prefix []int32) bool {
 	return len(ids) >= len(prefix) && slices.Equal(ids[:len(prefix)], prefix)
-}
-
-// report gives a notice for each thing that befell some records, or an error if it must not have, or if no row is left.
-func (m *rowMaker) report(results []tokenized, r request, inform func(format string, args ...any)) error {
-	var counts, firsts [outcomes]int
-	rows := 0
-	for record, result := range slices.Backward(results) {
-		counts[result.outcome]++
-		firsts[result.outcome] = record
-		rows += len(result.rows)
-	}
-	limit := fmt.Sprintf("data.max_length (%d tokens)", m.maxLength)
-	causes := [outcomes]string{
-		lacksText:  "no text in " + source.Preview(slices.DeleteFunc(m.fields.names(), func(name string) bool { return name == m.fields.Label })),
-		lacksLabel: fmt.Sprintf("no label (%.60q is empty, or -1)", m.fields.Label),
-		lacksReply: "no reply by the assistant",
-		lacksRoom:  "no reply within " + limit,
-	}
-	wayOut := map[outcome]string{lacksRoom: "raise that, or shorten the prompts", lacksLabel: "predict needs none, and the others do"}
-	fate := "left out"
-	if r.predicts {
-		fate = "not predicted"
-	}
-	for o := outcomes - 1; o > cutOff; o-- {
-		first := m.records.Place(firsts[o])
-		switch {
-		case counts[o] == 0:
-		case rows == 0:
-			return fmt.Errorf("no row is left: %d of %d %s %s; %s", counts[o], len(results), english.PluralWord(counts[o], "has", "have"),
-				causes[o], cmp.Or(wayOut[o], "check the file, and the fields that the job names"))
-		case r.config.Table.Missing == job.RefuseMissing && o != lacksRoom:
-			return fmt.Errorf("%s has %s; fill that in, or remove data.missing to leave out such rows", first, causes[o])
-		default:
-			inform("%s of %d with %s: %s, first at %s", english.Plural(counts[o], "row", ""), len(results), causes[o], fate, first)
-		}
-	}
-	if counts[cutOff] > 0 {
-		inform("%s of %d cut at %s, first at %s", english.Plural(counts[cutOff], "row", ""), len(results), limit, m.records.Place(firsts[cutOff]))
-	}
-	if m.records.SampleBy == job.ByDocument {
-		inform("this is one text, in %s of up to %d tokens; data.sample_by: line or paragraph makes a row of each of those",
-			english.Plural(rows, "window", ""), m.maxLength)
-	}
-	if m.addedEnds.Load() {
-		inform("the chat template does not end a reply with a token at which the model stops, so each gets the end-of-text token")
-	}
-	return nil
-}
-
-// divide holds out a share of the rows, as Encoding.divide does.
-func (t *tokenRows) divide(share float64) (kept, held *tokenRows, err error) {
-	places := make([]float64, len(t.rows))
-	last := map[int32]float64{}
-	for i, row := range t.rows {
-		places[i] = row.place
-		last[row.class] = max(last[row.class], row.place)
-	}
-	d, err := divideByPlace(places, slices.Sorted(maps.Values(last)), share)
-	if err != nil && t.isCausal {
-		err = errors.New("validation_split: no row can be held out, as there are no two that differ; give more text, or set it to 0")
-	}
-	return t.choose(d.kept), t.choose(d.held), err
-}
-
-func (t *tokenRows) choose(rows []int) *tokenRows {
-	chosen := *t
-	chosen.rows = make([]tokenRow, len(rows))
-	for i, row := range rows {
-		chosen.rows[i] = t.rows[row]
-	}
-	return &chosen
 }

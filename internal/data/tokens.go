@@ -1,8 +1,8 @@
 package data
 
 // The rows of a pretrained model take a way of their own. The source is read as records, token_fields.go finds the fields
-// to use, token_labels.go numbers the classes, token_rows.go and token_chats.go make rows of ids, and token_batches.go
-// pads those to a few lengths.
+// to use, token_labels.go numbers the classes, token_rows.go makes rows of ids (with token_chats.go for replies and
+// token_documents.go for text files), and token_batches.go pads those to the lengths that token_buckets.go chooses.
 
 import (
 	"cmp"
@@ -224,7 +224,8 @@ func (e *Encoding) checkTokens(t *Tokens) error {
 	case e.Text == nil && t != nil:
 		return errors.New("the run was not trained on the tokens of a pretrained model; start a new run")
 	case e.Text != nil && t == nil:
-		return errors.New("the run was trained on the tokens of a pretrained model, and its job has no `pretrained` section; put that back")
+		return errors.New("the run was trained on the tokens of a pretrained model, and its job has no `pretrained` section; " +
+			"put that back")
 	case e.Text != nil && t.Task != e.Text.Task:
 		return fmt.Errorf("the run was trained for the task %s, and its job has %.40s; start a new run", e.Text.Task, t.Task)
 	}

@@ -121,7 +121,11 @@ func (j *textJob) expectRows(want ...string) {
 }
 
 func TestATextIsItsIDsAndTheEndCutAtMaxLength(t *testing.T) {
-	j := causalJob(t, "a.jsonl", `{"text": "abc"}`+"\n"+`{"text": "abcd"}`+"\n"+`{"text": ""}`+"\n"+`{"text": null}`+"\n"+`{"text": 1.50}`)
+	j := causalJob(t, "a.jsonl", `{"text": "abc"}
+		{"text": "abcd"}
+		{"text": ""}
+		{"text": null}
+		{"text": 1.50}`)
 	j.TextRows.MaxLength = 4
 	j.expectRows("a«bc$»", "a«bcd»", "$", "1«.50»")
 	j.expectNotice("2 rows of 5 cut at data.max_length (4 tokens), first at line 2")
@@ -170,7 +174,7 @@ func TestFieldsAreFoundByTheirNamesOrRefused(t *testing.T) {
 		{Classification, `{"idx": 0, "sentence": "a b", "stars": 3}`, `labelled text (data.text: "sentence", data.label: "stars")`},
 		{"", `{"prompt": "a", "messages": ` + chat + `, "category": "c"}`, `chats (data.messages: "messages")`},
 		{"", `{"prompt": "a", "response": "b"}`, `prompts and completions (data.prompt: "prompt", data.completion: "response")`},
-		{"", `{"instruction": "a", "input": "", "output": "b"}`, `data.prompt: ["instruction", "input"], data.completion: "output", data.chat: true`},
+		{"", `{"instruction": "a", "input": "", "output": "b"}`, `["instruction", "input"], data.completion: "output", data.chat: true`},
 		{"", `{"text": "a", "messages": ` + chat + `}`, `with the fields "text", "messages", its rows may be chats`},
 		{"", `{"question": "a b", "answer": "c"}`, `which of its fields ("question", "answer") to train on`},
 		{"", `{"source": "a b", "target": "c d"}`, `which of its fields ("source", "target") to train on`},
@@ -200,9 +204,11 @@ func TestFieldsAreFoundByTheirNamesOrRefused(t *testing.T) {
 func TestKeysOfAnotherKindOfJobAreRefused(t *testing.T) {
 	const content = `{"text": "a", "label": 0}` + "\n" + `{"text": "b", "label": 1}`
 	for want, change := range map[string]func(*textJob){
-		"data.scale, data.window: this does not apply":      func(j *textJob) { j.Scale, j.Window = 2, 8 },
-		"data.label: this does not apply":                   func(j *textJob) { j.Table.Label = []string{"label"} },
-		"data.chat: this does not apply":                    func(j *textJob) { j.Tokens.Task, j.TextRows.Chat = Classification, new(true) },
+		"data.scale, data.window: this does not apply": func(j *textJob) { j.Scale, j.Window = 2, 8 },
+		"data.label: this does not apply":              func(j *textJob) { j.Table.Label = []string{"label"} },
+		"data.chat: this does not apply": func(j *textJob) {
+			j.Tokens.Task, j.TextRows.Chat = Classification, new(true)
+		},
 		"data.chat is for rows that have a prompt":          func(j *textJob) { j.TextRows.Chat = new(true) },
 		"data.sample_by is for a text file":                 func(j *textJob) { j.TextRows.SampleBy = job.ByLine },
 		"the model takes at most 200 tokens":                func(j *textJob) { j.TextRows.MaxLength = 201 },
@@ -342,7 +348,8 @@ func TestAnEncodingOfTokensIsCheckedAndNeedsItsModel(t *testing.T) {
 	e := j.load().Encoding
 	text, _ := e.JSON()
 	for old, damaged := range map[string]string{
-		`"version": 3`: `"version": 2`, `"max_length": 200`: `"max_length": 9`, `"causal_lm"`: `"classification"`, `"form": "text"`: `"form": "chats"`,
+		`"version": 3`: `"version": 2`, `"max_length": 200`: `"max_length": 9`,
+		`"causal_lm"`: `"classification"`, `"form": "text"`: `"form": "chats"`,
 	} {
 		_, err := ParseEncoding([]byte(strings.Replace(string(text), old, damaged, 1)))
 		expectErrorWith(t, err, "damaged")

@@ -180,8 +180,8 @@ func (s *Records) CheckHeader() error {
 	for _, field := range s.Fields {
 		same := counts[field]
 		if len(strings.Fields(field.Name)) > mostWords || (same > 0 && same*rareShare >= len(s.Rows)) {
-			return fmt.Errorf("its first line has %.40q, so it may be a row and no header; set data.header to false if it is, and else to true",
-				field.Name)
+			return fmt.Errorf("its first line has %.40q, so it may be a row and no header; "+
+				"set data.header to false if it is, and else to true", field.Name)
 		}
 	}
 	return nil

@@ -68,7 +68,7 @@ func (f *File) ReadNested(ctx context.Context, c *Column, visit func(row []byte)
 // parseShape returns the node that starts a schema, and the elements after its last descendant. listColumns has counted them.
 func parseShape(schema []format.SchemaElement, levels levelPair, depth int) (_ *shape, rest []format.SchemaElement, err error) {
 	if depth > mostNesting {
-		return nil, nil, &UnreadableError{Holds: fmt.Sprintf("values that are nested over %d deep", mostNesting), WayOut: "store them as JSON"}
+		return nil, nil, &UnreadableError{Holds: fmt.Sprintf("values nested over %d deep", mostNesting), WayOut: "store them as JSON"}
 	}
 	s := &shape{element: schema[0], levels: levels}
 	if s.isRepeated() {

@@ -1,0 +1,61 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// windows cuts a sample of a text file into as many rows as it needs. Each starts with the last id of the one before,
+// so that every id but the first is predicted once.
+func (m *rowMaker) windows(ctx context.Context, text string) (result tokenized, err error) {
+	pieces := cutIntoPieces(text)
+	encoded := make([][]int32, len(pieces))
+	err = inOrderInParallel(ctx, len(pieces), func(i int) error {
+		err := m.within(len(pieces[i]), func() (err error) {
+			if i == 0 {
+				encoded[i], err = m.Tokenizer.EncodePlain(pieces[i])
+			} else {
+				encoded[i], err = m.continuation(pieces[i])
+			}
+			return err
+		})
+		return cmp.Or(err, m.hold(8*len(encoded[i]))) // here, and once they are joined
+	})
+	if err != nil {
+		return result, err
+	}
+	before, after := m.Tokenizer.Wrap()
+	body := slices.Concat(encoded...)
+	defer m.held.Add(int64(-8 * len(body)))
+	ids := slices.Concat(before, body, after, m.stops[:1])
+	for start := 0; start < len(ids)-1; start += m.maxLength - 1 {
+		result.rows = append(result.rows, tokenRow{ids: ids[start:min(start+m.maxLength, len(ids))]})
+	}
+	if result.rows == nil {
+		result.outcome = lacksText
+	}
+	return result, nil
+}
+
+// cutIntoPieces divides a long text for the cores. It cuts before a space between two words, where a token starts anyway.
+func cutIntoPieces(text string) (pieces []string) {
+	const pieceBytes = 32 << 10
+	for len(text) > 2*pieceBytes {
+		end := pieceBytes
+		for end < 2*pieceBytes && (text[end] != ' ' || text[end-1] <= ' ') {
+			end++
+		}
+		if end == 2*pieceBytes { // a script without spaces
+			end = max(strings.LastIndexByte(text[:end], '\n')+1, pieceBytes)
+		}
+		for !utf8.RuneStart(text[end]) {
+			end--
+		}
+		pieces = append(pieces, text[:end])
+		text = text[end:]
+	}
+	return append(pieces, text)
+}
