@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -47,18 +48,19 @@ type Template struct {
 	idle []*sandbox.Instance
 }
 
-// Open compiles a template. Variables is nil, or a map of what it may read beside the conversation, such as bos_token.
-func Open(ctx context.Context, template string, variables any) (*Template, error) {
+// Open compiles a template. The variables are what it may read beside the conversation, such as bos_token.
+func Open(ctx context.Context, template string, variables map[string]any) (*Template, error) {
 	return open(ctx, template, variables, defaultLimits)
 }
 
-func open(ctx context.Context, template string, variables any, limits sandbox.Limits) (*Template, error) {
+func open(ctx context.Context, template string, variables map[string]any, limits sandbox.Limits) (*Template, error) {
 	if len(template) > maxTemplateBytes {
 		return nil, fmt.Errorf("the chat template has %d bytes, and the limit is %s; %s", len(template), size(maxTemplateBytes), adviceOnTemplate)
 	}
 	if !utf8.ValidString(template) {
 		return nil, errors.New("the chat template is not UTF-8; save it in that encoding")
 	}
+	template = strings.TrimPrefix(template, "\ufeff") // an editor's byte-order mark is not part of the prompt
 	encoded, err := json.Marshal(variables)
 	if err != nil {
 		return nil, fmt.Errorf("the chat template's variables: %w", err)

@@ -17,7 +17,7 @@ import (
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
-var specialTokens = map[string]string{"bos_token": "<s>", "eos_token": "</s>"}
+var specialTokens = map[string]any{"bos_token": "<s>", "eos_token": "</s>"}
 
 const (
 	turns = `{{ bos_token }}{% for m in messages %}{{ '<' + m['role'] + '>\n' + m['content']|trim + eos_token }}{% endfor %}` +
@@ -73,6 +73,11 @@ func TestRecordedCases(t *testing.T) {
 		got, err := renderOnce(t.Context(), defaultLimits, c.Template, conversation)
 		expectText(t, c.Template, got, err, c.Text)
 	}
+}
+
+func TestATemplateMayBeSavedOnWindows(t *testing.T) {
+	got, err := renderOnce(t.Context(), defaultLimits, "\ufeff{% if true %}\r\na\r\n{% endif %}\r\n", greeting)
+	expectText(t, "a byte-order mark and CRLF", got, err, new("a\n"))
 }
 
 func TestErrorsSayWhatIsWrong(t *testing.T) {
@@ -158,6 +163,24 @@ func TestRenderingsShareNothing(t *testing.T) {
 		})
 	}
 	group.Wait()
+}
+
+func TestStringsAreReadAsEncodingJSONDoes(t *testing.T) {
+	template, err := engine.Compile("{{ messages[0].a }}|{{ messages[0].b }}", "null")
+	tooltest.Check(t, err)
+	pieces := []string{"", "é", `\"`, `\\`, `\/`, `\b\f\n\r\t`, `\u00e9`, `\ud83d`, `\ude42`, "u"}
+	for _, first := range pieces {
+		for _, second := range pieces {
+			for _, third := range pieces {
+				literal := `"` + first + second + third + `"`
+				var want string
+				tooltest.Check(t, json.Unmarshal([]byte(literal), &want))
+				want += "|end"
+				got, err := template.Render(`{"messages":[{"a":`+literal+`,"b":"end"}]}`, false)
+				expectText(t, literal, got, err, &want)
+			}
+		}
+	}
 }
 
 // FuzzEngine looks for panics. Natively nothing limits a template, so it keeps to those that cannot loop.

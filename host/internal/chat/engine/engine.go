@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -47,7 +48,7 @@ func (r Refusal) Error() string { return string(r) }
 // Template is a compiled template. It serves one call at a time.
 type Template struct {
 	compiled *jinja.Template
-	// globals holds the helpers and the variables. No rendering can change them.
+	// globals holds the helpers, the variables and the latest conversation. No template can change them.
 	globals map[string]value
 	depth   int
 }
@@ -60,7 +61,10 @@ func Compile(source, variables string) (_ *Template, err error) {
 	if given := parseJSON(variables); given.IsDict() {
 		addVariables(t.globals, given.AsDict())
 	}
-	t.compiled, err = jinja.Compile(translate(source))
+	translated := translate(source)
+	// The library copies the globals for each rendering, which takes as long as a short template does.
+	maps.DeleteFunc(t.globals, func(name string, _ value) bool { return !strings.Contains(translated, name) })
+	t.compiled, err = jinja.Compile(translated)
 	return t, err
 }
 
@@ -80,8 +84,9 @@ func (t *Template) Render(conversation string, addGenerationPrompt bool) (_ stri
 		return "", errors.New("the conversation is not an object with a list of messages")
 	}
 	fields := parsed.AsDict().Data
-	scope := maps.Clone(t.globals)
+	scope := t.globals
 	if extra := fields["chat_template_kwargs"]; extra.IsDict() {
+		scope = maps.Clone(scope)
 		addVariables(scope, extra.AsDict())
 	}
 	scope["messages"] = checkMessages(fields["messages"])

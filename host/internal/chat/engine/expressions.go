@@ -17,8 +17,13 @@ func call(function string, arguments ...string) string {
 	return function + "(" + strings.Join(arguments, ", ") + ")"
 }
 
+func isLiteral(expression string) bool { return strings.HasPrefix(expression, "'") }
+
+// isText reports whether an expression is sure to give a string: it is a literal, or a sum that starts with one.
+func isText(expression string) bool { return isLiteral(strings.TrimPrefix(expression, sumPrefix)) }
+
 func printed(expression string) string {
-	if strings.HasPrefix(expression, "'") {
+	if isText(expression) {
 		return expression
 	}
 	return call("__text", expression)
@@ -82,13 +87,23 @@ func (t *translator) binary(operand func() string, operators ...string) string {
 // Python's type for text that is safe in HTML escapes whatever is added to it. That is followed within one expression.
 const markupPrefix = "__filter('safe', "
 
+const sumPrefix = "__add("
+
 func operation(operator, left, right string) string {
-	if operator == "and" || operator == "or" {
+	// The library is right about these, and faster than a helper.
+	comparesText := (operator == "==" || operator == "!=") && (isLiteral(left) || isLiteral(right))
+	if operator == "and" || operator == "or" || comparesText {
 		return "(" + left + " " + operator + " " + right + ")"
 	}
 	isMarkup := func(operand string) bool { return strings.HasPrefix(operand, markupPrefix) }
-	if operator != "+" || (!isMarkup(left) && !isMarkup(right)) {
+	switch {
+	case operator != "+":
 		return call("__operate", quote(operator), left, right)
+	case isMarkup(left), isMarkup(right):
+	case strings.HasPrefix(left, sumPrefix): // templates add many strings in a row, and one call joins them all
+		return strings.TrimSuffix(left, ")") + ", " + right + ")"
+	default:
+		return sumPrefix + left + ", " + right + ")"
 	}
 	escaped := func(operand string) string {
 		if isMarkup(operand) {
@@ -185,9 +200,13 @@ func (t *translator) filter(input string) string {
 	return call("__filter", arguments...)
 }
 
+// libraryTests are those that the library is right about.
+var libraryTests = []string{"defined", "undefined", "none", "string", "true", "false"}
+
 func (t *translator) test(input string) string {
 	isNegated := t.accept("not")
-	arguments := []string{quote(t.name()), input}
+	name := t.name()
+	arguments := []string{quote(name), input}
 	following := t.peek()
 	isOperand := following.kind == tokenName || following.kind == tokenString || following.kind == tokenNumber || following.is("[", "{")
 	if t.accept("(") {
@@ -195,10 +214,14 @@ func (t *translator) test(input string) string {
 	} else if isOperand && !following.is("else", "or", "and") {
 		arguments = append(arguments, t.postfix())
 	}
-	if isNegated {
-		return "(not " + call("__test", arguments...) + ")"
+	result := call("__test", arguments...)
+	if len(arguments) == 2 && slices.Contains(libraryTests, name) {
+		result = "(" + input + " is " + name + ")"
 	}
-	return call("__test", arguments...)
+	if isNegated {
+		return "(not " + result + ")"
+	}
+	return result
 }
 
 // arguments starts after the opening bracket.

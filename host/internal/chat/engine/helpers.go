@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -35,12 +34,12 @@ func (a arguments) bind(required int, names ...string) []value {
 	}
 	bound := make([]value, len(names))
 	copy(bound, a.positional)
-	for _, keyword := range slices.Sorted(maps.Keys(a.keywords)) {
+	for keyword, v := range a.keywords {
 		i := slices.Index(names, keyword)
 		if i < len(a.positional) {
 			unsupported("the argument %s of %s", keyword, a.function)
 		}
-		bound[i] = a.keywords[keyword]
+		bound[i] = v
 	}
 	for i := len(a.positional); i < required; i++ {
 		if _, given := a.keywords[names[i]]; !given {
@@ -79,8 +78,9 @@ func (t *Template) helpers() map[string]value {
 		"__is_default": func(v []value) value { return jinja.NewBool(isFunction(v[0], "__is_default")) },
 		"__tuple":      func(v []value) value { return newTuple(v...) },
 		"__dict":       newDict,
+		"__add":        add,
 	} {
-		helpers[name] = function(name, func(a arguments) value { return body(a.positional) })
+		helpers[name] = jinja.NewCallable(name, func(v []value, _ map[string]value) (value, error) { return body(v), nil })
 	}
 	for name, body := range map[string]func(arguments) value{
 		"__filter": func(a arguments) value {

@@ -1,10 +1,10 @@
 package engine
 
 import (
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 
 	"github.com/ardanlabs/jinja"
@@ -78,26 +78,49 @@ func parseScalar(literal string) value {
 	return jinja.NewInt(whole)
 }
 
+// readString copies whole stretches between escapes, since a loop over bytes is slow in Wasm.
 func (r *jsonReader) readString() string {
-	end, hasEscapes := 1, false
-	for ; r.rest[end] != '"'; end++ {
-		if r.rest[end] == '\\' {
-			hasEscapes = true
-			end++
+	var unescaped strings.Builder
+	r.take(1)
+	for untilQuote := -1; ; {
+		if untilQuote < 0 {
+			untilQuote = strings.IndexByte(r.rest, '"')
 		}
+		plain := strings.IndexByte(r.rest[:untilQuote], '\\')
+		if plain < 0 {
+			last := r.take(untilQuote + 1)[:untilQuote]
+			if unescaped.Len() == 0 {
+				return last
+			}
+			unescaped.WriteString(last)
+			return unescaped.String()
+		}
+		before := len(r.rest)
+		unescaped.Grow(untilQuote)
+		unescaped.WriteString(r.take(plain))
+		unescaped.WriteRune(r.readEscape())
+		untilQuote -= before - len(r.rest) // it is negative if that quote was escaped
 	}
-	literal := r.take(end + 1)
-	if !hasEscapes {
-		return literal[1:end]
+}
+
+func (r *jsonReader) readEscape() rune {
+	if kind := r.take(2)[1]; kind != 'u' {
+		return rune("\"\\/\b\f\n\r\t"[strings.IndexByte(`"\/bfnrt`, kind)])
 	}
-	s, err := strconv.Unquote(literal)
-	if err != nil { // Go lacks \/ and surrogate pairs
-		err = json.Unmarshal([]byte(literal), &s)
+	unit := parseHex(r.take(4))
+	if !utf16.IsSurrogate(unit) || !strings.HasPrefix(r.rest, `\u`) {
+		return unit
 	}
-	if err != nil {
-		fail("the conversation is not valid JSON: %v", err)
+	pair := utf16.DecodeRune(unit, parseHex(r.rest[2:6]))
+	if pair != unicode.ReplacementChar {
+		r.take(6)
 	}
-	return s
+	return pair
+}
+
+func parseHex(digits string) rune {
+	code, _ := strconv.ParseUint(digits, 16, 16)
+	return rune(code)
 }
 
 // jsonWriter writes as Python's json.dumps does.

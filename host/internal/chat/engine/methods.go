@@ -16,9 +16,6 @@ var (
 		maketrans partition removeprefix removesuffix replace rfind rindex rjust rpartition rsplit rstrip split splitlines startswith
 		strip swapcase title translate upper zfill`)
 	listMethods = []string{"copy", "count", "index"}
-	dictMethods = []string{"copy", "fromkeys", "get", "items", "keys", "values"}
-	// Jinja's sandbox hides those that change a dictionary, along with any key of the same name.
-	changingMethods = []string{"clear", "pop", "popitem", "setdefault", "update"}
 )
 
 func findMethod(object value, name string) (value, bool) {
@@ -27,10 +24,15 @@ func findMethod(object value, name string) (value, bool) {
 		return function(name, func(a arguments) value { return callStringMethod(object.AsString(), a) }), true
 	case object.IsList() && slices.Contains(listMethods, name):
 		return function(name, func(a arguments) value { return callListMethod(object, a) }), true
-	case slices.Contains(dictMethods, name) && isMapping(object):
-		return function(name, func(a arguments) value { return callDictMethod(object, a) }), true
 	}
-	return jinja.Undefined(), slices.Contains(changingMethods, name) && isMapping(object)
+	switch name {
+	case "copy", "fromkeys", "get", "items", "keys", "values":
+		return function(name, func(a arguments) value { return callDictMethod(object, a) }), isMapping(object)
+	case "clear", "pop", "popitem", "setdefault", "update":
+		// Jinja's sandbox hides the methods that change a dictionary, along with any key of the same name.
+		return jinja.Undefined(), isMapping(object)
+	}
+	return jinja.Undefined(), false
 }
 
 func callDictMethod(object value, a arguments) value {

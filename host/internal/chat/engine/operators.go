@@ -43,6 +43,31 @@ func operate(operator string, a, b value) value {
 	return jinja.NewFloat(operateOnFloats(operator, needFloat(a), needFloat(b)))
 }
 
+// add is + for two or more terms.
+func add(terms []value) value {
+	size := 0
+	for _, term := range terms {
+		if !term.IsString() {
+			return addInTurn(terms)
+		}
+		size += len(term.AsString())
+	}
+	var joined strings.Builder
+	joined.Grow(size)
+	for _, term := range terms {
+		joined.WriteString(term.AsString())
+	}
+	return jinja.NewString(joined.String())
+}
+
+func addInTurn(terms []value) value {
+	total := terms[0]
+	for _, term := range terms[1:] {
+		total = operate("+", total, term)
+	}
+	return total
+}
+
 func repeat(sequence value, times int64) value {
 	count := int(min(max(times, 0), maxRepeated+1))
 	if length(sequence)*count > maxRepeated {

@@ -16,7 +16,7 @@ var (
 
 func init() {
 	// Little outlives a rendering, so collecting less often is faster and costs a few megabytes.
-	debug.SetGCPercent(200)
+	debug.SetGCPercent(300)
 }
 
 func address(buffer []byte) uint32 { return uint32(uintptr(unsafe.Pointer(unsafe.SliceData(buffer)))) }
