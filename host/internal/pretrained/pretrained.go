@@ -13,6 +13,8 @@ import (
 // Weights is a file's tensors after the rules.
 type Weights struct {
 	Tensors map[string]*tensor.Tensor
+	// Sources gives each tensor's name in the file.
+	Sources map[string]string
 	// History says, for each tensor that a rule changed, what it was in the file and which rules those were.
 	History map[string]string
 	// Idle describes each rule that matched nothing.
@@ -25,7 +27,8 @@ type Weights struct {
 // Adapt applies the rules. It shares the tensors that it does not transpose. Its errors are at a rule's position.
 func Adapt(tensors map[string]*tensor.Tensor, rules job.InitRules) (Weights, error) {
 	w := Weights{Tensors: map[string]*tensor.Tensor{}, History: map[string]string{}, fromPyTorch: map[string]bool{}}
-	used, sources := map[job.Pattern]bool{}, map[string]string{}
+	w.Sources = map[string]string{}
+	used := map[job.Pattern]bool{}
 	matches := func(p job.Pattern, name string) bool {
 		matched := p.Regexp.MatchString(name)
 		used[p] = used[p] || matched
@@ -50,7 +53,7 @@ func Adapt(tensors map[string]*tensor.Tensor, rules job.InitRules) (Weights, err
 			}
 			steps += fmt.Sprintf(", renamed at %v", rule.Pos)
 		}
-		if other, taken := sources[name]; taken {
+		if other, taken := w.Sources[name]; taken {
 			return w, renamedAt.Errorf("tensors %q and %q both get the name %q%s%s; change a rename rule or skip one",
 				other, source, name, within(w.History[name]), within(describe(source, t, steps)))
 		}
@@ -70,7 +73,7 @@ func Adapt(tensors map[string]*tensor.Tensor, rules job.InitRules) (Weights, err
 			}
 			t, steps = transpose(t, permutation), steps+fmt.Sprintf(", transposed at %v", last.Pos)
 		}
-		w.Tensors[name], w.History[name], sources[name] = t, describe(source, tensors[source], steps), source
+		w.Tensors[name], w.History[name], w.Sources[name] = t, describe(source, tensors[source], steps), source
 	}
 	note := func(kind string, p job.Pattern) {
 		if !used[p] {
@@ -139,8 +142,11 @@ func permuted(values, permutation []int) tensor.Shape {
 	return result
 }
 
-// transpose makes axis i of the result from axis permutation[i] of t.
+// transpose makes axis i of the result from axis permutation[i] of t. A tensor without data gives one without.
 func transpose(t *tensor.Tensor, permutation []int) *tensor.Tensor {
+	if t.Data == nil {
+		return &tensor.Tensor{DType: t.DType, Shape: permuted(t.Shape, permutation)}
+	}
 	result := tensor.New(t.DType, permuted(t.Shape, permutation))
 	strides, index := permuted(t.Shape.Strides(), permutation), make([]int, len(permutation))
 	size, from := t.DType.Size(), 0

@@ -105,14 +105,16 @@ func memoryUse(train job.Train, s *splits, prior priorRun) model.Use {
 
 // startingWeightsBytes returns the memory that the tensors of train.init take, with those that its rules make of them.
 func startingWeightsBytes(train job.Train) float64 {
-	info, err := os.Stat(train.Init)
-	if err != nil { // reading the file will give the error
-		return 0
+	var bytes float64
+	for _, path := range startingFiles(train) {
+		if info, err := os.Stat(path); err == nil { // reading the file will give the error
+			bytes += float64(info.Size())
+		}
 	}
 	if len(train.InitRules.Transpose) > 0 {
-		return 2 * float64(info.Size())
+		return 2 * bytes
 	}
-	return float64(info.Size())
+	return bytes
 }
 
 // checkScoring refuses a job whose loss or statistics could not be right. A run that has begun can go on as it began.

@@ -7,9 +7,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
-	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // surveyedSource is a training source that was read to choose a job for it, and need not be read again.
@@ -84,9 +82,9 @@ func startOf(train job.Train, encoding *data.Encoding) (*autojob.Start, error) {
 	if train.Init == "" {
 		return nil, nil
 	}
-	stored, _, err := safetensors.ReadChosen(train.Init, func(string, tensor.Type) bool { return false })
+	stored, err := startingHeaders(train)
 	if err != nil {
-		return nil, train.InitPos.Errorf("starting weights: %w", err)
+		return nil, err
 	}
 	rules := train.InitRules
 	rules.Transpose = nil // the tensors have no data

@@ -23,7 +23,15 @@ func confineJob(spec *job.Job, root string, prior priorRun) error {
 		}
 	}
 	paths = append(paths, pathOf(&spec.Data.Train), pathOf(&spec.Data.Test), jobPath{&spec.Train.Init, spec.Train.InitPos})
-	return confine(root, paths...)
+	if err := confine(root, paths...); err != nil || root == "" {
+		return err
+	}
+	// An index keeps to its folder, but a shard there could be a link.
+	var shards []jobPath
+	for _, shard := range startingFiles(spec.Train) {
+		shards = append(shards, jobPath{&shard, spec.Train.InitPos})
+	}
+	return confine(root, shards...)
 }
 
 // confine refuses a path outside the root, if there is one. It leaves the paths in the form that it checked.

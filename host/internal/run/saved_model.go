@@ -220,6 +220,7 @@ func (m *SavedModel) dataOptions() data.Options {
 func (m *SavedModel) checkOutput(path string, kind files.Kind, source string) error {
 	spec := m.engine.job
 	inputs := append([]string{source, spec.Data.Train.Path, spec.Data.Test.Path, spec.Train.Init}, m.weights.Files...)
+	inputs = append(inputs, startingFiles(spec.Train)...)
 	if err := files.CheckOutput(path, kind, inputs...); err != nil {
 		return job.Position{}.Errorf("the output %s %w", path, err)
 	}

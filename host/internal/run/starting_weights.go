@@ -16,14 +16,45 @@ import (
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
 )
+
+// openStartingWeights opens the file, the index or the folder of train.init. The caller closes the set.
+func openStartingWeights(train job.Train) (*safetensors.Set, error) {
+	set, err := safetensors.OpenSet(train.Init)
+	if err != nil {
+		return nil, train.InitPos.Errorf("starting weights: %w", err)
+	}
+	return set, nil
+}
+
+// startingHeaders returns the tensors of train.init without their data.
+func startingHeaders(train job.Train) (map[string]*tensor.Tensor, error) {
+	set, err := openStartingWeights(train)
+	if err != nil {
+		return nil, err
+	}
+	defer set.Close()
+	return set.Headers(), nil
+}
+
+// startingFiles returns the files that train.init stands for. Where that cannot be told, opening them gives the error.
+func startingFiles(train job.Train) []string {
+	paths, _ := safetensors.Files(train.Init)
+	return paths
+}
 
 // startingEncoding returns the encoding that is stored in the file of train.init, or nil.
 func startingEncoding(train job.Train) (*data.Encoding, error) {
 	if train.Init == "" {
 		return nil, nil
 	}
-	metadata, err := safetensors.ReadMetadata(train.Init)
+	set, err := openStartingWeights(train)
+	if err != nil {
+		return nil, err
+	}
+	defer set.Close()
+	metadata, err := set.Metadata()
 	if err != nil {
 		return nil, train.InitPos.Errorf("starting weights: %w", err)
 	}
@@ -52,10 +83,9 @@ func inheritanceOfJob(spec *job.Job, plugins *plugins) (data.Inheritance, error)
 
 // inheritance says which parts of the starting encoding the weights that the job loads depend on.
 func inheritance(spec *job.Job, encoding *data.Encoding, hasVariables func(job.Layer) bool) (data.Inheritance, error) {
-	train := spec.Train
-	tensors, _, err := safetensors.ReadChosen(train.Init, func(string, tensor.Type) bool { return false })
+	tensors, err := startingHeaders(spec.Train)
 	if err != nil {
-		return data.Inheritance{}, train.InitPos.Errorf("starting weights: %w", err)
+		return data.Inheritance{}, err
 	}
 	inherited, err := pretrained.Inherit(spec, encoding, tensors, hasVariables)
 	inherited.Earlier = runOfStartingWeights(spec)
@@ -64,7 +94,11 @@ func inheritance(spec *job.Job, encoding *data.Encoding, hasVariables func(job.L
 
 // runOfStartingWeights returns the settings of the run beside the file of train.init, if that trained on this job's source.
 func runOfStartingWeights(spec *job.Job) *data.EarlierRun {
-	dir := filepath.Dir(spec.Train.Init)
+	paths := startingFiles(spec.Train)
+	if len(paths) == 0 {
+		return nil
+	}
+	dir := filepath.Dir(paths[0])
 	info, err := os.Lstat(rundir.JobPath(dir))
 	if err != nil || !info.Mode().IsRegular() || !rundir.Exists(dir) {
 		return nil
@@ -76,17 +110,42 @@ func runOfStartingWeights(spec *job.Job) *data.EarlierRun {
 	return &data.EarlierRun{ValidationSplit: earlier.Data.ValidationSplit, Seed: earlier.Train.Seed}
 }
 
+// readStartingWeights reads only the tensors that the rules give to a variable. The others may be large, or of a dtype that we lack.
+func readStartingWeights(ctx context.Context, e *engine) (pretrained.Weights, error) {
+	train := e.job.Train
+	set, err := openStartingWeights(train)
+	if err != nil {
+		return pretrained.Weights{}, err
+	}
+	defer set.Close()
+	tensors := set.Headers()
+	planned, err := pretrained.Adapt(tensors, train.InitRules)
+	if err != nil {
+		return planned, err
+	}
+	for _, v := range e.model.Variables() {
+		source, isGiven := planned.Sources[v.Name]
+		if !isGiven || v.Role != strategies.RoleModel {
+			continue
+		}
+		if ctx.Err() != nil {
+			return planned, context.Cause(ctx)
+		}
+		tensors[source], err = set.Read(source)
+		if err != nil {
+			return planned, train.InitPos.Errorf("starting weights: %w", err)
+		}
+	}
+	return pretrained.Adapt(tensors, train.InitRules)
+}
+
 // loadStartingWeights applies train.init.
 func loadStartingWeights(ctx context.Context, e *engine, s *splits, log notices) error {
 	path, pos := e.job.Train.Init, e.job.Train.InitPos
 	if path == "" {
 		return nil
 	}
-	tensors, err := safetensors.Read(path)
-	if err != nil {
-		return pos.Errorf("starting weights: %w", err)
-	}
-	weights, err := pretrained.Adapt(tensors, e.job.Train.InitRules)
+	weights, err := readStartingWeights(ctx, e)
 	if err != nil {
 		return err
 	}
