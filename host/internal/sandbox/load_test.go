@@ -10,10 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
 const huge = "\xff\xff\xff\xff\x0f" // 4294967295
+
+var version = fmt.Sprintf("%d.%d", abi.Major, abi.Minor)
 
 func module(sections ...string) []byte {
 	return []byte("\x00asm\x01\x00\x00\x00" + strings.Join(sections, ""))
@@ -128,9 +131,11 @@ func foreignModules(t testing.TB) []refusal {
 	const provided = ", which trainhost does not provide; a plugin can import from trainhost_v1 and wasi_snapshot_preview1, and AssemblyScript's abort, seed, trace"
 	return []refusal{
 		{"other major", imports(`(import "x" "y" (func)) (import "trainhost_v2" "op" (func))`),
-			"the module needs version 2 of the plugin ABI, and this trainhost has version 1.0; use a trainhost with that version, or rebuild the plugin with this one's SDK"},
+			"the module needs version 2 of the plugin ABI, and this trainhost has version " + version +
+				"; use a trainhost with that version, or rebuild the plugin with this one's SDK"},
 		{"newer minor", imports(`(import "trainhost_v1" "teleport" (func))`),
-			"the module imports trainhost_v1.teleport, so it needs a plugin ABI newer than this trainhost's version 1.0; upgrade trainhost, or check the name's spelling"},
+			"the module imports trainhost_v1.teleport, so it needs a plugin ABI newer than this trainhost's version " + version +
+				"; upgrade trainhost, or check the name's spelling"},
 		{"unknown import", imports(`(import "env" "sinf\1b[2J" (func))`), `the module imports env.sinf\x1b[2J` + provided},
 		{"imports the yield", imports(`(import "trainhost_guard" "yield" (func))`), "the module imports trainhost_guard.yield" + provided},
 		{"signature", imports(`(import "trainhost_v1" "hook" (func (param i64) (result f32)))`),
