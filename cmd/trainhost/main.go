@@ -40,7 +40,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}, newRunCommand(), newEvalCommand(), newPredictCommand(), newExportCommand(), newExplainCommand(),
-		newPluginCommand(), newDevicesCommand(), newVersionCommand())
+		newTokenizeCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)
 	return root

@@ -46,7 +46,8 @@ def word_characters() -> list[str]:
 
 def normalized_characters() -> set[str]:
     """Those that decompose, are reordered, or are a part of one that decomposes."""
-    canonical, compatible, found = normalizers.NFD(), normalizers.NFKD(), set()
+    canonical, compatible = normalizers.NFD(), normalizers.NFKD()
+    found: set[str] = set()
     for c in CHARACTERS:
         # Between the marks of the highest and the lowest class, only a character of class 0 keeps the order.
         if compatible.normalize_str(between := f"\u0345{c}\u0334") != between:
