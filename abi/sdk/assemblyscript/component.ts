@@ -30,7 +30,7 @@ export class Input {
   }
 }
 
-/** A registered layer, loss, metric, optimizer or method. Its methods add to its description. */
+/** A registered layer, loss, metric, optimizer, method or architecture. Its methods add to its description. */
 export abstract class Component {
   readonly description: JsonObject = new JsonObject();
 

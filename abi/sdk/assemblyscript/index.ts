@@ -22,6 +22,7 @@ export { trainhost_call, trainhost_describe } from "./exports";
 export { Buffer, Kernel, KernelOutput, KernelRun } from "./kernel";
 export { AnyOption, LayerOption, Option, layerOption, option, recordOption } from "./option";
 export { Optimizer, Sparse, Target, jointOptimizer, optimizer, step } from "./optimizer";
+export * from "./architecture";
 export * from "./loops";
 export * from "./masks";
 export * from "./method";

@@ -64,12 +64,28 @@ void th_debug_print(const char *label, th_tensor value) {
   th_raw_debug_print(TEXT(label), value.handle);
 }
 
+th_tensor th_cache(th_tensor x, const char *name, int axis) {
+  return (th_tensor){th_raw_cache(TEXT(name), x.handle, axis)};
+}
+
+static th_tokens call_tokens(void) {
+  return (th_tokens){
+      .ids = th_get_tensor(call, "ids"),
+      .mask = th_get_tensor(call, "mask"),
+      .positions = th_get_tensor(call, "positions"),
+      .types = th_get_tensor(call, "token_types"),
+  };
+}
+
 static th_tensors forward(const th_component *c, th_record options, th_tensors inputs) {
   if (c->forward) {
     return TH_TENSORS(c->forward(options, inputs.at[0]));
   }
   if (c->forward_many) {
     return c->forward_many(options, inputs);
+  }
+  if (c->forward_tokens) {
+    return TH_TENSORS(c->forward_tokens(options, th_get_string(call, "task"), call_tokens()));
   }
   if (c->loss) {
     return TH_TENSORS(c->loss(options, inputs.at[0], inputs.at[1]));

@@ -1,6 +1,7 @@
 // Components: what they say about themselves, and what they can ask of the running call.
 #pragma once
 
+#include "architecture.h"
 #include "kernel.h"
 #include "variable.h"
 
@@ -91,8 +92,8 @@ typedef struct {
 
 typedef TH_LIST_OF(th_target) th_targets;
 
-// A layer, loss, metric, optimizer or method. Exactly one of the functions from forward to step is
-// set, and that decides the kind.
+// A layer, loss, metric, optimizer, method or architecture. Exactly one of the functions from
+// forward to forward_tokens is set, and that decides the kind.
 typedef struct {
   const char *name, *doc;
   th_options options;
@@ -120,6 +121,14 @@ typedef struct {
   // An optimizer's default rate.
   double learning_rate;
   th_kernels kernels;
+  // An architecture has the tasks whose classes it names.
+  th_class_names class_names;
+  // Its base_model_prefix in transformers, which a checkpoint may leave out of its names.
+  const char *base_prefix;
+  // The option that holds its number of positions. A text may have that many tokens, less the
+  // reserved ones.
+  const char *positions_option;
+  int reserved_positions;
 
   // A layer. The first axis is the batch, and may be empty.
   th_tensor (*forward)(th_record options, th_tensor x);
@@ -142,6 +151,8 @@ typedef struct {
   void (*update_all)(th_record options, th_targets targets);
   // A method, which takes a training step as method.h describes, and returns the loss to log.
   th_tensor (*step)(th_record options);
+  // An architecture, which returns logits. The task is "causal_lm" or "classification".
+  th_tensor (*forward_tokens)(th_record options, const char *task, th_tokens tokens);
 
   // With .tally: turns the tally of all the data into a scalar, which is NaN where the metric is
   // undefined. Its totals are all floats. The host computes it once an evaluation, in float64.

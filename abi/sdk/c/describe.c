@@ -124,10 +124,11 @@ static const char *kind_of(const th_component *c) {
   int metric = !!c->measure + !!c->unsupervised_measure + !!c->tally;
   int optimizer = !!c->update + !!c->update_all;
   int method = !!c->step;
-  if (layer + loss + metric + optimizer + method != 1) {
+  int architecture = !!c->forward_tokens;
+  if (layer + loss + metric + optimizer + method + architecture != 1) {
     th_fail("component \"%s\" must set exactly one of .forward, .forward_many, .loss, "
-            ".measure, .unsupervised_loss, .unsupervised_measure, .tally, .update, .update_all "
-            "and .step",
+            ".measure, .unsupervised_loss, .unsupervised_measure, .tally, .update, .update_all, "
+            ".step and .forward_tokens",
             c->name);
   }
   if (!c->tally != !c->result) {
@@ -152,7 +153,28 @@ static const char *kind_of(const th_component *c) {
   if (method) {
     return "method";
   }
+  if (architecture) {
+    return "architecture";
+  }
   return loss ? "loss" : "metric";
+}
+
+static void write_architecture(th_text *json, const th_component *c) {
+  const char *tasks[2];
+  size_t count = 0;
+  if (c->class_names.causal_lm) {
+    tasks[count++] = "causal_lm";
+  }
+  if (c->class_names.classification) {
+    tasks[count++] = "classification";
+  }
+  th_value class_names = TH_RECORD({"causal_lm", TH_STRING(c->class_names.causal_lm)},
+                                   {"classification", TH_STRING(c->class_names.classification)});
+  write_members(json,
+                TH_RECORD({"tasks", names((th_strings){tasks, count})},
+                          {"class_names", class_names}, {"base_prefix", TH_STRING(c->base_prefix)},
+                          {"positions_option", TH_STRING(c->positions_option)},
+                          {"reserved_positions", TH_INT(c->reserved_positions)}));
 }
 
 static void write_component(th_text *json, const th_component *c) {
@@ -171,6 +193,9 @@ static void write_component(th_text *json, const th_component *c) {
                 {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)},
                 {"random_inference", TH_BOOL(c->random_inference)},
                 {"own_loss", TH_BOOL(c->own_loss)}, {"example_job", TH_STRING(c->example_job)}));
+  if (c->forward_tokens) {
+    write_architecture(json, c);
+  }
   write_key(json, "options");
   WRITE_LIST(json, c->options, write_option(json, &c->options.at[i]));
   write_key(json, "inputs");

@@ -25,6 +25,7 @@
 // and builtins that need no library, such as __builtin_memcpy and __builtin_sqrtf, work.
 #pragma once
 
+#include "architecture.h"
 #include "base.h"
 #include "component.h"
 #include "kernel.h"

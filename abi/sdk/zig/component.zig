@@ -1,6 +1,7 @@
 //! What components say about themselves, and the running of their hooks.
 
 const std = @import("std");
+const architecture = @import("architecture.zig");
 const call = @import("call.zig");
 const kernel = @import("kernel.zig");
 const memory = @import("memory.zig");
@@ -41,6 +42,13 @@ pub const Info = struct {
     lazy_sparse: bool = false,
     /// An optimizer's default rate.
     learning_rate: f64 = 0,
+    /// An architecture has the tasks whose classes it names.
+    class_names: architecture.ClassNames = .{},
+    /// Its base_model_prefix in transformers, which a checkpoint may leave out of its names.
+    base_prefix: ?[]const u8 = null,
+    /// The option that holds its number of positions. A text may have that many tokens, less the reserved ones.
+    positions_option: ?[]const u8 = null,
+    reserved_positions: u32 = 0,
 };
 
 /// A tensor that a component takes.
@@ -128,7 +136,7 @@ inline fn isUnsupervised(comptime Component: type) bool {
     return false;
 }
 
-const Function = enum { forward, forwardMany, loss, measure, tally, update, updateAll, trainStep };
+const Function = enum { forward, forwardMany, loss, measure, tally, update, updateAll, trainStep, forwardTokens };
 
 fn functionOf(comptime Component: type) Function {
     var found: []const Function = &.{};
@@ -137,16 +145,17 @@ fn functionOf(comptime Component: type) Function {
     }
     if (found.len == 1) return found[0];
     @compileError(@typeName(Component) ++
-        " needs exactly one `pub fn` of forward, forwardMany, loss, measure, tally, update, updateAll and trainStep");
+        " needs exactly one `pub fn` of forward, forwardMany, loss, measure, tally, update, updateAll, trainStep and forwardTokens");
 }
 
-pub fn kindOf(comptime Component: type) enum { layer, loss, metric, optimizer, method } {
+pub fn kindOf(comptime Component: type) enum { layer, loss, metric, optimizer, method, architecture } {
     return switch (comptime functionOf(Component)) {
         .forward, .forwardMany => .layer,
         .loss => .loss,
         .measure, .tally => .metric,
         .update, .updateAll => .optimizer,
         .trainStep => .method,
+        .forwardTokens => .architecture,
     };
 }
 
@@ -165,6 +174,8 @@ pub fn dispatch(comptime components: anytype, handle: raw.Handle) void {
                 if (is(hook, "result")) return runResult(configured(Component, call.record));
             } else if (comptime kindOf(Component) == .method) {
                 if (is(hook, "step")) return runStep(configured(Component, call.record));
+            } else if (comptime kindOf(Component) == .architecture) {
+                if (is(hook, "forward")) return architecture.run(configured(Component, call.record));
             } else if (comptime kindOf(Component) != .optimizer) {
                 if (is(hook, "forward")) return runForward(configured(Component, call.record));
             } else if (is(hook, "update")) return runUpdate(Component);
@@ -198,7 +209,7 @@ fn runForward(component: anytype) void {
                 unwrap(component.measure(inputs[0], inputs[1]));
             break :outputs .{ measured.sum, measured.count };
         },
-        .tally, .update, .updateAll, .trainStep => comptime unreachable,
+        .tally, .update, .updateAll, .trainStep, .forwardTokens => comptime unreachable,
     });
 }
 

@@ -1,6 +1,7 @@
 //! The JSON description that the host reads. It is worked out while compiling.
 
 const std = @import("std");
+const architecture = @import("architecture.zig");
 const component = @import("component.zig");
 const options = @import("options.zig");
 const raw = @import("raw.zig");
@@ -29,6 +30,7 @@ fn write(comptime components: anytype, writer: *std.Io.Writer) !void {
         try options.writeMembers(&json, component.infoOf(Component));
         try options.writeMembers(&json, .{
             .kind = component.kindOf(Component),
+            .tasks = architecture.tasksOf(component.infoOf(Component).class_names),
             .tally = @hasDecl(Component, "tally"),
             .requires = if (@hasDecl(Component, "tally")) .{"tally"} else null,
             .sparse = @hasDecl(Component, "updateSparse"),

@@ -29,6 +29,7 @@
 //!     update(self, v: Variable, grad: Tensor, rate: Tensor) void   an optimizer
 //!     updateAll(self, targets: []const Target(Self)) void          that needs all variables at once
 //!     trainStep(self) Tensor                                       a method; see `model`
+//!     forwardTokens(self, task: Task, tokens: Tokens) Tensor       an architecture, which returns logits
 //!
 //! A `loss`, a `measure` or a `tally` with no parameter after `predictions` takes no target.
 //!
@@ -59,6 +60,7 @@
 //! user why. Handles, and slices that the SDK returns, are valid until the function that the host
 //! called returns; all lasting state belongs in variables. `std.log` writes to the host's log.
 
+const architecture = @import("architecture.zig");
 const call = @import("call.zig");
 const component = @import("component.zig");
 const kernel = @import("kernel.zig");
@@ -83,6 +85,11 @@ pub const Measurement = component.Measurement;
 pub const Tally = component.Tally;
 pub const Sparse = component.Sparse;
 pub const Target = component.Target;
+
+pub const Task = architecture.Task;
+pub const Tokens = architecture.Tokens;
+pub const cache = architecture.cache;
+pub const head_collection = architecture.head_collection;
 
 pub const Tensor = tensor.Tensor;
 /// A function for each of the host's ops. Those that take a tensor first are its methods too.

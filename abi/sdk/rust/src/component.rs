@@ -44,8 +44,8 @@ pub trait UnsupervisedMetric: Options {
 
 pub(crate) type Hooks = Vec<(&'static str, fn(Record))>;
 
-/// A layer, loss, metric, optimizer or method under the name that jobs know it by, for
-/// [`export!`](crate::export).
+/// A layer, loss, metric, optimizer, method or architecture under the name that jobs know it by,
+/// for [`export!`](crate::export).
 #[must_use]
 pub struct Component {
     name: &'static str,

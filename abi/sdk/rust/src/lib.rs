@@ -5,7 +5,7 @@
 //! calls it once for each input shape and replays the recorded graph natively, so it never loops
 //! over numbers.
 //! [`UnsupervisedLoss`] and [`UnsupervisedMetric`] take no labels. A [`TallyMetric`] has a formula
-//! for its result.
+//! for its result. An [`Architecture`] is a whole pretrained model.
 //!
 //! ```no_run
 //! use trainhost::{Component, Layer, Tensor};
@@ -34,6 +34,7 @@
 
 #![warn(missing_docs)]
 
+mod architecture;
 mod arithmetic;
 mod call;
 mod component;
@@ -56,6 +57,7 @@ mod tally;
 mod tensor;
 mod variable;
 
+pub use architecture::{Architecture, HEAD_COLLECTION, Task, Tokens};
 pub use call::{
     add_loss, call_layer, compute_dtype, debug_print, fail, global_step, has_op, histogram_summary,
     image_summary, log, omit, step, summary, trainable, training,
