@@ -51,7 +51,7 @@ func printModule(w io.Writer, path string, module host.Module) error {
 		for _, list := range []struct {
 			name  string
 			items []string
-		}{{"inputs", inputs}, {"outputs", c.Outputs}, {"variables", c.Variables}, {"hooks", c.Hooks}} {
+		}{{"inputs", inputs}, {"outputs", c.Outputs}, {"variables", c.Variables}, {"hooks", c.Hooks}, {"tasks", c.Tasks}} {
 			if len(list.items) > 0 {
 				t.row("  " + list.name + ": " + strings.Join(list.items, ", "))
 			}

@@ -26,6 +26,8 @@ func checksOf(c abi.Component) []check {
 			abiCheck, restoreCheck, determinismCheck, stateCheck, trainsCheck, methodRateCheck, methodZerosCheck, methodAccumulationCheck,
 			evaluationCheck, devicesCheck, methodReplicasCheck, methodPrecisionCheck, tpuCheck,
 		}
+	case c.Kind == abi.KindArchitecture:
+		return architectureChecks()
 	case c.Kind == abi.KindLoss:
 		return append(forward, signCheck)
 	case c.Kind == abi.KindLayer:

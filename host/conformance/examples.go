@@ -107,6 +107,9 @@ func (s *subject) example(i int, b batch) *tensor.Tensor {
 		of.low, of.high = -largeBound, largeBound
 	}
 	values := b.draw(inputName(i), s.inputType(i, b.rows), 0, of.at)
+	if s.is(abi.KindArchitecture) {
+		s.replacePadID(values)
+	}
 	if s.definite && holdsSquareMatrices(values.Type()) {
 		makeDefinite(values, max(-of.low, of.high))
 	}

@@ -60,6 +60,9 @@ func (r *rig) recordForward(rec *recording, kind stepKind) error {
 
 // call runs the subject as a model of one layer, and returns the outputs that it does not omit, with their names.
 func (r *rig) call(rec *recording, inputs []*graph.Value, kind stepKind) ([]string, []*graph.Value, trace.Reports, error) {
+	if r.is(abi.KindArchitecture) {
+		return r.callArchitecture(rec, inputs[0], kind)
+	}
 	layer := model.Layer{Use: r.use()}
 	layer.Frozen = r.setup.frozen
 	values := map[job.Ref]*graph.Value{}

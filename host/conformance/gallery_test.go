@@ -54,6 +54,15 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"averaged_metric":            {"replicas", `the total of "sum" .* => .*not their mean`},
 	"bad_variant":                {"replicas", `on one replica`},
 
+	"transposed_logits":   {"abi", `it returned float32\[5, 4, 7\], but the logits of causal_lm are floats \[batch, time, vocabulary\]`},
+	"one_cache_name":      {"abi", `the cache "keys" is used twice`},
+	"sees_the_future":     {"causality mask cache", `with other tokens after it => Before the softmax, hide`},
+	"classifies_padding":  {"mask", `without padding => Hide the keys where mask is false`},
+	"forgotten_cache":     {"cache", `counting from token 3, .* without the cache => Pass through cache`},
+	"positions_from_zero": {"cache", `without the cache => .*never from iota`},
+	"headless":            {"head", `no variable is in the collection head`},
+	"wrong_prefix":        {"head", `no variable's name starts with its base prefix "transformer"`},
+
 	"unsummed_totals":  {"shapes", `the totals \[float32\[5, 6\]\] .* but \[float32\[3, 6\]\].*sum totals over the rows`},
 	"summed_rows":      {"shapes", `tensor 0 of its rows is float32\[\] for 5 rows`},
 	"averaged_totals":  {"replicas result mask", `the total of "totals\[0\]" .* => .*not their mean`},
@@ -191,6 +200,7 @@ var earned = map[string]string{
 	"ok_tally": "result mask", "ok_lazy": "sparse", "ok_sign": "steps", "ok_outside": "tpu", "ok_cholesky": "gradients precision",
 	"ok_recurrence": "gradients replicas", "ok_quantizer": "weights gradients", "ok_exp": "extremes", "ok_log": "extremes",
 	"ok_centering": "state", "ok_lookahead": "state", "ok_critic": "sign", "ok_teacher": "state evaluation_weights", "ok_gan": "replicas",
+	"ok_decoder":     "gradients replicas causality mask cache head",
 	"ok_masked_mean": "mask", "ok_positions": "weights mask",
 }
 

@@ -110,6 +110,9 @@ func (r *rig) newObjective(rec *recording, at point) (*objective, error) {
 		}
 	})
 	o.elements = int(min(probedElements, probeBudget/work))
+	if r.is(abi.KindArchitecture) { // It has dozens of variables, so each gets only the probe that moves all its elements.
+		o.elements = 0
+	}
 	value, magnitude, err := o.evaluate()
 	o.value = value
 	o.rounding *= magnitude

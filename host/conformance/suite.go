@@ -33,6 +33,9 @@ type subject struct {
 	isVariant bool
 	// firstStep is the global_step that its runs start at.
 	firstStep int
+	// task and hasOtherOptions are those of an architecture's variant.
+	task            string
+	hasOtherOptions bool
 	// definite says that it needs symmetric, positive definite matrices for inputs.
 	definite bool
 	// factorizes says that it uses linear algebra, whose factors can magnify rounding without bound.
@@ -48,7 +51,7 @@ type subject struct {
 func (s *subject) is(kind abi.Kind) bool { return s.component.Kind == kind }
 
 func (s *subject) use() trace.Use {
-	return trace.Use{Component: s.component, Name: s.component.Name, Options: s.options}
+	return trace.Use{Component: s.component, Name: s.component.Name, Options: s.options, Task: s.task}
 }
 
 // warn reports something that is often a mistake and sometimes meant. The check goes on.
@@ -119,6 +122,7 @@ func (s *suite) checkComponent(component plugin.Component, set map[string]any) C
 		}
 		varied := &subject{suite: s, component: component, inputs: variant.inputs, given: variant.options, isVariant: i > 0}
 		varied.firstStep = variant.firstStep
+		varied.task, varied.hasOtherOptions = variant.task, variant.hasOtherOptions
 		if refusal := v.try(varied, variant); refusal != nil {
 			result.Untested = append(result.Untested, safetext.Line(variant.label+": it refuses: "+refusal.Error()))
 		} else if i > 0 {

@@ -24,9 +24,15 @@ type variant struct {
 	inputs  []abi.Input
 	// firstStep is the global_step that its runs start at.
 	firstStep int
+	// task is an architecture's, and hasOtherOptions says that more than its task differs from the examples.
+	task            string
+	hasOtherOptions bool
 }
 
 func variantsOf(component abi.Component, set map[string]any) []variant {
+	if component.Kind == abi.KindArchitecture {
+		return architectureVariants(component, set)
+	}
 	base := variant{options: examplesOf(component.Options), inputs: component.Inputs}
 	maps.Copy(base.options, set)
 	variants := []variant{base}
@@ -94,6 +100,9 @@ func alternatives(option abi.Option) []any {
 // someSibling reports whether holds is true for the component with other options. It acquits a weight or an input that only
 // some options use. So it also guesses at numbers, and tries those that the user has fixed: a sibling's failure counts for nothing.
 func (s *subject) someSibling(holds func(*subject) bool) bool {
+	if s.is(abi.KindArchitecture) { // The defaults of its options describe a model of full size.
+		return false
+	}
 	choices := []map[string]any{s.given}
 	allOn := maps.Clone(s.given)
 	for _, option := range s.component.Options {
