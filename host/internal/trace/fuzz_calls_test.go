@@ -63,6 +63,10 @@ var moves = []move{
 		mask := p.like(tensor.Type{DType: tensor.Bool, Shape: shape[:min(1+p.below(2), len(shape))]})
 		return p.keep(p.WithMask(x, oneOf(p, mask, mask, 0)))
 	}},
+	{"cache", func(p *player) error {
+		x := p.ofType(func(of tensor.Type) bool { return len(of.Shape) > 1 })
+		return p.keep(p.Cache(p.name(), x, oneOf[int32](p, 1, -1, 1, 2, 0)))
+	}},
 	{"gradients", (*player).differentiate},
 	{"gradients", (*player).differentiate},
 }

@@ -124,6 +124,8 @@ type script struct {
 	strategy      strategies.Config
 	rows, threads int
 	hasMethod     bool
+	// generates gives the layer's calls of cache something to write to.
+	generates bool
 	// moves are the layer's and then the optimizer's or the method's. Those that the host refused are nil.
 	moves [][]byte
 	// dropped says that the latest run met such a move, and played names the host functions and ops of its others.
@@ -136,8 +138,9 @@ func newScript(plugins *plugin.Registry, data []byte) *script {
 	job := &player{choices: padded[:moveSize]}
 	return &script{
 		plugins: plugins, data: data, rows: oneOf(job, 4, 6, 5, 1, 19), threads: 1 + job.below(2), hasMethod: job.below(4) == 3,
-		strategy: strategies.Config{Replicas: 1 + job.below(3), Name: oneOf(job, "mirrored", "central_storage")},
-		moves:    slices.Collect(slices.Chunk(padded[moveSize:min(len(padded), (1+mostMoves)*moveSize)], moveSize)),
+		strategy:  strategies.Config{Replicas: 1 + job.below(3), Name: oneOf(job, "mirrored", "central_storage")},
+		generates: job.below(2) == 1,
+		moves:     slices.Collect(slices.Chunk(padded[moveSize:min(len(padded), (1+mostMoves)*moveSize)], moveSize)),
 	}
 }
 
@@ -182,6 +185,9 @@ type playedBatch struct{ x, ids *graph.Value }
 
 // playLayer returns the values to compare, and a loss that depends on all of them.
 func (s *script) playLayer(t *Tracer, mode Mode, batch playedBatch) (shown []*graph.Value, loss *graph.Value, err error) {
+	if s.generates {
+		mode.Cache = &Cache{Start: t.Scalar(tensor.Int32, 1), Capacity: 5}
+	}
 	pass := t.NewPass(mode)
 	p := s.newPlayer(pass, abi.KindLayer, "layer")
 	err = errors.Join(
