@@ -67,6 +67,15 @@ func (t *tokenRows) choose(rows []int) *tokenRows {
 	return &chosen
 }
 
+// classes returns each row's.
+func (t *tokenRows) classes() *tensor.Tensor {
+	classes := tensor.New(tensor.Int32, tensor.Shape{len(t.rows)})
+	for i, row := range t.rows {
+		tensor.View[int32](classes.Data)[i] = row.class
+	}
+	return classes
+}
+
 func (t *tokenRows) bytes() int {
 	bytes := t.keptBytes
 	for _, row := range t.rows {

@@ -58,7 +58,7 @@ func TestBatchesOfTokensAreThoseThatThePlanAnnounces(t *testing.T) {
 			if count := len(seen); len(slices.Compact(slices.Sorted(slices.Values(seen)))) != count {
 				t.Fatalf("the rows %v repeat", seen)
 			}
-			if len(used) != len(signatures) && !(plan.Shuffle && plan.DropRemainder) {
+			if len(used) != len(signatures) && (!plan.Shuffle || !plan.DropRemainder) {
 				t.Fatalf("the epoch used %v of %v", used, signatures)
 			}
 		}

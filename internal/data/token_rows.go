@@ -66,6 +66,8 @@ type rowMaker struct {
 	classes []int32
 	// keepsEmptyTexts keeps the rows' places in their batches, at the price of rows that teach nothing.
 	keepsEmptyTexts bool
+	// holdsOut says that the rows need their places.
+	holdsOut bool
 	// stops are the ids that end a reply. The first is the end-of-text id.
 	stops []int32
 	// anchor is the ids of anchorText.
@@ -112,6 +114,7 @@ func (e *Encoding) newRowMaker(records *source.Records, r request, inform func(f
 		return nil, err
 	}
 	m := &rowMaker{Tokens: r.Tokens, records: records, fields: fields, maxLength: e.Text.MaxLength, byName: map[string]*source.Field{}}
+	m.holdsOut = r.training && e.HeldOut != nil
 	m.keepsEmptyTexts = r.training && !r.config.Shuffle
 	for _, name := range append(fields.names(), systemField, toolsField) {
 		m.byName[name] = records.Field(name)
@@ -181,13 +184,9 @@ func (m *rowMaker) value(record int, name string) source.Value {
 
 // makeRows has the record's place in its errors.
 func (m *rowMaker) makeRows(ctx context.Context, record int) (result tokenized, err error) {
-	content, size := fnv.New64a(), 0
+	size := 0
 	for _, name := range m.fields.names() {
-		if name != m.fields.Label {
-			text := m.value(record, name).Text
-			size += len(text)
-			_, _ = fmt.Fprint(content, text, "\x00") // a hash takes any
-		}
+		size += len(m.value(record, name).Text)
 	}
 	if m.records.SampleBy != "" && m.Task == CausalLM {
 		result, err = m.windows(ctx, m.value(record, m.fields.Text).Text)
@@ -197,10 +196,14 @@ func (m *rowMaker) makeRows(ctx context.Context, record int) (result tokenized, 
 			return err
 		})
 	}
+	var place float64
+	if m.holdsOut && result.rows != nil && m.records.SampleBy != job.ByDocument {
+		place = m.placeOf(record)
+	}
 	for i := range result.rows {
 		row := &result.rows[i]
 		row.record = record
-		row.place = unitInterval(graph.Mix(content.Sum64()))
+		row.place = place
 		if m.records.SampleBy == job.ByDocument {
 			row.place = placeOfIDs(row.ids)
 		}
@@ -215,6 +218,27 @@ func (m *rowMaker) makeRows(ctx context.Context, record int) (result tokenized, 
 		err = about.Err
 	}
 	return result, fieldError(m.records, record, m.byName[name], err)
+}
+
+// placeOf hashes a record's texts, without its label. Messages count by their roles and contents, however the file spells them.
+func (m *rowMaker) placeOf(record int) float64 {
+	content := fnv.New64a()
+	add := func(text []byte) { _, _ = content.Write(append(text, 0)) } // a hash takes any
+	for _, name := range m.fields.names() {
+		value := m.value(record, name)
+		switch {
+		case name == m.fields.Label:
+		case name == m.fields.Messages || value.Kind == jsonl.Nested:
+			messages, _ := parseMessages(value.Text) // they have been tokenized
+			for _, message := range messages {
+				add(message.keys["role"])
+				add(message.keys["content"])
+			}
+		default:
+			add([]byte(value.Text))
+		}
+	}
+	return unitInterval(graph.Mix(content.Sum64()))
 }
 
 func placeOfIDs(ids []int32) float64 {

@@ -148,6 +148,9 @@ func (s *Set) divideTokens(ctx context.Context, records *source.Records, r reque
 		return err
 	}
 	s.Train = all
+	if y := s.Encoding.Columns[1]; !y.Tokens && !s.isStored {
+		y.ClassCounts = y.countLabels(all.tokens.classes())
+	}
 	if s.Encoding.HeldOut == nil {
 		return nil
 	}
@@ -267,7 +270,8 @@ func checkTokenSettings(r request) error {
 		isInput := need.Name == job.DefaultInput && !need.Target
 		isTarget := need.Name == job.DefaultTarget && !need.Input
 		if need.Weight || (!isInput && !isTarget) {
-			return need.Pos.Errorf("a pretrained model's rows have only the input x and the target y; take out this use of %.80q", need.Name)
+			return need.Pos.Errorf("a pretrained model's rows have only the input x and the target y; "+
+				"take out this use of %.80q", need.Name)
 		}
 	}
 	return nil

@@ -105,7 +105,7 @@ func (j *textJob) spellToken(ids *tensor.Tensor, i int) string {
 	if j.Tokens.Task == Classification {
 		return token + " "
 	}
-	return strings.NewReplacer("Ġ", " ", "Ċ", "\n", "ĉ", "\t", "▁", " ", "<0x0A>", "\n", "<|endoftext|>", "$", "<|start|>", "^").Replace(token)
+	return strings.NewReplacer("Ġ", " ", "Ċ", "\n", "ĉ", "\t", "▁", " ", "<0x0A>", "\n", "<|endoftext|>", "$").Replace(token)
 }
 
 func (j *textJob) expectSplit(split *Split, want ...string) {
@@ -275,6 +275,9 @@ func TestAClassifierEvaluatesAndPredictsOtherFiles(t *testing.T) {
 	j.expectSplit(set.Test, "[CLS] b [SEP] 1")
 	j.expectNotice(`1 row of 2 with no label ("label" is empty, or -1): left out, first at line 1`)
 	e := stored(t, set.Encoding)
+	if counts := e.Column("y").ClassCounts; !slices.Equal(counts, []int{1, 1}) {
+		t.Errorf("the classes have %v rows", counts)
+	}
 	for content, want := range map[string]string{
 		labelled("-1", "-1"):           "no row is left: 2 of 2 have no label",
 		labelled("1", "2"):             `line 2, field "label": "2" is not a class of the model`,
@@ -323,7 +326,14 @@ func TestHeldOutTextsFollowFromTheirContent(t *testing.T) {
 	if once, thrice := heldOf(100), heldOf(300); len(once) < 10 || len(once) > 30 || !slices.Equal(once, thrice) {
 		t.Errorf("held out %q, and of three copies %q", once, thrice)
 	}
-	j := causalJob(t, "a.jsonl", numberedTexts(50))
+	spellings := []string{`{"messages": [{"role": "user", "content": "é"}, {"role": "assistant", "content": "%d"}]}`,
+		`{"messages":[{"content":"\u00e9","role":"user"},{"from":"gpt","value":"%d"}]}`}
+	j := causalJob(t, "a.jsonl", lines(60, func(i int) string { return fmt.Sprintf(spellings[i%2], i/2) }))
+	j.ValidationSplit = 0.3
+	if held := j.spell(j.load().Test); 2*len(slices.Compact(slices.Clone(held))) != len(held) {
+		t.Errorf("the held-out chats lack some of their copies: %q", held)
+	}
+	j = causalJob(t, "a.jsonl", numberedTexts(50))
 	j.ValidationSplit, j.EarlyStopping, j.Test = 0.2, true, written(t, "b.txt", "abc").Train
 	set := j.load()
 	j.expectSplit(set.Test, "a«bc$»")
