@@ -50,6 +50,11 @@ def ids(path: Path) -> None:
     np.savez(path, x=RANDOM.integers(0, 1_000_000, (200, 4), np.int32), y=RANDOM.integers(0, 2, 200, np.int32))
 
 
+def tokens(path: Path) -> None:
+    x = RANDOM.integers(0, 50_000, (8, 513), np.int32)
+    np.savez(path, x=x[:, :-1], y=x[:, 1:])
+
+
 def png(side: int, shade: int) -> bytes:
     def chunk(kind: bytes, content: bytes) -> bytes:
         return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
@@ -87,6 +92,7 @@ WRITERS: dict[str, Callable[[Path], None]] = {
     "text.txt": text,
     "arrays.npz": arrays,
     "ids.npz": ids,
+    "tokens.npz": tokens,
     "images": lambda path: image_folder(path, 256, 750),
     "posters": lambda path: image_folder(path, 6000, 2),
     "unused.safetensors": unused_weights,

@@ -20,7 +20,7 @@ import (
 // Culprit says which op first gave a value that is not finite and that reached one of the given outputs in the last run.
 // It is empty if that cannot be found, or if hasRoom refuses the memory. All processes must call it together.
 func (p *Program) Culprit(ctx context.Context, outputs []int, hasRoom func(devices.Plan) bool) (string, error) {
-	var program devices.Program
+	program := devices.Program{Recompute: p.recompute}
 	probes := map[*Step]*graph.Graph{}
 	for _, step := range p.Steps {
 		if probes[step] == nil {
