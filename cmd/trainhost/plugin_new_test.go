@@ -33,7 +33,8 @@ func runIn(t *testing.T, dir, line string) {
 
 func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
 	t.Parallel()
-	names := map[string]string{"layer": "2d-layer", "optimizer": "type", "method": "for"} // None can be an identifier everywhere.
+	// None can be an identifier everywhere.
+	names := map[string]string{"layer": "2d-layer", "optimizer": "type", "method": "for", "architecture": "7b"}
 	for _, language := range pluginbuild.ScaffoldLanguages() {
 		for _, kind := range pluginbuild.ScaffoldKinds() {
 			t.Run(language+"/"+kind, func(t *testing.T) {

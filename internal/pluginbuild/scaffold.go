@@ -24,6 +24,7 @@ import (
 // name are joined in that order, so a language can add to README.md and .gitignore.
 //
 // The common job needs a layer that keeps its input's shape, and an optimizer that learns at the rates of momentum SGD.
+// An architecture's job fine-tunes the model of tiny_model.go, whose tensors its templates must ask for.
 // A plugin's name need not be an identifier, so source code has it only in strings and comments.
 
 //go:embed all:templates
@@ -37,7 +38,7 @@ type Scaffold struct {
 
 // ScaffoldKinds returns the kinds of component that have templates.
 func ScaffoldKinds() []string {
-	return []string{string(abi.KindLayer), string(abi.KindOptimizer), string(abi.KindMethod)}
+	return []string{string(abi.KindLayer), string(abi.KindOptimizer), string(abi.KindMethod), string(abi.KindArchitecture)}
 }
 
 // ScaffoldLanguages returns the languages that have templates.
@@ -111,6 +112,9 @@ func (s Scaffold) fill(dir string) error {
 		if err != nil {
 			return err
 		}
+	}
+	if s.Kind == string(abi.KindArchitecture) {
+		return writeTinyModel(dir, s.Name)
 	}
 	return nil
 }

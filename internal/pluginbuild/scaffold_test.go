@@ -26,7 +26,7 @@ func TestRefusals(t *testing.T) {
 		{Name: "softmax_cross_entropy", Language: "go", Kind: "layer"}:  "would replace the loss",
 		{Name: "x", Language: "asemblyscript", Kind: "layer"}:           `unknown language "asemblyscript"; the choices are assemblyscript, `,
 		{Name: "x", Language: "common", Kind: "layer"}:                  `unknown language "common"`,
-		{Name: "x", Language: "go", Kind: "common"}:                     `unknown kind "common"; the choices are layer, optimizer, method`,
+		{Name: "x", Language: "go", Kind: "common"}:                     `unknown kind "common"; the choices are layer, optimizer, method, architecture`,
 	} {
 		if err := plugin.Write("."); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", plugin, err, want)
