@@ -79,3 +79,17 @@ func identityLayer(name string) string {
 			(call $put (local.get $call) (i32.const 6) (i32.const 7) (call $get (local.get $call) (i32.const 0) (i32.const 6) (i32.const 0))))`,
 		description, len(description))
 }
+
+// The command's tests build, check and train what Write writes.
+func TestTheManualShowsTheArchitectureThatIsWritten(t *testing.T) {
+	dir := t.TempDir()
+	tooltest.Check(t, pluginbuild.Scaffold{Name: "tiny", Language: "go", Kind: "architecture"}.Write(dir))
+	source, err := os.ReadFile(filepath.Join(dir, "tiny", "plugin.go"))
+	tooltest.Check(t, err)
+	page, err := os.ReadFile("../../docs/architectures.md")
+	tooltest.Check(t, err)
+	_, code, _ := strings.Cut(string(source), "func init")
+	if want := "```go\nfunc init" + code + "```"; !strings.Contains(string(page), want) {
+		t.Errorf("docs/architectures.md lacks\n%s", want)
+	}
+}

@@ -40,6 +40,7 @@ type bertFamily struct {
 	NumLabels        int        `option:"num_labels" min:"1" example:"3" doc:"The number of classes."`
 	PositionKind     string     `option:"position_embedding_type" doc:"Must be absolute."`
 	IsDecoder        bool       `option:"is_decoder" doc:"Must be false."`
+	IsCausal         bool       `option:"is_causal" doc:"Must be false."`
 	CrossAttention   bool       `option:"add_cross_attention" doc:"Must be false."`
 	newWeights
 }
@@ -57,8 +58,8 @@ func (b bertFamily) positionTable(model module) guest.Tensor {
 
 // encode returns the last hidden states [B, T, C]. positionRows holds the embeddings of the tokens' positions.
 func (b bertFamily) encode(model module, tokens guest.Tokens, positionRows guest.Tensor) guest.Tensor {
-	if b.IsDecoder || b.CrossAttention {
-		guest.Fail("is_decoder or add_cross_attention is true, but this model is implemented only as an encoder")
+	if b.IsDecoder || b.IsCausal || b.CrossAttention {
+		guest.Fail("is_decoder, is_causal or add_cross_attention is true, but this model is implemented only as an encoder")
 	}
 	if b.PositionKind != "absolute" {
 		guest.Fail("the position_embedding_type %q is not implemented; absolute is", b.PositionKind)

@@ -33,10 +33,14 @@ type distilBERT struct {
 	HeadDropout      float64    `option:"seq_classif_dropout" min:"0" below:"1" doc:"The dropout of the head."`
 	PadID            int        `option:"pad_token_id" null:"-1" doc:"The token whose embedding does not learn, or -1 for none."`
 	NumLabels        int        `option:"num_labels" min:"1" example:"3" doc:"The number of classes."`
+	IsCausal         bool       `option:"is_causal" doc:"Must be false."`
 	newWeights
 }
 
 func (d distilBERT) Forward(_ guest.Task, tokens guest.Tokens) guest.Tensor {
+	if d.IsCausal {
+		guest.Fail("is_causal is true, but this model is implemented only as an encoder")
+	}
 	checkLength(tokens, d.Positions)
 	model := root("distilbert")
 	m := model.at("embeddings")

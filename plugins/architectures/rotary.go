@@ -11,7 +11,7 @@ import (
 
 // rotaryOptions has both spellings: rope_theta and rope_scaling, and the rope_parameters that transformers writes since version 5.
 type rotaryOptions struct {
-	MaxPositions      int             `option:"max_position_embeddings" min:"1" example:"16" doc:"The most tokens that the model was made for."`
+	MaxPositions      int             `option:"max_position_embeddings" min:"1" example:"16" doc:"The length that the model was made for."`
 	Theta             float64         `option:"rope_theta" above:"0" doc:"The base of the rotary frequencies."`
 	Scaling           *ropeParameters `option:"rope_scaling" doc:"How the frequencies are stretched. It overrides rope_parameters."`
 	Parameters        *ropeParameters `option:"rope_parameters" doc:"The same, under its newer name."`

@@ -128,6 +128,7 @@ func TestWhatAnArchitectureDoesNotImplementIsAnError(t *testing.T) {
 		{"qwen3", keys{"layer_types": []any{"full_attention", "sliding_attention"}}, "which needs use_sliding_window"},
 		{"bert", keys{"position_embedding_type": "relative_key"}, `"relative_key" is not implemented`},
 		{"bert", keys{"is_decoder": true}, "implemented only as an encoder"},
+		{"distilbert", keys{"is_causal": true}, "implemented only as an encoder"},
 		{"roberta", keys{"pad_token_id": nil}, "it counts positions from pad_token_id, which is not set"},
 	} {
 		a := modeltest.NewArchitecture(t, architecture{ModelType: c.modelType, Task: abi.TaskClassification, Options: c.options})
