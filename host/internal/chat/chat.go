@@ -55,7 +55,8 @@ func Open(ctx context.Context, template string, variables map[string]any) (*Temp
 
 func open(ctx context.Context, template string, variables map[string]any, limits sandbox.Limits) (*Template, error) {
 	if len(template) > maxTemplateBytes {
-		return nil, fmt.Errorf("the chat template has %d bytes, and the limit is %s; %s", len(template), size(maxTemplateBytes), adviceOnTemplate)
+		return nil, fmt.Errorf("the chat template has %d bytes, and the limit is %s; %s",
+			len(template), size(maxTemplateBytes), adviceOnTemplate)
 	}
 	if !utf8.ValidString(template) {
 		return nil, errors.New("the chat template is not UTF-8; save it in that encoding")

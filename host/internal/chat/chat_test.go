@@ -136,7 +136,8 @@ func TestATemplateOutlivesAnInterruption(t *testing.T) {
 	defer template.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
-	if _, err := template.Render(ctx, json.RawMessage(`{"messages": [{"stuck": true}]}`), false); !errors.Is(err, context.DeadlineExceeded) {
+	_, err = template.Render(ctx, json.RawMessage(`{"messages": [{"stuck": true}]}`), false)
+	if !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v", err)
 	}
 	if got, err := template.Render(t.Context(), json.RawMessage(greeting), false); got != "done" {

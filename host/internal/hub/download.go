@@ -246,7 +246,8 @@ func (d *download) adviseOnDisk(err error) error {
 			"or set HF_HUB_CACHE to a folder on another disk", d.cache.root, needed)
 	case isOfPath, isOfLink:
 		// The cause is not wrapped, or a folder that is missing would pass for a file that the model lacks.
-		return fmt.Errorf("the cache %s cannot be written: %s; set HF_HUB_CACHE to a folder that can", d.cache.root, files.Cause(err).Error())
+		return fmt.Errorf("the cache %s cannot be written: %s; set HF_HUB_CACHE to a folder that can",
+			d.cache.root, files.Cause(err).Error())
 	}
 	return err
 }

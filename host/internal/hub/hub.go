@@ -83,7 +83,8 @@ func checkFolder(folder string) error {
 	case err != nil:
 		return fmt.Errorf("%s: %w", folder, files.Cause(err))
 	case !info.IsDir():
-		return fmt.Errorf("%s is a file; name a folder with %s and %s, as transformers saves it", folder, ConfigFile, safetensors.WeightsFile)
+		return fmt.Errorf("%s is a file; name a folder with %s and %s, as transformers saves it",
+			folder, ConfigFile, safetensors.WeightsFile)
 	}
 	return nil
 }

@@ -133,7 +133,8 @@ func TestNothingIsFetchedTwice(t *testing.T) {
 	f.locked(func() { f.commit = next })
 	f.mustLoad("")
 	isDownload := func(request string) bool { return !strings.HasPrefix(request, "HEAD") }
-	if got := f.takeRequests(); f.cache().readRef("main") != next || slices.ContainsFunc(got, isDownload) && sha256Of(f.pointerOf(next)) != "" {
+	hasLinks := sha256Of(f.pointerOf(next)) != "" // without them, snapshots share nothing
+	if got := f.takeRequests(); f.cache().readRef("main") != next || (hasLinks && slices.ContainsFunc(got, isDownload)) {
 		t.Errorf("a new commit with the same files asked %q", got)
 	}
 	_ = os.Remove(f.weightsBlob())
@@ -168,7 +169,8 @@ func TestShardsAndTheirDigest(t *testing.T) {
 
 func TestTheCacheStandsInForTheHub(t *testing.T) {
 	for name, intercept := range map[string]interceptor{
-		"unreachable": hangUp, "failing": refuse(503, ""), "busy": refuse(429, ""), "gated": refuse(401, "GatedRepo"), "a login page": refuse(200, ""),
+		"unreachable": hangUp, "failing": refuse(503, ""), "busy": refuse(429, ""),
+		"gated": refuse(401, "GatedRepo"), "a login page": refuse(200, ""),
 	} {
 		f := newFakeHub(t)
 		f.mustLoad("")
@@ -178,7 +180,8 @@ func TestTheCacheStandsInForTheHub(t *testing.T) {
 		tooltest.Check(t, err)
 		_, err = r.ReadFile(t.Context(), "vocab.txt")
 		notices := strings.Join(f.notices, "\n")
-		if !errors.Is(err, fs.ErrNotExist) || !strings.Contains(notices, "using the cached revision") || !strings.Contains(notices, "vocab.txt") {
+		isTold := strings.Contains(notices, "using the cached revision") && strings.Contains(notices, "vocab.txt")
+		if !errors.Is(err, fs.ErrNotExist) || !isTold {
 			t.Errorf("%s: %v after %q", name, err, notices)
 		}
 		if got := f.takeRequests(); len(got) != 1 || r.Revision() != testCommit {
@@ -226,6 +229,7 @@ func TestOfflineAsksNothing(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
+	huge := refuse(200, "", "X-Repo-Commit", testCommit, "ETag", testCommit, "X-Linked-Size", "999999999")
 	loop := func(w http.ResponseWriter, r *http.Request) bool {
 		return refuse(302, "", "Location", r.URL.Path)(w, r)
 	}
@@ -244,7 +248,7 @@ func TestRefusals(t *testing.T) {
 		"one that is not HTTPS":                       refuse(302, "", "Location", "file:///config.json"),
 		"does not answer as a hub":                    refuse(200, "", "X-Repo-Commit", "../../outside", "ETag", testCommit),
 		"is not a hash":                               refuse(200, "", "X-Repo-Commit", testCommit, "ETag", "../../outside"),
-		"the limit for such a file is 256 MiB":        refuse(200, "", "X-Repo-Commit", testCommit, "ETag", testCommit, "X-Linked-Size", "999999999"),
+		"the limit for such a file is 256 MiB":        huge,
 	} {
 		f := newFakeHub(t)
 		f.intercept(intercept, nil)

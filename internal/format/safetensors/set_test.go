@@ -61,7 +61,7 @@ func TestShardsAreOneSet(t *testing.T) {
 	first := encoded(tensor.BFloat16, map[string]float64{"a": 1, "b": 99})
 	second := encoded(tensor.Float16, map[string]float64{"b": 2, "unlisted": 3})
 	dir := folderOf(t, map[string]string{
-		IndexFile:       "\ufeff" + `{"metadata": {"total_size": 8},` + "\r\n" + `"weight_map": {"b": "2.safetensors", "a": "1.safetensors"}}`,
+		IndexFile:       "\ufeff{\"metadata\": {},\r\n" + `"weight_map": {"b": "2.safetensors", "a": "1.safetensors"}}`,
 		"1.safetensors": first, "2.safetensors": second, "pytorch_model.bin": "",
 	})
 	want := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%x\n%x\n", sha256.Sum256([]byte(first)), sha256.Sum256([]byte(second)))))
