@@ -113,6 +113,8 @@ const (
 	TypeFloats  OptionType = "floats"
 	TypeStrings OptionType = "strings"
 	TypeRecord  OptionType = "record"
+	// TypeLayer is an option that is itself a layer, with its type and options, for call_component.
+	TypeLayer OptionType = "layer"
 )
 
 // Option is a setting that a job can give a component. One with neither a

@@ -1,8 +1,5 @@
 package abi
 
-// TypeLayer is the type of an option that is itself a layer, with its type and options, for call_component.
-const TypeLayer OptionType = "layer"
-
 func masks() []Function {
 	return []Function{
 		fn(Tracing, "mask_of", "value:handle", Handle,

@@ -37,8 +37,18 @@ type Options struct {
 	Logger *zap.Logger
 	// Progress is called after each update and each evaluation. Training waits for it.
 	Progress func(Progress)
+	// Download is told how the files of a pretrained model arrive.
+	Download func(Download)
 	// Profile asks for Result.Profile, which only the cpu device can give.
 	Profile bool
+}
+
+// Download is the state of one file that comes from the hub.
+type Download struct {
+	// File is the name that the hub gives it, which may hold any text.
+	File string
+	// Done and Total count bytes. They are equal in the last report alone. Total is negative while it is unknown.
+	Done, Total int64
 }
 
 // Progress is the state of a run.
@@ -70,6 +80,8 @@ type Evaluation struct {
 	Accuracy float64
 	// MeanAbsoluteError is in the labels' unit, or NaN unless exactly one output is a regression.
 	MeanAbsoluteError float64
+	// Perplexity is e to the mean cross-entropy of the tokens that count, or NaN unless the model is a pretrained language model.
+	Perplexity float64
 	// Metrics holds the job's metrics by name. One whose count is 0 is NaN.
 	Metrics map[string]float64
 	// PerLoss holds, for each of several losses, NAME_loss before its weight, and NAME_accuracy or NAME_mae where one applies.

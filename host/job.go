@@ -78,5 +78,8 @@ func (j *Job) clone() *job.Job {
 	spec := *j.spec
 	spec.Plugins = slices.Clone(spec.Plugins)
 	spec.Model = slices.Clone(spec.Model)
+	if spec.Pretrained != nil {
+		spec.Pretrained = new(*spec.Pretrained)
+	}
 	return &spec
 }

@@ -32,11 +32,12 @@ type OpenOptions struct {
 	// Device is named as in a job's strategy. The default is "cpu", whatever the run was trained on.
 	Device string
 	// The rest are as in [Options]. Root confines the sources that the model reads, the run's own too.
-	Data    map[string]Dataset
-	Root    string
-	Threads int
-	Limits  Limits
-	Logger  *zap.Logger
+	Data     map[string]Dataset
+	Root     string
+	Threads  int
+	Limits   Limits
+	Logger   *zap.Logger
+	Download func(Download)
 
 	// Outputs names what predictions and exports give, each as LAYER or LAYER:OUTPUT. The default is all that the losses read.
 	Outputs []string
@@ -78,13 +79,17 @@ type Model struct {
 }
 
 // Open loads the run in dir. It reads only that directory's job.yaml, plugins and model.safetensors,
-// and trusts none of them. A missing, unfinished or damaged run is a [*JobError]. Close the model when done.
+// and trusts none of them. For a pretrained model it also reads that model's files there, and the frozen weights from their source.
+// A missing, unfinished or damaged run is a [*JobError]. Close the model when done.
 func Open(ctx context.Context, dir string, options OpenOptions) (*Model, error) {
 	dialect, err := parseDialect(options.Dialect)
 	if err != nil {
 		return nil, publicError(err)
 	}
-	shared := Options{Data: options.Data, Root: options.Root, Threads: options.Threads, Limits: options.Limits, Logger: options.Logger}
+	shared := Options{
+		Data: options.Data, Root: options.Root, Threads: options.Threads, Limits: options.Limits, Logger: options.Logger,
+		Download: options.Download,
+	}
 	saved, err := run.Open(ctx, dir, run.OpenOptions{
 		Environment: shared.environment(),
 		BatchSize:   options.BatchSize,

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/host/internal/run"
 )
 
@@ -41,6 +42,11 @@ func (o Options) environment() run.Environment {
 	if o.Logger == nil {
 		o.Logger = zap.NewNop()
 	}
+	download := func(p hub.Progress) {
+		if o.Download != nil {
+			o.Download(Download(p))
+		}
+	}
 	return run.Environment{
 		Datasets:    suppliedData(o.Data),
 		Root:        o.Root,
@@ -49,6 +55,7 @@ func (o Options) environment() run.Environment {
 		Profile:     o.Profile,
 		Limits:      run.Limits(o.Limits),
 		Logger:      o.Logger,
+		Download:    download,
 	}
 }
 
@@ -75,7 +82,8 @@ func publicEvaluation(scores run.Scores) *Evaluation {
 	}
 	e := &Evaluation{
 		Loss: math.NaN(), NoLoss: len(scores) == 0 || scores[0].Name != run.LossScore,
-		Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{}, PerLoss: map[string]float64{},
+		Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Perplexity: math.NaN(),
+		Metrics: map[string]float64{}, PerLoss: map[string]float64{},
 	}
 	ofModel := map[string]*float64{run.LossScore: &e.Loss, run.AccuracyScore: &e.Accuracy, run.MAEScore: &e.MeanAbsoluteError}
 	for _, score := range scores {
@@ -86,6 +94,8 @@ func publicEvaluation(scores run.Scores) *Evaluation {
 		switch {
 		case score.IsMetric:
 			e.Metrics[score.Name] = score.Value
+		case score.Name == run.PerplexityScore:
+			e.Perplexity = score.Value
 		case field == nil:
 			e.PerLoss[score.Name] = score.Value
 		}

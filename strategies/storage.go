@@ -38,6 +38,10 @@ func (s *Strategy) RestoreCopies(v *Variable, copies []*tensor.Tensor) error {
 	return s.Device().Write(v.storage, own(s, copies))
 }
 
+// Supply replaces the initializer of a variable that has not been used yet. load gives a tensor of its type, when the device
+// is ready to take it, so that a large model is never in memory twice.
+func (s *Strategy) Supply(v *Variable, load func() (*tensor.Tensor, error)) { v.supplier = load }
+
 // Copies returns one copy of a mirrored variable, or each replica's copy of a replica-local one.
 func (s *Strategy) Copies(ctx context.Context, v *Variable) ([]*tensor.Tensor, error) {
 	if err := s.initialize(ctx); err != nil {
@@ -59,6 +63,9 @@ func (s *Strategy) Views(ctx context.Context, v *Variable) ([]*tensor.Tensor, er
 func (s *Strategy) Peek(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
 	if v.restored != nil {
 		return v.aggregate(v.restored), nil
+	}
+	if v.supplier != nil {
+		return v.supplier()
 	}
 	views, err := s.Views(ctx, v)
 	if err != nil {
@@ -150,7 +157,7 @@ func (s *Strategy) initialize(ctx context.Context) error {
 		if err := s.start(ctx, v); err != nil {
 			return fmt.Errorf("initializing variable %q: %w", v.Name, err)
 		}
-		v.recipe, v.restored = nil, nil
+		v.recipe, v.restored, v.supplier = nil, nil, nil
 		s.initialized++
 		garbage += v.Bytes()
 		if garbage > mostGarbage {
@@ -176,6 +183,9 @@ func (s *Strategy) start(ctx context.Context, v *Variable) error {
 }
 
 func (s *Strategy) startingValue(ctx context.Context, v *Variable) (*tensor.Tensor, error) {
+	if v.supplier != nil {
+		return v.supplier()
+	}
 	if v.recipe == nil {
 		return initializer.Generate(v.Initializer, v.Type, s.config.Seed, v.Name)
 	}

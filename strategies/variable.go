@@ -50,10 +50,14 @@ type VariableSpec struct {
 // Variable is a created variable. Its spec must not be modified.
 type Variable struct {
 	VariableSpec
+	// Fixed says that it keeps the value that a file supplies, so that it need not be saved.
+	Fixed bool
+
 	storage *graph.Variable
-	// recipe computes InitialValue, and restored replaces the initializer.
+	// recipe computes InitialValue. restored, or else supplier, replaces the initializer.
 	recipe   *graph.Graph
 	restored []*tensor.Tensor
+	supplier func() (*tensor.Tensor, error)
 	position int
 	// definition is what the first training trace gave, and every other must.
 	definition *digest

@@ -58,7 +58,7 @@ func evaluationFields(e host.Evaluation) map[string]*float64 {
 			fields[name] = &value
 		}
 	}
-	for name, value := range map[string]float64{"accuracy": e.Accuracy, "mae": e.MeanAbsoluteError} {
+	for name, value := range map[string]float64{"accuracy": e.Accuracy, "mae": e.MeanAbsoluteError, "perplexity": e.Perplexity} {
 		if !math.IsNaN(value) {
 			add(name, value)
 		}

@@ -34,7 +34,9 @@ Nothing is trained or written.`,
 		if err != nil {
 			return err
 		}
-		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
+		screen := newConsole(cmd.ErrOrStderr())
+		options.Logger = screen.logger()
+		options.Download = showDownloads(screen)
 		if *asHLO {
 			text, err := host.StableHLO(cmd.Context(), job, options)
 			if err == nil {

@@ -25,6 +25,7 @@ var jobFlags = []struct {
 	usage      string
 }{
 	{"data", "data.train", false, "take training and test data from `SOURCE`: a path, shapes, fashion-mnist, mnist or random:28x28x1:10"},
+	{"pretrained", "pretrained.from", false, "fine-tune the model at `SOURCE`: hf:NAME on the Hugging Face hub, or a folder"},
 	{"init", "train.init.path", false, "start from the weights in this safetensors `FILE`, index of shards or folder"},
 	{"epochs", "train.epochs", true, "go through the data `N` times"},
 	{"steps", "train.steps", true, "stop after `N` updates"},

@@ -80,6 +80,9 @@ func scores(test *host.Evaluation) iter.Seq2[string, string] {
 		if !test.NoLoss && !yield("loss", formatLoss(test.Loss)) {
 			return
 		}
+		if !math.IsNaN(test.Perplexity) && !yield("perplexity", formatLoss(test.Perplexity)) {
+			return
+		}
 		if !math.IsNaN(test.Accuracy) && !yield("accuracy", fmt.Sprintf("%.4f", test.Accuracy)) {
 			return
 		}

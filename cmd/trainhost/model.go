@@ -28,7 +28,9 @@ func withModel(cmd *cobra.Command, options *host.OpenOptions, usage string, work
 		if !flags.Changed("seed") {
 			options.Seed = nil
 		}
-		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
+		screen := newConsole(cmd.ErrOrStderr())
+		options.Logger = screen.logger()
+		options.Download = showDownloads(screen)
 		model, err := host.Open(cmd.Context(), args[0], *options)
 		if err != nil {
 			return err

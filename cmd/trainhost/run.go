@@ -20,8 +20,10 @@ func newRunCommand() *cobra.Command {
 
 With no job file, train a small batch-normalized network on generated images,
 or with --data a model chosen for that table, text or set of images.
+With --pretrained, fine-tune that model on the data's chats, texts or labels.
 Flags beat the job file.`,
 		Example: `  trainhost run
+  trainhost run --pretrained hf:HuggingFaceTB/SmolLM2-135M-Instruct --data chats.jsonl
   trainhost run --plugin bn.wasm
   trainhost run examples/cnn.yaml --data fashion-mnist --out runs/cnn
   trainhost run --out runs/cnn --resume --epochs 10
@@ -40,6 +42,7 @@ Flags beat the job file.`,
 		}
 		screen := newConsole(cmd.ErrOrStderr())
 		options.Logger, options.Progress = screen.logger(), newMeter(screen).update
+		options.Download = showDownloads(screen)
 		result, err := trainUntilInterrupted(cmd.Context(), job, options)
 		screen.showStatus("")
 		if err != nil || options.Cluster.Rank() > 0 {

@@ -63,6 +63,14 @@ type TextSurvey struct {
 	Bytes int64
 }
 
+// Task returns the one that such rows are usually for.
+func (s TextSurvey) Task() string {
+	if s.Form == LabelledText {
+		return Classification
+	}
+	return CausalLM
+}
+
 // SurveyText reads a job's training source for a task, which may be empty. It gives no notices, since Load will.
 func SurveyText(ctx context.Context, config job.Data, task string, options Options) (TextSurvey, error) {
 	options.Inform = nil

@@ -17,6 +17,8 @@ const (
 	RunCheckpoints = "checkpoints"
 	RunLock        = "run.lock"
 	RunReport      = "report.html"
+	// RunModelFiles holds a pretrained model's configuration and tokenizer.
+	RunModelFiles = "pretrained-files"
 
 	// RunStock is the first module in RunPlugins.
 	RunStock = "stock.wasm"
@@ -26,7 +28,7 @@ const (
 )
 
 // RunNames lists the names in a run directory, but for those of event files.
-var RunNames = []string{RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport}
+var RunNames = []string{RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport, RunModelFiles}
 
 // IsRunEvents reports whether name is that of a run's event file.
 func IsRunEvents(name string) bool {
@@ -45,7 +47,7 @@ func runOf(path string) string {
 		return dir
 	}
 	parent, folder := filepath.Dir(dir), strings.ToLower(filepath.Base(dir))
-	if (folder == RunPlugins || folder == RunCheckpoints) && isRun(parent) {
+	if (folder == RunPlugins || folder == RunCheckpoints || folder == RunModelFiles) && isRun(parent) {
 		return parent
 	}
 	return ""

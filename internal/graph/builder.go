@@ -20,6 +20,8 @@ type Builder struct {
 	Guard *Value
 	// GuardIndices, when set, wraps the indices of ops that check them at run time.
 	GuardIndices func(indices *Value) *Value
+	// AfterProduct, when set, gives what stands for the result of each new dot node.
+	AfterProduct func(product *Value) (*Value, error)
 	// Check, when set, is asked after each new node whether to go on. Its error stops even a long formula.
 	Check func() error
 
@@ -92,7 +94,12 @@ func (b *Builder) apply(op *Op, inputs []*Value, given Attrs, source RandomSourc
 		at := op.Indices.Input
 		inputs[at] = b.GuardIndices(inputs[at])
 	}
-	return b.add(op, inputs, attrs, types).Outputs, nil
+	outputs := b.add(op, inputs, attrs, types).Outputs
+	if op.Name == "dot" && b.AfterProduct != nil {
+		product, err := b.AfterProduct(outputs[0])
+		return list(product), err
+	}
+	return outputs, nil
 }
 
 func (b *Builder) add(op *Op, inputs []*Value, attrs Attrs, types []tensor.Type) *Node {

@@ -62,11 +62,8 @@ func optionsOf(owner string, definition Definition, host schema) schema {
 
 // Bind checks every component against its description, and fills in options, variables and the default learning rate.
 func (j *Job) Bind(catalog Catalog) error {
-	definitions := map[string]Definition{}
-	for i := range j.Model {
-		if err := j.Model[i].bind(catalog, definitions); err != nil {
-			return err
-		}
+	if err := j.bindModel(catalog); err != nil {
+		return err
 	}
 	if err := j.bindLosses(catalog); err != nil {
 		return err
@@ -78,6 +75,19 @@ func (j *Job) Bind(catalog Catalog) error {
 		return err
 	}
 	return j.Optimizer.bind(catalog)
+}
+
+func (j *Job) bindModel(catalog Catalog) error {
+	if j.Pretrained != nil {
+		return j.bindArchitecture(catalog)
+	}
+	definitions := map[string]Definition{}
+	for i := range j.Model {
+		if err := j.Model[i].bind(catalog, definitions); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // bind adds the layer's definition to earlier, which holds those of the layers before it.

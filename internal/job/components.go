@@ -91,7 +91,12 @@ func layerNames(layers []*node) []string {
 
 func (r reader) model(n *node) error {
 	items, _ := n.value.([]*node)
-	if len(items) == 0 {
+	switch {
+	case r.job.Pretrained != nil && n.isNull():
+		return nil
+	case r.job.Pretrained != nil:
+		return r.job.Pretrained.Pos.Errorf("the job has both a pretrained model and a list of layers under model; keep one")
+	case len(items) == 0:
 		return n.pos.Errorf("the job needs a model: a list of layers such as `- {type: dense, units: 10}`")
 	}
 	if len(items) > maxLayers {

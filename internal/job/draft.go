@@ -8,6 +8,9 @@ import (
 // ParseBuiltin is Parse for a job that fits only its own data. If the overrides choose other data and
 // bring no model, the result is a draft: its model is yet to be chosen, and Complete gives the real job.
 func ParseBuiltin(name string, text []byte, overrides ...Override) (*Job, error) {
+	if slices.ContainsFunc(overrides, func(o Override) bool { return strings.HasPrefix(o.path, "pretrained") }) {
+		return parsePretrainedDraft(name, overrides)
+	}
 	plain, err := Parse(name, text)
 	if err != nil {
 		return nil, err
@@ -23,6 +26,16 @@ func ParseBuiltin(name string, text []byte, overrides ...Override) (*Job, error)
 	if len(draft.Losses) == 0 {
 		return nil, draft.Method.Pos.Errorf("a model can be chosen for the data only by a loss, and the job has none; " +
 			"write a job file with a model")
+	}
+	draft.pending = overrides
+	return draft, nil
+}
+
+// parsePretrainedDraft starts from the keys that Complete's job will have too, so that overrides can change a part of them.
+func parsePretrainedDraft(name string, overrides []Override) (*Job, error) {
+	draft, err := Parse(name, []byte("{pretrained: {lora: {}}, optimizer: {type: adamw}}"), overrides...)
+	if err != nil {
+		return nil, err
 	}
 	draft.pending = overrides
 	return draft, nil

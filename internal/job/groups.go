@@ -59,7 +59,7 @@ func (g Group) Matches(name string, collections []string, rank int) bool {
 	hideSlashes := func(s string) string { return strings.ReplaceAll(s, "/", "\x00") }
 	for _, glob := range g.Variables {
 		matched, _ := path.Match(hideSlashes(glob), hideSlashes(name))
-		if matched || glob == layer || glob == name {
+		if matched || glob == layer || glob == name || strings.HasPrefix(name, glob+".") { // the last is a module of an architecture
 			return true
 		}
 	}

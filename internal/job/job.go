@@ -20,11 +20,13 @@ const (
 
 // Job is everything that decides the result of a run. Its paths are ready to open.
 type Job struct {
-	Plugins   []Plugin
-	Model     []Layer
-	Losses    []Loss // at least one, unless the method has its own
-	Metrics   []Metric
-	Optimizer Optimizer
+	Plugins []Plugin
+	// Pretrained is nil for a list of layers. Otherwise Bind sets Model to its architecture.
+	Pretrained *Pretrained
+	Model      []Layer
+	Losses     []Loss // at least one, unless the method has its own
+	Metrics    []Metric
+	Optimizer  Optimizer
 	// Method is nil for the plain step.
 	Method   *Method
 	Data     Data

@@ -47,8 +47,8 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 		key  string
 		read func(*node) error
 	}{
-		{"plugins", r.plugins}, {"model", r.model}, {"method", r.method}, {"loss", r.losses}, {"metrics", r.metrics},
-		{"optimizer", r.optimizer}, {"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
+		{"plugins", r.plugins}, {"pretrained", r.pretrained}, {"model", r.model}, {"method", r.method}, {"loss", r.losses},
+		{"metrics", r.metrics}, {"optimizer", r.optimizer}, {"data", r.data}, {"train", r.train}, {"strategy", r.strategy},
 	}
 	var keys []string
 	for _, section := range sections {
@@ -61,6 +61,9 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 	}
 	for _, section := range sections {
 		n := root.get(section.key)
+		if usual := r.pretrainedDefault(section.key); n.isNull() && usual != nil {
+			n = nodeOf(usual, Position{Origin: path})
+		}
 		if n == nil {
 			n = &node{pos: Position{Origin: path}}
 		}
@@ -148,6 +151,10 @@ func (r reader) train(n *node) error {
 	}
 	if r.job.Train.EarlyStopping, err = readEarlyStopping(n.get("early_stopping"), r.job.Metrics); err != nil {
 		return err
+	}
+	if init := n.get("init"); r.job.Pretrained != nil && !init.isNull() {
+		return init.pos.Errorf("a pretrained model brings its own weights, so the job cannot have train.init; " +
+			"to go on from a run, export that with --format hf and give the folder as pretrained")
 	}
 	return r.init(n.get("init"))
 }

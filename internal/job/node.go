@@ -99,6 +99,25 @@ func (n *node) String() string {
 	}
 }
 
+// decoded is the reverse of nodeOf.
+func (n *node) decoded() any {
+	switch value := n.value.(type) {
+	case []entry:
+		object := make(map[string]any, len(value))
+		for _, e := range value {
+			object[e.key] = e.value.decoded()
+		}
+		return object
+	case []*node:
+		items := make([]any, len(value))
+		for i, item := range value {
+			items[i] = item.decoded()
+		}
+		return items
+	}
+	return n.value
+}
+
 // nodeOf converts plain Go values, such as those of decoded JSON.
 func nodeOf(value any, pos Position) *node {
 	if f, ok := value.(fields); ok {

@@ -82,6 +82,9 @@ func replace(n *node, keys []string, depth int, value *node) (*node, error) {
 	if parent == "train.init" {
 		n = n.underKey("path")
 	}
+	if parent == "pretrained" {
+		n = n.underKey("from")
+	}
 	if items, isList := n.value.([]*node); isList && parent == "loss" && len(items) == 1 && key != "0" {
 		n = items[0] // as a run's job.yaml has it
 	}

@@ -91,7 +91,7 @@ func hasMetric(metrics []Metric, name string) bool {
 	return slices.ContainsFunc(metrics, func(m Metric) bool { return m.Name == name })
 }
 
-var usualModes = map[string]string{"loss": "min", "accuracy": "max", "mae": "min"}
+var usualModes = map[string]string{"loss": "min", "accuracy": "max", "mae": "min", "perplexity": "min"}
 
 // usualMode knows the scores that the host reports itself, for the whole model or for one loss. The ending of a metric's name says nothing.
 func usualMode(score string, metrics []Metric) string {

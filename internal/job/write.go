@@ -26,7 +26,11 @@ func (j *Job) fields(dir string) fields {
 	strategy := fields{}.add("type", j.Strategy.Type).addIfSet("replicas", j.Strategy.Replicas).add("device", device)
 
 	f := addList(fields{}, "plugins", plugins)
-	f = addList(f, "model", layers)
+	if j.Pretrained != nil {
+		f = f.add("pretrained", j.Pretrained.fields(dir))
+	} else {
+		f = addList(f, "model", layers)
+	}
 	f = addList(f, "metrics", metrics)
 	if len(j.Losses) > 0 {
 		f = f.add("loss", j.lossFields())

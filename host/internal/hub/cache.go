@@ -102,7 +102,7 @@ func (c cache) presenceOf(commit, name string) presence {
 		Version int                        `json:"format_version"`
 		Files   map[string]json.RawMessage `json:"files"`
 	}
-	content, _ := files.ReadBounded(c.path("trees", commit+".json"), maxFileBytes)
+	content, _ := files.ReadBounded(c.path("trees", commit+".json"), MaxFileBytes)
 	if json.Unmarshal(content, &tree) != nil || tree.Version != 1 || len(tree.Files) == 0 {
 		return unknown
 	}

@@ -23,8 +23,8 @@ import (
 const ConfigFile = "config.json"
 
 const (
-	// maxFileBytes bounds what ReadFile returns. The largest tokenizer.json files have about 35 MiB.
-	maxFileBytes = 256 << 20
+	// MaxFileBytes bounds what ReadFile returns. The largest tokenizer.json files have about 35 MiB.
+	MaxFileBytes = 256 << 20
 	// maxShardBytes bounds a file of weights. The hub takes none of over 500 GB.
 	maxShardBytes = 1 << 40
 )
@@ -114,7 +114,7 @@ func (r *Repository) Dir() string {
 
 // ReadFile returns a file other than the weights. If the model has none of that name, the error matches fs.ErrNotExist.
 func (r *Repository) ReadFile(ctx context.Context, name string) ([]byte, error) {
-	content, err := r.readFile(ctx, name, maxFileBytes)
+	content, err := r.readFile(ctx, name, MaxFileBytes)
 	if name == ConfigFile && errors.Is(err, fs.ErrNotExist) {
 		// An adapter or a GGUF file comes without one, and that is the better thing to say.
 		if names := r.otherWeights(ctx); len(names) > 0 {

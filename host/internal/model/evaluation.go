@@ -13,9 +13,10 @@ import (
 
 // The scores that the host reports itself.
 const (
-	lossScore     = "loss"
-	accuracyScore = "accuracy"
-	maeScore      = "mae"
+	lossScore       = "loss"
+	accuracyScore   = "accuracy"
+	maeScore        = "mae"
+	perplexityScore = "perplexity"
 )
 
 // Ratio is a sum, and the count that divides it.
@@ -38,6 +39,8 @@ type Totals struct {
 	Measures []Ratio
 	// Added has the losses that components add, over the rows.
 	Added Ratio
+	// CrossEntropy is that of a language model's tokens, without the weights or the smoothing that a loss may add.
+	CrossEntropy Ratio
 	// Metrics follows the order of the job's. One that tallies counts nothing until Model.Conclude gives it its result, once.
 	Metrics []Ratio
 	// Confusion is that of Model.ConfusionTarget.
@@ -54,6 +57,7 @@ func (t *Totals) Add(other Totals) {
 	t.Measures = addRatios(t.Measures, other.Measures)
 	t.Metrics = addRatios(t.Metrics, other.Metrics)
 	t.Added.add(other.Added)
+	t.CrossEntropy.add(other.CrossEntropy)
 	t.Confusion.add(other.Confusion)
 	t.rows += other.rows
 	if t.tallies == nil {
@@ -99,6 +103,7 @@ func (m *Model) Evaluate(ctx context.Context, batch *data.Batch) (Totals, error)
 	rows := float64(totals.rows)
 	totals.Added = Ratio{Sum: sums.next().At(0) * rows, Count: rows}
 	totals.Confusion = confusionOf(sums.next())
+	totals.CrossEntropy = sums.nextRatio()
 	for _, h := range m.heads {
 		measure := sums.nextRatio()
 		if h.measure == maeScore {
@@ -148,17 +153,22 @@ func (m *Model) traceEvaluation(ctx context.Context, signature data.Signature) (
 		added = t.Add(added, share)
 	}
 	confusion := t.Scalar(tensor.Float32, 0)
+	entropy, tokens := t.Scalar(tensor.Float32, 0), t.Scalar(tensor.Float32, 0)
 	var byLoss, counts []*graph.Value
 	for _, s := range all.losses {
 		classes := s.classify(t, m.binaryThreshold(s.Output))
 		sum, count := s.traceMeasure(t, classes)
-		if s.head == m.confusionHead() {
+		switch {
+		case s.head != m.confusionHead():
+		case m.isLanguageModel():
+			entropy, tokens = s.sumKept(t, t.Op("softmax_cross_entropy", t.Cast(s.predictions, tensor.Float32), s.labels))
+		default:
 			confusion = s.countConfusion(t, classes)
 		}
 		byLoss = append(byLoss, sum, count, s.sum)
 		counts = append(counts, s.count)
 	}
-	sums, err := t.AllReduce(strategies.Sum, slices.Concat([]*graph.Value{added, confusion}, byLoss, metrics)...)
+	sums, err := t.AllReduce(strategies.Sum, slices.Concat([]*graph.Value{added, confusion, entropy, tokens}, byLoss, metrics)...)
 	if err != nil {
 		return traced{}, err
 	}

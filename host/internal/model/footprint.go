@@ -64,11 +64,11 @@ func (m *Model) footprint(use Use) footprint {
 		f.variables += own.Stored
 		initializing = max(initializing, float64(v.Bytes())+own.Staging)
 		staging = max(staging, own.Staging)
-		if v.Role != strategies.RoleTransient {
+		if isCheckpointed(v) {
 			f.checkpoint += own.Copied
 			viewed += own.Viewed
 		}
-		if v.Role == strategies.RoleModel {
+		if isSaved(v) {
 			f.weights += float64(v.Bytes())
 		}
 	}

@@ -21,6 +21,8 @@ import (
 type Function struct {
 	// Inputs holds the type of one row of each input, by the name of its column.
 	Inputs map[string]tensor.Type
+	// HasFreeLength says that the inputs are tokens, of which each batch has its own number.
+	HasFreeLength bool
 	// Layers read only inputs and earlier layers. They name a first output by its layer alone.
 	Layers []Layer
 	// rescaled lists the inputs that are scaled or standardized before the layers see them.
@@ -49,7 +51,7 @@ func (l Layer) Outputs() []job.Ref {
 
 // newFunction takes a bound job.
 func newFunction(j *job.Job, plugins *plugin.Registry, columns []*data.Column) *Function {
-	f := &Function{Inputs: map[string]tensor.Type{}}
+	f := &Function{Inputs: map[string]tensor.Type{}, HasFreeLength: j.Pretrained != nil}
 	for _, column := range columns {
 		if column.Input {
 			f.Inputs[column.Name] = column.Type()
@@ -64,9 +66,24 @@ func newFunction(j *job.Job, plugins *plugin.Registry, columns []*data.Column) *
 			Component: component, Name: layer.Name, Options: layer.Options,
 			Frozen: !layer.Trainable, Partitions: layer.Partitions, Variables: layer.Variables,
 		}
+		if j.Pretrained != nil {
+			use.Task = j.Pretrained.Task
+			use.Options = withClassCount(use, columns)
+		}
 		f.Layers = append(f.Layers, Layer{Use: use, Inputs: layer.Inputs, Pos: layer.Pos})
 	}
 	return f
+}
+
+// withClassCount returns an architecture's options, which under classification follow the labels.
+func withClassCount(use trace.Use, columns []*data.Column) job.Options {
+	options := maps.Clone(use.Options)
+	for _, column := range columns {
+		if column.Name == job.DefaultTarget && use.Task == abi.TaskClassification {
+			options[abi.OptionNumLabels] = int64(len(column.Classes))
+		}
+	}
+	return options
 }
 
 // AllOutputs names every layer. A call that asks for them all also runs those that only report or keep state.
@@ -180,6 +197,9 @@ func (l Layer) apply(pass *trace.Pass, values map[job.Ref]*graph.Value) error {
 func (f *Function) checkInputs(values map[job.Ref]*graph.Value, rows int) error {
 	for _, name := range slices.Sorted(maps.Keys(f.Inputs)) {
 		value, want := values[job.Input(name)], batchOf(f.Inputs[name], rows)
+		if value != nil && f.HasFreeLength && len(value.Shape) == len(want.Shape) {
+			want.Shape = want.Shape.With(1, value.Shape[1])
+		}
 		if value != nil && !value.Equal(want) {
 			return fmt.Errorf("the input %q is %v, but the model takes %v", name, value.Type, want)
 		}

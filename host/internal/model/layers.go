@@ -53,11 +53,21 @@ func (m *Model) applyAll(t *trace.Tracer, batch shard, mode trace.Mode) (*Result
 	return result, nil
 }
 
+// layerOf returns the name of the layer that a variable of the model belongs to. An architecture's have no prefix.
+func (m *Model) layerOf(variable string) string {
+	if m.config.Job.Pretrained != nil {
+		return job.ArchitectureName
+	}
+	layer, _, _ := strings.Cut(variable, "/")
+	return layer
+}
+
 // Layers describes a prepared model.
 func (m *Model) Layers() []LayerSummary {
 	owned := map[string][]*strategies.Variable{}
 	for _, v := range m.Variables() {
-		if layer, _, _ := strings.Cut(v.Name, "/"); v.Role == strategies.RoleModel {
+		if v.Role == strategies.RoleModel {
+			layer := m.layerOf(v.Name)
 			owned[layer] = append(owned[layer], v)
 		}
 	}

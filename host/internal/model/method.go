@@ -174,8 +174,7 @@ func (s *methodStep) variablesOf(values, given map[job.Ref]*graph.Value, withLos
 		if strings.Contains(name, ":") {
 			return withLosses
 		}
-		layer, _, _ := strings.Cut(name, "/")
-		return ran[layer]
+		return ran[s.layerOf(name)]
 	}
 	tied := map[*strategies.Variable]bool{}
 	for name, v := range s.session.Ties() {

@@ -134,6 +134,9 @@ func (m *Model) mode(mode strategies.Mode) trace.Mode {
 func (m *Model) Prepare(ctx context.Context, training, evaluation []data.Signature) error {
 	// Kernels must work in a fresh instance, and the tracing ones are no longer needed.
 	defer m.config.Plugins.Release()
+	if err := m.findAdapters(ctx); err != nil {
+		return err
+	}
 	if err := m.prepare(ctx, m.training, training); err != nil {
 		return err
 	}

@@ -69,6 +69,9 @@ func (o Output) DType() tensor.DType {
 // It traces every layer for a batch of that many rows, which creates the variables.
 func (m *Model) NewPredictor(ctx context.Context, outputs []job.Ref, rows int) (*Predictor, error) {
 	defer m.config.Plugins.Release()
+	if err := m.findAdapters(ctx); err != nil {
+		return nil, err
+	}
 	t := m.session.NewTracer(ctx, rows)
 	var columns []data.ColumnType
 	for _, name := range slices.Sorted(maps.Keys(m.function.Inputs)) {

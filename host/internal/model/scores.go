@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/data"
 )
 
@@ -25,6 +26,9 @@ func (m *Model) Scores(totals Totals) []Score {
 	if len(m.heads) > 0 {
 		scores = append(scores, Score{Name: lossScore, Value: m.totalLoss(totals)})
 	}
+	if m.isLanguageModel() && m.confusionHead() != nil {
+		scores = append(scores, Score{Name: perplexityScore, Value: math.Exp(totals.CrossEntropy.mean())})
+	}
 	for _, measure := range []string{accuracyScore, maeScore} {
 		if i, ok := m.onlyHeadWith(measure); ok {
 			scores = append(scores, Score{Name: measure, Value: totals.Measures[i].mean()})
@@ -44,6 +48,11 @@ func (m *Model) Scores(totals Totals) []Score {
 		scores = append(scores, Score{Name: metric.Name, Value: totals.Metrics[i].mean(), IsMetric: true})
 	}
 	return scores
+}
+
+func (m *Model) isLanguageModel() bool {
+	p := m.config.Job.Pretrained
+	return p != nil && p.Task == abi.TaskCausalLM
 }
 
 // ScoreNames returns the names that Scores gives, once an evaluation is traced.
@@ -97,7 +106,7 @@ func (m *Model) confusionHead() *head {
 // ConfusionTarget returns the column that Totals.Confusion is about, once an evaluation is traced. It is nil if none holds classes.
 func (m *Model) ConfusionTarget() *data.Column {
 	h := m.confusionHead()
-	if h == nil {
+	if h == nil || m.isLanguageModel() {
 		return nil
 	}
 	return h.column.Column

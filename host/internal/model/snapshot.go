@@ -86,7 +86,7 @@ func collectVariables(ctx context.Context, strategy *strategies.Strategy, read v
 	var err error
 	copies := map[string][]*tensor.Tensor{}
 	for _, v := range strategy.Variables() {
-		if v.Role == strategies.RoleTransient {
+		if !isCheckpointed(v) {
 			continue
 		}
 		if copies[v.Name], err = read(ctx, v); err != nil {
@@ -99,7 +99,7 @@ func collectVariables(ctx context.Context, strategy *strategies.Strategy, read v
 // RestoreVariables sets a strategy's variables to what SnapshotVariables returned.
 func RestoreVariables(strategy *strategies.Strategy, copies map[string][]*tensor.Tensor) error {
 	for _, v := range strategy.Variables() {
-		if v.Role == strategies.RoleTransient {
+		if !isCheckpointed(v) {
 			continue
 		}
 		if err := strategy.RestoreCopies(v, copies[v.Name]); err != nil {

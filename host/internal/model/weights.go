@@ -114,7 +114,7 @@ func squeezed(shape tensor.Shape) tensor.Shape {
 	return slices.DeleteFunc(slices.Clone(shape), func(dim int) bool { return dim == 1 })
 }
 
-// Weights returns what a saved model holds: every model variable, aggregated over
+// Weights returns what a saved model holds: every model variable that is not fixed, aggregated over
 // the replicas or replaced by its evaluation weight, and global_step.
 func (m *Model) Weights(ctx context.Context) (map[string]*tensor.Tensor, error) {
 	weights, err := m.evaluationWeights(ctx)
@@ -122,7 +122,7 @@ func (m *Model) Weights(ctx context.Context) (map[string]*tensor.Tensor, error) 
 		return nil, err
 	}
 	for _, v := range m.Variables() {
-		if v.Role == strategies.RoleModel && weights[v.Name] == nil {
+		if isSaved(v) && weights[v.Name] == nil {
 			if weights[v.Name], err = m.config.Strategy.Value(ctx, v); err != nil {
 				return nil, err
 			}

@@ -3,8 +3,10 @@ package run
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -39,6 +41,14 @@ func partsOfRun(e *engine, s *splits) ([]part, error) {
 	spec.Data.Train = job.Source{}
 	spec.Data.Test = job.Source{}
 	spec.Train.Init = ""
+	var modelFiles []string
+	if base := e.platform.base; base != nil {
+		spec.Pretrained = new(*spec.Pretrained)
+		spec.Pretrained.From = ""
+		for _, name := range slices.Sorted(maps.Keys(base.Files)) {
+			modelFiles = append(modelFiles, fmt.Sprintf("%s with SHA-256 %x", name, sha256.Sum256(base.Files[name])))
+		}
+	}
 	var modules []string
 	for _, module := range e.platform.plugins.modules {
 		modules = append(modules, "SHA-256 "+module.SHA256)
@@ -56,6 +66,7 @@ func partsOfRun(e *engine, s *splits) ([]part, error) {
 		{Name: "trainhost", Lines: []string{release()}},
 		{Name: "job", Lines: strings.Split(string(spec.YAML("")), "\n")},
 		{Name: "plugins", Lines: modules},
+		{Name: "pretrained", Lines: modelFiles},
 		{Name: "data", Lines: fingerprints},
 		{Name: "program", Lines: e.model.Digests()},
 	}, nil

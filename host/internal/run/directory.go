@@ -55,7 +55,12 @@ func readCheckpoint(dir *rundir.Dir, limits Limits, log notices) (*resumed, erro
 	if err != nil {
 		return nil, job.Position{Origin: dir.Path}.Errorf("the run is damaged: %w", err)
 	}
-	return newResumed(dir, state, encoding, damaged)
+	from, err := newResumed(dir, state, encoding, damaged)
+	if err != nil {
+		return nil, err
+	}
+	from.modelFiles, err = readModelFiles(from.job, dir.Path)
+	return from, err
 }
 
 // checkCheckpointSize refuses to read a checkpoint that is larger than the limit.
@@ -101,10 +106,10 @@ func readyDirectory(dir *rundir.Dir, e *engine, prior priorRun, log notices) (st
 	return string(text), err
 }
 
-// recordJob stores the modules, the encoding, and the job as it runs with them. It returns the job's text.
-func recordJob(dir *rundir.Dir, e *engine, hasModules bool) ([]byte, error) {
+// recordJob stores the modules, a pretrained model's files, the encoding, and the job as it runs with them. It returns the job's text.
+func recordJob(dir *rundir.Dir, e *engine, isResumed bool) ([]byte, error) {
 	recorded := *e.job
-	if !hasModules {
+	if !isResumed {
 		recorded.Plugins = nil
 		for _, module := range e.platform.plugins.modules {
 			path, err := dir.WritePlugin(module.Name, module.Wasm)
@@ -112,6 +117,11 @@ func recordJob(dir *rundir.Dir, e *engine, hasModules bool) ([]byte, error) {
 				return nil, err
 			}
 			recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256})
+		}
+	}
+	if base := e.platform.base; base != nil && !isResumed {
+		if err := dir.WriteModelFiles(base.Files); err != nil {
+			return nil, err
 		}
 	}
 	encoding, err := e.encoding.JSON()

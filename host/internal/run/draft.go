@@ -25,16 +25,30 @@ func completeJob(ctx context.Context, spec *job.Job, env Environment, prior prio
 		return spec, nil, err
 	}
 	var surveyed *surveyedSource
-	if prior.resumed != nil {
-		// A new choice would fit the schedule to the new length.
+	switch {
+	case prior.resumed != nil: // a new choice would fit the schedule to the new length
 		spec, err = spec.Complete(rundir.JobPath(prior.dir.Path), []byte(prior.resumed.Job))
-	} else {
+	case spec.Pretrained != nil:
+		spec, err = chooseTuning(ctx, spec, env.dataOptions(spec, 0, log), log)
+	default:
 		spec, surveyed, err = chooseJob(ctx, spec, env.dataOptions(spec, 0, log), log)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	return spec, surveyed, confineJob(spec, env.Root, prior)
+}
+
+func chooseTuning(ctx context.Context, draft *job.Job, options data.Options, log notices) (*job.Job, error) {
+	survey, err := data.SurveyText(ctx, draft.Data, draft.Pretrained.Task, options)
+	if err != nil {
+		return nil, err
+	}
+	chosen, notice, err := autojob.ChoosePretrained(draft, survey)
+	if err == nil {
+		log.inform("%s", notice)
+	}
+	return chosen, err
 }
 
 // chooseJob chooses twice under train.init: the first choice tells which layers get weights, and so what is inherited.

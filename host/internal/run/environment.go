@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetext"
@@ -21,7 +22,8 @@ type Environment struct {
 	Profile     bool
 	Limits      Limits
 	// Logger is never nil.
-	Logger *zap.Logger
+	Logger   *zap.Logger
+	Download func(hub.Progress)
 
 	// peerKernels holds each rank's best CPU kernels, once the ranks have negotiated.
 	peerKernels []string
@@ -37,6 +39,10 @@ func (env Environment) dataOptions(spec *job.Job, heldBytes int64, log notices) 
 		Supplied:      env.Datasets,
 		Inform:        log.inform,
 	}
+}
+
+func (env Environment) hubOptions(log notices) hub.Options {
+	return hub.Options{Progress: env.Download, Inform: func(message string) { log.inform("%s", message) }}
 }
 
 // notices tells the user about a run. Its arguments may hold anyone's text.

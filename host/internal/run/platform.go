@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/host/internal/basemodel"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -26,7 +27,9 @@ type platform struct {
 	device   devices.Device
 	strategy *strategies.Strategy
 	plugins  *plugins
-	limits   Limits
+	// base is nil unless the job has a pretrained model. The platform closes it.
+	base   *basemodel.Model
+	limits Limits
 	// logger takes what plugins print, on every rank.
 	logger *zap.Logger
 	// abandoned is nil, or closed when work that supervise gave up on has ended.
@@ -57,6 +60,7 @@ func (p *platform) close() {
 	free := func() {
 		_ = p.device.Close()
 		_ = p.plugins.registry.Close()
+		p.base.Close()
 	}
 	if p.abandoned == nil {
 		free()

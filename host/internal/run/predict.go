@@ -3,11 +3,13 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/predictions"
 	"github.com/trainhost/trainhost/internal/data"
@@ -27,6 +29,9 @@ func (m *SavedModel) inputNames() []string {
 
 // Predict takes the same number of rows for each of the model's Inputs, by name, and returns those of each of its Outputs.
 func (m *SavedModel) Predict(ctx context.Context, inputs map[string][]float32) (map[string][]float32, error) {
+	if m.tokens != nil {
+		return nil, errors.New("a pretrained model takes text, and not numbers; use PredictFile")
+	}
 	rows, err := m.countRows(inputs)
 	if err != nil {
 		return nil, err
@@ -140,6 +145,9 @@ func (m *SavedModel) finishRows(values []float32, output model.Output) {
 
 // PredictFile writes the outputs for each row of a source, a batch at a time, and returns how many rows there were.
 func (m *SavedModel) PredictFile(ctx context.Context, source, path string) (rows int, err error) {
+	if m.tokens != nil && m.tokens.Task == abi.TaskCausalLM {
+		return 0, job.Position{}.Errorf("the run's model is a language model, which has no prediction for a row; use `trainhost generate`")
+	}
 	format, err := predictions.FormatOf(path, m.predictor.Outputs, len(m.options.Keep))
 	if err != nil {
 		return 0, job.Position{Origin: path}.Errorf("%w", err)

@@ -59,10 +59,18 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 			platform.close()
 		}
 	}()
+	platform.base, err = openBaseModel(ctx, spec, env, prior, log)
+	if err != nil {
+		return nil, err
+	}
 	if err := bindJob(ctx, spec, platform.plugins, prior, c); err != nil {
 		return nil, err
 	}
 	reading := env.dataOptions(spec, prior.heldBytes(), log)
+	reading.Tokens, err = platform.tokens(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
 	splits, err := loadSplits(ctx, spec, platform.plugins, reading, prior, surveyed, c.ownRows(platform.strategy))
 	if err != nil {
 		return nil, err
@@ -138,6 +146,7 @@ func compile(ctx context.Context, e *engine, s *splits, log notices) (*model.Ref
 	if err != nil {
 		return nil, err
 	}
+	e.model.FixFrozen()
 	return refitter, nil
 }
 
@@ -149,10 +158,16 @@ func refitsStatistics(e *engine) bool {
 	return train.HasSteps() && e.model.SuppliesWeights() && !e.encoding.BeganWithVersion1() // such a run goes on as it began
 }
 
-// setVariables gives the variables the values of the checkpoint, or of train.init.
+// setVariables gives the variables the values of the checkpoint, of the pretrained model, or of train.init.
 func setVariables(ctx context.Context, e *engine, s *splits, prior priorRun, log notices) error {
-	if prior.resumed == nil {
+	switch {
+	case prior.resumed == nil && e.job.Pretrained != nil:
+		return loadBaseWeights(ctx, e, log)
+	case prior.resumed == nil:
 		return loadStartingWeights(ctx, e, s, log)
+	}
+	if err := reloadFixedWeights(ctx, e); err != nil {
+		return err
 	}
 	err := e.model.Restore(prior.resumed.State)
 	prior.resumed.Variables = nil // the strategy frees each once the device has it

@@ -3,6 +3,7 @@ package run
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -64,15 +65,23 @@ func (r *ranks) negotiateResources(ctx context.Context, env Environment, replica
 
 func (r *ranks) shareCheckpoint(ctx context.Context, own priorRun, path string) (_ priorRun, err error) {
 	var state *checkpoint.State
-	var encodingText []byte
+	var beside struct {
+		Encoding   []byte
+		ModelFiles map[string][]byte
+	}
 	if own.resumed != nil {
 		state = own.resumed.State
-		encodingText, err = own.resumed.encoding.JSON()
+		beside.ModelFiles = own.resumed.modelFiles
+		beside.Encoding, err = own.resumed.encoding.JSON()
 		if err != nil {
 			return own, err
 		}
 	}
-	encodingText, err = r.group.Broadcast(ctx, encodingText)
+	text, err := json.Marshal(beside)
+	if err != nil {
+		return own, err
+	}
+	text, err = r.group.Broadcast(ctx, text)
 	if err != nil {
 		return own, err
 	}
@@ -80,13 +89,20 @@ func (r *ranks) shareCheckpoint(ctx context.Context, own priorRun, path string) 
 	if err != nil || r.leads() || state == nil {
 		return own, err
 	}
-	encoding, err := data.ParseEncoding(encodingText)
+	if err := json.Unmarshal(text, &beside); err != nil {
+		return own, err
+	}
+	encoding, err := data.ParseEncoding(beside.Encoding)
 	if err != nil {
 		return own, err
 	}
 	dir := rundir.Elsewhere(path)
 	from, err := newResumed(dir, state, encoding, nil)
-	return priorRun{dir: dir, resumed: from}, err
+	if err != nil {
+		return own, err
+	}
+	from.modelFiles = beside.ModelFiles
+	return priorRun{dir: dir, resumed: from}, nil
 }
 
 func (r *ranks) spread(config strategies.Config) strategies.Config {

@@ -26,6 +26,8 @@ type resumed struct {
 	job *job.Job
 	// encoding is the run's own. A new fit could differ, as the rules change between releases.
 	encoding *data.Encoding
+	// modelFiles holds the run's copies of a pretrained model's files.
+	modelFiles map[string][]byte
 	// damaged lists the newer checkpoints that could not be read.
 	damaged []checkpoint.Damaged
 }
@@ -94,8 +96,8 @@ func (p priorRun) checkSamePlugins(listed []job.Plugin, plugins *plugins) error 
 }
 
 // mayChange matches the settings that neither the variables nor the position in the data depend on.
-// The training rows are compared by their content, and train.init has done its work.
-var mayChange = regexp.MustCompile(`^(strategy|metrics|model\.[^.]+\.partitions|data\.(train|test)` +
+// The training rows and a pretrained model's weights are compared by their content, and train.init has done its work.
+var mayChange = regexp.MustCompile(`^(strategy|metrics|pretrained\.from|model\.[^.]+\.partitions|data\.(train|test)` +
 	`|optimizer\.((groups\.\d+\.)?learning_rate|clipvalue|clipnorm|global_clipnorm)` +
 	`|train\.(epochs|steps|checkpoint_every|keep_checkpoints|early_stopping|refit_statistics|recompute|init))(\.|$)`)
 
@@ -103,6 +105,9 @@ var mayChange = regexp.MustCompile(`^(strategy|metrics|model\.[^.]+\.partitions|
 func (p priorRun) checkSameJob(spec *job.Job, catalog job.Catalog) error {
 	if p.resumed == nil {
 		return nil
+	}
+	if (spec.Pretrained == nil) != (p.resumed.job.Pretrained == nil) {
+		return p.cannotResume("with a changed job", "only one of the two has a pretrained model")
 	}
 	if err := p.resumed.job.Bind(catalog); err != nil {
 		return err

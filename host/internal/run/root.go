@@ -1,6 +1,9 @@
 package run
 
 import (
+	"io/fs"
+	"path/filepath"
+
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -23,6 +26,9 @@ func confineJob(spec *job.Job, root string, prior priorRun) error {
 		}
 	}
 	paths = append(paths, pathOf(&spec.Data.Train), pathOf(&spec.Data.Test), jobPath{&spec.Train.Init, spec.Train.InitPos})
+	if err := confineBaseModel(spec, root); err != nil {
+		return err
+	}
 	if err := confine(root, paths...); err != nil || root == "" {
 		return err
 	}
@@ -32,6 +38,28 @@ func confineJob(spec *job.Job, root string, prior priorRun) error {
 		shards = append(shards, jobPath{&shard, spec.Train.InitPos})
 	}
 	return confine(root, shards...)
+}
+
+// confineBaseModel refuses the hub, whose cache and token lie outside any root.
+func confineBaseModel(spec *job.Job, root string) error {
+	p := spec.Pretrained
+	switch {
+	case p == nil || root == "":
+		return nil
+	case p.IsOnHub():
+		return p.Pos.Errorf("pretrained: this job may read only within its root folder, so it cannot use the hub; put the model's files there")
+	}
+	if err := confine(root, jobPath{&p.From, p.Pos}); err != nil {
+		return err
+	}
+	var links []jobPath
+	_ = filepath.WalkDir(p.From+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type() == fs.ModeSymlink {
+			links = append(links, jobPath{&path, p.Pos})
+		}
+		return nil // opening the model says what cannot be read
+	})
+	return confine(root, links...)
 }
 
 // confine refuses a path outside the root, if there is one. It leaves the paths in the form that it checked.

@@ -33,8 +33,10 @@ type SavedModel struct {
 	engine    *engine
 	weights   *savedWeights
 	predictor *model.Predictor
-	options   OpenOptions
-	log       notices
+	// tokens is nil unless the model is a pretrained one.
+	tokens  *data.Tokens
+	options OpenOptions
+	log     notices
 }
 
 // Open loads the run in dir, which may be a stranger's.
@@ -72,7 +74,15 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 	if err := platform.plugins.loadRecorded(ctx, spec.Plugins); err != nil {
 		return nil, err
 	}
+	platform.base, err = reopenBaseModel(ctx, spec, dir, options.Environment, log)
+	if err != nil {
+		return nil, err
+	}
 	if err := spec.Bind(platform.plugins.registry.Catalog()); err != nil {
+		return nil, err
+	}
+	tokens, err := platform.tokens(ctx, spec)
+	if err != nil {
 		return nil, err
 	}
 	if err := checkColumns(finished, platform.plugins); err != nil {
@@ -91,7 +101,7 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 		engine.model.SetSeed(*options.Seed)
 	}
 	engine.model.SetSavedStep(finished.Weights)
-	weights := &savedWeights{Finished: finished}
+	weights := &savedWeights{Finished: finished, root: options.Root}
 	var predictor *model.Predictor
 	err = weights.restoreAfter(ctx, engine, func(ctx context.Context) (err error) {
 		predictor, err = engine.model.NewPredictor(ctx, outputs, usualRows(spec))
@@ -105,7 +115,7 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 			return nil, job.Position{Origin: "--probabilities"}.Errorf("%w", err)
 		}
 	}
-	return &SavedModel{engine: engine, weights: weights, predictor: predictor, options: options, log: log}, nil
+	return &SavedModel{engine: engine, weights: weights, predictor: predictor, tokens: tokens, options: options, log: log}, nil
 }
 
 // checkColumns refuses a job.yaml that was edited to read a column that the model's encoding does not describe.
@@ -213,7 +223,9 @@ func (m *SavedModel) dataOptions() data.Options {
 	for _, v := range m.engine.model.Variables() {
 		held += int64(v.Bytes())
 	}
-	return m.options.dataOptions(m.engine.job, held, m.log)
+	options := m.options.dataOptions(m.engine.job, held, m.log)
+	options.Tokens = m.tokens
+	return options
 }
 
 // checkOutput refuses a path whose file must not be replaced by one of that kind. source is what the command reads, or empty.

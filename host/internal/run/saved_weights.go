@@ -7,6 +7,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/strategies"
 )
 
 // savedWeights hands a finished run's tensors to an engine's variables, as tracing creates those.
@@ -14,6 +15,8 @@ type savedWeights struct {
 	*rundir.Finished
 	// restored counts the variables, from the first, that have their saved value.
 	restored int
+	// root is that of the environment.
+	root string
 }
 
 // restoreAfter runs work that traces, and gives the variables that it has created their saved values.
@@ -23,9 +26,15 @@ func (w *savedWeights) restoreAfter(ctx context.Context, e *engine, work func(co
 	}
 	pos := job.Position{Origin: w.ModelPath}
 	const conclusion = "so it does not belong with the run's job.yaml"
+	var fixed []*strategies.Variable
 	for _, v := range e.model.Variables()[w.restored:] {
 		value := w.Weights[v.Name]
 		switch {
+		case value == nil && e.model.MayBeFixed(v):
+			v.Fixed = true
+			fixed = append(fixed, v)
+			w.restored++
+			continue
 		case value == nil:
 			return pos.Errorf("it lacks the variable %q, %s", v.Name, conclusion)
 		case !value.Type().Equal(v.Type):
@@ -37,7 +46,14 @@ func (w *savedWeights) restoreAfter(ctx context.Context, e *engine, work func(co
 		delete(w.Weights, v.Name) // so that it is freed once the device has a copy
 		w.restored++
 	}
-	return nil
+	if len(fixed) == 0 {
+		return nil
+	}
+	if err := confineBaseModel(e.job, w.root); err != nil {
+		return err
+	}
+	_, err := e.bindBaseWeights(ctx, fixed)
+	return err
 }
 
 // unusedBytes is the memory of the tensors that no variable has taken.

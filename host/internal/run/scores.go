@@ -17,9 +17,10 @@ const (
 
 // The scores of the whole model.
 const (
-	LossScore     = "loss"
-	AccuracyScore = "accuracy"
-	MAEScore      = "mae"
+	LossScore       = "loss"
+	AccuracyScore   = "accuracy"
+	MAEScore        = "mae"
+	PerplexityScore = "perplexity"
 )
 
 // Scores is the result of an evaluation, in the order in which it is logged.

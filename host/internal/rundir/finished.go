@@ -93,7 +93,7 @@ func checkInside(dir, path string) error {
 			return err
 		}
 		if relative, err := filepath.Rel(dir, path); err != nil || !filepath.IsLocal(relative) {
-			return errors.New("it lies outside the run directory; a run may use only its own copies, in " + pluginsDir)
+			return errors.New("it lies outside the run directory; a run may use only its own copies")
 		}
 	}
 	_, err := statRegular(path)

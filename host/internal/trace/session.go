@@ -44,6 +44,8 @@ type Session struct {
 	Strategy *strategies.Strategy
 	Limits   Limits
 	Logger   *zap.Logger
+	// Lora is nil unless the model has adapters.
+	Lora *Lora
 	// NoStep, if set, is why no component can read global_step.
 	NoStep error
 
@@ -79,6 +81,9 @@ type Tracer struct {
 	// plots holds the image and histogram summaries, and imagePixels adds up one image of each.
 	plots       []requestedPlot
 	imagePixels float64
+	// views holds, under Lora, the matrices that stand for a variable, among the first viewed nodes.
+	views  map[*graph.Value]weightView
+	viewed int
 }
 
 // NewTracer starts a step for replicas with that many rows.
@@ -87,6 +92,7 @@ func (s *Session) NewTracer(ctx context.Context, rows int) *Tracer {
 		s.ties = map[string]*variableRef{}
 	}
 	t := &Tracer{Trace: s.Strategy.NewTrace(rows), ctx: ctx, session: s, limits: s.Limits.WithDefaults()}
+	t.views = map[*graph.Value]weightView{}
 	t.Check = t.checkGrowth
 	return t
 }

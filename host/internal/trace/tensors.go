@@ -194,6 +194,7 @@ func (c *call) Op(name string, inputs []Handle, attributes Handle) (Handle, erro
 		return 0, fmt.Errorf("%s: %w", name, err)
 	}
 	defer c.pass.Guard()()
+	defer c.adapting()()
 	values, err := c.operands(inputs, true)
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", name, err)

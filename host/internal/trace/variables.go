@@ -61,6 +61,7 @@ func (c *call) CreateVariable(name string, specRecord Handle) (Handle, error) {
 		outer.created[below] = true
 		spec = overridden(spec, outer.use.Variables[below])
 	}
+	spec.Trainable = spec.Trainable && !c.isFrozenByLora(spec)
 	if overrides := c.root.Variables[key]; overrides.TiedTo != "" {
 		return c.tie(spec, overrides)
 	}

@@ -21,6 +21,9 @@ func (c *call) ReadVariable(h Handle) (Handle, error) {
 	if err != nil {
 		return 0, err
 	}
+	if c.tracer.session.Lora != nil && len(v.Shape) == 2 {
+		c.tracer.views[value] = weightView{variable: v.Variable}
+	}
 	if v.frozen {
 		value = c.tracer.Op("stop_gradient", value)
 	}

@@ -19,8 +19,9 @@ import (
 // A checkpoint is the magic, the version (4 bytes), the JSON's length (8), the JSON, the tensors as safetensors, and
 // the CRC-32C of all that (4). Every version keeps the first two and the last, so that damage never passes for a newer one.
 const (
-	magic   = "trainckp"
-	version = 1
+	magic = "trainckp"
+	// Version 1 is laid out alike, and has every variable. Since 2, those that a pretrained model keeps fixed are left out.
+	version = 2
 
 	prefixBytes = int64(len(magic)) + 4 + 8
 	sumBytes    = 4

@@ -1,0 +1,163 @@
+// Package basemodel opens the published model that a job names under `pretrained`: its configuration, its tokenizer and its weights.
+//
+// It knows the conventions of transformers' folders, and no architecture. tokens.go tells package data how text becomes
+// tokens, and weights.go finds each variable's tensor.
+package basemodel
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/trainhost/trainhost/host/internal/chat"
+	"github.com/trainhost/trainhost/host/internal/hub"
+	"github.com/trainhost/trainhost/internal/format/safetensors"
+	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tokenizer"
+)
+
+// GenerationFile says at which tokens a generated text ends.
+const GenerationFile = "generation_config.json"
+
+// FileNames lists all that Model.Files can hold.
+var FileNames = slices.Compact(slices.Sorted(slices.Values(append([]string{hub.ConfigFile, GenerationFile}, tokenizer.Files...))))
+
+// Model is a published model. It contacts its source only for what it lacks.
+type Model struct {
+	// Files holds everything but the weights. A run keeps a copy.
+	Files     map[string][]byte
+	Tokenizer *tokenizer.Tokenizer
+
+	spec    *job.Pretrained
+	options hub.Options
+	// config is config.json with the job's changes.
+	config map[string]any
+	// These are nil until they are needed.
+	repository *hub.Repository
+	weights    *safetensors.Set
+	template   *chat.Template
+}
+
+// Open takes the files that a run has kept, or with nil fetches them and pins the revision in spec. It configures spec.
+func Open(ctx context.Context, spec *job.Pretrained, kept map[string][]byte, options hub.Options) (*Model, error) {
+	m := &Model{Files: kept, spec: spec, options: options}
+	if err := m.load(ctx); err != nil {
+		return nil, m.blame(ctx, err)
+	}
+	return m, nil
+}
+
+// blame makes an error one of the job's.
+func (m *Model) blame(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return m.spec.Pos.Errorf("pretrained: %w", err)
+}
+
+func (m *Model) load(ctx context.Context) (err error) {
+	if m.Files == nil {
+		if err := m.fetchFiles(ctx); err != nil {
+			return err
+		}
+	}
+	config, err := m.decode(hub.ConfigFile)
+	if err != nil {
+		return err
+	}
+	m.spec.Configure(m.nameOf(hub.ConfigFile), config)
+	m.config = m.spec.Config()
+	if err := m.checkConfig(); err != nil {
+		return err
+	}
+	m.Tokenizer, err = tokenizer.Load(m.Files)
+	if err != nil {
+		return fmt.Errorf("%s: %w", m.spec.From, err)
+	}
+	return nil
+}
+
+func (m *Model) openRepository(ctx context.Context) error {
+	if m.repository != nil {
+		return nil
+	}
+	source, err := hub.ParseSource(m.spec.From)
+	if err != nil {
+		return err
+	}
+	m.repository, err = hub.Open(ctx, source, m.options)
+	return err
+}
+
+func (m *Model) fetchFiles(ctx context.Context) error {
+	if err := m.openRepository(ctx); err != nil {
+		return err
+	}
+	read := func(name string) ([]byte, error) { return m.repository.ReadFile(ctx, name) }
+	config, err := read(hub.ConfigFile)
+	if err != nil {
+		return err
+	}
+	m.Files, err = tokenizer.Read(read)
+	if err != nil {
+		return err
+	}
+	m.Files[hub.ConfigFile] = config
+	switch generation, err := read(GenerationFile); {
+	case err == nil:
+		m.Files[GenerationFile] = generation
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	if m.spec.IsOnHub() {
+		m.spec.From = m.repository.Pinned().String()
+	}
+	return nil
+}
+
+func (m *Model) nameOf(file string) string { return fmt.Sprintf("the %s of %s", file, m.spec.From) }
+
+// decode reads one of Files as a JSON object, whose numbers keep their spelling.
+func (m *Model) decode(file string) (map[string]any, error) {
+	if m.Files[file] == nil {
+		return nil, fmt.Errorf("%s is missing", m.nameOf(file))
+	}
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(m.Files[file], []byte("\uFEFF"))))
+	decoder.UseNumber()
+	var object map[string]any
+	if err := decoder.Decode(&object); err != nil {
+		return nil, fmt.Errorf("%s is not a JSON object: %w", m.nameOf(file), err)
+	}
+	return object, nil
+}
+
+// checkConfig refuses the settings that change any architecture's mathematics. The others are for each to declare.
+func (m *Model) checkConfig() error {
+	if m.config["quantization_config"] != nil {
+		return fmt.Errorf("%s has a quantization_config, and quantized weights are not implemented; use the model that it was made from",
+			m.nameOf(hub.ConfigFile))
+	}
+	for _, key := range []string{"pruned_heads", "per_layer_config"} {
+		if byLayer, _ := m.config[key].(map[string]any); len(byLayer) > 0 {
+			return fmt.Errorf("%s has the setting %s, which is not implemented", m.nameOf(hub.ConfigFile), key)
+		}
+	}
+	return nil
+}
+
+// Close releases the weights' files, and the chat template. No variable may use the weights afterwards. A nil Model has nothing to close.
+func (m *Model) Close() {
+	if m == nil {
+		return
+	}
+	if m.weights != nil {
+		_ = m.weights.Close()
+	}
+	if m.template != nil {
+		m.template.Close()
+	}
+}

@@ -1,0 +1,120 @@
+package basemodel
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/host/internal/chat"
+	"github.com/trainhost/trainhost/host/internal/hub"
+	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/job"
+)
+
+// mostLabels bounds the classes that a config.json can claim.
+const mostLabels = 1 << 24
+
+// Tokens says how text becomes this model's input. options are those of its bound architecture. Call it once.
+func (m *Model) Tokens(ctx context.Context, architecture plugin.Component, options job.Options) (*data.Tokens, error) {
+	tokens := &data.Tokens{Task: m.spec.Task, Tokenizer: m.Tokenizer, MaxPositions: architecture.MaxPositions(options)}
+	if size, ok := options["vocab_size"].(int64); ok {
+		tokens.Vocabulary = int(size)
+	}
+	if template, _ := m.Tokenizer.ChatTemplate(); template != "" {
+		tokens.Render = m.renderer()
+	}
+	var err error
+	tokens.Stops, err = m.stops()
+	if err == nil && m.spec.Task == abi.TaskClassification {
+		tokens.Labels, err = m.labels(architecture.ClassNames[abi.TaskClassification])
+	}
+	if err != nil {
+		return nil, m.blame(ctx, err)
+	}
+	return tokens, nil
+}
+
+// renderer loads the chat template when it is first called, since most data has no chats.
+func (m *Model) renderer() func(context.Context, json.RawMessage, bool) (string, error) {
+	var once sync.Once
+	var err error
+	return func(ctx context.Context, conversation json.RawMessage, addGenerationPrompt bool) (string, error) {
+		once.Do(func() {
+			template, variables := m.Tokenizer.ChatTemplate()
+			m.template, err = chat.Open(ctx, template, variables)
+		})
+		if err != nil {
+			return "", err
+		}
+		return m.template.Render(ctx, conversation, addGenerationPrompt)
+	}
+}
+
+// stops returns the ids that end a generated text: the tokenizer's, and those of generation_config.json or else config.json.
+func (m *Model) stops() ([]int32, error) {
+	const key = "eos_token_id"
+	file, listed := hub.ConfigFile, m.config[key]
+	if m.Files[GenerationFile] != nil {
+		generation, err := m.decode(GenerationFile)
+		if err != nil {
+			return nil, err
+		}
+		if generation[key] != nil {
+			file, listed = GenerationFile, generation[key]
+		}
+	}
+	items, isList := listed.([]any)
+	if !isList && listed != nil {
+		items = []any{listed}
+	}
+	var stops []int32
+	for _, item := range items {
+		id, err := strconv.Atoi(fmt.Sprint(item))
+		if err != nil || id < 0 || id > math.MaxInt32 {
+			return nil, fmt.Errorf("%s: %s holds %.40q, which is no token's id", m.nameOf(file), key, fmt.Sprint(item))
+		}
+		stops = append(stops, int32(id))
+	}
+	if id, ok := m.Tokenizer.EOS(); ok && !slices.Contains(stops, id) {
+		stops = append(stops, id)
+	}
+	return stops, nil
+}
+
+// labels returns the classes of the checkpoint's head, or nil if it was not saved as a classifier.
+func (m *Model) labels(className string) ([]string, error) {
+	classes, _ := m.config["architectures"].([]any)
+	if !slices.Contains(classes, any(className)) {
+		return nil, nil
+	}
+	names, _ := m.config["id2label"].(map[string]any)
+	count := int64(len(names))
+	if count == 0 {
+		count = 2 // transformers writes neither key for that
+		if stated, ok := m.config[abi.OptionNumLabels].(int64); ok {
+			count = stated
+		}
+	}
+	if count < 1 || count > mostLabels {
+		return nil, fmt.Errorf("%s has %d labels; the limit is %d", m.nameOf(hub.ConfigFile), count, mostLabels)
+	}
+	labels := make([]string, count)
+	for class := range labels {
+		name, ok := names[strconv.Itoa(class)]
+		switch {
+		case ok:
+			labels[class] = fmt.Sprint(name)
+		case len(names) == 0:
+			labels[class] = fmt.Sprint("LABEL_", class)
+		default:
+			return nil, fmt.Errorf("%s: id2label has %d entries, but none for %d", m.nameOf(hub.ConfigFile), count, class)
+		}
+	}
+	return labels, nil
+}
