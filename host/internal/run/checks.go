@@ -39,7 +39,8 @@ func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior pr
 		warnOfUnreachedLayers(e, log)
 	}
 	if bytes := e.model.RecomputedBytes(); bytes > 0 && e.job.Train.Recompute == nil {
-		log.inform("to stay within --max-memory, each step recomputes %s of activations, which makes it slower", model.FormatBytes(float64(bytes)))
+		log.inform("to stay within --max-memory, each step recomputes %s of activations, which makes it slower",
+			model.FormatBytes(float64(bytes)))
 	}
 	return e.platform.plugins.checkUse(e.job, log.inform)
 }
