@@ -30,7 +30,7 @@ SOURCE is hf:NAME, hf:NAME@REVISION or a folder. No weights are downloaded.`,
 		Args: arguments(1, 1, "one model, as hf:NAME or a folder"),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			screen := newConsole(cmd.ErrOrStderr())
-			options := host.Options{Logger: screen.logger()}
+			options := host.Options{Logger: screen.logger(), Download: showDownloads(screen)}
 			tokenizer, err := host.OpenTokenizer(cmd.Context(), args[0], options)
 			screen.showStatus("")
 			if err != nil {

@@ -23,7 +23,7 @@ func loadTokenizer(ctx context.Context, from string, env Environment) (*tokenize
 	if err != nil {
 		return nil, err
 	}
-	repository, err := hub.Open(ctx, source, hub.Options{Inform: func(message string) { env.Logger.Info(message) }})
+	repository, err := hub.Open(ctx, source, env.hubOptions(notices{logger: env.Logger}))
 	if err != nil {
 		return nil, err
 	}
