@@ -159,7 +159,7 @@ func TestWithoutAJobAPretrainedModelLearnsItsRows(t *testing.T) {
 	if !strings.Contains(log, "the task is classification") || !strings.Contains(log, "LoRA of rank 16") {
 		t.Errorf("the log does not say what was chosen:\n%s", log)
 	}
-	for i, row := range predictCSV(t, openRun(t, run), rows)[1:] {
+	for i, row := range predictCSV(t, openRun(t, run), rows) {
 		if want := []string{"cat", "dog"}[i%2]; !slices.Contains(row, want) {
 			t.Errorf("row %d is %v, and not of the class %s", i, row, want)
 		}
@@ -186,7 +186,7 @@ func TestAPretrainedModelThatCannotBeRightIsRefused(t *testing.T) {
 	for set, want := range map[string]string{
 		"pretrained.config={model_type: mamba}":                `the model_type "mamba" is not implemented`,
 		"pretrained.config={hiden_size: 8}":                    `did you mean "hidden_size"`,
-		"pretrained.config={hidden_act: laplace}":              `hidden_act cannot be "laplace"`,
+		"pretrained.config={hidden_act: laplace}":              `the activation "laplace" is not implemented`,
 		"pretrained.config={num_hidden_layers: 3}":             "lack model.layers.2.",
 		"pretrained.config={intermediate_size: 25}":            "has the shape [24, 16] and not [25, 16]",
 		"pretrained.config={quantization_config: {bits: 4}}":   "quantized weights are not implemented",

@@ -188,7 +188,7 @@ func (m meter) measureWholePositions() ([]*graph.Value, error) {
 	if m.cutsAcrossPadding(positions) {
 		return nil, m.Pos.Errorf(mixesPadding, m.Owner(), m.Type, m.Output)
 	}
-	m.target.requireWhole(positions, m.Owner(), m.Pos)
+	m.requireWhole(positions, m.Owner(), m.Pos)
 	kept := m.keptPositions(t, positions)
 	mix := func(actual, blank *graph.Value) *graph.Value {
 		return t.Reshape(t.Select(kept, byPosition(t, actual, positions), byPosition(t, blank, positions)), actual.Shape)

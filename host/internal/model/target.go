@@ -114,10 +114,10 @@ type labelGroup struct {
 }
 
 // requireWhole notes that a plugin gives no term for each label, but only for that many positions of a row.
-func (y *target) requireWhole(positions int, user string, pos job.Position) {
-	group := labelGroup{length: y.Type().Shape.Size() / positions, user: user, pos: pos}
-	if group.length > 1 && !slices.Contains(y.groups, group) {
-		y.groups = append(y.groups, group)
+func (c comparison) requireWhole(positions int, user string, pos job.Position) {
+	group := labelGroup{length: c.labels.Shape[1:].Size() / positions, user: user, pos: pos}
+	if group.length > 1 && !slices.Contains(c.target.groups, group) {
+		c.target.groups = append(c.target.groups, group)
 	}
 }
 

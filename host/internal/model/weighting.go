@@ -116,7 +116,7 @@ func (w weigher) weigh(values *graph.Value, findTerms func() *graph.Value) (term
 	if w.cutsAcrossPadding(count) {
 		return nil, nil, w.Pos.Errorf(mixesPadding, w.Owner(), w.Type, w.Output)
 	}
-	w.target.requireWhole(count, w.Owner()+": "+w.Type, w.Pos)
+	w.requireWhole(count, w.Owner()+": "+w.Type, w.Pos)
 	kept = w.keptPositions(t, count)
 	return t.Mask(kept, byPosition(t, terms, count)), kept, nil
 }
