@@ -11,8 +11,14 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// widestHoistedProduct leaves a product with more columns in the loop, which may be there to keep its result small.
-const widestHoistedProduct = 1 << 14
+// A loop may be there to keep a result small, as when it goes over blocks of a large product. So a product with more
+// than widestHoistedProduct columns stays in it. So does a value of over largeTurn elements, which is enough for a
+// fast product, if its stack would have more than largeStack.
+const (
+	widestHoistedProduct = 1 << 14
+	largeTurn            = 1 << 16
+	largeStack           = 1 << 26
+)
 
 func (d *loopDraft) hoistProducts(b *Builder) {
 	stacks := map[*Value]*Value{}
@@ -62,7 +68,8 @@ func (d *loopDraft) canStack(n *Node) bool {
 		return false
 	}
 	result := n.Outputs[0].Shape
-	if slices.Concat(tensor.Shape{d.length}, result).Check() != nil {
+	stack := slices.Concat(tensor.Shape{d.length}, result)
+	if stack.Check() != nil || (result.Size() > largeTurn && stack.Size() > largeStack) {
 		return false
 	}
 	switch n.Op.Name {

@@ -213,6 +213,24 @@ func TestOnlyProductsWithTheCarryStayInALoop(t *testing.T) {
 	}
 }
 
+func TestALoopOverLargeBlocksStacksNoneOfThem(t *testing.T) {
+	const turns, side = 10_000, 500
+	c := graphtest.NewCase(1)
+	weight := c.Input("weight", tensor.Type{DType: f32, Shape: shape{1, side}}, false)
+	columns := c.Input("columns", tensor.Type{DType: f32, Shape: shape{turns, side, 1}}, false)
+	s := graph.Scan{Length: turns, Carries: list(c.Scalar(f32, 0)), Sequences: list(columns)}
+	last, _ := scan(t, c, s, func(sum, column []*graph.Value, _ *graph.Value) (next, outputs []*graph.Value) {
+		return list(c.Add(sum[0], c.Sum(c.Op("exp", c.Op("matmul", column[0], weight))))), nil
+	})
+	g, err := c.Finish(last, nil)
+	must(t, err)
+	graph.Walk(g.Nodes, func(n *graph.Node, _ float64) {
+		if n.Outputs[0].Shape.Size() > turns*side {
+			t.Errorf("%s gives %v", n.Op.Name, n.Outputs[0].Type)
+		}
+	})
+}
+
 func TestAGatherInALoopKeepsItsGradientSparse(t *testing.T) {
 	c := graphtest.NewCase(1)
 	table, ids := c.Random(f32, 50, 3), c.Values(tensor.Int32, shape{3, 1}, 7, 9, 7)
