@@ -55,6 +55,11 @@ type ExportOptions struct {
 	// Columns makes the exported model take the columns of the table that it was trained on, by name and unencoded.
 	// It then gives probabilities and the class, or a regression's values.
 	Columns bool
+	// Format is "onnx" for a list of layers. A pretrained model has "hf" (a folder for transformers), "peft" (a folder with
+	// its LoRA adapter) and "gguf" (a language model for llama.cpp). The default is "gguf" for a path that ends so, and else "onnx".
+	Format string
+	// DType is that of a pretrained model's exported weights: "float32", which is the default and exact, "float16" or "bfloat16".
+	DType string
 }
 
 // Column describes an input or an output of a [Model].
@@ -218,6 +223,9 @@ func (m *Model) PredictFile(ctx context.Context, source, path string) (rows int,
 // Export writes the model as an ONNX file whose inputs and outputs are those of [Model.PredictColumns], except that token ids
 // are int32, and that an output with an input's name gets the suffix "_output". An error names the layer that cannot be exported.
 // [ExportOptions] can ask for a table's own columns instead. The file appears whole or not at all.
+//
+// A pretrained model is written in another of the formats of [ExportOptions], with its tokenizer. For "hf" and "peft", path is
+// a folder, which must be new, empty, or an earlier export in that format.
 func (m *Model) Export(ctx context.Context, path string, options ExportOptions) error {
 	return m.use(ctx, func() error { return m.saved.Export(ctx, path, run.ExportOptions(options)) })
 }

@@ -72,6 +72,9 @@ func (r reader) pretrained(n *node) error {
 	return err
 }
 
+// HasOverrides reports whether the job changes config.json.
+func (p *Pretrained) HasOverrides() bool { return len(p.overrides) > 0 }
+
 // IsOnHub reports whether From names a model on the hub.
 func (p *Pretrained) IsOnHub() bool { return strings.HasPrefix(p.From, HubPrefix) }
 

@@ -144,3 +144,17 @@ func (c *class) fits(file *fileSpec, v *vocabulary) bool {
 		valueOr(file.PreTokenizer[0].UseRegex, true) && !file.Model.IgnoreMerges &&
 		file.PostProcessor.are("RobertaProcessing") == (c == robertaClass)
 }
+
+// namesakes spells the classes that a model_type can select.
+var namesakes = []string{"Bert", "GPT2", "Roberta", "Qwen2", "DistilBert", "Electra", "MobileBert", "SqueezeBert", "Bart"}
+
+// ImpliedClass returns the tokenizer_class that config.json's model_type has selected, or nothing.
+// A folder without that file must state it.
+func (t *Tokenizer) ImpliedClass() string {
+	for _, name := range namesakes {
+		if key := strings.ToLower(name); key == t.settings.modelType && (t.settings.Class == "" || classes[key].overridesStated) {
+			return name + "Tokenizer"
+		}
+	}
+	return ""
+}

@@ -65,7 +65,7 @@ func (m *Model) load(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	config, err := m.decode(hub.ConfigFile)
+	config, err := m.Decode(hub.ConfigFile)
 	if err != nil {
 		return err
 	}
@@ -121,8 +121,8 @@ func (m *Model) fetchFiles(ctx context.Context) error {
 
 func (m *Model) nameOf(file string) string { return fmt.Sprintf("the %s of %s", file, m.spec.From) }
 
-// decode reads one of Files as a JSON object, whose numbers keep their spelling.
-func (m *Model) decode(file string) (map[string]any, error) {
+// Decode reads one of Files as a JSON object, whose numbers keep their spelling.
+func (m *Model) Decode(file string) (map[string]any, error) {
 	if m.Files[file] == nil {
 		return nil, fmt.Errorf("%s is missing", m.nameOf(file))
 	}

@@ -61,7 +61,7 @@ func (m *Model) stops() ([]int32, error) {
 	const key = "eos_token_id"
 	file, listed := hub.ConfigFile, m.config[key]
 	if m.Files[GenerationFile] != nil {
-		generation, err := m.decode(GenerationFile)
+		generation, err := m.Decode(GenerationFile)
 		if err != nil {
 			return nil, err
 		}

@@ -57,6 +57,9 @@ func (env environment) cacheDir() (string, error) {
 	return env.expand(cmp.Or(env("HF_HUB_CACHE"), env("HUGGINGFACE_HUB_CACHE"), env.home()+"/hub"))
 }
 
+// CacheDir returns the folder that holds the hub's files. It may not exist.
+func CacheDir() (string, error) { return environment(os.Getenv).cacheDir() }
+
 func (env environment) endpoint() (*url.URL, error) {
 	endpoint, err := url.Parse(strings.TrimRight(cmp.Or(strings.TrimSpace(env("HF_ENDPOINT")), defaultEndpoint), "/"))
 	if err != nil || endpoint.Host == "" || (endpoint.Scheme != "https" && endpoint.Scheme != "http") {

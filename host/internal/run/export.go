@@ -26,10 +26,23 @@ var onnxHead = regexp.MustCompile(`^\x08[\x01-\x7f][\x12\x1a"(2:B]`)
 type ExportOptions struct {
 	BatchSize int
 	Columns   bool
+	Format    string
+	DType     string
 }
 
-// Export writes the model as an ONNX file.
+// Export writes the model in the format that the options or the path's ending name.
 func (m *SavedModel) Export(ctx context.Context, path string, options ExportOptions) error {
+	format, err := m.exportFormat(path, options)
+	switch {
+	case err != nil:
+		return err
+	case format == FormatONNX:
+		return m.exportONNX(ctx, path, options)
+	}
+	return m.exportPretrained(ctx, path, format, options)
+}
+
+func (m *SavedModel) exportONNX(ctx context.Context, path string, options ExportOptions) error {
 	if options.BatchSize < 0 {
 		return job.Position{Origin: "--batch-size"}.Errorf("a batch cannot have %d rows", options.BatchSize)
 	}

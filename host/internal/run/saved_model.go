@@ -230,13 +230,20 @@ func (m *SavedModel) dataOptions() data.Options {
 
 // checkOutput refuses a path whose file must not be replaced by one of that kind. source is what the command reads, or empty.
 func (m *SavedModel) checkOutput(path string, kind files.Kind, source string) error {
-	spec := m.engine.job
-	inputs := append([]string{source, spec.Data.Train.Path, spec.Data.Test.Path, spec.Train.Init}, m.weights.Files...)
-	inputs = append(inputs, startingFiles(spec.Train)...)
-	if err := files.CheckOutput(path, kind, inputs...); err != nil {
+	err := m.checkClearOfBaseModel(path)
+	if err == nil {
+		err = files.CheckOutput(path, kind, append(m.inputFiles(), source)...)
+	}
+	if err != nil {
 		return job.Position{}.Errorf("the output %s %w", path, err)
 	}
 	return nil
+}
+
+// inputFiles lists what the run has read, and what it consists of.
+func (m *SavedModel) inputFiles() []string {
+	spec := m.engine.job
+	return slices.Concat([]string{spec.Data.Train.Path, spec.Data.Test.Path, spec.Train.Init}, m.weights.Files, startingFiles(spec.Train))
 }
 
 // workload is what one call of a SavedModel's method computes.
