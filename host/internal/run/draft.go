@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/trainhost/trainhost/host/internal/autojob"
-	"github.com/trainhost/trainhost/host/internal/pretrained"
+	"github.com/trainhost/trainhost/host/internal/initrules"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
@@ -102,7 +102,7 @@ func startOf(train job.Train, encoding *data.Encoding) (*autojob.Start, error) {
 	}
 	rules := train.InitRules
 	rules.Transpose = nil // the tensors have no data
-	loaded, err := pretrained.Adapt(stored, rules)
+	loaded, err := initrules.Adapt(stored, rules)
 	return &autojob.Start{Stored: stored, Loaded: loaded.Tensors, Encoding: encoding}, err
 }
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/host/internal/initrules"
 	"github.com/trainhost/trainhost/host/internal/model"
-	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
@@ -87,7 +87,7 @@ func inheritance(spec *job.Job, encoding *data.Encoding, hasVariables func(job.L
 	if err != nil {
 		return data.Inheritance{}, err
 	}
-	inherited, err := pretrained.Inherit(spec, encoding, tensors, hasVariables)
+	inherited, err := initrules.Inherit(spec, encoding, tensors, hasVariables)
 	inherited.Earlier = runOfStartingWeights(spec)
 	return inherited, err
 }
@@ -111,15 +111,15 @@ func runOfStartingWeights(spec *job.Job) *data.EarlierRun {
 }
 
 // readStartingWeights reads only the tensors that the rules give to a variable. The others may be large, or of a dtype that we lack.
-func readStartingWeights(ctx context.Context, e *engine) (pretrained.Weights, error) {
+func readStartingWeights(ctx context.Context, e *engine) (initrules.Weights, error) {
 	train := e.job.Train
 	set, err := openStartingWeights(train)
 	if err != nil {
-		return pretrained.Weights{}, err
+		return initrules.Weights{}, err
 	}
 	defer set.Close()
 	tensors := set.Headers()
-	planned, err := pretrained.Adapt(tensors, train.InitRules)
+	planned, err := initrules.Adapt(tensors, train.InitRules)
 	if err != nil {
 		return planned, err
 	}
@@ -136,7 +136,7 @@ func readStartingWeights(ctx context.Context, e *engine) (pretrained.Weights, er
 			return planned, train.InitPos.Errorf("starting weights: %w", err)
 		}
 	}
-	return pretrained.Adapt(tensors, train.InitRules)
+	return initrules.Adapt(tensors, train.InitRules)
 }
 
 // loadStartingWeights applies train.init.

@@ -18,8 +18,8 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/internal/initrules"
 	"github.com/trainhost/trainhost/host/internal/modeltest"
-	"github.com/trainhost/trainhost/host/internal/pretrained"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
@@ -117,7 +117,7 @@ func TestResNet18(t *testing.T) {
 	must(t, err)
 	published, err := safetensors.Read(path)
 	must(t, err)
-	weights, err := pretrained.Adapt(published, spec.Train.InitRules)
+	weights, err := initrules.Adapt(published, spec.Train.InitRules)
 	must(t, err)
 
 	t.Run("gives PyTorch's logits", func(t *testing.T) {

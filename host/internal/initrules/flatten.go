@@ -1,4 +1,4 @@
-package pretrained
+package initrules
 
 // PyTorch flattens an image channel by channel, and a model here pixel by pixel. A linear layer that follows has
 // its rows in the first order, and so has all that lies between, such as a batch norm's vectors. This file finds each

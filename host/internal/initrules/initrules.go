@@ -1,5 +1,5 @@
-// Package pretrained applies the rules of train.init, which fit another framework's tensors to a model's variables.
-package pretrained
+// Package initrules applies the rules of train.init, which fit another framework's tensors to a model's variables.
+package initrules
 
 import (
 	"fmt"
