@@ -17,8 +17,11 @@ import (
 type Device interface {
 	// Name is the device's name in a job file.
 	Name() string
+	// ReadsInPlace reports whether variables may have a Stored dtype.
+	ReadsInPlace() bool
 	// Write sets a variable from copies, one for each replica. For a variable that
-	// is not Local they are all the same tensor. The device keeps none of them.
+	// is not Local they are all the same tensor. The device keeps none of them, unless the variable has a Stored dtype.
+	// Then the tensor has that dtype, is written once, and must stay as it is until the device closes.
 	Write(v *graph.Variable, copies []*tensor.Tensor) error
 	// Read returns a new tensor with one replica's copy of a written variable.
 	Read(v *graph.Variable, replica int) (*tensor.Tensor, error)

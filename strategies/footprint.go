@@ -11,6 +11,8 @@ type Footprint struct {
 	Stored, Copied, Viewed float64
 	// Staging is the most that initializing or reading its value takes besides that value.
 	Staging float64
+	// Loaded is the starting value while the device copies it.
+	Loaded float64
 }
 
 // Footprint returns the memory of a variable.
@@ -18,6 +20,10 @@ func (s *Strategy) Footprint(v *Variable) Footprint {
 	wide := func(of tensor.Type) float64 { return float64(of.Shape.Size() * tensor.Float64.Size()) }
 	f := Footprint{Copied: float64(v.Bytes())}
 	f.Stored, f.Viewed = s.Device().Footprint(v.storage, s.config.Replicas)
+	if v.Stored() != 0 {
+		return f
+	}
+	f.Loaded = float64(v.Bytes())
 	if v.Local {
 		f.Copied *= float64(s.Replicas())
 		f.Viewed *= float64(s.config.Replicas)

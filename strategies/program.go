@@ -1,6 +1,7 @@
 package strategies
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/trainhost/trainhost/devices"
@@ -98,7 +99,11 @@ func (p *Program) RunInStep(ctx context.Context, batch, first int64) ([][]*tenso
 		tensor.View[int64](feed[sharedKeyInput].Data)[0] = p.strategy.randomKey(first, sharedReplica)
 	}
 	p.strategy.runs.Add(1)
-	return p.executable.Run(ctx, p.Feeds)
+	if err := p.strategy.checkFrozen(); err != nil {
+		return nil, err
+	}
+	outputs, err := p.executable.Run(ctx, p.Feeds)
+	return outputs, cmp.Or(p.strategy.checkFrozen(), err)
 }
 
 // randomKey has 53 bits, so that a device that computes in float64 holds it exactly.

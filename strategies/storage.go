@@ -38,8 +38,8 @@ func (s *Strategy) RestoreCopies(v *Variable, copies []*tensor.Tensor) error {
 	return s.Device().Write(v.storage, own(s, copies))
 }
 
-// Supply replaces the initializer of a variable that has not been used yet. load gives a tensor of its type, when the device
-// is ready to take it, so that a large model is never in memory twice.
+// Supply replaces the initializer of a variable that has not been used yet. load gives a tensor of its type, or of its Stored dtype,
+// when the device is ready to take it, so that a large model is never in memory twice.
 func (s *Strategy) Supply(v *Variable, load func() (*tensor.Tensor, error)) { v.supplier = load }
 
 // Copies returns one copy of a mirrored variable, or each replica's copy of a replica-local one.
@@ -65,7 +65,11 @@ func (s *Strategy) Peek(ctx context.Context, v *Variable) (*tensor.Tensor, error
 		return v.aggregate(v.restored), nil
 	}
 	if v.supplier != nil {
-		return v.supplier()
+		value, err := v.supplier()
+		if err != nil || value.DType == v.DType {
+			return value, err
+		}
+		return value.Cast(v.DType), nil
 	}
 	views, err := s.Views(ctx, v)
 	if err != nil {
@@ -159,7 +163,9 @@ func (s *Strategy) initialize(ctx context.Context) error {
 		}
 		v.recipe, v.restored, v.supplier = nil, nil, nil
 		s.initialized++
-		garbage += v.Bytes()
+		if v.Stored() == 0 {
+			garbage += v.Bytes()
+		}
 		if garbage > mostGarbage {
 			debug.FreeOSMemory()
 			garbage = 0

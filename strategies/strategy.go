@@ -68,6 +68,8 @@ type Strategy struct {
 	// plan says how a method's step goes over several batches.
 	plan roundPlan
 	runs atomic.Int64
+	// frozenCheck is nil until WatchFrozen.
+	frozenCheck func() error
 }
 
 // Runs counts the runs of all its programs. It can be called while one is running.

@@ -39,6 +39,9 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkUpdates(merged.Graph.Updates); err != nil {
+		return nil, err
+	}
 	g, err := simplify(merged.Graph)
 	if err != nil {
 		return nil, err
@@ -191,7 +194,7 @@ func (c *compiler) newBuffer(v *graph.Value) *buffer {
 
 func (c *compiler) variable(which merge.Copy) *buffer {
 	if c.variables[which] == nil {
-		c.variables[which] = &buffer{bytes: which.Variable.Bytes()}
+		c.variables[which] = &buffer{bytes: storedType(which.Variable).Bytes()}
 		c.assignStorage(c.variables[which], &storage{variable: which})
 	}
 	return c.variables[which]

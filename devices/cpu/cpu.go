@@ -18,6 +18,7 @@ import (
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/tensor/heap"
 )
 
 // maxThreads is far above the cores of any machine, and keeps a mistyped count from exhausting memory.
@@ -40,6 +41,8 @@ type device struct {
 	profile   bool
 	pool      *parallel.Pool
 	variables map[merge.Copy]memoryBlock
+	// storedBytes is the size of the variables that lie in their callers' memory.
+	storedBytes int
 	// arena holds the scratch and the intermediate values of whichever executable runs.
 	arena       memoryBlock
 	arenaNumber int // counts the arenas so far, from 1
@@ -80,6 +83,9 @@ func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 	if d.closed {
 		return errClosed
 	}
+	if v.Stored != 0 {
+		return d.keep(v, copies[0])
+	}
 	for _, value := range copies {
 		if !value.Type().Equal(v.Type) {
 			return fmt.Errorf("variable %q is %v, not %v", v.Name, v.Type, value.Type())
@@ -110,14 +116,21 @@ func (d *device) View(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tensor.Tensor{DType: v.DType, Shape: v.Shape, Data: storage}, nil
+	view := &tensor.Tensor{DType: storedType(v).DType, Shape: v.Shape, Data: storage}
+	if view.DType != v.DType {
+		return view.Cast(v.DType), nil
+	}
+	return view, nil
 }
 
 func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
 	if !v.Local {
 		replicas = 1
 	}
-	return float64(replicas) * float64(v.Bytes()), 0
+	if storedType(v).DType != v.DType {
+		viewed = float64(v.Bytes())
+	}
+	return float64(replicas) * float64(storedType(v).Bytes()), viewed
 }
 
 func (d *device) written(which merge.Copy) ([]byte, error) {
@@ -171,6 +184,7 @@ func (d *device) Close() error {
 	for _, block := range d.variables {
 		err = errors.Join(err, block.free())
 	}
-	d.variables, d.closed = nil, true
+	heap.AddMapped(-d.storedBytes)
+	d.variables, d.storedBytes, d.closed = nil, 0, true
 	return err
 }

@@ -3,6 +3,7 @@ package cpu
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/trainhost/trainhost/devices"
@@ -72,7 +73,15 @@ func (e *executable) Close() error {
 	return nil
 }
 
-func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.Tensor, error) {
+func (e *executable) Run(ctx context.Context, feeds []devices.Feed) (_ [][]*tensor.Tensor, err error) {
+	if e.device.storedBytes > 0 {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = e.device.explainFault(cause)
+			}
+		}()
+	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

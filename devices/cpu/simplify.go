@@ -22,6 +22,7 @@ var simplifyRules = []simplifyRule{
 	lower,
 	forOneResult(simplifyElementwise),
 	forOneResult(simplifyLayout),
+	forOneResult(castAfterView),
 }
 
 // forOneResult makes a rule of one that expects a node with inputs and a single result.
@@ -59,7 +60,10 @@ func simplify(g *graph.Graph) (*graph.Graph, error) {
 
 func (s *simplifier) add(n *graph.Node, in []*graph.Value) []*graph.Value {
 	if n.Body() != nil {
-		return s.Copy(n, in)
+		return s.Copy(passStored(n, in))
+	}
+	if v := n.Attrs.Variable(); v != nil && storedType(v).DType != v.DType {
+		return readStored(s.Copy, n, &graph.Value{Type: storedType(v)})
 	}
 	var draft merge.Draft
 	draft.Origin = n.Origin
@@ -69,6 +73,9 @@ func (s *simplifier) add(n *graph.Node, in []*graph.Value) []*graph.Value {
 		if results != nil && s.err == nil {
 			return draft.Commit(results, s.add)
 		}
+	}
+	if n.Op.Name == "dot" {
+		in = storedOperands(in)
 	}
 	return s.Copy(n, in)
 }

@@ -93,6 +93,9 @@ type Variable struct {
 	// Parts says which replica's device holds which rows of a centrally stored
 	// variable. When it is empty, every replica holds all of it.
 	Parts []Part
+	// Stored is set for a frozen variable that stays where its file is mapped, and is the dtype that it has there.
+	// Every value of that dtype is one of DType. No program updates such a variable.
+	Stored tensor.DType
 }
 
 // Part places rows [Begin, End) of a variable's first axis. A scalar counts as one row.

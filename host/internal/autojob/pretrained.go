@@ -19,7 +19,7 @@ const (
 	tuningSteps, fewestTuningSteps, mostTuningEpochs = 500, 50, 10
 	// Evaluating a large model is costly, and more rows than this tell little more.
 	mostTuningTestRows = 500
-	warmupShare     = 0.05
+	warmupShare        = 0.05
 )
 
 // tuning is a job for a pretrained model in the making.

@@ -59,6 +59,19 @@ func storedName(weights *safetensors.Set, variable, basePrefix string) string {
 	return names[at]
 }
 
+// StoredAs returns the dtype of a variable's tensor, if the weights are open and it is worth reading in place, and else 0.
+// Vectors are not: they are small, and would be converted in every step.
+func (m *Model) StoredAs(v *strategies.Variable, basePrefix string) tensor.DType {
+	if m.weights == nil || len(v.Shape) < 2 {
+		return 0
+	}
+	stored, err := m.weights.Type(storedName(m.weights, v.Name, basePrefix))
+	if err != nil { // Bind will say so
+		return 0
+	}
+	return stored.DType
+}
+
 // Binding says how the variables of an architecture get their values.
 type Binding struct {
 	Strategy   *strategies.Strategy
@@ -99,8 +112,14 @@ func (m *Model) Bind(ctx context.Context, b Binding, variables []*strategies.Var
 		if err := m.checkTensor(name, v); err != nil {
 			return Bound{}, m.blame(ctx, err)
 		}
-		b.Strategy.Supply(v, func() (*tensor.Tensor, error) { return readAs(weights, name, v.DType) })
+		b.Strategy.Supply(v, func() (*tensor.Tensor, error) {
+			if v.Stored() != 0 {
+				return weights.Map(name)
+			}
+			return readAs(weights, name, v.DType)
+		})
 	}
+	b.Strategy.WatchFrozen(weights.CheckMapped)
 	bound.Unused = slices.DeleteFunc(slices.Clone(weights.Names()), func(name string) bool { return used[name] })
 	return bound, nil
 }

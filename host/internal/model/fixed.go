@@ -1,8 +1,10 @@
 package model
 
 import (
+	"errors"
 	"strings"
 
+	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -17,6 +19,44 @@ func (m *Model) FixFrozen() {
 	for _, v := range m.modelVariables() {
 		v.Fixed = m.MayBeFixed(v) && !written[v.Name]
 	}
+}
+
+// settleStorage comes before a device compiles g. New variables that nothing trains stay in their files, unless a program writes them.
+func (m *Model) settleStorage(g *graph.Graph) error {
+	if m.config.StoredAs == nil {
+		return nil
+	}
+	strategy := m.config.Strategy
+	mustRecompile := false
+	for _, update := range g.Updates {
+		mustRecompile = mustRecompile || update.Variable.Stored != 0
+	}
+	for _, v := range strategy.Variables()[m.settled:] {
+		if m.MayBeFixed(v) {
+			strategy.Freeze(v, m.config.StoredAs(v))
+		}
+		m.settled++
+	}
+	for _, update := range g.Updates {
+		if update.Variable.Stored != 0 {
+			strategy.Thaw(strategy.Lookup(update.Variable.Name))
+		}
+	}
+	if !mustRecompile {
+		return nil
+	}
+	for _, p := range m.programs.recent {
+		next, err := p.Recomputing(p.recompute)
+		if err != nil {
+			return err
+		}
+		if err := p.Close(); err != nil {
+			return errors.Join(err, next.Close())
+		}
+		*p.Program = *next
+		p.memory.shared = memoryOf(next.Plan()).shared
+	}
+	return nil
 }
 
 // MayBeFixed holds for the variables of a pretrained model that the job does not train.

@@ -62,7 +62,7 @@ func (m *Model) footprint(use Use) footprint {
 	for _, v := range m.Variables() {
 		own := m.config.Strategy.Footprint(v)
 		f.variables += own.Stored
-		initializing = max(initializing, float64(v.Bytes())+own.Staging)
+		initializing = max(initializing, own.Loaded+own.Staging)
 		staging = max(staging, own.Staging)
 		if isCheckpointed(v) {
 			f.checkpoint += own.Copied

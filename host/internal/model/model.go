@@ -35,6 +35,8 @@ type Config struct {
 	// Memory, unless it is 0, is the most bytes that the job may take (--max-memory).
 	Memory int64
 	Logger *zap.Logger
+	// StoredAs, if set, returns the dtype in which a file offers a frozen variable to be read in place, or 0.
+	StoredAs func(*strategies.Variable) tensor.DType
 }
 
 // Model trains and evaluates one job. It is not safe for concurrent use.
@@ -59,6 +61,8 @@ type Model struct {
 	averages *averages
 	// inputs holds the scalars that all programs are fed.
 	inputs hostInputs
+	// settled counts the variables, from the first, whose storage has been decided.
+	settled int
 	// noiseSeed decides the random numbers of inference.
 	noiseSeed int64
 

@@ -87,6 +87,9 @@ func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Si
 		if err != nil {
 			return nil, err
 		}
+		if err := m.settleStorage(blocked.Graph()); err != nil {
+			return nil, err
+		}
 		return blocked, m.admit(&size, rows, blocked.Graph())
 	})
 	if err != nil {

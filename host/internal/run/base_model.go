@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
@@ -15,6 +16,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -94,6 +96,25 @@ func (p *platform) tokens(ctx context.Context, spec *job.Job) (*data.Tokens, err
 		return nil, nil
 	}
 	return p.base.Tokens(ctx, p.architecture(spec), spec.Model[0].Options)
+}
+
+// storedAs returns the model's Config.StoredAs.
+func (p *platform) storedAs(spec *job.Job) func(*strategies.Variable) tensor.DType {
+	if p.base == nil {
+		return nil
+	}
+	prefix := p.architecture(spec).BasePrefix
+	return func(v *strategies.Variable) tensor.DType { return p.base.StoredAs(v, prefix) }
+}
+
+// openFrozenWeights comes before compiling, since the programs read frozen weights in the dtypes that the checkpoint has.
+func (p *platform) openFrozenWeights(ctx context.Context, spec *job.Job) error {
+	freezes := func(group job.Group) bool { return group.Trainable != nil && !*group.Trainable }
+	if p.base == nil || (spec.Pretrained.Lora == nil && !slices.ContainsFunc(spec.Optimizer.Groups, freezes)) {
+		return nil
+	}
+	_, err := p.base.Weights(ctx)
+	return err
 }
 
 // bindBaseWeights gives some of the engine's variables the checkpoint's values.

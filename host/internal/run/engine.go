@@ -30,6 +30,7 @@ func newEngine(spec *job.Job, encoding *data.Encoding, p *platform) (*engine, er
 		Limits:          p.limits.trace(),
 		Memory:          p.limits.JobMemory,
 		Logger:          p.logger,
+		StoredAs:        p.storedAs(spec),
 	})
 	if err != nil {
 		return nil, err

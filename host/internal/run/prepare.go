@@ -83,6 +83,9 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 		return nil, err
 	}
 
+	if err := platform.openFrozenWeights(ctx, spec); err != nil {
+		return nil, err
+	}
 	engine, err := newEngine(spec, splits.encoding, platform)
 	if err != nil {
 		return nil, err

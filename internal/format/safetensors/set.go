@@ -123,13 +123,23 @@ func (s *Set) Read(name string) (*tensor.Tensor, error) {
 }
 
 // Map returns a tensor whose Data is the file's own pages. Writing to it, or reading it after Close, is a crash.
-// It is aligned for its dtype, and no further. A tensor that cannot be mapped, such as an unaligned one, is read instead.
+// It need not be aligned for its dtype where the processor does not mind. A tensor that cannot be mapped is read instead.
 func (s *Set) Map(name string) (*tensor.Tensor, error) {
 	t, err := s.find(name)
 	if err != nil {
 		return nil, err
 	}
 	return t.shard.view(t.entry)
+}
+
+// CheckMapped fails if a file that Map has given pages of has been written or cut short since it was opened.
+func (s *Set) CheckMapped() error {
+	for _, shard := range s.shards {
+		if err := shard.checkMapped(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Set) find(name string) (located, error) {

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -100,7 +99,7 @@ func TestTheDigestOfOneFileIsItsSHA256(t *testing.T) {
 	}
 }
 
-func TestMapSharesTheFileUnlessATensorIsUnaligned(t *testing.T) {
+func TestMapSharesTheFileWhereTheProcessorCanReadIt(t *testing.T) {
 	for padding := range 4 {
 		header := `{"a":{"dtype":"F32","shape":[1],"data_offsets":[0,4]},"b":{"dtype":"BOOL","shape":[],"data_offsets":[4,5]}}`
 		header += strings.Repeat(" ", padding)
@@ -109,10 +108,10 @@ func TestMapSharesTheFileUnlessATensorIsUnaligned(t *testing.T) {
 		check(t, err)
 		other, err := set.Map("a")
 		check(t, err)
-		if one.At(0) != 1.5 || uintptr(unsafe.Pointer(&one.Data[0]))%4 != 0 {
+		if one.At(0) != 1.5 {
 			t.Errorf("padding %d: got %v at %p", padding, one.At(0), one.Data)
 		}
-		if isShared := &one.Data[0] == &other.Data[0]; isShared != (len(header)%4 == 0) {
+		if isShared := &one.Data[0] == &other.Data[0]; isShared != (len(header)%4 == 0 || runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64") {
 			t.Errorf("after a header of %d bytes, sharing is %v", len(header), isShared)
 		}
 		if flag, err := set.Map("b"); err != nil || flag.At(0) != 1 {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime"
 	"sync"
 
 	"github.com/edsrzf/mmap-go"
@@ -85,10 +86,13 @@ func (s *shard) read(e entry) (*tensor.Tensor, error) {
 	return t, s.checkUnchanged()
 }
 
+// readsUnaligned holds for processors that load a number from any address. Many published files have a header of an odd length.
+const readsUnaligned = runtime.GOARCH == "amd64" || runtime.GOARCH == "arm64"
+
 func (s *shard) view(e entry) (*tensor.Tensor, error) {
 	// A mapping starts on a page, so the offset decides the alignment. Booleans are tidied, which writes to them.
 	isAligned := e.begin%int64(e.typ.DType.Size()) == 0
-	if !isAligned || e.typ.DType == tensor.Bool || e.begin == e.end {
+	if (!isAligned && !readsUnaligned) || e.typ.DType == tensor.Bool || e.begin == e.end {
 		return s.read(e)
 	}
 	if err := s.checkUnchanged(); err != nil {
@@ -108,6 +112,15 @@ func (s *shard) mapping() (_ []byte, err error) {
 		s.mapped, err = mmap.MapRegion(s.file, int(s.seen.Size()), mmap.RDONLY, 0, 0)
 	}
 	return s.mapped, err
+}
+
+func (s *shard) checkMapped() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.mapped == nil {
+		return nil
+	}
+	return s.checkUnchanged()
 }
 
 func (s *shard) knowDigest(digest string) {

@@ -12,7 +12,9 @@ type productKey struct {
 	op      *graph.Op
 	dtype   tensor.DType
 	product graph.Product
-	window  graph.Window
+	// operands differ from dtype where a product converts a frozen weight.
+	operands [2]tensor.DType
+	window   graph.Window
 	// weights is the operand that has no rows. It is nil where the rows are summed over.
 	weights, bias *graph.Value
 	accumulates   bool
@@ -36,6 +38,7 @@ func keyOf(n *graph.Node) (key productKey, ok bool) {
 	}
 	key.op, key.dtype, key.window = n.Op, n.Outputs[0].DType, graph.WindowOf(n)
 	key.window.Batch = 0
+	key.operands = [2]tensor.DType{n.Inputs[0].DType, n.Inputs[1].DType}
 	return key, true
 }
 

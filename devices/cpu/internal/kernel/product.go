@@ -50,6 +50,7 @@ func matmulGeometry(g *fuse.Group) product.MatMulGeometry {
 	geometry := product.MatMulGeometry{
 		DType: g.Nodes[0].Outputs[0].DType, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
 		TransposeA: p.TransposeA, TransposeB: p.TransposeB, Bias: g.Bias != nil, Accumulate: g.Residuals != nil,
+		AType: g.Nodes[0].Inputs[0].DType, BType: g.Nodes[0].Inputs[1].DType,
 	}
 	for _, n := range g.Nodes {
 		switch shard := graph.ProductOf(n); g.Kind {

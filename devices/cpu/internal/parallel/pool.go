@@ -3,6 +3,7 @@ package parallel
 
 import (
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 )
@@ -15,6 +16,12 @@ type Job interface {
 	Do(task, worker int)
 }
 
+// Fault is what a read of a bad address panics with, under debug.SetPanicOnFault. Run passes that of any task on to its caller.
+type Fault interface {
+	runtime.Error
+	Addr() uintptr
+}
+
 // Pool is a set of workers. Its methods are safe to call concurrently; Runs take turns.
 type Pool struct {
 	threads int
@@ -22,6 +29,7 @@ type Pool struct {
 	workers []worker // the first is whoever calls Run
 	exited  sync.WaitGroup
 	job     Job
+	fault   atomic.Pointer[Fault]
 
 	_          cacheLine
 	round      atomic.Int64 // counts dispatches; closed after Close
@@ -103,9 +111,13 @@ func (p *Pool) Run(tasks int, job Job) {
 	p.drain(0)
 	p.workers[0].await(func() bool { return p.unfinished.Load() == 0 }, func() { p.giveWay(0) })
 	p.job = nil
+	if p.fault.Load() != nil {
+		panic(*p.fault.Swap(nil))
+	}
 }
 
 func (p *Pool) serve(id int) {
+	debug.SetPanicOnFault(true)
 	var seen int64
 	for {
 		p.workers[id].await(func() bool { return p.round.Load() != seen }, func() { p.giveWay(id) })
@@ -150,12 +162,26 @@ func (p *Pool) drain(id int) bool {
 		share := &p.workers[(id+i)%len(p.workers)]
 		for left := share.unclaimed.Load(); left > 0; left = share.unclaimed.Load() {
 			if share.unclaimed.CompareAndSwap(left, left-1) {
-				p.job.Do(share.end-int(left), id)
+				p.do(share.end-int(left), id)
 				finished++
 			}
 		}
 	}
 	return finished > 0 && p.unfinished.Add(-finished) == 0
+}
+
+// do keeps a fault until all workers have let go of the job's memory.
+func (p *Pool) do(task, worker int) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case Fault:
+			p.fault.Store(new(cause))
+		default:
+			panic(cause)
+		}
+	}()
+	p.job.Do(task, worker)
 }
 
 // flushDenormals pins the goroutine first, because the mode belongs to the thread.

@@ -1,6 +1,7 @@
 package product
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,9 @@ type MatMulGeometry struct {
 	TransposeA bool // a is stored as [Batch, K, M]
 	TransposeB bool // b is stored as [Batch, N, K]
 
+	// AType and BType, if set, are what the operands are stored as. Their elements are converted to DType as they are read.
+	AType, BType tensor.DType
+
 	// MShards, if set, replaces M by the sizes of several shards. Each has its own a and
 	// out, and all share b.
 	MShards []int
@@ -43,8 +47,11 @@ type matmulPlan struct {
 
 // NewMatMul plans a product for an available level and a pool of that many threads.
 func NewMatMul(g MatMulGeometry, level isa.Level, threads int) (Plan, error) {
-	if g.DType != tensor.Float32 && !g.DType.IsHalf() {
-		return nil, fmt.Errorf("matmul: no kernel for %v; use float32, float16 or bfloat16", g.DType)
+	g.AType, g.BType = cmp.Or(g.AType, g.DType), cmp.Or(g.BType, g.DType)
+	for _, dtype := range []tensor.DType{g.DType, g.AType, g.BType} {
+		if dtype != tensor.Float32 && !dtype.IsHalf() {
+			return nil, fmt.Errorf("matmul: no kernel for %v; use float32, float16 or bfloat16", dtype)
+		}
 	}
 	if len(g.MShards) > 0 && len(g.KShards) > 0 {
 		return nil, errors.New("matmul: both M and K are sharded; shard only one")
@@ -58,16 +65,16 @@ func NewMatMul(g MatMulGeometry, level isa.Level, threads int) (Plan, error) {
 	p := &matmulPlan{name: "matmul/" + level.String()}
 	p.job.plan(g, micro.For(level), max(threads, 1))
 
-	size, biasBytes := g.Batch*g.DType.Size(), 0
-	a := micro.Sharded("a", g.MShards, g.K*size)
+	size := func(dtype tensor.DType) int { return g.Batch * dtype.Size() }
+	a, biasBytes := micro.Sharded("a", g.MShards, g.K*size(g.AType)), 0
 	if splitK {
-		a = micro.Sharded("a", g.KShards, g.M*size)
+		a = micro.Sharded("a", g.KShards, g.M*size(g.AType))
 	}
 	if g.Bias {
 		biasBytes = g.N * g.DType.Size()
 	}
 	p.signature = micro.Signature{
-		micro.Sharded("out", g.MShards, g.N*size), a, micro.Sharded("b", g.KShards, g.N*size),
+		micro.Sharded("out", g.MShards, g.N*size(g.DType)), a, micro.Sharded("b", g.KShards, g.N*size(g.BType)),
 		micro.Single("bias", biasBytes), micro.Single("scratch", p.ScratchBytes()),
 	}
 	return p, nil

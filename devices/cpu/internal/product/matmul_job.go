@@ -19,6 +19,7 @@ type matmulJob struct {
 
 	arena                  micro.Arena
 	stagedA, packedB, sums micro.Region
+	halves                 micro.Region // for rounding
 
 	// Set during a Run.
 	out, a, b [][]byte
@@ -29,8 +30,8 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
 	*j = matmulJob{MatMulGeometry: g, kernels: kernels, threads: threads, blocking: chooseBlocks(&g, kernels, threads)}
 	j.arena.Workers = threads
 	ragged := g.N%kernels.Lanes() != 0
-	j.stageA = g.DType.IsHalf() || g.TransposeA
-	j.packB = g.DType.IsHalf() || g.TransposeB || ragged || j.paysToPack()
+	j.stageA = g.DType.IsHalf() || g.AType.IsHalf() || g.TransposeA
+	j.packB = g.DType.IsHalf() || g.BType.IsHalf() || g.TransposeB || ragged || j.paysToPack()
 	j.stageOut = g.DType.IsHalf() || g.Bias || ragged
 	if j.stageA {
 		j.aStride = micro.Stagger(j.depth)
@@ -38,6 +39,9 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
 	}
 	if j.packB {
 		j.packedB = j.arena.Private(j.depth * j.columns)
+	}
+	if j.rounds(g.AType) || j.rounds(g.BType) {
+		j.halves = j.arena.Private(roundedAtOnce / 2)
 	}
 	outStride := g.N
 	if j.stageOut {

@@ -1,6 +1,9 @@
 package product
 
-import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
 
 // window is the part of an operand that a block uses, as it is stored.
 type window struct {
@@ -9,25 +12,25 @@ type window struct {
 }
 
 // windowOf cuts a window from one of the height by width matrices in data.
-func (j *matmulJob) windowOf(data []byte, batch, height, width int, down, across piece, transposed bool) window {
+func windowOf(data []byte, dtype tensor.DType, batch, height, width int, down, across piece, transposed bool) window {
 	if transposed {
 		height, width, down, across = width, height, across, down
 	}
-	m := micro.Matrix{Data: data, DType: j.DType, Stride: width}
+	m := micro.Matrix{Data: data, DType: dtype, Stride: width}
 	return window{m.At(batch*height+down.start, across.start), down.size, across.size}
 }
 
 func (j *matmulJob) outAt(b *matmulBlock, rows piece) window {
-	return j.windowOf(j.out[rows.shard], b.batch, j.MShards[rows.shard], j.N, rows, b.columns, false)
+	return windowOf(j.out[rows.shard], j.DType, b.batch, j.MShards[rows.shard], j.N, rows, b.columns, false)
 }
 
 func (j *matmulJob) aAt(b *matmulBlock, rows, inner piece) window {
 	data := j.a[rows.shard+inner.shard] // one of the two is 0
-	return j.windowOf(data, b.batch, j.MShards[rows.shard], j.KShards[inner.shard], rows, inner, j.TransposeA)
+	return windowOf(data, j.AType, b.batch, j.MShards[rows.shard], j.KShards[inner.shard], rows, inner, j.TransposeA)
 }
 
 func (j *matmulJob) bAt(b *matmulBlock, inner piece) window {
-	return j.windowOf(j.b[inner.shard], b.batch, j.KShards[inner.shard], j.N, inner, b.columns, j.TransposeB)
+	return windowOf(j.b[inner.shard], j.BType, b.batch, j.KShards[inner.shard], j.N, inner, b.columns, j.TransposeB)
 }
 
 func (j *matmulJob) loadA(p *micro.Product, a window, worker int) {
@@ -40,6 +43,9 @@ func (j *matmulJob) loadA(p *micro.Product, a window, worker int) {
 		j.kernels.Transpose(staged, a.Matrix, a.rows, a.columns)
 	} else {
 		j.kernels.Copy(staged, a.Matrix, a.rows, a.columns)
+	}
+	if j.rounds(j.AType) {
+		j.round(p.A, worker)
 	}
 }
 
@@ -56,5 +62,26 @@ func (j *matmulJob) loadB(p *micro.Product, b window, worker int) {
 		} else {
 			j.kernels.Copy(panel, b.At(0, c), p.Depth, width)
 		}
+		if j.rounds(j.BType) {
+			j.round(p.B[c*p.Depth:][:p.PanelStep], worker)
+		}
+	}
+}
+
+// rounds reports whether an operand of that dtype loses bits on its way to the product's.
+func (g *MatMulGeometry) rounds(stored tensor.DType) bool {
+	return g.DType.IsHalf() && stored != g.DType
+}
+
+const roundedAtOnce = 1024
+
+// round leaves in staged values what the product's dtype keeps of them.
+func (j *matmulJob) round(values []float32, worker int) {
+	halves := micro.Floats(j.halves.For(worker), 0)
+	halves.DType = j.DType
+	for ; len(values) > 0; values = values[min(roundedAtOnce, len(values)):] {
+		floats, count := micro.Floats(values, 0), min(roundedAtOnce, len(values))
+		j.kernels.Copy(halves, floats, 1, count)
+		j.kernels.Copy(floats, halves, 1, count)
 	}
 }
