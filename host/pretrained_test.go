@@ -14,6 +14,7 @@ import (
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/test/tinymodel"
+	"github.com/trainhost/trainhost/internal/test/tokenizertest"
 )
 
 var sentences = []string{
@@ -181,6 +182,24 @@ func TestWeightsLoadUnderTheNamesAndTypesThatCheckpointsUse(t *testing.T) {
 	expectSameRun(t, tune(t, tiny.Write(t), rows, "train.steps=1").Dir, want.Dir)
 }
 
+func TestAChatWithToolsGetsTheirTemplateAlsoFromTheRunAndItsExport(t *testing.T) {
+	tiny := tinymodel.Llama()
+	tiny.Files["chat_template.jinja"] = []byte(tokenizertest.ChatTemplate)
+	model := tiny.Write(t)
+	folder := filepath.Join(model, "additional_chat_templates")
+	must(t, os.Mkdir(folder, 0o777))
+	must(t, os.WriteFile(filepath.Join(folder, "tool_use.jinja"), []byte(`{{ raise_exception('with a ' + tools[0].name) }}`), 0o666))
+	const messages = `"messages": [{"role": "user", "content": "hello"}, {"role": "assistant", "content": "yes"}]`
+	withTools := textFile(t, "tools.jsonl", `{"tools": [{"name": "hammer"}], `+messages+"}")
+
+	run := openRun(t, tune(t, model, textFile(t, "rows.jsonl", "{"+messages+"}"), "train.steps=0"))
+	_, err := run.Evaluate(t.Context(), withTools)
+	expectError(t, err, "with a hammer")
+	exported := filepath.Join(t.TempDir(), "exported")
+	must(t, run.Export(t.Context(), exported, host.ExportOptions{Format: "hf"}))
+	expectRefused(t, tuningJob(t, exported, withTools), "with a hammer")
+}
+
 func TestAPretrainedModelThatCannotBeRightIsRefused(t *testing.T) {
 	model, rows := tinymodel.Llama().Write(t), plainTexts(t)
 	for set, want := range map[string]string{
@@ -198,6 +217,9 @@ func TestAPretrainedModelThatCannotBeRightIsRefused(t *testing.T) {
 	} {
 		expectRefused(t, tuningJob(t, model, rows, set), want)
 	}
+	bloated := tinymodel.Llama()
+	bloated.Files["generation_config.json"] = []byte("{}" + strings.Repeat(" ", 16<<20))
+	expectRefused(t, tuningJob(t, bloated.Write(t), rows), "larger than the limit of 16 MiB")
 	for from, want := range map[string]string{model: "outside", "hf:some/model": "cannot use the hub"} {
 		_, err := host.Train(t.Context(), tuningJob(t, from, rows), host.Options{Dir: t.TempDir(), Root: filepath.Dir(rows)})
 		wantJobError(t, err, want)

@@ -18,28 +18,39 @@ const (
 	configFile        = "tokenizer_config.json"
 	specialTokensFile = "special_tokens_map.json"
 	addedTokensFile   = "added_tokens.json"
-	chatTemplateFile  = "chat_template.jinja"
 	modelConfigFile   = "config.json"
 	wordListFile      = "vocab.txt"
 	vocabularyFile    = "vocab.json"
 	mergesFile        = "merges.txt"
 )
 
+// The files of chat templates, which take the place of those in tokenizer_config.json.
+const (
+	ChatTemplateFile = "chat_template.jinja"
+	// ToolTemplateFile is in toolTemplateFolder in a model, and beside the others in what Read returns.
+	ToolTemplateFile   = "tool_use.jinja"
+	toolTemplateFolder = "additional_chat_templates/"
+)
+
 // Files lists the files of a model that Load may read.
 var Files = []string{
-	tokenizerFile, configFile, specialTokensFile, addedTokensFile, chatTemplateFile, modelConfigFile,
+	tokenizerFile, configFile, specialTokensFile, addedTokensFile, ChatTemplateFile, ToolTemplateFile, modelConfigFile,
 	wordListFile, vocabularyFile, mergesFile,
 }
 
-// Read gathers the files for Load, and skips those that tokenizer.json makes needless.
+// Read gathers the files for Load, and skips those that are needless.
 // The error of read for a file that the model lacks must match fs.ErrNotExist.
 func Read(read func(name string) ([]byte, error)) (map[string][]byte, error) {
 	files := fileSet{}
 	for _, name := range Files {
-		if holdsVocabulary(name) && files.has(tokenizerFile) {
+		if files.makeNeedless(name) {
 			continue
 		}
-		data, err := read(name)
+		path := name
+		if name == ToolTemplateFile {
+			path = toolTemplateFolder + name
+		}
+		data, err := read(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -63,7 +74,7 @@ func checkFiles(given map[string][]byte) (fileSet, error) {
 	files := fileSet{}
 	for _, name := range Files {
 		data, ok := given[name]
-		if !ok || holdsVocabulary(name) && files.has(tokenizerFile) {
+		if !ok || files.makeNeedless(name) {
 			continue
 		}
 		limit := maxSettingsSize
@@ -86,6 +97,19 @@ func checkFiles(given map[string][]byte) (fileSet, error) {
 func (f fileSet) has(name string) bool {
 	_, ok := f[name]
 	return ok
+}
+
+// makeNeedless takes the files that come before name in Files.
+func (f fileSet) makeNeedless(name string) bool {
+	if name == ToolTemplateFile {
+		return !f.has(ChatTemplateFile)
+	}
+	return holdsVocabulary(name) && f.has(tokenizerFile)
+}
+
+// text returns a file as Python reads it, with its line ends made \n.
+func (f fileSet) text(name string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(f[name]))
 }
 
 var errNotObject = errors.New("it is not a JSON object")

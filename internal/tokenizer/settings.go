@@ -86,10 +86,8 @@ func readSettings(files fileSet, fromFile []addedToken) (*settings, error) {
 			return nil, err
 		}
 	}
-	if files.has(chatTemplateFile) {
-		// Python reads a text file with its line ends made \n.
-		text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(files[chatTemplateFile]))
-		s.ChatTemplates = chatTemplates{"default": text}
+	if files.has(ChatTemplateFile) {
+		s.ChatTemplates = chatTemplates{"default": files.text(ChatTemplateFile), "tool_use": files.text(ToolTemplateFile)}
 	}
 	if s.TruncationSide != "" && s.TruncationSide != "left" && s.TruncationSide != "right" {
 		return nil, fmt.Errorf("%s: truncation_side is %.40q; make it left or right", configFile, s.TruncationSide)

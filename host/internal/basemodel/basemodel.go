@@ -1,7 +1,7 @@
 // Package basemodel opens the published model that a job names under `pretrained`: its configuration, its tokenizer and its weights.
 //
 // It knows the conventions of transformers' folders, and no architecture. tokens.go tells package data how text becomes
-// tokens, and weights.go finds each variable's tensor.
+// tokens, templates.go renders chats, and weights.go finds each variable's tensor.
 package basemodel
 
 import (
@@ -13,7 +13,6 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/trainhost/trainhost/host/internal/chat"
 	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
@@ -22,6 +21,9 @@ import (
 
 // GenerationFile says at which tokens a generated text ends.
 const GenerationFile = "generation_config.json"
+
+// mostSettingsBytes bounds a JSON file that is decoded whole, which can take a hundred times its size. Real ones have up to 2 MiB.
+const mostSettingsBytes = 16 << 20
 
 // FileNames lists all that Model.Files can hold.
 var FileNames = slices.Compact(slices.Sorted(slices.Values(append([]string{hub.ConfigFile, GenerationFile}, tokenizer.Files...))))
@@ -35,11 +37,11 @@ type Model struct {
 	spec    *job.Pretrained
 	options hub.Options
 	// config is config.json with the job's changes.
-	config map[string]any
+	config    map[string]any
+	templates chatTemplates
 	// These are nil until they are needed.
 	repository *hub.Repository
 	weights    *safetensors.Set
-	template   *chat.Template
 }
 
 // Open takes the files that a run has kept, or with nil fetches them and pins the revision in spec. It configures spec.
@@ -78,6 +80,7 @@ func (m *Model) load(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("%s: %w", m.spec.From, err)
 	}
+	m.templates.readFrom(m.Tokenizer)
 	return nil
 }
 
@@ -126,6 +129,10 @@ func (m *Model) Decode(file string) (map[string]any, error) {
 	if m.Files[file] == nil {
 		return nil, fmt.Errorf("%s is missing", m.nameOf(file))
 	}
+	if len(m.Files[file]) > mostSettingsBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; check that this is the model that you meant",
+			m.nameOf(file), mostSettingsBytes>>20)
+	}
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(m.Files[file], []byte("\uFEFF"))))
 	decoder.UseNumber()
 	var object map[string]any
@@ -149,7 +156,7 @@ func (m *Model) checkConfig() error {
 	return nil
 }
 
-// Close releases the weights' files, and the chat template. No variable may use the weights afterwards. A nil Model has nothing to close.
+// Close releases the weights' files, and the chat templates. No variable may use the weights afterwards. A nil Model has nothing to close.
 func (m *Model) Close() {
 	if m == nil {
 		return
@@ -157,7 +164,5 @@ func (m *Model) Close() {
 	if m.weights != nil {
 		_ = m.weights.Close()
 	}
-	if m.template != nil {
-		m.template.Close()
-	}
+	m.templates.close()
 }

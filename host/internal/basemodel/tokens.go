@@ -2,15 +2,12 @@ package basemodel
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/chat"
 	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/internal/data"
@@ -18,16 +15,16 @@ import (
 )
 
 // mostLabels bounds the classes that a config.json can claim.
-const mostLabels = 1 << 24
+const mostLabels = 1 << 20
 
-// Tokens says how text becomes this model's input. options are those of its bound architecture. Call it once.
+// Tokens says how text becomes this model's input. options are those of its bound architecture.
 func (m *Model) Tokens(ctx context.Context, architecture plugin.Component, options job.Options) (*data.Tokens, error) {
 	tokens := &data.Tokens{Task: m.spec.Task, Tokenizer: m.Tokenizer, MaxPositions: architecture.MaxPositions(options)}
 	if size, ok := options["vocab_size"].(int64); ok {
 		tokens.Vocabulary = int(size)
 	}
-	if template, _ := m.Tokenizer.ChatTemplate(); template != "" {
-		tokens.Render = m.renderer()
+	if m.templates.usual.source != "" {
+		tokens.Render = m.templates.render
 	}
 	var err error
 	tokens.Stops, err = m.stops()
@@ -38,22 +35,6 @@ func (m *Model) Tokens(ctx context.Context, architecture plugin.Component, optio
 		return nil, m.blame(ctx, err)
 	}
 	return tokens, nil
-}
-
-// renderer loads the chat template when it is first called, since most data has no chats.
-func (m *Model) renderer() func(context.Context, json.RawMessage, bool) (string, error) {
-	var once sync.Once
-	var err error
-	return func(ctx context.Context, conversation json.RawMessage, addGenerationPrompt bool) (string, error) {
-		once.Do(func() {
-			template, variables := m.Tokenizer.ChatTemplate()
-			m.template, err = chat.Open(ctx, template, variables)
-		})
-		if err != nil {
-			return "", err
-		}
-		return m.template.Render(ctx, conversation, addGenerationPrompt)
-	}
 }
 
 // stops returns the ids that end a generated text: the tokenizer's, and those of generation_config.json or else config.json.

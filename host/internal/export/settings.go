@@ -66,6 +66,13 @@ func (m *Model) newFolder(changes object) *folder {
 		}
 	}
 	words := m.Base.Tokenizer
+	if m.Base.Files[tokenizer.ToolTemplateFile] != nil {
+		// As a file it would need a folder of its own. transformers also reads a list, if there is no file of a template.
+		delete(f.contents, tokenizer.ChatTemplateFile)
+		delete(f.contents, tokenizer.ToolTemplateFile)
+		usual, _ := words.ChatTemplate()
+		changes["chat_template"] = []object{{"name": "default", "template": usual}, {"name": "tool_use", "template": words.ToolTemplate()}}
+	}
 	own, hasOwn := words.Pad()
 	if pad, isNeeded := m.padding(); isNeeded && words.IsSpecial(pad) && (!hasOwn || own != pad) {
 		changes["pad_token"] = words.Token(pad)
