@@ -111,6 +111,16 @@ func TestEachReplyCountsUpToItsEndBehindItsOwnPrompt(t *testing.T) {
 	}
 }
 
+func TestDecodingArgumentsKeepsTheOrderOfKeys(t *testing.T) {
+	calls := `[{"type": "f", "function" : {"name": "{}", "arguments" : "{\"z\": 1, \"a\": 2}" , "b": 3}, "id": 4},
+		{"function": {"name": "c", "arguments": "no JSON"}}, {"function": "d"}, null]`
+	const want = `[{"type":"f","function":{"name":"{}","arguments":{"z":1,"a":2},"b":3},"id":4},` +
+		`{"function":{"name":"c","arguments":"no JSON"}},{"function":"d"},null]`
+	if got := string(decodeArguments(json.RawMessage(calls))); got != want {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAChatHasOnlyTheBOSThatItsTemplateWrites(t *testing.T) {
 	j := newTextJob(t, CausalLM, tokenizertest.ByteFallback(), "a.jsonl", chatOf("user", "b", "assistant", "c"))
 	j.Tokens.Render = chatFormat{start: "<s>", end: "</s>"}.render

@@ -114,6 +114,11 @@ func (f TextFields) isValid() bool {
 	}[f.Form]
 }
 
+// mayBeChats reports whether any row goes through the chat template, as one whose prompt is a list of messages does too.
+func (f TextFields) mayBeChats(records *source.Records) bool {
+	return f.Chat || f.Form == Chats || len(f.Prompt) == 1 && records.Field(f.Prompt[0]).Lists > 0
+}
+
 // String returns the form, and the fields as a job would state them.
 func (f TextFields) String() string {
 	var keys []string
@@ -141,7 +146,7 @@ func (f TextFields) inform(records *source.Records, config job.Data, inform func
 		return
 	}
 	used := f.names()
-	if f.Chat || f.Form == Chats {
+	if f.mayBeChats(records) {
 		used = append(used, systemField, toolsField)
 	}
 	unused := namesOfFields(otherFields(records, used...))

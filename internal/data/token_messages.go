@@ -1,6 +1,7 @@
 package data
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -97,26 +98,48 @@ func parseMessage(keys map[string]json.RawMessage) (message, error) {
 }
 
 // decodeArguments gives templates the object that they expect, where OpenAI's format has a call's arguments as JSON in a string.
+// All keys keep their order, since a template may write a call whole, and the model would learn to name the function last.
 func decodeArguments(calls json.RawMessage) json.RawMessage {
-	var list []map[string]json.RawMessage
+	var list []json.RawMessage
 	if json.Unmarshal(calls, &list) != nil {
 		return calls
 	}
-	isChanged := false
-	for _, call := range list {
-		var function map[string]json.RawMessage
-		var arguments string
-		isText := json.Unmarshal(call["function"], &function) == nil && json.Unmarshal(function["arguments"], &arguments) == nil
-		if isText && json.Valid([]byte(arguments)) {
-			function["arguments"] = json.RawMessage(arguments)
-			call["function"], _ = json.Marshal(function) // of valid JSON
-			isChanged = true
+	for i, call := range list {
+		list[i] = changeMember(call, "function", func(function json.RawMessage) json.RawMessage {
+			return changeMember(function, "arguments", unquoteJSON)
+		})
+	}
+	calls, _ = json.Marshal(list) // of valid JSON
+	return calls
+}
+
+// unquoteJSON returns the JSON that a string holds, and any other value as it is.
+func unquoteJSON(value json.RawMessage) json.RawMessage {
+	var text string
+	if json.Unmarshal(value, &text) != nil || !json.Valid([]byte(text)) {
+		return value
+	}
+	return json.RawMessage(text)
+}
+
+// changeMember takes valid JSON. It changes nothing unless that is an object with the key.
+func changeMember(object json.RawMessage, key string, change func(json.RawMessage) json.RawMessage) json.RawMessage {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return object
+	}
+	for decoder.More() {
+		name, _ := decoder.Token()
+		var value json.RawMessage
+		if decoder.Decode(&value) != nil {
+			break
+		}
+		if name == key {
+			end := int(decoder.InputOffset())
+			return slices.Concat(object[:end-len(value)], change(value), object[end:])
 		}
 	}
-	if isChanged { // otherwise the keys keep their order
-		calls, _ = json.Marshal(list)
-	}
-	return calls
+	return object
 }
 
 // parseContent takes a string, or a list of parts that are text.

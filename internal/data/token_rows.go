@@ -116,8 +116,17 @@ func (e *Encoding) newRowMaker(records *source.Records, r request, inform func(f
 	m := &rowMaker{Tokens: r.Tokens, records: records, fields: fields, maxLength: e.Text.MaxLength, byName: map[string]*source.Field{}}
 	m.holdsOut = r.training && e.HeldOut != nil
 	m.keepsEmptyTexts = r.training && !r.config.Shuffle
-	for _, name := range append(fields.names(), systemField, toolsField) {
+	for _, name := range fields.names() {
 		m.byName[name] = records.Field(name)
+	}
+	for _, name := range []string{systemField, toolsField} {
+		if records.Field(name) == nil || !fields.mayBeChats(records) {
+			continue
+		}
+		m.byName[name], err = fieldOf(records, name)
+		if err != nil {
+			return nil, err
+		}
 	}
 	if m.Task == Classification {
 		if !r.predicts {

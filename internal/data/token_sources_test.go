@@ -106,6 +106,13 @@ func TestChatsFromParquetAndCSV(t *testing.T) {
 	j.TextRows.Text = "image"
 	j.expectError(`the field "image" holds bytes`)
 
+	type withTools struct {
+		Messages []message `parquet:"messages,list"`
+		Tools    []byte    `parquet:"tools"`
+	}
+	part = asParquet(t, []withTools{{[]message{{"user", "b"}, {"assistant", "c"}}, []byte{255}}})
+	causalJob(t, "a.parquet", string(part)).expectError(`the field "tools" holds bytes`)
+
 	cell := `"[{""role"": ""user"", ""content"": ""b""}, {""role"": ""assistant"", ""content"": ""c""}]"`
 	causalJob(t, "a.csv", "messages\n"+cell+"\n").expectRows(want)
 }
