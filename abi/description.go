@@ -47,6 +47,7 @@ const (
 	HookUpdate            = "update"
 	HookStep              = "step"
 	HookEvaluationWeights = "evaluation_weights"
+	HookGGUF              = "gguf"
 	HookKernel            = "kernel"
 )
 

@@ -47,7 +47,7 @@ func RegisterArchitecture(modelType string, architecture Architecture, info Info
 		}
 		logits := c.configured(call).(Architecture).Forward(Task(call.string("task")), tokens)
 		call.put("outputs", logits.handle)
-	})
+	}).addGGUFHook()
 }
 
 // Cache returns x, whose axis runs over Tokens.Positions. In generation it stores x at those positions, and returns

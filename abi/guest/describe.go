@@ -40,6 +40,9 @@ func (c *component) describe() (object, error) {
 	if c.hooks[evaluationHook] != nil {
 		hooks = []string{evaluationHook}
 	}
+	if c.hooks[ggufHook] != nil {
+		hooks = append(hooks, ggufHook)
+	}
 	described := object{
 		{"name", c.name}, {"kind", c.kind}, {"doc", c.info.Doc}, {"options", options},
 		{"inputs", mapped(c.info.Inputs, Input.describe)}, {"outputs", c.info.Outputs}, {"variables", c.info.Variables},

@@ -3,6 +3,7 @@
 
 import { Attrs } from "./attrs";
 import { Component } from "./component";
+import { GgufFile, GgufFunction } from "./gguf";
 import { JsonObject } from "./json";
 import * as raw from "./raw";
 import { Tensor } from "./tensor";
@@ -30,6 +31,7 @@ type ArchitectureFunction = (task: string, tokens: Tokens) => Tensor;
 export class Architecture extends Component {
   private tasks: string[] = [];
   private classNames: JsonObject = new JsonObject();
+  private describeFile: GgufFunction | null = null;
 
   constructor(modelType: string, doc: string, private forward: ArchitectureFunction) {
     super(modelType, "architecture", doc);
@@ -57,7 +59,19 @@ export class Architecture extends Component {
     return this;
   }
 
-  run(_hook: string, call: Attrs): void {
+  /** Lets its language models be exported for llama.cpp. describe fails for a setting that llama.cpp cannot express. */
+  gguf(describe: GgufFunction): Architecture {
+    this.describeFile = describe;
+    this.description.set<string[]>("hooks", ["gguf"]);
+    return this;
+  }
+
+  run(hook: string, call: Attrs): void {
+    if (hook == "gguf") {
+      const describe = this.describeFile!;
+      describe(new GgufFile(call));
+      return;
+    }
     const tokens = new Tokens(
       call.object<Tensor>("ids"), call.object<Tensor>("mask"), call.object<Tensor>("positions"), call.object<Tensor>("token_types"),
     );

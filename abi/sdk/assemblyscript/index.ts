@@ -23,6 +23,7 @@ export { Buffer, Kernel, KernelOutput, KernelRun } from "./kernel";
 export { AnyOption, LayerOption, Option, layerOption, option, recordOption } from "./option";
 export { Optimizer, Sparse, Target, jointOptimizer, optimizer, step } from "./optimizer";
 export * from "./architecture";
+export { GgufFile, GgufTensor } from "./gguf";
 export * from "./loops";
 export * from "./masks";
 export * from "./method";

@@ -209,6 +209,8 @@ __attribute__((export_name("trainhost_call"))) void trainhost_call(th_handle rec
     run_step(component);
   } else if (th_same_string(hook, "evaluation_weights")) {
     run_evaluation_weights(component);
+  } else if (th_same_string(hook, "gguf")) {
+    component->gguf(th_get_record(call, "options"), (th_gguf_file){call});
   } else {
     th_fail("component \"%s\" has no hook \"%s\"", component->name, hook);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "architecture.h"
+#include "gguf.h"
 #include "kernel.h"
 #include "variable.h"
 
@@ -157,6 +158,9 @@ typedef struct {
   // With .tally: turns the tally of all the data into a scalar, which is NaN where the metric is
   // undefined. Its totals are all floats. The host computes it once an evaluation, in float64.
   th_tensor (*result)(th_record options, th_tally tally);
+  // Optional, for an architecture: describes its language model for llama.cpp, or fails for a
+  // setting that llama.cpp cannot express.
+  void (*gguf)(th_record options, th_gguf_file file);
   // Optional: the rule for gradients that touch only some rows, which otherwise read as dense.
   void (*update_sparse)(th_record options, th_variable v, th_sparse grad, th_tensor rate);
   // Optional, for an optimizer or a method: what evaluation and the saved model use for v, or

@@ -184,7 +184,9 @@ static void write_component(th_text *json, const th_component *c) {
       TH_RECORD({"name", TH_STRING(c->name)}, {"kind", TH_STRING(kind_of(c))},
                 {"doc", TH_STRING(c->doc)}, {"outputs", names(c->outputs)},
                 {"variables", names(c->variables)},
-                {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights") : TH_NONE},
+                {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights")
+                          : c->gguf            ? TH_STRINGS("gguf")
+                                               : TH_NONE},
                 {"tally", TH_BOOL(c->tally)}, {"better", TH_STRING(c->better)},
                 {"requires", c->tally ? TH_STRINGS("tally") : TH_NONE},
                 {"sparse", TH_BOOL(c->update_sparse)}, {"lazy_sparse", TH_BOOL(c->lazy_sparse)},

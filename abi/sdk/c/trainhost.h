@@ -28,6 +28,7 @@
 #include "architecture.h"
 #include "base.h"
 #include "component.h"
+#include "gguf.h"
 #include "kernel.h"
 #include "loops.h"
 #include "mask.h"

@@ -3,6 +3,7 @@
 const std = @import("std");
 const architecture = @import("architecture.zig");
 const call = @import("call.zig");
+const gguf = @import("gguf.zig");
 const kernel = @import("kernel.zig");
 const memory = @import("memory.zig");
 const options = @import("options.zig");
@@ -176,6 +177,7 @@ pub fn dispatch(comptime components: anytype, handle: raw.Handle) void {
                 if (is(hook, "step")) return runStep(configured(Component, call.record));
             } else if (comptime kindOf(Component) == .architecture) {
                 if (is(hook, "forward")) return architecture.run(configured(Component, call.record));
+                if (@hasDecl(Component, "gguf") and is(hook, "gguf")) return unwrap(configured(Component, call.record).gguf(gguf.File{}));
             } else if (comptime kindOf(Component) != .optimizer) {
                 if (is(hook, "forward")) return runForward(configured(Component, call.record));
             } else if (is(hook, "update")) return runUpdate(Component);

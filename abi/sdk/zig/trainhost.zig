@@ -62,6 +62,7 @@
 
 const architecture = @import("architecture.zig");
 const call = @import("call.zig");
+const gguf = @import("gguf.zig");
 const component = @import("component.zig");
 const kernel = @import("kernel.zig");
 const loops = @import("loops.zig");
@@ -88,6 +89,8 @@ pub const Target = component.Target;
 
 pub const Task = architecture.Task;
 pub const Tokens = architecture.Tokens;
+pub const GgufFile = gguf.File;
+pub const GgufTensor = gguf.Tensor;
 pub const cache = architecture.cache;
 pub const head_collection = architecture.head_collection;
 

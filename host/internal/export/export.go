@@ -53,8 +53,8 @@ func isFactor(v *strategies.Variable) bool {
 	return slices.Contains(v.Collections, trace.LoraCollection)
 }
 
-// weights lists the variables that a checkpoint has.
-func (m *Model) weights() []*strategies.Variable {
+// Weights lists the variables that a checkpoint has.
+func (m *Model) Weights() []*strategies.Variable {
 	return slices.DeleteFunc(slices.Clone(m.Variables), isFactor)
 }
 

@@ -27,7 +27,7 @@ func (m *Model) WriteHF(ctx context.Context, path string) error {
 	if m.Spec.Task == abi.TaskCausalLM {
 		f.addChanged(m, basemodel.GenerationFile, m.generationChanges(config))
 	}
-	f.contents[HFKind.Main] = m.weightsFile(ctx, FormatHF, "", m.weights())
+	f.contents[HFKind.Main] = m.weightsFile(ctx, FormatHF, "", m.Weights())
 	return f.write(path, HFKind)
 }
 

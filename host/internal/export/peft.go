@@ -93,7 +93,7 @@ func (m *Model) BaseName() (name, revision string) {
 // modules returns the name of each variable and of every module above it, with whether holds is true of all the variables there.
 func (m *Model) modules(holds func(*strategies.Variable) bool) map[string]bool {
 	modules := map[string]bool{}
-	for _, v := range m.weights() {
+	for _, v := range m.Weights() {
 		for _, name := range ancestry(v.Name) {
 			soFar, isKnown := modules[name]
 			modules[name] = holds(v) && (soFar || !isKnown)
@@ -117,7 +117,7 @@ func ancestry(name string) []string {
 func (m *Model) headModules() []string {
 	isAllHead := m.modules(isHead)
 	var names []string
-	for _, v := range m.weights() {
+	for _, v := range m.Weights() {
 		if isHead(v) {
 			above := ancestry(v.Name)
 			names = append(names, above[slices.IndexFunc(above, func(name string) bool { return isAllHead[name] })])

@@ -12,6 +12,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/export"
 	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
@@ -23,8 +24,8 @@ import (
 const FormatONNX = "onnx"
 
 var (
-	exportFormats  = []string{FormatONNX, export.FormatHF, export.FormatPEFT}
-	formatOfEnding = map[string]string{".onnx": FormatONNX}
+	exportFormats  = []string{FormatONNX, export.FormatHF, export.FormatPEFT, export.FormatGGUF}
+	formatOfEnding = map[string]string{".onnx": FormatONNX, ".gguf": export.FormatGGUF}
 )
 
 // exportFormat refuses a format that the model does not have, and options that the format does not have.
@@ -59,8 +60,11 @@ func (m *SavedModel) exportPretrained(ctx context.Context, path, format string, 
 	if err != nil {
 		return err
 	}
-	if format == export.FormatPEFT {
+	switch format {
+	case export.FormatPEFT:
 		return m.exportAdapter(ctx, path, source)
+	case export.FormatGGUF:
+		return m.exportGGUF(ctx, path, source)
 	}
 	if err := m.checkOutputFolder(path, export.HFKind); err != nil {
 		return err
@@ -116,6 +120,31 @@ func (m *SavedModel) exportAdapter(ctx context.Context, path string, source *exp
 			filepath.Join(path, export.BaseConfigFile))
 	}
 	return nil
+}
+
+func (m *SavedModel) exportGGUF(ctx context.Context, path string, source *export.Model) error {
+	switch {
+	case source.Spec.Task != abi.TaskCausalLM:
+		return job.Position{}.Errorf("GGUF is for language models, and the run's is a classifier; export it with `--format hf -o FOLDER`")
+	case !slices.Contains(source.Architecture.Hooks, abi.HookGGUF):
+		return job.Position{}.Errorf("the architecture %s has no hook %s, which says how llama.cpp names its weights; "+
+			"export the model with `--format hf -o FOLDER`", source.Architecture.Name, abi.HookGGUF)
+	}
+	if err := m.checkOutput(path, export.GGUFKind, ""); err != nil {
+		return err
+	}
+	if err := m.checkExportMemory(source.Variables); err != nil {
+		return err
+	}
+	var layout trace.GGUFLayout
+	err := m.engine.platform.supervise(ctx, func(ctx context.Context) (err error) {
+		layout, err = m.engine.model.GGUFLayout(ctx, source.Weights())
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return source.WriteGGUF(ctx, path, layout)
 }
 
 // checkExportMemory counts the weights that trained, which the model holds, and the work on one tensor.

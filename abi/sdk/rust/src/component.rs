@@ -49,7 +49,7 @@ pub(crate) type Hooks = Vec<(&'static str, fn(Record))>;
 #[must_use]
 pub struct Component {
     name: &'static str,
-    hooks: Hooks,
+    pub(crate) hooks: Hooks,
     /// Lazy, because every call rebuilds the list of exports, and kernels are called at every step.
     options: fn() -> Vec<Json>,
     inputs: Vec<Json>,

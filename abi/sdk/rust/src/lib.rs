@@ -39,6 +39,7 @@ mod arithmetic;
 mod call;
 mod component;
 mod control;
+mod gguf;
 mod inner_layer;
 mod json;
 mod kernel;
@@ -68,6 +69,7 @@ pub use component::{
 pub use control::{
     Tensors, TpuContext, cond, custom_gradient, enclosing_tpu_context, gradients, outside,
 };
+pub use gguf::{GgufExporter, GgufFile, GgufTensor};
 pub use inner_layer::InnerLayer;
 pub use kernel::{Buffer, Element, Kernel, KernelCall};
 pub use loops::{ScanOptions, repeat, scan, scan_with, while_loop};
