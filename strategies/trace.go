@@ -179,6 +179,15 @@ func (s *Step) InBlocks() (*Step, error) {
 	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
 }
 
+// SlicedEarly returns a step whose output is one row of a tensor, without computing the other rows where that is possible.
+func (s *Step) SlicedEarly() (*Step, error) {
+	g, err := memory.SliceEarly(s.graph)
+	if err != nil {
+		return nil, err
+	}
+	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
+}
+
 // Finish ends the trace with the given outputs.
 func (t *Trace) Finish(outputs ...*graph.Value) (*Step, error) {
 	if t.uncommitted > 0 {

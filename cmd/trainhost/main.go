@@ -39,8 +39,8 @@ func newRootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, newRunCommand(), newEvalCommand(), newPredictCommand(), newExportCommand(), newExplainCommand(),
-		newTokenizeCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
+	}, newRunCommand(), newEvalCommand(), newPredictCommand(), newGenerateCommand(), newExportCommand(),
+		newExplainCommand(), newTokenizeCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)
 	return root

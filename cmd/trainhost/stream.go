@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -21,6 +22,8 @@ type stream struct {
 
 	mu      sync.Mutex
 	stalled bool
+	// isUnread is for a command whose only work is what it writes.
+	isUnread atomic.Bool
 }
 
 func (s *stream) Write(text []byte) (int, error) {
@@ -34,8 +37,11 @@ func (s *stream) Write(text []byte) (int, error) {
 		_, err := s.file.Write(text)
 		written <- err
 	}(bytes.Clone(text)) // this write may outlast the call
-	if err := s.await(written); err != nil && !s.lostReader(err) {
-		return 0, err
+	if err := s.await(written); err != nil {
+		if !s.lostReader(err) {
+			return 0, err
+		}
+		s.isUnread.Store(true)
 	}
 	return len(text), nil
 }

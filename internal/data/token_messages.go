@@ -22,6 +22,9 @@ var roles = map[string]string{
 	"human": "user", "gpt": assistantRole, "model": assistantRole, "bot": assistantRole, "observation": "tool",
 }
 
+// IsChatRole reports whether templates know a role by that name.
+func IsChatRole(name string) bool { return name != "" && roles[name] == name }
+
 // message is one of a conversation, with the keys that a template gets.
 type message struct {
 	keys map[string]json.RawMessage

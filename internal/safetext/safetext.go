@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -34,6 +35,20 @@ func Line(s string) string {
 		s = s[size:]
 	}
 	return line.String()
+}
+
+// Prose is for running text on a terminal, of any length and in any script. It escapes as Line does what could move the cursor
+// or reorder text, but keeps newlines, tabs, and the invisible characters that join letters or emoji.
+func Prose(s string) string {
+	var text strings.Builder
+	for _, r := range s {
+		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			text.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			text.WriteRune(r)
+		}
+	}
+	return text.String()
 }
 
 // maxLines is the most lines that Lines keeps.

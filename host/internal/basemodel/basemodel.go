@@ -19,7 +19,7 @@ import (
 	"github.com/trainhost/trainhost/internal/tokenizer"
 )
 
-// GenerationFile says at which tokens a generated text ends.
+// GenerationFile says how tokens are sampled, and at which a generated text ends.
 const GenerationFile = "generation_config.json"
 
 // mostSettingsBytes bounds a JSON file that is decoded whole, which can take a hundred times its size. Real ones have up to 2 MiB.
@@ -33,6 +33,8 @@ type Model struct {
 	// Files holds everything but the weights. A run keeps a copy.
 	Files     map[string][]byte
 	Tokenizer *tokenizer.Tokenizer
+	// SkipsDigest saves reading all the weights for their digest, where no run is to record it.
+	SkipsDigest bool
 
 	spec    *job.Pretrained
 	options hub.Options

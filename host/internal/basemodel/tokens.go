@@ -10,6 +10,7 @@ import (
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/sampling"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -35,6 +36,22 @@ func (m *Model) Tokens(ctx context.Context, architecture plugin.Component, optio
 		return nil, m.blame(ctx, err)
 	}
 	return tokens, nil
+}
+
+// Sampling returns how the model's publisher wants its text to be generated.
+func (m *Model) Sampling() (sampling.Published, error) {
+	if m.Files[GenerationFile] == nil {
+		return sampling.ReadPublished(nil)
+	}
+	settings, err := m.Decode(GenerationFile)
+	if err != nil {
+		return sampling.Published{}, m.spec.Pos.Errorf("%w", err)
+	}
+	published, err := sampling.ReadPublished(settings)
+	if err != nil {
+		return sampling.Published{}, m.spec.Pos.Errorf("%s: %w; correct the file", m.nameOf(GenerationFile), err)
+	}
+	return published, nil
 }
 
 // stops returns the ids that end a generated text: the tokenizer's, and those of generation_config.json or else config.json.

@@ -25,6 +25,10 @@ func (m *Model) Weights(ctx context.Context) (*safetensors.Set, error) {
 	if err != nil {
 		return nil, m.blame(ctx, err)
 	}
+	if m.SkipsDigest {
+		m.weights = weights
+		return weights, nil
+	}
 	digest, err := weights.Digest(ctx)
 	if err == nil && m.spec.SHA256 != "" && digest != m.spec.SHA256 {
 		err = fmt.Errorf("the weights of %s have changed: their SHA-256 is %s, but the job expects %s; "+

@@ -1,7 +1,8 @@
 // Package model turns a job's layers, losses and optimizer into programs, and runs them batch by batch.
 //
 // Function is the layers as a function of named columns. Its clients each trace one kind of program: training.go or method.go,
-// evaluation.go, prediction.go and refit.go. program.go compiles and feeds them, and cache.go keeps them by their batches' signature.
+// evaluation.go, prediction.go, generation.go and refit.go. program.go compiles and feeds them, and cache.go keeps them by their
+// batches' signature.
 package model
 
 import (

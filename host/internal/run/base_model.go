@@ -109,12 +109,16 @@ func (p *platform) storedAs(spec *job.Job) func(*strategies.Variable) tensor.DTy
 
 // openFrozenWeights comes before compiling, since the programs read frozen weights in the dtypes that the checkpoint has.
 func (p *platform) openFrozenWeights(ctx context.Context, spec *job.Job) error {
-	freezes := func(group job.Group) bool { return group.Trainable != nil && !*group.Trainable }
-	if p.base == nil || (spec.Pretrained.Lora == nil && !slices.ContainsFunc(spec.Optimizer.Groups, freezes)) {
+	if !freezesWeights(spec) {
 		return nil
 	}
 	_, err := p.base.Weights(ctx)
 	return err
+}
+
+func freezesWeights(spec *job.Job) bool {
+	freezes := func(group job.Group) bool { return group.Trainable != nil && !*group.Trainable }
+	return spec.Pretrained != nil && (spec.Pretrained.Lora != nil || slices.ContainsFunc(spec.Optimizer.Groups, freezes))
 }
 
 // bindBaseWeights gives some of the engine's variables the checkpoint's values.

@@ -40,7 +40,20 @@ type SavedModel struct {
 }
 
 // Open loads the run in dir, which may be a stranger's.
-func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, err error) {
+func Open(ctx context.Context, dir string, options OpenOptions) (*SavedModel, error) {
+	m, err := openUntraced(ctx, dir, options)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.tracePredictor(ctx); err != nil {
+		m.Close()
+		return nil, err
+	}
+	return m, nil
+}
+
+// openUntraced returns a model with no variables yet, and no predictor.
+func openUntraced(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, err error) {
 	options.Limits, err = options.Limits.withDefaults()
 	if err != nil {
 		return nil, err
@@ -88,10 +101,6 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 	if err := checkColumns(finished, platform.plugins); err != nil {
 		return nil, err
 	}
-	outputs, err := findOutputs(spec, options.Outputs)
-	if err != nil {
-		return nil, err
-	}
 
 	engine, err := newEngine(spec, finished.Encoding, platform)
 	if err != nil {
@@ -102,20 +111,25 @@ func Open(ctx context.Context, dir string, options OpenOptions) (_ *SavedModel, 
 	}
 	engine.model.SetSavedStep(finished.Weights)
 	weights := &savedWeights{Finished: finished, root: options.Root}
-	var predictor *model.Predictor
-	err = weights.restoreAfter(ctx, engine, func(ctx context.Context) (err error) {
-		predictor, err = engine.model.NewPredictor(ctx, outputs, usualRows(spec))
+	return &SavedModel{engine: engine, weights: weights, tokens: tokens, options: options, log: log}, nil
+}
+
+func (m *SavedModel) tracePredictor(ctx context.Context) error {
+	outputs, err := findOutputs(m.engine.job, m.options.Outputs)
+	if err != nil {
+		return err
+	}
+	err = m.weights.restoreAfter(ctx, m.engine, func(ctx context.Context) (err error) {
+		m.predictor, err = m.engine.model.NewPredictor(ctx, outputs, usualRows(m.engine.job))
 		return err
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || !m.options.Probabilities {
+		return err
 	}
-	if options.Probabilities {
-		if err := predictor.CheckProbabilities(); err != nil {
-			return nil, job.Position{Origin: "--probabilities"}.Errorf("%w", err)
-		}
+	if err := m.predictor.CheckProbabilities(); err != nil {
+		return job.Position{Origin: "--probabilities"}.Errorf("%w", err)
 	}
-	return &SavedModel{engine: engine, weights: weights, predictor: predictor, tokens: tokens, options: options, log: log}, nil
+	return nil
 }
 
 // checkColumns refuses a job.yaml that was edited to read a column that the model's encoding does not describe.

@@ -30,6 +30,9 @@ func (w *savedWeights) restoreAfter(ctx context.Context, e *engine, work func(co
 	for _, v := range e.model.Variables()[w.restored:] {
 		value := w.Weights[v.Name]
 		switch {
+		case v.Role == strategies.RoleCache:
+			w.restored++
+			continue
 		case value == nil && e.model.MayBeFixed(v):
 			v.Fixed = true
 			fixed = append(fixed, v)
@@ -54,6 +57,17 @@ func (w *savedWeights) restoreAfter(ctx context.Context, e *engine, work func(co
 	}
 	_, err := e.bindBaseWeights(ctx, fixed)
 	return err
+}
+
+// openFrozen comes before work that compiles what it has just traced.
+func (w *savedWeights) openFrozen(ctx context.Context, e *engine) error {
+	if !freezesWeights(e.job) {
+		return nil
+	}
+	if err := confineBaseModel(e.job, w.root); err != nil {
+		return err
+	}
+	return e.platform.openFrozenWeights(ctx, e.job)
 }
 
 // unusedBytes is the memory of the tensors that no variable has taken.

@@ -16,13 +16,16 @@ import (
 // cacheName, with a colon, starts the names of the caches' variables.
 const cacheName = "cache"
 
-// Cache is how a pass of generation sees the caches. Their variables are made for one capacity and one number of rows.
+// Cache is how a pass of generation sees the caches. Each capacity has its own variables, made for one number of rows.
 type Cache struct {
 	// Start is an int32 scalar: the position of the pass's first token. The pass's tokens, padding too, must end within Capacity.
 	Start *graph.Value
 	// Capacity is the number of positions that each cache has room for.
 	Capacity int
 }
+
+// CachePrefix starts the names of the caches' variables of one capacity. What follows it is the same for every capacity.
+func CachePrefix(capacity int) string { return fmt.Sprintf("%s:%d:", cacheName, capacity) }
 
 // checkCheckpointName accepts the name of an architecture's variable. That has no prefix, so it must not pass for one of the host's own.
 func checkCheckpointName(name string) error {
@@ -146,7 +149,7 @@ func (c *call) Cache(name string, value Handle, axis int32) (Handle, error) {
 	if along < 1 || along >= rank {
 		return 0, fmt.Errorf("axis %d of %v cannot be that of the positions; it must come after the batch's", axis, part.Type)
 	}
-	fullName := cacheName + ":" + c.use.Name + "/" + name
+	fullName := c.use.Name + "/" + name
 	if c.pass.cached[fullName] {
 		return 0, fmt.Errorf("the cache %q is used twice; give each layer's keys and values a name of their own", name)
 	}
@@ -165,7 +168,7 @@ func (c *call) writeCache(name string, part *graph.Value, axis int) (*graph.Valu
 	if part.Shape[axis] > cache.Capacity {
 		return nil, fmt.Errorf("axis %d of %v is longer than the cache, which has room for %d positions", axis, part.Type, cache.Capacity)
 	}
-	handle, err := c.create(strategies.CacheSpec(name, part.Type, axis, cache.Capacity))
+	handle, err := c.create(strategies.CacheSpec(CachePrefix(cache.Capacity)+name, part.Type, axis, cache.Capacity))
 	if err != nil {
 		return nil, err
 	}
