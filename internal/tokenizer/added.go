@@ -117,7 +117,7 @@ func (e *encoder) cutAdded(tokens *trie, p piece, rest func(piece)) {
 			rest(p.slice(done, start))
 		}
 		if start < end {
-			e.emit(token.ID, p, start, end)
+			e.ids = append(e.ids, token.ID)
 		}
 		done = end
 	}

@@ -72,7 +72,7 @@ func newBPE(spec modelSpec, v *vocabulary, merges mergeList) (*bpe, error) {
 func (m *bpe) tokenize(e *encoder, word string) {
 	if m.ignoreMerges {
 		if id, ok := m.ids[word]; ok {
-			e.tokens = append(e.tokens, token{id, 0, int32(len(word))})
+			e.tokens = append(e.tokens, id)
 			return
 		}
 	}
@@ -84,31 +84,29 @@ func (m *bpe) tokenize(e *encoder, word string) {
 // spell appends a token for each character of the word.
 func (m *bpe) spell(e *encoder, word string) {
 	// An unknown token waits for the next known character, so fallback bytes overtake it, as they do in the library.
-	waiting := token{id: noToken}
+	waiting := int32(noToken)
 	release := func() {
-		if waiting.id != noToken {
+		if waiting != noToken {
 			e.tokens = append(e.tokens, waiting)
-			waiting.id = noToken
+			waiting = noToken
 		}
 	}
 	for i, r := range word {
-		start, end := int32(i), int32(i+utf8.RuneLen(r))
-		character := word[start:end]
+		character := word[i : i+utf8.RuneLen(r)]
 		id, known := m.ids[character]
 		switch {
 		case known:
 			release()
-			e.tokens = append(e.tokens, token{id, start, end})
+			e.tokens = append(e.tokens, id)
 		case m.hasBytes(character):
 			for _, b := range []byte(character) {
-				e.tokens = append(e.tokens, token{m.byteTokens[b], start, end})
+				e.tokens = append(e.tokens, m.byteTokens[b])
 			}
 		case m.unknown == nil:
-		case m.fuseUnknown && waiting.id != noToken:
-			waiting.end = end
+		case m.fuseUnknown && waiting != noToken:
 		default:
 			release()
-			waiting = token{e.unknownID(*m.unknown), start, end}
+			waiting = e.unknownID(*m.unknown)
 		}
 	}
 	release()
@@ -149,7 +147,7 @@ type candidate struct {
 }
 
 // run merges the tokens in place.
-func (m *merger) run(merges map[tokenPair]merge, tokens []token) []token {
+func (m *merger) run(merges map[tokenPair]merge, tokens []int32) []int32 {
 	count := int32(len(tokens))
 	m.symbols = slices.Grow(m.symbols[:0], len(tokens))
 	m.heap = slices.Grow(m.heap[:0], len(tokens))
@@ -157,7 +155,7 @@ func (m *merger) run(merges map[tokenPair]merge, tokens []token) []token {
 		if left < 0 || right == count {
 			return
 		}
-		if found, ok := merges[tokenPair{tokens[left].id, tokens[right].id}]; ok {
+		if found, ok := merges[tokenPair{tokens[left], tokens[right]}]; ok {
 			m.push(candidate{uint64(found.rank)<<32 | uint64(left), found.id})
 		}
 	}
@@ -169,14 +167,14 @@ func (m *merger) run(merges map[tokenPair]merge, tokens []token) []token {
 		best := m.pop()
 		left := int32(uint32(best.order))
 		right := m.symbols[left].next
-		if tokens[left].id == noToken || right == count {
+		if tokens[left] == noToken || right == count {
 			continue
 		}
-		if found, ok := merges[tokenPair{tokens[left].id, tokens[right].id}]; !ok || found.id != best.id {
+		if found, ok := merges[tokenPair{tokens[left], tokens[right]}]; !ok || found.id != best.id {
 			continue
 		}
-		tokens[left].id, tokens[left].end = best.id, tokens[right].end
-		tokens[right].id = noToken
+		tokens[left] = best.id
+		tokens[right] = noToken
 		next := m.symbols[right].next
 		m.symbols[left].next = next
 		if next < count {

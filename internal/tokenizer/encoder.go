@@ -23,15 +23,10 @@ type model interface {
 	tokenize(e *encoder, word string)
 }
 
-// A token is an id with its bytes in a word.
-type token struct{ id, start, end int32 }
-
 // An encoder is the state of encoding one text. It is pooled for the sake of its cache.
 type encoder struct {
 	*Tokenizer
-	ids       []int32
-	spans     []Span
-	withSpans bool
+	ids []int32
 	// err is the first failure. The stages do no more work once it is set.
 	err error
 	// room is by how many bytes the text may still grow, and patternTime how long regular expressions may still take.
@@ -40,14 +35,14 @@ type encoder struct {
 
 	// stage[i] gives a piece to splitter i, and the last one gives it to the model.
 	stage  []func(piece)
-	cache  map[string][]token
-	tokens []token
+	cache  map[string][]int32
+	tokens []int32
 	merger merger
 	key    []byte
 }
 
 func (t *Tokenizer) newEncoder() *encoder {
-	e := &encoder{Tokenizer: t, cache: map[string][]token{}, stage: make([]func(piece), len(t.splitters)+1)}
+	e := &encoder{Tokenizer: t, cache: map[string][]int32{}, stage: make([]func(piece), len(t.splitters)+1)}
 	for i, split := range t.splitters {
 		e.stage[i] = func(p piece) {
 			if e.err == nil {
@@ -66,32 +61,33 @@ func (e *encoder) begin(size int) {
 	e.patternTime = patternTime + time.Duration(size)*patternTimePerByte
 }
 
-func (t *Tokenizer) encode(text string, withSpans bool) ([]int32, []Span, error) {
+// EncodePlain returns the ids of a text alone. Special tokens that are written in it are still recognized.
+func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
 	if len(text) > maxTextSize {
-		return nil, nil, fmt.Errorf("the text has %d bytes, and the tokenizer takes at most %d MiB; split it", len(text), maxTextSize>>20)
+		return nil, fmt.Errorf("the text has %d bytes, and the tokenizer takes at most %d MiB; split it", len(text), maxTextSize>>20)
 	}
 	if !utf8.ValidString(text) {
-		return nil, nil, errors.New("the text is not valid UTF-8; convert it to UTF-8")
+		return nil, errors.New("the text is not valid UTF-8; convert it to UTF-8")
 	}
 	e, ok := t.encoders.Get().(*encoder)
 	if !ok {
 		e = t.newEncoder()
 	}
 	e.begin(len(text))
-	e.ids, e.withSpans = make([]int32, 0, len(text)/4), withSpans
-	e.cutAdded(&t.added.raw, newPiece(text, withSpans || t.needsOrigins), func(p piece) {
+	e.ids = make([]int32, 0, len(text)/4)
+	e.cutAdded(&t.added.raw, newPiece(text, t.needsOrigins), func(p piece) {
 		e.cutAdded(&t.added.normalized, e.normalize(p), e.stage[0])
 	})
-	ids, spans, err := e.ids, e.spans, e.err
-	e.ids, e.spans = nil, nil
+	ids, err := e.ids, e.err
+	e.ids = nil
 	if max(cap(e.tokens), cap(e.merger.symbols)) > keptScratch {
 		e.tokens, e.merger = nil, merger{}
 	}
 	t.encoders.Put(e)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return ids, spans, nil
+	return ids, nil
 }
 
 func (e *encoder) fail(err error) {
@@ -129,42 +125,14 @@ func (e *encoder) encodeWord(word piece) {
 			e.cache[strings.Clone(word.text)] = slices.Clone(tokens)
 		}
 	}
-	for _, t := range tokens {
-		e.emit(t.id, word, int(t.start), int(t.end))
-	}
+	e.ids = append(e.ids, tokens...)
 }
 
-func (e *encoder) runModel(word string) []token {
+func (e *encoder) runModel(word string) []int32 {
+	if e.byteLevel {
+		word = spellBytes(word)
+	}
 	e.tokens = e.tokens[:0]
-	if !e.byteLevel {
-		e.model.tokenize(e, word)
-		return e.tokens
-	}
-	spelled := spellBytes(word)
-	e.model.tokenize(e, spelled)
-	if e.needsOffsets(word) {
-		// Each character of spelled stands for one byte of the word.
-		position := make([]int32, len(spelled)+1)
-		count := int32(0)
-		for i := range spelled {
-			position[i] = count
-			count++
-		}
-		position[len(spelled)] = count
-		for i, t := range e.tokens {
-			e.tokens[i] = token{t.id, position[t.start], position[t.end]}
-		}
-	}
+	e.model.tokenize(e, word)
 	return e.tokens
-}
-
-// needsOffsets reports whether the offsets of a word's tokens may be read, now or from the cache.
-func (e *encoder) needsOffsets(word string) bool { return e.withSpans || len(word) <= cachedWordLength }
-
-func (e *encoder) emit(id int32, p piece, start, end int) {
-	e.ids = append(e.ids, id)
-	if e.withSpans {
-		from := p.originOf(start, end)
-		e.spans = append(e.spans, Span{int(from.start), int(from.end)})
-	}
 }

@@ -130,7 +130,6 @@ func exercise(t *testing.T, tk *tokenizer.Tokenizer, text string) {
 			t.Fatalf("a vocabulary of %d gave %v", tk.Size(), cut.IDs)
 		}
 	}
-	checkOffsets(t, tk, text)
 	if decoded := tk.Decode(cut.IDs); !utf8.ValidString(decoded) {
 		t.Fatalf("%v was decoded as %q", cut.IDs, decoded)
 	}

@@ -11,20 +11,17 @@ type piece struct {
 	text string
 	// start is where it begins in the original text. Without origins it says only whether the piece is the first.
 	start int
-	// origins has, for each byte, the original bytes that it came from. It is nil if nothing asks for them.
-	origins []origin
+	// origins has, for each byte, the start of the original character that it came from. It is nil unless Tokenizer.needsOrigins.
+	origins []int32
 }
-
-type origin struct{ start, end int32 }
 
 func newPiece(text string, withOrigins bool) piece {
 	p := piece{text: text}
 	if withOrigins {
-		p.origins = make([]origin, 0, len(text))
+		p.origins = make([]int32, 0, len(text))
 		for i, r := range text {
-			end := i + utf8.RuneLen(r)
-			for range end - i {
-				p.origins = append(p.origins, origin{int32(i), int32(end)})
+			for range utf8.RuneLen(r) {
+				p.origins = append(p.origins, int32(i))
 			}
 		}
 	}
@@ -36,15 +33,15 @@ func (p piece) slice(start, end int) piece {
 	if p.origins == nil {
 		return piece{text: p.text[start:end], start: p.start + start}
 	}
-	return piece{p.text[start:end], int(p.origins[start].start), p.origins[start:end]}
+	return piece{p.text[start:end], int(p.origins[start]), p.origins[start:end]}
 }
 
 // originOf returns the origin of a stretch. An empty one belongs to the character beside it.
-func (p piece) originOf(start, end int) origin {
+func (p piece) originOf(start, end int) int32 {
 	if start == end {
 		return p.origins[max(start-1, 0)]
 	}
-	return origin{p.origins[start].start, p.origins[end-1].end}
+	return p.origins[start]
 }
 
 // A rewriter replaces stretches of a piece, from left to right. It copies nothing if nothing is replaced.
@@ -54,7 +51,7 @@ type rewriter struct {
 	copied  int // how much of the source has been dealt with
 	changed bool
 	text    strings.Builder
-	origins []origin
+	origins []int32
 }
 
 func (e *encoder) rewrite(p piece) *rewriter { return &rewriter{encoder: e, source: p} }

@@ -30,9 +30,6 @@ type Tokenizer struct {
 	encoders sync.Pool
 }
 
-// A Span is the bytes of a text from Start up to End.
-type Span struct{ Start, End int }
-
 // An Encoding is one or two texts with the template's special tokens.
 type Encoding struct {
 	IDs []int32
@@ -50,18 +47,6 @@ func (t *Tokenizer) Encode(text string) ([]int32, error) {
 	}
 	before, after := t.Wrap()
 	return slices.Concat(before, ids, after), nil
-}
-
-// EncodePlain returns the ids of a text alone. Special tokens that are written in it are still recognized.
-func (t *Tokenizer) EncodePlain(text string) ([]int32, error) {
-	ids, _, err := t.encode(text, false)
-	return ids, err
-}
-
-// EncodeOffsets is EncodePlain with the bytes of text that each token stands for, its leading space included.
-// Tokens that share a character each span all of it.
-func (t *Tokenizer) EncodeOffsets(text string) ([]int32, []Span, error) {
-	return t.encode(text, true)
 }
 
 // EncodeCut encodes a text, and a second one unless pair is empty, in at most maxLength tokens.

@@ -172,25 +172,6 @@ func TestCuttingKeepsSpecialTokens(t *testing.T) {
 	}
 }
 
-func TestOffsetsLeadBackToTheText(t *testing.T) {
-	for want, files := range map[string]map[string][]byte{
-		"É|É| cat|<|end|>":         tokenizertest.ByteLevel(),
-		"É|É|É| cat|<|||e|n|d|||>": tokenizertest.ByteFallback(),
-		"É|cat|<|||e|n|d|||>":      tokenizertest.WordPiece(),
-		"É|É|É| cat|<|end|>":       asWritten(tokenizertest.ByteLevel(), file+" normalizer", `{"type": "NFD"}`),
-	} {
-		const text = "É cat<|end|>"
-		_, spans, err := tokenizertest.Load(t, files).EncodeOffsets(text)
-		var parts []string
-		for _, span := range spans {
-			parts = append(parts, text[span.Start:span.End])
-		}
-		if got := strings.Join(parts, "|"); err != nil || got != want {
-			t.Errorf("got %s (%v), want %s", got, err, want)
-		}
-	}
-}
-
 func TestChatTemplatesAndTheirVariables(t *testing.T) {
 	listed := with(tokenizertest.ByteLevel(), config+" role_token", `"<role>"`, config+" unk_token", "null",
 		config+" chat_template", `[{"name": "tool_use", "template": "tools"}, {"name": "default", "template": "plain"}]`)

@@ -75,22 +75,6 @@ func compareStyle(t *testing.T, dir string) {
 		if got := tk.Decode(c.Noise); got != c.Decoded {
 			t.Fatalf("%s was decoded as\n%q, want\n%q", spelled(tk, c.Noise), got, c.Decoded)
 		}
-		checkOffsets(t, tk, c.Text)
-	}
-}
-
-// checkOffsets requires the ids of EncodePlain, with spans that lie in the text.
-func checkOffsets(t testing.TB, tk *tokenizer.Tokenizer, text string) {
-	t.Helper()
-	plain, _ := tk.EncodePlain(text)
-	ids, spans, _ := tk.EncodeOffsets(text)
-	if !slices.Equal(ids, plain) || len(spans) != len(ids) {
-		t.Fatalf("%q has the ids %v, but with %d offsets %v", text, plain, len(spans), ids)
-	}
-	for _, span := range spans {
-		if span.Start < 0 || span.Start >= span.End || span.End > len(text) {
-			t.Fatalf("%q has the spans %v", text, spans)
-		}
 	}
 }
 

@@ -33,7 +33,7 @@ func newWordPiece(spec modelSpec, v *vocabulary) (*wordPiece, error) {
 
 func (m *wordPiece) tokenize(e *encoder, word string) {
 	if utf8.RuneCountInString(word) > m.maxCharacters || !m.split(e, word) {
-		e.tokens = append(e.tokens[:0], token{e.unknownID(m.unknown), 0, int32(len(word))})
+		e.tokens = append(e.tokens[:0], e.unknownID(m.unknown))
 	}
 }
 
@@ -45,7 +45,7 @@ func (m *wordPiece) split(e *encoder, word string) bool {
 		e.key = append(e.key, word[start:end]...)
 		for ; end > start; end-- {
 			if id, ok := m.ids[string(e.key[:len(prefix)+end-start])]; ok {
-				e.tokens = append(e.tokens, token{id, int32(start), int32(end)})
+				e.tokens = append(e.tokens, id)
 				break
 			}
 		}
