@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/trainhost/trainhost/internal/data/parallel"
 )
 
 // windows cuts a sample of a text file into as many rows as it needs. Each starts with the last id of the one before,
@@ -13,7 +15,7 @@ import (
 func (m *rowMaker) windows(ctx context.Context, text string) (result tokenized, err error) {
 	pieces := cutIntoPieces(text)
 	encoded := make([][]int32, len(pieces))
-	err = inOrderInParallel(ctx, len(pieces), func(i int) error {
+	err = parallel.Each(ctx, len(pieces), func(i int) error {
 		err := m.within(len(pieces[i]), func() (err error) {
 			if i == 0 {
 				encoded[i], err = m.Tokenizer.EncodePlain(pieces[i])

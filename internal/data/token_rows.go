@@ -6,12 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
-	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/trainhost/trainhost/internal/data/parallel"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/format/jsonl"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -89,7 +88,7 @@ func (e *Encoding) tokenize(ctx context.Context, records *source.Records, from j
 		return nil, err
 	}
 	results := make([]tokenized, len(records.Rows))
-	err = inOrderInParallel(ctx, len(results), func(record int) (err error) {
+	err = parallel.Each(ctx, len(results), func(record int) (err error) {
 		results[record], err = m.makeRows(ctx, record)
 		return err
 	})
@@ -144,33 +143,6 @@ func (e *Encoding) newRowMaker(records *source.Records, r request, inform func(f
 	}
 	m.anchor, _ = m.Tokenizer.EncodePlain(anchorText) // without it, a continuation is tokenized as any text
 	return m, nil
-}
-
-// inOrderInParallel does the tasks from 0 to count on all cores. Its error is that of the first task that fails.
-func inOrderInParallel(ctx context.Context, count int, do func(task int) error) error {
-	var next atomic.Int64
-	var lock sync.Mutex
-	var failure error
-	failed := count
-	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), count) {
-		workers.Go(func() {
-			for task := int(next.Add(1)) - 1; task < count && ctx.Err() == nil; task = int(next.Add(1)) - 1 {
-				err := do(task)
-				if err == nil {
-					continue
-				}
-				next.Store(int64(count))
-				lock.Lock()
-				if task < failed {
-					failed, failure = task, err
-				}
-				lock.Unlock()
-			}
-		})
-	}
-	workers.Wait()
-	return cmp.Or(ctx.Err(), failure)
 }
 
 func (m *rowMaker) hold(bytes int) error { return m.records.Admit(m.held.Add(int64(bytes))) }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
@@ -22,8 +23,8 @@ import (
 
 // The tasks of a pretrained model.
 const (
-	CausalLM       = "causal_lm"
-	Classification = "classification"
+	CausalLM       = abi.TaskCausalLM
+	Classification = abi.TaskClassification
 )
 
 // Tokens is what reading needs to know of a pretrained model.

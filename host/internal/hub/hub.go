@@ -104,14 +104,6 @@ func (r *Repository) Pinned() Source {
 	return pinned
 }
 
-// Dir returns the folder, or the commit's snapshot in the cache, which holds only the files that were fetched.
-func (r *Repository) Dir() string {
-	if r.remote == nil {
-		return r.source.Folder
-	}
-	return r.remote.cache.snapshot(r.remote.commit)
-}
-
 // ReadFile returns a file other than the weights. If the model has none of that name, the error matches fs.ErrNotExist.
 func (r *Repository) ReadFile(ctx context.Context, name string) ([]byte, error) {
 	content, err := r.readFile(ctx, name, MaxFileBytes)

@@ -163,7 +163,7 @@ func TestShardsAndTheirDigest(t *testing.T) {
 		t.Errorf("%v has the digest %s, %v", r.Pinned(), got, err)
 	}
 	tooltest.Check(t, set.Close())
-	tooltest.Check(t, os.Remove(filepath.Join(r.Dir(), "1.safetensors")))
+	tooltest.Check(t, os.Remove(r.remote.pointer("1.safetensors")))
 	f.expectFailure("1.safetensors", "HF_HUB_OFFLINE")
 }
 

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
 )
 
 // Prefix starts the text of a source that is on the hub.
-const Prefix = "hf:"
+const Prefix = job.HubPrefix
 
 const defaultRevision = "main"
 

@@ -5,14 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/trainhost/trainhost/internal/data/parallel"
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/tensor/heap"
@@ -117,21 +115,15 @@ func statImage(path string, options imageOptions) (imageHeader, error) {
 // failed, and counts the others, so that nobody has to find a thousand damaged files one run at a time.
 func (d *imageDecoder) eachFile(ctx context.Context, paths []string, do func(i int) error) error {
 	errs := make([]error, len(paths))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for i := int(next.Add(1) - 1); i < len(paths) && ctx.Err() == nil; i = int(next.Add(1) - 1) {
-				if paths[i] != "" {
-					errs[i] = do(i)
-				}
-			}
-		})
-	}
-	workers.Wait()
+	interruption := parallel.Each(ctx, len(paths), func(i int) error {
+		if paths[i] != "" {
+			errs[i] = do(i)
+		}
+		return nil
+	})
 	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
-	if ctx.Err() != nil || first < 0 {
-		return ctx.Err()
+	if interruption != nil || first < 0 {
+		return interruption
 	}
 	failure := fmt.Errorf("%.500s: %w", paths[first], files.Cause(errs[first]))
 	var others []string

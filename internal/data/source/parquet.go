@@ -33,7 +33,8 @@ func openParquetParts(ctx context.Context, path string, parts []parquetPart, r R
 	options, limit := r.shareLimit(path)
 	joined := &parquetTable{options: options, limit: limit}
 	for _, part := range parts {
-		if err := joined.add(ctx, part); err != nil {
+		err := part.read(limit.admitReader, func(file *parquet.File) error { return joined.add(ctx, part, file) })
+		if err != nil {
 			return Contents{}, fmt.Errorf("%s: %w", part.path, files.Cause(err))
 		}
 	}
@@ -42,7 +43,8 @@ func openParquetParts(ctx context.Context, path string, parts []parquetPart, r R
 	return limit.finish(path, t, err)
 }
 
-func (p *parquetTable) add(ctx context.Context, part parquetPart) error {
+// read calls use with the file open. admit is asked for the reader's memory.
+func (part parquetPart) read(admit func(bytes int64) error, use func(*parquet.File) error) error {
 	info, err := files.StatRegular(part.path)
 	if err != nil {
 		return err
@@ -52,10 +54,14 @@ func (p *parquetTable) add(ctx context.Context, part parquetPart) error {
 		return err
 	}
 	defer content.Close()
-	file, err := parquet.Open(content, info.Size(), p.limit.admitReader)
+	file, err := parquet.Open(content, info.Size(), admit)
 	if err != nil {
 		return err
 	}
+	return use(file)
+}
+
+func (p *parquetTable) add(ctx context.Context, part parquetPart, file *parquet.File) error {
 	names := part.columnNames(file)
 	least := table.LeastBytes(file.Rows, int64(len(names)))
 	if err := p.limit.admitMore(least); err != nil {

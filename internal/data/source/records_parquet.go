@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"strconv"
 	"unsafe"
@@ -38,19 +37,10 @@ func readParquetFolder(ctx context.Context, dir string, s *Records, r Request) e
 }
 
 func (s *Records) addParquet(ctx context.Context, part parquetPart) error {
-	info, err := files.StatRegular(part.path)
-	if err != nil {
-		return err
-	}
-	content, err := os.Open(part.path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	file, err := parquet.Open(content, info.Size(), s.admitReader)
-	if err != nil {
-		return err
-	}
+	return part.read(s.admitReader, func(file *parquet.File) error { return s.addParquetColumns(ctx, part, file) })
+}
+
+func (s *Records) addParquetColumns(ctx context.Context, part parquetPart, file *parquet.File) error {
 	if err := s.Admit(min(file.Rows, math.MaxInt32) * int64(unsafe.Sizeof(Record{}))); err != nil {
 		return fmt.Errorf("with the %d rows that its footer claims, %w", file.Rows, err)
 	}
@@ -61,10 +51,11 @@ func (s *Records) addParquet(ctx context.Context, part parquetPart) error {
 			return fmt.Errorf("it has two columns called %.60q; rename one", name)
 		}
 		seen[name] = true
-		cells := &recordCells{records: s, row: first}
-		if cells.field, err = s.addField(name); err != nil {
+		field, err := s.addField(name)
+		if err != nil {
 			return err
 		}
+		cells := &recordCells{records: s, field: field, row: first}
 		if i < len(file.Columns) {
 			err = cells.read(ctx, file, file.Columns[i])
 		} else {

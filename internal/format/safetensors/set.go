@@ -81,14 +81,6 @@ func (s *Set) Shards() []string {
 	return paths
 }
 
-// Bytes returns the size of those files together.
-func (s *Set) Bytes() (size int64) {
-	for _, shard := range s.shards {
-		size += shard.seen.Size()
-	}
-	return size
-}
-
 // Names returns the names of all tensors, sorted.
 func (s *Set) Names() []string { return slices.Sorted(maps.Keys(s.tensors)) }
 

@@ -66,8 +66,8 @@ func TestShardsAreOneSet(t *testing.T) {
 	want := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%x\n%x\n", sha256.Sum256([]byte(first)), sha256.Sum256([]byte(second)))))
 	for _, path := range []string{dir, dir + "/", filepath.Join(dir, IndexFile)} {
 		set := openSet(t, path)
-		if !slices.Equal(set.Names(), []string{"a", "b", "unlisted"}) || set.Bytes() != int64(len(first+second)) {
-			t.Fatalf("%s has %q in %d bytes", path, set.Names(), set.Bytes())
+		if !slices.Equal(set.Names(), []string{"a", "b", "unlisted"}) {
+			t.Fatalf("%s has %q", path, set.Names())
 		}
 		for i, name := range set.Names() {
 			for _, get := range []func(string) (*tensor.Tensor, error){set.Read, set.Map} {
