@@ -96,7 +96,7 @@ func CheckOutputFolder(path string, kind FolderKind, inputs ...string) error {
 		return nil // a new folder, or one whose writing will give the error
 	case !info.IsDir():
 		return fmt.Errorf("exists and is not a folder; %w or remove it", ErrRefused)
-	case isRun(path):
+	case IsRun(path):
 		return fmt.Errorf("is a run directory; %w, such as a new folder in it", ErrRefused)
 	}
 	entries, err := os.ReadDir(path)

@@ -43,18 +43,18 @@ func runOf(path string) string {
 	}
 	// Names are compared in lower case, as macOS and Windows do.
 	dir, name := filepath.Dir(path), strings.ToLower(filepath.Base(path))
-	if (slices.Contains(RunNames, name) || IsRunEvents(name)) && isRun(dir) {
+	if (slices.Contains(RunNames, name) || IsRunEvents(name)) && IsRun(dir) {
 		return dir
 	}
 	parent, folder := filepath.Dir(dir), strings.ToLower(filepath.Base(dir))
-	if (folder == RunPlugins || folder == RunCheckpoints || folder == RunModelFiles) && isRun(parent) {
+	if (folder == RunPlugins || folder == RunCheckpoints || folder == RunModelFiles) && IsRun(parent) {
 		return parent
 	}
 	return ""
 }
 
-// isRun also knows a copy that has only what a finished model needs.
-func isRun(dir string) bool {
+// IsRun reports whether dir is a run directory, or a copy of one that has only what a finished model needs.
+func IsRun(dir string) bool {
 	has := func(name string) bool {
 		_, err := os.Lstat(filepath.Join(dir, name))
 		return err == nil

@@ -5,6 +5,7 @@ package job
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/trainhost/trainhost/internal/initializer"
 )
@@ -181,6 +182,9 @@ type Error struct {
 func (e *Error) Error() string {
 	if e.Pos.Origin == "" {
 		return e.Err.Error()
+	}
+	if e.Pos.Origin == "--pretrained" { // the flag has named the section
+		return e.Pos.String() + ": " + strings.TrimPrefix(e.Err.Error(), "pretrained: ")
 	}
 	return e.Pos.String() + ": " + e.Err.Error()
 }

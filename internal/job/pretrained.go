@@ -75,6 +75,9 @@ func (r reader) pretrained(n *node) error {
 // HasOverrides reports whether the job changes config.json.
 func (p *Pretrained) HasOverrides() bool { return len(p.overrides) > 0 }
 
+// Overrides reports whether the job sets that key of config.json.
+func (p *Pretrained) Overrides(key string) bool { return find(p.overrides, key) != nil }
+
 // IsOnHub reports whether From names a model on the hub.
 func (p *Pretrained) IsOnHub() bool { return strings.HasPrefix(p.From, HubPrefix) }
 
@@ -164,8 +167,12 @@ func (j *Job) bindArchitecture(catalog Catalog) error {
 		return err
 	}
 	if !slices.Contains(definition.Tasks, p.Task) {
-		return p.Pos.Errorf("pretrained: %v cannot do the task %s, only %s; choose another model or task",
-			definition, p.Task, strings.Join(definition.Tasks, " and "))
+		wayOut := "choose another model or task"
+		if p.Task == abi.TaskCausalLM {
+			wayOut = "give each row a label, and name that field with data.label, or choose a model that writes text"
+		}
+		return p.Pos.Errorf("pretrained: %v cannot do the task %s, only %s; %s",
+			definition, p.Task, strings.Join(definition.Tasks, " and "), wayOut)
 	}
 	s := schema{owner: definition.String(), options: definition.Options}
 	declared := s.keys()

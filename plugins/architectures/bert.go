@@ -29,7 +29,7 @@ type bertFamily struct {
 	Types            int        `option:"type_vocab_size" min:"1" doc:"The number of token types."`
 	Channels         int        `option:"hidden_size" min:"1" example:"8" doc:"The width of the model."`
 	Inner            int        `option:"intermediate_size" min:"1" example:"12" doc:"The width of the feed-forward networks."`
-	Layers           int        `option:"num_hidden_layers" min:"1" example:"2" doc:"The number of blocks."`
+	Layers           int        `option:"num_hidden_layers" min:"1" max:"1024" example:"2" doc:"The number of blocks."`
 	Heads            int        `option:"num_attention_heads" min:"1" example:"2" doc:"The number of attention heads."`
 	Activation       activation `option:"hidden_act" doc:"The activation of the feed-forward networks."`
 	Epsilon          float64    `option:"layer_norm_eps" above:"0" doc:"Added to the variance in each norm."`

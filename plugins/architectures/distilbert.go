@@ -23,9 +23,9 @@ type distilBERT struct {
 	Positions        int        `option:"max_position_embeddings" min:"1" example:"16" doc:"The most tokens in a row."`
 	Channels         int        `option:"dim" min:"1" example:"8" doc:"The width of the model."`
 	Inner            int        `option:"hidden_dim" min:"1" example:"12" doc:"The width of the feed-forward networks."`
-	Layers           int        `option:"n_layers" min:"1" example:"2" doc:"The number of blocks."`
+	Layers           int        `option:"n_layers" min:"1" max:"1024" example:"2" doc:"The number of blocks."`
 	Heads            int        `option:"n_heads" min:"1" example:"2" doc:"The number of attention heads."`
-	LayersAlias      *int       `option:"num_hidden_layers" min:"1" doc:"Overrides n_layers."`
+	LayersAlias      *int       `option:"num_hidden_layers" min:"1" max:"1024" doc:"Overrides n_layers."`
 	HeadsAlias       *int       `option:"num_attention_heads" min:"1" doc:"Overrides n_heads."`
 	Activation       activation `option:"activation" doc:"The activation of the feed-forward networks."`
 	Dropout          float64    `option:"dropout" min:"0" below:"1" doc:"The dropout of the embeddings and of the feed-forward networks."`

@@ -17,9 +17,9 @@ func init() {
 type gpt2 struct {
 	Positions        int        `option:"n_positions" min:"1" example:"16" doc:"The most tokens in a row."`
 	Channels         int        `option:"n_embd" min:"1" example:"8" doc:"The width of the model."`
-	Layers           int        `option:"n_layer" min:"1" example:"2" doc:"The number of blocks."`
+	Layers           int        `option:"n_layer" min:"1" max:"1024" example:"2" doc:"The number of blocks."`
 	Heads            int        `option:"n_head" min:"1" example:"2" doc:"The number of attention heads."`
-	LayersAlias      *int       `option:"num_hidden_layers" min:"1" doc:"Overrides n_layer."`
+	LayersAlias      *int       `option:"num_hidden_layers" min:"1" max:"1024" doc:"Overrides n_layer."`
 	HeadsAlias       *int       `option:"num_attention_heads" min:"1" doc:"Overrides n_head."`
 	Inner            *int       `option:"n_inner" min:"1" doc:"The width of the feed-forward networks. 4 n_embd unless set."`
 	Activation       activation `option:"activation_function" doc:"The activation of the feed-forward networks."`

@@ -32,7 +32,7 @@ func (l llama) Forward(task guest.Task, tokens guest.Tokens) guest.Tensor {
 type llamaFamily struct {
 	Channels         int        `option:"hidden_size" min:"1" example:"8" doc:"The width of the model."`
 	Inner            int        `option:"intermediate_size" min:"1" example:"12" doc:"The width of the feed-forward networks."`
-	Layers           int        `option:"num_hidden_layers" min:"1" example:"2" doc:"The number of blocks."`
+	Layers           int        `option:"num_hidden_layers" min:"1" max:"1024" example:"2" doc:"The number of blocks."`
 	Heads            int        `option:"num_attention_heads" min:"1" example:"4" doc:"The heads of queries."`
 	KeyHeads         int        `option:"num_key_value_heads" min:"0" null:"0" example:"2" doc:"Heads of keys and values; 0 for as many."`
 	HeadSize         int        `option:"head_dim" min:"0" null:"0" example:"4" doc:"The width of a head, or 0 for its share of hidden_size."`

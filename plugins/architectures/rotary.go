@@ -42,6 +42,9 @@ func (o rotaryOptions) parameters() ropeParameters {
 	return orElse(o.Parameters, ropeParameters{})
 }
 
+// mostHeadSize bounds the table of frequencies.
+const mostHeadSize = 1 << 16
+
 // frequencies returns the D/2 angles by which a step of one position turns the pairs.
 func (o rotaryOptions) frequencies(headSize int) []float64 {
 	p := o.parameters()
@@ -50,6 +53,9 @@ func (o rotaryOptions) frequencies(headSize int) []float64 {
 	}
 	if headSize%2 != 0 {
 		guest.Fail("a head has %d channels, but rotary embeddings need an even number; check the model's config.json", headSize)
+	}
+	if headSize > mostHeadSize {
+		guest.Fail("a head has %d channels, and the limit is %d; check the model's config.json", headSize, mostHeadSize)
 	}
 	frequencies := make([]float64, headSize/2)
 	for i := range frequencies {

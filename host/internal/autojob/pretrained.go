@@ -79,7 +79,7 @@ func describeTuning(j *job.Job, s data.TextSurvey) string {
 	if lora := j.Pretrained.Lora; lora != nil {
 		trained = fmt.Sprintf("LoRA of rank %d trains on %s", lora.Rank, strings.Join(lora.Targets, ", "))
 	}
-	length := fmt.Sprintf("%d steps", j.Train.Steps)
+	length := english.Plural(j.Train.Steps, "step", "")
 	if j.Train.Epochs > 0 {
 		length = english.Plural(j.Train.Epochs, "epoch", "")
 	}

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"slices"
 
@@ -46,6 +47,11 @@ type Model struct {
 	weights    *safetensors.Set
 }
 
+// TokenizerError is a failure of Open that comes after it has configured the job.
+type TokenizerError struct{ error }
+
+func (e TokenizerError) Unwrap() error { return e.error }
+
 // Open takes the files that a run has kept, or with nil fetches them and pins the revision in spec. It configures spec.
 func Open(ctx context.Context, spec *job.Pretrained, kept map[string][]byte, options hub.Options) (*Model, error) {
 	m := &Model{Files: kept, spec: spec, options: options}
@@ -80,7 +86,7 @@ func (m *Model) load(ctx context.Context) (err error) {
 	}
 	m.Tokenizer, err = tokenizer.Load(m.Files)
 	if err != nil {
-		return fmt.Errorf("%s: %w", m.spec.From, err)
+		return TokenizerError{fmt.Errorf("%s: %w", m.spec.From, err)}
 	}
 	m.templates.readFrom(m.Tokenizer)
 	return nil
@@ -135,11 +141,20 @@ func (m *Model) Decode(file string) (map[string]any, error) {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB; check that this is the model that you meant",
 			m.nameOf(file), mostSettingsBytes>>20)
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(m.Files[file], []byte("\uFEFF"))))
+	text := bytes.TrimPrefix(m.Files[file], []byte("\uFEFF"))
+	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var object map[string]any
-	if err := decoder.Decode(&object); err != nil {
-		return nil, fmt.Errorf("%s is not a JSON object: %w", m.nameOf(file), err)
+	err := decoder.Decode(&object)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d: %w", 1+bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n")), err)
+	} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("it is cut short")
+	} else if err == nil && len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
+		err = errors.New("more text follows its last brace")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a JSON object: %w; correct it, or download it again", m.nameOf(file), err)
 	}
 	return object, nil
 }

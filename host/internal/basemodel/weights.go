@@ -82,6 +82,8 @@ type Binding struct {
 	BasePrefix string
 	// NewClasses is the number of classes of a classifier that does not keep the checkpoint's, or 0.
 	NewClasses int
+	// IsTied is the architecture's option TieKey.
+	IsTied bool
 }
 
 // Bound is what Bind did.
@@ -97,12 +99,21 @@ func (m *Model) Bind(ctx context.Context, b Binding, variables []*strategies.Var
 		return Bound{}, err
 	}
 	var bound Bound
-	used := map[string]bool{}
+	var head tiedHead
+	if b.IsTied {
+		if head, err = m.findTiedHead(ctx); err != nil {
+			return Bound{}, m.blame(ctx, err)
+		}
+	}
+	used := map[string]bool{headTensor: head.isCopy}
 	for _, v := range variables {
 		if v.Role != strategies.RoleModel || slices.Contains(v.Collections, trace.LoraCollection) || strings.Contains(v.Name, ":") {
 			continue
 		}
 		name := storedName(weights, v.Name, b.BasePrefix)
+		if name == "" && len(head.loneShape) > 0 && head.loneShape.Equal(v.Shape) && !used[headTensor] {
+			name = headTensor
+		}
 		used[name] = true
 		// Only the part of a head that has an axis of classes depends on what they mean.
 		isOfOtherClasses := b.NewClasses > 0 && slices.Contains(v.Shape, b.NewClasses)

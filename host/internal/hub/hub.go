@@ -85,8 +85,15 @@ func checkFolder(folder string) error {
 	case !info.IsDir():
 		return fmt.Errorf("%s is a file; name a folder with %s and %s, as transformers saves it",
 			folder, ConfigFile, safetensors.WeightsFile)
+	case files.IsRun(folder) && !hasConfig(folder):
+		return fmt.Errorf("%s is a run directory, and no model's folder; make one with `trainhost export %[1]s --format hf -o FOLDER`", folder)
 	}
 	return nil
+}
+
+func hasConfig(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, ConfigFile))
+	return err == nil
 }
 
 // Revision returns the commit, or nothing for a folder.

@@ -128,8 +128,14 @@ func (m *Model) checkRules(variables []*strategies.Variable) error {
 func (m *Model) checkGroups() error {
 	variables := m.modelVariables()
 	for _, group := range m.config.Job.Optimizer.Groups {
-		if len(matching(group, variables)) == 0 {
+		matched := matching(group, variables)
+		if len(matched) == 0 {
 			return group.Pos.Errorf("this optimizer group matches no variable; the model has %s", listOf(namesOf(variables)))
+		}
+		thaws := group.Trainable != nil && *group.Trainable
+		if thaws && m.session.Lora != nil && !slices.ContainsFunc(matched, func(v *strategies.Variable) bool { return v.Trainable }) {
+			return group.Pos.Errorf("LoRA freezes all that this optimizer group matches, such as %s, and a group cannot thaw that; "+
+				"remove the group, or set pretrained.lora to false and freeze the other weights with a group", matched[0].Name)
 		}
 	}
 	return nil

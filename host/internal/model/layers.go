@@ -86,7 +86,7 @@ func (m *Model) Layers() []LayerSummary {
 				s.Trained += v.Shape.Size()
 			case m.Trainable(v):
 				s.Unreached += v.Shape.Size()
-			case v.Trainable || !layer.Trainable || m.isInFrozenLayer(v.Name):
+			case v.Trainable || !layer.Trainable || m.isInFrozenLayer(v.Name) || m.session.Lora != nil:
 				s.Frozen += v.Shape.Size()
 			}
 		}

@@ -124,6 +124,7 @@ func freezesWeights(spec *job.Job) bool {
 // bindBaseWeights gives some of the engine's variables the checkpoint's values.
 func (e *engine) bindBaseWeights(ctx context.Context, variables []*strategies.Variable) (basemodel.Bound, error) {
 	binding := basemodel.Binding{Strategy: e.platform.strategy, BasePrefix: e.platform.architecture(e.job).BasePrefix}
+	binding.IsTied, _ = e.job.Model[0].Options[basemodel.TieKey].(bool)
 	if e.job.Pretrained.Task == abi.TaskClassification && !e.encoding.Text.KeepsHead {
 		binding.NewClasses = len(e.encoding.Column(job.DefaultTarget).Classes)
 	}
@@ -147,7 +148,7 @@ func loadBaseWeights(ctx context.Context, e *engine, log notices) error {
 }
 
 func abridge(names []string) string {
-	const mostShown = 6
+	const mostShown = 4
 	if len(names) > mostShown {
 		return strings.Join(names[:mostShown], ", ") + ", ..."
 	}

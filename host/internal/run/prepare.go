@@ -1,8 +1,11 @@
 package run
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
+	"github.com/trainhost/trainhost/host/internal/basemodel"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
@@ -60,6 +63,10 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 		}
 	}()
 	platform.base, err = openBaseModel(ctx, spec, env, prior, log)
+	if _, ok := errors.AsType[basemodel.TokenizerError](err); ok && prior.resumed == nil {
+		// A family that is not implemented often has such a tokenizer too, and the family is the thing to tell.
+		err = cmp.Or(bindJob(ctx, spec, platform.plugins, prior, c), err)
+	}
 	if err != nil {
 		return nil, err
 	}

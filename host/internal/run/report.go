@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -121,6 +122,16 @@ func reportedPlugins(spec *job.Job, plugins *plugins) []report.Plugin {
 func reportedSettings(e *engine, s *splits, epochs int, paths shownPaths) []report.Setting {
 	var settings []report.Setting
 	add := func(name, value string) { settings = append(settings, report.Setting{Name: name, Value: value}) }
+	if pretrained := e.job.Pretrained; pretrained != nil {
+		from := pretrained.From
+		if !pretrained.IsOnHub() {
+			from = paths.path(from)
+		}
+		add("Pretrained model", from+", for "+pretrained.Task)
+		if lora := pretrained.Lora; lora != nil {
+			add("LoRA", fmt.Sprintf("rank %d, alpha %g, on %s", lora.Rank, lora.Alpha, strings.Join(lora.Targets, ", ")))
+		}
+	}
 	add("Training data", describeSplit(s.train, paths))
 	if s.validation != nil {
 		add("Validation data", describeSplit(s.validation, paths))
@@ -174,6 +185,9 @@ func describeLoss(loss job.Loss) string {
 
 func describeOptimizer(optimizer string, rate job.Schedule) string {
 	text := fmt.Sprintf("%s, learning rate %g", optimizer, rate.At(0))
+	if target, warms := rate.Options["warmup_target"].(float64); warms {
+		text = fmt.Sprintf("%s, learning rate %g after a warmup,", optimizer, target)
+	}
 	if rate.Type != "" {
 		text += " with " + rate.Type
 	}

@@ -23,6 +23,9 @@ func newShownPaths(j *job.Job, runDir string) shownPaths {
 	home, _ := os.UserHomeDir()
 	s := shownPaths{base: absolute(filepath.Dir(j.Path)), user: filepath.Base(home)}
 	given := []string{j.Path, j.Data.Train.Path, j.Data.Test.Path, j.Train.Init, runDir}
+	if j.Pretrained != nil && !j.Pretrained.IsOnHub() {
+		given = append(given, j.Pretrained.From)
+	}
 	for _, plugin := range j.Plugins {
 		given = append(given, plugin.Path)
 	}

@@ -1,6 +1,8 @@
 package safetensors
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -122,6 +124,26 @@ func (s *Set) Map(name string) (*tensor.Tensor, error) {
 		return nil, err
 	}
 	return t.shard.view(t.entry)
+}
+
+// Equal reports whether two tensors have the same type and bytes. It holds neither in memory.
+func (s *Set) Equal(ctx context.Context, first, second string) (bool, error) {
+	a, errA := s.find(first)
+	b, errB := s.find(second)
+	if err := cmp.Or(errA, errB); err != nil || a.typ.DType != b.typ.DType || !a.typ.Shape.Equal(b.typ.Shape) {
+		return false, err
+	}
+	const pieceBytes = 256 << 10
+	pieceA, pieceB := make([]byte, pieceBytes), make([]byte, pieceBytes)
+	for at := int64(0); at < a.end-a.begin; at += pieceBytes {
+		size := min(pieceBytes, a.end-a.begin-at)
+		_, errA = a.shard.file.ReadAt(pieceA[:size], a.begin+at)
+		_, errB = b.shard.file.ReadAt(pieceB[:size], b.begin+at)
+		if err := cmp.Or(ctx.Err(), a.shard.name(errA), b.shard.name(errB)); err != nil || !bytes.Equal(pieceA[:size], pieceB[:size]) {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // CheckMapped fails if a file that Map has given pages of has been written or cut short since it was opened.
