@@ -220,7 +220,13 @@ func TestAPretrainedModelThatCannotBeRightIsRefused(t *testing.T) {
 	bloated := tinymodel.Llama()
 	bloated.Files["generation_config.json"] = []byte("{}" + strings.Repeat(" ", 16<<20))
 	expectRefused(t, tuningJob(t, bloated.Write(t), rows), "larger than the limit of 16 MiB")
-	for from, want := range map[string]string{model: "outside", "hf:some/model": "cannot use the hub"} {
+	refusals := map[string]string{model: "outside", "hf:some/model": "cannot use the hub"}
+	linked := filepath.Join(filepath.Dir(rows), "linked")
+	must(t, os.Mkdir(linked, 0o777))
+	if os.Symlink(filepath.Join(model, "config.json"), filepath.Join(linked, "config.json")) == nil { // not all users of Windows may
+		refusals[linked] = "only relative links that stay there"
+	}
+	for from, want := range refusals {
 		_, err := host.Train(t.Context(), tuningJob(t, from, rows), host.Options{Dir: t.TempDir(), Root: filepath.Dir(rows)})
 		wantJobError(t, err, want)
 	}

@@ -1,9 +1,6 @@
 package run
 
 import (
-	"io/fs"
-	"path/filepath"
-
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -49,17 +46,7 @@ func confineBaseModel(spec *job.Job, root string) error {
 	case p.IsOnHub():
 		return p.Pos.Errorf("pretrained: this job may read only within its root folder, so it cannot use the hub; put the model's files there")
 	}
-	if err := confine(root, jobPath{&p.From, p.Pos}); err != nil {
-		return err
-	}
-	var links []jobPath
-	_ = filepath.WalkDir(p.From+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type() == fs.ModeSymlink {
-			links = append(links, jobPath{&path, p.Pos})
-		}
-		return nil // opening the model says what cannot be read
-	})
-	return confine(root, links...)
+	return confine(root, jobPath{&p.From, p.Pos})
 }
 
 // confine refuses a path outside the root, if there is one. It leaves the paths in the form that it checked.
