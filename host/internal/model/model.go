@@ -3,6 +3,9 @@
 // Function is the layers as a function of named columns. Its clients each trace one kind of program: training.go or method.go,
 // evaluation.go, prediction.go, generation.go and refit.go. program.go compiles and feeds them, and cache.go keeps them by their
 // batches' signature.
+//
+// footprint.go adds up their memory, and recompute.go makes room where that is too much. For a pretrained model, lora.go chooses the
+// weights that get adapters, and fixed.go those that stay in the published files.
 package model
 
 import (

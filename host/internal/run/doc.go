@@ -6,11 +6,14 @@
 // Calls go one way, down this list, which is also the order in which to read it:
 //
 //	train.go, explain.go    Train, from the launch to the result; and the step that `explain` describes
-//	export.go, predict.go   what a SavedModel does
+//	generator.go            opens a run or a published model to write text; generate.go writes it
+//	export.go, predict.go   what a SavedModel does, with export_columns.go, export_pretrained.go and predict_rows.go
 //	saved_model.go          Open, and evaluation; saved_weights.go restores the variables
+//	tokenizer.go            a published model's tokenizer alone
 //
 //	prepare.go              all that can fail before the first step, in order; it calls:
 //	  draft.go              chooses a job for data that came without one
+//	  base_model.go         opens the model under `pretrained`, and binds its weights
 //	  load_data.go          reads the columns that the job needs
 //	  checks.go             memory, labels and scores
 //	  starting_weights.go   train.init
