@@ -21,3 +21,10 @@ func TestLine(t *testing.T) {
 		}
 	}
 }
+
+func TestProseKeepsWhatOnlyLaysOutText(t *testing.T) {
+	const kept = "a\tb\n👩\u200d🚀 \\"
+	if got, want := Prose(kept+"\x1b[2J\r\u009b\u202e"), kept+`\x1b[2J\r\u009b\u202e`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

@@ -18,9 +18,24 @@ type chatTemplates struct {
 // lazyTemplate is compiled when it is first used, since most data has no chats.
 type lazyTemplate struct {
 	source   string
-	once     sync.Once
+	mu       sync.Mutex
 	compiled *chat.Template
 	err      error
+}
+
+// open remembers an error, unless that is only the end of this call's context.
+func (l *lazyTemplate) open(ctx context.Context, variables map[string]any) (*chat.Template, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.compiled != nil || l.err != nil {
+		return l.compiled, l.err
+	}
+	compiled, err := chat.Open(ctx, l.source, variables)
+	if err != nil && ctx.Err() != nil {
+		return nil, err
+	}
+	l.compiled, l.err = compiled, err
+	return compiled, err
 }
 
 func (c *chatTemplates) readFrom(t *tokenizer.Tokenizer) {
@@ -34,11 +49,11 @@ func (c *chatTemplates) render(ctx context.Context, conversation json.RawMessage
 	if c.forTools.source != "" && hasTools(conversation) {
 		template = &c.forTools
 	}
-	template.once.Do(func() { template.compiled, template.err = chat.Open(ctx, template.source, c.variables) })
-	if template.err != nil {
-		return "", template.err
+	compiled, err := template.open(ctx, c.variables)
+	if err != nil {
+		return "", err
 	}
-	return template.compiled.Render(ctx, conversation, addGenerationPrompt)
+	return compiled.Render(ctx, conversation, addGenerationPrompt)
 }
 
 // hasTools leaves it to the renderer to say what is wrong with a conversation.

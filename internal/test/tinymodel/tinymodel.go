@@ -66,6 +66,27 @@ func Llama() Model {
 	return Model{Config: config, Weights: Random(shapes), Files: tokenizertest.ByteLevel()}
 }
 
+// Reciter is a Llama that follows each of the ids with the next one, and the last or any other token with the first.
+// The ids all differ, and are at most Width.
+func Reciter(ids ...int) Model {
+	m := Llama()
+	for name, weight := range m.Weights {
+		m.Weights[name] = tensor.New(tensor.Float32, weight.Shape)
+	}
+	embeddings, head := m.Weights["model.embed_tokens.weight"], tensor.New(tensor.Float32, tensor.Shape{tokenizertest.Size, Width})
+	for id := range tokenizertest.Size {
+		next := (slices.Index(ids, id) + 1) % len(ids)
+		embeddings.Set(id*Width+next, 1)
+	}
+	for place, id := range ids {
+		m.Weights["model.norm.weight"].Set(place, 1)
+		head.Set(id*Width+place, 100)
+	}
+	m.Weights["lm_head.weight"] = head
+	m.Config["tie_word_embeddings"] = false
+	return m
+}
+
 // DistilBERT has one block and no dropout, with tokenizertest.WordPiece. With labels it is a classifier of those.
 func DistilBERT(labels ...string) Model {
 	const inner, block = 24, "distilbert.transformer.layer.0."
