@@ -1,6 +1,6 @@
-// Package micro holds the inner loops that are written in assembly: one product of register tiles (multiply), copies that
-// convert or transpose (move), Winograd's transforms (transform), pools and random numbers (noise). Each has a plain Go twin
-// in the file of its name, which is the place to start, and assembly that cmd/asmgen generates.
+// Package micro holds the inner loops that are written in assembly: one product of register tiles (multiply), those of a vector
+// with a matrix (sweep), copies that convert or transpose (move), Winograd's transforms (transform), pools and random numbers (noise).
+// Each has a plain Go twin in the file of its name, which is the place to start, and assembly that cmd/asmgen generates.
 //
 // No kernel masks lanes. Products and transforms work on whole vectors, so callers stage rows
 // of other lengths in padded scratch memory. Lanes never mix, so the padding may hold garbage.
@@ -11,6 +11,7 @@ import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
 //go:generate go run ../cmd/asmgen multiply_amd64.s
 //go:generate go run ../cmd/asmgen multiply_arm64.s
+//go:generate go run ../cmd/asmgen sweep_amd64.s
 //go:generate go run ../cmd/asmgen move_amd64.s
 //go:generate go run ../cmd/asmgen move_arm64.s
 //go:generate go run ../cmd/asmgen transpose_amd64.s
@@ -44,6 +45,9 @@ func For(level isa.Level) Kernels {
 	}
 	return Kernels{level, goLanes}
 }
+
+// Level returns the instruction set.
+func (k Kernels) Level() isa.Level { return k.level }
 
 // Lanes returns the number of float32s in a vector.
 func (k Kernels) Lanes() int { return k.lanes }

@@ -33,6 +33,7 @@ type Product struct {
 	AdjacentPairs bool
 
 	ahead, later stream
+	upcoming     rowStream
 
 	// The panel at hand, for the kernels.
 	bStart, cStart, vectors int

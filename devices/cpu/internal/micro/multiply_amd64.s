@@ -87,13 +87,38 @@ line9:
 	MOVQ       R10, Product_later+16(AX)
 
 fetched8:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched10
+	MOVQ  Product_upcoming+0(AX), R11
+
+line12:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within11
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within11
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched10
+
+within11:
+	DECQ R10
+	JNZ  line12
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched10:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth10:
+depth13:
 	VMOVUPS     (R11), Y4
 	VFMADD231PS (BX)(R10*4), Y4, Y0
 	VFMADD231PS (SI)(R10*4), Y4, Y1
@@ -102,7 +127,7 @@ depth10:
 	ADDQ        R8, R10
 	ADDQ        R9, R11
 	DECQ        R12
-	JNZ         depth10
+	JNZ         depth13
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
 	JNE         segment6
@@ -111,7 +136,7 @@ summed7:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other11
+	JNE    other14
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	MOVQ   24(CX), BX
@@ -121,7 +146,7 @@ summed7:
 	MOVQ   56(CX), BX
 	VADDPS (DX)(BX*4), Y3, Y3
 
-other11:
+other14:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -164,22 +189,22 @@ whole4:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed13
+	JEQ    summed16
 
-segment12:
+segment15:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched14
+	JZ    fetched17
 	MOVQ  Product_ahead+0(AX), R15
 
-line15:
+line18:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line15
+	JNZ        line18
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched14
+	JB         fetched17
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -188,14 +213,39 @@ line15:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched14:
+fetched17:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched19
+	MOVQ  Product_upcoming+0(AX), R15
+
+line21:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within20
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within20
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched19
+
+within20:
+	DECQ R14
+	JNZ  line21
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched19:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth16:
+depth22:
 	VMOVUPS     (R15), Y8
 	VFMADD231PS (BX)(R14*4), Y8, Y0
 	VFMADD231PS (SI)(R14*4), Y8, Y1
@@ -208,16 +258,16 @@ depth16:
 	ADDQ        R12, R14
 	ADDQ        R13, R15
 	DECQ        BP
-	JNZ         depth16
+	JNZ         depth22
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
-	JNE         segment12
+	JNE         segment15
 
-summed13:
+summed16:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other17
+	JNE    other23
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	MOVQ   24(CX), BX
@@ -235,7 +285,7 @@ summed13:
 	MOVQ   120(CX), BX
 	VADDPS (DX)(BX*4), Y7, Y7
 
-other17:
+other23:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -273,21 +323,21 @@ done5:
 
 other1:
 	CMPB Product_vectors+0(AX), $0x01
-	JNE  other18
+	JNE  other24
 
-batch19:
+batch25:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next20:
+next26:
 	CMPQ 48(SP), $0x08
-	JGE  whole21
+	JGE  whole27
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole21
+	JG   whole27
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -308,22 +358,22 @@ next20:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed24
+	JEQ    summed30
 
-segment23:
+segment29:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched25
+	JZ    fetched31
 	MOVQ  Product_ahead+0(AX), R11
 
-line26:
+line32:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line26
+	JNZ        line32
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched25
+	JB         fetched31
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -332,14 +382,39 @@ line26:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched25:
+fetched31:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched33
+	MOVQ  Product_upcoming+0(AX), R11
+
+line35:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within34
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within34
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched33
+
+within34:
+	DECQ R10
+	JNZ  line35
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched33:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth27:
+depth36:
 	VMOVUPS      (R11), Y4
 	VBROADCASTSS (BX)(R10*4), Y5
 	VFMADD231PS  Y5, Y4, Y0
@@ -352,16 +427,16 @@ depth27:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth27
+	JNZ          depth36
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment23
+	JNE          segment29
 
-summed24:
+summed30:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other28
+	JNE    other37
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	MOVQ   24(CX), BX
@@ -371,7 +446,7 @@ summed24:
 	MOVQ   56(CX), BX
 	VADDPS (DX)(BX*4), Y3, Y3
 
-other28:
+other37:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -380,9 +455,9 @@ other28:
 	VMOVUPS Y2, (DX)(BX*4)
 	MOVQ    56(CX), CX
 	VMOVUPS Y3, (DX)(CX*4)
-	JMP     done22
+	JMP     done28
 
-whole21:
+whole27:
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -414,22 +489,22 @@ whole21:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed30
+	JEQ    summed39
 
-segment29:
+segment38:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched31
+	JZ    fetched40
 	MOVQ  Product_ahead+0(AX), R15
 
-line32:
+line41:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line32
+	JNZ        line41
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched31
+	JB         fetched40
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -438,14 +513,39 @@ line32:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched31:
+fetched40:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched42
+	MOVQ  Product_upcoming+0(AX), R15
+
+line44:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within43
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within43
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched42
+
+within43:
+	DECQ R14
+	JNZ  line44
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched42:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth33:
+depth45:
 	VMOVUPS      (R15), Y8
 	VBROADCASTSS (BX)(R14*4), Y9
 	VFMADD231PS  Y9, Y8, Y0
@@ -466,16 +566,16 @@ depth33:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth33
+	JNZ          depth45
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment29
+	JNE          segment38
 
-summed30:
+summed39:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other34
+	JNE    other46
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	MOVQ   24(CX), BX
@@ -493,7 +593,7 @@ summed30:
 	MOVQ   120(CX), BX
 	VADDPS (DX)(BX*4), Y7, Y7
 
-other34:
+other46:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -512,9 +612,9 @@ other34:
 	VMOVUPS Y7, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next20
+	JG      next26
 
-done22:
+done28:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -525,29 +625,29 @@ done22:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch19
+	JNZ  batch25
 	VZEROUPPER
 	RET
 
-other18:
+other24:
 	CMPB Product_stepping+0(AX), $0x03
-	JNE  other35
+	JNE  other47
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other36
+	JNE  other48
 
-batch37:
+batch49:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next38:
+next50:
 	CMPQ 48(SP), $0x06
-	JGE  whole39
+	JGE  whole51
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole39
+	JG   whole51
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -572,22 +672,22 @@ next38:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R8
 	CMPQ   DX, 56(SP)
-	JEQ    summed42
+	JEQ    summed54
 
-segment41:
+segment53:
 	MOVQ  Product_ahead+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched43
+	JZ    fetched55
 	MOVQ  Product_ahead+0(AX), R9
 
-line44:
+line56:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	DECQ       R8
-	JNZ        line44
+	JNZ        line56
 	MOVQ       R9, Product_ahead+0(AX)
 	CMPQ       R9, Product_ahead+8(AX)
-	JB         fetched43
+	JB         fetched55
 	MOVQ       Product_later+0(AX), R9
 	MOVQ       R9, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R9
@@ -596,7 +696,32 @@ line44:
 	MOVQ       R9, Product_ahead+16(AX)
 	MOVQ       R8, Product_later+16(AX)
 
-fetched43:
+fetched55:
+	MOVQ  Product_upcoming+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched57
+	MOVQ  Product_upcoming+0(AX), R9
+
+line59:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	CMPQ       R9, Product_upcoming+8(AX)
+	JB         within58
+	MOVQ       Product_upcoming+8(AX), R9
+	ADDQ       Product_upcoming+40(AX), R9
+	MOVQ       R9, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R9
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within58
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched57
+
+within58:
+	DECQ R8
+	JNZ  line59
+	MOVQ R9, Product_upcoming+0(AX)
+
+fetched57:
 	MOVQ (DX), R8
 	MOVQ 8(DX), R9
 	SHLQ $0x02, R9
@@ -604,7 +729,7 @@ fetched43:
 	MOVQ Product_Depth+0(AX), R10
 	SHRQ $0x02, R10
 
-depth45:
+depth60:
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
 	VBROADCASTSS (BX)(R8*4), Y10
@@ -664,16 +789,16 @@ depth45:
 	ADDQ         $0x04, R8
 	ADDQ         $0x00000100, R9
 	DECQ         R10
-	JNZ          depth45
+	JNZ          depth60
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment41
+	JNE          segment53
 
-summed42:
+summed54:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other46
+	JNE    other61
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -687,7 +812,7 @@ summed42:
 	VADDPS (DX)(BX*4), Y6, Y6
 	VADDPS 32(DX)(BX*4), Y7, Y7
 
-other46:
+other61:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -700,9 +825,9 @@ other46:
 	MOVQ    56(CX), CX
 	VMOVUPS Y6, (DX)(CX*4)
 	VMOVUPS Y7, 32(DX)(CX*4)
-	JMP     done40
+	JMP     done52
 
-whole39:
+whole51:
 	// A tile of 6 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -734,22 +859,22 @@ whole39:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R10
 	CMPQ   DX, 56(SP)
-	JEQ    summed48
+	JEQ    summed63
 
-segment47:
+segment62:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched49
+	JZ    fetched64
 	MOVQ  Product_ahead+0(AX), R11
 
-line50:
+line65:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line50
+	JNZ        line65
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched49
+	JB         fetched64
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -758,7 +883,32 @@ line50:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched49:
+fetched64:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched66
+	MOVQ  Product_upcoming+0(AX), R11
+
+line68:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within67
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within67
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched66
+
+within67:
+	DECQ R10
+	JNZ  line68
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched66:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
@@ -766,7 +916,7 @@ fetched49:
 	MOVQ Product_Depth+0(AX), R12
 	SHRQ $0x02, R12
 
-depth51:
+depth69:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (BX)(R10*4), Y14
@@ -850,16 +1000,16 @@ depth51:
 	ADDQ         $0x04, R10
 	ADDQ         $0x00000100, R11
 	DECQ         R12
-	JNZ          depth51
+	JNZ          depth69
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment47
+	JNE          segment62
 
-summed48:
+summed63:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other52
+	JNE    other70
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -879,7 +1029,7 @@ summed48:
 	VADDPS (DX)(BX*4), Y10, Y10
 	VADDPS 32(DX)(BX*4), Y11, Y11
 
-other52:
+other70:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -900,9 +1050,9 @@ other52:
 	VMOVUPS Y11, 32(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next38
+	JG      next50
 
-done40:
+done52:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -913,24 +1063,24 @@ done40:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch37
+	JNZ  batch49
 	VZEROUPPER
 	RET
 
-other36:
-batch53:
+other48:
+batch71:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next54:
+next72:
 	CMPQ 48(SP), $0x04
-	JGE  whole55
+	JGE  whole73
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 
-whole55:
+whole73:
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -958,22 +1108,22 @@ whole55:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R8
 	CMPQ   DX, 56(SP)
-	JEQ    summed58
+	JEQ    summed76
 
-segment57:
+segment75:
 	MOVQ  Product_ahead+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched59
+	JZ    fetched77
 	MOVQ  Product_ahead+0(AX), R9
 
-line60:
+line78:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	DECQ       R8
-	JNZ        line60
+	JNZ        line78
 	MOVQ       R9, Product_ahead+0(AX)
 	CMPQ       R9, Product_ahead+8(AX)
-	JB         fetched59
+	JB         fetched77
 	MOVQ       Product_later+0(AX), R9
 	MOVQ       R9, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R9
@@ -982,7 +1132,32 @@ line60:
 	MOVQ       R9, Product_ahead+16(AX)
 	MOVQ       R8, Product_later+16(AX)
 
-fetched59:
+fetched77:
+	MOVQ  Product_upcoming+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched79
+	MOVQ  Product_upcoming+0(AX), R9
+
+line81:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	CMPQ       R9, Product_upcoming+8(AX)
+	JB         within80
+	MOVQ       Product_upcoming+8(AX), R9
+	ADDQ       Product_upcoming+40(AX), R9
+	MOVQ       R9, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R9
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within80
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched79
+
+within80:
+	DECQ R8
+	JNZ  line81
+	MOVQ R9, Product_upcoming+0(AX)
+
+fetched79:
 	MOVQ (DX), R8
 	MOVQ 8(DX), R9
 	SHLQ $0x02, R9
@@ -990,7 +1165,7 @@ fetched59:
 	MOVQ Product_Depth+0(AX), R10
 	SHRQ $0x02, R10
 
-depth61:
+depth82:
 	VMOVUPS      (R9), Y12
 	VMOVUPS      32(R9), Y13
 	VMOVUPS      64(R9), Y14
@@ -1070,16 +1245,16 @@ depth61:
 	ADDQ         $0x04, R8
 	ADDQ         $0x00000180, R9
 	DECQ         R10
-	JNZ          depth61
+	JNZ          depth82
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment57
+	JNE          segment75
 
-summed58:
+summed76:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other62
+	JNE    other83
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1097,7 +1272,7 @@ summed58:
 	VADDPS 32(DX)(BX*4), Y10, Y10
 	VADDPS 64(DX)(BX*4), Y11, Y11
 
-other62:
+other83:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1116,7 +1291,7 @@ other62:
 	VMOVUPS Y11, 64(DX)(CX*4)
 	ADDQ    $0x00000040, 40(SP)
 	SUBQ    $0x04, 48(SP)
-	JG      next54
+	JG      next72
 	MOVQ    Product_ABatch+0(AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    CX, (SP)
@@ -1127,27 +1302,27 @@ other62:
 	SHLQ    $0x02, CX
 	ADDQ    CX, 16(SP)
 	DECQ    24(SP)
-	JNZ     batch53
+	JNZ     batch71
 	VZEROUPPER
 	RET
 
-other35:
+other47:
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other63
+	JNE  other84
 
-batch64:
+batch85:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next65:
+next86:
 	CMPQ 48(SP), $0x06
-	JGE  whole66
+	JGE  whole87
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole66
+	JG   whole87
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -1172,22 +1347,22 @@ next65:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed69
+	JEQ    summed90
 
-segment68:
+segment89:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched70
+	JZ    fetched91
 	MOVQ  Product_ahead+0(AX), R11
 
-line71:
+line92:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line71
+	JNZ        line92
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched70
+	JB         fetched91
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -1196,14 +1371,39 @@ line71:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched70:
+fetched91:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched93
+	MOVQ  Product_upcoming+0(AX), R11
+
+line95:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within94
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within94
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched93
+
+within94:
+	DECQ R10
+	JNZ  line95
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched93:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth72:
+depth96:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (BX)(R10*4), Y10
@@ -1221,16 +1421,16 @@ depth72:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth72
+	JNZ          depth96
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment68
+	JNE          segment89
 
-summed69:
+summed90:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other73
+	JNE    other97
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1244,7 +1444,7 @@ summed69:
 	VADDPS (DX)(BX*4), Y6, Y6
 	VADDPS 32(DX)(BX*4), Y7, Y7
 
-other73:
+other97:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1257,9 +1457,9 @@ other73:
 	MOVQ    56(CX), CX
 	VMOVUPS Y6, (DX)(CX*4)
 	VMOVUPS Y7, 32(DX)(CX*4)
-	JMP     done67
+	JMP     done88
 
-whole66:
+whole87:
 	// A tile of 6 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1291,22 +1491,22 @@ whole66:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed75
+	JEQ    summed99
 
-segment74:
+segment98:
 	MOVQ  Product_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched76
+	JZ    fetched100
 	MOVQ  Product_ahead+0(AX), R13
 
-line77:
+line101:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line77
+	JNZ        line101
 	MOVQ       R13, Product_ahead+0(AX)
 	CMPQ       R13, Product_ahead+8(AX)
-	JB         fetched76
+	JB         fetched100
 	MOVQ       Product_later+0(AX), R13
 	MOVQ       R13, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R13
@@ -1315,14 +1515,39 @@ line77:
 	MOVQ       R13, Product_ahead+16(AX)
 	MOVQ       R12, Product_later+16(AX)
 
-fetched76:
+fetched100:
+	MOVQ  Product_upcoming+16(AX), R12
+	TESTQ R12, R12
+	JZ    fetched102
+	MOVQ  Product_upcoming+0(AX), R13
+
+line104:
+	PREFETCHT1 (R13)
+	ADDQ       $0x40, R13
+	CMPQ       R13, Product_upcoming+8(AX)
+	JB         within103
+	MOVQ       Product_upcoming+8(AX), R13
+	ADDQ       Product_upcoming+40(AX), R13
+	MOVQ       R13, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R13
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within103
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched102
+
+within103:
+	DECQ R12
+	JNZ  line104
+	MOVQ R13, Product_upcoming+0(AX)
+
+fetched102:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth78:
+depth105:
 	VMOVUPS      (R13), Y12
 	VMOVUPS      32(R13), Y13
 	VBROADCASTSS (BX)(R12*4), Y14
@@ -1346,16 +1571,16 @@ depth78:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth78
+	JNZ          depth105
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment74
+	JNE          segment98
 
-summed75:
+summed99:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other79
+	JNE    other106
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1375,7 +1600,7 @@ summed75:
 	VADDPS (DX)(BX*4), Y10, Y10
 	VADDPS 32(DX)(BX*4), Y11, Y11
 
-other79:
+other106:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1396,9 +1621,9 @@ other79:
 	VMOVUPS Y11, 32(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next65
+	JG      next86
 
-done67:
+done88:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -1409,24 +1634,24 @@ done67:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch64
+	JNZ  batch85
 	VZEROUPPER
 	RET
 
-other63:
-batch80:
+other84:
+batch107:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next81:
+next108:
 	CMPQ 48(SP), $0x04
-	JGE  whole82
+	JGE  whole109
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 
-whole82:
+whole109:
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1454,22 +1679,22 @@ whole82:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed85
+	JEQ    summed112
 
-segment84:
+segment111:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched86
+	JZ    fetched113
 	MOVQ  Product_ahead+0(AX), R11
 
-line87:
+line114:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line87
+	JNZ        line114
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched86
+	JB         fetched113
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -1478,14 +1703,39 @@ line87:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched86:
+fetched113:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched115
+	MOVQ  Product_upcoming+0(AX), R11
+
+line117:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within116
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within116
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched115
+
+within116:
+	DECQ R10
+	JNZ  line117
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched115:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth88:
+depth118:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VMOVUPS      64(R11), Y14
@@ -1508,16 +1758,16 @@ depth88:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth88
+	JNZ          depth118
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment84
+	JNE          segment111
 
-summed85:
+summed112:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other89
+	JNE    other119
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1535,7 +1785,7 @@ summed85:
 	VADDPS 32(DX)(BX*4), Y10, Y10
 	VADDPS 64(DX)(BX*4), Y11, Y11
 
-other89:
+other119:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1554,7 +1804,7 @@ other89:
 	VMOVUPS Y11, 64(DX)(CX*4)
 	ADDQ    $0x00000040, 40(SP)
 	SUBQ    $0x04, 48(SP)
-	JG      next81
+	JG      next108
 	MOVQ    Product_ABatch+0(AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    CX, (SP)
@@ -1565,7 +1815,7 @@ other89:
 	SHLQ    $0x02, CX
 	ADDQ    CX, 16(SP)
 	DECQ    24(SP)
-	JNZ     batch80
+	JNZ     batch107
 	VZEROUPPER
 	RET
 
@@ -1654,13 +1904,38 @@ line9:
 	MOVQ       R10, Product_later+16(AX)
 
 fetched8:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched10
+	MOVQ  Product_upcoming+0(AX), R11
+
+line12:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within11
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within11
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched10
+
+within11:
+	DECQ R10
+	JNZ  line12
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched10:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth10:
+depth13:
 	VMOVUPS     (R11), Z4
 	VFMADD231PS (BX)(R10*4), Z4, Z0
 	VFMADD231PS (SI)(R10*4), Z4, Z1
@@ -1669,7 +1944,7 @@ depth10:
 	ADDQ        R8, R10
 	ADDQ        R9, R11
 	DECQ        R12
-	JNZ         depth10
+	JNZ         depth13
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
 	JNE         segment6
@@ -1678,7 +1953,7 @@ summed7:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other11
+	JNE    other14
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	MOVQ   24(CX), BX
@@ -1688,7 +1963,7 @@ summed7:
 	MOVQ   56(CX), BX
 	VADDPS (DX)(BX*4), Z3, Z3
 
-other11:
+other14:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -1731,22 +2006,22 @@ whole4:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed13
+	JEQ    summed16
 
-segment12:
+segment15:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched14
+	JZ    fetched17
 	MOVQ  Product_ahead+0(AX), R15
 
-line15:
+line18:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line15
+	JNZ        line18
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched14
+	JB         fetched17
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -1755,14 +2030,39 @@ line15:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched14:
+fetched17:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched19
+	MOVQ  Product_upcoming+0(AX), R15
+
+line21:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within20
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within20
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched19
+
+within20:
+	DECQ R14
+	JNZ  line21
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched19:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth16:
+depth22:
 	VMOVUPS     (R15), Z8
 	VFMADD231PS (BX)(R14*4), Z8, Z0
 	VFMADD231PS (SI)(R14*4), Z8, Z1
@@ -1775,16 +2075,16 @@ depth16:
 	ADDQ        R12, R14
 	ADDQ        R13, R15
 	DECQ        BP
-	JNZ         depth16
+	JNZ         depth22
 	ADDQ        $0x10, DX
 	CMPQ        DX, 56(SP)
-	JNE         segment12
+	JNE         segment15
 
-summed13:
+summed16:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other17
+	JNE    other23
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	MOVQ   24(CX), BX
@@ -1802,7 +2102,7 @@ summed13:
 	MOVQ   120(CX), BX
 	VADDPS (DX)(BX*4), Z7, Z7
 
-other17:
+other23:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -1840,23 +2140,23 @@ done5:
 
 other1:
 	CMPB Product_vectors+0(AX), $0x01
-	JNE  other18
+	JNE  other24
 	CMPB Product_stepping+0(AX), $0x01
-	JNE  other19
+	JNE  other25
 
-batch20:
+batch26:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next21:
+next27:
 	CMPQ 48(SP), $0x08
-	JGE  whole22
+	JGE  whole28
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole22
+	JG   whole28
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -1881,22 +2181,22 @@ next21:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R8
 	CMPQ   DX, 56(SP)
-	JEQ    summed25
+	JEQ    summed31
 
-segment24:
+segment30:
 	MOVQ  Product_ahead+16(AX), R9
 	TESTQ R9, R9
-	JZ    fetched26
+	JZ    fetched32
 	MOVQ  Product_ahead+0(AX), R10
 
-line27:
+line33:
 	PREFETCHT1 (R10)
 	ADDQ       $0x40, R10
 	DECQ       R9
-	JNZ        line27
+	JNZ        line33
 	MOVQ       R10, Product_ahead+0(AX)
 	CMPQ       R10, Product_ahead+8(AX)
-	JB         fetched26
+	JB         fetched32
 	MOVQ       Product_later+0(AX), R10
 	MOVQ       R10, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R10
@@ -1905,7 +2205,32 @@ line27:
 	MOVQ       R10, Product_ahead+16(AX)
 	MOVQ       R9, Product_later+16(AX)
 
-fetched26:
+fetched32:
+	MOVQ  Product_upcoming+16(AX), R9
+	TESTQ R9, R9
+	JZ    fetched34
+	MOVQ  Product_upcoming+0(AX), R10
+
+line36:
+	PREFETCHT1 (R10)
+	ADDQ       $0x40, R10
+	CMPQ       R10, Product_upcoming+8(AX)
+	JB         within35
+	MOVQ       Product_upcoming+8(AX), R10
+	ADDQ       Product_upcoming+40(AX), R10
+	MOVQ       R10, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R10
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within35
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched34
+
+within35:
+	DECQ R9
+	JNZ  line36
+	MOVQ R10, Product_upcoming+0(AX)
+
+fetched34:
 	MOVQ (DX), R9
 	MOVQ 8(DX), R10
 	SHLQ $0x02, R10
@@ -1913,7 +2238,7 @@ fetched26:
 	MOVQ Product_Depth+0(AX), R11
 	SHRQ $0x01, R11
 
-depth28:
+depth37:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      (R10)(R8*1), Z9
 	VUNPCKLPS    Z9, Z8, Z10
@@ -1933,12 +2258,12 @@ depth28:
 	ADDQ         $0x02, R9
 	LEAQ         (R10)(R8*2), R10
 	DECQ         R11
-	JNZ          depth28
+	JNZ          depth37
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment24
+	JNE          segment30
 
-summed25:
+summed31:
 	VSHUFPS $0x88, Z1, Z0, Z8
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VADDPS  Z0, Z8, Z8
@@ -1954,7 +2279,7 @@ summed25:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other29
+	JNE     other38
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z8, Z8
 	MOVQ    24(CX), BX
@@ -1964,7 +2289,7 @@ summed25:
 	MOVQ    56(CX), BX
 	VADDPS  (DX)(BX*4), Z2, Z2
 
-other29:
+other38:
 	MOVQ    8(CX), BX
 	VMOVUPS Z8, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -1973,9 +2298,9 @@ other29:
 	VMOVUPS Z1, (DX)(BX*4)
 	MOVQ    56(CX), CX
 	VMOVUPS Z2, (DX)(CX*4)
-	JMP     done23
+	JMP     done29
 
-whole22:
+whole28:
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -2015,22 +2340,22 @@ whole22:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R12
 	CMPQ   DX, 56(SP)
-	JEQ    summed31
+	JEQ    summed40
 
-segment30:
+segment39:
 	MOVQ  Product_ahead+16(AX), R13
 	TESTQ R13, R13
-	JZ    fetched32
+	JZ    fetched41
 	MOVQ  Product_ahead+0(AX), R14
 
-line33:
+line42:
 	PREFETCHT1 (R14)
 	ADDQ       $0x40, R14
 	DECQ       R13
-	JNZ        line33
+	JNZ        line42
 	MOVQ       R14, Product_ahead+0(AX)
 	CMPQ       R14, Product_ahead+8(AX)
-	JB         fetched32
+	JB         fetched41
 	MOVQ       Product_later+0(AX), R14
 	MOVQ       R14, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R14
@@ -2039,7 +2364,32 @@ line33:
 	MOVQ       R14, Product_ahead+16(AX)
 	MOVQ       R13, Product_later+16(AX)
 
-fetched32:
+fetched41:
+	MOVQ  Product_upcoming+16(AX), R13
+	TESTQ R13, R13
+	JZ    fetched43
+	MOVQ  Product_upcoming+0(AX), R14
+
+line45:
+	PREFETCHT1 (R14)
+	ADDQ       $0x40, R14
+	CMPQ       R14, Product_upcoming+8(AX)
+	JB         within44
+	MOVQ       Product_upcoming+8(AX), R14
+	ADDQ       Product_upcoming+40(AX), R14
+	MOVQ       R14, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R14
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within44
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched43
+
+within44:
+	DECQ R13
+	JNZ  line45
+	MOVQ R14, Product_upcoming+0(AX)
+
+fetched43:
 	MOVQ (DX), R13
 	MOVQ 8(DX), R14
 	SHLQ $0x02, R14
@@ -2047,7 +2397,7 @@ fetched32:
 	MOVQ Product_Depth+0(AX), R15
 	SHRQ $0x01, R15
 
-depth34:
+depth46:
 	VMOVUPS      (R14), Z16
 	VMOVUPS      (R14)(R12*1), Z17
 	VUNPCKLPS    Z17, Z16, Z18
@@ -2079,12 +2429,12 @@ depth34:
 	ADDQ         $0x02, R13
 	LEAQ         (R14)(R12*2), R14
 	DECQ         R15
-	JNZ          depth34
+	JNZ          depth46
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment30
+	JNE          segment39
 
-summed31:
+summed40:
 	VSHUFPS $0x88, Z1, Z0, Z16
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VADDPS  Z0, Z16, Z16
@@ -2112,7 +2462,7 @@ summed31:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other35
+	JNE     other47
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z16, Z16
 	MOVQ    24(CX), BX
@@ -2130,7 +2480,7 @@ summed31:
 	MOVQ    120(CX), BX
 	VADDPS  (DX)(BX*4), Z6, Z6
 
-other35:
+other47:
 	MOVQ    8(CX), BX
 	VMOVUPS Z16, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2149,9 +2499,9 @@ other35:
 	VMOVUPS Z6, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next21
+	JG      next27
 
-done23:
+done29:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -2162,27 +2512,27 @@ done23:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch20
+	JNZ  batch26
 	VZEROUPPER
 	RET
 
-other19:
+other25:
 	CMPB Product_stepping+0(AX), $0x02
-	JNE  other36
+	JNE  other48
 
-batch37:
+batch49:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next38:
+next50:
 	CMPQ 48(SP), $0x10
-	JGE  whole39
+	JGE  whole51
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x08
-	JG   whole39
+	JG   whole51
 
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -2207,22 +2557,22 @@ next38:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed42
+	JEQ    summed54
 
-segment41:
+segment53:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched43
+	JZ    fetched55
 	MOVQ  Product_ahead+0(AX), R11
 
-line44:
+line56:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line44
+	JNZ        line56
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched43
+	JB         fetched55
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -2231,14 +2581,39 @@ line44:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched43:
+fetched55:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched57
+	MOVQ  Product_upcoming+0(AX), R11
+
+line59:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within58
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within58
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched57
+
+within58:
+	DECQ R10
+	JNZ  line59
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched57:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth45:
+depth60:
 	VMOVUPS      (R11), Z8
 	VUNPCKLPS    Z8, Z8, Z9
 	VUNPCKHPS    Z8, Z8, Z8
@@ -2257,12 +2632,12 @@ depth45:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth45
+	JNZ          depth60
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment41
+	JNE          segment53
 
-summed42:
+summed54:
 	VSHUFPS $0x88, Z1, Z0, Z8
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VSHUFPS $0x88, Z3, Z2, Z1
@@ -2274,7 +2649,7 @@ summed42:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other46
+	JNE     other61
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z8, Z8
 	MOVQ    24(CX), BX
@@ -2292,7 +2667,7 @@ summed42:
 	MOVQ    120(CX), BX
 	VADDPS  (DX)(BX*4), Z6, Z6
 
-other46:
+other61:
 	MOVQ    8(CX), BX
 	VMOVUPS Z8, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2309,9 +2684,9 @@ other46:
 	VMOVUPS Z5, (DX)(BX*4)
 	MOVQ    120(CX), CX
 	VMOVUPS Z6, (DX)(CX*4)
-	JMP     done40
+	JMP     done52
 
-whole39:
+whole51:
 	// A tile of 16 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -2351,22 +2726,22 @@ whole39:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed48
+	JEQ    summed63
 
-segment47:
+segment62:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched49
+	JZ    fetched64
 	MOVQ  Product_ahead+0(AX), R15
 
-line50:
+line65:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line50
+	JNZ        line65
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched49
+	JB         fetched64
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -2375,14 +2750,39 @@ line50:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched49:
+fetched64:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched66
+	MOVQ  Product_upcoming+0(AX), R15
+
+line68:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within67
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within67
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched66
+
+within67:
+	DECQ R14
+	JNZ  line68
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched66:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth51:
+depth69:
 	VMOVUPS      (R15), Z16
 	VUNPCKLPS    Z16, Z16, Z17
 	VUNPCKHPS    Z16, Z16, Z16
@@ -2413,12 +2813,12 @@ depth51:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth51
+	JNZ          depth69
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment47
+	JNE          segment62
 
-summed48:
+summed63:
 	VSHUFPS $0x88, Z1, Z0, Z16
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VSHUFPS $0x88, Z3, Z2, Z1
@@ -2438,7 +2838,7 @@ summed48:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other52
+	JNE     other70
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z16, Z16
 	MOVQ    24(CX), BX
@@ -2472,7 +2872,7 @@ summed48:
 	MOVQ    248(CX), BX
 	VADDPS  (DX)(BX*4), Z14, Z14
 
-other52:
+other70:
 	MOVQ    8(CX), BX
 	VMOVUPS Z16, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2507,9 +2907,9 @@ other52:
 	VMOVUPS Z14, (DX)(CX*4)
 	ADDQ    $0x00000100, 40(SP)
 	SUBQ    $0x10, 48(SP)
-	JG      next38
+	JG      next50
 
-done40:
+done52:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -2520,24 +2920,24 @@ done40:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch37
+	JNZ  batch49
 	VZEROUPPER
 	RET
 
-other36:
-batch53:
+other48:
+batch71:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next54:
+next72:
 	CMPQ 48(SP), $0x08
-	JGE  whole55
+	JGE  whole73
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole55
+	JG   whole73
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -2558,22 +2958,22 @@ next54:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed58
+	JEQ    summed76
 
-segment57:
+segment75:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched59
+	JZ    fetched77
 	MOVQ  Product_ahead+0(AX), R11
 
-line60:
+line78:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line60
+	JNZ        line78
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched59
+	JB         fetched77
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -2582,14 +2982,39 @@ line60:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched59:
+fetched77:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched79
+	MOVQ  Product_upcoming+0(AX), R11
+
+line81:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within80
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within80
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched79
+
+within80:
+	DECQ R10
+	JNZ  line81
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched79:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth61:
+depth82:
 	VMOVUPS          (R11), Z4
 	VFMADD231PS.BCST (BX)(R10*4), Z4, Z0
 	VFMADD231PS.BCST (SI)(R10*4), Z4, Z1
@@ -2598,16 +3023,16 @@ depth61:
 	ADDQ             R8, R10
 	ADDQ             R9, R11
 	DECQ             R12
-	JNZ              depth61
+	JNZ              depth82
 	ADDQ             $0x10, DX
 	CMPQ             DX, 56(SP)
-	JNE              segment57
+	JNE              segment75
 
-summed58:
+summed76:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other62
+	JNE    other83
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	MOVQ   24(CX), BX
@@ -2617,7 +3042,7 @@ summed58:
 	MOVQ   56(CX), BX
 	VADDPS (DX)(BX*4), Z3, Z3
 
-other62:
+other83:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2626,9 +3051,9 @@ other62:
 	VMOVUPS Z2, (DX)(BX*4)
 	MOVQ    56(CX), CX
 	VMOVUPS Z3, (DX)(CX*4)
-	JMP     done56
+	JMP     done74
 
-whole55:
+whole73:
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -2660,22 +3085,22 @@ whole55:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed64
+	JEQ    summed85
 
-segment63:
+segment84:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched65
+	JZ    fetched86
 	MOVQ  Product_ahead+0(AX), R15
 
-line66:
+line87:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line66
+	JNZ        line87
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched65
+	JB         fetched86
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -2684,14 +3109,39 @@ line66:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched65:
+fetched86:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched88
+	MOVQ  Product_upcoming+0(AX), R15
+
+line90:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within89
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within89
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched88
+
+within89:
+	DECQ R14
+	JNZ  line90
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched88:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth67:
+depth91:
 	VMOVUPS          (R15), Z8
 	VFMADD231PS.BCST (BX)(R14*4), Z8, Z0
 	VFMADD231PS.BCST (SI)(R14*4), Z8, Z1
@@ -2704,16 +3154,16 @@ depth67:
 	ADDQ             R12, R14
 	ADDQ             R13, R15
 	DECQ             BP
-	JNZ              depth67
+	JNZ              depth91
 	ADDQ             $0x10, DX
 	CMPQ             DX, 56(SP)
-	JNE              segment63
+	JNE              segment84
 
-summed64:
+summed85:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other68
+	JNE    other92
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	MOVQ   24(CX), BX
@@ -2731,7 +3181,7 @@ summed64:
 	MOVQ   120(CX), BX
 	VADDPS (DX)(BX*4), Z7, Z7
 
-other68:
+other92:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2750,9 +3200,9 @@ other68:
 	VMOVUPS Z7, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next54
+	JG      next72
 
-done56:
+done74:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -2763,27 +3213,27 @@ done56:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch53
+	JNZ  batch71
 	VZEROUPPER
 	RET
 
-other18:
+other24:
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other69
+	JNE  other93
 
-batch70:
+batch94:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next71:
+next95:
 	CMPQ 48(SP), $0x08
-	JGE  whole72
+	JGE  whole96
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole72
+	JG   whole96
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -2808,22 +3258,22 @@ next71:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed75
+	JEQ    summed99
 
-segment74:
+segment98:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched76
+	JZ    fetched100
 	MOVQ  Product_ahead+0(AX), R11
 
-line77:
+line101:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line77
+	JNZ        line101
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched76
+	JB         fetched100
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -2832,14 +3282,39 @@ line77:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched76:
+fetched100:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched102
+	MOVQ  Product_upcoming+0(AX), R11
+
+line104:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within103
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within103
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched102
+
+within103:
+	DECQ R10
+	JNZ  line104
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched102:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth78:
+depth105:
 	VMOVUPS      (R11), Z8
 	VMOVUPS      64(R11), Z9
 	VBROADCASTSS (BX)(R10*4), Z10
@@ -2857,16 +3332,16 @@ depth78:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth78
+	JNZ          depth105
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment74
+	JNE          segment98
 
-summed75:
+summed99:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other79
+	JNE    other106
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -2880,7 +3355,7 @@ summed75:
 	VADDPS (DX)(BX*4), Z6, Z6
 	VADDPS 64(DX)(BX*4), Z7, Z7
 
-other79:
+other106:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -2893,9 +3368,9 @@ other79:
 	MOVQ    56(CX), CX
 	VMOVUPS Z6, (DX)(CX*4)
 	VMOVUPS Z7, 64(DX)(CX*4)
-	JMP     done73
+	JMP     done97
 
-whole72:
+whole96:
 	// A tile of 8 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -2935,22 +3410,22 @@ whole72:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed81
+	JEQ    summed108
 
-segment80:
+segment107:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched82
+	JZ    fetched109
 	MOVQ  Product_ahead+0(AX), R15
 
-line83:
+line110:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line83
+	JNZ        line110
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched82
+	JB         fetched109
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -2959,14 +3434,39 @@ line83:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched82:
+fetched109:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched111
+	MOVQ  Product_upcoming+0(AX), R15
+
+line113:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within112
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within112
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched111
+
+within112:
+	DECQ R14
+	JNZ  line113
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched111:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth84:
+depth114:
 	VMOVUPS      (R15), Z16
 	VMOVUPS      64(R15), Z17
 	VBROADCASTSS (BX)(R14*4), Z18
@@ -2996,16 +3496,16 @@ depth84:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth84
+	JNZ          depth114
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment80
+	JNE          segment107
 
-summed81:
+summed108:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other85
+	JNE    other115
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -3031,7 +3531,7 @@ summed81:
 	VADDPS (DX)(BX*4), Z14, Z14
 	VADDPS 64(DX)(BX*4), Z15, Z15
 
-other85:
+other115:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -3058,9 +3558,9 @@ other85:
 	VMOVUPS Z15, 64(DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next71
+	JG      next95
 
-done73:
+done97:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -3071,27 +3571,27 @@ done73:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch70
+	JNZ  batch94
 	VZEROUPPER
 	RET
 
-other69:
+other93:
 	CMPB Product_vectors+0(AX), $0x03
-	JNE  other86
+	JNE  other116
 
-batch87:
+batch117:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next88:
+next118:
 	CMPQ 48(SP), $0x08
-	JGE  whole89
+	JGE  whole119
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole89
+	JG   whole119
 
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
@@ -3120,22 +3620,22 @@ next88:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed92
+	JEQ    summed122
 
-segment91:
+segment121:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched93
+	JZ    fetched123
 	MOVQ  Product_ahead+0(AX), R11
 
-line94:
+line124:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line94
+	JNZ        line124
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched93
+	JB         fetched123
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -3144,14 +3644,39 @@ line94:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched93:
+fetched123:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched125
+	MOVQ  Product_upcoming+0(AX), R11
+
+line127:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within126
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within126
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched125
+
+within126:
+	DECQ R10
+	JNZ  line127
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched125:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth95:
+depth128:
 	VMOVUPS      (R11), Z12
 	VMOVUPS      64(R11), Z13
 	VMOVUPS      128(R11), Z14
@@ -3174,16 +3699,16 @@ depth95:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth95
+	JNZ          depth128
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment91
+	JNE          segment121
 
-summed92:
+summed122:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other96
+	JNE    other129
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -3201,7 +3726,7 @@ summed92:
 	VADDPS 64(DX)(BX*4), Z10, Z10
 	VADDPS 128(DX)(BX*4), Z11, Z11
 
-other96:
+other129:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -3218,9 +3743,9 @@ other96:
 	VMOVUPS Z9, (DX)(CX*4)
 	VMOVUPS Z10, 64(DX)(CX*4)
 	VMOVUPS Z11, 128(DX)(CX*4)
-	JMP     done90
+	JMP     done120
 
-whole89:
+whole119:
 	// A tile of 8 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -3268,22 +3793,22 @@ whole89:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed98
+	JEQ    summed131
 
-segment97:
+segment130:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched99
+	JZ    fetched132
 	MOVQ  Product_ahead+0(AX), R15
 
-line100:
+line133:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line100
+	JNZ        line133
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched99
+	JB         fetched132
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -3292,14 +3817,39 @@ line100:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched99:
+fetched132:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched134
+	MOVQ  Product_upcoming+0(AX), R15
+
+line136:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within135
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within135
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched134
+
+within135:
+	DECQ R14
+	JNZ  line136
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched134:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth101:
+depth137:
 	VMOVUPS      (R15), Z24
 	VMOVUPS      64(R15), Z25
 	VMOVUPS      128(R15), Z26
@@ -3338,16 +3888,16 @@ depth101:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth101
+	JNZ          depth137
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment97
+	JNE          segment130
 
-summed98:
+summed131:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other102
+	JNE    other138
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -3381,7 +3931,7 @@ summed98:
 	VADDPS 64(DX)(BX*4), Z22, Z22
 	VADDPS 128(DX)(BX*4), Z23, Z23
 
-other102:
+other138:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -3416,9 +3966,9 @@ other102:
 	VMOVUPS Z23, 128(DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next88
+	JG      next118
 
-done90:
+done120:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -3429,24 +3979,24 @@ done90:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch87
+	JNZ  batch117
 	VZEROUPPER
 	RET
 
-other86:
-batch103:
+other116:
+batch139:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next104:
+next140:
 	CMPQ 48(SP), $0x06
-	JGE  whole105
+	JGE  whole141
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole105
+	JG   whole141
 
 	// A tile of 4 rows by 4 vectors.
 	MOVQ   40(SP), CX
@@ -3479,22 +4029,22 @@ next104:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed108
+	JEQ    summed144
 
-segment107:
+segment143:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched109
+	JZ    fetched145
 	MOVQ  Product_ahead+0(AX), R11
 
-line110:
+line146:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line110
+	JNZ        line146
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched109
+	JB         fetched145
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -3503,14 +4053,39 @@ line110:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched109:
+fetched145:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched147
+	MOVQ  Product_upcoming+0(AX), R11
+
+line149:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within148
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within148
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched147
+
+within148:
+	DECQ R10
+	JNZ  line149
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched147:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth111:
+depth150:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -3538,16 +4113,16 @@ depth111:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth111
+	JNZ          depth150
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment107
+	JNE          segment143
 
-summed108:
+summed144:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other112
+	JNE    other151
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -3569,7 +4144,7 @@ summed108:
 	VADDPS 128(DX)(BX*4), Z14, Z14
 	VADDPS 192(DX)(BX*4), Z15, Z15
 
-other112:
+other151:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -3590,9 +4165,9 @@ other112:
 	VMOVUPS Z13, 64(DX)(CX*4)
 	VMOVUPS Z14, 128(DX)(CX*4)
 	VMOVUPS Z15, 192(DX)(CX*4)
-	JMP     done106
+	JMP     done142
 
-whole105:
+whole141:
 	// A tile of 6 rows by 4 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -3636,22 +4211,22 @@ whole105:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed114
+	JEQ    summed153
 
-segment113:
+segment152:
 	MOVQ  Product_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched115
+	JZ    fetched154
 	MOVQ  Product_ahead+0(AX), R13
 
-line116:
+line155:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line116
+	JNZ        line155
 	MOVQ       R13, Product_ahead+0(AX)
 	CMPQ       R13, Product_ahead+8(AX)
-	JB         fetched115
+	JB         fetched154
 	MOVQ       Product_later+0(AX), R13
 	MOVQ       R13, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R13
@@ -3660,14 +4235,39 @@ line116:
 	MOVQ       R13, Product_ahead+16(AX)
 	MOVQ       R12, Product_later+16(AX)
 
-fetched115:
+fetched154:
+	MOVQ  Product_upcoming+16(AX), R12
+	TESTQ R12, R12
+	JZ    fetched156
+	MOVQ  Product_upcoming+0(AX), R13
+
+line158:
+	PREFETCHT1 (R13)
+	ADDQ       $0x40, R13
+	CMPQ       R13, Product_upcoming+8(AX)
+	JB         within157
+	MOVQ       Product_upcoming+8(AX), R13
+	ADDQ       Product_upcoming+40(AX), R13
+	MOVQ       R13, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R13
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within157
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched156
+
+within157:
+	DECQ R12
+	JNZ  line158
+	MOVQ R13, Product_upcoming+0(AX)
+
+fetched156:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth117:
+depth159:
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -3705,16 +4305,16 @@ depth117:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth117
+	JNZ          depth159
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment113
+	JNE          segment152
 
-summed114:
+summed153:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other118
+	JNE    other160
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -3746,7 +4346,7 @@ summed114:
 	VADDPS 128(DX)(BX*4), Z22, Z22
 	VADDPS 192(DX)(BX*4), Z23, Z23
 
-other118:
+other160:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -3779,9 +4379,9 @@ other118:
 	VMOVUPS Z23, 192(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next104
+	JG      next140
 
-done106:
+done142:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -3792,6 +4392,6 @@ done106:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch103
+	JNZ  batch139
 	VZEROUPPER
 	RET

@@ -26,3 +26,21 @@ func (p *Product) Prefetch(first, second []byte, steps int) {
 		p.ahead, p.later = p.later, stream{}
 	}
 }
+
+// A rowStream is a stream of rows that lie a stride apart. Only the AVX kernels follow it.
+type rowStream struct {
+	next, end        uintptr // within the row at hand
+	lines            int     // at a time; 0 once there is nothing left
+	rows             int     // that are left, with that one
+	rowBytes, stride int
+}
+
+// PrefetchRows is Prefetch for a part of a matrix.
+func (p *Product) PrefetchRows(m Matrix, rows, columns, steps int) {
+	size := m.DType.Size()
+	rowBytes := columns*size + lineBytes - 1 // a row may start anywhere in a line
+	p.upcoming = rowStream{
+		next: address(m.Data), end: address(m.Data) + uintptr(rowBytes), rows: rows, rowBytes: rowBytes, stride: m.Stride * size,
+		lines: CeilDiv(rows*CeilDiv(rowBytes, lineBytes), max(steps, 1)),
+	}
+}

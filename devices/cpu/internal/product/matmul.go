@@ -14,6 +14,7 @@ import (
 
 // A matrix product is cut into blocks of out (matmul_blocking.go). A task computes whole blocks, a piece of K at a time
 // (matmul_job.go), and stages an operand in scratch memory only if its type or layout calls for it (matmul_operands.go).
+// A product of very few rows has a way of its own (matmul_sweep.go).
 
 // MatMulGeometry describes out[Batch, M, N] = a[Batch, M, K] · b[Batch, K, N], all dense and row-major.
 // Any size may be 0.

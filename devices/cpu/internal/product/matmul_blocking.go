@@ -1,13 +1,36 @@
 package product
 
-import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
-
-// Limits of a block. Its parts of a and b fit a level 2 cache.
-const (
-	maxRows    = 264
-	maxColumns = 512
-	maxDepth   = 256
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 )
+
+// limits are those of a block.
+type limits struct{ rows, columns, depth int }
+
+var (
+	// The parts of a and b fit a level 2 cache.
+	usualLimits = limits{rows: 264, columns: 512, depth: 256}
+	// A large b, which comes from memory, is packed half as often, and out is written a third as often.
+	// a then streams from the level 3 cache, which keeps up with AVX2.
+	deepLimits = limits{rows: 528, columns: 96, depth: 768}
+)
+
+// minLargeElements is the size from which b counts as large.
+const minLargeElements = 1 << 16
+
+func (g *MatMulGeometry) hasLargeB() bool { return g.N*g.K >= minLargeElements }
+
+// limitsOf chooses the depth, which decides the rounding, without regard to M or to how the operands are stored.
+func limitsOf(g *MatMulGeometry, kernels micro.Kernels) limits {
+	if !g.hasLargeB() || kernels.Level() != isa.AVX2 || g.TransposeA || g.DType.IsHalf() {
+		return usualLimits
+	}
+	if g.AType.IsHalf() { // each block stages its a
+		return limits{rows: deepLimits.columns, columns: deepLimits.columns, depth: deepLimits.depth}
+	}
+	return deepLimits
+}
 
 // minTaskWork is the number of multiplications that pays for a task's dispatch.
 const minTaskWork = 1 << 17
@@ -40,13 +63,14 @@ type blocking struct {
 
 // chooseBlocks picks the cuts that let the busiest thread finish first.
 func chooseBlocks(g *MatMulGeometry, kernels micro.Kernels, threads int) blocking {
-	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, maxDepth, micro.Unrolling)}
+	most := limitsOf(g, kernels)
+	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, most.depth, micro.Unrolling)}
 	threads = min(threads, max(g.Batch*g.M*g.N*g.K/minTaskWork, 1))
 	best := -1
 	for moreRows := range threads {
 		for moreColumns := range threads {
-			down := newCut(g.M, kernels.TileRows(b.panel), micro.CeilDiv(g.M, maxRows)+moreRows)
-			across := newCut(g.N, b.panel, micro.CeilDiv(g.N, maxColumns)+moreColumns)
+			down := newCut(g.M, kernels.TileRows(b.panel), micro.CeilDiv(g.M, most.rows)+moreRows)
+			across := newCut(g.N, b.panel, micro.CeilDiv(g.N, most.columns)+moreColumns)
 			rounds := micro.CeilDiv(g.Batch*down.parts*across.parts, threads)
 			cost := blockCost(down.largest(), across.largest())
 			if rounds > 1 {

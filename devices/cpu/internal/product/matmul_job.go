@@ -13,6 +13,9 @@ type matmulJob struct {
 
 	blocking
 
+	// swept is set for a product of few rows, which matmul_sweep.go computes.
+	swept bool
+
 	stageA, packB, stageOut bool
 	aStride                 int           // of the staged a
 	tables                  [][]micro.Row // by shard of a
@@ -27,8 +30,18 @@ type matmulJob struct {
 }
 
 func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
-	*j = matmulJob{MatMulGeometry: g, kernels: kernels, threads: threads, blocking: chooseBlocks(&g, kernels, threads)}
+	*j = matmulJob{MatMulGeometry: g, kernels: kernels, threads: threads, swept: g.sweeps(kernels)}
+	j.out, j.b = make([][]byte, len(g.MShards)), make([][]byte, len(g.KShards))
+	j.a = make([][]byte, max(len(j.out), len(j.b)))
 	j.arena.Workers = threads
+	if j.rounds(g.AType) || j.rounds(g.BType) {
+		j.halves = j.arena.Private(roundedAtOnce / 2)
+	}
+	if j.swept {
+		j.planSweeps()
+		return
+	}
+	j.blocking = chooseBlocks(&g, kernels, threads)
 	ragged := g.N%kernels.Lanes() != 0
 	j.stageA = g.DType.IsHalf() || g.AType.IsHalf() || g.TransposeA
 	j.packB = g.DType.IsHalf() || g.BType.IsHalf() || g.TransposeB || ragged || j.paysToPack()
@@ -39,9 +52,6 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
 	}
 	if j.packB {
 		j.packedB = j.arena.Private(j.depth * j.columns)
-	}
-	if j.rounds(g.AType) || j.rounds(g.BType) {
-		j.halves = j.arena.Private(roundedAtOnce / 2)
 	}
 	outStride := g.N
 	if j.stageOut {
@@ -59,8 +69,6 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
 		}
 		j.tables = append(j.tables, table)
 	}
-	j.out, j.b = make([][]byte, len(g.MShards)), make([][]byte, len(g.KShards))
-	j.a = make([][]byte, max(len(j.out), len(j.b)))
 }
 
 // paysToPack reports whether copying b into panels takes less time than it saves. Wide panels
@@ -106,17 +114,25 @@ func (j *matmulJob) block(i int) matmulBlock {
 // Do implements parallel.Job.
 func (j *matmulJob) Do(task, worker int) {
 	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.blocks); i++ {
-		j.compute(j.block(i), worker)
+		if j.swept {
+			j.sweepBlock(j.block(i), worker)
+		} else {
+			j.compute(i, worker)
+		}
 	}
 }
 
-func (j *matmulJob) compute(b matmulBlock, worker int) {
+func (j *matmulJob) compute(block, worker int) {
+	b := j.block(block)
 	var p micro.Product
 	p.Segments, p.AStep, p.Columns, p.Panel, p.Batch = oneSegment, 1, b.columns.size, j.panel, 1
 	p.Accumulate = j.Accumulate && !j.stageOut
-	for _, inner := range j.inners {
+	for i, inner := range j.inners {
 		p.Depth = inner.size
 		j.loadB(&p, j.bAt(&b, inner), worker)
+		if j.packB && j.hasLargeB() {
+			j.prefetchAfter(&p, block, i)
+		}
 		done := 0
 		for _, rows := range b.rows {
 			j.loadA(&p, j.aAt(&b, rows, inner), worker)
@@ -135,6 +151,21 @@ func (j *matmulJob) compute(b matmulBlock, worker int) {
 		}
 		done += rows.size
 	}
+}
+
+// prefetchAfter has p fetch the part of b that is packed next, which for a large model lies in no cache.
+func (j *matmulJob) prefetchAfter(p *micro.Product, block, inner int) {
+	inner++
+	if inner == len(j.inners) {
+		block, inner = block+1, 0
+	}
+	if block == j.blocks {
+		return
+	}
+	b := j.block(block)
+	next := j.bAt(&b, j.inners[inner])
+	tiles := micro.CeilDiv(p.Columns, j.panel) * (j.rows / j.kernels.TileRows(j.panel))
+	p.PrefetchRows(next.Matrix, next.rows, next.columns, tiles)
 }
 
 // multiply adds one piece of K to one piece of a block's rows, which has others above it.

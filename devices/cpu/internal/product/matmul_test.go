@@ -1,6 +1,7 @@
 package product
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -12,15 +13,16 @@ import (
 )
 
 func newMatMulCase(r *rand.Rand, g MatMulGeometry, misalign int) testCase {
-	operand := func(rows []int, size int) *testOperand {
-		return newTestOperand(r, g.DType, rows, size, misalign)
+	stored := func(dtype tensor.DType, rows []int, size int) *testOperand {
+		return newTestOperand(r, cmp.Or(dtype, g.DType), rows, size, misalign)
 	}
+	operand := func(rows []int, size int) *testOperand { return stored(g.DType, rows, size) }
 	ms, m := shards(g.MShards, g.M)
 	ks, k := shards(g.KShards, g.K)
-	c := testCase{Out: operand(ms, g.Batch*g.N), A: operand(ms, g.Batch*k), B: operand(ks, g.Batch*g.N),
+	c := testCase{Out: operand(ms, g.Batch*g.N), A: stored(g.AType, ms, g.Batch*k), B: stored(g.BType, ks, g.Batch*g.N),
 		Bias: operand([]int{0}, 0), Accumulate: g.Accumulate}
 	if g.KShards != nil {
-		c.A = operand(ks, g.Batch*m)
+		c.A = stored(g.AType, ks, g.Batch*m)
 	}
 	if g.Bias {
 		c.Bias = operand([]int{1}, g.N)
@@ -35,12 +37,15 @@ func referenceMatMul(g MatMulGeometry, c testCase) [][]float64 {
 		}
 		return (batch*rows+i)*columns + j
 	}
+	converted := func(values []float64) []float64 {
+		return tensor.FromFloat64s(g.DType, tensor.Shape{len(values)}, values).Float64s()
+	}
 	sums := c.Sums()
 	ms, _ := shards(g.MShards, g.M)
 	ks, _ := shards(g.KShards, g.K)
 	for mShard, m := range ms {
 		for kShard, k := range ks {
-			a, b := c.A.Values[mShard+kShard], c.B.Values[kShard]
+			a, b := converted(c.A.Values[mShard+kShard]), converted(c.B.Values[kShard])
 			for at := range sums[mShard] {
 				batch, i, j := at/g.N/m, at/g.N%m, at%g.N
 				for d := range k {
@@ -71,10 +76,27 @@ func randomMatMul(r *rand.Rand) MatMulGeometry {
 	return g
 }
 
+// randomWeightProduct has a large b that is stored in any dtype, and few rows more often than not.
+func randomWeightProduct(r *rand.Rand) MatMulGeometry {
+	g := randomMatMul(r)
+	g.AType, g.BType = testDTypes[r.IntN(5)%3], testDTypes[r.IntN(3)]
+	g.Batch, g.M, g.TransposeA, g.MShards, g.KShards = 1+r.IntN(4)/3, 1+r.IntN(9), false, nil, nil
+	sizes := [][2]int{{33, 130}, {64, 72}, {5, 1000}, {100, 808}, {259, 261}, {9, 4200}}[r.IntN(6)]
+	first := r.IntN(2)
+	g.N, g.K = sizes[first], sizes[1-first]
+	if r.IntN(4) == 0 {
+		g.MShards = []int{1, 0, g.M}
+	}
+	return g
+}
+
 func TestMatMulAgainstReference(t *testing.T) {
-	for seed := range uint64(500) {
-		r := rand.New(rand.NewPCG(seed, 0))
-		g, threads := randomMatMul(r), 1+r.IntN(5)
+	for seed := range uint64(620) {
+		r, random := rand.New(rand.NewPCG(seed, 0)), randomMatMul
+		if seed >= 500 {
+			random = randomWeightProduct
+		}
+		g, threads := random(r), 1+r.IntN(5)
 		t.Run(fmt.Sprintf("%+v", g), func(t *testing.T) {
 			pool := parallel.NewPool(threads)
 			defer pool.Close()

@@ -123,6 +123,7 @@ func (p *avxProduct) tile(height, width int, v variant) {
 	asm.JEQ(done)
 	placeLabel(again)
 	p.prefetch()
+	p.prefetchRows()
 	a, b := loadWord(at(segment, 0)), floatAt(p.b, at(segment, secondWord))
 	depth := loadWord(p.field("Depth"))
 	switch v {
@@ -250,6 +251,33 @@ func (p *avxProduct) prefetch() {
 		asm.MOVQ(loadWord(later.Offset(word)), ahead.Offset(word))
 	}
 	asm.MOVQ(count, later.Offset(lines))
+	placeLabel(done)
+}
+
+// prefetchRows moves the stream of rows on.
+func (p *avxProduct) prefetchRows() {
+	const next, end, lines, rows, rowBytes, stride, lineBytes = 0, 8, 16, 24, 32, 40, 64
+	stream, done, sameRow := p.field("upcoming"), p.label("fetched"), p.label("within")
+	count := loadWord(stream.Offset(lines))
+	asm.TESTQ(count, count)
+	asm.JZ(done)
+	address := loadWord(stream.Offset(next))
+	p.repeat("line", count, func() {
+		asm.PREFETCHT1(at(address, 0))
+		asm.ADDQ(op.U8(lineBytes), address)
+		asm.CMPQ(address, stream.Offset(end))
+		asm.JB(sameRow)
+		asm.MOVQ(stream.Offset(end), address)
+		asm.ADDQ(stream.Offset(stride), address)
+		asm.MOVQ(address, stream.Offset(end))
+		asm.SUBQ(stream.Offset(rowBytes), address)
+		asm.DECQ(stream.Offset(rows))
+		asm.JNZ(sameRow)
+		asm.MOVQ(op.U32(0), stream.Offset(lines))
+		asm.JMP(done)
+		placeLabel(sameRow)
+	})
+	asm.MOVQ(address, stream.Offset(next))
 	placeLabel(done)
 }
 

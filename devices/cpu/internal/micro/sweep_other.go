@@ -1,0 +1,9 @@
+//go:build !amd64
+
+package micro
+
+// Sweeps reports whether Dots and AddRows have assembly. Without it, Multiply is faster.
+func (Kernels) Sweeps() bool { return false }
+
+func dots(*sweep)    {}
+func addRows(*sweep) {}
