@@ -15,7 +15,7 @@ type bert struct{ bertFamily }
 func (b bert) Forward(_ guest.Task, tokens guest.Tokens) guest.Tensor {
 	checkLength(tokens, b.Positions)
 	model := root("bert")
-	x := b.encode(model, tokens, b.positionTable(model).Gather(tokens.Positions)) // [B, T, C]
+	x := b.encode(model, tokens, b.positionTable(model).Gather(tokens.Positions)) // [B, 1, C]
 
 	// A checkpoint that was saved from a masked language model has no pooler, so that counts as part of the head.
 	pooled := b.linear(head("bert.pooler.dense"), firstToken(x), b.Channels, true).Tanh() // [B, C]
@@ -56,7 +56,7 @@ func (b bertFamily) positionTable(model module) guest.Tensor {
 	return b.table(model.at("embeddings.position_embeddings"), b.Positions, b.Channels)
 }
 
-// encode returns the last hidden states [B, T, C]. positionRows holds the embeddings of the tokens' positions.
+// encode returns the first token's last hidden state [B, 1, C]. positionRows holds the embeddings of the tokens' positions.
 func (b bertFamily) encode(model module, tokens guest.Tokens, positionRows guest.Tensor) guest.Tensor {
 	if b.IsDecoder || b.IsCausal || b.CrossAttention {
 		guest.Fail("is_decoder, is_causal or add_cross_attention is true, but this model is implemented only as an encoder")
@@ -71,17 +71,18 @@ func (b bertFamily) encode(model module, tokens guest.Tokens, positionRows guest
 	x := dropout(layerNorm(m.at("LayerNorm"), wordRows.Add(typeRows).Add(positionRows), b.Epsilon), b.Dropout) // [B, T, C]
 	for layer := range b.Layers {
 		block := model.at("encoder.layer").index(layer)
-		x = b.addAndNorm(block.at("attention.output"), x, b.attention(block.at("attention.self"), x, tokens.Mask))
+		asking := askingTokens(x, layer == b.Layers-1)
+		x = b.addAndNorm(block.at("attention.output"), asking, b.attention(block.at("attention.self"), asking, x, tokens.Mask))
 		inner := b.Activation.apply(b.linear(block.at("intermediate.dense"), x, b.Inner, true))
 		x = b.addAndNorm(block.at("output"), x, inner)
 	}
 	return x
 }
 
-// attention maps [B, T, C] to [B, T, C].
-func (b bertFamily) attention(m module, x, mask guest.Tensor) guest.Tensor {
+// attention gives each of the asking tokens what it sees in x [B, T, C].
+func (b bertFamily) attention(m module, asking, x, mask guest.Tensor) guest.Tensor {
 	a := attention{scale: usualScale(headSizeOf(b.Channels, b.Heads)), dropout: b.AttentionDropout}
-	q := splitHeads(b.linear(m.at("query"), x, b.Channels, true), b.Heads) // [B, H, T, D]
+	q := splitHeads(b.linear(m.at("query"), asking, b.Channels, true), b.Heads) // [B, H, T, D]
 	k := splitHeads(b.linear(m.at("key"), x, b.Channels, true), b.Heads)
 	v := splitHeads(b.linear(m.at("value"), x, b.Channels, true), b.Heads)
 	return a.bidirectional(q, k, v, mask)
@@ -97,5 +98,13 @@ func (b bertFamily) headDropout(x guest.Tensor) guest.Tensor {
 	return dropout(x, orElse(b.HeadDropout, b.Dropout))
 }
 
-// firstToken maps [B, T, C] to [B, C]: the state of [CLS], which stands for the whole text.
-func firstToken(x guest.Tensor) guest.Tensor { return x.Slice(1, 0, 1).Reshape(x.Dim(0), x.Dim(2)) }
+// askingTokens returns the tokens of x [B, T, C] that a block updates. The head reads only the first, so the last block skips the others.
+func askingTokens(x guest.Tensor, isLastBlock bool) guest.Tensor {
+	if isLastBlock {
+		return x.Slice(1, 0, 1)
+	}
+	return x
+}
+
+// firstToken maps [B, 1, C] to [B, C]: the state of [CLS], which stands for the whole text.
+func firstToken(x guest.Tensor) guest.Tensor { return x.Reshape(x.Dim(0), x.Dim(2)) }

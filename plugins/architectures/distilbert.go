@@ -48,9 +48,12 @@ func (d distilBERT) Forward(_ guest.Task, tokens guest.Tokens) guest.Tensor {
 	positionRows := d.table(m.at("position_embeddings"), d.Positions, d.Channels).Gather(tokens.Positions)
 
 	x := dropout(layerNorm(m.at("LayerNorm"), wordRows.Add(positionRows), distilBERTEpsilon), d.Dropout) // [B, T, C]
-	for layer := range orElse(d.LayersAlias, d.Layers) {
+	layers := orElse(d.LayersAlias, d.Layers)
+	for layer := range layers {
 		block := model.at("transformer.layer").index(layer)
-		x = layerNorm(block.at("sa_layer_norm"), x.Add(wide(d.attention(block.at("attention"), x, tokens.Mask))), distilBERTEpsilon)
+		asking := askingTokens(x, layer == layers-1)
+		seen := d.attention(block.at("attention"), asking, x, tokens.Mask)
+		x = layerNorm(block.at("sa_layer_norm"), asking.Add(wide(seen)), distilBERTEpsilon)
 		x = layerNorm(block.at("output_layer_norm"), x.Add(wide(d.feedForward(block.at("ffn"), x))), distilBERTEpsilon)
 	}
 
@@ -58,11 +61,11 @@ func (d distilBERT) Forward(_ guest.Task, tokens guest.Tokens) guest.Tensor {
 	return d.linear(head("classifier"), dropout(pooled, d.HeadDropout), d.NumLabels, true)
 }
 
-// attention maps [B, T, C] to [B, T, C].
-func (d distilBERT) attention(m module, x, mask guest.Tensor) guest.Tensor {
+// attention gives each of the asking tokens what it sees in x [B, T, C].
+func (d distilBERT) attention(m module, asking, x, mask guest.Tensor) guest.Tensor {
 	C, H := d.Channels, orElse(d.HeadsAlias, d.Heads)
 	a := attention{scale: usualScale(headSizeOf(C, H)), dropout: d.AttentionDropout}
-	q := splitHeads(d.linear(m.at("q_lin"), x, C, true), H) // [B, H, T, D]
+	q := splitHeads(d.linear(m.at("q_lin"), asking, C, true), H) // [B, H, T, D]
 	k := splitHeads(d.linear(m.at("k_lin"), x, C, true), H)
 	v := splitHeads(d.linear(m.at("v_lin"), x, C, true), H)
 	return d.linear(m.at("out_lin"), a.bidirectional(q, k, v, mask), C, true)

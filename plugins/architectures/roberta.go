@@ -18,7 +18,7 @@ func (r roberta) Forward(_ guest.Task, tokens guest.Tokens) guest.Tensor {
 	}
 	checkLength(tokens, r.Positions-r.PadID-1)
 	model := root("roberta")
-	x := r.encode(model, tokens, lookup(r.positionTable(model), r.positions(tokens), r.PadID)) // [B, T, C]
+	x := r.encode(model, tokens, lookup(r.positionTable(model), r.positions(tokens), r.PadID)) // [B, 1, C]
 
 	pooled := r.linear(head("classifier.dense"), r.headDropout(firstToken(x)), r.Channels, true).Tanh() // [B, C]
 	return r.linear(head("classifier.out_proj"), r.headDropout(pooled), r.NumLabels, true)
