@@ -28,7 +28,7 @@ func architectureChecks() []check {
 	return []check{
 		abiCheck, withExamples(shapesCheck), withExamples(inferenceCheck), withExamples(determinismCheck), withExamples(randomnessCheck),
 		withExamples(gradientsCheck), withExamples(devicesCheck), withExamples(replicasCheck), withExamples(precisionCheck),
-		causalityCheck, textPaddingCheck, cacheCheck, withExamples(headCheck),
+		causalityCheck, textPaddingCheck, cacheCheck, withExamples(headCheck), withExamples(ggufCheck),
 	}
 }
 

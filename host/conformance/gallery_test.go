@@ -60,6 +60,7 @@ var mistakes = map[string]struct{ checks, pattern string }{
 	"classifies_padding":  {"mask", `without padding => Hide the keys where mask is false`},
 	"forgotten_cache":     {"cache", `counting from token 3, .* without the cache => Pass through cache`},
 	"positions_from_zero": {"cache", `without the cache => .*never from iota`},
+	"forgetful_exporter":  {"gguf", `leaves out the variable model.positions.weight`},
 	"headless":            {"head", `no variable is in the collection head`},
 	"wrong_prefix":        {"head", `no variable's name starts with its base prefix "transformer"`},
 

@@ -153,6 +153,9 @@ func ReplaceFolder(path string, kind FolderKind, contents Contents) (err error) 
 		return err
 	}
 	defer folder.Close()
+	if !isNew {
+		removeScratchFolders(folder)
+	}
 	scratch := "." + rand.Text() + ".tmp"
 	defer func() { _ = folder.RemoveAll(scratch) }()
 	if err := writeFolder(folder, scratch, contents); err != nil {
@@ -167,6 +170,16 @@ func ReplaceFolder(path string, kind FolderKind, contents Contents) (err error) 
 		return err
 	}
 	return SyncDir(folder)
+}
+
+// removeScratchFolders removes what a killed ReplaceFolder has left, which may be as large as a model.
+func removeScratchFolders(folder *os.Root) {
+	entries, _ := fs.ReadDir(folder.FS(), ".")
+	for _, entry := range entries {
+		if entry.IsDir() && scratchName.MatchString(entry.Name()) {
+			_ = folder.RemoveAll(entry.Name())
+		}
+	}
 }
 
 func writeFolder(parent *os.Root, name string, contents Contents) error {

@@ -2,7 +2,6 @@ package export
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -68,9 +67,6 @@ func (m *Model) adapterConfig() object {
 	config["base_model_name_or_path"] = name
 	if revision != "" {
 		config["revision"] = revision
-	}
-	if m.Lora.Dropout == 0 {
-		config["lora_dropout"] = json.Number("0.0")
 	}
 	return config
 }

@@ -77,6 +77,12 @@ func (c ArchitectureConfig) values(component plugin.Component) map[string]any {
 	return values
 }
 
+// GGUFLayout runs the hook gguf.
+func (a *Architecture) GGUFLayout() (trace.GGUFLayout, error) {
+	a.must(a.Trace(Texts{IDs: [][]int{{0}}}))
+	return a.session.NewTracer(a.t.Context(), 1).GGUFLayout(a.Use, a.Strategy.Variables())
+}
+
 // Trace returns the error, if any, of tracing a training pass over texts.
 func (a *Architecture) Trace(texts Texts) error {
 	t := a.session.NewTracer(a.t.Context(), len(texts.IDs))

@@ -14,6 +14,7 @@ func init() {
 		}
 		RegisterArchitecture(name, decoder{mistake: name, NumLabels: 2}, info)
 	}
+	RegisterArchitecture("forgetful_exporter", forgetfulExporter{}, Info{ClassNames: map[Task]string{CausalLM: "ForCausalLM"}})
 }
 
 // decoder is one head of attention, with the mistake that it is registered under.
@@ -63,4 +64,12 @@ func (d decoder) classify(x, mask Tensor) Tensor {
 		spec.Collections = []string{HeadCollection}
 	}
 	return x.Sum(1).MatMulT(CreateVariable("score.weight", spec).Read())
+}
+
+// forgetfulExporter leaves the positions out of its file for llama.cpp.
+type forgetfulExporter struct{ decoder }
+
+func (forgetfulExporter) GGUF(file GGUFFile) {
+	file.Set("general.architecture", "gpt2")
+	file.Add(GGUFTensor{Name: "token_embd.weight", Variable: "model.tokens.weight"})
 }

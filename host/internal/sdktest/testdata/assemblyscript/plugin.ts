@@ -2,6 +2,7 @@
 
 import * as sdk from "../../../../../abi/sdk/assemblyscript";
 import { Aggregation, Attrs, DType, Initializer, Input, Kernel, KernelOutput, KernelRun, Sparse, Target, Tensor, Variable, option, scalar } from "../../../../../abi/sdk/assemblyscript";
+import "./exported";
 import "./research";
 export { trainhost_call, trainhost_describe } from "../../../../../abi/sdk/assemblyscript";
 

@@ -369,6 +369,7 @@ static const th_component lazy_optimizer = {
 TH_EXPORT(LAYER(arrays), LAYER(wrappers), LAYER(state), LAYER(scopes), &settings_layer, &pair_layer,
           &compute_layer, &lazy_optimizer, &peak_metric, &largest_metric, &loops_layer,
           &algebra_layer, &padding_layer, &plots_layer, &outer_layer, &tour_method,
+          &exported_architecture,
           &(const th_component){.name = "absolute", .loss = absolute},
           &(const th_component){.name = "energy", .unsupervised_loss = energy},
           &(const th_component){.name = "mean_sum", .unsupervised_measure = mean_sum},

@@ -5,7 +5,7 @@ const th = @import("trainhost");
 const Tensor = th.Tensor;
 
 pub const components = .{ Arrays, Wrappers, State, Scopes, Settings, Pair, Compute, Lazy, Absolute, Energy, MeanSum, Peak, Largest, Bias, Joint } ++
-    @import("research.zig").components;
+    @import("research.zig").components ++ .{@import("exported.zig").Exported};
 
 /// Shows a tensor to the test, as each replica's copy of a variable.
 fn keep(name: []const u8, value: Tensor) void {

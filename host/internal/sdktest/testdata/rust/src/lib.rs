@@ -1,14 +1,19 @@
 //! Uses every part of the SDK that the examples leave out.
 
+mod exported;
 mod research;
 mod tallies;
 mod tensors;
 mod training;
 mod wrappers;
 
-use trainhost::{Aggregation, Component, Initializer, Input, IntsOrWord, Layer, Tensor, Variable};
+use trainhost::{
+    Aggregation, Component, Initializer, Input, IntsOrWord, Layer, Task, Tensor, Variable,
+};
 
 trainhost::export!(
+    Component::architecture::<exported::Exported>("exported", &[(Task::CausalLm, "Exported")])
+        .gguf::<exported::Exported>(),
     Component::layer::<Echo>("echo"),
     Component::layer::<Panics>("panics"),
     Component::layer::<tensors::Ops>("ops"),
