@@ -20,8 +20,8 @@ const (
 	lineInterval = 5 * time.Second
 	// A run with more epochs than this shows an evaluation only every lineInterval. The metrics file has them all.
 	mostEpochLines = 100
-	// The loss shown is smoothed over about this many steps.
-	lossWindow = 20
+	// The loss shown is smoothed over about lossWindow steps. A short run has at least fewestWindows, or its loss would lag far behind.
+	lossWindow, fewestWindows = 20, 20
 
 	narrowestBar, widestBar = 10, 30
 )
@@ -43,7 +43,8 @@ func (m *meter) update(p host.Progress) {
 		}
 		return
 	}
-	m.loss += (p.Loss - m.loss) / float64(min(p.Step-p.FirstStep, lossWindow))
+	window := min(lossWindow, max(p.Steps/fewestWindows, 1))
+	m.loss += (p.Loss - m.loss) / float64(min(p.Step-p.FirstStep, window))
 	if p.Elapsed < m.nextShow {
 		return
 	}

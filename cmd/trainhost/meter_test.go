@@ -26,6 +26,21 @@ func TestPlainLinesAreRateLimited(t *testing.T) {
 	}
 }
 
+func TestTheLossOfAShortRunDoesNotLag(t *testing.T) {
+	m := newMeter(newConsole(&strings.Builder{}))
+	for step := range int64(24) {
+		p := progressAt(step + 1)
+		p.Steps = 72
+		if step < 6 {
+			p.Loss = 5
+		}
+		m.update(p)
+	}
+	if m.loss < 0.5 || m.loss > 0.51 {
+		t.Errorf("the loss is shown as %v, long after it fell to 0.5", m.loss)
+	}
+}
+
 func TestBarFitsAnyWidth(t *testing.T) {
 	m := &meter{loss: 0.5}
 	for width := range 140 {
