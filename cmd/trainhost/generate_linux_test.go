@@ -20,7 +20,8 @@ func TestGenerateWritesOnlyTheTextToStdout(t *testing.T) {
 		flags, stdin, stdout, stderr string
 		status                       int
 	}{
-		{flags: "--prompt z --chat --system y --seed 7 --top-k 3", stdout: "a\x1bb\nc", stderr: "--top-k 3 --top-p 0.9 --seed 7\n"},
+		{flags: "--prompt z --seed 7 --top-k 3", stdout: "a\x1bb\nc", stderr: "--top-k 3 --top-p 0.9 --seed 7\n"},
+		{flags: "--prompt z --chat --system y", stdout: "c"}, // the template ends with a newline
 		{flags: "--temperature 0 --max-tokens 2", stdin: "\uFEFFza\r\n", stdout: "\x1bb", stderr: "cut short after 2 tokens; --max-tokens"},
 		{stdin: strings.Repeat("z", tinymodel.Positions), stdout: "a", stderr: "after 1 token, at the model's last position"},
 		{flags: "--prompt z --system y", stderr: "add --chat", status: exitUsage},
