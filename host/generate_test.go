@@ -203,7 +203,7 @@ func TestWhatCannotBeGeneratedIsRefused(t *testing.T) {
 
 	classifier := tinymodel.DistilBERT("bad", "good").Write(t)
 	for from, want := range map[string]string{
-		classifier: "cannot do the task causal_lm",
+		classifier: "no causal language model",
 		tune(t, classifier, labelledTexts(t, 0, 1), "train.steps=0").Dir: "the run's task is classification",
 		finish(t, t.TempDir(), smallJob(t, "train.steps=0")).Dir:         "only a run of a pretrained language model",
 		t.TempDir():             "config.json",

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
@@ -68,6 +69,7 @@ func OpenGenerator(ctx context.Context, from string, options GeneratorOptions) (
 
 // namesRun tells a run's directory from a published model.
 func namesRun(from string) (bool, error) {
+	const choices = "name a run directory, a model's folder, or hf:NAME for the hub"
 	isThere := func(path string) bool {
 		_, err := os.Lstat(path)
 		return !errors.Is(err, fs.ErrNotExist)
@@ -75,12 +77,16 @@ func namesRun(from string) (bool, error) {
 	switch {
 	case strings.HasPrefix(from, job.HubPrefix):
 		return false, nil
-	case from == "" || !isThere(from):
-		return false, job.Position{}.Errorf("there is no folder %.200q; name a run directory, a model's folder, or hf:NAME for the hub", from)
+	case !isThere(from):
+		return false, job.Position{}.Errorf("there is no folder %.200q; %s", from, choices)
 	case rundir.Exists(from):
 		return true, nil
+	case isThere(filepath.Join(from, hub.ConfigFile)):
+		return false, nil
+	case isThere(rundir.JobPath(from)):
+		return true, nil
 	}
-	return isThere(rundir.JobPath(from)) && !isThere(filepath.Join(from, hub.ConfigFile)), nil
+	return false, job.Position{}.Errorf("%.200q has neither a run's job.yaml nor a model's %s; %s", from, hub.ConfigFile, choices)
 }
 
 // openRunGenerator gives g its engine and tokens.
@@ -128,6 +134,7 @@ func openPublishedGenerator(ctx context.Context, g *Generator, source string, op
 	if err != nil {
 		return nil, err
 	}
+	spec.Pretrained.Pos = job.Position{} // its errors name the source
 	spec.Plugins = options.Plugins
 	if err := confineBaseModel(spec, env.Root); err != nil {
 		return nil, err
@@ -170,7 +177,11 @@ func (g *Generator) bindPublished(ctx context.Context, spec *job.Job, p *platfor
 	if err := p.plugins.loadAll(ctx, spec.Plugins); err != nil {
 		return err
 	}
-	if err := spec.Bind(p.plugins.registry.Catalog()); err != nil {
+	catalog := p.plugins.registry.Catalog()
+	if found, err := spec.Pretrained.Architecture(catalog); err == nil && !slices.Contains(found.Tasks, abi.TaskCausalLM) {
+		return job.Position{}.Errorf("%v cannot generate text, since it is no causal language model; choose a model that is one", found)
+	}
+	if err := spec.Bind(catalog); err != nil {
 		return err
 	}
 	g.tokens, err = p.tokens(ctx, spec)
