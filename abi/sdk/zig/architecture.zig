@@ -20,7 +20,22 @@ pub const Task = enum {
 };
 
 /// The name of transformers' class, such as GPT2LMHeadModel, for each task that an architecture has.
-pub const ClassNames = struct { causal_lm: ?[]const u8 = null, classification: ?[]const u8 = null };
+pub const ClassNames = struct {
+    causal_lm: ?[]const u8 = null,
+    classification: ?[]const u8 = null,
+
+    /// Leaves out the tasks that it lacks.
+    pub fn jsonStringify(self: ClassNames, json: anytype) !void {
+        try json.beginObject();
+        inline for (std.meta.fields(ClassNames)) |field| {
+            if (@field(self, field.name)) |class| {
+                try json.objectField(field.name);
+                try json.write(class);
+            }
+        }
+        try json.endObject();
+    }
+};
 
 /// A batch of texts. The batch may be empty.
 pub const Tokens = struct {

@@ -34,7 +34,9 @@ fn write(comptime components: anytype, writer: *std.Io.Writer) !void {
             .tally = @hasDecl(Component, "tally"),
             .requires = if (@hasDecl(Component, "tally")) .{"tally"} else null,
             .sparse = @hasDecl(Component, "updateSparse"),
-            .hooks = if (@hasDecl(Component, "evaluationWeight")) .{"evaluation_weights"} else if (@hasDecl(Component, "gguf")) .{"gguf"} else null,
+            .hooks = if (@hasDecl(Component, "evaluationWeight"))
+                .{"evaluation_weights"}
+            else if (@hasDecl(Component, "gguf")) .{"gguf"} else null,
         });
         try json.objectField("options");
         try options.describe(Component, null, &json);

@@ -116,6 +116,12 @@ func (m *Model) padding() (id int32, isNeeded bool) {
 	return 0, false
 }
 
+// AddsPadding reports whether the exported configuration has a padding token that the source's lacks.
+func (m *Model) AddsPadding() bool {
+	pad, isNeeded := m.padding()
+	return isNeeded && m.Spec.Config()[padKey] != any(int64(pad))
+}
+
 // config returns config.json as the run has it.
 func (m *Model) config() object {
 	config := m.Spec.Config()

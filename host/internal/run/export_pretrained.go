@@ -115,7 +115,7 @@ func (m *SavedModel) exportAdapter(ctx context.Context, path string, source *exp
 		m.log.inform("the adapter calls its base model %s, and does not tell where on this machine that folder is", name)
 	}
 	hasNewHead := source.Spec.Task == abi.TaskClassification && !m.engine.encoding.Text.KeepsHead
-	if hasNewHead || source.Spec.HasOverrides() {
+	if hasNewHead || source.Spec.HasOverrides() || source.AddsPadding() {
 		m.log.inform("the run changed the model's configuration, so load the base model with config=AutoConfig.from_pretrained(%q)",
 			filepath.Join(path, export.BaseConfigFile))
 	}
