@@ -50,9 +50,26 @@ func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
 					t.Errorf("the build changed the files from %v to %v", sources, after)
 				}
 				runIn(t, dir, "trainhost plugin test "+name+".wasm")
-				runIn(t, dir, "trainhost run "+name+"/job.yaml --steps 3 --plugin "+name+".wasm")
+				runIn(t, dir, "trainhost run "+name+"/job.yaml --steps 3 --out run --plugin "+name+".wasm")
+				if kind == "architecture" {
+					checkExports(t, dir)
+				}
 			})
 		}
+	}
+}
+
+// checkExports takes the run of an architecture without the hook gguf.
+func checkExports(t *testing.T, dir string) {
+	t.Helper()
+	runIn(t, dir, "trainhost export run --format hf --dtype bfloat16 -o exported")
+	config, err := os.ReadFile(filepath.Join(dir, "exported", "config.json"))
+	if !bytes.Contains(config, []byte(`"TinyForCausalLM"`)) || !bytes.Contains(config, []byte(`"bfloat16"`)) {
+		t.Errorf("the exported config.json is %s (%v)", config, err)
+	}
+	refused := exec.CommandContext(t.Context(), "trainhost", "export", filepath.Join(dir, "run"), "-o", filepath.Join(dir, "m.gguf"))
+	if output, _ := refused.CombinedOutput(); refused.ProcessState.ExitCode() != 2 || !bytes.Contains(output, []byte("has no hook gguf")) {
+		t.Errorf("GGUF gave status %d and %s", refused.ProcessState.ExitCode(), output)
 	}
 }
 

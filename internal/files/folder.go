@@ -63,7 +63,6 @@ func placesOf(path string) []string {
 
 // resolveExisting is resolve for a path whose folders may have yet to be made. The result is absolute.
 func resolveExisting(path string) string {
-	const separators = "/" + string(filepath.Separator)
 	if !filepath.IsAbs(path) {
 		if current, err := os.Getwd(); err == nil {
 			path = current + string(filepath.Separator) + path
@@ -72,7 +71,7 @@ func resolveExisting(path string) string {
 	if target, err := resolve(path); err == nil {
 		return target
 	}
-	dir, name := filepath.Split(strings.TrimRight(path, separators))
+	dir, name := filepath.Split(strings.TrimRight(filepath.FromSlash(path), string(filepath.Separator)))
 	if name == "" || !filepath.IsAbs(dir) {
 		return filepath.Clean(path)
 	}
