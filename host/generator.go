@@ -111,7 +111,9 @@ func OpenGenerator(ctx context.Context, from string, options GeneratorOptions) (
 		plugins = append(plugins, job.Plugin{Path: path, Pos: job.Position{Origin: "--plugin"}})
 	}
 	plugins = append(plugins, suppliedPlugins(options.Plugins)...)
-	inner, err := run.OpenGenerator(ctx, from, run.GeneratorOptions{Environment: shared.environment(), Device: options.Device, Plugins: plugins})
+	inner, err := run.OpenGenerator(ctx, from, run.GeneratorOptions{
+		Environment: shared.environment(), Device: options.Device, Plugins: plugins,
+	})
 	if err != nil {
 		return nil, publicError(cmp.Or(ctx.Err(), err))
 	}
