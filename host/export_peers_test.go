@@ -82,7 +82,8 @@ func TestExportsAgainstTransformers(t *testing.T) {
 		source := tiny.Write(t)
 		run := tune(t, source, rows, sets...)
 		model := openRun(t, run)
-		exported := exportCase{Texts: sentences, Labels: labels, Source: source, Folder: exportTo(t, model, "hf", host.ExportOptions{Format: "hf"})}
+		exported := exportCase{Texts: sentences, Labels: labels, Source: source}
+		exported.Folder = exportTo(t, model, "hf", host.ExportOptions{Format: "hf"})
 		want[name] = []float64{run.Test.Loss}
 		if c.targets != "" {
 			exported.Adapter = exportTo(t, model, "peft", host.ExportOptions{Format: "peft"})

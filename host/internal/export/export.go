@@ -44,7 +44,7 @@ type Model struct {
 // WorkingBytes bounds the memory that a writer needs: a tensor as it is stored, in float32, rearranged and narrowed.
 func WorkingBytes(variables []*strategies.Variable) (bytes int64) {
 	for _, v := range variables {
-		bytes = max(bytes, 3*int64(v.Bytes()))
+		bytes = max(bytes, 3*int64(v.Shape.Size())*int64(tensor.Float32.Size()))
 	}
 	return bytes
 }

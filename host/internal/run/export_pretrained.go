@@ -78,7 +78,8 @@ func (m *SavedModel) exportPretrained(ctx context.Context, path, format string, 
 func (m *SavedModel) exportedModel(ctx context.Context, options ExportOptions) (*export.Model, error) {
 	dtype, _ := tensor.ParseDType(cmp.Or(options.DType, tensor.Float32.String()))
 	if dtype != tensor.Float32 && !dtype.IsHalf() {
-		return nil, job.Position{Origin: "--dtype"}.Errorf("weights cannot be stored as %.40q; choose float32, float16 or bfloat16", options.DType)
+		return nil, job.Position{Origin: "--dtype"}.Errorf("weights cannot be stored as %.40q; choose float32, float16 or bfloat16",
+			options.DType)
 	}
 	e := m.engine
 	source := &export.Model{
