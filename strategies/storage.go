@@ -156,7 +156,7 @@ func (s *Strategy) initialize(ctx context.Context) error {
 	// The values that the device has copied are garbage as large as the variables. Training
 	// allocates next to nothing, so the collector would leave it there for minutes.
 	const mostGarbage = 32 << 20
-	garbage := 0
+	garbage, mapped := 0, 0
 	for _, v := range s.variables[s.initialized:] {
 		if err := s.start(ctx, v); err != nil {
 			return fmt.Errorf("initializing variable %q: %w", v.Name, err)
@@ -165,11 +165,16 @@ func (s *Strategy) initialize(ctx context.Context) error {
 		s.initialized++
 		if v.Stored() == 0 {
 			garbage += v.Bytes()
+		} else {
+			mapped += v.Bytes()
 		}
 		if garbage > mostGarbage {
 			debug.FreeOSMemory()
 			garbage = 0
 		}
+	}
+	if mapped > mostGarbage { // what compiling a large model has left goes before its pages come in
+		debug.FreeOSMemory()
 	}
 	return nil
 }

@@ -46,7 +46,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &executable{device: d, replicas: len(p.Replicas)}
+	e := &executable{device: d, replicas: len(p.Replicas), plans: kernel.Plans{}}
 	if d.profile {
 		e.clock = &stopwatch{}
 	}
@@ -115,7 +115,9 @@ func (c *compiler) compileGroup(group *fuse.Group) (*step, error) {
 	if n.Body() != nil {
 		return c.compileBody(n)
 	}
-	k, err := c.device.target.New(group)
+	target := c.device.target
+	target.Plans = c.plans
+	k, err := target.New(group)
 	if err != nil {
 		return nil, n.Failed(err)
 	}

@@ -17,6 +17,7 @@ type executable struct {
 	device   *device
 	replicas int
 	kernels  []*kernel.Kernel // those with code to release, in bodies too
+	plans    kernel.Plans
 	inputs   []*input
 	outputs  []*tensor.Tensor
 	results  [][]*tensor.Tensor // the outputs by replica

@@ -39,6 +39,8 @@ type Call struct {
 type Target struct {
 	Level   isa.Level
 	Threads int
+	// Plans, if set, is shared by kernels that never run at once.
+	Plans Plans
 }
 
 // Close releases the kernel's code.

@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"fmt"
+
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/cpu/internal/product"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -20,7 +22,7 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	var plan product.Plan
 	var err error
 	if g.Nodes[0].Op.Name == "dot" {
-		plan, err = product.NewMatMul(matmulGeometry(g), t.Level, t.Threads)
+		plan, err = t.matmul(matmulGeometry(g))
 	} else {
 		plan, err = product.NewConv(convGeometry(g), t.Level, t.Threads)
 	}
@@ -43,6 +45,21 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 		Name: plan.Name(), ScratchBytes: plan.ScratchBytes(), Run: inTurn(steps...),
 		InPlace: func(output, input int) bool { return input == firstResidual+output },
 	}, nil
+}
+
+// Plans holds matrix products by their geometry. A deep model repeats a few of them hundreds of times.
+type Plans map[string]product.Plan
+
+func (t Target) matmul(geometry product.MatMulGeometry) (product.Plan, error) {
+	key := fmt.Sprint(geometry)
+	if plan := t.Plans[key]; plan != nil {
+		return plan, nil
+	}
+	plan, err := product.NewMatMul(geometry, t.Level, t.Threads)
+	if err == nil && t.Plans != nil {
+		t.Plans[key] = plan
+	}
+	return plan, err
 }
 
 func matmulGeometry(g *fuse.Group) product.MatMulGeometry {
