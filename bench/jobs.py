@@ -1,5 +1,9 @@
 """The jobs that are timed: those in examples/, and variations of them."""
 
+import json
+import random
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -8,6 +12,47 @@ from common import ROOT
 from peers.job import Job
 
 EXAMPLES = ("mlp", "cnn", "resnet20")
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str  # on the hub
+    task: str
+    targets: list[str]
+    dropouts: list[str]  # the keys of its config.json
+
+
+PRETRAINED = [
+    Pretrained("distilbert/distilgpt2", "causal_lm", ["c_attn"], ["attn_pdrop", "embd_pdrop", "resid_pdrop"]),
+    Pretrained(
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "classification",
+        ["q_lin", "v_lin"],
+        ["attention_dropout", "dropout", "seq_classif_dropout"],
+    ),
+    Pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", "causal_lm", ["q_proj", "v_proj"], []),
+]
+
+
+def lora(model: Pretrained, scratch: Path) -> Job:
+    """Writes rows that are all cut at 128 tokens, so that no batch has padding."""
+    words = "the river ran past a quiet town where old boats waited for morning light".split()
+    draw, path = random.Random(0), scratch / "rows.jsonl"
+    with path.open("w") as file:
+        for number in range(400):
+            label = {"label": number % 2} if model.task == "classification" else {}
+            print(json.dumps({"text": " ".join(draw.choices(words, k=200)), **label}), file=file)
+    return {
+        "pretrained": {
+            "from": f"hf:{model.name}",
+            "task": model.task,
+            "config": dict.fromkeys(model.dropouts, 0.0),
+            "lora": {"rank": 8, "alpha": 16, "targets": model.targets},
+        },
+        "optimizer": {"type": "adam", "learning_rate": 0.0001},
+        "data": {"train": str(path), "text": "text", "max_length": 128},
+        "train": {"batch_size": 4},
+    }
 
 
 def example(name: str) -> Job:

@@ -147,6 +147,20 @@ class Bench:
         peer = self.alternate(lambda: one.ddp(job, steps), lambda: two.ddp(job, steps))
         row("DistributedDataParallel on Gloo", peer[0], peer[1], f"{2 * peer[2]:.2f}x")
 
+    def lora(self) -> None:
+        heading("A LoRA step", "model", "ms a step", "PEFT's ms", "speed", "peak MB", "PEFT's MB", "memory")
+        meter = replace(self.meter, seconds=5 * self.meter.seconds)  # a step takes about a second
+        python = meter.pythons["torch"]
+        for model in jobs.PRETRAINED:
+            job, name = jobs.lora(model, meter.scratch), model.name.partition("/")[2]
+            pairs = [(meter.trainhost(job), meter.peer("peft", job, python)) for _ in range(self.rounds)]
+            ours_ms, peer_ms = (median(pair[side].step_ms for pair in pairs) for side in (0, 1))
+            ours_mb, peer_mb = (median(pair[side].peak_mb for pair in pairs) for side in (0, 1))
+            speed = median(peer.step_ms / ours.step_ms for ours, peer in pairs)
+            faster = self.ratio(f"{name}'s speed", speed, least=1.0)
+            smaller = self.ratio(f"{name}'s memory", ours_mb / peer_mb, most=0.5)
+            row(name, ours_ms, peer_ms, faster, ours_mb, peer_mb, smaller)
+
     def wall_ms(self, job: Job, steps: int) -> float:
         return 1e3 * median(self.meter.train(job, steps).seconds for _ in range(2 * self.rounds + 1))
 
@@ -178,6 +192,7 @@ PARTS: dict[str, Callable[[Bench], None]] = {
         Bench.wasm,
         Bench.options,
         Bench.ranks,
+        Bench.lora,
         Bench.startup,
         Bench.depth,
     )

@@ -36,14 +36,18 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
+def lacks(python: str, module: str) -> bool:
+    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
+    return subprocess.run([python, "-c", probe], check=False).returncode != 0
+
+
 def find_peers(args: argparse.Namespace) -> dict[str, str]:
     """Returns each peer's Python, and stops now rather than minutes later if one lacks its framework."""
     pythons = {}
-    for peer in args.peer or (["torch"] if args.quick else FRAMEWORKS):
+    for peer in args.peer or (["torch"] if args.quick or args.parts == ["lora"] else FRAMEWORKS):
         flag, module = peer.partition("-")[0], FRAMEWORKS[peer]
         pythons[peer] = getattr(args, flag)
-        probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
-        if subprocess.run([pythons[peer], "-c", probe], check=False).returncode:
+        if lacks(pythons[peer], module):
             sys.exit(f"{pythons[peer]} lacks {module}; name another Python with --{flag}, or choose peers with --peer")
     return pythons
 
@@ -54,8 +58,10 @@ def main() -> int:
     pythons = {} if set(parts) <= PARTS_WITHOUT_PEERS else find_peers(args)
     if "avx2" in parts and platform.machine() != "x86_64":
         parts.remove("avx2")
-    if "torch" not in pythons and {"adam", "avx2", "ranks"} & set(parts):
-        sys.exit("the parts adam, avx2 and ranks need --peer torch")
+    if "torch" not in pythons and {"adam", "avx2", "ranks", "lora"} & set(parts):
+        sys.exit("the parts adam, avx2, ranks and lora need --peer torch")
+    if "lora" in parts and lacks(pythons["torch"], "peft"):
+        sys.exit(f"{pythons['torch']} lacks peft; name another Python with --torch, or leave out the part lora")
     rounds, seconds = (1, 1.0) if args.quick else (5, 3.0) if args.thorough else (3, 1.2)
     with tempfile.TemporaryDirectory() as scratch:
         binary = find_binary(args.trainhost, Path(scratch))

@@ -101,7 +101,7 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 		if v.Local {
 			copies = strategy.Replicas()
 		}
-		e.Memory.Variables += copies * v.Bytes()
+		e.Memory.Variables += copies * v.StoredBytes()
 	}
 	return e, nil
 }

@@ -1,6 +1,10 @@
 package strategies
 
-import "github.com/trainhost/trainhost/internal/tensor"
+import (
+	"cmp"
+
+	"github.com/trainhost/trainhost/internal/tensor"
+)
 
 // Freeze lets the device read a variable from the memory that its supplier gives, in the dtype stored. No program may have been
 // compiled with the variable, and none may update it. It does nothing if the device cannot, or the variable has another value.
@@ -20,6 +24,9 @@ func (s *Strategy) Thaw(v *Variable) {
 
 // Stored returns the dtype that a frozen variable's supplier must give, and 0 for any other variable.
 func (v *Variable) Stored() tensor.DType { return v.storage.Stored }
+
+// StoredBytes returns the size of one copy of the variable, in the dtype that it is kept in.
+func (v *Variable) StoredBytes() int { return v.Shape.Size() * cmp.Or(v.Stored(), v.DType).Size() }
 
 // WatchFrozen sets what tells whether the memory of frozen variables still holds their values. It is asked around each run.
 func (s *Strategy) WatchFrozen(check func() error) { s.frozenCheck = check }

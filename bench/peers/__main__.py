@@ -16,6 +16,10 @@ from .job import Job, Step, random_batch
 
 def build(peer: str, job: Job) -> Step:
     """Imports only the peer's own framework, as part of the time to its first step."""
+    if peer == "peft":
+        from . import with_peft
+
+        return with_peft.build(job)
     x, y = random_batch(job)
     if peer in ("torch", "torch-compile", "torch-update"):
         from . import with_torch

@@ -235,7 +235,11 @@ func (m *SavedModel) admitSource(name string) (job.Source, data.Options, error) 
 func (m *SavedModel) dataOptions() data.Options {
 	var held int64
 	for _, v := range m.engine.model.Variables() {
-		held += int64(v.Bytes())
+		dtype := v.DType
+		if v.Fixed { // no program need have been compiled yet, so it may not know
+			dtype = cmp.Or(m.engine.platform.storedAs(m.engine.job)(v), dtype)
+		}
+		held += int64(v.Shape.Size() * dtype.Size())
 	}
 	options := m.options.dataOptions(m.engine.job, held, m.log)
 	options.Tokens = m.tokens

@@ -13,7 +13,7 @@ var (
 	usualLimits = limits{rows: 264, columns: 512, depth: 256}
 	// A large b, which comes from memory, is packed half as often, and out is written a third as often.
 	// a then streams from the level 3 cache, which keeps up with AVX2.
-	deepLimits = limits{rows: 528, columns: 96, depth: 768}
+	deepLimits = limits{rows: 528, columns: 192, depth: 768}
 )
 
 // minLargeElements is the size from which b counts as large.
@@ -23,7 +23,7 @@ func (g *MatMulGeometry) hasLargeB() bool { return g.N*g.K >= minLargeElements }
 
 // limitsOf chooses the depth, which decides the rounding, without regard to M or to how the operands are stored.
 func limitsOf(g *MatMulGeometry, kernels micro.Kernels) limits {
-	if !g.hasLargeB() || kernels.Level() != isa.AVX2 || g.TransposeA || g.DType.IsHalf() {
+	if !g.hasLargeB() || g.N < deepLimits.columns || kernels.Level() != isa.AVX2 || g.TransposeA || g.DType.IsHalf() {
 		return usualLimits
 	}
 	if g.AType.IsHalf() { // each block stages its a
