@@ -169,7 +169,7 @@ func (j *Job) bindArchitecture(catalog Catalog) error {
 	if !slices.Contains(definition.Tasks, p.Task) {
 		wayOut := "choose another model or task"
 		if p.Task == abi.TaskCausalLM {
-			wayOut = "give each row a label, and name that field with data.label, or choose a model that writes text"
+			wayOut = "choose a model that writes text, or train this one on rows with a label, whose field data.label names"
 		}
 		return p.Pos.Errorf("pretrained: %v cannot do the task %s, only %s; %s",
 			definition, p.Task, strings.Join(definition.Tasks, " and "), wayOut)

@@ -15,6 +15,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/hub"
+	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tokenizer"
@@ -56,6 +57,9 @@ func (e TokenizerError) Unwrap() error { return e.error }
 func Open(ctx context.Context, spec *job.Pretrained, kept map[string][]byte, options hub.Options) (*Model, error) {
 	m := &Model{Files: kept, spec: spec, options: options}
 	if err := m.load(ctx); err != nil {
+		if kept != nil {
+			err = fmt.Errorf("in the copies that the run keeps in %s: %w", files.RunModelFiles, err)
+		}
 		return nil, m.blame(ctx, err)
 	}
 	return m, nil

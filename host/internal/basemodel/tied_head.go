@@ -46,5 +46,5 @@ func (m *Model) findTiedHead(ctx context.Context) (tiedHead, error) {
 		}
 	}
 	return tiedHead{}, fmt.Errorf("the weights of %s have an %s that differs from the embeddings, but its config.json ties the two; "+
-		"use it with `--set pretrained.config.%s=false`, or drop it with true", m.spec.From, headTensor, TieKey)
+		"to use the head, set %s to false there or in a job's pretrained.config, where true drops it", m.spec.From, headTensor, TieKey)
 }

@@ -73,8 +73,8 @@ func (m *Model) stops() ([]int32, error) {
 	}
 	var stops []int32
 	for _, item := range items {
-		id, err := strconv.Atoi(fmt.Sprint(item))
-		if err != nil || id < 0 || id > math.MaxInt32 {
+		id, err := strconv.ParseFloat(fmt.Sprint(item), 64)
+		if err != nil || id != math.Trunc(id) || id < 0 || id > math.MaxInt32 {
 			return nil, fmt.Errorf("%s: %s holds %.40q, which is no token's id", m.nameOf(file), key, fmt.Sprint(item))
 		}
 		stops = append(stops, int32(id))

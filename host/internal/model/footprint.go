@@ -120,6 +120,9 @@ func (m *Model) checkMemory() error {
 	if m.HasRoom(0) {
 		return nil
 	}
+	if err := m.recomputeAll(); err != nil {
+		return err
+	}
 	f, purpose := m.footprint(*m.programs.use), "initialize and save"
 	if m.programs.use.Weights == 0 {
 		purpose = "load"

@@ -41,6 +41,19 @@ func (m *Model) makeRoom(bytes float64) error {
 	return nil
 }
 
+// recomputeAll comes before a refusal, so that it names a limit that is enough and no more. makeRoom gives up when it cannot succeed.
+func (m *Model) recomputeAll() error {
+	for _, p := range m.programs.recent {
+		if m.config.Job.Train.Recompute == nil && m.takesGradients(p.purpose) && p.recompute < 1 {
+			p.recompute = 1 - 1.0/recomputeSteps
+			if err := p.recomputeMore(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // recomputeMore takes the next step, and keeps what it has compiled before unless that saves memory.
 func (p *program) recomputeMore() error {
 	p.recompute += 1.0 / recomputeSteps

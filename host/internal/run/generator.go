@@ -170,10 +170,9 @@ func openPublishedGenerator(ctx context.Context, g *Generator, source string, op
 
 func (g *Generator) bindPublished(ctx context.Context, spec *job.Job, p *platform, env Environment) (err error) {
 	p.base, err = basemodel.Open(ctx, spec.Pretrained, nil, env.hubOptions(g.log))
-	if err != nil {
+	if _, isConfigured := errors.AsType[basemodel.TokenizerError](err); err != nil && !isConfigured {
 		return err
 	}
-	p.base.SkipsDigest = true
 	if err := p.plugins.loadAll(ctx, spec.Plugins); err != nil {
 		return err
 	}
@@ -181,9 +180,10 @@ func (g *Generator) bindPublished(ctx context.Context, spec *job.Job, p *platfor
 	if found, err := spec.Pretrained.Architecture(catalog); err == nil && !slices.Contains(found.Tasks, abi.TaskCausalLM) {
 		return job.Position{}.Errorf("%v cannot generate text, since it is no causal language model; choose a model that is one", found)
 	}
-	if err := spec.Bind(catalog); err != nil {
+	if err := cmp.Or(spec.Bind(catalog), err); err != nil {
 		return err
 	}
+	p.base.SkipsDigest = true
 	g.tokens, err = p.tokens(ctx, spec)
 	if err != nil {
 		return err

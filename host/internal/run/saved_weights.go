@@ -3,7 +3,10 @@ package run
 import (
 	"context"
 	"maps"
+	"slices"
+	"strings"
 
+	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -49,6 +52,9 @@ func (w *savedWeights) restoreAfter(ctx context.Context, e *engine, work func(co
 		delete(w.Weights, v.Name) // so that it is freed once the device has a copy
 		w.restored++
 	}
+	if name := w.strayName(e); name != "" {
+		return pos.Errorf("the model has no variable %.200q, %s", name, conclusion)
+	}
 	if len(fixed) == 0 {
 		return nil
 	}
@@ -57,6 +63,19 @@ func (w *savedWeights) restoreAfter(ctx context.Context, e *engine, work func(co
 	}
 	_, err := e.bindBaseWeights(ctx, fixed)
 	return err
+}
+
+// strayName returns a tensor that a traced pretrained model has not taken, or nothing. Without its adapter, that would answer untrained.
+func (w *savedWeights) strayName(e *engine) string {
+	if e.job.Pretrained == nil || w.restored == 0 {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.Weights)) {
+		if name != model.StepName && !strings.Contains(name, ":") { // a loss's variables have a colon
+			return name
+		}
+	}
+	return ""
 }
 
 // openFrozen comes before work that compiles what it has just traced.

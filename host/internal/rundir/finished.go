@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
@@ -53,6 +54,10 @@ func ReadFinished(dir string, mostBytes int64, overrides ...job.Override) (*Fini
 }
 
 func checkFinished(dir string, mostBytes int64) error {
+	if isPublishedModel(dir) {
+		return fmt.Errorf("this is a published model, and no run; make a run of it without training, "+
+			"with `trainhost run --pretrained %s --data FILE --steps 0`", dir)
+	}
 	switch info, err := os.Stat(dir); {
 	case err != nil:
 		return fmt.Errorf("cannot open the run directory: %w", files.Cause(err))
@@ -74,6 +79,14 @@ func checkFinished(dir string, mostBytes int64) error {
 		return fmt.Errorf("%s is larger than %s; if that is expected, raise --max-memory", modelFile, humanize.IBytes(uint64(mostBytes)))
 	}
 	return nil
+}
+
+func isPublishedModel(dir string) bool {
+	has := func(name string) bool {
+		_, err := os.Stat(filepath.Join(dir, name))
+		return err == nil
+	}
+	return !has(jobFile) && (strings.HasPrefix(dir, job.HubPrefix) || has("config.json"))
 }
 
 // statRegular gives an error that does not repeat the path.
