@@ -9,6 +9,7 @@ import (
 var ggufCheck = check{
 	name:     "gguf",
 	expected: "a file for llama.cpp that names its architecture and holds every variable",
+	fix:      "Set general.architecture, and add a tensor for each variable that forward creates under these options.",
 	run: func(s *subject) error {
 		if s.task != abi.TaskCausalLM || !slices.Contains(s.component.Hooks, abi.HookGGUF) {
 			return inapplicable("it is for language models with the hook gguf")
