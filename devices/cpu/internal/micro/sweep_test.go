@@ -22,7 +22,7 @@ func TestSweepsAtEveryLevel(t *testing.T) {
 	}
 	for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16} {
 		stored, x := random(dtype, SweepRows*stride), tensor.View[float32](random(tensor.Float32, stride).Data)
-		w := Matrix{Data: stored.Data, DType: dtype, Stride: stride}
+		w := &Matrix{Data: stored.Data, DType: dtype, Stride: stride}
 		for _, rows := range []int{3, SweepRows} {
 			for columns := 1; columns <= stride; columns++ {
 				wantDots, wantSums := make([]float32, rows), slices.Clone(x)

@@ -61,14 +61,9 @@ func (j *matmulJob) sweepBlock(b matmulBlock, worker int) {
 	// The rows of a sweep lie far apart, so that each goes on where it left off. The processor's own prefetcher
 	// follows such long streams, and gets more from memory than instructions can.
 	apart := stored.rows / micro.SweepRows
-	spaced := window{stored.Matrix, micro.SweepRows, stored.columns}
-	spaced.Stride *= apart
-	for first := range apart {
-		spaced.Data = stored.At(first, 0).Data
-		j.sweep(spaced, first, apart, worker)
-	}
+	j.sweep(stored, 0, apart, micro.SweepRows, worker)
 	if swept := apart * micro.SweepRows; swept < stored.rows {
-		j.sweep(window{stored.At(swept, 0), stored.rows - swept, stored.columns}, swept, 1, worker)
+		j.sweep(stored, swept, 1, stored.rows-swept, worker)
 	}
 	done = 0
 	for _, rows := range b.rows {
@@ -77,34 +72,35 @@ func (j *matmulJob) sweepBlock(b matmulBlock, worker int) {
 	}
 }
 
-// sweep multiplies all rows of a by w, which holds the rows first, first+apart, ... of the block's part of b.
-func (j *matmulJob) sweep(w window, first, apart, worker int) {
+// sweep multiplies all rows of a by count*apart rows of a block's part of b, from start on. It takes count of them at a time.
+func (j *matmulJob) sweep(b window, start, apart, count, worker int) {
 	var memory [micro.SweepRows]float32
-	few, ahead, rounded := memory[:w.rows], w.Stride/apart, j.roundedRows(w, worker)
-	a, sums := j.stagedA.For(worker), j.sums.For(worker)
-	for row := range j.M {
-		x, own := a[row*j.K:][:j.K], sums[row*j.columns:]
-		if j.TransposeB {
-			j.kernels.Dots(few, rounded, x, ahead)
-			for i, sum := range few {
-				own[first+i*apart] = sum
+	few, a, sums := memory[:count], j.stagedA.For(worker), j.sums.For(worker)
+	rowBytes, rounds := b.Stride*b.DType.Size(), j.rounds(j.BType)
+	spaced := micro.Matrix{DType: b.DType, Stride: b.Stride * apart}
+	w := &spaced
+	if rounds {
+		w = new(micro.Floats(j.packedB.For(worker)[:count*b.columns], b.columns))
+	}
+	for first := start; first < start+apart; first++ {
+		spaced.Data = b.Data[first*rowBytes:]
+		if rounds {
+			j.kernels.Copy(*w, spaced, count, b.columns)
+			j.round(w.Floats(), worker)
+		}
+		for row := range j.M {
+			x, own := a[row*j.K:][:j.K], sums[row*j.columns:]
+			if j.TransposeB {
+				j.kernels.Dots(few, w, x, b.Stride)
+				for i, sum := range few {
+					own[first+i*apart] = sum
+				}
+				continue
 			}
-			continue
+			for i := range few {
+				few[i] = x[first+i*apart]
+			}
+			j.kernels.AddRows(own[:b.columns], w, few, b.Stride)
 		}
-		for i := range few {
-			few[i] = x[first+i*apart]
-		}
-		j.kernels.AddRows(own[:w.columns], rounded, few, ahead)
 	}
-}
-
-// roundedRows returns a part of b with the values that the product's dtype gives it.
-func (j *matmulJob) roundedRows(w window, worker int) micro.Matrix {
-	if !j.rounds(j.BType) {
-		return w.Matrix
-	}
-	values := j.packedB.For(worker)[:w.rows*w.columns]
-	j.kernels.Copy(micro.Floats(values, w.columns), w.Matrix, w.rows, w.columns)
-	j.round(values, worker)
-	return micro.Floats(values, w.columns)
 }
