@@ -17,22 +17,14 @@ type sweep struct {
 	dtype         tensor.DType
 }
 
-// set fills in the fields one by one, as a sweep can be so short that copying the whole would count.
-func (s *sweep) set(sums, x []float32, w *Matrix, columns, ahead int) {
-	s.w, s.x, s.sums = w.Data, x, sums
-	s.stride, s.ahead = w.Stride*w.DType.Size(), ahead*w.DType.Size()
-	s.columns, s.dtype = columns, w.DType
-}
-
 // Dots sets sums[i] = Σ j: w[i, j] x[j].
 func (k Kernels) Dots(sums []float32, w *Matrix, x []float32, ahead int) {
 	done := k.sweptColumns(len(sums), len(x))
 	if done == 0 {
 		clear(sums)
 	} else {
-		var s sweep
-		s.set(sums, x, w, done, ahead)
-		dots(&s)
+		size := w.DType.Size()
+		dots(&sweep{w: w.Data, x: x, sums: sums, stride: w.Stride * size, ahead: ahead * size, columns: done, dtype: w.DType})
 	}
 	for i := 0; i < len(sums) && done < len(x); i++ {
 		row := w.At(i, 0)
@@ -46,9 +38,8 @@ func (k Kernels) Dots(sums []float32, w *Matrix, x []float32, ahead int) {
 func (k Kernels) AddRows(sums []float32, w *Matrix, x []float32, ahead int) {
 	done := k.sweptColumns(len(x), len(sums))
 	if done > 0 {
-		var s sweep
-		s.set(sums, x, w, done, ahead)
-		addRows(&s)
+		size := w.DType.Size()
+		addRows(&sweep{w: w.Data, x: x, sums: sums, stride: w.Stride * size, ahead: ahead * size, columns: done, dtype: w.DType})
 	}
 	for i := 0; i < len(x) && done < len(sums); i++ {
 		row := w.At(i, 0)
