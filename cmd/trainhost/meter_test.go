@@ -67,7 +67,7 @@ func TestLogLinesGoAboveTheStatus(t *testing.T) {
 func TestAValidationScoreGetsALine(t *testing.T) {
 	var out strings.Builder
 	p := progressAt(4000)
-	p.Validation = &host.Evaluation{Loss: 0.25, Accuracy: 0.75, MeanAbsoluteError: math.NaN()}
+	p.Validation = &host.Evaluation{Loss: 0.25, Accuracy: 0.75, MeanAbsoluteError: math.NaN(), Perplexity: math.NaN()}
 	newMeter(newConsole(&out)).update(p)
 	if want := "epoch 1/3  step  4000/12000  validation loss 0.2500  validation accuracy 0.7500\n"; out.String() != want {
 		t.Errorf("got %q", &out)

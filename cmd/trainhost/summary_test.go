@@ -9,7 +9,10 @@ import (
 )
 
 func TestALongNameWidensTheWholeSummary(t *testing.T) {
-	test := &host.Evaluation{Loss: 1, Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Metrics: map[string]float64{"top_5_précision": 0.5}}
+	test := &host.Evaluation{
+		Loss: 1, Accuracy: math.NaN(), MeanAbsoluteError: math.NaN(), Perplexity: math.NaN(),
+		Metrics: map[string]float64{"top_5_précision": 0.5},
+	}
 	var out strings.Builder
 	if err := printResult(&out, host.Result{Progress: host.Progress{Test: test}, Dir: "here"}); err != nil {
 		t.Fatal(err)

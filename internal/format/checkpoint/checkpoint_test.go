@@ -90,7 +90,7 @@ func TestANewerFormatIsRefusedAndNotPassedOver(t *testing.T) {
 	if err := os.WriteFile(paths[1], summed(content[:len(content)-sumBytes]), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := store.Latest(); !errors.Is(err, ErrNewer) || !strings.Contains(err.Error(), "format 2") {
+	if _, _, err := store.Latest(); !errors.Is(err, ErrNewer) || !strings.Contains(err.Error(), "format 3") {
 		t.Errorf("got %v", err)
 	}
 }
