@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -29,6 +30,9 @@ func TestPluginExamples(t *testing.T) {
 	for _, job := range jobs {
 		dir := filepath.Dir(job)
 		t.Run(filepath.Base(dir), func(t *testing.T) {
+			if !slices.Contains(quickExamples, filepath.Base(dir)) && !tooltest.Thorough() {
+				t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+			}
 			t.Parallel()
 			module := buildPlugin(t, dir)
 			t.Run("conformance", func(t *testing.T) { conformance.Test(t, module, conformance.Options{}) })
@@ -46,6 +50,9 @@ func TestPluginExamples(t *testing.T) {
 		})
 	}
 }
+
+// quickExamples run in every test. The others take seconds each to build.
+var quickExamples = []string{"lion-go", "sgd-wat", "attention", "isotonic-zig"}
 
 // builds holds a function for each folder that builds it once, since several tests use some of them.
 var builds sync.Map

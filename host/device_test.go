@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -11,12 +12,12 @@ import (
 )
 
 func TestReferenceCasesOnAccelerators(t *testing.T) {
+	const sampled = 16
 	jobs, _ := filepath.Glob("../testdata/reference/cases/*/job.yaml")
 	for i, path := range jobs {
 		dir := filepath.Dir(path)
 		run := func(name string, test func(t *testing.T)) {
 			t.Run(filepath.Base(dir)+"/"+name, func(t *testing.T) {
-				const sampled = 16
 				if i%sampled != 0 && !tooltest.Thorough() {
 					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
 				}
@@ -26,7 +27,10 @@ func TestReferenceCasesOnAccelerators(t *testing.T) {
 		}
 		tpu := host.Set("strategy.type=tpu")
 		run("tpu on cpu", func(t *testing.T) { checkCase(t, dir, "cpu", tpu) })
-		run("tpu on pjrt", func(t *testing.T) { checkCase(t, dir, "pjrt:"+tooltest.PJRT(t), tpu) })
+		hasReplicas := regexp.MustCompile(`replicas: [2-9]`).Match(readFile(t, dir, "job.yaml"))
+		if hasReplicas || i%sampled == 0 { // on one replica, XLA compiles nearly the same programs under both strategies
+			run("tpu on pjrt", func(t *testing.T) { checkCase(t, dir, "pjrt:"+tooltest.PJRT(t), tpu) })
+		}
 		run("pjrt", func(t *testing.T) { checkCase(t, dir, "pjrt:"+tooltest.PJRT(t)) })
 	}
 }

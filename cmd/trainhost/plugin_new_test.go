@@ -38,8 +38,8 @@ func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
 	for _, language := range pluginbuild.ScaffoldLanguages() {
 		for _, kind := range pluginbuild.ScaffoldKinds() {
 			t.Run(language+"/"+kind, func(t *testing.T) {
-				if testing.Short() && language != "go" {
-					t.Skip("only Go runs under -short")
+				if language != "go" && !tooltest.Thorough() {
+					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
 				}
 				t.Parallel()
 				dir, name := t.TempDir(), names[kind]

@@ -13,6 +13,7 @@ import (
 	"github.com/trainhost/trainhost/host/conformance"
 	"github.com/trainhost/trainhost/host/internal/modeltest"
 	"github.com/trainhost/trainhost/host/internal/stock"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
@@ -50,7 +51,11 @@ func TestStockModulePasses(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	conformance.Test(t, write(t, "stock.wasm", wasm), conformance.Options{})
+	var options conformance.Options
+	if !tooltest.Thorough() { // one of each kind
+		options.Components = []string{"batch_norm", "huber", "auc", "adamw", "sam", "distilbert"}
+	}
+	conformance.Test(t, write(t, "stock.wasm", wasm), options)
 }
 
 func TestVariantsAndOptions(t *testing.T) {

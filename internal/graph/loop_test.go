@@ -332,7 +332,7 @@ func TestAGradientThatCannotBeStackedNamesItsLayer(t *testing.T) {
 		return list(c.Mul(h[0], h[0])), nil
 	})
 	_, err := c.Backward(last, list(x))
-	mustSay(t, err, `in "layer1", mine (my.wasm): the gradient of a loop: stacking `+s.Carries[0].Type.String()+
+	mustSay(t, err, `in "layer1", mine (my.wasm): the gradient of a loop: stacking `+s.Carries[0].String()+
 		" over a loop's 2 turns: a shape has 17 axes; the limit is 16")
 }
 

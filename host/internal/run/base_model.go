@@ -28,7 +28,7 @@ func openBaseModel(ctx context.Context, spec *job.Job, env Environment, prior pr
 	var kept map[string][]byte
 	if from := prior.resumed; from != nil && from.job.Pretrained != nil {
 		kept = from.modelFiles
-		adoptPins(spec.Pretrained, from.job.Pretrained)
+		adoptPins(spec.Pretrained, from.job.Pretrained, log)
 	}
 	if spec.Pretrained.Task == "" {
 		survey, err := data.SurveyText(ctx, spec.Data, "", env.dataOptions(spec, 0, log))
@@ -48,9 +48,12 @@ func openBaseModel(ctx context.Context, spec *job.Job, env Environment, prior pr
 var commitEnding = regexp.MustCompile(`@[0-9a-f]{40}$`)
 
 // adoptPins keeps a resumed job to the model that its run began with, though a branch on the hub may have moved since.
-func adoptPins(now, began *job.Pretrained) {
-	name, _, _ := strings.Cut(now.From, "@")
+func adoptPins(now, began *job.Pretrained, log notices) {
+	name, _, hasRevision := strings.Cut(now.From, "@")
 	if now.IsOnHub() && !commitEnding.MatchString(now.From) && strings.HasPrefix(began.From, name+"@") {
+		if hasRevision {
+			log.inform("the run began with %s and keeps that commit, whichever one %s names now", began.From, now.From)
+		}
 		now.From = began.From
 	}
 	now.SHA256 = cmp.Or(now.SHA256, began.SHA256)

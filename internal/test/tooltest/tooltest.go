@@ -49,5 +49,5 @@ func PJRT(t testing.TB) string {
 	return path
 }
 
-// Thorough reports whether tests that take minutes, on XLA or MPI, should run in full.
+// Thorough reports whether tests that take minutes, such as those on XLA or of every SDK, should run in full.
 func Thorough() bool { return os.Getenv("TRAINHOST_TEST_THOROUGH") == "true" && !testing.Short() }
