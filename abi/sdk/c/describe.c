@@ -179,22 +179,22 @@ static void write_architecture(th_text *json, const th_component *c) {
 
 static void write_component(th_text *json, const th_component *c) {
   th_append_char(json, '{');
-  write_members(
-      json,
-      TH_RECORD({"name", TH_STRING(c->name)}, {"kind", TH_STRING(kind_of(c))},
-                {"doc", TH_STRING(c->doc)}, {"outputs", names(c->outputs)},
-                {"variables", names(c->variables)},
-                {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights")
-                          : c->gguf            ? TH_STRINGS("gguf")
-                                               : TH_NONE},
-                {"tally", TH_BOOL(c->tally)}, {"better", TH_STRING(c->better)},
-                {"requires", c->tally ? TH_STRINGS("tally") : TH_NONE},
-                {"sparse", TH_BOOL(c->update_sparse)}, {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
-                {"learning_rate", TH_FLOAT(c->learning_rate)},
-                {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},
-                {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)},
-                {"random_inference", TH_BOOL(c->random_inference)},
-                {"own_loss", TH_BOOL(c->own_loss)}, {"example_job", TH_STRING(c->example_job)}));
+  write_members(json, TH_RECORD({"name", TH_STRING(c->name)}, {"kind", TH_STRING(kind_of(c))},
+                                {"doc", TH_STRING(c->doc)}, {"outputs", names(c->outputs)},
+                                {"variables", names(c->variables)},
+                                {"hooks", c->evaluation_weight ? TH_STRINGS("evaluation_weights")
+                                          : c->gguf            ? TH_STRINGS("gguf")
+                                                               : TH_NONE},
+                                {"tally", TH_BOOL(c->tally)}, {"better", TH_STRING(c->better)},
+                                {"requires", c->tally ? TH_STRINGS("tally") : TH_NONE},
+                                {"sparse", TH_BOOL(c->update_sparse)},
+                                {"lazy_sparse", TH_BOOL(c->lazy_sparse)},
+                                {"learning_rate", TH_FLOAT(c->learning_rate)},
+                                {"per_replica_statistics", TH_BOOL(c->per_replica_statistics)},
+                                {"surrogate_gradient", TH_BOOL(c->surrogate_gradient)},
+                                {"random_inference", TH_BOOL(c->random_inference)},
+                                {"own_loss", TH_BOOL(c->own_loss)},
+                                {"example_job", TH_STRING(c->example_job)}));
   if (c->forward_tokens) {
     write_architecture(json, c);
   }
