@@ -194,7 +194,7 @@ func (s *Strategy) Round(step *Step, round int) (*Step, error) {
 			g, err = readCopies(g, copies)
 		}
 	}
-	return &Step{graph: g, rows: step.rows, requested: step.requested}, err
+	return step.withGraph(g), err
 }
 
 func (p *roundPlan) isCopy(v *graph.Variable) bool {
@@ -228,7 +228,7 @@ func readCopies(g *graph.Graph, copies map[*graph.Variable]*graph.Variable) (*gr
 func (s *Strategy) Final(step *Step) (*Step, error) {
 	updates := keepUpdates(step.graph, func(v *graph.Variable) bool { return s.byName[v.Name].Role != RoleTransient })
 	g, err := graph.Prune(step.graph, updates)
-	return &Step{graph: g, rows: step.rows, requested: step.requested}, err
+	return step.withGraph(g), err
 }
 
 func keepUpdates(g *graph.Graph, keeps func(*graph.Variable) bool) []graph.Update {

@@ -167,7 +167,12 @@ func (s *Step) Rewrite(rule func(b *graph.Builder, n *graph.Node, inputs []*grap
 	if err != nil {
 		return nil, err
 	}
-	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
+	return s.withGraph(g), nil
+}
+
+// withGraph returns the step that a pass has made of s.
+func (s *Step) withGraph(g *graph.Graph) *Step {
+	return &Step{graph: g, rows: s.rows, requested: s.requested}
 }
 
 // InBlocks returns the step with each wide head computed a block of rows at a time.
@@ -176,7 +181,7 @@ func (s *Step) InBlocks() (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
+	return s.withGraph(g), nil
 }
 
 // SlicedEarly returns a step whose output is one row of a tensor, without computing the other rows where that is possible.
@@ -185,7 +190,7 @@ func (s *Step) SlicedEarly() (*Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Step{graph: g, rows: s.rows, requested: s.requested}, nil
+	return s.withGraph(g), nil
 }
 
 // Finish ends the trace with the given outputs.

@@ -3,6 +3,7 @@ package strategies
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/initializer"
@@ -65,6 +66,9 @@ type Variable struct {
 
 // Parts says where central storage keeps the variable. It is empty for one that every replica holds.
 func (v *Variable) Parts() []graph.Part { return v.storage.Parts }
+
+// IsOfLayers holds for the model's variables but those of its losses and metrics, whose names have a colon.
+func (v *Variable) IsOfLayers() bool { return v.Role == RoleModel && !strings.Contains(v.Name, ":") }
 
 // Kind returns "mirrored" or "replica-local".
 func (v *Variable) Kind() string {

@@ -107,7 +107,7 @@ func (m *Model) Bind(ctx context.Context, b Binding, variables []*strategies.Var
 	}
 	used := map[string]bool{headTensor: head.isCopy}
 	for _, v := range variables {
-		if v.Role != strategies.RoleModel || slices.Contains(v.Collections, trace.LoraCollection) || strings.Contains(v.Name, ":") {
+		if !v.IsOfLayers() || slices.Contains(v.Collections, trace.LoraCollection) {
 			continue
 		}
 		name := storedName(weights, v.Name, b.BasePrefix)

@@ -1,9 +1,6 @@
 package model
 
 import (
-	"errors"
-	"strings"
-
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/strategies"
 )
@@ -50,19 +47,16 @@ func (m *Model) settleStorage(g *graph.Graph) error {
 		if err != nil {
 			return err
 		}
-		if err := p.Close(); err != nil {
-			return errors.Join(err, next.Close())
+		if err := p.replaceWith(next); err != nil {
+			return err
 		}
-		*p.Program = *next
-		p.memory.shared = memoryOf(next.Plan()).shared
 	}
 	return nil
 }
 
 // MayBeFixed holds for the variables of a pretrained model that the job does not train.
 func (m *Model) MayBeFixed(v *strategies.Variable) bool {
-	isOfArchitecture := m.config.Job.Pretrained != nil && v.Role == strategies.RoleModel && !strings.Contains(v.Name, ":")
-	return isOfArchitecture && !m.Trainable(v)
+	return m.config.Job.Pretrained != nil && v.IsOfLayers() && !m.Trainable(v)
 }
 
 // isSaved holds for the variables that the saved model has.

@@ -111,6 +111,14 @@ func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Si
 	return p, nil
 }
 
+// replaceWith closes what p has compiled, and takes another compilation of the same steps.
+func (p *program) replaceWith(next *strategies.Program) error {
+	err := p.Close()
+	*p.Program = *next
+	p.memory.shared = memoryOf(next.Plan()).shared
+	return err
+}
+
 func (m *Model) traceShard(ctx context.Context, purpose *purpose, shard data.Signature) (traced, error) {
 	step, found := m.programs.findTrace(purpose, shard)
 	if found {

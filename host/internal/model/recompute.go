@@ -61,14 +61,10 @@ func (p *program) recomputeMore() error {
 	if err != nil {
 		return err
 	}
-	shared := memoryOf(next.Plan()).shared
-	if shared >= p.memory.shared {
+	if memoryOf(next.Plan()).shared >= p.memory.shared {
 		return next.Close()
 	}
-	err = p.Close()
-	*p.Program = *next
-	p.memory.shared = shared
-	return err
+	return p.replaceWith(next)
 }
 
 // RecomputedBytes returns the most activations that one of the programs computes twice.

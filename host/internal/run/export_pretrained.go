@@ -88,7 +88,7 @@ func (m *SavedModel) exportedModel(ctx context.Context, options ExportOptions) (
 		Read: func(v *strategies.Variable) (*tensor.Tensor, error) { return e.model.Strategy().Peek(ctx, v) },
 	}
 	for _, v := range e.model.Variables() {
-		if v.Role == strategies.RoleModel && !strings.Contains(v.Name, ":") { // a loss's variables have a colon
+		if v.IsOfLayers() {
 			source.Variables = append(source.Variables, v)
 		}
 	}
