@@ -32,7 +32,7 @@ type Config struct {
 	Threads int
 	// Profile makes runs time each kernel, for their executable's Plan to report.
 	Profile bool
-	// Peers holds what Kernels returns on machines that must compute the same bits. The device uses the slowest of all.
+	// Peers holds what Kernels returns on machines that must compute the same bits. The device uses what all of them have.
 	Peers []string
 }
 
@@ -52,7 +52,7 @@ type device struct {
 
 // New returns a CPU device.
 func New(config Config) (devices.Device, error) {
-	level, err := isa.Common(config.Peers)
+	set, err := isa.Common(config.Peers)
 	if err != nil {
 		return nil, err
 	}
@@ -64,16 +64,17 @@ func New(config Config) (devices.Device, error) {
 		threads = runtime.GOMAXPROCS(0)
 	}
 	return &device{
-		target: kernel.Target{Level: level, Threads: threads}, profile: config.Profile, pool: parallel.NewPool(threads),
+		target:  kernel.Target{Level: set.Level, Features: set.Features, Threads: threads},
+		profile: config.Profile, pool: parallel.NewPool(threads),
 		variables: map[merge.Copy]memoryBlock{}, arenaNumber: 1, executables: map[*executable]bool{},
 	}, nil
 }
 
-// Kernels names the instruction set that a new device uses: "avx512", "avx2" or "go". It is the best
-// that the machine has, unless the environment variable TRAINHOST_CPU names another, or one of peers is slower.
+// Kernels names the instruction set that a new device uses, such as "avx512+bf16+adders", "avx2" or "go". It is the best
+// that the machine has, unless the environment variable TRAINHOST_CPU names another, or one of peers lacks a part of it.
 func Kernels(peers ...string) (string, error) {
-	level, err := isa.Common(peers)
-	return level.String(), err
+	set, err := isa.Common(peers)
+	return set.String(), err
 }
 
 func (d *device) Name() string { return "cpu" }

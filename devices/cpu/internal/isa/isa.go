@@ -1,15 +1,7 @@
-// Package isa tells which vector instructions the kernels may use.
+// Package isa tells which instructions the kernels may use: a Level of vectors, and a set of Features beside it.
 package isa
 
-import (
-	"fmt"
-	"os"
-	"slices"
-	"strings"
-)
-
-// Variable names the environment variable that picks a level below the machine's best.
-const Variable = "TRAINHOST_CPU"
+import "fmt"
 
 // Level is an instruction set that has kernels. Levels of one architecture are ordered.
 type Level uint8
@@ -32,32 +24,3 @@ func (l Level) String() string {
 
 // Available returns the levels that this machine runs, slowest first. It ignores Variable.
 func Available() []Level { return append([]Level{Go}, vectorLevels()...) }
-
-// Best returns the fastest available level, or the one that Variable names.
-func Best() (Level, error) { return choose(os.Getenv(Variable), Available()) }
-
-// Common returns the lowest of Best and the named levels.
-func Common(others []string) (Level, error) {
-	best, err := Best()
-	for level := range best {
-		if slices.Contains(others, level.String()) {
-			return level, err
-		}
-	}
-	return best, err
-}
-
-func choose(name string, available []Level) (Level, error) {
-	if name == "" {
-		return available[len(available)-1], nil
-	}
-	choices := make([]string, len(available))
-	for i, level := range available {
-		if level.String() == name {
-			return level, nil
-		}
-		choices[i] = level.String()
-	}
-	return Go, fmt.Errorf("%s=%q is not an instruction set of this machine; unset it or use one of: %s",
-		Variable, name, strings.Join(choices, ", "))
-}

@@ -3,3 +3,5 @@
 package isa
 
 func vectorLevels() []Level { return nil }
+
+func machineFeatures() (present, fast Features) { return 0, 0 }

@@ -37,8 +37,9 @@ type Call struct {
 
 // Target is the machine that kernels are made for.
 type Target struct {
-	Level   isa.Level
-	Threads int
+	Level    isa.Level
+	Features isa.Features
+	Threads  int
 	// Plans, if set, is shared by kernels that never run at once.
 	Plans Plans
 }

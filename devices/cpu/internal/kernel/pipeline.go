@@ -33,7 +33,7 @@ func (t Target) pipeline(g *fuse.Group) (*Kernel, error) {
 	first := g.Members[0].Outputs[0]
 	p := &pipeline{
 		banding: banding{rows: first.Shape[0], band: fuse.BandRows(first)},
-		serial:  Target{Level: t.Level, Threads: 1}, places: map[*graph.Value]place{},
+		serial:  Target{Level: t.Level, Features: t.Features, Threads: 1}, places: map[*graph.Value]place{},
 	}
 	p.shares = t.spreader(p.bands(), workPerTask, p.runBands)
 	if err := p.plan(g); err != nil {

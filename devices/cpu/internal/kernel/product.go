@@ -24,7 +24,9 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	if g.Nodes[0].Op.Name == "dot" {
 		plan, err = t.matmul(matmulGeometry(g))
 	} else {
-		plan, err = product.NewConv(convGeometry(g), t.Level, t.Threads)
+		geometry := convGeometry(g)
+		geometry.Features = t.Features
+		plan, err = product.NewConv(geometry, t.Level, t.Threads)
 	}
 	if err != nil {
 		return nil, err
@@ -51,6 +53,7 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 type Plans map[string]product.Plan
 
 func (t Target) matmul(geometry product.MatMulGeometry) (product.Plan, error) {
+	geometry.Features = t.Features
 	key := fmt.Sprint(geometry)
 	if plan := t.Plans[key]; plan != nil {
 		return plan, nil

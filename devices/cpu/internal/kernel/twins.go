@@ -31,7 +31,7 @@ type twinTask struct {
 
 func (t Target) twins(g *fuse.Group) (*Kernel, error) {
 	// This gives the fewest tasks that the threads can share evenly.
-	share := Target{Level: t.Level, Threads: t.Threads / gcd(t.Threads, len(g.Members))}
+	share := Target{Level: t.Level, Features: t.Features, Threads: t.Threads / gcd(t.Threads, len(g.Members))}
 	set := &twins{}
 	k := &Kernel{Run: set.run, InPlace: set.inPlace}
 	var last twin

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -53,6 +54,8 @@ type ConvGeometry struct {
 
 	Bias       bool // add a vector of Out to every pixel; ConvForward only
 	Accumulate bool // add to what the output holds
+
+	Features isa.Features // that the plan may use
 }
 
 func (g *ConvGeometry) check() error {

@@ -37,6 +37,8 @@ type MatMulGeometry struct {
 
 	Bias       bool // add a vector of N to every row
 	Accumulate bool // add to what out holds
+
+	Features isa.Features // that the plan may use
 }
 
 // matmulPlan is a product prepared for one geometry.

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package isa
+
+func permitTiles() bool { return false }
