@@ -16,15 +16,20 @@ func (k Kernels) Steps(p *Product) int {
 // Prefetch spreads the fetching of two buffers into the cache over the next so many Steps of p.
 // Memory then works while the core multiplies, instead of the two taking turns.
 func (p *Product) Prefetch(first, second []byte, steps int) {
+	p.ahead, p.later = newStreams(first, second, steps)
+}
+
+func newStreams(first, second []byte, steps int) (ahead, later stream) {
 	lines := CeilDiv(len(first)+len(second), lineBytes*max(steps, 1))
-	p.ahead = stream{address(first), address(first) + uintptr(len(first)), lines}
-	p.later = stream{address(second), address(second) + uintptr(len(second)), lines}
+	ahead = stream{address(first), address(first) + uintptr(len(first)), lines}
+	later = stream{address(second), address(second) + uintptr(len(second)), lines}
 	if len(second) == 0 {
-		p.later.lines = 0
+		later.lines = 0
 	}
 	if len(first) == 0 {
-		p.ahead, p.later = p.later, stream{}
+		return later, stream{}
 	}
+	return ahead, later
 }
 
 // A rowStream is a stream of rows that lie a stride apart. Only the AVX kernels follow it.

@@ -10,7 +10,7 @@ import (
 )
 
 // The conv files compute two-dimensional convolutions of NHWC images with HWIO filters, and their gradients, either
-// directly or by Winograd's method.
+// directly, by Winograd's method, or depthwise.
 //
 // Every method works on blocks of a few rows or images, small enough to stay in a core's cache.
 // A block that needs padding or another type is staged in scratch memory; windows are never
@@ -35,6 +35,10 @@ type convCommon struct {
 	out, a, b [][]byte
 	bias      []byte
 	hasFilter []bool // by worker; see withPackedFilter
+
+	// Set during a banded pass.
+	resumed bool // the partial sums hold those of earlier bands
+	ahead   [2][]byte
 }
 
 // A stage is one dispatch to the pool.
@@ -69,6 +73,11 @@ func newConvPlan(g ConvGeometry, level isa.Level, threads int, useWinograd bool)
 	if useWinograd {
 		method = "winograd"
 	}
+	isDepthwise := g.hasThinGroups(p.kernels.Lanes())
+	if isDepthwise {
+		method = "depthwise"
+		p.kernels = depthwiseKernels(&g, level)
+	}
 	size, biasBytes := g.DType.Size(), 0
 	x, y := micro.Sharded("x", g.Batches, g.x().size()*size), micro.Sharded("y", g.Batches, g.y().size()*size)
 	filter := micro.Single("filter", g.taps()*g.In/g.Groups*g.Out*size)
@@ -77,6 +86,10 @@ func newConvPlan(g ConvGeometry, level isa.Level, threads int, useWinograd bool)
 	}[g.Pass]
 	switch {
 	case slices.Max(p.signature[0].Bytes) == 0: // there is nothing to write
+	case g.Pass == ConvFilterGradient && isDepthwise:
+		p.stages = planDepthwiseGradient(&p.convCommon)
+	case isDepthwise:
+		p.stages = planDepthwise(&p.convCommon)
 	case g.Pass == ConvFilterGradient && useWinograd:
 		p.stages = planWinogradGradient(&p.convCommon)
 	case g.Pass == ConvFilterGradient:

@@ -60,15 +60,6 @@ func (a ConvAxis) walk(pass ConvPass) (sweep, [][]reach) {
 	return sweep{low, 1, high - low + 1}, phases
 }
 
-// frameOptions returns what the direct methods need of the tensors that they read value by
-// value and vector by vector.
-func (c *convCommon) frameOptions() (scalars, vectors frameOptions) {
-	if c.depthwise() {
-		return frameOptions{groups: 1}, frameOptions{groups: 1, clipped: true}
-	}
-	return frameOptions{}, frameOptions{groups: c.Groups, clipped: true}
-}
-
 func planDirect(c *convCommon) (stages []stage) {
 	const minPixels = 96 // a block reads the whole filter, which must be worth it
 	d := &direct{convCommon: c}
@@ -78,31 +69,22 @@ func planDirect(c *convCommon) (stages []stage) {
 	ys, xs := len(rowTaps), len(columnTaps)
 	d.grid = c.newGrid(micro.CeilDiv(target.height, ys), micro.CeilDiv(target.width, xs),
 		down.step*across.step*source.channels+ys*xs*target.channels, minPixels)
-	scalars, vectors := c.frameOptions()
-	vectors.stage = c.Bias
-	d.source = c.newFrame(source, &d.grid, down, across, scalars)
-	d.target = c.newFrame(target, &d.grid, sweep{0, ys, ys}, sweep{0, xs, xs}, vectors)
+	d.source = c.newFrame(source, &d.grid, down, across, frameOptions{})
+	d.target = c.newFrame(target, &d.grid, sweep{0, ys, ys}, sweep{0, xs, xs}, frameOptions{groups: c.Groups, clipped: true})
 
 	p := &d.product
-	if lanes := c.kernels.Lanes(); c.depthwise() {
-		*p = micro.Product{Lanewise: true, Depth: 1, Columns: lanes, Panel: lanes,
-			Batch: d.target.pixel / lanes, ABatch: lanes, BBatch: lanes, CBatch: lanes}
-	} else {
-		*p = micro.Product{Depth: source.channels / c.Groups, AStep: 1, Columns: target.channels / c.Groups, Batch: c.Groups}
-		p.Panel = c.kernels.Panel(p.Columns)
-		d.panels = micro.CeilDiv(p.Columns, p.Panel)
-		p.BStep, p.PanelStep = p.Panel, c.taps()*p.Depth*p.Panel
-		p.ABatch, p.BBatch, p.CBatch = p.Depth, d.panels*p.PanelStep, d.target.group
-	}
+	*p = micro.Product{Depth: source.channels / c.Groups, AStep: 1, Columns: target.channels / c.Groups, Batch: c.Groups}
+	p.Panel = c.kernels.Panel(p.Columns)
+	d.panels = micro.CeilDiv(p.Columns, p.Panel)
+	p.BStep, p.PanelStep = p.Panel, c.taps()*p.Depth*p.Panel
+	p.ABatch, p.BBatch, p.CBatch = p.Depth, d.panels*p.PanelStep, d.target.group
 	for y := range rowTaps {
 		for x := range columnTaps {
 			d.addPhase(y, x, rowTaps[y], columnTaps[x])
 		}
 	}
 	floats, pack := c.Groups*p.BBatch, stage{c.Groups * d.panels * c.taps(), d.pack}
-	if c.depthwise() {
-		floats, pack = c.taps()*d.target.pixel, stage{1, d.packDepthwise}
-	} else if p.Depth == 0 {
+	if p.Depth == 0 {
 		pack.tasks = 0
 	}
 	d.packed, stages = c.withPackedFilter(floats, pack, stage{len(d.grid.blocks), d.compute})
@@ -120,9 +102,6 @@ func (d *direct) addPhase(y, x int, rowTaps, columnTaps []reach) {
 		}
 	}
 	tapFloats := d.product.Depth * d.product.Panel
-	if d.depthwise() {
-		tapFloats = d.target.pixel
-	}
 	for _, r := range rowTaps {
 		for _, c := range columnTaps {
 			a := r.offset*d.source.row + c.offset*d.source.pixel
@@ -173,15 +152,11 @@ func (d *direct) pack(task, worker int) {
 	d.packFilter(dst, tap, group, span{0, p.Depth}, part(panel, p.Panel, p.Columns))
 }
 
-func (d *direct) packDepthwise(_, worker int) {
-	d.kernels.Copy(micro.Floats(d.packed.For(worker), d.target.pixel), d.filter(d.b[0]), d.taps(), d.Out)
-}
-
 func (d *direct) compute(task, worker int) {
 	b, p := d.grid.blocks[task], d.product
 	p.A, p.B, p.C = d.source.load(d.a, b, worker), d.packed.For(worker), d.target.open(d.out, b, worker)
-	later := d.grid.blocks[task+1:]
-	p.Prefetch(d.source.upcoming(d.a, later), d.target.upcoming(d.out, later), d.steps)
+	first, second := d.upcoming(&d.source, &d.target, d.grid.blocks, task)
+	p.Prefetch(first, second, d.steps)
 	for i := range d.phases {
 		ph := &d.phases[i]
 		p.Depth, p.AStep, p.BStep = ph.depth, ph.aStep, ph.bStep

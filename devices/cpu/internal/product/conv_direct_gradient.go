@@ -59,18 +59,13 @@ func planDirectGradient(c *convCommon) []stage {
 	y, unit := c.y(), sweep{0, 1, 1}
 	floats := down.step*across.step*c.In + c.Out
 	d.grid = c.newGrid(y.height, y.width, floats, minPixels)
-	scalars, vectors := c.frameOptions()
-	d.x = c.newFrame(c.x(), &d.grid, down, across, scalars)
-	d.dy = c.newFrame(y, &d.grid, unit, unit, vectors)
+	d.x = c.newFrame(c.x(), &d.grid, down, across, frameOptions{})
+	d.dy = c.newFrame(y, &d.grid, unit, unit, frameOptions{groups: c.Groups, clipped: true})
 	d.linesAtOnce = micro.EvenPart(d.grid.images*d.grid.rows, max(runFloats/floats, minPixels)/max(y.width, 1), 1)
 
 	p, depth := &d.product, c.In/c.Groups
 	*p = micro.Product{Depth: y.width, AStep: across.step * d.x.pixel, BStep: d.dy.pixel,
 		Columns: c.Out / c.Groups, Batch: c.Groups, ABatch: depth, BBatch: d.dy.group, CBatch: d.dy.group}
-	if lanes := c.kernels.Lanes(); c.depthwise() {
-		p.Lanewise, p.Columns, p.Batch = true, lanes, d.dy.pixel/lanes
-		p.ABatch, p.BBatch, p.CBatch = lanes, lanes, lanes
-	}
 	p.Panel = c.kernels.Panel(p.Columns)
 	p.PanelStep = p.Panel
 	for tap := range c.taps() {
@@ -98,10 +93,11 @@ func (d *directGradient) compute(task, worker int) {
 	if len(d.grid.blocks) == 0 {
 		d.kernels.Multiply(&p) // an empty sum is zero
 	}
-	p.Segments = d.lines
+	p.Segments, p.Accumulate = d.lines, d.resumed
 	blocks, steps := share(d.grid.blocks, partial, len(d.partials.sums)), d.kernels.Steps(&p)
 	for i, b := range blocks {
-		p.Prefetch(d.x.upcoming(d.a, blocks[i+1:]), d.dy.upcoming(d.b, blocks[i+1:]), steps)
+		first, second := d.upcoming(&d.x, &d.dy, blocks, i)
+		p.Prefetch(first, second, steps)
 		p.A, p.B = d.x.load(d.a, b, worker), d.dy.load(d.b, b, worker)
 		for lines := range slices.Chunk(d.lines[:b.images.size*b.rows.size], d.linesAtOnce) {
 			p.Segments = lines

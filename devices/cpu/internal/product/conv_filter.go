@@ -1,6 +1,9 @@
 package product
 
-import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
+import (
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
 
 // withPackedFilter reserves room for the filter in a method's own layout, and returns stages
 // that fill it before computing.
@@ -9,7 +12,7 @@ import "github.com/trainhost/trainhost/devices/cpu/internal/micro"
 // shared one from the other cores' caches, and saves a dispatch.
 func (c *convCommon) withPackedFilter(floats int, packing, computing stage) (micro.Region, []stage) {
 	const alwaysPrivate, privateTotal = 160 << 10, 2 << 20
-	if floats > alwaysPrivate && floats*c.threads > privateTotal {
+	if !c.banded && floats > alwaysPrivate && floats*c.threads > privateTotal {
 		return c.arena.Shared(floats), []stage{packing, computing}
 	}
 	c.hasFilter = make([]bool, c.threads)
@@ -27,6 +30,9 @@ func (c *convCommon) withPackedFilter(floats int, packing, computing stage) (mic
 
 // filter views a buffer of the filter's shape as rows of output channels.
 func (c *convCommon) filter(data []byte) micro.Matrix {
+	if c.banded && c.Pass == ConvFilterGradient {
+		return micro.Matrix{Data: data, DType: tensor.Float32, Stride: c.Out}
+	}
 	return micro.Matrix{Data: data, DType: c.DType, Stride: c.Out}
 }
 

@@ -88,9 +88,8 @@ func (c *convCommon) newFrame(s imageShape, g *grid, down, across sweep, o frame
 	f.pixel = f.groups * f.group
 	inside := o.clipped || down.inside(g.height, s.height) && across.inside(g.width, s.width)
 	f.staged = o.stage || !inside || c.DType != tensor.Float32 || f.pixel != s.channels
-	f.row, f.image = s.width*f.pixel, s.size()
+	f.row, f.image, f.columns = s.width*f.pixel, s.size(), across.reach(g.width)
 	if f.staged {
-		f.columns = across.reach(g.width)
 		f.row = f.columns * f.pixel
 		f.image = down.reach(g.rows) * f.row
 		f.staging = c.arena.Private(g.images * f.image)
@@ -113,7 +112,18 @@ func (f *frame) open(shards [][]byte, b convBlock, worker int) []float32 {
 	if f.staged {
 		return f.staging.For(worker)
 	}
-	return f.pixels(shards[b.shard], b.images.start, f.top(b), f.across.origin).Floats()
+	return f.pixels(shards[b.shard], b.images.start, f.firstRow(b), 0).Floats()
+}
+
+// firstRow returns the row of the image that is nearest to the top of b.
+func (f *frame) firstRow(b convBlock) int { return min(max(f.top(b), 0), f.height) }
+
+// corner returns the offset of a block's origin in its memory. That is 0 but in a clipped frame that is used in place.
+func (f *frame) corner(b convBlock) int {
+	if f.staged {
+		return 0
+	}
+	return (f.top(b)-f.firstRow(b))*f.row + f.across.origin*f.pixel
 }
 
 func (f *frame) top(b convBlock) int { return f.down.origin + b.rows.start*f.down.step }
@@ -179,12 +189,16 @@ func (f *frame) loadImage(dst []float32, src micro.Matrix, rows, columns int) {
 	}
 }
 
-// store writes a staged block of the output, whose sweeps start at pixel 0.
+// store completes a block of the output, whose sweeps start at pixel 0.
 func (f *frame) store(sums []float32, b convBlock) {
+	rows, _ := f.overlap(b)
 	if !f.staged {
+		if f.bias != nil {
+			bias := micro.Matrix{Data: f.bias, DType: f.DType}
+			f.kernels.Add(micro.Floats(sums, f.pixel), bias, b.images.size*rows.size*f.width, f.channels)
+		}
 		return
 	}
-	rows, _ := f.overlap(b)
 	for i := range b.images.size {
 		out, sums := f.pixels(f.out[b.shard], b.images.start+i, rows.start, 0), sums[i*f.image:]
 		if f.pixel == f.channels && f.bias == nil {

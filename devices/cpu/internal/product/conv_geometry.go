@@ -55,6 +55,8 @@ type ConvGeometry struct {
 	Bias       bool // add a vector of Out to every pixel; ConvForward only
 	Accumulate bool // add to what the output holds
 
+	banded bool // see BandedConv
+
 	Features isa.Features // that the plan may use
 }
 
@@ -77,6 +79,15 @@ func (g *ConvGeometry) taps() int { return g.Height.Kernel * g.Width.Kernel }
 
 // depthwise reports whether every channel is filtered on its own.
 func (g *ConvGeometry) depthwise() bool { return g.Groups > 1 && g.In == g.Groups && g.Out == g.Groups }
+
+// hasThinGroups reports whether the groups are too narrow to fill a vector each, so that they should share them.
+func (g *ConvGeometry) hasThinGroups(lanes int) bool {
+	source, target := g.flow()
+	if g.Groups == 1 || min(g.In, g.Out) == 0 || source.size() == 0 {
+		return false
+	}
+	return g.depthwise() || 2*target.channels/g.Groups <= lanes
+}
 
 func (g *ConvGeometry) images() (total int) {
 	for _, n := range g.Batches {

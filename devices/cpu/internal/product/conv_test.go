@@ -80,6 +80,9 @@ func randomConv(r *rand.Rand, forWinograd bool) ConvGeometry {
 	switch r.IntN(20) {
 	case 0, 1, 2:
 		g.Groups, g.Out = g.In, g.In
+	case 8, 9:
+		g.Groups = pick(4, 7, 8, 16)
+		g.In, g.Out = g.Groups*pick(1, 1, 2, 4), g.Groups*pick(1, 2, 3, 4)
 	case 3, 4, 5:
 		g.Groups = pick(2, 3)
 		g.In, g.Out = g.Groups*pick(1, 2, 16), g.Groups*pick(1, 3, 16, 20)
@@ -126,6 +129,7 @@ func TestLayersOfManyBlocks(t *testing.T) {
 		for _, g := range []ConvGeometry{
 			sameConv(pass, 1, 61, 16, 16, 3, 1, 1), sameConv(pass, 21, 8, 32, 32, 3, 1, 1),
 			sameConv(pass, 2, 45, 16, 32, 3, 2, 1), sameConv(pass, 1, 30, 16, 16, 5, 1, 1), sameConv(pass, 9, 7, 40, 24, 5, 1, 1),
+			sameConv(pass, 2, 45, 48, 48, 3, 2, 48), sameConv(pass, 1, 40, 36, 36, 7, 1, 36), sameConv(pass, 1, 40, 16, 32, 3, 1, 16),
 		} {
 			checkConv(t, r, g, 2, false)
 			if fitsWinograd(&g) {
@@ -153,6 +157,8 @@ func TestChoiceOfConvMethod(t *testing.T) {
 		{sameConv(ConvForward, 128, 32, 16, 16, 3, 1, 1), "conv/winograd/go"},
 		{sameConv(ConvFilterGradient, 128, 8, 64, 64, 3, 1, 1), "conv-dw/winograd/go"},
 		{sameConv(ConvInputGradient, 128, 14, 32, 64, 5, 1, 1), "conv-dx/winograd/go"},
+		{sameConv(ConvForward, 32, 14, 96, 96, 5, 2, 96), "conv/depthwise/go"},
+		{sameConv(ConvFilterGradient, 32, 14, 32, 64, 3, 1, 32), "conv-dw/depthwise/go"},
 		{sameConv(ConvForward, 128, 28, 1, 32, 3, 1, 1), "conv/direct/go"},
 		{sameConv(ConvInputGradient, 128, 16, 32, 64, 3, 2, 1), "conv-dx/direct/go"},
 		{sameConv(ConvFilterGradient, 128, 2, 64, 64, 3, 1, 1), "conv-dw/direct/go"},
@@ -192,6 +198,9 @@ func BenchmarkConv(b *testing.B) {
 		{128, 32, 16, 32, 3, 2, 1}, {128, 16, 32, 64, 3, 2, 1}, {128, 32, 16, 32, 1, 2, 1}, {128, 16, 32, 64, 1, 2, 1},
 		{32, 14, 24, 40, 3, 1, 1}, {32, 7, 100, 100, 3, 1, 1}, {32, 14, 32, 64, 5, 1, 1}, {32, 32, 16, 16, 5, 1, 1},
 		{32, 14, 256, 256, 3, 1, 1}, {32, 64, 3, 64, 7, 2, 1}, {32, 28, 64, 64, 3, 1, 64},
+		{32, 48, 96, 96, 3, 2, 96}, {32, 24, 144, 144, 3, 1, 144}, {32, 6, 576, 576, 3, 1, 576}, {32, 14, 384, 384, 7, 1, 384},
+		{32, 28, 32, 64, 3, 1, 32}, {32, 14, 128, 128, 3, 1, 32}, {32, 14, 256, 256, 3, 1, 32},
+		{32, 48, 16, 96, 1, 1, 1}, {32, 24, 144, 24, 1, 1, 1}, {32, 6, 96, 576, 1, 1, 1}, {32, 6, 576, 96, 1, 1, 1},
 	} {
 		for pass := range ConvFilterGradient + 1 {
 			g := sameConv(pass, s[0], s[1], s[2], s[3], s[4], s[5], s[6])

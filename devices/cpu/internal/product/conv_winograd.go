@@ -129,7 +129,7 @@ type winogradPass struct {
 }
 
 func planWinograd(c *convCommon) (stages []stage) {
-	w := &winogradPass{tiling: c.newTiling(c.Bias || c.Accumulate)}
+	w := &winogradPass{tiling: c.newTiling(c.Accumulate)}
 	for i, tile := range w.target.tiles {
 		w.target.tiles[i] = micro.Row{A: tile.C, C: tile.A}
 	}
@@ -172,8 +172,9 @@ func (w *winogradPass) compute(task, worker int) {
 	b, p, target := w.grid.blocks[task], w.product, &w.target
 	pixels, sums := w.source.load(w.a, b, worker), target.open(w.out, b, worker)
 	p.B, p.C = w.packed.For(worker), target.values.For(worker)
-	tiles, later := w.grid.positions(b), w.grid.blocks[task+1:]
-	p.Prefetch(w.source.upcoming(w.a, later), target.upcoming(w.out, later), w.steps(&p, tiles))
+	tiles := w.grid.positions(b)
+	first, second := w.upcoming(&w.source.frame, &target.frame, w.grid.blocks, task)
+	p.Prefetch(first, second, w.steps(&p, tiles))
 	for i := range micro.CeilDiv(tiles, w.run) {
 		run := part(i, w.run, tiles)
 		p.A, p.Rows = w.source.expand(w.method.Input, pixels, run, worker), w.product.Rows[:run.size]

@@ -30,12 +30,13 @@ func planWinogradGradient(c *convCommon) []stage {
 
 func (w *winogradGradient) compute(task, worker int) {
 	p := w.product
-	p.C = w.partials.sums[task].For(worker)
+	p.C, p.Accumulate = w.partials.sums[task].For(worker), w.resumed
 	blocks := share(w.grid.blocks, task, len(w.partials.sums))
 	for n, b := range blocks {
 		x, dy := w.source.load(w.a, b, worker), w.target.load(w.b, b, worker)
 		tiles := w.grid.positions(b)
-		p.Prefetch(w.source.upcoming(w.a, blocks[n+1:]), w.target.upcoming(w.b, blocks[n+1:]), w.steps(&p, tiles))
+		first, second := w.upcoming(&w.source.frame, &w.target.frame, blocks, n)
+		p.Prefetch(first, second, w.steps(&p, tiles))
 		for i := range micro.CeilDiv(tiles, w.run) {
 			run := part(i, w.run, tiles)
 			p.A = w.source.expand(w.method.Input, x, run, worker)

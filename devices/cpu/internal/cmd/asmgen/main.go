@@ -23,6 +23,7 @@ var avxFiles = map[string]func(){
 	"sweep_amd64.s":            avxSweep,
 	"move_amd64.s":             atBothWidths(avxMove),
 	"transpose_amd64.s":        avxTranspose,
+	"lanewise_amd64.s":         atBothWidths(avxLanewise),
 	"transform_amd64.s":        atBothWidths(avxTransform),
 	"pool_amd64.s":             avxPool,
 	"noise_amd64.s":            avxNoise,
