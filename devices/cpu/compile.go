@@ -7,6 +7,7 @@ import (
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/turns"
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -34,6 +35,10 @@ func newCompiler(e *executable, target *routine) *compiler {
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if d.closed {
 		return nil, errClosed
+	}
+	p, err := joinSums(p)
+	if err != nil {
+		return nil, err
 	}
 	merged, err := merge.Replicas(p)
 	if err != nil {
@@ -79,6 +84,24 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	e.groupOutputs()
 	d.executables[e] = true
 	return e, nil
+}
+
+// joinSums comes before the replicas are merged, so that it leaves the sums over them alone.
+func joinSums(p devices.Program) (devices.Program, error) {
+	replicas := slices.Clone(p.Replicas)
+	for i, g := range p.Replicas {
+		if i > 0 && g == p.Replicas[i-1] {
+			replicas[i] = replicas[i-1]
+			continue
+		}
+		joined, err := turns.JoinSums(g)
+		if err != nil {
+			return p, err
+		}
+		replicas[i] = joined
+	}
+	p.Replicas = replicas
+	return p, nil
 }
 
 func (c *compiler) fuseGroups(g *graph.Graph) []*fuse.Group {

@@ -61,6 +61,12 @@ func simplifyLayout(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.V
 		if keepsSize {
 			return b.Reshape(x, out.Shape)
 		}
+		if n.Op.Name == "slice" {
+			return joinSlices(b, n, x)
+		}
+		if n.Op.Name == "concat" {
+			return concatBeforeReshape(b, n, in)
+		}
 	case "transpose":
 		moved := slices.DeleteFunc(slices.Clone(n.Attrs.Ints("permutation")), func(axis int) bool { return x.Shape[axis] == 1 })
 		if slices.IsSorted(moved) {
@@ -93,7 +99,46 @@ func simplifyReshape(b *graph.Builder, x *graph.Value, shape tensor.Shape) *grap
 	if small != nil && small.Shape.Size() == 1 {
 		return b.BroadcastTo(b.Reshape(small, nil), shape)
 	}
-	return nil
+	return reshapeBeforeSlice(b, x, shape)
+}
+
+// joinSlices cuts a slice of a slice from the original.
+func joinSlices(b *graph.Builder, n *graph.Node, x *graph.Value) *graph.Value {
+	axis := n.Attrs.Int("axis")
+	if x.Node.Op.Name != "slice" || x.Node.Attrs.Int("axis") != axis {
+		return nil
+	}
+	skipped := x.Node.Attrs.Int("begin")
+	attrs := graph.Attrs{"axis": axis, "begin": skipped + n.Attrs.Int("begin"), "end": skipped + n.Attrs.Int("end")}
+	return b.Call("slice", attrs, x.Node.Inputs[0])
+}
+
+// reshapeBeforeSlice turns one position of a sequence, without its axis of time, into a plain slice, which loops read in place.
+func reshapeBeforeSlice(b *graph.Builder, x *graph.Value, shape tensor.Shape) *graph.Value {
+	whole, last := operandOf("slice", x), len(shape)-1
+	if whole == nil || last < 1 {
+		return nil
+	}
+	axis := x.Node.Attrs.Int("axis")
+	if x.Shape[:axis].Size() == 1 || x.Shape[axis:].Size() != shape[last] {
+		return nil
+	}
+	begin := x.Node.Attrs.Int("begin") * x.Shape[axis+1:].Size()
+	rows := b.Reshape(whole, shape.With(last, whole.Shape[axis:].Size()))
+	return b.Call("slice", graph.Attrs{"axis": last, "begin": begin, "end": begin + shape[last]}, rows)
+}
+
+// concatBeforeReshape is the reverse for positions that gain an axis of time only to be joined along it.
+func concatBeforeReshape(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	axis, shape := n.Attrs.Int("axis"), n.Outputs[0].Shape
+	parts := make([]*graph.Value, len(in))
+	for i, v := range in {
+		parts[i] = operandOf("reshape", v)
+		if parts[i] == nil || len(parts[i].Shape) != axis+1 || !parts[i].Shape[:axis].Equal(shape[:axis]) {
+			return nil
+		}
+	}
+	return b.Reshape(b.Concat(axis, parts...), shape)
 }
 
 func absorbTranspose(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {

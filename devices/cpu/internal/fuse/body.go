@@ -28,10 +28,13 @@ func (f *fuser) writeLoop(group *Group) {
 	for _, n := range results {
 		result := n.Outputs[0]
 		out := loop.Output{DType: result.DType, Reduction: reductions[n.Op.Name]}
-		if n.Op.Reduction {
+		switch {
+		case n.Op.Reduction:
 			out.Value, out.Shape = b.value(n.Inputs[0]), graph.KeptShape(spaceOf(n), n.Attrs.Ints("axes"))
 			b.nodes = append(b.nodes, n)
-		} else {
+		case n.Op.Name == "concat":
+			b.concatenate(&out, n)
+		default:
 			out.Value = b.value(result)
 		}
 		group.Loop.Outputs, group.Outputs = append(group.Loop.Outputs, out), append(group.Outputs, result)
@@ -78,6 +81,9 @@ func (b *body) value(v *graph.Value) expr.Value {
 		result = b.group.Loop.Program.Const(float32(v.Node.Attrs.Literal().At(0)))
 	case b.owns(v) || b.worthRepeating(v):
 		result = b.compute(v.Node)
+	case b.readsInPlace(v):
+		result = b.group.Loop.Program.Input(len(b.group.Inputs))
+		b.group.addWindow(v)
 	default:
 		b.store(v)
 		result = b.group.Loop.Program.Input(len(b.group.Inputs))

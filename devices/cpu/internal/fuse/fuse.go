@@ -92,6 +92,8 @@ func Groups(g *graph.Graph) []*Group {
 		case n.Op.Source, isView(n), own.absorbed:
 		case len(own.terms) > 0:
 			f.placeProduct(n)
+		case hasLoopParts(n):
+			f.placeConcat(n)
 		case !fitsLoop(n):
 			f.placeSingle(n)
 		case own.root || f.overgrown(n):
@@ -108,7 +110,9 @@ func Groups(g *graph.Graph) []*Group {
 			group.listOperands()
 		}
 	}
-	return slices.DeleteFunc(f.groups, func(group *Group) bool { return group.Kind == Loop && len(group.Outputs) == 0 })
+	return slices.DeleteFunc(f.groups, func(group *Group) bool {
+		return (group.Kind == Loop && len(group.Outputs) == 0) || f.isUnusedCopy(group)
+	})
 }
 
 // survey finds the roots, and the values that must be stored whatever the loops decide.
@@ -130,6 +134,12 @@ func (f *fuser) survey(g *graph.Graph) {
 	}
 	for _, n := range g.Nodes {
 		f.findTerms(n)
+		if hasLoopParts(n) {
+			for _, v := range n.Inputs {
+				f.facts[v.Node.ID].root = true
+			}
+			continue
+		}
 		if !fitsLoop(n) {
 			for _, v := range n.Inputs {
 				f.store(v)

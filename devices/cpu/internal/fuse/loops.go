@@ -20,7 +20,7 @@ func (f *fuser) waits(n *graph.Node) bool { return f.facts[n.ID].home == nil && 
 // inRegisters reports whether v's own loop could hand it to other nodes over space without storing it.
 func (f *fuser) inRegisters(v *graph.Value, space tensor.Shape) bool {
 	home := f.facts[v.Node.ID].home
-	return home != nil && home.Kind == Loop && !v.Node.Op.Reduction && v.Shape.Size() == space.Size()
+	return home != nil && home.Kind == Loop && fitsLoop(v.Node) && !v.Node.Op.Reduction && v.Shape.Size() == space.Size()
 }
 
 // cone returns root after the nodes that wait under it, and the other values that they read.
@@ -78,7 +78,7 @@ func (f *fuser) placeRoot(root *graph.Node) {
 	f.read(group, boundary)
 	for _, v := range boundary {
 		if v.Shape.Size() == space.Size() {
-			f.lastLoop[v] = group
+			f.lastLoop[dataOf(v)] = group
 		}
 	}
 }
@@ -91,7 +91,7 @@ func (f *fuser) bestLoop(root *graph.Node, nodes int, boundary []*graph.Value) *
 		if f.inRegisters(v, space) {
 			candidates = append(candidates, f.homeOf(v))
 		}
-		if reader := f.lastLoop[v]; reader != nil && v.Shape.Size() == space.Size() {
+		if reader := f.lastLoop[dataOf(v)]; reader != nil && v.Shape.Size() == space.Size() {
 			candidates = append(candidates, reader)
 		}
 	}

@@ -80,7 +80,7 @@ func (g *Group) canPipe(readers []*Group) bool {
 	for _, group := range append([]*Group{g}, readers...) {
 		if stage := group.last(); stage.isPool() {
 			pools = true
-		} else if stage.Kind != Loop || !stage.Loop.Shape.Equal(out.Shape) {
+		} else if stage.Kind != Loop || !stage.Loop.Shape.Equal(out.Shape) || stage.Loop.HasWindows() {
 			return false
 		}
 	}

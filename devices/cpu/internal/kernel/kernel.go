@@ -100,9 +100,7 @@ func (t Target) loop(spec loop.Spec) (*Kernel, error) {
 			tasks: l.Tasks(), begin: func(c *Call) error { return l.Begin(c.In, c.Out, c.Scratch) },
 			do: l.RunTask, finish: func() error { l.Finish(); return nil },
 		},
-		InPlace: func(output, input int) bool {
-			return spec.Outputs[output].Reduction == loop.Store && spec.Inputs[input].Shape.Size() == spec.Shape.Size()
-		},
+		InPlace: spec.InPlace,
 	}, nil
 }
 

@@ -23,13 +23,16 @@ func Compile(spec Spec, level isa.Level, threads int) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
+	outputs := len(spec.Outputs)
+	spec, locations := spec.splitParts()
 	types := spec.operandTypes()
-	if err := spec.check(types); err != nil {
+	if err := spec.check(types, locations); err != nil {
 		return nil, fmt.Errorf("loop: %w", err)
 	}
-	k := &Kernel{inputs: len(spec.Inputs), operands: make([]operand, len(types))}
+	k := &Kernel{inputs: len(spec.Inputs), outputs: outputs, operands: make([]operand, len(types))}
 	for i, t := range types {
-		k.operands[i] = operand{dtype: t.DType, elementBytes: t.DType.Size(), bytes: t.Bytes()}
+		at, size := locations[i], t.DType.Size()
+		k.operands[i] = operand{dtype: t.DType, elementBytes: size, bytes: at.extent(t.Shape.Size()) * size, location: at}
 	}
 	if spec.Shape.Size() == 0 || len(spec.Outputs) == 0 {
 		k.planEmpty(spec)
@@ -37,7 +40,7 @@ func Compile(spec Spec, level isa.Level, threads int) (*Kernel, error) {
 	}
 
 	tasks := max(1, min(threads, spec.Shape.Size()*cost(spec)/workPerTask))
-	k.geometry = newGeometry(spec.Shape, types, k.inputs, tasks)
+	k.geometry = newGeometry(spec.Shape, types, locations, k.inputs, tasks)
 	k.planStages(k.planBody(spec), target)
 	k.tasks = make([]task, min(tasks, k.blocks))
 	for i := range k.tasks {

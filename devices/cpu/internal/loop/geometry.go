@@ -41,7 +41,7 @@ type geometry struct {
 }
 
 // collapse returns the axes of space, innermost first, merged where possible.
-func collapse(space tensor.Shape, operands []tensor.Type) []axis {
+func collapse(space tensor.Shape, operands []tensor.Type, locations []location) []axis {
 	var axes []axis
 	inner := slices.Repeat([]int{1}, len(operands))
 	for back := 1; back <= len(space); back++ {
@@ -54,10 +54,14 @@ func collapse(space tensor.Shape, operands []tensor.Type) []axis {
 			if back <= len(t.Shape) && t.Shape[len(t.Shape)-back] != 1 {
 				strides[i] = inner[i]
 				inner[i] *= length
+				if inner[i] == locations[i].Width {
+					inner[i] = locations[i].Stride
+				}
 			}
 		}
-		alike := func(a, b int) bool { return (a == 0) == (b == 0) }
-		if last := len(axes) - 1; last >= 0 && slices.EqualFunc(axes[last].strides, strides, alike) {
+		last := len(axes) - 1
+		continues := func(before, stride int) bool { return stride == before*axes[last].length }
+		if last >= 0 && slices.EqualFunc(axes[last].strides, strides, continues) {
 			axes[last].length *= length
 		} else {
 			axes = append(axes, axis{length, strides})
@@ -67,9 +71,9 @@ func collapse(space tensor.Shape, operands []tensor.Type) []axis {
 }
 
 // newGeometry plans a space for that many tasks. The operands from firstOutput on are outputs.
-func newGeometry(space tensor.Shape, operands []tensor.Type, firstOutput, tasks int) geometry {
+func newGeometry(space tensor.Shape, operands []tensor.Type, locations []location, firstOutput, tasks int) geometry {
 	g := geometry{fold: 1}
-	axes := collapse(space, operands)
+	axes := collapse(space, operands, locations)
 	if len(axes) == 0 {
 		axes = []axis{{1, make([]int, len(operands))}}
 		for i := firstOutput; i < len(operands); i++ {
@@ -91,11 +95,13 @@ func newGeometry(space tensor.Shape, operands []tensor.Type, firstOutput, tasks 
 	}
 
 	var used, written [expr.Full + 1]bool
+	hasGaps := false // between the rows of a window
 	for i := range operands {
+		hasGaps = hasGaps || (locations[i].Stride > 0 && g.rows.strides[i] > g.columns.length)
 		used[g.layout(i)] = true
 		written[g.layout(i)] = written[g.layout(i)] || i >= firstOutput
 	}
-	if !used[expr.PerRow] {
+	if !used[expr.PerRow] && !hasGaps {
 		g.chooseFold()
 	}
 	g.cut(written[expr.PerRow], written[expr.PerColumn] || written[expr.Scalar], tasks)

@@ -14,6 +14,7 @@ import (
 type Kernel struct {
 	geometry
 	inputs   int
+	outputs  int       // the caller's, where a concatenation counts once
 	operands []operand // the inputs, then the outputs
 
 	// The first two stages may be nil. They fill the hoisted operands, which follow the outputs.
@@ -31,6 +32,7 @@ type Kernel struct {
 }
 
 type operand struct {
+	location
 	dtype        tensor.DType
 	elementBytes int
 	bytes        int
@@ -134,18 +136,18 @@ func (k *Kernel) prepare() error {
 
 // bind checks the buffers, which generated code cannot, and keeps them for the tasks.
 func (k *Kernel) bind(inputs, outputs [][]byte, scratch []byte) error {
-	if len(inputs) != k.inputs || len(outputs) != len(k.operands)-k.inputs {
-		return fmt.Errorf("got %d inputs and %d outputs, want %d and %d", len(inputs), len(outputs), k.inputs, len(k.operands)-k.inputs)
+	if len(inputs) != k.inputs || len(outputs) != k.outputs {
+		return fmt.Errorf("got %d inputs and %d outputs, want %d and %d", len(inputs), len(outputs), k.inputs, k.outputs)
 	}
 	for i := range k.operands {
 		op := &k.operands[i]
 		if i < len(inputs) {
 			op.data = inputs[i]
 		} else {
-			op.data = outputs[i-len(inputs)]
+			op.data = outputs[op.buffer-len(inputs)]
 		}
 		if len(op.data) < op.bytes {
-			return fmt.Errorf("%s has %d bytes, want %d", operandName(i, k.inputs), len(op.data), op.bytes)
+			return fmt.Errorf("%s has %d bytes, want %d", operandName(op.buffer, k.inputs), len(op.data), op.bytes)
 		}
 	}
 	if len(scratch) < k.ScratchBytes() {
@@ -184,7 +186,7 @@ func (k *Kernel) RunTask(index int) {
 func (k *Kernel) runBlock(t *task, rows, columns int, scratch []byte) {
 	for i := range k.operands {
 		if op := &k.operands[i]; !op.inScratch {
-			t.views[i] = expr.Operand{Data: op.data[t.offsets[i]*op.elementBytes:], RowStride: op.rowStride}
+			t.views[i] = expr.Operand{Data: op.data[(op.Offset+t.offsets[i])*op.elementBytes:], RowStride: op.rowStride}
 		}
 	}
 	for i, s := range k.hoisted {

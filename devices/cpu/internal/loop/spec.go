@@ -35,6 +35,8 @@ type Spec struct {
 	Inputs  []tensor.Type
 	Program expr.Program
 	Outputs []Output
+	// Windows holds, by their index, the inputs that are not dense.
+	Windows map[int]Window
 }
 
 // Output is one result of a loop. Any value but 0 is a true bool.
@@ -45,6 +47,9 @@ type Output struct {
 	// Shape is the shape of a reduction's result, with 1 on the reduced axes; leading ones may be
 	// left out. A store has the loop's shape and ignores this.
 	Shape tensor.Shape
+	// Parts, if set, replaces Value. The output is their concatenation: it takes Width elements of each in turn.
+	Parts []expr.Value
+	Width int
 }
 
 // operandTypes lists the inputs, then the outputs.
@@ -66,7 +71,7 @@ func operandName(operand, inputs int) string {
 	return fmt.Sprintf("output %d", operand-inputs)
 }
 
-func (s Spec) check(types []tensor.Type) error {
+func (s Spec) check(types []tensor.Type, locations []location) error {
 	if err := s.Shape.Check(); err != nil {
 		return err
 	}
@@ -76,6 +81,9 @@ func (s Spec) check(types []tensor.Type) error {
 		}
 		if both, ok := tensor.Broadcast(t.Shape, s.Shape); !ok || !both.Equal(s.Shape) {
 			return fmt.Errorf("%s has shape %v, which does not broadcast to %v", operandName(i, len(s.Inputs)), t.Shape, s.Shape)
+		}
+		if err := locations[i].check(t.Shape); err != nil {
+			return fmt.Errorf("%s: %w", operandName(i, len(s.Inputs)), err)
 		}
 	}
 	for i, out := range s.Outputs {
