@@ -11,6 +11,7 @@ import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
 //go:generate go run ../cmd/asmgen multiply_amd64.s
 //go:generate go run ../cmd/asmgen multiply_arm64.s
+//go:generate go run ../cmd/asmgen inner_amd64.s
 //go:generate go run ../cmd/asmgen sweep_amd64.s
 //go:generate go run ../cmd/asmgen move_amd64.s
 //go:generate go run ../cmd/asmgen move_arm64.s

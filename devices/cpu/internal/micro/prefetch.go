@@ -42,9 +42,13 @@ type rowStream struct {
 
 // PrefetchRows is Prefetch for a part of a matrix.
 func (p *Product) PrefetchRows(m Matrix, rows, columns, steps int) {
+	p.upcoming = newRowStream(m, rows, columns, steps)
+}
+
+func newRowStream(m Matrix, rows, columns, steps int) rowStream {
 	size := m.DType.Size()
 	rowBytes := columns*size + lineBytes - 1 // a row may start anywhere in a line
-	p.upcoming = rowStream{
+	return rowStream{
 		next: address(m.Data), end: address(m.Data) + uintptr(rowBytes), rows: rows, rowBytes: rowBytes, stride: m.Stride * size,
 		lines: CeilDiv(rows*CeilDiv(rowBytes, lineBytes), max(steps, 1)),
 	}

@@ -14,7 +14,7 @@ import (
 
 // A matrix product is cut into blocks of out (matmul_blocking.go). A task computes whole blocks, a piece of K at a time
 // (matmul_job.go), and stages an operand in scratch memory only if its type or layout calls for it (matmul_operands.go).
-// A product of very few rows has a way of its own (matmul_sweep.go).
+// A product of very few rows has a way of its own (matmul_sweep.go), and so has a large one on some cores (matmul_winograd.go).
 
 // MatMulGeometry describes out[Batch, M, N] = a[Batch, M, K] · b[Batch, K, N], all dense and row-major.
 // Any size may be 0.
@@ -67,6 +67,9 @@ func NewMatMul(g MatMulGeometry, level isa.Level, threads int) (Plan, error) {
 	}
 	p := &matmulPlan{name: "matmul/" + level.String()}
 	p.job.plan(g, micro.For(level), max(threads, 1))
+	if p.job.winograd != nil {
+		p.name = "matmul/winograd/" + level.String()
+	}
 
 	size := func(dtype tensor.DType) int { return g.Batch * dtype.Size() }
 	a, biasBytes := micro.Sharded("a", g.MShards, g.K*size(g.AType)), 0

@@ -15,6 +15,8 @@ type matmulJob struct {
 
 	// swept is set for a product of few rows, which matmul_sweep.go computes.
 	swept bool
+	// winograd is set for a large product that matmul_winograd.go computes.
+	winograd *winogradJob
 
 	stageA, packB, stageOut bool
 	aStride                 int           // of the staged a
@@ -39,6 +41,10 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
 	}
 	if j.swept {
 		j.planSweeps()
+		return
+	}
+	if g.suitsWinograd(kernels) {
+		j.winograd = j.planWinograd()
 		return
 	}
 	j.blocking = chooseBlocks(&g, kernels, threads)
@@ -114,9 +120,12 @@ func (j *matmulJob) block(i int) matmulBlock {
 // Do implements parallel.Job.
 func (j *matmulJob) Do(task, worker int) {
 	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.blocks); i++ {
-		if j.swept {
+		switch {
+		case j.swept:
 			j.sweepBlock(j.block(i), worker)
-		} else {
+		case j.winograd != nil:
+			j.winograd.compute(i, worker)
+		default:
 			j.compute(i, worker)
 		}
 	}
@@ -147,7 +156,7 @@ func (j *matmulJob) compute(block, worker int) {
 			j.multiply(&p, &b, rows, j.tables[0], done, worker) // an empty sum is zero
 		}
 		if j.stageOut {
-			j.finish(j.outAt(&b, rows), j.sums.For(worker)[done*j.columns:], b.columns.start)
+			j.finish(j.outAt(&b, rows), micro.Floats(j.sums.For(worker)[done*j.columns:], j.columns), b.columns.start)
 		}
 		done += rows.size
 	}
@@ -179,10 +188,10 @@ func (j *matmulJob) multiply(p *micro.Product, b *matmulBlock, rows piece, table
 	j.kernels.Multiply(p)
 }
 
-func (j *matmulJob) finish(out window, sums []float32, column int) {
+func (j *matmulJob) finish(out window, sums micro.Matrix, column int) {
 	var bias []byte
 	if j.Bias {
 		bias = j.bias[column*j.DType.Size():]
 	}
-	j.kernels.Finish(out.Matrix, micro.Floats(sums, j.columns), out.rows, out.columns, bias, j.Accumulate)
+	j.kernels.Finish(out.Matrix, sums, out.rows, out.columns, bias, j.Accumulate)
 }

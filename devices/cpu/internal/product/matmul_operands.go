@@ -38,15 +38,21 @@ func (j *matmulJob) loadA(p *micro.Product, a window, worker int) {
 		p.A = a.Floats()
 		return
 	}
-	p.A = j.stagedA.For(worker)
-	if staged := micro.Floats(p.A, j.aStride); j.TransposeA {
+	p.A = j.stageRows(a, worker)
+}
+
+// stageRows returns a as rows of float32 that are aStride apart.
+func (j *matmulJob) stageRows(a window, worker int) []float32 {
+	rows := j.stagedA.For(worker)
+	if staged := micro.Floats(rows, j.aStride); j.TransposeA {
 		j.kernels.Transpose(staged, a.Matrix, a.rows, a.columns)
 	} else {
 		j.kernels.Copy(staged, a.Matrix, a.rows, a.columns)
 	}
 	if j.rounds(j.AType) {
-		j.round(p.A, worker)
+		j.round(rows, worker)
 	}
+	return rows
 }
 
 func (j *matmulJob) loadB(p *micro.Product, b window, worker int) {
@@ -56,15 +62,19 @@ func (j *matmulJob) loadB(p *micro.Product, b window, worker int) {
 	}
 	p.B, p.BStep, p.PanelStep = j.packedB.For(worker), j.panel, p.Depth*j.panel
 	for c := 0; c < p.Columns; c += j.panel {
-		panel, width := micro.Floats(p.B[c*p.Depth:], j.panel), min(j.panel, p.Columns-c)
-		if j.TransposeB {
-			j.kernels.Transpose(panel, b.At(c, 0), width, p.Depth)
-		} else {
-			j.kernels.Copy(panel, b.At(0, c), p.Depth, width)
-		}
-		if j.rounds(j.BType) {
-			j.round(p.B[c*p.Depth:][:p.PanelStep], worker)
-		}
+		j.packPanel(p.B[c*p.Depth:][:p.PanelStep], b, c, min(j.panel, p.Columns-c), worker)
+	}
+}
+
+// packPanel fills a panel with so many columns of b, from first on.
+func (j *matmulJob) packPanel(panel []float32, b window, first, columns, worker int) {
+	if j.TransposeB {
+		j.kernels.Transpose(micro.Floats(panel, j.panel), b.At(first, 0), columns, b.columns)
+	} else {
+		j.kernels.Copy(micro.Floats(panel, j.panel), b.At(0, first), b.rows, columns)
+	}
+	if j.rounds(j.BType) {
+		j.round(panel, worker)
 	}
 }
 

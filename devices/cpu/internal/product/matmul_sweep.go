@@ -67,7 +67,7 @@ func (j *matmulJob) sweepBlock(b matmulBlock, worker int) {
 	}
 	done = 0
 	for _, rows := range b.rows {
-		j.finish(j.outAt(&b, rows), sums[done*j.columns:], b.columns.start)
+		j.finish(j.outAt(&b, rows), micro.Floats(sums[done*j.columns:], j.columns), b.columns.start)
 		done += rows.size
 	}
 }

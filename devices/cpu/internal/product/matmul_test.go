@@ -153,7 +153,7 @@ func BenchmarkMatMul(b *testing.B) {
 		} {
 			for _, dtype := range testDTypes {
 				for _, level := range isa.Available() {
-					g.Batch, g.DType = batch, dtype
+					g.Batch, g.DType, g.Features = batch, dtype, level.Supported()
 					b.Run(fmt.Sprintf("%v/%v/%dx%dx%dx%d/%s", level, dtype, batch, rows, in, out, []string{"y", "dx", "dw"}[pass]), func(b *testing.B) {
 						plan, err := NewMatMul(g, level, pool.Threads())
 						if err != nil {

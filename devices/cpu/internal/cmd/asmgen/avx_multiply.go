@@ -255,7 +255,7 @@ func (p *avxProduct) prefetch() {
 }
 
 // prefetchRows moves the stream of rows on.
-func (p *avxProduct) prefetchRows() {
+func (p *avxFunction) prefetchRows() {
 	const next, end, lines, rows, rowBytes, stride, lineBytes = 0, 8, 16, 24, 32, 40, 64
 	stream, done, sameRow := p.field("upcoming"), p.label("fetched"), p.label("within")
 	count := loadWord(stream.Offset(lines))

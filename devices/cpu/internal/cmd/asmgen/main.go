@@ -20,6 +20,7 @@ import (
 // avxFiles add their kernels to avo's global context, which holds one file.
 var avxFiles = map[string]func(){
 	"multiply_amd64.s":         atBothWidths(avxMultiply),
+	"inner_amd64.s":            avxInner,
 	"sweep_amd64.s":            avxSweep,
 	"move_amd64.s":             atBothWidths(avxMove),
 	"transpose_amd64.s":        avxTranspose,

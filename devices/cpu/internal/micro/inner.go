@@ -1,0 +1,181 @@
+package micro
+
+import (
+	"math"
+	"unsafe"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+)
+
+// Winograd's inner product takes two terms with one multiplication:
+//
+//	a0*b0 + a1*b1 = (a0 + b1)*(a1 + b0) - a0*a1 - b0*b1
+//
+// The sums of a0*a1 and of b0*b1 belong to a row and to a column, so they are taken once, in packing (inner_pack.go). That trades a
+// multiplication for two additions, which is a gain where adders work beside the multipliers. A tile is two vectors wide, and
+// only its left one is computed this way, which keeps both kinds of unit busy. Every other pair takes (a0 - b1)*(a1 - b0) and is
+// subtracted, so that the unwanted products cancel even where all values are positive.
+//
+// The rounding error follows the lengths of the row and the column, where a plain sum's follows its terms. The two agree unless large
+// values meet zeros, as a mask's do. So rows and columns are scaled to one size, exactly, and a tile is computed again, plainly, if
+// one of its rows or columns has only small results.
+
+// InnerRun is what the depth of an InnerProduct is a multiple of. A step of a run is paired with the one half a run later.
+const InnerRun = 16
+
+// leastResult is the share of a typical result that counts as small. It bounds how far the error can exceed a plain sum's.
+const leastResult = 1. / 64
+
+// InnerProduct describes C = Addend + A·B for one panel.
+type InnerProduct struct {
+	A, B                  []float32 // from PackTiles and ScalePanel
+	C, Addend             []float32 // Addend may be C, or empty for zeros
+	CStride, AddendStride int
+	Rows, Depth           int
+
+	Plain  bool // multiply every term
+	Redone int  // counts the tiles that were computed twice
+
+	floor    float32
+	upcoming rowStream
+}
+
+// tileHead starts a packed tile. The runs follow, each with InnerRun values of every row.
+type tileHead struct {
+	scales, pairs [maxTileRows]float32 // the scale of a row of zeros is 0
+	excused       [maxTileRows]uint16  // all ones for a row of zeros
+	required      uint16               // all ones, unless all rows are zeros
+	plain         bool
+	_             [29]byte
+}
+
+// panelHead starts a packed panel, and describes its left vector. The panel's rows follow.
+type panelHead struct {
+	scales, pairs [Line]float32
+	live          uint16 // a bit for each column that is not all zeros
+	plain         bool
+	_             [61]byte
+}
+
+// HeadFloats is the size of a tile's head, and of a panel's.
+const HeadFloats = 3 * Line
+
+func headOf[Head tileHead | panelHead](packed []float32) *Head {
+	return (*Head)(unsafe.Pointer((*[HeadFloats]float32)(packed)))
+}
+
+// InnerTile returns the size of an InnerProduct's tiles. A panel is as wide.
+func (k Kernels) InnerTile() (rows, columns int) {
+	if k.level == isa.AVX512 {
+		return 12, 2 * k.lanes
+	}
+	return 5, 2 * k.lanes
+}
+
+// PrefetchRows is as that of a Product. Each tile is a step.
+func (p *InnerProduct) PrefetchRows(m Matrix, rows, columns, steps int) {
+	p.upcoming = newRowStream(m, rows, columns, steps)
+}
+
+var zeros [2 * Line]float32
+
+// MultiplyInner computes the product, which has rows and depth.
+func (k Kernels) MultiplyInner(p *InnerProduct) {
+	if len(p.Addend) == 0 {
+		p.Addend, p.AddendStride = zeros[:], 0
+	}
+	p.floor = float32(math.Sqrt(float64(p.Depth)) * leastResult)
+	k.multiplyInner(p)
+}
+
+func (k Kernels) multiplyInnerGo(p *InnerProduct) {
+	height, width := k.InnerTile()
+	panel := headOf[panelHead](p.B)
+	for first := 0; first < p.Rows; first += height {
+		packed := p.A[first/height*(HeadFloats+height*p.Depth):]
+		tile := innerTile{
+			tileHead: headOf[tileHead](packed), a: packed[HeadFloats:], b: p.B[HeadFloats:], height: height, lanes: k.lanes, depth: p.Depth,
+		}
+		tile.sumPlainly(k.lanes)
+		if p.Plain || panel.plain || tile.plain {
+			tile.sumPlainly(0)
+		} else if tile.sumPairs(panel); !tile.isLarge(panel, p.floor) {
+			tile.sumPlainly(0)
+			p.Redone++
+		}
+		for i := range min(height, p.Rows-first) {
+			for j := range width {
+				scale := tile.scales[i]
+				if j < k.lanes {
+					scale *= panel.scales[j]
+				}
+				p.C[(first+i)*p.CStride+j] = p.Addend[(first+i)*p.AddendStride+j] + scale*tile.sums[i][j]
+			}
+		}
+	}
+}
+
+// innerTile is the state of the plain Go twin.
+type innerTile struct {
+	*tileHead
+	a, b                 []float32
+	height, lanes, depth int
+	sums                 [maxTileRows][2 * Line]float32
+}
+
+func (t *innerTile) terms(i, j, d int) (a, b float32) {
+	return t.a[(d/InnerRun*t.height+i)*InnerRun+d%InnerRun], t.b[d*2*t.lanes+j]
+}
+
+// sumPlainly computes the vector that starts at a column.
+func (t *innerTile) sumPlainly(column int) {
+	for i := range t.height {
+		for j := column; j < column+t.lanes; j++ {
+			t.sums[i][j] = 0
+			for d := range t.depth {
+				a, b := t.terms(i, j, d)
+				t.sums[i][j] += a * b
+			}
+		}
+	}
+}
+
+func (t *innerTile) sumPairs(panel *panelHead) {
+	for i := range t.height {
+		for j := range t.lanes {
+			var sum float32
+			forPairs(t.depth, func(first, second int, sign float32) {
+				a0, b0 := t.terms(i, j, first)
+				a1, b1 := t.terms(i, j, second)
+				sum += sign * (a0 + sign*b1) * (a1 + sign*b0)
+			})
+			t.sums[i][j] = sum - t.pairs[i] - panel.pairs[j]
+		}
+	}
+}
+
+// isLarge reports whether each row and each column has a result that is not small. Those of zeros are exact anyway.
+func (t *innerTile) isLarge(panel *panelHead, floor float32) bool {
+	var columns uint16
+	for i := range t.height {
+		var large uint16
+		for j, sum := range t.sums[i][:t.lanes] {
+			if max(sum, -sum) >= floor {
+				large |= 1 << j
+			}
+		}
+		if large|t.excused[i] == 0 {
+			return false
+		}
+		columns |= large
+	}
+	return t.required&panel.live&^columns == 0
+}
+
+func forPairs(depth int, visit func(first, second int, sign float32)) {
+	for run := 0; run < depth; run += InnerRun {
+		for d := range InnerRun / 2 {
+			visit(run+d, run+d+InnerRun/2, float32(1-d%2*2))
+		}
+	}
+}
