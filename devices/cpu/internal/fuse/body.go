@@ -100,17 +100,22 @@ func (b *body) compute(n *graph.Node) expr.Value {
 	for i, v := range n.Inputs {
 		args[i] = b.value(v)
 	}
-	program, dtype, result := &b.group.Loop.Program, n.Outputs[0].DType, args[0]
-	if op, known := instructions[n.Op.Name]; known {
-		result = program.Apply(op, args...)
+	return Emit(&b.group.Loop.Program, n.Op, n.Outputs[0].DType, args)
+}
+
+// Emit appends an op that fits a loop to a program, and rounds its result to dtype.
+func Emit(program *expr.Program, op *graph.Op, dtype tensor.DType, args []expr.Value) expr.Value {
+	result := args[0]
+	if instruction, known := Instruction(op); known {
+		result = program.Apply(instruction, args...)
 	}
 	switch {
-	case n.Op.Exact:
+	case op.Exact:
 	case dtype == tensor.Float16:
 		result = program.Apply(expr.RoundFloat16, result)
 	case dtype == tensor.BFloat16:
 		result = program.Apply(expr.RoundBFloat16, result)
-	case dtype == tensor.Bool && n.Op.Name == "cast":
+	case dtype == tensor.Bool && op.Name == "cast":
 		result = program.Apply(expr.NotEqual, result, program.Const(0))
 	}
 	return result

@@ -19,6 +19,12 @@ var instructions = map[string]expr.Op{
 	"less": expr.Less, "less_equal": expr.LessEqual, "and": expr.And, "or": expr.Or, "select": expr.Select,
 }
 
+// Instruction returns the instruction of an element-wise op. A cast has none.
+func Instruction(op *graph.Op) (instruction expr.Op, known bool) {
+	instruction, known = instructions[op.Name]
+	return instruction, known
+}
+
 var reductions = map[string]loop.Reduction{"sum": loop.Sum, "max": loop.Max, "min": loop.Min}
 
 // isView reports whether n's result is one stretch of its input's memory.

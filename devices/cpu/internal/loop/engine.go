@@ -34,3 +34,12 @@ func (t target) engine(body expr.Body) expr.Engine {
 	}
 	return newInterpreter(body, t.level)
 }
+
+// NewEngine returns an engine for a kernel that cuts its own blocks. Close releases it.
+func NewEngine(body expr.Body, level isa.Level) (expr.Engine, error) {
+	t, err := newTarget(level)
+	if err != nil {
+		return nil, err
+	}
+	return t.engine(body.Simplify()), nil
+}
