@@ -47,7 +47,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := checkUpdates(merged.Graph.Updates); err != nil {
 		return nil, err
 	}
-	g, err := simplify(merged.Graph)
+	g, err := simplify(merged.Graph, d.machine(len(p.Replicas)))
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,12 @@ func joinSums(p devices.Program) (devices.Program, error) {
 }
 
 func (c *compiler) fuseGroups(g *graph.Graph) []*fuse.Group {
-	return fuse.JoinPipelines(g, fuse.Groups(g), c.replicas)
+	groups := fuse.JoinPipelines(g, fuse.Groups(g), c.replicas)
+	return fuse.JoinConvs(g, groups, c.device.machine(c.replicas))
+}
+
+func (d *device) machine(replicas int) fuse.Machine {
+	return fuse.Machine{Threads: d.target.Threads, Replicas: replicas}
 }
 
 func (c *compiler) addGroups(groups []*fuse.Group) error {

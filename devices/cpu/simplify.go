@@ -10,6 +10,7 @@ package cpu
 import (
 	"cmp"
 
+	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
 )
@@ -41,13 +42,16 @@ func forOneResult(rule func(*graph.Builder, *graph.Node, []*graph.Value) *graph.
 
 type simplifier struct {
 	*merge.Builder
-	err error
+	machine fuse.Machine
+	rules   []simplifyRule
+	err     error
 }
 
 // simplify returns a graph with the parameters, outputs, updates and effects of g, in the same order.
 // It leaves the bodies in g as they are: each is simplified when it is compiled.
-func simplify(g *graph.Graph) (*graph.Graph, error) {
-	s := simplifier{Builder: merge.NewBuilder(len(g.Nodes))}
+func simplify(g *graph.Graph, machine fuse.Machine) (*graph.Graph, error) {
+	s := simplifier{Builder: merge.NewBuilder(len(g.Nodes)), machine: machine}
+	s.rules = append([]simplifyRule{s.momentsByImage}, simplifyRules...)
 	r := graph.Rewriter{Rule: s.add}
 	r.Rewrite(g.Nodes...)
 	if s.err != nil {
@@ -67,7 +71,7 @@ func (s *simplifier) add(n *graph.Node, in []*graph.Value) []*graph.Value {
 	}
 	var draft merge.Draft
 	draft.Origin = n.Origin
-	for _, rule := range simplifyRules {
+	for _, rule := range s.rules {
 		results := rule(&draft.Builder, n, in)
 		s.err = cmp.Or(s.err, draft.Err())
 		if results != nil && s.err == nil {

@@ -12,11 +12,12 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// The batch is too small for convolutions to take the loops into their pipelines.
 func TestReplicasShareLargeLoopsAndPools(t *testing.T) {
 	n := newNetwork()
-	g := n.train(t, n.classifier(tensor.Float32, 32))
+	g := n.train(t, n.classifier(tensor.Float32, 20))
 	large := func(k devices.Kernel) bool {
-		return len(k.Shape) == 4 && k.Shape[0] == 32 && (k.Name == "loop" || strings.Contains(k.Name, "pool"))
+		return len(k.Shape) == 4 && k.Shape[0] == 20 && (k.Name == "loop" || strings.Contains(k.Name, "pool"))
 	}
 	alone := len(slices.DeleteFunc(n.plan(t, g, 1).Kernels, func(k devices.Kernel) bool { return !large(k) }))
 	if alone < 16 {

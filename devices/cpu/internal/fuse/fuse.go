@@ -26,7 +26,7 @@ const (
 	Shards
 	// Summed is products that are added up. The inputs are the first operands, then the second ones.
 	Summed
-	// Pipeline is loops and pools over one batch. Each but the last has one output, which only later ones read.
+	// Pipeline is loops, pools and convolutions that take one batch a band of images at a time.
 	Pipeline
 	// Twins is the same loop, pool or pipeline for several replicas. It has the inputs and outputs of each in turn, and the nodes of the first.
 	Twins
@@ -45,6 +45,8 @@ type Group struct {
 	Residuals []*graph.Value
 	// Members holds the twins, or the stages of a pipeline.
 	Members []*Group
+	// Band is the number of images that a pipeline takes at a time.
+	Band int
 	// Rank is where the group stood in the graph.
 	Rank int
 	// After, if set, must run first although no value comes from it. It keeps errors and host calls in order.

@@ -26,6 +26,7 @@ func JoinPipelines(g *graph.Graph, groups []*Group, replicas int) []*Group {
 		if own := readers[group.Outputs[0]]; group.canPipe(own) && group.isCheap() {
 			for _, reader := range own {
 				reader.prepend(group)
+				reader.Band = bandRows(group.Outputs[0])
 			}
 			piped[group] = true
 		}
@@ -59,21 +60,13 @@ func (g *Group) isPool() bool {
 	return g.Kind == Single && g.Nodes[0].Op.Window && !g.Nodes[0].Op.Contraction
 }
 
-// stages returns the groups that a pipeline runs in turn. Any other group is its own only stage.
-func (g *Group) stages() []*Group {
-	if g.Kind == Pipeline {
-		return g.Members
-	}
-	return []*Group{g}
-}
-
 func (g *Group) last() *Group { return g.stages()[len(g.stages())-1] }
 
 // canPipe reports whether g and the readers of its one output can all work in bands, with
 // a pool among them. Between two loops, the choice to load a value has been made already.
 func (g *Group) canPipe(readers []*Group) bool {
 	out := g.Outputs[0]
-	if len(out.Shape) != 4 || BandRows(out) == 0 || len(readers) > maxPipedReaders || slices.Contains(readers, nil) {
+	if len(out.Shape) != 4 || bandRows(out) == 0 || len(readers) > maxPipedReaders || slices.Contains(readers, nil) {
 		return false
 	}
 	pools := false
@@ -98,8 +91,8 @@ func (g *Group) isCheap() bool {
 	return cost <= maxPipedCost && read <= maxPipedReading*float64(g.Outputs[0].Bytes())
 }
 
-// BandRows returns how many rows of v a pipeline takes at a time, which divides their number, or 0 if no count suits.
-func BandRows(v *graph.Value) int {
+// bandRows returns how many rows of v a pipeline takes at a time, which divides their number, or 0 if no count suits.
+func bandRows(v *graph.Value) int {
 	rows := v.Shape[0]
 	rowBytes := v.Bytes() / rows
 	band := min(rows, max(1, bandBytes/rowBytes))
@@ -118,15 +111,5 @@ func (g *Group) prepend(producer *Group) {
 		own := *g
 		*g = Group{Kind: Pipeline, Members: []*Group{&own}, Outputs: own.Outputs, Rank: own.Rank, level: own.level}
 	}
-	own := slices.DeleteFunc(g.Members, func(stage *Group) bool { return slices.Contains(producer.stages(), stage) })
-	g.Members, g.Nodes, g.Inputs = slices.Concat(producer.stages(), own), nil, nil
-	var known []*graph.Value
-	for _, stage := range g.Members {
-		for _, v := range stage.Inputs {
-			if !slices.Contains(known, v) {
-				g.Inputs, known = append(g.Inputs, v), append(known, v)
-			}
-		}
-		g.Nodes, known = append(g.Nodes, stage.Nodes...), append(known, stage.Outputs...)
-	}
+	g.setStages(slices.Concat(producer.stages(), g.Members))
 }

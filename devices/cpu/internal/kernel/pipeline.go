@@ -13,102 +13,155 @@ import (
 // pipeline takes a band of rows at a time through all its stages, so that what passes between them stays in a core's cache.
 type pipeline struct {
 	Kernel
-	banding
+	group  *fuse.Group
+	bands  int
 	serial Target // a stage runs within one task
-	places map[*graph.Value]place
 
 	shares *spreader
 	lanes  []lane // by task
-	// totals reduce the bands' own results, in a fixed order.
-	totals []bandStep
+	// totals reduce the partial results of bands or lanes, in a fixed order. partials has the first of each.
+	totals   []bandStep
+	partials map[*graph.Value]place
 }
 
 // lane is one task's kernels, which have their own scratch.
 type lane struct {
-	steps []bandStep
+	steps []bandStep // by stage
+	convs []*convStage
 	err   error
 }
 
 func (t Target) pipeline(g *fuse.Group) (*Kernel, error) {
-	first := g.Members[0].Outputs[0]
-	p := &pipeline{
-		banding: banding{rows: first.Shape[0], band: fuse.BandRows(first)},
-		serial:  Target{Level: t.Level, Features: t.Features, Threads: 1}, places: map[*graph.Value]place{},
-	}
-	p.shares = t.spreader(p.bands(), workPerTask, p.runBands)
-	if err := p.plan(g); err != nil {
+	p := &pipeline{group: g, bands: g.Rows() / g.Band, serial: t, partials: map[*graph.Value]place{}}
+	p.serial.Threads = 1
+	p.shares = t.spreader(p.bands, workPerTask, p.runBands)
+	p.lanes = make([]lane, p.shares.tasks)
+	p.Name = "pipeline"
+	if err := p.plan(t.Threads); err != nil {
 		p.Close()
 		return nil, err
 	}
-	p.Name, p.stages = "pipeline", p.shares.stages(p.finish)
-	p.Run = inTurn(p.shares.run, func(*Call) error { return p.finish() })
-	p.InPlace = func(output, input int) bool { return p.inPlace(g, output, input) }
+	for _, conv := range p.lanes[0].convs {
+		p.Name += " " + conv.Name()
+	}
+	p.Run, p.InPlace, p.stages = p.run, p.inPlace, p.shares.stages(p.finish)
 	return &p.Kernel, nil
 }
 
-func (p *pipeline) plan(g *fuse.Group) error {
-	for i, v := range g.Inputs {
-		p.places[v] = p.operand(inInput, i, v.Type)
-	}
-	last := g.Members[len(g.Members)-1]
-	for i, v := range g.Outputs {
-		switch {
-		case last.Kind != fuse.Loop || last.Loop.Outputs[i].Reduction == loop.Store:
-			p.places[v] = p.operand(inOutput, i, v.Type)
-		case p.cuts(last.Loop.Outputs[i].Shape):
-			p.places[v] = p.operand(inOutput, i, tensor.Type{DType: v.DType, Shape: last.Loop.Outputs[i].Shape})
-		default:
-			if err := p.addTotal(i, v, last.Loop.Outputs[i].Reduction); err != nil {
+func (p *pipeline) plan(threads int) error {
+	for _, stage := range p.group.Members {
+		for i := range stage.Outputs {
+			if stage.WritesBands(i) {
+				continue
+			}
+			if err := p.addTotal(stage, i); err != nil {
 				return err
 			}
 		}
 	}
-	p.lanes = make([]lane, p.shares.tasks)
 	for task := range p.lanes {
-		for _, stage := range g.Members {
-			k, err := p.stageKernel(stage)
+		l, written := &p.lanes[task], map[*graph.Value]place{}
+		for _, stage := range p.group.Members {
+			k, err := p.stageKernel(l, stage, threads)
 			if err != nil {
 				return err
 			}
-			if stage != last {
-				p.places[stage.Outputs[0]] = p.reserve(stage.Outputs[0].Bytes() / p.bands())
-			}
-			p.lanes[task].steps = append(p.lanes[task].steps, p.step(k, p.placesOf(stage.Inputs), p.placesOf(stage.Outputs)))
+			l.steps = append(l.steps, p.step(k, p.inputsOf(stage, written), p.outputsOf(stage, task, written)))
 		}
+		l.assignPrefetches()
 	}
 	return nil
 }
 
-// addTotal plans an output that is reduced over the rows. Each band leaves its own result in scratch.
-func (p *pipeline) addTotal(output int, v *graph.Value, reduction loop.Reduction) error {
-	partials := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{p.bands(), v.Shape.Size()}}
+// addTotal plans an output that is reduced over the rows. A loop leaves a result in scratch for each band, and a filter's
+// gradient one for each lane.
+func (p *pipeline) addTotal(stage *fuse.Group, output int) error {
+	v, count, reduction := stage.Outputs[output], len(p.lanes), loop.Sum
+	if stage.Kind == fuse.Loop {
+		count, reduction = p.bands, stage.Loop.Outputs[output].Reduction
+	}
+	partials := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{count, v.Shape.Size()}}
 	spec := loop.Spec{Shape: partials.Shape, Inputs: []tensor.Type{partials}}
 	spec.Outputs = []loop.Output{{Value: spec.Program.Input(0), DType: v.DType, Reduction: reduction, Shape: partials.Shape[1:]}}
 	k, err := p.serial.loop(spec)
 	if err != nil {
 		return err
 	}
-	all, each := p.reserve(partials.Bytes()), partials.Bytes()/p.bands()
-	p.totals = append(p.totals, p.step(k, []place{all}, []place{{memory: inOutput, index: output, bytes: v.Bytes()}}))
-	p.places[v] = place{memory: inScratch, offset: all.offset, stride: each, bytes: each}
+	all, each := p.reserve(partials.Bytes()), partials.Bytes()/count
+	total := place{memory: inOutput, index: slices.Index(p.group.Outputs, v), bytes: v.Bytes()}
+	p.totals = append(p.totals, p.step(k, []place{all}, []place{total}))
+	p.partials[v] = place{memory: inScratch, offset: all.offset, stride: each, bytes: each}
 	return nil
 }
 
-func (p *pipeline) stageKernel(stage *fuse.Group) (*Kernel, error) {
-	if stage.Kind != fuse.Loop {
-		return p.serial.poolImages(stage.Nodes[0], p.band)
+// operand returns the place of one of the pipeline's own inputs or outputs.
+func (p *pipeline) operand(memory memoryKind, index int, v *graph.Value, banded bool) place {
+	at := place{memory: memory, index: index, bytes: v.Bytes()}
+	if banded {
+		at.bytes /= p.bands
+		at.stride = at.bytes
 	}
+	return at
+}
+
+func (p *pipeline) inputsOf(stage *fuse.Group, written map[*graph.Value]place) (places []place) {
+	for i, v := range stage.Inputs {
+		base, _ := fuse.Base(v)
+		at, isOwn := written[base]
+		if !isOwn {
+			at = p.operand(inInput, slices.Index(p.group.Inputs, v), v, stage.ReadsBands(i))
+		}
+		places = append(places, at)
+	}
+	return places
+}
+
+func (p *pipeline) outputsOf(stage *fuse.Group, task int, written map[*graph.Value]place) (places []place) {
+	for i, v := range stage.Outputs {
+		at := p.partials[v]
+		switch index := slices.Index(p.group.Outputs, v); {
+		case stage.Kind == fuse.Summed:
+			at.offset, at.stride = at.offset+task*at.stride, 0
+		case !stage.WritesBands(i):
+		case index >= 0:
+			at = p.operand(inOutput, index, v, true)
+		default:
+			at = p.reserve(v.Bytes() / p.bands)
+		}
+		written[v] = at
+		places = append(places, at)
+	}
+	return places
+}
+
+func (p *pipeline) stageKernel(l *lane, stage *fuse.Group, threads int) (*Kernel, error) {
+	switch band := p.group.Band; stage.Kind {
+	case fuse.Loop:
+		return p.serial.loop(bandOfLoop(stage, band))
+	case fuse.Single:
+		return p.serial.poolImages(stage.Nodes[0], band)
+	default:
+		return p.convKernel(l, stage, threads)
+	}
+}
+
+// bandOfLoop returns a stage's loop over so many rows. What it reduces over them stays in float32.
+func bandOfLoop(stage *fuse.Group, rows int) loop.Spec {
 	spec := stage.Loop
-	spec.Shape, spec.Inputs, spec.Outputs = p.cut(spec.Shape), slices.Clone(spec.Inputs), slices.Clone(spec.Outputs)
+	spec.Shape, spec.Inputs, spec.Outputs = spec.Shape.With(0, rows), slices.Clone(spec.Inputs), slices.Clone(spec.Outputs)
 	for i, in := range spec.Inputs {
-		spec.Inputs[i].Shape = p.cut(in.Shape)
-	}
-	for i, out := range spec.Outputs {
-		if spec.Outputs[i].Shape = p.cut(out.Shape); out.Reduction != loop.Store && !p.cuts(out.Shape) {
-			spec.Outputs[i].DType = tensor.Float32
+		if stage.ReadsBands(i) {
+			spec.Inputs[i].Shape = in.Shape.With(0, rows)
 		}
 	}
-	return p.serial.loop(spec)
+	for i, out := range spec.Outputs {
+		if !stage.WritesBands(i) {
+			spec.Outputs[i].DType = tensor.Float32
+		} else if out.Reduction != loop.Store {
+			spec.Outputs[i].Shape = out.Shape.With(0, rows)
+		}
+	}
+	return spec
 }
 
 func (p *pipeline) reserve(bytes int) place {
@@ -117,41 +170,51 @@ func (p *pipeline) reserve(bytes int) place {
 	return at
 }
 
-func (p *pipeline) placesOf(values []*graph.Value) (places []place) {
-	for _, v := range values {
-		places = append(places, p.places[v])
-	}
-	return places
-}
-
 func (p *pipeline) step(k *Kernel, in, out []place) bandStep {
 	p.loops = append(p.loops, k.loops...)
 	call := Call{In: make([][]byte, len(in)), Out: make([][]byte, len(out))}
 	return bandStep{kernel: k, in: in, out: out, scratch: p.reserve(k.ScratchBytes), call: call}
 }
 
-// inPlace asks only the last stage, since the others have finished with a band when it writes.
-func (p *pipeline) inPlace(g *fuse.Group, output, input int) bool {
-	read, written := p.places[g.Inputs[input]], p.places[g.Outputs[output]]
-	if written.memory != inOutput || written.stride != read.stride {
-		return false
-	}
-	last := &p.lanes[0].steps[len(g.Members)-1]
-	for i, at := range last.in {
-		if at == read && !last.kernel.InPlace(output, i) {
-			return false
+// inPlace allows an output in the memory of an input whose band the stages have finished with when one of them writes it.
+func (p *pipeline) inPlace(output, input int) bool {
+	isRead := func(at place) bool { return at.memory == inInput && at.index == input }
+	isWritten := false
+	for _, s := range p.lanes[0].steps {
+		written := slices.IndexFunc(s.out, func(at place) bool { return at.memory == inOutput && at.index == output })
+		for i, at := range s.in {
+			if isRead(at) && (at.stride == 0 || isWritten || written >= 0 && !s.kernel.InPlace(written, i)) {
+				return false
+			}
 		}
+		isWritten = isWritten || written >= 0
 	}
-	return true
+	return isWritten
+}
+
+// run goes through the pool even with one task, since convolutions count on it to flush denormals.
+func (p *pipeline) run(c *Call) error {
+	p.shares.call = c
+	c.Pool.Run(p.shares.tasks, p.shares)
+	return p.finish()
 }
 
 func (p *pipeline) runBands(c *Call, share part) {
 	l := &p.lanes[share.task]
+	for _, conv := range l.convs {
+		conv.Begin(l.steps[conv.step].scratch.of(c, 0))
+	}
 	var err error
 	for band := share.begin; band < share.end; band++ {
+		for _, conv := range l.convs {
+			conv.lookAhead(c, band+1, share.end)
+		}
 		for i := range l.steps {
 			err = cmp.Or(err, l.steps[i].run(c, band))
 		}
+	}
+	for _, conv := range l.convs {
+		conv.Finish()
 	}
 	l.err = err
 }
