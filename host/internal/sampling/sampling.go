@@ -55,31 +55,40 @@ func (s *Sampler) Next(logits []float32) (int32, error) {
 
 // score sets the scores, and returns the first token with the highest.
 func (s *Sampler) score(logits []float32) (best int32, err error) {
-	s.scores = s.scores[:0]
-	for _, logit := range logits {
-		s.scores = append(s.scores, float64(logit))
+	s.scores = slices.Grow(s.scores[:0], len(logits))[:len(logits)]
+	scores := s.scores
+	for id, logit := range logits {
+		scores[id] = float64(logit)
 	}
+	if s.settings.RepetitionPenalty != 1 {
+		s.penalize()
+	}
+	highest := math.Inf(-1)
+	for id, score := range scores {
+		if score <= highest {
+			continue
+		}
+		if math.IsNaN(score) {
+			return 0, ErrNotFinite
+		}
+		best, highest = int32(id), score
+	}
+	if math.IsInf(highest, 0) {
+		return 0, ErrNotFinite
+	}
+	return best, nil
+}
+
+func (s *Sampler) penalize() {
 	for id := range s.seen {
 		switch {
-		case int(id) >= len(logits):
+		case int(id) >= len(s.scores):
 		case s.scores[id] < 0:
 			s.scores[id] *= s.settings.RepetitionPenalty
 		default:
 			s.scores[id] /= s.settings.RepetitionPenalty
 		}
 	}
-	for id, score := range s.scores {
-		if math.IsNaN(score) {
-			return 0, ErrNotFinite
-		}
-		if score > s.scores[best] {
-			best = int32(id)
-		}
-	}
-	if len(logits) == 0 || math.IsInf(s.scores[best], 0) {
-		return 0, ErrNotFinite
-	}
-	return best, nil
 }
 
 // likeliest returns the tokens that the settings leave. The one with the highest score is among them, with a weight of 1.
@@ -88,17 +97,22 @@ func (s *Sampler) likeliest(highest float64) []candidate {
 	if k := s.settings.TopK; k > 0 && k < len(s.scores) {
 		lowest = kthHighest(s.scores, k)
 	}
-	s.candidates = s.candidates[:0]
+	scale := newScale(highest, s.settings.Temperature)
+	depth, needed := float64(levels), 0.0
+	if s.settings.TopP < 1 {
+		depth, needed = scale.depthOfShare(s.scores, lowest, s.settings.TopP)
+	}
+	kept := s.candidates[:0]
 	for id, score := range s.scores {
-		if score >= lowest {
-			s.candidates = append(s.candidates, candidate{int32(id), math.Exp((score - highest) / s.settings.Temperature)})
+		if own := scale.depth(score); own < depth && score >= lowest {
+			kept = append(kept, candidate{int32(id), weightAt(own)})
 		}
 	}
-	kept := s.candidates
+	s.candidates = kept
 	if s.settings.TopP < 1 {
-		kept = nucleus(kept, s.settings.TopP)
+		kept = nucleus(kept, needed)
 	}
-	return slices.DeleteFunc(kept, func(c candidate) bool { return c.weight == 0 || c.weight < s.settings.MinP })
+	return slices.DeleteFunc(kept, func(c candidate) bool { return c.weight < s.settings.MinP })
 }
 
 // kthHighest sorts only the few scores that are among the k highest when it meets them.
@@ -122,17 +136,13 @@ func kthHighest(scores []float64, k int) float64 {
 	return bar
 }
 
-// nucleus returns the fewest candidates, and at least one, that have that share of the weight.
-func nucleus(candidates []candidate, share float64) []candidate {
-	total := totalWeight(candidates)
-	// Those below this weigh less than the rest of the share even together. Most do, and so need no sorting.
-	negligible := min((1-share)*total/float64(len(candidates)), 1)
-	candidates = slices.DeleteFunc(candidates, func(c candidate) bool { return c.weight < negligible })
+// nucleus returns the fewest candidates, and at least one, that have the needed weight together.
+func nucleus(candidates []candidate, needed float64) []candidate {
 	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.weight, a.weight), cmp.Compare(a.id, b.id)) })
 	sum := 0.0
 	for i, c := range candidates {
 		sum += c.weight
-		if sum >= share*total {
+		if sum >= needed {
 			return candidates[:i+1]
 		}
 	}

@@ -76,8 +76,18 @@ func TestTheShortcutsKeepWhatSortingWould(t *testing.T) {
 		for left := share * totalWeight(candidates); left > 0; want++ {
 			left -= math.Exp(sorted[want] - sorted[0])
 		}
-		if got := len(nucleus(candidates, share)); got != want {
+		sampler := New(Changes{TopP: &share}.applyTo(plain), 0, nil)
+		sampler.scores = scores
+		if got := len(sampler.likeliest(sorted[0])); got != want {
 			t.Fatalf("the share %v of %v has %d tokens, want %d", share, sorted, got, want)
+		}
+	}
+}
+
+func TestWeightsAreExponentials(t *testing.T) {
+	for depth := 0.0; depth < levels; depth += 0.37 {
+		if got, want := weightAt(depth), math.Exp(-depth/levelsPerUnit); math.Abs(got/want-1) > 5e-8 {
+			t.Fatalf("the weight at %v is %v, want %v", depth, got, want)
 		}
 	}
 }
