@@ -13,6 +13,7 @@ import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 //go:generate go run ../cmd/asmgen multiply_arm64.s
 //go:generate go run ../cmd/asmgen inner_amd64.s
 //go:generate go run ../cmd/asmgen sweep_amd64.s
+//go:generate go run ../cmd/asmgen sweep_arm64.s
 //go:generate go run ../cmd/asmgen move_amd64.s
 //go:generate go run ../cmd/asmgen move_arm64.s
 //go:generate go run ../cmd/asmgen transpose_amd64.s

@@ -2,60 +2,148 @@ package micro
 
 import "github.com/trainhost/trainhost/internal/tensor"
 
-// A sweep multiplies a vector by a few rows of a matrix. It reads them as they are stored, once, and prefetches those
-// of the next sweep, which lie ahead by so many elements.
+// A sweep multiplies a few vectors by a matrix that it reads once, as it is stored. Memory sets its pace, and a core gets most from
+// memory when it follows several streams. So each turn takes SweepRows rows that lie far apart, and the next turn the row after each.
 
-// SweepRows is the most rows of a sweep.
-const SweepRows = 8
+const (
+	// SweepRows is the number of rows in a turn.
+	SweepRows = 8
+	// SweepLanes is the number of columns that the assembly takes at a time.
+	SweepLanes = 8
+	// sweepAhead is how many bytes before its use a line is prefetched. More crowd out the processor's own prefetcher.
+	sweepAhead = 256
+	// A piece of a row of longRow elements is a stream of its own.
+	longRow = 2048
+)
 
-// sweep is the argument of the kernels, which take SweepRows rows and whole vectors of columns.
+// Sweep is a product of Vectors rows of X with the Rows by Columns matrix W, into as many rows of Sums.
+type Sweep struct {
+	W                      Matrix
+	X, Sums                []float32
+	XStride, SumsStride    int
+	Vectors, Rows, Columns int
+	// RoundTo, if set, is a 16-bit dtype that W's elements are rounded to first, in Scratch of RoundingFloats(Columns).
+	RoundTo tensor.DType
+	Scratch []float32
+}
+
+// RoundingFloats returns the scratch memory that rounding takes: a turn's rows as float32s, and in 16 bits.
+func RoundingFloats(columns int) int { return SweepRows * columns * 3 / 2 }
+
+// sweep is the argument of the kernels. Row i of turn t lies at w + i*stride + t*step, and is row t + i*apart of the matrix.
 type sweep struct {
-	w             []byte
-	x, sums       []float32
-	stride, ahead int // in bytes
-	columns       int
-	dtype         tensor.DType
+	w                             []byte
+	x, sums                       []float32
+	stride, step, ahead           int // in bytes
+	xStride, sumsStride, apart    int
+	turns, rows, vectors, columns int
+	dtype                         tensor.DType
 }
 
-// Dots sets sums[i] = Σ j: w[i, j] x[j].
-func (k Kernels) Dots(sums []float32, w *Matrix, x []float32, ahead int) {
-	done := k.sweptColumns(len(sums), len(x))
-	if done == 0 {
-		clear(sums)
-	} else {
-		size := w.DType.Size()
-		dots(&sweep{w: w.Data, x: x, sums: sums, stride: w.Stride * size, ahead: ahead * size, columns: done, dtype: w.DType})
+// Dots sets sums[v, i] = Σ j: w[i, j] x[v, j].
+func (k Kernels) Dots(s *Sweep) { k.sweep(s, true) }
+
+// AddRows sets sums[v, j] += Σ i: x[v, i] w[i, j].
+func (k Kernels) AddRows(s *Sweep) { k.sweep(s, false) }
+
+func (k Kernels) sweep(s *Sweep, isDots bool) {
+	if s.Vectors == 0 {
+		return
 	}
-	for i := 0; i < len(sums) && done < len(x); i++ {
-		row := w.At(i, 0)
-		for j := done; j < len(x); j++ {
-			sums[i] += row.element(j) * x[j]
+	apart := s.Rows / SweepRows
+	if apart > 0 {
+		k.sweepRows(s, isDots, 0, apart, SweepRows)
+	}
+	if swept := apart * SweepRows; swept < s.Rows {
+		k.sweepRows(s, isDots, swept, 1, s.Rows-swept)
+	}
+}
+
+// sweepRows takes count rows in each of apart turns, from the row start on.
+func (k Kernels) sweepRows(s *Sweep, isDots bool, start, apart, count int) {
+	turns := apart
+	if s.RoundTo != 0 {
+		turns = 1
+	}
+	for first := start; first < start+apart; first += turns {
+		w := s.W.At(first, 0)
+		w.Stride *= apart
+		if s.RoundTo != 0 {
+			w = k.rounded(s, w, count)
+		}
+		p := sweep{
+			w: w.Data, dtype: w.DType, stride: w.Stride * w.DType.Size(), step: s.W.Stride * w.DType.Size(), ahead: sweepAhead,
+			x: s.X, xStride: s.XStride, sums: s.Sums, sumsStride: s.SumsStride,
+			apart: apart, turns: turns, rows: count, vectors: s.Vectors,
+		}
+		if s.Columns < min(s.W.Stride, longRow) { // what follows a row is for another sweep
+			p.ahead = p.step
+		}
+		if count == SweepRows && k.Sweeps() {
+			p.columns = s.Columns - s.Columns%SweepLanes
+		}
+		if isDots {
+			p.sums = p.sums[first:]
+			p.dots(s.Columns)
+		} else {
+			p.x = p.x[first:]
+			p.addRows(s.Columns)
 		}
 	}
 }
 
-// AddRows sets sums[j] += Σ i: x[i] w[i, j].
-func (k Kernels) AddRows(sums []float32, w *Matrix, x []float32, ahead int) {
-	done := k.sweptColumns(len(x), len(sums))
-	if done > 0 {
-		size := w.DType.Size()
-		addRows(&sweep{w: w.Data, x: x, sums: sums, stride: w.Stride * size, ahead: ahead * size, columns: done, dtype: w.DType})
-	}
-	for i := 0; i < len(x) && done < len(sums); i++ {
-		row := w.At(i, 0)
-		for j := done; j < len(sums); j++ {
-			sums[j] += x[i] * row.element(j)
-		}
-	}
+func (k Kernels) rounded(s *Sweep, rows Matrix, count int) Matrix {
+	wide, narrow := Floats(s.Scratch, s.Columns), Floats(s.Scratch[SweepRows*s.Columns:], s.Columns)
+	narrow.DType = s.RoundTo
+	k.Copy(wide, rows, count, s.Columns)
+	k.Copy(narrow, wide, count, s.Columns)
+	return narrow
 }
 
-// sweptColumns returns how many columns the assembly takes. Plain Go does the rest.
-func (k Kernels) sweptColumns(rows, columns int) int {
-	const lanes = 8
-	if rows != SweepRows || !k.Sweeps() {
-		return 0
+// dots has the assembly take p.columns, and plain Go the rest.
+func (p *sweep) dots(columns int) {
+	if p.columns > 0 {
+		dots(p)
 	}
-	return columns - columns%lanes
+	if p.columns > 0 && p.columns == columns {
+		return
+	}
+	p.eachRow(func(w Matrix, row, vector int) {
+		x, sum := p.x[vector*p.xStride:], &p.sums[vector*p.sumsStride+row]
+		if p.columns == 0 {
+			*sum = 0
+		}
+		for j := p.columns; j < columns; j++ {
+			*sum += w.element(j) * x[j]
+		}
+	})
+}
+
+// addRows divides its columns as dots does.
+func (p *sweep) addRows(columns int) {
+	if p.columns > 0 {
+		addRows(p)
+	}
+	if p.columns == columns {
+		return
+	}
+	p.eachRow(func(w Matrix, row, vector int) {
+		factor, sums := p.x[vector*p.xStride+row], p.sums[vector*p.sumsStride:]
+		for j := p.columns; j < columns; j++ {
+			sums[j] += factor * w.element(j)
+		}
+	})
+}
+
+func (p *sweep) eachRow(visit func(w Matrix, row, vector int)) {
+	for turn := range p.turns {
+		for i := range p.rows {
+			w := Matrix{Data: p.w[turn*p.step+i*p.stride:], DType: p.dtype}
+			for vector := range p.vectors {
+				visit(w, turn+i*p.apart, vector)
+			}
+		}
+	}
 }
 
 // element returns one of the first row.

@@ -15,6 +15,7 @@ type matmulJob struct {
 
 	// swept is set for a product of few rows, which matmul_sweep.go computes.
 	swept bool
+	split sweepSplit
 	// winograd is set for a large product that matmul_winograd.go computes.
 	winograd *winogradJob
 
@@ -91,6 +92,7 @@ func (j *matmulJob) bind(out, a, b [][]byte, bias, scratch []byte) {
 	copy(j.b, b)
 	j.bias = bias
 	j.arena.Bind(scratch)
+	clear(j.split.finished)
 }
 
 func (j *matmulJob) release() {
@@ -122,7 +124,7 @@ func (j *matmulJob) Do(task, worker int) {
 	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.blocks); i++ {
 		switch {
 		case j.swept:
-			j.sweepBlock(j.block(i), worker)
+			j.sweepPart(i, worker)
 		case j.winograd != nil:
 			j.winograd.compute(i, worker)
 		default:

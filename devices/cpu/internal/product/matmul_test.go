@@ -81,7 +81,7 @@ func randomWeightProduct(r *rand.Rand) MatMulGeometry {
 	g := randomMatMul(r)
 	g.AType, g.BType = testDTypes[r.IntN(5)%3], testDTypes[r.IntN(3)]
 	g.Batch, g.M, g.TransposeA, g.MShards, g.KShards = 1+r.IntN(4)/3, 1+r.IntN(9), false, nil, nil
-	sizes := [][2]int{{33, 130}, {64, 72}, {5, 1000}, {100, 808}, {259, 261}, {9, 4200}}[r.IntN(6)]
+	sizes := [][2]int{{33, 130}, {64, 72}, {5, 1000}, {100, 808}, {259, 261}, {9, 4200}, {16, 4200}}[r.IntN(7)]
 	first := r.IntN(2)
 	g.N, g.K = sizes[first], sizes[1-first]
 	if r.IntN(4) == 0 {

@@ -33,6 +33,7 @@ var avxFiles = map[string]func(){
 
 var neonFiles = map[string]func(*neonFile){
 	"multiply_arm64.s":         neonMultiply,
+	"sweep_arm64.s":            neonSweep,
 	"move_arm64.s":             neonMove,
 	"transpose_arm64.s":        neonTranspose,
 	"transform_arm64.s":        neonTransform,

@@ -18,3 +18,10 @@ const (
 )
 
 var dtypes = []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16}
+
+const (
+	// sweepRows agrees with micro.SweepRows.
+	sweepRows      = 8
+	dotsFormula    = "sums[v, i] = sum over j of w[i, j] * x[v, j], for 8 rows a turn and a multiple of 8 columns."
+	addRowsFormula = "sums[v, j] += sum over i of x[v, i] * w[i, j], for 8 rows a turn and a multiple of 8 columns."
+)

@@ -14,6 +14,7 @@ type neonInstruction struct {
 // The instructions for Emit, which takes their registers in Arm's order: the result first.
 var (
 	FADD  = neonBinary(0x4e20d400, "fadd")
+	FADDP = neonBinary(0x6e20d400, "faddp")
 	FSUB  = neonBinary(0x4ea0d400, "fsub")
 	FMUL  = neonBinary(0x6e20dc00, "fmul")
 	FDIV  = neonBinary(0x6e20fc00, "fdiv")
