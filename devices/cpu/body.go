@@ -47,7 +47,7 @@ type carry struct {
 
 // compileBody returns the step of a node that has a body, without its operands.
 func (c *compiler) compileBody(n *graph.Node) (*step, error) {
-	g, err := simplify(n.Body(), c.device.machine(c.replicas))
+	g, err := optimize(n.Body(), c.device.machine(c.replicas))
 	if err != nil {
 		return nil, err
 	}

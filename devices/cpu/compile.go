@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/cpu/internal/attention/find"
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
 	"github.com/trainhost/trainhost/devices/cpu/internal/turns"
@@ -47,7 +48,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := checkUpdates(merged.Graph.Updates); err != nil {
 		return nil, err
 	}
-	g, err := simplify(merged.Graph, d.machine(len(p.Replicas)))
+	g, err := optimize(merged.Graph, d.machine(len(p.Replicas)))
 	if err != nil {
 		return nil, err
 	}
@@ -102,6 +103,15 @@ func joinSums(p devices.Program) (devices.Program, error) {
 	}
 	p.Replicas = replicas
 	return p, nil
+}
+
+// optimize runs the passes that come before fusion, on a program or a body.
+func optimize(g *graph.Graph, machine fuse.Machine) (*graph.Graph, error) {
+	simple, err := simplify(g, machine)
+	if err != nil {
+		return nil, err
+	}
+	return find.Attention(simple, machine.Threads)
 }
 
 func (c *compiler) fuseGroups(g *graph.Graph) []*fuse.Group {

@@ -23,8 +23,9 @@ type Kernel struct {
 	// InPlace, if set, reports whether an output may be the very memory of an input of its size.
 	InPlace func(output, input int) bool
 
-	loops  []*loop.Kernel
-	stages stages // of the kernels that can be twins
+	loops   []*loop.Kernel
+	release func() // of other code
+	stages  stages // of the kernels that can be twins
 }
 
 // Call is the memory for one run, in the order of the group's inputs and outputs.
@@ -49,10 +50,13 @@ func (k *Kernel) Close() {
 	for _, l := range k.loops {
 		l.Close()
 	}
+	if k.release != nil {
+		k.release()
+	}
 }
 
 var singles = map[string]func(Target, *graph.Node) (*Kernel, error){
-	"dot":      Target.batchedDot,
+	"dot": Target.batchedDot, "attention": Target.attention,
 	"max_pool": Target.pool, "max_pool_grad": Target.pool, "avg_pool": Target.pool, "avg_pool_grad": Target.pool,
 	"transpose": Target.transpose, "slice": Target.slice, "concat": Target.concat,
 	"gather": Target.gather, "scatter": Target.scatter, "one_hot": Target.oneHot, "merge_rows": Target.mergeRows,
