@@ -17,4 +17,7 @@ const (
 	ExportDescribe = "trainhost_describe"
 	// ExportCall takes the handle of a call record and runs the hook that it names.
 	ExportCall = "trainhost_call"
+	// ExportBacktrace is optional. The host calls it once after a call has failed, to learn where the guest was.
+	// It returns the address of two i32 values: the address and the length of that text.
+	ExportBacktrace = "trainhost_backtrace"
 )

@@ -33,6 +33,7 @@ func newPluginTestCommand() *cobra.Command {
 		if options.Set, err = parseComponentOptions(*assignments); err != nil {
 			return &host.JobError{Err: err}
 		}
+		options.Logger = newConsole(cmd.ErrOrStderr()).logger()
 		report, err := conformance.Run(cmd.Context(), args[0], options)
 		switch {
 		case err != nil:

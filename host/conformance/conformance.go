@@ -15,14 +15,16 @@ import (
 	"slices"
 	"testing"
 
+	"go.uber.org/zap"
+
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/host/internal/plugin"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/host/internal/trace"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
+	"github.com/trainhost/trainhost/internal/sandbox"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
@@ -35,6 +37,8 @@ type Options struct {
 	// Plugins are the paths of modules whose layers the checked one calls. The stock layers are always there.
 	Plugins []string
 	Limits  host.Limits
+	// Logger receives what the modules print.
+	Logger *zap.Logger
 }
 
 // Run checks the module at path. A check that fails is in the report; the error is for a module that does
@@ -45,7 +49,7 @@ func Run(ctx context.Context, path string, options Options) (Report, error) {
 	if maxSize < 0 {
 		return Report{}, errors.New("a limit cannot be negative; zero means the default")
 	}
-	registry, err := plugin.Open(ctx, plugin.Config{Limits: sandbox.Limits{
+	registry, err := plugin.Open(ctx, plugin.Config{Logger: options.Logger, Limits: sandbox.Limits{
 		ModuleSize: max(maxSize, usualSize), // leaves room for the stock module
 		Memory:     limits.PluginMemory, Output: limits.PluginOutput, Time: limits.PluginTime,
 	}})
@@ -110,7 +114,7 @@ func load(ctx context.Context, registry *plugin.Registry, paths []string, maxSiz
 	}
 	modules := make([][]byte, len(paths))
 	for i, path := range paths {
-		if modules[i], err = plugin.ReadModule(path, maxSize); err != nil {
+		if modules[i], err = registry.ReadModule(ctx, path, maxSize); err != nil {
 			return nil, &host.JobError{Err: err}
 		}
 	}

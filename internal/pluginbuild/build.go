@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/pluginbuild/python"
 )
 
 var wasmModule = files.Kind{
@@ -27,16 +28,37 @@ type job struct {
 	scratch string
 	// module is where the compiler writes, inside scratch.
 	module string
+	// file is the main file in dir, if the user named one.
+	file    string
+	options Options
 }
 
-// Build compiles the plugin in dir to the file output. If it fails, output stays as it was.
+// Options are the limits and the log of the code that a build runs in the sandbox, which is a Python plugin's top level.
+type Options = python.Options
+
+// Build compiles the plugin at path, which is a folder or a Python file, to the file output. If it fails, output stays as it was.
 // When the cause is a missing toolchain, the error matches exec.ErrNotFound.
-func Build(ctx context.Context, dir, output string) error {
-	lang, err := detect(dir)
+func Build(ctx context.Context, path, output string) error {
+	return BuildWith(ctx, path, output, Options{})
+}
+
+// BuildWith is Build with other options than the defaults.
+func BuildWith(ctx context.Context, path, output string, options Options) error {
+	if info, err := os.Stat(path); python.IsSource(path) && (err != nil || !info.IsDir()) {
+		return build(ctx, path, output, func(ctx context.Context, j job) error {
+			j.dir, j.file = filepath.Split(j.dir)
+			j.options = options
+			return compilePython(ctx, j)
+		})
+	}
+	lang, err := detect(path)
 	if err != nil {
 		return err
 	}
-	return build(ctx, dir, output, lang.compile)
+	return build(ctx, path, output, func(ctx context.Context, j job) error {
+		j.options = options
+		return lang.compile(ctx, j)
+	})
 }
 
 func build(ctx context.Context, dir, output string, compile func(context.Context, job) error) error {

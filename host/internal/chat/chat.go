@@ -18,9 +18,9 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/trainhost/trainhost/host/internal/chat/guest"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // Published templates have up to about 30 KiB, and a million tokens are about 4 MiB.

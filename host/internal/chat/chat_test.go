@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/chat/engine"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
+	"github.com/trainhost/trainhost/internal/sandbox"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 

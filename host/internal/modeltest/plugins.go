@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/host/internal/plugin"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/pluginbuild"
+	"github.com/trainhost/trainhost/internal/sandbox"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 

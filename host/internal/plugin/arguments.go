@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/trainhost/trainhost/host/internal/sandbox"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // The most that one argument can make the host copy.

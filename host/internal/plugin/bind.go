@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // MisfitError says that a component cannot take the options or shapes that it was

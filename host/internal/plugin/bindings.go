@@ -5,7 +5,7 @@ package plugin
 import (
 	"github.com/tetratelabs/wazero/api"
 
-	"github.com/trainhost/trainhost/host/internal/sandbox"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // Always serves the host functions of phase abi.Always. Byte slices are views of the guest's memory.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // Handle stands for a host object during one call. 0 is none.

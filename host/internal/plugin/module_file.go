@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 
@@ -9,12 +10,20 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/pluginbuild/python"
 )
 
-// ReadModule returns the module at path.
-func ReadModule(path string, maxSize int64) ([]byte, error) {
+// ReadModule returns the module at path. It builds a Python file, unless that is done, under the registry's limits.
+func (r *Registry) ReadModule(ctx context.Context, path string, maxSize int64) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return nil, fmt.Errorf("%s is a folder, not a module; build one with `trainhost plugin build %[1]s`", path)
+	}
+	if python.IsSource(path) {
+		wasm, err := python.Module(ctx, path, python.Options{Limits: r.config.Limits, Logger: r.config.Logger})
+		if err != nil {
+			return nil, fmt.Errorf("building %s: %w", path, err)
+		}
+		return wasm, CheckModuleSize(path, wasm, maxSize)
 	}
 	stockWasm, err := stock.Wasm()
 	if err != nil {

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // Config describes a Registry. Zero values mean defaults.
@@ -24,6 +24,7 @@ type Config struct {
 
 // Registry holds the modules of one job. Load must not run beside its other methods.
 type Registry struct {
+	config     Config
 	runtime    *sandbox.Runtime
 	modules    []*Module
 	components map[string]Component
@@ -43,7 +44,7 @@ func Open(ctx context.Context, config Config) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Registry{runtime: runtime, components: map[string]Component{}}, nil
+	return &Registry{config: config, runtime: runtime, components: map[string]Component{}}, nil
 }
 
 // Load adds a module. Its components replace earlier ones of the same names.

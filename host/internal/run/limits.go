@@ -8,8 +8,8 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/trace"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 // Limits has the fields of host.Limits, which documents them.

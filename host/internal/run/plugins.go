@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/trainhost/trainhost/host/internal/plugin"
-	"github.com/trainhost/trainhost/host/internal/sandbox"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
 const stockName = "stock"
@@ -94,12 +94,15 @@ func (p *plugins) loadRecorded(ctx context.Context, sources []job.Plugin) error 
 }
 
 // read returns a module's bytes and their SHA-256.
-func (p *plugins) read(source job.Plugin) (wasm []byte, sum string, err error) {
+func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum string, err error) {
 	wasm = source.Wasm
 	if wasm == nil {
-		wasm, err = plugin.ReadModule(source.Path, p.maxSize)
+		wasm, err = p.registry.ReadModule(ctx, source.Path, p.maxSize)
 	} else {
 		err = plugin.CheckModuleSize(source.Path, wasm, p.maxSize)
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, "", ctx.Err()
 	}
 	if err != nil {
 		return nil, "", source.Pos.Errorf("%w", err)
@@ -116,7 +119,7 @@ func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Modu
 }
 
 func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*plugin.Module, error) {
-	wasm, sum, err := p.read(source)
+	wasm, sum, err := p.read(ctx, source)
 	if err != nil {
 		return nil, err
 	}

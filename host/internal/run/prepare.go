@@ -120,7 +120,7 @@ func bindJob(ctx context.Context, spec *job.Job, plugins *plugins, prior priorRu
 	}
 	load := plugins.loadAll
 	if prior.resumed != nil {
-		if err := prior.checkSamePlugins(spec.Plugins, plugins); err != nil {
+		if err := prior.checkSamePlugins(ctx, spec.Plugins, plugins); err != nil {
 			return err
 		}
 		spec.Plugins = prior.resumed.job.Plugins

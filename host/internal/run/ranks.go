@@ -16,6 +16,7 @@ import (
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/pluginbuild/python"
 	"github.com/trainhost/trainhost/strategies"
 )
 
@@ -112,6 +113,11 @@ func (r *ranks) spread(config strategies.Config) strategies.Config {
 }
 
 func (r *ranks) sharePlugins(ctx context.Context, spec *job.Job, plugins *plugins, prior priorRun) error {
+	if prior.resumed == nil {
+		if err := r.shareBuilds(ctx, spec.Plugins, plugins); err != nil {
+			return err
+		}
+	}
 	// The directory's job.yaml lists them too, and may be there before any checkpoint is.
 	lists := [][]job.Plugin{spec.Plugins}
 	if prior.resumed != nil {
@@ -120,7 +126,7 @@ func (r *ranks) sharePlugins(ctx context.Context, spec *job.Job, plugins *plugin
 	own := map[string][]byte{} // by SHA-256
 	for _, source := range slices.Concat(lists...) {
 		if r.leads() && prior.ownsPlugin(source.Path) {
-			wasm, sum, err := plugins.read(source)
+			wasm, sum, err := plugins.read(ctx, source)
 			if err != nil {
 				return err
 			}
@@ -135,6 +141,35 @@ func (r *ranks) sharePlugins(ctx context.Context, spec *job.Job, plugins *plugin
 		for i, source := range list {
 			if wasm, ok := modules[0][source.SHA256]; ok {
 				list[i].Wasm = wasm
+			}
+		}
+	}
+	return nil
+}
+
+// shareBuilds has the leader build the Python files for all ranks, since modules from two caches differ in their bytes.
+// A rank whose own files say something else builds those, and the comparison of the ranks' runs then names it.
+func (r *ranks) shareBuilds(ctx context.Context, sources []job.Plugin, plugins *plugins) error {
+	isUnbuilt := func(source job.Plugin) bool { return source.Wasm == nil && python.IsSource(source.Path) }
+	var built [][]byte
+	for i, source := range sources {
+		if r.leads() && isUnbuilt(source) {
+			wasm, _, err := plugins.read(ctx, source)
+			if err != nil {
+				return err
+			}
+			sources[i].Wasm = wasm
+			built = append(built, wasm)
+		}
+	}
+	modules, err := cluster.GatherJSON(ctx, r.group, built)
+	if err != nil {
+		return err
+	}
+	for i, source := range sources {
+		for _, wasm := range modules[0] {
+			if isUnbuilt(source) && python.IsBuiltFrom(wasm, source.Path) {
+				sources[i].Wasm = wasm
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/pluginbuild/python"
 )
 
 // priorRun is what a run finds in its directory. The zero value stands for none, and passes every check.
@@ -76,10 +78,16 @@ func (p priorRun) ownsPlugin(path string) bool {
 }
 
 // checkSamePlugins lets a resumed job list any of the modules that its run started with, and no other.
-func (p priorRun) checkSamePlugins(listed []job.Plugin, plugins *plugins) error {
+func (p priorRun) checkSamePlugins(ctx context.Context, listed []job.Plugin, plugins *plugins) error {
 	recorded := p.resumed.job.Plugins
 	for _, source := range listed {
-		_, sum, err := plugins.read(source)
+		if source.Wasm == nil && python.IsSource(source.Path) {
+			if err := p.checkSameSource(ctx, source.Path, plugins); err != nil {
+				return err
+			}
+			continue
+		}
+		_, sum, err := plugins.read(ctx, source)
 		if err != nil {
 			return err
 		}
@@ -93,6 +101,17 @@ func (p priorRun) checkSamePlugins(listed []job.Plugin, plugins *plugins) error 
 		return p.cannotResume("with another plugin", differences...)
 	}
 	return nil
+}
+
+// checkSameSource builds nothing, so that the command which started a run also resumes it where there is no Python.
+func (p priorRun) checkSameSource(ctx context.Context, path string, plugins *plugins) error {
+	for _, own := range p.resumed.job.Plugins {
+		wasm, _, err := plugins.read(ctx, own)
+		if err != nil || python.IsBuiltFrom(wasm, path) {
+			return err
+		}
+	}
+	return p.cannotResume("with another plugin", path+", or a file that it imports, is not what the run's modules were built from")
 }
 
 // mayChange matches the settings that neither the variables nor the position in the data depend on.

@@ -189,7 +189,7 @@ func (d *Dir) WritePlugin(name string, wasm []byte) (string, error) {
 	}
 	defer folder.Close()
 	// Names that differ only in case would clash once the run is copied to macOS or Windows.
-	stem := filepath.Join(pluginsDir, strings.TrimSuffix(filepath.Base(name), ".wasm"))
+	stem := filepath.Join(pluginsDir, strings.TrimSuffix(strings.TrimSuffix(filepath.Base(name), ".wasm"), ".py"))
 	name = stem + ".wasm"
 	for n := 2; slices.ContainsFunc(d.created, func(taken string) bool { return strings.EqualFold(taken, name) }); n++ {
 		name = fmt.Sprintf("%s-%d.wasm", stem, n)

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/sandbox/guard"
+	"github.com/trainhost/trainhost/internal/sandbox/guard"
 )
 
 func TestModuleIsAPlugin(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 // writeGoHost writes an interface for each phase, and the functions that decode a guest's calls for them.
 func writeGoHost(w *writer) {
 	w.line("// %s\n\npackage plugin\n", notice)
-	w.line("import (\n\"github.com/tetratelabs/wazero/api\"\n\n\"github.com/trainhost/trainhost/host/internal/sandbox\"\n)\n")
+	w.line("import (\n\"github.com/tetratelabs/wazero/api\"\n\n\"github.com/trainhost/trainhost/internal/sandbox\"\n)\n")
 	for _, phase := range []abi.Phase{abi.Always, abi.Describing, abi.Calling, abi.Tracing, abi.Computing} {
 		name := goName(string(phase))
 		w.line("// %[1]s serves the host functions of phase abi.%[1]s. Byte slices are views of the guest's memory.", name)

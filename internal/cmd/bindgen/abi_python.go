@@ -42,6 +42,7 @@ func writeWIT(w *writer) {
 	}
 	w.line("\n  export %s: func();", name(abi.ExportDescribe))
 	w.line("  export %s: func(call: u32);", name(abi.ExportCall))
+	w.line("  export %s: func() -> string;", name(abi.ExportBacktrace))
 	w.line("  export trainhost-build: func();")
 	w.line("}")
 }

@@ -40,7 +40,7 @@ var cacheEntryName = regexp.MustCompile(`^[0-9a-f]{8}-\d+$`)
 // An empty root means $TRAINHOST_CACHE, or else trainhost in the user's cache directory.
 // If no directory can be trusted, it returns the reason without calling compile.
 func useCodeCache(root string, wasm []byte, compile func(dir string) error) error {
-	parent, err := privateCacheDir(root)
+	parent, err := PrivateCacheDir(root, "compiled")
 	if err != nil {
 		return err
 	}
@@ -74,14 +74,15 @@ func useCodeCache(root string, wasm []byte, compile func(dir string) error) erro
 	})
 }
 
-func privateCacheDir(root string) (string, error) {
+// PrivateCacheDir returns the folder of that name in the cache at root, if no other user can change what it holds.
+func PrivateCacheDir(root, name string) (string, error) {
 	if root == "" {
 		var err error
 		if root, err = files.CacheDir(); err != nil {
 			return "", err
 		}
 	}
-	dir := filepath.Join(root, "compiled")
+	dir := filepath.Join(root, name)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}

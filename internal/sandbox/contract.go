@@ -11,8 +11,8 @@ import (
 	"github.com/tetratelabs/wazero/api"
 
 	"github.com/trainhost/trainhost/abi"
-	"github.com/trainhost/trainhost/host/internal/sandbox/guard"
 	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/internal/sandbox/guard"
 )
 
 const (

@@ -37,8 +37,12 @@ type Module struct {
 	Wasm    []byte
 	Imports []Import
 	Exports map[string]api.ExternType
-	// MemoryPages is the size that the memory starts with.
+	// MemoryPages is the size that the memory starts with, and Data what Wasm itself does not put there. The host must grow a
+	// new instance's memory to that size, and copy the segments in order. They are views of the original module.
 	MemoryPages uint32
+	Data        []Segment
+	// CodeSize is the size of the original's functions in bytes.
+	CodeSize int
 	// BuiltByGo reports whether Go's own linker made the module.
 	BuiltByGo bool
 }

@@ -14,6 +14,14 @@ type trustedKey struct{}
 // Its bytes must never change, as the process may keep them.
 func Trusted(ctx context.Context) context.Context { return context.WithValue(ctx, trustedKey{}, true) }
 
+// compileTimePerMiB is several times what ordinary code takes, since a busy processor does less in each of its seconds.
+const compileTimePerMiB = 5 * time.Second
+
+// compileLimit returns how long a module with that many bytes of code may take to compile.
+func compileLimit(timeLimit time.Duration, codeSize int) time.Duration {
+	return max(timeLimit, DefaultLimits().Time, time.Duration(codeSize>>20)*compileTimePerMiB)
+}
+
 // limitCompilation calls giveUp once both the clock and the process's use of the
 // processor have advanced by limit. So a busy machine does not fail a sound module.
 func limitCompilation(ctx context.Context, limit time.Duration, giveUp func(error)) {

@@ -9,8 +9,8 @@ import (
 	"github.com/tetratelabs/wazero/experimental"
 	"go.uber.org/zap"
 
-	"github.com/trainhost/trainhost/host/internal/sandbox/guard"
 	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/internal/sandbox/guard"
 )
 
 const features = api.CoreFeaturesV2 | experimental.CoreFeaturesExtendedConst
@@ -20,6 +20,9 @@ type compiled struct {
 	engine wazero.Runtime
 	cache  wazero.CompilationCache
 	module wazero.CompiledModule
+	// pages and data are the memory that an instance starts with.
+	pages uint32
+	data  []guard.Segment
 	// isResident says that it is never closed.
 	isResident bool
 }
@@ -55,7 +58,7 @@ func (r *Runtime) compile(ctx context.Context, wasm []byte) (*compiled, error) {
 	defer cancel(nil)
 	isTrusted := ctx.Value(trustedKey{}) != nil
 	if !isTrusted {
-		go limitCompilation(ctx, max(r.limits.Time, defaults.Time), cancel)
+		go limitCompilation(ctx, compileLimit(r.limits.Time, guarded.CodeSize), cancel)
 	}
 	code, err := interruptibly(ctx, func() (*compiled, error) { return r.compileCached(guarded) })
 	if err == nil && isTrusted {
@@ -116,6 +119,7 @@ func (r *Runtime) link(guarded *guard.Module, cache wazero.CompilationCache) (co
 	ctx := context.Background()
 	config := wazero.NewRuntimeConfig().WithCoreFeatures(features).WithDebugInfoEnabled(false).WithCompilationCache(cache)
 	c := &compiled{engine: wazero.NewRuntimeWithConfig(ctx, config), cache: cache}
+	c.pages, c.data = guarded.MemoryPages, guarded.Data
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the module cannot be compiled: %s", safetext.Line(fmt.Sprint(cause)))

@@ -28,6 +28,7 @@ type Module struct {
 }
 
 // Load checks and compiles a module. The name stands for it in errors and in the log.
+// wasm must not change while the module is in use.
 func (r *Runtime) Load(ctx context.Context, name string, wasm []byte) (*Module, error) {
 	name = safetext.Line(name)
 	code, err := r.compile(ctx, wasm)

@@ -35,6 +35,8 @@ func (t *Trap) Error() string {
 	return "the plugin " + t.Reason + "; it printed:\n  " + strings.Join(t.Output, "\n  ")
 }
 
+const exitReason = "exited with status"
+
 // trapReasons puts wazero's traps, whose types it does not export, in plain words.
 var trapReasons = map[string]string{
 	"unreachable":                   "panicked or reached an unreachable instruction",

@@ -86,6 +86,13 @@ func (in *Instance) start() error {
 		return in.explain(err)
 	}
 	in.guest = guest
+	memory := guest.Memory()
+	if pages := memory.Size() / pageSize; pages < code.pages {
+		memory.Grow(code.pages - pages) // Load has checked the size.
+	}
+	for _, segment := range code.data {
+		memory.Write(segment.Address, segment.Data)
+	}
 	if _, _, ok := in.module.Export(exportInitialize); ok {
 		_, err = in.invoke(exportInitialize, nil)
 	}
@@ -106,6 +113,9 @@ func (in *Instance) CallValue(ctx context.Context, state any, export string, arg
 		return 0, err
 	}
 	result, err := in.invoke(export, args)
+	if err != nil {
+		err = in.addBacktrace(err)
+	}
 	return result, in.leave(err)
 }
 
@@ -182,6 +192,9 @@ func (in *Instance) Context() context.Context { return in.ctx }
 func (in *Instance) Bytes(ptr, size uint32) ([]byte, error) {
 	return in.memory.view(ptr, uint64(size))
 }
+
+// Memory returns a view of all the guest's memory, which is good until the guest runs again.
+func (in *Instance) Memory() []byte { return in.memory.bytes }
 
 // Close frees the instance. A call that is running returns ErrClosed shortly after.
 func (in *Instance) Close() {

@@ -70,7 +70,7 @@ func wasiFuncs() []HostFunc {
 		wasiFunc("random_get", "ii", randomBytes),
 		wasiFunc("sched_yield", "", succeed),
 		{Name: "proc_exit", Params: valueTypes("i"), Call: func(in *Instance, stack []uint64) error {
-			return in.trap(fmt.Sprintf("exited with status %d", stack[0]))
+			return in.trap(fmt.Sprintf("%s %d", exitReason, stack[0]))
 		}},
 	}
 	for params, names := range fileFuncs {

@@ -14,8 +14,6 @@ import (
 	"github.com/tetratelabs/wazero/imports/wasi_snapshot_preview1"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
-
-	"github.com/trainhost/trainhost/internal/pluginbuild"
 )
 
 // observed returns a configuration, and a function that takes what has been logged through it.
@@ -85,7 +83,11 @@ func TestAssemblyScriptTraceAndSeed(t *testing.T) {
 
 func goGuest(t testing.TB) []byte {
 	path := filepath.Join(t.TempDir(), "guest.wasm")
-	check(t, pluginbuild.Build(t.Context(), "testdata/goguest", path))
+	build := exec.CommandContext(t.Context(), "go", "build", "-buildmode=c-shared", "-trimpath", "-ldflags=-s -w", "-o", path, "./testdata/goguest")
+	build.Env = append(os.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
 	wasm, err := os.ReadFile(path)
 	check(t, err)
 	return wasm
@@ -105,7 +107,7 @@ func TestGoGuest(t *testing.T) {
 	wantError(t, instantiate(t, m).Call(t.Context(), nil, "crash", 3),
 		"the plugin panicked or reached an unreachable instruction; it printed:\n"+
 			"  panic: runtime error: index out of range [3] with length 0\n"+
-			"  at github.com/trainhost/trainhost/host/internal/sandbox/testdata/goguest/guest.go:17")
+			"  at github.com/trainhost/trainhost/internal/sandbox/testdata/goguest/guest.go:17")
 	wantLines(t, logged())
 
 	wantError(t, withoutOutput(instantiate(t, m).Call(t.Context(), nil, "hoard")),

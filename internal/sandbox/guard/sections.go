@@ -43,6 +43,7 @@ func (w *rewriter) section(id byte) {
 	case sectionDataCount:
 		w.allow(quotaSegments, uint64(w.u32()))
 	case sectionCode:
+		w.module.CodeSize = size
 		w.code()
 	case sectionData:
 		count = w.dataSection()
