@@ -14,6 +14,7 @@ package cpu
 
 import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/turns"
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
@@ -29,8 +30,11 @@ type body struct {
 	sequences  []*port
 	invariants []*port
 	outputs    []*port
-	// workspace is the buffer of the routine around this one that holds the activations, and then the spares.
-	workspace *buffer
+	// workspaceBytes is the size of the activations, and then the spares.
+	workspaceBytes int
+	// share is the rows that the body works on.
+	share    turns.Lane
+	runTurns func(*kernel.Call) error
 }
 
 // carry is a value that each turn hands to the next.
@@ -45,17 +49,21 @@ type carry struct {
 	spareMemory []byte
 }
 
-// compileBody returns the step of a node that has a body, without its operands.
-func (c *compiler) compileBody(n *graph.Node) (*step, error) {
-	g, err := optimize(n.Body(), c.device.machine(c.replicas))
-	if err != nil {
-		return nil, err
+// compileLane compiles b, which is the body of n for a share of its rows.
+func (c *compiler) compileLane(n *graph.Node, b *body) error {
+	g := b.share.Body
+	b.turns, b.reverse = n.Turns(), n.Attrs.Bool("reverse")
+	switch n.Op.Name {
+	case "while":
+		b.runTurns = b.runWhile
+	case "if":
+		b.runTurns = b.runIf
+	default: // a chain is a scan of one turn
+		b.runTurns = b.runScan
 	}
-	b := &body{turns: n.Turns(), reverse: n.Attrs.Bool("reverse")}
-	inner := newCompiler(c.executable, &b.routine)
 	carries := n.Attrs.Int("carries")
 	for i, parameter := range g.Parameters {
-		p := inner.addParameter(parameter)
+		p := c.addParameter(parameter)
 		switch {
 		case i < carries:
 			b.carries = append(b.carries, &carry{current: p, next: p, history: -1})
@@ -71,11 +79,12 @@ func (c *compiler) compileBody(n *graph.Node) (*step, error) {
 	for _, v := range g.Outputs[:carries] {
 		turn.Updates = append(turn.Updates, graph.Update{Value: v})
 	}
-	if err := inner.addGroups(inner.fuseGroups(turn)); err != nil {
-		return nil, err
+	if err := c.addGroups(c.fuseGroups(turn)); err != nil {
+		return err
 	}
-	inner.connectResults(b, g)
-	return b.asStep(n), nil
+	c.connectResults(b, g)
+	b.share.Body = nil // so that the graph can be collected
+	return nil
 }
 
 func (c *compiler) addParameter(v *graph.Value) *port {
@@ -121,11 +130,11 @@ func (c *compiler) connectResults(b *body, g *graph.Graph) {
 	}
 	c.arrange(order)
 
-	b.workspace = &buffer{bytes: b.activationBytes}
+	b.workspaceBytes = b.activationBytes
 	for _, carry := range b.carries {
 		if carry.spare != nil {
-			carry.spare.offset = b.workspace.bytes
-			b.workspace.bytes += carry.spare.paddedBytes()
+			carry.spare.offset = b.workspaceBytes
+			b.workspaceBytes += carry.spare.paddedBytes()
 		}
 	}
 }
@@ -153,19 +162,6 @@ func (c *compiler) writeTo(p *port, v *graph.Value) operand {
 	b := c.ownBuffer(v)
 	b.storage = &storage{port: p}
 	return whole(b)
-}
-
-func (b *body) asStep(n *graph.Node) *step {
-	k := &kernel.Kernel{Name: n.Op.Name, ScratchBytes: b.scratchBytes, InPlace: b.inPlace()}
-	switch n.Op.Name {
-	case "scan":
-		k.Run = b.runScan
-	case "while":
-		k.Run = b.runWhile
-	case "if":
-		k.Run = b.runIf
-	}
-	return &step{kernel: k, body: b}
 }
 
 func (b *body) bind(workspace, scratch []byte) {

@@ -12,10 +12,14 @@ func (b *body) runScan(c *kernel.Call) error {
 	stacked := c.Out[len(b.carries):]
 	for turn := range b.turns {
 		for i, p := range b.sequences {
-			p.pointAt(b.sliceOf(sequences[i], turn))
+			slice := b.sliceOf(sequences[i], turn)
+			if b.share.Split[len(b.carries)+i] {
+				slice = b.ownRows(slice)
+			}
+			p.pointAt(slice)
 		}
 		for i, p := range b.outputs {
-			p.pointAt(b.sliceOf(stacked[i], turn))
+			p.pointAt(b.ownRows(b.sliceOf(stacked[i], turn)))
 		}
 		b.pointAtHistories(c, turn)
 		if err := b.turn(c.Context); err != nil {
@@ -57,8 +61,8 @@ func isTrue(scalar []byte) bool { return scalar[0] != 0 }
 // enter does what a call needs once, before its first turn. The carries start out in the loop's own results.
 func (b *body) enter(c *kernel.Call) {
 	for i, carry := range b.carries {
-		move(c.Out[i], c.In[i])
-		carry.current.pointAt(c.Out[i])
+		move(b.ownRows(c.Out[i]), b.ownRows(c.In[i]))
+		carry.current.pointAt(b.ownRows(c.Out[i]))
 		if carry.spare != nil {
 			carry.next.pointAt(carry.spareMemory)
 		}
@@ -79,6 +83,12 @@ func (b *body) sliceOf(sequence []byte, turn int) []byte {
 	return sequence[position*bytes:][:bytes]
 }
 
+// ownRows returns the part of a carry or a slice that belongs to the body's lane.
+func (b *body) ownRows(memory []byte) []byte {
+	rowBytes := len(memory) / b.share.Rows
+	return memory[b.share.Begin*rowBytes : b.share.End*rowBytes]
+}
+
 // pointAtHistories prepares the carries that live in a stack. The first turn moves them there, and the last writes the loop's result.
 func (b *body) pointAtHistories(c *kernel.Call, turn int) {
 	for i, carry := range b.carries {
@@ -87,14 +97,14 @@ func (b *body) pointAtHistories(c *kernel.Call, turn int) {
 		}
 		stack := c.Out[len(b.carries)+carry.history]
 		if turn == 0 {
-			first := b.sliceOf(stack, turn)
+			first := b.ownRows(b.sliceOf(stack, turn))
 			move(first, carry.current.memory)
 			carry.current.pointAt(first)
 		}
 		if turn == b.turns-1 {
-			carry.next.pointAt(c.Out[i])
+			carry.next.pointAt(b.ownRows(c.Out[i]))
 		} else {
-			carry.next.pointAt(b.sliceOf(stack, turn+1))
+			carry.next.pointAt(b.ownRows(b.sliceOf(stack, turn+1)))
 		}
 	}
 }
@@ -123,7 +133,7 @@ func (b *body) turn(ctx context.Context) error {
 // leave brings the carries that ended elsewhere into the loop's results.
 func (b *body) leave(c *kernel.Call) {
 	for i, carry := range b.carries {
-		move(c.Out[i], carry.current.memory)
+		move(b.ownRows(c.Out[i]), carry.current.memory)
 	}
 }
 

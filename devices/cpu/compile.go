@@ -8,6 +8,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/attention/find"
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/cpu/internal/kernel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
 	"github.com/trainhost/trainhost/devices/cpu/internal/turns"
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -17,18 +18,24 @@ import (
 // compiler makes one routine of an executable. It connects kernels through buffers.
 type compiler struct {
 	*executable
-	target    *routine
-	steps     []*step
-	tasks     []*task // each one's id is the index of its step
-	buffers   map[*graph.Value]*buffer
-	writers   map[*buffer]*fuse.Group
-	variables map[merge.Copy]*buffer
+	target *routine
+	// kernelTarget and pool are the device's, but in a lane, which has one thread.
+	kernelTarget kernel.Target
+	pool         *parallel.Pool
+	packer       *packer // in a body
+	steps        []*step
+	tasks        []*task // each one's id is the index of its step
+	buffers      map[*graph.Value]*buffer
+	writers      map[*buffer]*fuse.Group
+	variables    map[merge.Copy]*buffer
 }
 
 func newCompiler(e *executable, target *routine) *compiler {
 	target.clock = e.clock
+	kernelTarget := e.device.target
+	kernelTarget.Plans = e.plans
 	return &compiler{
-		executable: e, target: target,
+		executable: e, target: target, kernelTarget: kernelTarget, pool: e.device.pool,
 		buffers: map[*graph.Value]*buffer{}, writers: map[*buffer]*fuse.Group{}, variables: map[merge.Copy]*buffer{},
 	}
 }
@@ -48,10 +55,11 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := checkUpdates(merged.Graph.Updates); err != nil {
 		return nil, err
 	}
-	g, err := optimize(merged.Graph, d.machine(len(p.Replicas)))
+	g, err := optimize(merged.Graph, fuse.Machine{Threads: d.target.Threads, Replicas: len(p.Replicas)})
 	if err != nil {
 		return nil, err
 	}
+	g = turns.FindChains(g)
 	e := &executable{device: d, replicas: len(p.Replicas), plans: kernel.Plans{}}
 	if d.profile {
 		e.clock = &stopwatch{}
@@ -116,11 +124,11 @@ func optimize(g *graph.Graph, machine fuse.Machine) (*graph.Graph, error) {
 
 func (c *compiler) fuseGroups(g *graph.Graph) []*fuse.Group {
 	groups := fuse.JoinPipelines(g, fuse.Groups(g), c.replicas)
-	return fuse.JoinConvs(g, groups, c.device.machine(c.replicas))
+	return fuse.JoinConvs(g, groups, c.machine())
 }
 
-func (d *device) machine(replicas int) fuse.Machine {
-	return fuse.Machine{Threads: d.target.Threads, Replicas: replicas}
+func (c *compiler) machine() fuse.Machine {
+	return fuse.Machine{Threads: c.kernelTarget.Threads, Replicas: c.replicas}
 }
 
 func (c *compiler) addGroups(groups []*fuse.Group) error {
@@ -153,9 +161,10 @@ func (c *compiler) compileGroup(group *fuse.Group) (*step, error) {
 	if n.Body() != nil {
 		return c.compileBody(n)
 	}
-	target := c.device.target
-	target.Plans = c.plans
-	k, err := target.New(group)
+	if w := c.packer.weightFor(group); w != nil {
+		return c.compilePacked(group, w)
+	}
+	k, err := c.kernelTarget.New(group)
 	if err != nil {
 		return nil, n.Failed(err)
 	}
@@ -195,7 +204,7 @@ func buffersOf(operands []operand) []*buffer {
 }
 
 func (c *compiler) addCopy(from operand, to *buffer) *task {
-	k := c.device.target.Copy(from.bytes)
+	k := c.kernelTarget.Copy(from.bytes)
 	description := devices.Kernel{Name: k.Name, Shape: tensor.Shape{from.bytes}}
 	return c.addStep(&step{kernel: k, description: description, in: []operand{from}, out: []operand{whole(to)}}, 0)
 }
@@ -309,7 +318,7 @@ func (c *compiler) arrange(order []*task) {
 	r.activationBytes = planArena(order)
 	for _, t := range order {
 		s := c.steps[t.id]
-		s.call = kernel.Call{Pool: c.device.pool, In: make([][]byte, len(s.in)), Out: make([][]byte, len(s.out))}
+		s.call = kernel.Call{Pool: c.pool, In: make([][]byte, len(s.in)), Out: make([][]byte, len(s.out))}
 		connectPorts(s.in, s.call.In)
 		connectPorts(s.out, s.call.Out)
 		r.steps = append(r.steps, s)

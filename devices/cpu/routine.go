@@ -23,8 +23,8 @@ type step struct {
 	description devices.Kernel
 	in, out     []operand
 	call        kernel.Call
-	// body is set for a scan, a while or an if.
-	body *body
+	// body is set for a scan, a while, an if or a chain.
+	body *lanes
 }
 
 // operand is a stretch of a buffer.
@@ -121,10 +121,13 @@ func (r *routine) describe(kernels []devices.Kernel, depth int, turns float64) [
 			description.Depth = depth
 			description.Turns = turns
 		}
-		kernels = append(kernels, description)
-		if s.body != nil {
-			kernels = s.body.describe(kernels, depth+1, turns*float64(s.body.turns))
+		if s.body == nil {
+			kernels = append(kernels, description)
+			continue
 		}
+		description.Elapsed += s.body.packingTime
+		first := s.body.all[0]
+		kernels = first.describe(append(kernels, description), depth+1, turns*float64(first.turns))
 	}
 	return kernels
 }

@@ -137,15 +137,40 @@ func (s *backwardScan) sumOverTurns(input int, gradient *Value) {
 			})
 			continue
 		}
+		if sum := reductionOfRows(term); sum != nil {
+			at := s.addTotal(b.Cast(sum.Inputs[0], tensor.Float32))
+			s.addTerm(input, func(last, _ []*Value) *Value {
+				return b.Cast(b.Reshape(b.Call("sum", sum.Attrs, last[at]), of.Shape), of.DType)
+			})
+			continue
+		}
 		rest = b.accumulate(rest, b.Cast(term, tensor.Float32)) // a 16-bit total would stop growing
 	}
-	if rest == nil {
-		return
+	if rest != nil {
+		at := s.addTotal(rest)
+		s.addTerm(input, func(last, _ []*Value) *Value { return b.Cast(last[at], of.DType) })
 	}
-	at := len(s.carries)
-	total := s.addCarry(b.orZeros(nil, rest.Type))
-	s.nextCarries = append(s.nextCarries, b.Add(total, rest))
-	s.addTerm(input, func(last, _ []*Value) *Value { return b.Cast(last[at], of.DType) })
+}
+
+// addTotal adds a carry that sums a term over the turns, and returns its place.
+func (s *backwardScan) addTotal(term *Value) int {
+	total := s.addCarry(s.b.orZeros(nil, term.Type))
+	s.nextCarries = append(s.nextCarries, s.b.Add(total, term))
+	return len(s.carries) - 1
+}
+
+// reductionOfRows returns the node that sums over a turn's rows for term, as for a bias, or nil. Each row then gets a total of
+// its own, and those are added up after the loop. So the rows do not meet in it, and a device can give them to different threads.
+func reductionOfRows(term *Value) *Node {
+	n := term.Node
+	if n.Op.Name == "reshape" {
+		n = n.Inputs[0].Node
+	}
+	const mostElements = 1 << 18
+	if n.Op.Name != "sum" || !slices.Contains(n.Attrs.Ints("axes"), 0) || n.Inputs[0].Shape.Size() > mostElements {
+		return nil
+	}
+	return n
 }
 
 // addends takes a sum apart.
@@ -185,10 +210,11 @@ func (s *backwardScan) gatherBody() {
 	needed := valueSet{}
 	needed.add(s.outputs...)
 	var residuals []*Value
+	kept := sumsWorthKeeping(forward, carries, sequences)
 	for at, node := range slices.Backward(candidates) {
 		isForward := at < len(forward.Nodes)
 		switch {
-		case isForward && !isCheapToRepeat(node):
+		case isForward && (!isCheapToRepeat(node) || kept[node]):
 			residuals = append(residuals, node.Outputs...)
 		case needed.hasAny(node.Outputs) || (!isForward && node.HasEffect()):
 			needed.add(node.dependencies(s.guard)...)
@@ -237,6 +263,45 @@ func isCheapToRepeat(n *Node) bool {
 		return n.Op.Name != "custom_gradient"
 	}
 	return n.Op.Elementwise || n.Op.Random || isLayout(n)
+}
+
+// sumsWorthKeeping finds the additions of products and slices that nothing else reads, such as a cell's gates before their
+// activations. To stack such a sum takes less memory than to keep its terms.
+func sumsWorthKeeping(body *Graph, carries, sequences int) map[*Node]bool {
+	reads := map[*Value]int{}
+	for _, v := range body.Outputs {
+		reads[Resolve(v)]++
+	}
+	for _, n := range body.Nodes {
+		for _, v := range n.Inputs {
+			if !n.Op.alias {
+				reads[Resolve(v)]++
+			}
+		}
+	}
+	// held is the bytes that must be kept only to have a value again. The gradients of these ops need none of their operands.
+	held := map[*Value]int{}
+	for _, v := range body.Parameters[carries:][:sequences] {
+		held[v] = v.Bytes()
+	}
+	kept := map[*Node]bool{}
+	for _, n := range body.Nodes {
+		switch n.Op.Name {
+		case "dot":
+			held[n.Outputs[0]] = n.Outputs[0].Bytes()
+		case "add", "sub", "cast", "reshape":
+			result := n.Outputs[0]
+			for _, v := range n.Inputs {
+				if reads[Resolve(v)] == 1 {
+					held[result] += held[Resolve(v)]
+				}
+			}
+			if len(n.Inputs) == 2 && held[result] > result.Bytes() {
+				kept[n], held[result] = true, result.Bytes()
+			}
+		}
+	}
+	return kept
 }
 
 func isLayout(n *Node) bool {

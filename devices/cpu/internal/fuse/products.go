@@ -92,6 +92,9 @@ func (f *facts) canExtend() bool {
 // isSpentBy reports whether v is in memory anyway and nothing after n needs it, so that n can add to it in place.
 func (f *fuser) isSpentBy(n *graph.Node, v *graph.Value) bool {
 	source := &f.facts[v.Node.ID]
+	if v.Node.Op.Name == "parameter" { // a turn's slice of a sequence, whose stack can be overwritten
+		return source.readers == 1
+	}
 	return !v.Node.Op.Source && !isView(v.Node) && source.lastReader == n.ID && (source.readers > 1 || !fitsLoop(v.Node))
 }
 

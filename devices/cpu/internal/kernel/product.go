@@ -31,6 +31,10 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
+	return t.productKernel(g, plan), nil
+}
+
+func (t Target) productKernel(g *fuse.Group, plan product.Plan) *Kernel {
 	shards, biased, firstResidual := len(g.Nodes), g.Bias != nil, len(g.Inputs)-len(g.Residuals)
 	var steps []func(*Call) error
 	for i, residual := range g.Residuals {
@@ -46,7 +50,7 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	return &Kernel{
 		Name: plan.Name(), ScratchBytes: plan.ScratchBytes(), Run: inTurn(steps...),
 		InPlace: func(output, input int) bool { return input == firstResidual+output },
-	}, nil
+	}
 }
 
 // Plans holds matrix products by their geometry. A deep model repeats a few of them hundreds of times.

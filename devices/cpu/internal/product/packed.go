@@ -1,0 +1,232 @@
+package product
+
+// A recurrence multiplies a few rows by the same weight in each turn, and packing the weight would take a good part of each product.
+// So a Packer packs it once, in the order in which the products read it: blocks of K, and in each block panels of columns.
+// That is one stream, which the hardware fetches ahead better than prefetch instructions do. Threads share out the panels.
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/internal/tensor"
+)
+
+const (
+	// maxPackedDepth keeps the widest panel in a level 2 cache.
+	maxPackedDepth = 512
+	// shortTileRows is the height of the tile that takes the last few rows.
+	shortTileRows = 4
+)
+
+// Packer packs the b of some products, as float32. It serves one Run at a time.
+type Packer struct {
+	geometry            MatMulGeometry
+	kernels             micro.Kernels
+	depth, panel, width int // of a block, of a panel, and of all panels
+	columns             cut
+
+	// Set during a Run.
+	packed []float32
+	b      []byte
+}
+
+// NewPacker plans the packing of a b that is not empty, for products of about M rows.
+func NewPacker(g MatMulGeometry, level isa.Level, threads int) *Packer {
+	g.BType = cmp.Or(g.BType, g.DType)
+	p := &Packer{geometry: g, kernels: micro.For(level), depth: micro.EvenPart(g.K, maxPackedDepth, micro.Unrolling)}
+	p.panel = panelFor(p.kernels, g.M, g.N)
+	p.width = micro.RoundUp(g.N, p.panel)
+	p.columns = newCut(g.N, p.panel, max(1, min(threads, g.K*g.N/minTaskElements)))
+	return p
+}
+
+// panelFor returns the usual panel, unless the rows fill the tiles of one that is three vectors wide better.
+func panelFor(kernels micro.Kernels, rows, columns int) int {
+	computedRows := func(panel int) int {
+		height := kernels.TileRows(panel)
+		if rest := rows % height; rest > 0 && rest <= shortTileRows {
+			return rows - rest + min(height, shortTileRows)
+		}
+		return micro.RoundUp(rows, height)
+	}
+	usual, other := kernels.Panel(columns), 3*kernels.Lanes()
+	if kernels.Level() != isa.Go && columns >= 2*other && 20*computedRows(other) < 19*computedRows(usual) {
+		return other
+	}
+	return usual
+}
+
+// Bytes returns the size of the packed b.
+func (p *Packer) Bytes() int { return 4 * p.geometry.K * p.width }
+
+// at returns where the panel of a column starts in the block of a row, and that block's depth.
+func (p *Packer) at(row, column int) (offset, depth int) {
+	depth = min(p.depth, p.geometry.K-row)
+	return row*p.width + column*depth, depth
+}
+
+// Run packs b, and allocates nothing.
+func (p *Packer) Run(pool *parallel.Pool, packed, b []byte) error {
+	if g := &p.geometry; len(packed) < p.Bytes() || len(b) < g.K*g.N*g.BType.Size() {
+		return fmt.Errorf("pack: buffers of %d and %d bytes are too short for %d by %d", len(packed), len(b), g.K, g.N)
+	}
+	p.packed, p.b = tensor.View[float32](packed), b
+	pool.Run(p.columns.parts, p)
+	p.packed, p.b = nil, nil
+	return nil
+}
+
+// Do implements parallel.Job.
+func (p *Packer) Do(task, _ int) {
+	start, size := p.columns.part(task)
+	for row := 0; row < p.geometry.K; row += p.depth {
+		for column := start; column < start+size; column += p.panel {
+			p.packPanel(row, column)
+		}
+	}
+}
+
+func (p *Packer) packPanel(row, column int) {
+	g := &p.geometry
+	offset, depth := p.at(row, column)
+	panel, width := p.packed[offset:][:depth*p.panel], min(p.panel, g.N-column)
+	if width < p.panel { // what the memory held before could be denormal, and slow
+		clear(panel)
+	}
+	b := windowOf(p.b, g.BType, 0, g.K, g.N, piece{start: row}, piece{start: column}, g.TransposeB)
+	if g.TransposeB {
+		p.kernels.Transpose(micro.Floats(panel, p.panel), b.Matrix, width, depth)
+	} else {
+		p.kernels.Copy(micro.Floats(panel, p.panel), b.Matrix, depth, width)
+	}
+	if g.rounds(g.BType) {
+		for i, x := range panel {
+			panel[i] = float32(g.DType.Convert(float64(x)))
+		}
+	}
+}
+
+// packedPlan is a product whose b is packed already.
+type packedPlan struct {
+	MatMulGeometry
+	layout    *Packer
+	signature micro.Signature
+	columns   cut
+
+	stageOut           bool
+	aStride, outStride int // as the kernel sees them
+	rows               []micro.Row
+	arena              micro.Arena
+	stagedA, sums      micro.Region
+
+	// Set during a Run, for the shard at hand.
+	m               int
+	out, a, b, bias []byte
+}
+
+// NewMatMul plans a product that takes the packed memory as its b. It is a plain one, whose a has its dtype and is not transposed, and
+// suits up to a few hundred rows. The bits of a row's result depend neither on the other rows nor on the threads.
+func (p *Packer) NewMatMul(g MatMulGeometry, threads int) (Plan, error) {
+	isPlain := g.Batch == 1 && !g.TransposeA && len(g.KShards) == 0 && cmp.Or(g.AType, g.DType) == g.DType
+	if !isPlain || g.N != p.geometry.N || g.K != p.geometry.K {
+		return nil, fmt.Errorf("matmul: a b that is packed for %+v does not suit %+v", p.geometry, g)
+	}
+	g.MShards, _ = shards(g.MShards, g.M)
+	m := slices.Max(g.MShards)
+	plan := &packedPlan{MatMulGeometry: g, layout: p, aStride: g.K, outStride: g.N}
+	plan.columns = newCut(g.N, p.panel, max(1, min(threads, m*g.K*g.N/minTaskWork)))
+	plan.arena.Workers = threads
+	if g.DType.IsHalf() {
+		plan.aStride = micro.Stagger(p.depth)
+		plan.stagedA = plan.arena.Private(m * plan.aStride)
+	}
+	plan.stageOut = g.DType.IsHalf() || g.N%p.kernels.Lanes() != 0
+	if plan.stageOut {
+		plan.outStride = micro.Stagger(plan.columns.largest())
+		plan.sums = plan.arena.Private(m * plan.outStride)
+	}
+	for i := range m {
+		plan.rows = append(plan.rows, micro.Row{A: i * plan.aStride, C: i * plan.outStride})
+	}
+
+	size, biasBytes := g.DType.Size(), 0
+	if g.Bias {
+		biasBytes = g.N * size
+	}
+	plan.signature = micro.Signature{
+		micro.Sharded("out", g.MShards, g.N*size), micro.Sharded("a", g.MShards, g.K*size), micro.Single("b", p.Bytes()),
+		micro.Single("bias", biasBytes), micro.Single("scratch", plan.ScratchBytes()),
+	}
+	return plan, nil
+}
+
+func (p *packedPlan) Name() string { return "matmul/packed/" + p.layout.kernels.Level().String() }
+
+func (p *packedPlan) ScratchBytes() int { return p.arena.Bytes() }
+
+func (p *packedPlan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch []byte) error {
+	if err := p.signature.Check("matmul/packed", out, a, b, [][]byte{bias}, [][]byte{scratch}); err != nil {
+		return err
+	}
+	if pool.Threads() > p.arena.Workers {
+		return fmt.Errorf("%s: planned for %d threads, but the pool has %d", p.Name(), p.arena.Workers, pool.Threads())
+	}
+	p.arena.Bind(scratch)
+	p.b, p.bias = b[0], bias
+	for shard, m := range p.MShards {
+		if m > 0 {
+			p.m, p.out, p.a = m, out[shard], a[shard]
+			pool.Run(p.columns.parts, p)
+		}
+	}
+	p.out, p.a, p.b, p.bias = nil, nil, nil, nil
+	p.arena.Release()
+	return nil
+}
+
+// Do implements parallel.Job.
+func (p *packedPlan) Do(task, worker int) {
+	kernels, panel := p.layout.kernels, p.layout.panel
+	start, columns := p.columns.part(task)
+	out := micro.Matrix{Data: p.out, DType: p.DType, Stride: p.N}.At(0, start)
+	var product micro.Product
+	product.Rows, product.Segments, product.Columns, product.Batch = p.rows[:p.m], oneSegment, columns, 1
+	product.AStep, product.BStep, product.Panel = 1, panel, panel
+	if p.stageOut {
+		product.C = p.sums.For(worker)
+	} else {
+		product.C, product.Accumulate = out.Floats(), p.Accumulate
+	}
+	for row := 0; row < p.K; row += p.layout.depth {
+		offset, depth := p.layout.at(row, start)
+		product.A = p.blockOfA(row, depth, worker)
+		product.B, product.Depth, product.PanelStep = tensor.View[float32](p.b)[offset:], depth, depth*panel
+		kernels.Multiply(&product)
+		product.Accumulate = true
+	}
+
+	var bias []byte
+	if p.Bias {
+		bias = p.bias[start*p.DType.Size():]
+	}
+	switch {
+	case p.stageOut:
+		kernels.Finish(out, micro.Floats(product.C, p.outStride), p.m, columns, bias, p.Accumulate)
+	case p.Bias:
+		kernels.Add(out, micro.Matrix{Data: bias, DType: p.DType}, p.m, columns)
+	}
+}
+
+func (p *packedPlan) blockOfA(column, depth, worker int) []float32 {
+	a := micro.Matrix{Data: p.a, DType: p.DType, Stride: p.K}.At(0, column)
+	if !p.DType.IsHalf() {
+		return a.Floats()
+	}
+	staged := p.stagedA.For(worker)
+	p.layout.kernels.Copy(micro.Floats(staged, p.aStride), a, p.m, depth)
+	return staged
+}
