@@ -147,11 +147,19 @@ func writePythonRawFunction(w *writer, f abi.Function) {
 	}
 }
 
-// writePythonList puts the items on a line of their own if they do not fit between their brackets.
+// writePythonList puts the items on a line of their own if they do not fit between their brackets, or else each on one.
 func writePythonList(w *writer, indent, opening string, items []string, closing string) {
 	if line := indent + opening + commas(items) + closing; len(line) <= pythonRawWidth {
 		w.line("%s", line)
 		return
 	}
-	w.line("%[1]s%[2]s\n%[1]s    %[3]s\n%[1]s%[4]s", indent, opening, commas(items), closing)
+	if line := indent + "    " + commas(items); len(line) <= pythonRawWidth {
+		w.line("%s%s\n%s\n%s%s", indent, opening, line, indent, closing)
+		return
+	}
+	w.line("%s%s", indent, opening)
+	for _, item := range items {
+		w.line("%s    %s,", indent, item)
+	}
+	w.line("%s%s", indent, closing)
 }

@@ -32,14 +32,15 @@ var abiFiles = map[string]func(w *writer){
 
 // opFiles is the same for the files that follow from the op table.
 var opFiles = map[string]func(w *writer, ops []*graph.Op){
-	"abi/guest/ops.go":              writeGoOps,
-	"abi/sdk/rust/src/ops.rs":       writeRustOps,
-	"abi/sdk/c/ops.h":               writeCOpsHeader,
-	"abi/sdk/c/ops.c":               writeCOpsSource,
-	"abi/sdk/zig/ops.zig":           writeZigOps,
-	"abi/sdk/zig/methods.zig":       writeZigMethods,
-	"abi/sdk/assemblyscript/ops.ts": writeAssemblyScriptOps,
-	"docs/ops.md":                   writeOpsPage,
+	"abi/guest/ops.go":                writeGoOps,
+	"abi/sdk/rust/src/ops.rs":         writeRustOps,
+	"abi/sdk/c/ops.h":                 writeCOpsHeader,
+	"abi/sdk/c/ops.c":                 writeCOpsSource,
+	"abi/sdk/zig/ops.zig":             writeZigOps,
+	"abi/sdk/zig/methods.zig":         writeZigMethods,
+	"abi/sdk/assemblyscript/ops.ts":   writeAssemblyScriptOps,
+	"abi/sdk/python/trainhost/ops.py": writePythonOps,
+	"docs/ops.md":                     writeOpsPage,
 }
 
 func main() {

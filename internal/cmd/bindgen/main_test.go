@@ -98,6 +98,12 @@ func TestANewOpNeedsOnlyItsDefinition(t *testing.T) {
 			"pub const BestNResults = struct { values: Tensor, indices: Tensor };",
 			"largest_first: bool = true,",
 		},
+		"abi/sdk/python/trainhost/ops.py": {
+			"def contract(*tensors: Operand, equation: str, dtype: str | None = None) -> Tensor:",
+			"n: int,\n    *,\n    axis: int = -1,\n    largest_first: bool = True,\n    limit: float | None = None,",
+			"weights: Sequence[float] = (1.0, 0.5)",
+			"return first, op_result(first, 1)",
+		},
 		"abi/sdk/zig/methods.zig": {"pub const bestNWith = ops.bestNWith;"},
 		"abi/sdk/assemblyscript/ops.ts": {
 			"export function contract(tensors: Tensor[], equation: string): Tensor",
