@@ -22,10 +22,13 @@ func (k Kernels) measureRows(s *scaling) {
 }
 
 func (k Kernels) scaleRows(s *scaling) {
-	if k.level == isa.Go {
-		s.scaleRowsGo()
-	} else {
+	switch k.level {
+	case isa.AVX512:
+		scaleRowsAVX512(s)
+	case isa.AVX2:
 		scaleRowsAVX2(s)
+	default:
+		s.scaleRowsGo()
 	}
 }
 
@@ -62,6 +65,9 @@ func measureRowsAVX2(p *scaling)
 
 //go:noescape
 func scaleRowsAVX2(p *scaling)
+
+//go:noescape
+func scaleRowsAVX512(p *scaling)
 
 //go:noescape
 func measureColumnsAVX2(p *scaling)

@@ -951,6 +951,99 @@ run1:
 	VZEROUPPER
 	RET
 
+// func scaleRowsAVX2(p *struct{})
+// Requires: AVX, FMA3
+TEXT ·scaleRowsAVX2(SB), $0-8
+	// Scales the rows into a tile, and sums the products of their pairs.
+	MOVQ   p+0(FP), AX
+	MOVQ   scaling_src+0(AX), CX
+	MOVQ   scaling_dst+0(AX), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	MOVQ   scaling_depth+0(AX), BX
+	SHRQ   $0x04, BX
+
+run1:
+	MOVQ         scaling_starts+0(AX), SI
+	VBROADCASTSS scaling_factors+0(AX), Y5
+	VMULPS       (CX)(SI*4), Y5, Y6
+	VMOVUPS      Y6, (DX)
+	VMULPS       32(CX)(SI*4), Y5, Y5
+	VMOVUPS      Y5, 32(DX)
+	VFMADD231PS  Y6, Y5, Y0
+	MOVQ         scaling_starts+8(AX), SI
+	VBROADCASTSS scaling_factors+4(AX), Y5
+	VMULPS       (CX)(SI*4), Y5, Y6
+	VMOVUPS      Y6, 64(DX)
+	VMULPS       32(CX)(SI*4), Y5, Y5
+	VMOVUPS      Y5, 96(DX)
+	VFMADD231PS  Y6, Y5, Y1
+	MOVQ         scaling_starts+16(AX), SI
+	VBROADCASTSS scaling_factors+8(AX), Y5
+	VMULPS       (CX)(SI*4), Y5, Y6
+	VMOVUPS      Y6, 128(DX)
+	VMULPS       32(CX)(SI*4), Y5, Y5
+	VMOVUPS      Y5, 160(DX)
+	VFMADD231PS  Y6, Y5, Y2
+	MOVQ         scaling_starts+24(AX), SI
+	VBROADCASTSS scaling_factors+12(AX), Y5
+	VMULPS       (CX)(SI*4), Y5, Y6
+	VMOVUPS      Y6, 192(DX)
+	VMULPS       32(CX)(SI*4), Y5, Y5
+	VMOVUPS      Y5, 224(DX)
+	VFMADD231PS  Y6, Y5, Y3
+	MOVQ         scaling_starts+32(AX), SI
+	VBROADCASTSS scaling_factors+16(AX), Y5
+	VMULPS       (CX)(SI*4), Y5, Y6
+	VMOVUPS      Y6, 256(DX)
+	VMULPS       32(CX)(SI*4), Y5, Y5
+	VMOVUPS      Y5, 288(DX)
+	VFMADD231PS  Y6, Y5, Y4
+	ADDQ         $0x40, CX
+	ADDQ         $0x00000140, DX
+	DECQ         BX
+	JNZ          run1
+	VEXTRACTF128 $0x01, Y0, X5
+	VADDPS       X5, X0, X0
+	VMOVHLPS     X0, X0, X5
+	VADDPS       X5, X0, X0
+	VMOVSHDUP    X0, X5
+	VSUBPS       X5, X0, X0
+	VMOVSS       X0, scaling_pairs+0(AX)
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VMOVHLPS     X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMOVSHDUP    X1, X0
+	VSUBPS       X0, X1, X1
+	VMOVSS       X1, scaling_pairs+4(AX)
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X0, X2, X2
+	VMOVHLPS     X2, X2, X0
+	VADDPS       X0, X2, X2
+	VMOVSHDUP    X2, X0
+	VSUBPS       X0, X2, X2
+	VMOVSS       X2, scaling_pairs+8(AX)
+	VEXTRACTF128 $0x01, Y3, X0
+	VADDPS       X0, X3, X3
+	VMOVHLPS     X3, X3, X0
+	VADDPS       X0, X3, X3
+	VMOVSHDUP    X3, X0
+	VSUBPS       X0, X3, X3
+	VMOVSS       X3, scaling_pairs+12(AX)
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X0, X4, X4
+	VMOVHLPS     X4, X4, X0
+	VADDPS       X0, X4, X4
+	VMOVSHDUP    X4, X0
+	VSUBPS       X0, X4, X4
+	VMOVSS       X4, scaling_pairs+16(AX)
+	VZEROUPPER
+	RET
+
 // func multiplyInnerAVX512(p *struct{})
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·multiplyInnerAVX512(SB), $8-8
@@ -2811,6 +2904,204 @@ run1:
 	VZEROUPPER
 	RET
 
+// func scaleRowsAVX512(p *struct{})
+// Requires: AVX, FMA3
+TEXT ·scaleRowsAVX512(SB), $0-8
+	// Scales the rows into a tile, and sums the products of their pairs.
+	MOVQ   p+0(FP), AX
+	MOVQ   scaling_src+0(AX), CX
+	MOVQ   scaling_dst+0(AX), DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   scaling_depth+0(AX), BX
+	SHRQ   $0x04, BX
+
+run1:
+	MOVQ         scaling_starts+0(AX), SI
+	VBROADCASTSS scaling_factors+0(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, (DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 32(DX)
+	VFMADD231PS  Y13, Y12, Y0
+	MOVQ         scaling_starts+8(AX), SI
+	VBROADCASTSS scaling_factors+4(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 64(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 96(DX)
+	VFMADD231PS  Y13, Y12, Y1
+	MOVQ         scaling_starts+16(AX), SI
+	VBROADCASTSS scaling_factors+8(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 128(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 160(DX)
+	VFMADD231PS  Y13, Y12, Y2
+	MOVQ         scaling_starts+24(AX), SI
+	VBROADCASTSS scaling_factors+12(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 192(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 224(DX)
+	VFMADD231PS  Y13, Y12, Y3
+	MOVQ         scaling_starts+32(AX), SI
+	VBROADCASTSS scaling_factors+16(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 256(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 288(DX)
+	VFMADD231PS  Y13, Y12, Y4
+	MOVQ         scaling_starts+40(AX), SI
+	VBROADCASTSS scaling_factors+20(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 320(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 352(DX)
+	VFMADD231PS  Y13, Y12, Y5
+	MOVQ         scaling_starts+48(AX), SI
+	VBROADCASTSS scaling_factors+24(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 384(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 416(DX)
+	VFMADD231PS  Y13, Y12, Y6
+	MOVQ         scaling_starts+56(AX), SI
+	VBROADCASTSS scaling_factors+28(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 448(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 480(DX)
+	VFMADD231PS  Y13, Y12, Y7
+	MOVQ         scaling_starts+64(AX), SI
+	VBROADCASTSS scaling_factors+32(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 512(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 544(DX)
+	VFMADD231PS  Y13, Y12, Y8
+	MOVQ         scaling_starts+72(AX), SI
+	VBROADCASTSS scaling_factors+36(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 576(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 608(DX)
+	VFMADD231PS  Y13, Y12, Y9
+	MOVQ         scaling_starts+80(AX), SI
+	VBROADCASTSS scaling_factors+40(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 640(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 672(DX)
+	VFMADD231PS  Y13, Y12, Y10
+	MOVQ         scaling_starts+88(AX), SI
+	VBROADCASTSS scaling_factors+44(AX), Y12
+	VMULPS       (CX)(SI*4), Y12, Y13
+	VMOVUPS      Y13, 704(DX)
+	VMULPS       32(CX)(SI*4), Y12, Y12
+	VMOVUPS      Y12, 736(DX)
+	VFMADD231PS  Y13, Y12, Y11
+	ADDQ         $0x40, CX
+	ADDQ         $0x00000300, DX
+	DECQ         BX
+	JNZ          run1
+	VEXTRACTF128 $0x01, Y0, X12
+	VADDPS       X12, X0, X0
+	VMOVHLPS     X0, X0, X12
+	VADDPS       X12, X0, X0
+	VMOVSHDUP    X0, X12
+	VSUBPS       X12, X0, X0
+	VMOVSS       X0, scaling_pairs+0(AX)
+	VEXTRACTF128 $0x01, Y1, X0
+	VADDPS       X0, X1, X1
+	VMOVHLPS     X1, X1, X0
+	VADDPS       X0, X1, X1
+	VMOVSHDUP    X1, X0
+	VSUBPS       X0, X1, X1
+	VMOVSS       X1, scaling_pairs+4(AX)
+	VEXTRACTF128 $0x01, Y2, X0
+	VADDPS       X0, X2, X2
+	VMOVHLPS     X2, X2, X0
+	VADDPS       X0, X2, X2
+	VMOVSHDUP    X2, X0
+	VSUBPS       X0, X2, X2
+	VMOVSS       X2, scaling_pairs+8(AX)
+	VEXTRACTF128 $0x01, Y3, X0
+	VADDPS       X0, X3, X3
+	VMOVHLPS     X3, X3, X0
+	VADDPS       X0, X3, X3
+	VMOVSHDUP    X3, X0
+	VSUBPS       X0, X3, X3
+	VMOVSS       X3, scaling_pairs+12(AX)
+	VEXTRACTF128 $0x01, Y4, X0
+	VADDPS       X0, X4, X4
+	VMOVHLPS     X4, X4, X0
+	VADDPS       X0, X4, X4
+	VMOVSHDUP    X4, X0
+	VSUBPS       X0, X4, X4
+	VMOVSS       X4, scaling_pairs+16(AX)
+	VEXTRACTF128 $0x01, Y5, X0
+	VADDPS       X0, X5, X5
+	VMOVHLPS     X5, X5, X0
+	VADDPS       X0, X5, X5
+	VMOVSHDUP    X5, X0
+	VSUBPS       X0, X5, X5
+	VMOVSS       X5, scaling_pairs+20(AX)
+	VEXTRACTF128 $0x01, Y6, X0
+	VADDPS       X0, X6, X6
+	VMOVHLPS     X6, X6, X0
+	VADDPS       X0, X6, X6
+	VMOVSHDUP    X6, X0
+	VSUBPS       X0, X6, X6
+	VMOVSS       X6, scaling_pairs+24(AX)
+	VEXTRACTF128 $0x01, Y7, X0
+	VADDPS       X0, X7, X7
+	VMOVHLPS     X7, X7, X0
+	VADDPS       X0, X7, X7
+	VMOVSHDUP    X7, X0
+	VSUBPS       X0, X7, X7
+	VMOVSS       X7, scaling_pairs+28(AX)
+	VEXTRACTF128 $0x01, Y8, X0
+	VADDPS       X0, X8, X8
+	VMOVHLPS     X8, X8, X0
+	VADDPS       X0, X8, X8
+	VMOVSHDUP    X8, X0
+	VSUBPS       X0, X8, X8
+	VMOVSS       X8, scaling_pairs+32(AX)
+	VEXTRACTF128 $0x01, Y9, X0
+	VADDPS       X0, X9, X9
+	VMOVHLPS     X9, X9, X0
+	VADDPS       X0, X9, X9
+	VMOVSHDUP    X9, X0
+	VSUBPS       X0, X9, X9
+	VMOVSS       X9, scaling_pairs+36(AX)
+	VEXTRACTF128 $0x01, Y10, X0
+	VADDPS       X0, X10, X10
+	VMOVHLPS     X10, X10, X0
+	VADDPS       X0, X10, X10
+	VMOVSHDUP    X10, X0
+	VSUBPS       X0, X10, X10
+	VMOVSS       X10, scaling_pairs+40(AX)
+	VEXTRACTF128 $0x01, Y11, X0
+	VADDPS       X0, X11, X11
+	VMOVHLPS     X11, X11, X0
+	VADDPS       X0, X11, X11
+	VMOVSHDUP    X11, X0
+	VSUBPS       X0, X11, X11
+	VMOVSS       X11, scaling_pairs+44(AX)
+	VZEROUPPER
+	RET
+
 // func measureRowsAVX2(p *struct{})
 // Requires: AVX, FMA3
 TEXT ·measureRowsAVX2(SB), $0-8
@@ -2860,52 +3151,6 @@ run2:
 	ADDQ         DX, CX
 	INCQ         BX
 	DECQ         SI
-	JNZ          row1
-	VZEROUPPER
-	RET
-
-// func scaleRowsAVX2(p *struct{})
-// Requires: AVX, FMA3
-TEXT ·scaleRowsAVX2(SB), $0-8
-	// Scales each row into its place in a tile, and sums the products of its pairs.
-	MOVQ   p+0(FP), AX
-	MOVQ   scaling_dst+0(AX), CX
-	IMUL3Q $0x00000040, scaling_height+0(AX), DX
-	MOVQ   scaling_src+0(AX), BX
-	MOVQ   scaling_stride+0(AX), SI
-	SHLQ   $0x02, SI
-	XORQ   DI, DI
-	MOVQ   scaling_count+0(AX), R8
-
-row1:
-	MOVQ         BX, R9
-	MOVQ         CX, R10
-	VXORPS       Y1, Y1, Y1
-	VBROADCASTSS scaling_factors+0(AX)(DI*4), Y0
-	MOVQ         scaling_depth+0(AX), R11
-	SHRQ         $0x04, R11
-
-run2:
-	VMULPS       (R9), Y0, Y2
-	VMOVUPS      Y2, (R10)
-	VMULPS       32(R9), Y0, Y3
-	VMOVUPS      Y3, 32(R10)
-	VFMADD231PS  Y2, Y3, Y1
-	ADDQ         $0x40, R9
-	ADDQ         DX, R10
-	DECQ         R11
-	JNZ          run2
-	VEXTRACTF128 $0x01, Y1, X0
-	VADDPS       X0, X1, X1
-	VMOVHLPS     X1, X1, X0
-	VADDPS       X0, X1, X1
-	VMOVSHDUP    X1, X0
-	VSUBPS       X0, X1, X1
-	VMOVSS       X1, scaling_pairs+0(AX)(DI*4)
-	ADDQ         $0x40, CX
-	ADDQ         SI, BX
-	INCQ         DI
-	DECQ         R8
 	JNZ          row1
 	VZEROUPPER
 	RET

@@ -7,7 +7,8 @@ type scaling struct {
 	src, dst     []float32
 	stride       int // between the rows of src
 	count, depth int
-	height       int // of the tile
+	height       int              // of the tile
+	starts       [maxTileRows]int // of its rows in src
 
 	squares [Line]float32 // their sums
 	bits    [Line]uint32  // of all values, joined by or
@@ -22,9 +23,8 @@ func (k Kernels) PackTiles(packed, a []float32, stride, rows, depth int) {
 	for first := 0; first < rows; first += height {
 		tile := packed[first/height*(HeadFloats+height*depth):][:HeadFloats+height*depth]
 		s.src, s.dst, s.count = a[first*stride:], tile[HeadFloats:], min(height, rows-first)
-		if s.count < height {
-			clear(s.dst)
-			clear(s.pairs[:])
+		for i := range height { // rows past the last are that one, times 0
+			s.starts[i], s.factors[i] = min(i, s.count-1)*stride, 0
 		}
 		k.measureRows(&s)
 		head := headOf[tileHead](tile)
@@ -94,9 +94,9 @@ func (s *scaling) measureGo(apart, step int) {
 }
 
 func (s *scaling) scaleRowsGo() {
-	for i := range s.count {
+	for i := range s.height {
 		s.scaleGo(i, func(d int) (from, to *float32) {
-			return &s.src[i*s.stride+d], &s.dst[(d/InnerRun*s.height+i)*InnerRun+d%InnerRun]
+			return &s.src[s.starts[i]+d], &s.dst[(d/InnerRun*s.height+i)*InnerRun+d%InnerRun]
 		})
 	}
 }

@@ -109,7 +109,11 @@ func (p *matmulPlan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch 
 		return fmt.Errorf("%s: planned for %d threads, but the pool has %d", p.name, j.threads, pool.Threads())
 	}
 	j.bind(out, a, b, bias, scratch)
-	pool.Run(j.tasks, j)
+	if j.winograd != nil {
+		j.winograd.run(pool)
+	} else {
+		pool.Run(j.tasks, j)
+	}
 	j.release()
 	return nil
 }

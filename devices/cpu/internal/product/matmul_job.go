@@ -16,7 +16,7 @@ type matmulJob struct {
 	// swept is set for a product of few rows, which matmul_sweep.go computes.
 	swept bool
 	split sweepSplit
-	// winograd is set for a large product that matmul_winograd.go computes.
+	// winograd is set for a large product, which matmul_winograd.go computes.
 	winograd *winogradJob
 
 	stageA, packB, stageOut bool
@@ -122,12 +122,9 @@ func (j *matmulJob) block(i int) matmulBlock {
 // Do implements parallel.Job.
 func (j *matmulJob) Do(task, worker int) {
 	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.blocks); i++ {
-		switch {
-		case j.swept:
+		if j.swept {
 			j.sweepPart(i, worker)
-		case j.winograd != nil:
-			j.winograd.compute(i, worker)
-		default:
+		} else {
 			j.compute(i, worker)
 		}
 	}

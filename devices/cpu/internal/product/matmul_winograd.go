@@ -1,154 +1,137 @@
 package product
 
 // On a core whose adders work beside its multipliers, a large product takes Winograd's inner product, which micro/inner.go explains.
-// Both operands are packed: a block's a once for each piece of K, and its b a strip of panels at a time.
+// It goes in rounds, each for some bands of rows and some pieces of K (matmul_winograd_plan.go). First the threads pack that part of a
+// together. Then each takes narrow blocks of out, and packs their part of b for itself.
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// A panel stays in the level 1 cache, and the tiles stream past it.
-var winogradLimits = limits{rows: 528, columns: 2048, depth: 288}
-
-const (
-	stripColumns = 64
-	// stagedTiles are converted or transposed at a time, before they are packed.
-	stagedTiles = 8
-	// The times to pack a value of a and one of b, and to check and store one of out, in multiplications.
-	winogradRowCost, winogradColumnCost, winogradResultCost = 10, 14, 5
-)
-
-// suitsWinograd reports whether the saved multiplications outweigh the padding, and the work that a plain product does not have.
-func (g *MatMulGeometry) suitsWinograd(kernels micro.Kernels) bool {
-	if !g.Features.Has(isa.SplitAdders) || g.M < 32 || g.N == 0 || g.K == 0 {
-		return false
-	}
-	height, panel := kernels.InnerTile()
-	padded := func(shards []int, unit int) (size float64) {
-		for _, n := range shards {
-			size += float64(micro.RoundUp(n, unit))
-		}
-		return size
-	}
-	const multiplied, scaleColumn, worthwhile = 0.83, 3, 0.98
-	m, n, k := padded(g.MShards, height), padded([]int{g.N}, panel), padded(g.KShards, micro.InnerRun)
-	cost := multiplied*m*n*k + winogradRowCost*m*k + scaleColumn*n*k + winogradResultCost*m*n*float64(len(g.KShards))
-	return cost < worthwhile*float64(g.M)*float64(g.N)*float64(g.K)
-}
-
-// winogradJob is the state of a matmulJob that takes this way.
 type winogradJob struct {
 	*matmulJob
-	height           int // of a tile
-	packedA          micro.Region
-	stagesAllColumns bool // or only those of a ragged last panel
+	height, bandTiles       int // the rows of a tile, and the most tiles of a band
+	roundBands, roundInners int
+	stagesAll               bool // whether all sums go through scratch memory, and not only those of a ragged block
+	packedA                 micro.Region
+
+	// The round at hand.
+	batch, firstBand, firstInner, innerCount int
 }
 
-func (j *matmulJob) planWinograd() *winogradJob {
-	w := &winogradJob{matmulJob: j, stagesAllColumns: j.DType.IsHalf() || j.Bias && j.Accumulate}
-	w.height, j.panel = j.kernels.InnerTile()
-	most := winogradLimits
-	if w.stagesAllColumns {
-		most.columns = usualLimits.columns
-	}
-	j.blocking = cutBlocks(&j.MatMulGeometry, j.threads, blockRules{
-		most: most, height: w.height, panel: j.panel, run: micro.InnerRun, rowCost: winogradRowCost, columnCost: winogradColumnCost,
-	})
+// winogradPacking is the first half of a round.
+type winogradPacking winogradJob
 
-	tiles := j.rows/w.height + len(j.MShards) - 1 // each shard starts a tile
-	j.aStride = micro.Stagger(j.depth)
-	j.stagedA = j.arena.Private(min(tiles, stagedTiles) * w.height * j.aStride)
-	w.packedA = j.arena.Private(tiles * (micro.HeadFloats + w.height*j.depth))
-	j.packedB = j.arena.Private(stripColumns / j.panel * (micro.HeadFloats + j.panel*j.depth))
-	if w.stagesAllColumns {
-		j.sums = j.arena.Private(j.rows * j.columns)
-	} else if j.N%j.panel != 0 {
-		j.sums = j.arena.Private(j.rows * j.panel)
-	}
-	return w
-}
-
-// staged returns the columns at the end of a block whose sums are kept in scratch memory, counted from the block's first.
-func (w *winogradJob) staged(b *matmulBlock) (columns piece, stride int) {
-	columns.size = b.columns.size % w.panel
-	if w.stagesAllColumns {
-		columns.size = b.columns.size
-	}
-	columns.start = b.columns.size - columns.size
-	return columns, micro.RoundUp(columns.size, w.panel)
-}
-
-func (w *winogradJob) compute(block, worker int) {
-	b := w.block(block)
-	for i, inner := range w.inners {
-		p := micro.InnerProduct{Depth: micro.RoundUp(inner.size, micro.InnerRun)}
-		tiles := w.packA(&b, inner, worker)
-		for start := 0; start < b.columns.size; start += stripColumns {
-			strip := b.strip(start)
-			w.packB(&strip, inner, worker)
-			if next, found := w.stripAfter(b, i, start); found {
-				p.PrefetchRows(next.Matrix, next.rows, next.columns, tiles*micro.CeilDiv(strip.columns.size, w.panel))
-			}
-			for c := 0; c < strip.columns.size; c += w.panel {
-				p.B, p.Redone = w.panelAt(c, p.Depth, worker), 0
-				w.multiplyPanel(&p, &b, start+c, i == 0, worker)
-				p.Plain = p.Plain || 3*p.Redone > tiles // from there on, trying costs more than it saves
+func (w *winogradJob) run(pool *parallel.Pool) {
+	for w.batch = 0; w.batch < w.Batch; w.batch++ {
+		for w.firstBand = 0; w.firstBand < len(w.bands); w.firstBand += w.roundBands {
+			bands := min(w.roundBands, len(w.bands)-w.firstBand)
+			for w.firstInner = 0; w.firstInner < len(w.inners); w.firstInner += w.roundInners {
+				w.innerCount = min(w.roundInners, len(w.inners)-w.firstInner)
+				pool.Run(bands*w.groups()*w.innerCount, (*winogradPacking)(w))
+				pool.Run(bands*w.across.parts, w)
 			}
 		}
 	}
-	if columns, stride := w.staged(&b); columns.size > 0 {
-		b.columns = piece{start: b.columns.start + columns.start, size: columns.size}
-		sums := w.sums.For(worker)
-		for _, rows := range b.rows {
-			w.finish(w.outAt(&b, rows), micro.Floats(sums, stride), b.columns.start)
-			sums = sums[rows.size*stride:]
+}
+
+// groups returns how many times stagedTiles cover a band.
+func (w *winogradJob) groups() int { return micro.CeilDiv(w.bandTiles, stagedTiles) }
+
+func (w *winogradJob) tileFloats(depth int) int  { return micro.HeadFloats + w.height*depth }
+func (w *winogradJob) panelFloats(depth int) int { return micro.HeadFloats + w.panel*depth }
+
+// tilesAt returns a band's packed tiles for a piece of K. Both count from the round's first.
+func (w *winogradJob) tilesAt(band, inner int) []float32 {
+	return w.packedA.For(0)[(band*w.innerCount+inner)*w.bandTiles*w.tileFloats(w.depth):]
+}
+
+// Do implements parallel.Job. It packs a group of a band's tiles for a piece of K.
+func (p *winogradPacking) Do(task, worker int) {
+	w := (*winogradJob)(p)
+	band, group, i := task/w.innerCount/w.groups(), task/w.innerCount%w.groups(), task%w.innerCount
+	b, inner := matmulBlock{batch: w.batch}, w.inners[w.firstInner+i]
+	depth, shardTile := micro.RoundUp(inner.size, micro.InnerRun), 0
+	for _, rows := range w.bands[w.firstBand+band] {
+		from := max(group*stagedTiles-shardTile, 0) * w.height
+		if to := min(((group+1)*stagedTiles-shardTile)*w.height, rows.size); from < to {
+			packed := w.tilesAt(band, i)[(shardTile+from/w.height)*w.tileFloats(depth):]
+			a, stride := w.paddedRows(w.aAt(&b, piece{rows.shard, rows.start + from, to - from}, inner), to-from, inner.size, worker)
+			w.kernels.PackTiles(packed, a, stride, to-from, depth)
 		}
+		shardTile += micro.CeilDiv(rows.size, w.height)
 	}
 }
 
-func (b matmulBlock) strip(start int) matmulBlock {
-	b.columns = piece{start: b.columns.start + start, size: min(stripColumns, b.columns.size-start)}
+// paddedRows returns a as rows of float32 that are whole runs long.
+func (w *winogradJob) paddedRows(a window, rows, depth, worker int) (_ []float32, stride int) {
+	padded := micro.RoundUp(depth, micro.InnerRun)
+	if !w.TransposeA && !w.AType.IsHalf() && !w.DType.IsHalf() && padded == depth {
+		return a.Floats(), a.Stride
+	}
+	staged := w.stageRows(a, worker)
+	for i := range rows {
+		clear(staged[i*w.aStride:][depth:padded])
+	}
+	return staged, w.aStride
+}
+
+func (w *winogradJob) blockOf(task int) matmulBlock {
+	b := matmulBlock{batch: w.batch, rows: w.bands[w.firstBand+task/w.across.parts]}
+	b.columns.start, b.columns.size = w.across.part(task % w.across.parts)
 	return b
 }
 
-// stripAfter returns the part of b that is packed next, which for a large model lies in no cache.
-func (w *winogradJob) stripAfter(b matmulBlock, inner, start int) (next window, found bool) {
-	if start += stripColumns; start >= b.columns.size {
-		inner, start = inner+1, 0
-	}
-	if inner == len(w.inners) {
-		return next, false
-	}
-	b = b.strip(start)
-	return w.bAt(&b, w.inners[inner]), true
-}
-
-// packA returns the number of tiles.
-func (w *winogradJob) packA(b *matmulBlock, inner piece, worker int) (tiles int) {
-	depth := micro.RoundUp(inner.size, micro.InnerRun)
-	for _, rows := range b.rows {
-		for done := 0; done < rows.size; done += stagedTiles * w.height {
-			some := piece{rows.shard, rows.start + done, min(stagedTiles*w.height, rows.size-done)}
-			a := w.aAt(b, some, inner).Matrix
-			if w.TransposeA || w.AType.IsHalf() || w.DType.IsHalf() || depth != inner.size {
-				a = micro.Floats(w.stageRows(w.aAt(b, some, inner), worker), w.aStride)
-				for i := range some.size {
-					clear(a.Floats()[i*a.Stride:][inner.size:depth])
-				}
-			}
-			w.kernels.PackTiles(w.tileAt(tiles, depth, worker), a.Floats(), a.Stride, some.size, depth)
-			tiles += micro.CeilDiv(some.size, w.height)
+// Do implements parallel.Job. It adds the round's pieces of K to a block.
+func (w *winogradJob) Do(task, worker int) {
+	b := w.blockOf(task)
+	var sums []float32
+	if w.stagesAll || b.columns.size%w.panel != 0 {
+		if sums = w.sums.For(worker); w.roundInners < len(w.inners) {
+			sums = sums[task*w.rows*w.columns:] // they are kept for the next round
 		}
 	}
-	return tiles
+	var p micro.InnerProduct
+	for i := range w.innerCount {
+		inner := w.inners[w.firstInner+i]
+		p.Depth, p.Plain = micro.RoundUp(inner.size, micro.InnerRun), false
+		w.packB(&b, inner, worker)
+		w.prefetchAfter(&p, task, i)
+		for c := 0; c < b.columns.size; c += w.panel {
+			p.A, p.B, p.Redone = w.tilesAt(task/w.across.parts, i), w.panelAt(c, p.Depth, worker), 0
+			w.multiplyPanel(&p, &b, c, w.firstInner+i == 0, sums)
+			p.Plain = p.Plain || 3*p.Redone > w.bandTiles // trying costs more than it saves
+		}
+	}
+	if sums != nil && w.firstInner+w.innerCount == len(w.inners) {
+		for _, rows := range b.rows {
+			w.finish(w.outAt(&b, rows), micro.Floats(sums, w.columns), b.columns.start)
+			sums = sums[rows.size*w.columns:]
+		}
+	}
 }
 
-func (w *winogradJob) packB(strip *matmulBlock, inner piece, worker int) {
-	b, depth := w.bAt(strip, inner), micro.RoundUp(inner.size, micro.InnerRun)
-	for c := 0; c < strip.columns.size; c += w.panel {
-		panel, width := w.panelAt(c, depth, worker), min(w.panel, strip.columns.size-c)
+// prefetchAfter has p fetch the part of b that this thread most likely packs next, which for a large model lies in no cache.
+func (w *winogradJob) prefetchAfter(p *micro.InnerProduct, task, inner int) {
+	if inner++; inner == w.innerCount {
+		task, inner = task+1, 0
+	}
+	b := w.blockOf(task % w.across.parts)
+	next := w.bAt(&b, w.inners[w.firstInner+inner])
+	p.PrefetchRows(next.Matrix, next.rows, next.columns, w.rows/w.height*micro.CeilDiv(b.columns.size, w.panel))
+}
+
+func (w *winogradJob) panelAt(column, depth, worker int) []float32 {
+	size := w.panelFloats(depth)
+	return w.packedB.For(worker)[column/w.panel*size:][:size]
+}
+
+func (w *winogradJob) packB(block *matmulBlock, inner piece, worker int) {
+	b, depth := w.bAt(block, inner), micro.RoundUp(inner.size, micro.InnerRun)
+	for c := 0; c < block.columns.size; c += w.panel {
+		panel, width := w.panelAt(c, depth, worker), min(w.panel, block.columns.size-c)
 		values := panel[micro.HeadFloats:]
 		if width < w.panel {
 			clear(values)
@@ -159,34 +142,23 @@ func (w *winogradJob) packB(strip *matmulBlock, inner piece, worker int) {
 	}
 }
 
-func (w *winogradJob) tileAt(tile, depth, worker int) []float32 {
-	return w.packedA.For(worker)[tile*(micro.HeadFloats+w.height*depth):]
-}
-
-func (w *winogradJob) panelAt(column, depth, worker int) []float32 {
-	size := micro.HeadFloats + w.panel*depth
-	return w.packedB.For(worker)[column/w.panel*size:][:size]
-}
-
-// multiplyPanel adds a piece of K to the panel that starts at a column of the block.
-func (w *winogradJob) multiplyPanel(p *micro.InnerProduct, b *matmulBlock, column int, isFirst bool, worker int) {
-	staged, stride := w.staged(b)
-	tile, above := 0, 0
+// multiplyPanel adds a piece of K to the panel that starts at a column of the block. It writes to out unless the block has sums.
+func (w *winogradJob) multiplyPanel(p *micro.InnerProduct, b *matmulBlock, column int, isFirst bool, sums []float32) {
+	above := 0
 	for _, rows := range b.rows {
-		p.A, p.Rows, p.Addend = w.tileAt(tile, p.Depth, worker), rows.size, nil
-		isStaged := column >= staged.start
-		if isStaged {
-			p.C, p.CStride = w.sums.For(worker)[above*stride+column-staged.start:], stride
+		p.Rows, p.Addend = rows.size, nil
+		if sums != nil {
+			p.C, p.CStride = sums[above*w.columns+column:], w.columns
 		} else {
 			p.C, p.CStride = w.outAt(b, rows).Floats()[column:], w.N
 		}
 		switch {
-		case !isFirst || w.Accumulate && !isStaged:
+		case !isFirst || w.Accumulate && sums == nil:
 			p.Addend, p.AddendStride = p.C, p.CStride
-		case w.Bias && !isStaged:
+		case w.Bias && sums == nil:
 			p.Addend, p.AddendStride = tensor.View[float32](w.bias)[b.columns.start+column:], 0
 		}
 		w.kernels.MultiplyInner(p)
-		tile, above = tile+micro.CeilDiv(rows.size, w.height), above+rows.size
+		p.A, above = p.A[micro.CeilDiv(rows.size, w.height)*w.tileFloats(p.Depth):], above+rows.size
 	}
 }

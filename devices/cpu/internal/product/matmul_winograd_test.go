@@ -46,11 +46,46 @@ func TestWinogradsInnerProductAgainstReference(t *testing.T) {
 			c := newMatMulCase(rand.New(rand.NewPCG(uint64(i), 0)), g, 16)
 			want := referenceMatMul(g, c)
 			for _, level := range isa.Available() {
-				if level != isa.Go || i < 2 { // the plain twin is slow
+				if hasInnerAssembly(level) || i < 2 { // the plain twin is slow
 					c.Check(t, pool, winogradPlan(t, g, level, threads), want, 2e-6)
 				}
 			}
 		})
+	}
+}
+
+func hasInnerAssembly(level isa.Level) bool { return level == isa.AVX2 || level == isa.AVX512 }
+
+// These are too large for the reference, so the plain product stands in for it.
+func TestWinogradsInnerProductInSeveralRounds(t *testing.T) {
+	pool := parallel.NewPool(3)
+	defer pool.Close()
+	for _, g := range []MatMulGeometry{
+		{MShards: []int{300, 241}, N: 159, K: 2600, Bias: true}, // two rounds of K, with sums that last
+		{M: 5300, N: 128, K: 256, Accumulate: true},             // two rounds of rows
+	} {
+		g.DType, g.Batch = tensor.Float32, 1
+		level := isa.Available()[len(isa.Available())-1]
+		if !hasInnerAssembly(level) {
+			t.Skip("the plain twin is too slow")
+		}
+		c := newMatMulCase(rand.New(rand.NewPCG(1, 0)), g, 16)
+		plain, err := NewMatMul(g, level, pool.Threads())
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := plain.Run(pool, c.Out.Buffers, c.A.Buffers, c.B.Buffers, c.Bias.Buffers[0], make([]byte, plain.ScratchBytes())); err != nil {
+			t.Fatal(err)
+		}
+		var want [][]float64
+		for _, out := range c.Out.Buffers {
+			want = append(want, (&tensor.Tensor{DType: g.DType, Shape: tensor.Shape{len(out) / 4}, Data: out}).Float64s())
+		}
+		plan := winogradPlan(t, g, level, pool.Threads())
+		if w := plan.(*matmulPlan).job.winograd; w.roundBands >= len(w.bands) && w.roundInners >= len(w.inners) {
+			t.Fatalf("%+v takes one round", g)
+		}
+		c.Check(t, pool, plan, want, 2e-6)
 	}
 }
 

@@ -19,9 +19,17 @@ func avxInner() {
 		avxMultiplyInner(t)
 		avxMeasureColumns(t)
 		avxScaleColumns(t)
+		avxScaleRows(t)
 	}
 	avxMeasureRows()
-	avxScaleRows()
+}
+
+// innerRows is the height of a tile. With two rows of B and two values of A, it takes nearly all registers.
+func (t avxTarget) innerRows() int {
+	if t.lanes == avx512.lanes {
+		return 12
+	}
+	return 5
 }
 
 // avxInnerProduct is the loop over the tiles of a panel.
@@ -35,10 +43,7 @@ type avxInnerProduct struct {
 }
 
 func avxMultiplyInner(t avxTarget) {
-	height := 5 // with two rows of B and two values of A, that takes all registers
-	if t.lanes == avx512.lanes {
-		height = 12
-	}
+	height := t.innerRows()
 	p := &avxInnerProduct{avxFunction: beginAVX(t, "multiplyInner", "InnerProduct", "C = Addend + A*B, for one panel.")}
 	p.tile, p.panel, p.rowsLeft = loadWord(p.field("A")), loadWord(p.field("B")), loadWord(p.field("Rows"))
 	p.c, p.cStride = loadWord(p.field("C")), floatBytes(p.field("CStride"))

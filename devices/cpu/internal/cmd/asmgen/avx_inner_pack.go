@@ -82,22 +82,12 @@ func avxScaleColumns(t avxTarget) {
 	finishAVX()
 }
 
-// eachRow repeats body with the address of each row of src, and with an index for the arrays of results.
-func (f *avxFunction) eachRow(body func(src reg.GPVirtual, element func(array string) op.Mem)) {
+func avxMeasureRows() {
+	f := beginAVX(avx2, "measureRows", "scaling", "Sums the squares and joins the bits of each row.")
 	row, stride, i := loadWord(f.field("src")), floatBytes(f.field("stride")), asm.GP64()
 	asm.XORQ(i, i)
 	f.repeat("row", loadWord(f.field("count")), func() {
-		body(loadWord(row), func(array string) op.Mem { return f.field(array).Idx(i, 4) })
-		asm.ADDQ(stride, row)
-		asm.INCQ(i)
-	})
-	finishAVX()
-}
-
-func avxMeasureRows() {
-	f := beginAVX(avx2, "measureRows", "scaling", "Sums the squares and joins the bits of each row.")
-	f.eachRow(func(src reg.GPVirtual, element func(string) op.Mem) {
-		squares, bits := f.zeroVectors(2), f.zeroVectors(2)
+		src, squares, bits := loadWord(row), f.zeroVectors(2), f.zeroVectors(2)
 		f.eachRun(func() {
 			for half := range 2 {
 				v := f.vector()
@@ -107,28 +97,33 @@ func avxMeasureRows() {
 			}
 			asm.ADDQ(op.U8(4*innerRun), src)
 		})
-		joinLanes(asm.VADDPS, asm.VADDPS, joinAll(asm.VADDPS, squares), element("squares"))
-		joinLanes(asm.VORPS, asm.VORPS, joinAll(asm.VORPS, bits), element("bits"))
+		joinLanes(asm.VADDPS, asm.VADDPS, joinAll(asm.VADDPS, squares), f.field("squares").Idx(i, 4))
+		joinLanes(asm.VORPS, asm.VORPS, joinAll(asm.VORPS, bits), f.field("bits").Idx(i, 4))
+		asm.ADDQ(stride, row)
+		asm.INCQ(i)
 	})
+	finishAVX()
 }
 
-func avxScaleRows() {
-	f := beginAVX(avx2, "scaleRows", "scaling", "Scales each row into its place in a tile, and sums the products of its pairs.")
-	firstRun, runBytes := loadWord(f.field("dst")), asm.GP64()
-	asm.IMUL3Q(op.U32(4*innerRun), f.field("height"), runBytes)
-	f.eachRow(func(src reg.GPVirtual, element func(string) op.Mem) {
-		dst, factor, pairs, halves := loadWord(firstRun), f.vector(), f.zeroVectors(1)[0], f.vectors(2)
-		asm.VBROADCASTSS(element("factors"), factor)
-		f.eachRun(func() {
+// avxScaleRows writes a tile from its start to its end, which lets the processor claim the lines ahead. Half a run is a vector of AVX2.
+func avxScaleRows(t avxTarget) {
+	f := beginAVX(t, "scaleRows", "scaling", "Scales the rows into a tile, and sums the products of their pairs.")
+	src, dst, pairs := loadWord(f.field("src")), loadWord(f.field("dst")), avx2.zeroVectors(t.innerRows())
+	f.eachRun(func() {
+		for i, sum := range pairs {
+			start, factor, halves := loadWord(f.field("starts").Offset(8*i)), avx2.vector(), avx2.vectors(2)
+			asm.VBROADCASTSS(f.field("factors").Offset(4*i), factor)
 			for half, v := range halves {
-				asm.VMULPS(at(src, half*f.bytes()), factor, v)
-				asm.VMOVUPS(v, at(dst, half*f.bytes()))
+				asm.VMULPS(op.Mem{Base: src, Index: start, Scale: 4, Disp: half * avx2.bytes()}, factor, v)
+				asm.VMOVUPS(v, at(dst, (2*i+half)*avx2.bytes()))
 			}
-			asm.VFMADD231PS(halves[0], halves[1], pairs)
-			asm.ADDQ(op.U8(4*innerRun), src)
-			asm.ADDQ(runBytes, dst)
-		})
-		joinLanes(asm.VADDPS, asm.VSUBPS, pairs, element("pairs"))
-		asm.ADDQ(op.U8(4*innerRun), firstRun)
+			asm.VFMADD231PS(halves[0], halves[1], sum)
+		}
+		asm.ADDQ(op.U8(4*innerRun), src)
+		asm.ADDQ(op.U32(4*innerRun*len(pairs)), dst)
 	})
+	for i, sum := range pairs {
+		joinLanes(asm.VADDPS, asm.VSUBPS, sum, f.field("pairs").Offset(4*i))
+	}
+	finishAVX()
 }
