@@ -125,13 +125,13 @@ done1:
 TEXT ·expNEON(SB), $0-48
 	MOVD $0x42b20000, R26
 	VDUP R26, V31.S4
-	MOVD $0xc2d00000, R26
+	MOVD $0xc2b00000, R26
 	VDUP R26, V30.S4
-	MOVD $0x4b400000, R26
+	MOVD $0x4b40007f, R26
 	VDUP R26, V29.S4
 	MOVD $0x3fb8aa3b, R26
 	VDUP R26, V28.S4
-	MOVD $0xb95e8083, R26
+	MOVD $0xb95e808e, R26
 	VDUP R26, V27.S4
 	MOVD $0x3f318000, R26
 	VDUP R26, V26.S4
@@ -145,7 +145,7 @@ TEXT ·expNEON(SB), $0-48
 	VDUP R26, V22.S4
 	MOVD $0x3effffff, R26
 	VDUP R26, V21.S4
-	MOVD $0x3f800000, R26
+	MOVD $0x7f7fffff, R26
 	VDUP R26, V20.S4
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
@@ -175,15 +175,10 @@ loop2:
 	VMOV V0.B16, V4.B16
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
 	WORD $0x4f375420 // shl v0.4s, v1.4s, #23
-	WORD $0x4f280401 // sshr v1.4s, v0.4s, #24
-	WORD $0x4f375422 // shl v2.4s, v1.4s, #23
-	WORD $0x4eb48441 // add v1.4s, v2.4s, v20.4s
-	WORD $0x6ea28403 // sub v3.4s, v0.4s, v2.4s
-	WORD $0x4eb48460 // add v0.4s, v3.4s, v20.4s
-	VMOV V1.B16, V2.B16
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x6e20dc41 // fmul v1.4s, v2.4s, v0.4s
-	FMOVQ.P F1, 16(R0)
+	WORD $0x4ea0f681 // fmin v1.4s, v20.4s, v0.4s
+	VMOV V1.B16, V0.B16
+	WORD $0x4e21cc80 // fmla v0.4s, v4.4s, v1.4s
+	FMOVQ.P F0, 16(R0)
 	FMOVQ.P 16(R1), F0
 	WORD $0x4e20f7c1 // fmax v1.4s, v30.4s, v0.4s
 	WORD $0x4ea1f7e0 // fmin v0.4s, v31.4s, v1.4s
@@ -206,15 +201,10 @@ loop2:
 	VMOV V0.B16, V4.B16
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
 	WORD $0x4f375420 // shl v0.4s, v1.4s, #23
-	WORD $0x4f280401 // sshr v1.4s, v0.4s, #24
-	WORD $0x4f375422 // shl v2.4s, v1.4s, #23
-	WORD $0x4eb48441 // add v1.4s, v2.4s, v20.4s
-	WORD $0x6ea28403 // sub v3.4s, v0.4s, v2.4s
-	WORD $0x4eb48460 // add v0.4s, v3.4s, v20.4s
-	VMOV V1.B16, V2.B16
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x6e20dc41 // fmul v1.4s, v2.4s, v0.4s
-	FMOVQ.P F1, 16(R0)
+	WORD $0x4ea0f681 // fmin v1.4s, v20.4s, v0.4s
+	VMOV V1.B16, V0.B16
+	WORD $0x4e21cc80 // fmla v0.4s, v4.4s, v1.4s
+	FMOVQ.P F0, 16(R0)
 	SUBS $8, R4
 	BGT loop2
 
@@ -505,11 +495,11 @@ TEXT ·tanhNEON(SB), $0-48
 	VDUP R26, V31.S4
 	MOVD $0x7fffffff, R26
 	VDUP R26, V30.S4
-	MOVD $0x4b400000, R26
+	MOVD $0x4b40007f, R26
 	VDUP R26, V29.S4
 	MOVD $0x3fb8aa3b, R26
 	VDUP R26, V28.S4
-	MOVD $0xb95e8083, R26
+	MOVD $0xb95e808e, R26
 	VDUP R26, V27.S4
 	MOVD $0x3f318000, R26
 	VDUP R26, V26.S4
@@ -558,10 +548,9 @@ loop2:
 	VMOV V1.B16, V5.B16
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
 	WORD $0x4f375441 // shl v1.4s, v2.4s, #23
-	WORD $0x4eb48422 // add v2.4s, v1.4s, v20.4s
-	WORD $0x4eb4d441 // fsub v1.4s, v2.4s, v20.4s
-	VMOV V1.B16, V3.B16
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x4eb4d422 // fsub v2.4s, v1.4s, v20.4s
+	VMOV V2.B16, V3.B16
+	WORD $0x4e21cca3 // fmla v3.4s, v5.4s, v1.4s
 	WORD $0x4e33d461 // fadd v1.4s, v3.4s, v19.4s
 	WORD $0x6e21fc62 // fdiv v2.4s, v3.4s, v1.4s
 	WORD $0x4e321c01 // and v1.16b, v0.16b, v18.16b
@@ -590,10 +579,9 @@ loop2:
 	VMOV V1.B16, V5.B16
 	WORD $0x4e23cc85 // fmla v5.4s, v4.4s, v3.4s
 	WORD $0x4f375441 // shl v1.4s, v2.4s, #23
-	WORD $0x4eb48422 // add v2.4s, v1.4s, v20.4s
-	WORD $0x4eb4d441 // fsub v1.4s, v2.4s, v20.4s
-	VMOV V1.B16, V3.B16
-	WORD $0x4e22cca3 // fmla v3.4s, v5.4s, v2.4s
+	WORD $0x4eb4d422 // fsub v2.4s, v1.4s, v20.4s
+	VMOV V2.B16, V3.B16
+	WORD $0x4e21cca3 // fmla v3.4s, v5.4s, v1.4s
 	WORD $0x4e33d461 // fadd v1.4s, v3.4s, v19.4s
 	WORD $0x6e21fc62 // fdiv v2.4s, v3.4s, v1.4s
 	WORD $0x4e321c01 // and v1.16b, v0.16b, v18.16b
@@ -613,13 +601,13 @@ TEXT ·sigmoidNEON(SB), $0-48
 	VDUP R26, V30.S4
 	MOVD $0x42b20000, R26
 	VDUP R26, V29.S4
-	MOVD $0xc2d00000, R26
+	MOVD $0xc2b00000, R26
 	VDUP R26, V28.S4
-	MOVD $0x4b400000, R26
+	MOVD $0x4b40007f, R26
 	VDUP R26, V27.S4
 	MOVD $0x3fb8aa3b, R26
 	VDUP R26, V26.S4
-	MOVD $0xb95e8083, R26
+	MOVD $0xb95e808e, R26
 	VDUP R26, V25.S4
 	MOVD $0x3f318000, R26
 	VDUP R26, V24.S4
@@ -633,6 +621,8 @@ TEXT ·sigmoidNEON(SB), $0-48
 	VDUP R26, V20.S4
 	MOVD $0x3effffff, R26
 	VDUP R26, V19.S4
+	MOVD $0x7f7fffff, R26
+	VDUP R26, V18.S4
 	MOVD dst_base+0(FP), R0
 	MOVD x_base+24(FP), R1
 	MOVD dst_len+8(FP), R4
@@ -662,17 +652,12 @@ loop2:
 	VMOV V1.B16, V4.B16
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
 	WORD $0x4f375401 // shl v1.4s, v0.4s, #23
-	WORD $0x4f280420 // sshr v0.4s, v1.4s, #24
-	WORD $0x4f375402 // shl v2.4s, v0.4s, #23
-	WORD $0x4ebf8440 // add v0.4s, v2.4s, v31.4s
-	WORD $0x6ea28423 // sub v3.4s, v1.4s, v2.4s
-	WORD $0x4ebf8461 // add v1.4s, v3.4s, v31.4s
-	VMOV V0.B16, V2.B16
-	WORD $0x4e20cc82 // fmla v2.4s, v4.4s, v0.4s
-	WORD $0x6e21dc40 // fmul v0.4s, v2.4s, v1.4s
-	WORD $0x4e3fd401 // fadd v1.4s, v0.4s, v31.4s
-	WORD $0x6e21ffe0 // fdiv v0.4s, v31.4s, v1.4s
-	FMOVQ.P F0, 16(R0)
+	WORD $0x4ea1f640 // fmin v0.4s, v18.4s, v1.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4e20cc81 // fmla v1.4s, v4.4s, v0.4s
+	WORD $0x4e3fd420 // fadd v0.4s, v1.4s, v31.4s
+	WORD $0x6e20ffe1 // fdiv v1.4s, v31.4s, v0.4s
+	FMOVQ.P F1, 16(R0)
 	FMOVQ.P 16(R1), F0
 	WORD $0x6e3e1c01 // eor v1.16b, v0.16b, v30.16b
 	WORD $0x4e21f780 // fmax v0.4s, v28.4s, v1.4s
@@ -696,17 +681,12 @@ loop2:
 	VMOV V1.B16, V4.B16
 	WORD $0x4e22cc64 // fmla v4.4s, v3.4s, v2.4s
 	WORD $0x4f375401 // shl v1.4s, v0.4s, #23
-	WORD $0x4f280420 // sshr v0.4s, v1.4s, #24
-	WORD $0x4f375402 // shl v2.4s, v0.4s, #23
-	WORD $0x4ebf8440 // add v0.4s, v2.4s, v31.4s
-	WORD $0x6ea28423 // sub v3.4s, v1.4s, v2.4s
-	WORD $0x4ebf8461 // add v1.4s, v3.4s, v31.4s
-	VMOV V0.B16, V2.B16
-	WORD $0x4e20cc82 // fmla v2.4s, v4.4s, v0.4s
-	WORD $0x6e21dc40 // fmul v0.4s, v2.4s, v1.4s
-	WORD $0x4e3fd401 // fadd v1.4s, v0.4s, v31.4s
-	WORD $0x6e21ffe0 // fdiv v0.4s, v31.4s, v1.4s
-	FMOVQ.P F0, 16(R0)
+	WORD $0x4ea1f640 // fmin v0.4s, v18.4s, v1.4s
+	VMOV V0.B16, V1.B16
+	WORD $0x4e20cc81 // fmla v1.4s, v4.4s, v0.4s
+	WORD $0x4e3fd420 // fadd v0.4s, v1.4s, v31.4s
+	WORD $0x6e20ffe1 // fdiv v1.4s, v31.4s, v0.4s
+	FMOVQ.P F1, 16(R0)
 	SUBS $8, R4
 	BGT loop2
 

@@ -39,6 +39,9 @@ func TestUnaryOpsOverTheWholeRange(t *testing.T) {
 	for range 20000 {
 		values = append(values, math.Float32frombits(random.Uint32()), float32(2*random.NormFloat64()), 200*random.Float32()-100)
 	}
+	for x := float32(88.3); x < 88.8; x += 1e-4 { // where exp scales by 2¹²⁸, which no float holds
+		values = append(values, x)
+	}
 	x := float32s(values...)
 	limits := map[expr.Op]float64{
 		expr.Rsqrt: 1.5, expr.Exp: 1.5, expr.Log: 1.5, expr.Log1p: 1.5, expr.Erf: 2, expr.Tanh: 3, expr.Sigmoid: 3,

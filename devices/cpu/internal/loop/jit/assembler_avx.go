@@ -19,6 +19,14 @@ const (
 // Bytes returns the size in bytes.
 func (w vectorWidth) Bytes() int { return 16 << w }
 
+// Registers returns how many registers the instruction set of that width has.
+func (w vectorWidth) Registers() int {
+	if w == ZMM {
+		return 32
+	}
+	return 16
+}
+
 // avxOpcode is a vector instruction whose W bit is 0.
 type avxOpcode struct {
 	prefix, table, code byte

@@ -16,7 +16,9 @@ func generatorFor(level isa.Level) func(expr.Body) (code []byte, frameBytes int)
 	default:
 		return nil
 	}
-	return func(body expr.Body) ([]byte, int) { return generateX86(vector.Lower(body, width.Bytes()/4), width) }
+	return func(body expr.Body) ([]byte, int) {
+		return generateX86(vector.LowerInterleaved(body, width.Bytes()/4, width.Registers()), width)
+	}
 }
 
 // call runs generated code, with denormal results flushed to zero.

@@ -27,15 +27,16 @@ var pointerRegisters = []generalReg{BX, R8, R9, R10, R11, R12, R13, R15}
 
 // The frame starts with these. Then come a pointer and a row stride per operand, and vectors.
 var (
-	rowsLeft     = frame.At(0)
-	allColumns   = frame.At(8)
-	wholeColumns = frame.At(16) // those that fill vectors
-	tailColumns  = frame.At(24)
-	tailVector   = frame.At(32) // AVX2: the tail's mask
-	bounce       = frame.At(64) // AVX2: a tail of elements too small for a masked move
+	rowsLeft       = frame.At(0)
+	allColumns     = frame.At(8)
+	wholeColumns   = frame.At(16) // those that fill vectors
+	tailColumns    = frame.At(24)
+	tailVector     = frame.At(32) // AVX2: the tail's mask
+	bounce         = frame.At(64) // AVX2: a tail of elements too small for a masked move
+	groupedColumns = frame.At(80) // those that fill groups of vectors
 )
 
-const frameHeader = 80
+const frameHeader = 96
 
 // pointer is where an operand's current row is.
 type pointer struct {
@@ -120,6 +121,8 @@ func (g *generator) splitColumns() {
 	g.Op(opLoad, AX, CX.Direct())
 	g.OpConst(opAndConst, AX.Direct(), int8(-g.lanes()))
 	g.Op(opStore, AX, wholeColumns)
+	g.OpConst(opAndConst, AX.Direct(), int8(-g.Ways*g.lanes()))
+	g.Op(opStore, AX, groupedColumns)
 	g.OpConst(opAndConst, CX.Direct(), int8(g.lanes()-1))
 	g.Op(opStore, CX, tailColumns)
 
@@ -140,19 +143,27 @@ func (g *generator) splitColumns() {
 
 func (g *generator) columns() {
 	g.Set(column, 0)
-	g.Op(opCompare, column, wholeColumns)
-	g.SkipIf(notBelow, func() {
-		top := g.Here()
-		g.stage(vector.Columns)
-		g.OpConst(opAddConst, column.Direct(), int8(g.lanes()))
-		g.Op(opCompare, column, wholeColumns)
-		g.JumpBack(below, top)
-	})
+	if g.Ways > 1 {
+		g.repeat(vector.Groups, g.Ways*g.lanes(), groupedColumns)
+	}
+	g.repeat(vector.Columns, g.lanes(), wholeColumns)
 	g.Op(opCompare, column, allColumns)
 	g.SkipIf(notBelow, func() {
 		g.inTail = true
 		g.stage(vector.Columns)
 		g.inTail = false
+	})
+}
+
+// repeat emits a loop that runs a stage for each step of columns up to end.
+func (g *generator) repeat(stage vector.Stage, step int, end x86Operand) {
+	g.Op(opCompare, column, end)
+	g.SkipIf(notBelow, func() {
+		top := g.Here()
+		g.stage(stage)
+		g.OpConst(opAddConst, column.Direct(), int8(step))
+		g.Op(opCompare, column, end)
+		g.JumpBack(below, top)
 	})
 }
 

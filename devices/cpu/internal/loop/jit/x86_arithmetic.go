@@ -39,11 +39,11 @@ func (g *generator) instruction(v vector.Value, in *vector.Instr) {
 		g.Vector(avxInstr{Op: VMOVD, Reg: temporary, Right: AX.Direct()})
 		g.unary(VBROADCASTSS, regs.result(v), temporary.Direct())
 	case vector.Load:
-		g.load(regs.result(v), int(in.Imm))
+		g.load(regs.result(v), int(in.Imm), int(in.Way))
 	case vector.Broadcast:
 		g.broadcast(regs.result(v), int(in.Imm))
 	case vector.Store:
-		g.store(int(in.Imm), regs.register(x))
+		g.store(int(in.Imm), int(in.Way), regs.register(x))
 	case vector.StoreLane:
 		g.Vector(avxInstr{Op: VMOVSSStore, Reg: regs.register(x), Right: g.row(int(in.Imm))})
 	case vector.Variable:

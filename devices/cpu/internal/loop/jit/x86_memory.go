@@ -9,6 +9,8 @@ import (
 // end of each page.
 const prefetchBytes = 2048
 
+const cacheLine = 64
+
 var (
 	loads = [...]avxOpcode{
 		tensor.Float32: VMOVUPS, tensor.Float16: VCVTPH2PS, tensor.BFloat16: VPMOVZXWD, tensor.Bool: VPMOVZXBD,
@@ -29,10 +31,12 @@ func (g *generator) row(operand int) x86Operand {
 	return AX.At(0)
 }
 
-// current returns an operand's current columns, and their dtype.
-func (g *generator) current(operand int) (x86Operand, tensor.DType) {
+// current returns one of the vectors of an operand's current columns, and its dtype.
+func (g *generator) current(operand, way int) (x86Operand, tensor.DType) {
 	dtype := g.Operands[operand].DType
-	return g.row(operand).Indexed(column, dtype.Size()), dtype
+	at := g.row(operand).Indexed(column, dtype.Size())
+	at.offset += int32(way * g.lanes() * dtype.Size())
+	return at, dtype
 }
 
 func (g *generator) broadcast(dst vectorReg, operand int) {
@@ -52,11 +56,11 @@ func (g *generator) broadcast(dst vectorReg, operand int) {
 	g.unary(VBROADCASTSS, dst, src)
 }
 
-func (g *generator) load(dst vectorReg, operand int) {
-	src, dtype := g.current(operand)
+func (g *generator) load(dst vectorReg, operand, way int) {
+	src, dtype := g.current(operand, way)
 	switch {
 	case !g.inTail:
-		if g.Operands[operand].Layout == expr.Full {
+		if g.Operands[operand].Layout == expr.Full && src.offset%cacheLine == 0 {
 			g.Prefetch(src, prefetchBytes)
 		}
 		g.unary(loads[dtype], dst, src)
@@ -72,8 +76,8 @@ func (g *generator) load(dst vectorReg, operand int) {
 	}
 }
 
-func (g *generator) store(operand int, src vectorReg) {
-	dst, dtype := g.current(operand)
+func (g *generator) store(operand, way int, src vectorReg) {
+	dst, dtype := g.current(operand, way)
 	switch {
 	case !g.inTail:
 		g.storeWhole(dst, src, dtype)

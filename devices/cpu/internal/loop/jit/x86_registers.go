@@ -53,12 +53,9 @@ func newAllocator(g *generator, frameBytes int) *allocator {
 	}
 	slices.SortStableFunc(lasting, func(x, y vector.Value) int { return cmp.Compare(worth[y], worth[x]) })
 
-	registers := 16
-	if g.width == ZMM {
-		registers = 32
-	}
+	registers := g.width.Registers()
 	// One more than the inner loop's own values leaves room to fetch one that is not pinned.
-	working := max(minWorking, pressure(g.Instrs, g.stages[vector.Columns])+1)
+	working := max(minWorking, vector.Pressure(g.Instrs, vector.Groups)+1, vector.Pressure(g.Instrs, vector.Columns)+1)
 	for _, v := range lasting {
 		if registers-1 <= working {
 			break
@@ -75,28 +72,10 @@ func useWorth(in *vector.Instr) int {
 	switch {
 	case in.Op == vector.Assign:
 		return 1000 // in memory, a running total waits for its own store
-	case in.Stage == vector.Columns:
+	case in.Stage == vector.Groups, in.Stage == vector.Columns:
 		return 10
 	}
 	return 1
-}
-
-// pressure returns the most values of a stage that are alive at once.
-func pressure(instrs []vector.Instr, stage []vector.Value) int {
-	alive, count, most := make([]bool, len(instrs)), 0, 0
-	for _, v := range slices.Backward(stage) {
-		if alive[v] {
-			count--
-		}
-		for _, arg := range instrs[v].Arguments() {
-			if !alive[arg] && instrs[arg].Stage == instrs[v].Stage {
-				alive[arg] = true
-				count++
-			}
-		}
-		most = max(most, count)
-	}
-	return most
 }
 
 // begin starts a stage. Only pinned registers hold anything between stages.

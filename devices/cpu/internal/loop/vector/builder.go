@@ -4,16 +4,21 @@ import "math"
 
 // builder appends instructions, each distinct one once and in the earliest stage that it can run.
 type builder struct {
-	instrs []Instr
-	known  map[Instr]Value
+	instrs   []Instr
+	known    map[Instr]Value
+	earliest Stage // for new instructions
 }
 
 // at appends an instruction that runs in stage, or later if an argument does.
 func (b *builder) at(stage Stage, op Op, imm uint32, args ...Value) Value {
-	in := Instr{Op: op, Stage: stage, Imm: imm}
+	in := Instr{Op: op, Stage: max(stage, b.earliest), Imm: imm}
 	for i, arg := range args {
 		in.Args[i], in.Stage = arg, max(in.Stage, b.instrs[arg].Stage)
 	}
+	return b.add(in)
+}
+
+func (b *builder) add(in Instr) Value {
 	v, ok := b.known[in]
 	if !ok {
 		v = Value(len(b.instrs))

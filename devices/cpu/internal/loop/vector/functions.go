@@ -6,12 +6,14 @@ const (
 	signBit      = 0x80000000
 	infinityBits = 0x7f800000
 	quietBit     = 0x00400000
-	oneBits      = 0x3f800000
+	exponentBias = 127
 	mantissaBits = 23
 
 	// ln 2 in two parts. The first has few bits, so its product with an exponent is exact.
 	ln2High = 355.0 / 512
 	ln2Low  = math.Ln2 - ln2High
+	// topCorrection makes up for a third of what exp loses at the top of its range. It shrinks with the exponent.
+	topCorrection = 0x1p-31 / 3
 )
 
 // Minimax fits, highest power first, each with the largest error that it leaves in the function.
@@ -50,24 +52,23 @@ func (b *builder) sign(x Value) Value {
 	return b.choose(b.float(0), Less, x, b.float(1), b.choose(x, Less, b.float(0), b.float(-1), x))
 }
 
-// splitExp writes e^x as 2^n (1 + fraction). The exponent is n, shifted to its place in a float.
-func (b *builder) splitExp(x Value) (exponent, fraction Value) {
-	// Adding 1.5·2²³ rounds to an integer, and leaves that integer in the low bits.
-	shifter := b.float(3 << 22)
+// splitExp writes e^x as power (1 + fraction), where power is 2^n. That is 0 for n = -127, and infinite for n = 128.
+func (b *builder) splitExp(x Value) (power, fraction Value) {
+	// Adding 1.5·2²³ rounds to an integer, and leaves that integer in the low bits, here with the bias of an exponent.
+	shifter := b.float(3<<22 + exponentBias)
 	shifted := b.op(MulAdd, x, b.float(math.Log2E), shifter)
 	n := b.op(Sub, shifted, shifter)
-	r := b.op(NegMulAdd, n, b.float(ln2Low), b.op(NegMulAdd, n, b.float(ln2High), x))
+	r := b.op(NegMulAdd, n, b.float(ln2Low-topCorrection), b.op(NegMulAdd, n, b.float(ln2High), x))
 	fraction = b.op(MulAdd, b.polynomial(r, expTerms), b.op(Mul, r, r), r)
 	return b.with(ShiftLeft, shifted, mantissaBits), fraction
 }
 
+// exp gives 0 for a denormal result, as generated code does anyway.
 func (b *builder) exp(x Value) Value {
-	exponent, fraction := b.splitExp(b.op(Min, b.float(89), b.op(Max, b.float(-104), x)))
-	// 2^n may not be a float when the result is, so it is applied in two halves.
-	half := b.with(ShiftLeft, b.with(ShiftSigned, exponent, mantissaBits+1), mantissaBits)
-	first := b.op(AddInt, half, b.bits(oneBits))
-	second := b.op(AddInt, b.op(SubInt, exponent, half), b.bits(oneBits))
-	return b.op(Mul, b.op(MulAdd, fraction, first, first), second)
+	power, fraction := b.splitExp(b.op(Min, b.float(89), b.op(Max, b.float(-88), x)))
+	// The result may be finite where the power is 2¹²⁸, which the largest float misses by less than one unit.
+	power = b.op(Min, b.float(math.MaxFloat32), power)
+	return b.op(MulAdd, fraction, power, power)
 }
 
 func (b *builder) sigmoid(x Value) Value {
@@ -77,8 +78,7 @@ func (b *builder) sigmoid(x Value) Value {
 // tanh is m / (m + 2) for m = e^(2|x|) - 1, which loses nothing near 0. It is 1 from 10 on.
 func (b *builder) tanh(x Value) Value {
 	size := b.op(Min, b.float(10), b.abs(x))
-	exponent, fraction := b.splitExp(b.op(Add, size, size))
-	power := b.op(AddInt, exponent, b.bits(oneBits))
+	power, fraction := b.splitExp(b.op(Add, size, size))
 	m := b.op(MulAdd, fraction, power, b.op(Sub, power, b.float(1)))
 	return b.withSignOf(b.op(Div, m, b.op(Add, m, b.float(2))), x)
 }

@@ -14,11 +14,17 @@ type lowering struct {
 	layouts []expr.Layout
 	uses    []int
 	lowered []Value
+
+	rowReductions []rowReduction
 }
 
-// Lower translates a body without slow ops for vectors of that many lanes.
+// Lower translates a body without slow ops for vectors of that many lanes, one vector at a time.
 func Lower(body expr.Body, lanes int) Program {
-	l := lowering{
+	return Program{Operands: body.Operands, Instrs: lower(body, lanes).instrs, Ways: 1}
+}
+
+func lower(body expr.Body, lanes int) *lowering {
+	l := &lowering{
 		builder: builder{known: make(map[Instr]Value, 2*len(body.Program))},
 		body:    body,
 		layouts: body.Layouts(),
@@ -53,7 +59,7 @@ func Lower(body expr.Body, lanes int) Program {
 			l.at(Columns, Store, uint32(out.Operand), stored[i])
 		}
 	}
-	return Program{Operands: body.Operands, Instrs: l.instrs}
+	return l
 }
 
 func (l *lowering) combine(reduction expr.Reduction, x, total Value) Value {
@@ -69,7 +75,9 @@ func (l *lowering) combine(reduction expr.Reduction, x, total Value) Value {
 func (l *lowering) reduceRow(out expr.Output, x Value, lanes int) {
 	identity := l.float(out.Reduction.Identity())
 	total := l.at(RowStart, Variable, uint32(out.Operand), identity)
-	l.op(Assign, total, l.combine(out.Reduction, l.at(Columns, Active, 0, x, identity), total))
+	active := l.at(Columns, Active, uint32(out.Operand), x, identity)
+	assign := l.op(Assign, total, l.combine(out.Reduction, active, total))
+	l.rowReductions = append(l.rowReductions, rowReduction{kind: out.Reduction, x: x, total: total, first: active, last: assign})
 	for distance := lanes / 2; distance > 0; distance /= 2 {
 		total = l.combine(out.Reduction, l.at(RowEnd, Swap, uint32(distance), total), total)
 	}

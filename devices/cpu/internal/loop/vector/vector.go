@@ -30,7 +30,7 @@ const (
 	Swap         // lane i is lane i^Imm of a, for Imm a power of two
 
 	Assign // sets the Variable a to b; a is not read again in the stage
-	Active // a, but b in the lanes past the last column
+	Active // a, but b in the lanes past the last column; Imm as for Variable
 	Add
 	Sub
 	Mul
@@ -93,7 +93,8 @@ type Stage uint8
 const (
 	Once     Stage = iota // before the first row
 	RowStart              // before each row
-	Columns               // for each vector of columns
+	Groups                // for each Program.Ways vectors of columns
+	Columns               // for each vector that is left; it reads nothing of Groups
 	RowEnd                // after each row
 	StageCount
 )
@@ -105,6 +106,7 @@ type Value int32
 type Instr struct {
 	Op    Op
 	Stage Stage
+	Way   uint8 // in Groups, which of the vectors it works on
 	Imm   uint32
 	Args  [4]Value
 }
@@ -116,4 +118,6 @@ func (in *Instr) Arguments() []Value { return in.Args[:in.Op.Arity()] }
 type Program struct {
 	Operands []expr.Format
 	Instrs   []Instr
+	// Ways is a power of two. If it is 1, the stage Groups is empty.
+	Ways int
 }
