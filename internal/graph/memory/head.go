@@ -19,13 +19,13 @@ import (
 type Blocks struct {
 	// A head's product has at least that many Columns, and more than that many Elements.
 	Columns, Elements int
-	// Rows is the most rows of a block, unless Elements allows more.
-	Rows int
+	// Rows is the most rows of a block, unless BlockElements allows more.
+	Rows, BlockElements int
 }
 
 // DefaultBlocks leaves small vocabularies, and logits of up to 32 MiB, whole.
-// A product of 256 rows reads its weight as seldom as a taller one.
-var DefaultBlocks = Blocks{Columns: 10_000, Elements: 8 << 20, Rows: 256}
+// A product of 256 rows reads its weight as seldom as a taller one, and a block of 8 MiB stays in a shared cache.
+var DefaultBlocks = Blocks{Columns: 4096, Elements: 8 << 20, Rows: 256, BlockElements: 2 << 20}
 
 const (
 	// leastWidening tells a head from most feed-forward layers, by how many times wider its result is than its input.
@@ -74,7 +74,7 @@ func (b Blocks) wideProducts(g *graph.Graph) []*graph.Node {
 // rowsOfBlock divides the rows evenly among two blocks or more.
 func (b Blocks) rowsOfBlock(product *graph.Node) int {
 	p := graph.ProductOf(product)
-	count := max(2, divideUp(p.M, max(b.Rows, b.Elements/p.N)))
+	count := max(2, divideUp(p.M, max(b.Rows, b.BlockElements/p.N)))
 	return divideUp(p.M, count)
 }
 
