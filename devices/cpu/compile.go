@@ -350,6 +350,8 @@ func describe(k *kernel.Kernel, group *fuse.Group) devices.Kernel {
 	description := devices.Kernel{Name: k.Name, Shape: group.Loop.Shape}
 	switch {
 	case group.Nodes[0].Body() != nil: // its work is that of the body's kernels
+	case group.Kind == fuse.Chain:
+		description.Shape = group.Members[0].Loop.Shape
 	case group.Kind == fuse.Pipeline:
 		description.Shape = group.Members[0].Outputs[0].Shape
 	case group.Kind != fuse.Loop && len(group.Outputs) > 0:

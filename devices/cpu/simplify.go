@@ -21,6 +21,7 @@ type simplifyRule func(b *graph.Builder, n *graph.Node, in []*graph.Value) []*gr
 var simplifyRules = []simplifyRule{
 	forOneResult(simplifyEmpty),
 	lower,
+	forOneResult(lowerLabels),
 	forOneResult(simplifyElementwise),
 	forOneResult(simplifyLayout),
 	forOneResult(castAfterView),

@@ -64,6 +64,9 @@ func applyIdentity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Va
 		if isLiteral(in[1], 1) {
 			return in[0]
 		}
+		if isSoftmaxTotal(in[1]) && in[1].Shape.Size() < in[0].Shape.Size() {
+			return b.Mul(in[0], b.Div(b.Like(in[1], 1), in[1]))
+		}
 	case "neg", "not":
 		return operandOf(n.Op.Name, in[0])
 	case "pow":
@@ -86,6 +89,20 @@ func applyIdentity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Va
 		}
 	}
 	return nil
+}
+
+// isSoftmaxTotal reports whether v is the sum of exp(x - max(x)) in float32. That is at least 1, so its reciprocal can stand in for it.
+func isSoftmaxTotal(v *graph.Value) bool {
+	exps := operandOf("sum", v)
+	if exps == nil || v.DType != tensor.Float32 {
+		return false
+	}
+	shifted := operandOf("exp", exps)
+	if shifted == nil || shifted.Node.Op.Name != "sub" {
+		return false
+	}
+	x, largest := shifted.Node.Inputs[0], shifted.Node.Inputs[1]
+	return operandOf("max", largest) == x && v.Node.Attrs.Bool("keep_dims") && largest.Node.Attrs.Key() == v.Node.Attrs.Key()
 }
 
 // biasBeforeReshape brings a bias next to its product, whose rows were [batch, time], say.

@@ -85,12 +85,27 @@ func (b *body) value(v *graph.Value) expr.Value {
 		result = b.group.Loop.Program.Input(len(b.group.Inputs))
 		b.group.addWindow(v)
 	default:
-		b.store(v)
+		b.load(v)
 		result = b.group.Loop.Program.Input(len(b.group.Inputs))
 		b.group.Inputs, b.group.Loop.Inputs = append(b.group.Inputs, v), append(b.group.Loop.Inputs, v.Type)
 	}
 	b.values[v] = result
 	return result
+}
+
+// load has v's group store it: for this loop's chain alone, if they share that.
+func (b *body) load(v *graph.Value) {
+	if b.sharesChain(v) {
+		base, _ := Base(v)
+		b.facts[base.Node.ID].stored = true
+	} else {
+		b.store(v)
+	}
+}
+
+func (b *body) sharesChain(v *graph.Value) bool {
+	home := b.homeOf(v)
+	return b.group.chain != nil && home != nil && home.chain == b.group.chain
 }
 
 // compute rounds every 16-bit result, so that a value is the same whether or not it is stored.

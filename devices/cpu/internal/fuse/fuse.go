@@ -3,7 +3,8 @@
 // It walks the graph once. An element-wise node waits until a root needs it: a reduction, or a value
 // that something other than a loop of its own size reads. The root and the nodes waiting under it
 // then join a loop that touches the same data, or start one. Afterwards each loop decides, for the
-// values of other loops, whether to load them or to compute them again.
+// values of other loops, whether to load them or to compute them again. Before that, the loops that
+// follow each other over the same rows are joined into chains.
 package fuse
 
 import (
@@ -28,7 +29,10 @@ const (
 	Summed
 	// Pipeline is loops, pools and convolutions that take one batch a band of images at a time.
 	Pipeline
-	// Twins is the same loop, pool or pipeline for several replicas. It has the inputs and outputs of each in turn, and the nodes of the first.
+	// Chain is loops over the same rows, such as the passes of a softmax.
+	Chain
+	// Twins is the same loop, chain, pool or pipeline for several replicas.
+	// It has the inputs and outputs of each in turn, and the nodes of the first.
 	Twins
 )
 
@@ -39,11 +43,13 @@ type Group struct {
 	Inputs, Outputs []*graph.Value
 	// Loop is the loop that a group of that kind runs.
 	Loop loop.Spec
+	// Chain is the loops that a group of that kind runs.
+	Chain loop.ChainSpec
 	// Bias, if set, is added to each row of the shards.
 	Bias *graph.Value
 	// Residuals, if set, has a value to add to each shard.
 	Residuals []*graph.Value
-	// Members holds the twins, or the stages of a pipeline.
+	// Members holds the twins, the stages of a pipeline, or the loops of a chain.
 	Members []*Group
 	// Band is the number of images that a pipeline takes at a time.
 	Band int
@@ -54,6 +60,10 @@ type Group struct {
 
 	// level is above that of every group that this one depends on, which rules out cycles.
 	level int
+	// needs lists the groups that this one depends on.
+	needs []*Group
+	// chain is the Chain that a loop is part of.
+	chain *Group
 	// consumed is set once another group depends on this one.
 	consumed bool
 	roots    int
@@ -64,8 +74,10 @@ type facts struct {
 	home       *Group
 	readers    int
 	lastReader int // an ID, or past all of them if the value leaves the graph
+	loops      int // about how many other loops need its result
 	root       bool
 	stored     bool // its result must reach memory
+	exported   bool // more than the loops of its own chain read it there
 	update     bool // its result is a variable's new value
 	// compared is set where the last bit matters, so that all readers must see the same computation.
 	compared       bool
@@ -102,18 +114,21 @@ func Groups(g *graph.Graph) []*Group {
 			f.placeRoot(n)
 		}
 	}
+	f.joinChains()
 	// A loop's stores are known once every loop that depends on it has been written.
 	slices.SortStableFunc(f.groups, func(a, b *Group) int { return b.level - a.level })
 	for _, group := range f.groups {
 		switch group.Kind {
 		case Loop:
 			f.writeLoop(group)
+		case Chain:
+			f.writeChain(group)
 		case Shards, Summed:
 			group.listOperands()
 		}
 	}
 	return slices.DeleteFunc(f.groups, func(group *Group) bool {
-		return (group.Kind == Loop && len(group.Outputs) == 0) || f.isUnusedCopy(group)
+		return ((group.Kind == Loop || group.Kind == Chain) && len(group.Outputs) == 0) || f.isUnusedCopy(group)
 	})
 }
 
@@ -162,7 +177,7 @@ func (f *facts) readBy(id int) { f.readers, f.lastReader = f.readers+1, max(f.la
 func (f *fuser) store(v *graph.Value) *facts {
 	base, _ := Base(v)
 	source := &f.facts[base.Node.ID]
-	source.root, source.stored = true, true
+	source.root, source.stored, source.exported = true, true, true
 	return source
 }
 
@@ -195,6 +210,7 @@ func (f *fuser) read(group *Group, values []*graph.Value) {
 func (g *Group) follow(earlier *Group) {
 	if earlier != nil && earlier != g {
 		g.level, earlier.consumed = max(g.level, earlier.level+1), true
+		g.needs = append(g.needs, earlier)
 	}
 }
 

@@ -78,6 +78,9 @@ func (f *fuser) placeRoot(root *graph.Node) {
 	f.read(group, boundary)
 	for _, v := range boundary {
 		if v.Shape.Size() == space.Size() {
+			if f.lastLoop[dataOf(v)] != group && f.homeOf(v) != group {
+				f.facts[v.Node.ID].loops++
+			}
 			f.lastLoop[dataOf(v)] = group
 		}
 	}

@@ -10,7 +10,8 @@ import (
 
 // Costs are per element, in the time of one simple vector instruction.
 const (
-	byteCost           = 5 // to move a byte to or from memory beyond the core's own caches
+	byteCost           = 5   // to move a byte to or from memory beyond the core's own caches
+	nearByteCost       = 0.5 // the same within them
 	divisionCost       = 4
 	transcendentalCost = 14
 	// maxRepeated bounds the nodes that one decision looks at.
@@ -20,6 +21,9 @@ const (
 // repeatable reports whether this loop is free to compute v, which belongs to another.
 func (b *body) repeatable(v *graph.Value) bool {
 	own := &b.facts[v.Node.ID]
+	if chain := b.group.chain; chain != nil && fitsLoop(v.Node) && !fitsRows(v.Node, b.group.Loop.Shape, chain.Chain.Rows) {
+		return false
+	}
 	return b.inRegisters(v, b.group.Loop.Shape) && !isSlow(v.Node) && !own.update && (!own.compared || isCopy(v.Node))
 }
 
@@ -60,11 +64,19 @@ func (e *estimate) cheapest(v *graph.Value) float64 {
 }
 
 func (e *estimate) loading(v *graph.Value) float64 {
-	cost := byteCost * float64(v.Bytes()) / float64(e.group.Loop.Shape.Size())
-	if e.inRegisters(v, e.group.Loop.Shape) && !e.facts[v.Node.ID].stored {
-		return 2 * cost
+	perByte := float64(byteCost)
+	if e.sharesChain(v) {
+		perByte = nearByteCost
 	}
-	return cost
+	cost := perByte * float64(v.Bytes()) / float64(e.group.Loop.Shape.Size())
+	switch own := &e.facts[v.Node.ID]; {
+	case own.stored || !e.inRegisters(v, e.group.Loop.Shape):
+		return cost
+	case own.home.chain != nil && own.loops > 1:
+		// They share the cost of storing it. So a normalization keeps its input, and not also what it makes of that.
+		return cost + cost/float64(own.loops)
+	}
+	return 2 * cost
 }
 
 func (e *estimate) computing(v *graph.Value) float64 {

@@ -54,7 +54,7 @@ func JoinTwins(g *graph.Graph, groups []*Group) []*Group {
 }
 
 func (g *Group) canTwin() bool {
-	return g.Kind == Loop || g.Kind == Pipeline || g.isPool()
+	return g.Kind == Loop || g.Kind == Chain || g.Kind == Pipeline || g.isPool()
 }
 
 func (g *Group) twinKey() twinKey {

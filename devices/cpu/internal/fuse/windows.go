@@ -37,6 +37,12 @@ func (b *body) readsInPlace(v *graph.Value) bool {
 	if !isWindow(v) {
 		return false
 	}
+	if chain, space := b.group.chain, b.group.Loop.Shape; chain != nil {
+		isWholeRow := v.Shape[v.Node.Attrs.Int("axis"):].Size()*chain.Chain.Rows == space.Size()
+		if !isWholeRow || v.Shape.Size() != space.Size() {
+			return false
+		}
+	}
 	waitsForBackward := b.group.Nodes[len(b.group.Nodes)-1].Origin.Backward && !v.Node.Origin.Backward
 	return !waitsForBackward || dataOf(v).Bytes() <= maxHeldShare*v.Bytes()
 }

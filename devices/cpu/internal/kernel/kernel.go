@@ -23,9 +23,15 @@ type Kernel struct {
 	// InPlace, if set, reports whether an output may be the very memory of an input of its size.
 	InPlace func(output, input int) bool
 
-	loops   []*loop.Kernel
+	loops   []generated
 	release func() // of other code
 	stages  stages // of the kernels that can be twins
+}
+
+// generated is a loop or a chain, whose code must be released.
+type generated interface {
+	ScratchBytes() int
+	Close()
 }
 
 // Call is the memory for one run, in the order of the group's inputs and outputs.
@@ -60,7 +66,7 @@ var singles = map[string]func(Target, *graph.Node) (*Kernel, error){
 	"max_pool": Target.pool, "max_pool_grad": Target.pool, "avg_pool": Target.pool, "avg_pool_grad": Target.pool,
 	"transpose": Target.transpose, "slice": Target.slice, "concat": Target.concat,
 	"gather": Target.gather, "scatter": Target.scatter, "one_hot": Target.oneHot, "merge_rows": Target.mergeRows,
-	"softmax_cross_entropy": Target.crossEntropy, "argmax": Target.argmax,
+	"argmax":  Target.argmax,
 	"reverse": Target.reverse, "cumsum": Target.cumsum, "sort_order": Target.sortOrder,
 	"gather_along": Target.gatherAlong, "scatter_along": Target.scatterAlong,
 	"dynamic_slice": Target.dynamicSlice, "dynamic_update_slice": Target.dynamicUpdateSlice,
@@ -75,6 +81,8 @@ func (t Target) New(g *fuse.Group) (*Kernel, error) {
 	switch n := g.Nodes[0]; {
 	case g.Kind == fuse.Loop:
 		return t.loop(g.Loop)
+	case g.Kind == fuse.Chain:
+		return t.chain(g.Chain)
 	case g.Kind == fuse.Pipeline:
 		return t.pipeline(g)
 	case g.Kind == fuse.Twins:
@@ -98,13 +106,28 @@ func (t Target) loop(spec loop.Spec) (*Kernel, error) {
 		return nil, err
 	}
 	return &Kernel{
-		Name: "loop", ScratchBytes: l.ScratchBytes(), loops: []*loop.Kernel{l},
+		Name: "loop", ScratchBytes: l.ScratchBytes(), loops: []generated{l},
 		Run: func(c *Call) error { return l.Run(c.Pool, c.In, c.Out, c.Scratch) },
 		stages: stages{
 			tasks: l.Tasks(), begin: func(c *Call) error { return l.Begin(c.In, c.Out, c.Scratch) },
 			do: l.RunTask, finish: func() error { l.Finish(); return nil },
 		},
 		InPlace: spec.InPlace,
+	}, nil
+}
+
+func (t Target) chain(spec loop.ChainSpec) (*Kernel, error) {
+	c, err := loop.CompileChain(spec, t.Level, t.Threads)
+	if err != nil {
+		return nil, err
+	}
+	return &Kernel{
+		Name: "rows", ScratchBytes: c.ScratchBytes(), loops: []generated{c}, InPlace: c.InPlace,
+		Run: func(call *Call) error { return c.Run(call.Pool, call.In, call.Out, call.Scratch) },
+		stages: stages{
+			tasks: c.Tasks(), begin: func(call *Call) error { return c.Begin(call.In, call.Out, call.Scratch) },
+			do: c.RunTask, finish: func() error { c.Finish(); return nil },
+		},
 	}, nil
 }
 

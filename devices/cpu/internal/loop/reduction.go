@@ -53,13 +53,19 @@ func (k *Kernel) finish(r *reduction) {
 	for task := 1; task < len(k.tasks); task++ {
 		merge(r.kind, total, tensor.View[float64](r.total.of(k.taskScratch(task))))
 	}
-	if op.dtype == tensor.Float32 {
-		values := tensor.View[float32](out.Data)
+	setAll(op.dtype, out.Data, total)
+}
+
+// setAll writes total to the start of data.
+func setAll(dtype tensor.DType, data []byte, total []float64) {
+	if dtype == tensor.Float32 {
+		values := tensor.View[float32](data)
 		for i, x := range total {
 			values[i] = float32(x)
 		}
 		return
 	}
+	out := tensor.Tensor{DType: dtype, Data: data}
 	for i, x := range total {
 		out.Set(i, x)
 	}
