@@ -18,3 +18,19 @@ func TestCompilationIsGivenUp(t *testing.T) {
 		t.Errorf("got %q", err)
 	}
 }
+
+func TestCompileLimitGrowsWithTheCode(t *testing.T) {
+	for _, test := range []struct {
+		limit time.Duration
+		size  int
+		want  time.Duration
+	}{
+		{time.Second, 1 << 10, 8 * time.Second},
+		{time.Second, 6 << 20, 30 * time.Second},
+		{time.Minute, 6 << 20, time.Minute},
+	} {
+		if got := compileLimit(test.limit, test.size); got != test.want {
+			t.Errorf("%d bytes under a limit of %v get %v, want %v", test.size, test.limit, got, test.want)
+		}
+	}
+}

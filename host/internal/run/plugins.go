@@ -13,6 +13,7 @@ import (
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/pluginbuild/python"
 	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
@@ -109,6 +110,10 @@ func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum
 	}
 	sum = fmt.Sprintf("%x", sha256.Sum256(wasm))
 	if source.SHA256 != "" && source.SHA256 != sum {
+		if python.IsSource(source.Path) {
+			return nil, "", source.Pos.Errorf("the module of %s has the SHA-256 %s, but the job expects %s; "+
+				"each machine builds other bytes, so pin the file that `trainhost plugin build %[1]s` writes", source.Path, sum, source.SHA256)
+		}
 		return nil, "", source.Pos.Errorf("%s has changed: its SHA-256 is %s, but the job expects %s", source.Path, sum, source.SHA256)
 	}
 	return wasm, sum, nil

@@ -49,6 +49,7 @@ func writeWIT(w *writer) {
 
 func writePythonRaw(w *writer) {
 	w.line("# %s", notice)
+	w.line(`# mypy: disable-error-code="no-any-return"`)
 	w.line(`"""One function for each of the host's. The package trainhost is the friendlier layer above it.
 
 What the host fills or replaces is returned, after the function's own result. A buffer is asked for by its size.

@@ -34,13 +34,10 @@ func (missingToolError) Unwrap() error { return exec.ErrNotFound }
 
 // baseFiles returns all that componentize-py is given.
 func baseFiles() fileSet {
-	embedded := func(name string) []byte {
-		content, _ := runtimeFiles.ReadFile("runtime/" + name) // Its go:embed has both.
-		return content
-	}
+	runtime := embedded(runtimeFiles, "runtime/", "*")
 	return fileSet{
-		"plugin.wit":            embedded("plugin.wit"),
-		"app/trainhost_base.py": embedded("trainhost_base.py"),
+		"plugin.wit":            runtime["plugin.wit"],
+		"app/trainhost_base.py": runtime["trainhost_base.py"],
 		// componentize-py passes on no environment, so each base would hash strings with another seed, and a loop over a set
 		// would trace another graph on each machine. It does link native extensions, which are loaded before Python starts.
 		"app/hash_seed.cpython-314-wasm32-wasi.so": link.SetenvLibrary("PYTHONHASHSEED", "0"),

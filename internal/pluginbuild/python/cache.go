@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"embed"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -22,12 +23,15 @@ import (
 )
 
 const (
-	// cacheFormat must change when the linker or the stages make something else of the same files.
-	cacheFormat = 1
 	entrySuffix = ".module"
 	// maxEntries is how many modules of each stage the cache keeps. One has about 20 MB.
 	maxEntries = 8
 )
+
+// linkerSource is part of every key, so that no module outlives the linker that made it.
+//
+//go:embed link/*.go
+var linkerSource embed.FS
 
 // cache keeps the modules of all stages, each in one file: a line with a checksum, and then the module.
 // It only saves time, so any trouble with it is a reason to do without.
@@ -48,8 +52,7 @@ func openCache(logger *zap.Logger) cache {
 
 func cacheKey(stage string, inputs ...fileSet) string {
 	hash := sha256.New()
-	fmt.Fprintln(hash, cacheFormat)
-	for _, set := range inputs {
+	for _, set := range append(inputs, embedded(linkerSource, "", "link/*.go")) {
 		for _, path := range set.paths() {
 			fmt.Fprintf(hash, "%q %d %s", path, len(set[path]), set[path])
 		}

@@ -69,11 +69,7 @@ func build(ctx context.Context, path string, options Options, reuse bool) ([]byt
 		return nil, err
 	}
 	defer sources.close()
-	sdk, err := sdkFiles()
-	if err != nil {
-		return nil, err
-	}
-	store := openCache(options.Logger)
+	sdk, store := sdkFiles(), openCache(options.Logger)
 	// The key has no path, so a folder that was moved or copied is not built again.
 	key := cacheKey("plugin", baseFiles(), sdk, fileSet{sources.entry: sources.main})
 	if reuse {
@@ -127,22 +123,22 @@ func (s fileSet) read(path string) (content []byte, found bool, err error) {
 	return content, found, nil
 }
 
-func (s fileSet) add(from fs.FS, folder, pattern string) error {
-	paths, err := fs.Glob(from, folder+pattern)
+// embedded returns the files in a folder of an embedded file system, where reading cannot fail.
+func embedded(from fs.FS, folder, pattern string) fileSet {
+	set := fileSet{}
+	paths, _ := fs.Glob(from, folder+pattern)
 	for _, path := range paths {
-		if s[strings.TrimPrefix(path, folder)], err = fs.ReadFile(from, path); err != nil {
-			break
+		if !strings.HasSuffix(path, "_test.go") {
+			set[strings.TrimPrefix(path, folder)], _ = fs.ReadFile(from, path)
 		}
 	}
-	return err
+	return set
 }
 
 // sdkFiles returns what the second stage reads. The file without a name lists the SDK's modules.
-func sdkFiles() (fileSet, error) {
-	sdk := fileSet{}
-	if err := sdk.add(abi.SDKSources(), "sdk/python/", "trainhost/*.py"); err != nil {
-		return nil, err
-	}
+func sdkFiles() fileSet {
+	sdk := embedded(abi.SDKSources(), "sdk/python/", "trainhost/*.py")
 	sdk[""] = []byte(strings.Join(sdk.paths(), " "))
-	return sdk, sdk.add(runtimeFiles, "runtime/", "*.py")
+	maps.Copy(sdk, embedded(runtimeFiles, "runtime/", "*.py"))
+	return sdk
 }

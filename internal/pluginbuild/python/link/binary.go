@@ -3,6 +3,7 @@ package link
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
 )
 
 // Numbers from the binary format of WebAssembly.
@@ -79,6 +80,7 @@ const (
 	opF32Const     = 0x43
 	opF64Const     = 0x44
 	opI32Eqz       = 0x45 // the first numeric instruction
+	opI64GtU       = 0x56
 	opI32Add       = 0x6a
 	opI32Sub       = 0x6b
 	opI64Add       = 0x7c
@@ -237,9 +239,4 @@ func (s signature) encode() []byte {
 	return appendSized(appendSized([]byte{typeFunction}, s.params), s.results)
 }
 
-func i32s(count int) (types string) {
-	for range count {
-		types += string(rune(typeI32))
-	}
-	return types
-}
+func i32s(count int) string { return strings.Repeat(string(rune(typeI32)), count) }

@@ -5,8 +5,8 @@ import "slices"
 // SetenvLibrary returns a shared library that sets an environment variable when it is loaded, and does nothing else.
 func SetenvLibrary(name, value string) []byte {
 	const memoryInfo, neededLibraries = 1, 2
-	strings := name + "\x00" + value + "\x00"
-	dylink := appendSized(append(text("dylink.0"), memoryInfo), append(number(uint32(len(strings))), 0, 0, 0))
+	data := name + "\x00" + value + "\x00"
+	dylink := appendSized(append(text("dylink.0"), memoryInfo), append(number(uint32(len(data))), 0, 0, 0))
 	dylink = appendSized(append(dylink, neededLibraries), append(number(1), text("libc.so")...))
 
 	var types, imports vector
@@ -27,5 +27,5 @@ func SetenvLibrary(name, value string) []byte {
 	wasm = appendSection(wasm, sectionFunction, vectorOf(number(constructorType)))
 	wasm = appendSection(wasm, sectionExport, vectorOf(text("_initialize"), plain(kindFunction, constructor)))
 	wasm = appendSection(wasm, sectionCode, vectorOf(appendSized(nil, body)))
-	return appendSection(wasm, sectionData, vectorOf(plain(0), base, plain(opEnd), text(strings)))
+	return appendSection(wasm, sectionData, vectorOf(plain(0), base, plain(opEnd), text(data)))
 }

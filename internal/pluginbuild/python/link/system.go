@@ -49,7 +49,7 @@ func (l *linker) system(f *function) []byte {
 	case "exit.exit":
 		return functionBody(local(0), instruction(opCall, l.importIndex[wasiExit]))
 	case "stdin.get-stdin", "stdout.get-stdout", "stderr.get-stderr", "instance-network.instance-network",
-		"streams.[method]input-stream.subscribe", "streams.[method]output-stream.subscribe", "monotonic-clock.subscribe-instant":
+		"streams.[method]input-stream.subscribe", "streams.[method]output-stream.subscribe":
 		return functionBody(i32(1)) // Any handle will do.
 	case "terminal-stdin.get-terminal-stdin", "terminal-stdout.get-terminal-stdout", "terminal-stderr.get-terminal-stderr",
 		"streams.[method]output-stream.blocking-flush":
@@ -71,6 +71,9 @@ func (l *linker) system(f *function) []byte {
 		return functionBody(i64(clockStep))
 	case "monotonic-clock.subscribe-duration": // A sleep moves the clock and takes no time.
 		return functionBody(advance(local(0)), i32(1))
+	case "monotonic-clock.subscribe-instant":
+		later := slices.Concat(local(0), clock, local(0), clock, plain(opI64GtU, opSelect))
+		return functionBody(later, instruction(opGlobalSet, globalClock), i32(1))
 	case "wall-clock.now":
 		seconds := store(opI64Store, 0, clock, i64(second), plain(opI64DivU))
 		return functionBody(advance(i64(clockStep)), seconds, store(opI64Store32, 8, clock, i64(second), plain(opI64RemU)))
