@@ -16,6 +16,8 @@ type attender struct {
 	batch, heads, queries, keys, width int
 	// sources are the values whose gradients are compared.
 	sources []value
+	// linear makes the loss linear. The gradients then do not wait for the output, and one kernel computes all.
+	linear bool
 }
 
 func newAttender() *attender {
@@ -242,6 +244,10 @@ var formulaSpellings = []spelling{
 		bias := a.source(a.heads, a.queries, a.keys)
 		first := a.permuted(a.attend(a.Add(a.scores(), bias)), 0, 2, 1, 3)
 		return a.attend(a.Add(a.matmulT(first, a.kv()), bias))
+	}},
+	{name: "two layers with nothing between", spell: func(a *attender) value {
+		first := a.permuted(a.attend(a.scores()), 0, 2, 1, 3)
+		return a.attend(a.matmulT(first, a.kv()))
 	}},
 	{name: "two products in the scores", spell: func(a *attender) value {
 		return a.attend(a.Add(a.scores(), a.matmulT(a.byHead(a.heads, a.queries, 4), a.byHead(1, a.keys, 4))))

@@ -60,6 +60,8 @@ type worker struct {
 	head         []int
 	part         int
 	first, count int
+	// live is the keys that the block runs on.
+	live span
 
 	packed   []packing
 	bounds   []interval // by term
@@ -186,34 +188,34 @@ func (w *worker) runBlock() {
 	}
 	w.packQueries()
 
-	all := span{0, w.Keys}
-	live, vectorized := all, w.integersFit()
+	all, vectorized := span{0, w.Keys}, w.integersFit()
+	w.live = all
 	if vectorized {
-		live = w.guessLiveKeys()
+		w.live = w.guessLiveKeys()
 	}
-	w.runStages(live, vectorized)
-	if live != all && !w.confirmLiveKeys(live) {
-		live = all
-		w.runStages(live, vectorized)
+	w.runStages(vectorized)
+	if w.live != all && !w.confirmLiveKeys() {
+		w.live = all
+		w.runStages(vectorized)
 	}
 	for i := range w.results {
-		w.writeResult(&w.Results[i], &w.results[i], live)
+		w.writeResult(&w.Results[i], &w.results[i])
 	}
 }
 
-func (w *worker) writeResult(r *Result, plan *resultPlan, live span) {
+func (w *worker) writeResult(r *Result, plan *resultPlan) {
 	term := w.terms[r.Term].memory.For(w.id)
 	switch r.Kind {
 	case ByQuery:
-		w.multiplyByQuery(r, plan, term, live)
+		w.multiplyByQuery(r, plan, term)
 	case ByKey:
-		w.multiplyByKey(plan, term, live)
+		w.multiplyByKey(plan, term)
 	case Reduced:
 		w.write(w.output(&r.Out, r.Out.Query, 1), micro.Floats(term, 1), w.count, 1)
 	case Whole:
 		for row := range w.count {
-			clear(term[row*w.stride:][:live.begin])
-			clear(term[row*w.stride:][live.end:w.Keys])
+			clear(term[row*w.stride:][:w.live.begin])
+			clear(term[row*w.stride:][w.live.end:w.Keys])
 		}
 		w.write(w.output(&r.Out, r.Out.Query, r.Out.Key), micro.Floats(term, w.stride), w.count, w.Keys)
 	}

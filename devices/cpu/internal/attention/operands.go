@@ -143,12 +143,12 @@ func (w *worker) runEngine(engine expr.Engine, rows, columns int) {
 }
 
 // drawNoise fills a Noise term with the numbers that the op has at those positions.
-func (w *worker) drawNoise(id int, live span) {
+func (w *worker) drawNoise(id int) {
 	term, strip := &w.Terms[id], w.terms[id].memory.For(w.id)
 	view := &term.Views[0]
 	key := tensor.Tensor{DType: view.DType, Data: w.in[view.Operand]}
 	base, start := graph.NoiseBase(int64(key.At(0)), term.Stream), w.start(view)
 	for row := range w.count {
-		micro.FillNoise(w.micro.Level(), strip[row*w.stride:][live.begin:live.end], base, start+row*view.Query+live.begin)
+		micro.FillNoise(w.micro.Level(), strip[row*w.stride:][w.live.begin:w.live.end], base, start+row*view.Query+w.live.begin)
 	}
 }

@@ -200,41 +200,41 @@ func (w *worker) beginProduct(b *matrix, packedRows int) *micro.Product {
 }
 
 // multiplyScores computes a Product term for the live keys.
-func (w *worker) multiplyScores(id int, live span) {
+func (w *worker) multiplyScores(id int) {
 	plan, strip := w.terms[id].scores, w.terms[id].memory.For(w.id)
 	if w.sweeping {
 		w.sweepKeys(plan, strip)
 		return
 	}
-	width, first := plan.keys.Width, live.begin-live.begin%plan.keys.panel
+	width, first := plan.keys.Width, w.live.begin-w.live.begin%plan.keys.panel
 	p := w.beginProduct(&plan.keys, width)
 	p.A, p.B, p.C = plan.queries.memory.For(w.id), plan.keys.memory.For(w.id)[first*width:], strip[first:]
-	p.Rows, p.Depth, p.AStep, p.Columns, p.Accumulate = plan.rows[:w.count], width, 1, live.end-first, false
+	p.Rows, p.Depth, p.AStep, p.Columns, p.Accumulate = plan.rows[:w.count], width, 1, w.live.end-first, false
 	w.micro.Multiply(p)
 }
 
-func (w *worker) multiplyByQuery(r *Result, plan *resultPlan, strip []float32, live span) {
+func (w *worker) multiplyByQuery(r *Result, plan *resultPlan, strip []float32) {
 	m, sums := &plan.matrix, plan.sums.For(w.id)
 	if w.sweeping {
 		w.sweepValues(m, sums, strip)
 	} else {
 		p, step := w.beginProduct(m, w.Keys), panelFloats/m.panel/granule*granule
 		p.C, p.Rows, p.AStep, p.Columns = sums, plan.rows[:w.count], 1, m.Width
-		for key := live.begin; key < live.end; key += step {
+		for key := w.live.begin; key < w.live.end; key += step {
 			p.A, p.B = strip[key:], m.memory.For(w.id)[key*m.panel:]
-			p.Depth, p.Accumulate = min(step, live.end-key), key > live.begin
+			p.Depth, p.Accumulate = min(step, w.live.end-key), key > w.live.begin
 			w.micro.Multiply(p)
 		}
 	}
 	w.write(w.output(&r.Out, r.Out.Query, r.Out.Channel), micro.Floats(sums, w.micro.Pad(m.Width)), w.count, m.Width)
 }
 
-func (w *worker) multiplyByKey(plan *resultPlan, strip []float32, live span) {
+func (w *worker) multiplyByKey(plan *resultPlan, strip []float32) {
 	m, sums := &plan.matrix, plan.sums.For(w.id)
 	p := w.beginProduct(m, w.count)
 	p.B, p.Depth, p.AStep, p.Columns, p.Accumulate = m.memory.For(w.id), w.count, w.stride, m.Width, true
-	for key := live.begin; key < live.end; key += keyRows {
-		p.A, p.C, p.Rows = strip[key:], sums[key*w.micro.Pad(m.Width):], plan.rows[:min(keyRows, live.end-key)]
+	for key := w.live.begin; key < w.live.end; key += keyRows {
+		p.A, p.C, p.Rows = strip[key:], sums[key*w.micro.Pad(m.Width):], plan.rows[:min(keyRows, w.live.end-key)]
 		w.micro.Multiply(p)
 	}
 }

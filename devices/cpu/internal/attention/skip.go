@@ -228,11 +228,11 @@ func longest(limit int, isDead func(length int) bool) int {
 }
 
 // confirmLiveKeys reports whether the guess was right, once the stages have run on those keys.
-func (w *worker) confirmLiveKeys(live span) bool {
+func (w *worker) confirmLiveKeys() bool {
 	for id := range w.Terms {
 		if w.Terms[id].Kind == Reduce {
 			w.bounds[id] = intervalOf(w.terms[id].memory.For(w.id)[:w.count])
 		}
 	}
-	return w.areDead(span{0, live.begin}) && w.areDead(span{live.end, w.Keys})
+	return w.areDead(span{0, w.live.begin}) && w.areDead(span{w.live.end, w.Keys})
 }

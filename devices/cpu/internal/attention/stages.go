@@ -210,14 +210,14 @@ func (k *Kernel) bodyOf(st *stage) expr.Body {
 }
 
 // runStages computes the terms of the block at hand, for the live keys.
-func (w *worker) runStages(live span, vectorized bool) {
+func (w *worker) runStages(vectorized bool) {
 	for at := range w.stages {
 		st := &w.stages[at]
 		for _, id := range st.sources {
 			if w.Terms[id].Kind == Noise {
-				w.drawNoise(id, live)
+				w.drawNoise(id)
 			} else {
-				w.multiplyScores(id, live)
+				w.multiplyScores(id)
 			}
 		}
 		if st.engine == nil {
@@ -228,11 +228,11 @@ func (w *worker) runStages(live span, vectorized bool) {
 			continue
 		}
 		for i, id := range st.reads {
-			w.operands[i] = w.operand(id, live.begin)
+			w.operands[i] = w.operand(id, w.live.begin)
 		}
 		for i, id := range st.writes {
-			w.operands[len(st.reads)+i] = w.operand(id, live.begin)
+			w.operands[len(st.reads)+i] = w.operand(id, w.live.begin)
 		}
-		w.runEngine(st.engine, w.count, live.length())
+		w.runEngine(st.engine, w.count, w.live.length())
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 const (
 	// fewestKeys is the length below which whole scores are small, and their products and loops faster.
-	fewestKeys = 32
+	fewestKeys = 16
 	// widestHead bounds the channels of queries and values, since each thread packs all keys and values of a head.
 	widestHead = 512
 	// mostMembers bounds the time for a graph whose values all have one size.
@@ -93,6 +93,7 @@ func (s *survey) regions() []*region {
 			}
 		}
 	}
+	arrangeResults(regions)
 	return regions
 }
 

@@ -46,7 +46,7 @@ type rewriter struct {
 	builder graph.Builder
 	copies  graph.Rewriter
 	copied  []bool
-	// stepped holds the results of places' steps, by the last step.
+	// stepped holds the results of places' steps, which the forward and the backward kernel share.
 	stepped map[stepKey]*graph.Value
 }
 

@@ -93,7 +93,8 @@ func (k *kernelWriter) chooseAxes(ids []int) {
 	}
 	k.queries, k.spec.Queries, k.spec.Keys = -1, 1, r.keys()
 	for i, f := range r.factors {
-		if f.length > k.spec.Queries && !slices.ContainsFunc(byKey, func(at index) bool { return r.stride(at, i) != 0 }) {
+		changesKeys := i == keyFactor || slices.ContainsFunc(byKey, func(at index) bool { return r.stride(at, i) != 0 })
+		if f.length > k.spec.Queries && !changesKeys {
 			k.queries, k.spec.Queries = i, f.length
 		}
 	}

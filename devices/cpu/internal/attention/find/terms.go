@@ -34,7 +34,7 @@ type term struct {
 type program struct {
 	terms []term
 	known map[*graph.Value][]knownTerm
-	// followsReduction caches the function of that name.
+	// afterReduction holds the answers of followsReduction.
 	afterReduction map[*graph.Value]bool
 }
 
@@ -54,7 +54,7 @@ func (r *region) writeTerms() bool {
 			s.term = r.termOf(s.member, r.members[s.member])
 		default:
 			s.term = r.termOf(s.member, r.members[s.member])
-			s.matrix, s.out = r.readThroughViews(s.matrix), r.writeThroughViews(s.out)
+			s.matrix = r.readThroughViews(s.matrix)
 		}
 	}
 	return !r.failed
@@ -223,12 +223,34 @@ func (r *region) readThroughViews(operand place) place {
 	return best
 }
 
-// writeThroughViews returns where a product's result can be written without the copies that arrange it.
-func (r *region) writeThroughViews(result place) place {
+// arrangeResults has kernels write their products' results in the order in which they are needed.
+func arrangeResults(regions []*region) {
+	read := map[*graph.Value]bool{}
+	for _, r := range regions {
+		for _, t := range r.terms {
+			for _, p := range t.places {
+				read[p.value] = true
+			}
+		}
+		for _, s := range r.sinks {
+			read[s.matrix.value] = true
+		}
+	}
+	for _, r := range regions {
+		for _, s := range r.sinks {
+			if s.kind == attention.ByQuery || s.kind == attention.ByKey {
+				s.out = r.writeThroughViews(s.out, read)
+			}
+		}
+	}
+}
+
+// writeThroughViews returns where a result can be written without the copies that arrange it. It stops at what kernels read.
+func (r *region) writeThroughViews(result place, read map[*graph.Value]bool) place {
 	best := result
 	for p, ok := result, true; ok; {
 		id := p.value.Node.ID
-		if len(r.readers[id]) != 1 || r.isResult[id] {
+		if len(r.readers[id]) != 1 || r.isResult[id] || read[p.value] {
 			break
 		}
 		n := r.readers[id][0]
