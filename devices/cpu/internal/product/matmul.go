@@ -50,6 +50,10 @@ type matmulPlan struct {
 
 // NewMatMul plans a product for an available level and a pool of that many threads.
 func NewMatMul(g MatMulGeometry, level isa.Level, threads int) (Plan, error) {
+	return newMatMul(g, level, threads, (*MatMulGeometry).suitsWinograd)
+}
+
+func newMatMul(g MatMulGeometry, level isa.Level, threads int, suitsWinograd func(*MatMulGeometry, micro.Kernels) bool) (Plan, error) {
 	g.AType, g.BType = cmp.Or(g.AType, g.DType), cmp.Or(g.BType, g.DType)
 	for _, dtype := range []tensor.DType{g.DType, g.AType, g.BType} {
 		if dtype != tensor.Float32 && !dtype.IsHalf() {
@@ -66,7 +70,7 @@ func NewMatMul(g MatMulGeometry, level isa.Level, threads int) (Plan, error) {
 		return nil, fmt.Errorf("matmul: a size is negative in %+v", g)
 	}
 	p := &matmulPlan{name: "matmul/" + level.String()}
-	p.job.plan(g, micro.For(level), max(threads, 1))
+	p.job.plan(g, micro.For(level), max(threads, 1), suitsWinograd(&g, micro.For(level)))
 	if p.job.winograd != nil {
 		p.name = "matmul/winograd/" + level.String()
 	}

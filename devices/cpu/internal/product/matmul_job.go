@@ -32,7 +32,7 @@ type matmulJob struct {
 	bias      []byte
 }
 
-func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
+func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int, winograd bool) {
 	*j = matmulJob{MatMulGeometry: g, kernels: kernels, threads: threads, swept: g.sweeps(kernels)}
 	j.out, j.b = make([][]byte, len(g.MShards)), make([][]byte, len(g.KShards))
 	j.a = make([][]byte, max(len(j.out), len(j.b)))
@@ -44,7 +44,7 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int) {
 		j.planSweeps()
 		return
 	}
-	if g.suitsWinograd(kernels) {
+	if winograd {
 		j.winograd = j.planWinograd()
 		return
 	}

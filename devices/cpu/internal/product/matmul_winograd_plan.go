@@ -33,10 +33,14 @@ func (g *MatMulGeometry) suitsWinograd(kernels micro.Kernels) bool {
 		return size
 	}
 	// These are times, in plain multiplications: for a term, and for a value of a, of b and of out.
-	const term, packA, scaleB, check, worthwhile = 0.83, 10, 3, 5, 0.98
+	const term, check, worthwhile = 0.83, 5, 0.98
+	packA, packB := 10., 3.
+	if kernels.Level() == isa.AVX512 { // estimates: multiplications take half the time, and a plain product often leaves b in place
+		packA, packB = 20, 24
+	}
 	height, panel := kernels.InnerTile()
 	m, n, k := padded(g.MShards, height), padded([]int{g.N}, panel), padded(g.KShards, micro.InnerRun)
-	cost := term*m*n*k + packA*m*k + scaleB*n*k + check*m*n*float64(len(g.KShards))
+	cost := term*m*n*k + packA*m*k + packB*n*k + check*m*n*float64(len(g.KShards))
 	return cost < worthwhile*float64(g.M)*float64(g.N)*float64(g.K)
 }
 

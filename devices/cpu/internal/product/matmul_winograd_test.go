@@ -8,15 +8,15 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// The method needs no instruction of its own, so every level is tested with it on any machine.
+// winogradPlan takes the method whether or not it pays. It needs no instruction of its own, so any machine can test it.
 func winogradPlan(t *testing.T, g MatMulGeometry, level isa.Level, threads int) Plan {
 	t.Helper()
-	g.Features = isa.SplitAdders
-	plan, err := NewMatMul(g, level, threads)
+	plan, err := newMatMul(g, level, threads, func(*MatMulGeometry, micro.Kernels) bool { return true })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -51,6 +51,24 @@ func TestWinogradsInnerProductAgainstReference(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestOnlyLargeProductsOnCoresWithSplitAddersTakeWinogradsInnerProduct(t *testing.T) {
+	for _, c := range []struct {
+		m, n, k  int
+		features isa.Features
+		want     bool
+	}{
+		{512, 1024, 512, isa.SplitAdders, true}, {512, 1024, 512, 0, false},
+		{16, 1024, 512, isa.SplitAdders, false}, {512, 32, 512, isa.SplitAdders, false}, {512, 1024, 20, isa.SplitAdders, false},
+	} {
+		g := MatMulGeometry{DType: tensor.Float32, Batch: 1, M: c.m, N: c.n, K: c.k, Features: c.features}
+		for _, level := range []isa.Level{isa.AVX2, isa.AVX512} {
+			if plan, err := NewMatMul(g, level, 2); err != nil || strings.Contains(plan.Name(), "winograd") != c.want {
+				t.Errorf("%v: %+v takes the other way, or fails with %v", level, c, err)
+			}
+		}
 	}
 }
 
