@@ -22,5 +22,10 @@ def heading(title: str, *columns: str) -> None:
     row(*["---"] * len(columns))
 
 
+def shown(value: float) -> float:
+    """Rounds a float as a table does."""
+    return float(f"{value:.3g}") if isinstance(value, float) else value
+
+
 def row(*cells: object) -> None:
-    print("|", " | ".join(f"{float(f'{c:.3g}'):g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+    print("|", " | ".join(f"{shown(c):g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)

@@ -1,5 +1,6 @@
-"""The jobs that are timed: those in examples/, and variations of them."""
+"""The jobs that are timed: those in examples/ and models/, and variations of them."""
 
+import array
 import json
 import random
 from dataclasses import dataclass
@@ -9,9 +10,11 @@ from typing import Any
 import yaml
 
 from common import ROOT
-from peers.job import Job
+from peers.job import Job, data_shape
 
 EXAMPLES = ("mlp", "cnn", "resnet20")
+NAMES = (*EXAMPLES, "mobilenet", "wide", "gpt", "lstm", "stock-lstm")
+LORA_ROWS, LORA_LENGTH = 4, 128
 
 
 @dataclass(frozen=True)
@@ -20,22 +23,38 @@ class Pretrained:
     task: str
     targets: list[str]
     dropouts: list[str]  # the keys of its config.json
+    multiplied_weights: int  # by each token
+    attention_width: int  # the channels of the queries, over all blocks
 
 
-PRETRAINED = [
-    Pretrained("distilbert/distilgpt2", "causal_lm", ["c_attn"], ["attn_pdrop", "embd_pdrop", "resid_pdrop"]),
-    Pretrained(
-        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-        "classification",
-        ["q_lin", "v_lin"],
-        ["attention_dropout", "dropout", "seq_classif_dropout"],
-    ),
-    Pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", "causal_lm", ["q_proj", "v_proj"], []),
-]
+DISTILGPT2 = Pretrained(
+    "distilbert/distilgpt2",
+    "causal_lm",
+    targets=["c_attn"],
+    dropouts=["attn_pdrop", "embd_pdrop", "resid_pdrop"],
+    multiplied_weights=768 * (6 * 12 * 768 + 50257),
+    attention_width=6 * 768,
+)
+DISTILBERT = Pretrained(
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "classification",
+    targets=["q_lin", "v_lin"],
+    dropouts=["attention_dropout", "dropout", "seq_classif_dropout"],
+    multiplied_weights=768 * 6 * 12 * 768,
+    attention_width=6 * 768,
+)
+SMOLLM2 = Pretrained(
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "causal_lm",
+    targets=["q_proj", "v_proj"],
+    dropouts=[],
+    multiplied_weights=576 * (30 * (2 * 576 + 2 * 192 + 3 * 1536) + 49152),
+    attention_width=30 * 576,
+)
 
 
 def lora(model: Pretrained, scratch: Path) -> Job:
-    """Writes rows that are all cut at 128 tokens, so that no batch has padding."""
+    """Writes rows that are all cut at LORA_LENGTH tokens, so that no batch has padding."""
     words = "the river ran past a quiet town where old boats waited for morning light".split()
     draw, path = random.Random(0), scratch / "rows.jsonl"
     with path.open("w") as file:
@@ -50,15 +69,28 @@ def lora(model: Pretrained, scratch: Path) -> Job:
             "lora": {"rank": 8, "alpha": 16, "targets": model.targets},
         },
         "optimizer": {"type": "adam", "learning_rate": 0.0001},
-        "data": {"train": str(path), "text": "text", "max_length": 128},
-        "train": {"batch_size": 4},
+        "data": {"train": str(path), "text": "text", "max_length": LORA_LENGTH},
+        "train": {"batch_size": LORA_ROWS},
     }
 
 
-def example(name: str) -> Job:
+def named(name: str) -> Job:
     """Leaves out the refit of moving statistics, which is no part of a step."""
-    job = yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
-    return with_section(job, "train", refit_statistics=False)
+    if name == "stock-lstm":
+        return with_layers(named("lstm"), "plain_lstm", type="lstm", return_sequences=True)
+    folder = ROOT / "examples" if name in EXAMPLES else ROOT / "bench" / "models"
+    return with_section(yaml.safe_load((folder / f"{name}.yaml").read_text()), "train", refit_statistics=False)
+
+
+def write_tokens(job: Job, path: Path) -> None:
+    """Writes a safetensors file of random tokens and as many labels, which the source `random:` does not make."""
+    rows, ((length,), vocabulary) = 960, data_shape(job)
+    ids = array.array("i", random.Random(0).choices(range(vocabulary), k=2 * rows * length)).tobytes()
+    half = len(ids) // 2
+    places = {"x": [0, half], "y": [half, 2 * half]}
+    entries = {name: {"dtype": "I32", "shape": [rows, length], "data_offsets": at} for name, at in places.items()}
+    header = json.dumps(entries).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + ids)
 
 
 def with_section(job: Job, section: str, **keys: Any) -> Job:
@@ -86,9 +118,9 @@ def variants(job: Job) -> dict[str, Job]:
 
 def ten_million_parameters() -> Job:
     model = [{"type": "flatten"}, {"type": "dense", "units": 4000, "use_bias": False}]
-    return example("mlp") | {"model": model, "data": {"train": "random:50x50x1:4000"}, "train": {"batch_size": 8}}
+    return named("mlp") | {"model": model, "data": {"train": "random:50x50x1:4000"}, "train": {"batch_size": 8}}
 
 
 def deep(layers: int) -> Job:
     block = [{"type": "dense", "units": 16}, {"type": "batch_norm"}, {"type": "relu"}]
-    return example("mlp") | {"model": [block[i % 3] for i in range(layers)], "data": {"train": "random:16:10"}}
+    return named("mlp") | {"model": [block[i % 3] for i in range(layers)], "data": {"train": "random:16:10"}}

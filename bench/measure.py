@@ -9,13 +9,18 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 from common import MAXRSS_PER_MB, ROOT
-from peers.job import Job
+from jobs import write_tokens
+from peers.job import Job, reads_tokens
 from turns import take_turns
 
 SHORT_RUN = 3
+ENDLESS = 100_000_000  # steps
+LEAST_PACES = 3  # so that the median is not that of warming up
 # Keeping freed blocks in the heap spares the peers a page fault on every large tensor.
 PEER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 32), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 # Open MPI's launcher, with a core for each rank, held to loopback and shared memory.
@@ -75,8 +80,21 @@ class Meter:
         path.write_text(json.dumps(job))
         return path
 
+    def plugin(self, folder: str) -> Path:
+        """Builds a plugin of bench/, once."""
+        path = self.scratch / f"{folder}.wasm"
+        if not path.exists():
+            self.execute([self.binary, "plugin", "build", ROOT / "bench" / folder, "-o", path], {})
+        return path
+
     def command(self, job: Job, steps: int, name: str) -> list[str | Path]:
-        job = job | {"train": job["train"] | {"checkpoint_every": 1_000_000}}
+        job = job | {"train": job["train"] | {"checkpoint_every": ENDLESS}}
+        if any(layer["type"].startswith("plain_") for layer in job.get("model", [])):
+            job["plugins"] = [str(self.plugin("layers"))]
+        if reads_tokens(job):
+            tokens = self.scratch / f"{name}-tokens.safetensors"
+            write_tokens(job, tokens)
+            job["data"] = {"train": str(tokens)}
         return [self.binary, "run", self.write(job, name), "--steps", str(steps), "--out", self.scratch / name]
 
     def check_and_remove(self, name: str, steps: int) -> None:
@@ -97,12 +115,42 @@ class Meter:
         return self.steps[key]
 
     def trainhost(self, job: Job) -> Timing:
-        """Times a step from outside: a long run less a short one, over the steps between them."""
+        """Times a step from outside, by the median pace at which a run logs its steps."""
+        command, run = self.command(job, ENDLESS, "run"), self.scratch / "run"
+        with (self.scratch / "stderr").open("w+") as errors:
+            env = os.environ | self.environment
+            child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, env=env)
+            try:
+                paces = self.watch(run / "metrics.jsonl", child)
+            except ChildProcessError:
+                errors.seek(0)
+                sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-1000:]}")
+            finally:
+                child.kill()
+            _, child.returncode, usage = os.wait4(child.pid, 0)
+        shutil.rmtree(run)
+        return Timing(median(paces), usage.ru_maxrss // MAXRSS_PER_MB)
+
+    def watch(self, log: Path, child: subprocess.Popen[bytes]) -> list[float]:
+        """Returns the milliseconds a step between each two writes of a log."""
+        written: dict[int, float] = {}  # the time, by the number of steps
+        size = 0
+        while len(written) <= LEAST_PACES or max(written.values()) - min(written.values()) < self.seconds:
+            time.sleep(0.02)
+            if child.poll() is not None:
+                raise ChildProcessError
+            if log.exists() and (status := log.stat()).st_size > size:
+                size = status.st_size
+                written.setdefault(log.read_bytes()[:size].count(b'"loss"'), status.st_mtime)
+        return [(end - start) * 1e3 / (last - first) for (first, start), (last, end) in pairwise(written.items())]
+
+    def by_difference(self, job: Job) -> float:
+        """Returns the milliseconds a step of a long run less a short one. No run is killed, which suits a launcher."""
         while True:
             steps = self.steps_for(job)
             short, long = self.train(job, SHORT_RUN), self.train(job, SHORT_RUN + steps)
             if long.seconds > 1.5 * short.seconds:
-                return Timing((long.seconds - short.seconds) * 1e3 / steps, long.peak_mb)
+                return (long.seconds - short.seconds) * 1e3 / steps
             self.steps[json.dumps(job)] *= 2  # the noise of start-up would swamp so small a difference
 
     def side_by_side(self, *jobs: Job) -> list[float]:

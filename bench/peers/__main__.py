@@ -21,9 +21,11 @@ def build(peer: str, job: Job) -> Step:
 
         return with_peft.build(job)
     x, y = random_batch(job)
-    if peer in ("torch", "torch-compile", "torch-update"):
+    if peer in ("torch", "torch-onednn", "torch-compile", "torch-update"):
         from . import with_torch
 
+        if peer == "torch-onednn":
+            with_torch.multiply_with_onednn()
         return with_torch.build(job, x, y, compiled=peer == "torch-compile", update_only=peer == "torch-update")
     if peer == "jax":
         from . import with_jax

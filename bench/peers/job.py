@@ -10,13 +10,26 @@ Step = Callable[[], object]
 T = TypeVar("T")
 
 
+def data_shape(job: Job) -> tuple[tuple[int, ...], int]:
+    """Returns the shape of a row, and the number of classes."""
+    _, shape, classes = job["data"]["train"].split(":")
+    return tuple(map(int, shape.split("x"))), int(classes)
+
+
+def reads_tokens(job: Job) -> bool:
+    """Reports whether a job's random rows stand for tokens, with a label for each."""
+    return str(job["data"]["train"]).startswith("random:") and job["model"][0]["type"] == "embedding"
+
+
 def random_batch(job: Job) -> tuple[Any, Any]:
     """Returns NumPy arrays. The benchmark's own Python reads this module too, and need not have NumPy."""
     import numpy as np
 
-    _, shape, classes = job["data"]["train"].split(":")
+    shape, classes = data_shape(job)
     rows, random = job["train"]["batch_size"], np.random.default_rng(0)
-    return random.random((rows, *map(int, shape.split("x"))), np.float32), random.integers(0, int(classes), rows)
+    if reads_tokens(job):
+        return random.integers(0, classes, (rows, *shape)), random.integers(0, classes, (rows, *shape))
+    return random.random((rows, *shape), np.float32), random.integers(0, classes, rows)
 
 
 def run_model(job: Job, x: T, apply: Callable[[int, Layer, list[T]], T]) -> T:

@@ -16,23 +16,73 @@ FUNCTIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def multiply_with_onednn() -> None:
+    """PyTorch gives float32 products to MKL, which on some of AMD's CPUs runs at half of oneDNN's rate."""
+
+    def forward(self: nn.Linear, x: Tensor) -> Tensor:
+        return nn.functional.linear(x.contiguous().to_mkldnn(), self.weight, self.bias).to_dense()
+
+    nn.Linear.forward = forward
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, causal: bool) -> None:
+        super().__init__()
+        self.heads, self.causal = heads, causal
+        self.into, self.out = nn.Linear(width, 3 * width, bias=False), nn.Linear(width, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in self.into(x).chunk(3, -1))
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, is_causal=self.causal)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+class Positions(nn.Module):
+    def __init__(self, shape: torch.Size) -> None:
+        super().__init__()
+        self.table = nn.Parameter(0.02 * torch.randn(shape))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.table
+
+
+class States(nn.LSTM):
+    """An LSTM that gives only the state of every step."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x)[0]
+
+
 def make_module(layer: Layer, x: Tensor) -> nn.Module:
-    kind, bias, width = layer["type"], layer.get("use_bias", True), x.shape[1]
-    if kind == "dense":
-        return nn.Linear(width, layer["units"], bias)
-    if kind == "conv2d":
-        size = layer["kernel_size"]
-        padding = size // 2 if layer.get("padding") == "same" else 0
-        stride, groups = layer.get("strides", 1), layer.get("groups", 1)
-        return nn.Conv2d(width, layer["filters"], size, stride, padding, groups=groups, bias=bias)
-    if kind == "batch_norm":
-        norm = nn.BatchNorm2d if x.dim() == 4 else nn.BatchNorm1d
-        return norm(width, 1e-3, 1 - layer.get("momentum", 0.99))
-    if kind == "max_pool2d":
-        return nn.MaxPool2d(layer["pool_size"])
-    if kind == "relu":
-        return nn.ReLU(inplace=True)
-    raise ValueError(f"this peer has no layer {kind!r}")
+    bias, width = layer.get("use_bias", True), x.shape[1 if x.dim() == 4 else -1]
+    match layer["type"]:
+        case "dense":
+            return nn.Linear(width, layer["units"], bias)
+        case "conv2d":
+            size = layer["kernel_size"]
+            padding = size // 2 if layer.get("padding") == "same" else 0
+            stride, groups = layer.get("strides", 1), layer.get("groups", 1)
+            return nn.Conv2d(width, layer["filters"], size, stride, padding, groups=groups, bias=bias)
+        case "batch_norm":
+            norm = nn.BatchNorm2d if x.dim() == 4 else nn.BatchNorm1d
+            return norm(width, 1e-3, 1 - layer.get("momentum", 0.99))
+        case "layer_norm":
+            return nn.LayerNorm(width, 1e-3)
+        case "max_pool2d":
+            return nn.MaxPool2d(layer["pool_size"])
+        case "relu":
+            return nn.ReLU(inplace=True)
+        case "gelu":
+            return nn.GELU()
+        case "embedding":
+            return nn.Embedding(layer["input_dim"], layer["output_dim"])
+        case "plain_attention":
+            return Attention(width, layer["num_heads"], layer.get("causal", False))
+        case "plain_positions":
+            return Positions(x.shape[1:])
+        case "plain_lstm" | "lstm":
+            return States(width, layer["units"], batch_first=True)
+    raise ValueError(f"this peer has no layer {layer['type']!r}")
 
 
 def data_parallel(modules: nn.Module, loss: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -43,7 +93,7 @@ def data_parallel(modules: nn.Module, loss: Callable[[Tensor, Tensor], Tensor]) 
 
 
 def build(
-    job: Job, images: NDArray[Any], labels: NDArray[Any], compiled: bool, update_only: bool, distributed: bool = False
+    job: Job, rows: NDArray[Any], labels: NDArray[Any], compiled: bool, update_only: bool, distributed: bool = False
 ) -> Step:
     modules = nn.ModuleDict()
 
@@ -55,9 +105,12 @@ def build(
         return modules[str(index)](inputs[0])
 
     def model_loss(x: Tensor, y: Tensor) -> Tensor:
-        return nn.functional.cross_entropy(run_model(job, x, apply), y)
+        with torch.autocast("cpu", torch.bfloat16, enabled=job["train"].get("precision") == "mixed_bfloat16"):
+            return nn.functional.cross_entropy(run_model(job, x, apply).flatten(0, -2), y.flatten())
 
-    x, y = torch.from_numpy(images).permute(0, 3, 1, 2), torch.from_numpy(labels)
+    x, y = torch.from_numpy(rows), torch.from_numpy(labels)
+    if x.dim() == 4:
+        x = x.permute(0, 3, 1, 2)
     with torch.no_grad():
         model_loss(x, y)  # makes the modules
     loss = torch.compile(model_loss) if compiled else model_loss
