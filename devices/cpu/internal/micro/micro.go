@@ -24,6 +24,8 @@ import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 //go:generate go run ../cmd/asmgen pool_amd64.s
 //go:generate go run ../cmd/asmgen pool_arm64.s
 //go:generate go run ../cmd/asmgen noise_amd64.s
+//go:generate go run ../cmd/asmgen bf16_amd64.s
+//go:generate go run ../cmd/asmgen bf16_pack_amd64.s
 
 // Line is the number of float32s in a cache line.
 const Line = 16

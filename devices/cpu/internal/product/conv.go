@@ -10,7 +10,7 @@ import (
 )
 
 // The conv files compute two-dimensional convolutions of NHWC images with HWIO filters, and their gradients, either
-// directly, by Winograd's method, or depthwise.
+// directly, by Winograd's method, depthwise, or on the processor's own bfloat16 products.
 //
 // Every method works on blocks of a few rows or images, small enough to stay in a core's cache.
 // A block that needs padding or another type is staged in scratch memory; windows are never
@@ -78,6 +78,10 @@ func newConvPlan(g ConvGeometry, level isa.Level, threads int, useWinograd bool)
 		method = "depthwise"
 		p.kernels = depthwiseKernels(&g, level)
 	}
+	bf16, useBF16 := g.bf16Kernels(p.kernels, useWinograd)
+	if useBF16 {
+		method = bf16.Name()
+	}
 	size, biasBytes := g.DType.Size(), 0
 	x, y := micro.Sharded("x", g.Batches, g.x().size()*size), micro.Sharded("y", g.Batches, g.y().size()*size)
 	filter := micro.Single("filter", g.taps()*g.In/g.Groups*g.Out*size)
@@ -86,6 +90,10 @@ func newConvPlan(g ConvGeometry, level isa.Level, threads int, useWinograd bool)
 	}[g.Pass]
 	switch {
 	case slices.Max(p.signature[0].Bytes) == 0: // there is nothing to write
+	case g.Pass == ConvFilterGradient && useBF16:
+		p.stages = planBF16Gradient(&p.convCommon, bf16)
+	case useBF16:
+		p.stages = planBF16Conv(&p.convCommon, bf16)
 	case g.Pass == ConvFilterGradient && isDepthwise:
 		p.stages = planDepthwiseGradient(&p.convCommon)
 	case isDepthwise:

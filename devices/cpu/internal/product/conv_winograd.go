@@ -16,10 +16,11 @@ func fitsWinograd(g *ConvGeometry) bool {
 	return exists && fits(g.Height) && fits(g.Width) && g.Groups == 1 && min(g.In, g.Out, g.images()) > 0
 }
 
+// What transforming and moving one point of a tile's channel, and of a filter, costs in multiplications.
+const tileCost, filterCost = 12.5, 25
+
 // suitsWinograd reports whether Winograd's method is possible and clearly cheaper.
 func suitsWinograd(g *ConvGeometry, kernels micro.Kernels, threads int) bool {
-	// What transforming and moving one point of a tile's channel, and of a filter, costs in multiplications.
-	const tileCost, filterCost = 12.5, 25
 	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < g.Height.Kernel {
 		return false // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
 	}

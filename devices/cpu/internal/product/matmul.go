@@ -15,6 +15,7 @@ import (
 // A matrix product is cut into blocks of out (matmul_blocking.go). A task computes whole blocks, a piece of K at a time
 // (matmul_job.go), and stages an operand in scratch memory only if its type or layout calls for it (matmul_operands.go).
 // A product of very few rows has a way of its own (matmul_sweep.go), and so has a large one on some cores (matmul_winograd.go).
+// So has one of bfloat16s, where the processor multiplies those (matmul_bf16.go).
 
 // MatMulGeometry describes out[Batch, M, N] = a[Batch, M, K] · b[Batch, K, N], all dense and row-major.
 // Any size may be 0.
@@ -73,6 +74,9 @@ func newMatMul(g MatMulGeometry, level isa.Level, threads int, suitsWinograd fun
 	p.job.plan(g, micro.For(level), max(threads, 1), suitsWinograd(&g, micro.For(level)))
 	if p.job.winograd != nil {
 		p.name = "matmul/winograd/" + level.String()
+	}
+	if p.job.bf16 != nil {
+		p.name = "matmul/" + p.job.bf16.halfKernels.Name() + "/" + level.String()
 	}
 
 	size := func(dtype tensor.DType) int { return g.Batch * dtype.Size() }

@@ -61,20 +61,39 @@ type blocking struct {
 	inners                       []piece   // of K
 }
 
-// chooseBlocks picks the cuts that let the busiest thread finish first.
+// blockRules are what a method asks of its blocks.
+type blockRules struct {
+	most               limits
+	height, panel, run int // the units of rows, columns and depth
+	// rowCost and columnCost are the times to fetch or pack a value of a and of b, in multiplications.
+	rowCost, columnCost int
+}
+
+// blockCost estimates the time of a block, in multiplications for each step of K.
+func (t blockRules) blockCost(rows, columns int) int {
+	return rows*columns + t.rowCost*rows + t.columnCost*columns
+}
+
 func chooseBlocks(g *MatMulGeometry, kernels micro.Kernels, threads int) blocking {
-	most := limitsOf(g, kernels)
-	b := blocking{panel: kernels.Panel(g.N), depth: micro.EvenPart(g.K, most.depth, micro.Unrolling)}
+	panel := kernels.Panel(g.N)
+	return cutBlocks(g, threads, blockRules{
+		most: limitsOf(g, kernels), height: kernels.TileRows(panel), panel: panel, run: micro.Unrolling, rowCost: 6, columnCost: 12,
+	})
+}
+
+// cutBlocks picks the cuts that let the busiest thread finish first.
+func cutBlocks(g *MatMulGeometry, threads int, t blockRules) blocking {
+	b := blocking{panel: t.panel, depth: micro.EvenPart(g.K, t.most.depth, t.run)}
 	threads = min(threads, max(g.Batch*g.M*g.N*g.K/minTaskWork, 1))
 	best := -1
 	for moreRows := range threads {
 		for moreColumns := range threads {
-			down := newCut(g.M, kernels.TileRows(b.panel), micro.CeilDiv(g.M, most.rows)+moreRows)
-			across := newCut(g.N, b.panel, micro.CeilDiv(g.N, most.columns)+moreColumns)
+			down := newCut(g.M, t.height, micro.CeilDiv(g.M, t.most.rows)+moreRows)
+			across := newCut(g.N, b.panel, micro.CeilDiv(g.N, t.most.columns)+moreColumns)
 			rounds := micro.CeilDiv(g.Batch*down.parts*across.parts, threads)
-			cost := blockCost(down.largest(), across.largest())
+			cost := t.blockCost(down.largest(), across.largest())
 			if rounds > 1 {
-				cost += (rounds - 1) * blockCost(g.M/down.parts, g.N/across.parts)
+				cost += (rounds - 1) * t.blockCost(g.M/down.parts, g.N/across.parts)
 			}
 			if best < 0 || cost < best {
 				best, b.down, b.across = cost, down, across
@@ -102,10 +121,4 @@ func pieces(shards []int, start, size, limit int) (all []piece) {
 		start -= length
 	}
 	return all
-}
-
-// blockCost estimates the time of a block, in multiplications for each step of K.
-func blockCost(rows, columns int) int {
-	const fetchA, packB = 6, 12
-	return rows*columns + fetchA*rows + packB*columns
 }

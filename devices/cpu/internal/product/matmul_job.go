@@ -18,6 +18,8 @@ type matmulJob struct {
 	split sweepSplit
 	// winograd is set for a large product, which matmul_winograd.go computes.
 	winograd *winogradJob
+	// bf16 is set for a product of bfloat16s that matmul_bf16.go computes.
+	bf16 *bf16Job
 
 	stageA, packB, stageOut bool
 	aStride                 int           // of the staged a
@@ -42,6 +44,10 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int, w
 	}
 	if j.swept {
 		j.planSweeps()
+		return
+	}
+	if bf16, found := g.bf16Kernels(kernels); found {
+		j.bf16 = j.planBF16(bf16)
 		return
 	}
 	if winograd {
@@ -121,6 +127,10 @@ func (j *matmulJob) block(i int) matmulBlock {
 
 // Do implements parallel.Job.
 func (j *matmulJob) Do(task, worker int) {
+	if j.bf16 != nil {
+		j.bf16.do(part(task, j.blocksPerTask, j.blocks), worker)
+		return
+	}
 	for i := task * j.blocksPerTask; i < min((task+1)*j.blocksPerTask, j.blocks); i++ {
 		if j.swept {
 			j.sweepPart(i, worker)

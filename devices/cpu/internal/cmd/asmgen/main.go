@@ -28,6 +28,8 @@ var avxFiles = map[string]func(){
 	"transform_amd64.s":        atBothWidths(avxTransform),
 	"pool_amd64.s":             avxPool,
 	"noise_amd64.s":            avxNoise,
+	"bf16_amd64.s":             avxBF16,
+	"bf16_pack_amd64.s":        avxBF16Pack,
 	"interpreter_avx2_amd64.s": avxInterpreter,
 }
 
