@@ -108,8 +108,11 @@ func (s *backwardScan) addCarry(first *Value) (parameter *Value) {
 	return parameter
 }
 
-// stack makes a value an output, and returns its place among the stacks.
+// stack makes a value an output, unless it is one, and returns its place among the stacks.
 func (s *backwardScan) stack(v *Value) int {
+	if at := slices.Index(s.stacked, v); at >= 0 {
+		return at
+	}
 	s.stacked = append(s.stacked, v)
 	return len(s.stacked) - 1
 }
@@ -272,9 +275,10 @@ func sumsWorthKeeping(body *Graph, carries, sequences int) map[*Node]bool {
 	for _, v := range body.Outputs {
 		reads[Resolve(v)]++
 	}
-	for _, n := range body.Nodes {
-		for _, v := range n.Inputs {
-			if !n.Op.alias {
+	isRead := func(v *Value) bool { return reads[v] > 0 }
+	for _, n := range slices.Backward(body.Nodes) {
+		if slices.ContainsFunc(n.Outputs, isRead) { // which leaves out aliases, and nodes that were traced in vain
+			for _, v := range n.Inputs {
 				reads[Resolve(v)]++
 			}
 		}
