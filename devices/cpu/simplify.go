@@ -25,6 +25,7 @@ var simplifyRules = []simplifyRule{
 	forOneResult(simplifyElementwise),
 	forOneResult(simplifyLayout),
 	forOneResult(castAfterView),
+	simplifyLookup,
 }
 
 // forOneResult makes a rule of one that expects a node with inputs and a single result.
