@@ -10,7 +10,10 @@ import (
 )
 
 // bandElements is the size of a band of a chain's widest loop. Several such fit a core's own cache.
-const bandElements = 1 << 13
+const bandElements = 1 << 14
+
+// scratchGap keeps what an engine prefetches past the end of a band out of the next task's scratch.
+const scratchGap = 2 << 10
 
 // ChainSpec describes loops whose spaces all start with axes that count the same rows. Their operands are
 // numbered values: first the chain's inputs, then its outputs, and then those that only pass between the loops.
@@ -77,7 +80,7 @@ func CompileChain(spec ChainSpec, level isa.Level, threads int) (*Chain, error) 
 		engineBytes = max(engineBytes, planned.engine.ScratchBytes())
 		c.links = append(c.links, planned)
 	}
-	c.engineScratch = c.reserve(engineBytes)
+	c.engineScratch = c.reserve(engineBytes + scratchGap)
 	for range tasks {
 		// Whole cache lines keep the tasks from writing to the same ones.
 		c.views = append(c.views, make([]expr.Operand, operands, roundUp(operands, 2)))

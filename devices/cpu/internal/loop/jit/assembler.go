@@ -156,6 +156,12 @@ func (a *assembler) Prefetch(address x86Operand, ahead int32) {
 	a.Op(generalOp{false, "\x0f\x18"}, 1, address)
 }
 
+// PrefetchForWriting is Prefetch that also takes the line from other cores. Haswell, which lacks it, ignores it.
+func (a *assembler) PrefetchForWriting(address x86Operand, ahead int32) {
+	address.offset += ahead
+	a.Op(generalOp{false, "\x0f\x0d"}, 1, address)
+}
+
 // Set sets r to x.
 func (a *assembler) Set(r generalReg, x uint32) {
 	a.emit(0x40|uint8(r)>>3, 0xb8|uint8(r)&7)

@@ -16,6 +16,7 @@ func TestEncodings(t *testing.T) {
 		{"mov r9, [r13]", "4d8b4d00", func(a *assembler) { a.Op(opLoad, R9, R13.At(0)) }},
 		{"mov [r12+0x100], rax", "4989842400010000", func(a *assembler) { a.Op(opStore, AX, R12.At(256)) }},
 		{"and rax, -16", "4883e0f0", func(a *assembler) { a.OpConst(opAndConst, AX.Direct(), -16) }},
+		{"prefetchw [r8+0x400]", "410f0d8800040000", func(a *assembler) { a.PrefetchForWriting(R8.At(0), 1024) }},
 		{"prefetcht0 [r8+0x800]", "410f188800080000", func(a *assembler) { a.Prefetch(R8.At(0), 2048) }},
 		{"vaddps ymm9, ymm2, [r8+r9*4]", "c4016c580c88",
 			vector(avxInstr{Op: VADDPS, Width: YMM, Reg: 9, Left: 2, Right: R8.At(0).Indexed(R9, 4)})},

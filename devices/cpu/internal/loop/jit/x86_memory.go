@@ -5,9 +5,9 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// prefetchBytes is how far ahead inputs are fetched. The processor's own prefetcher stops at the
-// end of each page.
-const prefetchBytes = 2048
+// prefetchBytes is how far ahead operands are fetched. The processor's own prefetcher stops at the end of each page,
+// and does not take an output's lines from another core that has read them, which can cost more than memory does.
+const prefetchBytes = 1024
 
 const cacheLine = 64
 
@@ -80,6 +80,9 @@ func (g *generator) store(operand, way int, src vectorReg) {
 	dst, dtype := g.current(operand, way)
 	switch {
 	case !g.inTail:
+		if g.Operands[operand].Layout == expr.Full && dst.offset%cacheLine == 0 {
+			g.PrefetchForWriting(dst, prefetchBytes)
+		}
 		g.storeWhole(dst, src, dtype)
 	case g.width == ZMM:
 		g.Vector(avxInstr{Op: stores[dtype], Width: g.width, Reg: src, Right: dst, Mask: tailMask})
