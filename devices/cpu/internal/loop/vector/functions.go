@@ -123,10 +123,3 @@ func (b *builder) erf(x Value) Value {
 	far := b.op(NegMulAdd, square, square, b.float(1))
 	return b.withSignOf(b.choose(size, Less, b.float(1), near, far), x)
 }
-
-// bfloat16 returns x with the nearest bfloat16 in its upper half, and anything in the lower.
-func (b *builder) bfloat16(x Value) Value {
-	odd := b.op(And, b.with(ShiftRight, x, 16), b.bits(1))
-	rounded := b.op(AddInt, b.op(AddInt, x, b.bits(0x7fff)), odd)
-	return b.choose(x, NotEqual, x, b.op(Or, x, b.bits(quietBit)), rounded)
-}

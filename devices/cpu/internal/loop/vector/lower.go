@@ -14,6 +14,7 @@ type lowering struct {
 	layouts []expr.Layout
 	uses    []int
 	lowered []Value
+	widths  []width
 
 	rowReductions []rowReduction
 }
@@ -28,6 +29,7 @@ func lower(body expr.Body, lanes int) *lowering {
 		builder: builder{known: make(map[Instr]Value, 2*len(body.Program))},
 		body:    body,
 		layouts: body.Layouts(),
+		widths:  widthsOf(body),
 		uses:    make([]int, len(body.Program)),
 		lowered: make([]Value, len(body.Program)),
 	}
@@ -51,7 +53,7 @@ func lower(body expr.Body, lanes int) *lowering {
 			total := l.at(Columns, Load, uint32(out.Operand))
 			l.at(Columns, Store, uint32(out.Operand), l.combine(out.Reduction, x, total))
 		default:
-			stored[i] = l.narrow(x, format.DType)
+			stored[i] = l.narrow(out.Value, format.DType)
 		}
 	}
 	for i, out := range body.Outputs {
@@ -104,11 +106,12 @@ func (l *lowering) read(operand int) Value {
 	return x
 }
 
-// narrow returns the lanes that Store turns into x as dtype.
-func (l *lowering) narrow(x Value, dtype tensor.DType) Value {
+// narrow returns the lanes that Store turns into v as dtype.
+func (l *lowering) narrow(v expr.Value, dtype tensor.DType) Value {
+	x := l.value(v)
 	switch dtype {
 	case tensor.BFloat16:
-		return l.with(ShiftRight, l.bfloat16(x), 16)
+		return l.with(ShiftRight, l.bfloat16(v), 16)
 	case tensor.Bool:
 		return l.choose(x, NotEqual, l.float(0), l.bits(1), l.bits(0))
 	}
@@ -136,6 +139,8 @@ func (l *lowering) instruction(v expr.Value) Value {
 		return l.float(in.Const)
 	case expr.Select:
 		return l.where(in.Args[0], l.value(in.Args[1]), l.value(in.Args[2]))
+	case expr.RoundBFloat16:
+		return l.op(And, l.bfloat16(in.Args[0]), l.bits(upperHalf))
 	case expr.Add:
 		return l.sum(v, Add, MulAdd, MulAdd)
 	case expr.Sub:
@@ -206,10 +211,8 @@ func (b *builder) unary(op expr.Op, x Value) Value {
 		return b.choose(b.abs(x), Less, b.bits(infinityBits), b.float(1), b.float(0))
 	case expr.Not:
 		return b.choose(x, Equal, b.float(0), b.float(1), b.float(0))
-	case expr.RoundFloat16:
+	default: // expr.RoundFloat16
 		return b.op(RoundFloat16, x)
-	default: // expr.RoundBFloat16
-		return b.op(And, b.bfloat16(x), b.bits(0xffff0000))
 	}
 }
 
