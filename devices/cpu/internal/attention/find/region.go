@@ -214,16 +214,17 @@ func (r *region) comesFromScores(v *graph.Value, at index, seen map[*graph.Value
 	})
 }
 
-// hasOneDType is false for a product that converts a frozen weight.
-func hasOneDType(product *graph.Node) bool {
-	return product.Inputs[0].DType == product.Outputs[0].DType && product.Inputs[1].DType == product.Outputs[0].DType
+// roundsOperands holds for a 16-bit product that converts a frozen weight as it reads it.
+func roundsOperands(product *graph.Node) bool {
+	dtype := product.Outputs[0].DType
+	return dtype.IsHalf() && (product.Inputs[0].DType != dtype || product.Inputs[1].DType != dtype)
 }
 
 // scoreOperands returns the queries and the keys of a product whose result has that index.
 func (r *region) scoreOperands(product *graph.Node, at index) (operands [2]place, ok bool) {
 	scores := product.Outputs[0]
 	keys, ok := r.keySide(scores, at)
-	if !ok || !hasOneDType(product) {
+	if !ok || roundsOperands(product) {
 		return operands, false
 	}
 	for i, shared := range []side{keys.other(), keys} {
@@ -268,7 +269,7 @@ func (r *region) followReader(v *graph.Value, n *graph.Node) bool {
 func (r *region) addProduct(v *graph.Value, n *graph.Node) bool {
 	at, own := r.members[v], slices.Index(n.Inputs, v)
 	keys, ok := r.keySide(v, at)
-	if !ok || !hasOneDType(n) {
+	if !ok || roundsOperands(n) {
 		return false
 	}
 	inner := innerSide(n, own)
