@@ -97,6 +97,19 @@ func TestResidualIsPartOfTheProduct(t *testing.T) {
 	expectKernels(t, n.plan(t, n.finish(t, n.Add(n.convolve(x, 8), n.convolve(x, 8))), 2), "kernels", 2, anyKernel)
 }
 
+func TestAnInputsGradientsAreAddedUpByTheirProducts(t *testing.T) {
+	n := newNetwork()
+	x := n.Random(tensor.Float32, 2, 8, 16)
+	y := n.Concat(0, n.dense(x, 4), n.dense(x, 4), n.dense(x, 4))
+	gradients, err := n.Gradients(y, n.Random(y.DType, y.Shape...), []*graph.Value{x})
+	must(t, err)
+	step := n.finish(t, gradients...)
+	expectKernels(t, n.plan(t, step, 1), "kernels", 3, anyKernel)
+	if at := n.firstMismatch(t, open(t, cpu.Config{Threads: 2}), step); at >= 0 {
+		t.Errorf("element %d differs", at)
+	}
+}
+
 func TestWeightIsUpdatedBeforeEarlierLayersGradients(t *testing.T) {
 	n := newNetwork()
 	x := n.Random(tensor.Float32, 64, 256)

@@ -97,10 +97,15 @@ func TestNormalizationIsOneKernelEachWay(t *testing.T) {
 }
 
 func TestCrossEntropyAndItsGradientShareOnePass(t *testing.T) {
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
+		t.Run(dtype.String(), func(t *testing.T) { testOnePassOverLogits(t, dtype) })
+	}
+}
+
+func testOnePassOverLogits(t *testing.T, dtype tensor.DType) {
 	n := newNetwork()
-	x := n.Random(tensor.Float32, 64, 8)
-	logits := n.dense(x, 4096)
-	loss := n.Sum(n.Op("softmax_cross_entropy", logits, n.Uniform(tensor.Int32, tensor.Shape{64}, 0, 4096)))
+	logits := n.dense(n.Random(dtype, 64, 2), 4096)
+	loss := n.Sum(n.Op("softmax_cross_entropy", n.Cast(logits, tensor.Float32), n.Uniform(tensor.Int32, tensor.Shape{64}, 0, 4096)))
 	executable, feeds := n.load(t, n.train(t, loss), 1)
 	plan := executable.Plan()
 	expectKernels(t, plan, "kernels with exp", 1, func(k devices.Kernel) bool { return slices.Contains(k.Ops, "exp") })

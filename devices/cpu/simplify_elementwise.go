@@ -57,6 +57,9 @@ func applyIdentity(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Va
 	case "mul", "and":
 		return operandOtherThan(1, in)
 	case "add":
+		if sum := gradientsBeforeReshape(b, n, in); sum != nil {
+			return sum
+		}
 		return biasBeforeReshape(b, in[0], in[1])
 	case "or":
 		return operandOtherThan(0, in)
@@ -113,6 +116,18 @@ func biasBeforeReshape(b *graph.Builder, x, bias *graph.Value) *graph.Value {
 		return nil
 	}
 	return b.Reshape(b.Add(product, bias), x.Shape)
+}
+
+// gradientsBeforeReshape brings the sum of an input's gradients next to their products, so that one adds to the other's result.
+func gradientsBeforeReshape(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Value {
+	x, y := operandOf("reshape", in[0]), operandOf("reshape", in[1])
+	if !n.Origin.Backward || x == nil || y == nil || !x.Shape.Equal(y.Shape) || !in[0].Shape.Equal(in[1].Shape) {
+		return nil
+	}
+	if len(x.Shape) != 2 || operandOf("dot", x) == nil && operandOf("dot", y) == nil {
+		return nil
+	}
+	return b.Reshape(b.Add(x, y), in[0].Shape)
 }
 
 func operandOtherThan(neutral float64, in []*graph.Value) *graph.Value {

@@ -42,11 +42,15 @@ func lowerLabels(b *graph.Builder, n *graph.Node, in []*graph.Value) *graph.Valu
 func lowerCrossEntropy(b *graph.Builder, logits, labels *graph.Value) *graph.Value {
 	last := len(logits.Shape) - 1
 	column := logits.Shape.With(last, 1)
+	stored := logits
+	if narrow := operandOf("cast", logits); narrow != nil && fitsIn(narrow.DType, logits.DType) {
+		stored = narrow // or the gather would need a wide copy in memory
+	}
 	pick := &graph.Node{
 		Op: gatherLabel, Attrs: graph.Attrs{"axis": last}, Origin: b.Origin,
-		Outputs: []*graph.Value{{Type: tensor.Type{DType: logits.DType, Shape: column}}},
+		Outputs: []*graph.Value{{Type: tensor.Type{DType: stored.DType, Shape: column}}},
 	}
-	picked := b.Cast(b.Copy(pick, []*graph.Value{logits, b.Reshape(labels, column)})[0], tensor.Float32)
+	picked := b.Cast(b.Copy(pick, []*graph.Value{stored, b.Reshape(labels, column)})[0], tensor.Float32)
 
 	alongRow := func(op string, x *graph.Value) *graph.Value {
 		return b.Call(op, graph.Attrs{"axes": []int{last}, "keep_dims": true}, x)

@@ -1,8 +1,8 @@
 package memory
 
 // A head's loop is a while over a list of row numbers, with the rows that count at its start. Each turn gathers a block of them from
-// the inputs, runs the members on it, and adds the results to carries: into their rows, or to a total. The last block is filled up with
-// copies of a real row, so that it holds nothing that the batch does not. Their results are dropped.
+// the inputs, runs the members on it, and puts the results in carries: into their rows, or onto a total. The last block is filled up
+// with copies of a real row, so that it holds nothing that the batch does not. Their results are dropped.
 
 import (
 	"maps"
@@ -67,7 +67,7 @@ func (l *blockLoop) add(exits []*graph.Value, mask *graph.Value) error {
 		if l.isTotal(v) {
 			outputs = append(outputs, b.Add(carries[i], part))
 		} else {
-			outputs = append(outputs, b.Scatter("add", carries[i], l.targets, part))
+			outputs = append(outputs, b.Scatter("update", carries[i], l.targets, part))
 		}
 	}
 	body, err := b.Finish(outputs, nil)

@@ -95,7 +95,8 @@ func (f *fuser) isSpentBy(n *graph.Node, v *graph.Value) bool {
 	if v.Node.Op.Name == "parameter" { // a turn's slice of a sequence, whose stack can be overwritten
 		return source.readers == 1
 	}
-	return !v.Node.Op.Source && !isView(v.Node) && source.lastReader == n.ID && (source.readers > 1 || !fitsLoop(v.Node))
+	isInMemory := source.readers > 1 || !fitsLoop(v.Node) || len(source.terms) > 0
+	return !v.Node.Op.Source && !isView(v.Node) && source.lastReader == n.ID && isInMemory
 }
 
 // isCarriedBy reports whether n adds to a body's parameter for the next turn, as where a loop sums a weight's gradient.
