@@ -163,5 +163,8 @@ func (k *Kernel) planStages(body expr.Body, target target) {
 		k.columnStage = hoist(expr.PerColumn, k.fold*k.blockColumns, func(op expr.Op) bool { return k.fold > 1 || op != expr.Input })
 	}
 	k.mainStage = engine(body)
+	if k.stackStage = k.planStack(body, target); k.stackStage != nil {
+		engineBytes = max(engineBytes, k.stackStage.ScratchBytes())
+	}
 	k.engineScratch = k.reserve(engineBytes)
 }

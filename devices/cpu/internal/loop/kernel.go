@@ -19,6 +19,7 @@ type Kernel struct {
 
 	// The first two stages may be nil. They fill the hoisted operands, which follow the outputs.
 	scalarStage, columnStage, mainStage expr.Engine
+	stackStage                          expr.Engine // may be nil; see stack.go
 	hoisted                             []span
 	reductions                          []reduction // gathered in scratch
 	inPlace                             []reduction // gathered per column in the output itself
@@ -114,8 +115,8 @@ func (k *Kernel) Close() {
 	*k = Kernel{closed: true}
 }
 
-func (k *Kernel) stages() [3]expr.Engine {
-	return [3]expr.Engine{k.scalarStage, k.columnStage, k.mainStage}
+func (k *Kernel) stages() [4]expr.Engine {
+	return [4]expr.Engine{k.scalarStage, k.columnStage, k.stackStage, k.mainStage}
 }
 
 func (k *Kernel) prepare() error {
@@ -211,10 +212,12 @@ func (k *Kernel) runBlock(t *task, rows, columns int, scratch []byte) {
 	if k.columnStage != nil {
 		k.columnStage.Run(k.fold, columns, t.views, work)
 	}
-	if k.fold == 1 {
-		k.mainStage.Run(rows, columns, t.views, work)
-	} else {
-		k.runFolded(t, rows, columns, work)
+	switch left := k.runStacked(t, rows, columns, work); {
+	case left == 0:
+	case k.fold == 1:
+		k.mainStage.Run(left, columns, t.views, work)
+	default:
+		k.runFolded(t, left, columns, work)
 	}
 
 	for i := range k.reductions {

@@ -63,7 +63,13 @@ type Body struct {
 	Operands []Format
 	Program  Program
 	Outputs  []Output
+	// Pitch, if set, makes each row stand for StackedRows of them, which lie that many elements apart in every Full operand.
+	// No operand is PerRow then. Only generated code can run such a body.
+	Pitch int
 }
+
+// StackedRows is how many rows a body with a Pitch takes at a time.
+const StackedRows = 4
 
 // Layouts returns the layout of each value of the program.
 func (b Body) Layouts() []Layout {

@@ -61,7 +61,7 @@ func identify(body expr.Body, level isa.Level) []byte {
 			key = binary.AppendUvarint(key, uint64(n))
 		}
 	}
-	add(int(level), len(body.Operands), len(body.Outputs))
+	add(int(level), len(body.Operands), len(body.Outputs), body.Pitch)
 	for _, format := range body.Operands {
 		add(int(format.DType), int(format.Layout))
 	}

@@ -1,6 +1,8 @@
 package jit
 
 import (
+	"cmp"
+
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -35,7 +37,7 @@ func (g *generator) row(operand int) x86Operand {
 func (g *generator) current(operand, way int) (x86Operand, tensor.DType) {
 	dtype := g.Operands[operand].DType
 	at := g.row(operand).Indexed(column, dtype.Size())
-	at.offset += int32(way * g.lanes() * dtype.Size())
+	at.offset += int32(way * cmp.Or(g.Pitch, g.lanes()) * dtype.Size())
 	return at, dtype
 }
 
@@ -60,8 +62,8 @@ func (g *generator) load(dst vectorReg, operand, way int) {
 	src, dtype := g.current(operand, way)
 	switch {
 	case !g.inTail:
-		if g.Operands[operand].Layout == expr.Full && src.offset%cacheLine == 0 {
-			g.Prefetch(src, prefetchBytes)
+		if g.Operands[operand].Layout == expr.Full {
+			g.fetchAhead(g.Prefetch, src, way, dtype.Size())
 		}
 		g.unary(loads[dtype], dst, src)
 	case g.width == ZMM:
@@ -76,12 +78,27 @@ func (g *generator) load(dst vectorReg, operand, way int) {
 	}
 }
 
+// fetchAhead prefetches ahead of a load or a store, about once for each cache line.
+func (g *generator) fetchAhead(prefetch func(x86Operand, int32), at x86Operand, way, size int) {
+	if g.Pitch == 0 {
+		if at.offset%cacheLine == 0 {
+			prefetch(at, prefetchBytes)
+		}
+		return
+	}
+	// Where a vector is less than a line, one row's prefetches move faster and cover the rows after it.
+	rows := min(cacheLine/(size*g.lanes()), expr.StackedRows)
+	if way%rows == 0 {
+		prefetch(at.Indexed(column, rows*size), int32(max(prefetchBytes, expr.StackedRows*g.Pitch*size)))
+	}
+}
+
 func (g *generator) store(operand, way int, src vectorReg) {
 	dst, dtype := g.current(operand, way)
 	switch {
 	case !g.inTail:
-		if g.Operands[operand].Layout == expr.Full && dst.offset%cacheLine == 0 {
-			g.PrefetchForWriting(dst, prefetchBytes)
+		if g.Operands[operand].Layout == expr.Full {
+			g.fetchAhead(g.PrefetchForWriting, dst, way, dtype.Size())
 		}
 		g.storeWhole(dst, src, dtype)
 	case g.width == ZMM:

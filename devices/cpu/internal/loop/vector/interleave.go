@@ -22,6 +22,9 @@ type rowReduction struct {
 
 // LowerInterleaved is Lower for as many vectors at a time as suit that many registers.
 func LowerInterleaved(body expr.Body, lanes, registers int) Program {
+	if body.Pitch > 0 {
+		return lowerStacked(body)
+	}
 	l := lower(body, lanes)
 	ways := l.chooseWays(registers)
 	if ways > 1 {

@@ -15,6 +15,7 @@ type lowering struct {
 	uses    []int
 	lowered []Value
 	widths  []width
+	row     uint8 // of a stack
 
 	rowReductions []rowReduction
 }
@@ -24,7 +25,7 @@ func Lower(body expr.Body, lanes int) Program {
 	return Program{Operands: body.Operands, Instrs: lower(body, lanes).instrs, Ways: 1}
 }
 
-func lower(body expr.Body, lanes int) *lowering {
+func newLowering(body expr.Body) *lowering {
 	l := &lowering{
 		builder: builder{known: make(map[Instr]Value, 2*len(body.Program))},
 		body:    body,
@@ -33,8 +34,8 @@ func lower(body expr.Body, lanes int) *lowering {
 		uses:    make([]int, len(body.Program)),
 		lowered: make([]Value, len(body.Program)),
 	}
-	for i, in := range body.Program {
-		l.lowered[i] = notLowered
+	l.startRow(0)
+	for _, in := range body.Program {
 		for _, arg := range in.Args[:in.Op.Arity()] {
 			l.uses[arg]++
 		}
@@ -42,26 +43,46 @@ func lower(body expr.Body, lanes int) *lowering {
 	for _, out := range body.Outputs {
 		l.uses[out.Value]++
 	}
+	return l
+}
 
-	// Stores come last, since one may overwrite an input that another output still needs.
+// startRow forgets what has been lowered. The builder finds again whatever does not depend on the row.
+func (l *lowering) startRow(row uint8) {
+	l.row = row
+	for i := range l.lowered {
+		l.lowered[i] = notLowered
+	}
+}
+
+func lower(body expr.Body, lanes int) *lowering {
+	l := newLowering(body)
 	stored := make([]Value, len(body.Outputs))
 	for i, out := range body.Outputs {
 		switch x, format := l.value(out.Value), body.Operands[out.Operand]; format.Layout {
 		case expr.PerRow:
 			l.reduceRow(out, x, lanes)
 		case expr.PerColumn:
-			total := l.at(Columns, Load, uint32(out.Operand))
-			l.at(Columns, Store, uint32(out.Operand), l.combine(out.Reduction, x, total))
+			l.reduceColumn(out, x)
 		default:
 			stored[i] = l.narrow(out.Value, format.DType)
 		}
 	}
-	for i, out := range body.Outputs {
-		if body.Operands[out.Operand].Layout == expr.Full {
-			l.at(Columns, Store, uint32(out.Operand), stored[i])
+	l.store(stored)
+	return l
+}
+
+// store writes the Full outputs. They come last, since one may overwrite an input that another output still needs.
+func (l *lowering) store(values []Value) {
+	for i, out := range l.body.Outputs {
+		if l.body.Operands[out.Operand].Layout == expr.Full {
+			l.add(Instr{Op: Store, Stage: Columns, Way: l.row, Imm: uint32(out.Operand), Args: [4]Value{values[i]}})
 		}
 	}
-	return l
+}
+
+func (l *lowering) reduceColumn(out expr.Output, x Value) {
+	total := l.at(Columns, Load, uint32(out.Operand))
+	l.at(Columns, Store, uint32(out.Operand), l.combine(out.Reduction, x, total))
 }
 
 func (l *lowering) combine(reduction expr.Reduction, x, total Value) Value {
@@ -94,8 +115,10 @@ func (l *lowering) read(operand int) Value {
 		x = l.at(Once, Broadcast, uint32(operand))
 	case expr.PerRow:
 		x = l.at(RowStart, Broadcast, uint32(operand))
-	default:
+	case expr.PerColumn:
 		x = l.at(Columns, Load, uint32(operand))
+	default:
+		x = l.add(Instr{Op: Load, Stage: Columns, Way: l.row, Imm: uint32(operand)})
 	}
 	switch format.DType {
 	case tensor.BFloat16:
@@ -156,6 +179,10 @@ func (l *lowering) instruction(v expr.Value) Value {
 func (l *lowering) where(condition expr.Value, then, otherwise Value) Value {
 	in := l.body.Program[condition]
 	if test, ok := comparisons[in.Op]; ok {
+		left, right := l.body.Program[in.Args[0]], l.body.Program[in.Args[1]]
+		if test == Less && left.Op == expr.Const && left.Const == 0 && right.Op == expr.Relu {
+			in.Args[1] = right.Args[0] // the same test, which spares a gradient the relu
+		}
 		return l.choose(l.value(in.Args[0]), test, l.value(in.Args[1]), then, otherwise)
 	}
 	return l.choose(l.value(condition), NotEqual, l.float(0), then, otherwise)

@@ -106,7 +106,7 @@ type Value int32
 type Instr struct {
 	Op    Op
 	Stage Stage
-	Way   uint8 // in Groups, which of the vectors it works on
+	Way   uint8 // which of the vectors of Groups, or of the rows of a stack, it works on
 	Imm   uint32
 	Args  [4]Value
 }
@@ -120,4 +120,6 @@ type Program struct {
 	Instrs   []Instr
 	// Ways is a power of two. If it is 1, the stage Groups is empty.
 	Ways int
+	// Pitch is that of the body. If it is set, the ways of Columns are rows that lie so far apart.
+	Pitch int
 }
