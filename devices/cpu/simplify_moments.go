@@ -7,8 +7,12 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// minImagePixels keeps the moments of all images small beside the images.
-const minImagePixels = 32
+const (
+	// minImagePixels keeps the moments of all images small beside the images.
+	minImagePixels = 32
+	// sampledImageShare is the inverse of the share of an image's rows that estimate its mean; see momentsInOnePass.
+	sampledImageShare = 16
+)
 
 // momentsByImage lowers the moments of a convolution's channels so that its pipeline can take them, an image at a time.
 // The variance is then the mean of the images' variances plus the variance of their means.
@@ -20,9 +24,13 @@ func (s *simplifier) momentsByImage(b *graph.Builder, n *graph.Node, in []*graph
 	if pixels < minImagePixels || !s.followsBandedConv(in[0], maxOpsAfterConv) {
 		return nil
 	}
-	x, within := b.Cast(in[0], tensor.Float32), []int{1, 2}
-	estimates := b.Scale(b.Call("sum", graph.Attrs{"axes": within, "keep_dims": true}, x), 1/float64(pixels))
-	images := b.MomentsAbout(x, estimates, within)
+	x, within := in[0], []int{1, 2}
+	if narrow := operandOf("cast", x); narrow != nil && fitsIn(narrow.DType, x.DType) {
+		x = narrow // slicing needs x in memory
+	}
+	sample := b.Call("slice", graph.Attrs{"axis": 1, "end": (x.Shape[1] + sampledImageShare - 1) / sampledImageShare}, x)
+	sums := b.Call("sum", graph.Attrs{"axes": within, "keep_dims": true}, b.Cast(sample, tensor.Float32))
+	images := b.MomentsAbout(b.Cast(x, tensor.Float32), b.Scale(sums, 1/float64(sample.Shape[1:3].Size())), within)
 	means, variances := b.Reshape(images[0], tensor.Shape{rows, channels}), b.Reshape(images[1], tensor.Shape{rows, channels})
 	between := b.Calls("moments", graph.Attrs{"axes": []int{0}}, means)
 	variance := b.Add(between[1], b.Call("mean", graph.Attrs{"axes": []int{0}}, variances))

@@ -20,9 +20,10 @@ import (
 
 const (
 	// minConvBytes is the size of a convolution's larger images, over all replicas, from which they leave the cores' own caches.
-	minConvBytes = 1 << 20
-	// A band aims for convBandBytes, or for the size of the filter, which it reads whole. It is at least one image.
-	convBandBytes, maxImageBytes, maxFilterBytes = 64 << 10, 4 << 20, 1 << 20
+	minConvBytes                  = 1 << 20
+	maxImageBytes, maxFilterBytes = 4 << 20, 1 << 20
+	// A band aims for bandBytes, or for filterShare times the size of the filter, which it reads whole. It is at least one image.
+	filterShare = 4
 	// minBandPixels fills the tiles of the products.
 	minBandPixels = 64
 	maxStages     = 12
@@ -50,10 +51,10 @@ func (m Machine) convBand(n *graph.Node) int {
 	if image > maxImageBytes {
 		return 0
 	}
-	least := (minBandPixels + pixels - 1) / pixels
+	least, aim := (minBandPixels+pixels-1)/pixels, max(bandBytes, filterShare*filter)/image
 	best := 0
-	for band := least; band <= max(max(convBandBytes, filter)/image, 4*least); band++ {
-		if w.Batch%band == 0 && m.sharesEvenly(w.Batch/band) && (best == 0 || band*image <= max(convBandBytes, filter)) {
+	for band := least; band <= max(aim, 4*least); band++ {
+		if w.Batch%band == 0 && m.sharesEvenly(w.Batch/band) && (best == 0 || band <= aim) {
 			best = band
 		}
 	}

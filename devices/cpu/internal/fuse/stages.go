@@ -51,7 +51,7 @@ func (g *Group) canBand(rows int) bool {
 		const minRank = 3
 		space := g.Loop.Shape
 		fits := len(space) >= minRank && space[0] == rows && space.Size() > 0 && 4*space[1:].Size() <= maxImageBytes
-		return fits && !g.Loop.HasWindows()
+		return fits && !slices.ContainsFunc(g.Loop.Outputs, func(out loop.Output) bool { return len(out.Parts) > 0 })
 	}
 	if !g.isPool() && !(len(g.Nodes) == 1 && isConv(g.Nodes[0])) || g.Rows() != rows {
 		return false

@@ -6,6 +6,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -60,6 +61,9 @@ func (p *pipeline) plan(threads int) error {
 		}
 	}
 	for task := range p.lanes {
+		if task > 0 {
+			p.reserve(4 * micro.Gap(p.ScratchBytes/4/task))
+		}
 		l, written := &p.lanes[task], map[*graph.Value]place{}
 		for _, stage := range p.group.Members {
 			k, err := p.stageKernel(l, stage, threads)

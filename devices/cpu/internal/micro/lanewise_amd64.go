@@ -18,3 +18,15 @@ func multiplyLanesAVX2(p *LaneProduct)
 
 //go:noescape
 func multiplyLanesAVX512(p *LaneProduct)
+
+// shuffle reports whether it has a kernel for s.
+func (k Kernels) shuffle(s *shuffling) bool {
+	if k.level == isa.Go || len(s.steps) == 0 {
+		return false
+	}
+	shuffleAVX2(s)
+	return true
+}
+
+//go:noescape
+func shuffleAVX2(p *shuffling)

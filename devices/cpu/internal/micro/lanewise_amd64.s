@@ -5,7 +5,7 @@
 // func multiplyLanesAVX2(p *struct{})
 // Requires: AVX, FMA3, MMX+
 TEXT ·multiplyLanesAVX2(SB), $24-8
-	// C[r.C + j] (+)= sum over s of A[r.A + s.A + j] * B[s.B + j].
+	// C[r.C + j] (+)= sum over s of A[r.A + s.A + j] * B[s.B + j], or the same with a slide.
 	MOVQ p+0(FP), AX
 	MOVQ LaneProduct_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -15,12 +15,14 @@ TEXT ·multiplyLanesAVX2(SB), $24-8
 	SHLQ $0x04, CX
 	ADDQ LaneProduct_Segments+0(AX), CX
 	MOVQ CX, 16(SP)
+	CMPQ LaneProduct_Slide+0(AX), $0x00
+	JNE  sliding1
 
-next1:
+next2:
 	CMPQ 8(SP), $0x09
-	JLE  last2
+	JLE  last3
 
-	// A tile of 8 rows, a vector of channels at a time.
+	// A tile of 8 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -48,20 +50,20 @@ next1:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R11
 
-channels3:
+channels4:
 	MOVQ  LaneProduct_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched4
+	JZ    fetched5
 	MOVQ  LaneProduct_ahead+0(AX), R13
 
-line5:
+line6:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line5
+	JNZ        line6
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	CMPQ       R13, LaneProduct_ahead+8(AX)
-	JB         fetched4
+	JB         fetched5
 	MOVQ       LaneProduct_later+0(AX), R13
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R13
@@ -70,7 +72,7 @@ line5:
 	MOVQ       R13, LaneProduct_ahead+16(AX)
 	MOVQ       R12, LaneProduct_later+16(AX)
 
-fetched4:
+fetched5:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -85,9 +87,9 @@ fetched4:
 	MOVQ   LaneProduct_Segments+0(AX), R13
 	MOVQ   16(SP), R14
 	CMPQ   R13, R14
-	JEQ    summed7
+	JEQ    summed8
 
-segment6:
+segment7:
 	MOVQ        8(R13), R15
 	VMOVUPS     (R12)(R15*4), Y8
 	MOVQ        (R13), R15
@@ -101,15 +103,15 @@ segment6:
 	VFMADD231PS (CX)(R15*4), Y8, Y7
 	ADDQ        $0x10, R13
 	CMPQ        R13, R14
-	JNE         segment6
+	JNE         segment7
 
-summed7:
+summed8:
 	MOVQ   R11, R12
 	SHLQ   $0x02, R12
 	ADDQ   LaneProduct_C+0(AX), R12
 	MOVQ   (SP), R13
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other8
+	JNE    other9
 	MOVQ   8(R13), R14
 	VADDPS (R12)(R14*4), Y0, Y0
 	MOVQ   24(R13), R14
@@ -127,7 +129,7 @@ summed7:
 	MOVQ   120(R13), R14
 	VADDPS (R12)(R14*4), Y7, Y7
 
-other8:
+other9:
 	MOVQ    8(R13), R14
 	VMOVUPS Y0, (R12)(R14*4)
 	MOVQ    24(R13), R14
@@ -154,16 +156,16 @@ other8:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, R11
 	CMPQ    R11, LaneProduct_Channels+0(AX)
-	JL      channels3
+	JL      channels4
 	ADDQ    $0x00000080, (SP)
 	SUBQ    $0x08, 8(SP)
-	JMP     next1
+	JMP     next2
 
-last2:
+last3:
 	CMPQ 8(SP), $0x09
-	JNE  shorter9
+	JNE  shorter10
 
-	// A tile of 9 rows, a vector of channels at a time.
+	// A tile of 9 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -194,20 +196,20 @@ last2:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R12
 
-channels10:
+channels11:
 	MOVQ  LaneProduct_ahead+16(AX), R13
 	TESTQ R13, R13
-	JZ    fetched11
+	JZ    fetched12
 	MOVQ  LaneProduct_ahead+0(AX), R14
 
-line12:
+line13:
 	PREFETCHT1 (R14)
 	ADDQ       $0x40, R14
 	DECQ       R13
-	JNZ        line12
+	JNZ        line13
 	MOVQ       R14, LaneProduct_ahead+0(AX)
 	CMPQ       R14, LaneProduct_ahead+8(AX)
-	JB         fetched11
+	JB         fetched12
 	MOVQ       LaneProduct_later+0(AX), R14
 	MOVQ       R14, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R14
@@ -216,7 +218,7 @@ line12:
 	MOVQ       R14, LaneProduct_ahead+16(AX)
 	MOVQ       R13, LaneProduct_later+16(AX)
 
-fetched11:
+fetched12:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -232,9 +234,9 @@ fetched11:
 	MOVQ   LaneProduct_Segments+0(AX), R14
 	MOVQ   16(SP), R15
 	CMPQ   R14, R15
-	JEQ    summed14
+	JEQ    summed15
 
-segment13:
+segment14:
 	MOVQ        8(R14), BP
 	VMOVUPS     (R13)(BP*4), Y9
 	MOVQ        (R14), BP
@@ -249,15 +251,15 @@ segment13:
 	VFMADD231PS (CX)(BP*4), Y9, Y8
 	ADDQ        $0x10, R14
 	CMPQ        R14, R15
-	JNE         segment13
+	JNE         segment14
 
-summed14:
+summed15:
 	MOVQ   R12, R13
 	SHLQ   $0x02, R13
 	ADDQ   LaneProduct_C+0(AX), R13
 	MOVQ   (SP), R14
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other15
+	JNE    other16
 	MOVQ   8(R14), R15
 	VADDPS (R13)(R15*4), Y0, Y0
 	MOVQ   24(R14), R15
@@ -277,7 +279,7 @@ summed14:
 	MOVQ   136(R14), R15
 	VADDPS (R13)(R15*4), Y8, Y8
 
-other15:
+other16:
 	MOVQ    8(R14), R15
 	VMOVUPS Y0, (R13)(R15*4)
 	MOVQ    24(R14), R15
@@ -307,15 +309,15 @@ other15:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, R12
 	CMPQ    R12, LaneProduct_Channels+0(AX)
-	JL      channels10
+	JL      channels11
 	VZEROUPPER
 	RET
 
-shorter9:
+shorter10:
 	CMPQ 8(SP), $0x08
-	JNE  shorter16
+	JNE  shorter17
 
-	// A tile of 8 rows, a vector of channels at a time.
+	// A tile of 8 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -343,20 +345,20 @@ shorter9:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R11
 
-channels17:
+channels18:
 	MOVQ  LaneProduct_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched18
+	JZ    fetched19
 	MOVQ  LaneProduct_ahead+0(AX), R13
 
-line19:
+line20:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line19
+	JNZ        line20
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	CMPQ       R13, LaneProduct_ahead+8(AX)
-	JB         fetched18
+	JB         fetched19
 	MOVQ       LaneProduct_later+0(AX), R13
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R13
@@ -365,7 +367,7 @@ line19:
 	MOVQ       R13, LaneProduct_ahead+16(AX)
 	MOVQ       R12, LaneProduct_later+16(AX)
 
-fetched18:
+fetched19:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -380,9 +382,9 @@ fetched18:
 	MOVQ   LaneProduct_Segments+0(AX), R13
 	MOVQ   16(SP), R14
 	CMPQ   R13, R14
-	JEQ    summed21
+	JEQ    summed22
 
-segment20:
+segment21:
 	MOVQ        8(R13), R15
 	VMOVUPS     (R12)(R15*4), Y8
 	MOVQ        (R13), R15
@@ -396,15 +398,15 @@ segment20:
 	VFMADD231PS (CX)(R15*4), Y8, Y7
 	ADDQ        $0x10, R13
 	CMPQ        R13, R14
-	JNE         segment20
+	JNE         segment21
 
-summed21:
+summed22:
 	MOVQ   R11, R12
 	SHLQ   $0x02, R12
 	ADDQ   LaneProduct_C+0(AX), R12
 	MOVQ   (SP), R13
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other22
+	JNE    other23
 	MOVQ   8(R13), R14
 	VADDPS (R12)(R14*4), Y0, Y0
 	MOVQ   24(R13), R14
@@ -422,7 +424,7 @@ summed21:
 	MOVQ   120(R13), R14
 	VADDPS (R12)(R14*4), Y7, Y7
 
-other22:
+other23:
 	MOVQ    8(R13), R14
 	VMOVUPS Y0, (R12)(R14*4)
 	MOVQ    24(R13), R14
@@ -449,15 +451,15 @@ other22:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, R11
 	CMPQ    R11, LaneProduct_Channels+0(AX)
-	JL      channels17
+	JL      channels18
 	VZEROUPPER
 	RET
 
-shorter16:
+shorter17:
 	CMPQ 8(SP), $0x07
-	JNE  shorter23
+	JNE  shorter24
 
-	// A tile of 7 rows, a vector of channels at a time.
+	// A tile of 7 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -482,20 +484,20 @@ shorter16:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R10
 
-channels24:
+channels25:
 	MOVQ  LaneProduct_ahead+16(AX), R11
 	TESTQ R11, R11
-	JZ    fetched25
+	JZ    fetched26
 	MOVQ  LaneProduct_ahead+0(AX), R12
 
-line26:
+line27:
 	PREFETCHT1 (R12)
 	ADDQ       $0x40, R12
 	DECQ       R11
-	JNZ        line26
+	JNZ        line27
 	MOVQ       R12, LaneProduct_ahead+0(AX)
 	CMPQ       R12, LaneProduct_ahead+8(AX)
-	JB         fetched25
+	JB         fetched26
 	MOVQ       LaneProduct_later+0(AX), R12
 	MOVQ       R12, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R12
@@ -504,7 +506,7 @@ line26:
 	MOVQ       R12, LaneProduct_ahead+16(AX)
 	MOVQ       R11, LaneProduct_later+16(AX)
 
-fetched25:
+fetched26:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -518,9 +520,9 @@ fetched25:
 	MOVQ   LaneProduct_Segments+0(AX), R12
 	MOVQ   16(SP), R13
 	CMPQ   R12, R13
-	JEQ    summed28
+	JEQ    summed29
 
-segment27:
+segment28:
 	MOVQ        8(R12), R14
 	VMOVUPS     (R11)(R14*4), Y7
 	MOVQ        (R12), R14
@@ -533,15 +535,15 @@ segment27:
 	VFMADD231PS (CX)(R14*4), Y7, Y6
 	ADDQ        $0x10, R12
 	CMPQ        R12, R13
-	JNE         segment27
+	JNE         segment28
 
-summed28:
+summed29:
 	MOVQ   R10, R11
 	SHLQ   $0x02, R11
 	ADDQ   LaneProduct_C+0(AX), R11
 	MOVQ   (SP), R12
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other29
+	JNE    other30
 	MOVQ   8(R12), R13
 	VADDPS (R11)(R13*4), Y0, Y0
 	MOVQ   24(R12), R13
@@ -557,7 +559,7 @@ summed28:
 	MOVQ   104(R12), R13
 	VADDPS (R11)(R13*4), Y6, Y6
 
-other29:
+other30:
 	MOVQ    8(R12), R13
 	VMOVUPS Y0, (R11)(R13*4)
 	MOVQ    24(R12), R13
@@ -581,15 +583,15 @@ other29:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, R10
 	CMPQ    R10, LaneProduct_Channels+0(AX)
-	JL      channels24
+	JL      channels25
 	VZEROUPPER
 	RET
 
-shorter23:
+shorter24:
 	CMPQ 8(SP), $0x06
-	JNE  shorter30
+	JNE  shorter31
 
-	// A tile of 6 rows, a vector of channels at a time.
+	// A tile of 6 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -611,20 +613,20 @@ shorter23:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R9
 
-channels31:
+channels32:
 	MOVQ  LaneProduct_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched32
+	JZ    fetched33
 	MOVQ  LaneProduct_ahead+0(AX), R11
 
-line33:
+line34:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line33
+	JNZ        line34
 	MOVQ       R11, LaneProduct_ahead+0(AX)
 	CMPQ       R11, LaneProduct_ahead+8(AX)
-	JB         fetched32
+	JB         fetched33
 	MOVQ       LaneProduct_later+0(AX), R11
 	MOVQ       R11, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R11
@@ -633,7 +635,7 @@ line33:
 	MOVQ       R11, LaneProduct_ahead+16(AX)
 	MOVQ       R10, LaneProduct_later+16(AX)
 
-fetched32:
+fetched33:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -646,9 +648,9 @@ fetched32:
 	MOVQ   LaneProduct_Segments+0(AX), R11
 	MOVQ   16(SP), R12
 	CMPQ   R11, R12
-	JEQ    summed35
+	JEQ    summed36
 
-segment34:
+segment35:
 	MOVQ        8(R11), R13
 	VMOVUPS     (R10)(R13*4), Y6
 	MOVQ        (R11), R13
@@ -660,15 +662,15 @@ segment34:
 	VFMADD231PS (CX)(R13*4), Y6, Y5
 	ADDQ        $0x10, R11
 	CMPQ        R11, R12
-	JNE         segment34
+	JNE         segment35
 
-summed35:
+summed36:
 	MOVQ   R9, R10
 	SHLQ   $0x02, R10
 	ADDQ   LaneProduct_C+0(AX), R10
 	MOVQ   (SP), R11
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other36
+	JNE    other37
 	MOVQ   8(R11), R12
 	VADDPS (R10)(R12*4), Y0, Y0
 	MOVQ   24(R11), R12
@@ -682,7 +684,7 @@ summed35:
 	MOVQ   88(R11), R12
 	VADDPS (R10)(R12*4), Y5, Y5
 
-other36:
+other37:
 	MOVQ    8(R11), R12
 	VMOVUPS Y0, (R10)(R12*4)
 	MOVQ    24(R11), R12
@@ -703,15 +705,15 @@ other36:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, R9
 	CMPQ    R9, LaneProduct_Channels+0(AX)
-	JL      channels31
+	JL      channels32
 	VZEROUPPER
 	RET
 
-shorter30:
+shorter31:
 	CMPQ 8(SP), $0x05
-	JNE  shorter37
+	JNE  shorter38
 
-	// A tile of 5 rows, a vector of channels at a time.
+	// A tile of 5 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -730,20 +732,20 @@ shorter30:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R8
 
-channels38:
+channels39:
 	MOVQ  LaneProduct_ahead+16(AX), R9
 	TESTQ R9, R9
-	JZ    fetched39
+	JZ    fetched40
 	MOVQ  LaneProduct_ahead+0(AX), R10
 
-line40:
+line41:
 	PREFETCHT1 (R10)
 	ADDQ       $0x40, R10
 	DECQ       R9
-	JNZ        line40
+	JNZ        line41
 	MOVQ       R10, LaneProduct_ahead+0(AX)
 	CMPQ       R10, LaneProduct_ahead+8(AX)
-	JB         fetched39
+	JB         fetched40
 	MOVQ       LaneProduct_later+0(AX), R10
 	MOVQ       R10, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R10
@@ -752,7 +754,7 @@ line40:
 	MOVQ       R10, LaneProduct_ahead+16(AX)
 	MOVQ       R9, LaneProduct_later+16(AX)
 
-fetched39:
+fetched40:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -764,9 +766,9 @@ fetched39:
 	MOVQ   LaneProduct_Segments+0(AX), R10
 	MOVQ   16(SP), R11
 	CMPQ   R10, R11
-	JEQ    summed42
+	JEQ    summed43
 
-segment41:
+segment42:
 	MOVQ        8(R10), R12
 	VMOVUPS     (R9)(R12*4), Y5
 	MOVQ        (R10), R12
@@ -777,15 +779,15 @@ segment41:
 	VFMADD231PS (CX)(R12*4), Y5, Y4
 	ADDQ        $0x10, R10
 	CMPQ        R10, R11
-	JNE         segment41
+	JNE         segment42
 
-summed42:
+summed43:
 	MOVQ   R8, R9
 	SHLQ   $0x02, R9
 	ADDQ   LaneProduct_C+0(AX), R9
 	MOVQ   (SP), R10
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other43
+	JNE    other44
 	MOVQ   8(R10), R11
 	VADDPS (R9)(R11*4), Y0, Y0
 	MOVQ   24(R10), R11
@@ -797,7 +799,7 @@ summed42:
 	MOVQ   72(R10), R11
 	VADDPS (R9)(R11*4), Y4, Y4
 
-other43:
+other44:
 	MOVQ    8(R10), R11
 	VMOVUPS Y0, (R9)(R11*4)
 	MOVQ    24(R10), R11
@@ -815,15 +817,15 @@ other43:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, R8
 	CMPQ    R8, LaneProduct_Channels+0(AX)
-	JL      channels38
+	JL      channels39
 	VZEROUPPER
 	RET
 
-shorter37:
+shorter38:
 	CMPQ 8(SP), $0x04
-	JNE  shorter44
+	JNE  shorter45
 
-	// A tile of 4 rows, a vector of channels at a time.
+	// A tile of 4 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -839,20 +841,20 @@ shorter37:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, DI
 
-channels45:
+channels46:
 	MOVQ  LaneProduct_ahead+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched46
+	JZ    fetched47
 	MOVQ  LaneProduct_ahead+0(AX), R9
 
-line47:
+line48:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	DECQ       R8
-	JNZ        line47
+	JNZ        line48
 	MOVQ       R9, LaneProduct_ahead+0(AX)
 	CMPQ       R9, LaneProduct_ahead+8(AX)
-	JB         fetched46
+	JB         fetched47
 	MOVQ       LaneProduct_later+0(AX), R9
 	MOVQ       R9, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R9
@@ -861,7 +863,7 @@ line47:
 	MOVQ       R9, LaneProduct_ahead+16(AX)
 	MOVQ       R8, LaneProduct_later+16(AX)
 
-fetched46:
+fetched47:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -872,9 +874,9 @@ fetched46:
 	MOVQ   LaneProduct_Segments+0(AX), R9
 	MOVQ   16(SP), R10
 	CMPQ   R9, R10
-	JEQ    summed49
+	JEQ    summed50
 
-segment48:
+segment49:
 	MOVQ        8(R9), R11
 	VMOVUPS     (R8)(R11*4), Y4
 	MOVQ        (R9), R11
@@ -884,15 +886,15 @@ segment48:
 	VFMADD231PS (CX)(R11*4), Y4, Y3
 	ADDQ        $0x10, R9
 	CMPQ        R9, R10
-	JNE         segment48
+	JNE         segment49
 
-summed49:
+summed50:
 	MOVQ   DI, R8
 	SHLQ   $0x02, R8
 	ADDQ   LaneProduct_C+0(AX), R8
 	MOVQ   (SP), R9
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other50
+	JNE    other51
 	MOVQ   8(R9), R10
 	VADDPS (R8)(R10*4), Y0, Y0
 	MOVQ   24(R9), R10
@@ -902,7 +904,7 @@ summed49:
 	MOVQ   56(R9), R10
 	VADDPS (R8)(R10*4), Y3, Y3
 
-other50:
+other51:
 	MOVQ    8(R9), R10
 	VMOVUPS Y0, (R8)(R10*4)
 	MOVQ    24(R9), R10
@@ -917,15 +919,15 @@ other50:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, DI
 	CMPQ    DI, LaneProduct_Channels+0(AX)
-	JL      channels45
+	JL      channels46
 	VZEROUPPER
 	RET
 
-shorter44:
+shorter45:
 	CMPQ 8(SP), $0x03
-	JNE  shorter51
+	JNE  shorter52
 
-	// A tile of 3 rows, a vector of channels at a time.
+	// A tile of 3 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -938,20 +940,20 @@ shorter44:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, SI
 
-channels52:
+channels53:
 	MOVQ  LaneProduct_ahead+16(AX), DI
 	TESTQ DI, DI
-	JZ    fetched53
+	JZ    fetched54
 	MOVQ  LaneProduct_ahead+0(AX), R8
 
-line54:
+line55:
 	PREFETCHT1 (R8)
 	ADDQ       $0x40, R8
 	DECQ       DI
-	JNZ        line54
+	JNZ        line55
 	MOVQ       R8, LaneProduct_ahead+0(AX)
 	CMPQ       R8, LaneProduct_ahead+8(AX)
-	JB         fetched53
+	JB         fetched54
 	MOVQ       LaneProduct_later+0(AX), R8
 	MOVQ       R8, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R8
@@ -960,7 +962,7 @@ line54:
 	MOVQ       R8, LaneProduct_ahead+16(AX)
 	MOVQ       DI, LaneProduct_later+16(AX)
 
-fetched53:
+fetched54:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -970,9 +972,9 @@ fetched53:
 	MOVQ   LaneProduct_Segments+0(AX), R8
 	MOVQ   16(SP), R9
 	CMPQ   R8, R9
-	JEQ    summed56
+	JEQ    summed57
 
-segment55:
+segment56:
 	MOVQ        8(R8), R10
 	VMOVUPS     (DI)(R10*4), Y3
 	MOVQ        (R8), R10
@@ -981,15 +983,15 @@ segment55:
 	VFMADD231PS (CX)(R10*4), Y3, Y2
 	ADDQ        $0x10, R8
 	CMPQ        R8, R9
-	JNE         segment55
+	JNE         segment56
 
-summed56:
+summed57:
 	MOVQ   SI, DI
 	SHLQ   $0x02, DI
 	ADDQ   LaneProduct_C+0(AX), DI
 	MOVQ   (SP), R8
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other57
+	JNE    other58
 	MOVQ   8(R8), R9
 	VADDPS (DI)(R9*4), Y0, Y0
 	MOVQ   24(R8), R9
@@ -997,7 +999,7 @@ summed56:
 	MOVQ   40(R8), R9
 	VADDPS (DI)(R9*4), Y2, Y2
 
-other57:
+other58:
 	MOVQ    8(R8), R9
 	VMOVUPS Y0, (DI)(R9*4)
 	MOVQ    24(R8), R9
@@ -1009,15 +1011,15 @@ other57:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, SI
 	CMPQ    SI, LaneProduct_Channels+0(AX)
-	JL      channels52
+	JL      channels53
 	VZEROUPPER
 	RET
 
-shorter51:
+shorter52:
 	CMPQ 8(SP), $0x02
-	JNE  shorter58
+	JNE  shorter59
 
-	// A tile of 2 rows, a vector of channels at a time.
+	// A tile of 2 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1027,20 +1029,20 @@ shorter51:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, BX
 
-channels59:
+channels60:
 	MOVQ  LaneProduct_ahead+16(AX), SI
 	TESTQ SI, SI
-	JZ    fetched60
+	JZ    fetched61
 	MOVQ  LaneProduct_ahead+0(AX), DI
 
-line61:
+line62:
 	PREFETCHT1 (DI)
 	ADDQ       $0x40, DI
 	DECQ       SI
-	JNZ        line61
+	JNZ        line62
 	MOVQ       DI, LaneProduct_ahead+0(AX)
 	CMPQ       DI, LaneProduct_ahead+8(AX)
-	JB         fetched60
+	JB         fetched61
 	MOVQ       LaneProduct_later+0(AX), DI
 	MOVQ       DI, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), DI
@@ -1049,7 +1051,7 @@ line61:
 	MOVQ       DI, LaneProduct_ahead+16(AX)
 	MOVQ       SI, LaneProduct_later+16(AX)
 
-fetched60:
+fetched61:
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	MOVQ   BX, SI
@@ -1058,9 +1060,9 @@ fetched60:
 	MOVQ   LaneProduct_Segments+0(AX), DI
 	MOVQ   16(SP), R8
 	CMPQ   DI, R8
-	JEQ    summed63
+	JEQ    summed64
 
-segment62:
+segment63:
 	MOVQ        8(DI), R9
 	VMOVUPS     (SI)(R9*4), Y2
 	MOVQ        (DI), R9
@@ -1068,21 +1070,21 @@ segment62:
 	VFMADD231PS (CX)(R9*4), Y2, Y1
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JNE         segment62
+	JNE         segment63
 
-summed63:
+summed64:
 	MOVQ   BX, SI
 	SHLQ   $0x02, SI
 	ADDQ   LaneProduct_C+0(AX), SI
 	MOVQ   (SP), DI
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other64
+	JNE    other65
 	MOVQ   8(DI), R8
 	VADDPS (SI)(R8*4), Y0, Y0
 	MOVQ   24(DI), R8
 	VADDPS (SI)(R8*4), Y1, Y1
 
-other64:
+other65:
 	MOVQ    8(DI), R8
 	VMOVUPS Y0, (SI)(R8*4)
 	MOVQ    24(DI), DI
@@ -1091,35 +1093,35 @@ other64:
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, BX
 	CMPQ    BX, LaneProduct_Channels+0(AX)
-	JL      channels59
+	JL      channels60
 	VZEROUPPER
 	RET
 
-shorter58:
+shorter59:
 	CMPQ 8(SP), $0x01
-	JNE  shorter65
+	JNE  shorter66
 
-	// A tile of 1 rows, a vector of channels at a time.
+	// A tile of 1 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), CX
 	SHLQ $0x02, CX
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, DX
 
-channels66:
+channels67:
 	MOVQ  LaneProduct_ahead+16(AX), BX
 	TESTQ BX, BX
-	JZ    fetched67
+	JZ    fetched68
 	MOVQ  LaneProduct_ahead+0(AX), SI
 
-line68:
+line69:
 	PREFETCHT1 (SI)
 	ADDQ       $0x40, SI
 	DECQ       BX
-	JNZ        line68
+	JNZ        line69
 	MOVQ       SI, LaneProduct_ahead+0(AX)
 	CMPQ       SI, LaneProduct_ahead+8(AX)
-	JB         fetched67
+	JB         fetched68
 	MOVQ       LaneProduct_later+0(AX), SI
 	MOVQ       SI, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), SI
@@ -1128,7 +1130,7 @@ line68:
 	MOVQ       SI, LaneProduct_ahead+16(AX)
 	MOVQ       BX, LaneProduct_later+16(AX)
 
-fetched67:
+fetched68:
 	VXORPS Y0, Y0, Y0
 	MOVQ   DX, BX
 	SHLQ   $0x02, BX
@@ -1136,45 +1138,874 @@ fetched67:
 	MOVQ   LaneProduct_Segments+0(AX), SI
 	MOVQ   16(SP), DI
 	CMPQ   SI, DI
-	JEQ    summed70
+	JEQ    summed71
 
-segment69:
+segment70:
 	MOVQ        8(SI), R8
 	VMOVUPS     (BX)(R8*4), Y1
 	MOVQ        (SI), R8
 	VFMADD231PS (CX)(R8*4), Y1, Y0
 	ADDQ        $0x10, SI
 	CMPQ        SI, DI
-	JNE         segment69
+	JNE         segment70
 
-summed70:
+summed71:
 	MOVQ   DX, BX
 	SHLQ   $0x02, BX
 	ADDQ   LaneProduct_C+0(AX), BX
 	MOVQ   (SP), SI
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other71
+	JNE    other72
 	MOVQ   8(SI), DI
 	VADDPS (BX)(DI*4), Y0, Y0
 
-other71:
+other72:
 	MOVQ    8(SI), SI
 	VMOVUPS Y0, (BX)(SI*4)
 	ADDQ    $0x20, CX
 	ADDQ    $0x08, DX
 	CMPQ    DX, LaneProduct_Channels+0(AX)
-	JL      channels66
+	JL      channels67
 	VZEROUPPER
 	RET
 
-shorter65:
+shorter66:
+	VZEROUPPER
+	RET
+
+sliding1:
+next73:
+	CMPQ 8(SP), $0x04
+	JLE  last74
+
+	// A tile of 4 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), BX
+	SHLQ $0x02, BX
+	ADDQ LaneProduct_A+0(AX), BX
+	MOVQ 32(CX), SI
+	SHLQ $0x02, SI
+	ADDQ LaneProduct_A+0(AX), SI
+	MOVQ 48(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, DI
+
+channels75:
+	MOVQ  LaneProduct_ahead+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched76
+	MOVQ  LaneProduct_ahead+0(AX), R9
+
+line77:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	DECQ       R8
+	JNZ        line77
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	CMPQ       R9, LaneProduct_ahead+8(AX)
+	JB         fetched76
+	MOVQ       LaneProduct_later+0(AX), R9
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), R9
+	MOVQ       R9, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), R9
+	MOVQ       R9, LaneProduct_ahead+16(AX)
+	MOVQ       R8, LaneProduct_later+16(AX)
+
+fetched76:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_B+0(AX), R8
+	MOVQ   LaneProduct_Segments+0(AX), R9
+	MOVQ   16(SP), R10
+	MOVQ   LaneProduct_Slide+8(AX), R11
+	MOVQ   LaneProduct_Slide+16(AX), R12
+	CMPQ   R9, R10
+	JEQ    summed79
+
+segment78:
+	MOVQ        8(R9), R13
+	MOVQ        (R9), R14
+	VMOVUPS     (R8)(R13*4), Y12
+	VFMADD231PS (DX)(R14*4), Y12, Y0
+	VFMADD231PS (BX)(R14*4), Y12, Y3
+	VFMADD231PS (SI)(R14*4), Y12, Y6
+	VFMADD231PS (CX)(R14*4), Y12, Y9
+	ADDQ        R11, R14
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Y13
+	VMOVUPS     (DX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y0
+	VFMADD231PS Y14, Y12, Y1
+	VMOVUPS     (BX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y3
+	VFMADD231PS Y14, Y12, Y4
+	VMOVUPS     (SI)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y6
+	VFMADD231PS Y14, Y12, Y7
+	VMOVUPS     (CX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y9
+	VFMADD231PS Y14, Y12, Y10
+	ADDQ        R11, R14
+	MOVQ        LaneProduct_Slide+0(AX), R15
+	SUBQ        $0x02, R15
+	JZ          ending80
+
+run81:
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Y14
+	VMOVUPS     (DX)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y12, Y2
+	VMOVUPS     (BX)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y12, Y5
+	VMOVUPS     (SI)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y12, Y8
+	VMOVUPS     (CX)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y12, Y11
+	ADDQ        R11, R14
+	VMOVAPS     Y13, Y12
+	VMOVAPS     Y14, Y13
+	DECQ        R15
+	JNZ         run81
+
+ending80:
+	VMOVUPS     (DX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y1
+	VFMADD231PS Y14, Y12, Y2
+	VMOVUPS     (BX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y4
+	VFMADD231PS Y14, Y12, Y5
+	VMOVUPS     (SI)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y7
+	VFMADD231PS Y14, Y12, Y8
+	VMOVUPS     (CX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y10
+	VFMADD231PS Y14, Y12, Y11
+	ADDQ        R11, R14
+	VFMADD231PS (DX)(R14*4), Y13, Y2
+	VFMADD231PS (BX)(R14*4), Y13, Y5
+	VFMADD231PS (SI)(R14*4), Y13, Y8
+	VFMADD231PS (CX)(R14*4), Y13, Y11
+	ADDQ        $0x10, R9
+	CMPQ        R9, R10
+	JNE         segment78
+
+summed79:
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_C+0(AX), R8
+	MOVQ   (SP), R9
+	MOVQ   LaneProduct_Slide+24(AX), R10
+	SHLQ   $0x02, R10
+	ADDQ   R8, R10
+	MOVQ   LaneProduct_Slide+24(AX), R11
+	SHLQ   $0x02, R11
+	ADDQ   R10, R11
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other82
+	MOVQ   8(R9), R12
+	VADDPS (R8)(R12*4), Y0, Y0
+	VADDPS (R10)(R12*4), Y1, Y1
+	VADDPS (R11)(R12*4), Y2, Y2
+	MOVQ   24(R9), R12
+	VADDPS (R8)(R12*4), Y3, Y3
+	VADDPS (R10)(R12*4), Y4, Y4
+	VADDPS (R11)(R12*4), Y5, Y5
+	MOVQ   40(R9), R12
+	VADDPS (R8)(R12*4), Y6, Y6
+	VADDPS (R10)(R12*4), Y7, Y7
+	VADDPS (R11)(R12*4), Y8, Y8
+	MOVQ   56(R9), R12
+	VADDPS (R8)(R12*4), Y9, Y9
+	VADDPS (R10)(R12*4), Y10, Y10
+	VADDPS (R11)(R12*4), Y11, Y11
+
+other82:
+	MOVQ    8(R9), R12
+	VMOVUPS Y0, (R8)(R12*4)
+	VMOVUPS Y1, (R10)(R12*4)
+	VMOVUPS Y2, (R11)(R12*4)
+	MOVQ    24(R9), R12
+	VMOVUPS Y3, (R8)(R12*4)
+	VMOVUPS Y4, (R10)(R12*4)
+	VMOVUPS Y5, (R11)(R12*4)
+	MOVQ    40(R9), R12
+	VMOVUPS Y6, (R8)(R12*4)
+	VMOVUPS Y7, (R10)(R12*4)
+	VMOVUPS Y8, (R11)(R12*4)
+	MOVQ    56(R9), R9
+	VMOVUPS Y9, (R8)(R9*4)
+	VMOVUPS Y10, (R10)(R9*4)
+	VMOVUPS Y11, (R11)(R9*4)
+	ADDQ    $0x20, DX
+	ADDQ    $0x20, BX
+	ADDQ    $0x20, SI
+	ADDQ    $0x20, CX
+	ADDQ    $0x08, DI
+	CMPQ    DI, LaneProduct_Channels+0(AX)
+	JL      channels75
+	ADDQ    $0x00000040, (SP)
+	SUBQ    $0x04, 8(SP)
+	JMP     next73
+
+last74:
+	CMPQ 8(SP), $0x04
+	JNE  shorter83
+
+	// A tile of 4 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), BX
+	SHLQ $0x02, BX
+	ADDQ LaneProduct_A+0(AX), BX
+	MOVQ 32(CX), SI
+	SHLQ $0x02, SI
+	ADDQ LaneProduct_A+0(AX), SI
+	MOVQ 48(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, DI
+
+channels84:
+	MOVQ  LaneProduct_ahead+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched85
+	MOVQ  LaneProduct_ahead+0(AX), R9
+
+line86:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	DECQ       R8
+	JNZ        line86
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	CMPQ       R9, LaneProduct_ahead+8(AX)
+	JB         fetched85
+	MOVQ       LaneProduct_later+0(AX), R9
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), R9
+	MOVQ       R9, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), R9
+	MOVQ       R9, LaneProduct_ahead+16(AX)
+	MOVQ       R8, LaneProduct_later+16(AX)
+
+fetched85:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_B+0(AX), R8
+	MOVQ   LaneProduct_Segments+0(AX), R9
+	MOVQ   16(SP), R10
+	MOVQ   LaneProduct_Slide+8(AX), R11
+	MOVQ   LaneProduct_Slide+16(AX), R12
+	CMPQ   R9, R10
+	JEQ    summed88
+
+segment87:
+	MOVQ        8(R9), R13
+	MOVQ        (R9), R14
+	VMOVUPS     (R8)(R13*4), Y12
+	VFMADD231PS (DX)(R14*4), Y12, Y0
+	VFMADD231PS (BX)(R14*4), Y12, Y3
+	VFMADD231PS (SI)(R14*4), Y12, Y6
+	VFMADD231PS (CX)(R14*4), Y12, Y9
+	ADDQ        R11, R14
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Y13
+	VMOVUPS     (DX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y0
+	VFMADD231PS Y14, Y12, Y1
+	VMOVUPS     (BX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y3
+	VFMADD231PS Y14, Y12, Y4
+	VMOVUPS     (SI)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y6
+	VFMADD231PS Y14, Y12, Y7
+	VMOVUPS     (CX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y9
+	VFMADD231PS Y14, Y12, Y10
+	ADDQ        R11, R14
+	MOVQ        LaneProduct_Slide+0(AX), R15
+	SUBQ        $0x02, R15
+	JZ          ending89
+
+run90:
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Y14
+	VMOVUPS     (DX)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y0
+	VFMADD231PS Y15, Y13, Y1
+	VFMADD231PS Y15, Y12, Y2
+	VMOVUPS     (BX)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y3
+	VFMADD231PS Y15, Y13, Y4
+	VFMADD231PS Y15, Y12, Y5
+	VMOVUPS     (SI)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y6
+	VFMADD231PS Y15, Y13, Y7
+	VFMADD231PS Y15, Y12, Y8
+	VMOVUPS     (CX)(R14*4), Y15
+	VFMADD231PS Y15, Y14, Y9
+	VFMADD231PS Y15, Y13, Y10
+	VFMADD231PS Y15, Y12, Y11
+	ADDQ        R11, R14
+	VMOVAPS     Y13, Y12
+	VMOVAPS     Y14, Y13
+	DECQ        R15
+	JNZ         run90
+
+ending89:
+	VMOVUPS     (DX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y1
+	VFMADD231PS Y14, Y12, Y2
+	VMOVUPS     (BX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y4
+	VFMADD231PS Y14, Y12, Y5
+	VMOVUPS     (SI)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y7
+	VFMADD231PS Y14, Y12, Y8
+	VMOVUPS     (CX)(R14*4), Y14
+	VFMADD231PS Y14, Y13, Y10
+	VFMADD231PS Y14, Y12, Y11
+	ADDQ        R11, R14
+	VFMADD231PS (DX)(R14*4), Y13, Y2
+	VFMADD231PS (BX)(R14*4), Y13, Y5
+	VFMADD231PS (SI)(R14*4), Y13, Y8
+	VFMADD231PS (CX)(R14*4), Y13, Y11
+	ADDQ        $0x10, R9
+	CMPQ        R9, R10
+	JNE         segment87
+
+summed88:
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_C+0(AX), R8
+	MOVQ   (SP), R9
+	MOVQ   LaneProduct_Slide+24(AX), R10
+	SHLQ   $0x02, R10
+	ADDQ   R8, R10
+	MOVQ   LaneProduct_Slide+24(AX), R11
+	SHLQ   $0x02, R11
+	ADDQ   R10, R11
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other91
+	MOVQ   8(R9), R12
+	VADDPS (R8)(R12*4), Y0, Y0
+	VADDPS (R10)(R12*4), Y1, Y1
+	VADDPS (R11)(R12*4), Y2, Y2
+	MOVQ   24(R9), R12
+	VADDPS (R8)(R12*4), Y3, Y3
+	VADDPS (R10)(R12*4), Y4, Y4
+	VADDPS (R11)(R12*4), Y5, Y5
+	MOVQ   40(R9), R12
+	VADDPS (R8)(R12*4), Y6, Y6
+	VADDPS (R10)(R12*4), Y7, Y7
+	VADDPS (R11)(R12*4), Y8, Y8
+	MOVQ   56(R9), R12
+	VADDPS (R8)(R12*4), Y9, Y9
+	VADDPS (R10)(R12*4), Y10, Y10
+	VADDPS (R11)(R12*4), Y11, Y11
+
+other91:
+	MOVQ    8(R9), R12
+	VMOVUPS Y0, (R8)(R12*4)
+	VMOVUPS Y1, (R10)(R12*4)
+	VMOVUPS Y2, (R11)(R12*4)
+	MOVQ    24(R9), R12
+	VMOVUPS Y3, (R8)(R12*4)
+	VMOVUPS Y4, (R10)(R12*4)
+	VMOVUPS Y5, (R11)(R12*4)
+	MOVQ    40(R9), R12
+	VMOVUPS Y6, (R8)(R12*4)
+	VMOVUPS Y7, (R10)(R12*4)
+	VMOVUPS Y8, (R11)(R12*4)
+	MOVQ    56(R9), R9
+	VMOVUPS Y9, (R8)(R9*4)
+	VMOVUPS Y10, (R10)(R9*4)
+	VMOVUPS Y11, (R11)(R9*4)
+	ADDQ    $0x20, DX
+	ADDQ    $0x20, BX
+	ADDQ    $0x20, SI
+	ADDQ    $0x20, CX
+	ADDQ    $0x08, DI
+	CMPQ    DI, LaneProduct_Channels+0(AX)
+	JL      channels84
+	VZEROUPPER
+	RET
+
+shorter83:
+	CMPQ 8(SP), $0x03
+	JNE  shorter92
+
+	// A tile of 3 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), BX
+	SHLQ $0x02, BX
+	ADDQ LaneProduct_A+0(AX), BX
+	MOVQ 32(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, SI
+
+channels93:
+	MOVQ  LaneProduct_ahead+16(AX), DI
+	TESTQ DI, DI
+	JZ    fetched94
+	MOVQ  LaneProduct_ahead+0(AX), R8
+
+line95:
+	PREFETCHT1 (R8)
+	ADDQ       $0x40, R8
+	DECQ       DI
+	JNZ        line95
+	MOVQ       R8, LaneProduct_ahead+0(AX)
+	CMPQ       R8, LaneProduct_ahead+8(AX)
+	JB         fetched94
+	MOVQ       LaneProduct_later+0(AX), R8
+	MOVQ       R8, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), R8
+	MOVQ       R8, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), R8
+	MOVQ       R8, LaneProduct_ahead+16(AX)
+	MOVQ       DI, LaneProduct_later+16(AX)
+
+fetched94:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	MOVQ   SI, DI
+	SHLQ   $0x02, DI
+	ADDQ   LaneProduct_B+0(AX), DI
+	MOVQ   LaneProduct_Segments+0(AX), R8
+	MOVQ   16(SP), R9
+	MOVQ   LaneProduct_Slide+8(AX), R10
+	MOVQ   LaneProduct_Slide+16(AX), R11
+	CMPQ   R8, R9
+	JEQ    summed97
+
+segment96:
+	MOVQ        8(R8), R12
+	MOVQ        (R8), R13
+	VMOVUPS     (DI)(R12*4), Y9
+	VFMADD231PS (DX)(R13*4), Y9, Y0
+	VFMADD231PS (BX)(R13*4), Y9, Y3
+	VFMADD231PS (CX)(R13*4), Y9, Y6
+	ADDQ        R10, R13
+	ADDQ        R11, R12
+	VMOVUPS     (DI)(R12*4), Y10
+	VMOVUPS     (DX)(R13*4), Y11
+	VFMADD231PS Y11, Y10, Y0
+	VFMADD231PS Y11, Y9, Y1
+	VMOVUPS     (BX)(R13*4), Y11
+	VFMADD231PS Y11, Y10, Y3
+	VFMADD231PS Y11, Y9, Y4
+	VMOVUPS     (CX)(R13*4), Y11
+	VFMADD231PS Y11, Y10, Y6
+	VFMADD231PS Y11, Y9, Y7
+	ADDQ        R10, R13
+	MOVQ        LaneProduct_Slide+0(AX), R14
+	SUBQ        $0x02, R14
+	JZ          ending98
+
+run99:
+	ADDQ        R11, R12
+	VMOVUPS     (DI)(R12*4), Y11
+	VMOVUPS     (DX)(R13*4), Y12
+	VFMADD231PS Y12, Y11, Y0
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y9, Y2
+	VMOVUPS     (BX)(R13*4), Y12
+	VFMADD231PS Y12, Y11, Y3
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y9, Y5
+	VMOVUPS     (CX)(R13*4), Y12
+	VFMADD231PS Y12, Y11, Y6
+	VFMADD231PS Y12, Y10, Y7
+	VFMADD231PS Y12, Y9, Y8
+	ADDQ        R10, R13
+	VMOVAPS     Y10, Y9
+	VMOVAPS     Y11, Y10
+	DECQ        R14
+	JNZ         run99
+
+ending98:
+	VMOVUPS     (DX)(R13*4), Y11
+	VFMADD231PS Y11, Y10, Y1
+	VFMADD231PS Y11, Y9, Y2
+	VMOVUPS     (BX)(R13*4), Y11
+	VFMADD231PS Y11, Y10, Y4
+	VFMADD231PS Y11, Y9, Y5
+	VMOVUPS     (CX)(R13*4), Y11
+	VFMADD231PS Y11, Y10, Y7
+	VFMADD231PS Y11, Y9, Y8
+	ADDQ        R10, R13
+	VFMADD231PS (DX)(R13*4), Y10, Y2
+	VFMADD231PS (BX)(R13*4), Y10, Y5
+	VFMADD231PS (CX)(R13*4), Y10, Y8
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JNE         segment96
+
+summed97:
+	MOVQ   SI, DI
+	SHLQ   $0x02, DI
+	ADDQ   LaneProduct_C+0(AX), DI
+	MOVQ   (SP), R8
+	MOVQ   LaneProduct_Slide+24(AX), R9
+	SHLQ   $0x02, R9
+	ADDQ   DI, R9
+	MOVQ   LaneProduct_Slide+24(AX), R10
+	SHLQ   $0x02, R10
+	ADDQ   R9, R10
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other100
+	MOVQ   8(R8), R11
+	VADDPS (DI)(R11*4), Y0, Y0
+	VADDPS (R9)(R11*4), Y1, Y1
+	VADDPS (R10)(R11*4), Y2, Y2
+	MOVQ   24(R8), R11
+	VADDPS (DI)(R11*4), Y3, Y3
+	VADDPS (R9)(R11*4), Y4, Y4
+	VADDPS (R10)(R11*4), Y5, Y5
+	MOVQ   40(R8), R11
+	VADDPS (DI)(R11*4), Y6, Y6
+	VADDPS (R9)(R11*4), Y7, Y7
+	VADDPS (R10)(R11*4), Y8, Y8
+
+other100:
+	MOVQ    8(R8), R11
+	VMOVUPS Y0, (DI)(R11*4)
+	VMOVUPS Y1, (R9)(R11*4)
+	VMOVUPS Y2, (R10)(R11*4)
+	MOVQ    24(R8), R11
+	VMOVUPS Y3, (DI)(R11*4)
+	VMOVUPS Y4, (R9)(R11*4)
+	VMOVUPS Y5, (R10)(R11*4)
+	MOVQ    40(R8), R8
+	VMOVUPS Y6, (DI)(R8*4)
+	VMOVUPS Y7, (R9)(R8*4)
+	VMOVUPS Y8, (R10)(R8*4)
+	ADDQ    $0x20, DX
+	ADDQ    $0x20, BX
+	ADDQ    $0x20, CX
+	ADDQ    $0x08, SI
+	CMPQ    SI, LaneProduct_Channels+0(AX)
+	JL      channels93
+	VZEROUPPER
+	RET
+
+shorter92:
+	CMPQ 8(SP), $0x02
+	JNE  shorter101
+
+	// A tile of 2 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, BX
+
+channels102:
+	MOVQ  LaneProduct_ahead+16(AX), SI
+	TESTQ SI, SI
+	JZ    fetched103
+	MOVQ  LaneProduct_ahead+0(AX), DI
+
+line104:
+	PREFETCHT1 (DI)
+	ADDQ       $0x40, DI
+	DECQ       SI
+	JNZ        line104
+	MOVQ       DI, LaneProduct_ahead+0(AX)
+	CMPQ       DI, LaneProduct_ahead+8(AX)
+	JB         fetched103
+	MOVQ       LaneProduct_later+0(AX), DI
+	MOVQ       DI, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), DI
+	MOVQ       DI, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), DI
+	MOVQ       DI, LaneProduct_ahead+16(AX)
+	MOVQ       SI, LaneProduct_later+16(AX)
+
+fetched103:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ   BX, SI
+	SHLQ   $0x02, SI
+	ADDQ   LaneProduct_B+0(AX), SI
+	MOVQ   LaneProduct_Segments+0(AX), DI
+	MOVQ   16(SP), R8
+	MOVQ   LaneProduct_Slide+8(AX), R9
+	MOVQ   LaneProduct_Slide+16(AX), R10
+	CMPQ   DI, R8
+	JEQ    summed106
+
+segment105:
+	MOVQ        8(DI), R11
+	MOVQ        (DI), R12
+	VMOVUPS     (SI)(R11*4), Y6
+	VFMADD231PS (DX)(R12*4), Y6, Y0
+	VFMADD231PS (CX)(R12*4), Y6, Y3
+	ADDQ        R9, R12
+	ADDQ        R10, R11
+	VMOVUPS     (SI)(R11*4), Y7
+	VMOVUPS     (DX)(R12*4), Y8
+	VFMADD231PS Y8, Y7, Y0
+	VFMADD231PS Y8, Y6, Y1
+	VMOVUPS     (CX)(R12*4), Y8
+	VFMADD231PS Y8, Y7, Y3
+	VFMADD231PS Y8, Y6, Y4
+	ADDQ        R9, R12
+	MOVQ        LaneProduct_Slide+0(AX), R13
+	SUBQ        $0x02, R13
+	JZ          ending107
+
+run108:
+	ADDQ        R10, R11
+	VMOVUPS     (SI)(R11*4), Y8
+	VMOVUPS     (DX)(R12*4), Y9
+	VFMADD231PS Y9, Y8, Y0
+	VFMADD231PS Y9, Y7, Y1
+	VFMADD231PS Y9, Y6, Y2
+	VMOVUPS     (CX)(R12*4), Y9
+	VFMADD231PS Y9, Y8, Y3
+	VFMADD231PS Y9, Y7, Y4
+	VFMADD231PS Y9, Y6, Y5
+	ADDQ        R9, R12
+	VMOVAPS     Y7, Y6
+	VMOVAPS     Y8, Y7
+	DECQ        R13
+	JNZ         run108
+
+ending107:
+	VMOVUPS     (DX)(R12*4), Y8
+	VFMADD231PS Y8, Y7, Y1
+	VFMADD231PS Y8, Y6, Y2
+	VMOVUPS     (CX)(R12*4), Y8
+	VFMADD231PS Y8, Y7, Y4
+	VFMADD231PS Y8, Y6, Y5
+	ADDQ        R9, R12
+	VFMADD231PS (DX)(R12*4), Y7, Y2
+	VFMADD231PS (CX)(R12*4), Y7, Y5
+	ADDQ        $0x10, DI
+	CMPQ        DI, R8
+	JNE         segment105
+
+summed106:
+	MOVQ   BX, SI
+	SHLQ   $0x02, SI
+	ADDQ   LaneProduct_C+0(AX), SI
+	MOVQ   (SP), DI
+	MOVQ   LaneProduct_Slide+24(AX), R8
+	SHLQ   $0x02, R8
+	ADDQ   SI, R8
+	MOVQ   LaneProduct_Slide+24(AX), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other109
+	MOVQ   8(DI), R10
+	VADDPS (SI)(R10*4), Y0, Y0
+	VADDPS (R8)(R10*4), Y1, Y1
+	VADDPS (R9)(R10*4), Y2, Y2
+	MOVQ   24(DI), R10
+	VADDPS (SI)(R10*4), Y3, Y3
+	VADDPS (R8)(R10*4), Y4, Y4
+	VADDPS (R9)(R10*4), Y5, Y5
+
+other109:
+	MOVQ    8(DI), R10
+	VMOVUPS Y0, (SI)(R10*4)
+	VMOVUPS Y1, (R8)(R10*4)
+	VMOVUPS Y2, (R9)(R10*4)
+	MOVQ    24(DI), DI
+	VMOVUPS Y3, (SI)(DI*4)
+	VMOVUPS Y4, (R8)(DI*4)
+	VMOVUPS Y5, (R9)(DI*4)
+	ADDQ    $0x20, DX
+	ADDQ    $0x20, CX
+	ADDQ    $0x08, BX
+	CMPQ    BX, LaneProduct_Channels+0(AX)
+	JL      channels102
+	VZEROUPPER
+	RET
+
+shorter101:
+	CMPQ 8(SP), $0x01
+	JNE  shorter110
+
+	// A tile of 1 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, DX
+
+channels111:
+	MOVQ  LaneProduct_ahead+16(AX), BX
+	TESTQ BX, BX
+	JZ    fetched112
+	MOVQ  LaneProduct_ahead+0(AX), SI
+
+line113:
+	PREFETCHT1 (SI)
+	ADDQ       $0x40, SI
+	DECQ       BX
+	JNZ        line113
+	MOVQ       SI, LaneProduct_ahead+0(AX)
+	CMPQ       SI, LaneProduct_ahead+8(AX)
+	JB         fetched112
+	MOVQ       LaneProduct_later+0(AX), SI
+	MOVQ       SI, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), SI
+	MOVQ       SI, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), SI
+	MOVQ       SI, LaneProduct_ahead+16(AX)
+	MOVQ       BX, LaneProduct_later+16(AX)
+
+fetched112:
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	MOVQ   DX, BX
+	SHLQ   $0x02, BX
+	ADDQ   LaneProduct_B+0(AX), BX
+	MOVQ   LaneProduct_Segments+0(AX), SI
+	MOVQ   16(SP), DI
+	MOVQ   LaneProduct_Slide+8(AX), R8
+	MOVQ   LaneProduct_Slide+16(AX), R9
+	CMPQ   SI, DI
+	JEQ    summed115
+
+segment114:
+	MOVQ        8(SI), R10
+	MOVQ        (SI), R11
+	VMOVUPS     (BX)(R10*4), Y3
+	VFMADD231PS (CX)(R11*4), Y3, Y0
+	ADDQ        R8, R11
+	ADDQ        R9, R10
+	VMOVUPS     (BX)(R10*4), Y4
+	VMOVUPS     (CX)(R11*4), Y5
+	VFMADD231PS Y5, Y4, Y0
+	VFMADD231PS Y5, Y3, Y1
+	ADDQ        R8, R11
+	MOVQ        LaneProduct_Slide+0(AX), R12
+	SUBQ        $0x02, R12
+	JZ          ending116
+
+run117:
+	ADDQ        R9, R10
+	VMOVUPS     (BX)(R10*4), Y5
+	VMOVUPS     (CX)(R11*4), Y6
+	VFMADD231PS Y6, Y5, Y0
+	VFMADD231PS Y6, Y4, Y1
+	VFMADD231PS Y6, Y3, Y2
+	ADDQ        R8, R11
+	VMOVAPS     Y4, Y3
+	VMOVAPS     Y5, Y4
+	DECQ        R12
+	JNZ         run117
+
+ending116:
+	VMOVUPS     (CX)(R11*4), Y5
+	VFMADD231PS Y5, Y4, Y1
+	VFMADD231PS Y5, Y3, Y2
+	ADDQ        R8, R11
+	VFMADD231PS (CX)(R11*4), Y4, Y2
+	ADDQ        $0x10, SI
+	CMPQ        SI, DI
+	JNE         segment114
+
+summed115:
+	MOVQ   DX, BX
+	SHLQ   $0x02, BX
+	ADDQ   LaneProduct_C+0(AX), BX
+	MOVQ   (SP), SI
+	MOVQ   LaneProduct_Slide+24(AX), DI
+	SHLQ   $0x02, DI
+	ADDQ   BX, DI
+	MOVQ   LaneProduct_Slide+24(AX), R8
+	SHLQ   $0x02, R8
+	ADDQ   DI, R8
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other118
+	MOVQ   8(SI), R9
+	VADDPS (BX)(R9*4), Y0, Y0
+	VADDPS (DI)(R9*4), Y1, Y1
+	VADDPS (R8)(R9*4), Y2, Y2
+
+other118:
+	MOVQ    8(SI), SI
+	VMOVUPS Y0, (BX)(SI*4)
+	VMOVUPS Y1, (DI)(SI*4)
+	VMOVUPS Y2, (R8)(SI*4)
+	ADDQ    $0x20, CX
+	ADDQ    $0x08, DX
+	CMPQ    DX, LaneProduct_Channels+0(AX)
+	JL      channels111
+	VZEROUPPER
+	RET
+
+shorter110:
 	VZEROUPPER
 	RET
 
 // func multiplyLanesAVX512(p *struct{})
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·multiplyLanesAVX512(SB), $24-8
-	// C[r.C + j] (+)= sum over s of A[r.A + s.A + j] * B[s.B + j].
+	// C[r.C + j] (+)= sum over s of A[r.A + s.A + j] * B[s.B + j], or the same with a slide.
 	MOVQ p+0(FP), AX
 	MOVQ LaneProduct_Rows+0(AX), CX
 	MOVQ CX, (SP)
@@ -1184,12 +2015,14 @@ TEXT ·multiplyLanesAVX512(SB), $24-8
 	SHLQ $0x04, CX
 	ADDQ LaneProduct_Segments+0(AX), CX
 	MOVQ CX, 16(SP)
+	CMPQ LaneProduct_Slide+0(AX), $0x00
+	JNE  sliding1
 
-next1:
+next2:
 	CMPQ 8(SP), $0x09
-	JLE  last2
+	JLE  last3
 
-	// A tile of 8 rows, a vector of channels at a time.
+	// A tile of 8 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1217,20 +2050,20 @@ next1:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R11
 
-channels3:
+channels4:
 	MOVQ  LaneProduct_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched4
+	JZ    fetched5
 	MOVQ  LaneProduct_ahead+0(AX), R13
 
-line5:
+line6:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line5
+	JNZ        line6
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	CMPQ       R13, LaneProduct_ahead+8(AX)
-	JB         fetched4
+	JB         fetched5
 	MOVQ       LaneProduct_later+0(AX), R13
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R13
@@ -1239,7 +2072,7 @@ line5:
 	MOVQ       R13, LaneProduct_ahead+16(AX)
 	MOVQ       R12, LaneProduct_later+16(AX)
 
-fetched4:
+fetched5:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1254,9 +2087,9 @@ fetched4:
 	MOVQ   LaneProduct_Segments+0(AX), R13
 	MOVQ   16(SP), R14
 	CMPQ   R13, R14
-	JEQ    summed7
+	JEQ    summed8
 
-segment6:
+segment7:
 	MOVQ        8(R13), R15
 	VMOVUPS     (R12)(R15*4), Z8
 	MOVQ        (R13), R15
@@ -1270,15 +2103,15 @@ segment6:
 	VFMADD231PS (CX)(R15*4), Z8, Z7
 	ADDQ        $0x10, R13
 	CMPQ        R13, R14
-	JNE         segment6
+	JNE         segment7
 
-summed7:
+summed8:
 	MOVQ   R11, R12
 	SHLQ   $0x02, R12
 	ADDQ   LaneProduct_C+0(AX), R12
 	MOVQ   (SP), R13
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other8
+	JNE    other9
 	MOVQ   8(R13), R14
 	VADDPS (R12)(R14*4), Z0, Z0
 	MOVQ   24(R13), R14
@@ -1296,7 +2129,7 @@ summed7:
 	MOVQ   120(R13), R14
 	VADDPS (R12)(R14*4), Z7, Z7
 
-other8:
+other9:
 	MOVQ    8(R13), R14
 	VMOVUPS Z0, (R12)(R14*4)
 	MOVQ    24(R13), R14
@@ -1323,16 +2156,16 @@ other8:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, R11
 	CMPQ    R11, LaneProduct_Channels+0(AX)
-	JL      channels3
+	JL      channels4
 	ADDQ    $0x00000080, (SP)
 	SUBQ    $0x08, 8(SP)
-	JMP     next1
+	JMP     next2
 
-last2:
+last3:
 	CMPQ 8(SP), $0x09
-	JNE  shorter9
+	JNE  shorter10
 
-	// A tile of 9 rows, a vector of channels at a time.
+	// A tile of 9 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1363,20 +2196,20 @@ last2:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R12
 
-channels10:
+channels11:
 	MOVQ  LaneProduct_ahead+16(AX), R13
 	TESTQ R13, R13
-	JZ    fetched11
+	JZ    fetched12
 	MOVQ  LaneProduct_ahead+0(AX), R14
 
-line12:
+line13:
 	PREFETCHT1 (R14)
 	ADDQ       $0x40, R14
 	DECQ       R13
-	JNZ        line12
+	JNZ        line13
 	MOVQ       R14, LaneProduct_ahead+0(AX)
 	CMPQ       R14, LaneProduct_ahead+8(AX)
-	JB         fetched11
+	JB         fetched12
 	MOVQ       LaneProduct_later+0(AX), R14
 	MOVQ       R14, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R14
@@ -1385,7 +2218,7 @@ line12:
 	MOVQ       R14, LaneProduct_ahead+16(AX)
 	MOVQ       R13, LaneProduct_later+16(AX)
 
-fetched11:
+fetched12:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1401,9 +2234,9 @@ fetched11:
 	MOVQ   LaneProduct_Segments+0(AX), R14
 	MOVQ   16(SP), R15
 	CMPQ   R14, R15
-	JEQ    summed14
+	JEQ    summed15
 
-segment13:
+segment14:
 	MOVQ        8(R14), BP
 	VMOVUPS     (R13)(BP*4), Z9
 	MOVQ        (R14), BP
@@ -1418,15 +2251,15 @@ segment13:
 	VFMADD231PS (CX)(BP*4), Z9, Z8
 	ADDQ        $0x10, R14
 	CMPQ        R14, R15
-	JNE         segment13
+	JNE         segment14
 
-summed14:
+summed15:
 	MOVQ   R12, R13
 	SHLQ   $0x02, R13
 	ADDQ   LaneProduct_C+0(AX), R13
 	MOVQ   (SP), R14
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other15
+	JNE    other16
 	MOVQ   8(R14), R15
 	VADDPS (R13)(R15*4), Z0, Z0
 	MOVQ   24(R14), R15
@@ -1446,7 +2279,7 @@ summed14:
 	MOVQ   136(R14), R15
 	VADDPS (R13)(R15*4), Z8, Z8
 
-other15:
+other16:
 	MOVQ    8(R14), R15
 	VMOVUPS Z0, (R13)(R15*4)
 	MOVQ    24(R14), R15
@@ -1476,15 +2309,15 @@ other15:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, R12
 	CMPQ    R12, LaneProduct_Channels+0(AX)
-	JL      channels10
+	JL      channels11
 	VZEROUPPER
 	RET
 
-shorter9:
+shorter10:
 	CMPQ 8(SP), $0x08
-	JNE  shorter16
+	JNE  shorter17
 
-	// A tile of 8 rows, a vector of channels at a time.
+	// A tile of 8 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1512,20 +2345,20 @@ shorter9:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R11
 
-channels17:
+channels18:
 	MOVQ  LaneProduct_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched18
+	JZ    fetched19
 	MOVQ  LaneProduct_ahead+0(AX), R13
 
-line19:
+line20:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line19
+	JNZ        line20
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	CMPQ       R13, LaneProduct_ahead+8(AX)
-	JB         fetched18
+	JB         fetched19
 	MOVQ       LaneProduct_later+0(AX), R13
 	MOVQ       R13, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R13
@@ -1534,7 +2367,7 @@ line19:
 	MOVQ       R13, LaneProduct_ahead+16(AX)
 	MOVQ       R12, LaneProduct_later+16(AX)
 
-fetched18:
+fetched19:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1549,9 +2382,9 @@ fetched18:
 	MOVQ   LaneProduct_Segments+0(AX), R13
 	MOVQ   16(SP), R14
 	CMPQ   R13, R14
-	JEQ    summed21
+	JEQ    summed22
 
-segment20:
+segment21:
 	MOVQ        8(R13), R15
 	VMOVUPS     (R12)(R15*4), Z8
 	MOVQ        (R13), R15
@@ -1565,15 +2398,15 @@ segment20:
 	VFMADD231PS (CX)(R15*4), Z8, Z7
 	ADDQ        $0x10, R13
 	CMPQ        R13, R14
-	JNE         segment20
+	JNE         segment21
 
-summed21:
+summed22:
 	MOVQ   R11, R12
 	SHLQ   $0x02, R12
 	ADDQ   LaneProduct_C+0(AX), R12
 	MOVQ   (SP), R13
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other22
+	JNE    other23
 	MOVQ   8(R13), R14
 	VADDPS (R12)(R14*4), Z0, Z0
 	MOVQ   24(R13), R14
@@ -1591,7 +2424,7 @@ summed21:
 	MOVQ   120(R13), R14
 	VADDPS (R12)(R14*4), Z7, Z7
 
-other22:
+other23:
 	MOVQ    8(R13), R14
 	VMOVUPS Z0, (R12)(R14*4)
 	MOVQ    24(R13), R14
@@ -1618,15 +2451,15 @@ other22:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, R11
 	CMPQ    R11, LaneProduct_Channels+0(AX)
-	JL      channels17
+	JL      channels18
 	VZEROUPPER
 	RET
 
-shorter16:
+shorter17:
 	CMPQ 8(SP), $0x07
-	JNE  shorter23
+	JNE  shorter24
 
-	// A tile of 7 rows, a vector of channels at a time.
+	// A tile of 7 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1651,20 +2484,20 @@ shorter16:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R10
 
-channels24:
+channels25:
 	MOVQ  LaneProduct_ahead+16(AX), R11
 	TESTQ R11, R11
-	JZ    fetched25
+	JZ    fetched26
 	MOVQ  LaneProduct_ahead+0(AX), R12
 
-line26:
+line27:
 	PREFETCHT1 (R12)
 	ADDQ       $0x40, R12
 	DECQ       R11
-	JNZ        line26
+	JNZ        line27
 	MOVQ       R12, LaneProduct_ahead+0(AX)
 	CMPQ       R12, LaneProduct_ahead+8(AX)
-	JB         fetched25
+	JB         fetched26
 	MOVQ       LaneProduct_later+0(AX), R12
 	MOVQ       R12, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R12
@@ -1673,7 +2506,7 @@ line26:
 	MOVQ       R12, LaneProduct_ahead+16(AX)
 	MOVQ       R11, LaneProduct_later+16(AX)
 
-fetched25:
+fetched26:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1687,9 +2520,9 @@ fetched25:
 	MOVQ   LaneProduct_Segments+0(AX), R12
 	MOVQ   16(SP), R13
 	CMPQ   R12, R13
-	JEQ    summed28
+	JEQ    summed29
 
-segment27:
+segment28:
 	MOVQ        8(R12), R14
 	VMOVUPS     (R11)(R14*4), Z7
 	MOVQ        (R12), R14
@@ -1702,15 +2535,15 @@ segment27:
 	VFMADD231PS (CX)(R14*4), Z7, Z6
 	ADDQ        $0x10, R12
 	CMPQ        R12, R13
-	JNE         segment27
+	JNE         segment28
 
-summed28:
+summed29:
 	MOVQ   R10, R11
 	SHLQ   $0x02, R11
 	ADDQ   LaneProduct_C+0(AX), R11
 	MOVQ   (SP), R12
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other29
+	JNE    other30
 	MOVQ   8(R12), R13
 	VADDPS (R11)(R13*4), Z0, Z0
 	MOVQ   24(R12), R13
@@ -1726,7 +2559,7 @@ summed28:
 	MOVQ   104(R12), R13
 	VADDPS (R11)(R13*4), Z6, Z6
 
-other29:
+other30:
 	MOVQ    8(R12), R13
 	VMOVUPS Z0, (R11)(R13*4)
 	MOVQ    24(R12), R13
@@ -1750,15 +2583,15 @@ other29:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, R10
 	CMPQ    R10, LaneProduct_Channels+0(AX)
-	JL      channels24
+	JL      channels25
 	VZEROUPPER
 	RET
 
-shorter23:
+shorter24:
 	CMPQ 8(SP), $0x06
-	JNE  shorter30
+	JNE  shorter31
 
-	// A tile of 6 rows, a vector of channels at a time.
+	// A tile of 6 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1780,20 +2613,20 @@ shorter23:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R9
 
-channels31:
+channels32:
 	MOVQ  LaneProduct_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched32
+	JZ    fetched33
 	MOVQ  LaneProduct_ahead+0(AX), R11
 
-line33:
+line34:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line33
+	JNZ        line34
 	MOVQ       R11, LaneProduct_ahead+0(AX)
 	CMPQ       R11, LaneProduct_ahead+8(AX)
-	JB         fetched32
+	JB         fetched33
 	MOVQ       LaneProduct_later+0(AX), R11
 	MOVQ       R11, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R11
@@ -1802,7 +2635,7 @@ line33:
 	MOVQ       R11, LaneProduct_ahead+16(AX)
 	MOVQ       R10, LaneProduct_later+16(AX)
 
-fetched32:
+fetched33:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1815,9 +2648,9 @@ fetched32:
 	MOVQ   LaneProduct_Segments+0(AX), R11
 	MOVQ   16(SP), R12
 	CMPQ   R11, R12
-	JEQ    summed35
+	JEQ    summed36
 
-segment34:
+segment35:
 	MOVQ        8(R11), R13
 	VMOVUPS     (R10)(R13*4), Z6
 	MOVQ        (R11), R13
@@ -1829,15 +2662,15 @@ segment34:
 	VFMADD231PS (CX)(R13*4), Z6, Z5
 	ADDQ        $0x10, R11
 	CMPQ        R11, R12
-	JNE         segment34
+	JNE         segment35
 
-summed35:
+summed36:
 	MOVQ   R9, R10
 	SHLQ   $0x02, R10
 	ADDQ   LaneProduct_C+0(AX), R10
 	MOVQ   (SP), R11
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other36
+	JNE    other37
 	MOVQ   8(R11), R12
 	VADDPS (R10)(R12*4), Z0, Z0
 	MOVQ   24(R11), R12
@@ -1851,7 +2684,7 @@ summed35:
 	MOVQ   88(R11), R12
 	VADDPS (R10)(R12*4), Z5, Z5
 
-other36:
+other37:
 	MOVQ    8(R11), R12
 	VMOVUPS Z0, (R10)(R12*4)
 	MOVQ    24(R11), R12
@@ -1872,15 +2705,15 @@ other36:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, R9
 	CMPQ    R9, LaneProduct_Channels+0(AX)
-	JL      channels31
+	JL      channels32
 	VZEROUPPER
 	RET
 
-shorter30:
+shorter31:
 	CMPQ 8(SP), $0x05
-	JNE  shorter37
+	JNE  shorter38
 
-	// A tile of 5 rows, a vector of channels at a time.
+	// A tile of 5 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -1899,20 +2732,20 @@ shorter30:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, R8
 
-channels38:
+channels39:
 	MOVQ  LaneProduct_ahead+16(AX), R9
 	TESTQ R9, R9
-	JZ    fetched39
+	JZ    fetched40
 	MOVQ  LaneProduct_ahead+0(AX), R10
 
-line40:
+line41:
 	PREFETCHT1 (R10)
 	ADDQ       $0x40, R10
 	DECQ       R9
-	JNZ        line40
+	JNZ        line41
 	MOVQ       R10, LaneProduct_ahead+0(AX)
 	CMPQ       R10, LaneProduct_ahead+8(AX)
-	JB         fetched39
+	JB         fetched40
 	MOVQ       LaneProduct_later+0(AX), R10
 	MOVQ       R10, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R10
@@ -1921,7 +2754,7 @@ line40:
 	MOVQ       R10, LaneProduct_ahead+16(AX)
 	MOVQ       R9, LaneProduct_later+16(AX)
 
-fetched39:
+fetched40:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -1933,9 +2766,9 @@ fetched39:
 	MOVQ   LaneProduct_Segments+0(AX), R10
 	MOVQ   16(SP), R11
 	CMPQ   R10, R11
-	JEQ    summed42
+	JEQ    summed43
 
-segment41:
+segment42:
 	MOVQ        8(R10), R12
 	VMOVUPS     (R9)(R12*4), Z5
 	MOVQ        (R10), R12
@@ -1946,15 +2779,15 @@ segment41:
 	VFMADD231PS (CX)(R12*4), Z5, Z4
 	ADDQ        $0x10, R10
 	CMPQ        R10, R11
-	JNE         segment41
+	JNE         segment42
 
-summed42:
+summed43:
 	MOVQ   R8, R9
 	SHLQ   $0x02, R9
 	ADDQ   LaneProduct_C+0(AX), R9
 	MOVQ   (SP), R10
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other43
+	JNE    other44
 	MOVQ   8(R10), R11
 	VADDPS (R9)(R11*4), Z0, Z0
 	MOVQ   24(R10), R11
@@ -1966,7 +2799,7 @@ summed42:
 	MOVQ   72(R10), R11
 	VADDPS (R9)(R11*4), Z4, Z4
 
-other43:
+other44:
 	MOVQ    8(R10), R11
 	VMOVUPS Z0, (R9)(R11*4)
 	MOVQ    24(R10), R11
@@ -1984,15 +2817,15 @@ other43:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, R8
 	CMPQ    R8, LaneProduct_Channels+0(AX)
-	JL      channels38
+	JL      channels39
 	VZEROUPPER
 	RET
 
-shorter37:
+shorter38:
 	CMPQ 8(SP), $0x04
-	JNE  shorter44
+	JNE  shorter45
 
-	// A tile of 4 rows, a vector of channels at a time.
+	// A tile of 4 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -2008,20 +2841,20 @@ shorter37:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, DI
 
-channels45:
+channels46:
 	MOVQ  LaneProduct_ahead+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched46
+	JZ    fetched47
 	MOVQ  LaneProduct_ahead+0(AX), R9
 
-line47:
+line48:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	DECQ       R8
-	JNZ        line47
+	JNZ        line48
 	MOVQ       R9, LaneProduct_ahead+0(AX)
 	CMPQ       R9, LaneProduct_ahead+8(AX)
-	JB         fetched46
+	JB         fetched47
 	MOVQ       LaneProduct_later+0(AX), R9
 	MOVQ       R9, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R9
@@ -2030,7 +2863,7 @@ line47:
 	MOVQ       R9, LaneProduct_ahead+16(AX)
 	MOVQ       R8, LaneProduct_later+16(AX)
 
-fetched46:
+fetched47:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -2041,9 +2874,9 @@ fetched46:
 	MOVQ   LaneProduct_Segments+0(AX), R9
 	MOVQ   16(SP), R10
 	CMPQ   R9, R10
-	JEQ    summed49
+	JEQ    summed50
 
-segment48:
+segment49:
 	MOVQ        8(R9), R11
 	VMOVUPS     (R8)(R11*4), Z4
 	MOVQ        (R9), R11
@@ -2053,15 +2886,15 @@ segment48:
 	VFMADD231PS (CX)(R11*4), Z4, Z3
 	ADDQ        $0x10, R9
 	CMPQ        R9, R10
-	JNE         segment48
+	JNE         segment49
 
-summed49:
+summed50:
 	MOVQ   DI, R8
 	SHLQ   $0x02, R8
 	ADDQ   LaneProduct_C+0(AX), R8
 	MOVQ   (SP), R9
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other50
+	JNE    other51
 	MOVQ   8(R9), R10
 	VADDPS (R8)(R10*4), Z0, Z0
 	MOVQ   24(R9), R10
@@ -2071,7 +2904,7 @@ summed49:
 	MOVQ   56(R9), R10
 	VADDPS (R8)(R10*4), Z3, Z3
 
-other50:
+other51:
 	MOVQ    8(R9), R10
 	VMOVUPS Z0, (R8)(R10*4)
 	MOVQ    24(R9), R10
@@ -2086,15 +2919,15 @@ other50:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, DI
 	CMPQ    DI, LaneProduct_Channels+0(AX)
-	JL      channels45
+	JL      channels46
 	VZEROUPPER
 	RET
 
-shorter44:
+shorter45:
 	CMPQ 8(SP), $0x03
-	JNE  shorter51
+	JNE  shorter52
 
-	// A tile of 3 rows, a vector of channels at a time.
+	// A tile of 3 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -2107,20 +2940,20 @@ shorter44:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, SI
 
-channels52:
+channels53:
 	MOVQ  LaneProduct_ahead+16(AX), DI
 	TESTQ DI, DI
-	JZ    fetched53
+	JZ    fetched54
 	MOVQ  LaneProduct_ahead+0(AX), R8
 
-line54:
+line55:
 	PREFETCHT1 (R8)
 	ADDQ       $0x40, R8
 	DECQ       DI
-	JNZ        line54
+	JNZ        line55
 	MOVQ       R8, LaneProduct_ahead+0(AX)
 	CMPQ       R8, LaneProduct_ahead+8(AX)
-	JB         fetched53
+	JB         fetched54
 	MOVQ       LaneProduct_later+0(AX), R8
 	MOVQ       R8, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), R8
@@ -2129,7 +2962,7 @@ line54:
 	MOVQ       R8, LaneProduct_ahead+16(AX)
 	MOVQ       DI, LaneProduct_later+16(AX)
 
-fetched53:
+fetched54:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -2139,9 +2972,9 @@ fetched53:
 	MOVQ   LaneProduct_Segments+0(AX), R8
 	MOVQ   16(SP), R9
 	CMPQ   R8, R9
-	JEQ    summed56
+	JEQ    summed57
 
-segment55:
+segment56:
 	MOVQ        8(R8), R10
 	VMOVUPS     (DI)(R10*4), Z3
 	MOVQ        (R8), R10
@@ -2150,15 +2983,15 @@ segment55:
 	VFMADD231PS (CX)(R10*4), Z3, Z2
 	ADDQ        $0x10, R8
 	CMPQ        R8, R9
-	JNE         segment55
+	JNE         segment56
 
-summed56:
+summed57:
 	MOVQ   SI, DI
 	SHLQ   $0x02, DI
 	ADDQ   LaneProduct_C+0(AX), DI
 	MOVQ   (SP), R8
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other57
+	JNE    other58
 	MOVQ   8(R8), R9
 	VADDPS (DI)(R9*4), Z0, Z0
 	MOVQ   24(R8), R9
@@ -2166,7 +2999,7 @@ summed56:
 	MOVQ   40(R8), R9
 	VADDPS (DI)(R9*4), Z2, Z2
 
-other57:
+other58:
 	MOVQ    8(R8), R9
 	VMOVUPS Z0, (DI)(R9*4)
 	MOVQ    24(R8), R9
@@ -2178,15 +3011,15 @@ other57:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, SI
 	CMPQ    SI, LaneProduct_Channels+0(AX)
-	JL      channels52
+	JL      channels53
 	VZEROUPPER
 	RET
 
-shorter51:
+shorter52:
 	CMPQ 8(SP), $0x02
-	JNE  shorter58
+	JNE  shorter59
 
-	// A tile of 2 rows, a vector of channels at a time.
+	// A tile of 2 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), DX
 	SHLQ $0x02, DX
@@ -2196,20 +3029,20 @@ shorter51:
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, BX
 
-channels59:
+channels60:
 	MOVQ  LaneProduct_ahead+16(AX), SI
 	TESTQ SI, SI
-	JZ    fetched60
+	JZ    fetched61
 	MOVQ  LaneProduct_ahead+0(AX), DI
 
-line61:
+line62:
 	PREFETCHT1 (DI)
 	ADDQ       $0x40, DI
 	DECQ       SI
-	JNZ        line61
+	JNZ        line62
 	MOVQ       DI, LaneProduct_ahead+0(AX)
 	CMPQ       DI, LaneProduct_ahead+8(AX)
-	JB         fetched60
+	JB         fetched61
 	MOVQ       LaneProduct_later+0(AX), DI
 	MOVQ       DI, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), DI
@@ -2218,7 +3051,7 @@ line61:
 	MOVQ       DI, LaneProduct_ahead+16(AX)
 	MOVQ       SI, LaneProduct_later+16(AX)
 
-fetched60:
+fetched61:
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	MOVQ   BX, SI
@@ -2227,9 +3060,9 @@ fetched60:
 	MOVQ   LaneProduct_Segments+0(AX), DI
 	MOVQ   16(SP), R8
 	CMPQ   DI, R8
-	JEQ    summed63
+	JEQ    summed64
 
-segment62:
+segment63:
 	MOVQ        8(DI), R9
 	VMOVUPS     (SI)(R9*4), Z2
 	MOVQ        (DI), R9
@@ -2237,21 +3070,21 @@ segment62:
 	VFMADD231PS (CX)(R9*4), Z2, Z1
 	ADDQ        $0x10, DI
 	CMPQ        DI, R8
-	JNE         segment62
+	JNE         segment63
 
-summed63:
+summed64:
 	MOVQ   BX, SI
 	SHLQ   $0x02, SI
 	ADDQ   LaneProduct_C+0(AX), SI
 	MOVQ   (SP), DI
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other64
+	JNE    other65
 	MOVQ   8(DI), R8
 	VADDPS (SI)(R8*4), Z0, Z0
 	MOVQ   24(DI), R8
 	VADDPS (SI)(R8*4), Z1, Z1
 
-other64:
+other65:
 	MOVQ    8(DI), R8
 	VMOVUPS Z0, (SI)(R8*4)
 	MOVQ    24(DI), DI
@@ -2260,35 +3093,35 @@ other64:
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, BX
 	CMPQ    BX, LaneProduct_Channels+0(AX)
-	JL      channels59
+	JL      channels60
 	VZEROUPPER
 	RET
 
-shorter58:
+shorter59:
 	CMPQ 8(SP), $0x01
-	JNE  shorter65
+	JNE  shorter66
 
-	// A tile of 1 rows, a vector of channels at a time.
+	// A tile of 1 rows by 1 neighbours, a vector of channels at a time.
 	MOVQ (SP), CX
 	MOVQ (CX), CX
 	SHLQ $0x02, CX
 	ADDQ LaneProduct_A+0(AX), CX
 	MOVQ $0x00000000, DX
 
-channels66:
+channels67:
 	MOVQ  LaneProduct_ahead+16(AX), BX
 	TESTQ BX, BX
-	JZ    fetched67
+	JZ    fetched68
 	MOVQ  LaneProduct_ahead+0(AX), SI
 
-line68:
+line69:
 	PREFETCHT1 (SI)
 	ADDQ       $0x40, SI
 	DECQ       BX
-	JNZ        line68
+	JNZ        line69
 	MOVQ       SI, LaneProduct_ahead+0(AX)
 	CMPQ       SI, LaneProduct_ahead+8(AX)
-	JB         fetched67
+	JB         fetched68
 	MOVQ       LaneProduct_later+0(AX), SI
 	MOVQ       SI, LaneProduct_ahead+0(AX)
 	MOVQ       LaneProduct_later+8(AX), SI
@@ -2297,7 +3130,7 @@ line68:
 	MOVQ       SI, LaneProduct_ahead+16(AX)
 	MOVQ       BX, LaneProduct_later+16(AX)
 
-fetched67:
+fetched68:
 	VXORPS Z0, Z0, Z0
 	MOVQ   DX, BX
 	SHLQ   $0x02, BX
@@ -2305,37 +3138,866 @@ fetched67:
 	MOVQ   LaneProduct_Segments+0(AX), SI
 	MOVQ   16(SP), DI
 	CMPQ   SI, DI
-	JEQ    summed70
+	JEQ    summed71
 
-segment69:
+segment70:
 	MOVQ        8(SI), R8
 	VMOVUPS     (BX)(R8*4), Z1
 	MOVQ        (SI), R8
 	VFMADD231PS (CX)(R8*4), Z1, Z0
 	ADDQ        $0x10, SI
 	CMPQ        SI, DI
-	JNE         segment69
+	JNE         segment70
 
-summed70:
+summed71:
 	MOVQ   DX, BX
 	SHLQ   $0x02, BX
 	ADDQ   LaneProduct_C+0(AX), BX
 	MOVQ   (SP), SI
 	CMPB   LaneProduct_Accumulate+0(AX), $0x01
-	JNE    other71
+	JNE    other72
 	MOVQ   8(SI), DI
 	VADDPS (BX)(DI*4), Z0, Z0
 
-other71:
+other72:
 	MOVQ    8(SI), SI
 	VMOVUPS Z0, (BX)(SI*4)
 	ADDQ    $0x40, CX
 	ADDQ    $0x10, DX
 	CMPQ    DX, LaneProduct_Channels+0(AX)
-	JL      channels66
+	JL      channels67
 	VZEROUPPER
 	RET
 
-shorter65:
+shorter66:
+	VZEROUPPER
+	RET
+
+sliding1:
+next73:
+	CMPQ 8(SP), $0x04
+	JLE  last74
+
+	// A tile of 4 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), BX
+	SHLQ $0x02, BX
+	ADDQ LaneProduct_A+0(AX), BX
+	MOVQ 32(CX), SI
+	SHLQ $0x02, SI
+	ADDQ LaneProduct_A+0(AX), SI
+	MOVQ 48(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, DI
+
+channels75:
+	MOVQ  LaneProduct_ahead+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched76
+	MOVQ  LaneProduct_ahead+0(AX), R9
+
+line77:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	DECQ       R8
+	JNZ        line77
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	CMPQ       R9, LaneProduct_ahead+8(AX)
+	JB         fetched76
+	MOVQ       LaneProduct_later+0(AX), R9
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), R9
+	MOVQ       R9, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), R9
+	MOVQ       R9, LaneProduct_ahead+16(AX)
+	MOVQ       R8, LaneProduct_later+16(AX)
+
+fetched76:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_B+0(AX), R8
+	MOVQ   LaneProduct_Segments+0(AX), R9
+	MOVQ   16(SP), R10
+	MOVQ   LaneProduct_Slide+8(AX), R11
+	MOVQ   LaneProduct_Slide+16(AX), R12
+	CMPQ   R9, R10
+	JEQ    summed79
+
+segment78:
+	MOVQ        8(R9), R13
+	MOVQ        (R9), R14
+	VMOVUPS     (R8)(R13*4), Z12
+	VFMADD231PS (DX)(R14*4), Z12, Z0
+	VFMADD231PS (BX)(R14*4), Z12, Z3
+	VFMADD231PS (SI)(R14*4), Z12, Z6
+	VFMADD231PS (CX)(R14*4), Z12, Z9
+	ADDQ        R11, R14
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Z13
+	VMOVUPS     (DX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z0
+	VFMADD231PS Z14, Z12, Z1
+	VMOVUPS     (BX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z3
+	VFMADD231PS Z14, Z12, Z4
+	VMOVUPS     (SI)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z6
+	VFMADD231PS Z14, Z12, Z7
+	VMOVUPS     (CX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z9
+	VFMADD231PS Z14, Z12, Z10
+	ADDQ        R11, R14
+	MOVQ        LaneProduct_Slide+0(AX), R15
+	SUBQ        $0x02, R15
+	JZ          ending80
+
+run81:
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Z14
+	VMOVUPS     (DX)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VMOVUPS     (BX)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z12, Z5
+	VMOVUPS     (SI)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z12, Z8
+	VMOVUPS     (CX)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z12, Z11
+	ADDQ        R11, R14
+	VMOVAPS     Z13, Z12
+	VMOVAPS     Z14, Z13
+	DECQ        R15
+	JNZ         run81
+
+ending80:
+	VMOVUPS     (DX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z1
+	VFMADD231PS Z14, Z12, Z2
+	VMOVUPS     (BX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z4
+	VFMADD231PS Z14, Z12, Z5
+	VMOVUPS     (SI)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z7
+	VFMADD231PS Z14, Z12, Z8
+	VMOVUPS     (CX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z10
+	VFMADD231PS Z14, Z12, Z11
+	ADDQ        R11, R14
+	VFMADD231PS (DX)(R14*4), Z13, Z2
+	VFMADD231PS (BX)(R14*4), Z13, Z5
+	VFMADD231PS (SI)(R14*4), Z13, Z8
+	VFMADD231PS (CX)(R14*4), Z13, Z11
+	ADDQ        $0x10, R9
+	CMPQ        R9, R10
+	JNE         segment78
+
+summed79:
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_C+0(AX), R8
+	MOVQ   (SP), R9
+	MOVQ   LaneProduct_Slide+24(AX), R10
+	SHLQ   $0x02, R10
+	ADDQ   R8, R10
+	MOVQ   LaneProduct_Slide+24(AX), R11
+	SHLQ   $0x02, R11
+	ADDQ   R10, R11
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other82
+	MOVQ   8(R9), R12
+	VADDPS (R8)(R12*4), Z0, Z0
+	VADDPS (R10)(R12*4), Z1, Z1
+	VADDPS (R11)(R12*4), Z2, Z2
+	MOVQ   24(R9), R12
+	VADDPS (R8)(R12*4), Z3, Z3
+	VADDPS (R10)(R12*4), Z4, Z4
+	VADDPS (R11)(R12*4), Z5, Z5
+	MOVQ   40(R9), R12
+	VADDPS (R8)(R12*4), Z6, Z6
+	VADDPS (R10)(R12*4), Z7, Z7
+	VADDPS (R11)(R12*4), Z8, Z8
+	MOVQ   56(R9), R12
+	VADDPS (R8)(R12*4), Z9, Z9
+	VADDPS (R10)(R12*4), Z10, Z10
+	VADDPS (R11)(R12*4), Z11, Z11
+
+other82:
+	MOVQ    8(R9), R12
+	VMOVUPS Z0, (R8)(R12*4)
+	VMOVUPS Z1, (R10)(R12*4)
+	VMOVUPS Z2, (R11)(R12*4)
+	MOVQ    24(R9), R12
+	VMOVUPS Z3, (R8)(R12*4)
+	VMOVUPS Z4, (R10)(R12*4)
+	VMOVUPS Z5, (R11)(R12*4)
+	MOVQ    40(R9), R12
+	VMOVUPS Z6, (R8)(R12*4)
+	VMOVUPS Z7, (R10)(R12*4)
+	VMOVUPS Z8, (R11)(R12*4)
+	MOVQ    56(R9), R9
+	VMOVUPS Z9, (R8)(R9*4)
+	VMOVUPS Z10, (R10)(R9*4)
+	VMOVUPS Z11, (R11)(R9*4)
+	ADDQ    $0x40, DX
+	ADDQ    $0x40, BX
+	ADDQ    $0x40, SI
+	ADDQ    $0x40, CX
+	ADDQ    $0x10, DI
+	CMPQ    DI, LaneProduct_Channels+0(AX)
+	JL      channels75
+	ADDQ    $0x00000040, (SP)
+	SUBQ    $0x04, 8(SP)
+	JMP     next73
+
+last74:
+	CMPQ 8(SP), $0x04
+	JNE  shorter83
+
+	// A tile of 4 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), BX
+	SHLQ $0x02, BX
+	ADDQ LaneProduct_A+0(AX), BX
+	MOVQ 32(CX), SI
+	SHLQ $0x02, SI
+	ADDQ LaneProduct_A+0(AX), SI
+	MOVQ 48(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, DI
+
+channels84:
+	MOVQ  LaneProduct_ahead+16(AX), R8
+	TESTQ R8, R8
+	JZ    fetched85
+	MOVQ  LaneProduct_ahead+0(AX), R9
+
+line86:
+	PREFETCHT1 (R9)
+	ADDQ       $0x40, R9
+	DECQ       R8
+	JNZ        line86
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	CMPQ       R9, LaneProduct_ahead+8(AX)
+	JB         fetched85
+	MOVQ       LaneProduct_later+0(AX), R9
+	MOVQ       R9, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), R9
+	MOVQ       R9, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), R9
+	MOVQ       R9, LaneProduct_ahead+16(AX)
+	MOVQ       R8, LaneProduct_later+16(AX)
+
+fetched85:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_B+0(AX), R8
+	MOVQ   LaneProduct_Segments+0(AX), R9
+	MOVQ   16(SP), R10
+	MOVQ   LaneProduct_Slide+8(AX), R11
+	MOVQ   LaneProduct_Slide+16(AX), R12
+	CMPQ   R9, R10
+	JEQ    summed88
+
+segment87:
+	MOVQ        8(R9), R13
+	MOVQ        (R9), R14
+	VMOVUPS     (R8)(R13*4), Z12
+	VFMADD231PS (DX)(R14*4), Z12, Z0
+	VFMADD231PS (BX)(R14*4), Z12, Z3
+	VFMADD231PS (SI)(R14*4), Z12, Z6
+	VFMADD231PS (CX)(R14*4), Z12, Z9
+	ADDQ        R11, R14
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Z13
+	VMOVUPS     (DX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z0
+	VFMADD231PS Z14, Z12, Z1
+	VMOVUPS     (BX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z3
+	VFMADD231PS Z14, Z12, Z4
+	VMOVUPS     (SI)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z6
+	VFMADD231PS Z14, Z12, Z7
+	VMOVUPS     (CX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z9
+	VFMADD231PS Z14, Z12, Z10
+	ADDQ        R11, R14
+	MOVQ        LaneProduct_Slide+0(AX), R15
+	SUBQ        $0x02, R15
+	JZ          ending89
+
+run90:
+	ADDQ        R12, R13
+	VMOVUPS     (R8)(R13*4), Z14
+	VMOVUPS     (DX)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z0
+	VFMADD231PS Z15, Z13, Z1
+	VFMADD231PS Z15, Z12, Z2
+	VMOVUPS     (BX)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z3
+	VFMADD231PS Z15, Z13, Z4
+	VFMADD231PS Z15, Z12, Z5
+	VMOVUPS     (SI)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z6
+	VFMADD231PS Z15, Z13, Z7
+	VFMADD231PS Z15, Z12, Z8
+	VMOVUPS     (CX)(R14*4), Z15
+	VFMADD231PS Z15, Z14, Z9
+	VFMADD231PS Z15, Z13, Z10
+	VFMADD231PS Z15, Z12, Z11
+	ADDQ        R11, R14
+	VMOVAPS     Z13, Z12
+	VMOVAPS     Z14, Z13
+	DECQ        R15
+	JNZ         run90
+
+ending89:
+	VMOVUPS     (DX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z1
+	VFMADD231PS Z14, Z12, Z2
+	VMOVUPS     (BX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z4
+	VFMADD231PS Z14, Z12, Z5
+	VMOVUPS     (SI)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z7
+	VFMADD231PS Z14, Z12, Z8
+	VMOVUPS     (CX)(R14*4), Z14
+	VFMADD231PS Z14, Z13, Z10
+	VFMADD231PS Z14, Z12, Z11
+	ADDQ        R11, R14
+	VFMADD231PS (DX)(R14*4), Z13, Z2
+	VFMADD231PS (BX)(R14*4), Z13, Z5
+	VFMADD231PS (SI)(R14*4), Z13, Z8
+	VFMADD231PS (CX)(R14*4), Z13, Z11
+	ADDQ        $0x10, R9
+	CMPQ        R9, R10
+	JNE         segment87
+
+summed88:
+	MOVQ   DI, R8
+	SHLQ   $0x02, R8
+	ADDQ   LaneProduct_C+0(AX), R8
+	MOVQ   (SP), R9
+	MOVQ   LaneProduct_Slide+24(AX), R10
+	SHLQ   $0x02, R10
+	ADDQ   R8, R10
+	MOVQ   LaneProduct_Slide+24(AX), R11
+	SHLQ   $0x02, R11
+	ADDQ   R10, R11
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other91
+	MOVQ   8(R9), R12
+	VADDPS (R8)(R12*4), Z0, Z0
+	VADDPS (R10)(R12*4), Z1, Z1
+	VADDPS (R11)(R12*4), Z2, Z2
+	MOVQ   24(R9), R12
+	VADDPS (R8)(R12*4), Z3, Z3
+	VADDPS (R10)(R12*4), Z4, Z4
+	VADDPS (R11)(R12*4), Z5, Z5
+	MOVQ   40(R9), R12
+	VADDPS (R8)(R12*4), Z6, Z6
+	VADDPS (R10)(R12*4), Z7, Z7
+	VADDPS (R11)(R12*4), Z8, Z8
+	MOVQ   56(R9), R12
+	VADDPS (R8)(R12*4), Z9, Z9
+	VADDPS (R10)(R12*4), Z10, Z10
+	VADDPS (R11)(R12*4), Z11, Z11
+
+other91:
+	MOVQ    8(R9), R12
+	VMOVUPS Z0, (R8)(R12*4)
+	VMOVUPS Z1, (R10)(R12*4)
+	VMOVUPS Z2, (R11)(R12*4)
+	MOVQ    24(R9), R12
+	VMOVUPS Z3, (R8)(R12*4)
+	VMOVUPS Z4, (R10)(R12*4)
+	VMOVUPS Z5, (R11)(R12*4)
+	MOVQ    40(R9), R12
+	VMOVUPS Z6, (R8)(R12*4)
+	VMOVUPS Z7, (R10)(R12*4)
+	VMOVUPS Z8, (R11)(R12*4)
+	MOVQ    56(R9), R9
+	VMOVUPS Z9, (R8)(R9*4)
+	VMOVUPS Z10, (R10)(R9*4)
+	VMOVUPS Z11, (R11)(R9*4)
+	ADDQ    $0x40, DX
+	ADDQ    $0x40, BX
+	ADDQ    $0x40, SI
+	ADDQ    $0x40, CX
+	ADDQ    $0x10, DI
+	CMPQ    DI, LaneProduct_Channels+0(AX)
+	JL      channels84
+	VZEROUPPER
+	RET
+
+shorter83:
+	CMPQ 8(SP), $0x03
+	JNE  shorter92
+
+	// A tile of 3 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), BX
+	SHLQ $0x02, BX
+	ADDQ LaneProduct_A+0(AX), BX
+	MOVQ 32(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, SI
+
+channels93:
+	MOVQ  LaneProduct_ahead+16(AX), DI
+	TESTQ DI, DI
+	JZ    fetched94
+	MOVQ  LaneProduct_ahead+0(AX), R8
+
+line95:
+	PREFETCHT1 (R8)
+	ADDQ       $0x40, R8
+	DECQ       DI
+	JNZ        line95
+	MOVQ       R8, LaneProduct_ahead+0(AX)
+	CMPQ       R8, LaneProduct_ahead+8(AX)
+	JB         fetched94
+	MOVQ       LaneProduct_later+0(AX), R8
+	MOVQ       R8, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), R8
+	MOVQ       R8, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), R8
+	MOVQ       R8, LaneProduct_ahead+16(AX)
+	MOVQ       DI, LaneProduct_later+16(AX)
+
+fetched94:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	MOVQ   SI, DI
+	SHLQ   $0x02, DI
+	ADDQ   LaneProduct_B+0(AX), DI
+	MOVQ   LaneProduct_Segments+0(AX), R8
+	MOVQ   16(SP), R9
+	MOVQ   LaneProduct_Slide+8(AX), R10
+	MOVQ   LaneProduct_Slide+16(AX), R11
+	CMPQ   R8, R9
+	JEQ    summed97
+
+segment96:
+	MOVQ        8(R8), R12
+	MOVQ        (R8), R13
+	VMOVUPS     (DI)(R12*4), Z9
+	VFMADD231PS (DX)(R13*4), Z9, Z0
+	VFMADD231PS (BX)(R13*4), Z9, Z3
+	VFMADD231PS (CX)(R13*4), Z9, Z6
+	ADDQ        R10, R13
+	ADDQ        R11, R12
+	VMOVUPS     (DI)(R12*4), Z10
+	VMOVUPS     (DX)(R13*4), Z11
+	VFMADD231PS Z11, Z10, Z0
+	VFMADD231PS Z11, Z9, Z1
+	VMOVUPS     (BX)(R13*4), Z11
+	VFMADD231PS Z11, Z10, Z3
+	VFMADD231PS Z11, Z9, Z4
+	VMOVUPS     (CX)(R13*4), Z11
+	VFMADD231PS Z11, Z10, Z6
+	VFMADD231PS Z11, Z9, Z7
+	ADDQ        R10, R13
+	MOVQ        LaneProduct_Slide+0(AX), R14
+	SUBQ        $0x02, R14
+	JZ          ending98
+
+run99:
+	ADDQ        R11, R12
+	VMOVUPS     (DI)(R12*4), Z11
+	VMOVUPS     (DX)(R13*4), Z12
+	VFMADD231PS Z12, Z11, Z0
+	VFMADD231PS Z12, Z10, Z1
+	VFMADD231PS Z12, Z9, Z2
+	VMOVUPS     (BX)(R13*4), Z12
+	VFMADD231PS Z12, Z11, Z3
+	VFMADD231PS Z12, Z10, Z4
+	VFMADD231PS Z12, Z9, Z5
+	VMOVUPS     (CX)(R13*4), Z12
+	VFMADD231PS Z12, Z11, Z6
+	VFMADD231PS Z12, Z10, Z7
+	VFMADD231PS Z12, Z9, Z8
+	ADDQ        R10, R13
+	VMOVAPS     Z10, Z9
+	VMOVAPS     Z11, Z10
+	DECQ        R14
+	JNZ         run99
+
+ending98:
+	VMOVUPS     (DX)(R13*4), Z11
+	VFMADD231PS Z11, Z10, Z1
+	VFMADD231PS Z11, Z9, Z2
+	VMOVUPS     (BX)(R13*4), Z11
+	VFMADD231PS Z11, Z10, Z4
+	VFMADD231PS Z11, Z9, Z5
+	VMOVUPS     (CX)(R13*4), Z11
+	VFMADD231PS Z11, Z10, Z7
+	VFMADD231PS Z11, Z9, Z8
+	ADDQ        R10, R13
+	VFMADD231PS (DX)(R13*4), Z10, Z2
+	VFMADD231PS (BX)(R13*4), Z10, Z5
+	VFMADD231PS (CX)(R13*4), Z10, Z8
+	ADDQ        $0x10, R8
+	CMPQ        R8, R9
+	JNE         segment96
+
+summed97:
+	MOVQ   SI, DI
+	SHLQ   $0x02, DI
+	ADDQ   LaneProduct_C+0(AX), DI
+	MOVQ   (SP), R8
+	MOVQ   LaneProduct_Slide+24(AX), R9
+	SHLQ   $0x02, R9
+	ADDQ   DI, R9
+	MOVQ   LaneProduct_Slide+24(AX), R10
+	SHLQ   $0x02, R10
+	ADDQ   R9, R10
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other100
+	MOVQ   8(R8), R11
+	VADDPS (DI)(R11*4), Z0, Z0
+	VADDPS (R9)(R11*4), Z1, Z1
+	VADDPS (R10)(R11*4), Z2, Z2
+	MOVQ   24(R8), R11
+	VADDPS (DI)(R11*4), Z3, Z3
+	VADDPS (R9)(R11*4), Z4, Z4
+	VADDPS (R10)(R11*4), Z5, Z5
+	MOVQ   40(R8), R11
+	VADDPS (DI)(R11*4), Z6, Z6
+	VADDPS (R9)(R11*4), Z7, Z7
+	VADDPS (R10)(R11*4), Z8, Z8
+
+other100:
+	MOVQ    8(R8), R11
+	VMOVUPS Z0, (DI)(R11*4)
+	VMOVUPS Z1, (R9)(R11*4)
+	VMOVUPS Z2, (R10)(R11*4)
+	MOVQ    24(R8), R11
+	VMOVUPS Z3, (DI)(R11*4)
+	VMOVUPS Z4, (R9)(R11*4)
+	VMOVUPS Z5, (R10)(R11*4)
+	MOVQ    40(R8), R8
+	VMOVUPS Z6, (DI)(R8*4)
+	VMOVUPS Z7, (R9)(R8*4)
+	VMOVUPS Z8, (R10)(R8*4)
+	ADDQ    $0x40, DX
+	ADDQ    $0x40, BX
+	ADDQ    $0x40, CX
+	ADDQ    $0x10, SI
+	CMPQ    SI, LaneProduct_Channels+0(AX)
+	JL      channels93
+	VZEROUPPER
+	RET
+
+shorter92:
+	CMPQ 8(SP), $0x02
+	JNE  shorter101
+
+	// A tile of 2 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), DX
+	SHLQ $0x02, DX
+	ADDQ LaneProduct_A+0(AX), DX
+	MOVQ 16(CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, BX
+
+channels102:
+	MOVQ  LaneProduct_ahead+16(AX), SI
+	TESTQ SI, SI
+	JZ    fetched103
+	MOVQ  LaneProduct_ahead+0(AX), DI
+
+line104:
+	PREFETCHT1 (DI)
+	ADDQ       $0x40, DI
+	DECQ       SI
+	JNZ        line104
+	MOVQ       DI, LaneProduct_ahead+0(AX)
+	CMPQ       DI, LaneProduct_ahead+8(AX)
+	JB         fetched103
+	MOVQ       LaneProduct_later+0(AX), DI
+	MOVQ       DI, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), DI
+	MOVQ       DI, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), DI
+	MOVQ       DI, LaneProduct_ahead+16(AX)
+	MOVQ       SI, LaneProduct_later+16(AX)
+
+fetched103:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   BX, SI
+	SHLQ   $0x02, SI
+	ADDQ   LaneProduct_B+0(AX), SI
+	MOVQ   LaneProduct_Segments+0(AX), DI
+	MOVQ   16(SP), R8
+	MOVQ   LaneProduct_Slide+8(AX), R9
+	MOVQ   LaneProduct_Slide+16(AX), R10
+	CMPQ   DI, R8
+	JEQ    summed106
+
+segment105:
+	MOVQ        8(DI), R11
+	MOVQ        (DI), R12
+	VMOVUPS     (SI)(R11*4), Z6
+	VFMADD231PS (DX)(R12*4), Z6, Z0
+	VFMADD231PS (CX)(R12*4), Z6, Z3
+	ADDQ        R9, R12
+	ADDQ        R10, R11
+	VMOVUPS     (SI)(R11*4), Z7
+	VMOVUPS     (DX)(R12*4), Z8
+	VFMADD231PS Z8, Z7, Z0
+	VFMADD231PS Z8, Z6, Z1
+	VMOVUPS     (CX)(R12*4), Z8
+	VFMADD231PS Z8, Z7, Z3
+	VFMADD231PS Z8, Z6, Z4
+	ADDQ        R9, R12
+	MOVQ        LaneProduct_Slide+0(AX), R13
+	SUBQ        $0x02, R13
+	JZ          ending107
+
+run108:
+	ADDQ        R10, R11
+	VMOVUPS     (SI)(R11*4), Z8
+	VMOVUPS     (DX)(R12*4), Z9
+	VFMADD231PS Z9, Z8, Z0
+	VFMADD231PS Z9, Z7, Z1
+	VFMADD231PS Z9, Z6, Z2
+	VMOVUPS     (CX)(R12*4), Z9
+	VFMADD231PS Z9, Z8, Z3
+	VFMADD231PS Z9, Z7, Z4
+	VFMADD231PS Z9, Z6, Z5
+	ADDQ        R9, R12
+	VMOVAPS     Z7, Z6
+	VMOVAPS     Z8, Z7
+	DECQ        R13
+	JNZ         run108
+
+ending107:
+	VMOVUPS     (DX)(R12*4), Z8
+	VFMADD231PS Z8, Z7, Z1
+	VFMADD231PS Z8, Z6, Z2
+	VMOVUPS     (CX)(R12*4), Z8
+	VFMADD231PS Z8, Z7, Z4
+	VFMADD231PS Z8, Z6, Z5
+	ADDQ        R9, R12
+	VFMADD231PS (DX)(R12*4), Z7, Z2
+	VFMADD231PS (CX)(R12*4), Z7, Z5
+	ADDQ        $0x10, DI
+	CMPQ        DI, R8
+	JNE         segment105
+
+summed106:
+	MOVQ   BX, SI
+	SHLQ   $0x02, SI
+	ADDQ   LaneProduct_C+0(AX), SI
+	MOVQ   (SP), DI
+	MOVQ   LaneProduct_Slide+24(AX), R8
+	SHLQ   $0x02, R8
+	ADDQ   SI, R8
+	MOVQ   LaneProduct_Slide+24(AX), R9
+	SHLQ   $0x02, R9
+	ADDQ   R8, R9
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other109
+	MOVQ   8(DI), R10
+	VADDPS (SI)(R10*4), Z0, Z0
+	VADDPS (R8)(R10*4), Z1, Z1
+	VADDPS (R9)(R10*4), Z2, Z2
+	MOVQ   24(DI), R10
+	VADDPS (SI)(R10*4), Z3, Z3
+	VADDPS (R8)(R10*4), Z4, Z4
+	VADDPS (R9)(R10*4), Z5, Z5
+
+other109:
+	MOVQ    8(DI), R10
+	VMOVUPS Z0, (SI)(R10*4)
+	VMOVUPS Z1, (R8)(R10*4)
+	VMOVUPS Z2, (R9)(R10*4)
+	MOVQ    24(DI), DI
+	VMOVUPS Z3, (SI)(DI*4)
+	VMOVUPS Z4, (R8)(DI*4)
+	VMOVUPS Z5, (R9)(DI*4)
+	ADDQ    $0x40, DX
+	ADDQ    $0x40, CX
+	ADDQ    $0x10, BX
+	CMPQ    BX, LaneProduct_Channels+0(AX)
+	JL      channels102
+	VZEROUPPER
+	RET
+
+shorter101:
+	CMPQ 8(SP), $0x01
+	JNE  shorter110
+
+	// A tile of 1 rows by 3 neighbours, a vector of channels at a time.
+	MOVQ (SP), CX
+	MOVQ (CX), CX
+	SHLQ $0x02, CX
+	ADDQ LaneProduct_A+0(AX), CX
+	MOVQ $0x00000000, DX
+
+channels111:
+	MOVQ  LaneProduct_ahead+16(AX), BX
+	TESTQ BX, BX
+	JZ    fetched112
+	MOVQ  LaneProduct_ahead+0(AX), SI
+
+line113:
+	PREFETCHT1 (SI)
+	ADDQ       $0x40, SI
+	DECQ       BX
+	JNZ        line113
+	MOVQ       SI, LaneProduct_ahead+0(AX)
+	CMPQ       SI, LaneProduct_ahead+8(AX)
+	JB         fetched112
+	MOVQ       LaneProduct_later+0(AX), SI
+	MOVQ       SI, LaneProduct_ahead+0(AX)
+	MOVQ       LaneProduct_later+8(AX), SI
+	MOVQ       SI, LaneProduct_ahead+8(AX)
+	MOVQ       LaneProduct_later+16(AX), SI
+	MOVQ       SI, LaneProduct_ahead+16(AX)
+	MOVQ       BX, LaneProduct_later+16(AX)
+
+fetched112:
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	MOVQ   DX, BX
+	SHLQ   $0x02, BX
+	ADDQ   LaneProduct_B+0(AX), BX
+	MOVQ   LaneProduct_Segments+0(AX), SI
+	MOVQ   16(SP), DI
+	MOVQ   LaneProduct_Slide+8(AX), R8
+	MOVQ   LaneProduct_Slide+16(AX), R9
+	CMPQ   SI, DI
+	JEQ    summed115
+
+segment114:
+	MOVQ        8(SI), R10
+	MOVQ        (SI), R11
+	VMOVUPS     (BX)(R10*4), Z3
+	VFMADD231PS (CX)(R11*4), Z3, Z0
+	ADDQ        R8, R11
+	ADDQ        R9, R10
+	VMOVUPS     (BX)(R10*4), Z4
+	VMOVUPS     (CX)(R11*4), Z5
+	VFMADD231PS Z5, Z4, Z0
+	VFMADD231PS Z5, Z3, Z1
+	ADDQ        R8, R11
+	MOVQ        LaneProduct_Slide+0(AX), R12
+	SUBQ        $0x02, R12
+	JZ          ending116
+
+run117:
+	ADDQ        R9, R10
+	VMOVUPS     (BX)(R10*4), Z5
+	VMOVUPS     (CX)(R11*4), Z6
+	VFMADD231PS Z6, Z5, Z0
+	VFMADD231PS Z6, Z4, Z1
+	VFMADD231PS Z6, Z3, Z2
+	ADDQ        R8, R11
+	VMOVAPS     Z4, Z3
+	VMOVAPS     Z5, Z4
+	DECQ        R12
+	JNZ         run117
+
+ending116:
+	VMOVUPS     (CX)(R11*4), Z5
+	VFMADD231PS Z5, Z4, Z1
+	VFMADD231PS Z5, Z3, Z2
+	ADDQ        R8, R11
+	VFMADD231PS (CX)(R11*4), Z4, Z2
+	ADDQ        $0x10, SI
+	CMPQ        SI, DI
+	JNE         segment114
+
+summed115:
+	MOVQ   DX, BX
+	SHLQ   $0x02, BX
+	ADDQ   LaneProduct_C+0(AX), BX
+	MOVQ   (SP), SI
+	MOVQ   LaneProduct_Slide+24(AX), DI
+	SHLQ   $0x02, DI
+	ADDQ   BX, DI
+	MOVQ   LaneProduct_Slide+24(AX), R8
+	SHLQ   $0x02, R8
+	ADDQ   DI, R8
+	CMPB   LaneProduct_Accumulate+0(AX), $0x01
+	JNE    other118
+	MOVQ   8(SI), R9
+	VADDPS (BX)(R9*4), Z0, Z0
+	VADDPS (DI)(R9*4), Z1, Z1
+	VADDPS (R8)(R9*4), Z2, Z2
+
+other118:
+	MOVQ    8(SI), SI
+	VMOVUPS Z0, (BX)(SI*4)
+	VMOVUPS Z1, (DI)(SI*4)
+	VMOVUPS Z2, (R8)(SI*4)
+	ADDQ    $0x40, CX
+	ADDQ    $0x10, DX
+	CMPQ    DX, LaneProduct_Channels+0(AX)
+	JL      channels111
+	VZEROUPPER
+	RET
+
+shorter110:
 	VZEROUPPER
 	RET

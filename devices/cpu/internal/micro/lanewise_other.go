@@ -16,3 +16,5 @@ func (k Kernels) multiplyLanes(p *LaneProduct) {
 		Batch: p.Channels / k.lanes, ABatch: k.lanes, BBatch: k.lanes, CBatch: k.lanes,
 	})
 }
+
+func (Kernels) shuffle(*shuffling) bool { return false }

@@ -19,6 +19,7 @@ import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 //go:generate go run ../cmd/asmgen transpose_amd64.s
 //go:generate go run ../cmd/asmgen transpose_arm64.s
 //go:generate go run ../cmd/asmgen lanewise_amd64.s
+//go:generate go run ../cmd/asmgen shuffle_amd64.s
 //go:generate go run ../cmd/asmgen transform_amd64.s
 //go:generate go run ../cmd/asmgen transform_arm64.s
 //go:generate go run ../cmd/asmgen pool_amd64.s

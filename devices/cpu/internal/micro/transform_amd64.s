@@ -4,7 +4,7 @@
 
 // func transformAVX2(p *struct{})
 // Requires: AVX, FMA3
-TEXT ·transformAVX2(SB), $3152-8
+TEXT ·transformAVX2(SB), $4712-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         32(SP), CX
@@ -645,29 +645,58 @@ row25:
 other21:
 	CMPB         Tiles_Transform+0(AX), $0x05
 	JNE          other26
-	MOVL         $0x40a80000, 2440(SP)
+	MOVL         $0x3f161000, 2440(SP)
 	VBROADCASTSS 2440(SP), Y0
-	MOVL         $0x40800000, 2448(SP)
+	MOVL         $0x3f750000, 2448(SP)
 	VBROADCASTSS 2448(SP), Y1
-	MOVL         $0x40a00000, 2456(SP)
+	MOVL         $0x3e800000, 2456(SP)
 	VBROADCASTSS 2456(SP), Y2
-	MOVL         $0x3f000000, 2464(SP)
+	MOVL         $0x40161000, 2464(SP)
 	VBROADCASTSS 2464(SP), Y3
-	MOVL         $0x40880000, 2472(SP)
+	MOVL         $0x40750000, 2472(SP)
 	VBROADCASTSS 2472(SP), Y4
-	MOVL         $0x3e800000, 2480(SP)
+	MOVL         $0x3e2b8000, 2480(SP)
 	VBROADCASTSS 2480(SP), Y5
-	VMOVUPS      Y5, 2488(SP)
-	MOVL         $0x3fa00000, 2520(SP)
-	VBROADCASTSS 2520(SP), Y5
-	VMOVUPS      Y5, 2528(SP)
-	MOVL         $0x40000000, 2560(SP)
-	VBROADCASTSS 2560(SP), Y5
-	VMOVUPS      Y5, 2568(SP)
+	MOVL         $0x402f0000, 2488(SP)
+	VBROADCASTSS 2488(SP), Y6
+	VMOVUPS      Y6, 2496(SP)
+	MOVL         $0x3f600000, 2528(SP)
+	VBROADCASTSS 2528(SP), Y6
+	VMOVUPS      Y6, 2536(SP)
+	MOVL         $0x3e440000, 2568(SP)
+	VBROADCASTSS 2568(SP), Y6
+	VMOVUPS      Y6, 2576(SP)
+	MOVL         $0x40480000, 2608(SP)
+	VBROADCASTSS 2608(SP), Y6
+	VMOVUPS      Y6, 2616(SP)
+	MOVL         $0x3dab8000, 2648(SP)
+	VBROADCASTSS 2648(SP), Y6
+	VMOVUPS      Y6, 2656(SP)
+	MOVL         $0x3fb98000, 2688(SP)
+	VBROADCASTSS 2688(SP), Y6
+	VMOVUPS      Y6, 2696(SP)
+	MOVL         $0x3fe00000, 2728(SP)
+	VBROADCASTSS 2728(SP), Y6
+	VMOVUPS      Y6, 2736(SP)
+	MOVL         $0x3d440000, 2768(SP)
+	VBROADCASTSS 2768(SP), Y6
+	VMOVUPS      Y6, 2776(SP)
+	MOVL         $0x3f540000, 2808(SP)
+	VBROADCASTSS 2808(SP), Y6
+	VMOVUPS      Y6, 2816(SP)
+	MOVL         $0x3e161000, 2848(SP)
+	VBROADCASTSS 2848(SP), Y6
+	VMOVUPS      Y6, 2856(SP)
+	MOVL         $0x40256000, 2888(SP)
+	VBROADCASTSS 2888(SP), Y6
+	VMOVUPS      Y6, 2896(SP)
+	MOVL         $0x40790000, 2928(SP)
+	VBROADCASTSS 2928(SP), Y6
+	VMOVUPS      Y6, 2936(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2600(SP)
+	MOVQ         DX, 2968(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2608(SP)
+	MOVQ         DX, 2976(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -678,7 +707,7 @@ other21:
 	SHLQ         $0x02, DI
 
 tile27:
-	MOVQ 2600(SP), R8
+	MOVQ 2968(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -686,14 +715,811 @@ tile27:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2616(SP)
+	MOVQ R10, 2984(SP)
 
 channels28:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000008, R12
+	MOVQ $0x00000007, R12
 
 column29:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      (R13)(DX*1), Y7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      (R13)(DX*1), Y9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y10
+	VMOVUPS      (R13)(DX*1), Y11
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y12
+	VMULPS       Y0, Y6, Y13
+	VFNMADD231PS Y1, Y8, Y13
+	VFMADD231PS  Y2, Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y3, Y7, Y14
+	VFNMADD231PS Y4, Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	VMOVUPS      Y15, (R11)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	VMOVUPS      Y13, 224(R11)
+	VMULPS       Y5, Y6, Y13
+	VFNMADD231PS 2496(SP), Y8, Y13
+	VFMADD231PS  2536(SP), Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  2576(SP), Y7, Y14
+	VFNMADD231PS 2616(SP), Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	VMOVUPS      Y15, 448(R11)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	VMOVUPS      Y13, 672(R11)
+	VMULPS       2656(SP), Y6, Y13
+	VFNMADD231PS 2696(SP), Y8, Y13
+	VFMADD231PS  2736(SP), Y10, Y13
+	VMOVAPS      Y11, Y11
+	VFMADD231PS  2776(SP), Y7, Y11
+	VFNMADD231PS 2816(SP), Y9, Y11
+	VMOVAPS      Y13, Y7
+	VADDPS       Y11, Y7, Y7
+	VMOVUPS      Y7, 896(R11)
+	VMOVAPS      Y13, Y7
+	VSUBPS       Y11, Y7, Y7
+	VMOVUPS      Y7, 1120(R11)
+	VMOVAPS      Y12, Y7
+	VFNMADD231PS 2856(SP), Y6, Y7
+	VFMADD231PS  2896(SP), Y8, Y7
+	VFNMADD231PS 2936(SP), Y10, Y7
+	VMOVUPS      Y7, 1344(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column29
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000007, R12
+
+row30:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VMOVUPS      64(R11), Y8
+	VMOVUPS      96(R11), Y9
+	VMOVUPS      128(R11), Y10
+	VMOVUPS      160(R11), Y11
+	VMOVUPS      192(R11), Y12
+	VMULPS       Y0, Y6, Y13
+	VFNMADD231PS Y1, Y8, Y13
+	VFMADD231PS  Y2, Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y3, Y7, Y14
+	VFNMADD231PS Y4, Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	VMOVUPS      Y15, (R13)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	VMOVUPS      Y13, (R13)(DI*1)
+	VMULPS       Y5, Y6, Y13
+	VFNMADD231PS 2496(SP), Y8, Y13
+	VFMADD231PS  2536(SP), Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  2576(SP), Y7, Y14
+	VFNMADD231PS 2616(SP), Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y15, (R13)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	VMOVUPS      Y13, (R13)(DI*1)
+	VMULPS       2656(SP), Y6, Y13
+	VFNMADD231PS 2696(SP), Y8, Y13
+	VFMADD231PS  2736(SP), Y10, Y13
+	VMOVAPS      Y11, Y11
+	VFMADD231PS  2776(SP), Y7, Y11
+	VFNMADD231PS 2816(SP), Y9, Y11
+	VMOVAPS      Y13, Y7
+	VADDPS       Y11, Y7, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	VMOVAPS      Y13, Y7
+	VSUBPS       Y11, Y7, Y7
+	VMOVUPS      Y7, (R13)(DI*1)
+	VMOVAPS      Y12, Y7
+	VFNMADD231PS 2856(SP), Y6, Y7
+	VFMADD231PS  2896(SP), Y8, Y7
+	VFNMADD231PS 2936(SP), Y10, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000000e0, R11
+	DECQ         R12
+	JNZ          row30
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 2984(SP)
+	JG           channels28
+	ADDQ         $0x10, 2968(SP)
+	DECQ         2976(SP)
+	JNZ          tile27
+	VZEROUPPER
+	RET
+
+other26:
+	CMPB         Tiles_Transform+0(AX), $0x06
+	JNE          other31
+	MOVL         $0x3f72b9d6, 2992(SP)
+	VBROADCASTSS 2992(SP), Y0
+	MOVL         $0x3d72b9d6, 3000(SP)
+	VBROADCASTSS 3000(SP), Y1
+	MOVL         $0x3e72b9d6, 3008(SP)
+	VBROADCASTSS 3008(SP), Y2
+	MOVL         $0x3eb528ee, 3016(SP)
+	VBROADCASTSS 3016(SP), Y3
+	MOVL         $0x3e8ab356, 3024(SP)
+	VBROADCASTSS 3024(SP), Y4
+	MOVL         $0x3e9e83d0, 3032(SP)
+	VBROADCASTSS 3032(SP), Y5
+	MOVL         $0x3d29d65f, 3040(SP)
+	VBROADCASTSS 3040(SP), Y6
+	VMOVUPS      Y6, 3048(SP)
+	MOVL         $0x3e020821, 3080(SP)
+	VBROADCASTSS 3080(SP), Y6
+	VMOVUPS      Y6, 3088(SP)
+	MOVL         $0x3d949b93, 3120(SP)
+	VBROADCASTSS 3120(SP), Y6
+	VMOVUPS      Y6, 3128(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3160(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3168(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile32:
+	MOVQ 3160(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3176(SP)
+
+channels33:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000003, R12
+
+column34:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      (R13)(DX*1), Y7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y8
+	VMULPS       Y0, Y6, Y9
+	VFMADD231PS  Y1, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y10, Y11
+	VMOVUPS      Y11, (R11)
+	VMOVAPS      Y9, Y9
+	VFNMADD231PS Y2, Y10, Y9
+	VMOVUPS      Y9, 96(R11)
+	VXORPS       Y9, Y9, Y9
+	VFNMADD231PS Y3, Y6, Y9
+	VFNMADD231PS Y4, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y5, Y10, Y11
+	VMOVUPS      Y11, 192(R11)
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y5, Y10, Y9
+	VMOVUPS      Y9, 288(R11)
+	VMULPS       3048(SP), Y6, Y6
+	VFMADD231PS  3088(SP), Y8, Y6
+	VMOVAPS      Y7, Y7
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  3128(SP), Y7, Y9
+	VMOVUPS      Y9, 384(R11)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 3128(SP), Y7, Y6
+	VMOVUPS      Y6, 480(R11)
+	VMOVAPS      Y8, Y6
+	VMOVUPS      Y6, 576(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column34
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000007, R12
+
+row35:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VMOVUPS      64(R11), Y8
+	VMULPS       Y0, Y6, Y9
+	VFMADD231PS  Y1, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y10, Y11
+	VMOVUPS      Y11, (R13)
+	VMOVAPS      Y9, Y9
+	VFNMADD231PS Y2, Y10, Y9
+	VMOVUPS      Y9, (R13)(DI*1)
+	VXORPS       Y9, Y9, Y9
+	VFNMADD231PS Y3, Y6, Y9
+	VFNMADD231PS Y4, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y5, Y10, Y11
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y11, (R13)
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y5, Y10, Y9
+	VMOVUPS      Y9, (R13)(DI*1)
+	VMULPS       3048(SP), Y6, Y6
+	VFMADD231PS  3088(SP), Y8, Y6
+	VMOVAPS      Y7, Y7
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  3128(SP), Y7, Y9
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y9, (R13)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 3128(SP), Y7, Y6
+	VMOVUPS      Y6, (R13)(DI*1)
+	VMOVAPS      Y8, Y6
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x00000060, R11
+	DECQ         R12
+	JNZ          row35
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 3176(SP)
+	JG           channels33
+	ADDQ         $0x10, 3160(SP)
+	DECQ         3168(SP)
+	JNZ          tile32
+	VZEROUPPER
+	RET
+
+other31:
+	CMPB         Tiles_Transform+0(AX), $0x07
+	JNE          other36
+	MOVL         $0x3f72b9d6, 3184(SP)
+	VBROADCASTSS 3184(SP), Y0
+	MOVL         $0x3eb528ee, 3192(SP)
+	VBROADCASTSS 3192(SP), Y1
+	MOVL         $0x3d29d65f, 3200(SP)
+	VBROADCASTSS 3200(SP), Y2
+	MOVL         $0x3e72b9d6, 3208(SP)
+	VBROADCASTSS 3208(SP), Y3
+	MOVL         $0x3e9e83d0, 3216(SP)
+	VBROADCASTSS 3216(SP), Y4
+	MOVL         $0x3d949b93, 3224(SP)
+	VBROADCASTSS 3224(SP), Y5
+	MOVL         $0x3d72b9d6, 3232(SP)
+	VBROADCASTSS 3232(SP), Y6
+	VMOVUPS      Y6, 3240(SP)
+	MOVL         $0x3e8ab356, 3272(SP)
+	VBROADCASTSS 3272(SP), Y6
+	VMOVUPS      Y6, 3280(SP)
+	MOVL         $0x3e020821, 3312(SP)
+	VBROADCASTSS 3312(SP), Y6
+	VMOVUPS      Y6, 3320(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3352(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3360(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile37:
+	MOVQ 3352(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3368(SP)
+
+channels38:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000007, R12
+
+column39:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      (R13)(DX*1), Y7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      (R13)(DX*1), Y9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y10
+	VMOVUPS      (R13)(DX*1), Y11
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y12
+	VADDPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y6, Y7
+	VADDPS       Y9, Y8, Y6
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VMULPS       Y0, Y13, Y10
+	VFNMADD231PS Y1, Y6, Y10
+	VFMADD231PS  Y2, Y8, Y10
+	VMOVUPS      Y10, (R11)
+	VMULPS       Y3, Y7, Y7
+	VFNMADD231PS Y4, Y9, Y7
+	VFMADD231PS  Y5, Y11, Y7
+	VMOVUPS      Y7, 224(R11)
+	VMOVAPS      Y12, Y7
+	VFMADD231PS  3240(SP), Y13, Y7
+	VFNMADD231PS 3280(SP), Y6, Y7
+	VFMADD231PS  3320(SP), Y8, Y7
+	VMOVUPS      Y7, 448(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column39
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000003, R12
+
+row40:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VMOVUPS      64(R11), Y8
+	VMOVUPS      96(R11), Y9
+	VMOVUPS      128(R11), Y10
+	VMOVUPS      160(R11), Y11
+	VMOVUPS      192(R11), Y12
+	VADDPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y6, Y7
+	VADDPS       Y9, Y8, Y6
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VMULPS       Y0, Y13, Y10
+	VFNMADD231PS Y1, Y6, Y10
+	VFMADD231PS  Y2, Y8, Y10
+	VMOVUPS      Y10, (R13)
+	VMULPS       Y3, Y7, Y7
+	VFNMADD231PS Y4, Y9, Y7
+	VFMADD231PS  Y5, Y11, Y7
+	VMOVUPS      Y7, (R13)(DI*1)
+	VMOVAPS      Y12, Y7
+	VFMADD231PS  3240(SP), Y13, Y7
+	VFNMADD231PS 3280(SP), Y6, Y7
+	VFMADD231PS  3320(SP), Y8, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000000e0, R11
+	DECQ         R12
+	JNZ          row40
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 3368(SP)
+	JG           channels38
+	ADDQ         $0x10, 3352(SP)
+	DECQ         3360(SP)
+	JNZ          tile37
+	VZEROUPPER
+	RET
+
+other36:
+	CMPB         Tiles_Transform+0(AX), $0x08
+	JNE          other41
+	MOVL         $0x3d800000, 3376(SP)
+	VBROADCASTSS 3376(SP), Y0
+	MOVL         $0x3b800000, 3384(SP)
+	VBROADCASTSS 3384(SP), Y1
+	MOVL         $0x41800000, 3392(SP)
+	VBROADCASTSS 3392(SP), Y2
+	MOVL         $0x3c800000, 3400(SP)
+	VBROADCASTSS 3400(SP), Y3
+	MOVL         $0x3f440000, 3408(SP)
+	VBROADCASTSS 3408(SP), Y4
+	MOVL         $0x3f161000, 3416(SP)
+	VBROADCASTSS 3416(SP), Y5
+	MOVL         $0x3fa72f05, 3424(SP)
+	VBROADCASTSS 3424(SP), Y6
+	VMOVUPS      Y6, 3432(SP)
+	MOVL         $0x3f2b8000, 3464(SP)
+	VBROADCASTSS 3464(SP), Y6
+	VMOVUPS      Y6, 3472(SP)
+	MOVL         $0x40440000, 3504(SP)
+	VBROADCASTSS 3504(SP), Y6
+	VMOVUPS      Y6, 3512(SP)
+	MOVL         $0x41161000, 3544(SP)
+	VBROADCASTSS 3544(SP), Y6
+	VMOVUPS      Y6, 3552(SP)
+	MOVL         $0x3ea72f05, 3584(SP)
+	VBROADCASTSS 3584(SP), Y6
+	VMOVUPS      Y6, 3592(SP)
+	MOVL         $0x40ab8000, 3624(SP)
+	VBROADCASTSS 3624(SP), Y6
+	VMOVUPS      Y6, 3632(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3664(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3672(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile42:
+	MOVQ 3664(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3680(SP)
+
+channels43:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000005, R12
+
+column44:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Y6
+	VMOVUPS      (R13)(DX*1), Y7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y8
+	VMOVUPS      (R13)(DX*1), Y9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Y10
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y0, Y8, Y11
+	VFMADD231PS  Y1, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y3, Y12, Y13
+	VMOVUPS      Y13, (R11)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS Y3, Y12, Y11
+	VMOVUPS      Y11, 160(R11)
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y4, Y8, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  3432(SP), Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  3472(SP), Y12, Y13
+	VMOVUPS      Y13, 320(R11)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS 3472(SP), Y12, Y11
+	VMOVUPS      Y11, 480(R11)
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  3512(SP), Y8, Y6
+	VFMADD231PS  3552(SP), Y10, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  3592(SP), Y7, Y8
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  3632(SP), Y8, Y7
+	VMOVUPS      Y7, 640(R11)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 3632(SP), Y8, Y6
+	VMOVUPS      Y6, 800(R11)
+	VMOVAPS      Y10, Y6
+	VMOVUPS      Y6, 960(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x20, R11
+	DECQ         R12
+	JNZ          column44
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000007, R12
+
+row45:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Y6
+	VMOVUPS      32(R11), Y7
+	VMOVUPS      64(R11), Y8
+	VMOVUPS      96(R11), Y9
+	VMOVUPS      128(R11), Y10
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y0, Y8, Y11
+	VFMADD231PS  Y1, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y3, Y12, Y13
+	VMOVUPS      Y13, (R13)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS Y3, Y12, Y11
+	VMOVUPS      Y11, (R13)(DI*1)
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y4, Y8, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  3432(SP), Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  3472(SP), Y12, Y13
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y13, (R13)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS 3472(SP), Y12, Y11
+	VMOVUPS      Y11, (R13)(DI*1)
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  3512(SP), Y8, Y6
+	VFMADD231PS  3552(SP), Y10, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  3592(SP), Y7, Y8
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  3632(SP), Y8, Y7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y7, (R13)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 3632(SP), Y8, Y6
+	VMOVUPS      Y6, (R13)(DI*1)
+	VMOVAPS      Y10, Y6
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Y6, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000000a0, R11
+	DECQ         R12
+	JNZ          row45
+	ADDQ         $0x20, R9
+	ADDQ         $0x20, R8
+	SUBQ         $0x08, 3680(SP)
+	JG           channels43
+	ADDQ         $0x10, 3664(SP)
+	DECQ         3672(SP)
+	JNZ          tile42
+	VZEROUPPER
+	RET
+
+other41:
+	CMPB         Tiles_Transform+0(AX), $0x09
+	JNE          other46
+	MOVL         $0x3e800000, 3688(SP)
+	VBROADCASTSS 3688(SP), Y0
+	MOVL         $0x3f600000, 3696(SP)
+	VBROADCASTSS 3696(SP), Y1
+	MOVL         $0x3fe00000, 3704(SP)
+	VBROADCASTSS 3704(SP), Y2
+	MOVL         $0x3d800000, 3712(SP)
+	VBROADCASTSS 3712(SP), Y3
+	MOVL         $0x3f440000, 3720(SP)
+	VBROADCASTSS 3720(SP), Y4
+	MOVL         $0x40440000, 3728(SP)
+	VBROADCASTSS 3728(SP), Y5
+	MOVL         $0x3c800000, 3736(SP)
+	VBROADCASTSS 3736(SP), Y6
+	VMOVUPS      Y6, 3744(SP)
+	MOVL         $0x3f2b8000, 3776(SP)
+	VBROADCASTSS 3776(SP), Y6
+	VMOVUPS      Y6, 3784(SP)
+	MOVL         $0x40ab8000, 3816(SP)
+	VBROADCASTSS 3816(SP), Y6
+	VMOVUPS      Y6, 3824(SP)
+	MOVL         $0x3b800000, 3856(SP)
+	VBROADCASTSS 3856(SP), Y6
+	VMOVUPS      Y6, 3864(SP)
+	MOVL         $0x3f161000, 3896(SP)
+	VBROADCASTSS 3896(SP), Y6
+	VMOVUPS      Y6, 3904(SP)
+	MOVL         $0x41161000, 3936(SP)
+	VBROADCASTSS 3936(SP), Y6
+	VMOVUPS      Y6, 3944(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 3976(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 3984(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile47:
+	MOVQ 3976(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 3992(SP)
+
+channels48:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000007, R12
+
+column49:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Y6
+	VMOVUPS     (R13)(DX*1), Y7
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y8
+	VMOVUPS     (R13)(DX*1), Y9
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y10
+	VMOVUPS     (R13)(DX*1), Y11
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Y12
+	VADDPS      Y7, Y6, Y13
+	VSUBPS      Y7, Y6, Y7
+	VADDPS      Y9, Y8, Y6
+	VSUBPS      Y9, Y8, Y9
+	VADDPS      Y11, Y10, Y8
+	VSUBPS      Y11, Y10, Y11
+	VMOVAPS     Y13, Y10
+	VADDPS      Y6, Y10, Y10
+	VADDPS      Y8, Y10, Y10
+	VMOVUPS     Y10, (R11)
+	VMULPS      Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y2, Y11, Y10
+	VMOVUPS     Y10, 224(R11)
+	VMULPS      Y3, Y13, Y10
+	VFMADD231PS Y4, Y6, Y10
+	VFMADD231PS Y5, Y8, Y10
+	VMOVUPS     Y10, 448(R11)
+	VMULPS      3744(SP), Y7, Y7
+	VFMADD231PS 3784(SP), Y9, Y7
+	VFMADD231PS 3824(SP), Y11, Y7
+	VMOVUPS     Y7, 672(R11)
+	VMOVAPS     Y12, Y7
+	VFMADD231PS 3864(SP), Y13, Y7
+	VFMADD231PS 3904(SP), Y6, Y7
+	VFMADD231PS 3944(SP), Y8, Y7
+	VMOVUPS     Y7, 896(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x20, R11
+	DECQ        R12
+	JNZ         column49
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000005, R12
+
+row50:
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Y6
+	VMOVUPS     32(R11), Y7
+	VMOVUPS     64(R11), Y8
+	VMOVUPS     96(R11), Y9
+	VMOVUPS     128(R11), Y10
+	VMOVUPS     160(R11), Y11
+	VMOVUPS     192(R11), Y12
+	VADDPS      Y7, Y6, Y13
+	VSUBPS      Y7, Y6, Y7
+	VADDPS      Y9, Y8, Y6
+	VSUBPS      Y9, Y8, Y9
+	VADDPS      Y11, Y10, Y8
+	VSUBPS      Y11, Y10, Y11
+	VMOVAPS     Y13, Y10
+	VADDPS      Y6, Y10, Y10
+	VADDPS      Y8, Y10, Y10
+	VMOVUPS     Y10, (R13)
+	VMULPS      Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y2, Y11, Y10
+	VMOVUPS     Y10, (R13)(DI*1)
+	VMULPS      Y3, Y13, Y10
+	VFMADD231PS Y4, Y6, Y10
+	VFMADD231PS Y5, Y8, Y10
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Y10, (R13)
+	VMULPS      3744(SP), Y7, Y7
+	VFMADD231PS 3784(SP), Y9, Y7
+	VFMADD231PS 3824(SP), Y11, Y7
+	VMOVUPS     Y7, (R13)(DI*1)
+	VMOVAPS     Y12, Y7
+	VFMADD231PS 3864(SP), Y13, Y7
+	VFMADD231PS 3904(SP), Y6, Y7
+	VFMADD231PS 3944(SP), Y8, Y7
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Y7, (R13)
+	ADDQ        SI, R10
+	ADDQ        $0x000000e0, R11
+	DECQ        R12
+	JNZ         row50
+	ADDQ        $0x20, R9
+	ADDQ        $0x20, R8
+	SUBQ        $0x08, 3992(SP)
+	JG          channels48
+	ADDQ        $0x10, 3976(SP)
+	DECQ        3984(SP)
+	JNZ         tile47
+	VZEROUPPER
+	RET
+
+other46:
+	CMPB         Tiles_Transform+0(AX), $0x0a
+	JNE          other51
+	MOVL         $0x40a80000, 4000(SP)
+	VBROADCASTSS 4000(SP), Y0
+	MOVL         $0x40800000, 4008(SP)
+	VBROADCASTSS 4008(SP), Y1
+	MOVL         $0x40a00000, 4016(SP)
+	VBROADCASTSS 4016(SP), Y2
+	MOVL         $0x3f000000, 4024(SP)
+	VBROADCASTSS 4024(SP), Y3
+	MOVL         $0x40880000, 4032(SP)
+	VBROADCASTSS 4032(SP), Y4
+	MOVL         $0x3e800000, 4040(SP)
+	VBROADCASTSS 4040(SP), Y5
+	VMOVUPS      Y5, 4048(SP)
+	MOVL         $0x3fa00000, 4080(SP)
+	VBROADCASTSS 4080(SP), Y5
+	VMOVUPS      Y5, 4088(SP)
+	MOVL         $0x40000000, 4120(SP)
+	VBROADCASTSS 4120(SP), Y5
+	VMOVUPS      Y5, 4128(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 4160(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 4168(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile52:
+	MOVQ 4160(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 4176(SP)
+
+channels53:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000008, R12
+
+column54:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y5
 	VMOVUPS      (R13)(DX*1), Y6
@@ -736,16 +1562,16 @@ column29:
 	VSUBPS       Y13, Y5, Y5
 	VMOVUPS      Y5, 1024(R11)
 	VMOVAPS      Y11, Y5
-	VFMADD231PS  2488(SP), Y7, Y5
-	VFNMADD231PS 2528(SP), Y9, Y5
+	VFMADD231PS  4048(SP), Y7, Y5
+	VFNMADD231PS 4088(SP), Y9, Y5
 	VMOVAPS      Y10, Y7
-	VFMADD231PS  2488(SP), Y6, Y7
-	VFNMADD231PS 2528(SP), Y8, Y7
+	VFMADD231PS  4048(SP), Y6, Y7
+	VFNMADD231PS 4088(SP), Y8, Y7
 	VMOVAPS      Y5, Y9
-	VFMADD231PS  2568(SP), Y7, Y9
+	VFMADD231PS  4128(SP), Y7, Y9
 	VMOVUPS      Y9, 1280(R11)
 	VMOVAPS      Y5, Y5
-	VFNMADD231PS 2568(SP), Y7, Y5
+	VFNMADD231PS 4128(SP), Y7, Y5
 	VMOVUPS      Y5, 1536(R11)
 	VMOVAPS      Y12, Y5
 	VSUBPS       Y6, Y5, Y5
@@ -755,12 +1581,12 @@ column29:
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
-	JNZ          column29
+	JNZ          column54
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000008, R12
 
-row30:
+row55:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Y5
 	VMOVUPS      32(R11), Y6
@@ -802,16 +1628,16 @@ row30:
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Y5, (R13)
 	VMOVAPS      Y11, Y5
-	VFMADD231PS  2488(SP), Y7, Y5
-	VFNMADD231PS 2528(SP), Y9, Y5
+	VFMADD231PS  4048(SP), Y7, Y5
+	VFNMADD231PS 4088(SP), Y9, Y5
 	VMOVAPS      Y10, Y7
-	VFMADD231PS  2488(SP), Y6, Y7
-	VFNMADD231PS 2528(SP), Y8, Y7
+	VFMADD231PS  4048(SP), Y6, Y7
+	VFNMADD231PS 4088(SP), Y8, Y7
 	VMOVAPS      Y5, Y9
-	VFMADD231PS  2568(SP), Y7, Y9
+	VFMADD231PS  4128(SP), Y7, Y9
 	VMOVUPS      Y9, (R13)(DI*1)
 	VMOVAPS      Y5, Y5
-	VFNMADD231PS 2568(SP), Y7, Y5
+	VFNMADD231PS 4128(SP), Y7, Y5
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Y5, (R13)
 	VMOVAPS      Y12, Y5
@@ -822,43 +1648,43 @@ row30:
 	ADDQ         SI, R10
 	ADDQ         $0x00000100, R11
 	DECQ         R12
-	JNZ          row30
+	JNZ          row55
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2616(SP)
-	JG           channels28
-	ADDQ         $0x10, 2600(SP)
-	DECQ         2608(SP)
-	JNZ          tile27
+	SUBQ         $0x08, 4176(SP)
+	JG           channels53
+	ADDQ         $0x10, 4160(SP)
+	DECQ         4168(SP)
+	JNZ          tile52
 	VZEROUPPER
 	RET
 
-other26:
-	CMPB         Tiles_Transform+0(AX), $0x06
-	JNE          other31
-	MOVL         $0x3f360b61, 2624(SP)
-	VBROADCASTSS 2624(SP), Y0
-	MOVL         $0x3e360b61, 2632(SP)
-	VBROADCASTSS 2632(SP), Y1
-	MOVL         $0x3d360b61, 2640(SP)
-	VBROADCASTSS 2640(SP), Y2
-	MOVL         $0x40800000, 2648(SP)
-	VBROADCASTSS 2648(SP), Y3
-	MOVL         $0x3db60b61, 2656(SP)
-	VBROADCASTSS 2656(SP), Y4
-	MOVL         $0x3e638e39, 2664(SP)
-	VBROADCASTSS 2664(SP), Y5
-	VMOVUPS      Y5, 2672(SP)
-	MOVL         $0x3c360b61, 2704(SP)
-	VBROADCASTSS 2704(SP), Y5
-	VMOVUPS      Y5, 2712(SP)
-	MOVL         $0x3e800000, 2744(SP)
-	VBROADCASTSS 2744(SP), Y5
-	VMOVUPS      Y5, 2752(SP)
+other51:
+	CMPB         Tiles_Transform+0(AX), $0x0b
+	JNE          other56
+	MOVL         $0x3f360b61, 4184(SP)
+	VBROADCASTSS 4184(SP), Y0
+	MOVL         $0x3e360b61, 4192(SP)
+	VBROADCASTSS 4192(SP), Y1
+	MOVL         $0x3d360b61, 4200(SP)
+	VBROADCASTSS 4200(SP), Y2
+	MOVL         $0x40800000, 4208(SP)
+	VBROADCASTSS 4208(SP), Y3
+	MOVL         $0x3db60b61, 4216(SP)
+	VBROADCASTSS 4216(SP), Y4
+	MOVL         $0x3e638e39, 4224(SP)
+	VBROADCASTSS 4224(SP), Y5
+	VMOVUPS      Y5, 4232(SP)
+	MOVL         $0x3c360b61, 4264(SP)
+	VBROADCASTSS 4264(SP), Y5
+	VMOVUPS      Y5, 4272(SP)
+	MOVL         $0x3e800000, 4304(SP)
+	VBROADCASTSS 4304(SP), Y5
+	VMOVUPS      Y5, 4312(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2784(SP)
+	MOVQ         DX, 4344(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2792(SP)
+	MOVQ         DX, 4352(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -868,8 +1694,8 @@ other26:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile32:
-	MOVQ 2784(SP), R8
+tile57:
+	MOVQ 4344(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -877,14 +1703,14 @@ tile32:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2800(SP)
+	MOVQ R10, 4360(SP)
 
-channels33:
+channels58:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000005, R12
 
-column34:
+column59:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y5
 	VMOVUPS      (R13)(DX*1), Y6
@@ -908,22 +1734,22 @@ column34:
 	VFNMADD231PS Y4, Y11, Y10
 	VMOVUPS      Y10, 320(R11)
 	VXORPS       Y10, Y10, Y10
-	VFNMADD231PS 2672(SP), Y5, Y10
-	VFNMADD231PS 2672(SP), Y7, Y10
-	VFNMADD231PS 2672(SP), Y9, Y10
+	VFNMADD231PS 4232(SP), Y5, Y10
+	VFNMADD231PS 4232(SP), Y7, Y10
+	VFNMADD231PS 4232(SP), Y9, Y10
 	VMOVAPS      Y6, Y11
 	VADDPS       Y8, Y11, Y11
 	VMOVAPS      Y10, Y12
-	VFNMADD231PS 2672(SP), Y11, Y12
+	VFNMADD231PS 4232(SP), Y11, Y12
 	VMOVUPS      Y12, 480(R11)
 	VMOVAPS      Y10, Y10
-	VFMADD231PS  2672(SP), Y11, Y10
+	VFMADD231PS  4232(SP), Y11, Y10
 	VMOVUPS      Y10, 640(R11)
-	VMULPS       2712(SP), Y5, Y5
+	VMULPS       4272(SP), Y5, Y5
 	VFMADD231PS  Y2, Y7, Y5
 	VFMADD231PS  Y1, Y9, Y5
 	VMOVAPS      Y8, Y7
-	VFMADD231PS  2752(SP), Y6, Y7
+	VFMADD231PS  4312(SP), Y6, Y7
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y4, Y7, Y6
 	VMOVUPS      Y6, 800(R11)
@@ -935,12 +1761,12 @@ column34:
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
-	JNZ          column34
+	JNZ          column59
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000008, R12
 
-row35:
+row60:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Y5
 	VMOVUPS      32(R11), Y6
@@ -963,23 +1789,23 @@ row35:
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Y10, (R13)
 	VXORPS       Y10, Y10, Y10
-	VFNMADD231PS 2672(SP), Y5, Y10
-	VFNMADD231PS 2672(SP), Y7, Y10
-	VFNMADD231PS 2672(SP), Y9, Y10
+	VFNMADD231PS 4232(SP), Y5, Y10
+	VFNMADD231PS 4232(SP), Y7, Y10
+	VFNMADD231PS 4232(SP), Y9, Y10
 	VMOVAPS      Y6, Y11
 	VADDPS       Y8, Y11, Y11
 	VMOVAPS      Y10, Y12
-	VFNMADD231PS 2672(SP), Y11, Y12
+	VFNMADD231PS 4232(SP), Y11, Y12
 	VMOVUPS      Y12, (R13)(DI*1)
 	VMOVAPS      Y10, Y10
-	VFMADD231PS  2672(SP), Y11, Y10
+	VFMADD231PS  4232(SP), Y11, Y10
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Y10, (R13)
-	VMULPS       2712(SP), Y5, Y5
+	VMULPS       4272(SP), Y5, Y5
 	VFMADD231PS  Y2, Y7, Y5
 	VFMADD231PS  Y1, Y9, Y5
 	VMOVAPS      Y8, Y7
-	VFMADD231PS  2752(SP), Y6, Y7
+	VFMADD231PS  4312(SP), Y6, Y7
 	VMOVAPS      Y5, Y6
 	VFMADD231PS  Y4, Y7, Y6
 	VMOVUPS      Y6, (R13)(DI*1)
@@ -992,43 +1818,43 @@ row35:
 	ADDQ         SI, R10
 	ADDQ         $0x000000a0, R11
 	DECQ         R12
-	JNZ          row35
+	JNZ          row60
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2800(SP)
-	JG           channels33
-	ADDQ         $0x10, 2784(SP)
-	DECQ         2792(SP)
-	JNZ          tile32
+	SUBQ         $0x08, 4360(SP)
+	JG           channels58
+	ADDQ         $0x10, 4344(SP)
+	DECQ         4352(SP)
+	JNZ          tile57
 	VZEROUPPER
 	RET
 
-other31:
-	CMPB         Tiles_Transform+0(AX), $0x07
-	JNE          other36
-	MOVL         $0x3f360b61, 2808(SP)
-	VBROADCASTSS 2808(SP), Y0
-	MOVL         $0x3e638e39, 2816(SP)
-	VBROADCASTSS 2816(SP), Y1
-	MOVL         $0x3c360b61, 2824(SP)
-	VBROADCASTSS 2824(SP), Y2
-	MOVL         $0x3eb60b61, 2832(SP)
-	VBROADCASTSS 2832(SP), Y3
-	MOVL         $0x3cb60b61, 2840(SP)
-	VBROADCASTSS 2840(SP), Y4
-	MOVL         $0x3e360b61, 2848(SP)
-	VBROADCASTSS 2848(SP), Y5
-	VMOVUPS      Y5, 2856(SP)
-	MOVL         $0x3d360b61, 2888(SP)
-	VBROADCASTSS 2888(SP), Y5
-	VMOVUPS      Y5, 2896(SP)
-	MOVL         $0x3db60b61, 2928(SP)
-	VBROADCASTSS 2928(SP), Y5
-	VMOVUPS      Y5, 2936(SP)
+other56:
+	CMPB         Tiles_Transform+0(AX), $0x0c
+	JNE          other61
+	MOVL         $0x3f360b61, 4368(SP)
+	VBROADCASTSS 4368(SP), Y0
+	MOVL         $0x3e638e39, 4376(SP)
+	VBROADCASTSS 4376(SP), Y1
+	MOVL         $0x3c360b61, 4384(SP)
+	VBROADCASTSS 4384(SP), Y2
+	MOVL         $0x3eb60b61, 4392(SP)
+	VBROADCASTSS 4392(SP), Y3
+	MOVL         $0x3cb60b61, 4400(SP)
+	VBROADCASTSS 4400(SP), Y4
+	MOVL         $0x3e360b61, 4408(SP)
+	VBROADCASTSS 4408(SP), Y5
+	VMOVUPS      Y5, 4416(SP)
+	MOVL         $0x3d360b61, 4448(SP)
+	VBROADCASTSS 4448(SP), Y5
+	VMOVUPS      Y5, 4456(SP)
+	MOVL         $0x3db60b61, 4488(SP)
+	VBROADCASTSS 4488(SP), Y5
+	VMOVUPS      Y5, 4496(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2968(SP)
+	MOVQ         DX, 4528(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2976(SP)
+	MOVQ         DX, 4536(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1038,8 +1864,8 @@ other31:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile37:
-	MOVQ 2968(SP), R8
+tile62:
+	MOVQ 4528(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1047,14 +1873,14 @@ tile37:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2984(SP)
+	MOVQ R10, 4544(SP)
 
-channels38:
+channels63:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000008, R12
 
-column39:
+column64:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y5
 	VMOVUPS      (R13)(DX*1), Y6
@@ -1083,28 +1909,28 @@ column39:
 	VFNMADD231PS Y1, Y9, Y5
 	VFMADD231PS  Y4, Y11, Y5
 	VMOVUPS      Y5, 256(R11)
-	VMULPS       2856(SP), Y13, Y5
+	VMULPS       4416(SP), Y13, Y5
 	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  2896(SP), Y8, Y5
+	VFMADD231PS  4456(SP), Y8, Y5
 	VMOVUPS      Y5, 512(R11)
-	VMULPS       2936(SP), Y7, Y5
+	VMULPS       4496(SP), Y7, Y5
 	VFNMADD231PS Y1, Y9, Y5
-	VFMADD231PS  2936(SP), Y11, Y5
+	VFMADD231PS  4496(SP), Y11, Y5
 	VMOVUPS      Y5, 768(R11)
 	VMOVAPS      Y12, Y5
-	VFMADD231PS  2896(SP), Y13, Y5
+	VFMADD231PS  4456(SP), Y13, Y5
 	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  2856(SP), Y8, Y5
+	VFMADD231PS  4416(SP), Y8, Y5
 	VMOVUPS      Y5, 1024(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
-	JNZ          column39
+	JNZ          column64
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000005, R12
 
-row40:
+row65:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Y5
 	VMOVUPS      32(R11), Y6
@@ -1130,50 +1956,50 @@ row40:
 	VFNMADD231PS Y1, Y9, Y5
 	VFMADD231PS  Y4, Y11, Y5
 	VMOVUPS      Y5, (R13)(DI*1)
-	VMULPS       2856(SP), Y13, Y5
+	VMULPS       4416(SP), Y13, Y5
 	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  2896(SP), Y8, Y5
+	VFMADD231PS  4456(SP), Y8, Y5
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Y5, (R13)
-	VMULPS       2936(SP), Y7, Y5
+	VMULPS       4496(SP), Y7, Y5
 	VFNMADD231PS Y1, Y9, Y5
-	VFMADD231PS  2936(SP), Y11, Y5
+	VFMADD231PS  4496(SP), Y11, Y5
 	VMOVUPS      Y5, (R13)(DI*1)
 	VMOVAPS      Y12, Y5
-	VFMADD231PS  2896(SP), Y13, Y5
+	VFMADD231PS  4456(SP), Y13, Y5
 	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  2856(SP), Y8, Y5
+	VFMADD231PS  4416(SP), Y8, Y5
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Y5, (R13)
 	ADDQ         SI, R10
 	ADDQ         $0x00000100, R11
 	DECQ         R12
-	JNZ          row40
+	JNZ          row65
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2984(SP)
-	JG           channels38
-	ADDQ         $0x10, 2968(SP)
-	DECQ         2976(SP)
-	JNZ          tile37
+	SUBQ         $0x08, 4544(SP)
+	JG           channels63
+	ADDQ         $0x10, 4528(SP)
+	DECQ         4536(SP)
+	JNZ          tile62
 	VZEROUPPER
 	RET
 
-other36:
-	CMPB         Tiles_Transform+0(AX), $0x08
-	JNE          other41
-	MOVL         $0x3e800000, 2992(SP)
-	VBROADCASTSS 2992(SP), Y0
-	MOVL         $0x40800000, 3000(SP)
-	VBROADCASTSS 3000(SP), Y1
-	MOVL         $0x3e000000, 3008(SP)
-	VBROADCASTSS 3008(SP), Y2
-	MOVL         $0x41000000, 3016(SP)
-	VBROADCASTSS 3016(SP), Y3
+other61:
+	CMPB         Tiles_Transform+0(AX), $0x0d
+	JNE          other66
+	MOVL         $0x3e800000, 4552(SP)
+	VBROADCASTSS 4552(SP), Y0
+	MOVL         $0x40800000, 4560(SP)
+	VBROADCASTSS 4560(SP), Y1
+	MOVL         $0x3e000000, 4568(SP)
+	VBROADCASTSS 4568(SP), Y2
+	MOVL         $0x41000000, 4576(SP)
+	VBROADCASTSS 4576(SP), Y3
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3024(SP)
+	MOVQ         DX, 4584(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3032(SP)
+	MOVQ         DX, 4592(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1183,8 +2009,8 @@ other36:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile42:
-	MOVQ 3024(SP), R8
+tile67:
+	MOVQ 4584(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1192,14 +2018,14 @@ tile42:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3040(SP)
+	MOVQ R10, 4600(SP)
 
-channels43:
+channels68:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000004, R12
 
-column44:
+column69:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Y4
 	VMOVUPS      (R13)(DX*1), Y5
@@ -1243,12 +2069,12 @@ column44:
 	ADDQ         BX, R10
 	ADDQ         $0x20, R11
 	DECQ         R12
-	JNZ          column44
+	JNZ          column69
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000008, R12
 
-row45:
+row70:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Y4
 	VMOVUPS      32(R11), Y5
@@ -1294,37 +2120,37 @@ row45:
 	ADDQ         SI, R10
 	ADDQ         $0x00000080, R11
 	DECQ         R12
-	JNZ          row45
+	JNZ          row70
 	ADDQ         $0x20, R9
 	ADDQ         $0x20, R8
-	SUBQ         $0x08, 3040(SP)
-	JG           channels43
-	ADDQ         $0x10, 3024(SP)
-	DECQ         3032(SP)
-	JNZ          tile42
+	SUBQ         $0x08, 4600(SP)
+	JG           channels68
+	ADDQ         $0x10, 4584(SP)
+	DECQ         4592(SP)
+	JNZ          tile67
 	VZEROUPPER
 	RET
 
-other41:
-	CMPB         Tiles_Transform+0(AX), $0x09
-	JNE          other46
-	MOVL         $0x3f000000, 3048(SP)
-	VBROADCASTSS 3048(SP), Y0
-	MOVL         $0x40000000, 3056(SP)
-	VBROADCASTSS 3056(SP), Y1
-	MOVL         $0x3e800000, 3064(SP)
-	VBROADCASTSS 3064(SP), Y2
-	MOVL         $0x40800000, 3072(SP)
-	VBROADCASTSS 3072(SP), Y3
-	MOVL         $0x3e000000, 3080(SP)
-	VBROADCASTSS 3080(SP), Y4
-	MOVL         $0x41000000, 3088(SP)
-	VBROADCASTSS 3088(SP), Y5
-	VMOVUPS      Y5, 3096(SP)
+other66:
+	CMPB         Tiles_Transform+0(AX), $0x0e
+	JNE          other71
+	MOVL         $0x3f000000, 4608(SP)
+	VBROADCASTSS 4608(SP), Y0
+	MOVL         $0x40000000, 4616(SP)
+	VBROADCASTSS 4616(SP), Y1
+	MOVL         $0x3e800000, 4624(SP)
+	VBROADCASTSS 4624(SP), Y2
+	MOVL         $0x40800000, 4632(SP)
+	VBROADCASTSS 4632(SP), Y3
+	MOVL         $0x3e000000, 4640(SP)
+	VBROADCASTSS 4640(SP), Y4
+	MOVL         $0x41000000, 4648(SP)
+	VBROADCASTSS 4648(SP), Y5
+	VMOVUPS      Y5, 4656(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3128(SP)
+	MOVQ         DX, 4688(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3136(SP)
+	MOVQ         DX, 4696(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -1334,8 +2160,8 @@ other41:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile47:
-	MOVQ 3128(SP), R8
+tile72:
+	MOVQ 4688(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -1343,14 +2169,14 @@ tile47:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3144(SP)
+	MOVQ R10, 4704(SP)
 
-channels48:
+channels73:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000008, R12
 
-column49:
+column74:
 	MOVQ        R10, R13
 	VMOVUPS     (R13), Y5
 	VMOVUPS     (R13)(DX*1), Y6
@@ -1384,18 +2210,18 @@ column49:
 	VMOVUPS     Y5, 512(R11)
 	VMOVAPS     Y9, Y5
 	VFMADD231PS Y4, Y7, Y5
-	VFMADD231PS 3096(SP), Y11, Y5
+	VFMADD231PS 4656(SP), Y11, Y5
 	VADDPS      Y12, Y5, Y5
 	VMOVUPS     Y5, 768(R11)
 	ADDQ        BX, R10
 	ADDQ        $0x20, R11
 	DECQ        R12
-	JNZ         column49
+	JNZ         column74
 	MOVQ        R8, R10
 	MOVQ        CX, R11
 	MOVQ        $0x00000004, R12
 
-row50:
+row75:
 	MOVQ        R10, R13
 	VMOVUPS     (R11), Y5
 	VMOVUPS     32(R11), Y6
@@ -1427,29 +2253,29 @@ row50:
 	VMOVUPS     Y5, (R13)
 	VMOVAPS     Y9, Y5
 	VFMADD231PS Y4, Y7, Y5
-	VFMADD231PS 3096(SP), Y11, Y5
+	VFMADD231PS 4656(SP), Y11, Y5
 	VADDPS      Y12, Y5, Y5
 	VMOVUPS     Y5, (R13)(DI*1)
 	ADDQ        SI, R10
 	ADDQ        $0x00000100, R11
 	DECQ        R12
-	JNZ         row50
+	JNZ         row75
 	ADDQ        $0x20, R9
 	ADDQ        $0x20, R8
-	SUBQ        $0x08, 3144(SP)
-	JG          channels48
-	ADDQ        $0x10, 3128(SP)
-	DECQ        3136(SP)
-	JNZ         tile47
+	SUBQ        $0x08, 4704(SP)
+	JG          channels73
+	ADDQ        $0x10, 4688(SP)
+	DECQ        4696(SP)
+	JNZ         tile72
 	VZEROUPPER
 	RET
 
-other46:
+other71:
 	RET
 
 // func transformAVX512(p *struct{})
 // Requires: AVX, AVX512DQ, AVX512F
-TEXT ·transformAVX512(SB), $5552-8
+TEXT ·transformAVX512(SB), $8072-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         64(SP), CX
@@ -2090,29 +2916,58 @@ row25:
 other21:
 	CMPB         Tiles_Transform+0(AX), $0x05
 	JNE          other26
-	MOVL         $0x40a80000, 4520(SP)
+	MOVL         $0x3f161000, 4520(SP)
 	VBROADCASTSS 4520(SP), Z0
-	MOVL         $0x40800000, 4528(SP)
+	MOVL         $0x3f750000, 4528(SP)
 	VBROADCASTSS 4528(SP), Z1
-	MOVL         $0x40a00000, 4536(SP)
+	MOVL         $0x3e800000, 4536(SP)
 	VBROADCASTSS 4536(SP), Z2
-	MOVL         $0x3f000000, 4544(SP)
+	MOVL         $0x40161000, 4544(SP)
 	VBROADCASTSS 4544(SP), Z3
-	MOVL         $0x40880000, 4552(SP)
+	MOVL         $0x40750000, 4552(SP)
 	VBROADCASTSS 4552(SP), Z4
-	MOVL         $0x3e800000, 4560(SP)
+	MOVL         $0x3e2b8000, 4560(SP)
 	VBROADCASTSS 4560(SP), Z5
-	VMOVUPS      Z5, 4568(SP)
-	MOVL         $0x3fa00000, 4632(SP)
-	VBROADCASTSS 4632(SP), Z5
-	VMOVUPS      Z5, 4640(SP)
-	MOVL         $0x40000000, 4704(SP)
-	VBROADCASTSS 4704(SP), Z5
-	VMOVUPS      Z5, 4712(SP)
+	MOVL         $0x402f0000, 4568(SP)
+	VBROADCASTSS 4568(SP), Z6
+	VMOVUPS      Z6, 4576(SP)
+	MOVL         $0x3f600000, 4640(SP)
+	VBROADCASTSS 4640(SP), Z6
+	VMOVUPS      Z6, 4648(SP)
+	MOVL         $0x3e440000, 4712(SP)
+	VBROADCASTSS 4712(SP), Z6
+	VMOVUPS      Z6, 4720(SP)
+	MOVL         $0x40480000, 4784(SP)
+	VBROADCASTSS 4784(SP), Z6
+	VMOVUPS      Z6, 4792(SP)
+	MOVL         $0x3dab8000, 4856(SP)
+	VBROADCASTSS 4856(SP), Z6
+	VMOVUPS      Z6, 4864(SP)
+	MOVL         $0x3fb98000, 4928(SP)
+	VBROADCASTSS 4928(SP), Z6
+	VMOVUPS      Z6, 4936(SP)
+	MOVL         $0x3fe00000, 5000(SP)
+	VBROADCASTSS 5000(SP), Z6
+	VMOVUPS      Z6, 5008(SP)
+	MOVL         $0x3d440000, 5072(SP)
+	VBROADCASTSS 5072(SP), Z6
+	VMOVUPS      Z6, 5080(SP)
+	MOVL         $0x3f540000, 5144(SP)
+	VBROADCASTSS 5144(SP), Z6
+	VMOVUPS      Z6, 5152(SP)
+	MOVL         $0x3e161000, 5216(SP)
+	VBROADCASTSS 5216(SP), Z6
+	VMOVUPS      Z6, 5224(SP)
+	MOVL         $0x40256000, 5288(SP)
+	VBROADCASTSS 5288(SP), Z6
+	VMOVUPS      Z6, 5296(SP)
+	MOVL         $0x40790000, 5360(SP)
+	VBROADCASTSS 5360(SP), Z6
+	VMOVUPS      Z6, 5368(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4776(SP)
+	MOVQ         DX, 5432(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4784(SP)
+	MOVQ         DX, 5440(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2123,7 +2978,7 @@ other21:
 	SHLQ         $0x02, DI
 
 tile27:
-	MOVQ 4776(SP), R8
+	MOVQ 5432(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2131,14 +2986,811 @@ tile27:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4792(SP)
+	MOVQ R10, 5448(SP)
 
 channels28:
 	MOVQ R9, R10
 	MOVQ CX, R11
-	MOVQ $0x00000008, R12
+	MOVQ $0x00000007, R12
 
 column29:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      (R13)(DX*1), Z7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      (R13)(DX*1), Z9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      (R13)(DX*1), Z11
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z12
+	VMULPS       Z0, Z6, Z13
+	VFNMADD231PS Z1, Z8, Z13
+	VFMADD231PS  Z2, Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z3, Z7, Z14
+	VFNMADD231PS Z4, Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	VMOVUPS      Z15, (R11)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	VMOVUPS      Z13, 448(R11)
+	VMULPS       Z5, Z6, Z13
+	VFNMADD231PS 4576(SP), Z8, Z13
+	VFMADD231PS  4648(SP), Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  4720(SP), Z7, Z14
+	VFNMADD231PS 4792(SP), Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	VMOVUPS      Z15, 896(R11)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	VMOVUPS      Z13, 1344(R11)
+	VMULPS       4864(SP), Z6, Z13
+	VFNMADD231PS 4936(SP), Z8, Z13
+	VFMADD231PS  5008(SP), Z10, Z13
+	VMOVAPS      Z11, Z11
+	VFMADD231PS  5080(SP), Z7, Z11
+	VFNMADD231PS 5152(SP), Z9, Z11
+	VMOVAPS      Z13, Z7
+	VADDPS       Z11, Z7, Z7
+	VMOVUPS      Z7, 1792(R11)
+	VMOVAPS      Z13, Z7
+	VSUBPS       Z11, Z7, Z7
+	VMOVUPS      Z7, 2240(R11)
+	VMOVAPS      Z12, Z7
+	VFNMADD231PS 5224(SP), Z6, Z7
+	VFMADD231PS  5296(SP), Z8, Z7
+	VFNMADD231PS 5368(SP), Z10, Z7
+	VMOVUPS      Z7, 2688(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column29
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000007, R12
+
+row30:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VMOVUPS      128(R11), Z8
+	VMOVUPS      192(R11), Z9
+	VMOVUPS      256(R11), Z10
+	VMOVUPS      320(R11), Z11
+	VMOVUPS      384(R11), Z12
+	VMULPS       Z0, Z6, Z13
+	VFNMADD231PS Z1, Z8, Z13
+	VFMADD231PS  Z2, Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z3, Z7, Z14
+	VFNMADD231PS Z4, Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	VMOVUPS      Z15, (R13)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	VMOVUPS      Z13, (R13)(DI*1)
+	VMULPS       Z5, Z6, Z13
+	VFNMADD231PS 4576(SP), Z8, Z13
+	VFMADD231PS  4648(SP), Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  4720(SP), Z7, Z14
+	VFNMADD231PS 4792(SP), Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z15, (R13)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	VMOVUPS      Z13, (R13)(DI*1)
+	VMULPS       4864(SP), Z6, Z13
+	VFNMADD231PS 4936(SP), Z8, Z13
+	VFMADD231PS  5008(SP), Z10, Z13
+	VMOVAPS      Z11, Z11
+	VFMADD231PS  5080(SP), Z7, Z11
+	VFNMADD231PS 5152(SP), Z9, Z11
+	VMOVAPS      Z13, Z7
+	VADDPS       Z11, Z7, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	VMOVAPS      Z13, Z7
+	VSUBPS       Z11, Z7, Z7
+	VMOVUPS      Z7, (R13)(DI*1)
+	VMOVAPS      Z12, Z7
+	VFNMADD231PS 5224(SP), Z6, Z7
+	VFMADD231PS  5296(SP), Z8, Z7
+	VFNMADD231PS 5368(SP), Z10, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000001c0, R11
+	DECQ         R12
+	JNZ          row30
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 5448(SP)
+	JG           channels28
+	ADDQ         $0x10, 5432(SP)
+	DECQ         5440(SP)
+	JNZ          tile27
+	VZEROUPPER
+	RET
+
+other26:
+	CMPB         Tiles_Transform+0(AX), $0x06
+	JNE          other31
+	MOVL         $0x3f72b9d6, 5456(SP)
+	VBROADCASTSS 5456(SP), Z0
+	MOVL         $0x3d72b9d6, 5464(SP)
+	VBROADCASTSS 5464(SP), Z1
+	MOVL         $0x3e72b9d6, 5472(SP)
+	VBROADCASTSS 5472(SP), Z2
+	MOVL         $0x3eb528ee, 5480(SP)
+	VBROADCASTSS 5480(SP), Z3
+	MOVL         $0x3e8ab356, 5488(SP)
+	VBROADCASTSS 5488(SP), Z4
+	MOVL         $0x3e9e83d0, 5496(SP)
+	VBROADCASTSS 5496(SP), Z5
+	MOVL         $0x3d29d65f, 5504(SP)
+	VBROADCASTSS 5504(SP), Z6
+	VMOVUPS      Z6, 5512(SP)
+	MOVL         $0x3e020821, 5576(SP)
+	VBROADCASTSS 5576(SP), Z6
+	VMOVUPS      Z6, 5584(SP)
+	MOVL         $0x3d949b93, 5648(SP)
+	VBROADCASTSS 5648(SP), Z6
+	VMOVUPS      Z6, 5656(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 5720(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 5728(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile32:
+	MOVQ 5720(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 5736(SP)
+
+channels33:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000003, R12
+
+column34:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      (R13)(DX*1), Z7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z8
+	VMULPS       Z0, Z6, Z9
+	VFMADD231PS  Z1, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z2, Z10, Z11
+	VMOVUPS      Z11, (R11)
+	VMOVAPS      Z9, Z9
+	VFNMADD231PS Z2, Z10, Z9
+	VMOVUPS      Z9, 192(R11)
+	VXORPS       Z9, Z9, Z9
+	VFNMADD231PS Z3, Z6, Z9
+	VFNMADD231PS Z4, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z5, Z10, Z11
+	VMOVUPS      Z11, 384(R11)
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z5, Z10, Z9
+	VMOVUPS      Z9, 576(R11)
+	VMULPS       5512(SP), Z6, Z6
+	VFMADD231PS  5584(SP), Z8, Z6
+	VMOVAPS      Z7, Z7
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  5656(SP), Z7, Z9
+	VMOVUPS      Z9, 768(R11)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 5656(SP), Z7, Z6
+	VMOVUPS      Z6, 960(R11)
+	VMOVAPS      Z8, Z6
+	VMOVUPS      Z6, 1152(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column34
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000007, R12
+
+row35:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VMOVUPS      128(R11), Z8
+	VMULPS       Z0, Z6, Z9
+	VFMADD231PS  Z1, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z2, Z10, Z11
+	VMOVUPS      Z11, (R13)
+	VMOVAPS      Z9, Z9
+	VFNMADD231PS Z2, Z10, Z9
+	VMOVUPS      Z9, (R13)(DI*1)
+	VXORPS       Z9, Z9, Z9
+	VFNMADD231PS Z3, Z6, Z9
+	VFNMADD231PS Z4, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z5, Z10, Z11
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z11, (R13)
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z5, Z10, Z9
+	VMOVUPS      Z9, (R13)(DI*1)
+	VMULPS       5512(SP), Z6, Z6
+	VFMADD231PS  5584(SP), Z8, Z6
+	VMOVAPS      Z7, Z7
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  5656(SP), Z7, Z9
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z9, (R13)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 5656(SP), Z7, Z6
+	VMOVUPS      Z6, (R13)(DI*1)
+	VMOVAPS      Z8, Z6
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z6, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000000c0, R11
+	DECQ         R12
+	JNZ          row35
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 5736(SP)
+	JG           channels33
+	ADDQ         $0x10, 5720(SP)
+	DECQ         5728(SP)
+	JNZ          tile32
+	VZEROUPPER
+	RET
+
+other31:
+	CMPB         Tiles_Transform+0(AX), $0x07
+	JNE          other36
+	MOVL         $0x3f72b9d6, 5744(SP)
+	VBROADCASTSS 5744(SP), Z0
+	MOVL         $0x3eb528ee, 5752(SP)
+	VBROADCASTSS 5752(SP), Z1
+	MOVL         $0x3d29d65f, 5760(SP)
+	VBROADCASTSS 5760(SP), Z2
+	MOVL         $0x3e72b9d6, 5768(SP)
+	VBROADCASTSS 5768(SP), Z3
+	MOVL         $0x3e9e83d0, 5776(SP)
+	VBROADCASTSS 5776(SP), Z4
+	MOVL         $0x3d949b93, 5784(SP)
+	VBROADCASTSS 5784(SP), Z5
+	MOVL         $0x3d72b9d6, 5792(SP)
+	VBROADCASTSS 5792(SP), Z6
+	VMOVUPS      Z6, 5800(SP)
+	MOVL         $0x3e8ab356, 5864(SP)
+	VBROADCASTSS 5864(SP), Z6
+	VMOVUPS      Z6, 5872(SP)
+	MOVL         $0x3e020821, 5936(SP)
+	VBROADCASTSS 5936(SP), Z6
+	VMOVUPS      Z6, 5944(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 6008(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 6016(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile37:
+	MOVQ 6008(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 6024(SP)
+
+channels38:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000007, R12
+
+column39:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      (R13)(DX*1), Z7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      (R13)(DX*1), Z9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z10
+	VMOVUPS      (R13)(DX*1), Z11
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z12
+	VADDPS       Z7, Z6, Z13
+	VSUBPS       Z7, Z6, Z7
+	VADDPS       Z9, Z8, Z6
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VMULPS       Z0, Z13, Z10
+	VFNMADD231PS Z1, Z6, Z10
+	VFMADD231PS  Z2, Z8, Z10
+	VMOVUPS      Z10, (R11)
+	VMULPS       Z3, Z7, Z7
+	VFNMADD231PS Z4, Z9, Z7
+	VFMADD231PS  Z5, Z11, Z7
+	VMOVUPS      Z7, 448(R11)
+	VMOVAPS      Z12, Z7
+	VFMADD231PS  5800(SP), Z13, Z7
+	VFNMADD231PS 5872(SP), Z6, Z7
+	VFMADD231PS  5944(SP), Z8, Z7
+	VMOVUPS      Z7, 896(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column39
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000003, R12
+
+row40:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VMOVUPS      128(R11), Z8
+	VMOVUPS      192(R11), Z9
+	VMOVUPS      256(R11), Z10
+	VMOVUPS      320(R11), Z11
+	VMOVUPS      384(R11), Z12
+	VADDPS       Z7, Z6, Z13
+	VSUBPS       Z7, Z6, Z7
+	VADDPS       Z9, Z8, Z6
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VMULPS       Z0, Z13, Z10
+	VFNMADD231PS Z1, Z6, Z10
+	VFMADD231PS  Z2, Z8, Z10
+	VMOVUPS      Z10, (R13)
+	VMULPS       Z3, Z7, Z7
+	VFNMADD231PS Z4, Z9, Z7
+	VFMADD231PS  Z5, Z11, Z7
+	VMOVUPS      Z7, (R13)(DI*1)
+	VMOVAPS      Z12, Z7
+	VFMADD231PS  5800(SP), Z13, Z7
+	VFNMADD231PS 5872(SP), Z6, Z7
+	VFMADD231PS  5944(SP), Z8, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x000001c0, R11
+	DECQ         R12
+	JNZ          row40
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 6024(SP)
+	JG           channels38
+	ADDQ         $0x10, 6008(SP)
+	DECQ         6016(SP)
+	JNZ          tile37
+	VZEROUPPER
+	RET
+
+other36:
+	CMPB         Tiles_Transform+0(AX), $0x08
+	JNE          other41
+	MOVL         $0x3d800000, 6032(SP)
+	VBROADCASTSS 6032(SP), Z0
+	MOVL         $0x3b800000, 6040(SP)
+	VBROADCASTSS 6040(SP), Z1
+	MOVL         $0x41800000, 6048(SP)
+	VBROADCASTSS 6048(SP), Z2
+	MOVL         $0x3c800000, 6056(SP)
+	VBROADCASTSS 6056(SP), Z3
+	MOVL         $0x3f440000, 6064(SP)
+	VBROADCASTSS 6064(SP), Z4
+	MOVL         $0x3f161000, 6072(SP)
+	VBROADCASTSS 6072(SP), Z5
+	MOVL         $0x3fa72f05, 6080(SP)
+	VBROADCASTSS 6080(SP), Z6
+	VMOVUPS      Z6, 6088(SP)
+	MOVL         $0x3f2b8000, 6152(SP)
+	VBROADCASTSS 6152(SP), Z6
+	VMOVUPS      Z6, 6160(SP)
+	MOVL         $0x40440000, 6224(SP)
+	VBROADCASTSS 6224(SP), Z6
+	VMOVUPS      Z6, 6232(SP)
+	MOVL         $0x41161000, 6296(SP)
+	VBROADCASTSS 6296(SP), Z6
+	VMOVUPS      Z6, 6304(SP)
+	MOVL         $0x3ea72f05, 6368(SP)
+	VBROADCASTSS 6368(SP), Z6
+	VMOVUPS      Z6, 6376(SP)
+	MOVL         $0x40ab8000, 6440(SP)
+	VBROADCASTSS 6440(SP), Z6
+	VMOVUPS      Z6, 6448(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 6512(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 6520(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile42:
+	MOVQ 6512(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 6528(SP)
+
+channels43:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000005, R12
+
+column44:
+	MOVQ         R10, R13
+	VMOVUPS      (R13), Z6
+	VMOVUPS      (R13)(DX*1), Z7
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z8
+	VMOVUPS      (R13)(DX*1), Z9
+	LEAQ         (R13)(DX*2), R13
+	VMOVUPS      (R13), Z10
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z0, Z8, Z11
+	VFMADD231PS  Z1, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z2, Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z3, Z12, Z13
+	VMOVUPS      Z13, (R11)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS Z3, Z12, Z11
+	VMOVUPS      Z11, 320(R11)
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z4, Z8, Z11
+	VFMADD231PS  Z5, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  6088(SP), Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  6160(SP), Z12, Z13
+	VMOVUPS      Z13, 640(R11)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS 6160(SP), Z12, Z11
+	VMOVUPS      Z11, 960(R11)
+	VMOVAPS      Z6, Z6
+	VFMADD231PS  6232(SP), Z8, Z6
+	VFMADD231PS  6304(SP), Z10, Z6
+	VMOVAPS      Z9, Z8
+	VFMADD231PS  6376(SP), Z7, Z8
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  6448(SP), Z8, Z7
+	VMOVUPS      Z7, 1280(R11)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 6448(SP), Z8, Z6
+	VMOVUPS      Z6, 1600(R11)
+	VMOVAPS      Z10, Z6
+	VMOVUPS      Z6, 1920(R11)
+	ADDQ         BX, R10
+	ADDQ         $0x40, R11
+	DECQ         R12
+	JNZ          column44
+	MOVQ         R8, R10
+	MOVQ         CX, R11
+	MOVQ         $0x00000007, R12
+
+row45:
+	MOVQ         R10, R13
+	VMOVUPS      (R11), Z6
+	VMOVUPS      64(R11), Z7
+	VMOVUPS      128(R11), Z8
+	VMOVUPS      192(R11), Z9
+	VMOVUPS      256(R11), Z10
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z0, Z8, Z11
+	VFMADD231PS  Z1, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z2, Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z3, Z12, Z13
+	VMOVUPS      Z13, (R13)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS Z3, Z12, Z11
+	VMOVUPS      Z11, (R13)(DI*1)
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z4, Z8, Z11
+	VFMADD231PS  Z5, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  6088(SP), Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  6160(SP), Z12, Z13
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z13, (R13)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS 6160(SP), Z12, Z11
+	VMOVUPS      Z11, (R13)(DI*1)
+	VMOVAPS      Z6, Z6
+	VFMADD231PS  6232(SP), Z8, Z6
+	VFMADD231PS  6304(SP), Z10, Z6
+	VMOVAPS      Z9, Z8
+	VFMADD231PS  6376(SP), Z7, Z8
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  6448(SP), Z8, Z7
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z7, (R13)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 6448(SP), Z8, Z6
+	VMOVUPS      Z6, (R13)(DI*1)
+	VMOVAPS      Z10, Z6
+	LEAQ         (R13)(DI*2), R13
+	VMOVUPS      Z6, (R13)
+	ADDQ         SI, R10
+	ADDQ         $0x00000140, R11
+	DECQ         R12
+	JNZ          row45
+	ADDQ         $0x40, R9
+	ADDQ         $0x40, R8
+	SUBQ         $0x10, 6528(SP)
+	JG           channels43
+	ADDQ         $0x10, 6512(SP)
+	DECQ         6520(SP)
+	JNZ          tile42
+	VZEROUPPER
+	RET
+
+other41:
+	CMPB         Tiles_Transform+0(AX), $0x09
+	JNE          other46
+	MOVL         $0x3e800000, 6536(SP)
+	VBROADCASTSS 6536(SP), Z0
+	MOVL         $0x3f600000, 6544(SP)
+	VBROADCASTSS 6544(SP), Z1
+	MOVL         $0x3fe00000, 6552(SP)
+	VBROADCASTSS 6552(SP), Z2
+	MOVL         $0x3d800000, 6560(SP)
+	VBROADCASTSS 6560(SP), Z3
+	MOVL         $0x3f440000, 6568(SP)
+	VBROADCASTSS 6568(SP), Z4
+	MOVL         $0x40440000, 6576(SP)
+	VBROADCASTSS 6576(SP), Z5
+	MOVL         $0x3c800000, 6584(SP)
+	VBROADCASTSS 6584(SP), Z6
+	VMOVUPS      Z6, 6592(SP)
+	MOVL         $0x3f2b8000, 6656(SP)
+	VBROADCASTSS 6656(SP), Z6
+	VMOVUPS      Z6, 6664(SP)
+	MOVL         $0x40ab8000, 6728(SP)
+	VBROADCASTSS 6728(SP), Z6
+	VMOVUPS      Z6, 6736(SP)
+	MOVL         $0x3b800000, 6800(SP)
+	VBROADCASTSS 6800(SP), Z6
+	VMOVUPS      Z6, 6808(SP)
+	MOVL         $0x3f161000, 6872(SP)
+	VBROADCASTSS 6872(SP), Z6
+	VMOVUPS      Z6, 6880(SP)
+	MOVL         $0x41161000, 6944(SP)
+	VBROADCASTSS 6944(SP), Z6
+	VMOVUPS      Z6, 6952(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 7016(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 7024(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile47:
+	MOVQ 7016(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 7032(SP)
+
+channels48:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000007, R12
+
+column49:
+	MOVQ        R10, R13
+	VMOVUPS     (R13), Z6
+	VMOVUPS     (R13)(DX*1), Z7
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z8
+	VMOVUPS     (R13)(DX*1), Z9
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z10
+	VMOVUPS     (R13)(DX*1), Z11
+	LEAQ        (R13)(DX*2), R13
+	VMOVUPS     (R13), Z12
+	VADDPS      Z7, Z6, Z13
+	VSUBPS      Z7, Z6, Z7
+	VADDPS      Z9, Z8, Z6
+	VSUBPS      Z9, Z8, Z9
+	VADDPS      Z11, Z10, Z8
+	VSUBPS      Z11, Z10, Z11
+	VMOVAPS     Z13, Z10
+	VADDPS      Z6, Z10, Z10
+	VADDPS      Z8, Z10, Z10
+	VMOVUPS     Z10, (R11)
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VFMADD231PS Z2, Z11, Z10
+	VMOVUPS     Z10, 448(R11)
+	VMULPS      Z3, Z13, Z10
+	VFMADD231PS Z4, Z6, Z10
+	VFMADD231PS Z5, Z8, Z10
+	VMOVUPS     Z10, 896(R11)
+	VMULPS      6592(SP), Z7, Z7
+	VFMADD231PS 6664(SP), Z9, Z7
+	VFMADD231PS 6736(SP), Z11, Z7
+	VMOVUPS     Z7, 1344(R11)
+	VMOVAPS     Z12, Z7
+	VFMADD231PS 6808(SP), Z13, Z7
+	VFMADD231PS 6880(SP), Z6, Z7
+	VFMADD231PS 6952(SP), Z8, Z7
+	VMOVUPS     Z7, 1792(R11)
+	ADDQ        BX, R10
+	ADDQ        $0x40, R11
+	DECQ        R12
+	JNZ         column49
+	MOVQ        R8, R10
+	MOVQ        CX, R11
+	MOVQ        $0x00000005, R12
+
+row50:
+	MOVQ        R10, R13
+	VMOVUPS     (R11), Z6
+	VMOVUPS     64(R11), Z7
+	VMOVUPS     128(R11), Z8
+	VMOVUPS     192(R11), Z9
+	VMOVUPS     256(R11), Z10
+	VMOVUPS     320(R11), Z11
+	VMOVUPS     384(R11), Z12
+	VADDPS      Z7, Z6, Z13
+	VSUBPS      Z7, Z6, Z7
+	VADDPS      Z9, Z8, Z6
+	VSUBPS      Z9, Z8, Z9
+	VADDPS      Z11, Z10, Z8
+	VSUBPS      Z11, Z10, Z11
+	VMOVAPS     Z13, Z10
+	VADDPS      Z6, Z10, Z10
+	VADDPS      Z8, Z10, Z10
+	VMOVUPS     Z10, (R13)
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VFMADD231PS Z2, Z11, Z10
+	VMOVUPS     Z10, (R13)(DI*1)
+	VMULPS      Z3, Z13, Z10
+	VFMADD231PS Z4, Z6, Z10
+	VFMADD231PS Z5, Z8, Z10
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Z10, (R13)
+	VMULPS      6592(SP), Z7, Z7
+	VFMADD231PS 6664(SP), Z9, Z7
+	VFMADD231PS 6736(SP), Z11, Z7
+	VMOVUPS     Z7, (R13)(DI*1)
+	VMOVAPS     Z12, Z7
+	VFMADD231PS 6808(SP), Z13, Z7
+	VFMADD231PS 6880(SP), Z6, Z7
+	VFMADD231PS 6952(SP), Z8, Z7
+	LEAQ        (R13)(DI*2), R13
+	VMOVUPS     Z7, (R13)
+	ADDQ        SI, R10
+	ADDQ        $0x000001c0, R11
+	DECQ        R12
+	JNZ         row50
+	ADDQ        $0x40, R9
+	ADDQ        $0x40, R8
+	SUBQ        $0x10, 7032(SP)
+	JG          channels48
+	ADDQ        $0x10, 7016(SP)
+	DECQ        7024(SP)
+	JNZ         tile47
+	VZEROUPPER
+	RET
+
+other46:
+	CMPB         Tiles_Transform+0(AX), $0x0a
+	JNE          other51
+	MOVL         $0x40a80000, 7040(SP)
+	VBROADCASTSS 7040(SP), Z0
+	MOVL         $0x40800000, 7048(SP)
+	VBROADCASTSS 7048(SP), Z1
+	MOVL         $0x40a00000, 7056(SP)
+	VBROADCASTSS 7056(SP), Z2
+	MOVL         $0x3f000000, 7064(SP)
+	VBROADCASTSS 7064(SP), Z3
+	MOVL         $0x40880000, 7072(SP)
+	VBROADCASTSS 7072(SP), Z4
+	MOVL         $0x3e800000, 7080(SP)
+	VBROADCASTSS 7080(SP), Z5
+	VMOVUPS      Z5, 7088(SP)
+	MOVL         $0x3fa00000, 7152(SP)
+	VBROADCASTSS 7152(SP), Z5
+	VMOVUPS      Z5, 7160(SP)
+	MOVL         $0x40000000, 7224(SP)
+	VBROADCASTSS 7224(SP), Z5
+	VMOVUPS      Z5, 7232(SP)
+	MOVQ         Tiles_At+0(AX), DX
+	MOVQ         DX, 7296(SP)
+	MOVQ         Tiles_At+8(AX), DX
+	MOVQ         DX, 7304(SP)
+	MOVQ         Tiles_SrcRow+0(AX), DX
+	SHLQ         $0x02, DX
+	MOVQ         Tiles_SrcColumn+0(AX), BX
+	SHLQ         $0x02, BX
+	MOVQ         Tiles_DstRow+0(AX), SI
+	SHLQ         $0x02, SI
+	MOVQ         Tiles_DstColumn+0(AX), DI
+	SHLQ         $0x02, DI
+
+tile52:
+	MOVQ 7296(SP), R8
+	MOVQ (R8), R9
+	SHLQ $0x02, R9
+	ADDQ Tiles_Src+0(AX), R9
+	MOVQ 8(R8), R8
+	SHLQ $0x02, R8
+	ADDQ Tiles_Dst+0(AX), R8
+	MOVQ Tiles_Channels+0(AX), R10
+	MOVQ R10, 7312(SP)
+
+channels53:
+	MOVQ R9, R10
+	MOVQ CX, R11
+	MOVQ $0x00000008, R12
+
+column54:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z5
 	VMOVUPS      (R13)(DX*1), Z6
@@ -2181,16 +3833,16 @@ column29:
 	VSUBPS       Z13, Z5, Z5
 	VMOVUPS      Z5, 2048(R11)
 	VMOVAPS      Z11, Z5
-	VFMADD231PS  4568(SP), Z7, Z5
-	VFNMADD231PS 4640(SP), Z9, Z5
+	VFMADD231PS  7088(SP), Z7, Z5
+	VFNMADD231PS 7160(SP), Z9, Z5
 	VMOVAPS      Z10, Z7
-	VFMADD231PS  4568(SP), Z6, Z7
-	VFNMADD231PS 4640(SP), Z8, Z7
+	VFMADD231PS  7088(SP), Z6, Z7
+	VFNMADD231PS 7160(SP), Z8, Z7
 	VMOVAPS      Z5, Z9
-	VFMADD231PS  4712(SP), Z7, Z9
+	VFMADD231PS  7232(SP), Z7, Z9
 	VMOVUPS      Z9, 2560(R11)
 	VMOVAPS      Z5, Z5
-	VFNMADD231PS 4712(SP), Z7, Z5
+	VFNMADD231PS 7232(SP), Z7, Z5
 	VMOVUPS      Z5, 3072(R11)
 	VMOVAPS      Z12, Z5
 	VSUBPS       Z6, Z5, Z5
@@ -2200,12 +3852,12 @@ column29:
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
-	JNZ          column29
+	JNZ          column54
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000008, R12
 
-row30:
+row55:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Z5
 	VMOVUPS      64(R11), Z6
@@ -2247,16 +3899,16 @@ row30:
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Z5, (R13)
 	VMOVAPS      Z11, Z5
-	VFMADD231PS  4568(SP), Z7, Z5
-	VFNMADD231PS 4640(SP), Z9, Z5
+	VFMADD231PS  7088(SP), Z7, Z5
+	VFNMADD231PS 7160(SP), Z9, Z5
 	VMOVAPS      Z10, Z7
-	VFMADD231PS  4568(SP), Z6, Z7
-	VFNMADD231PS 4640(SP), Z8, Z7
+	VFMADD231PS  7088(SP), Z6, Z7
+	VFNMADD231PS 7160(SP), Z8, Z7
 	VMOVAPS      Z5, Z9
-	VFMADD231PS  4712(SP), Z7, Z9
+	VFMADD231PS  7232(SP), Z7, Z9
 	VMOVUPS      Z9, (R13)(DI*1)
 	VMOVAPS      Z5, Z5
-	VFNMADD231PS 4712(SP), Z7, Z5
+	VFNMADD231PS 7232(SP), Z7, Z5
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Z5, (R13)
 	VMOVAPS      Z12, Z5
@@ -2267,43 +3919,43 @@ row30:
 	ADDQ         SI, R10
 	ADDQ         $0x00000200, R11
 	DECQ         R12
-	JNZ          row30
+	JNZ          row55
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 4792(SP)
-	JG           channels28
-	ADDQ         $0x10, 4776(SP)
-	DECQ         4784(SP)
-	JNZ          tile27
+	SUBQ         $0x10, 7312(SP)
+	JG           channels53
+	ADDQ         $0x10, 7296(SP)
+	DECQ         7304(SP)
+	JNZ          tile52
 	VZEROUPPER
 	RET
 
-other26:
-	CMPB         Tiles_Transform+0(AX), $0x06
-	JNE          other31
-	MOVL         $0x3f360b61, 4800(SP)
-	VBROADCASTSS 4800(SP), Z0
-	MOVL         $0x3e360b61, 4808(SP)
-	VBROADCASTSS 4808(SP), Z1
-	MOVL         $0x3d360b61, 4816(SP)
-	VBROADCASTSS 4816(SP), Z2
-	MOVL         $0x40800000, 4824(SP)
-	VBROADCASTSS 4824(SP), Z3
-	MOVL         $0x3db60b61, 4832(SP)
-	VBROADCASTSS 4832(SP), Z4
-	MOVL         $0x3e638e39, 4840(SP)
-	VBROADCASTSS 4840(SP), Z5
-	VMOVUPS      Z5, 4848(SP)
-	MOVL         $0x3c360b61, 4912(SP)
-	VBROADCASTSS 4912(SP), Z5
-	VMOVUPS      Z5, 4920(SP)
-	MOVL         $0x3e800000, 4984(SP)
-	VBROADCASTSS 4984(SP), Z5
-	VMOVUPS      Z5, 4992(SP)
+other51:
+	CMPB         Tiles_Transform+0(AX), $0x0b
+	JNE          other56
+	MOVL         $0x3f360b61, 7320(SP)
+	VBROADCASTSS 7320(SP), Z0
+	MOVL         $0x3e360b61, 7328(SP)
+	VBROADCASTSS 7328(SP), Z1
+	MOVL         $0x3d360b61, 7336(SP)
+	VBROADCASTSS 7336(SP), Z2
+	MOVL         $0x40800000, 7344(SP)
+	VBROADCASTSS 7344(SP), Z3
+	MOVL         $0x3db60b61, 7352(SP)
+	VBROADCASTSS 7352(SP), Z4
+	MOVL         $0x3e638e39, 7360(SP)
+	VBROADCASTSS 7360(SP), Z5
+	VMOVUPS      Z5, 7368(SP)
+	MOVL         $0x3c360b61, 7432(SP)
+	VBROADCASTSS 7432(SP), Z5
+	VMOVUPS      Z5, 7440(SP)
+	MOVL         $0x3e800000, 7504(SP)
+	VBROADCASTSS 7504(SP), Z5
+	VMOVUPS      Z5, 7512(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 5056(SP)
+	MOVQ         DX, 7576(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 5064(SP)
+	MOVQ         DX, 7584(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2313,8 +3965,8 @@ other26:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile32:
-	MOVQ 5056(SP), R8
+tile57:
+	MOVQ 7576(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2322,14 +3974,14 @@ tile32:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 5072(SP)
+	MOVQ R10, 7592(SP)
 
-channels33:
+channels58:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000005, R12
 
-column34:
+column59:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z5
 	VMOVUPS      (R13)(DX*1), Z6
@@ -2353,22 +4005,22 @@ column34:
 	VFNMADD231PS Z4, Z11, Z10
 	VMOVUPS      Z10, 640(R11)
 	VXORPS       Z10, Z10, Z10
-	VFNMADD231PS 4848(SP), Z5, Z10
-	VFNMADD231PS 4848(SP), Z7, Z10
-	VFNMADD231PS 4848(SP), Z9, Z10
+	VFNMADD231PS 7368(SP), Z5, Z10
+	VFNMADD231PS 7368(SP), Z7, Z10
+	VFNMADD231PS 7368(SP), Z9, Z10
 	VMOVAPS      Z6, Z11
 	VADDPS       Z8, Z11, Z11
 	VMOVAPS      Z10, Z12
-	VFNMADD231PS 4848(SP), Z11, Z12
+	VFNMADD231PS 7368(SP), Z11, Z12
 	VMOVUPS      Z12, 960(R11)
 	VMOVAPS      Z10, Z10
-	VFMADD231PS  4848(SP), Z11, Z10
+	VFMADD231PS  7368(SP), Z11, Z10
 	VMOVUPS      Z10, 1280(R11)
-	VMULPS       4920(SP), Z5, Z5
+	VMULPS       7440(SP), Z5, Z5
 	VFMADD231PS  Z2, Z7, Z5
 	VFMADD231PS  Z1, Z9, Z5
 	VMOVAPS      Z8, Z7
-	VFMADD231PS  4992(SP), Z6, Z7
+	VFMADD231PS  7512(SP), Z6, Z7
 	VMOVAPS      Z5, Z6
 	VFMADD231PS  Z4, Z7, Z6
 	VMOVUPS      Z6, 1600(R11)
@@ -2380,12 +4032,12 @@ column34:
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
-	JNZ          column34
+	JNZ          column59
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000008, R12
 
-row35:
+row60:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Z5
 	VMOVUPS      64(R11), Z6
@@ -2408,23 +4060,23 @@ row35:
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Z10, (R13)
 	VXORPS       Z10, Z10, Z10
-	VFNMADD231PS 4848(SP), Z5, Z10
-	VFNMADD231PS 4848(SP), Z7, Z10
-	VFNMADD231PS 4848(SP), Z9, Z10
+	VFNMADD231PS 7368(SP), Z5, Z10
+	VFNMADD231PS 7368(SP), Z7, Z10
+	VFNMADD231PS 7368(SP), Z9, Z10
 	VMOVAPS      Z6, Z11
 	VADDPS       Z8, Z11, Z11
 	VMOVAPS      Z10, Z12
-	VFNMADD231PS 4848(SP), Z11, Z12
+	VFNMADD231PS 7368(SP), Z11, Z12
 	VMOVUPS      Z12, (R13)(DI*1)
 	VMOVAPS      Z10, Z10
-	VFMADD231PS  4848(SP), Z11, Z10
+	VFMADD231PS  7368(SP), Z11, Z10
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Z10, (R13)
-	VMULPS       4920(SP), Z5, Z5
+	VMULPS       7440(SP), Z5, Z5
 	VFMADD231PS  Z2, Z7, Z5
 	VFMADD231PS  Z1, Z9, Z5
 	VMOVAPS      Z8, Z7
-	VFMADD231PS  4992(SP), Z6, Z7
+	VFMADD231PS  7512(SP), Z6, Z7
 	VMOVAPS      Z5, Z6
 	VFMADD231PS  Z4, Z7, Z6
 	VMOVUPS      Z6, (R13)(DI*1)
@@ -2437,43 +4089,43 @@ row35:
 	ADDQ         SI, R10
 	ADDQ         $0x00000140, R11
 	DECQ         R12
-	JNZ          row35
+	JNZ          row60
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 5072(SP)
-	JG           channels33
-	ADDQ         $0x10, 5056(SP)
-	DECQ         5064(SP)
-	JNZ          tile32
+	SUBQ         $0x10, 7592(SP)
+	JG           channels58
+	ADDQ         $0x10, 7576(SP)
+	DECQ         7584(SP)
+	JNZ          tile57
 	VZEROUPPER
 	RET
 
-other31:
-	CMPB         Tiles_Transform+0(AX), $0x07
-	JNE          other36
-	MOVL         $0x3f360b61, 5080(SP)
-	VBROADCASTSS 5080(SP), Z0
-	MOVL         $0x3e638e39, 5088(SP)
-	VBROADCASTSS 5088(SP), Z1
-	MOVL         $0x3c360b61, 5096(SP)
-	VBROADCASTSS 5096(SP), Z2
-	MOVL         $0x3eb60b61, 5104(SP)
-	VBROADCASTSS 5104(SP), Z3
-	MOVL         $0x3cb60b61, 5112(SP)
-	VBROADCASTSS 5112(SP), Z4
-	MOVL         $0x3e360b61, 5120(SP)
-	VBROADCASTSS 5120(SP), Z5
-	VMOVUPS      Z5, 5128(SP)
-	MOVL         $0x3d360b61, 5192(SP)
-	VBROADCASTSS 5192(SP), Z5
-	VMOVUPS      Z5, 5200(SP)
-	MOVL         $0x3db60b61, 5264(SP)
-	VBROADCASTSS 5264(SP), Z5
-	VMOVUPS      Z5, 5272(SP)
+other56:
+	CMPB         Tiles_Transform+0(AX), $0x0c
+	JNE          other61
+	MOVL         $0x3f360b61, 7600(SP)
+	VBROADCASTSS 7600(SP), Z0
+	MOVL         $0x3e638e39, 7608(SP)
+	VBROADCASTSS 7608(SP), Z1
+	MOVL         $0x3c360b61, 7616(SP)
+	VBROADCASTSS 7616(SP), Z2
+	MOVL         $0x3eb60b61, 7624(SP)
+	VBROADCASTSS 7624(SP), Z3
+	MOVL         $0x3cb60b61, 7632(SP)
+	VBROADCASTSS 7632(SP), Z4
+	MOVL         $0x3e360b61, 7640(SP)
+	VBROADCASTSS 7640(SP), Z5
+	VMOVUPS      Z5, 7648(SP)
+	MOVL         $0x3d360b61, 7712(SP)
+	VBROADCASTSS 7712(SP), Z5
+	VMOVUPS      Z5, 7720(SP)
+	MOVL         $0x3db60b61, 7784(SP)
+	VBROADCASTSS 7784(SP), Z5
+	VMOVUPS      Z5, 7792(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 5336(SP)
+	MOVQ         DX, 7856(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 5344(SP)
+	MOVQ         DX, 7864(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2483,8 +4135,8 @@ other31:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile37:
-	MOVQ 5336(SP), R8
+tile62:
+	MOVQ 7856(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2492,14 +4144,14 @@ tile37:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 5352(SP)
+	MOVQ R10, 7872(SP)
 
-channels38:
+channels63:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000008, R12
 
-column39:
+column64:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z5
 	VMOVUPS      (R13)(DX*1), Z6
@@ -2528,28 +4180,28 @@ column39:
 	VFNMADD231PS Z1, Z9, Z5
 	VFMADD231PS  Z4, Z11, Z5
 	VMOVUPS      Z5, 512(R11)
-	VMULPS       5128(SP), Z13, Z5
+	VMULPS       7648(SP), Z13, Z5
 	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  5200(SP), Z8, Z5
+	VFMADD231PS  7720(SP), Z8, Z5
 	VMOVUPS      Z5, 1024(R11)
-	VMULPS       5272(SP), Z7, Z5
+	VMULPS       7792(SP), Z7, Z5
 	VFNMADD231PS Z1, Z9, Z5
-	VFMADD231PS  5272(SP), Z11, Z5
+	VFMADD231PS  7792(SP), Z11, Z5
 	VMOVUPS      Z5, 1536(R11)
 	VMOVAPS      Z12, Z5
-	VFMADD231PS  5200(SP), Z13, Z5
+	VFMADD231PS  7720(SP), Z13, Z5
 	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  5128(SP), Z8, Z5
+	VFMADD231PS  7648(SP), Z8, Z5
 	VMOVUPS      Z5, 2048(R11)
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
-	JNZ          column39
+	JNZ          column64
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000005, R12
 
-row40:
+row65:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Z5
 	VMOVUPS      64(R11), Z6
@@ -2575,50 +4227,50 @@ row40:
 	VFNMADD231PS Z1, Z9, Z5
 	VFMADD231PS  Z4, Z11, Z5
 	VMOVUPS      Z5, (R13)(DI*1)
-	VMULPS       5128(SP), Z13, Z5
+	VMULPS       7648(SP), Z13, Z5
 	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  5200(SP), Z8, Z5
+	VFMADD231PS  7720(SP), Z8, Z5
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Z5, (R13)
-	VMULPS       5272(SP), Z7, Z5
+	VMULPS       7792(SP), Z7, Z5
 	VFNMADD231PS Z1, Z9, Z5
-	VFMADD231PS  5272(SP), Z11, Z5
+	VFMADD231PS  7792(SP), Z11, Z5
 	VMOVUPS      Z5, (R13)(DI*1)
 	VMOVAPS      Z12, Z5
-	VFMADD231PS  5200(SP), Z13, Z5
+	VFMADD231PS  7720(SP), Z13, Z5
 	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  5128(SP), Z8, Z5
+	VFMADD231PS  7648(SP), Z8, Z5
 	LEAQ         (R13)(DI*2), R13
 	VMOVUPS      Z5, (R13)
 	ADDQ         SI, R10
 	ADDQ         $0x00000200, R11
 	DECQ         R12
-	JNZ          row40
+	JNZ          row65
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 5352(SP)
-	JG           channels38
-	ADDQ         $0x10, 5336(SP)
-	DECQ         5344(SP)
-	JNZ          tile37
+	SUBQ         $0x10, 7872(SP)
+	JG           channels63
+	ADDQ         $0x10, 7856(SP)
+	DECQ         7864(SP)
+	JNZ          tile62
 	VZEROUPPER
 	RET
 
-other36:
-	CMPB         Tiles_Transform+0(AX), $0x08
-	JNE          other41
-	MOVL         $0x3e800000, 5360(SP)
-	VBROADCASTSS 5360(SP), Z0
-	MOVL         $0x40800000, 5368(SP)
-	VBROADCASTSS 5368(SP), Z1
-	MOVL         $0x3e000000, 5376(SP)
-	VBROADCASTSS 5376(SP), Z2
-	MOVL         $0x41000000, 5384(SP)
-	VBROADCASTSS 5384(SP), Z3
+other61:
+	CMPB         Tiles_Transform+0(AX), $0x0d
+	JNE          other66
+	MOVL         $0x3e800000, 7880(SP)
+	VBROADCASTSS 7880(SP), Z0
+	MOVL         $0x40800000, 7888(SP)
+	VBROADCASTSS 7888(SP), Z1
+	MOVL         $0x3e000000, 7896(SP)
+	VBROADCASTSS 7896(SP), Z2
+	MOVL         $0x41000000, 7904(SP)
+	VBROADCASTSS 7904(SP), Z3
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 5392(SP)
+	MOVQ         DX, 7912(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 5400(SP)
+	MOVQ         DX, 7920(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2628,8 +4280,8 @@ other36:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile42:
-	MOVQ 5392(SP), R8
+tile67:
+	MOVQ 7912(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2637,14 +4289,14 @@ tile42:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 5408(SP)
+	MOVQ R10, 7928(SP)
 
-channels43:
+channels68:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000004, R12
 
-column44:
+column69:
 	MOVQ         R10, R13
 	VMOVUPS      (R13), Z4
 	VMOVUPS      (R13)(DX*1), Z5
@@ -2688,12 +4340,12 @@ column44:
 	ADDQ         BX, R10
 	ADDQ         $0x40, R11
 	DECQ         R12
-	JNZ          column44
+	JNZ          column69
 	MOVQ         R8, R10
 	MOVQ         CX, R11
 	MOVQ         $0x00000008, R12
 
-row45:
+row70:
 	MOVQ         R10, R13
 	VMOVUPS      (R11), Z4
 	VMOVUPS      64(R11), Z5
@@ -2739,37 +4391,37 @@ row45:
 	ADDQ         SI, R10
 	ADDQ         $0x00000100, R11
 	DECQ         R12
-	JNZ          row45
+	JNZ          row70
 	ADDQ         $0x40, R9
 	ADDQ         $0x40, R8
-	SUBQ         $0x10, 5408(SP)
-	JG           channels43
-	ADDQ         $0x10, 5392(SP)
-	DECQ         5400(SP)
-	JNZ          tile42
+	SUBQ         $0x10, 7928(SP)
+	JG           channels68
+	ADDQ         $0x10, 7912(SP)
+	DECQ         7920(SP)
+	JNZ          tile67
 	VZEROUPPER
 	RET
 
-other41:
-	CMPB         Tiles_Transform+0(AX), $0x09
-	JNE          other46
-	MOVL         $0x3f000000, 5416(SP)
-	VBROADCASTSS 5416(SP), Z0
-	MOVL         $0x40000000, 5424(SP)
-	VBROADCASTSS 5424(SP), Z1
-	MOVL         $0x3e800000, 5432(SP)
-	VBROADCASTSS 5432(SP), Z2
-	MOVL         $0x40800000, 5440(SP)
-	VBROADCASTSS 5440(SP), Z3
-	MOVL         $0x3e000000, 5448(SP)
-	VBROADCASTSS 5448(SP), Z4
-	MOVL         $0x41000000, 5456(SP)
-	VBROADCASTSS 5456(SP), Z5
-	VMOVUPS      Z5, 5464(SP)
+other66:
+	CMPB         Tiles_Transform+0(AX), $0x0e
+	JNE          other71
+	MOVL         $0x3f000000, 7936(SP)
+	VBROADCASTSS 7936(SP), Z0
+	MOVL         $0x40000000, 7944(SP)
+	VBROADCASTSS 7944(SP), Z1
+	MOVL         $0x3e800000, 7952(SP)
+	VBROADCASTSS 7952(SP), Z2
+	MOVL         $0x40800000, 7960(SP)
+	VBROADCASTSS 7960(SP), Z3
+	MOVL         $0x3e000000, 7968(SP)
+	VBROADCASTSS 7968(SP), Z4
+	MOVL         $0x41000000, 7976(SP)
+	VBROADCASTSS 7976(SP), Z5
+	VMOVUPS      Z5, 7984(SP)
 	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 5528(SP)
+	MOVQ         DX, 8048(SP)
 	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 5536(SP)
+	MOVQ         DX, 8056(SP)
 	MOVQ         Tiles_SrcRow+0(AX), DX
 	SHLQ         $0x02, DX
 	MOVQ         Tiles_SrcColumn+0(AX), BX
@@ -2779,8 +4431,8 @@ other41:
 	MOVQ         Tiles_DstColumn+0(AX), DI
 	SHLQ         $0x02, DI
 
-tile47:
-	MOVQ 5528(SP), R8
+tile72:
+	MOVQ 8048(SP), R8
 	MOVQ (R8), R9
 	SHLQ $0x02, R9
 	ADDQ Tiles_Src+0(AX), R9
@@ -2788,14 +4440,14 @@ tile47:
 	SHLQ $0x02, R8
 	ADDQ Tiles_Dst+0(AX), R8
 	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 5544(SP)
+	MOVQ R10, 8064(SP)
 
-channels48:
+channels73:
 	MOVQ R9, R10
 	MOVQ CX, R11
 	MOVQ $0x00000008, R12
 
-column49:
+column74:
 	MOVQ        R10, R13
 	VMOVUPS     (R13), Z5
 	VMOVUPS     (R13)(DX*1), Z6
@@ -2829,18 +4481,18 @@ column49:
 	VMOVUPS     Z5, 1024(R11)
 	VMOVAPS     Z9, Z5
 	VFMADD231PS Z4, Z7, Z5
-	VFMADD231PS 5464(SP), Z11, Z5
+	VFMADD231PS 7984(SP), Z11, Z5
 	VADDPS      Z12, Z5, Z5
 	VMOVUPS     Z5, 1536(R11)
 	ADDQ        BX, R10
 	ADDQ        $0x40, R11
 	DECQ        R12
-	JNZ         column49
+	JNZ         column74
 	MOVQ        R8, R10
 	MOVQ        CX, R11
 	MOVQ        $0x00000004, R12
 
-row50:
+row75:
 	MOVQ        R10, R13
 	VMOVUPS     (R11), Z5
 	VMOVUPS     64(R11), Z6
@@ -2872,22 +4524,22 @@ row50:
 	VMOVUPS     Z5, (R13)
 	VMOVAPS     Z9, Z5
 	VFMADD231PS Z4, Z7, Z5
-	VFMADD231PS 5464(SP), Z11, Z5
+	VFMADD231PS 7984(SP), Z11, Z5
 	VADDPS      Z12, Z5, Z5
 	VMOVUPS     Z5, (R13)(DI*1)
 	ADDQ        SI, R10
 	ADDQ        $0x00000200, R11
 	DECQ        R12
-	JNZ         row50
+	JNZ         row75
 	ADDQ        $0x40, R9
 	ADDQ        $0x40, R8
-	SUBQ        $0x10, 5544(SP)
-	JG          channels48
-	ADDQ        $0x10, 5528(SP)
-	DECQ        5536(SP)
-	JNZ         tile47
+	SUBQ        $0x10, 8064(SP)
+	JG          channels73
+	ADDQ        $0x10, 8048(SP)
+	DECQ        8056(SP)
+	JNZ         tile72
 	VZEROUPPER
 	RET
 
-other46:
+other71:
 	RET

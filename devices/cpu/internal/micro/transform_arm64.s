@@ -558,6 +558,687 @@ other21:
 	MOVBU Tiles_Transform(R0), R26
 	CMP $5, R26
 	BNE other26
+	MOVD $0x3f161000, R26 // 0.58618164
+	VMOV R26, V11.S[0]
+	MOVD $0x40161000, R26 // 2.3447266
+	VMOV R26, V11.S[1]
+	MOVD $0xbf750000, R26 // -0.95703125
+	VMOV R26, V11.S[2]
+	MOVD $0xc0750000, R26 // -3.828125
+	VMOV R26, V11.S[3]
+	MOVD $0x3e800000, R26 // 0.25
+	VMOV R26, V12.S[0]
+	MOVD $0x3f800000, R26 // 1
+	VMOV R26, V12.S[1]
+	MOVD $0x3e2b8000, R26 // 0.16748047
+	VMOV R26, V12.S[2]
+	MOVD $0x3e440000, R26 // 0.19140625
+	VMOV R26, V12.S[3]
+	MOVD $0xc02f0000, R26 // -2.734375
+	VMOV R26, V13.S[0]
+	MOVD $0xc0480000, R26 // -3.125
+	VMOV R26, V13.S[1]
+	MOVD $0x3f600000, R26 // 0.875
+	VMOV R26, V13.S[2]
+	MOVD $0x3dab8000, R26 // 0.083740234
+	VMOV R26, V13.S[3]
+	MOVD $0x3d440000, R26 // 0.047851562
+	VMOV R26, V14.S[0]
+	MOVD $0xbfb98000, R26 // -1.4492188
+	VMOV R26, V14.S[1]
+	MOVD $0xbf540000, R26 // -0.828125
+	VMOV R26, V14.S[2]
+	MOVD $0x3fe00000, R26 // 1.75
+	VMOV R26, V14.S[3]
+	MOVD $0xbe161000, R26 // -0.14654541
+	VMOV R26, V15.S[0]
+	MOVD $0x40256000, R26 // 2.5839844
+	VMOV R26, V15.S[1]
+	MOVD $0xc0790000, R26 // -3.890625
+	VMOV R26, V15.S[2]
+
+tile27:
+	MOVD Tiles_Src(R0), R1
+	MOVD (R9), R26
+	ADD R26<<2, R1, R1
+	MOVD Tiles_Dst(R0), R2
+	MOVD 8(R9), R26
+	ADD R26<<2, R2, R2
+	ADD $16, R9
+	MOVD Tiles_Channels(R0), R11
+
+channels28:
+	MOVD R1, R13
+	MOVD $half-1024(SP), R14
+	MOVD $7, R12
+
+line29:
+	MOVD R13, R5
+	VLD1.P (R5)(R3), [V0.S4]
+	VLD1.P (R5)(R3), [V1.S4]
+	VLD1.P (R5)(R3), [V2.S4]
+	VLD1.P (R5)(R3), [V3.S4]
+	VLD1.P (R5)(R3), [V4.S4]
+	VLD1.P (R5)(R3), [V5.S4]
+	VLD1.P (R5)(R3), [V6.S4]
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b1848 // fmla v8.4s, v2.4s, v11.s[2]
+	WORD $0x4f8c1088 // fmla v8.4s, v4.4s, v12.s[0]
+	WORD $0x4fab9029 // fmul v9.4s, v1.4s, v11.s[1]
+	WORD $0x4fab1869 // fmla v9.4s, v3.4s, v11.s[3]
+	WORD $0x4fac10a9 // fmla v9.4s, v5.4s, v12.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 0(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 112(R14)
+	WORD $0x4f8c9808 // fmul v8.4s, v0.4s, v12.s[2]
+	WORD $0x4f8d1048 // fmla v8.4s, v2.4s, v13.s[0]
+	WORD $0x4f8d1888 // fmla v8.4s, v4.4s, v13.s[2]
+	WORD $0x4fac9829 // fmul v9.4s, v1.4s, v12.s[3]
+	WORD $0x4fad1069 // fmla v9.4s, v3.4s, v13.s[1]
+	WORD $0x4fac10a9 // fmla v9.4s, v5.4s, v12.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 224(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 336(R14)
+	WORD $0x4fad9808 // fmul v8.4s, v0.4s, v13.s[3]
+	WORD $0x4fae1048 // fmla v8.4s, v2.4s, v14.s[1]
+	WORD $0x4fae1888 // fmla v8.4s, v4.4s, v14.s[3]
+	WORD $0x4f8e9029 // fmul v9.4s, v1.4s, v14.s[0]
+	WORD $0x4f8e1869 // fmla v9.4s, v3.4s, v14.s[2]
+	WORD $0x4fac10a9 // fmla v9.4s, v5.4s, v12.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 448(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 560(R14)
+	WORD $0x4f8f900a // fmul v10.4s, v0.4s, v15.s[0]
+	WORD $0x4faf104a // fmla v10.4s, v2.4s, v15.s[1]
+	WORD $0x4f8f188a // fmla v10.4s, v4.4s, v15.s[2]
+	WORD $0x4fac10ca // fmla v10.4s, v6.4s, v12.s[1]
+	FMOVQ F10, 672(R14)
+	ADD R7, R13
+	ADD $16, R14
+	SUBS $1, R12
+	BGT line29
+	MOVD R2, R13
+	MOVD $half-1024(SP), R14
+	MOVD $7, R12
+
+line30:
+	MOVD R13, R6
+	FMOVQ 0(R14), F0
+	FMOVQ 16(R14), F1
+	FMOVQ 32(R14), F2
+	FMOVQ 48(R14), F3
+	FMOVQ 64(R14), F4
+	FMOVQ 80(R14), F5
+	FMOVQ 96(R14), F6
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b1848 // fmla v8.4s, v2.4s, v11.s[2]
+	WORD $0x4f8c1088 // fmla v8.4s, v4.4s, v12.s[0]
+	WORD $0x4fab9029 // fmul v9.4s, v1.4s, v11.s[1]
+	WORD $0x4fab1869 // fmla v9.4s, v3.4s, v11.s[3]
+	WORD $0x4fac10a9 // fmla v9.4s, v5.4s, v12.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8c9808 // fmul v8.4s, v0.4s, v12.s[2]
+	WORD $0x4f8d1048 // fmla v8.4s, v2.4s, v13.s[0]
+	WORD $0x4f8d1888 // fmla v8.4s, v4.4s, v13.s[2]
+	WORD $0x4fac9829 // fmul v9.4s, v1.4s, v12.s[3]
+	WORD $0x4fad1069 // fmla v9.4s, v3.4s, v13.s[1]
+	WORD $0x4fac10a9 // fmla v9.4s, v5.4s, v12.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fad9808 // fmul v8.4s, v0.4s, v13.s[3]
+	WORD $0x4fae1048 // fmla v8.4s, v2.4s, v14.s[1]
+	WORD $0x4fae1888 // fmla v8.4s, v4.4s, v14.s[3]
+	WORD $0x4f8e9029 // fmul v9.4s, v1.4s, v14.s[0]
+	WORD $0x4f8e1869 // fmla v9.4s, v3.4s, v14.s[2]
+	WORD $0x4fac10a9 // fmla v9.4s, v5.4s, v12.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8f900a // fmul v10.4s, v0.4s, v15.s[0]
+	WORD $0x4faf104a // fmla v10.4s, v2.4s, v15.s[1]
+	WORD $0x4f8f188a // fmla v10.4s, v4.4s, v15.s[2]
+	WORD $0x4fac10ca // fmla v10.4s, v6.4s, v12.s[1]
+	VST1.P [V10.S4], (R6)(R8)
+	ADD R4, R13
+	ADD $112, R14
+	SUBS $1, R12
+	BGT line30
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R11
+	BGT channels28
+	SUBS $1, R10
+	BGT tile27
+
+other26:
+	MOVBU Tiles_Transform(R0), R26
+	CMP $6, R26
+	BNE other31
+	MOVD $0x3f72b9d6, R26 // 0.94814813
+	VMOV R26, V11.S[0]
+	MOVD $0x3e72b9d6, R26 // 0.23703703
+	VMOV R26, V11.S[1]
+	MOVD $0x3d72b9d6, R26 // 0.05925926
+	VMOV R26, V11.S[2]
+	MOVD $0xbeb528ee, R26 // -0.3538279
+	VMOV R26, V11.S[3]
+	MOVD $0xbe9e83d0, R26 // -0.3095994
+	VMOV R26, V12.S[0]
+	MOVD $0xbe8ab356, R26 // -0.27089947
+	VMOV R26, V12.S[1]
+	MOVD $0x3d29d65f, R26 // 0.041464206
+	VMOV R26, V12.S[2]
+	MOVD $0x3d949b93, R26 // 0.07256236
+	VMOV R26, V12.S[3]
+	MOVD $0x3e020821, R26 // 0.12698413
+	VMOV R26, V13.S[0]
+	MOVD $0x3f800000, R26 // 1
+	VMOV R26, V13.S[1]
+
+tile32:
+	MOVD Tiles_Src(R0), R1
+	MOVD (R9), R26
+	ADD R26<<2, R1, R1
+	MOVD Tiles_Dst(R0), R2
+	MOVD 8(R9), R26
+	ADD R26<<2, R2, R2
+	ADD $16, R9
+	MOVD Tiles_Channels(R0), R11
+
+channels33:
+	MOVD R1, R13
+	MOVD $half-1024(SP), R14
+	MOVD $3, R12
+
+line34:
+	MOVD R13, R5
+	VLD1.P (R5)(R3), [V0.S4]
+	VLD1.P (R5)(R3), [V1.S4]
+	VLD1.P (R5)(R3), [V2.S4]
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b1848 // fmla v8.4s, v2.4s, v11.s[2]
+	WORD $0x4fab9029 // fmul v9.4s, v1.4s, v11.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 0(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 48(R14)
+	WORD $0x4fab9808 // fmul v8.4s, v0.4s, v11.s[3]
+	WORD $0x4fac1048 // fmla v8.4s, v2.4s, v12.s[1]
+	WORD $0x4f8c9029 // fmul v9.4s, v1.4s, v12.s[0]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 96(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 144(R14)
+	WORD $0x4f8c9808 // fmul v8.4s, v0.4s, v12.s[2]
+	WORD $0x4f8d1048 // fmla v8.4s, v2.4s, v13.s[0]
+	WORD $0x4fac9829 // fmul v9.4s, v1.4s, v12.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 192(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 240(R14)
+	WORD $0x4fad904a // fmul v10.4s, v2.4s, v13.s[1]
+	FMOVQ F10, 288(R14)
+	ADD R7, R13
+	ADD $16, R14
+	SUBS $1, R12
+	BGT line34
+	MOVD R2, R13
+	MOVD $half-1024(SP), R14
+	MOVD $7, R12
+
+line35:
+	MOVD R13, R6
+	FMOVQ 0(R14), F0
+	FMOVQ 16(R14), F1
+	FMOVQ 32(R14), F2
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b1848 // fmla v8.4s, v2.4s, v11.s[2]
+	WORD $0x4fab9029 // fmul v9.4s, v1.4s, v11.s[1]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fab9808 // fmul v8.4s, v0.4s, v11.s[3]
+	WORD $0x4fac1048 // fmla v8.4s, v2.4s, v12.s[1]
+	WORD $0x4f8c9029 // fmul v9.4s, v1.4s, v12.s[0]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8c9808 // fmul v8.4s, v0.4s, v12.s[2]
+	WORD $0x4f8d1048 // fmla v8.4s, v2.4s, v13.s[0]
+	WORD $0x4fac9829 // fmul v9.4s, v1.4s, v12.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fad904a // fmul v10.4s, v2.4s, v13.s[1]
+	VST1.P [V10.S4], (R6)(R8)
+	ADD R4, R13
+	ADD $48, R14
+	SUBS $1, R12
+	BGT line35
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R11
+	BGT channels33
+	SUBS $1, R10
+	BGT tile32
+
+other31:
+	MOVBU Tiles_Transform(R0), R26
+	CMP $7, R26
+	BNE other36
+	MOVD $0x3f72b9d6, R26 // 0.94814813
+	VMOV R26, V11.S[0]
+	MOVD $0xbeb528ee, R26 // -0.3538279
+	VMOV R26, V11.S[1]
+	MOVD $0x3d29d65f, R26 // 0.041464206
+	VMOV R26, V11.S[2]
+	MOVD $0x3e72b9d6, R26 // 0.23703703
+	VMOV R26, V11.S[3]
+	MOVD $0xbe9e83d0, R26 // -0.3095994
+	VMOV R26, V12.S[0]
+	MOVD $0x3d949b93, R26 // 0.07256236
+	VMOV R26, V12.S[1]
+	MOVD $0x3d72b9d6, R26 // 0.05925926
+	VMOV R26, V12.S[2]
+	MOVD $0xbe8ab356, R26 // -0.27089947
+	VMOV R26, V12.S[3]
+	MOVD $0x3e020821, R26 // 0.12698413
+	VMOV R26, V13.S[0]
+	MOVD $0x3f800000, R26 // 1
+	VMOV R26, V13.S[1]
+
+tile37:
+	MOVD Tiles_Src(R0), R1
+	MOVD (R9), R26
+	ADD R26<<2, R1, R1
+	MOVD Tiles_Dst(R0), R2
+	MOVD 8(R9), R26
+	ADD R26<<2, R2, R2
+	ADD $16, R9
+	MOVD Tiles_Channels(R0), R11
+
+channels38:
+	MOVD R1, R13
+	MOVD $half-1024(SP), R14
+	MOVD $7, R12
+
+line39:
+	MOVD R13, R5
+	VLD1.P (R5)(R3), [V0.S4]
+	VLD1.P (R5)(R3), [V1.S4]
+	VLD1.P (R5)(R3), [V2.S4]
+	VLD1.P (R5)(R3), [V3.S4]
+	VLD1.P (R5)(R3), [V4.S4]
+	VLD1.P (R5)(R3), [V5.S4]
+	VLD1.P (R5)(R3), [V6.S4]
+	WORD $0x4ea1d409 // fsub v9.4s, v0.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VMOV V9.B16, V1.B16
+	WORD $0x4ea3d449 // fsub v9.4s, v2.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	VMOV V9.B16, V3.B16
+	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VMOV V9.B16, V5.B16
+	WORD $0x4f8b900a // fmul v10.4s, v0.4s, v11.s[0]
+	WORD $0x4fab104a // fmla v10.4s, v2.4s, v11.s[1]
+	WORD $0x4f8b188a // fmla v10.4s, v4.4s, v11.s[2]
+	FMOVQ F10, 0(R14)
+	WORD $0x4fab982a // fmul v10.4s, v1.4s, v11.s[3]
+	WORD $0x4f8c106a // fmla v10.4s, v3.4s, v12.s[0]
+	WORD $0x4fac10aa // fmla v10.4s, v5.4s, v12.s[1]
+	FMOVQ F10, 112(R14)
+	WORD $0x4fad90ca // fmul v10.4s, v6.4s, v13.s[1]
+	WORD $0x4f8c180a // fmla v10.4s, v0.4s, v12.s[2]
+	WORD $0x4fac184a // fmla v10.4s, v2.4s, v12.s[3]
+	WORD $0x4f8d108a // fmla v10.4s, v4.4s, v13.s[0]
+	FMOVQ F10, 224(R14)
+	ADD R7, R13
+	ADD $16, R14
+	SUBS $1, R12
+	BGT line39
+	MOVD R2, R13
+	MOVD $half-1024(SP), R14
+	MOVD $3, R12
+
+line40:
+	MOVD R13, R6
+	FMOVQ 0(R14), F0
+	FMOVQ 16(R14), F1
+	FMOVQ 32(R14), F2
+	FMOVQ 48(R14), F3
+	FMOVQ 64(R14), F4
+	FMOVQ 80(R14), F5
+	FMOVQ 96(R14), F6
+	WORD $0x4ea1d409 // fsub v9.4s, v0.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VMOV V9.B16, V1.B16
+	WORD $0x4ea3d449 // fsub v9.4s, v2.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	VMOV V9.B16, V3.B16
+	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VMOV V9.B16, V5.B16
+	WORD $0x4f8b900a // fmul v10.4s, v0.4s, v11.s[0]
+	WORD $0x4fab104a // fmla v10.4s, v2.4s, v11.s[1]
+	WORD $0x4f8b188a // fmla v10.4s, v4.4s, v11.s[2]
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fab982a // fmul v10.4s, v1.4s, v11.s[3]
+	WORD $0x4f8c106a // fmla v10.4s, v3.4s, v12.s[0]
+	WORD $0x4fac10aa // fmla v10.4s, v5.4s, v12.s[1]
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fad90ca // fmul v10.4s, v6.4s, v13.s[1]
+	WORD $0x4f8c180a // fmla v10.4s, v0.4s, v12.s[2]
+	WORD $0x4fac184a // fmla v10.4s, v2.4s, v12.s[3]
+	WORD $0x4f8d108a // fmla v10.4s, v4.4s, v13.s[0]
+	VST1.P [V10.S4], (R6)(R8)
+	ADD R4, R13
+	ADD $112, R14
+	SUBS $1, R12
+	BGT line40
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R11
+	BGT channels38
+	SUBS $1, R10
+	BGT tile37
+
+other36:
+	MOVBU Tiles_Transform(R0), R26
+	CMP $8, R26
+	BNE other41
+	MOVD $0x3f800000, R26 // 1
+	VMOV R26, V11.S[0]
+	MOVD $0x3e800000, R26 // 0.25
+	VMOV R26, V11.S[1]
+	MOVD $0x3d800000, R26 // 0.0625
+	VMOV R26, V11.S[2]
+	MOVD $0x3c800000, R26 // 0.015625
+	VMOV R26, V11.S[3]
+	MOVD $0x3b800000, R26 // 0.00390625
+	VMOV R26, V12.S[0]
+	MOVD $0x3f600000, R26 // 0.875
+	VMOV R26, V12.S[1]
+	MOVD $0x3f440000, R26 // 0.765625
+	VMOV R26, V12.S[2]
+	MOVD $0x3f2b8000, R26 // 0.6699219
+	VMOV R26, V12.S[3]
+	MOVD $0x3f161000, R26 // 0.58618164
+	VMOV R26, V13.S[0]
+	MOVD $0x3fe00000, R26 // 1.75
+	VMOV R26, V13.S[1]
+	MOVD $0x40440000, R26 // 3.0625
+	VMOV R26, V13.S[2]
+	MOVD $0x40ab8000, R26 // 5.359375
+	VMOV R26, V13.S[3]
+	MOVD $0x41161000, R26 // 9.378906
+	VMOV R26, V14.S[0]
+
+tile42:
+	MOVD Tiles_Src(R0), R1
+	MOVD (R9), R26
+	ADD R26<<2, R1, R1
+	MOVD Tiles_Dst(R0), R2
+	MOVD 8(R9), R26
+	ADD R26<<2, R2, R2
+	ADD $16, R9
+	MOVD Tiles_Channels(R0), R11
+
+channels43:
+	MOVD R1, R13
+	MOVD $half-1024(SP), R14
+	MOVD $5, R12
+
+line44:
+	MOVD R13, R5
+	VLD1.P (R5)(R3), [V0.S4]
+	VLD1.P (R5)(R3), [V1.S4]
+	VLD1.P (R5)(R3), [V2.S4]
+	VLD1.P (R5)(R3), [V3.S4]
+	VLD1.P (R5)(R3), [V4.S4]
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b1848 // fmla v8.4s, v2.4s, v11.s[2]
+	WORD $0x4f8c1088 // fmla v8.4s, v4.4s, v12.s[0]
+	WORD $0x4fab9029 // fmul v9.4s, v1.4s, v11.s[1]
+	WORD $0x4fab1869 // fmla v9.4s, v3.4s, v11.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 0(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 80(R14)
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8c1848 // fmla v8.4s, v2.4s, v12.s[2]
+	WORD $0x4f8d1088 // fmla v8.4s, v4.4s, v13.s[0]
+	WORD $0x4fac9029 // fmul v9.4s, v1.4s, v12.s[1]
+	WORD $0x4fac1869 // fmla v9.4s, v3.4s, v12.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 160(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 240(R14)
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8d1848 // fmla v8.4s, v2.4s, v13.s[2]
+	WORD $0x4f8e1088 // fmla v8.4s, v4.4s, v14.s[0]
+	WORD $0x4fad9029 // fmul v9.4s, v1.4s, v13.s[1]
+	WORD $0x4fad1869 // fmla v9.4s, v3.4s, v13.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 320(R14)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	FMOVQ F10, 400(R14)
+	WORD $0x4f8b908a // fmul v10.4s, v4.4s, v11.s[0]
+	FMOVQ F10, 480(R14)
+	ADD R7, R13
+	ADD $16, R14
+	SUBS $1, R12
+	BGT line44
+	MOVD R2, R13
+	MOVD $half-1024(SP), R14
+	MOVD $7, R12
+
+line45:
+	MOVD R13, R6
+	FMOVQ 0(R14), F0
+	FMOVQ 16(R14), F1
+	FMOVQ 32(R14), F2
+	FMOVQ 48(R14), F3
+	FMOVQ 64(R14), F4
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b1848 // fmla v8.4s, v2.4s, v11.s[2]
+	WORD $0x4f8c1088 // fmla v8.4s, v4.4s, v12.s[0]
+	WORD $0x4fab9029 // fmul v9.4s, v1.4s, v11.s[1]
+	WORD $0x4fab1869 // fmla v9.4s, v3.4s, v11.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8c1848 // fmla v8.4s, v2.4s, v12.s[2]
+	WORD $0x4f8d1088 // fmla v8.4s, v4.4s, v13.s[0]
+	WORD $0x4fac9029 // fmul v9.4s, v1.4s, v12.s[1]
+	WORD $0x4fac1869 // fmla v9.4s, v3.4s, v12.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8b9008 // fmul v8.4s, v0.4s, v11.s[0]
+	WORD $0x4f8d1848 // fmla v8.4s, v2.4s, v13.s[2]
+	WORD $0x4f8e1088 // fmla v8.4s, v4.4s, v14.s[0]
+	WORD $0x4fad9029 // fmul v9.4s, v1.4s, v13.s[1]
+	WORD $0x4fad1869 // fmla v9.4s, v3.4s, v13.s[3]
+	WORD $0x4e29d50a // fadd v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4ea9d50a // fsub v10.4s, v8.4s, v9.4s
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8b908a // fmul v10.4s, v4.4s, v11.s[0]
+	VST1.P [V10.S4], (R6)(R8)
+	ADD R4, R13
+	ADD $80, R14
+	SUBS $1, R12
+	BGT line45
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R11
+	BGT channels43
+	SUBS $1, R10
+	BGT tile42
+
+other41:
+	MOVBU Tiles_Transform(R0), R26
+	CMP $9, R26
+	BNE other46
+	MOVD $0x3f800000, R26 // 1
+	VMOV R26, V11.S[0]
+	MOVD $0x3e800000, R26 // 0.25
+	VMOV R26, V11.S[1]
+	MOVD $0x3f600000, R26 // 0.875
+	VMOV R26, V11.S[2]
+	MOVD $0x3fe00000, R26 // 1.75
+	VMOV R26, V11.S[3]
+	MOVD $0x3d800000, R26 // 0.0625
+	VMOV R26, V12.S[0]
+	MOVD $0x3f440000, R26 // 0.765625
+	VMOV R26, V12.S[1]
+	MOVD $0x40440000, R26 // 3.0625
+	VMOV R26, V12.S[2]
+	MOVD $0x3c800000, R26 // 0.015625
+	VMOV R26, V12.S[3]
+	MOVD $0x3f2b8000, R26 // 0.6699219
+	VMOV R26, V13.S[0]
+	MOVD $0x40ab8000, R26 // 5.359375
+	VMOV R26, V13.S[1]
+	MOVD $0x3b800000, R26 // 0.00390625
+	VMOV R26, V13.S[2]
+	MOVD $0x3f161000, R26 // 0.58618164
+	VMOV R26, V13.S[3]
+	MOVD $0x41161000, R26 // 9.378906
+	VMOV R26, V14.S[0]
+
+tile47:
+	MOVD Tiles_Src(R0), R1
+	MOVD (R9), R26
+	ADD R26<<2, R1, R1
+	MOVD Tiles_Dst(R0), R2
+	MOVD 8(R9), R26
+	ADD R26<<2, R2, R2
+	ADD $16, R9
+	MOVD Tiles_Channels(R0), R11
+
+channels48:
+	MOVD R1, R13
+	MOVD $half-1024(SP), R14
+	MOVD $7, R12
+
+line49:
+	MOVD R13, R5
+	VLD1.P (R5)(R3), [V0.S4]
+	VLD1.P (R5)(R3), [V1.S4]
+	VLD1.P (R5)(R3), [V2.S4]
+	VLD1.P (R5)(R3), [V3.S4]
+	VLD1.P (R5)(R3), [V4.S4]
+	VLD1.P (R5)(R3), [V5.S4]
+	VLD1.P (R5)(R3), [V6.S4]
+	WORD $0x4ea1d409 // fsub v9.4s, v0.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VMOV V9.B16, V1.B16
+	WORD $0x4ea3d449 // fsub v9.4s, v2.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	VMOV V9.B16, V3.B16
+	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VMOV V9.B16, V5.B16
+	WORD $0x4f8b900a // fmul v10.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b104a // fmla v10.4s, v2.4s, v11.s[0]
+	WORD $0x4f8b108a // fmla v10.4s, v4.4s, v11.s[0]
+	FMOVQ F10, 0(R14)
+	WORD $0x4fab902a // fmul v10.4s, v1.4s, v11.s[1]
+	WORD $0x4f8b186a // fmla v10.4s, v3.4s, v11.s[2]
+	WORD $0x4fab18aa // fmla v10.4s, v5.4s, v11.s[3]
+	FMOVQ F10, 112(R14)
+	WORD $0x4f8c900a // fmul v10.4s, v0.4s, v12.s[0]
+	WORD $0x4fac104a // fmla v10.4s, v2.4s, v12.s[1]
+	WORD $0x4f8c188a // fmla v10.4s, v4.4s, v12.s[2]
+	FMOVQ F10, 224(R14)
+	WORD $0x4fac982a // fmul v10.4s, v1.4s, v12.s[3]
+	WORD $0x4f8d106a // fmla v10.4s, v3.4s, v13.s[0]
+	WORD $0x4fad10aa // fmla v10.4s, v5.4s, v13.s[1]
+	FMOVQ F10, 336(R14)
+	WORD $0x4f8b90ca // fmul v10.4s, v6.4s, v11.s[0]
+	WORD $0x4f8d180a // fmla v10.4s, v0.4s, v13.s[2]
+	WORD $0x4fad184a // fmla v10.4s, v2.4s, v13.s[3]
+	WORD $0x4f8e108a // fmla v10.4s, v4.4s, v14.s[0]
+	FMOVQ F10, 448(R14)
+	ADD R7, R13
+	ADD $16, R14
+	SUBS $1, R12
+	BGT line49
+	MOVD R2, R13
+	MOVD $half-1024(SP), R14
+	MOVD $5, R12
+
+line50:
+	MOVD R13, R6
+	FMOVQ 0(R14), F0
+	FMOVQ 16(R14), F1
+	FMOVQ 32(R14), F2
+	FMOVQ 48(R14), F3
+	FMOVQ 64(R14), F4
+	FMOVQ 80(R14), F5
+	FMOVQ 96(R14), F6
+	WORD $0x4ea1d409 // fsub v9.4s, v0.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VMOV V9.B16, V1.B16
+	WORD $0x4ea3d449 // fsub v9.4s, v2.4s, v3.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	VMOV V9.B16, V3.B16
+	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VMOV V9.B16, V5.B16
+	WORD $0x4f8b900a // fmul v10.4s, v0.4s, v11.s[0]
+	WORD $0x4f8b104a // fmla v10.4s, v2.4s, v11.s[0]
+	WORD $0x4f8b108a // fmla v10.4s, v4.4s, v11.s[0]
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fab902a // fmul v10.4s, v1.4s, v11.s[1]
+	WORD $0x4f8b186a // fmla v10.4s, v3.4s, v11.s[2]
+	WORD $0x4fab18aa // fmla v10.4s, v5.4s, v11.s[3]
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8c900a // fmul v10.4s, v0.4s, v12.s[0]
+	WORD $0x4fac104a // fmla v10.4s, v2.4s, v12.s[1]
+	WORD $0x4f8c188a // fmla v10.4s, v4.4s, v12.s[2]
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4fac982a // fmul v10.4s, v1.4s, v12.s[3]
+	WORD $0x4f8d106a // fmla v10.4s, v3.4s, v13.s[0]
+	WORD $0x4fad10aa // fmla v10.4s, v5.4s, v13.s[1]
+	VST1.P [V10.S4], (R6)(R8)
+	WORD $0x4f8b90ca // fmul v10.4s, v6.4s, v11.s[0]
+	WORD $0x4f8d180a // fmla v10.4s, v0.4s, v13.s[2]
+	WORD $0x4fad184a // fmla v10.4s, v2.4s, v13.s[3]
+	WORD $0x4f8e108a // fmla v10.4s, v4.4s, v14.s[0]
+	VST1.P [V10.S4], (R6)(R8)
+	ADD R4, R13
+	ADD $112, R14
+	SUBS $1, R12
+	BGT line50
+	ADD $16, R1
+	ADD $16, R2
+	SUBS $4, R11
+	BGT channels48
+	SUBS $1, R10
+	BGT tile47
+
+other46:
+	MOVBU Tiles_Transform(R0), R26
+	CMP $10, R26
+	BNE other51
 	MOVD $0xbf800000, R26 // -1
 	VMOV R26, V11.S[0]
 	MOVD $0x40a80000, R26 // 5.25
@@ -583,7 +1264,7 @@ other21:
 	MOVD $0xbfa00000, R26 // -1.25
 	VMOV R26, V13.S[3]
 
-tile27:
+tile52:
 	MOVD Tiles_Src(R0), R1
 	MOVD (R9), R26
 	ADD R26<<2, R1, R1
@@ -593,12 +1274,12 @@ tile27:
 	ADD $16, R9
 	MOVD Tiles_Channels(R0), R11
 
-channels28:
+channels53:
 	MOVD R1, R13
 	MOVD $half-1024(SP), R14
 	MOVD $8, R12
 
-line29:
+line54:
 	MOVD R13, R5
 	VLD1.P (R5)(R3), [V0.S4]
 	VLD1.P (R5)(R3), [V1.S4]
@@ -651,12 +1332,12 @@ line29:
 	ADD R7, R13
 	ADD $16, R14
 	SUBS $1, R12
-	BGT line29
+	BGT line54
 	MOVD R2, R13
 	MOVD $half-1024(SP), R14
 	MOVD $8, R12
 
-line30:
+line55:
 	MOVD R13, R6
 	FMOVQ 0(R14), F0
 	FMOVQ 16(R14), F1
@@ -709,18 +1390,18 @@ line30:
 	ADD R4, R13
 	ADD $128, R14
 	SUBS $1, R12
-	BGT line30
+	BGT line55
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R11
-	BGT channels28
+	BGT channels53
 	SUBS $1, R10
-	BGT tile27
+	BGT tile52
 
-other26:
+other51:
 	MOVBU Tiles_Transform(R0), R26
-	CMP $6, R26
-	BNE other31
+	CMP $11, R26
+	BNE other56
 	MOVD $0xbf800000, R26 // -1
 	VMOV R26, V11.S[0]
 	MOVD $0x3f360b61, R26 // 0.7111111
@@ -742,7 +1423,7 @@ other26:
 	MOVD $0x3f800000, R26 // 1
 	VMOV R26, V13.S[1]
 
-tile32:
+tile57:
 	MOVD Tiles_Src(R0), R1
 	MOVD (R9), R26
 	ADD R26<<2, R1, R1
@@ -752,12 +1433,12 @@ tile32:
 	ADD $16, R9
 	MOVD Tiles_Channels(R0), R11
 
-channels33:
+channels58:
 	MOVD R1, R13
 	MOVD $half-1024(SP), R14
 	MOVD $5, R12
 
-line34:
+line59:
 	MOVD R13, R5
 	VLD1.P (R5)(R3), [V0.S4]
 	VLD1.P (R5)(R3), [V1.S4]
@@ -798,12 +1479,12 @@ line34:
 	ADD R7, R13
 	ADD $16, R14
 	SUBS $1, R12
-	BGT line34
+	BGT line59
 	MOVD R2, R13
 	MOVD $half-1024(SP), R14
 	MOVD $8, R12
 
-line35:
+line60:
 	MOVD R13, R6
 	FMOVQ 0(R14), F0
 	FMOVQ 16(R14), F1
@@ -844,18 +1525,18 @@ line35:
 	ADD R4, R13
 	ADD $80, R14
 	SUBS $1, R12
-	BGT line35
+	BGT line60
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R11
-	BGT channels33
+	BGT channels58
 	SUBS $1, R10
-	BGT tile32
+	BGT tile57
 
-other31:
+other56:
 	MOVBU Tiles_Transform(R0), R26
-	CMP $7, R26
-	BNE other36
+	CMP $12, R26
+	BNE other61
 	MOVD $0xbf800000, R26 // -1
 	VMOV R26, V11.S[0]
 	MOVD $0x3f360b61, R26 // 0.7111111
@@ -877,7 +1558,7 @@ other31:
 	MOVD $0x3f800000, R26 // 1
 	VMOV R26, V13.S[1]
 
-tile37:
+tile62:
 	MOVD Tiles_Src(R0), R1
 	MOVD (R9), R26
 	ADD R26<<2, R1, R1
@@ -887,12 +1568,12 @@ tile37:
 	ADD $16, R9
 	MOVD Tiles_Channels(R0), R11
 
-channels38:
+channels63:
 	MOVD R1, R13
 	MOVD $half-1024(SP), R14
 	MOVD $8, R12
 
-line39:
+line64:
 	MOVD R13, R5
 	VLD1.P (R5)(R3), [V0.S4]
 	VLD1.P (R5)(R3), [V1.S4]
@@ -936,12 +1617,12 @@ line39:
 	ADD R7, R13
 	ADD $16, R14
 	SUBS $1, R12
-	BGT line39
+	BGT line64
 	MOVD R2, R13
 	MOVD $half-1024(SP), R14
 	MOVD $5, R12
 
-line40:
+line65:
 	MOVD R13, R6
 	FMOVQ 0(R14), F0
 	FMOVQ 16(R14), F1
@@ -985,18 +1666,18 @@ line40:
 	ADD R4, R13
 	ADD $128, R14
 	SUBS $1, R12
-	BGT line40
+	BGT line65
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R11
-	BGT channels38
+	BGT channels63
 	SUBS $1, R10
-	BGT tile37
+	BGT tile62
 
-other36:
+other61:
 	MOVBU Tiles_Transform(R0), R26
-	CMP $8, R26
-	BNE other41
+	CMP $13, R26
+	BNE other66
 	MOVD $0x3f800000, R26 // 1
 	VMOV R26, V11.S[0]
 	MOVD $0x3f000000, R26 // 0.5
@@ -1012,7 +1693,7 @@ other36:
 	MOVD $0x41000000, R26 // 8
 	VMOV R26, V12.S[2]
 
-tile42:
+tile67:
 	MOVD Tiles_Src(R0), R1
 	MOVD (R9), R26
 	ADD R26<<2, R1, R1
@@ -1022,12 +1703,12 @@ tile42:
 	ADD $16, R9
 	MOVD Tiles_Channels(R0), R11
 
-channels43:
+channels68:
 	MOVD R1, R13
 	MOVD $half-1024(SP), R14
 	MOVD $4, R12
 
-line44:
+line69:
 	MOVD R13, R5
 	VLD1.P (R5)(R3), [V0.S4]
 	VLD1.P (R5)(R3), [V1.S4]
@@ -1064,12 +1745,12 @@ line44:
 	ADD R7, R13
 	ADD $16, R14
 	SUBS $1, R12
-	BGT line44
+	BGT line69
 	MOVD R2, R13
 	MOVD $half-1024(SP), R14
 	MOVD $8, R12
 
-line45:
+line70:
 	MOVD R13, R6
 	FMOVQ 0(R14), F0
 	FMOVQ 16(R14), F1
@@ -1106,18 +1787,18 @@ line45:
 	ADD R4, R13
 	ADD $64, R14
 	SUBS $1, R12
-	BGT line45
+	BGT line70
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R11
-	BGT channels43
+	BGT channels68
 	SUBS $1, R10
-	BGT tile42
+	BGT tile67
 
-other41:
+other66:
 	MOVBU Tiles_Transform(R0), R26
-	CMP $9, R26
-	BNE other46
+	CMP $14, R26
+	BNE other71
 	MOVD $0x3f800000, R26 // 1
 	VMOV R26, V11.S[0]
 	MOVD $0x3f000000, R26 // 0.5
@@ -1133,7 +1814,7 @@ other41:
 	MOVD $0x41000000, R26 // 8
 	VMOV R26, V12.S[2]
 
-tile47:
+tile72:
 	MOVD Tiles_Src(R0), R1
 	MOVD (R9), R26
 	ADD R26<<2, R1, R1
@@ -1143,12 +1824,12 @@ tile47:
 	ADD $16, R9
 	MOVD Tiles_Channels(R0), R11
 
-channels48:
+channels73:
 	MOVD R1, R13
 	MOVD $half-1024(SP), R14
 	MOVD $8, R12
 
-line49:
+line74:
 	MOVD R13, R5
 	VLD1.P (R5)(R3), [V0.S4]
 	VLD1.P (R5)(R3), [V1.S4]
@@ -1188,12 +1869,12 @@ line49:
 	ADD R7, R13
 	ADD $16, R14
 	SUBS $1, R12
-	BGT line49
+	BGT line74
 	MOVD R2, R13
 	MOVD $half-1024(SP), R14
 	MOVD $4, R12
 
-line50:
+line75:
 	MOVD R13, R6
 	FMOVQ 0(R14), F0
 	FMOVQ 16(R14), F1
@@ -1233,13 +1914,13 @@ line50:
 	ADD R4, R13
 	ADD $128, R14
 	SUBS $1, R12
-	BGT line50
+	BGT line75
 	ADD $16, R1
 	ADD $16, R2
 	SUBS $4, R11
-	BGT channels48
+	BGT channels73
 	SUBS $1, R10
-	BGT tile47
+	BGT tile72
 
-other46:
+other71:
 	RET

@@ -69,7 +69,7 @@ func checkBF16Conv(t *testing.T, r *rand.Rand, g ConvGeometry, threads int) (che
 	t.Run(fmt.Sprintf("%+v", g), func(t *testing.T) {
 		checked = checkBF16(t, threads, func(set isa.Set) (Plan, error) {
 			g.Features = set.Features
-			return newConvPlan(g, set.Level, threads, false), nil
+			return newConvPlan(g, set.Level, threads, nil), nil
 		}, func() (testCase, [][]float64) {
 			c := newConvCase(r, g, 16)
 			return c, referenceConv(g, c)

@@ -7,6 +7,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/winograd"
 )
 
 // The conv files compute two-dimensional convolutions of NHWC images with HWIO filters, and their gradients, either
@@ -62,23 +63,26 @@ func NewConv(g ConvGeometry, level isa.Level, threads int) (Plan, error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	return newConvPlan(g, level, threads, suitsWinograd(&g, micro.For(level), threads)), nil
+	return newConvPlan(g, level, threads, chooseWinograd(&g, micro.For(level), threads)), nil
 }
 
-func newConvPlan(g ConvGeometry, level isa.Level, threads int, useWinograd bool) *convPlan {
+// newConvPlan uses one of Winograd's methods unless tiled is nil.
+func newConvPlan(g ConvGeometry, level isa.Level, threads int, tiled *winograd.Method) *convPlan {
 	g.Batches = slices.Clone(g.Batches)
 	p := &convPlan{convCommon: convCommon{ConvGeometry: g, kernels: micro.For(level), threads: max(threads, 1)}}
 	p.arena.Workers = p.threads
 	method := "direct"
-	if useWinograd {
+	if tiled != nil {
 		method = "winograd"
 	}
 	isDepthwise := g.hasThinGroups(p.kernels.Lanes())
 	if isDepthwise {
 		method = "depthwise"
-		p.kernels = depthwiseKernels(&g, level)
 	}
-	bf16, useBF16 := g.bf16Kernels(p.kernels, useWinograd)
+	if level == isa.AVX512 && g.fitsHalfVectors(p.kernels.Lanes()) {
+		p.kernels = micro.For(isa.AVX2)
+	}
+	bf16, useBF16 := g.bf16Kernels(p.kernels, tiled)
 	if useBF16 {
 		method = bf16.Name()
 	}
@@ -98,12 +102,12 @@ func newConvPlan(g ConvGeometry, level isa.Level, threads int, useWinograd bool)
 		p.stages = planDepthwiseGradient(&p.convCommon)
 	case isDepthwise:
 		p.stages = planDepthwise(&p.convCommon)
-	case g.Pass == ConvFilterGradient && useWinograd:
-		p.stages = planWinogradGradient(&p.convCommon)
+	case g.Pass == ConvFilterGradient && tiled != nil:
+		p.stages = planWinogradGradient(&p.convCommon, *tiled)
 	case g.Pass == ConvFilterGradient:
 		p.stages = planDirectGradient(&p.convCommon)
-	case useWinograd:
-		p.stages = planWinograd(&p.convCommon)
+	case tiled != nil:
+		p.stages = planWinograd(&p.convCommon, *tiled)
 	default:
 		p.stages = planDirect(&p.convCommon)
 	}

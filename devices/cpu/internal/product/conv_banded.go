@@ -17,9 +17,9 @@ func NewBandedConv(g ConvGeometry, images int, level isa.Level, threads int) (*B
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	useWinograd := suitsWinograd(&g, micro.For(level), threads)
+	tiled := chooseWinograd(&g, micro.For(level), threads)
 	g.Batches, g.banded = []int{images}, true
-	c := &BandedConv{plan: newConvPlan(g, level, 1, useWinograd)}
+	c := &BandedConv{plan: newConvPlan(g, level, 1, tiled)}
 	c.plan.out, c.plan.a, c.plan.b = c.out[:], c.a[:], c.b[:]
 	return c, nil
 }

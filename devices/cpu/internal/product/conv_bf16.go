@@ -16,28 +16,27 @@ import (
 const maxWindow = 8 << 10
 
 // bf16Kernels returns the kernels for bfloat16, if they apply and are clearly cheaper than the float32 method.
-func (g *ConvGeometry) bf16Kernels(kernels micro.Kernels, useWinograd bool) (micro.BF16, bool) {
+func (g *ConvGeometry) bf16Kernels(kernels micro.Kernels, tiled *winograd.Method) (micro.BF16, bool) {
 	source, target := g.flow()
 	if g.DType != tensor.BFloat16 || g.Groups > 1 || g.images()*source.size()*target.size() == 0 || g.taps()*source.channels > maxWindow {
 		return micro.BF16{}, false
 	}
 	bf16, found := micro.BF16For(kernels.Level(), g.Features)
 	const worthwhile = 0.9
-	return bf16, found && g.bf16Cost(bf16) < worthwhile*g.float32Cost(useWinograd)
+	return bf16, found && g.bf16Cost(bf16) < worthwhile*g.float32Cost(tiled)
 }
 
 // The costs below are for a pixel of y, in float32 multiplications, of which AVX-512 does 32 in a cycle.
 
-func (g *ConvGeometry) float32Cost(useWinograd bool) float64 {
+func (g *ConvGeometry) float32Cost(tiled *winograd.Method) float64 {
 	const conversionCost = 3
 	source, target := g.flow()
 	pairs, channels := float64(source.channels*micro.RoundUp(target.channels, micro.Line)), float64(g.In+g.Out)
-	if !useWinograd {
+	if tiled == nil {
 		return float64(g.taps())*pairs + conversionCost*channels
 	}
-	method, _ := winograd.For(g.Height.Kernel)
-	tiles := micro.CeilDiv(target.height, winograd.Tile) * micro.CeilDiv(target.width, winograd.Tile)
-	points := float64(tiles*method.Points()) / float64(target.height*target.width)
+	tiles := micro.CeilDiv(target.height, tiled.Tile) * micro.CeilDiv(target.width, tiled.Tile)
+	points := float64(tiles*tiled.Points()) / float64(target.height*target.width)
 	return points*(pairs+tileCost*channels) + conversionCost*channels
 }
 

@@ -2,28 +2,17 @@ package product
 
 import (
 	"fmt"
-	"slices"
 
-	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 )
 
 // A depthwise convolution does so little with each value that copying its images to pad them would double its time. So
 // the pixels of a block are sorted into patches, by the taps that fall inside the source: the interior, each edge and
-// corner, and in the input gradient each remainder of the strides. A patch is one product, with channels in the lanes.
+// corner, and in the input gradient each remainder of the strides. A patch is one product, with channels in the lanes
+// (conv_patches.go).
 //
 // Groups of a few channels, and depth multipliers, run the same way. Their source is first spread into planes: plane i
 // has, in the lane of each target channel, the i-th source channel of its group. A plane then counts as another tap.
-
-// depthwiseKernels takes shorter vectors where only those fit the channels, which spares staging the images.
-func depthwiseKernels(g *ConvGeometry, level isa.Level) micro.Kernels {
-	_, target := g.flow()
-	kernels := micro.For(level)
-	if level == isa.AVX512 && target.channels%kernels.Lanes() == kernels.Lanes()/2 {
-		return micro.For(isa.AVX2)
-	}
-	return kernels
-}
 
 // depthwiseFlow is what all passes share.
 type depthwiseFlow struct {
@@ -32,54 +21,6 @@ type depthwiseFlow struct {
 	source, target frame
 	planes         planes
 	blocks         []*patchwork // by block of the grid; most are shared
-}
-
-// A patchwork is the products of one block.
-type patchwork struct {
-	products []laneTables
-	steps    int
-}
-
-type laneTables struct {
-	rows     []micro.Row
-	segments []micro.Segment
-}
-
-// A stripe is the target's pixels along one axis of a block that use the same taps.
-type stripe struct {
-	taps   []reach
-	pixels []stripePixel
-}
-
-// A stripePixel has its distances from the block's origin in the source and in the target.
-type stripePixel struct{ source, target int }
-
-// stripes sorts the target's pixels at some positions of an axis, with the most common taps first.
-func (a ConvAxis) stripes(pass ConvPass, positions span) []stripe {
-	walk, phases := a.walk(pass)
-	sourceSize, targetSize := a.Size, a.Out()
-	if pass == ConvInputGradient {
-		sourceSize, targetSize = targetSize, sourceSize
-	}
-	var stripes []stripe
-	for i := range positions.size * len(phases) {
-		if positions.start*len(phases)+i >= targetSize {
-			break
-		}
-		pixel := stripePixel{source: i / len(phases) * walk.step, target: i}
-		origin := walk.origin + positions.start*walk.step + pixel.source
-		taps := slices.DeleteFunc(slices.Clone(phases[i%len(phases)]), func(r reach) bool {
-			return origin+r.offset < 0 || origin+r.offset >= sourceSize
-		})
-		at := slices.IndexFunc(stripes, func(s stripe) bool { return slices.Equal(s.taps, taps) })
-		if at < 0 {
-			at = len(stripes)
-			stripes = append(stripes, stripe{taps: taps})
-		}
-		stripes[at].pixels = append(stripes[at].pixels, pixel)
-	}
-	slices.SortStableFunc(stripes, func(x, y stripe) int { return len(y.pixels) - len(x.pixels) })
-	return stripes
 }
 
 func (c *convCommon) newDepthwiseFlow() depthwiseFlow {
@@ -111,78 +52,12 @@ func (c *convCommon) newDepthwiseFlow() depthwiseFlow {
 	return d
 }
 
-func (d *depthwiseFlow) newPatchwork(images, corner int, rows, columns []stripe) *patchwork {
-	w := &patchwork{}
-	for _, down := range rows {
-		for _, across := range columns {
-			pixels, taps := d.patchPixels(images, corner, down, across), d.patchTaps(down, across)
-			if d.Pass == ConvFilterGradient {
-				w.products = append(w.products, gradientTables(pixels, taps)...)
-			} else {
-				w.products = append(w.products, laneTables{pixels, taps})
-			}
-		}
-	}
-	for _, tables := range w.products {
-		w.steps += d.kernels.LaneSteps(len(tables.rows), d.target.pixel)
-	}
-	return w
-}
-
-func (d *depthwiseFlow) patchPixels(images, corner int, down, across stripe) (pixels []micro.Row) {
-	source, target := &d.planes, &d.target
-	for image := range images {
-		for _, y := range down.pixels {
-			for _, x := range across.pixels {
-				pixels = append(pixels, micro.Row{
-					A: corner + image*source.image + y.source*source.row + x.source*source.pixel,
-					C: image*target.image + y.target*target.row + x.target*target.pixel,
-				})
-			}
-		}
-	}
-	return pixels
-}
-
-// patchTaps locates weights in a filter that is laid out as [tap, plane, target channel].
-func (d *depthwiseFlow) patchTaps(down, across stripe) (taps []micro.Segment) {
-	source := &d.planes
-	for _, y := range down.taps {
-		for _, x := range across.taps {
-			for plane := range source.count {
-				taps = append(taps, micro.Segment{
-					A: y.offset*source.row + x.offset*source.pixel + plane*d.target.pixel,
-					B: ((y.tap*d.Width.Kernel+x.tap)*source.count + plane) * d.target.pixel,
-				})
-			}
-		}
-	}
-	return taps
-}
-
-// gradientTables swaps the roles of a patch's pixels and taps. It takes the pixels in runs that stay in the level 1 cache.
-func gradientTables(pixels []micro.Row, taps []micro.Segment) (tables []laneTables) {
-	const runPixels = 24
-	var rows []micro.Row
-	for _, tap := range taps {
-		rows = append(rows, micro.Row{A: tap.A, C: tap.B})
-	}
-	for run := range slices.Chunk(pixels, micro.EvenPart(len(pixels), runPixels, 1)) {
-		var segments []micro.Segment
-		for _, pixel := range run {
-			segments = append(segments, micro.Segment{A: pixel.A, B: pixel.C})
-		}
-		tables = append(tables, laneTables{rows, segments})
-	}
-	return tables
-}
-
 // filterRows returns the number of rows of target channels that the filter has here.
 func (d *depthwiseFlow) filterRows() int { return d.taps() * d.planes.count }
 
 func (d *depthwiseFlow) multiply(p *micro.LaneProduct, block int) {
 	for _, tables := range d.blocks[block].products {
-		p.Rows, p.Segments = tables.rows, tables.segments
+		p.Rows, p.Segments, p.Slide = tables.rows, tables.segments, tables.slide
 		d.kernels.MultiplyLanes(p)
 	}
 }

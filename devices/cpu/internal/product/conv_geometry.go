@@ -86,7 +86,17 @@ func (g *ConvGeometry) hasThinGroups(lanes int) bool {
 	if g.Groups == 1 || min(g.In, g.Out) == 0 || source.size() == 0 {
 		return false
 	}
-	return g.depthwise() || 2*target.channels/g.Groups <= lanes
+	const maxPlanes, maxTargets = 8, 4
+	return source.channels/g.Groups <= maxPlanes && target.channels/g.Groups <= min(lanes/2, maxTargets)
+}
+
+// fitsHalfVectors reports whether the groups would be spared their padding, and so a copy, by vectors of half as many lanes.
+func (g *ConvGeometry) fitsHalfVectors(lanes int) bool {
+	_, target := g.flow()
+	if g.hasThinGroups(lanes) {
+		return target.channels%lanes == lanes/2
+	}
+	return g.Groups > 1 && target.channels/g.Groups == lanes/2
 }
 
 func (g *ConvGeometry) images() (total int) {

@@ -9,9 +9,8 @@ type planes struct {
 	count             int // the source channels of a group
 	pixel, row, image int // strides
 
-	// channels has the source channel of each float of a pixel. It is nil unless the source is spread.
-	channels []int32
-	spread   micro.Region
+	shuffle *micro.Shuffle // nil unless the source is spread
+	spread  micro.Region
 }
 
 func (c *convCommon) newPlanes(source, target *frame, g *grid) planes {
@@ -19,22 +18,23 @@ func (c *convCommon) newPlanes(source, target *frame, g *grid) planes {
 	if c.depthwise() {
 		return p
 	}
-	p.pixel = p.count * target.pixel
+	p.pixel = micro.Stagger(p.count * target.pixel)
 	p.row = source.across.reach(g.width) * p.pixel
 	p.image = source.down.reach(g.rows) * p.row
-	p.spread, p.channels = c.arena.Private(g.images*p.image), make([]int32, p.pixel)
+	channels := make([]int, p.count*target.pixel)
 	for plane := range p.count {
 		for channel := range target.channels {
 			group := channel / (target.channels / c.Groups)
-			p.channels[plane*target.pixel+channel] = int32(group*p.count + plane)
+			channels[plane*target.pixel+channel] = group*p.count + plane
 		}
 	}
+	p.spread, p.shuffle = c.arena.Private(g.images*p.image), micro.NewShuffle(channels, source.channels)
 	return p
 }
 
 // corner returns the offset of a block's origin from the start of what load returns.
 func (p *planes) corner(b convBlock) int {
-	if p.channels != nil {
+	if p.shuffle != nil {
 		return 0
 	}
 	return p.frame.corner(b)
@@ -44,21 +44,16 @@ func (p *planes) corner(b convBlock) int {
 func (p *planes) load(shards [][]byte, b convBlock, worker int) []float32 {
 	f := p.frame
 	values := f.load(shards, b, worker)
-	if p.channels == nil {
+	if p.shuffle == nil {
 		return values
 	}
 	spread := p.spread.For(worker)
 	rows, columns := f.overlap(b)
 	top, left := rows.start-f.top(b), columns.start-f.across.origin
 	for image := range b.images.size {
-		for y := top; y < top+rows.size; y++ {
-			for x := left; x < left+columns.size; x++ {
-				src := values[f.corner(b)+image*f.image+y*f.row+x*f.pixel:]
-				dst := spread[image*p.image+y*p.row+x*p.pixel:][:len(p.channels)]
-				for i, channel := range p.channels {
-					dst[i] = src[channel]
-				}
-			}
+		for y := top; y < top+rows.size && columns.size > 0; y++ {
+			dst, src := image*p.image+y*p.row+left*p.pixel, f.corner(b)+image*f.image+y*f.row+left*f.pixel
+			f.kernels.Shuffle(p.shuffle, spread[dst:], values[src:], columns.size, p.pixel, f.pixel)
 		}
 	}
 	return spread

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
+	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/devices/cpu/internal/parallel"
+	"github.com/trainhost/trainhost/devices/cpu/internal/winograd"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -99,12 +101,18 @@ func checkConv(t *testing.T, r *rand.Rand, g ConvGeometry, threads int, useWinog
 		pool := parallel.NewPool(threads)
 		defer pool.Close()
 		c, tolerance := newConvCase(r, g, 16), 3e-6
+		methods := []*winograd.Method{nil}
 		if useWinograd {
-			tolerance = 1e-5
+			methods, tolerance = nil, 1e-5
+			for _, method := range winogradMethods(&g) {
+				methods = append(methods, &method)
+			}
 		}
 		want := referenceConv(g, c)
 		for _, level := range isa.Available() {
-			c.Check(t, pool, newConvPlan(g, level, threads, useWinograd), want, tolerance)
+			for _, method := range methods {
+				c.Check(t, pool, newConvPlan(g, level, threads, method), want, tolerance)
+			}
 		}
 	})
 }
@@ -132,7 +140,7 @@ func TestLayersOfManyBlocks(t *testing.T) {
 			sameConv(pass, 2, 45, 48, 48, 3, 2, 48), sameConv(pass, 1, 40, 36, 36, 7, 1, 36), sameConv(pass, 1, 40, 16, 32, 3, 1, 16),
 		} {
 			checkConv(t, r, g, 2, false)
-			if fitsWinograd(&g) {
+			if winogradMethods(&g) != nil {
 				checkConv(t, r, g, 2, true)
 			}
 		}
@@ -167,6 +175,15 @@ func TestChoiceOfConvMethod(t *testing.T) {
 			t.Error(err)
 		} else if plan.Name() != c.want {
 			t.Errorf("%+v runs as %s, want %s", c.g, plan.Name(), c.want)
+		}
+	}
+}
+
+func TestLargerTilesOnlyWhereTheyFitBetter(t *testing.T) {
+	for size, tile := range map[int]int{8: 4, 10: 5, 14: 5, 28: 4, 32: 4} {
+		g := sameConv(ConvForward, 64, size, 32, 64, 3, 1, 1)
+		if method := chooseWinograd(&g, micro.For(isa.Go), 2); method == nil || method.Tile != tile {
+			t.Errorf("images of %d pixels get %+v, want tiles of %d", size, method, tile)
 		}
 	}
 }

@@ -8,33 +8,42 @@ import (
 // filterRows is the number of a filter's source channels that one task transforms.
 const filterRows = 16
 
-func fitsWinograd(g *ConvGeometry) bool {
-	method, exists := winograd.For(g.Height.Kernel)
+// winogradMethods returns those that can compute g.
+func winogradMethods(g *ConvGeometry) []winograd.Method {
 	fits := func(a ConvAxis) bool {
-		return a.Kernel == method.Kernel && a.Stride == 1 && a.Dilation == 1 && a.Size > 0 && a.Out() > 0
+		return a.Kernel == g.Height.Kernel && a.Stride == 1 && a.Dilation == 1 && a.Size > 0 && a.Out() > 0
 	}
-	return exists && fits(g.Height) && fits(g.Width) && g.Groups == 1 && min(g.In, g.Out, g.images()) > 0
+	if !fits(g.Height) || !fits(g.Width) || g.Groups > 1 || min(g.In, g.Out, g.images()) == 0 {
+		return nil
+	}
+	return winograd.For(g.Height.Kernel)
 }
 
 // What transforming and moving one point of a tile's channel, and of a filter, costs in multiplications.
 const tileCost, filterCost = 12.5, 25
 
-// suitsWinograd reports whether Winograd's method is possible and clearly cheaper.
-func suitsWinograd(g *ConvGeometry, kernels micro.Kernels, threads int) bool {
-	if !fitsWinograd(g) || min(g.Height.Size, g.Width.Size) < g.Height.Kernel {
-		return false // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
+// chooseWinograd returns the cheapest of Winograd's methods, or nil unless one is clearly cheaper than the direct one.
+func chooseWinograd(g *ConvGeometry, kernels micro.Kernels, threads int) (best *winograd.Method) {
+	const margin = 0.9 // by which a less accurate method must win
+	if min(g.Height.Size, g.Width.Size) < g.Height.Kernel {
+		return nil // on smaller images a tap may meet only padding, and its gradient must stay exactly zero
 	}
 	source, target := g.flow()
-	method, _ := winograd.For(g.Height.Kernel)
 	pairs := source.channels * kernels.Pad(target.channels)
 	copies := 1
 	if g.Pass == ConvFilterGradient {
 		copies = max(threads, 1)
 	}
-	tiles := g.images() * micro.CeilDiv(target.height, winograd.Tile) * micro.CeilDiv(target.width, winograd.Tile)
-	cost := float64(tiles*pairs) + tileCost*float64(tiles*(kernels.Pad(g.In)+kernels.Pad(g.Out))) + filterCost*float64(copies*pairs)
-	return copies*method.Points()*micro.Stagger(pairs) <= maxPartialFloats &&
-		cost*float64(method.Points()) < float64(g.images()*target.height*target.width*g.taps()*pairs)
+	limit := float64(g.images() * target.height * target.width * g.taps() * pairs)
+	for _, method := range winogradMethods(g) {
+		tiles := g.images() * micro.CeilDiv(target.height, method.Tile) * micro.CeilDiv(target.width, method.Tile)
+		cost := float64(tiles*pairs) + tileCost*float64(tiles*(kernels.Pad(g.In)+kernels.Pad(g.Out))) + filterCost*float64(copies*pairs)
+		cost *= float64(method.Points())
+		if cost < limit && copies*method.Points()*micro.Stagger(pairs) <= maxPartialFloats {
+			best, limit = &method, margin*cost
+		}
+	}
+	return best
 }
 
 // tiling is what all passes share: the target is cut into tiles, and the tiles of a block are
@@ -60,32 +69,31 @@ type spectrum struct {
 // every run reads the whole transformed filter, or reads and writes its gradient.
 func (g *ConvGeometry) runTiles() int {
 	switch {
-	case g.In*g.Out <= 32*64:
-		return 16
 	case g.Pass == ConvFilterGradient:
-		return 32
+		return 36
+	case g.In*g.Out <= 32*32:
+		return 16
 	}
 	return 24
 }
 
-func (c *convCommon) newTiling(stageTarget bool) tiling {
+func (c *convCommon) newTiling(method winograd.Method, stageTarget bool) tiling {
 	run := c.runTiles()
-	method, _ := winograd.For(c.Height.Kernel)
 	source, target := c.flow()
 	sourceSweep := func(a ConvAxis) sweep {
 		if c.Pass == ConvInputGradient {
-			return sweep{a.PadBefore - (a.Kernel - 1), winograd.Tile, method.Side}
+			return sweep{a.PadBefore - (a.Kernel - 1), method.Tile, method.Side}
 		}
-		return sweep{-a.PadBefore, winograd.Tile, method.Side}
+		return sweep{-a.PadBefore, method.Tile, method.Side}
 	}
-	targetSweep := sweep{0, winograd.Tile, winograd.Tile}
+	targetSweep := sweep{0, method.Tile, method.Tile}
 	t := tiling{convCommon: c, method: method}
 	unit := c.kernels.TileRows(c.kernels.Panel(target.channels))
 	if c.Pass == ConvFilterGradient {
 		unit = 1 // its tiles are the depth of the products, not their rows
 	}
-	t.grid = c.newGrid(micro.CeilDiv(target.height, winograd.Tile), micro.CeilDiv(target.width, winograd.Tile),
-		winograd.Tile*winograd.Tile*(c.In+c.Out), run)
+	t.grid = c.newGrid(micro.CeilDiv(target.height, method.Tile), micro.CeilDiv(target.width, method.Tile),
+		method.Tile*method.Tile*(c.In+c.Out), run)
 	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, unit)
 	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), frameOptions{groups: 1}))
 	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, frameOptions{groups: 1, stage: stageTarget}))
@@ -129,8 +137,8 @@ type winogradPass struct {
 	staged, packed micro.Region
 }
 
-func planWinograd(c *convCommon) (stages []stage) {
-	w := &winogradPass{tiling: c.newTiling(c.Accumulate)}
+func planWinograd(c *convCommon, method winograd.Method) (stages []stage) {
+	w := &winogradPass{tiling: c.newTiling(method, c.Accumulate)}
 	for i, tile := range w.target.tiles {
 		w.target.tiles[i] = micro.Row{A: tile.C, C: tile.A}
 	}

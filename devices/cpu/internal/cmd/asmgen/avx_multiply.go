@@ -233,7 +233,7 @@ func (p *avxProduct) unpair(sums [][]reg.VecVirtual, v variant) [][]reg.VecVirtu
 }
 
 // prefetch moves the stream on, and replaces it with the later one at its end.
-func (p *avxProduct) prefetch() {
+func (p *avxFunction) prefetch() {
 	const next, end, lines, lineBytes = 0, 8, 16, 64
 	ahead, later, done := p.field("ahead"), p.field("later"), p.label("fetched")
 	count := loadWord(ahead.Offset(lines))

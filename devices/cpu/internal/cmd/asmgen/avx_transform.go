@@ -56,8 +56,8 @@ func (f *avxFunction) transformTiles(m *avxLinearMap, half reg.Register) {
 	finishAVX()
 }
 
-// avxLinearMap emits the product of one of Winograd's matrices with a column of vectors. Rows or
-// columns 1 and 2, 3 and 4, and so on, belong to opposite points, and share their even and odd parts.
+// avxLinearMap emits the product of one of Winograd's matrices with a column of vectors. Pairs of
+// its rows or columns belong to opposite points, and share their even and odd parts.
 type avxLinearMap struct {
 	avxTarget
 	rows      [][]float32
@@ -68,7 +68,7 @@ func newAVXLinearMap(t avxTarget, rows [][]float32) *avxLinearMap {
 	m := &avxLinearMap{t, rows, map[float32]op.Op{}}
 	var weights []float32
 	for i, row := range rows {
-		if m.expands() && i > 0 && i < len(rows)-1 {
+		if m.expands() && i >= winograd.FirstPair(len(rows)) && i < len(rows)-1 {
 			even, odd, scale := evenAndOdd(row)
 			row = slices.Concat(even, odd, []float32{scale})
 		}
@@ -114,10 +114,13 @@ func (m *avxLinearMap) apply(input, output func(int) op.Mem) {
 	for j := range x {
 		x[j] = m.load(tensor.Float32, input(j))
 	}
+	first := winograd.FirstPair(max(len(m.rows), len(x)))
 	if m.expands() {
-		asm.VMOVUPS(m.dot(m.rows[0], x), output(0))
+		for i := range first {
+			asm.VMOVUPS(m.dot(m.rows[i], x), output(i))
+		}
 		last := len(m.rows) - 1
-		for i := 1; i < last; i += 2 {
+		for i := first; i < last; i += 2 {
 			even, odd, scale := evenAndOdd(m.rows[i])
 			parts := []reg.VecVirtual{m.dot(even, x), m.dot(odd, x)}
 			asm.VMOVUPS(m.dot([]float32{1, scale}, parts), output(i))
@@ -127,15 +130,15 @@ func (m *avxLinearMap) apply(input, output func(int) op.Mem) {
 		return
 	}
 	last := len(x) - 1
-	for j := 1; j < last; j += 2 {
+	for j := first; j < last; j += 2 {
 		sum := m.vector()
 		asm.VADDPS(x[j+1], x[j], sum)
 		asm.VSUBPS(x[j+1], x[j], x[j+1])
 		x[j] = sum
 	}
 	for i, w := range m.rows {
-		weights, terms := []float32{w[0]}, []reg.VecVirtual{x[0]}
-		for j := 1; j < last; j += 2 {
+		weights, terms := slices.Clone(w[:first]), slices.Clone(x[:first])
+		for j := first; j < last; j += 2 {
 			weights, terms = append(weights, w[j]), append(terms, x[j+i%2])
 		}
 		asm.VMOVUPS(m.dot(append(weights, w[last]), append(terms, x[last])), output(i))

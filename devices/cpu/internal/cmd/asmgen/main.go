@@ -25,6 +25,7 @@ var avxFiles = map[string]func(){
 	"move_amd64.s":             atBothWidths(avxMove),
 	"transpose_amd64.s":        avxTranspose,
 	"lanewise_amd64.s":         atBothWidths(avxLanewise),
+	"shuffle_amd64.s":          avxShuffle,
 	"transform_amd64.s":        atBothWidths(avxTransform),
 	"pool_amd64.s":             avxPool,
 	"noise_amd64.s":            avxNoise,

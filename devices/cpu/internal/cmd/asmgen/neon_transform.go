@@ -30,8 +30,8 @@ const (
 
 const halfBytes = winograd.MaxSide * winograd.MaxSide * neonBytes
 
-// neonLinearMap emits products with one of Winograd's matrices. Its rows or columns 1 and 2, 3 and 4, and
-// so on, belong to opposite points, and share their even and odd parts.
+// neonLinearMap emits products with one of Winograd's matrices. Pairs of its rows or columns
+// belong to opposite points, and share their even and odd parts.
 type neonLinearMap struct {
 	*neonFile
 	rows    [][]float32
@@ -57,6 +57,8 @@ func neonTransform(f *neonFile) {
 
 func (m *neonLinearMap) expands() bool { return len(m.rows) >= len(m.rows[0]) }
 
+func (m *neonLinearMap) firstPair() int { return winograd.FirstPair(max(len(m.rows), len(m.rows[0]))) }
+
 func (m *neonLinearMap) loadWeights() {
 	for i, row := range m.rows {
 		for j, w := range row {
@@ -64,7 +66,7 @@ func (m *neonLinearMap) loadWeights() {
 			if m.expands() {
 				point, last = i, len(m.rows)-1
 			}
-			mirrored := point%2 == 0 && point > 0 && point < last
+			mirrored := (point-m.firstPair())%2 == 1 && point < last
 			if n := len(m.weights); w != 0 && !mirrored && !slices.Contains(m.weights, w) {
 				m.Op("MOVD $%#x, %v // %v", math.Float32bits(w), rScratch, w)
 				m.Op("VMOV %v, V%d.S[%d]", rScratch, vFirstWeight+neonVec(n/neonLanes), n%neonLanes)
@@ -125,9 +127,9 @@ func (m *neonLinearMap) apply(store func(i int)) {
 func (m *neonLinearMap) expand(store func(i int)) {
 	for i, row := range m.rows {
 		switch {
-		case i == 0 || i == len(m.rows)-1:
+		case i < m.firstPair() || i == len(m.rows)-1:
 			m.dot(vResult, terms(row, 0, 1))
-		case i%2 == 1:
+		case (i-m.firstPair())%2 == 0:
 			m.dot(vEven, terms(row, 0, 2))
 			m.dot(vOdd, terms(row, 1, 2))
 			m.Emit(FADD, vResult, vEven, vOdd)
@@ -140,14 +142,14 @@ func (m *neonLinearMap) expand(store func(i int)) {
 
 func (m *neonLinearMap) contract(store func(i int)) {
 	last := len(m.rows[0]) - 1
-	for x := neonVec(1); x < neonVec(last); x += 2 {
+	for x := neonVec(m.firstPair()); x < neonVec(last); x += 2 {
 		m.Emit(FSUB, vOdd, x, x+1)
 		m.Emit(FADD, x, x, x+1)
 		m.Move(x+1, vOdd)
 	}
 	for i, row := range m.rows {
-		sum := []term{{row[0], 0}, {row[last], neonVec(last)}}
-		for j := 1; j < last; j += 2 {
+		sum := append(terms(row[:m.firstPair()], 0, 1), term{row[last], neonVec(last)})
+		for j := m.firstPair(); j < last; j += 2 {
 			sum = append(sum, term{row[j], neonVec(j + i%2)})
 		}
 		m.dot(vResult, sum)
