@@ -110,6 +110,10 @@ func isSoftmaxTotal(v *graph.Value) bool {
 
 // biasBeforeReshape brings a bias next to its product, whose rows were [batch, time], say.
 func biasBeforeReshape(b *graph.Builder, x, bias *graph.Value) *graph.Value {
+	isRow := len(bias.Shape) == 2 && bias.Shape[0] == 1 && x.Shape.Size() > bias.Shape.Size()
+	if isRow && graph.Underlying(x).Node.Op.Name == "dot" {
+		return b.Add(x, b.Reshape(bias, bias.Shape[1:]))
+	}
 	product := operandOf("reshape", x)
 	if product == nil || product.Node.Op.Name != "dot" || len(x.Shape) == 0 ||
 		!bias.Shape.Equal(x.Shape[len(x.Shape)-1:]) || !bias.Shape.Equal(product.Shape[1:]) {

@@ -268,8 +268,8 @@ func isCheapToRepeat(n *Node) bool {
 	return n.Op.Elementwise || n.Op.Random || isLayout(n)
 }
 
-// sumsWorthKeeping finds the additions of products and slices that nothing else reads, such as a cell's gates before their
-// activations. To stack such a sum takes less memory than to keep its terms.
+// sumsWorthKeeping finds the additions to products that nothing else reads, such as a cell's gates before their activations.
+// To stack such a sum takes no more memory than to keep its terms, and a device adds as it multiplies.
 func sumsWorthKeeping(body *Graph, carries, sequences int) map[*Node]bool {
 	reads := map[*Value]int{}
 	for _, v := range body.Outputs {
@@ -288,19 +288,20 @@ func sumsWorthKeeping(body *Graph, carries, sequences int) map[*Node]bool {
 	for _, v := range body.Parameters[carries:][:sequences] {
 		held[v] = v.Bytes()
 	}
-	kept := map[*Node]bool{}
+	kept, hasProduct := map[*Node]bool{}, valueSet{}
 	for _, n := range body.Nodes {
 		switch n.Op.Name {
 		case "dot":
-			held[n.Outputs[0]] = n.Outputs[0].Bytes()
+			held[n.Outputs[0]], hasProduct[n.Outputs[0]] = n.Outputs[0].Bytes(), true
 		case "add", "sub", "cast", "reshape":
 			result := n.Outputs[0]
 			for _, v := range n.Inputs {
-				if reads[Resolve(v)] == 1 {
-					held[result] += held[Resolve(v)]
+				if term := Resolve(v); reads[term] == 1 {
+					held[result] += held[term]
+					hasProduct[result] = hasProduct[result] || hasProduct[term]
 				}
 			}
-			if len(n.Inputs) == 2 && held[result] > result.Bytes() {
+			if len(n.Inputs) == 2 && hasProduct[result] && held[result] >= result.Bytes() {
 				kept[n], held[result] = true, result.Bytes()
 			}
 		}
