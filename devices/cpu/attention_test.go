@@ -120,21 +120,44 @@ func TestAttentionIsFoundAndMatchesReference(t *testing.T) {
 }
 
 func TestAttentionInMixedPrecision(t *testing.T) {
-	device := open(t, cpu.Config{Threads: 3})
+	// Plain Go stands in for the processors that multiply bfloat16s.
+	sets := []isa.Set{{Level: isa.Available()[len(isa.Available())-1]}}
+	for _, level := range isa.Available() {
+		for _, feature := range []isa.Features{isa.BF16, isa.AMX} {
+			if level.Supported().Has(feature) {
+				sets = append(sets, isa.Set{Level: level, Features: feature})
+			}
+		}
+	}
 	for dtype, tolerance := range map[tensor.DType]float64{tensor.BFloat16: 1.0 / 128, tensor.Float16: 1.0 / 1024} {
 		for _, spell := range []func(a *attender) value{
 			causalAttention,
-			func(a *attender) value { return a.attend(a.hide(a.causal(), a.floats(a.matmulT(a.q(), a.kv())))) },
+			func(a *attender) value {
+				a.heads, a.width = 1, 41
+				return a.attend(a.hide(a.below(a.Op("abs", a.distance()), 9), a.floats(a.matmulT(a.q(), a.kv()))))
+			},
 			func(a *attender) value { return a.stacked(a.causal(), a.dropout) },
+			func(a *attender) value {
+				return a.Op("matmul", a.softmax(a.hide(a.causal(), a.scores())), a.spoil(a.kv(), math.Inf(1)))
+			},
 		} {
 			a := newAttender()
 			a.dtype = dtype
 			program := alone(a.step(t, spell(a)))
 			want, _ := a.run(t, reference.New(), program)
-			got, plan := a.run(t, device, program)
-			compare(t, got, want, tolerance)
-			if k := a.pairwiseKernel(plan); k != nil {
-				t.Errorf("in %v the kernel %s of %v works on %v", dtype, k.Name, k.Ops, k.Shape)
+			for _, set := range sets {
+				if set.Features != 0 && dtype != tensor.BFloat16 {
+					continue
+				}
+				t.Setenv(isa.Variable, set.String())
+				got, plan := a.run(t, open(t, cpu.Config{Threads: 3}), program)
+				compare(t, got, want, tolerance)
+				if k := a.pairwiseKernel(plan); k != nil {
+					t.Errorf("in %v the kernel %s of %v works on %v", dtype, k.Name, k.Ops, k.Shape)
+				}
+				if widened := kernelsNamed(plan, "attention/"+set.Level.String()) > 0; widened != (set.Features == 0) {
+					t.Errorf("with %v the kernels are %+v", set, plan.Kernels)
+				}
 			}
 		}
 	}

@@ -16,7 +16,10 @@ import (
 type Kernel struct {
 	*Spec
 	micro micro.Kernels
-	arena micro.Arena
+	bf16  micro.BF16
+	// hasBF16 is set if the processor multiplies bfloat16s, and usesBF16 if a product does.
+	hasBF16, usesBF16 bool
+	arena             micro.Arena
 	// rows is the height of a full block. A strip holds a term for such a block, in rows that lie stride apart.
 	rows, stride int
 
@@ -24,10 +27,9 @@ type Kernel struct {
 	results []resultPlan
 	stages  []stage
 	skipper
-	// matrices counts the operands of products.
+	products []product
+	// matrices counts the products' inputs.
 	matrices int
-	// sweeping is set if the keys and the values are read in place.
-	sweeping bool
 
 	engines       []expr.Engine
 	engineBytes   int
@@ -49,7 +51,15 @@ type termPlan struct {
 	// memory holds float32s in the term's layout. A term that stays in registers has none, nor has one that is read in place.
 	memory  micro.Region
 	inPlace bool
-	scores  *scoresPlan
+	// The rest is for a Product term.
+	product       product
+	queries, keys matrix
+}
+
+// resultPlan is empty unless the result is a product.
+type resultPlan struct {
+	product product
+	matrix  matrix
 }
 
 // worker is the state of one thread.
@@ -63,12 +73,13 @@ type worker struct {
 	// live is the keys that the block runs on.
 	live span
 
-	packed   []packing
-	bounds   []interval // by term
-	operands []expr.Operand
-	scalars  []float64 // by term
-	product  micro.Product
-	_        [64]byte // keeps the next worker's fields out of these cache lines
+	packed       []packing
+	bounds       []interval // by term
+	operands     []expr.Operand
+	scalars      []float64 // by term
+	floatProduct micro.Product
+	bf16Product  micro.BF16Product
+	_            [64]byte // keeps the next worker's fields out of these cache lines
 }
 
 // span is the keys from begin up to end.
@@ -77,7 +88,7 @@ type span struct{ begin, end int }
 func (s span) length() int { return s.end - s.begin }
 
 // New compiles spec. Close releases the kernel.
-func New(spec *Spec, level isa.Level, threads int) (*Kernel, error) {
+func New(spec *Spec, level isa.Level, features isa.Features, threads int) (*Kernel, error) {
 	k := &Kernel{
 		Spec: spec, micro: micro.For(level), arena: micro.Arena{Workers: threads},
 		rows: min(BlockRows, spec.Queries), stride: micro.Stagger(spec.Keys),
@@ -86,10 +97,12 @@ func New(spec *Spec, level isa.Level, threads int) (*Kernel, error) {
 	if k.tasks == 1 {
 		k.arena.Workers = 1
 	}
+	k.bf16, k.hasBF16 = micro.BF16For(level, features)
+	k.granule = micro.Line
 	k.planTerms()
 	k.planStages()
-	k.planSkipping()
 	k.planProducts()
+	k.planSkipping()
 	k.engineScratch = k.arena.Private(micro.CeilDiv(k.engineBytes, 4))
 	if k.err != nil {
 		k.Close()
@@ -118,6 +131,14 @@ func (k *Kernel) newEngine(body expr.Body) expr.Engine {
 	k.engines = append(k.engines, engine)
 	k.engineBytes = max(k.engineBytes, engine.ScratchBytes())
 	return engine
+}
+
+// Instructions names those of the products, for profiles.
+func (k *Kernel) Instructions() string {
+	if k.usesBF16 {
+		return k.bf16.Name() + "/" + k.micro.Level().String()
+	}
+	return k.micro.Level().String()
 }
 
 // ScratchBytes returns the size of the working memory that Run needs.
@@ -162,12 +183,18 @@ func (j *job) Do(task, id int) {
 	if w.ctx.Err() != nil {
 		return
 	}
+	if w.usesBF16 {
+		w.bf16.Begin()
+		defer w.bf16.End()
+	}
 	w.beginHead()
 	for w.first = w.part * w.rows; w.first < w.Queries && w.ctx.Err() == nil; w.first += w.Parts * w.rows {
 		w.count = min(w.rows, w.Queries-w.first)
 		w.runBlock()
 	}
-	w.finishHead()
+	for _, p := range w.products {
+		p.endHead(w)
+	}
 }
 
 func (w *worker) beginHead() {
@@ -177,7 +204,9 @@ func (w *worker) beginHead() {
 			w.load(id)
 		}
 	}
-	w.packKeys()
+	for _, p := range w.products {
+		p.beginHead(w)
+	}
 }
 
 func (w *worker) runBlock() {
@@ -186,7 +215,9 @@ func (w *worker) runBlock() {
 			w.load(id)
 		}
 	}
-	w.packQueries()
+	for _, p := range w.products {
+		p.beginBlock(w)
+	}
 
 	all, vectorized := span{0, w.Keys}, w.integersFit()
 	w.live = all
@@ -206,10 +237,8 @@ func (w *worker) runBlock() {
 func (w *worker) writeResult(r *Result, plan *resultPlan) {
 	term := w.terms[r.Term].memory.For(w.id)
 	switch r.Kind {
-	case ByQuery:
-		w.multiplyByQuery(r, plan, term)
-	case ByKey:
-		w.multiplyByKey(plan, term)
+	case ByQuery, ByKey:
+		plan.product.multiply(w, term)
 	case Reduced:
 		w.write(w.output(&r.Out, r.Out.Query, 1), micro.Floats(term, 1), w.count, 1)
 	case Whole:

@@ -54,7 +54,7 @@ type watcher struct {
 func (w watcher) Err() error { return w.beforeBlock() }
 
 func runWatched(t *testing.T, spec *Spec, beforeBlock func(w *worker) error) error {
-	k, err := New(spec, isa.Available()[0], 1)
+	k, err := New(spec, isa.Available()[0], 0, 1)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,65 +1,63 @@
 package attention
 
-// Products run on micro.Multiply, in float32. A worker packs what has a row for each key once a head, and what has a row for
-// each query once a block. A few queries do not repay that: they sweep the keys and the values where those lie.
+// Each product of a kernel takes one of three ways. Most pack their operands as float32s (products_float.go). Where both hold
+// bfloat16s and the processor multiplies those, they stay so (products_bf16.go). A few queries repay no packing, and sweep the
+// keys and the values where those lie (products_sweep.go). What has a row for each key is packed once a head, and the rest once a block.
 
 import (
 	"math"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-const (
-	// panelFloats is the part of a panel that stays in the first-level cache while all rows of a block pass it.
-	panelFloats = 4096
-	// keyRows is the number of keys whose sums one call adds to.
-	keyRows = 96
-	// mostSweepingQueries is the number of queries up to which they sweep.
-	mostSweepingQueries = 4
-)
+// mostSweepingQueries is the number of queries up to which they sweep.
+const mostSweepingQueries = 4
 
-// matrix is an operand of a product, as a worker packs it: in panels of columns, with zeros after the last column.
-type matrix struct {
-	*View
-	id     int // among the worker's packings
-	panel  int
-	memory micro.Region
+// product is that of a Product term, which fills a strip, or of a result, which reads one. Its state is in the worker.
+type product interface {
+	beginHead(w *worker)
+	beginBlock(w *worker)
+	// multiply takes the live keys of the block at hand.
+	multiply(w *worker, strip []float32)
+	endHead(w *worker)
 }
 
-// packing is what a worker knows of a matrix's memory.
+// noSteps has the methods that a product may have no use for.
+type noSteps struct{}
+
+func (noSteps) beginHead(*worker)  {}
+func (noSteps) beginBlock(*worker) {}
+func (noSteps) endHead(*worker)    {}
+
+// matrix is an input of a product.
+type matrix struct {
+	*View
+	id int // among a worker's packings
+}
+
+// packing is what a worker knows of its copy of a matrix.
 type packing struct {
-	holds     bool
-	offset    int // in the input
+	holds  bool
+	offset int // in the input
+	// magnitude is the largest absolute value, or NaN. Only a kernel that skips keys measures it.
 	magnitude float32
 }
 
-// scoresPlan is the product of a Product term.
-type scoresPlan struct {
-	queries, keys matrix
-	rows          []micro.Row
-}
-
-// resultPlan is the product of a ByQuery or ByKey result.
-type resultPlan struct {
-	matrix matrix
-	// sums has a row of whole vectors for each query of a block, or for each key.
-	sums micro.Region
-	rows []micro.Row
-}
-
-var oneSegment = []micro.Segment{{}}
-
-func (k *Kernel) newMatrix(v *View, rows, columns, panel int) matrix {
+func (k *Kernel) newMatrix(v *View) matrix {
 	k.matrices++
-	return matrix{View: v, id: k.matrices - 1, panel: panel, memory: k.arena.Private(rows * micro.RoundUp(columns, panel))}
+	return matrix{View: v, id: k.matrices - 1}
 }
 
-func rowTable(count, aStride, cStride int) []micro.Row {
-	rows := make([]micro.Row, count)
-	for i := range rows {
-		rows[i] = micro.Row{A: i * aStride, C: i * cStride}
+// holdsKeys reports whether the worker has packed the head's keys or values already, as where heads share them.
+// If not, it takes it that the caller will.
+func (w *worker) holdsKeys(m matrix) bool {
+	state, offset := &w.packed[m.id], w.start(m.View)
+	if state.holds && state.offset == offset {
+		return true
 	}
-	return rows
+	*state = packing{holds: true, offset: offset}
+	return false
 }
 
 // sweeps reports whether the kernel reads the keys and the values in place.
@@ -81,97 +79,55 @@ func (k *Kernel) sweeps() bool {
 }
 
 func (k *Kernel) planProducts() {
-	k.sweeping = k.sweeps()
-	packedKeys := k.Keys
-	if k.sweeping {
-		packedKeys = 0
-	}
 	for id, term := range k.Terms {
 		if term.Kind != Product {
 			continue
 		}
-		width := term.Views[0].Width
-		k.terms[id].scores = &scoresPlan{
-			queries: k.newMatrix(&term.Views[0], k.rows, width, width),
-			keys:    k.newMatrix(&term.Views[1], width, packedKeys, k.micro.Panel(panelFloats)),
-			rows:    rowTable(k.rows, width, k.stride),
+		plan := &k.terms[id]
+		plan.queries, plan.keys = k.newMatrix(&term.Views[0]), k.newMatrix(&term.Views[1])
+		switch {
+		case k.sweeps():
+			plan.product = k.newSweptScores(plan.queries, plan.keys)
+		case k.takesBF16(plan.queries.View) && k.takesBF16(plan.keys.View):
+			plan.product = k.newBF16Scores(plan.queries, plan.keys)
+		default:
+			plan.product = k.newFloatScores(plan.queries, plan.keys)
 		}
+		k.products = append(k.products, plan.product)
 	}
 	k.results = make([]resultPlan, len(k.Results))
 	for i := range k.Results {
-		view := &k.Results[i].Matrix
-		padded, panel := k.micro.Pad(view.Width), k.micro.Panel(view.Width)
-		switch k.Results[i].Kind {
-		case ByQuery:
-			k.results[i] = resultPlan{
-				matrix: k.newMatrix(view, packedKeys, view.Width, panel),
-				sums:   k.arena.Private(k.rows * padded), rows: rowTable(k.rows, k.stride, padded),
-			}
-		case ByKey:
-			k.results[i] = resultPlan{
-				matrix: k.newMatrix(view, k.rows, view.Width, panel),
-				sums:   k.arena.Private(k.Keys * padded), rows: rowTable(keyRows, 1, padded),
-			}
+		if r := &k.Results[i]; r.Kind == ByQuery || r.Kind == ByKey {
+			k.results[i].matrix = k.newMatrix(&r.Matrix)
+			k.results[i].product = k.newResultProduct(r, k.results[i].matrix)
+			k.products = append(k.products, k.results[i].product)
 		}
 	}
 }
 
-// pack fills a matrix's memory, unless that holds src already, as where heads share their keys.
-func (w *worker) pack(m *matrix, src strided, rows, columns int) {
-	state := &w.packed[m.id]
-	if m.Query == 0 && m.Key != 0 && state.holds && state.offset == src.offset {
-		return
+func (k *Kernel) newResultProduct(r *Result, m matrix) product {
+	isBF16 := k.Terms[r.Term].DType == tensor.BFloat16 && k.takesBF16(m.View) && !k.sweeps()
+	switch {
+	case r.Kind == ByKey && isBF16:
+		return k.newBF16ByKey(m, &r.Out)
+	case r.Kind == ByKey:
+		return k.newFloatByKey(m, &r.Out)
+	case k.sweeps():
+		return k.newSweptByQuery(m, &r.Out)
+	case isBF16:
+		return k.newBF16ByQuery(m, &r.Out)
 	}
-	memory := m.memory.For(w.id)[:rows*micro.RoundUp(columns, m.panel)]
-	for first := 0; first < columns; first += m.panel {
-		panel, width := memory[first*rows:][:m.panel*rows], min(m.panel, columns-first)
-		if width < m.panel {
-			clear(panel)
-		}
-		w.read(micro.Floats(panel, m.panel), src.from(0, first), rows, width)
-	}
-	*state = packing{holds: true, offset: src.offset}
-	if w.skips {
-		state.magnitude = w.magnitudeOf(memory)
-	}
+	return k.newFloatByQuery(m, &r.Out)
 }
 
-// packKeys starts a head.
-func (w *worker) packKeys() {
-	for id := range w.terms {
-		if plan := w.terms[id].scores; plan != nil && !w.sweeping {
-			m := &plan.keys
-			w.pack(m, w.input(m.View, m.Channel, m.Key), m.Width, w.Keys)
-		}
-	}
-	for i := range w.results {
-		switch m := &w.results[i].matrix; {
-		case w.Results[i].Kind == ByQuery && !w.sweeping:
-			w.pack(m, w.input(m.View, m.Key, m.Channel), w.Keys, m.Width)
-		case w.Results[i].Kind == ByKey:
-			clear(w.results[i].sums.For(w.id))
-		}
-	}
-}
-
-// packQueries starts a block.
-func (w *worker) packQueries() {
-	pack := func(m *matrix) { w.pack(m, w.input(m.View, m.Query, m.Channel), w.count, m.Width) }
-	for id := range w.terms {
-		if plan := w.terms[id].scores; plan != nil {
-			pack(&plan.queries)
-		}
-	}
-	for i := range w.results {
-		if w.Results[i].Kind == ByKey {
-			pack(&w.results[i].matrix)
-		}
-	}
+// writeQueries stores a block's rows of a ByQuery result.
+func (w *worker) writeQueries(out *View, sums []float32) {
+	w.write(w.output(out, out.Query, out.Channel), micro.Floats(sums, w.micro.Pad(out.Width)), w.count, out.Width)
 }
 
 // boundScores returns an interval that holds a Product term. The factor 2 is for the rounding of its sums.
 func (w *worker) boundScores(id int) interval {
-	plan := w.terms[id].scores
+	plan := &w.terms[id]
 	size := w.packed[plan.queries.id].magnitude * w.packed[plan.keys.id].magnitude * float32(2*plan.keys.Width)
 	if x := (interval{-size, size}); x.isFinite() {
 		return x
@@ -181,86 +137,13 @@ func (w *worker) boundScores(id int) interval {
 
 // resultMatricesAreFinite reports whether a weight of zero adds zero to every result.
 func (w *worker) resultMatricesAreFinite() bool {
-	for i := range w.results {
-		if m := &w.results[i].matrix; m.View != nil {
-			if finite := w.packed[m.id].magnitude <= math.MaxFloat32; !finite {
-				return false
-			}
+	for _, plan := range w.results {
+		if plan.product == nil {
+			continue
+		}
+		if finite := w.packed[plan.matrix.id].magnitude <= math.MaxFloat32; !finite {
+			return false
 		}
 	}
 	return true
-}
-
-// beginProduct returns the worker's product, set up for a second operand of that many packed rows.
-func (w *worker) beginProduct(b *matrix, packedRows int) *micro.Product {
-	p := &w.product
-	p.Segments, p.Batch = oneSegment, 1
-	p.BStep, p.Panel, p.PanelStep = b.panel, b.panel, b.panel*packedRows
-	return p
-}
-
-// multiplyScores computes a Product term for the live keys.
-func (w *worker) multiplyScores(id int) {
-	plan, strip := w.terms[id].scores, w.terms[id].memory.For(w.id)
-	if w.sweeping {
-		w.sweepKeys(plan, strip)
-		return
-	}
-	width, first := plan.keys.Width, w.live.begin-w.live.begin%plan.keys.panel
-	p := w.beginProduct(&plan.keys, width)
-	p.A, p.B, p.C = plan.queries.memory.For(w.id), plan.keys.memory.For(w.id)[first*width:], strip[first:]
-	p.Rows, p.Depth, p.AStep, p.Columns, p.Accumulate = plan.rows[:w.count], width, 1, w.live.end-first, false
-	w.micro.Multiply(p)
-}
-
-func (w *worker) multiplyByQuery(r *Result, plan *resultPlan, strip []float32) {
-	m, sums := &plan.matrix, plan.sums.For(w.id)
-	if w.sweeping {
-		w.sweepValues(m, sums, strip)
-	} else {
-		p, step := w.beginProduct(m, w.Keys), panelFloats/m.panel/granule*granule
-		p.C, p.Rows, p.AStep, p.Columns = sums, plan.rows[:w.count], 1, m.Width
-		for key := w.live.begin; key < w.live.end; key += step {
-			p.A, p.B = strip[key:], m.memory.For(w.id)[key*m.panel:]
-			p.Depth, p.Accumulate = min(step, w.live.end-key), key > w.live.begin
-			w.micro.Multiply(p)
-		}
-	}
-	w.write(w.output(&r.Out, r.Out.Query, r.Out.Channel), micro.Floats(sums, w.micro.Pad(m.Width)), w.count, m.Width)
-}
-
-func (w *worker) multiplyByKey(plan *resultPlan, strip []float32) {
-	m, sums := &plan.matrix, plan.sums.For(w.id)
-	p := w.beginProduct(m, w.count)
-	p.B, p.Depth, p.AStep, p.Columns, p.Accumulate = m.memory.For(w.id), w.count, w.stride, m.Width, true
-	for key := w.live.begin; key < w.live.end; key += keyRows {
-		p.A, p.C, p.Rows = strip[key:], sums[key*w.micro.Pad(m.Width):], plan.rows[:min(keyRows, w.live.end-key)]
-		w.micro.Multiply(p)
-	}
-}
-
-// finishHead writes the results that all blocks have added to.
-func (w *worker) finishHead() {
-	for i := range w.Results {
-		if out := &w.Results[i].Out; w.Results[i].Kind == ByKey {
-			sums := micro.Floats(w.results[i].sums.For(w.id), w.micro.Pad(out.Width))
-			w.write(w.output(out, out.Key, out.Channel), sums, w.Keys, out.Width)
-		}
-	}
-}
-
-func (w *worker) sweepKeys(plan *scoresPlan, strip []float32) {
-	m := &plan.keys
-	w.micro.Dots(&micro.Sweep{
-		W: w.input(m.View, m.Key, 1).lines(m.Key), Rows: w.Keys, Columns: m.Width,
-		X: plan.queries.memory.For(w.id), XStride: m.Width, Vectors: w.count, Sums: strip, SumsStride: w.stride,
-	})
-}
-
-func (w *worker) sweepValues(m *matrix, sums, strip []float32) {
-	clear(sums)
-	w.micro.AddRows(&micro.Sweep{
-		W: w.input(m.View, m.Key, 1).lines(m.Key), Rows: w.Keys, Columns: m.Width,
-		X: strip, XStride: w.stride, Vectors: w.count, Sums: sums, SumsStride: w.micro.Pad(m.Width),
-	})
 }

@@ -15,12 +15,8 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-const (
-	// granule is the number of keys that are kept or left out together. Vectors of every width divide it.
-	granule = 16
-	// leastSkippedKeys is the length from which the search repays its time.
-	leastSkippedKeys = 96
-)
+// leastSkippedKeys is the length from which the search repays its time.
+const leastSkippedKeys = 96
 
 // The usual values of a row's reductions.
 var (
@@ -31,12 +27,14 @@ var (
 // skipper is the part of a kernel that bounds terms.
 type skipper struct {
 	skips bool
+	// granule is the number of keys that are kept or left out together. Vectors of every width divide it.
+	granule int
 	// integers lists the terms of such a dtype, but for constants.
 	integers []int
 	rules    []boundRule // by term
-	// magnitude gives the largest absolute value of a row.
-	magnitude expr.Engine
-	// columnLows and columnHighs are what the engine of a rule writes.
+	// magnitude gives the largest absolute value of a row of float32s, and columnMagnitudes those of the columns of bfloat16s.
+	magnitude, columnMagnitudes expr.Engine
+	// columnLows and columnHighs take what the engines give.
 	columnLows, columnHighs micro.Region
 }
 
@@ -67,15 +65,15 @@ func (k *Kernel) planSkipping() {
 			rule.instruction, rule.hasInstruction = fuse.Instruction(term.Op)
 		}
 		if term.Kind == Load && k.terms[id].layout&expr.PerColumn != 0 {
-			rule.granules = k.arena.Private(2 * micro.CeilDiv(k.Keys, granule))
+			rule.granules = k.arena.Private(2 * micro.CeilDiv(k.Keys, k.granule))
 		}
 		if term.Kind == Load && k.terms[id].layout == expr.Full {
 			rule.engine = k.newEngine(columnEndsBody(k.formatOf(id)))
 		}
 	}
-	k.columnLows, k.columnHighs = k.arena.Private(k.Keys), k.arena.Private(k.Keys)
+	k.columnLows, k.columnHighs = k.arena.Private(k.Keys), k.arena.Private(max(k.Keys, WidestHead))
 	if k.skips {
-		k.magnitude = k.newEngine(magnitudeBody())
+		k.magnitude = k.newEngine(magnitudeBody(tensor.Float32, expr.PerRow))
 	}
 }
 
@@ -87,8 +85,8 @@ func columnEndsBody(format expr.Format) expr.Body {
 	return body
 }
 
-func magnitudeBody() expr.Body {
-	body := expr.Body{Operands: []expr.Format{{DType: tensor.Float32, Layout: expr.Full}, {DType: tensor.Float32, Layout: expr.PerRow}}}
+func magnitudeBody(dtype tensor.DType, results expr.Layout) expr.Body {
+	body := expr.Body{Operands: []expr.Format{{DType: dtype, Layout: expr.Full}, {DType: tensor.Float32, Layout: results}}}
 	size := body.Program.Apply(expr.Abs, body.Program.Input(0))
 	body.Outputs = []expr.Output{{Value: size, Operand: 1, Reduction: expr.ReduceMax}}
 	return body
@@ -125,12 +123,12 @@ func (w *worker) measure(id int) {
 		w.runEngine(rule.engine, w.count, w.Keys)
 	}
 	ends := rule.granules.For(w.id)
-	for first := 0; first < w.Keys; first += granule {
+	for first := 0; first < w.Keys; first += w.granule {
 		x := interval{lows[first], highs[first]}
-		for key := first + 1; key < min(first+granule, w.Keys); key++ {
+		for key := first + 1; key < min(first+w.granule, w.Keys); key++ {
 			x = x.union(interval{lows[key], highs[key]})
 		}
-		ends[first/granule*2], ends[first/granule*2+1] = x.low, x.high
+		ends[first/w.granule*2], ends[first/w.granule*2+1] = x.low, x.high
 	}
 }
 
@@ -144,7 +142,7 @@ func (w *worker) bound(keys span) {
 		case term.Kind == Noise:
 			w.bounds[id] = interval{0, 1}
 		case term.Kind == Load && w.terms[id].layout&expr.PerColumn != 0:
-			w.bounds[id] = intervalOf(rule.granules.For(w.id)[keys.begin/granule*2 : micro.CeilDiv(keys.end, granule)*2])
+			w.bounds[id] = intervalOf(rule.granules.For(w.id)[keys.begin/w.granule*2 : micro.CeilDiv(keys.end, w.granule)*2])
 		case term.Kind == Apply:
 			var args [3]interval
 			for i, arg := range term.Args {
@@ -205,10 +203,10 @@ func (w *worker) guessLiveKeys() span {
 			w.bounds[id] = usualExtreme
 		}
 	}
-	granules := micro.CeilDiv(w.Keys, granule)
-	after := longest(granules-1, func(n int) bool { return w.areDead(span{(granules - n) * granule, w.Keys}) })
-	before := longest(granules-after-1, func(n int) bool { return w.areDead(span{0, n * granule}) })
-	return span{before * granule, min(w.Keys, (granules-after)*granule)}
+	granules := micro.CeilDiv(w.Keys, w.granule)
+	after := longest(granules-1, func(n int) bool { return w.areDead(span{(granules - n) * w.granule, w.Keys}) })
+	before := longest(granules-after-1, func(n int) bool { return w.areDead(span{0, n * w.granule}) })
+	return span{before * w.granule, min(w.Keys, (granules-after)*w.granule)}
 }
 
 // longest returns the largest length up to limit that is dead, or 0. Whatever is shorter than a dead length is dead too.

@@ -5,8 +5,8 @@
 // dropout and the softmax are terms of a small program, which gives what the primitives give, with the same roundings.
 // The gradient is another such program, which computes the weights again. Memory grows with the number of keys.
 //
-// Package find makes the programs. Start with Spec, here, then kernel.go. stages.go turns the terms into loops, products.go
-// has the products, and skip.go proves which keys a block can leave out.
+// Package find makes the programs. Start with Spec, here, then kernel.go. stages.go turns the terms into loops, products*.go
+// have the products, and skip.go proves which keys a block can leave out.
 package attention
 
 import (
@@ -23,8 +23,12 @@ func Attrs(spec *Spec) graph.Attrs { return graph.Attrs{"spec": spec} }
 // SpecOf returns what a node of Op runs.
 func SpecOf(n *graph.Node) *Spec { return n.Attrs["spec"].(*Spec) }
 
-// BlockRows is the number of queries in a block. It is a multiple of the height of every register tile.
-const BlockRows = 48
+const (
+	// BlockRows is the number of queries in a block. It is a multiple of the height of every register tile.
+	BlockRows = 48
+	// WidestHead bounds the channels of queries and values, since each thread packs all keys and values of a head.
+	WidestHead = 512
+)
 
 // Spec is a program over pairs of a query and a key, in each of several heads.
 type Spec struct {

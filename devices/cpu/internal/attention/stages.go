@@ -217,7 +217,7 @@ func (w *worker) runStages(vectorized bool) {
 			if w.Terms[id].Kind == Noise {
 				w.drawNoise(id)
 			} else {
-				w.multiplyScores(id)
+				w.terms[id].product.multiply(w, w.terms[id].memory.For(w.id))
 			}
 		}
 		if st.engine == nil {

@@ -6,7 +6,7 @@ import (
 )
 
 func (t Target) attention(n *graph.Node) (*Kernel, error) {
-	k, err := attention.New(attention.SpecOf(n), t.Level, t.Threads)
+	k, err := attention.New(attention.SpecOf(n), t.Level, t.Features, t.Threads)
 	if err != nil {
 		return nil, err
 	}
@@ -15,7 +15,7 @@ func (t Target) attention(n *graph.Node) (*Kernel, error) {
 		name = "attention-grad/"
 	}
 	return &Kernel{
-		Name: name + t.Level.String(), ScratchBytes: k.ScratchBytes(), release: k.Close,
+		Name: name + k.Instructions(), ScratchBytes: k.ScratchBytes(), release: k.Close,
 		Run: func(c *Call) error { return k.Run(c.Context, c.Pool, c.In, c.Out, c.Scratch) },
 	}, nil
 }
