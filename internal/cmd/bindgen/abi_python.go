@@ -21,6 +21,9 @@ var pythonRawTypes = map[abi.Type]string{
 	abi.Handles: "Sequence[Handle]", abi.Results: "Sequence[Handle]",
 }
 
+// pythonTypeCodes are those of the module array.
+var pythonTypeCodes = map[abi.Type]string{abi.I32: "i", abi.I64: "q", abi.F64: "d", abi.I64s: "q", abi.F64s: "d", abi.Handles: "I"}
+
 const pythonRawWidth = 120
 
 func writeWIT(w *writer) {
@@ -81,6 +84,11 @@ class _NoHost:
 _host: Any = sys.modules.get("_trainhost_host", _NoHost())
 
 
+def _checked(type_code: str, values: Sequence[float]) -> list[Any]:
+    """Raises for a value of another type or out of range, at which the interpreter's glue would crash."""
+    return array(type_code, list(values)).tolist()
+
+
 def _encode(text: str | bytes) -> bytes:
     return text.encode(errors="backslashreplace") if isinstance(text, str) else text`)
 	for _, f := range functions() {
@@ -101,8 +109,10 @@ func writePythonRawFunction(w *writer, f abi.Function) {
 			argument = "_encode(" + p.Name + ")"
 		case abi.Bytes:
 			argument = "bytes(" + p.Name + ")"
+		case abi.I32, abi.I64, abi.F64:
+			argument = fmt.Sprintf("_checked(%q, [%s])[0]", pythonTypeCodes[p.Type], p.Name)
 		case abi.I64s, abi.F64s, abi.Handles:
-			argument = "list(" + p.Name + ")"
+			argument = fmt.Sprintf("_checked(%q, %s)", pythonTypeCodes[p.Type], p.Name)
 		case abi.Results:
 			argument = "*" + p.Name + "_array.buffer_info()"
 			setup = append(setup, fmt.Sprintf(`%[1]s_array = array("I", %[1]s)`, p.Name))

@@ -46,6 +46,11 @@ class _NoHost:
 _host: Any = sys.modules.get("_trainhost_host", _NoHost())
 
 
+def _checked(type_code: str, values: Sequence[float]) -> list[Any]:
+    """Raises for a value of another type or out of range, at which the interpreter's glue would crash."""
+    return array(type_code, list(values)).tolist()
+
+
 def _encode(text: str | bytes) -> bytes:
     return text.encode(errors="backslashreplace") if isinstance(text, str) else text
 
@@ -78,22 +83,22 @@ def new_record() -> Handle:
 
 def put_int(record: Handle, key: str | bytes, value: int) -> None:
     """Appends an integer to a field. A bool is 0 or 1."""
-    _host.put_int(record, _encode(key), value)
+    _host.put_int(record, _encode(key), _checked("q", [value])[0])
 
 
 def put_ints(record: Handle, key: str | bytes, values: Sequence[int]) -> None:
     """Appends integers to a field, which then exists even if it is empty."""
-    _host.put_ints(record, _encode(key), list(values))
+    _host.put_ints(record, _encode(key), _checked("q", values))
 
 
 def put_float(record: Handle, key: str | bytes, value: float) -> None:
     """Appends a number to a field."""
-    _host.put_float(record, _encode(key), value)
+    _host.put_float(record, _encode(key), _checked("d", [value])[0])
 
 
 def put_floats(record: Handle, key: str | bytes, values: Sequence[float]) -> None:
     """Appends numbers to a field, which then exists even if it is empty."""
-    _host.put_floats(record, _encode(key), list(values))
+    _host.put_floats(record, _encode(key), _checked("d", values))
 
 
 def put_string(record: Handle, key: str | bytes, value: str | bytes) -> None:
@@ -118,39 +123,39 @@ def count(record: Handle, key: str | bytes) -> int:
 
 def get_int(record: Handle, key: str | bytes, index: int) -> int:
     """An integer of a field."""
-    return _host.get_int(record, _encode(key), index)
+    return _host.get_int(record, _encode(key), _checked("i", [index])[0])
 
 
 def get_float(record: Handle, key: str | bytes, index: int) -> float:
     """A number of a field, which may hold integers."""
-    return _host.get_float(record, _encode(key), index)
+    return _host.get_float(record, _encode(key), _checked("i", [index])[0])
 
 
 def get_string(record: Handle, key: str | bytes, index: int, size: int) -> tuple[int, bytes]:
     """Copies as much of a string as fits into data, and returns its whole length."""
     data = array("B", [0]) * size
-    result = _host.get_string(record, _encode(key), index, *data.buffer_info())
+    result = _host.get_string(record, _encode(key), _checked("i", [index])[0], *data.buffer_info())
     return result, data.tobytes()
 
 
 def get_handle(record: Handle, key: str | bytes, index: int) -> Handle:
     """A handle of a field."""
-    return _host.get_handle(record, _encode(key), index)
+    return _host.get_handle(record, _encode(key), _checked("i", [index])[0])
 
 
 def scalar(value: float) -> Handle:
     """A constant that takes the dtype of the operand or variable that it meets, or else float32."""
-    return _host.scalar(value)
+    return _host.scalar(_checked("d", [value])[0])
 
 
 def op(name: str | bytes, inputs: Sequence[Handle], attributes: Handle) -> Handle:
     """Applies an op and returns its first result. attributes is a record, or 0."""
-    return _host.op(_encode(name), list(inputs), attributes)
+    return _host.op(_encode(name), _checked("I", inputs), attributes)
 
 
 def op_result(first: Handle, index: int) -> Handle:
     """Another result of the op or kernel that returned first."""
-    return _host.op_result(first, index)
+    return _host.op_result(first, _checked("i", [index])[0])
 
 
 def dtype(value: Handle) -> int:
@@ -165,7 +170,7 @@ def rank(value: Handle) -> int:
 
 def dim(value: Handle, axis: int) -> int:
     """The length of an axis. A negative axis counts from the end."""
-    return _host.dim(value, axis)
+    return _host.dim(value, _checked("i", [axis])[0])
 
 
 def is_mirrored(value: Handle) -> int:
@@ -190,52 +195,52 @@ def read_variable(variable: Handle) -> Handle:
 
 def assign(variable: Handle, value: Handle, read_back: int) -> Handle:
     """Sets a variable. Like every write, it returns the new value if read_back is not 0, and otherwise 0."""
-    return _host.assign(variable, value, read_back)
+    return _host.assign(variable, value, _checked("i", [read_back])[0])
 
 
 def assign_add(variable: Handle, value: Handle, read_back: int) -> Handle:
     """Adds to a variable."""
-    return _host.assign_add(variable, value, read_back)
+    return _host.assign_add(variable, value, _checked("i", [read_back])[0])
 
 
 def assign_sub(variable: Handle, value: Handle, read_back: int) -> Handle:
     """Subtracts from a variable."""
-    return _host.assign_sub(variable, value, read_back)
+    return _host.assign_sub(variable, value, _checked("i", [read_back])[0])
 
 
 def scatter_update(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Sets the rows at indices. Like every scatter, it applies repeated indices in order."""
-    return _host.scatter_update(variable, indices, values, read_back)
+    return _host.scatter_update(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def scatter_add(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Adds to the rows at indices."""
-    return _host.scatter_add(variable, indices, values, read_back)
+    return _host.scatter_add(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def scatter_sub(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Subtracts from the rows at indices."""
-    return _host.scatter_sub(variable, indices, values, read_back)
+    return _host.scatter_sub(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def scatter_mul(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Multiplies the rows at indices."""
-    return _host.scatter_mul(variable, indices, values, read_back)
+    return _host.scatter_mul(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def scatter_div(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Divides the rows at indices."""
-    return _host.scatter_div(variable, indices, values, read_back)
+    return _host.scatter_div(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def scatter_min(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Lowers the rows at indices to values."""
-    return _host.scatter_min(variable, indices, values, read_back)
+    return _host.scatter_min(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def scatter_max(variable: Handle, indices: Handle, values: Handle, read_back: int) -> Handle:
     """Raises the rows at indices to values."""
-    return _host.scatter_max(variable, indices, values, read_back)
+    return _host.scatter_max(variable, indices, values, _checked("i", [read_back])[0])
 
 
 def replica_count() -> int:
@@ -265,24 +270,24 @@ def in_cross_replica_context() -> int:
 
 def merge_call(values: Sequence[Handle]) -> None:
     """Enters the cross-replica context, carrying the per-replica values that it will reduce."""
-    _host.merge_call(list(values))
+    _host.merge_call(_checked("I", values))
 
 
 def merge_return(results: Sequence[Handle]) -> None:
     """Goes back to the replica context. Of the tensors made since merge_call, only results stay valid."""
-    _host.merge_return(list(results))
+    _host.merge_return(_checked("I", results))
 
 
 def reduce(aggregation: int, value: Handle, destination: Handle) -> Handle:
     """Combines a value over the replicas. destination is the variable that it is for, or 0. Cross-replica context."""
-    return _host.reduce(aggregation, value, destination)
+    return _host.reduce(_checked("i", [aggregation])[0], value, destination)
 
 
 def batch_reduce(aggregation: int, values: Sequence[Handle], destinations: Sequence[Handle]) -> list[Handle]:
     """Reduces several values in one collective. destinations is empty, or has an entry for each. Cross-replica
     context."""
     values_array = array("I", values)
-    _host.batch_reduce(aggregation, *values_array.buffer_info(), list(destinations))
+    _host.batch_reduce(_checked("i", [aggregation])[0], *values_array.buffer_info(), _checked("I", destinations))
     return values_array.tolist()
 
 
@@ -294,7 +299,7 @@ def broadcast(value: Handle, destination: Handle) -> Handle:
 def all_reduce(aggregation: int, values: Sequence[Handle]) -> list[Handle]:
     """Combines values over the replicas in one collective, with a gradient. Replica context."""
     values_array = array("I", values)
-    _host.all_reduce(aggregation, *values_array.buffer_info())
+    _host.all_reduce(_checked("i", [aggregation])[0], *values_array.buffer_info())
     return values_array.tolist()
 
 
@@ -311,7 +316,7 @@ def if_begin(condition: Handle) -> None:
 
 def if_else(results: Sequence[Handle]) -> None:
     """Ends the first branch with its results, and starts the second."""
-    _host.if_else(list(results))
+    _host.if_else(_checked("I", results))
 
 
 def if_end(results: Sequence[Handle]) -> list[Handle]:
@@ -324,14 +329,14 @@ def if_end(results: Sequence[Handle]) -> list[Handle]:
 def gradient_begin(inputs: Sequence[Handle], outputs: Sequence[Handle]) -> list[Handle]:
     """Starts a custom gradient of outputs with respect to inputs, and replaces each output with its gradient."""
     outputs_array = array("I", outputs)
-    _host.gradient_begin(list(inputs), *outputs_array.buffer_info())
+    _host.gradient_begin(_checked("I", inputs), *outputs_array.buffer_info())
     return outputs_array.tolist()
 
 
 def gradient_end(gradients: Sequence[Handle], outputs: Sequence[Handle]) -> list[Handle]:
     """Gives each input's gradient, or 0 for none, and fills outputs with the tensors to use from now on."""
     outputs_array = array("I", outputs)
-    _host.gradient_end(list(gradients), *outputs_array.buffer_info())
+    _host.gradient_end(_checked("I", gradients), *outputs_array.buffer_info())
     return outputs_array.tolist()
 
 
@@ -343,7 +348,12 @@ def scan_begin(
     theirs."""
     carries_array = array("I", carries)
     sequences_array = array("I", sequences)
-    result = _host.scan_begin(*carries_array.buffer_info(), *sequences_array.buffer_info(), length, reverse)
+    result = _host.scan_begin(
+        *carries_array.buffer_info(),
+        *sequences_array.buffer_info(),
+        _checked("q", [length])[0],
+        _checked("i", [reverse])[0],
+    )
     return result, carries_array.tolist(), sequences_array.tolist()
 
 
@@ -360,7 +370,7 @@ def while_begin(condition: Handle, carries: Sequence[Handle], max_turns: int) ->
     """Starts the body of a loop that runs while a bool scalar is true, and at most max_turns times. It replaces the
     first carries with those of a turn."""
     carries_array = array("I", carries)
-    _host.while_begin(condition, *carries_array.buffer_info(), max_turns)
+    _host.while_begin(condition, *carries_array.buffer_info(), _checked("q", [max_turns])[0])
     return carries_array.tolist()
 
 
@@ -394,12 +404,12 @@ def outside_begin() -> None:
 
 def outside_end(results: Sequence[Handle]) -> None:
     """Restores the TPU context. Of the tensors made since outside_begin, only results stay valid."""
-    _host.outside_end(list(results))
+    _host.outside_end(_checked("I", results))
 
 
 def call_component(component: str | bytes, name: str | bytes, options: Handle, inputs: Sequence[Handle]) -> Handle:
     """Runs another layer under the sub-scope name, and returns a record with its outputs. options is a record, or 0."""
-    return _host.call_component(_encode(component), _encode(name), options, list(inputs))
+    return _host.call_component(_encode(component), _encode(name), options, _checked("I", inputs))
 
 
 def add_loss(value: Handle) -> None:
@@ -469,7 +479,7 @@ def input_gradients(loss: Handle, inputs: Sequence[Handle]) -> list[Handle]:
 def apply_gradients(optimizer: str | bytes, variables: Sequence[Handle], gradients: Sequence[Handle]) -> None:
     """Clips mirrored gradients and runs the job's optimizer on them. Each name has slots of its own, and may be
     empty."""
-    _host.apply_gradients(_encode(optimizer), list(variables), list(gradients))
+    _host.apply_gradients(_encode(optimizer), _checked("I", variables), _checked("I", gradients))
 
 
 def mask_of(value: Handle) -> Handle:
@@ -485,12 +495,12 @@ def with_mask(value: Handle, mask: Handle) -> Handle:
 def cache(name: str | bytes, value: Handle, axis: int) -> Handle:
     """Returns value, whose axis runs over the call's positions. In generation it stores value at those positions, and
     returns all that the cache of that name has room for, from position 0 on."""
-    return _host.cache(_encode(name), value, axis)
+    return _host.cache(_encode(name), value, _checked("i", [axis])[0])
 
 
 def kernel(name: str | bytes, inputs: Sequence[Handle], spec: Handle) -> Handle:
     """Applies one of the module's own kernels as an op, and returns its first result."""
-    return _host.kernel(_encode(name), list(inputs), spec)
+    return _host.kernel(_encode(name), _checked("I", inputs), spec)
 
 
 def read_buffer(buffer: Handle, size: int) -> bytes:

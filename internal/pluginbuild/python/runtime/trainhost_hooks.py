@@ -76,7 +76,8 @@ def stop(error: BaseException) -> NoReturn:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 1000))
         report = tracebacks.of_exception(error)
         if isinstance(error, REFUSALS):
-            wit_world.fail((str(error).partition("\n")[0][:2000] or type(error).__name__).encode(errors="backslashreplace"))
+            headline = str(error).partition("\n")[0][:2000] or type(error).__name__
+            wit_world.fail(headline.encode(errors="backslashreplace"))
     finally:
         report = report or type(error).__name__
         os._exit(1)

@@ -126,7 +126,7 @@ def import_plugin(path: str) -> None:
 
 
 def fetch_imports(path: str, source: bytes, taken: set[str], seen: set[str]) -> list[str]:
-    """Fetches the plugin's files that a file imports, and so on, without running any. Returns the library's modules among them."""
+    """Fetches the plugin's files that a file imports, and theirs, without running any. Returns the library's modules."""
     try:
         tree = ast.parse(source, path)
     except (SyntaxError, ValueError):
@@ -137,7 +137,7 @@ def fetch_imports(path: str, source: bytes, taken: set[str], seen: set[str]) -> 
             continue
         found = plugin.locate(name)
         if found and name in taken:
-            raise ImportError(f"{path} imports {name}, which is already a module of the standard library; rename {found}")
+            raise ImportError(f"{path} imports {name}, and the standard library's is already loaded; rename {found}")
         if found and found not in seen:
             seen.add(found)
             from_library += fetch_imports(found, plugin.read(found) or b"", taken, seen)

@@ -1,8 +1,10 @@
-"""Writes tracebacks as Python does, but with only the frames that concern the author, and short enough for the host to show whole."""
+"""Writes tracebacks as Python does, but with only the author's frames, and short enough for the host to show whole."""
 
 import linecache
+import re
 import traceback
 from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType, TracebackType
 
 import trainhost_importer as importer
@@ -13,6 +15,8 @@ FIRST_FRAMES, LAST_FRAMES = 6, 18
 MAX_CHAINED = 3
 
 HEADER = "Traceback (most recent call last):\n"
+# How Python says that a size does not fit in 32 bits.
+TOO_LARGE = re.compile("index-sized integer|ssize_t|repeated .* too long")
 
 # A frame, its instruction and its line.
 Place = tuple[FrameType, int, int]
@@ -43,12 +47,18 @@ def format_chain(error: BaseException, depth: int) -> Iterator[str]:
     while entry:
         places.append((entry.tb_frame, entry.tb_lasti, entry.tb_lineno or 0))
         entry = entry.tb_next
-    yield from format_places([p for p in places if not is_runtime(p)] if is_sdk_fault(places) else authors(places))
+    shown = authors(places)
+    if is_sdk_fault(places):
+        innermost = takewhile(lambda place: not shown or place is not shown[-1], reversed(places))
+        shown += [place for place in innermost if not is_runtime(place)][::-1]
+    yield from format_places(shown)
     # It needs the traceback to suggest a name.
     summary = traceback.TracebackException(type(error), error, error.__traceback__, limit=0, compact=True)
     yield from summary.format_exception_only()
     if isinstance(error, ModuleNotFoundError) and error.name and (advice := importer.advice(error.name)):
         yield advice + "\n"
+    if isinstance(error, MemoryError) or isinstance(error, OverflowError) and TOO_LARGE.search(str(error)):
+        yield "Python's objects must fit in the plugin's own memory. Keep large arrays in tensors, which the host holds.\n"
 
 
 def filename(place: Place) -> str:
@@ -57,13 +67,17 @@ def filename(place: Place) -> str:
 
 def is_runtime(place: Place) -> bool:
     name = filename(place)
-    return name.startswith("<frozen importlib") or name.startswith("/") and not name.startswith((importer.SDK_ROOT, importer.LIBRARY_ROOT))
+    if name.startswith((importer.SDK_ROOT, importer.LIBRARY_ROOT)):
+        return name.startswith(importer.LIBRARY_ROOT + "importlib/")
+    return name.startswith(("/", "<frozen importlib"))
 
 
 def is_sdk_fault(places: list[Place]) -> bool:
     """Whether an exception came from the SDK without its meaning to raise one. Then only its frames can explain it."""
     if not places or not filename(places[-1]).startswith(importer.SDK_ROOT):
         return False
+    if filename(places[-1]).endswith("/raw.py"):
+        return False  # It checks its arguments by converting them.
     return not linecache.getline(filename(places[-1]), places[-1][2]).lstrip().startswith("raise ")
 
 
