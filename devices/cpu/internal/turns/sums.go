@@ -2,7 +2,7 @@ package turns
 
 // The gradient of a value that is used many times is a long sum. Two kinds of term are far cheaper together than apart:
 //   - The gradient of a slice is padded with zeros to the size of the whole. Those of disjoint slices are one concatenation.
-//   - The gradient of a weight is a product that sums over the rows of each use. Those of all turns are one product of all rows.
+//   - The gradient of a weight or a bias is a reduction over the rows of each use. Those of all turns are one over all their rows.
 //
 // Only sums of the backward pass are changed, since a concatenation keeps a -0 that adding 0 would lose.
 
@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// minJoinedProducts is the fewest products that repay copying their operands together.
-	minJoinedProducts = 4
-	// maxJoinedRows is the most rows of one such product. With more it runs at full speed alone.
+	// minJoinedReductions is the fewest reductions that repay copying their operands together.
+	minJoinedReductions = 4
+	// maxJoinedRows is the most rows of one such reduction. With more it runs at full speed alone.
 	maxJoinedRows = 128
 )
 
@@ -125,23 +125,23 @@ func (s *sums) termsOf(values []*graph.Value) []*graph.Value {
 }
 
 func (s *sums) paysToJoin(terms []*graph.Value) bool {
-	padded, products := 0, 0
+	padded, reductions := 0, 0
 	for _, v := range terms {
 		if _, ok := paddingOf(v.Node); ok {
 			padded++
 		}
-		if s.productOf(v) != nil {
-			products++
+		if s.reductionOf(v) != nil {
+			reductions++
 		}
 	}
-	return padded > 1 || products >= minJoinedProducts
+	return padded > 1 || reductions >= minJoinedReductions
 }
 
 // sum returns the sum of terms in the new graph.
 func (s *sums) sum(terms []*graph.Value) *graph.Value {
 	concatenations, terms := s.joinPadded(terms)
-	products, terms := s.joinProducts(terms)
-	all := slices.Concat(concatenations, products, s.copies.Values(terms))
+	reductions, terms := s.joinReductions(terms)
+	all := slices.Concat(concatenations, reductions, s.copies.Values(terms))
 	total := all[0]
 	for _, term := range all[1:] {
 		total = s.Add(total, term)
@@ -239,47 +239,53 @@ func (s *sums) sumReshaped(terms []*graph.Value) *graph.Value {
 	return s.Reshape(s.sum(originals), terms[0].Shape)
 }
 
-// productOf returns the product over a few rows that only the term v needs, perhaps through a cast, or nil.
-func (s *sums) productOf(v *graph.Value) *graph.Node {
+// reductionOf returns the node that sums over a few rows for the term v alone, perhaps through a cast or a reshape, or nil.
+// It is a product for a weight, and a plain sum for a bias.
+func (s *sums) reductionOf(v *graph.Value) *graph.Node {
 	n := v.Node
-	if n.Op.Name == "cast" && s.onlyReader[n.ID] != nil {
+	for n.Op.KeepsElements && n.Outputs[0].DType.IsFloat() && s.onlyReader[n.ID] != nil {
 		n = n.Inputs[0].Node
 	}
-	if n.Op.Name != "dot" || s.onlyReader[n.ID] == nil || len(v.Shape) != 2 {
+	isProduct := n.Op.Name == "dot" && n.Attrs.Bool("transpose_a") && !n.Attrs.Bool("transpose_b")
+	isSum := n.Op.Name == "sum" && slices.Equal(n.Attrs.Ints("axes"), []int{0})
+	if (!isProduct && !isSum) || s.onlyReader[n.ID] == nil || !n.Outputs[0].DType.IsFloat() {
 		return nil
 	}
-	if p := graph.ProductOf(n); !p.TransposeA || p.TransposeB || p.K == 0 || p.K > maxJoinedRows {
+	if shape := n.Inputs[0].Shape; len(shape) != 2 || shape[0] == 0 || shape[0] > maxJoinedRows {
 		return nil
 	}
 	return n
 }
 
-// joinProducts makes one product of the terms that are like the first such product.
-func (s *sums) joinProducts(terms []*graph.Value) (joined, rest []*graph.Value) {
-	var products []*graph.Node
+// joinReductions makes one reduction of the terms that are like the first.
+func (s *sums) joinReductions(terms []*graph.Value) (joined, rest []*graph.Value) {
+	var reductions []*graph.Node
+	areAlike := func(a, b *graph.Node) bool { return a.Op == b.Op && a.Inputs[0].Equal(b.Inputs[0].Type) }
 	for _, v := range terms {
-		n := s.productOf(v)
-		if n != nil && (len(products) == 0 || n.Inputs[0].Equal(products[0].Inputs[0].Type)) {
-			products = append(products, n)
+		n := s.reductionOf(v)
+		if n != nil && (len(reductions) == 0 || areAlike(n, reductions[0])) {
+			reductions = append(reductions, n)
 		} else {
 			rest = append(rest, v)
 		}
 	}
-	if len(products) < minJoinedProducts {
+	if len(reductions) < minJoinedReductions {
 		return nil, terms
 	}
 	// If the turns' gradients are also the parts of a sequence's, then in that order and layout one copy serves both.
 	position := func(n *graph.Node) int {
-		return max(s.positions[beforeReshape(n.Inputs[0])], s.positions[beforeReshape(n.Inputs[1])])
+		return max(s.positions[beforeReshape(n.Inputs[0])], s.positions[beforeReshape(n.Inputs[len(n.Inputs)-1])])
 	}
-	slices.SortStableFunc(products, func(a, b *graph.Node) int { return position(a) - position(b) })
-	allRows := func(input int) *graph.Value {
-		parts := make([]*graph.Value, len(products))
-		for i, n := range products {
+	slices.SortStableFunc(reductions, func(a, b *graph.Node) int { return position(a) - position(b) })
+	first := reductions[0]
+	operands := make([]*graph.Value, len(first.Inputs))
+	for input, like := range first.Inputs {
+		parts := make([]*graph.Value, len(reductions))
+		for i, n := range reductions {
 			parts[i] = s.copies.Value(n.Inputs[input])
 		}
-		return s.Reshape(s.Concat(1, parts...), parts[0].Shape.With(0, parts[0].Shape[0]*len(parts)))
+		operands[input] = s.Reshape(s.Concat(1, parts...), like.Shape.With(0, like.Shape[0]*len(parts)))
 	}
-	product := s.Call("dot", products[0].Attrs, allRows(0), allRows(1))
-	return []*graph.Value{s.Cast(product, terms[0].DType)}, rest
+	total := s.Call(first.Op.Name, first.Attrs, operands...)
+	return []*graph.Value{s.Reshape(s.Cast(total, terms[0].DType), terms[0].Shape)}, rest
 }
