@@ -58,6 +58,16 @@ func (n *network) withGradients(t *testing.T, x, y *graph.Value) *graph.Graph {
 	return n.finish(t, append(gradients, y)...)
 }
 
+func (n *network) expectNearReference(t *testing.T, step *graph.Graph, threads int, tolerance float64) {
+	t.Helper()
+	got := n.outcome(t, open(t, cpu.Config{Threads: threads}), step)
+	for at, want := range n.outcome(t, reference.New(), step) {
+		if !(math.Abs(got[at]-want) <= tolerance*(1+math.Abs(want))) {
+			t.Fatalf("element %d is %v, want %v", at, got[at], want)
+		}
+	}
+}
+
 // The shapes give a last band that is short, more rows than a partial sum takes, and rows longer than one.
 func TestRowFormulasMatchReference(t *testing.T) {
 	for name, formula := range rowFormulas {
@@ -73,13 +83,7 @@ func TestRowFormulasMatchReference(t *testing.T) {
 			t.Run(fmt.Sprint(name, c.dtype, c.shape), func(t *testing.T) {
 				n := newNetwork()
 				x := n.Op("neg", n.Call("transpose", graph.Attrs{"permutation": []int{1, 0, 2}}, n.Random(c.dtype, c.shape...)))
-				step := n.withGradients(t, x, formula(n, x))
-				got := n.outcome(t, open(t, cpu.Config{Threads: 3 - i}), step)
-				for at, want := range n.outcome(t, reference.New(), step) {
-					if !(math.Abs(got[at]-want) <= c.tolerance*(1+math.Abs(want))) {
-						t.Fatalf("element %d is %v, want %v", at, got[at], want)
-					}
-				}
+				n.expectNearReference(t, n.withGradients(t, x, formula(n, x)), 3-i, c.tolerance)
 			})
 		}
 	}

@@ -39,6 +39,7 @@ func (f *fuser) writeLoop(group *Group) {
 		}
 		group.Loop.Outputs, group.Outputs = append(group.Loop.Outputs, out), append(group.Outputs, result)
 	}
+	b.writeRepeats()
 	slices.SortFunc(b.nodes, func(x, y *graph.Node) int { return x.ID - y.ID })
 	group.Nodes = b.nodes
 }

@@ -24,8 +24,8 @@ const (
 	maxChainLinks                   = 16
 )
 
-// joinChains replaces loops with the chains that hold them, and gives all groups new levels. The loops have not been written yet.
-func (f *fuser) joinChains() {
+// joinChains returns the groups, each after those that it needs, with chains in place of their loops. No loop has been written yet.
+func (f *fuser) joinChains() []*Group {
 	unmet, followers := map[*Group]int{}, map[*Group][]*Group{}
 	var ready, starters, order []*Group
 	enqueue := func(group *Group) {
@@ -72,10 +72,7 @@ func (f *fuser) joinChains() {
 		}
 		order = append(order, chain.trim()...)
 	}
-	if slices.ContainsFunc(order, func(group *Group) bool { return group.Kind == Chain }) {
-		f.groups = order
-		assignLevels(order)
-	}
+	return order
 }
 
 func (g *Group) addLink(link *Group) {
@@ -111,6 +108,9 @@ func resultShape(n *graph.Node) tensor.Shape {
 func (f *fuser) keepsTo(group *Group, rows int) bool {
 	space := group.Loop.Shape
 	if space.Size() > rows*maxChainColumns || rows < minChainRows && space.Size() > maxSerialElements {
+		return false
+	}
+	if slices.ContainsFunc(group.repeats, func(r *repeat) bool { return !fitsRows(r.original.Node, space, rows) }) {
 		return false
 	}
 	return !slices.ContainsFunc(group.Nodes, func(n *graph.Node) bool {
@@ -204,6 +204,9 @@ func (f *fuser) writeChain(chain *Group) {
 			if f.facts[n.ID].exported {
 				chain.Outputs = append(chain.Outputs, n.Outputs[0])
 			}
+		}
+		for _, r := range link.repeats {
+			chain.Outputs = append(chain.Outputs, r.again)
 		}
 	}
 	for _, link := range slices.Backward(chain.Members) {

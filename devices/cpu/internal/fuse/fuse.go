@@ -64,6 +64,8 @@ type Group struct {
 	needs []*Group
 	// chain is the Chain that a loop is part of.
 	chain *Group
+	// repeats are those that a loop writes, or that products read.
+	repeats []*repeat
 	// consumed is set once another group depends on this one.
 	consumed bool
 	roots    int
@@ -114,7 +116,11 @@ func Groups(g *graph.Graph) []*Group {
 			f.placeRoot(n)
 		}
 	}
-	f.joinChains()
+	hasRepeats := f.addRepeats(g)
+	if order := f.joinChains(); hasRepeats || slices.ContainsFunc(order, func(group *Group) bool { return group.Kind == Chain }) {
+		f.groups = order
+		assignLevels(order)
+	}
 	// A loop's stores are known once every loop that depends on it has been written.
 	slices.SortStableFunc(f.groups, func(a, b *Group) int { return b.level - a.level })
 	for _, group := range f.groups {
@@ -125,6 +131,7 @@ func Groups(g *graph.Graph) []*Group {
 			f.writeChain(group)
 		case Shards, Summed:
 			group.listOperands()
+			group.readRepeats()
 		}
 	}
 	return slices.DeleteFunc(f.groups, func(group *Group) bool {

@@ -43,7 +43,7 @@ func (b *body) readsInPlace(v *graph.Value) bool {
 			return false
 		}
 	}
-	waitsForBackward := b.group.Nodes[len(b.group.Nodes)-1].Origin.Backward && !v.Node.Origin.Backward
+	waitsForBackward := b.group.isBackward() && !v.Node.Origin.Backward
 	return !waitsForBackward || dataOf(v).Bytes() <= maxHeldShare*v.Bytes()
 }
 
