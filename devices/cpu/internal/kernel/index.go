@@ -93,6 +93,8 @@ func (t Target) rowCombiner(mode string, dtype tensor.DType) func(row, update []
 		return func(row, update []byte) { copy(row, update) }
 	case mode == "add" && dtype == tensor.Float32:
 		return t.addRow
+	case mode == "add" && dtype.IsHalf():
+		return func(row, update []byte) { t.addHalves(dtype, row, update) }
 	case mode == "sub" && dtype == tensor.Float32:
 		return subtractRow
 	}
@@ -109,6 +111,17 @@ func (t Target) rowCombiner(mode string, dtype tensor.DType) func(row, update []
 func (t Target) addRow(row, update []byte) {
 	to := tensor.View[float32](row)
 	micro.For(t.Level).Add(micro.Floats(to, len(to)), micro.Floats(tensor.View[float32](update), len(to)), 1, len(to))
+}
+
+// addHalves is addRow for a 16-bit dtype.
+func (t Target) addHalves(dtype tensor.DType, row, update []byte) {
+	var floats [512]float32
+	kernels, terms := micro.For(t.Level), micro.Floats(floats[:], 0)
+	for start := 0; start < len(row); start += 2 * len(floats) {
+		count := min(len(floats), (len(row)-start)/2)
+		kernels.Copy(terms, micro.Matrix{Data: update[start:], DType: dtype}, 1, count)
+		kernels.Finish(micro.Matrix{Data: row[start:], DType: dtype}, terms, 1, count, nil, true)
+	}
 }
 
 func subtractRow(row, update []byte) {

@@ -10,12 +10,14 @@ import (
 // Packing is a kernel that packs a weight once for many products.
 type Packing struct {
 	Kernel
-	packer *product.Packer
+	packer product.Packer
 }
 
 // Pack returns the packing of the weight of some shards, which suits products of as many rows as the first.
 func (t Target) Pack(g *fuse.Group) *Packing {
-	packer := product.NewPacker(matmulGeometry(g), t.Level, t.Threads)
+	geometry := matmulGeometry(g)
+	geometry.Features = t.Features
+	packer := product.NewPacker(geometry, t.Level, t.Threads)
 	run := func(c *Call) error { return packer.Run(c.Pool, c.Out[0], c.In[0]) }
 	return &Packing{Kernel: Kernel{Name: "pack", Run: run}, packer: packer}
 }

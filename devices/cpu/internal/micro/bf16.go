@@ -72,6 +72,15 @@ func (k BF16) shape() kernelShape {
 	return kernelShape{strip: 12, rowUnit: 4, depth: 8, prefetches: 1}
 }
 
+// nextStrip returns how many of the rows that are left to take. It avoids a last strip of one unit where it can, as
+// that has too few sums to hide the instructions' latency.
+func (s kernelShape) nextStrip(left int) int {
+	if left > s.strip && left <= s.strip+s.rowUnit && s.strip > 2*s.rowUnit {
+		return s.strip - s.rowUnit
+	}
+	return min(left, s.strip)
+}
+
 // Begin prepares the thread for Multiply. The goroutine must stay locked to it until End, as those of a pool's tasks are.
 func (k BF16) Begin() {
 	if k.tiled && k.level != isa.Go {
@@ -157,8 +166,8 @@ func (k BF16) Multiply(p *BF16Product) {
 	}
 	shape, rows := k.shape(), len(p.Out.Starts)
 	p.turns, p.panelSize, p.partial = CeilDiv(p.Depth, shape.depth), PanelSize(p.Depth), nil
-	for i := 0; i < rows; i += shape.strip {
-		p.starts = p.Out.Starts[i:min(i+shape.strip, rows)]
+	for i := 0; i < rows; i += len(p.starts) {
+		p.starts = p.Out.Starts[i:][:shape.nextStrip(rows-i)]
 		p.a = p.A[i*p.AStride:][:RoundUp(len(p.starts), shape.rowUnit)*p.AStride]
 		if len(p.Partial) > 0 {
 			p.partial = p.Partial[i*p.PartialStride:]

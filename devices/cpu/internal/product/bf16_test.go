@@ -109,6 +109,36 @@ func TestBF16MatMulOfManyBlocks(t *testing.T) {
 	}
 }
 
+func TestPackedBF16MatMul(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	for _, g := range []MatMulGeometry{
+		{M: 1, N: 300, K: 37, BType: tensor.Float32, Bias: true},
+		{M: 15, N: 40, K: 1030, TransposeB: true, Accumulate: true},
+		{MShards: []int{3, 0, 100}, N: 70, K: 20, BType: tensor.Float16},
+		{M: 2, N: 290, K: 515},
+	} {
+		g.Batch, g.DType = 1, tensor.BFloat16
+		c, pool := newMatMulCase(r, g, 16), parallel.NewPool(2)
+		defer pool.Close()
+		want, b := referenceMatMul(g, c), c.B.Buffers[0]
+		for _, set := range bf16Sets() {
+			g.Features = set.Features
+			packer := NewPacker(g, set.Level, 2)
+			c.B = &testOperand{}
+			c.B.allocate(packer.Bytes(), 0)
+			c.Out.guards = append(c.Out.guards, c.B.guards...)
+			if err := packer.Run(pool, c.B.Buffers[0], b); err != nil {
+				t.Fatal(err)
+			}
+			plan, err := packer.NewMatMul(g, 2)
+			if err != nil || !isBF16(plan) {
+				t.Fatalf("%+v does not take the kernels for bfloat16: %v", g, err)
+			}
+			c.Check(t, pool, plan, want, 2e-6)
+		}
+	}
+}
+
 func TestBF16Conv(t *testing.T) {
 	var checked [ConvFilterGradient + 1]int
 	for seed := range uint64(300) {

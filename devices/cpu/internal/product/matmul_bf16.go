@@ -16,9 +16,9 @@ var bf16Limits = limits{rows: 6 * micro.Band, columns: 1024, depth: 512}
 const chunkColumns = 256
 
 // bf16Kernels returns the kernels for bfloat16, if they apply and there is enough work to repay their packing.
-func (g *MatMulGeometry) bf16Kernels(kernels micro.Kernels) (micro.BF16, bool) {
+func (g *MatMulGeometry) bf16Kernels(kernels micro.Kernels, rows int) (micro.BF16, bool) {
 	const minDepth, minWork = 4, 1 << 10
-	if g.DType != tensor.BFloat16 || g.K < minDepth || g.M*g.N*g.K < minWork {
+	if g.DType != tensor.BFloat16 || g.K < minDepth || rows*g.N*g.K < minWork {
 		return micro.BF16{}, false
 	}
 	return micro.BF16For(kernels.Level(), g.Features)
@@ -32,19 +32,23 @@ type bf16Job struct {
 	starts      map[int][]int // of rows, by their stride
 	sumsStride  int
 	keepsA      bool // for a second chunk
+	prepacked   bool // b is what a bf16Packer wrote
 	panelOfA    micro.Region
 }
 
-func (j *matmulJob) planBF16(kernels micro.BF16) *bf16Job {
+func (j *matmulJob) planBF16(kernels micro.BF16, prepacked bool) *bf16Job {
 	// The times to pack a value of a and one of b, in multiplications.
 	rowCost, columnCost := 8, 12
 	if kernels.Tiled() {
 		rowCost, columnCost = 40, 60
 	}
+	if prepacked {
+		columnCost /= 3
+	}
 	j.blocking = cutBlocks(&j.MatMulGeometry, j.threads, blockRules{
 		most: bf16Limits, height: kernels.Strip(), panel: micro.HalfLine, run: micro.HalfLine, rowCost: rowCost, columnCost: columnCost,
 	})
-	h := &bf16Job{matmulJob: j, halfKernels: kernels, starts: map[int][]int{}, keepsA: j.columns > chunkColumns}
+	h := &bf16Job{matmulJob: j, halfKernels: kernels, starts: map[int][]int{}, keepsA: j.columns > chunkColumns, prepacked: prepacked}
 	kept := 1
 	for i := range j.down.parts {
 		start, size := j.down.part(i)
@@ -55,7 +59,9 @@ func (j *matmulJob) planBF16(kernels micro.BF16) *bf16Job {
 	}
 	j.aStride = micro.PackedStride(j.depth)
 	j.stagedA = j.arena.Private(kept * micro.Band * j.aStride / 2)
-	j.packedB = j.arena.Private(micro.PackedSize(j.depth, min(j.columns, chunkColumns)) / 2)
+	if !prepacked {
+		j.packedB = j.arena.Private(micro.PackedSize(j.depth, min(j.columns, chunkColumns)) / 2)
+	}
 	if j.TransposeA {
 		h.panelOfA = j.arena.Private(micro.PanelSize(j.depth) / 2)
 	}
@@ -110,18 +116,12 @@ func (h *bf16Job) do(blocks span, worker int) {
 
 func (h *bf16Job) compute(s, next *bf16Step, worker int) {
 	inner := h.inners[s.inner]
-	p := micro.BF16Product{B: micro.Halves(h.packedB.For(worker)), AStride: h.aStride, Depth: inner.size, Columns: s.columns.size}
-	if b := h.rowsOf(h.bAt(&s.matmulBlock, inner)); h.TransposeB {
-		h.halfKernels.PackColumns(p.B, b, p.Depth)
-	} else {
-		h.halfKernels.Interleave(p.B, b, p.Columns)
-	}
+	p := micro.BF16Product{B: h.chunk(s, worker), AStride: h.aStride, Depth: inner.size, Columns: s.columns.size}
 	steps := 0
 	for _, rows := range s.rows {
 		steps += h.halfKernels.Prefetches(rows.size, p.Columns, p.Depth)
 	}
-	nextB := h.bAt(&next.matmulBlock, h.inners[next.inner])
-	p.Ahead[0] = micro.NewTrickle(nextB.Matrix, nextB.rows, nextB.columns, steps)
+	p.Ahead[0] = h.chunkAhead(next, steps)
 
 	above := 0
 	for band, rows := range s.rows {
@@ -138,6 +138,34 @@ func (h *bf16Job) compute(s, next *bf16Step, worker int) {
 		h.halfKernels.Multiply(&p)
 		above += rows.size
 	}
+}
+
+// chunk returns a step's part of b, packed.
+func (h *bf16Job) chunk(s *bf16Step, worker int) []uint16 {
+	inner := h.inners[s.inner]
+	if h.prepacked {
+		return packedPart(h.b[0], h.N, h.depth, inner, s.columns)
+	}
+	packed := micro.Halves(h.packedB.For(worker))
+	packBF16(h.halfKernels, packed, h.rowsOf(h.bAt(&s.matmulBlock, inner)), inner.size, s.columns.size, h.TransposeB)
+	return packed
+}
+
+func packBF16(kernels micro.BF16, packed []uint16, b micro.Rows, depth, columns int, transposed bool) {
+	if transposed {
+		kernels.PackColumns(packed, b, depth)
+	} else {
+		kernels.Interleave(packed, b, columns)
+	}
+}
+
+// chunkAhead returns the memory that a step reads for its part of b.
+func (h *bf16Job) chunkAhead(s *bf16Step, steps int) micro.Trickle {
+	if h.prepacked {
+		return micro.TrickleOf(micro.HalfRows(h.chunk(s, 0), nil).Data, steps)
+	}
+	b := h.bAt(&s.matmulBlock, h.inners[s.inner])
+	return micro.NewTrickle(b.Matrix, b.rows, b.columns, steps)
 }
 
 func (h *bf16Job) packedBand(band, worker int) []uint16 {

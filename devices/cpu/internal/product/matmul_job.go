@@ -34,11 +34,16 @@ type matmulJob struct {
 	bias      []byte
 }
 
-func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int, winograd bool) {
-	*j = matmulJob{MatMulGeometry: g, kernels: kernels, threads: threads, swept: g.sweeps(kernels)}
+func (j *matmulJob) init(g MatMulGeometry, kernels micro.Kernels, threads int) {
+	*j = matmulJob{MatMulGeometry: g, kernels: kernels, threads: threads}
 	j.out, j.b = make([][]byte, len(g.MShards)), make([][]byte, len(g.KShards))
 	j.a = make([][]byte, max(len(j.out), len(j.b)))
 	j.arena.Workers = threads
+}
+
+func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int, winograd bool) {
+	j.init(g, kernels, threads)
+	j.swept = g.sweeps(kernels)
 	if j.rounds(g.AType) || j.rounds(g.BType) {
 		j.halves = j.arena.Private(roundedAtOnce / 2)
 	}
@@ -46,8 +51,8 @@ func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int, w
 		j.planSweeps()
 		return
 	}
-	if bf16, found := g.bf16Kernels(kernels); found {
-		j.bf16 = j.planBF16(bf16)
+	if bf16, found := g.bf16Kernels(kernels, g.M); found {
+		j.bf16 = j.planBF16(bf16, false)
 		return
 	}
 	if winograd {

@@ -22,8 +22,19 @@ const (
 	shortTileRows = 4
 )
 
-// Packer packs the b of some products, as float32. It serves one Run at a time.
-type Packer struct {
+// Packer packs the b of some products. It serves one Run at a time.
+type Packer interface {
+	// Bytes returns the size of the packed b.
+	Bytes() int
+	// Run packs b, and allocates nothing.
+	Run(pool *parallel.Pool, packed, b []byte) error
+	// NewMatMul plans a product that takes the packed memory as its b. It is a plain one, whose a has its dtype and is not
+	// transposed, and suits up to a few hundred rows. The bits of a row's result depend neither on the other rows nor on the threads.
+	NewMatMul(g MatMulGeometry, threads int) (Plan, error)
+}
+
+// floatPacker packs as float32.
+type floatPacker struct {
 	geometry            MatMulGeometry
 	kernels             micro.Kernels
 	depth, panel, width int // of a block, of a panel, and of all panels
@@ -35,9 +46,13 @@ type Packer struct {
 }
 
 // NewPacker plans the packing of a b that is not empty, for products of about M rows.
-func NewPacker(g MatMulGeometry, level isa.Level, threads int) *Packer {
+func NewPacker(g MatMulGeometry, level isa.Level, threads int) Packer {
 	g.BType = cmp.Or(g.BType, g.DType)
-	p := &Packer{geometry: g, kernels: micro.For(level), depth: micro.EvenPart(g.K, maxPackedDepth, micro.Unrolling)}
+	_, total := shards(g.MShards, g.M)
+	if kernels, found := g.bf16Kernels(micro.For(level), total); found {
+		return newBF16Packer(g, level, kernels, threads)
+	}
+	p := &floatPacker{geometry: g, kernels: micro.For(level), depth: micro.EvenPart(g.K, maxPackedDepth, micro.Unrolling)}
 	p.panel = panelFor(p.kernels, g.M, g.N)
 	p.width = micro.RoundUp(g.N, p.panel)
 	p.columns = newCut(g.N, p.panel, max(1, min(threads, g.K*g.N/minTaskElements)))
@@ -60,19 +75,17 @@ func panelFor(kernels micro.Kernels, rows, columns int) int {
 	return usual
 }
 
-// Bytes returns the size of the packed b.
-func (p *Packer) Bytes() int { return 4 * p.geometry.K * p.width }
+func (p *floatPacker) Bytes() int { return 4 * p.geometry.K * p.width }
 
 // at returns where the panel of a column starts in the block of a row, and that block's depth.
-func (p *Packer) at(row, column int) (offset, depth int) {
+func (p *floatPacker) at(row, column int) (offset, depth int) {
 	depth = min(p.depth, p.geometry.K-row)
 	return row*p.width + column*depth, depth
 }
 
-// Run packs b, and allocates nothing.
-func (p *Packer) Run(pool *parallel.Pool, packed, b []byte) error {
-	if g := &p.geometry; len(packed) < p.Bytes() || len(b) < g.K*g.N*g.BType.Size() {
-		return fmt.Errorf("pack: buffers of %d and %d bytes are too short for %d by %d", len(packed), len(b), g.K, g.N)
+func (p *floatPacker) Run(pool *parallel.Pool, packed, b []byte) error {
+	if err := p.geometry.checkPacking(packed, b, p.Bytes()); err != nil {
+		return err
 	}
 	p.packed, p.b = tensor.View[float32](packed), b
 	pool.Run(p.columns.parts, p)
@@ -81,7 +94,7 @@ func (p *Packer) Run(pool *parallel.Pool, packed, b []byte) error {
 }
 
 // Do implements parallel.Job.
-func (p *Packer) Do(task, _ int) {
+func (p *floatPacker) Do(task, _ int) {
 	start, size := p.columns.part(task)
 	for row := 0; row < p.geometry.K; row += p.depth {
 		for column := start; column < start+size; column += p.panel {
@@ -90,7 +103,7 @@ func (p *Packer) Do(task, _ int) {
 	}
 }
 
-func (p *Packer) packPanel(row, column int) {
+func (p *floatPacker) packPanel(row, column int) {
 	g := &p.geometry
 	offset, depth := p.at(row, column)
 	panel, width := p.packed[offset:][:depth*p.panel], min(p.panel, g.N-column)
@@ -113,7 +126,7 @@ func (p *Packer) packPanel(row, column int) {
 // packedPlan is a product whose b is packed already.
 type packedPlan struct {
 	MatMulGeometry
-	layout    *Packer
+	layout    *floatPacker
 	signature micro.Signature
 	columns   cut
 
@@ -128,12 +141,25 @@ type packedPlan struct {
 	out, a, b, bias []byte
 }
 
-// NewMatMul plans a product that takes the packed memory as its b. It is a plain one, whose a has its dtype and is not transposed, and
-// suits up to a few hundred rows. The bits of a row's result depend neither on the other rows nor on the threads.
-func (p *Packer) NewMatMul(g MatMulGeometry, threads int) (Plan, error) {
+func (g *MatMulGeometry) checkPacking(packed, b []byte, packedBytes int) error {
+	if len(packed) < packedBytes || len(b) < g.K*g.N*g.BType.Size() {
+		return fmt.Errorf("pack: buffers of %d and %d bytes are too short for %d by %d", len(packed), len(b), g.K, g.N)
+	}
+	return nil
+}
+
+// checkPackedFor returns an error unless the product can read a b that was packed for another.
+func (g *MatMulGeometry) checkPackedFor(other *MatMulGeometry) error {
 	isPlain := g.Batch == 1 && !g.TransposeA && len(g.KShards) == 0 && cmp.Or(g.AType, g.DType) == g.DType
-	if !isPlain || g.N != p.geometry.N || g.K != p.geometry.K {
-		return nil, fmt.Errorf("matmul: a b that is packed for %+v does not suit %+v", p.geometry, g)
+	if !isPlain || g.N != other.N || g.K != other.K || g.DType != other.DType {
+		return fmt.Errorf("matmul: a b that is packed for %+v does not suit %+v", *other, *g)
+	}
+	return nil
+}
+
+func (p *floatPacker) NewMatMul(g MatMulGeometry, threads int) (Plan, error) {
+	if err := g.checkPackedFor(&p.geometry); err != nil {
+		return nil, err
 	}
 	g.MShards, _ = shards(g.MShards, g.M)
 	m := slices.Max(g.MShards)
@@ -152,16 +178,19 @@ func (p *Packer) NewMatMul(g MatMulGeometry, threads int) (Plan, error) {
 	for i := range m {
 		plan.rows = append(plan.rows, micro.Row{A: i * plan.aStride, C: i * plan.outStride})
 	}
+	plan.signature = g.packedSignature(p.Bytes(), plan.ScratchBytes())
+	return plan, nil
+}
 
+func (g *MatMulGeometry) packedSignature(packedBytes, scratchBytes int) micro.Signature {
 	size, biasBytes := g.DType.Size(), 0
 	if g.Bias {
 		biasBytes = g.N * size
 	}
-	plan.signature = micro.Signature{
-		micro.Sharded("out", g.MShards, g.N*size), micro.Sharded("a", g.MShards, g.K*size), micro.Single("b", p.Bytes()),
-		micro.Single("bias", biasBytes), micro.Single("scratch", plan.ScratchBytes()),
+	return micro.Signature{
+		micro.Sharded("out", g.MShards, g.N*size), micro.Sharded("a", g.MShards, g.K*size), micro.Single("b", packedBytes),
+		micro.Single("bias", biasBytes), micro.Single("scratch", scratchBytes),
 	}
-	return plan, nil
 }
 
 func (p *packedPlan) Name() string { return "matmul/packed/" + p.layout.kernels.Level().String() }
