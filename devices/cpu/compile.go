@@ -59,7 +59,7 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	g = turns.FindChains(g)
+	g = absorbWeightCasts(turns.FindChains(g))
 	e := &executable{device: d, replicas: len(p.Replicas), plans: kernel.Plans{}}
 	if d.profile {
 		e.clock = &stopwatch{}

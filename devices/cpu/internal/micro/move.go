@@ -1,8 +1,10 @@
 package micro
 
 import (
+	"slices"
 	"unsafe"
 
+	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -27,12 +29,13 @@ func (m Matrix) At(row, column int) Matrix {
 func (m Matrix) Floats() []float32 { return tensor.View[float32](m.Data) }
 
 // The kinds of move. Each reads any of the three types and writes float32, but for narrow,
-// which does the reverse.
+// which does the reverse, and round, which only AVX has, for one row of bfloat16 in place.
 const (
 	widen = iota
 	add
 	narrow
 	transpose
+	round
 )
 
 // move is the argument of the kernels that copy; rows and columns are those of src.
@@ -61,6 +64,24 @@ func (k Kernels) Add(dst, src Matrix, rows, columns int) {
 // Transpose sets dst[j, i] = src[i, j] for the given size of src. dst holds float32.
 func (k Kernels) Transpose(dst, src Matrix, rows, columns int) {
 	k.moveAll(transpose, src.DType, &dst, &src, rows, columns)
+}
+
+// Round leaves in values what a 16-bit dtype keeps of them.
+func (k Kernels) Round(values []float32, dtype tensor.DType) {
+	if floats := Floats(values, 0); dtype == tensor.BFloat16 && (k.level == isa.AVX2 || k.level == isa.AVX512) && len(values) >= k.lanes {
+		k.moveAll(round, dtype, &floats, &floats, 1, len(values))
+	} else {
+		k.narrowAndWiden(values, dtype)
+	}
+}
+
+func (k Kernels) narrowAndWiden(values []float32, dtype tensor.DType) {
+	var memory [512]uint16
+	halves := Matrix{Data: HalfRows(memory[:], nil).Data, DType: dtype}
+	for some := range slices.Chunk(values, len(memory)) {
+		k.Copy(halves, Floats(some, 0), 1, len(some))
+		k.Copy(Floats(some, 0), halves, 1, len(some))
+	}
 }
 
 // Finish stores float32 sums in out, rounding once. It first adds bias, unless that is

@@ -56,9 +56,12 @@ func TestNarrowingRoundsToNearestEven(t *testing.T) {
 		for _, level := range isa.Available() {
 			dst := Matrix{Data: make([]byte, 2*len(src)), DType: dtype}
 			For(level).Copy(dst, Floats(src, 0), 1, len(src))
+			rounded := slices.Clone(src)
+			For(level).Round(rounded[:3], dtype)
+			For(level).Round(rounded[3:], dtype)
 			for i, bits := range tensor.View[uint16](dst.Data) {
-				if want := half.narrow(src[i]); !same(half.widen(bits), half.widen(want)) {
-					t.Fatalf("%v: %#x narrows to %v %#x, want %#x", level, math.Float32bits(src[i]), dtype, bits, want)
+				if want := half.narrow(src[i]); !same(half.widen(bits), half.widen(want)) || !same(rounded[i], half.widen(want)) {
+					t.Fatalf("%v: %#x narrows to %v %#x and rounds to %v, want %#x", level, math.Float32bits(src[i]), dtype, bits, rounded[i], want)
 				}
 			}
 		}

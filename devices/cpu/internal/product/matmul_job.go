@@ -27,7 +27,6 @@ type matmulJob struct {
 
 	arena                  micro.Arena
 	stagedA, packedB, sums micro.Region
-	halves                 micro.Region // for rounding
 
 	// Set during a Run.
 	out, a, b [][]byte
@@ -44,9 +43,6 @@ func (j *matmulJob) init(g MatMulGeometry, kernels micro.Kernels, threads int) {
 func (j *matmulJob) plan(g MatMulGeometry, kernels micro.Kernels, threads int, winograd bool) {
 	j.init(g, kernels, threads)
 	j.swept = g.sweeps(kernels)
-	if j.rounds(g.AType) || j.rounds(g.BType) {
-		j.halves = j.arena.Private(roundedAtOnce / 2)
-	}
 	if j.swept {
 		j.planSweeps()
 		return

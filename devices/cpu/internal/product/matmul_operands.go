@@ -50,7 +50,7 @@ func (j *matmulJob) stageRows(a window, worker int) []float32 {
 		j.kernels.Copy(staged, a.Matrix, a.rows, a.columns)
 	}
 	if j.rounds(j.AType) {
-		j.round(rows, worker)
+		j.kernels.Round(rows, j.DType)
 	}
 	return rows
 }
@@ -62,36 +62,23 @@ func (j *matmulJob) loadB(p *micro.Product, b window, worker int) {
 	}
 	p.B, p.BStep, p.PanelStep = j.packedB.For(worker), j.panel, p.Depth*j.panel
 	for c := 0; c < p.Columns; c += j.panel {
-		j.packPanel(p.B[c*p.Depth:][:p.PanelStep], b, c, min(j.panel, p.Columns-c), worker)
+		j.packPanel(p.B[c*p.Depth:][:p.PanelStep], b, c, min(j.panel, p.Columns-c))
 	}
 }
 
 // packPanel fills a panel with so many columns of b, from first on.
-func (j *matmulJob) packPanel(panel []float32, b window, first, columns, worker int) {
+func (j *matmulJob) packPanel(panel []float32, b window, first, columns int) {
 	if j.TransposeB {
 		j.kernels.Transpose(micro.Floats(panel, j.panel), b.At(first, 0), columns, b.columns)
 	} else {
 		j.kernels.Copy(micro.Floats(panel, j.panel), b.At(0, first), b.rows, columns)
 	}
 	if j.rounds(j.BType) {
-		j.round(panel, worker)
+		j.kernels.Round(panel, j.DType)
 	}
 }
 
 // rounds reports whether an operand of that dtype loses bits on its way to the product's.
 func (g *MatMulGeometry) rounds(stored tensor.DType) bool {
 	return g.DType.IsHalf() && stored != g.DType
-}
-
-const roundedAtOnce = 1024
-
-// round leaves in staged values what the product's dtype keeps of them.
-func (j *matmulJob) round(values []float32, worker int) {
-	halves := micro.Floats(j.halves.For(worker), 0)
-	halves.DType = j.DType
-	for ; len(values) > 0; values = values[min(roundedAtOnce, len(values)):] {
-		floats, count := micro.Floats(values, 0), min(roundedAtOnce, len(values))
-		j.kernels.Copy(halves, floats, 1, count)
-		j.kernels.Copy(floats, halves, 1, count)
-	}
 }

@@ -92,7 +92,7 @@ func (j *matmulJob) sweep(b *matmulBlock, inner piece, sums []float32, worker in
 		done += rows.size
 	}
 	if j.rounds(j.AType) {
-		j.round(a, worker)
+		j.kernels.Round(a, j.DType)
 	}
 	stored := j.bAt(b, inner)
 	sweep := micro.Sweep{

@@ -117,9 +117,7 @@ func (p *floatPacker) packPanel(row, column int) {
 		p.kernels.Copy(micro.Floats(panel, p.panel), b.Matrix, depth, width)
 	}
 	if g.rounds(g.BType) {
-		for i, x := range panel {
-			panel[i] = float32(g.DType.Convert(float64(x)))
-		}
+		p.kernels.Round(panel, g.DType)
 	}
 }
 

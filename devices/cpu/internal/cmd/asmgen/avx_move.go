@@ -13,8 +13,16 @@ func avxMove(t avxTarget) {
 	for _, dtype := range dtypes {
 		f.when("dtype", int(dtype), func() {
 			f.when("kind", moveAdd, func() { f.moveRows(dtype, tensor.Float32, true) })
+			if dtype == tensor.BFloat16 {
+				f.when("kind", moveRound, f.roundRow)
+			}
 			if dtype.IsHalf() {
-				f.when("kind", moveNarrow, func() { f.moveRows(tensor.Float32, dtype, false) })
+				f.when("kind", moveNarrow, func() {
+					if dtype == tensor.BFloat16 && t.lanes == avx2.lanes {
+						f.narrowLongRows()
+					}
+					f.moveRows(tensor.Float32, dtype, false)
+				})
 			}
 			f.moveRows(dtype, tensor.Float32, false)
 		})
@@ -52,6 +60,63 @@ func (f *avxFunction) moveRows(from, to tensor.DType, accumulate bool) {
 	finishAVX()
 }
 
+// roundRow rounds one row to bfloat16 in place. It does no harm that the last vector overlaps.
+func (f *avxFunction) roundRow() {
+	asm.Comment("Round to bfloat16 in place.")
+	row, round, upperHalf := loadWord(f.field("dst")), f.bfloat16Rounder(), f.constant(0xffff0000)
+	f.steps("columns", f.lanes, func(j reg.Register) {
+		values := op.Mem{Base: row, Index: j, Scale: 4}
+		v := round(f.load(tensor.Float32, values))
+		asm.VANDPS(upperHalf, v, v)
+		asm.VMOVUPS(v, values)
+	})
+	finishAVX()
+}
+
+// narrowLongRows takes rows of two vectors or more. It parts their upper and lower halves, and rounds all 16 in lanes of 16 bits,
+// unless there is a NaN.
+func (f *avxFunction) narrowLongRows() {
+	const unordered, evenThenOdd = 3, 0xd8
+	short := f.label("short")
+	asm.CMPQ(f.field("columns"), op.U8(2*f.lanes))
+	asm.JL(short)
+	upperThenLower := asm.ConstData("upperThenLower", op.String("\x02\x03\x06\x07\x0a\x0b\x0e\x0f\x00\x01\x04\x05\x08\x09\x0c\x0d"))
+	order, one, half, store := f.vector(), f.constant(0x0001_0001), f.constant(0x7ffe_7ffe), f.storer(tensor.BFloat16)
+	asm.VBROADCASTI128(upperThenLower, order)
+	src, dst := loadWord(f.field("src")), loadWord(f.field("dst"))
+	f.repeat("row", loadWord(f.field("rows")), func() {
+		f.steps("columns", 2*f.lanes, func(j reg.Register) {
+			from, to := op.Mem{Base: src, Index: j, Scale: 4}, op.Mem{Base: dst, Index: j, Scale: 2}
+			a, b := f.load(tensor.Float32, from), f.load(tensor.Float32, from.Offset(f.bytes()))
+			upper, carry, numbers, done := f.vector(), f.vector(), f.label("numbers"), f.label("narrowed")
+			asm.VCMPPS(op.U8(unordered), a, b, carry)
+			asm.VTESTPS(carry, carry)
+			asm.JZ(numbers)
+			store(a, to)
+			store(b, to.Offset(f.bytes()/2))
+			asm.JMP(done)
+			placeLabel(numbers)
+			asm.VPSHUFB(order, a, a)
+			asm.VPSHUFB(order, b, b)
+			asm.VPUNPCKLQDQ(b, a, upper)
+			asm.VPUNPCKHQDQ(b, a, a)
+			// The top bit of the average is the carry of lower + 0x7fff + odd.
+			asm.VPAND(one, upper, carry)
+			asm.VPOR(half, carry, carry)
+			asm.VPAVGW(a, carry, carry)
+			asm.VPSRLW(op.U8(15), carry, carry)
+			asm.VPADDW(carry, upper, upper)
+			asm.VPERMQ(op.U8(evenThenOdd), upper, upper)
+			asm.VMOVDQU(upper, to)
+			placeLabel(done)
+		})
+		asm.ADDQ(f.field("srcStride"), src)
+		asm.ADDQ(f.field("dstStride"), dst)
+	})
+	finishAVX()
+	placeLabel(short)
+}
+
 func (t avxTarget) load(dtype tensor.DType, from op.Mem) reg.VecVirtual {
 	v := t.vector()
 	switch dtype {
@@ -68,15 +133,33 @@ func (t avxTarget) load(dtype tensor.DType, from op.Mem) reg.VecVirtual {
 
 // storer sets up the constants of a conversion and returns what emits it.
 func (t avxTarget) storer(dtype tensor.DType) func(v reg.VecVirtual, to op.Mem) {
-	const nearestEven, unordered = 0, 3
+	const nearestEven = 0
 	switch dtype {
 	case tensor.Float32:
 		return func(v reg.VecVirtual, to op.Mem) { asm.VMOVUPS(v, to) }
 	case tensor.Float16:
 		return func(v reg.VecVirtual, to op.Mem) { asm.VCVTPS2PH(op.U8(nearestEven), v, to) }
 	}
-	one, half, quiet := t.constant(1), t.constant(0x7fff), t.constant(0x400000)
+	round := t.bfloat16Rounder()
 	return func(v reg.VecVirtual, to op.Mem) {
+		rounded := round(v)
+		asm.VPSRLD(op.U8(16), rounded, rounded)
+		if t.lanes == avx512.lanes {
+			asm.VPMOVDW(rounded, to)
+			return
+		}
+		high := asm.XMM()
+		asm.VEXTRACTI128(op.U8(1), rounded, high)
+		asm.VPACKUSDW(high, rounded.AsX(), high)
+		asm.VMOVDQU(high, to)
+	}
+}
+
+// bfloat16Rounder sets up constants, and returns what puts the nearest bfloat16 in the upper half of each lane. That uses v up.
+func (t avxTarget) bfloat16Rounder() func(v reg.VecVirtual) reg.VecVirtual {
+	const unordered = 3
+	one, half, quiet := t.constant(1), t.constant(0x7fff), t.constant(0x400000)
+	return func(v reg.VecVirtual) reg.VecVirtual {
 		rounded := t.vector()
 		asm.VPSRLD(op.U8(16), v, rounded)
 		asm.VANDPS(one, rounded, rounded)
@@ -86,18 +169,13 @@ func (t avxTarget) storer(dtype tensor.DType) func(v reg.VecVirtual, to op.Mem) 
 			nan := asm.K()
 			asm.VCMPPS(op.U8(unordered), v, v, nan)
 			asm.VORPS(quiet, v, nan, rounded)
-			asm.VPSRLD(op.U8(16), rounded, rounded)
-			asm.VPMOVDW(rounded, to)
-			return
+			return rounded
 		}
-		nan, high := t.vector(), asm.XMM()
+		nan := t.vector()
 		asm.VCMPPS(op.U8(unordered), v, v, nan)
 		asm.VORPS(quiet, v, v)
 		asm.VBLENDVPS(nan, v, rounded, rounded)
-		asm.VPSRLD(op.U8(16), rounded, rounded)
-		asm.VEXTRACTI128(op.U8(1), rounded, high)
-		asm.VPACKUSDW(high, rounded.AsX(), high)
-		asm.VMOVDQU(high, to)
+		return rounded
 	}
 }
 
@@ -129,6 +207,21 @@ func (f *avxFunction) blocks(field string, body func(start reg.Register)) {
 	asm.CMOVQGT(last, start)
 	asm.JMP(again)
 	placeLabel(done)
+}
+
+// steps is like blocks for any size, with a tighter loop and a second copy of the body for the last block.
+func (f *avxFunction) steps(field string, size int, body func(start reg.Register)) {
+	start, last, again, end := asm.GP64(), loadWord(f.field(field)), f.label(field), f.label("last")
+	asm.SUBQ(op.U8(size), last)
+	asm.JZ(end)
+	asm.XORQ(start, start)
+	placeLabel(again)
+	body(start)
+	asm.ADDQ(op.U8(size), start)
+	asm.CMPQ(start, last)
+	asm.JL(again)
+	placeLabel(end)
+	body(last)
 }
 
 func (f *avxFunction) transposeBlock(dtype tensor.DType, i, j reg.Register) {

@@ -8,6 +8,7 @@ import "github.com/trainhost/trainhost/internal/tensor"
 const (
 	moveAdd    = 1
 	moveNarrow = 2
+	moveRound  = 4
 )
 
 const (
