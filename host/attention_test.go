@@ -56,3 +56,25 @@ func TestTheStockArchitecturesRunAttentionInBlocks(t *testing.T) {
 	expectAttention(t, tuningJob(t, llama, plainTexts(t), "train.precision=mixed_float16"), 2)
 	expectAttention(t, tuningJob(t, tinymodel.DistilBERT().Write(t), labelledTexts(t, "no", "yes"), "pretrained.lora=false"), 1)
 }
+
+func TestScoresThatAreNotStoredDoNotCountAgainstTheLimit(t *testing.T) {
+	t.Parallel()
+	const text = `
+model:
+  - {type: embedding, input_dim: 5, output_dim: 8}
+  - {type: multi_head_attention, num_heads: 2, key_dim: 4, use_causal_mask: true, dropout: 0.2}
+  - global_avg_pool1d
+  - {type: dense, units: 5}
+loss: softmax_cross_entropy
+optimizer: sgd
+data: {train: "random:8192:5"}
+train: {batch_size: 1}`
+	explain := func(device string) error {
+		job, err := host.ParseJob("job.yaml", []byte(text), host.Set("strategy.device="+device))
+		must(t, err)
+		_, err = host.Explain(t.Context(), job, host.Options{Threads: 2, Limits: host.Limits{JobMemory: 200 << 20}})
+		return err
+	}
+	must(t, explain("cpu"))
+	expectError(t, explain("reference"), "the largest tensor is float32[1, 2, 8192, 8192]")
+}

@@ -130,7 +130,7 @@ func (m *Model) checkMemory() error {
 	return job.Position{}.Errorf("the job needs %s of memory, and the limit is %s: "+
 		"%s for variables, %s to %s them, %s for a step and %s for data; %s; %w",
 		FormatBytes(f.total()), FormatBytes(float64(m.config.Memory)), FormatBytes(f.variables), FormatBytes(f.transfer), purpose,
-		FormatBytes(f.step), FormatBytes(f.data), m.largestTensor(), ErrMemory)
+		FormatBytes(f.step), FormatBytes(f.data), m.largestTensor(f.step), ErrMemory)
 }
 
 // HasRoom reports whether that many more bytes fit within the limit.
@@ -153,15 +153,25 @@ type largest struct {
 	origin graph.Origin
 }
 
+func (l *largest) consider(v *graph.Value) {
+	if l.DType == 0 || v.Bytes() > l.Bytes() {
+		*l = largest{v.Type, v.Node.Origin}
+	}
+}
+
 // largestTensor says in words where most memory is likely to go.
-func (m *Model) largestTensor() string {
+func (m *Model) largestTensor(stepBytes float64) string {
+	own := m.largest
+	if scores := m.largestScores; scores.Bytes() > own.Bytes() && float64(scores.Bytes()) <= stepBytes { // or they are not stored
+		own = scores
+	}
 	if variables := m.Variables(); len(variables) > 0 {
 		v := slices.MaxFunc(variables, func(a, b *strategies.Variable) int { return cmp.Compare(a.Bytes(), b.Bytes()) })
-		if v.Bytes() >= m.largest.Bytes() {
+		if v.Bytes() >= own.Bytes() {
 			return fmt.Sprintf("the largest tensor is %v, the variable %q", v.Type, v.Name)
 		}
 	}
-	return m.largest.String()
+	return own.String()
 }
 
 func (l largest) String() string {
@@ -187,12 +197,15 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 			replicas++
 		}
 	}
+	ofAttention := attentionValues(g)
 	graph.Walk(g.Nodes, func(n *graph.Node, _ float64) {
 		size.nodes += replicas * n.Weight()
 		for _, v := range n.Outputs {
 			size.bytes += float64(replicas) * float64(v.Bytes())
-			if m.largest.DType == 0 || v.Bytes() > m.largest.Bytes() {
-				m.largest = largest{v.Type, n.Origin}
+			if ofAttention[v] {
+				m.largestScores.consider(v)
+			} else {
+				m.largest.consider(v)
 			}
 		}
 	})
@@ -204,7 +217,7 @@ func (m *Model) admit(size *programSize, shardRows int, g *graph.Graph) error {
 		return job.Position{}.Errorf("%v, which takes %s of memory, and the limit is %s; %w",
 			m.largest, FormatBytes(float64(m.largest.Bytes())), FormatBytes(float64(memory)), ErrMemory)
 	case size.bytes > addressable:
-		return fmt.Errorf("the step's tensors take %s, which no machine can address; %s", FormatBytes(size.bytes), m.largestTensor())
+		return fmt.Errorf("the step's tensors take %s, which no machine can address; %s", FormatBytes(size.bytes), m.largestTensor(size.bytes))
 	}
 	return nil
 }

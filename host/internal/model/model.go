@@ -90,7 +90,8 @@ type facts struct {
 	talliers map[string]*tallier
 	// loneStatistics holds, by the rows of a shard, a statistic of the batch that training takes from a single value.
 	loneStatistics map[int]*statistic
-	largest        largest
+	// largestScores is among the values of attention, which a device need not store, and largest among the others.
+	largest, largestScores largest
 }
 
 var computeDTypes = map[string]tensor.DType{
