@@ -151,3 +151,9 @@ func spill(r reg.Register) op.Mem {
 }
 
 func at(base reg.Register, offset int) op.Mem { return op.Mem{Base: base, Disp: offset} }
+
+// prefetchForWriting claims a line that another core may hold. Go's assembler lacks PREFETCHW, so this spells it, for the address in AX.
+func prefetchForWriting(line op.Mem) {
+	asm.LEAQ(line, reg.RAX)
+	asm.Instruction(&ir.Instruction{Opcode: "LONG", Operands: []op.Op{op.U32(0x00480d0f)}, Inputs: []op.Op{reg.RAX}})
+}

@@ -91,7 +91,7 @@ func (p *avxInnerProduct) prefetchC() {
 	for range p.left {
 		row := rows.next()
 		for offset := 0; offset < 2*p.bytes(); offset += lineBytes {
-			asm.PREFETCHT1(row.Offset(offset))
+			prefetchForWriting(row.Offset(offset))
 		}
 	}
 }

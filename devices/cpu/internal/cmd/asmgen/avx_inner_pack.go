@@ -105,6 +105,9 @@ func avxMeasureRows() {
 	finishAVX()
 }
 
+// claimAhead is how far before its stores a tile's lines are claimed, in bytes.
+const claimAhead = 2048
+
 // avxScaleRows writes a tile from its start to its end, which lets the processor claim the lines ahead. Half a run is a vector of AVX2.
 func avxScaleRows(t avxTarget) {
 	f := beginAVX(t, "scaleRows", "scaling", "Scales the rows into a tile, and sums the products of their pairs.")
@@ -113,6 +116,7 @@ func avxScaleRows(t avxTarget) {
 		for i, sum := range pairs {
 			start, factor, halves := loadWord(f.field("starts").Offset(8*i)), avx2.vector(), avx2.vectors(2)
 			asm.VBROADCASTSS(f.field("factors").Offset(4*i), factor)
+			prefetchForWriting(at(dst, i*lineBytes+claimAhead))
 			for half, v := range halves {
 				asm.VMULPS(op.Mem{Base: src, Index: start, Scale: 4, Disp: half * avx2.bytes()}, factor, v)
 				asm.VMOVUPS(v, at(dst, (2*i+half)*avx2.bytes()))
