@@ -131,6 +131,14 @@ func (s *suite) checkComponent(component plugin.Component, set map[string]any) C
 		if i == 0 && v.blocker == "" {
 			variants = slices.Insert(variants, 1, varied.phaseVariants()...)
 		}
+		if i == 0 && v.blocker != "" {
+			if inputs, refusal := varied.inputsOfHigherRank(); inputs != nil {
+				component.Inputs = inputs
+				result = s.checkComponent(component, set)
+				result.Untested = append(result.Untested, safetext.Line(refusal))
+				return result
+			}
+		}
 	}
 	return result
 }
