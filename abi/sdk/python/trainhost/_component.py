@@ -83,6 +83,11 @@ class Component:
             f"the {self.description['kind']} {self.name} needs a method {_header(names[0], signature)}{hint}"
         )
 
+    def located(self) -> str:
+        """The name, with the main method's file and line, for an error that arises after that method has returned."""
+        code = inspect.unwrap(getattr(self.target, self.main) if self.main else self.target).__code__
+        return f"{self.name} ({code.co_filename.rpartition('/')[2]}, line {code.co_firstlineno})"
+
     def parameters(self) -> list[inspect.Parameter]:
         """The positional ones of the main method."""
         function = getattr(self.target, self.main) if self.main else self.target

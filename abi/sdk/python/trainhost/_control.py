@@ -144,7 +144,7 @@ def cond(
     Both are traced, and only the one taken runs, so they may write variables. They return tensors of the same types,
     perhaps in tuples, lists and dicts. Without false_fun, true_fun must return None.
     """
-    otherwise: Callable[..., Any] = false_fun or (lambda *_: None)
+    otherwise: Callable[..., Any] = (lambda *_: None) if false_fun is None else false_fun
     if not callable(true_fun) or not callable(otherwise):
         raise TypeError("the branches of th.cond are functions, such as `lambda: x`; th.where chooses between tensors")
     if not isinstance(pred, Tensor):

@@ -2,7 +2,7 @@
 
 import json
 
-from . import _call, _hints, _kernel, raw
+from . import _call, _hints, _kernel, _tensor, raw
 from ._component import components
 from ._record import Record
 
@@ -17,6 +17,7 @@ def describe() -> None:
 def call(record: raw.Handle) -> None:
     current = Record(record)
     _call.begin(current)
+    _tensor.restart_numbers()
     hook = current.string("hook")
     try:
         if hook == "kernel":

@@ -120,6 +120,11 @@ def missing_function(name: str) -> AttributeError:
     )
 
 
+def missing_in_linalg(name: str) -> AttributeError:
+    advice = _closest(name, sys.modules["trainhost.linalg"].__all__, "th.linalg.")
+    return _missing(f"module 'trainhost.linalg' has no attribute {name!r}", advice)
+
+
 def missing_attribute(tensor: object, name: str) -> AttributeError:
     message = f"{type(tensor).__name__!r} object has no attribute {name!r}"
     if name.startswith("_"):

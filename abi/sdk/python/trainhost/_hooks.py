@@ -18,7 +18,7 @@ from ._variable import Variable
 def _tensor(component: Component, value: Any, what: str) -> Tensor:
     if not isinstance(value, (Tensor, int, float)):
         hint = "; is a `return` missing?" if value is None else ""
-        raise TypeError(f"{component.name} must return {what}, not {describe(value)}{hint}")
+        raise TypeError(f"{component.located()} must return {what}, not {describe(value)}{hint}")
     return asarray(value)
 
 
@@ -28,7 +28,7 @@ def layer(component: Component, call: Record) -> None:
     outputs = list(result) if isinstance(result, (tuple, list)) else [result]
     if not 1 <= len(outputs) <= len(names):
         raise TypeError(
-            f"{component.name} returns {len(outputs)} tensors, but its outputs are {names}; "
+            f"{component.located()} returns {len(outputs)} tensors, but its outputs are {names}; "
             'name them all, as in @th.layer(outputs=["output", "state"])'
         )
     outputs += [None] * (len(names) - len(outputs))
@@ -51,7 +51,7 @@ def metric(component: Component, call: Record) -> None:
     if isinstance(result, Tensor):
         if result.ndim == 0:
             raise TypeError(
-                f"{component.name} returns a scalar, which cannot be averaged over batches of different sizes; "
+                f"{component.located()} returns a scalar, which cannot be averaged over batches of different sizes; "
                 "return a value for each row, or a sum and a count"
             )
         result = astype(result, float32).sum(), float(result.size)
@@ -92,7 +92,7 @@ def positive_class() -> int:
 def tally(component: Component, call: Record) -> None:
     result = component.run(call, *call.tensors("inputs"), *call.tensors("mask"))
     if not isinstance(result, Tally) or isinstance(result.totals, Tensor) or isinstance(result.rows, Tensor):
-        raise TypeError(f"{component.name}.tally must return th.Tally(totals=[...], rows=[...])")
+        raise TypeError(f"{component.located()} must return th.Tally(totals=[...], rows=[...])")
     call.put_all("totals", [asarray(total) for total in result.totals])
     call.put_all("rows", [asarray(rows) for rows in result.rows])
     call.put("class", result.of_class)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from types import ModuleType
@@ -20,6 +21,14 @@ Ints: TypeAlias = int | Sequence[int]
 
 DEVICE = "default"
 
+_numbers = itertools.count()
+
+
+def restart_numbers() -> None:
+    """A tensor's hash is its number within the call, so that a set of them has one order in every replica's trace."""
+    global _numbers
+    _numbers = itertools.count()
+
 
 class Tensor:
     """An array that the host will compute. Its shape and dtype are known, and its values are not.
@@ -27,10 +36,11 @@ class Tensor:
     It never changes, and is valid until the hook that got it returns.
     """
 
-    __slots__ = ("_dtype", "_shape", "handle", "is_bypassed", "is_read", "transpose_of")
+    __slots__ = ("_dtype", "_number", "_shape", "handle", "is_bypassed", "is_read", "transpose_of")
 
     def __init__(self, handle: raw.Handle) -> None:
         self.handle = handle
+        self._number = next(_numbers)
         self._dtype: DType | None = None
         self._shape: Shape | None = None
         # A variable's value, or a cast of it.
@@ -141,7 +151,7 @@ class Tensor:
             raise _hints.missing_attribute(self, name)
 
     def __hash__(self) -> int:
-        return id(self)
+        return self._number
 
     def __eq__(self, other: Operand, /) -> Tensor:  # type: ignore[override]
         return NotImplemented if other is None else th.equal(self, other)

@@ -8,7 +8,23 @@ import math
 
 from . import ops
 from ._dtypes import float32
-from ._elementwise import abs, cos, exp, isinf, log, log1p, maximum, minimum, sign, signbit, sin, sqrt, tanh, where
+from ._elementwise import (
+    abs,
+    copysign,
+    cos,
+    exp,
+    isinf,
+    log,
+    log1p,
+    maximum,
+    minimum,
+    sign,
+    signbit,
+    sin,
+    sqrt,
+    tanh,
+    where,
+)
 from ._operands import astype, floats
 from ._tensor import Operand, Tensor
 
@@ -85,7 +101,7 @@ def cosh(x: Operand, /) -> Tensor:
 def asinh(x: Operand, /) -> Tensor:
     """The inverse hyperbolic sine."""
     x, dtype = _widened(x)
-    side = where(x < 0, -1, 1)  # Unlike abs, this keeps the slope at 0.
+    side = where(x < 0, -1.0, 1.0)  # Unlike abs, this keeps the slope at 0.
     size = side * x
     is_large = size > 1e6
     small = where(is_large, 0, size)
@@ -110,7 +126,7 @@ def atan2(x1: Operand, x2: Operand, /) -> Tensor:
     x1, x2 = floats(x1, x2)
     y, x = _direction(astype(x1, float32), astype(x2, float32))
     # Turning the point back by a rough angle leaves so small a one that two terms of its series are exact.
-    rough = ops.stop_gradient(_rough_angle(y, x))
+    rough = ops.stop_gradient(copysign(_rough_angle(y, x), x1))
     rest = (y * cos(rough) - x * sin(rough)) / (x * cos(rough) + y * sin(rough))
     return astype(rough + (rest - rest * rest * rest / 3), x1.dtype)
 
@@ -119,18 +135,17 @@ def _direction(y: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
     """A point at the same angle whose larger coordinate is 1 or -1."""
     is_far = isinf(y) | isinf(x)
     y, x = (where(isinf(v), sign(v), where(is_far, v * 0, v)) for v in (y, x))
-    x = where((y == 0) & (x == 0), where(signbit(x), -1, 1), x)
+    x = where((y == 0) & (x == 0), where(signbit(x), -1.0, 1.0), x)
     scale = ops.stop_gradient(maximum(abs(y), abs(x)))
     return y / scale, x / scale
 
 
 def _rough_angle(y: Tensor, x: Tensor) -> Tensor:
-    """The angle of such a point, within 0.005."""
+    """The magnitude of such a point's angle, within 0.005."""
     ratio = minimum(abs(y), abs(x))
     angle = ratio / (1 + 0.28 * ratio * ratio)
     angle = where(abs(y) > abs(x), math.pi / 2 - angle, angle)
-    angle = where(x < 0, math.pi - angle, angle)
-    return where(signbit(y), -angle, angle)
+    return where(x < 0, math.pi - angle, angle)
 
 
 def atan(x: Operand, /) -> Tensor:

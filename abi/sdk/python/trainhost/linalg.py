@@ -4,9 +4,9 @@ Factorizations run on the host in float64. A matrix that does not suit one stops
 """
 
 import math
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from . import ops
+from . import _hints, ops
 from ._control import scan
 from ._creation import arange, eye
 from ._dtypes import DTypeLike, finfo, float32
@@ -23,6 +23,11 @@ __all__ = [
     "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer", "pinv", "qr", "slogdet", "solve", "svd",
     "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
+
+if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+    def __getattr__(name: str) -> object:
+        raise _hints.missing_in_linalg(name)
 
 
 class EighResult(NamedTuple):

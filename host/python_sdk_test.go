@@ -1,0 +1,85 @@
+package host_test
+
+import (
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/conformance"
+	"github.com/trainhost/trainhost/internal/pluginbuild"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
+)
+
+func buildPython(t *testing.T, dir string) (module string) {
+	t.Helper()
+	if !tooltest.Thorough() {
+		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+	}
+	t.Parallel()
+	module = filepath.Join(t.TempDir(), filepath.Base(dir)+".wasm")
+	tooltest.Check(t, pluginbuild.Build(t.Context(), dir, module))
+	return module
+}
+
+// checkCasesWith runs reference cases with a module's components in place of the stock ones.
+func checkCasesWith(t *testing.T, module string, names ...string) {
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			checkCase(t, filepath.Join("../testdata/reference/cases", name), "cpu", host.AddPlugin(module))
+		})
+	}
+}
+
+// The cases are in testdata/python/functions/cases.py.
+func TestPythonFunctionsMatchNumPy(t *testing.T) {
+	const dir = "testdata/python/functions"
+	module := buildPython(t, dir)
+	python := tooltest.NeedPython(t, "numpy", "safetensors")
+	job := loadJob(t, filepath.Join(dir, "job.yaml"), host.AddPlugin(module))
+	result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
+	tooltest.Check(t, err)
+	python.Run(t, filepath.Join(dir, "compare.py"), filepath.Join(result.Dir, "model.safetensors"))
+}
+
+// The example has no renormalization and no virtual batches.
+func TestPythonBatchNormPassesTheReferenceCases(t *testing.T) {
+	module := buildPython(t, "../examples/plugins/batch-norm-python")
+	conformance.Test(t, module, conformance.Options{})
+	checkCasesWith(t, module,
+		"bn-axis-list", "bn-frozen", "bn-large-mean", "bn-mixed-bfloat16", "bn-mixed-float16", "bn-nchw", "bn-no-center-no-scale",
+		"bn-rank-3-and-5", "bn-regularizers", "bn-synchronized-uneven", "bn-unbiased-variance", "bn-unbiased-variance-rank-2",
+		"bn-unfused", "dist-bn-4-replicas", "dist-empty-replica")
+}
+
+func TestPythonThatIsGuessedMatchesKeras(t *testing.T) {
+	module := buildPython(t, "testdata/python/guesses")
+	conformance.Test(t, module, conformance.Options{})
+	checkCasesWith(t, module, "seq-gru-backwards-mirrored", "rule-lamb-mirrored")
+}
+
+func TestPythonReachesTheWholeABI(t *testing.T) {
+	module := buildPython(t, "testdata/python/tour")
+	conformance.Test(t, module, conformance.Options{})
+	checkCasesWith(t, module, "method-sam-mirrored")
+
+	for given, want := range map[string]string{
+		"required: 1": "5 1 False a (1, 2) 3 same () inf tanh 10.0 Schedule(steps=[1, 2], bounds=Bounds(low=-1.0, high=3.0)) None",
+		"inherited: 0, required: 2, flag: true, word: b, pair: 7, either: [1, 2], padding: 1, names: n, limit: 2, activation: null, " +
+			"clip: null, schedule: {steps: [], bounds: {high: null}}, absent: {low: 0}": "0 2 True b (7, 7) [1, 2] [1] ('n',) 2.0 None None " +
+			"Schedule(steps=[], bounds=Bounds(low=-1.0, high=None)) Bounds(low=0.0, high=None)",
+	} {
+		model := host.Set("model=[{type: options, " + given + "}, {type: dense, units: 2}]")
+		job := loadJob(t, "testdata/python/functions/job.yaml", host.AddPlugin(module), model)
+		core, logs := observer.New(zap.InfoLevel)
+		_, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir(), Logger: zap.New(core)})
+		tooltest.Check(t, err)
+		isWanted := func(entry observer.LoggedEntry) bool { return strings.Contains(entry.Message, want) }
+		if logs.Filter(isWanted).Len() == 0 {
+			t.Errorf("with %s, the layer did not print\n%s\nThe log has %v", given, want, logs.All())
+		}
+	}
+}
