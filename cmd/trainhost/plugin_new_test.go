@@ -34,9 +34,12 @@ func runIn(t *testing.T, dir, line string) {
 func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
 	t.Parallel()
 	// None can be an identifier everywhere.
-	names := map[string]string{"layer": "2d-layer", "optimizer": "type", "method": "for", "architecture": "7b"}
+	names := map[string]string{"layer": "2d-layer", "optimizer": "type", "method": "for", "architecture": "7b", "loss": "if", "metric": "3-best"}
 	for _, language := range pluginbuild.ScaffoldLanguages() {
 		for _, kind := range pluginbuild.ScaffoldKinds() {
+			if !(pluginbuild.Scaffold{Language: language, Kind: kind}).HasTemplate() {
+				continue
+			}
 			t.Run(language+"/"+kind, func(t *testing.T) {
 				if language != "go" && !tooltest.Thorough() {
 					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
@@ -99,17 +102,28 @@ func TestTutorial(t *testing.T) {
 }
 
 func TestReadmePlugin(t *testing.T) {
+	if !tooltest.Thorough() {
+		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+	}
 	t.Parallel()
 	dir := t.TempDir()
-	runIn(t, dir, "trainhost plugin new signum --lang go --kind optimizer")
+	runIn(t, dir, "trainhost plugin new signum --lang python --kind optimizer")
 	followPage(t, "../../README.md", dir)
+}
+
+func TestPythonPage(t *testing.T) {
+	if !tooltest.Thorough() {
+		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+	}
+	t.Parallel()
+	followPage(t, "../../docs/python.md", t.TempDir())
 }
 
 // followPage goes through a page in order. It runs each sh block, and saves each block that starts with a file's name.
 func followPage(t *testing.T, path, dir string) {
 	page, err := os.ReadFile(path)
 	tooltest.Check(t, err)
-	blocks := regexp.MustCompile("(?s)```(sh|go|yaml)\r?\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	blocks := regexp.MustCompile("(?s)```(sh|go|python|yaml)\r?\n(.*?)```").FindAllStringSubmatch(string(page), -1)
 	if len(blocks) == 0 {
 		t.Fatal("the page has no blocks")
 	}

@@ -36,9 +36,18 @@ type Scaffold struct {
 	Name, Language, Kind string
 }
 
-// ScaffoldKinds returns the kinds of component that have templates.
+// ScaffoldKinds returns the kinds of component that have templates in some language.
 func ScaffoldKinds() []string {
-	return []string{string(abi.KindLayer), string(abi.KindOptimizer), string(abi.KindMethod), string(abi.KindArchitecture)}
+	return []string{
+		string(abi.KindLayer), string(abi.KindOptimizer), string(abi.KindMethod), string(abi.KindArchitecture),
+		string(abi.KindLoss), string(abi.KindMetric),
+	}
+}
+
+// HasTemplate reports whether the language has a template of the kind.
+func (s Scaffold) HasTemplate() bool {
+	_, err := fs.Stat(templates, path.Join("templates", s.Language, s.Kind))
+	return err == nil
 }
 
 // ScaffoldLanguages returns the languages that have templates.
@@ -60,12 +69,15 @@ func (s Scaffold) Check() error {
 	switch {
 	case !validName.MatchString(s.Name):
 		return fmt.Errorf("%.140q cannot name a plugin: use 1 to 128 letters, digits, _ and -, with no - in front", s.Name)
-	case s.Name == jobLoss:
+	case s.Name == jobLoss && s.Kind != string(abi.KindLoss):
 		return fmt.Errorf("a plugin called %s would replace the loss that its own job trains with; choose another name", s.Name)
 	case !slices.Contains(ScaffoldLanguages(), s.Language):
 		return fmt.Errorf("unknown language %q; the choices are %s", s.Language, strings.Join(ScaffoldLanguages(), ", "))
 	case !slices.Contains(ScaffoldKinds(), s.Kind):
 		return fmt.Errorf("unknown kind %q; the choices are %s", s.Kind, strings.Join(ScaffoldKinds(), ", "))
+	case !s.HasTemplate():
+		return fmt.Errorf("there is no template of a %s in %s; use --lang python, or start from --kind layer and change its kind",
+			s.Kind, s.Language)
 	}
 	return nil
 }

@@ -25,6 +25,7 @@ func TestRefusals(t *testing.T) {
 		{Name: strings.Repeat("x", 129), Language: "go", Kind: "layer"}: "cannot name a plugin",
 		{Name: "softmax_cross_entropy", Language: "go", Kind: "layer"}:  "would replace the loss",
 		{Name: "x", Language: "asemblyscript", Kind: "layer"}:           `unknown language "asemblyscript"; the choices are assemblyscript, `,
+		{Name: "x", Language: "zig", Kind: "loss"}:                      "there is no template of a loss in zig; use --lang python",
 		{Name: "x", Language: "common", Kind: "layer"}:                  `unknown language "common"`,
 		{Name: "x", Language: "go", Kind: "common"}:                     `unknown kind "common"; the choices are layer, optimizer, method, architecture`,
 	} {

@@ -1,0 +1,5 @@
+from twins import Case, load
+
+
+def case() -> Case:
+    return load("muon")
