@@ -24,7 +24,7 @@ REPEATS = 5
 def job_with(plugin: Path) -> Job:
     return {
         "plugins": [{"path": str(plugin)}],
-        "model": ["gated", "gated", {"type": "dense", "units": 10}],
+        "model": [{"type": "gated"}, {"type": "gated"}, {"type": "dense", "units": 10}],
         "loss": "softmax_cross_entropy",
         "optimizer": "signum",
         "data": {"train": "random:256:10"},
