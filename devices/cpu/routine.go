@@ -89,7 +89,7 @@ func (r *routine) bind(arena, scratch []byte) {
 	for _, s := range r.steps {
 		locate(s.call.In, s.in)
 		locate(s.call.Out, s.out)
-		s.call.Scratch = scratch[:s.kernel.ScratchBytes]
+		s.call.Scratch = scratch[:r.scratchBytes]
 		if s.body != nil {
 			s.body.bind(arena[s.body.workspace.offset:], scratch)
 		}

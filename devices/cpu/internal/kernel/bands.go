@@ -13,16 +13,19 @@ const (
 	inInput memoryKind = iota
 	inOutput
 	inScratch
+	inLane // one task's own part of the scratch
 )
 
-func (at *place) of(c *Call, band int) []byte {
-	memory := c.Scratch
+func (at *place) of(c *Call, lane []byte, band int) []byte {
+	memory := lane
 	switch at.memory {
 	case inInput:
 		memory = c.In[at.index]
 	case inOutput:
 		memory = c.Out[at.index]
 	case inScratch:
+		memory = c.Scratch
+	case inLane:
 	}
 	return memory[at.offset+band*at.stride:][:at.bytes]
 }
@@ -35,13 +38,13 @@ type bandStep struct {
 	call    Call
 }
 
-func (s *bandStep) run(c *Call, band int) error {
+func (s *bandStep) run(c *Call, lane []byte, band int) error {
 	for i := range s.in {
-		s.call.In[i] = s.in[i].of(c, band)
+		s.call.In[i] = s.in[i].of(c, lane, band)
 	}
 	for i := range s.out {
-		s.call.Out[i] = s.out[i].of(c, band)
+		s.call.Out[i] = s.out[i].of(c, lane, band)
 	}
-	s.call.Scratch = s.scratch.of(c, band)
+	s.call.Scratch = s.scratch.of(c, lane, band)
 	return s.kernel.Run(&s.call)
 }

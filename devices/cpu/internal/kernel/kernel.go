@@ -39,7 +39,7 @@ type Call struct {
 	Context context.Context
 	Pool    *parallel.Pool
 	In, Out [][]byte
-	Scratch []byte // starts on a cache line
+	Scratch []byte // starts on a cache line, and may be longer than the kernel needs
 }
 
 // Target is the machine that kernels are made for.
@@ -143,3 +143,7 @@ func typed(v *graph.Value, data []byte) tensor.Tensor {
 
 // wholeLines rounds a size up, so that what follows it in scratch memory starts on a cache line.
 func wholeLines(bytes int) int { return (bytes + 63) &^ 63 }
+
+// evenSpacing returns the size of so many equal parts of a call's scratch memory. All kernels get as much, so a thread
+// that keeps to such a part finds its lines in its own cache, and does not have to take them from another core's.
+func evenSpacing(scratch []byte, parts int) int { return len(scratch) / parts &^ 63 }

@@ -23,6 +23,7 @@ type pipeline struct {
 	// totals reduce the partial results of bands or lanes, in a fixed order. partials has the first of each.
 	totals   []bandStep
 	partials map[*graph.Value]place
+	reserved [inLane + 1]int // bytes, by kind of memory
 }
 
 // lane is one task's kernels, which have their own scratch.
@@ -61,19 +62,19 @@ func (p *pipeline) plan(threads int) error {
 		}
 	}
 	for task := range p.lanes {
-		if task > 0 {
-			p.reserve(4 * micro.Gap(p.ScratchBytes/4/task))
-		}
+		p.reserved[inLane] = 0
 		l, written := &p.lanes[task], map[*graph.Value]place{}
 		for _, stage := range p.group.Members {
 			k, err := p.stageKernel(l, stage, threads)
 			if err != nil {
 				return err
 			}
-			l.steps = append(l.steps, p.step(k, p.inputsOf(stage, written), p.outputsOf(stage, task, written)))
+			l.steps = append(l.steps, p.step(k, inLane, p.inputsOf(stage, written), p.outputsOf(stage, task, written)))
 		}
 		l.assignPrefetches()
 	}
+	p.reserve(inLane, 4*micro.Gap(p.reserved[inLane]/4))
+	p.ScratchBytes = p.reserved[inScratch] + len(p.lanes)*p.reserved[inLane]
 	return nil
 }
 
@@ -91,9 +92,9 @@ func (p *pipeline) addTotal(stage *fuse.Group, output int) error {
 	if err != nil {
 		return err
 	}
-	all, each := p.reserve(partials.Bytes()), partials.Bytes()/count
+	all, each := p.reserve(inScratch, partials.Bytes()), partials.Bytes()/count
 	total := place{memory: inOutput, index: slices.Index(p.group.Outputs, v), bytes: v.Bytes()}
-	p.totals = append(p.totals, p.step(k, []place{all}, []place{total}))
+	p.totals = append(p.totals, p.step(k, inScratch, []place{all}, []place{total}))
 	p.partials[v] = place{memory: inScratch, offset: all.offset, stride: each, bytes: each}
 	return nil
 }
@@ -130,7 +131,7 @@ func (p *pipeline) outputsOf(stage *fuse.Group, task int, written map[*graph.Val
 		case index >= 0:
 			at = p.operand(inOutput, index, v, true)
 		default:
-			at = p.reserve(v.Bytes() / p.bands)
+			at = p.reserve(inLane, v.Bytes()/p.bands)
 		}
 		written[v] = at
 		places = append(places, at)
@@ -168,16 +169,22 @@ func bandOfLoop(stage *fuse.Group, rows int) loop.Spec {
 	return spec
 }
 
-func (p *pipeline) reserve(bytes int) place {
-	at := place{memory: inScratch, offset: p.ScratchBytes, bytes: bytes}
-	p.ScratchBytes += wholeLines(bytes)
+func (p *pipeline) reserve(memory memoryKind, bytes int) place {
+	at := place{memory: memory, offset: p.reserved[memory], bytes: bytes}
+	p.reserved[memory] += wholeLines(bytes)
 	return at
 }
 
-func (p *pipeline) step(k *Kernel, in, out []place) bandStep {
+// laneMemory returns a task's own scratch.
+func (p *pipeline) laneMemory(c *Call, task int) []byte {
+	spacing := evenSpacing(c.Scratch, len(p.lanes))
+	return c.Scratch[max(p.reserved[inScratch]+task*p.reserved[inLane], task*spacing):]
+}
+
+func (p *pipeline) step(k *Kernel, scratch memoryKind, in, out []place) bandStep {
 	p.loops = append(p.loops, k.loops...)
 	call := Call{In: make([][]byte, len(in)), Out: make([][]byte, len(out))}
-	return bandStep{kernel: k, in: in, out: out, scratch: p.reserve(k.ScratchBytes), call: call}
+	return bandStep{kernel: k, in: in, out: out, scratch: p.reserve(scratch, k.ScratchBytes), call: call}
 }
 
 // inPlace allows an output in the memory of an input whose band the stages have finished with when one of them writes it.
@@ -204,9 +211,9 @@ func (p *pipeline) run(c *Call) error {
 }
 
 func (p *pipeline) runBands(c *Call, share part) {
-	l := &p.lanes[share.task]
+	l, memory := &p.lanes[share.task], p.laneMemory(c, share.task)
 	for _, conv := range l.convs {
-		conv.Begin(l.steps[conv.step].scratch.of(c, 0))
+		conv.Begin(l.steps[conv.step].scratch.of(c, memory, 0))
 	}
 	var err error
 	for band := share.begin; band < share.end; band++ {
@@ -214,7 +221,7 @@ func (p *pipeline) runBands(c *Call, share part) {
 			conv.lookAhead(c, band+1, share.end)
 		}
 		for i := range l.steps {
-			err = cmp.Or(err, l.steps[i].run(c, band))
+			err = cmp.Or(err, l.steps[i].run(c, memory, band))
 		}
 	}
 	for _, conv := range l.convs {
@@ -228,7 +235,7 @@ func (p *pipeline) finish() (err error) {
 		err = cmp.Or(err, p.lanes[i].err)
 	}
 	for i := range p.totals {
-		err = cmp.Or(err, p.totals[i].run(p.shares.call, 0))
+		err = cmp.Or(err, p.totals[i].run(p.shares.call, nil, 0))
 	}
 	return err
 }

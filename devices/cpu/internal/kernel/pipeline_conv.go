@@ -44,7 +44,7 @@ func (l *lane) assignPrefetches() {
 	var streams []place
 	for _, s := range l.steps {
 		for _, at := range slices.Concat(s.in, s.out) {
-			if at.memory != inScratch && at.stride > 0 && !slices.Contains(streams, at) {
+			if (at.memory == inInput || at.memory == inOutput) && at.stride > 0 && !slices.Contains(streams, at) {
 				streams = append(streams, at)
 			}
 		}
@@ -63,7 +63,7 @@ func (s *convStage) lookAhead(c *Call, band, end int) {
 	for i := range s.prefetches {
 		s.ahead[i] = nil
 		if band < end {
-			s.ahead[i] = s.prefetches[i].of(c, band)
+			s.ahead[i] = s.prefetches[i].of(c, nil, band)
 		}
 	}
 }

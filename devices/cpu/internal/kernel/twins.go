@@ -13,8 +13,8 @@ type stages struct {
 // twin is one replica's kernel, and its stretches of the joint call.
 type twin struct {
 	*Kernel
-	in, out, scratch part
-	call             Call
+	in, out part
+	call    Call
 }
 
 // twins runs the same work for several replicas side by side. A thread then keeps to one
@@ -43,21 +43,23 @@ func (t Target) twins(g *fuse.Group) (*Kernel, error) {
 		}
 		last = twin{
 			Kernel: own, in: last.in.next(len(member.Inputs)), out: last.out.next(len(member.Outputs)),
-			scratch: last.scratch.next(wholeLines(own.ScratchBytes)),
 		}
+		k.ScratchBytes = max(k.ScratchBytes, len(g.Members)*wholeLines(own.ScratchBytes))
 		set.members, k.loops = append(set.members, last), append(k.loops, own.loops...)
 		for number := range own.stages.tasks {
 			set.tasks = append(set.tasks, twinTask{own.stages.do, number})
 		}
 	}
-	k.Name, k.ScratchBytes = last.Name, last.scratch.end
+	k.Name = last.Name
 	return k, nil
 }
 
 func (s *twins) run(c *Call) error {
+	spacing := evenSpacing(c.Scratch, len(s.members))
 	for i := range s.members {
 		m := &s.members[i]
-		m.call = Call{In: c.In[m.in.begin:m.in.end], Out: c.Out[m.out.begin:m.out.end], Scratch: c.Scratch[m.scratch.begin:m.scratch.end]}
+		scratch := c.Scratch[i*spacing:][:spacing]
+		m.call = Call{In: c.In[m.in.begin:m.in.end], Out: c.Out[m.out.begin:m.out.end], Scratch: scratch}
 		if err := m.stages.begin(&m.call); err != nil {
 			return err
 		}
