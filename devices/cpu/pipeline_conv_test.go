@@ -128,3 +128,16 @@ func TestNormalizedLayersStoreOneValueEach(t *testing.T) {
 		t.Errorf("a run allocates %v times", count)
 	}
 }
+
+// The first rows of each image, which estimate its mean, are unlike the rest, and all values are far from zero.
+func TestMomentsAfterConvolutionKeepTheirPrecision(t *testing.T) {
+	n := newNetwork()
+	x := n.Uniform(tensor.Float32, tensor.Shape{16, 32, 32, 8}, 1000, 1001)
+	x = n.Add(x, n.Uniform(tensor.Float32, tensor.Shape{16, 32, 1, 1}, 0, 4))
+	y := n.Call("conv2d", graph.Attrs{"groups": 8}, x, n.Fill(tensor.Type{DType: x.DType, Shape: tensor.Shape{1, 1, 1, 8}}, 2))
+	g := n.finish(t, n.Calls("moments", graph.Attrs{"axes": []int{0, 1, 2}}, y)...)
+	got, plan := n.runTwoReplicas(t, open(t, cpu.Config{Threads: 2}), g)
+	expectKernels(t, plan, "pipelines", 1, hasPipedConv)
+	want, _ := n.runTwoReplicas(t, reference.New(), g)
+	expectNear(t, got, want, 2e-5)
+}

@@ -175,3 +175,22 @@ func TestRandomProgramsOverManyBlocks(t *testing.T) {
 	}
 	checkLoops(t, loops)
 }
+
+// Rows are left over both from the stacks and from folding, and columns from the vectors.
+func TestRandomProgramsOverStackedRows(t *testing.T) {
+	var loops []*randomLoop
+	for seed := range uint64(200) {
+		shape := []tensor.Shape{{343, 16}, {43, 131}, {259, 24}, {2, 35, 144}}[seed%4]
+		r := newRandomLoop(seed, shape)
+		if compile(t, r.Spec, bestLevel(), 1).stackStage != nil {
+			loops = append(loops, r)
+		}
+	}
+	if _, isInterpreted := compile(t, adam(64), bestLevel(), 1).mainStage.(*interpreter); isInterpreted {
+		t.Skip("only generated code stacks rows")
+	}
+	if len(loops) < 20 {
+		t.Fatalf("only %d loops stack their rows", len(loops))
+	}
+	checkLoops(t, loops)
+}

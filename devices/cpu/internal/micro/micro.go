@@ -1,5 +1,6 @@
 // Package micro holds the inner loops that are written in assembly: one product of register tiles (multiply), those of a vector
-// with a matrix (sweep), copies that convert or transpose (move), Winograd's transforms (transform), pools and random numbers (noise).
+// with a matrix (sweep) and of channels that do not mix (lanewise), copies that convert or transpose (move) or pick channels (shuffle),
+// Winograd's transforms (transform), pools and random numbers (noise).
 // Each has a plain Go twin in the file of its name, which is the place to start, and assembly that cmd/asmgen generates.
 //
 // No kernel masks lanes. Products and transforms work on whole vectors, so callers stage rows

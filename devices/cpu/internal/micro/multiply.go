@@ -28,7 +28,6 @@ type Product struct {
 	Batch, ABatch, BBatch, CBatch int
 
 	Accumulate bool // add to C
-	Lanewise   bool // add j to the index of A too; Columns is one vector
 	// AdjacentPairs promises that the rows come in pairs whose second follows the first in A.
 	AdjacentPairs bool
 
@@ -38,6 +37,7 @@ type Product struct {
 	// The panel at hand, for the kernels.
 	bStart, cStart, vectors int
 	stepping                int
+	lanewise                bool             // on NEON, for a LaneProduct: add j to the index of A too; Columns is one vector
 	tail                    [maxTileRows]Row // the rows past the last whole tile, repeated
 }
 
@@ -111,7 +111,7 @@ func (k Kernels) tile(p *Product, vectors int) (height, stepping int) {
 	switch {
 	case k.level == isa.AVX2 && vectors > 1 && p.AStep == 1 && p.BStep == vectors*k.lanes && p.Depth%Unrolling == 0:
 		return height, unrolled
-	case k.level != isa.AVX512 || vectors > 1 || p.Lanewise:
+	case k.level != isa.AVX512 || vectors > 1:
 	case p.AStep == 1 && p.Depth%2 == 0:
 		return height, pairedDepth
 	case p.AdjacentPairs:
@@ -135,12 +135,7 @@ func multiplyGo(p *Product) {
 		a, b, c := n*p.ABatch, n*p.BBatch+p.bStart, p.C[n*p.CBatch+p.cStart:]
 		for i := 0; i < len(p.Rows); i += 2 {
 			upper, lower := p.Rows[i], p.Rows[min(i+1, len(p.Rows)-1)]
-			var u, l vector
-			if p.Lanewise {
-				u, l = p.sumLanes(a+upper.A, b), p.sumLanes(a+lower.A, b)
-			} else {
-				u, l = p.sumPair(a+upper.A, a+lower.A, b)
-			}
+			u, l := p.sumPair(a+upper.A, a+lower.A, b)
 			if p.Accumulate {
 				u, l = u.plus(1, vectorAt(c, upper.C)), l.plus(1, vectorAt(c, lower.C))
 			}
@@ -161,16 +156,6 @@ func (p *Product) sumPair(upper, lower, column int) (u, l vector) {
 		}
 	}
 	return u, l
-}
-
-func (p *Product) sumLanes(row, column int) (sum vector) {
-	for _, s := range p.Segments {
-		for d := range p.Depth {
-			a, b := vectorAt(p.A, row+s.A+d*p.AStep), vectorAt(p.B, column+s.B+d*p.BStep)
-			sum = vector{sum.x + a.x*b.x, sum.y + a.y*b.y, sum.z + a.z*b.z, sum.w + a.w*b.w}
-		}
-	}
-	return sum
 }
 
 // vector is a struct because the compiler keeps those in registers, unlike arrays.

@@ -26,7 +26,7 @@ TEXT ·multiplyAVX2(SB), $64-8
 	SHLQ $0x04, CX
 	ADDQ Product_Segments+0(AX), CX
 	MOVQ CX, 56(SP)
-	CMPB Product_Lanewise+0(AX), $0x01
+	CMPB Product_vectors+0(AX), $0x01
 	JNE  other1
 
 batch2:
@@ -119,18 +119,22 @@ fetched10:
 	MOVQ Product_Depth+0(AX), R12
 
 depth13:
-	VMOVUPS     (R11), Y4
-	VFMADD231PS (BX)(R10*4), Y4, Y0
-	VFMADD231PS (SI)(R10*4), Y4, Y1
-	VFMADD231PS (DI)(R10*4), Y4, Y2
-	VFMADD231PS (CX)(R10*4), Y4, Y3
-	ADDQ        R8, R10
-	ADDQ        R9, R11
-	DECQ        R12
-	JNZ         depth13
-	ADDQ        $0x10, DX
-	CMPQ        DX, 56(SP)
-	JNE         segment6
+	VMOVUPS      (R11), Y4
+	VBROADCASTSS (BX)(R10*4), Y5
+	VFMADD231PS  Y5, Y4, Y0
+	VBROADCASTSS (SI)(R10*4), Y5
+	VFMADD231PS  Y5, Y4, Y1
+	VBROADCASTSS (DI)(R10*4), Y5
+	VFMADD231PS  Y5, Y4, Y2
+	VBROADCASTSS (CX)(R10*4), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	ADDQ         R8, R10
+	ADDQ         R9, R11
+	DECQ         R12
+	JNZ          depth13
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment6
 
 summed7:
 	MOVQ   40(SP), CX
@@ -246,22 +250,30 @@ fetched19:
 	MOVQ Product_Depth+0(AX), BP
 
 depth22:
-	VMOVUPS     (R15), Y8
-	VFMADD231PS (BX)(R14*4), Y8, Y0
-	VFMADD231PS (SI)(R14*4), Y8, Y1
-	VFMADD231PS (DI)(R14*4), Y8, Y2
-	VFMADD231PS (R8)(R14*4), Y8, Y3
-	VFMADD231PS (R9)(R14*4), Y8, Y4
-	VFMADD231PS (R10)(R14*4), Y8, Y5
-	VFMADD231PS (R11)(R14*4), Y8, Y6
-	VFMADD231PS (CX)(R14*4), Y8, Y7
-	ADDQ        R12, R14
-	ADDQ        R13, R15
-	DECQ        BP
-	JNZ         depth22
-	ADDQ        $0x10, DX
-	CMPQ        DX, 56(SP)
-	JNE         segment15
+	VMOVUPS      (R15), Y8
+	VBROADCASTSS (BX)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y0
+	VBROADCASTSS (SI)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y1
+	VBROADCASTSS (DI)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y2
+	VBROADCASTSS (R8)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y3
+	VBROADCASTSS (R9)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y4
+	VBROADCASTSS (R10)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y5
+	VBROADCASTSS (R11)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y6
+	VBROADCASTSS (CX)(R14*4), Y9
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         R12, R14
+	ADDQ         R13, R15
+	DECQ         BP
+	JNZ          depth22
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment15
 
 summed16:
 	MOVQ   40(SP), CX
@@ -322,332 +334,24 @@ done5:
 	RET
 
 other1:
-	CMPB Product_vectors+0(AX), $0x01
-	JNE  other24
-
-batch25:
-	MOVQ Product_Rows+0(AX), CX
-	MOVQ CX, 40(SP)
-	MOVQ Product_Rows+8(AX), CX
-	MOVQ CX, 48(SP)
-
-next26:
-	CMPQ 48(SP), $0x08
-	JGE  whole27
-	LEAQ Product_tail+0(AX), CX
-	MOVQ CX, 40(SP)
-	CMPQ 48(SP), $0x04
-	JG   whole27
-
-	// A tile of 4 rows by 1 vectors.
-	MOVQ   40(SP), CX
-	MOVQ   (SP), DX
-	MOVQ   (CX), BX
-	LEAQ   (DX)(BX*4), BX
-	VXORPS Y0, Y0, Y0
-	MOVQ   16(CX), SI
-	LEAQ   (DX)(SI*4), SI
-	VXORPS Y1, Y1, Y1
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
-	VXORPS Y2, Y2, Y2
-	MOVQ   48(CX), CX
-	LEAQ   (DX)(CX*4), CX
-	VXORPS Y3, Y3, Y3
-	MOVQ   Product_Segments+0(AX), DX
-	MOVQ   Product_AStep+0(AX), R8
-	MOVQ   32(SP), R9
-	CMPQ   DX, 56(SP)
-	JEQ    summed30
-
-segment29:
-	MOVQ  Product_ahead+16(AX), R10
-	TESTQ R10, R10
-	JZ    fetched31
-	MOVQ  Product_ahead+0(AX), R11
-
-line32:
-	PREFETCHT1 (R11)
-	ADDQ       $0x40, R11
-	DECQ       R10
-	JNZ        line32
-	MOVQ       R11, Product_ahead+0(AX)
-	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched31
-	MOVQ       Product_later+0(AX), R11
-	MOVQ       R11, Product_ahead+0(AX)
-	MOVQ       Product_later+8(AX), R11
-	MOVQ       R11, Product_ahead+8(AX)
-	MOVQ       Product_later+16(AX), R11
-	MOVQ       R11, Product_ahead+16(AX)
-	MOVQ       R10, Product_later+16(AX)
-
-fetched31:
-	MOVQ  Product_upcoming+16(AX), R10
-	TESTQ R10, R10
-	JZ    fetched33
-	MOVQ  Product_upcoming+0(AX), R11
-
-line35:
-	PREFETCHT1 (R11)
-	ADDQ       $0x40, R11
-	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within34
-	MOVQ       Product_upcoming+8(AX), R11
-	ADDQ       Product_upcoming+40(AX), R11
-	MOVQ       R11, Product_upcoming+8(AX)
-	SUBQ       Product_upcoming+32(AX), R11
-	DECQ       Product_upcoming+24(AX)
-	JNZ        within34
-	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched33
-
-within34:
-	DECQ R10
-	JNZ  line35
-	MOVQ R11, Product_upcoming+0(AX)
-
-fetched33:
-	MOVQ (DX), R10
-	MOVQ 8(DX), R11
-	SHLQ $0x02, R11
-	ADDQ 8(SP), R11
-	MOVQ Product_Depth+0(AX), R12
-
-depth36:
-	VMOVUPS      (R11), Y4
-	VBROADCASTSS (BX)(R10*4), Y5
-	VFMADD231PS  Y5, Y4, Y0
-	VBROADCASTSS (SI)(R10*4), Y5
-	VFMADD231PS  Y5, Y4, Y1
-	VBROADCASTSS (DI)(R10*4), Y5
-	VFMADD231PS  Y5, Y4, Y2
-	VBROADCASTSS (CX)(R10*4), Y5
-	VFMADD231PS  Y5, Y4, Y3
-	ADDQ         R8, R10
-	ADDQ         R9, R11
-	DECQ         R12
-	JNZ          depth36
-	ADDQ         $0x10, DX
-	CMPQ         DX, 56(SP)
-	JNE          segment29
-
-summed30:
-	MOVQ   40(SP), CX
-	MOVQ   16(SP), DX
-	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other37
-	MOVQ   8(CX), BX
-	VADDPS (DX)(BX*4), Y0, Y0
-	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Y1, Y1
-	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Y2, Y2
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Y3, Y3
-
-other37:
-	MOVQ    8(CX), BX
-	VMOVUPS Y0, (DX)(BX*4)
-	MOVQ    24(CX), BX
-	VMOVUPS Y1, (DX)(BX*4)
-	MOVQ    40(CX), BX
-	VMOVUPS Y2, (DX)(BX*4)
-	MOVQ    56(CX), CX
-	VMOVUPS Y3, (DX)(CX*4)
-	JMP     done28
-
-whole27:
-	// A tile of 8 rows by 1 vectors.
-	MOVQ   40(SP), CX
-	MOVQ   (SP), DX
-	MOVQ   (CX), BX
-	LEAQ   (DX)(BX*4), BX
-	VXORPS Y0, Y0, Y0
-	MOVQ   16(CX), SI
-	LEAQ   (DX)(SI*4), SI
-	VXORPS Y1, Y1, Y1
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
-	VXORPS Y2, Y2, Y2
-	MOVQ   48(CX), R8
-	LEAQ   (DX)(R8*4), R8
-	VXORPS Y3, Y3, Y3
-	MOVQ   64(CX), R9
-	LEAQ   (DX)(R9*4), R9
-	VXORPS Y4, Y4, Y4
-	MOVQ   80(CX), R10
-	LEAQ   (DX)(R10*4), R10
-	VXORPS Y5, Y5, Y5
-	MOVQ   96(CX), R11
-	LEAQ   (DX)(R11*4), R11
-	VXORPS Y6, Y6, Y6
-	MOVQ   112(CX), CX
-	LEAQ   (DX)(CX*4), CX
-	VXORPS Y7, Y7, Y7
-	MOVQ   Product_Segments+0(AX), DX
-	MOVQ   Product_AStep+0(AX), R12
-	MOVQ   32(SP), R13
-	CMPQ   DX, 56(SP)
-	JEQ    summed39
-
-segment38:
-	MOVQ  Product_ahead+16(AX), R14
-	TESTQ R14, R14
-	JZ    fetched40
-	MOVQ  Product_ahead+0(AX), R15
-
-line41:
-	PREFETCHT1 (R15)
-	ADDQ       $0x40, R15
-	DECQ       R14
-	JNZ        line41
-	MOVQ       R15, Product_ahead+0(AX)
-	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched40
-	MOVQ       Product_later+0(AX), R15
-	MOVQ       R15, Product_ahead+0(AX)
-	MOVQ       Product_later+8(AX), R15
-	MOVQ       R15, Product_ahead+8(AX)
-	MOVQ       Product_later+16(AX), R15
-	MOVQ       R15, Product_ahead+16(AX)
-	MOVQ       R14, Product_later+16(AX)
-
-fetched40:
-	MOVQ  Product_upcoming+16(AX), R14
-	TESTQ R14, R14
-	JZ    fetched42
-	MOVQ  Product_upcoming+0(AX), R15
-
-line44:
-	PREFETCHT1 (R15)
-	ADDQ       $0x40, R15
-	CMPQ       R15, Product_upcoming+8(AX)
-	JB         within43
-	MOVQ       Product_upcoming+8(AX), R15
-	ADDQ       Product_upcoming+40(AX), R15
-	MOVQ       R15, Product_upcoming+8(AX)
-	SUBQ       Product_upcoming+32(AX), R15
-	DECQ       Product_upcoming+24(AX)
-	JNZ        within43
-	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched42
-
-within43:
-	DECQ R14
-	JNZ  line44
-	MOVQ R15, Product_upcoming+0(AX)
-
-fetched42:
-	MOVQ (DX), R14
-	MOVQ 8(DX), R15
-	SHLQ $0x02, R15
-	ADDQ 8(SP), R15
-	MOVQ Product_Depth+0(AX), BP
-
-depth45:
-	VMOVUPS      (R15), Y8
-	VBROADCASTSS (BX)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y0
-	VBROADCASTSS (SI)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y1
-	VBROADCASTSS (DI)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y2
-	VBROADCASTSS (R8)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y3
-	VBROADCASTSS (R9)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y4
-	VBROADCASTSS (R10)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y5
-	VBROADCASTSS (R11)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y6
-	VBROADCASTSS (CX)(R14*4), Y9
-	VFMADD231PS  Y9, Y8, Y7
-	ADDQ         R12, R14
-	ADDQ         R13, R15
-	DECQ         BP
-	JNZ          depth45
-	ADDQ         $0x10, DX
-	CMPQ         DX, 56(SP)
-	JNE          segment38
-
-summed39:
-	MOVQ   40(SP), CX
-	MOVQ   16(SP), DX
-	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other46
-	MOVQ   8(CX), BX
-	VADDPS (DX)(BX*4), Y0, Y0
-	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Y1, Y1
-	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Y2, Y2
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Y3, Y3
-	MOVQ   72(CX), BX
-	VADDPS (DX)(BX*4), Y4, Y4
-	MOVQ   88(CX), BX
-	VADDPS (DX)(BX*4), Y5, Y5
-	MOVQ   104(CX), BX
-	VADDPS (DX)(BX*4), Y6, Y6
-	MOVQ   120(CX), BX
-	VADDPS (DX)(BX*4), Y7, Y7
-
-other46:
-	MOVQ    8(CX), BX
-	VMOVUPS Y0, (DX)(BX*4)
-	MOVQ    24(CX), BX
-	VMOVUPS Y1, (DX)(BX*4)
-	MOVQ    40(CX), BX
-	VMOVUPS Y2, (DX)(BX*4)
-	MOVQ    56(CX), BX
-	VMOVUPS Y3, (DX)(BX*4)
-	MOVQ    72(CX), BX
-	VMOVUPS Y4, (DX)(BX*4)
-	MOVQ    88(CX), BX
-	VMOVUPS Y5, (DX)(BX*4)
-	MOVQ    104(CX), BX
-	VMOVUPS Y6, (DX)(BX*4)
-	MOVQ    120(CX), CX
-	VMOVUPS Y7, (DX)(CX*4)
-	ADDQ    $0x00000080, 40(SP)
-	SUBQ    $0x08, 48(SP)
-	JG      next26
-
-done28:
-	MOVQ Product_ABatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, (SP)
-	MOVQ Product_BBatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, 8(SP)
-	MOVQ Product_CBatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, 16(SP)
-	DECQ 24(SP)
-	JNZ  batch25
-	VZEROUPPER
-	RET
-
-other24:
 	CMPB Product_stepping+0(AX), $0x03
-	JNE  other47
+	JNE  other24
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other48
+	JNE  other25
 
-batch49:
+batch26:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next50:
+next27:
 	CMPQ 48(SP), $0x06
-	JGE  whole51
+	JGE  whole28
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole51
+	JG   whole28
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -672,22 +376,22 @@ next50:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R8
 	CMPQ   DX, 56(SP)
-	JEQ    summed54
+	JEQ    summed31
 
-segment53:
+segment30:
 	MOVQ  Product_ahead+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched55
+	JZ    fetched32
 	MOVQ  Product_ahead+0(AX), R9
 
-line56:
+line33:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	DECQ       R8
-	JNZ        line56
+	JNZ        line33
 	MOVQ       R9, Product_ahead+0(AX)
 	CMPQ       R9, Product_ahead+8(AX)
-	JB         fetched55
+	JB         fetched32
 	MOVQ       Product_later+0(AX), R9
 	MOVQ       R9, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R9
@@ -696,32 +400,32 @@ line56:
 	MOVQ       R9, Product_ahead+16(AX)
 	MOVQ       R8, Product_later+16(AX)
 
-fetched55:
+fetched32:
 	MOVQ  Product_upcoming+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched57
+	JZ    fetched34
 	MOVQ  Product_upcoming+0(AX), R9
 
-line59:
+line36:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	CMPQ       R9, Product_upcoming+8(AX)
-	JB         within58
+	JB         within35
 	MOVQ       Product_upcoming+8(AX), R9
 	ADDQ       Product_upcoming+40(AX), R9
 	MOVQ       R9, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R9
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within58
+	JNZ        within35
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched57
+	JMP        fetched34
 
-within58:
+within35:
 	DECQ R8
-	JNZ  line59
+	JNZ  line36
 	MOVQ R9, Product_upcoming+0(AX)
 
-fetched57:
+fetched34:
 	MOVQ (DX), R8
 	MOVQ 8(DX), R9
 	SHLQ $0x02, R9
@@ -729,7 +433,7 @@ fetched57:
 	MOVQ Product_Depth+0(AX), R10
 	SHRQ $0x02, R10
 
-depth60:
+depth37:
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
 	VBROADCASTSS (BX)(R8*4), Y10
@@ -789,16 +493,16 @@ depth60:
 	ADDQ         $0x04, R8
 	ADDQ         $0x00000100, R9
 	DECQ         R10
-	JNZ          depth60
+	JNZ          depth37
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment53
+	JNE          segment30
 
-summed54:
+summed31:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other61
+	JNE    other38
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -812,7 +516,7 @@ summed54:
 	VADDPS (DX)(BX*4), Y6, Y6
 	VADDPS 32(DX)(BX*4), Y7, Y7
 
-other61:
+other38:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -825,9 +529,9 @@ other61:
 	MOVQ    56(CX), CX
 	VMOVUPS Y6, (DX)(CX*4)
 	VMOVUPS Y7, 32(DX)(CX*4)
-	JMP     done52
+	JMP     done29
 
-whole51:
+whole28:
 	// A tile of 6 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -859,22 +563,22 @@ whole51:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R10
 	CMPQ   DX, 56(SP)
-	JEQ    summed63
+	JEQ    summed40
 
-segment62:
+segment39:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched64
+	JZ    fetched41
 	MOVQ  Product_ahead+0(AX), R11
 
-line65:
+line42:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line65
+	JNZ        line42
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched64
+	JB         fetched41
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -883,32 +587,32 @@ line65:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched64:
+fetched41:
 	MOVQ  Product_upcoming+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched66
+	JZ    fetched43
 	MOVQ  Product_upcoming+0(AX), R11
 
-line68:
+line45:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within67
+	JB         within44
 	MOVQ       Product_upcoming+8(AX), R11
 	ADDQ       Product_upcoming+40(AX), R11
 	MOVQ       R11, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R11
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within67
+	JNZ        within44
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched66
+	JMP        fetched43
 
-within67:
+within44:
 	DECQ R10
-	JNZ  line68
+	JNZ  line45
 	MOVQ R11, Product_upcoming+0(AX)
 
-fetched66:
+fetched43:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
@@ -916,7 +620,7 @@ fetched66:
 	MOVQ Product_Depth+0(AX), R12
 	SHRQ $0x02, R12
 
-depth69:
+depth46:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VBROADCASTSS (BX)(R10*4), Y14
@@ -1000,16 +704,16 @@ depth69:
 	ADDQ         $0x04, R10
 	ADDQ         $0x00000100, R11
 	DECQ         R12
-	JNZ          depth69
+	JNZ          depth46
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment62
+	JNE          segment39
 
-summed63:
+summed40:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other70
+	JNE    other47
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1029,7 +733,7 @@ summed63:
 	VADDPS (DX)(BX*4), Y10, Y10
 	VADDPS 32(DX)(BX*4), Y11, Y11
 
-other70:
+other47:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1050,9 +754,9 @@ other70:
 	VMOVUPS Y11, 32(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next50
+	JG      next27
 
-done52:
+done29:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -1063,24 +767,24 @@ done52:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch49
+	JNZ  batch26
 	VZEROUPPER
 	RET
 
-other48:
-batch71:
+other25:
+batch48:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next72:
+next49:
 	CMPQ 48(SP), $0x04
-	JGE  whole73
+	JGE  whole50
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 
-whole73:
+whole50:
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1108,22 +812,22 @@ whole73:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R8
 	CMPQ   DX, 56(SP)
-	JEQ    summed76
+	JEQ    summed53
 
-segment75:
+segment52:
 	MOVQ  Product_ahead+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched77
+	JZ    fetched54
 	MOVQ  Product_ahead+0(AX), R9
 
-line78:
+line55:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	DECQ       R8
-	JNZ        line78
+	JNZ        line55
 	MOVQ       R9, Product_ahead+0(AX)
 	CMPQ       R9, Product_ahead+8(AX)
-	JB         fetched77
+	JB         fetched54
 	MOVQ       Product_later+0(AX), R9
 	MOVQ       R9, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R9
@@ -1132,32 +836,32 @@ line78:
 	MOVQ       R9, Product_ahead+16(AX)
 	MOVQ       R8, Product_later+16(AX)
 
-fetched77:
+fetched54:
 	MOVQ  Product_upcoming+16(AX), R8
 	TESTQ R8, R8
-	JZ    fetched79
+	JZ    fetched56
 	MOVQ  Product_upcoming+0(AX), R9
 
-line81:
+line58:
 	PREFETCHT1 (R9)
 	ADDQ       $0x40, R9
 	CMPQ       R9, Product_upcoming+8(AX)
-	JB         within80
+	JB         within57
 	MOVQ       Product_upcoming+8(AX), R9
 	ADDQ       Product_upcoming+40(AX), R9
 	MOVQ       R9, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R9
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within80
+	JNZ        within57
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched79
+	JMP        fetched56
 
-within80:
+within57:
 	DECQ R8
-	JNZ  line81
+	JNZ  line58
 	MOVQ R9, Product_upcoming+0(AX)
 
-fetched79:
+fetched56:
 	MOVQ (DX), R8
 	MOVQ 8(DX), R9
 	SHLQ $0x02, R9
@@ -1165,7 +869,7 @@ fetched79:
 	MOVQ Product_Depth+0(AX), R10
 	SHRQ $0x02, R10
 
-depth82:
+depth59:
 	VMOVUPS      (R9), Y12
 	VMOVUPS      32(R9), Y13
 	VMOVUPS      64(R9), Y14
@@ -1245,16 +949,16 @@ depth82:
 	ADDQ         $0x04, R8
 	ADDQ         $0x00000180, R9
 	DECQ         R10
-	JNZ          depth82
+	JNZ          depth59
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment75
+	JNE          segment52
 
-summed76:
+summed53:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other83
+	JNE    other60
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1272,7 +976,7 @@ summed76:
 	VADDPS 32(DX)(BX*4), Y10, Y10
 	VADDPS 64(DX)(BX*4), Y11, Y11
 
-other83:
+other60:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1291,7 +995,7 @@ other83:
 	VMOVUPS Y11, 64(DX)(CX*4)
 	ADDQ    $0x00000040, 40(SP)
 	SUBQ    $0x04, 48(SP)
-	JG      next72
+	JG      next49
 	MOVQ    Product_ABatch+0(AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    CX, (SP)
@@ -1302,27 +1006,27 @@ other83:
 	SHLQ    $0x02, CX
 	ADDQ    CX, 16(SP)
 	DECQ    24(SP)
-	JNZ     batch71
+	JNZ     batch48
 	VZEROUPPER
 	RET
 
-other47:
+other24:
 	CMPB Product_vectors+0(AX), $0x02
-	JNE  other84
+	JNE  other61
 
-batch85:
+batch62:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next86:
+next63:
 	CMPQ 48(SP), $0x06
-	JGE  whole87
+	JGE  whole64
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole87
+	JG   whole64
 
 	// A tile of 4 rows by 2 vectors.
 	MOVQ   40(SP), CX
@@ -1347,22 +1051,22 @@ next86:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed90
+	JEQ    summed67
 
-segment89:
+segment66:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched91
+	JZ    fetched68
 	MOVQ  Product_ahead+0(AX), R11
 
-line92:
+line69:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line92
+	JNZ        line69
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched91
+	JB         fetched68
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -1371,39 +1075,39 @@ line92:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched91:
+fetched68:
 	MOVQ  Product_upcoming+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched93
+	JZ    fetched70
 	MOVQ  Product_upcoming+0(AX), R11
 
-line95:
+line72:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within94
+	JB         within71
 	MOVQ       Product_upcoming+8(AX), R11
 	ADDQ       Product_upcoming+40(AX), R11
 	MOVQ       R11, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R11
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within94
+	JNZ        within71
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched93
+	JMP        fetched70
 
-within94:
+within71:
 	DECQ R10
-	JNZ  line95
+	JNZ  line72
 	MOVQ R11, Product_upcoming+0(AX)
 
-fetched93:
+fetched70:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth96:
+depth73:
 	VMOVUPS      (R11), Y8
 	VMOVUPS      32(R11), Y9
 	VBROADCASTSS (BX)(R10*4), Y10
@@ -1421,16 +1125,16 @@ depth96:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth96
+	JNZ          depth73
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment89
+	JNE          segment66
 
-summed90:
+summed67:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other97
+	JNE    other74
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1444,7 +1148,7 @@ summed90:
 	VADDPS (DX)(BX*4), Y6, Y6
 	VADDPS 32(DX)(BX*4), Y7, Y7
 
-other97:
+other74:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1457,9 +1161,9 @@ other97:
 	MOVQ    56(CX), CX
 	VMOVUPS Y6, (DX)(CX*4)
 	VMOVUPS Y7, 32(DX)(CX*4)
-	JMP     done88
+	JMP     done65
 
-whole87:
+whole64:
 	// A tile of 6 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1491,22 +1195,22 @@ whole87:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed99
+	JEQ    summed76
 
-segment98:
+segment75:
 	MOVQ  Product_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched100
+	JZ    fetched77
 	MOVQ  Product_ahead+0(AX), R13
 
-line101:
+line78:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line101
+	JNZ        line78
 	MOVQ       R13, Product_ahead+0(AX)
 	CMPQ       R13, Product_ahead+8(AX)
-	JB         fetched100
+	JB         fetched77
 	MOVQ       Product_later+0(AX), R13
 	MOVQ       R13, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R13
@@ -1515,39 +1219,39 @@ line101:
 	MOVQ       R13, Product_ahead+16(AX)
 	MOVQ       R12, Product_later+16(AX)
 
-fetched100:
+fetched77:
 	MOVQ  Product_upcoming+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched102
+	JZ    fetched79
 	MOVQ  Product_upcoming+0(AX), R13
 
-line104:
+line81:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	CMPQ       R13, Product_upcoming+8(AX)
-	JB         within103
+	JB         within80
 	MOVQ       Product_upcoming+8(AX), R13
 	ADDQ       Product_upcoming+40(AX), R13
 	MOVQ       R13, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R13
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within103
+	JNZ        within80
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched102
+	JMP        fetched79
 
-within103:
+within80:
 	DECQ R12
-	JNZ  line104
+	JNZ  line81
 	MOVQ R13, Product_upcoming+0(AX)
 
-fetched102:
+fetched79:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth105:
+depth82:
 	VMOVUPS      (R13), Y12
 	VMOVUPS      32(R13), Y13
 	VBROADCASTSS (BX)(R12*4), Y14
@@ -1571,16 +1275,16 @@ depth105:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth105
+	JNZ          depth82
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment98
+	JNE          segment75
 
-summed99:
+summed76:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other106
+	JNE    other83
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1600,7 +1304,7 @@ summed99:
 	VADDPS (DX)(BX*4), Y10, Y10
 	VADDPS 32(DX)(BX*4), Y11, Y11
 
-other106:
+other83:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1621,9 +1325,9 @@ other106:
 	VMOVUPS Y11, 32(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next86
+	JG      next63
 
-done88:
+done65:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -1634,24 +1338,24 @@ done88:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch85
+	JNZ  batch62
 	VZEROUPPER
 	RET
 
-other84:
-batch107:
+other61:
+batch84:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next108:
+next85:
 	CMPQ 48(SP), $0x04
-	JGE  whole109
+	JGE  whole86
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 
-whole109:
+whole86:
 	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -1679,22 +1383,22 @@ whole109:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed112
+	JEQ    summed89
 
-segment111:
+segment88:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched113
+	JZ    fetched90
 	MOVQ  Product_ahead+0(AX), R11
 
-line114:
+line91:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line114
+	JNZ        line91
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched113
+	JB         fetched90
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -1703,39 +1407,39 @@ line114:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched113:
+fetched90:
 	MOVQ  Product_upcoming+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched115
+	JZ    fetched92
 	MOVQ  Product_upcoming+0(AX), R11
 
-line117:
+line94:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within116
+	JB         within93
 	MOVQ       Product_upcoming+8(AX), R11
 	ADDQ       Product_upcoming+40(AX), R11
 	MOVQ       R11, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R11
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within116
+	JNZ        within93
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched115
+	JMP        fetched92
 
-within116:
+within93:
 	DECQ R10
-	JNZ  line117
+	JNZ  line94
 	MOVQ R11, Product_upcoming+0(AX)
 
-fetched115:
+fetched92:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth118:
+depth95:
 	VMOVUPS      (R11), Y12
 	VMOVUPS      32(R11), Y13
 	VMOVUPS      64(R11), Y14
@@ -1758,16 +1462,16 @@ depth118:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth118
+	JNZ          depth95
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment111
+	JNE          segment88
 
-summed112:
+summed89:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other119
+	JNE    other96
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Y0, Y0
 	VADDPS 32(DX)(BX*4), Y1, Y1
@@ -1785,7 +1489,7 @@ summed112:
 	VADDPS 32(DX)(BX*4), Y10, Y10
 	VADDPS 64(DX)(BX*4), Y11, Y11
 
-other119:
+other96:
 	MOVQ    8(CX), BX
 	VMOVUPS Y0, (DX)(BX*4)
 	VMOVUPS Y1, 32(DX)(BX*4)
@@ -1804,7 +1508,7 @@ other119:
 	VMOVUPS Y11, 64(DX)(CX*4)
 	ADDQ    $0x00000040, 40(SP)
 	SUBQ    $0x04, 48(SP)
-	JG      next108
+	JG      next85
 	MOVQ    Product_ABatch+0(AX), CX
 	SHLQ    $0x02, CX
 	ADDQ    CX, (SP)
@@ -1815,7 +1519,7 @@ other119:
 	SHLQ    $0x02, CX
 	ADDQ    CX, 16(SP)
 	DECQ    24(SP)
-	JNZ     batch107
+	JNZ     batch84
 	VZEROUPPER
 	RET
 
@@ -1843,320 +1547,24 @@ TEXT ·multiplyAVX512(SB), $64-8
 	SHLQ $0x04, CX
 	ADDQ Product_Segments+0(AX), CX
 	MOVQ CX, 56(SP)
-	CMPB Product_Lanewise+0(AX), $0x01
-	JNE  other1
-
-batch2:
-	MOVQ Product_Rows+0(AX), CX
-	MOVQ CX, 40(SP)
-	MOVQ Product_Rows+8(AX), CX
-	MOVQ CX, 48(SP)
-
-next3:
-	CMPQ 48(SP), $0x08
-	JGE  whole4
-	LEAQ Product_tail+0(AX), CX
-	MOVQ CX, 40(SP)
-	CMPQ 48(SP), $0x04
-	JG   whole4
-
-	// A tile of 4 rows by 1 vectors.
-	MOVQ   40(SP), CX
-	MOVQ   (SP), DX
-	MOVQ   (CX), BX
-	LEAQ   (DX)(BX*4), BX
-	VXORPS Z0, Z0, Z0
-	MOVQ   16(CX), SI
-	LEAQ   (DX)(SI*4), SI
-	VXORPS Z1, Z1, Z1
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
-	VXORPS Z2, Z2, Z2
-	MOVQ   48(CX), CX
-	LEAQ   (DX)(CX*4), CX
-	VXORPS Z3, Z3, Z3
-	MOVQ   Product_Segments+0(AX), DX
-	MOVQ   Product_AStep+0(AX), R8
-	MOVQ   32(SP), R9
-	CMPQ   DX, 56(SP)
-	JEQ    summed7
-
-segment6:
-	MOVQ  Product_ahead+16(AX), R10
-	TESTQ R10, R10
-	JZ    fetched8
-	MOVQ  Product_ahead+0(AX), R11
-
-line9:
-	PREFETCHT1 (R11)
-	ADDQ       $0x40, R11
-	DECQ       R10
-	JNZ        line9
-	MOVQ       R11, Product_ahead+0(AX)
-	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched8
-	MOVQ       Product_later+0(AX), R11
-	MOVQ       R11, Product_ahead+0(AX)
-	MOVQ       Product_later+8(AX), R11
-	MOVQ       R11, Product_ahead+8(AX)
-	MOVQ       Product_later+16(AX), R11
-	MOVQ       R11, Product_ahead+16(AX)
-	MOVQ       R10, Product_later+16(AX)
-
-fetched8:
-	MOVQ  Product_upcoming+16(AX), R10
-	TESTQ R10, R10
-	JZ    fetched10
-	MOVQ  Product_upcoming+0(AX), R11
-
-line12:
-	PREFETCHT1 (R11)
-	ADDQ       $0x40, R11
-	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within11
-	MOVQ       Product_upcoming+8(AX), R11
-	ADDQ       Product_upcoming+40(AX), R11
-	MOVQ       R11, Product_upcoming+8(AX)
-	SUBQ       Product_upcoming+32(AX), R11
-	DECQ       Product_upcoming+24(AX)
-	JNZ        within11
-	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched10
-
-within11:
-	DECQ R10
-	JNZ  line12
-	MOVQ R11, Product_upcoming+0(AX)
-
-fetched10:
-	MOVQ (DX), R10
-	MOVQ 8(DX), R11
-	SHLQ $0x02, R11
-	ADDQ 8(SP), R11
-	MOVQ Product_Depth+0(AX), R12
-
-depth13:
-	VMOVUPS     (R11), Z4
-	VFMADD231PS (BX)(R10*4), Z4, Z0
-	VFMADD231PS (SI)(R10*4), Z4, Z1
-	VFMADD231PS (DI)(R10*4), Z4, Z2
-	VFMADD231PS (CX)(R10*4), Z4, Z3
-	ADDQ        R8, R10
-	ADDQ        R9, R11
-	DECQ        R12
-	JNZ         depth13
-	ADDQ        $0x10, DX
-	CMPQ        DX, 56(SP)
-	JNE         segment6
-
-summed7:
-	MOVQ   40(SP), CX
-	MOVQ   16(SP), DX
-	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other14
-	MOVQ   8(CX), BX
-	VADDPS (DX)(BX*4), Z0, Z0
-	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z1, Z1
-	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Z2, Z2
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Z3, Z3
-
-other14:
-	MOVQ    8(CX), BX
-	VMOVUPS Z0, (DX)(BX*4)
-	MOVQ    24(CX), BX
-	VMOVUPS Z1, (DX)(BX*4)
-	MOVQ    40(CX), BX
-	VMOVUPS Z2, (DX)(BX*4)
-	MOVQ    56(CX), CX
-	VMOVUPS Z3, (DX)(CX*4)
-	JMP     done5
-
-whole4:
-	// A tile of 8 rows by 1 vectors.
-	MOVQ   40(SP), CX
-	MOVQ   (SP), DX
-	MOVQ   (CX), BX
-	LEAQ   (DX)(BX*4), BX
-	VXORPS Z0, Z0, Z0
-	MOVQ   16(CX), SI
-	LEAQ   (DX)(SI*4), SI
-	VXORPS Z1, Z1, Z1
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
-	VXORPS Z2, Z2, Z2
-	MOVQ   48(CX), R8
-	LEAQ   (DX)(R8*4), R8
-	VXORPS Z3, Z3, Z3
-	MOVQ   64(CX), R9
-	LEAQ   (DX)(R9*4), R9
-	VXORPS Z4, Z4, Z4
-	MOVQ   80(CX), R10
-	LEAQ   (DX)(R10*4), R10
-	VXORPS Z5, Z5, Z5
-	MOVQ   96(CX), R11
-	LEAQ   (DX)(R11*4), R11
-	VXORPS Z6, Z6, Z6
-	MOVQ   112(CX), CX
-	LEAQ   (DX)(CX*4), CX
-	VXORPS Z7, Z7, Z7
-	MOVQ   Product_Segments+0(AX), DX
-	MOVQ   Product_AStep+0(AX), R12
-	MOVQ   32(SP), R13
-	CMPQ   DX, 56(SP)
-	JEQ    summed16
-
-segment15:
-	MOVQ  Product_ahead+16(AX), R14
-	TESTQ R14, R14
-	JZ    fetched17
-	MOVQ  Product_ahead+0(AX), R15
-
-line18:
-	PREFETCHT1 (R15)
-	ADDQ       $0x40, R15
-	DECQ       R14
-	JNZ        line18
-	MOVQ       R15, Product_ahead+0(AX)
-	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched17
-	MOVQ       Product_later+0(AX), R15
-	MOVQ       R15, Product_ahead+0(AX)
-	MOVQ       Product_later+8(AX), R15
-	MOVQ       R15, Product_ahead+8(AX)
-	MOVQ       Product_later+16(AX), R15
-	MOVQ       R15, Product_ahead+16(AX)
-	MOVQ       R14, Product_later+16(AX)
-
-fetched17:
-	MOVQ  Product_upcoming+16(AX), R14
-	TESTQ R14, R14
-	JZ    fetched19
-	MOVQ  Product_upcoming+0(AX), R15
-
-line21:
-	PREFETCHT1 (R15)
-	ADDQ       $0x40, R15
-	CMPQ       R15, Product_upcoming+8(AX)
-	JB         within20
-	MOVQ       Product_upcoming+8(AX), R15
-	ADDQ       Product_upcoming+40(AX), R15
-	MOVQ       R15, Product_upcoming+8(AX)
-	SUBQ       Product_upcoming+32(AX), R15
-	DECQ       Product_upcoming+24(AX)
-	JNZ        within20
-	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched19
-
-within20:
-	DECQ R14
-	JNZ  line21
-	MOVQ R15, Product_upcoming+0(AX)
-
-fetched19:
-	MOVQ (DX), R14
-	MOVQ 8(DX), R15
-	SHLQ $0x02, R15
-	ADDQ 8(SP), R15
-	MOVQ Product_Depth+0(AX), BP
-
-depth22:
-	VMOVUPS     (R15), Z8
-	VFMADD231PS (BX)(R14*4), Z8, Z0
-	VFMADD231PS (SI)(R14*4), Z8, Z1
-	VFMADD231PS (DI)(R14*4), Z8, Z2
-	VFMADD231PS (R8)(R14*4), Z8, Z3
-	VFMADD231PS (R9)(R14*4), Z8, Z4
-	VFMADD231PS (R10)(R14*4), Z8, Z5
-	VFMADD231PS (R11)(R14*4), Z8, Z6
-	VFMADD231PS (CX)(R14*4), Z8, Z7
-	ADDQ        R12, R14
-	ADDQ        R13, R15
-	DECQ        BP
-	JNZ         depth22
-	ADDQ        $0x10, DX
-	CMPQ        DX, 56(SP)
-	JNE         segment15
-
-summed16:
-	MOVQ   40(SP), CX
-	MOVQ   16(SP), DX
-	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other23
-	MOVQ   8(CX), BX
-	VADDPS (DX)(BX*4), Z0, Z0
-	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z1, Z1
-	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Z2, Z2
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Z3, Z3
-	MOVQ   72(CX), BX
-	VADDPS (DX)(BX*4), Z4, Z4
-	MOVQ   88(CX), BX
-	VADDPS (DX)(BX*4), Z5, Z5
-	MOVQ   104(CX), BX
-	VADDPS (DX)(BX*4), Z6, Z6
-	MOVQ   120(CX), BX
-	VADDPS (DX)(BX*4), Z7, Z7
-
-other23:
-	MOVQ    8(CX), BX
-	VMOVUPS Z0, (DX)(BX*4)
-	MOVQ    24(CX), BX
-	VMOVUPS Z1, (DX)(BX*4)
-	MOVQ    40(CX), BX
-	VMOVUPS Z2, (DX)(BX*4)
-	MOVQ    56(CX), BX
-	VMOVUPS Z3, (DX)(BX*4)
-	MOVQ    72(CX), BX
-	VMOVUPS Z4, (DX)(BX*4)
-	MOVQ    88(CX), BX
-	VMOVUPS Z5, (DX)(BX*4)
-	MOVQ    104(CX), BX
-	VMOVUPS Z6, (DX)(BX*4)
-	MOVQ    120(CX), CX
-	VMOVUPS Z7, (DX)(CX*4)
-	ADDQ    $0x00000080, 40(SP)
-	SUBQ    $0x08, 48(SP)
-	JG      next3
-
-done5:
-	MOVQ Product_ABatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, (SP)
-	MOVQ Product_BBatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, 8(SP)
-	MOVQ Product_CBatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, 16(SP)
-	DECQ 24(SP)
-	JNZ  batch2
-	VZEROUPPER
-	RET
-
-other1:
 	CMPB Product_vectors+0(AX), $0x01
-	JNE  other24
+	JNE  other1
 	CMPB Product_stepping+0(AX), $0x01
-	JNE  other25
+	JNE  other2
 
-batch26:
+batch3:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next27:
+next4:
 	CMPQ 48(SP), $0x08
-	JGE  whole28
+	JGE  whole5
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole28
+	JG   whole5
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -2181,22 +1589,22 @@ next27:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R8
 	CMPQ   DX, 56(SP)
-	JEQ    summed31
+	JEQ    summed8
 
-segment30:
+segment7:
 	MOVQ  Product_ahead+16(AX), R9
 	TESTQ R9, R9
-	JZ    fetched32
+	JZ    fetched9
 	MOVQ  Product_ahead+0(AX), R10
 
-line33:
+line10:
 	PREFETCHT1 (R10)
 	ADDQ       $0x40, R10
 	DECQ       R9
-	JNZ        line33
+	JNZ        line10
 	MOVQ       R10, Product_ahead+0(AX)
 	CMPQ       R10, Product_ahead+8(AX)
-	JB         fetched32
+	JB         fetched9
 	MOVQ       Product_later+0(AX), R10
 	MOVQ       R10, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R10
@@ -2205,32 +1613,32 @@ line33:
 	MOVQ       R10, Product_ahead+16(AX)
 	MOVQ       R9, Product_later+16(AX)
 
-fetched32:
+fetched9:
 	MOVQ  Product_upcoming+16(AX), R9
 	TESTQ R9, R9
-	JZ    fetched34
+	JZ    fetched11
 	MOVQ  Product_upcoming+0(AX), R10
 
-line36:
+line13:
 	PREFETCHT1 (R10)
 	ADDQ       $0x40, R10
 	CMPQ       R10, Product_upcoming+8(AX)
-	JB         within35
+	JB         within12
 	MOVQ       Product_upcoming+8(AX), R10
 	ADDQ       Product_upcoming+40(AX), R10
 	MOVQ       R10, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R10
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within35
+	JNZ        within12
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched34
+	JMP        fetched11
 
-within35:
+within12:
 	DECQ R9
-	JNZ  line36
+	JNZ  line13
 	MOVQ R10, Product_upcoming+0(AX)
 
-fetched34:
+fetched11:
 	MOVQ (DX), R9
 	MOVQ 8(DX), R10
 	SHLQ $0x02, R10
@@ -2238,7 +1646,7 @@ fetched34:
 	MOVQ Product_Depth+0(AX), R11
 	SHRQ $0x01, R11
 
-depth37:
+depth14:
 	VMOVUPS      (R10), Z8
 	VMOVUPS      (R10)(R8*1), Z9
 	VUNPCKLPS    Z9, Z8, Z10
@@ -2258,12 +1666,12 @@ depth37:
 	ADDQ         $0x02, R9
 	LEAQ         (R10)(R8*2), R10
 	DECQ         R11
-	JNZ          depth37
+	JNZ          depth14
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment30
+	JNE          segment7
 
-summed31:
+summed8:
 	VSHUFPS $0x88, Z1, Z0, Z8
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VADDPS  Z0, Z8, Z8
@@ -2279,7 +1687,7 @@ summed31:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other38
+	JNE     other15
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z8, Z8
 	MOVQ    24(CX), BX
@@ -2289,7 +1697,7 @@ summed31:
 	MOVQ    56(CX), BX
 	VADDPS  (DX)(BX*4), Z2, Z2
 
-other38:
+other15:
 	MOVQ    8(CX), BX
 	VMOVUPS Z8, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2298,9 +1706,9 @@ other38:
 	VMOVUPS Z1, (DX)(BX*4)
 	MOVQ    56(CX), CX
 	VMOVUPS Z2, (DX)(CX*4)
-	JMP     done29
+	JMP     done6
 
-whole28:
+whole5:
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -2340,22 +1748,22 @@ whole28:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R12
 	CMPQ   DX, 56(SP)
-	JEQ    summed40
+	JEQ    summed17
 
-segment39:
+segment16:
 	MOVQ  Product_ahead+16(AX), R13
 	TESTQ R13, R13
-	JZ    fetched41
+	JZ    fetched18
 	MOVQ  Product_ahead+0(AX), R14
 
-line42:
+line19:
 	PREFETCHT1 (R14)
 	ADDQ       $0x40, R14
 	DECQ       R13
-	JNZ        line42
+	JNZ        line19
 	MOVQ       R14, Product_ahead+0(AX)
 	CMPQ       R14, Product_ahead+8(AX)
-	JB         fetched41
+	JB         fetched18
 	MOVQ       Product_later+0(AX), R14
 	MOVQ       R14, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R14
@@ -2364,32 +1772,32 @@ line42:
 	MOVQ       R14, Product_ahead+16(AX)
 	MOVQ       R13, Product_later+16(AX)
 
-fetched41:
+fetched18:
 	MOVQ  Product_upcoming+16(AX), R13
 	TESTQ R13, R13
-	JZ    fetched43
+	JZ    fetched20
 	MOVQ  Product_upcoming+0(AX), R14
 
-line45:
+line22:
 	PREFETCHT1 (R14)
 	ADDQ       $0x40, R14
 	CMPQ       R14, Product_upcoming+8(AX)
-	JB         within44
+	JB         within21
 	MOVQ       Product_upcoming+8(AX), R14
 	ADDQ       Product_upcoming+40(AX), R14
 	MOVQ       R14, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R14
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within44
+	JNZ        within21
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched43
+	JMP        fetched20
 
-within44:
+within21:
 	DECQ R13
-	JNZ  line45
+	JNZ  line22
 	MOVQ R14, Product_upcoming+0(AX)
 
-fetched43:
+fetched20:
 	MOVQ (DX), R13
 	MOVQ 8(DX), R14
 	SHLQ $0x02, R14
@@ -2397,7 +1805,7 @@ fetched43:
 	MOVQ Product_Depth+0(AX), R15
 	SHRQ $0x01, R15
 
-depth46:
+depth23:
 	VMOVUPS      (R14), Z16
 	VMOVUPS      (R14)(R12*1), Z17
 	VUNPCKLPS    Z17, Z16, Z18
@@ -2429,12 +1837,12 @@ depth46:
 	ADDQ         $0x02, R13
 	LEAQ         (R14)(R12*2), R14
 	DECQ         R15
-	JNZ          depth46
+	JNZ          depth23
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment39
+	JNE          segment16
 
-summed40:
+summed17:
 	VSHUFPS $0x88, Z1, Z0, Z16
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VADDPS  Z0, Z16, Z16
@@ -2462,7 +1870,7 @@ summed40:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other47
+	JNE     other24
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z16, Z16
 	MOVQ    24(CX), BX
@@ -2480,7 +1888,7 @@ summed40:
 	MOVQ    120(CX), BX
 	VADDPS  (DX)(BX*4), Z6, Z6
 
-other47:
+other24:
 	MOVQ    8(CX), BX
 	VMOVUPS Z16, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2499,9 +1907,9 @@ other47:
 	VMOVUPS Z6, (DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next27
+	JG      next4
 
-done29:
+done6:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -2512,27 +1920,27 @@ done29:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch26
+	JNZ  batch3
 	VZEROUPPER
 	RET
 
-other25:
+other2:
 	CMPB Product_stepping+0(AX), $0x02
-	JNE  other48
+	JNE  other25
 
-batch49:
+batch26:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next50:
+next27:
 	CMPQ 48(SP), $0x10
-	JGE  whole51
+	JGE  whole28
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x08
-	JG   whole51
+	JG   whole28
 
 	// A tile of 8 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -2557,22 +1965,22 @@ next50:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed54
+	JEQ    summed31
 
-segment53:
+segment30:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched55
+	JZ    fetched32
 	MOVQ  Product_ahead+0(AX), R11
 
-line56:
+line33:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line56
+	JNZ        line33
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched55
+	JB         fetched32
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -2581,39 +1989,39 @@ line56:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched55:
+fetched32:
 	MOVQ  Product_upcoming+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched57
+	JZ    fetched34
 	MOVQ  Product_upcoming+0(AX), R11
 
-line59:
+line36:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within58
+	JB         within35
 	MOVQ       Product_upcoming+8(AX), R11
 	ADDQ       Product_upcoming+40(AX), R11
 	MOVQ       R11, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R11
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within58
+	JNZ        within35
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched57
+	JMP        fetched34
 
-within58:
+within35:
 	DECQ R10
-	JNZ  line59
+	JNZ  line36
 	MOVQ R11, Product_upcoming+0(AX)
 
-fetched57:
+fetched34:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth60:
+depth37:
 	VMOVUPS      (R11), Z8
 	VUNPCKLPS    Z8, Z8, Z9
 	VUNPCKHPS    Z8, Z8, Z8
@@ -2632,12 +2040,12 @@ depth60:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth60
+	JNZ          depth37
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment53
+	JNE          segment30
 
-summed54:
+summed31:
 	VSHUFPS $0x88, Z1, Z0, Z8
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VSHUFPS $0x88, Z3, Z2, Z1
@@ -2649,7 +2057,7 @@ summed54:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other61
+	JNE     other38
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z8, Z8
 	MOVQ    24(CX), BX
@@ -2667,7 +2075,7 @@ summed54:
 	MOVQ    120(CX), BX
 	VADDPS  (DX)(BX*4), Z6, Z6
 
-other61:
+other38:
 	MOVQ    8(CX), BX
 	VMOVUPS Z8, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2684,9 +2092,9 @@ other61:
 	VMOVUPS Z5, (DX)(BX*4)
 	MOVQ    120(CX), CX
 	VMOVUPS Z6, (DX)(CX*4)
-	JMP     done52
+	JMP     done29
 
-whole51:
+whole28:
 	// A tile of 16 rows by 1 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -2726,22 +2134,22 @@ whole51:
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
 	CMPQ   DX, 56(SP)
-	JEQ    summed63
+	JEQ    summed40
 
-segment62:
+segment39:
 	MOVQ  Product_ahead+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched64
+	JZ    fetched41
 	MOVQ  Product_ahead+0(AX), R15
 
-line65:
+line42:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	DECQ       R14
-	JNZ        line65
+	JNZ        line42
 	MOVQ       R15, Product_ahead+0(AX)
 	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched64
+	JB         fetched41
 	MOVQ       Product_later+0(AX), R15
 	MOVQ       R15, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R15
@@ -2750,39 +2158,39 @@ line65:
 	MOVQ       R15, Product_ahead+16(AX)
 	MOVQ       R14, Product_later+16(AX)
 
-fetched64:
+fetched41:
 	MOVQ  Product_upcoming+16(AX), R14
 	TESTQ R14, R14
-	JZ    fetched66
+	JZ    fetched43
 	MOVQ  Product_upcoming+0(AX), R15
 
-line68:
+line45:
 	PREFETCHT1 (R15)
 	ADDQ       $0x40, R15
 	CMPQ       R15, Product_upcoming+8(AX)
-	JB         within67
+	JB         within44
 	MOVQ       Product_upcoming+8(AX), R15
 	ADDQ       Product_upcoming+40(AX), R15
 	MOVQ       R15, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R15
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within67
+	JNZ        within44
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched66
+	JMP        fetched43
 
-within67:
+within44:
 	DECQ R14
-	JNZ  line68
+	JNZ  line45
 	MOVQ R15, Product_upcoming+0(AX)
 
-fetched66:
+fetched43:
 	MOVQ (DX), R14
 	MOVQ 8(DX), R15
 	SHLQ $0x02, R15
 	ADDQ 8(SP), R15
 	MOVQ Product_Depth+0(AX), BP
 
-depth69:
+depth46:
 	VMOVUPS      (R15), Z16
 	VUNPCKLPS    Z16, Z16, Z17
 	VUNPCKHPS    Z16, Z16, Z16
@@ -2813,12 +2221,12 @@ depth69:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth69
+	JNZ          depth46
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment62
+	JNE          segment39
 
-summed63:
+summed40:
 	VSHUFPS $0x88, Z1, Z0, Z16
 	VSHUFPS $0xdd, Z1, Z0, Z0
 	VSHUFPS $0x88, Z3, Z2, Z1
@@ -2838,7 +2246,7 @@ summed63:
 	MOVQ    40(SP), CX
 	MOVQ    16(SP), DX
 	CMPB    Product_Accumulate+0(AX), $0x01
-	JNE     other70
+	JNE     other47
 	MOVQ    8(CX), BX
 	VADDPS  (DX)(BX*4), Z16, Z16
 	MOVQ    24(CX), BX
@@ -2872,7 +2280,7 @@ summed63:
 	MOVQ    248(CX), BX
 	VADDPS  (DX)(BX*4), Z14, Z14
 
-other70:
+other47:
 	MOVQ    8(CX), BX
 	VMOVUPS Z16, (DX)(BX*4)
 	MOVQ    24(CX), BX
@@ -2907,9 +2315,9 @@ other70:
 	VMOVUPS Z14, (DX)(CX*4)
 	ADDQ    $0x00000100, 40(SP)
 	SUBQ    $0x10, 48(SP)
-	JG      next50
+	JG      next27
 
-done52:
+done29:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -2920,24 +2328,24 @@ done52:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch49
+	JNZ  batch26
 	VZEROUPPER
 	RET
 
-other48:
-batch71:
+other25:
+batch48:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next72:
+next49:
 	CMPQ 48(SP), $0x08
-	JGE  whole73
+	JGE  whole50
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole73
+	JG   whole50
 
 	// A tile of 4 rows by 1 vectors.
 	MOVQ   40(SP), CX
@@ -2954,6 +2362,306 @@ next72:
 	MOVQ   48(CX), CX
 	LEAQ   (DX)(CX*4), CX
 	VXORPS Z3, Z3, Z3
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R8
+	MOVQ   32(SP), R9
+	CMPQ   DX, 56(SP)
+	JEQ    summed53
+
+segment52:
+	MOVQ  Product_ahead+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched54
+	MOVQ  Product_ahead+0(AX), R11
+
+line55:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	DECQ       R10
+	JNZ        line55
+	MOVQ       R11, Product_ahead+0(AX)
+	CMPQ       R11, Product_ahead+8(AX)
+	JB         fetched54
+	MOVQ       Product_later+0(AX), R11
+	MOVQ       R11, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R11
+	MOVQ       R11, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R11
+	MOVQ       R11, Product_ahead+16(AX)
+	MOVQ       R10, Product_later+16(AX)
+
+fetched54:
+	MOVQ  Product_upcoming+16(AX), R10
+	TESTQ R10, R10
+	JZ    fetched56
+	MOVQ  Product_upcoming+0(AX), R11
+
+line58:
+	PREFETCHT1 (R11)
+	ADDQ       $0x40, R11
+	CMPQ       R11, Product_upcoming+8(AX)
+	JB         within57
+	MOVQ       Product_upcoming+8(AX), R11
+	ADDQ       Product_upcoming+40(AX), R11
+	MOVQ       R11, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R11
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within57
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched56
+
+within57:
+	DECQ R10
+	JNZ  line58
+	MOVQ R11, Product_upcoming+0(AX)
+
+fetched56:
+	MOVQ (DX), R10
+	MOVQ 8(DX), R11
+	SHLQ $0x02, R11
+	ADDQ 8(SP), R11
+	MOVQ Product_Depth+0(AX), R12
+
+depth59:
+	VMOVUPS          (R11), Z4
+	VFMADD231PS.BCST (BX)(R10*4), Z4, Z0
+	VFMADD231PS.BCST (SI)(R10*4), Z4, Z1
+	VFMADD231PS.BCST (DI)(R10*4), Z4, Z2
+	VFMADD231PS.BCST (CX)(R10*4), Z4, Z3
+	ADDQ             R8, R10
+	ADDQ             R9, R11
+	DECQ             R12
+	JNZ              depth59
+	ADDQ             $0x10, DX
+	CMPQ             DX, 56(SP)
+	JNE              segment52
+
+summed53:
+	MOVQ   40(SP), CX
+	MOVQ   16(SP), DX
+	CMPB   Product_Accumulate+0(AX), $0x01
+	JNE    other60
+	MOVQ   8(CX), BX
+	VADDPS (DX)(BX*4), Z0, Z0
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z1, Z1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
+
+other60:
+	MOVQ    8(CX), BX
+	VMOVUPS Z0, (DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    56(CX), CX
+	VMOVUPS Z3, (DX)(CX*4)
+	JMP     done51
+
+whole50:
+	// A tile of 8 rows by 1 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Z1, Z1, Z1
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Z2, Z2, Z2
+	MOVQ   48(CX), R8
+	LEAQ   (DX)(R8*4), R8
+	VXORPS Z3, Z3, Z3
+	MOVQ   64(CX), R9
+	LEAQ   (DX)(R9*4), R9
+	VXORPS Z4, Z4, Z4
+	MOVQ   80(CX), R10
+	LEAQ   (DX)(R10*4), R10
+	VXORPS Z5, Z5, Z5
+	MOVQ   96(CX), R11
+	LEAQ   (DX)(R11*4), R11
+	VXORPS Z6, Z6, Z6
+	MOVQ   112(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z7, Z7, Z7
+	MOVQ   Product_Segments+0(AX), DX
+	MOVQ   Product_AStep+0(AX), R12
+	MOVQ   32(SP), R13
+	CMPQ   DX, 56(SP)
+	JEQ    summed62
+
+segment61:
+	MOVQ  Product_ahead+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched63
+	MOVQ  Product_ahead+0(AX), R15
+
+line64:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	DECQ       R14
+	JNZ        line64
+	MOVQ       R15, Product_ahead+0(AX)
+	CMPQ       R15, Product_ahead+8(AX)
+	JB         fetched63
+	MOVQ       Product_later+0(AX), R15
+	MOVQ       R15, Product_ahead+0(AX)
+	MOVQ       Product_later+8(AX), R15
+	MOVQ       R15, Product_ahead+8(AX)
+	MOVQ       Product_later+16(AX), R15
+	MOVQ       R15, Product_ahead+16(AX)
+	MOVQ       R14, Product_later+16(AX)
+
+fetched63:
+	MOVQ  Product_upcoming+16(AX), R14
+	TESTQ R14, R14
+	JZ    fetched65
+	MOVQ  Product_upcoming+0(AX), R15
+
+line67:
+	PREFETCHT1 (R15)
+	ADDQ       $0x40, R15
+	CMPQ       R15, Product_upcoming+8(AX)
+	JB         within66
+	MOVQ       Product_upcoming+8(AX), R15
+	ADDQ       Product_upcoming+40(AX), R15
+	MOVQ       R15, Product_upcoming+8(AX)
+	SUBQ       Product_upcoming+32(AX), R15
+	DECQ       Product_upcoming+24(AX)
+	JNZ        within66
+	MOVQ       $0x00000000, Product_upcoming+16(AX)
+	JMP        fetched65
+
+within66:
+	DECQ R14
+	JNZ  line67
+	MOVQ R15, Product_upcoming+0(AX)
+
+fetched65:
+	MOVQ (DX), R14
+	MOVQ 8(DX), R15
+	SHLQ $0x02, R15
+	ADDQ 8(SP), R15
+	MOVQ Product_Depth+0(AX), BP
+
+depth68:
+	VMOVUPS          (R15), Z8
+	VFMADD231PS.BCST (BX)(R14*4), Z8, Z0
+	VFMADD231PS.BCST (SI)(R14*4), Z8, Z1
+	VFMADD231PS.BCST (DI)(R14*4), Z8, Z2
+	VFMADD231PS.BCST (R8)(R14*4), Z8, Z3
+	VFMADD231PS.BCST (R9)(R14*4), Z8, Z4
+	VFMADD231PS.BCST (R10)(R14*4), Z8, Z5
+	VFMADD231PS.BCST (R11)(R14*4), Z8, Z6
+	VFMADD231PS.BCST (CX)(R14*4), Z8, Z7
+	ADDQ             R12, R14
+	ADDQ             R13, R15
+	DECQ             BP
+	JNZ              depth68
+	ADDQ             $0x10, DX
+	CMPQ             DX, 56(SP)
+	JNE              segment61
+
+summed62:
+	MOVQ   40(SP), CX
+	MOVQ   16(SP), DX
+	CMPB   Product_Accumulate+0(AX), $0x01
+	JNE    other69
+	MOVQ   8(CX), BX
+	VADDPS (DX)(BX*4), Z0, Z0
+	MOVQ   24(CX), BX
+	VADDPS (DX)(BX*4), Z1, Z1
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z2, Z2
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z3, Z3
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z5, Z5
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Z6, Z6
+	MOVQ   120(CX), BX
+	VADDPS (DX)(BX*4), Z7, Z7
+
+other69:
+	MOVQ    8(CX), BX
+	VMOVUPS Z0, (DX)(BX*4)
+	MOVQ    24(CX), BX
+	VMOVUPS Z1, (DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z2, (DX)(BX*4)
+	MOVQ    56(CX), BX
+	VMOVUPS Z3, (DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z5, (DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z6, (DX)(BX*4)
+	MOVQ    120(CX), CX
+	VMOVUPS Z7, (DX)(CX*4)
+	ADDQ    $0x00000080, 40(SP)
+	SUBQ    $0x08, 48(SP)
+	JG      next49
+
+done51:
+	MOVQ Product_ABatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, (SP)
+	MOVQ Product_BBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 8(SP)
+	MOVQ Product_CBatch+0(AX), CX
+	SHLQ $0x02, CX
+	ADDQ CX, 16(SP)
+	DECQ 24(SP)
+	JNZ  batch48
+	VZEROUPPER
+	RET
+
+other1:
+	CMPB Product_vectors+0(AX), $0x02
+	JNE  other70
+
+batch71:
+	MOVQ Product_Rows+0(AX), CX
+	MOVQ CX, 40(SP)
+	MOVQ Product_Rows+8(AX), CX
+	MOVQ CX, 48(SP)
+
+next72:
+	CMPQ 48(SP), $0x08
+	JGE  whole73
+	LEAQ Product_tail+0(AX), CX
+	MOVQ CX, 40(SP)
+	CMPQ 48(SP), $0x04
+	JG   whole73
+
+	// A tile of 4 rows by 2 vectors.
+	MOVQ   40(SP), CX
+	MOVQ   (SP), DX
+	MOVQ   (CX), BX
+	LEAQ   (DX)(BX*4), BX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	MOVQ   16(CX), SI
+	LEAQ   (DX)(SI*4), SI
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ   48(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
 	MOVQ   Product_Segments+0(AX), DX
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
@@ -3015,18 +2723,27 @@ fetched79:
 	MOVQ Product_Depth+0(AX), R12
 
 depth82:
-	VMOVUPS          (R11), Z4
-	VFMADD231PS.BCST (BX)(R10*4), Z4, Z0
-	VFMADD231PS.BCST (SI)(R10*4), Z4, Z1
-	VFMADD231PS.BCST (DI)(R10*4), Z4, Z2
-	VFMADD231PS.BCST (CX)(R10*4), Z4, Z3
-	ADDQ             R8, R10
-	ADDQ             R9, R11
-	DECQ             R12
-	JNZ              depth82
-	ADDQ             $0x10, DX
-	CMPQ             DX, 56(SP)
-	JNE              segment75
+	VMOVUPS      (R11), Z8
+	VMOVUPS      64(R11), Z9
+	VBROADCASTSS (BX)(R10*4), Z10
+	VFMADD231PS  Z10, Z8, Z0
+	VFMADD231PS  Z10, Z9, Z1
+	VBROADCASTSS (SI)(R10*4), Z10
+	VFMADD231PS  Z10, Z8, Z2
+	VFMADD231PS  Z10, Z9, Z3
+	VBROADCASTSS (DI)(R10*4), Z10
+	VFMADD231PS  Z10, Z8, Z4
+	VFMADD231PS  Z10, Z9, Z5
+	VBROADCASTSS (CX)(R10*4), Z10
+	VFMADD231PS  Z10, Z8, Z6
+	VFMADD231PS  Z10, Z9, Z7
+	ADDQ         R8, R10
+	ADDQ         R9, R11
+	DECQ         R12
+	JNZ          depth82
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment75
 
 summed76:
 	MOVQ   40(SP), CX
@@ -3035,52 +2752,68 @@ summed76:
 	JNE    other83
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
+	VADDPS 64(DX)(BX*4), Z1, Z1
 	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z1, Z1
-	MOVQ   40(CX), BX
 	VADDPS (DX)(BX*4), Z2, Z2
+	VADDPS 64(DX)(BX*4), Z3, Z3
+	MOVQ   40(CX), BX
+	VADDPS (DX)(BX*4), Z4, Z4
+	VADDPS 64(DX)(BX*4), Z5, Z5
 	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Z3, Z3
+	VADDPS (DX)(BX*4), Z6, Z6
+	VADDPS 64(DX)(BX*4), Z7, Z7
 
 other83:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
 	MOVQ    24(CX), BX
-	VMOVUPS Z1, (DX)(BX*4)
-	MOVQ    40(CX), BX
 	VMOVUPS Z2, (DX)(BX*4)
+	VMOVUPS Z3, 64(DX)(BX*4)
+	MOVQ    40(CX), BX
+	VMOVUPS Z4, (DX)(BX*4)
+	VMOVUPS Z5, 64(DX)(BX*4)
 	MOVQ    56(CX), CX
-	VMOVUPS Z3, (DX)(CX*4)
+	VMOVUPS Z6, (DX)(CX*4)
+	VMOVUPS Z7, 64(DX)(CX*4)
 	JMP     done74
 
 whole73:
-	// A tile of 8 rows by 1 vectors.
+	// A tile of 8 rows by 2 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
 	MOVQ   (CX), BX
 	LEAQ   (DX)(BX*4), BX
 	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
 	MOVQ   16(CX), SI
 	LEAQ   (DX)(SI*4), SI
-	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
 	MOVQ   32(CX), DI
 	LEAQ   (DX)(DI*4), DI
-	VXORPS Z2, Z2, Z2
+	VXORPS Z4, Z4, Z4
+	VXORPS Z5, Z5, Z5
 	MOVQ   48(CX), R8
 	LEAQ   (DX)(R8*4), R8
-	VXORPS Z3, Z3, Z3
+	VXORPS Z6, Z6, Z6
+	VXORPS Z7, Z7, Z7
 	MOVQ   64(CX), R9
 	LEAQ   (DX)(R9*4), R9
-	VXORPS Z4, Z4, Z4
+	VXORPS Z8, Z8, Z8
+	VXORPS Z9, Z9, Z9
 	MOVQ   80(CX), R10
 	LEAQ   (DX)(R10*4), R10
-	VXORPS Z5, Z5, Z5
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
 	MOVQ   96(CX), R11
 	LEAQ   (DX)(R11*4), R11
-	VXORPS Z6, Z6, Z6
+	VXORPS Z12, Z12, Z12
+	VXORPS Z13, Z13, Z13
 	MOVQ   112(CX), CX
 	LEAQ   (DX)(CX*4), CX
-	VXORPS Z7, Z7, Z7
+	VXORPS Z14, Z14, Z14
+	VXORPS Z15, Z15, Z15
 	MOVQ   Product_Segments+0(AX), DX
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
@@ -3142,22 +2875,39 @@ fetched88:
 	MOVQ Product_Depth+0(AX), BP
 
 depth91:
-	VMOVUPS          (R15), Z8
-	VFMADD231PS.BCST (BX)(R14*4), Z8, Z0
-	VFMADD231PS.BCST (SI)(R14*4), Z8, Z1
-	VFMADD231PS.BCST (DI)(R14*4), Z8, Z2
-	VFMADD231PS.BCST (R8)(R14*4), Z8, Z3
-	VFMADD231PS.BCST (R9)(R14*4), Z8, Z4
-	VFMADD231PS.BCST (R10)(R14*4), Z8, Z5
-	VFMADD231PS.BCST (R11)(R14*4), Z8, Z6
-	VFMADD231PS.BCST (CX)(R14*4), Z8, Z7
-	ADDQ             R12, R14
-	ADDQ             R13, R15
-	DECQ             BP
-	JNZ              depth91
-	ADDQ             $0x10, DX
-	CMPQ             DX, 56(SP)
-	JNE              segment84
+	VMOVUPS      (R15), Z16
+	VMOVUPS      64(R15), Z17
+	VBROADCASTSS (BX)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z0
+	VFMADD231PS  Z18, Z17, Z1
+	VBROADCASTSS (SI)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z2
+	VFMADD231PS  Z18, Z17, Z3
+	VBROADCASTSS (DI)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z4
+	VFMADD231PS  Z18, Z17, Z5
+	VBROADCASTSS (R8)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z6
+	VFMADD231PS  Z18, Z17, Z7
+	VBROADCASTSS (R9)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z8
+	VFMADD231PS  Z18, Z17, Z9
+	VBROADCASTSS (R10)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z10
+	VFMADD231PS  Z18, Z17, Z11
+	VBROADCASTSS (R11)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z12
+	VFMADD231PS  Z18, Z17, Z13
+	VBROADCASTSS (CX)(R14*4), Z18
+	VFMADD231PS  Z18, Z16, Z14
+	VFMADD231PS  Z18, Z17, Z15
+	ADDQ         R12, R14
+	ADDQ         R13, R15
+	DECQ         BP
+	JNZ          depth91
+	ADDQ         $0x10, DX
+	CMPQ         DX, 56(SP)
+	JNE          segment84
 
 summed85:
 	MOVQ   40(SP), CX
@@ -3166,38 +2916,54 @@ summed85:
 	JNE    other92
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
+	VADDPS 64(DX)(BX*4), Z1, Z1
 	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z1, Z1
-	MOVQ   40(CX), BX
 	VADDPS (DX)(BX*4), Z2, Z2
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Z3, Z3
-	MOVQ   72(CX), BX
+	VADDPS 64(DX)(BX*4), Z3, Z3
+	MOVQ   40(CX), BX
 	VADDPS (DX)(BX*4), Z4, Z4
-	MOVQ   88(CX), BX
-	VADDPS (DX)(BX*4), Z5, Z5
-	MOVQ   104(CX), BX
+	VADDPS 64(DX)(BX*4), Z5, Z5
+	MOVQ   56(CX), BX
 	VADDPS (DX)(BX*4), Z6, Z6
+	VADDPS 64(DX)(BX*4), Z7, Z7
+	MOVQ   72(CX), BX
+	VADDPS (DX)(BX*4), Z8, Z8
+	VADDPS 64(DX)(BX*4), Z9, Z9
+	MOVQ   88(CX), BX
+	VADDPS (DX)(BX*4), Z10, Z10
+	VADDPS 64(DX)(BX*4), Z11, Z11
+	MOVQ   104(CX), BX
+	VADDPS (DX)(BX*4), Z12, Z12
+	VADDPS 64(DX)(BX*4), Z13, Z13
 	MOVQ   120(CX), BX
-	VADDPS (DX)(BX*4), Z7, Z7
+	VADDPS (DX)(BX*4), Z14, Z14
+	VADDPS 64(DX)(BX*4), Z15, Z15
 
 other92:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
+	VMOVUPS Z1, 64(DX)(BX*4)
 	MOVQ    24(CX), BX
-	VMOVUPS Z1, (DX)(BX*4)
-	MOVQ    40(CX), BX
 	VMOVUPS Z2, (DX)(BX*4)
-	MOVQ    56(CX), BX
-	VMOVUPS Z3, (DX)(BX*4)
-	MOVQ    72(CX), BX
+	VMOVUPS Z3, 64(DX)(BX*4)
+	MOVQ    40(CX), BX
 	VMOVUPS Z4, (DX)(BX*4)
-	MOVQ    88(CX), BX
-	VMOVUPS Z5, (DX)(BX*4)
-	MOVQ    104(CX), BX
+	VMOVUPS Z5, 64(DX)(BX*4)
+	MOVQ    56(CX), BX
 	VMOVUPS Z6, (DX)(BX*4)
+	VMOVUPS Z7, 64(DX)(BX*4)
+	MOVQ    72(CX), BX
+	VMOVUPS Z8, (DX)(BX*4)
+	VMOVUPS Z9, 64(DX)(BX*4)
+	MOVQ    88(CX), BX
+	VMOVUPS Z10, (DX)(BX*4)
+	VMOVUPS Z11, 64(DX)(BX*4)
+	MOVQ    104(CX), BX
+	VMOVUPS Z12, (DX)(BX*4)
+	VMOVUPS Z13, 64(DX)(BX*4)
 	MOVQ    120(CX), CX
-	VMOVUPS Z7, (DX)(CX*4)
+	VMOVUPS Z14, (DX)(CX*4)
+	VMOVUPS Z15, 64(DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
 	JG      next72
@@ -3217,8 +2983,8 @@ done74:
 	VZEROUPPER
 	RET
 
-other24:
-	CMPB Product_vectors+0(AX), $0x02
+other70:
+	CMPB Product_vectors+0(AX), $0x03
 	JNE  other93
 
 batch94:
@@ -3235,25 +3001,29 @@ next95:
 	CMPQ 48(SP), $0x04
 	JG   whole96
 
-	// A tile of 4 rows by 2 vectors.
+	// A tile of 4 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
 	MOVQ   (CX), BX
 	LEAQ   (DX)(BX*4), BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
 	MOVQ   16(CX), SI
 	LEAQ   (DX)(SI*4), SI
-	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
-	MOVQ   48(CX), CX
-	LEAQ   (DX)(CX*4), CX
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	VXORPS Z8, Z8, Z8
+	MOVQ   48(CX), CX
+	LEAQ   (DX)(CX*4), CX
+	VXORPS Z9, Z9, Z9
+	VXORPS Z10, Z10, Z10
+	VXORPS Z11, Z11, Z11
 	MOVQ   Product_Segments+0(AX), DX
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
@@ -3315,20 +3085,25 @@ fetched102:
 	MOVQ Product_Depth+0(AX), R12
 
 depth105:
-	VMOVUPS      (R11), Z8
-	VMOVUPS      64(R11), Z9
-	VBROADCASTSS (BX)(R10*4), Z10
-	VFMADD231PS  Z10, Z8, Z0
-	VFMADD231PS  Z10, Z9, Z1
-	VBROADCASTSS (SI)(R10*4), Z10
-	VFMADD231PS  Z10, Z8, Z2
-	VFMADD231PS  Z10, Z9, Z3
-	VBROADCASTSS (DI)(R10*4), Z10
-	VFMADD231PS  Z10, Z8, Z4
-	VFMADD231PS  Z10, Z9, Z5
-	VBROADCASTSS (CX)(R10*4), Z10
-	VFMADD231PS  Z10, Z8, Z6
-	VFMADD231PS  Z10, Z9, Z7
+	VMOVUPS      (R11), Z12
+	VMOVUPS      64(R11), Z13
+	VMOVUPS      128(R11), Z14
+	VBROADCASTSS (BX)(R10*4), Z15
+	VFMADD231PS  Z15, Z12, Z0
+	VFMADD231PS  Z15, Z13, Z1
+	VFMADD231PS  Z15, Z14, Z2
+	VBROADCASTSS (SI)(R10*4), Z15
+	VFMADD231PS  Z15, Z12, Z3
+	VFMADD231PS  Z15, Z13, Z4
+	VFMADD231PS  Z15, Z14, Z5
+	VBROADCASTSS (DI)(R10*4), Z15
+	VFMADD231PS  Z15, Z12, Z6
+	VFMADD231PS  Z15, Z13, Z7
+	VFMADD231PS  Z15, Z14, Z8
+	VBROADCASTSS (CX)(R10*4), Z15
+	VFMADD231PS  Z15, Z12, Z9
+	VFMADD231PS  Z15, Z13, Z10
+	VFMADD231PS  Z15, Z14, Z11
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
@@ -3345,67 +3120,83 @@ summed99:
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
+	VADDPS 128(DX)(BX*4), Z2, Z2
 	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z2, Z2
-	VADDPS 64(DX)(BX*4), Z3, Z3
+	VADDPS (DX)(BX*4), Z3, Z3
+	VADDPS 64(DX)(BX*4), Z4, Z4
+	VADDPS 128(DX)(BX*4), Z5, Z5
 	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Z4, Z4
-	VADDPS 64(DX)(BX*4), Z5, Z5
-	MOVQ   56(CX), BX
 	VADDPS (DX)(BX*4), Z6, Z6
 	VADDPS 64(DX)(BX*4), Z7, Z7
+	VADDPS 128(DX)(BX*4), Z8, Z8
+	MOVQ   56(CX), BX
+	VADDPS (DX)(BX*4), Z9, Z9
+	VADDPS 64(DX)(BX*4), Z10, Z10
+	VADDPS 128(DX)(BX*4), Z11, Z11
 
 other106:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
+	VMOVUPS Z2, 128(DX)(BX*4)
 	MOVQ    24(CX), BX
-	VMOVUPS Z2, (DX)(BX*4)
-	VMOVUPS Z3, 64(DX)(BX*4)
+	VMOVUPS Z3, (DX)(BX*4)
+	VMOVUPS Z4, 64(DX)(BX*4)
+	VMOVUPS Z5, 128(DX)(BX*4)
 	MOVQ    40(CX), BX
-	VMOVUPS Z4, (DX)(BX*4)
-	VMOVUPS Z5, 64(DX)(BX*4)
+	VMOVUPS Z6, (DX)(BX*4)
+	VMOVUPS Z7, 64(DX)(BX*4)
+	VMOVUPS Z8, 128(DX)(BX*4)
 	MOVQ    56(CX), CX
-	VMOVUPS Z6, (DX)(CX*4)
-	VMOVUPS Z7, 64(DX)(CX*4)
+	VMOVUPS Z9, (DX)(CX*4)
+	VMOVUPS Z10, 64(DX)(CX*4)
+	VMOVUPS Z11, 128(DX)(CX*4)
 	JMP     done97
 
 whole96:
-	// A tile of 8 rows by 2 vectors.
+	// A tile of 8 rows by 3 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
 	MOVQ   (CX), BX
 	LEAQ   (DX)(BX*4), BX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
 	MOVQ   16(CX), SI
 	LEAQ   (DX)(SI*4), SI
-	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
-	MOVQ   48(CX), R8
-	LEAQ   (DX)(R8*4), R8
+	MOVQ   32(CX), DI
+	LEAQ   (DX)(DI*4), DI
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   64(CX), R9
-	LEAQ   (DX)(R9*4), R9
 	VXORPS Z8, Z8, Z8
+	MOVQ   48(CX), R8
+	LEAQ   (DX)(R8*4), R8
 	VXORPS Z9, Z9, Z9
-	MOVQ   80(CX), R10
-	LEAQ   (DX)(R10*4), R10
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
-	MOVQ   96(CX), R11
-	LEAQ   (DX)(R11*4), R11
+	MOVQ   64(CX), R9
+	LEAQ   (DX)(R9*4), R9
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
+	VXORPS Z14, Z14, Z14
+	MOVQ   80(CX), R10
+	LEAQ   (DX)(R10*4), R10
+	VXORPS Z15, Z15, Z15
+	VXORPS Z16, Z16, Z16
+	VXORPS Z17, Z17, Z17
+	MOVQ   96(CX), R11
+	LEAQ   (DX)(R11*4), R11
+	VXORPS Z18, Z18, Z18
+	VXORPS Z19, Z19, Z19
+	VXORPS Z20, Z20, Z20
 	MOVQ   112(CX), CX
 	LEAQ   (DX)(CX*4), CX
-	VXORPS Z14, Z14, Z14
-	VXORPS Z15, Z15, Z15
+	VXORPS Z21, Z21, Z21
+	VXORPS Z22, Z22, Z22
+	VXORPS Z23, Z23, Z23
 	MOVQ   Product_Segments+0(AX), DX
 	MOVQ   Product_AStep+0(AX), R12
 	MOVQ   32(SP), R13
@@ -3467,389 +3258,6 @@ fetched111:
 	MOVQ Product_Depth+0(AX), BP
 
 depth114:
-	VMOVUPS      (R15), Z16
-	VMOVUPS      64(R15), Z17
-	VBROADCASTSS (BX)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z0
-	VFMADD231PS  Z18, Z17, Z1
-	VBROADCASTSS (SI)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z2
-	VFMADD231PS  Z18, Z17, Z3
-	VBROADCASTSS (DI)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z4
-	VFMADD231PS  Z18, Z17, Z5
-	VBROADCASTSS (R8)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z6
-	VFMADD231PS  Z18, Z17, Z7
-	VBROADCASTSS (R9)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z8
-	VFMADD231PS  Z18, Z17, Z9
-	VBROADCASTSS (R10)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z10
-	VFMADD231PS  Z18, Z17, Z11
-	VBROADCASTSS (R11)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z12
-	VFMADD231PS  Z18, Z17, Z13
-	VBROADCASTSS (CX)(R14*4), Z18
-	VFMADD231PS  Z18, Z16, Z14
-	VFMADD231PS  Z18, Z17, Z15
-	ADDQ         R12, R14
-	ADDQ         R13, R15
-	DECQ         BP
-	JNZ          depth114
-	ADDQ         $0x10, DX
-	CMPQ         DX, 56(SP)
-	JNE          segment107
-
-summed108:
-	MOVQ   40(SP), CX
-	MOVQ   16(SP), DX
-	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other115
-	MOVQ   8(CX), BX
-	VADDPS (DX)(BX*4), Z0, Z0
-	VADDPS 64(DX)(BX*4), Z1, Z1
-	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z2, Z2
-	VADDPS 64(DX)(BX*4), Z3, Z3
-	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Z4, Z4
-	VADDPS 64(DX)(BX*4), Z5, Z5
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Z6, Z6
-	VADDPS 64(DX)(BX*4), Z7, Z7
-	MOVQ   72(CX), BX
-	VADDPS (DX)(BX*4), Z8, Z8
-	VADDPS 64(DX)(BX*4), Z9, Z9
-	MOVQ   88(CX), BX
-	VADDPS (DX)(BX*4), Z10, Z10
-	VADDPS 64(DX)(BX*4), Z11, Z11
-	MOVQ   104(CX), BX
-	VADDPS (DX)(BX*4), Z12, Z12
-	VADDPS 64(DX)(BX*4), Z13, Z13
-	MOVQ   120(CX), BX
-	VADDPS (DX)(BX*4), Z14, Z14
-	VADDPS 64(DX)(BX*4), Z15, Z15
-
-other115:
-	MOVQ    8(CX), BX
-	VMOVUPS Z0, (DX)(BX*4)
-	VMOVUPS Z1, 64(DX)(BX*4)
-	MOVQ    24(CX), BX
-	VMOVUPS Z2, (DX)(BX*4)
-	VMOVUPS Z3, 64(DX)(BX*4)
-	MOVQ    40(CX), BX
-	VMOVUPS Z4, (DX)(BX*4)
-	VMOVUPS Z5, 64(DX)(BX*4)
-	MOVQ    56(CX), BX
-	VMOVUPS Z6, (DX)(BX*4)
-	VMOVUPS Z7, 64(DX)(BX*4)
-	MOVQ    72(CX), BX
-	VMOVUPS Z8, (DX)(BX*4)
-	VMOVUPS Z9, 64(DX)(BX*4)
-	MOVQ    88(CX), BX
-	VMOVUPS Z10, (DX)(BX*4)
-	VMOVUPS Z11, 64(DX)(BX*4)
-	MOVQ    104(CX), BX
-	VMOVUPS Z12, (DX)(BX*4)
-	VMOVUPS Z13, 64(DX)(BX*4)
-	MOVQ    120(CX), CX
-	VMOVUPS Z14, (DX)(CX*4)
-	VMOVUPS Z15, 64(DX)(CX*4)
-	ADDQ    $0x00000080, 40(SP)
-	SUBQ    $0x08, 48(SP)
-	JG      next95
-
-done97:
-	MOVQ Product_ABatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, (SP)
-	MOVQ Product_BBatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, 8(SP)
-	MOVQ Product_CBatch+0(AX), CX
-	SHLQ $0x02, CX
-	ADDQ CX, 16(SP)
-	DECQ 24(SP)
-	JNZ  batch94
-	VZEROUPPER
-	RET
-
-other93:
-	CMPB Product_vectors+0(AX), $0x03
-	JNE  other116
-
-batch117:
-	MOVQ Product_Rows+0(AX), CX
-	MOVQ CX, 40(SP)
-	MOVQ Product_Rows+8(AX), CX
-	MOVQ CX, 48(SP)
-
-next118:
-	CMPQ 48(SP), $0x08
-	JGE  whole119
-	LEAQ Product_tail+0(AX), CX
-	MOVQ CX, 40(SP)
-	CMPQ 48(SP), $0x04
-	JG   whole119
-
-	// A tile of 4 rows by 3 vectors.
-	MOVQ   40(SP), CX
-	MOVQ   (SP), DX
-	MOVQ   (CX), BX
-	LEAQ   (DX)(BX*4), BX
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	MOVQ   16(CX), SI
-	LEAQ   (DX)(SI*4), SI
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	MOVQ   48(CX), CX
-	LEAQ   (DX)(CX*4), CX
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	MOVQ   Product_Segments+0(AX), DX
-	MOVQ   Product_AStep+0(AX), R8
-	MOVQ   32(SP), R9
-	CMPQ   DX, 56(SP)
-	JEQ    summed122
-
-segment121:
-	MOVQ  Product_ahead+16(AX), R10
-	TESTQ R10, R10
-	JZ    fetched123
-	MOVQ  Product_ahead+0(AX), R11
-
-line124:
-	PREFETCHT1 (R11)
-	ADDQ       $0x40, R11
-	DECQ       R10
-	JNZ        line124
-	MOVQ       R11, Product_ahead+0(AX)
-	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched123
-	MOVQ       Product_later+0(AX), R11
-	MOVQ       R11, Product_ahead+0(AX)
-	MOVQ       Product_later+8(AX), R11
-	MOVQ       R11, Product_ahead+8(AX)
-	MOVQ       Product_later+16(AX), R11
-	MOVQ       R11, Product_ahead+16(AX)
-	MOVQ       R10, Product_later+16(AX)
-
-fetched123:
-	MOVQ  Product_upcoming+16(AX), R10
-	TESTQ R10, R10
-	JZ    fetched125
-	MOVQ  Product_upcoming+0(AX), R11
-
-line127:
-	PREFETCHT1 (R11)
-	ADDQ       $0x40, R11
-	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within126
-	MOVQ       Product_upcoming+8(AX), R11
-	ADDQ       Product_upcoming+40(AX), R11
-	MOVQ       R11, Product_upcoming+8(AX)
-	SUBQ       Product_upcoming+32(AX), R11
-	DECQ       Product_upcoming+24(AX)
-	JNZ        within126
-	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched125
-
-within126:
-	DECQ R10
-	JNZ  line127
-	MOVQ R11, Product_upcoming+0(AX)
-
-fetched125:
-	MOVQ (DX), R10
-	MOVQ 8(DX), R11
-	SHLQ $0x02, R11
-	ADDQ 8(SP), R11
-	MOVQ Product_Depth+0(AX), R12
-
-depth128:
-	VMOVUPS      (R11), Z12
-	VMOVUPS      64(R11), Z13
-	VMOVUPS      128(R11), Z14
-	VBROADCASTSS (BX)(R10*4), Z15
-	VFMADD231PS  Z15, Z12, Z0
-	VFMADD231PS  Z15, Z13, Z1
-	VFMADD231PS  Z15, Z14, Z2
-	VBROADCASTSS (SI)(R10*4), Z15
-	VFMADD231PS  Z15, Z12, Z3
-	VFMADD231PS  Z15, Z13, Z4
-	VFMADD231PS  Z15, Z14, Z5
-	VBROADCASTSS (DI)(R10*4), Z15
-	VFMADD231PS  Z15, Z12, Z6
-	VFMADD231PS  Z15, Z13, Z7
-	VFMADD231PS  Z15, Z14, Z8
-	VBROADCASTSS (CX)(R10*4), Z15
-	VFMADD231PS  Z15, Z12, Z9
-	VFMADD231PS  Z15, Z13, Z10
-	VFMADD231PS  Z15, Z14, Z11
-	ADDQ         R8, R10
-	ADDQ         R9, R11
-	DECQ         R12
-	JNZ          depth128
-	ADDQ         $0x10, DX
-	CMPQ         DX, 56(SP)
-	JNE          segment121
-
-summed122:
-	MOVQ   40(SP), CX
-	MOVQ   16(SP), DX
-	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other129
-	MOVQ   8(CX), BX
-	VADDPS (DX)(BX*4), Z0, Z0
-	VADDPS 64(DX)(BX*4), Z1, Z1
-	VADDPS 128(DX)(BX*4), Z2, Z2
-	MOVQ   24(CX), BX
-	VADDPS (DX)(BX*4), Z3, Z3
-	VADDPS 64(DX)(BX*4), Z4, Z4
-	VADDPS 128(DX)(BX*4), Z5, Z5
-	MOVQ   40(CX), BX
-	VADDPS (DX)(BX*4), Z6, Z6
-	VADDPS 64(DX)(BX*4), Z7, Z7
-	VADDPS 128(DX)(BX*4), Z8, Z8
-	MOVQ   56(CX), BX
-	VADDPS (DX)(BX*4), Z9, Z9
-	VADDPS 64(DX)(BX*4), Z10, Z10
-	VADDPS 128(DX)(BX*4), Z11, Z11
-
-other129:
-	MOVQ    8(CX), BX
-	VMOVUPS Z0, (DX)(BX*4)
-	VMOVUPS Z1, 64(DX)(BX*4)
-	VMOVUPS Z2, 128(DX)(BX*4)
-	MOVQ    24(CX), BX
-	VMOVUPS Z3, (DX)(BX*4)
-	VMOVUPS Z4, 64(DX)(BX*4)
-	VMOVUPS Z5, 128(DX)(BX*4)
-	MOVQ    40(CX), BX
-	VMOVUPS Z6, (DX)(BX*4)
-	VMOVUPS Z7, 64(DX)(BX*4)
-	VMOVUPS Z8, 128(DX)(BX*4)
-	MOVQ    56(CX), CX
-	VMOVUPS Z9, (DX)(CX*4)
-	VMOVUPS Z10, 64(DX)(CX*4)
-	VMOVUPS Z11, 128(DX)(CX*4)
-	JMP     done120
-
-whole119:
-	// A tile of 8 rows by 3 vectors.
-	MOVQ   40(SP), CX
-	MOVQ   (SP), DX
-	MOVQ   (CX), BX
-	LEAQ   (DX)(BX*4), BX
-	VXORPS Z0, Z0, Z0
-	VXORPS Z1, Z1, Z1
-	VXORPS Z2, Z2, Z2
-	MOVQ   16(CX), SI
-	LEAQ   (DX)(SI*4), SI
-	VXORPS Z3, Z3, Z3
-	VXORPS Z4, Z4, Z4
-	VXORPS Z5, Z5, Z5
-	MOVQ   32(CX), DI
-	LEAQ   (DX)(DI*4), DI
-	VXORPS Z6, Z6, Z6
-	VXORPS Z7, Z7, Z7
-	VXORPS Z8, Z8, Z8
-	MOVQ   48(CX), R8
-	LEAQ   (DX)(R8*4), R8
-	VXORPS Z9, Z9, Z9
-	VXORPS Z10, Z10, Z10
-	VXORPS Z11, Z11, Z11
-	MOVQ   64(CX), R9
-	LEAQ   (DX)(R9*4), R9
-	VXORPS Z12, Z12, Z12
-	VXORPS Z13, Z13, Z13
-	VXORPS Z14, Z14, Z14
-	MOVQ   80(CX), R10
-	LEAQ   (DX)(R10*4), R10
-	VXORPS Z15, Z15, Z15
-	VXORPS Z16, Z16, Z16
-	VXORPS Z17, Z17, Z17
-	MOVQ   96(CX), R11
-	LEAQ   (DX)(R11*4), R11
-	VXORPS Z18, Z18, Z18
-	VXORPS Z19, Z19, Z19
-	VXORPS Z20, Z20, Z20
-	MOVQ   112(CX), CX
-	LEAQ   (DX)(CX*4), CX
-	VXORPS Z21, Z21, Z21
-	VXORPS Z22, Z22, Z22
-	VXORPS Z23, Z23, Z23
-	MOVQ   Product_Segments+0(AX), DX
-	MOVQ   Product_AStep+0(AX), R12
-	MOVQ   32(SP), R13
-	CMPQ   DX, 56(SP)
-	JEQ    summed131
-
-segment130:
-	MOVQ  Product_ahead+16(AX), R14
-	TESTQ R14, R14
-	JZ    fetched132
-	MOVQ  Product_ahead+0(AX), R15
-
-line133:
-	PREFETCHT1 (R15)
-	ADDQ       $0x40, R15
-	DECQ       R14
-	JNZ        line133
-	MOVQ       R15, Product_ahead+0(AX)
-	CMPQ       R15, Product_ahead+8(AX)
-	JB         fetched132
-	MOVQ       Product_later+0(AX), R15
-	MOVQ       R15, Product_ahead+0(AX)
-	MOVQ       Product_later+8(AX), R15
-	MOVQ       R15, Product_ahead+8(AX)
-	MOVQ       Product_later+16(AX), R15
-	MOVQ       R15, Product_ahead+16(AX)
-	MOVQ       R14, Product_later+16(AX)
-
-fetched132:
-	MOVQ  Product_upcoming+16(AX), R14
-	TESTQ R14, R14
-	JZ    fetched134
-	MOVQ  Product_upcoming+0(AX), R15
-
-line136:
-	PREFETCHT1 (R15)
-	ADDQ       $0x40, R15
-	CMPQ       R15, Product_upcoming+8(AX)
-	JB         within135
-	MOVQ       Product_upcoming+8(AX), R15
-	ADDQ       Product_upcoming+40(AX), R15
-	MOVQ       R15, Product_upcoming+8(AX)
-	SUBQ       Product_upcoming+32(AX), R15
-	DECQ       Product_upcoming+24(AX)
-	JNZ        within135
-	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched134
-
-within135:
-	DECQ R14
-	JNZ  line136
-	MOVQ R15, Product_upcoming+0(AX)
-
-fetched134:
-	MOVQ (DX), R14
-	MOVQ 8(DX), R15
-	SHLQ $0x02, R15
-	ADDQ 8(SP), R15
-	MOVQ Product_Depth+0(AX), BP
-
-depth137:
 	VMOVUPS      (R15), Z24
 	VMOVUPS      64(R15), Z25
 	VMOVUPS      128(R15), Z26
@@ -3888,16 +3296,16 @@ depth137:
 	ADDQ         R12, R14
 	ADDQ         R13, R15
 	DECQ         BP
-	JNZ          depth137
+	JNZ          depth114
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment130
+	JNE          segment107
 
-summed131:
+summed108:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other138
+	JNE    other115
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -3931,7 +3339,7 @@ summed131:
 	VADDPS 64(DX)(BX*4), Z22, Z22
 	VADDPS 128(DX)(BX*4), Z23, Z23
 
-other138:
+other115:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -3966,9 +3374,9 @@ other138:
 	VMOVUPS Z23, 128(DX)(CX*4)
 	ADDQ    $0x00000080, 40(SP)
 	SUBQ    $0x08, 48(SP)
-	JG      next118
+	JG      next95
 
-done120:
+done97:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -3979,24 +3387,24 @@ done120:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch117
+	JNZ  batch94
 	VZEROUPPER
 	RET
 
-other116:
-batch139:
+other93:
+batch116:
 	MOVQ Product_Rows+0(AX), CX
 	MOVQ CX, 40(SP)
 	MOVQ Product_Rows+8(AX), CX
 	MOVQ CX, 48(SP)
 
-next140:
+next117:
 	CMPQ 48(SP), $0x06
-	JGE  whole141
+	JGE  whole118
 	LEAQ Product_tail+0(AX), CX
 	MOVQ CX, 40(SP)
 	CMPQ 48(SP), $0x04
-	JG   whole141
+	JG   whole118
 
 	// A tile of 4 rows by 4 vectors.
 	MOVQ   40(SP), CX
@@ -4029,22 +3437,22 @@ next140:
 	MOVQ   Product_AStep+0(AX), R8
 	MOVQ   32(SP), R9
 	CMPQ   DX, 56(SP)
-	JEQ    summed144
+	JEQ    summed121
 
-segment143:
+segment120:
 	MOVQ  Product_ahead+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched145
+	JZ    fetched122
 	MOVQ  Product_ahead+0(AX), R11
 
-line146:
+line123:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	DECQ       R10
-	JNZ        line146
+	JNZ        line123
 	MOVQ       R11, Product_ahead+0(AX)
 	CMPQ       R11, Product_ahead+8(AX)
-	JB         fetched145
+	JB         fetched122
 	MOVQ       Product_later+0(AX), R11
 	MOVQ       R11, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R11
@@ -4053,39 +3461,39 @@ line146:
 	MOVQ       R11, Product_ahead+16(AX)
 	MOVQ       R10, Product_later+16(AX)
 
-fetched145:
+fetched122:
 	MOVQ  Product_upcoming+16(AX), R10
 	TESTQ R10, R10
-	JZ    fetched147
+	JZ    fetched124
 	MOVQ  Product_upcoming+0(AX), R11
 
-line149:
+line126:
 	PREFETCHT1 (R11)
 	ADDQ       $0x40, R11
 	CMPQ       R11, Product_upcoming+8(AX)
-	JB         within148
+	JB         within125
 	MOVQ       Product_upcoming+8(AX), R11
 	ADDQ       Product_upcoming+40(AX), R11
 	MOVQ       R11, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R11
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within148
+	JNZ        within125
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched147
+	JMP        fetched124
 
-within148:
+within125:
 	DECQ R10
-	JNZ  line149
+	JNZ  line126
 	MOVQ R11, Product_upcoming+0(AX)
 
-fetched147:
+fetched124:
 	MOVQ (DX), R10
 	MOVQ 8(DX), R11
 	SHLQ $0x02, R11
 	ADDQ 8(SP), R11
 	MOVQ Product_Depth+0(AX), R12
 
-depth150:
+depth127:
 	VMOVUPS      (R11), Z16
 	VMOVUPS      64(R11), Z17
 	VMOVUPS      128(R11), Z18
@@ -4113,16 +3521,16 @@ depth150:
 	ADDQ         R8, R10
 	ADDQ         R9, R11
 	DECQ         R12
-	JNZ          depth150
+	JNZ          depth127
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment143
+	JNE          segment120
 
-summed144:
+summed121:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other151
+	JNE    other128
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -4144,7 +3552,7 @@ summed144:
 	VADDPS 128(DX)(BX*4), Z14, Z14
 	VADDPS 192(DX)(BX*4), Z15, Z15
 
-other151:
+other128:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -4165,9 +3573,9 @@ other151:
 	VMOVUPS Z13, 64(DX)(CX*4)
 	VMOVUPS Z14, 128(DX)(CX*4)
 	VMOVUPS Z15, 192(DX)(CX*4)
-	JMP     done142
+	JMP     done119
 
-whole141:
+whole118:
 	// A tile of 6 rows by 4 vectors.
 	MOVQ   40(SP), CX
 	MOVQ   (SP), DX
@@ -4211,22 +3619,22 @@ whole141:
 	MOVQ   Product_AStep+0(AX), R10
 	MOVQ   32(SP), R11
 	CMPQ   DX, 56(SP)
-	JEQ    summed153
+	JEQ    summed130
 
-segment152:
+segment129:
 	MOVQ  Product_ahead+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched154
+	JZ    fetched131
 	MOVQ  Product_ahead+0(AX), R13
 
-line155:
+line132:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	DECQ       R12
-	JNZ        line155
+	JNZ        line132
 	MOVQ       R13, Product_ahead+0(AX)
 	CMPQ       R13, Product_ahead+8(AX)
-	JB         fetched154
+	JB         fetched131
 	MOVQ       Product_later+0(AX), R13
 	MOVQ       R13, Product_ahead+0(AX)
 	MOVQ       Product_later+8(AX), R13
@@ -4235,39 +3643,39 @@ line155:
 	MOVQ       R13, Product_ahead+16(AX)
 	MOVQ       R12, Product_later+16(AX)
 
-fetched154:
+fetched131:
 	MOVQ  Product_upcoming+16(AX), R12
 	TESTQ R12, R12
-	JZ    fetched156
+	JZ    fetched133
 	MOVQ  Product_upcoming+0(AX), R13
 
-line158:
+line135:
 	PREFETCHT1 (R13)
 	ADDQ       $0x40, R13
 	CMPQ       R13, Product_upcoming+8(AX)
-	JB         within157
+	JB         within134
 	MOVQ       Product_upcoming+8(AX), R13
 	ADDQ       Product_upcoming+40(AX), R13
 	MOVQ       R13, Product_upcoming+8(AX)
 	SUBQ       Product_upcoming+32(AX), R13
 	DECQ       Product_upcoming+24(AX)
-	JNZ        within157
+	JNZ        within134
 	MOVQ       $0x00000000, Product_upcoming+16(AX)
-	JMP        fetched156
+	JMP        fetched133
 
-within157:
+within134:
 	DECQ R12
-	JNZ  line158
+	JNZ  line135
 	MOVQ R13, Product_upcoming+0(AX)
 
-fetched156:
+fetched133:
 	MOVQ (DX), R12
 	MOVQ 8(DX), R13
 	SHLQ $0x02, R13
 	ADDQ 8(SP), R13
 	MOVQ Product_Depth+0(AX), R14
 
-depth159:
+depth136:
 	VMOVUPS      (R13), Z24
 	VMOVUPS      64(R13), Z25
 	VMOVUPS      128(R13), Z26
@@ -4305,16 +3713,16 @@ depth159:
 	ADDQ         R10, R12
 	ADDQ         R11, R13
 	DECQ         R14
-	JNZ          depth159
+	JNZ          depth136
 	ADDQ         $0x10, DX
 	CMPQ         DX, 56(SP)
-	JNE          segment152
+	JNE          segment129
 
-summed153:
+summed130:
 	MOVQ   40(SP), CX
 	MOVQ   16(SP), DX
 	CMPB   Product_Accumulate+0(AX), $0x01
-	JNE    other160
+	JNE    other137
 	MOVQ   8(CX), BX
 	VADDPS (DX)(BX*4), Z0, Z0
 	VADDPS 64(DX)(BX*4), Z1, Z1
@@ -4346,7 +3754,7 @@ summed153:
 	VADDPS 128(DX)(BX*4), Z22, Z22
 	VADDPS 192(DX)(BX*4), Z23, Z23
 
-other160:
+other137:
 	MOVQ    8(CX), BX
 	VMOVUPS Z0, (DX)(BX*4)
 	VMOVUPS Z1, 64(DX)(BX*4)
@@ -4379,9 +3787,9 @@ other160:
 	VMOVUPS Z23, 192(DX)(CX*4)
 	ADDQ    $0x00000060, 40(SP)
 	SUBQ    $0x06, 48(SP)
-	JG      next140
+	JG      next117
 
-done142:
+done119:
 	MOVQ Product_ABatch+0(AX), CX
 	SHLQ $0x02, CX
 	ADDQ CX, (SP)
@@ -4392,6 +3800,6 @@ done142:
 	SHLQ $0x02, CX
 	ADDQ CX, 16(SP)
 	DECQ 24(SP)
-	JNZ  batch139
+	JNZ  batch116
 	VZEROUPPER
 	RET

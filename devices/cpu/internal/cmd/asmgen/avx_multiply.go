@@ -10,7 +10,7 @@ import (
 
 const unrolling = 4
 
-// variant is a way to step through a tile. The first four are the steppings of package micro.
+// variant is a way to step through a tile. These are the steppings of package micro.
 type variant int
 
 const (
@@ -18,7 +18,6 @@ const (
 	pairedDepth
 	pairedRows
 	unrolled
-	lanewise
 )
 
 // avxProduct holds the state of the loops around a tile. It lives in the stack frame, because a
@@ -44,7 +43,6 @@ func avxMultiply(t avxTarget) {
 	asm.ADDQ(p.field("Segments"), end)
 	p.segmentsEnd = spill(end)
 
-	p.when("Lanewise", 1, func() { p.panel(1, lanewise) })
 	p.when("vectors", 1, func() {
 		if t.lanes == avx512.lanes {
 			p.when("stepping", int(pairedDepth), func() { p.panel(1, pairedDepth) })
@@ -141,7 +139,7 @@ func (p *avxProduct) tile(height, width int, v variant) {
 			return
 		case unrolled:
 			for ahead := range unrolling {
-				p.step(sums, rows, a, b, v, ahead)
+				p.step(sums, rows, a, b, ahead)
 			}
 			asm.ADDQ(op.U8(unrolling), a)
 			asm.ADDQ(op.U32(unrolling*width*p.bytes()), b)
@@ -149,7 +147,7 @@ func (p *avxProduct) tile(height, width int, v variant) {
 		case pairedRows:
 			p.stepRowPairs(sums, rows, a, b)
 		default:
-			p.step(sums, rows, a, b, v, 0)
+			p.step(sums, rows, a, b, 0)
 		}
 		asm.ADDQ(aStep, a)
 		asm.ADDQ(bStep, b)
@@ -162,7 +160,7 @@ func (p *avxProduct) tile(height, width int, v variant) {
 }
 
 // step adds the outer product of a column of A and a row of B. Only dense operands can be read ahead.
-func (p *avxProduct) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register, v variant, ahead int) {
+func (p *avxProduct) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b reg.Register, ahead int) {
 	row := p.vectors(len(sums[0]))
 	for j := range row {
 		asm.VMOVUPS(at(b, (ahead*len(row)+j)*p.bytes()), row[j])
@@ -170,8 +168,6 @@ func (p *avxProduct) step(sums [][]reg.VecVirtual, rows []reg.GPVirtual, a, b re
 	for i := range rows {
 		element := op.Mem{Base: rows[i], Index: a, Scale: 4, Disp: 4 * ahead}
 		switch {
-		case v == lanewise:
-			asm.VFMADD231PS(element, row[0], sums[i][0])
 		case len(row) == 1 && p.lanes == avx512.lanes:
 			asm.VFMADD231PS_BCST(element, row[0], sums[i][0])
 		default:
