@@ -3,6 +3,7 @@ package loop
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/isa"
 	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
@@ -14,6 +15,12 @@ const bandElements = 1 << 14
 
 // scratchGap keeps what an engine prefetches past the end of a band out of the next task's scratch.
 const scratchGap = 2 << 10
+
+const (
+	// busyCost is the cost of a loop that leaves the way to memory idle.
+	busyCost      = 30
+	maxAheadBytes = 1 << 20
+)
 
 // ChainSpec describes loops whose spaces all start with axes that count the same rows. Their operands are
 // numbered values: first the chain's inputs, then its outputs, and then those that only pass between the loops.
@@ -149,8 +156,25 @@ func (c *Chain) planLink(spec Link, target target) link {
 		l.operands = append(l.operands, op)
 		body.Operands = append(body.Operands, format)
 	}
-	l.engine = target.engine(body.Simplify())
+	body = body.Simplify()
+	body.Ahead = c.fetchNextBand(l, spec.Spec)
+	l.engine = target.engine(body)
 	return l
+}
+
+// fetchNextBand returns the distances of a link's prefetches. If it is busy computing, as with the exponentials of a softmax, and reads an
+// input that an earlier link has brought into the cache, it fetches that input's next band. The earlier link then has no need to wait.
+func (c *Chain) fetchNextBand(l link, spec Spec) []int {
+	if l.columns == 1 || cost(spec) < busyCost {
+		return nil
+	}
+	ahead := make([]int, len(l.operands))
+	for i, op := range l.operands[:l.inputs] {
+		if op.value < c.inputs && slices.ContainsFunc(c.links, func(earlier link) bool { return slices.Contains(earlier.operands, op) }) {
+			ahead[i] = min(c.band*op.rowBytes, maxAheadBytes)
+		}
+	}
+	return ahead
 }
 
 // planOutput has the engine write a partial result where it cannot write the output itself, and returns the format of what it writes.

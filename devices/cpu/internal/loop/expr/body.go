@@ -66,6 +66,8 @@ type Body struct {
 	// Pitch, if set, makes each row stand for StackedRows of them, which lie that many elements apart in every Full operand.
 	// No operand is PerRow then. Only generated code can run such a body.
 	Pitch int
+	// Ahead, if set, has for each operand how many bytes ahead generated code prefetches it, or 0 for the usual distance.
+	Ahead []int
 }
 
 // StackedRows is how many rows a body with a Pitch takes at a time.

@@ -62,6 +62,8 @@ func identify(body expr.Body, level isa.Level) []byte {
 		}
 	}
 	add(int(level), len(body.Operands), len(body.Outputs), body.Pitch)
+	add(len(body.Ahead))
+	add(body.Ahead...)
 	for _, format := range body.Operands {
 		add(int(format.DType), int(format.Layout))
 	}

@@ -63,7 +63,7 @@ func (g *generator) load(dst vectorReg, operand, way int) {
 	switch {
 	case !g.inTail:
 		if g.Operands[operand].Layout == expr.Full {
-			g.fetchAhead(g.Prefetch, src, way, dtype.Size())
+			g.fetchAhead(g.Prefetch, src, operand, way, dtype.Size())
 		}
 		g.unary(loads[dtype], dst, src)
 	case g.width == ZMM:
@@ -79,10 +79,14 @@ func (g *generator) load(dst vectorReg, operand, way int) {
 }
 
 // fetchAhead prefetches ahead of a load or a store, about once for each cache line.
-func (g *generator) fetchAhead(prefetch func(x86Operand, int32), at x86Operand, way, size int) {
+func (g *generator) fetchAhead(prefetch func(x86Operand, int32), at x86Operand, operand, way, size int) {
 	if g.Pitch == 0 {
+		ahead := prefetchBytes
+		if g.Ahead != nil {
+			ahead = max(ahead, g.Ahead[operand])
+		}
 		if at.offset%cacheLine == 0 {
-			prefetch(at, prefetchBytes)
+			prefetch(at, int32(ahead))
 		}
 		return
 	}
@@ -98,7 +102,7 @@ func (g *generator) store(operand, way int, src vectorReg) {
 	switch {
 	case !g.inTail:
 		if g.Operands[operand].Layout == expr.Full {
-			g.fetchAhead(g.PrefetchForWriting, dst, way, dtype.Size())
+			g.fetchAhead(g.PrefetchForWriting, dst, operand, way, dtype.Size())
 		}
 		g.storeWhole(dst, src, dtype)
 	case g.width == ZMM:

@@ -30,7 +30,7 @@ func LowerInterleaved(body expr.Body, lanes, registers int) Program {
 	if ways > 1 {
 		l.interleave(ways)
 	}
-	return Program{Operands: body.Operands, Instrs: l.instrs, Ways: ways}
+	return Program{Operands: body.Operands, Instrs: l.instrs, Ways: ways, Ahead: body.Ahead}
 }
 
 // Pressure returns the most values of a stage that are alive at once.

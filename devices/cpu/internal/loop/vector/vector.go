@@ -118,6 +118,7 @@ func (in *Instr) Arguments() []Value { return in.Args[:in.Op.Arity()] }
 type Program struct {
 	Operands []expr.Format
 	Instrs   []Instr
+	Ahead    []int // as in the body
 	// Ways is a power of two. If it is 1, the stage Groups is empty.
 	Ways int
 	// Pitch is that of the body. If it is set, the ways of Columns are rows that lie so far apart.
