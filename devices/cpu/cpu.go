@@ -166,6 +166,7 @@ func (d *device) reserve(bytes int) (err error) {
 		bytes = 1 << bits.Len(uint(bytes))
 	}
 	if err = d.freeArena(); err == nil {
+		heap.ReleaseBefore(bytes)
 		d.arena, err = allocateBlock(bytes)
 	}
 	return err

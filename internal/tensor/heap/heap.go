@@ -59,6 +59,16 @@ func MakeRoom(bytes int) {
 	}
 }
 
+// ReleaseBefore returns the garbage to the system if that many bytes, which are about to be mapped, are worth the time.
+// Otherwise what loading plugins and compiling have left would stay resident beside them, and count toward the peak.
+func ReleaseBefore(bytes int) {
+	process.Lock()
+	defer process.Unlock()
+	if process.limit > 0 && bytes >= 4*large {
+		debug.FreeOSMemory()
+	}
+}
+
 func applyLimit() int64 {
 	soft := min(max(process.limit-process.mapped, 0)+allowance, process.ceiling)
 	debug.SetMemoryLimit(soft)
