@@ -1,3 +1,5 @@
+// clang-format off
+
 // The instructions of AVX512-BF16 and AMX, which Go's assembler lacks. An argument is a register's number, in Go's order: the
 // destination comes last. The prefixes hold the upper bits of the numbers, inverted.
 

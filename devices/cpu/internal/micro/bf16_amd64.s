@@ -1116,8 +1116,8 @@ skip45:
 	MOVQ BF16Product_starts+8(AX), R8
 
 row48:
-	VMOVUPS.Z  (SI), K1, Z2
-	VMOVUPS.Z  64(SI), K2, Z3
+	VMOVUPS    (SI), Z2
+	VMOVUPS    64(SI), Z3
 	MOVQ       (DI), R9
 	CMPQ       BF16Product_partial+8(AX), $0x00
 	JEQ        skip49
@@ -1163,8 +1163,8 @@ floats46:
 	MOVQ BF16Product_starts+8(AX), R8
 
 row51:
-	VMOVUPS.Z  (SI), K1, Z2
-	VMOVUPS.Z  64(SI), K2, Z3
+	VMOVUPS    (SI), Z2
+	VMOVUPS    64(SI), Z3
 	MOVQ       (DI), R9
 	CMPQ       BF16Product_partial+8(AX), $0x00
 	JEQ        skip52
@@ -1726,8 +1726,8 @@ skip47:
 	MOVQ BF16Product_starts+8(AX), R8
 
 row50:
-	VMOVUPS.Z  (SI), K1, Z2
-	VMOVUPS.Z  64(SI), K2, Z3
+	VMOVUPS    (SI), Z2
+	VMOVUPS    64(SI), Z3
 	MOVQ       (DI), R9
 	CMPQ       BF16Product_partial+8(AX), $0x00
 	JEQ        skip51
@@ -1773,8 +1773,8 @@ floats48:
 	MOVQ BF16Product_starts+8(AX), R8
 
 row53:
-	VMOVUPS.Z  (SI), K1, Z2
-	VMOVUPS.Z  64(SI), K2, Z3
+	VMOVUPS    (SI), Z2
+	VMOVUPS    64(SI), Z3
 	MOVQ       (DI), R9
 	CMPQ       BF16Product_partial+8(AX), $0x00
 	JEQ        skip54

@@ -42,6 +42,9 @@ func (j *matmulJob) planBF16(kernels micro.BF16, prepacked bool) *bf16Job {
 	if kernels.Tiled() {
 		rowCost, columnCost = 40, 60
 	}
+	if j.TransposeA {
+		rowCost *= 2
+	}
 	if prepacked {
 		columnCost /= 3
 	}

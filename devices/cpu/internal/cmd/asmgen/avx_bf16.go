@@ -297,7 +297,8 @@ func (p *bf16Strip) storeRows(dtype tensor.DType, mask lineMask, bias []reg.VecV
 	partial, partialStride := floatAt(p.field("partial"), column), floatBytes(p.field("PartialStride"))
 	from, start := loadWord(p.sums), loadWord(p.field("starts"))
 	p.repeat("row", loadWord(p.length("starts")), func() {
-		sums, to := mask.widen(tensor.Float32, at(from, 0)), op.Mem{Base: out, Index: loadWord(at(start, 0)), Scale: size}
+		sums := []reg.VecVirtual{p.load(tensor.Float32, at(from, 0)), p.load(tensor.Float32, at(from, cacheLine))}
+		to := op.Mem{Base: out, Index: loadWord(at(start, 0)), Scale: size}
 		p.unlessZero(asm.CMPQ, p.length("partial"), func() {
 			addTo(sums, mask.widen(tensor.Float32, at(partial, 0)))
 			prefetchNext(at(partial, 0), panelRowBytes)
