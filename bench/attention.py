@@ -36,7 +36,6 @@ def transformer(length: int, options: dict[str, object]) -> Job:
         "model": [
             {"type": "embedding", "input_dim": VOCABULARY, "output_dim": WIDTH},
             *[attention] * LAYERS,
-            {"type": "global_avg_pool1d"},
             {"type": "dense", "units": VOCABULARY},
         ],
         "loss": "softmax_cross_entropy",
