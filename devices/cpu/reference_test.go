@@ -144,6 +144,26 @@ func TestTrainingMatchesReference(t *testing.T) {
 	}
 }
 
+// The sizes give several tasks, blocks of rows and runs, none of which ends where a line does.
+func TestNarrowMovesAndIntegerOpsMatchReference(t *testing.T) {
+	n := newNetwork()
+	var results []*graph.Value
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16, tensor.Bool} {
+		x := n.Random(dtype, 7001, 3)
+		first, rest := n.Call("slice", graph.Attrs{"axis": 1, "end": 1}, x), n.Call("slice", graph.Attrs{"axis": 1, "begin": 1}, x)
+		results = append(results, n.Concat(1, rest, first))
+		if dtype != tensor.Bool {
+			results = append(results, n.Call("argmax", graph.Attrs{"axis": 1}, n.Random(dtype, 50, 203)))
+		}
+	}
+	distance := n.Sub(n.Uniform(tensor.Int32, tensor.Shape{3, 23, 1}, -99, 99), n.Uniform(tensor.Int32, tensor.Shape{3, 1, 131}, -99, 99))
+	overflowing := n.Mul(distance, n.Like(distance, 1<<25))
+	results = append(results, overflowing, n.Select(n.Op("less", distance, n.Like(distance, 5)), distance, overflowing))
+	if at := n.firstMismatch(t, open(t, cpu.Config{Threads: 4}), n.finish(t, results...)); at >= 0 {
+		t.Errorf("element %d differs", at)
+	}
+}
+
 func TestLargeTransposesMatchReference(t *testing.T) {
 	n := newNetwork()
 	var results []*graph.Value

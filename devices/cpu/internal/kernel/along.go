@@ -76,13 +76,20 @@ func (t Target) gatherAlong(n *graph.Node) (*Kernel, error) {
 func (t Target) scatterAlong(n *graph.Node) (*Kernel, error) {
 	x := indicesOf(n)
 	outer, count, inner := split(n.Inputs[0].Shape, n.Attrs.Int("axis"))
-	length := x.limit
+	length, size := x.limit, n.Outputs[0].DType.Size()
 	lines := t.spreader(outer*inner, (count+length)*scalarWork, func(c *Call, p part) {
 		in, out := elementsOf(n.Inputs[0], c.In[0]), elementsOf(n.Outputs[0], c.Out[0])
 		sums := tensor.View[float64](c.Scratch)[p.task*length:][:length]
 		for line := p.begin; line < p.end; line++ {
-			clear(sums)
 			from, to := lineStart(line, count, inner), lineStart(line, length, inner)
+			if count == 1 && inner == 1 { // as in the gradient of a loss that picks a label's value
+				clear(c.Out[0][to*size:][:length*size])
+				if index := x.at(c, from); index != graph.Padding {
+					out.set(to+int(index), in.at(from))
+				}
+				continue
+			}
+			clear(sums)
 			for i := range count {
 				index := x.at(c, from+i*inner)
 				if index != graph.Padding {

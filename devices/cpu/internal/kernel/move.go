@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // Copy returns a kernel that copies its input, unless its output is the same memory.
@@ -26,10 +27,42 @@ func (t Target) slice(n *graph.Node) (*Kernel, error) {
 	step := inner * x.DType.Size()
 	skipped, kept := n.Attrs.Int("begin")*step, (n.Attrs.Int("end")-n.Attrs.Int("begin"))*step
 	return &Kernel{Name: "slice", Run: t.spread(outer, kept+scalarWork, func(c *Call, p part) {
-		for row := p.begin; row < p.end; row++ {
-			copy(c.Out[0][row*kept:][:kept], c.In[0][row*length*step+skipped:])
-		}
+		from := strided{c.In[0][p.begin*length*step+skipped:], length * step}
+		copyRows(strided{c.Out[0][p.begin*kept:], kept}, from, p.end-p.begin, kept, x.DType.Size())
 	})}, nil
+}
+
+// strided is rows that start stride bytes apart.
+type strided struct {
+	data   []byte
+	stride int
+}
+
+// maxNarrowElements is the widest row that is faster to copy element by element than with a call.
+const maxNarrowElements = 4
+
+// copyRows copies that many rows of width bytes, whose elements have that size.
+func copyRows(to, from strided, rows, width, size int) {
+	switch isNarrow := width <= maxNarrowElements*size; {
+	case isNarrow && size == 4:
+		copyColumns[uint32](to, from, rows, width, size)
+	case isNarrow && size == 2:
+		copyColumns[uint16](to, from, rows, width, size)
+	default:
+		for row := range rows {
+			copy(to.data[row*to.stride:][:width], from.data[row*from.stride:])
+		}
+	}
+}
+
+func copyColumns[T tensor.Element](to, from strided, rows, width, size int) {
+	out, in := tensor.View[T](to.data), tensor.View[T](from.data)
+	outStride, inStride := to.stride/size, from.stride/size
+	for column := range width / size {
+		for i, j, end := column, column, rows*outStride; i < end; i, j = i+outStride, j+inStride {
+			out[i] = in[j]
+		}
+	}
 }
 
 // concat shares out the bytes of the result, so that it is parallel along any axis.
@@ -39,6 +72,9 @@ func (t Target) concat(n *graph.Node) (*Kernel, error) {
 	widths := make([]int, len(n.Inputs))
 	for i, input := range n.Inputs {
 		widths[i] = input.Shape[axis:].Size() * out.DType.Size()
+	}
+	if rowBytes <= maxShortRowBytes {
+		return &Kernel{Name: "concat", Run: t.concatShortRows(out.Type, rowBytes, widths)}, nil
 	}
 	return &Kernel{Name: "concat", Run: t.spread(out.Bytes(), 1, func(c *Call, p part) {
 		row := p.begin / rowBytes
@@ -51,4 +87,19 @@ func (t Target) concat(n *graph.Node) (*Kernel, error) {
 			}
 		}
 	})}, nil
+}
+
+// A concatenation with short rows, such as the pairs of a rotary embedding, takes each input in turn through a block of rows.
+const maxShortRowBytes, shortRowsAtOnce = 64, 256
+
+func (t Target) concatShortRows(out tensor.Type, rowBytes int, widths []int) func(*Call) error {
+	return t.spread(out.Bytes()/rowBytes, rowBytes+scalarWork, func(c *Call, p part) {
+		for row := p.begin; row < p.end; row += shortRowsAtOnce {
+			rows, at := min(shortRowsAtOnce, p.end-row), row*rowBytes
+			for i, width := range widths {
+				copyRows(strided{c.Out[0][at:], rowBytes}, strided{c.In[i][row*width:], width}, rows, width, out.DType.Size())
+				at += width
+			}
+		}
+	})
 }

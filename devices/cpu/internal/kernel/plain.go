@@ -47,12 +47,19 @@ func (w *walk) next() int {
 	return offset
 }
 
-// plainElementwise runs an op on integers one element at a time, in float64, which is exact up to 2^53.
+// plainRun is the most neighbouring elements that plainElementwise converts at a time.
+const plainRun = 64
+
+// plainElementwise runs an op on integers in float64, which is exact up to 2^53.
 func (t Target) plainElementwise(n *graph.Node) (*Kernel, error) {
 	shape, scalar := n.Outputs[0].Shape, n.Op.Scalar
 	if n.Op.Name == "broadcast_to" {
 		scalar = func(x, _, _ float64) float64 { return x }
 	}
+	if len(shape) == 0 {
+		shape = tensor.Shape{1}
+	}
+	last := len(shape) - 1
 	var strides [][]int
 	for _, input := range n.Inputs {
 		strides = append(strides, broadcastStrides(input.Shape, shape))
@@ -60,23 +67,84 @@ func (t Target) plainElementwise(n *graph.Node) (*Kernel, error) {
 	return &Kernel{
 		Name:    "integer " + n.Op.Name,
 		InPlace: func(_, input int) bool { return n.Inputs[input].Shape.Size() == shape.Size() },
-		Run: t.spread(shape.Size(), typedWork, func(c *Call, p part) {
-			var walks [3]walk
-			var inputs [3]tensor.Tensor
-			var operands [3]float64
-			for i, input := range n.Inputs {
-				walks[i].start(shape, strides[i], p.begin)
-				inputs[i] = typed(input, c.In[i])
+		Run: t.spread(shape.Size(), 2*scalarWork, func(c *Call, p part) {
+			var lines [3]walk
+			var runs [3][plainRun]float64
+			for i := range strides {
+				lines[i].start(shape[:last], strides[i], p.begin/shape[last])
 			}
-			out := typed(n.Outputs[0], c.Out[0])
-			for at := p.begin; at < p.end; at++ {
-				for i := range strides {
-					operands[i] = inputs[i].At(walks[i].next())
+			out, column := typed(n.Outputs[0], c.Out[0]), p.begin%shape[last]
+			for at := p.begin; at < p.end; {
+				count := min(plainRun, shape[last]-column, p.end-at)
+				for i, input := range n.Inputs {
+					in := typed(input, c.In[i])
+					readRun(runs[i][:count], &in, lines[i].offset+column*strides[i][last], strides[i][last])
 				}
-				out.Set(at, scalar(operands[0], operands[1], operands[2]))
+				for i := range count {
+					runs[0][i] = scalar(runs[0][i], runs[1][i], runs[2][i])
+				}
+				writeRun(&out, at, runs[0][:count])
+				at += count
+				column += count
+				if column == shape[last] {
+					column = 0
+					for i := range strides {
+						lines[i].next()
+					}
+				}
 			}
 		}),
 	}, nil
+}
+
+// readRun is At for several elements, with a short way for the usual dtype.
+func readRun(run []float64, x *tensor.Tensor, first, stride int) {
+	switch {
+	case stride == 0:
+		value := x.At(first)
+		for i := range run {
+			run[i] = value
+		}
+	case x.DType == tensor.Int32:
+		for i, value := range tensor.View[int32](x.Data)[first:][:len(run)] {
+			run[i] = float64(value)
+		}
+	default:
+		for i := range run {
+			run[i] = x.At(first + i)
+		}
+	}
+}
+
+// writeRun is Set for several elements, with a short way for the usual dtypes.
+func writeRun(x *tensor.Tensor, first int, run []float64) {
+	switch x.DType {
+	case tensor.Int32:
+		values := tensor.View[int32](x.Data)[first:]
+		for i, value := range run {
+			values[i] = int32(value)
+			if float64(values[i]) != value { // it must be truncated or clamped
+				x.Set(first+i, value)
+			}
+		}
+	case tensor.Float32:
+		values := tensor.View[float32](x.Data)[first:]
+		for i, value := range run {
+			values[i] = float32(value)
+		}
+	case tensor.Bool:
+		for i, value := range run {
+			var truth byte
+			if value != 0 {
+				truth = 1
+			}
+			x.Data[first+i] = truth
+		}
+	default:
+		for i, value := range run {
+			x.Set(first+i, value)
+		}
+	}
 }
 
 // plainReduction reduces integers in float64.

@@ -65,6 +65,13 @@ func setAll(dtype tensor.DType, data []byte, total []float64) {
 		}
 		return
 	}
+	if dtype == tensor.BFloat16 {
+		values := tensor.View[uint16](data)
+		for i, x := range total {
+			values[i] = tensor.ToBFloat16(float32(x))
+		}
+		return
+	}
 	out := tensor.Tensor{DType: dtype, Data: data}
 	for i, x := range total {
 		out.Set(i, x)
