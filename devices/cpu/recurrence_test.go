@@ -3,6 +3,7 @@ package cpu_test
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/test/devicetest"
+	"github.com/trainhost/trainhost/internal/test/graphtest"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // cell maps a state and one turn's input [rows, 4 units] to the next state, whose first part is the output.
@@ -191,5 +194,50 @@ func TestLanesStopWhenCancelled(t *testing.T) {
 	defer cancel()
 	if _, err := executable.Run(ctx, feeds); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got the error %v, want that of the context", err)
+	}
+}
+
+// randomCell returns a cell whose states are square, so that any axis could be taken for that of the rows.
+func (n *network) randomCell(side int) cell {
+	weights := list(n.centred(tensor.Float32, side, side), n.centred(tensor.Float32, side, side), n.centred(tensor.Float32, side))
+	seed := n.Rand.Uint64()
+	return func(state []*graph.Value, x *graph.Value) []*graph.Value {
+		r := rand.New(rand.NewPCG(seed, 0)) // every turn is the same
+		values := list(n.slice(x, 1, side, 2*side), state[1], n.Op("matmul", state[0], weights[0]))
+		for range 2 + r.IntN(8) {
+			last, other, axis := values[len(values)-1], values[r.IntN(len(values))], min(1, r.IntN(6))
+			switch r.IntN(7) {
+			case 0:
+				last = n.Call("matmul", graph.Attrs{"transpose_a": axis == 0, "transpose_b": r.IntN(2) == 0}, last, weights[r.IntN(2)])
+			case 1:
+				last = n.Sub(last, n.Call("mean", graph.Attrs{"axes": axis, "keep_dims": r.IntN(6) > 0}, other))
+			case 2:
+				last = n.slice(n.Concat(axis, last, other), axis, side/2, side/2+side)
+			case 3:
+				last = n.Add(last, weights[r.IntN(3)])
+			case 4:
+				last = n.Call("reverse", graph.Attrs{"axis": axis}, last)
+			default:
+				last = n.Mul(last, n.Op("sigmoid", other))
+			}
+			values = append(values, last)
+		}
+		sum := n.Add(n.Add(values[0], values[len(values)-1]), n.Mul(weights[1], weights[2]))
+		return list(n.Op("tanh", sum), n.Op("tanh", values[r.IntN(len(values))]))
+	}
+}
+
+func TestRandomCellsMatchReference(t *testing.T) {
+	const side, length = 18, 6
+	seeds := uint64(4)
+	if tooltest.Thorough() {
+		seeds = 40
+	}
+	device := open(t, cpu.Config{Threads: 3})
+	for seed := range seeds {
+		n := &network{Case: graphtest.NewCase(seed)}
+		if at := n.firstMismatch(t, device, n.recurrenceStep(t, n.randomCell(side), seed%2 == 0, side, length, side)); at >= 0 {
+			t.Errorf("seed %d: element %d differs", seed, at)
+		}
 	}
 }

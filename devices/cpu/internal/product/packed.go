@@ -18,6 +18,8 @@ import (
 const (
 	// maxPackedDepth keeps the widest panel in a level 2 cache.
 	maxPackedDepth = 512
+	// stripElements is the part of b that is read in one direction.
+	stripElements = 1 << 16
 	// shortTileRows is the height of the tile that takes the last few rows.
 	shortTileRows = 4
 )
@@ -134,6 +136,9 @@ type packedPlan struct {
 	arena              micro.Arena
 	stagedA, sums      micro.Region
 
+	// Every other product takes the strips of b from the last, which are those that the caches still hold. That changes no sum.
+	backwards bool
+
 	// Set during a Run, for the shard at hand.
 	m               int
 	out, a, b, bias []byte
@@ -208,6 +213,7 @@ func (p *packedPlan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch 
 		if m > 0 {
 			p.m, p.out, p.a = m, out[shard], a[shard]
 			pool.Run(p.columns.parts, p)
+			p.backwards = !p.backwards
 		}
 	}
 	p.out, p.a, p.b, p.bias = nil, nil, nil, nil
@@ -217,8 +223,19 @@ func (p *packedPlan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch 
 
 // Do implements parallel.Job.
 func (p *packedPlan) Do(task, worker int) {
-	kernels, panel := p.layout.kernels, p.layout.panel
 	start, columns := p.columns.part(task)
+	strips := newCut(columns, p.layout.panel, micro.CeilDiv(columns*p.K, stripElements))
+	for i := range strips.parts {
+		if p.backwards {
+			i = strips.parts - 1 - i
+		}
+		first, size := strips.part(i)
+		p.multiplyStrip(start+first, size, worker)
+	}
+}
+
+func (p *packedPlan) multiplyStrip(start, columns, worker int) {
+	kernels, panel := p.layout.kernels, p.layout.panel
 	out := micro.Matrix{Data: p.out, DType: p.DType, Stride: p.N}.At(0, start)
 	var product micro.Product
 	product.Rows, product.Segments, product.Columns, product.Batch = p.rows[:p.m], oneSegment, columns, 1

@@ -13,7 +13,7 @@ func TestPackedMatMulAgainstReference(t *testing.T) {
 	for seed := range uint64(60) {
 		r := rand.New(rand.NewPCG(seed, 0))
 		g, threads := randomMatMul(r), 1+r.IntN(3)
-		sizes := [][2]int{{1, 7}, {48, 16}, {100, 33}, {128, 200}, {40, 1030}}[r.IntN(5)]
+		sizes := [][2]int{{1, 7}, {48, 16}, {100, 33}, {300, 260}, {40, 1030}}[r.IntN(5)]
 		first := r.IntN(2)
 		g.N, g.K, g.M, g.BType = sizes[first], sizes[1-first], 1+r.IntN(20), testDTypes[r.IntN(3)]
 		g.Batch, g.TransposeA, g.KShards = 1, false, nil
