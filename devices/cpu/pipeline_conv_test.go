@@ -1,7 +1,9 @@
 package cpu_test
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +13,7 @@ import (
 	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func (n *network) convolveWith(x *graph.Value, size, stride, groups, filters int) *graph.Value {
@@ -53,6 +56,7 @@ func gradientsOf(t *testing.T, dtype tensor.DType, block func(*network, *graph.V
 	y := block(n, x)
 	gradients, err := n.Gradients(y, n.Random(dtype, y.Shape...), append(n.weights, x))
 	must(t, err)
+	gradients = slices.DeleteFunc(gradients, func(v *graph.Value) bool { return v == nil }) // of unused weights
 	last := len(gradients) - 1
 	return n, n.finish(t, append(n.Calls("all_reduce", nil, gradients[:last]...), gradients[last], y)...)
 }
@@ -107,6 +111,61 @@ func TestPipedConvolutionsMatchSeparateKernels(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// randomImageLayers is a random graph over images of one shape, in which any value may have several readers.
+func randomImageLayers(n *network, x *graph.Value) *graph.Value {
+	values := []*graph.Value{x}
+	pick := func() *graph.Value { return values[max(0, len(values)-1-n.Rand.IntN(2)*n.Rand.IntN(5))] }
+	shared := n.weight(x.DType, 1, 1, 8, 8)
+	layers := []func(x *graph.Value) *graph.Value{
+		func(x *graph.Value) *graph.Value {
+			return n.convolveWith(x, 1+2*n.Rand.IntN(2), 1, 1<<n.Rand.IntN(4), 8)
+		},
+		func(x *graph.Value) *graph.Value { return n.normalize(n.convolveWith(x, 3, 1, 1, 8)) },
+		func(x *graph.Value) *graph.Value { return n.Add(n.Op("conv2d", x, shared), pick()) },
+		func(x *graph.Value) *graph.Value { return n.Add(n.convolveWith(x, 1, 1, 1, 8), n.weight(x.DType, 8)) },
+		func(x *graph.Value) *graph.Value {
+			attrs := graph.Attrs{"size": []int{16, 16}, "strides": 2, "padding": "same"}
+			return n.Call("conv2d_transpose", attrs, n.convolveWith(x, 3, 2, 1, 8), n.weight(x.DType, 2, 2, 8, 8))
+		},
+		func(x *graph.Value) *graph.Value {
+			wide := n.convolveWith(n.Call("concat", graph.Attrs{"axis": 3}, n.bend(x), n.bend(pick())), 1, 1, 1, 16)
+			gate := n.Op("sigmoid", n.Call("slice", graph.Attrs{"axis": 3, "begin": 8, "end": 16}, wide))
+			return n.Mul(n.Call("slice", graph.Attrs{"axis": 3, "end": 8}, wide), gate)
+		},
+		func(x *graph.Value) *graph.Value {
+			return n.Call("avg_pool2d", graph.Attrs{"size": 2, "strides": 1, "padding": "same"}, x)
+		},
+		func(x *graph.Value) *graph.Value {
+			axes := [][]int{{0}, {3}, {1, 2}, {0, 1, 2}}[n.Rand.IntN(4)]
+			return n.Sub(x, n.Call("mean", graph.Attrs{"axes": axes, "keep_dims": true}, pick()))
+		},
+		func(x *graph.Value) *graph.Value { return n.Add(n.Scale(x, 0.5), pick()) },
+		func(x *graph.Value) *graph.Value { return n.Op("tanh", x) },
+	}
+	for range 4 + n.Rand.IntN(10) {
+		values = append(values, layers[n.Rand.IntN(len(layers))](pick()))
+	}
+	return n.convolveWith(n.Add(values[len(values)-1], pick()), 1, 1, 1, 8)
+}
+
+func TestRandomPipelinesMatchSeparateKernels(t *testing.T) {
+	seeds := uint64(2)
+	if tooltest.Thorough() {
+		seeds = 40
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			n, g := gradientsOf(t, tensor.Float32, func(n *network, x *graph.Value) *graph.Value {
+				n.Rand = rand.New(rand.NewPCG(seed, 0))
+				return randomImageLayers(n, x)
+			})
+			want, _ := n.runTwoReplicas(t, open(t, cpu.Config{Threads: 151}), g)
+			got, _ := n.runTwoReplicas(t, open(t, cpu.Config{Threads: 1 + int(seed%4)}), g)
+			expectNear(t, got, want, 1e-3)
+		})
 	}
 }
 

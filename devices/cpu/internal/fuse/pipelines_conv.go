@@ -22,6 +22,8 @@ const (
 	// minConvBytes is the size of a convolution's larger images, over all replicas, from which they leave the cores' own caches.
 	minConvBytes                  = 1 << 20
 	maxImageBytes, maxFilterBytes = 4 << 20, 1 << 20
+	// Each thread packs the filter for itself, to up to about four times its size. Many threads had better share a large one.
+	smallFilterBytes, maxFilterCopiesBytes = 160 << 10, 2 << 20
 	// A band aims for bandBytes, or for filterShare times the size of the filter, which it reads whole. It is at least one image.
 	filterShare = 4
 	// minBandPixels fills the tiles of the products.
@@ -48,7 +50,7 @@ func (m Machine) convBand(n *graph.Node) int {
 		return 0
 	}
 	image, pixels := max(in, out)/w.Batch, w.Out[0]*w.Out[1]
-	if image > maxImageBytes {
+	if image > maxImageBytes || filter > smallFilterBytes && filter*m.Threads > maxFilterCopiesBytes {
 		return 0
 	}
 	least, aim := (minBandPixels+pixels-1)/pixels, max(bandBytes, filterShare*filter)/image
@@ -245,7 +247,7 @@ func canFollow(first, second *Group, rows int) bool {
 	for _, stage := range stages {
 		for i, v := range stage.Inputs {
 			hasRows, isOwn := banded[baseOf(v)]
-			if isOwn && !(hasRows && stage.ReadsBands(i) && v.Bytes() == baseOf(v).Bytes()) {
+			if isOwn && (!hasRows || !stage.ReadsBands(i) || v.Bytes() != baseOf(v).Bytes()) {
 				return false
 			}
 		}

@@ -53,7 +53,7 @@ func (g *Group) canBand(rows int) bool {
 		fits := len(space) >= minRank && space[0] == rows && space.Size() > 0 && 4*space[1:].Size() <= maxImageBytes
 		return fits && !slices.ContainsFunc(g.Loop.Outputs, func(out loop.Output) bool { return len(out.Parts) > 0 })
 	}
-	if !g.isPool() && !(len(g.Nodes) == 1 && isConv(g.Nodes[0])) || g.Rows() != rows {
+	if len(g.Nodes) != 1 || !g.Nodes[0].Op.Window || g.Rows() != rows {
 		return false
 	}
 	return !slices.ContainsFunc(slices.Concat(g.Inputs, g.Outputs), func(v *graph.Value) bool {

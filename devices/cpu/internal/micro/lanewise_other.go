@@ -12,7 +12,7 @@ func (k Kernels) multiplyLanes(p *LaneProduct) {
 	}
 	k.Multiply(&Product{
 		A: p.A, B: p.B, C: p.C, Rows: p.Rows, Segments: p.Segments, Accumulate: p.Accumulate,
-		lanewise: true, Depth: 1, Columns: k.lanes, Panel: k.lanes,
+		Lanewise: true, Depth: 1, Columns: k.lanes, Panel: k.lanes,
 		Batch: p.Channels / k.lanes, ABatch: k.lanes, BBatch: k.lanes, CBatch: k.lanes,
 	})
 }

@@ -28,6 +28,7 @@ type Product struct {
 	Batch, ABatch, BBatch, CBatch int
 
 	Accumulate bool // add to C
+	Lanewise   bool // only on NEON, for a LaneProduct: add j to the index of A too; Columns is one vector
 	// AdjacentPairs promises that the rows come in pairs whose second follows the first in A.
 	AdjacentPairs bool
 
@@ -37,7 +38,6 @@ type Product struct {
 	// The panel at hand, for the kernels.
 	bStart, cStart, vectors int
 	stepping                int
-	lanewise                bool             // on NEON, for a LaneProduct: add j to the index of A too; Columns is one vector
 	tail                    [maxTileRows]Row // the rows past the last whole tile, repeated
 }
 

@@ -19,7 +19,7 @@ TEXT ·multiplyNEON(SB), $0-8
 	LSL $2, R10
 	LDP Product_Segments(R0), (R7, R8)
 	ADD R8<<4, R7, R8
-	MOVBU Product_lanewise(R0), R26
+	MOVBU Product_Lanewise(R0), R26
 	CMP $1, R26
 	BNE other1
 

@@ -5,7 +5,7 @@
 // func shuffleAVX2(p *struct{})
 // Requires: AVX, AVX2
 TEXT ·shuffleAVX2(SB), $0-8
-	// For each step and pixel, the marked lanes of a vector of dst are picked from a vector of src.
+	// For each step and pixel, marked lanes of dst are picked from a vector of src.
 	MOVQ p+0(FP), AX
 	MOVQ shuffling_dstStride+0(AX), CX
 	SHLQ $0x02, CX

@@ -9,7 +9,7 @@ import (
 func avxShuffle() {
 	const dstWord, lanes, stepBytes = 8, 16, 48 // the layout of a micro.shuffleStep
 	includeFieldOffsets()
-	f := beginAVX(avx2, "shuffle", "shuffling", "For each step and pixel, the marked lanes of a vector of dst are picked from a vector of src.")
+	f := beginAVX(avx2, "shuffle", "shuffling", "For each step and pixel, marked lanes of dst are picked from a vector of src.")
 	dstStride, srcStride := floatBytes(f.field("dstStride")), floatBytes(f.field("srcStride"))
 	step := loadWord(f.field("steps"))
 	f.repeat("step", loadWord(f.length("steps")), func() {

@@ -49,7 +49,7 @@ func neonMultiply(f *neonFile) {
 	f.FloatBytes(rBStep, "Product_BStep(R0)")
 	f.Op("LDP Product_Segments(R0), (%v, %v)", rSegment, rSegmentsEnd)
 	f.Op("ADD %v<<4, %v, %v", rSegmentsEnd, rSegment, rSegmentsEnd)
-	f.When("Product_lanewise(R0)", 1, neonTile{f, neonTileRows[1], 1, true}.panel)
+	f.When("Product_Lanewise(R0)", 1, neonTile{f, neonTileRows[1], 1, true}.panel)
 	widest := len(neonTileRows) - 1
 	for width := 1; width < widest; width++ {
 		f.When("Product_vectors(R0)", width, neonTile{f, neonTileRows[width], width, false}.panel)
