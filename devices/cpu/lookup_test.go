@@ -50,7 +50,9 @@ func TestASmallTableIsMultipliedInPlaceOfItsLookups(t *testing.T) {
 			expectKernels(t, plan, "products for every id", 0, func(k devices.Kernel) bool {
 				return slices.Contains(k.Ops, "dot") && k.Shape[0] == lookupRows*lookupLength
 			})
-			expectKernels(t, plan, "sums of the gradient", 1, func(k devices.Kernel) bool { return k.Name == "scatter" && k.Shape[1] == 40 })
+			expectKernels(t, plan, "sums of the gradient", 1, func(k devices.Kernel) bool {
+				return k.Name == "scatter" && k.Shape[1] == 40
+			})
 			if dtype == tensor.Float32 {
 				n.expectReference(t, 2, step)
 			}

@@ -53,17 +53,22 @@ func recurrenceCells(units int) map[string]func(n *network) cell {
 			})
 		},
 		"rows meet": func(n *network) cell {
-			return n.lstm(tensor.Float32, units, func(z *graph.Value) *graph.Value { return n.Sub(z, n.Call("mean", graph.Attrs{"axes": 0}, z)) })
+			return n.lstm(tensor.Float32, units, func(z *graph.Value) *graph.Value {
+				return n.Sub(z, n.Call("mean", graph.Attrs{"axes": 0}, z))
+			})
 		},
 		"masked with dropout": func(n *network) cell {
-			inner := n.lstm(tensor.Float32, units, func(z *graph.Value) *graph.Value { return n.Mul(z, n.Draw("random_uniform", z.Shape)) })
+			inner := n.lstm(tensor.Float32, units, func(z *graph.Value) *graph.Value {
+				return n.Mul(z, n.Draw("random_uniform", z.Shape))
+			})
 			return func(state []*graph.Value, x *graph.Value) []*graph.Value {
 				next, isReal := inner(state, x), n.Op("less", n.slice(x, 1, 0, 1), n.Like(x, 0))
 				return list(n.Select(isReal, next[0], state[0]), n.Select(isReal, next[1], state[1]))
 			}
 		},
 		"two weights and a bias": func(n *network) cell {
-			first, second, bias := n.centred(tensor.Float32, units, units), n.centred(tensor.Float32, units, units), n.weight(tensor.Float32, units)
+			first, second := n.centred(tensor.Float32, units, units), n.centred(tensor.Float32, units, units)
+			bias := n.weight(tensor.Float32, units)
 			return func(state []*graph.Value, x *graph.Value) []*graph.Value {
 				reset := n.Op("sigmoid", n.Mul(n.slice(x, 1, 0, units), n.Add(n.Op("matmul", state[0], first), bias)))
 				remembered := n.Call("matmul", graph.Attrs{"transpose_b": true}, n.Mul(reset, state[1]), second)
@@ -150,7 +155,11 @@ func TestWrittenOutTurnsShareTheirLargeProducts(t *testing.T) {
 		expectKernels(t, plan, "products for the weight's gradient", 1, func(k devices.Kernel) bool {
 			return slices.Equal(k.Ops, []string{"dot"}) && k.Shape.Equal(tensor.Shape{units, 4 * units})
 		})
-		expectKernels(t, plan, "copies of the gates' gradients", map[bool]int{false: 1, true: 2}[dtype.IsHalf()], func(k devices.Kernel) bool {
+		copies := 1
+		if dtype.IsHalf() { // the sequence's gradient is in float32
+			copies = 2
+		}
+		expectKernels(t, plan, "copies of the gates' gradients", copies, func(k devices.Kernel) bool {
 			return k.Name == "concat" && k.Shape.Size() == rows*length*4*units
 		})
 	}
@@ -161,7 +170,8 @@ func TestMixedRecurrencesStayNearFloat32(t *testing.T) {
 	eachSpelling(t, func(t *testing.T, scanned bool) {
 		outcome := func(dtype tensor.DType) []float64 {
 			n := newNetwork()
-			return n.outcome(t, open(t, cpu.Config{Threads: 2}), n.recurrenceStep(t, n.lstm(dtype, units, unchanged), scanned, rows, length, units))
+			step := n.recurrenceStep(t, n.lstm(dtype, units, unchanged), scanned, rows, length, units)
+			return n.outcome(t, open(t, cpu.Config{Threads: 2}), step)
 		}
 		got := outcome(tensor.Float16)
 		for i, want := range outcome(tensor.Float32) {
@@ -188,7 +198,9 @@ func TestLanesAllocateNothing(t *testing.T) {
 func TestLanesStopWhenCancelled(t *testing.T) {
 	n := newNetwork()
 	w := n.Random(tensor.Float32, 64, 64)
-	last := n.repeat(t, 1<<30, n.Random(tensor.Float32, 16, 64), func(h *graph.Value) *graph.Value { return n.Op("tanh", n.Op("matmul", h, w)) })
+	last := n.repeat(t, 1<<30, n.Random(tensor.Float32, 16, 64), func(h *graph.Value) *graph.Value {
+		return n.Op("tanh", n.Op("matmul", h, w))
+	})
 	executable, feeds := n.load(t, n.finish(t, last), 1)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 	defer cancel()
