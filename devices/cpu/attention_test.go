@@ -303,3 +303,18 @@ func TestAttentionThroughRandomViewsMatchesReference(t *testing.T) {
 		t.Errorf("attention was found in only %d of %d graphs", found, seeds)
 	}
 }
+
+func TestAttentionIsFoundInALoopsBody(t *testing.T) {
+	a := newAttender()
+	a.batch, a.queries, a.keys = 4, 20, 20
+	keys, values := a.kv(), a.kv()
+	program := alone(a.finish(t, a.repeat(t, 3, a.q(), func(queries value) value {
+		return a.Op("matmul", a.softmax(a.hide(a.causal(), a.matmulT(queries, keys))), values)
+	})))
+	want, _ := a.run(t, reference.New(), program)
+	got, plan := a.run(t, open(t, cpu.Config{Threads: 2}), program)
+	compare(t, got, want, 1e-5)
+	if kernelsNamed(plan, "attention/") == 0 {
+		t.Errorf("the kernels are %+v", plan.Kernels)
+	}
+}
