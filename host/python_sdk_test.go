@@ -83,3 +83,23 @@ func TestPythonReachesTheWholeABI(t *testing.T) {
 		}
 	}
 }
+
+func TestPythonMistakesNameTheirLine(t *testing.T) {
+	module := buildPython(t, "testdata/python/guesses/mistakes.py")
+	for setting, wanted := range map[string][]string{
+		"optimizer=returns":         {"returns (mistakes.py, line 10) returns a value", "w.assign_sub"},
+		"optimizer=counts":          {"counts (mistakes.py, line 18) changes self.t", "th.step()"},
+		"model.cases.type=branches": {`"mistakes.py", line 25`, "th.where"},
+		"model.cases.type=misfits":  {`"mistakes.py", line 30`, "do not broadcast"},
+		"model.cases.type=forgets":  {"forgets (mistakes.py, line 33) must return a tensor"},
+	} {
+		overrides := []host.Override{host.AddPlugin(module), host.Set("model.cases.type=relu"), host.Set(setting)}
+		job := loadJob(t, "testdata/python/functions/job.yaml", overrides...)
+		_, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
+		for _, want := range wanted {
+			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "trainhost/") {
+				t.Errorf("%s: got %v, want %q and no frame of the SDK", setting, err, want)
+			}
+		}
+	}
+}

@@ -109,6 +109,10 @@ func TestReadmePlugin(t *testing.T) {
 	dir := t.TempDir()
 	runIn(t, dir, "trainhost plugin new signum --lang python --kind optimizer")
 	followPage(t, "../../README.md", dir)
+
+	// An editor finds the SDK's types the same way.
+	tooltest.Need(t, "mypy")
+	runIn(t, filepath.Join(dir, "signum"), "mypy plugin.py")
 }
 
 func TestPythonPage(t *testing.T) {

@@ -147,12 +147,31 @@ def update(component: Component, call: Record) -> None:
             component.run(call, targets)
             return
         for target in targets:
-            if target.sparse is not None and component.has("update_sparse"):
-                target.optimizer.update_sparse(target.variable, target.sparse, target.rate)
-            else:
-                getattr(target.optimizer, component.main or "__call__")(target.variable, target.grad, target.rate)
+            _update_one(component, target)
 
     merge_call(apply)
+
+
+def _update_one(component: Component, target: Target) -> None:
+    """Also refuses two habits from other libraries that would train wrongly, with no error."""
+    w, optimizer = target.variable, target.optimizer
+    attributes = {**vars(type(optimizer)), **getattr(optimizer, "__dict__", {})}
+    numbers = {name: value for name, value in attributes.items() if type(value) in (int, float)}
+    if target.sparse is not None and component.has("update_sparse"):
+        returned = optimizer.update_sparse(w, target.sparse, target.rate)
+    else:
+        returned = getattr(optimizer, component.main or "__call__")(w, target.grad, target.rate)
+    if returned is not None and not w.is_written:
+        raise TypeError(
+            f"{component.located()} returns a value, which the host does not use, and never writes w; "
+            "end with w.assign_sub(step) or w.assign(value)"
+        )
+    for name, value in numbers.items():
+        if isinstance(now := getattr(optimizer, name), Tensor) or now != value:
+            raise TypeError(
+                f"{component.located()} changes self.{name}, but it is traced once and not run at each step; "
+                "count steps with th.step(), and keep other state in w.slot(name)"
+            )
 
 
 def evaluation_weights(component: Component, call: Record) -> None:

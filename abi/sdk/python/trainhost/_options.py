@@ -90,6 +90,8 @@ class Option:
     def _describe_record(self) -> None:
         """A default such as Clipping(rmax=3) gives the fields' defaults."""
         if self.default is not REQUIRED and self.default is not None:
+            if self.type.is_optional:
+                raise TypeError(f"a job could not set the option {self.name} to None; make None its default")
             self.fields = options_of(self.type.record_class, self.default)
         self.description["fields"] = [field.description for field in self.fields]
         examples = {

@@ -31,13 +31,14 @@ class Variable(Tensor):
     new value. A write to a mirrored variable in the replica context is first aggregated the variable's way.
     """
 
-    __slots__ = ("collections", "name")
+    __slots__ = ("collections", "is_written", "name")
 
     def __init__(self, handle: raw.Handle, name: str = "", collections: Sequence[str] = ()) -> None:
         super().__init__(handle)
         self.name = name
         """In an optimizer, the whole name, such as "dense/kernel". Otherwise the one that it was created by, if any."""
         self.collections = tuple(collections)
+        self.is_written = False
 
     def read(self) -> Tensor:
         """A snapshot of the value, in the variable's own dtype."""
@@ -65,6 +66,7 @@ class Variable(Tensor):
         return Variable(raw.create_slot(self.handle, name, Record.of(spec).handle), name)
 
     def _write(self, write: Callable[..., raw.Handle], *operands: Operand) -> Tensor:
+        self.is_written = True
         # Reading a replica-local variable across replicas takes a collective, so there the caller has to ask for it.
         reads_back = not in_cross_replica_context() or self.is_mirrored
         handle = write(self.handle, *map(handle_of, operands), int(reads_back))

@@ -173,3 +173,17 @@ class sam:
         second = th.call_model(loss=True, weights=moved, discard_writes=True, random_as=first)
         th.apply_gradients(moved.keys(), th.weight_gradients(second.loss, moved.values()))
         return first.loss
+
+
+@th.architecture(class_names={"causal_lm": "BigramForCausalLM"})
+class bigram:
+    vocab_size: int = th.option(min=2, example=7)
+
+    def forward(self, task: th.Task, tokens: th.Tokens) -> th.Tensor:
+        return th.variable("table.weight", (self.vocab_size, self.vocab_size), th.initializers.normal)[tokens.ids]
+
+    def gguf(self, file: th.GGUFFile) -> None:
+        file.set("general.architecture", "bigram")
+        file.set("bigram.causal", True)
+        file.add("token_embd.weight", "table.weight", transpose=True, rows=range(self.vocab_size))
+        file.add_constant("rope_freqs.weight", [1, 0.5])
