@@ -69,16 +69,19 @@ SMOOTH = cases("""
     xp.var(x, axis=1, correction=1); xp.std(x, axis=(0, 2), correction=1); xp.prod(x * b, axis=1); xp.diff(x); xp.diff(x, axis=1, n=2)
     xp.diff(y, prepend=0.5, append=y); xp.cumsum(x); xp.cumprod(y, axis=1)
     xp.linalg.vector_norm(x); xp.linalg.vector_norm(x, axis=(0, 2), keepdims=True); xp.linalg.norm(x); xp.linalg.norm(x, axis=-1)
-    xp.linalg.norm(y, 1); xp.linalg.norm(v, 1); xp.linalg.norm(x, "nuc", (0, 2), True); xp.linalg.diagonal(x); xp.linalg.diagonal(x, offset=2)
+    xp.linalg.norm(y, 1); xp.linalg.norm(v, 1); xp.linalg.norm(x, "nuc", (0, 2), True); xp.linalg.diagonal(x)
+    xp.linalg.diagonal(x, offset=2)
     xp.linalg.trace(x, offset=-1); xp.diag(v); xp.diag(v, 1); xp.diag(v, -2); xp.diag(y); xp.linalg.cross(m, m[0, 0])
     xp.linalg.cross(x, y * y, axis=-2); xp.linalg.det(m); xp.linalg.slogdet(m).logabsdet; xp.linalg.inv(m); xp.linalg.solve(m, x)
     xp.linalg.solve(m, y[:, 0]); xp.linalg.cholesky(x @ x.mT); xp.linalg.cholesky(x @ x.mT, upper=True); xp.linalg.eigvalsh(m + m.mT)
     abs(xp.linalg.eigh(m + m.mT).eigenvectors); xp.linalg.svdvals(x); abs(xp.linalg.svd(x).Vh); abs(xp.linalg.svd(x.mT).U)
     abs(xp.linalg.svd(x, full_matrices=False).Vh); abs(xp.linalg.qr(x.mT).R); abs(xp.linalg.qr(x.mT, mode="complete").Q)
     abs(xp.linalg.qr(x.mT, mode="complete").R); xp.linalg.pinv(x); xp.linalg.outer(v, line)
-    xp.sigmoid(x) => 1 / (1 + xp.exp(-x)); xp.relu(x) => xp.maximum(x, 0); xp.softplus(x) => xp.logaddexp(x, 0); xp.rsqrt(positive) => positive ** -0.5
+    xp.sigmoid(x) => 1 / (1 + xp.exp(-x)); xp.relu(x) => xp.maximum(x, 0); xp.softplus(x) => xp.logaddexp(x, 0)
+    xp.rsqrt(positive) => positive ** -0.5
     xp.silu(x) => x / (1 + xp.exp(-x)); xp.leaky_relu(x, 0.2) => xp.maximum(x, 0.2 * x); xp.elu(x) => xp.where(x > 0, x, xp.expm1(x))
-    xp.gelu(x) => x * (1 + xp.vectorize(math.erf)(x / 2 ** 0.5)) / 2; xp.log_sigmoid(x) => -xp.logaddexp(-x, 0); xp.lerp(x, y, 0.25) => 0.75 * x + 0.25 * y
+    xp.gelu(x) => x * (1 + xp.vectorize(math.erf)(x / 2 ** 0.5)) / 2; xp.log_sigmoid(x) => -xp.logaddexp(-x, 0)
+    xp.lerp(x, y, 0.25) => 0.75 * x + 0.25 * y
     xp.gelu(x, True) => x * (1 + xp.tanh((2 / xp.pi) ** 0.5 * (x + 0.044715 * x ** 3))) / 2
     xp.softmax(x, 1) => xp.exp(x) / xp.exp(x).sum(1, keepdims=True); xp.logsumexp(x, axis=1) => xp.log(xp.exp(x).sum(1))
     xp.log_softmax(v) => v - xp.log(xp.exp(v).sum())
@@ -86,7 +89,7 @@ SMOOTH = cases("""
     v.at[[3, 0, 3, -1]].set(y[0]) => changed(v, [3, 0, 3, -1], y[0]); v.at[[1, 1]].add(s) => v + [0, 2 * s, 0, 0]
     xp.scan(lambda t, r: (t * r, t), xp.ones(4), y)[1] => xp.cumulative_prod(y, axis=0, include_initial=True)[:-1]
     xp.scan(lambda t, r: (t + r, t + r), 0, y, reverse=True)[1] => xp.cumsum(y[::-1], 0)[::-1]
-    xp.scan(lambda t, r: ({"b": t["b"] + r[0], "a": t["a"] * r[2]["c"]}, None), {"a": s, "b": v}, [y, None, {"c": y[:, 0]}])[0]["a"] => s * y[:, 0].prod()
+    xp.scan(lambda t, r: ({2: t[2] + r[0], 1: t[1] * r[2]["c"]}, None), {1: s, 2: v}, [y, None, {"c": v[:3]}])[0][1] => s * v[:3].prod()
     xp.scan(lambda t, _: (t * s, [t, None]), 1.0, length=3)[1][0] => s ** xp.arange(3)
     xp.fori_loop(1, 3, lambda n, t: t + n * y[n], v) => v + y[1] + 2 * y[2]
     xp.cond(s > 0, lambda a: (a * 2, None), lambda a: (a, None), y)[0] => 2 * y; xp.cond(s < 0, lambda: xp.sqrt(-s), lambda: s * s) => s * s
@@ -106,20 +109,30 @@ SMOOTH += each("0 1 5 -2", "xp.linalg.matrix_power(m, NAME)")
 SMOOTH += cases("x[1]; x[:, ::-1]; x[..., 1::2]; x[..., ::3]; x[:, k]; x[k, :, k]; x[None, ..., -1, None]")
 
 VALUES = cases("""
-    i + j; i - 3; i * 0.5; i / j; i // j; i % j; -7 // j; 7 % j; i ** 2; i ** 3; j ** abs(j); 2 ** abs(j); k ** 101; 0.9 ** (j + 1); x // 0.75
+    i + j; i - 3; i * 0.5; i / j; i // j; i % j; -7 // j; 7 % j; i ** 2; i ** 3; j ** abs(j); 2 ** abs(j); k ** 101; 0.9 ** (j + 1)
+    x // 0.75
     x < y; x <= 0; 1 > x; x >= v; i == 2; i != j; i < 0.5; b == c; b & c; b | c; b ^ c; ~b; True & c; b * c; b + c; 1 - b; b * 2.5; b < c
     i & j; i | j; i ^ j; ~i; i << abs(j); i >> abs(j); i >> 31; 1 << abs(j); i & 6; i @ j; i.T @ i; xp.where(i, 1, 2); xp.where(c, b, False)
-    xp.clip(i, 0, 5); xp.astype(x, xp.int32); xp.astype(i, xp.bool); xp.astype(b, xp.float32); x.astype(int); xp.sqrt(4); xp.sign(i); xp.floor(i)
+    xp.clip(i, 0, 5); xp.astype(x, xp.int32); xp.astype(i, xp.bool); xp.astype(b, xp.float32); x.astype(int); xp.sqrt(4); xp.sign(i)
+    xp.floor(i)
     xp.zeros((2, 0)); xp.zeros(3, dtype=xp.int32); xp.ones((), dtype=xp.bool); xp.full((2,), 7); xp.full(2, True); xp.full_like(i, 4)
-    xp.zeros_like(b); xp.ones_like(x); xp.ones_like(x, dtype=xp.int32); xp.empty((2, 3)) * 0 => xp.zeros((2, 3)); xp.asarray([]); xp.asarray([[1, 2.5]])
-    xp.arange(4); xp.arange(2, 9, 3); xp.arange(5, 0, -2); xp.arange(0, 1, 0.25); xp.arange(3.0); xp.arange(3, 1); xp.arange(3, dtype=xp.float32)
-    xp.linspace(0, 1, 5); xp.linspace(-1, 1, 4, endpoint=False); xp.linspace(2, 3, 1); xp.eye(3); xp.eye(2, 4, k=1, dtype=xp.int32); xp.tril(b)
-    xp.sum(i); xp.sum(b, axis=0); xp.mean(i, axis=1); xp.mean(b); xp.prod(i, axis=0); xp.max(i); xp.min(b, axis=1); xp.sum(x, axis=()); xp.sum(s)
+    xp.zeros_like(b); xp.ones_like(x); xp.ones_like(x, dtype=xp.int32); xp.empty((2, 3)) * 0 => xp.zeros((2, 3)); xp.asarray([])
+    xp.asarray([[1, 2.5]])
+    xp.arange(4); xp.arange(2, 9, 3); xp.arange(5, 0, -2); xp.arange(0, 1, 0.25); xp.arange(3.0); xp.arange(3, 1)
+    xp.arange(3, dtype=xp.float32)
+    xp.linspace(0, 1, 5); xp.linspace(-1, 1, 4, endpoint=False); xp.linspace(2, 3, 1); xp.eye(3); xp.eye(2, 4, k=1, dtype=xp.int32)
+    xp.tril(b)
+    xp.sum(i); xp.sum(b, axis=0); xp.mean(i, axis=1); xp.mean(b); xp.prod(i, axis=0); xp.max(i); xp.min(b, axis=1); xp.sum(x, axis=())
+    xp.sum(s)
     xp.sum(i, dtype=xp.float32); xp.prod(x[:0], axis=0); xp.sum(x[:0], axis=0); xp.cumulative_sum(j); xp.cumulative_prod(j); xp.cumsum(c)
-    xp.argsort(i, stable=True); xp.argsort(x, axis=0); xp.argsort(i, descending=True) => xp.argsort(-i, stable=True); xp.sort(b); xp.sort(edge)
-    xp.searchsorted(line, 3 * y); xp.searchsorted(line, i, side="right"); xp.searchsorted(line, edge); xp.isin(i, j); xp.isin(i, [2, 3], invert=True)
-    xp.one_hot(abs(k), 3) => xp.eye(3)[abs(k)]; xp.nan_to_num(edge, posinf=9, neginf=-9); xp.linalg.vector_norm(i, ord=0); xp.linalg.vector_norm(0 * v)
-    xp.linalg.slogdet(m).sign; xp.linalg.det(xp.ones((3, 3))); xp.linalg.det(i[:, :3]); xp.linalg.matrix_rank(x); xp.linalg.matrix_rank(xp.ones((3, 4)))
+    xp.argsort(i, stable=True); xp.argsort(x, axis=0); xp.argsort(i, descending=True) => xp.argsort(-i, stable=True); xp.sort(b)
+    xp.sort(edge)
+    xp.searchsorted(line, 3 * y); xp.searchsorted(line, i, side="right"); xp.searchsorted(line, edge); xp.isin(i, j)
+    xp.isin(i, [2, 3], invert=True)
+    xp.one_hot(abs(k), 3) => xp.eye(3)[abs(k)]; xp.nan_to_num(edge, posinf=9, neginf=-9); xp.linalg.vector_norm(i, ord=0)
+    xp.linalg.vector_norm(0 * v)
+    xp.linalg.slogdet(m).sign; xp.linalg.det(xp.ones((3, 3))); xp.linalg.det(i[:, :3]); xp.linalg.matrix_rank(x)
+    xp.linalg.matrix_rank(xp.ones((3, 4)))
     xp.linalg.pinv(xp.ones((3, 4))); xp.floor(xp.log2(2 ** xp.arange(30))); xp.floor(xp.log10(10.0 ** xp.arange(8)))
     x[:0].reshape(0, -1) => xp.zeros((0, 12)); x[:0].reshape(0, 3, 2, -1) => xp.zeros((0, 3, 2, 2)); x[:0, ::2, k]
     xp.grad(xp.linalg.vector_norm)(0 * v) => 0 * v; xp.grad(lambda a: a * xp.stop_gradient(a))(v) => v
@@ -144,7 +157,8 @@ VALUES += cases("big[()]; s[...]; s[None]; big[[]]; big[k[0]]; big[k[0], :, k]; 
 
 # Here NumPy would use 64 bits. h is float16, g bfloat16, and n int64.
 DTYPES = {
-    "float32": "h + g; h * v; g * s; j * 0.5; n / 2; n * v; 0.9 ** (n + 1); xp.sqrt(n); xp.mean(n); xp.where(c, h, v); h @ v; xp.stack([h, g])",
+    "float32": "h + g; h * v; g * s; j * 0.5; n / 2; n * v; 0.9 ** (n + 1); xp.sqrt(n); xp.mean(n); "
+    "xp.where(c, h, v); h @ v; xp.stack([h, g])",
     "float16": "h * 2.5; 1 - h; h * j; h * n; h * c; xp.sum(h); xp.var(h); xp.atan(h); xp.linalg.vector_norm(h); xp.clip(h, v); xp.prod(h)",
     "bfloat16": "g / 3; g ** 2; xp.where(c, g, 0); xp.expm1(g); xp.scan(lambda t, r: (t * r, None), g, y)[0]; xp.zeros_like(g)",
     "int64": "n + j; n // 2; n * c; xp.sum(n); n ** 2; xp.step() + 1; xp.fori_loop(0, 2, lambda _, t: t + n, 0)",
