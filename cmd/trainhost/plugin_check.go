@@ -14,7 +14,7 @@ import (
 
 func newPluginTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "test FILE.wasm",
+		Use:   "test FILE.wasm|FILE.py",
 		Short: "Check a module's gradients, state, numerics, precision and behaviour on replicas",
 		Example: `  trainhost plugin test bn.wasm
   trainhost plugin test bn.wasm --component batch_norm --set batch_norm.momentum=0.5

@@ -15,7 +15,7 @@ import (
 
 func newPluginInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect FILE.wasm",
+		Use:   "inspect FILE.wasm|FILE.py",
 		Short: "List a module's components and their options",
 		Example: `  trainhost plugin inspect bn.wasm
   trainhost plugin inspect bn.wasm --json`,

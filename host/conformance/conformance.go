@@ -41,7 +41,7 @@ type Options struct {
 	Logger *zap.Logger
 }
 
-// Run checks the module at path. A check that fails is in the report; the error is for a module that does
+// Run checks the module or the Python file at path. A check that fails is in the report; the error is for a module that does
 // not load, or, as a *host.JobError, for a path or an option that is wrong.
 func Run(ctx context.Context, path string, options Options) (Report, error) {
 	limits, usualSize := options.Limits, sandbox.DefaultLimits().ModuleSize

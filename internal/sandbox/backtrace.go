@@ -23,7 +23,7 @@ func (in *Instance) addBacktrace(failure error) error {
 	}
 	watch := in.watch
 	defer func() { in.watch.spent = watch.spent }()
-	in.state, in.aborted = nil, nil
+	in.state, in.aborted, in.output.muted = nil, nil, true
 	in.watch.reset()
 	in.watch.spent = in.module.runtime.limits.Time - backtraceTime
 	address, err := in.invoke(abi.ExportBacktrace, nil)

@@ -35,10 +35,12 @@ type output struct {
 	held int
 	// dump holds the stacks that follow a crash report.
 	dump []string
+	// muted drops all further text.
+	muted bool
 }
 
 func (o *output) write(text []byte) {
-	for len(text) > 0 {
+	for len(text) > 0 && !o.muted {
 		line, rest, complete := bytes.Cut(text, []byte{'\n'})
 		o.partial = append(o.partial, line[:min(len(line), maxLineSize-len(o.partial))]...)
 		if complete {

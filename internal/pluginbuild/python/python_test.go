@@ -106,6 +106,19 @@ for attempt in [lambda: open("notes.txt"), lambda: open(__file__), lambda: os.li
 	}
 }
 
+func TestPythonImportsTheStandardLibrary(t *testing.T) {
+	needInterpreter(t)
+	path := write(t, t.TempDir(), map[string]string{"plugin.py": identityLayer + `
+import decimal, hashlib, logging, pdb, subprocess, time
+start = time.monotonic()
+time.sleep(1000)
+logging.warning("%s %s %d", decimal.Decimal(1) / 8, "é".encode("cp1252"), time.monotonic() - start)
+`})
+	if _, printed := printing(t, Build, path); printed != `WARNING:root:0.125 b'\xe9' 1000`+"\n" {
+		t.Errorf("it printed %q", printed)
+	}
+}
+
 func TestPythonIsBuiltAgainOnlyAfterAChange(t *testing.T) {
 	needInterpreter(t)
 	files := map[string]string{

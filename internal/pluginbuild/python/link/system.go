@@ -81,6 +81,9 @@ func (l *linker) system(f *function) []byte {
 		return functionBody(store(opI64Store, 0, i64(0)), store(opI32Store, 8, i32(clockStep)))
 	case "random.get-random-bytes":
 		return l.randomBytes()
+	case "poll.poll": // The first is ready at once. Importing subprocess asks.
+		list := store(opI32Store, 0, l.allocate(i32(4)))
+		return functionBody(list, store(opI32Store, 4, i32(1)), result, access(opI32Load, 0), i32(0), access(opI32Store, 0))
 	case "poll.[method]pollable.block":
 		return functionBody()
 	}
@@ -88,6 +91,12 @@ func (l *linker) system(f *function) []byte {
 		return functionBody()
 	}
 	return functionBody(plain(opUnreachable)) // The rest need a file or a socket, and none can be opened.
+}
+
+// allocate returns code that leaves the address of memory which libc will free.
+func (l *linker) allocate(size []byte) []byte {
+	const alignment = 4
+	return slices.Concat(i32(0), i32(0), i32(alignment), size, l.call(find[*function](l.component, "cabi_realloc")))
 }
 
 // randomBytes is the body of a function (length i64, result i32). It takes the top bytes of Knuth's MMIX generator.
@@ -98,8 +107,7 @@ func (l *linker) randomBytes() []byte {
 	return slices.Concat(
 		plain(1, 2, typeI32), // Two more locals.
 		local(result), local(length), plain(opI32WrapI64), instruction(opLocalTee, left), access(opI32Store, 4),
-		local(result), i32(0), i32(0), i32(1), local(left), l.call(find[*function](l.component, "cabi_realloc")),
-		instruction(opLocalTee, start), access(opI32Store, 0),
+		local(result), l.allocate(local(left)), instruction(opLocalTee, start), access(opI32Store, 0),
 		plain(opLoop, typeEmpty),
 		local(left), plain(opI32Eqz), instruction(opBrIf, 1),
 		state, i64(multiplier), plain(opI64Mul), i64(increment), plain(opI64Add), instruction(opGlobalSet, globalRandom),

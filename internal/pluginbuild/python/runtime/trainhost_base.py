@@ -17,7 +17,7 @@ import wit_world
 LIBRARY_ROOT = "/python"
 # These need a screen, a terminal, processes or C libraries, or are only documentation.
 LEFT_OUT = {
-    "__pycache__", "_pyrepl", "antigravity.py", "config-3.14-wasm32-wasi", "ctypes", "curses", "ensurepip", "idlelib",
+    "__pycache__", "antigravity.py", "config-3.14-wasm32-wasi", "ctypes", "curses", "ensurepip", "idlelib",
     "pydoc_data", "site-packages", "tkinter", "turtle.py", "turtledemo", "venv",
 }  # fmt: skip
 # What the SDK, tracebacks and most plugins import. Compiling it here spares every build the time.

@@ -5,6 +5,7 @@ import contextlib
 import importlib
 import linecache
 import sys
+import warnings
 import zlib
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec
@@ -128,9 +129,10 @@ def import_plugin(path: str) -> None:
 def fetch_imports(path: str, source: bytes, taken: set[str], seen: set[str]) -> list[str]:
     """Fetches the plugin's files that a file imports, and theirs, without running any. Returns the library's modules."""
     try:
-        tree = ast.parse(source, path)
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, path)
     except (SyntaxError, ValueError):
-        return []  # Importing the file reports that.
+        return []  # Importing the file reports that, and its warnings.
     from_library = []
     for name in imported_names(tree, package=path.rpartition("/")[0].replace("/", ".")):
         if name.partition(".")[0] == "trainhost":
