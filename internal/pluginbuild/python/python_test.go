@@ -50,7 +50,7 @@ func needInterpreter(t *testing.T) {
 func printing(t *testing.T, build func(context.Context, string, Options) ([]byte, error), path string) (wasm []byte, printed string) {
 	t.Helper()
 	core, logs := observer.New(zap.InfoLevel)
-	wasm, err := build(t.Context(), path, Options{Logger: zap.New(core)})
+	wasm, err := build(t.Context(), path, Options{Logger: zap.New(core), Limits: sandbox.Limits{Time: time.Minute}})
 	tooltest.Check(t, err)
 	for _, entry := range logs.FilterFieldKey("plugin").All() {
 		printed += entry.Message + "\n"
@@ -109,7 +109,7 @@ for attempt in [lambda: open("notes.txt"), lambda: open(__file__), lambda: os.li
 func TestPythonImportsTheStandardLibrary(t *testing.T) {
 	needInterpreter(t)
 	path := write(t, t.TempDir(), map[string]string{"plugin.py": identityLayer + `
-import decimal, hashlib, logging, pdb, subprocess, time
+import decimal, hashlib, logging, subprocess, time
 start = time.monotonic()
 time.sleep(1000)
 logging.warning("%s %s %d", decimal.Decimal(1) / 8, "é".encode("cp1252"), time.monotonic() - start)

@@ -5,6 +5,7 @@ This is the only code of a build that runs outside trainhost's sandbox. All the 
 
 import gc
 import importlib
+import marshal
 import os
 import sys
 import zlib
@@ -26,6 +27,11 @@ PRELOADED = """
     functools heapq importlib.util inspect itertools json linecache math numbers operator random re string struct
     textwrap traceback types typing unicodedata warnings
 """.split()
+# What plugins often import, with its own imports. Compiled ahead, it takes little of the top level's time.
+PRECOMPILED = """
+    argparse.py datetime.py decimal.py fnmatch.py fractions.py gettext.py glob.py hashlib.py logging/__init__.py
+    pathlib/__init__.py pathlib/_os.py pickle.py pprint.py statistics.py threading.py
+""".split()
 # In the order in which they import each other.
 RUNTIME = ["trainhost_importer", "trainhost_tracebacks", "trainhost_hooks"]
 
@@ -40,6 +46,11 @@ def pack_library() -> dict[str, bytes]:
                 with open(path, "rb") as file:
                     packed[path.removeprefix(LIBRARY_ROOT + "/")] = zlib.compress(file.read())
     return packed
+
+
+def compile_library(path: str) -> bytes:
+    code = compile(zlib.decompress(library[path]), f"{LIBRARY_ROOT}/{path}", "exec", dont_inherit=True)
+    return zlib.compress(marshal.dumps(code))
 
 
 def read(path: str) -> bytes | None:
@@ -80,6 +91,7 @@ sys.dont_write_bytecode = True
 for preloaded in PRELOADED:
     importlib.import_module(preloaded)
 library = pack_library()
+bytecode = {path: compile_library(path) for path in PRECOMPILED if path in library}
 gc.collect()
 
 

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import importlib
 import linecache
+import marshal
 import sys
 import warnings
 import zlib
@@ -70,6 +71,9 @@ class Loader:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
+        if self.files is library and self.path in base.bytecode:
+            exec(marshal.loads(zlib.decompress(base.bytecode[self.path])), vars(module))
+            return
         filename = self.files.root + self.path
         code = compile(self.files.read(self.path) or b"", filename, "exec", dont_inherit=True)
         if self.files is not library:
