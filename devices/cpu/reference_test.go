@@ -36,7 +36,7 @@ func (g *tangle) product(x, y *graph.Value) *graph.Value {
 func (g *tangle) next() *graph.Value {
 	x, y, side := g.pick(), g.pick(), g.side
 	squash := func(v *graph.Value) *graph.Value { return g.Op("tanh", g.Scale(v, 2/float64(side))) }
-	switch axis := g.Rand.IntN(2); g.Rand.IntN(16) {
+	switch axis := g.Rand.IntN(2); g.Rand.IntN(19) {
 	case 0:
 		return squash(g.product(x, g.values[0]))
 	case 1:
@@ -61,6 +61,12 @@ func (g *tangle) next() *graph.Value {
 		return g.Op("sin", x)
 	case 11, 12:
 		return g.Op("maximum", x, g.Op("neg", y))
+	case 13:
+		return g.Call("softmax", graph.Attrs{"axis": axis}, x)
+	case 14: // without its axis, a row's mean lands on a column
+		return g.Scale(g.Sub(x, g.Call("mean", graph.Attrs{"axes": 1, "keep_dims": axis == 0}, y)), 0.5)
+	case 15:
+		return g.Mul(x, g.Op("mean", y))
 	}
 	return g.Scale(g.Add(x, y), 0.5)
 }
