@@ -3,8 +3,8 @@ package model
 // Generation runs a text through the model a few tokens at a time, and the architecture's caches keep what later tokens need of
 // them. A program has one length and one capacity of the caches. A prompt goes in equal chunks, and each later token alone.
 //
-// Every token attends over the whole capacity. So that starts small, and doubles when the text needs it: the larger caches are other
-// variables, which get a copy. A device frees no variable, so the smaller ones stay, and serve the next text.
+// The whole capacity takes memory, and on a device that cannot skip hidden keys also time. So it starts small, and doubles when the text
+// needs it: the larger caches are other variables, which get a copy. A device frees no variable, so the smaller ones stay for the next text.
 
 import (
 	"context"
@@ -23,7 +23,6 @@ import (
 )
 
 const (
-	leastCapacity = 128
 	// A chunk's length is a multiple of chunkStep, so that prompts share programs. One of longestChunk tokens reads each weight
 	// seldom enough, and bounds the attention scores.
 	chunkStep, longestChunk = 16, 256
@@ -41,8 +40,8 @@ type Supervisor func(ctx context.Context, work func(context.Context) error) erro
 type Generator struct {
 	model     *Model
 	supervise Supervisor
-	// maxPositions is the length of the longest text.
-	maxPositions int
+	// leastCapacity is that of the first caches, and maxPositions the length of the longest text.
+	leastCapacity, maxPositions int
 	// purposes holds that of each capacity.
 	purposes map[int]*purpose
 	// positionBytes is what one position takes in all caches. It is 0 for an architecture that has none.
@@ -55,8 +54,11 @@ type Generator struct {
 }
 
 // NewGenerator compiles the program for one token, which creates the variables. maxPositions is 0 for a model that has no limit.
-func (m *Model) NewGenerator(ctx context.Context, maxPositions int, supervise Supervisor) (*Generator, error) {
-	g := &Generator{model: m, supervise: supervise, maxPositions: maxPositions, purposes: map[int]*purpose{}, chunkLimit: longestChunk}
+func (m *Model) NewGenerator(ctx context.Context, leastCapacity, maxPositions int, supervise Supervisor) (*Generator, error) {
+	g := &Generator{
+		model: m, supervise: supervise, leastCapacity: leastCapacity, maxPositions: maxPositions,
+		purposes: map[int]*purpose{}, chunkLimit: longestChunk,
+	}
 	if maxPositions == 0 {
 		g.maxPositions = math.MaxInt32
 	}
@@ -82,9 +84,9 @@ func (g *Generator) Logits(ctx context.Context, text []int32) ([]float32, error)
 	if g.positionBytes == 0 {
 		return g.runWhole(ctx, text)
 	}
-	capacity := max(g.capacity, g.doubled(leastCapacity, len(text)))
+	capacity := max(g.capacity, g.doubled(g.leastCapacity, len(text)))
 	if g.cached == 0 {
-		capacity = g.doubled(leastCapacity, len(text)+replyRoom)
+		capacity = g.doubled(g.leastCapacity, len(text)+replyRoom)
 	}
 	length, err := g.prepareChunks(ctx, capacity, len(text))
 	if err != nil {

@@ -39,8 +39,15 @@ type Generator struct {
 	log       notices
 }
 
+// leastCapacity is the positions that the key-value cache starts with. Each doubling compiles a program, in the time of a dozen tokens.
+const leastCapacity = 512
+
 // OpenGenerator loads a finished run, or a published model from the hub or a folder.
 func OpenGenerator(ctx context.Context, from string, options GeneratorOptions) (*Generator, error) {
+	return openGenerator(ctx, from, options, leastCapacity)
+}
+
+func openGenerator(ctx context.Context, from string, options GeneratorOptions, capacity int) (*Generator, error) {
 	open := openPublishedGenerator
 	isRun, err := namesRun(from)
 	if err != nil {
@@ -55,7 +62,7 @@ func OpenGenerator(ctx context.Context, from string, options GeneratorOptions) (
 		g.published, err = g.engine.platform.base.Sampling()
 	}
 	if err == nil {
-		g.logits, err = g.engine.model.NewGenerator(ctx, g.tokens.MaxPositions, supervise)
+		g.logits, err = g.engine.model.NewGenerator(ctx, capacity, g.tokens.MaxPositions, supervise)
 	}
 	if err != nil {
 		g.Close()

@@ -45,7 +45,7 @@ func TestTheCacheGivesWhatAWholePassGives(t *testing.T) {
 			if device == "pjrt" {
 				env.PJRTLibrary = tooltest.PJRT(t)
 			}
-			g, err := OpenGenerator(t.Context(), folder, GeneratorOptions{Environment: env, Device: device})
+			g, err := openGenerator(t.Context(), folder, GeneratorOptions{Environment: env, Device: device}, 128)
 			tooltest.Check(t, err)
 			defer g.Close()
 			for text, lengths := range texts {
