@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/trainhost/trainhost/internal/files"
 )
 
 func TestMain(m *testing.M) {
@@ -28,7 +30,11 @@ func TestScripts(t *testing.T) {
 		t.Fatal(err)
 	}
 	buildCache, moduleCache, _ := strings.Cut(strings.TrimSpace(string(goEnv)), "\n")
-	shared := []string{"REPO=" + root, "TRAINHOST_CACHE=" + t.TempDir(), "GOCACHE=" + buildCache, "GOMODCACHE=" + moduleCache}
+	ownCache, err := files.CacheDir()
+	if err != nil {
+		ownCache = t.TempDir()
+	}
+	shared := []string{"REPO=" + root, "TRAINHOST_CACHE=" + ownCache, "GOCACHE=" + buildCache, "GOMODCACHE=" + moduleCache}
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,

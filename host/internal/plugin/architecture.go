@@ -15,7 +15,7 @@ const maxDottedName = 512
 
 // CheckDottedName is CheckName for names as checkpoints have them, such as model.layers.0.mlp.up_proj.weight.
 func CheckDottedName(what, name string) error {
-	isBad := func(part string) bool { return !namePattern.MatchString(part) }
+	isBad := func(part string) bool { return !isName(part) }
 	if len(name) > maxDottedName || slices.ContainsFunc(strings.Split(name, "."), isBad) {
 		return fmt.Errorf("%.140q cannot name %s: use up to %d letters, digits, _ and -, with single dots between its parts",
 			name, what, maxDottedName)

@@ -23,11 +23,16 @@ const (
 	maxOptions     = 1000
 )
 
-var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]{0,127}$`)
+const maxNameBytes = 128
+
+// namePattern leaves the length to isName, since a counted repetition makes matching many times slower.
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_-]*$`)
+
+func isName(name string) bool { return len(name) <= maxNameBytes && namePattern.MatchString(name) }
 
 // CheckName refuses a name that could be mistaken for part of a path, a glob or a flag.
 func CheckName(what, name string) error {
-	if !namePattern.MatchString(name) {
+	if !isName(name) {
 		return fmt.Errorf("%.140q cannot name %s: use 1 to 128 letters, digits, _ and -", name, what)
 	}
 	return nil

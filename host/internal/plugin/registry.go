@@ -4,8 +4,6 @@ package plugin
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -53,8 +51,7 @@ func (r *Registry) Load(ctx context.Context, name string, wasm []byte) (*Module,
 	if err != nil {
 		return nil, err
 	}
-	sum := sha256.Sum256(wasm)
-	m := &Module{Name: name, SHA256: hex.EncodeToString(sum[:]), Wasm: wasm, compiled: compiled}
+	m := &Module{Name: name, SHA256: Digest(wasm), Wasm: wasm, compiled: compiled}
 	if m.Description, err = m.describe(ctx); err != nil {
 		compiled.Close()
 		return nil, fmt.Errorf("%s: %w", name, err)

@@ -2,8 +2,6 @@ package run
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -108,7 +106,7 @@ func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum
 	if err != nil {
 		return nil, "", source.Pos.Errorf("%w", err)
 	}
-	sum = fmt.Sprintf("%x", sha256.Sum256(wasm))
+	sum = plugin.Digest(wasm)
 	if source.SHA256 != "" && source.SHA256 != sum {
 		if python.IsSource(source.Path) {
 			return nil, "", source.Pos.Errorf("the module of %s has the SHA-256 %s, but the job expects %s; "+
