@@ -148,6 +148,10 @@ var maskSpellings = []spelling{
 	{name: "visible scores far below the usual", spell: func(a *attender) value {
 		return a.attend(a.Add(a.Mask(a.causal(), a.Scale(a.scores(), 0)), a.fill(a.causal(), a.Scalar(tensor.Float32, -4096), -4095)))
 	}},
+	{name: "scores that outweigh the mask", spell: func(a *attender) value {
+		scores := a.matmulT(a.Values(tensor.Float32, tensor.Shape{a.heads, a.queries, a.width}, 1), a.spoil(a.Scale(a.kv(), 0), 1200))
+		return a.attend(a.Add(scores, a.fill(a.causal(), a.Scalar(tensor.Float32, 0), -1e4)))
+	}},
 	{name: "multiplied exponentials", spell: func(a *attender) value {
 		exps := a.Mul(a.Op("exp", a.scores()), a.floats(a.causal()))
 		return a.mix(a.Div(exps, a.overKeys("sum", exps)))
@@ -284,7 +288,7 @@ var layoutSpellings = []spelling{
 		return a.Op("matmul", a.softmax(a.hide(a.causal(), a.matmulT(part(0), part(1)))), part(2))
 	}},
 	{name: "keys stored transposed", spell: func(a *attender) value {
-		return a.attend(a.Op("matmul", a.q(), a.source(a.batch, a.heads, a.width, a.keys)))
+		return a.attend(a.hide(a.causal(), a.Op("matmul", a.q(), a.source(a.batch, a.heads, a.width, a.keys))))
 	}},
 	{name: "einsum", spell: func(a *attender) value {
 		x := func() value { return a.source(a.batch, a.keys, a.heads, a.width) }

@@ -28,8 +28,7 @@ type Kernel struct {
 	stages  []stage
 	skipper
 	products []product
-	// matrices counts the products' inputs.
-	matrices int
+	matrices []matrix // the products' inputs
 
 	engines       []expr.Engine
 	engineBytes   int
@@ -98,11 +97,10 @@ func New(spec *Spec, level isa.Level, features isa.Features, threads int) (*Kern
 		k.arena.Workers = 1
 	}
 	k.bf16, k.hasBF16 = micro.BF16For(level, features)
-	k.granule = micro.Line
 	k.planTerms()
 	k.planStages()
-	k.planProducts()
 	k.planSkipping()
+	k.planProducts()
 	k.engineScratch = k.arena.Private(micro.CeilDiv(k.engineBytes, 4))
 	if k.err != nil {
 		k.Close()
@@ -111,7 +109,7 @@ func New(spec *Spec, level isa.Level, features isa.Features, threads int) (*Kern
 	k.workers = make([]worker, k.arena.Workers)
 	for id := range k.workers {
 		k.workers[id] = worker{
-			Kernel: k, id: id, head: ownLines[int](len(spec.Heads)), packed: ownLines[packing](k.matrices),
+			Kernel: k, id: id, head: ownLines[int](len(spec.Heads)), packed: ownLines[packing](len(k.matrices)),
 			bounds: ownLines[interval](len(spec.Terms)), scalars: ownLines[float64](len(spec.Terms)),
 			operands: ownLines[expr.Operand](2*len(spec.Terms) + 3),
 		}
@@ -217,6 +215,11 @@ func (w *worker) runBlock() {
 	}
 	for _, p := range w.products {
 		p.beginBlock(w)
+	}
+	for _, m := range w.matrices {
+		if !m.byKey {
+			w.measureNorm(m, w.count)
+		}
 	}
 
 	all, vectorized := span{0, w.Keys}, w.integersFit()

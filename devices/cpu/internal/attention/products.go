@@ -7,6 +7,7 @@ package attention
 import (
 	"math"
 
+	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -34,29 +35,77 @@ func (noSteps) endHead(*worker)    {}
 type matrix struct {
 	*View
 	id int // among a worker's packings
+	// byKey is set if it has a vector of channels for each key, and not for each query.
+	byKey bool
+	// squares sums the squares of each such vector. It is nil unless the kernel skips keys, and the channels or the vectors are adjacent.
+	squares expr.Engine
 }
 
 // packing is what a worker knows of its copy of a matrix.
 type packing struct {
 	holds  bool
 	offset int // in the input
-	// magnitude is the largest absolute value, or NaN. Only a kernel that skips keys measures it.
-	magnitude float32
+	// norm bounds the length of the vectors. It is NaN if nothing is known.
+	norm float32
 }
 
-func (k *Kernel) newMatrix(v *View) matrix {
-	k.matrices++
-	return matrix{View: v, id: k.matrices - 1}
+func (k *Kernel) newMatrix(v *View, byKey bool) matrix {
+	m := matrix{View: v, id: len(k.matrices), byKey: byKey}
+	switch {
+	case k.skips && m.hasRows():
+		m.squares = k.newEngine(squaresBody(v.DType, expr.PerRow))
+	case k.skips && m.step() == 1:
+		m.squares = k.newEngine(squaresBody(v.DType, expr.PerColumn))
+	}
+	k.matrices = append(k.matrices, m)
+	return m
+}
+
+func (m matrix) hasRows() bool { return m.Channel == 1 || m.Width == 1 }
+
+// step returns the distance between the vectors.
+func (m matrix) step() int {
+	if m.byKey {
+		return m.Key
+	}
+	return m.Query
+}
+
+func squaresBody(dtype tensor.DType, sums expr.Layout) expr.Body {
+	body := expr.Body{Operands: []expr.Format{{DType: dtype, Layout: expr.Full}, {DType: tensor.Float32, Layout: sums}}}
+	x := body.Program.Input(0)
+	body.Outputs = []expr.Output{{Value: body.Program.Apply(expr.Mul, x, x), Operand: 1, Reduction: expr.ReduceSum}}
+	return body
+}
+
+// measureNorm bounds the vectors of the head's keys, or of the block's queries.
+func (w *worker) measureNorm(m matrix, count int) {
+	w.packed[m.id].norm = unknown.low
+	if m.squares == nil {
+		return
+	}
+	rows, columns, stride := count, m.Width, m.step()
+	if !m.hasRows() {
+		rows, columns, stride = m.Width, count, m.Channel
+	}
+	sums := w.columnHighs.For(w.id)[:count]
+	clear(sums)
+	w.operands[0] = expr.Operand{Data: w.input(m.View, 0, 0).lines(0).Data, RowStride: stride * m.DType.Size()}
+	w.operands[1] = floatOperand(sums, 1)
+	w.runEngine(m.squares, rows, columns)
+	// The margins cover the rounding of the sums, here and in a product, and squares that underflow.
+	w.packed[m.id].norm = float32(math.Sqrt(float64(intervalOf(sums).high)))*1.01 + 1e-15
 }
 
 // holdsKeys reports whether the worker has packed the head's keys or values already, as where heads share them.
-// If not, it takes it that the caller will.
+// If not, it measures them, and the caller must pack them.
 func (w *worker) holdsKeys(m matrix) bool {
 	state, offset := &w.packed[m.id], w.start(m.View)
 	if state.holds && state.offset == offset {
 		return true
 	}
 	*state = packing{holds: true, offset: offset}
+	w.measureNorm(m, w.Keys)
 	return false
 }
 
@@ -84,7 +133,7 @@ func (k *Kernel) planProducts() {
 			continue
 		}
 		plan := &k.terms[id]
-		plan.queries, plan.keys = k.newMatrix(&term.Views[0]), k.newMatrix(&term.Views[1])
+		plan.queries, plan.keys = k.newMatrix(&term.Views[0], false), k.newMatrix(&term.Views[1], true)
 		switch {
 		case k.sweeps():
 			plan.product = k.newSweptScores(plan.queries, plan.keys)
@@ -98,7 +147,7 @@ func (k *Kernel) planProducts() {
 	k.results = make([]resultPlan, len(k.Results))
 	for i := range k.Results {
 		if r := &k.Results[i]; r.Kind == ByQuery || r.Kind == ByKey {
-			k.results[i].matrix = k.newMatrix(&r.Matrix)
+			k.results[i].matrix = k.newMatrix(&r.Matrix, r.Kind == ByQuery)
 			k.results[i].product = k.newResultProduct(r, k.results[i].matrix)
 			k.products = append(k.products, k.results[i].product)
 		}
@@ -125,10 +174,10 @@ func (w *worker) writeQueries(out *View, sums []float32) {
 	w.write(w.output(out, out.Query, out.Channel), micro.Floats(sums, w.micro.Pad(out.Width)), w.count, out.Width)
 }
 
-// boundScores returns an interval that holds a Product term. The factor 2 is for the rounding of its sums.
+// boundScores returns an interval that holds a Product term.
 func (w *worker) boundScores(id int) interval {
 	plan := &w.terms[id]
-	size := w.packed[plan.queries.id].magnitude * w.packed[plan.keys.id].magnitude * float32(2*plan.keys.Width)
+	size := w.packed[plan.queries.id].norm * w.packed[plan.keys.id].norm
 	if x := (interval{-size, size}); x.isFinite() {
 		return x
 	}
@@ -141,7 +190,7 @@ func (w *worker) resultMatricesAreFinite() bool {
 		if plan.product == nil {
 			continue
 		}
-		if finite := w.packed[plan.matrix.id].magnitude <= math.MaxFloat32; !finite {
+		if finite := w.packed[plan.matrix.id].norm <= math.MaxFloat32; !finite {
 			return false
 		}
 	}

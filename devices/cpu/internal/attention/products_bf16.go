@@ -1,7 +1,6 @@
 package attention
 
 import (
-	"github.com/trainhost/trainhost/devices/cpu/internal/loop/expr"
 	"github.com/trainhost/trainhost/devices/cpu/internal/micro"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -24,10 +23,7 @@ type halfMatrix struct {
 func (k *Kernel) newHalfMatrix(m matrix, rows, stride, packedSize int) halfMatrix {
 	// The kernels take the keys a line at a time.
 	k.granule = micro.HalfLine
-	if !k.usesBF16 {
-		k.usesBF16 = true
-		k.columnMagnitudes = k.newEngine(magnitudeBody(tensor.BFloat16, expr.PerColumn))
-	}
+	k.usesBF16 = true
 	return halfMatrix{matrix: m, stride: stride, starts: micro.Spaced(rows, stride), memory: k.arena.Private(micro.CeilDiv(packedSize, 2))}
 }
 
@@ -38,16 +34,9 @@ func (k *Kernel) packedRowsSize(rows, depth int) int {
 
 func (m *halfMatrix) packed(w *worker) []uint16 { return micro.Halves(m.memory.For(w.id)) }
 
-// source returns so many rows of the input, and measures them.
+// source returns so many rows of the input.
 func (m *halfMatrix) source(w *worker, rows int) micro.Rows {
 	data := w.input(m.View, m.stride, 1).lines(m.stride).Data
-	if w.skips {
-		columns := w.columnHighs.For(w.id)[:m.Width]
-		clear(columns)
-		w.operands[0], w.operands[1] = expr.Operand{Data: data, RowStride: 2 * m.stride}, floatOperand(columns, 0)
-		w.runEngine(w.columnMagnitudes, rows, m.Width)
-		w.packed[m.id].magnitude = intervalOf(columns).high
-	}
 	return micro.Rows{Data: data, DType: tensor.BFloat16, Starts: m.starts[:rows]}
 }
 

@@ -29,9 +29,6 @@ func (m *panels) pack(w *worker, rowStride, columnStride, rows, columns int) {
 		}
 		w.read(micro.Floats(panel, m.panel), src.from(0, first), rows, width)
 	}
-	if w.skips {
-		w.packed[m.id].magnitude = w.magnitudeOf(memory)
-	}
 }
 
 // product returns the worker's product, set up for m as a second operand of that many packed rows.

@@ -32,8 +32,6 @@ type skipper struct {
 	// integers lists the terms of such a dtype, but for constants.
 	integers []int
 	rules    []boundRule // by term
-	// magnitude gives the largest absolute value of a row of float32s, and columnMagnitudes those of the columns of bfloat16s.
-	magnitude, columnMagnitudes expr.Engine
 	// columnLows and columnHighs take what the engines give.
 	columnLows, columnHighs micro.Region
 }
@@ -47,6 +45,7 @@ type boundRule struct {
 }
 
 func (k *Kernel) planSkipping() {
+	k.granule = micro.Line // until a product asks for more
 	for id, term := range k.Terms {
 		if term.DType.IsInt() && term.Kind != Constant {
 			k.integers = append(k.integers, id)
@@ -71,10 +70,7 @@ func (k *Kernel) planSkipping() {
 			rule.engine = k.newEngine(columnEndsBody(k.formatOf(id)))
 		}
 	}
-	k.columnLows, k.columnHighs = k.arena.Private(k.Keys), k.arena.Private(max(k.Keys, WidestHead))
-	if k.skips {
-		k.magnitude = k.newEngine(magnitudeBody(tensor.Float32, expr.PerRow))
-	}
+	k.columnLows, k.columnHighs = k.arena.Private(k.Keys), k.arena.Private(max(k.Keys, k.rows))
 }
 
 func columnEndsBody(format expr.Format) expr.Body {
@@ -83,21 +79,6 @@ func columnEndsBody(format expr.Format) expr.Body {
 	x := body.Program.Input(0)
 	body.Outputs = []expr.Output{{Value: x, Operand: 1, Reduction: expr.ReduceMin}, {Value: x, Operand: 2, Reduction: expr.ReduceMax}}
 	return body
-}
-
-func magnitudeBody(dtype tensor.DType, results expr.Layout) expr.Body {
-	body := expr.Body{Operands: []expr.Format{{DType: dtype, Layout: expr.Full}, {DType: tensor.Float32, Layout: results}}}
-	size := body.Program.Apply(expr.Abs, body.Program.Input(0))
-	body.Outputs = []expr.Output{{Value: size, Operand: 1, Reduction: expr.ReduceMax}}
-	return body
-}
-
-// magnitudeOf returns the largest absolute value, or NaN.
-func (w *worker) magnitudeOf(values []float32) float32 {
-	result := w.columnHighs.For(w.id)
-	w.operands[0], w.operands[1] = floatOperand(values, 0), floatOperand(result, 1)
-	w.runEngine(w.magnitude, 1, len(values))
-	return result[0]
 }
 
 // measure notes the range of a Load term in the block at hand.

@@ -23,12 +23,8 @@ func Attrs(spec *Spec) graph.Attrs { return graph.Attrs{"spec": spec} }
 // SpecOf returns what a node of Op runs.
 func SpecOf(n *graph.Node) *Spec { return n.Attrs["spec"].(*Spec) }
 
-const (
-	// BlockRows is the number of queries in a block. It is a multiple of the height of every register tile.
-	BlockRows = 48
-	// WidestHead bounds the channels of queries and values, since each thread packs all keys and values of a head.
-	WidestHead = 512
-)
+// BlockRows is the number of queries in a block. It is a multiple of the height of every register tile.
+const BlockRows = 48
 
 // Spec is a program over pairs of a query and a key, in each of several heads.
 type Spec struct {

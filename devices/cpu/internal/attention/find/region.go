@@ -21,6 +21,8 @@ import (
 const (
 	// fewestKeys is the length below which whole scores are small, and their products and loops faster.
 	fewestKeys = 16
+	// widestHead bounds the channels of queries and values, since each thread packs all keys and values of a head.
+	widestHead = 512
 	// mostMembers bounds the time for a graph whose values all have one size.
 	mostMembers = 256
 )

@@ -7,7 +7,6 @@ package find
 import (
 	"slices"
 
-	"github.com/trainhost/trainhost/devices/cpu/internal/attention"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -227,5 +226,5 @@ func (s *space) toMatrix(scores *graph.Value, at index, shared side, matrix *gra
 	strides[last+int(shared)] = own[last+int(sharedThere)]
 	result, ok := s.through(at, scores.Shape, strides)
 	result.channel, result.width = own[last+int(sharedThere.other())], matrix.Shape[last+int(sharedThere.other())]
-	return result, ok && result.width <= attention.WidestHead
+	return result, ok && result.width <= widestHead
 }
