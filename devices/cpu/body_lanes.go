@@ -108,7 +108,7 @@ func (p *packer) weightFor(group *fuse.Group) *packedWeight {
 	for _, out := range group.Outputs {
 		rows += out.Shape[0]
 	}
-	if rows > turns.MaxRows {
+	if rows > turns.MaxRows || !p.kernelTarget.PaysToPack(group) {
 		return nil
 	}
 	which := weightInput{slices.Index(p.parameters, w.Value), w.Transposed, group.Outputs[0].DType}

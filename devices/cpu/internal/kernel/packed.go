@@ -13,11 +13,14 @@ type Packing struct {
 	packer product.Packer
 }
 
+// PaysToPack reports whether some shards gain from a packed weight.
+func (t Target) PaysToPack(g *fuse.Group) bool {
+	return product.PaysToPack(t.matmulGeometry(g), t.Level)
+}
+
 // Pack returns the packing of the weight of some shards, which suits products of as many rows as the first.
 func (t Target) Pack(g *fuse.Group) *Packing {
-	geometry := matmulGeometry(g)
-	geometry.Features = t.Features
-	packer := product.NewPacker(geometry, t.Level, t.Threads)
+	packer := product.NewPacker(t.matmulGeometry(g), t.Level, t.Threads)
 	run := func(c *Call) error { return packer.Run(c.Pool, c.Out[0], c.In[0]) }
 	return &Packing{Kernel: Kernel{Name: "pack", Run: run}, packer: packer}
 }
@@ -27,7 +30,7 @@ func (p *Packing) Bytes() int { return p.packer.Bytes() }
 
 // PackedProducts returns the kernel of some shards, which reads the result of packing in the place of their weight.
 func (t Target) PackedProducts(g *fuse.Group, packing *Packing) (*Kernel, error) {
-	geometry := matmulGeometry(g)
+	geometry := t.matmulGeometry(g)
 	key := fmt.Sprintf("%p%v", packing, geometry)
 	plan := t.Plans[key]
 	if plan == nil {

@@ -22,7 +22,7 @@ func (t Target) products(g *fuse.Group) (*Kernel, error) {
 	var plan product.Plan
 	var err error
 	if g.Nodes[0].Op.Name == "dot" {
-		plan, err = t.matmul(matmulGeometry(g))
+		plan, err = t.matmul(t.matmulGeometry(g))
 	} else {
 		geometry := convGeometry(g)
 		geometry.Features = t.Features
@@ -57,7 +57,6 @@ func (t Target) productKernel(g *fuse.Group, plan product.Plan) *Kernel {
 type Plans map[string]product.Plan
 
 func (t Target) matmul(geometry product.MatMulGeometry) (product.Plan, error) {
-	geometry.Features = t.Features
 	key := fmt.Sprint(geometry)
 	if plan := t.Plans[key]; plan != nil {
 		return plan, nil
@@ -69,12 +68,12 @@ func (t Target) matmul(geometry product.MatMulGeometry) (product.Plan, error) {
 	return plan, err
 }
 
-func matmulGeometry(g *fuse.Group) product.MatMulGeometry {
+func (t Target) matmulGeometry(g *fuse.Group) product.MatMulGeometry {
 	p := graph.ProductOf(g.Nodes[0])
 	geometry := product.MatMulGeometry{
 		DType: g.Nodes[0].Outputs[0].DType, Batch: p.Batch, M: p.M, N: p.N, K: p.K,
 		TransposeA: p.TransposeA, TransposeB: p.TransposeB, Bias: g.Bias != nil, Accumulate: g.Residuals != nil,
-		AType: g.Nodes[0].Inputs[0].DType, BType: g.Nodes[0].Inputs[1].DType,
+		AType: g.Nodes[0].Inputs[0].DType, BType: g.Nodes[0].Inputs[1].DType, Features: t.Features,
 	}
 	for _, n := range g.Nodes {
 		switch shard := graph.ProductOf(n); g.Kind {

@@ -7,34 +7,34 @@
 // Requires: AVX, AVX2, F16C
 TEXT ·moveAVX2(SB), $96-8
 	// dst[i, j] (+)= src[i, j], converted, for rows of at least one vector.
-	MOVQ p+0(FP), AX
-	CMPB move_dtype+0(AX), $0x01
+	MOVQ p+0(FP), CX
+	CMPB move_dtype+0(CX), $0x01
 	JNE  other1
-	CMPB move_kind+0(AX), $0x01
+	CMPB move_kind+0(CX), $0x01
 	JNE  other2
 
 	// From float32 to float32.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row3:
-	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS (AX)(BX*4), Y0
 	VADDPS  (DX)(BX*4), Y0, Y0
 	XORQ    DI, DI
 
 column4:
-	VMOVUPS (CX)(DI*4), Y1
+	VMOVUPS (AX)(DI*4), Y1
 	VADDPS  (DX)(DI*4), Y1, Y1
 	VMOVUPS Y1, (DX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, BX
 	JL      column4
 	VMOVUPS Y0, (DX)(BX*4)
-	ADDQ    move_srcStride+0(AX), CX
-	ADDQ    move_dstStride+0(AX), DX
+	ADDQ    move_srcStride+0(CX), AX
+	ADDQ    move_dstStride+0(CX), DX
 	DECQ    SI
 	JNZ     row3
 	VZEROUPPER
@@ -42,87 +42,87 @@ column4:
 
 other2:
 	// From float32 to float32.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row5:
-	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS (AX)(BX*4), Y0
 	XORQ    DI, DI
 
 column6:
-	VMOVUPS (CX)(DI*4), Y1
+	VMOVUPS (AX)(DI*4), Y1
 	VMOVUPS Y1, (DX)(DI*4)
 	ADDQ    $0x08, DI
 	CMPQ    DI, BX
 	JL      column6
 	VMOVUPS Y0, (DX)(BX*4)
-	ADDQ    move_srcStride+0(AX), CX
-	ADDQ    move_dstStride+0(AX), DX
+	ADDQ    move_srcStride+0(CX), AX
+	ADDQ    move_dstStride+0(CX), DX
 	DECQ    SI
 	JNZ     row5
 	VZEROUPPER
 	RET
 
 other1:
-	CMPB move_dtype+0(AX), $0x02
+	CMPB move_dtype+0(CX), $0x02
 	JNE  other7
-	CMPB move_kind+0(AX), $0x01
+	CMPB move_kind+0(CX), $0x01
 	JNE  other8
 
 	// From float16 to float32.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row9:
-	VCVTPH2PS (CX)(BX*2), Y0
+	VCVTPH2PS (AX)(BX*2), Y0
 	VADDPS    (DX)(BX*4), Y0, Y0
 	XORQ      DI, DI
 
 column10:
-	VCVTPH2PS (CX)(DI*2), Y1
+	VCVTPH2PS (AX)(DI*2), Y1
 	VADDPS    (DX)(DI*4), Y1, Y1
 	VMOVUPS   Y1, (DX)(DI*4)
 	ADDQ      $0x08, DI
 	CMPQ      DI, BX
 	JL        column10
 	VMOVUPS   Y0, (DX)(BX*4)
-	ADDQ      move_srcStride+0(AX), CX
-	ADDQ      move_dstStride+0(AX), DX
+	ADDQ      move_srcStride+0(CX), AX
+	ADDQ      move_dstStride+0(CX), DX
 	DECQ      SI
 	JNZ       row9
 	VZEROUPPER
 	RET
 
 other8:
-	CMPB move_kind+0(AX), $0x02
+	CMPB move_kind+0(CX), $0x02
 	JNE  other11
 
 	// From float32 to float16.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row12:
-	VMOVUPS (CX)(BX*4), Y0
+	VMOVUPS (AX)(BX*4), Y0
 	XORQ    DI, DI
 
 column13:
-	VMOVUPS   (CX)(DI*4), Y1
+	VMOVUPS   (AX)(DI*4), Y1
 	VCVTPS2PH $0x00, Y1, (DX)(DI*2)
 	ADDQ      $0x08, DI
 	CMPQ      DI, BX
 	JL        column13
 	VCVTPS2PH $0x00, Y0, (DX)(BX*2)
-	ADDQ      move_srcStride+0(AX), CX
-	ADDQ      move_dstStride+0(AX), DX
+	ADDQ      move_srcStride+0(CX), AX
+	ADDQ      move_dstStride+0(CX), DX
 	DECQ      SI
 	JNZ       row12
 	VZEROUPPER
@@ -130,51 +130,51 @@ column13:
 
 other11:
 	// From float16 to float32.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row14:
-	VCVTPH2PS (CX)(BX*2), Y0
+	VCVTPH2PS (AX)(BX*2), Y0
 	XORQ      DI, DI
 
 column15:
-	VCVTPH2PS (CX)(DI*2), Y1
+	VCVTPH2PS (AX)(DI*2), Y1
 	VMOVUPS   Y1, (DX)(DI*4)
 	ADDQ      $0x08, DI
 	CMPQ      DI, BX
 	JL        column15
 	VMOVUPS   Y0, (DX)(BX*4)
-	ADDQ      move_srcStride+0(AX), CX
-	ADDQ      move_dstStride+0(AX), DX
+	ADDQ      move_srcStride+0(CX), AX
+	ADDQ      move_dstStride+0(CX), DX
 	DECQ      SI
 	JNZ       row14
 	VZEROUPPER
 	RET
 
 other7:
-	CMPB move_dtype+0(AX), $0x03
+	CMPB move_dtype+0(CX), $0x03
 	JNE  other16
-	CMPB move_kind+0(AX), $0x01
+	CMPB move_kind+0(CX), $0x01
 	JNE  other17
 
 	// From bfloat16 to float32.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row18:
-	VPMOVZXWD (CX)(BX*2), Y0
+	VPMOVZXWD (AX)(BX*2), Y0
 	VPSLLD    $0x10, Y0, Y0
 	VADDPS    (DX)(BX*4), Y0, Y0
 	XORQ      DI, DI
 
 column19:
-	VPMOVZXWD (CX)(DI*2), Y1
+	VPMOVZXWD (AX)(DI*2), Y1
 	VPSLLD    $0x10, Y1, Y1
 	VADDPS    (DX)(DI*4), Y1, Y1
 	VMOVUPS   Y1, (DX)(DI*4)
@@ -182,19 +182,19 @@ column19:
 	CMPQ      DI, BX
 	JL        column19
 	VMOVUPS   Y0, (DX)(BX*4)
-	ADDQ      move_srcStride+0(AX), CX
-	ADDQ      move_dstStride+0(AX), DX
+	ADDQ      move_srcStride+0(CX), AX
+	ADDQ      move_dstStride+0(CX), DX
 	DECQ      SI
 	JNZ       row18
 	VZEROUPPER
 	RET
 
 other17:
-	CMPB move_kind+0(AX), $0x04
+	CMPB move_kind+0(CX), $0x04
 	JNE  other20
 
 	// Round to bfloat16 in place.
-	MOVQ         move_dst+0(AX), CX
+	MOVQ         move_dst+0(CX), AX
 	MOVL         $0x00000001, (SP)
 	VBROADCASTSS (SP), Y0
 	MOVL         $0x00007fff, 8(SP)
@@ -203,13 +203,13 @@ other17:
 	VBROADCASTSS 16(SP), Y2
 	MOVL         $0xffff0000, 24(SP)
 	VBROADCASTSS 24(SP), Y3
-	MOVQ         move_columns+0(AX), DX
+	MOVQ         move_columns+0(CX), DX
 	SUBQ         $0x08, DX
 	JZ           last22
-	XORQ         AX, AX
+	XORQ         CX, CX
 
 columns21:
-	VMOVUPS   (CX)(AX*4), Y4
+	VMOVUPS   (AX)(CX*4), Y4
 	VPSRLD    $0x10, Y4, Y5
 	VANDPS    Y0, Y5, Y5
 	VPADDD    Y1, Y5, Y5
@@ -218,13 +218,13 @@ columns21:
 	VORPS     Y2, Y4, Y4
 	VBLENDVPS Y6, Y4, Y5, Y5
 	VANDPS    Y3, Y5, Y5
-	VMOVUPS   Y5, (CX)(AX*4)
-	ADDQ      $0x08, AX
-	CMPQ      AX, DX
+	VMOVUPS   Y5, (AX)(CX*4)
+	ADDQ      $0x08, CX
+	CMPQ      CX, DX
 	JL        columns21
 
 last22:
-	VMOVUPS   (CX)(DX*4), Y4
+	VMOVUPS   (AX)(DX*4), Y4
 	VPSRLD    $0x10, Y4, Y5
 	VANDPS    Y0, Y5, Y5
 	VPADDD    Y1, Y5, Y5
@@ -233,14 +233,14 @@ last22:
 	VORPS     Y2, Y4, Y4
 	VBLENDVPS Y0, Y4, Y5, Y5
 	VANDPS    Y3, Y5, Y5
-	VMOVUPS   Y5, (CX)(DX*4)
+	VMOVUPS   Y5, (AX)(DX*4)
 	VZEROUPPER
 	RET
 
 other20:
-	CMPB           move_kind+0(AX), $0x02
+	CMPB           move_kind+0(CX), $0x02
 	JNE            other23
-	CMPQ           move_columns+0(AX), $0x10
+	CMPQ           move_columns+0(CX), $0x10
 	JL             short24
 	MOVL           $0x00010001, 32(SP)
 	VBROADCASTSS   32(SP), Y1
@@ -253,19 +253,23 @@ other20:
 	MOVL           $0x00400000, 64(SP)
 	VBROADCASTSS   64(SP), Y5
 	VBROADCASTI128 upperThenLower<>+0(SB), Y0
-	MOVQ           move_src+0(AX), CX
-	MOVQ           move_dst+0(AX), DX
-	MOVQ           move_rows+0(AX), BX
+	MOVQ           move_src+0(CX), DX
+	MOVQ           move_dst+0(CX), BX
+	MOVQ           move_rows+0(CX), SI
 
 row25:
-	MOVQ move_columns+0(AX), DI
-	SUBQ $0x10, DI
+	MOVQ move_dstStride+0(CX), AX
+	LEAQ (BX)(AX*8), DI
+	MOVQ move_columns+0(CX), R9
+	SUBQ $0x10, R9
 	JZ   last27
-	XORQ SI, SI
+	XORQ R8, R8
 
 columns26:
-	VMOVUPS      (CX)(SI*4), Y6
-	VMOVUPS      32(CX)(SI*4), Y7
+	VMOVUPS      (DX)(R8*4), Y6
+	VMOVUPS      32(DX)(R8*4), Y7
+	LEAQ         (DI)(R8*2), AX
+	LONG         $0x00480d0f
 	VCMPPS       $0x03, Y6, Y7, Y9
 	VTESTPS      Y9, Y9
 	JZ           numbers28
@@ -279,7 +283,7 @@ columns26:
 	VPSRLD       $0x10, Y8, Y8
 	VEXTRACTI128 $0x01, Y8, X6
 	VPACKUSDW    X6, X8, X6
-	VMOVDQU      X6, (DX)(SI*2)
+	VMOVDQU      X6, (BX)(R8*2)
 	VPSRLD       $0x10, Y7, Y6
 	VANDPS       Y3, Y6, Y6
 	VPADDD       Y4, Y6, Y6
@@ -290,7 +294,7 @@ columns26:
 	VPSRLD       $0x10, Y6, Y6
 	VEXTRACTI128 $0x01, Y6, X7
 	VPACKUSDW    X7, X6, X7
-	VMOVDQU      X7, 16(DX)(SI*2)
+	VMOVDQU      X7, 16(BX)(R8*2)
 	JMP          narrowed29
 
 numbers28:
@@ -304,16 +308,18 @@ numbers28:
 	VPSRLW      $0x0f, Y9, Y9
 	VPADDW      Y9, Y8, Y8
 	VPERMQ      $0xd8, Y8, Y8
-	VMOVDQU     Y8, (DX)(SI*2)
+	VMOVDQU     Y8, (BX)(R8*2)
 
 narrowed29:
-	ADDQ $0x10, SI
-	CMPQ SI, DI
+	ADDQ $0x10, R8
+	CMPQ R8, R9
 	JL   columns26
 
 last27:
-	VMOVUPS      (CX)(DI*4), Y6
-	VMOVUPS      32(CX)(DI*4), Y7
+	VMOVUPS      (DX)(R9*4), Y6
+	VMOVUPS      32(DX)(R9*4), Y7
+	LEAQ         (DI)(R9*2), AX
+	LONG         $0x00480d0f
 	VCMPPS       $0x03, Y6, Y7, Y9
 	VTESTPS      Y9, Y9
 	JZ           numbers30
@@ -327,7 +333,7 @@ last27:
 	VPSRLD       $0x10, Y8, Y8
 	VEXTRACTI128 $0x01, Y8, X6
 	VPACKUSDW    X6, X8, X6
-	VMOVDQU      X6, (DX)(DI*2)
+	VMOVDQU      X6, (BX)(R9*2)
 	VPSRLD       $0x10, Y7, Y6
 	VANDPS       Y3, Y6, Y6
 	VPADDD       Y4, Y6, Y6
@@ -338,7 +344,7 @@ last27:
 	VPSRLD       $0x10, Y6, Y6
 	VEXTRACTI128 $0x01, Y6, X7
 	VPACKUSDW    X7, X6, X7
-	VMOVDQU      X7, 16(DX)(DI*2)
+	VMOVDQU      X7, 16(BX)(R9*2)
 	JMP          narrowed31
 
 numbers30:
@@ -352,21 +358,21 @@ numbers30:
 	VPSRLW      $0x0f, Y9, Y9
 	VPADDW      Y9, Y8, Y8
 	VPERMQ      $0xd8, Y8, Y8
-	VMOVDQU     Y8, (DX)(DI*2)
+	VMOVDQU     Y8, (BX)(R9*2)
 
 narrowed31:
-	ADDQ move_srcStride+0(AX), CX
-	ADDQ move_dstStride+0(AX), DX
-	DECQ BX
+	ADDQ move_srcStride+0(CX), DX
+	ADDQ move_dstStride+0(CX), BX
+	DECQ SI
 	JNZ  row25
 	VZEROUPPER
 	RET
 
 short24:
 	// From float32 to bfloat16.
-	MOVQ         move_src+0(AX), CX
-	MOVQ         move_dst+0(AX), DX
-	MOVQ         move_columns+0(AX), BX
+	MOVQ         move_src+0(CX), AX
+	MOVQ         move_dst+0(CX), DX
+	MOVQ         move_columns+0(CX), BX
 	SUBQ         $0x08, BX
 	MOVL         $0x00000001, 72(SP)
 	VBROADCASTSS 72(SP), Y0
@@ -374,14 +380,14 @@ short24:
 	VBROADCASTSS 80(SP), Y1
 	MOVL         $0x00400000, 88(SP)
 	VBROADCASTSS 88(SP), Y2
-	MOVQ         move_rows+0(AX), SI
+	MOVQ         move_rows+0(CX), SI
 
 row32:
-	VMOVUPS (CX)(BX*4), Y3
+	VMOVUPS (AX)(BX*4), Y3
 	XORQ    DI, DI
 
 column33:
-	VMOVUPS      (CX)(DI*4), Y4
+	VMOVUPS      (AX)(DI*4), Y4
 	VPSRLD       $0x10, Y4, Y5
 	VANDPS       Y0, Y5, Y5
 	VPADDD       Y1, Y5, Y5
@@ -407,8 +413,8 @@ column33:
 	VEXTRACTI128 $0x01, Y4, X3
 	VPACKUSDW    X3, X4, X3
 	VMOVDQU      X3, (DX)(BX*2)
-	ADDQ         move_srcStride+0(AX), CX
-	ADDQ         move_dstStride+0(AX), DX
+	ADDQ         move_srcStride+0(CX), AX
+	ADDQ         move_dstStride+0(CX), DX
 	DECQ         SI
 	JNZ          row32
 	VZEROUPPER
@@ -416,27 +422,27 @@ column33:
 
 other23:
 	// From bfloat16 to float32.
-	MOVQ move_src+0(AX), CX
-	MOVQ move_dst+0(AX), DX
-	MOVQ move_columns+0(AX), BX
+	MOVQ move_src+0(CX), AX
+	MOVQ move_dst+0(CX), DX
+	MOVQ move_columns+0(CX), BX
 	SUBQ $0x08, BX
-	MOVQ move_rows+0(AX), SI
+	MOVQ move_rows+0(CX), SI
 
 row34:
-	VPMOVZXWD (CX)(BX*2), Y0
+	VPMOVZXWD (AX)(BX*2), Y0
 	VPSLLD    $0x10, Y0, Y0
 	XORQ      DI, DI
 
 column35:
-	VPMOVZXWD (CX)(DI*2), Y1
+	VPMOVZXWD (AX)(DI*2), Y1
 	VPSLLD    $0x10, Y1, Y1
 	VMOVUPS   Y1, (DX)(DI*4)
 	ADDQ      $0x08, DI
 	CMPQ      DI, BX
 	JL        column35
 	VMOVUPS   Y0, (DX)(BX*4)
-	ADDQ      move_srcStride+0(AX), CX
-	ADDQ      move_dstStride+0(AX), DX
+	ADDQ      move_srcStride+0(CX), AX
+	ADDQ      move_dstStride+0(CX), DX
 	DECQ      SI
 	JNZ       row34
 	VZEROUPPER

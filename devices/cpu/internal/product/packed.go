@@ -47,6 +47,17 @@ type floatPacker struct {
 	b      []byte
 }
 
+// PaysToPack reports whether products of that many rows gain from a packed b. Those that widen a lose if it is large,
+// as each thread widens all of it.
+func PaysToPack(g MatMulGeometry, level isa.Level) bool {
+	const maxWidened = 1 << 16
+	_, rows := shards(g.MShards, g.M)
+	if _, found := g.bf16Kernels(micro.For(level), rows); found {
+		return true
+	}
+	return !g.DType.IsHalf() || rows*g.K < maxWidened
+}
+
 // NewPacker plans the packing of a b that is not empty, for products of about M rows.
 func NewPacker(g MatMulGeometry, level isa.Level, threads int) Packer {
 	g.BType = cmp.Or(g.BType, g.DType)
@@ -170,7 +181,7 @@ func (p *floatPacker) NewMatMul(g MatMulGeometry, threads int) (Plan, error) {
 	plan.columns = newCut(g.N, p.panel, max(1, min(threads, m*g.K*g.N/minTaskWork)))
 	plan.arena.Workers = threads
 	if g.DType.IsHalf() {
-		plan.aStride = micro.Stagger(p.depth)
+		plan.aStride = micro.Stagger(g.K)
 		plan.stagedA = plan.arena.Private(m * plan.aStride)
 	}
 	plan.stageOut = g.DType.IsHalf() || g.N%p.kernels.Lanes() != 0
@@ -224,17 +235,18 @@ func (p *packedPlan) Run(pool *parallel.Pool, out, a, b [][]byte, bias, scratch 
 // Do implements parallel.Job.
 func (p *packedPlan) Do(task, worker int) {
 	start, columns := p.columns.part(task)
+	a := p.floatsOfA(worker)
 	strips := newCut(columns, p.layout.panel, micro.CeilDiv(columns*p.K, stripElements))
 	for i := range strips.parts {
 		if p.backwards {
 			i = strips.parts - 1 - i
 		}
 		first, size := strips.part(i)
-		p.multiplyStrip(start+first, size, worker)
+		p.multiplyStrip(a, start+first, size, worker)
 	}
 }
 
-func (p *packedPlan) multiplyStrip(start, columns, worker int) {
+func (p *packedPlan) multiplyStrip(a []float32, start, columns, worker int) {
 	kernels, panel := p.layout.kernels, p.layout.panel
 	out := micro.Matrix{Data: p.out, DType: p.DType, Stride: p.N}.At(0, start)
 	var product micro.Product
@@ -247,7 +259,7 @@ func (p *packedPlan) multiplyStrip(start, columns, worker int) {
 	}
 	for row := 0; row < p.K; row += p.layout.depth {
 		offset, depth := p.layout.at(row, start)
-		product.A = p.blockOfA(row, depth, worker)
+		product.A = a[row:]
 		product.B, product.Depth, product.PanelStep = tensor.View[float32](p.b)[offset:], depth, depth*panel
 		kernels.Multiply(&product)
 		product.Accumulate = true
@@ -265,12 +277,12 @@ func (p *packedPlan) multiplyStrip(start, columns, worker int) {
 	}
 }
 
-func (p *packedPlan) blockOfA(column, depth, worker int) []float32 {
-	a := micro.Matrix{Data: p.a, DType: p.DType, Stride: p.K}.At(0, column)
+func (p *packedPlan) floatsOfA(worker int) []float32 {
+	a := micro.Matrix{Data: p.a, DType: p.DType, Stride: p.K}
 	if !p.DType.IsHalf() {
 		return a.Floats()
 	}
 	staged := p.stagedA.For(worker)
-	p.layout.kernels.Copy(micro.Floats(staged, p.aStride), a, p.m, depth)
+	p.layout.kernels.Copy(micro.Floats(staged, p.aStride), a, p.m, p.K)
 	return staged
 }

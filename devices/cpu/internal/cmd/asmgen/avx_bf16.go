@@ -55,6 +55,7 @@ type bf16Strip struct {
 	*avxFunction
 	b, column op.Mem // of the panel at hand
 	width     op.Mem // the columns that are left, up to a panel's
+	more      op.Mem // the columns after those
 	sums      op.Mem // points to a row of 32 floats for each of the strip's, in the stack frame
 }
 
@@ -63,6 +64,7 @@ func beginStrip(name string, rows int) *bf16Strip {
 	sums := addressOf(asm.AllocLocal(rows*panelRowBytes + cacheLine).Offset(cacheLine - 1))
 	asm.ANDQ(op.I8(-cacheLine), sums)
 	p.sums, p.b, p.column, p.width = spill(sums), spill(loadWord(p.field("B"))), spill(loadWord(op.U32(0))), asm.AllocLocal(8)
+	p.more = asm.AllocLocal(8)
 	return p
 }
 
@@ -72,9 +74,11 @@ func (p *bf16Strip) panels(tallest, rowUnit int, sum func(height, vectors int)) 
 	placeLabel(again)
 	width, most := loadWord(p.field("Columns")), loadWord(op.U32(panelColumns))
 	asm.SUBQ(p.column, width)
+	asm.MOVQ(width, p.more)
 	asm.CMPQ(width, most)
 	asm.CMOVQGT(most, width)
 	asm.MOVQ(width, p.width)
+	asm.SUBQ(width, p.more)
 	for height := tallest; height > 0; height -= rowUnit {
 		shorter, narrower := p.label("shorter"), p.label("narrower")
 		asm.CMPQ(p.length("starts"), op.U8(height-rowUnit))
@@ -92,8 +96,8 @@ func (p *bf16Strip) panels(tallest, rowUnit int, sum func(height, vectors int)) 
 	p.store()
 	asm.ADDQ(bf16Bytes(p.field("panelSize")), p.b)
 	asm.ADDQ(op.U8(panelColumns), p.column)
-	asm.CMPQ(loadWord(p.column), p.field("Columns"))
-	asm.JL(again)
+	asm.CMPQ(p.more, op.U8(0))
+	asm.JNE(again)
 	finishAVX()
 }
 
@@ -285,12 +289,12 @@ func addTo(sums, terms []reg.VecVirtual) {
 	}
 }
 
-// storeRows also prefetches what the next panel reads and writes of each row.
+// storeRows also prefetches what the next panel reads and writes of each row. What lies past the last may be another core's.
 func (p *bf16Strip) storeRows(dtype tensor.DType, mask lineMask, bias []reg.VecVirtual, column reg.Register) {
 	size := uint8(dtype.Size())
-	prefetchNext := func(row op.Mem, bytes int) {
+	prefetchNext := func(row op.Mem, bytes int, prefetch func(op.Mem)) {
 		for offset := bytes; offset < 2*bytes; offset += cacheLine {
-			asm.PREFETCHT0(row.Offset(offset))
+			prefetch(row.Offset(offset))
 		}
 	}
 	out := addressOf(op.Mem{Base: loadWord(p.field("Out")), Index: column, Scale: size})
@@ -301,7 +305,7 @@ func (p *bf16Strip) storeRows(dtype tensor.DType, mask lineMask, bias []reg.VecV
 		to := op.Mem{Base: out, Index: loadWord(at(start, 0)), Scale: size}
 		p.unlessZero(asm.CMPQ, p.length("partial"), func() {
 			addTo(sums, mask.widen(tensor.Float32, at(partial, 0)))
-			prefetchNext(at(partial, 0), panelRowBytes)
+			prefetchNext(at(partial, 0), panelRowBytes, func(line op.Mem) { asm.PREFETCHT0(line) })
 			asm.ADDQ(partialStride, partial)
 		})
 		addTo(sums, bias)
@@ -312,7 +316,7 @@ func (p *bf16Strip) storeRows(dtype tensor.DType, mask lineMask, bias []reg.VecV
 			asm.VMOVUPS(sums[0], mask[0], to)
 			asm.VMOVUPS(sums[1], mask[1], to.Offset(cacheLine))
 		}
-		prefetchNext(to, panelColumns*dtype.Size())
+		p.unlessZero(asm.CMPQ, p.more, func() { prefetchNext(to, panelColumns*dtype.Size(), prefetchForWriting) })
 		asm.ADDQ(op.U32(panelRowBytes), from)
 		asm.ADDQ(op.U8(8), start)
 	})

@@ -76,7 +76,7 @@ func (f *avxFunction) roundRow() {
 // narrowLongRows takes rows of two vectors or more. It parts their upper and lower halves, and rounds all 16 in lanes of 16 bits,
 // unless there is a NaN.
 func (f *avxFunction) narrowLongRows() {
-	const unordered, evenThenOdd = 3, 0xd8
+	const unordered, evenThenOdd, rowsAhead = 3, 0xd8, 8
 	short := f.label("short")
 	asm.CMPQ(f.field("columns"), op.U8(2*f.lanes))
 	asm.JL(short)
@@ -85,9 +85,12 @@ func (f *avxFunction) narrowLongRows() {
 	asm.VBROADCASTI128(upperThenLower, order)
 	src, dst := loadWord(f.field("src")), loadWord(f.field("dst"))
 	f.repeat("row", loadWord(f.field("rows")), func() {
+		// A product narrows a few lines of each row of its result, which another core may hold.
+		ahead := addressOf(op.Mem{Base: dst, Index: loadWord(f.field("dstStride")), Scale: rowsAhead})
 		f.steps("columns", 2*f.lanes, func(j reg.Register) {
 			from, to := op.Mem{Base: src, Index: j, Scale: 4}, op.Mem{Base: dst, Index: j, Scale: 2}
 			a, b := f.load(tensor.Float32, from), f.load(tensor.Float32, from.Offset(f.bytes()))
+			prefetchForWriting(op.Mem{Base: ahead, Index: j, Scale: 2})
 			upper, carry, numbers, done := f.vector(), f.vector(), f.label("numbers"), f.label("narrowed")
 			asm.VCMPPS(op.U8(unordered), a, b, carry)
 			asm.VTESTPS(carry, carry)
