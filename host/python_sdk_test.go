@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
@@ -40,7 +41,9 @@ func TestPythonFunctionsMatchNumPy(t *testing.T) {
 	module := buildPython(t, dir)
 	python := tooltest.NeedPython(t, "numpy", "safetensors")
 	job := loadJob(t, filepath.Join(dir, "job.yaml"), host.AddPlugin(module))
-	result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
+	// One call traces all cases, on a machine that may be busy.
+	limits := host.Limits{PluginTime: 5 * time.Minute, PrepareTime: 5 * time.Minute}
+	result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir(), Limits: limits})
 	tooltest.Check(t, err)
 	python.Run(t, filepath.Join(dir, "compare.py"), filepath.Join(result.Dir, "model.safetensors"))
 }
