@@ -78,26 +78,35 @@ func recurrenceCells(units int) map[string]func(n *network) cell {
 	}
 }
 
-// recurrenceStep trains a cell over a sequence, in a scan or with the turns written out.
-func (n *network) recurrenceStep(t *testing.T, step cell, scanned bool, rows, length, units int) *graph.Graph {
-	xs := n.Op("matmul", n.Random(tensor.Float32, rows, length, 3), n.centred(tensor.Float32, 3, 4*units))
+// recur takes a cell over x [rows, length, features], in a scan or with the turns written out, and returns [rows, length, units].
+func (n *network) recur(t *testing.T, step cell, scanned bool, x *graph.Value, units int) *graph.Value {
+	rows, length := x.Shape[0], x.Shape[1]
+	xs := n.Op("matmul", x, n.centred(tensor.Float32, x.Shape[2], 4*units))
 	state := list(n.Random(tensor.Float32, rows, units), n.Fill(tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{rows, units}}, 0))
-	var all *graph.Value
 	if scanned {
-		byTime := n.Call("transpose", graph.Attrs{"permutation": []int{1, 0, 2}}, xs)
-		s := graph.Scan{Length: length, Reverse: rows%2 == 1, Carries: state, Sequences: list(byTime)}
-		all = devicetest.Scan(t, &n.Builder, s, func(loop *graph.Loop) (_, _ []*graph.Value) {
+		swap := func(v *graph.Value) *graph.Value {
+			return n.Call("transpose", graph.Attrs{"permutation": []int{1, 0, 2}}, v)
+		}
+		s := graph.Scan{Length: length, Reverse: rows%2 == 1, Carries: state, Sequences: list(swap(xs))}
+		return swap(devicetest.Scan(t, &n.Builder, s, func(loop *graph.Loop) (_, _ []*graph.Value) {
 			next := step(loop.Carries, loop.Slices[0])
 			return next, next[:1]
-		})[len(state)]
-	} else {
-		var outputs []*graph.Value
-		for turn := range length {
-			state = step(state, n.Reshape(n.slice(xs, 1, turn, turn+1), tensor.Shape{rows, 4 * units}))
-			outputs = append(outputs, n.Reshape(state[0], tensor.Shape{rows, 1, units}))
-		}
-		all = n.Concat(1, outputs...)
+		})[len(state)])
 	}
+	var outputs []*graph.Value
+	for turn := range length {
+		state = step(state, n.Reshape(n.slice(xs, 1, turn, turn+1), tensor.Shape{rows, 4 * units}))
+		outputs = append(outputs, n.Reshape(state[0], tensor.Shape{rows, 1, units}))
+	}
+	return n.Concat(1, outputs...)
+}
+
+func (n *network) recurrenceStep(t *testing.T, step cell, scanned bool, rows, length, units int) *graph.Graph {
+	return n.gradientStep(t, n.recur(t, step, scanned, n.Random(tensor.Float32, rows, length, 3), units))
+}
+
+// gradientStep returns a step that gives the gradients of a loss of all, and all itself.
+func (n *network) gradientStep(t *testing.T, all *graph.Value) *graph.Graph {
 	loss := n.Scale(n.Sum(n.Mul(all, n.Random(tensor.Float32, all.Shape...))), 1.0/8)
 	gradients, err := n.Gradients(loss, n.Like(loss, 1), n.weights)
 	must(t, err)
@@ -178,6 +187,35 @@ func TestMixedRecurrencesStayNearFloat32(t *testing.T) {
 			if near := max(got[i]-want, want-got[i]) < 2e-3; !near {
 				t.Fatalf("element %d is %v, want %v", i, got[i], want)
 			}
+		}
+	})
+}
+
+func TestRecomputedRecurrencesKeepTheirBits(t *testing.T) {
+	const rows, length, units, layers = 16, 16, 32, 4
+	eachSpelling(t, func(t *testing.T, scanned bool) {
+		n := newNetwork()
+		x := n.Random(tensor.Float32, rows, length, 3)
+		for range layers {
+			x = n.recur(t, n.lstm(tensor.Float32, units, unchanged), scanned, x, units)
+		}
+		step, device := n.gradientStep(t, x), open(t, cpu.Config{Threads: 2})
+		for v, value := range n.Variables {
+			must(t, device.Write(v, []*tensor.Tensor{value}))
+		}
+		run := func(recompute float64) (bits []byte, activationBytes int) {
+			executable, err := device.Compile(devices.Program{Replicas: []*graph.Graph{step}, Recompute: recompute})
+			must(t, err)
+			outputs, err := executable.Run(t.Context(), []devices.Feed{n.Feed})
+			must(t, err)
+			for _, output := range outputs[0] {
+				bits = append(bits, output.Data...)
+			}
+			return bits, executable.Plan().ActivationBytes
+		}
+		want, before := run(0)
+		if got, after := run(1); !slices.Equal(got, want) || after >= before {
+			t.Errorf("recomputing takes %d bytes for %d; the bits are the same: %v", after, before, slices.Equal(got, want))
 		}
 	})
 }
