@@ -53,7 +53,7 @@ def check_runs(meter: Meter, go: Job, python: Job) -> list[Check]:
     """The two take turns, and the best time counts. So the first round, which fills the cache, does not."""
     starts = [[meter.train(job, steps=1).seconds for job in (go, python)] for _ in range(REPEATS)]
     go_start, python_start = (min(times) for times in zip(*starts))
-    steps = [meter.side_by_side(go, python) for _ in range(REPEATS)]
+    steps = [[meter.trainhost(job).step_ms for job in (go, python)] for _ in range(REPEATS)]
     go_step, python_step = (min(times) for times in zip(*steps))
     heading("Training", "language", "seconds for a run of one step", "milliseconds a step")
     row("Go", go_start, go_step)

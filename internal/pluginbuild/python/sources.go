@@ -66,7 +66,8 @@ func (s *sources) close() { _ = s.root.Close() }
 
 func (s *sources) count(content []byte) error {
 	if s.size += len(content); s.size > maxSourceSize {
-		return fmt.Errorf("the plugin's source has more than %s; give large tables to it as weights, with train.init", humanize.IBytes(maxSourceSize))
+		return fmt.Errorf("the plugin's source has more than %s; give large tables to it as weights, with train.init",
+			humanize.IBytes(maxSourceSize))
 	}
 	return nil
 }
