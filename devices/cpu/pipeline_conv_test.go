@@ -169,6 +169,31 @@ func TestRandomPipelinesMatchSeparateKernels(t *testing.T) {
 	}
 }
 
+// Which thread takes which bands differs from run to run.
+func TestPipedStepsRepeatTheirBits(t *testing.T) {
+	n := newNetwork()
+	x := n.Random(tensor.Float32, 67, 16, 16, 16)
+	y := n.convolve(n.bend(n.normalize(n.convolve(x, 16))), 16)
+	gradients, err := n.Gradients(y, n.Random(x.DType, y.Shape...), n.weights)
+	must(t, err)
+	executable, feeds := n.load(t, n.finish(t, gradients...), 1)
+	expectKernels(t, executable.Plan(), "pipelines", 3, hasPipedConv)
+	var first []byte
+	for run := range 6 {
+		outputs, err := executable.Run(t.Context(), feeds)
+		must(t, err)
+		var bits []byte
+		for _, output := range outputs[0] {
+			bits = append(bits, output.Data...)
+		}
+		if run == 0 {
+			first = bits
+		} else if !slices.Equal(bits, first) {
+			t.Fatalf("run %d gives other bits", run)
+		}
+	}
+}
+
 func TestNormalizedLayersStoreOneValueEach(t *testing.T) {
 	const layers = 6
 	n := newNetwork()

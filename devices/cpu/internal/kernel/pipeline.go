@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/trainhost/trainhost/devices/cpu/internal/fuse"
@@ -18,26 +17,28 @@ type pipeline struct {
 	bands  int
 	serial Target // a stage runs within one task
 
-	shares *spreader
-	lanes  []lane // by task
-	// totals reduce the partial results of bands or lanes, in a fixed order. partials has the first of each.
+	lanes  []lane // by worker
+	chunks []part // of the bands, each with the lane that starts on it
+	call   *Call  // during a run
+	// totals reduce the partial results of bands or chunks, in a fixed order. partials has the first of each.
 	totals   []bandStep
 	partials map[*graph.Value]place
 	reserved [inLane + 1]int // bytes, by kind of memory
 }
 
-// lane is one task's kernels, which have their own scratch.
+// lane is one thread's kernels, which have their own scratch.
 type lane struct {
 	steps []bandStep // by stage
 	convs []*convStage
+	begun bool // in this run
 	err   error
 }
 
 func (t Target) pipeline(g *fuse.Group) (*Kernel, error) {
 	p := &pipeline{group: g, bands: g.Rows() / g.Band, serial: t, partials: map[*graph.Value]place{}}
 	p.serial.Threads = 1
-	p.shares = t.spreader(p.bands, workPerTask, p.runBands)
-	p.lanes = make([]lane, p.shares.tasks)
+	p.lanes = make([]lane, min(t.Threads, p.bands))
+	p.cutChunks()
 	p.Name = "pipeline"
 	if err := p.plan(t.Threads); err != nil {
 		p.Close()
@@ -46,7 +47,8 @@ func (t Target) pipeline(g *fuse.Group) (*Kernel, error) {
 	for _, conv := range p.lanes[0].convs {
 		p.Name += " " + conv.Name()
 	}
-	p.Run, p.InPlace, p.stages = p.run, p.inPlace, p.shares.stages(p.finish)
+	p.Run, p.InPlace = p.run, p.inPlace
+	p.stages = stages{tasks: len(p.lanes), begin: func(c *Call) error { p.begin(c); return nil }, do: p.runLane, finish: p.finish}
 	return &p.Kernel, nil
 }
 
@@ -69,7 +71,7 @@ func (p *pipeline) plan(threads int) error {
 			if err != nil {
 				return err
 			}
-			l.steps = append(l.steps, p.step(k, inLane, p.inputsOf(stage, written), p.outputsOf(stage, task, written)))
+			l.steps = append(l.steps, p.step(k, inLane, p.inputsOf(stage, written), p.outputsOf(stage, written)))
 		}
 		l.assignPrefetches()
 	}
@@ -79,9 +81,9 @@ func (p *pipeline) plan(threads int) error {
 }
 
 // addTotal plans an output that is reduced over the rows. A loop leaves a result in scratch for each band, and a filter's
-// gradient one for each lane.
+// gradient one for each chunk.
 func (p *pipeline) addTotal(stage *fuse.Group, output int) error {
-	v, count, reduction := stage.Outputs[output], len(p.lanes), loop.Sum
+	v, count, reduction := stage.Outputs[output], len(p.chunks), loop.Sum
 	if stage.Kind == fuse.Loop {
 		count, reduction = p.bands, stage.Loop.Outputs[output].Reduction
 	}
@@ -121,12 +123,12 @@ func (p *pipeline) inputsOf(stage *fuse.Group, written map[*graph.Value]place) (
 	return places
 }
 
-func (p *pipeline) outputsOf(stage *fuse.Group, task int, written map[*graph.Value]place) (places []place) {
+func (p *pipeline) outputsOf(stage *fuse.Group, written map[*graph.Value]place) (places []place) {
 	for i, v := range stage.Outputs {
 		at := p.partials[v]
 		switch index := slices.Index(p.group.Outputs, v); {
 		case stage.Kind == fuse.Summed:
-			at.offset, at.stride = at.offset+task*at.stride, 0
+			at = place{memory: inScratch} // convStage has it
 		case !stage.WritesBands(i):
 		case index >= 0:
 			at = p.operand(inOutput, index, v, true)
@@ -201,41 +203,4 @@ func (p *pipeline) inPlace(output, input int) bool {
 		isWritten = isWritten || written >= 0
 	}
 	return isWritten
-}
-
-// run goes through the pool even with one task, since convolutions count on it to flush denormals.
-func (p *pipeline) run(c *Call) error {
-	p.shares.call = c
-	c.Pool.Run(p.shares.tasks, p.shares)
-	return p.finish()
-}
-
-func (p *pipeline) runBands(c *Call, share part) {
-	l, memory := &p.lanes[share.task], p.laneMemory(c, share.task)
-	for _, conv := range l.convs {
-		conv.Begin(l.steps[conv.step].scratch.of(c, memory, 0))
-	}
-	var err error
-	for band := share.begin; band < share.end; band++ {
-		for _, conv := range l.convs {
-			conv.lookAhead(c, band+1, share.end)
-		}
-		for i := range l.steps {
-			err = cmp.Or(err, l.steps[i].run(c, memory, band))
-		}
-	}
-	for _, conv := range l.convs {
-		conv.Finish()
-	}
-	l.err = err
-}
-
-func (p *pipeline) finish() (err error) {
-	for i := range p.lanes {
-		err = cmp.Or(err, p.lanes[i].err)
-	}
-	for i := range p.totals {
-		err = cmp.Or(err, p.totals[i].run(p.shares.call, nil, 0))
-	}
-	return err
 }

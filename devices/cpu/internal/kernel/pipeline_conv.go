@@ -11,6 +11,7 @@ import (
 type convStage struct {
 	*product.BandedConv
 	step       int
+	gradients  *place // of a filter, by chunk
 	prefetches []place
 	ahead      [2][]byte
 }
@@ -23,6 +24,9 @@ func (p *pipeline) convKernel(l *lane, stage *fuse.Group, threads int) (*Kernel,
 		return nil, err
 	}
 	conv := &convStage{BandedConv: banded, step: len(l.steps)}
+	if stage.Kind == fuse.Summed {
+		conv.gradients = new(p.partials[stage.Outputs[0]])
+	}
 	l.convs = append(l.convs, conv)
 	const addend = 2 // the input that is the bias or the residual
 	run := func(c *Call) error {
@@ -58,7 +62,7 @@ func (l *lane) assignPrefetches() {
 	}
 }
 
-// lookAhead chooses the band to prefetch, unless the lane's bands end before it.
+// lookAhead chooses the band to prefetch, unless the bands end before it.
 func (s *convStage) lookAhead(c *Call, band, end int) {
 	for i := range s.prefetches {
 		s.ahead[i] = nil

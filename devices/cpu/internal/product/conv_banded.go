@@ -6,7 +6,7 @@ import (
 )
 
 // BandedConv is one thread's part of a pass whose images come a few at a time, as in a pipeline. It packs the filter only
-// once, and sums a filter gradient over all of its bands. The caller flushes denormals, and sees to the buffers' sizes.
+// once, and sums a filter gradient over many bands. The caller flushes denormals, and sees to the buffers' sizes.
 type BandedConv struct {
 	plan      *convPlan
 	out, a, b [1][]byte
@@ -27,7 +27,7 @@ func NewBandedConv(g ConvGeometry, images int, level isa.Level, threads int) (*B
 // Name returns a short label for profiles.
 func (c *BandedConv) Name() string { return c.plan.name }
 
-// ScratchBytes returns the size of the scratch memory, which must be left alone from Begin to Finish.
+// ScratchBytes returns the size of the scratch memory, which must be left alone from Begin to End.
 func (c *BandedConv) ScratchBytes() int { return c.plan.ScratchBytes() }
 
 // Begin starts a pass.
@@ -38,6 +38,7 @@ func (c *BandedConv) Begin(scratch []byte) {
 }
 
 // Run computes a band, with operands like those of a Plan, and meanwhile prefetches the memory in ahead.
+// A filter gradient ignores out.
 func (c *BandedConv) Run(out, a, b, bias []byte, ahead [2][]byte) {
 	p := c.plan
 	c.out[0], c.a[0], c.b[0], p.ahead = out, a, b, ahead
@@ -48,12 +49,18 @@ func (c *BandedConv) Run(out, a, b, bias []byte, ahead [2][]byte) {
 	p.resumed = true
 }
 
-// Finish ends a pass of at least one band. Only now is a filter gradient written, to the last out and in float32.
-func (c *BandedConv) Finish() {
-	p := c.plan
-	for _, s := range p.stages[1:] {
+// Flush writes the filter gradient of the bands since the last Flush, of which there is at least one, in float32.
+func (c *BandedConv) Flush(out []byte) {
+	c.out[0] = out
+	for _, s := range c.plan.stages[1:] {
 		s.runInTurn()
 	}
+	c.plan.resumed = false
+}
+
+// End lets go of the buffers.
+func (c *BandedConv) End() {
+	p := c.plan
 	c.out[0], c.a[0], c.b[0], p.bias, p.ahead = nil, nil, nil, nil, [2][]byte{}
 	p.arena.Release()
 }
