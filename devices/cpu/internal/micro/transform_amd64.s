@@ -3,109 +3,171 @@
 #include "go_asm.h"
 
 // func transformAVX2(p *struct{})
-// Requires: AVX, FMA3
-TEXT ·transformAVX2(SB), $4712-8
+// Requires: AVX, CMOV, FMA3
+TEXT ·transformAVX2(SB), $5800-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         32(SP), CX
 	ANDQ         $-32, CX
+	MOVQ         CX, 2080(SP)
 	CMPB         Tiles_Transform+0(AX), $0x00
 	JNE          other1
-	MOVL         $0x3f610000, 2080(SP)
-	VBROADCASTSS 2080(SP), Y0
-	MOVL         $0x40290000, 2088(SP)
-	VBROADCASTSS 2088(SP), Y1
-	MOVL         $0x40100000, 2096(SP)
-	VBROADCASTSS 2096(SP), Y2
-	MOVL         $0x3f200000, 2104(SP)
-	VBROADCASTSS 2104(SP), Y3
-	MOVL         $0x3ec80000, 2112(SP)
-	VBROADCASTSS 2112(SP), Y4
-	MOVL         $0x3fc00000, 2120(SP)
-	VBROADCASTSS 2120(SP), Y5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2128(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2136(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	MOVL         $0x3f610000, 2088(SP)
+	VBROADCASTSS 2088(SP), Y0
+	MOVL         $0x40290000, 2096(SP)
+	VBROADCASTSS 2096(SP), Y1
+	MOVL         $0x40100000, 2104(SP)
+	VBROADCASTSS 2104(SP), Y2
+	MOVL         $0x3f200000, 2112(SP)
+	VBROADCASTSS 2112(SP), Y3
+	MOVL         $0x3ec80000, 2120(SP)
+	VBROADCASTSS 2120(SP), Y4
+	MOVL         $0x3fc00000, 2128(SP)
+	VBROADCASTSS 2128(SP), Y5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 2136(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 2144(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 2152(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2160(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2168(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2176(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2184(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 2192(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2200(SP)
 
 tile2:
-	MOVQ 2128(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2144(SP)
+	MOVQ    2136(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole3
+	MOVQ    2152(SP), DX
+	MOVWQZX (DX), DX
 
-channels3:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
+whole3:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    2192(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    2160(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    2160(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    2160(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    2160(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    2160(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    2160(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000040, DX
+	MOVQ    DX, 2208(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 2216(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 2224(SP)
 
-column4:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y10
-	VMOVUPS      (R13)(DX*1), Y11
+channels4:
+	MOVQ 2224(SP), CX
+	MOVQ 2208(SP), DX
+	MOVQ 2080(SP), BX
+
+column5:
+	SHRQ    $0x01, DX
+	JCC     inside6
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y6, 384(BX)
+	VMOVUPS Y6, 576(BX)
+	VMOVUPS Y6, 768(BX)
+	VMOVUPS Y6, 960(BX)
+	JMP     next7
+
+inside6:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMOVUPS      (R9)(CX*1), Y9
+	VMOVUPS      (R10)(CX*1), Y10
+	VMOVUPS      (R11)(CX*1), Y11
 	VMOVAPS      Y10, Y12
 	VFMADD231PS  Y0, Y6, Y12
 	VFNMADD231PS Y1, Y8, Y12
-	VMOVUPS      Y12, (R11)
+	VMOVUPS      Y12, (BX)
 	VMOVAPS      Y10, Y6
 	VFNMADD231PS Y2, Y8, Y6
 	VMOVAPS      Y9, Y12
 	VFNMADD231PS Y2, Y7, Y12
 	VMOVAPS      Y6, Y13
 	VFMADD231PS  Y3, Y12, Y13
-	VMOVUPS      Y13, 192(R11)
+	VMOVUPS      Y13, 192(BX)
 	VMOVAPS      Y6, Y6
 	VFNMADD231PS Y3, Y12, Y6
-	VMOVUPS      Y6, 384(R11)
+	VMOVUPS      Y6, 384(BX)
 	VMOVAPS      Y10, Y6
 	VFNMADD231PS Y4, Y8, Y6
 	VMOVAPS      Y9, Y8
 	VFNMADD231PS Y4, Y7, Y8
 	VMOVAPS      Y6, Y10
 	VFMADD231PS  Y5, Y8, Y10
-	VMOVUPS      Y10, 576(R11)
+	VMOVUPS      Y10, 576(BX)
 	VMOVAPS      Y6, Y6
 	VFNMADD231PS Y5, Y8, Y6
-	VMOVUPS      Y6, 768(R11)
+	VMOVUPS      Y6, 768(BX)
 	VMOVAPS      Y11, Y6
 	VFMADD231PS  Y0, Y7, Y6
 	VFNMADD231PS Y1, Y9, Y6
-	VMOVUPS      Y6, 960(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column4
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
+	VMOVUPS      Y6, 960(BX)
 
-row5:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVUPS      128(R11), Y10
-	VMOVUPS      160(R11), Y11
+next7:
+	ADDQ 2168(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column5
+	MOVQ 2216(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 2184(SP), BX
+	ADDQ 2224(SP), CX
+	MOVQ $0x00000006, R12
+
+row8:
+	MOVQ         CX, R13
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMOVUPS      128(DX), Y10
+	VMOVUPS      160(DX), Y11
 	VMOVAPS      Y10, Y12
 	VFMADD231PS  Y0, Y6, Y12
 	VFNMADD231PS Y1, Y8, Y12
@@ -116,10 +178,11 @@ row5:
 	VFNMADD231PS Y2, Y7, Y12
 	VMOVAPS      Y6, Y13
 	VFMADD231PS  Y3, Y12, Y13
-	VMOVUPS      Y13, (R13)(DI*1)
+	ADDQ         BX, R13
+	VMOVUPS      Y13, (R13)
 	VMOVAPS      Y6, Y6
 	VFNMADD231PS Y3, Y12, Y6
-	LEAQ         (R13)(DI*2), R13
+	ADDQ         BX, R13
 	VMOVUPS      Y6, (R13)
 	VMOVAPS      Y10, Y6
 	VFNMADD231PS Y4, Y8, Y6
@@ -127,240 +190,357 @@ row5:
 	VFNMADD231PS Y4, Y7, Y8
 	VMOVAPS      Y6, Y10
 	VFMADD231PS  Y5, Y8, Y10
-	VMOVUPS      Y10, (R13)(DI*1)
+	ADDQ         BX, R13
+	VMOVUPS      Y10, (R13)
 	VMOVAPS      Y6, Y6
 	VFNMADD231PS Y5, Y8, Y6
-	LEAQ         (R13)(DI*2), R13
+	ADDQ         BX, R13
 	VMOVUPS      Y6, (R13)
 	VMOVAPS      Y11, Y6
 	VFMADD231PS  Y0, Y7, Y6
 	VFNMADD231PS Y1, Y9, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x000000c0, R11
+	ADDQ         BX, R13
+	VMOVUPS      Y6, (R13)
+	ADDQ         2176(SP), CX
+	ADDQ         $0x000000c0, DX
 	DECQ         R12
-	JNZ          row5
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2144(SP)
-	JG           channels3
-	ADDQ         $0x10, 2128(SP)
-	DECQ         2136(SP)
+	JNZ          row8
+	MOVQ         2224(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 2224(SP)
+	CMPQ         CX, 2200(SP)
+	JL           channels4
+	ADDQ         $0x10, 2136(SP)
+	ADDQ         $0x02, 2152(SP)
+	DECQ         2144(SP)
 	JNZ          tile2
 	VZEROUPPER
 	RET
 
 other1:
 	CMPB         Tiles_Transform+0(AX), $0x01
-	JNE          other6
-	MOVL         $0x3f91a2b4, 2152(SP)
-	VBROADCASTSS 2152(SP), Y0
-	MOVL         $0x3f303b34, 2160(SP)
-	VBROADCASTSS 2160(SP), Y1
-	MOVL         $0x3e89ae41, 2168(SP)
-	VBROADCASTSS 2168(SP), Y2
-	MOVL         $0x3edc4a01, 2176(SP)
-	VBROADCASTSS 2176(SP), Y3
-	MOVL         $0x3df4c401, 2184(SP)
-	VBROADCASTSS 2184(SP), Y4
-	MOVL         $0x3e379301, 2192(SP)
-	VBROADCASTSS 2192(SP), Y5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2200(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2208(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	JNE          other9
+	MOVL         $0x3f91a2b4, 2232(SP)
+	VBROADCASTSS 2232(SP), Y0
+	MOVL         $0x3f303b34, 2240(SP)
+	VBROADCASTSS 2240(SP), Y1
+	MOVL         $0x3e89ae41, 2248(SP)
+	VBROADCASTSS 2248(SP), Y2
+	MOVL         $0x3edc4a01, 2256(SP)
+	VBROADCASTSS 2256(SP), Y3
+	MOVL         $0x3df4c401, 2264(SP)
+	VBROADCASTSS 2264(SP), Y4
+	MOVL         $0x3e379301, 2272(SP)
+	VBROADCASTSS 2272(SP), Y5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 2280(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 2288(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 2296(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2304(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2312(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2320(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2328(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 2336(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2344(SP)
 
-tile7:
-	MOVQ 2200(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2216(SP)
+tile10:
+	MOVQ    2280(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole11
+	MOVQ    2296(SP), DX
+	MOVWQZX (DX), DX
 
-channels8:
-	MOVQ R9, R10
-	MOVQ CX, R11
+whole11:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    2336(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    2304(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    2304(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    2304(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000008, DX
+	MOVQ    DX, 2352(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 2360(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 2368(SP)
+
+channels12:
+	MOVQ 2368(SP), CX
+	MOVQ 2352(SP), DX
+	MOVQ 2080(SP), BX
+
+column13:
+	SHRQ    $0x01, DX
+	JCC     inside14
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 96(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y6, 288(BX)
+	VMOVUPS Y6, 384(BX)
+	VMOVUPS Y6, 480(BX)
+	JMP     next15
+
+inside14:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMULPS       Y0, Y6, Y9
+	VMOVUPS      Y9, (BX)
+	VXORPS       Y9, Y9, Y9
+	VFNMADD231PS Y1, Y6, Y9
+	VFNMADD231PS Y2, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y3, Y10, Y11
+	VMOVUPS      Y11, 96(BX)
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y3, Y10, Y9
+	VMOVUPS      Y9, 192(BX)
+	VMULPS       Y4, Y6, Y6
+	VFMADD231PS  Y2, Y8, Y6
+	VMOVAPS      Y7, Y7
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y5, Y7, Y9
+	VMOVUPS      Y9, 288(BX)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y5, Y7, Y6
+	VMOVUPS      Y6, 384(BX)
+	VMOVAPS      Y8, Y6
+	VMOVUPS      Y6, 480(BX)
+
+next15:
+	ADDQ 2312(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column13
+	MOVQ 2360(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 2328(SP), BX
+	ADDQ 2368(SP), CX
+	MOVQ $0x00000006, R9
+
+row16:
+	MOVQ         CX, R10
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMULPS       Y0, Y6, Y9
+	VMOVUPS      Y9, (R10)
+	VXORPS       Y9, Y9, Y9
+	VFNMADD231PS Y1, Y6, Y9
+	VFNMADD231PS Y2, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y3, Y10, Y11
+	ADDQ         BX, R10
+	VMOVUPS      Y11, (R10)
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y3, Y10, Y9
+	ADDQ         BX, R10
+	VMOVUPS      Y9, (R10)
+	VMULPS       Y4, Y6, Y6
+	VFMADD231PS  Y2, Y8, Y6
+	VMOVAPS      Y7, Y7
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  Y5, Y7, Y9
+	ADDQ         BX, R10
+	VMOVUPS      Y9, (R10)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y5, Y7, Y6
+	ADDQ         BX, R10
+	VMOVUPS      Y6, (R10)
+	VMOVAPS      Y8, Y6
+	ADDQ         BX, R10
+	VMOVUPS      Y6, (R10)
+	ADDQ         2320(SP), CX
+	ADDQ         $0x00000060, DX
+	DECQ         R9
+	JNZ          row16
+	MOVQ         2368(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 2368(SP)
+	CMPQ         CX, 2344(SP)
+	JL           channels12
+	ADDQ         $0x10, 2280(SP)
+	ADDQ         $0x02, 2296(SP)
+	DECQ         2288(SP)
+	JNZ          tile10
+	VZEROUPPER
+	RET
+
+other9:
+	CMPB         Tiles_Transform+0(AX), $0x02
+	JNE          other17
+	MOVL         $0x3f91a2b4, 2376(SP)
+	VBROADCASTSS 2376(SP), Y0
+	MOVL         $0x3f303b34, 2384(SP)
+	VBROADCASTSS 2384(SP), Y1
+	MOVL         $0x3df4c401, 2392(SP)
+	VBROADCASTSS 2392(SP), Y2
+	MOVL         $0x3edc4a01, 2400(SP)
+	VBROADCASTSS 2400(SP), Y3
+	MOVL         $0x3e379301, 2408(SP)
+	VBROADCASTSS 2408(SP), Y4
+	MOVL         $0x3e89ae41, 2416(SP)
+	VBROADCASTSS 2416(SP), Y5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 2424(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 2432(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 2440(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2448(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2456(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2464(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2472(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 2480(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2488(SP)
+
+tile18:
+	MOVQ    2424(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole19
+	MOVQ    2440(SP), DX
+	MOVWQZX (DX), DX
+
+whole19:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    2480(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    2448(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    2448(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    2448(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    2448(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    2448(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    2448(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000040, DX
+	MOVQ    DX, 2496(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 2504(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 2512(SP)
+
+channels20:
+	MOVQ 2512(SP), CX
+	MOVQ 2496(SP), DX
+	MOVQ 2080(SP), BX
+
+column21:
+	SHRQ    $0x01, DX
+	JCC     inside22
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y6, 384(BX)
+	JMP     next23
+
+inside22:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMOVUPS      (R9)(CX*1), Y9
+	VMOVUPS      (R10)(CX*1), Y10
+	VMOVUPS      (R11)(CX*1), Y11
+	VADDPS       Y8, Y7, Y12
+	VSUBPS       Y8, Y7, Y8
+	VADDPS       Y10, Y9, Y7
+	VSUBPS       Y10, Y9, Y10
+	VMULPS       Y0, Y6, Y6
+	VFNMADD231PS Y1, Y12, Y6
+	VFMADD231PS  Y2, Y7, Y6
+	VMOVUPS      Y6, (BX)
+	VXORPS       Y6, Y6, Y6
+	VFNMADD231PS Y3, Y8, Y6
+	VFMADD231PS  Y4, Y10, Y6
+	VMOVUPS      Y6, 192(BX)
+	VMOVAPS      Y11, Y6
+	VFNMADD231PS Y5, Y12, Y6
+	VFMADD231PS  Y5, Y7, Y6
+	VMOVUPS      Y6, 384(BX)
+
+next23:
+	ADDQ 2456(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column21
+	MOVQ 2504(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 2472(SP), BX
+	ADDQ 2512(SP), CX
 	MOVQ $0x00000003, R12
 
-column9:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMULPS       Y0, Y6, Y9
-	VMOVUPS      Y9, (R11)
-	VXORPS       Y9, Y9, Y9
-	VFNMADD231PS Y1, Y6, Y9
-	VFNMADD231PS Y2, Y8, Y9
-	VMOVAPS      Y7, Y10
-	VMOVAPS      Y9, Y11
-	VFNMADD231PS Y3, Y10, Y11
-	VMOVUPS      Y11, 96(R11)
-	VMOVAPS      Y9, Y9
-	VFMADD231PS  Y3, Y10, Y9
-	VMOVUPS      Y9, 192(R11)
-	VMULPS       Y4, Y6, Y6
-	VFMADD231PS  Y2, Y8, Y6
-	VMOVAPS      Y7, Y7
-	VMOVAPS      Y6, Y9
-	VFMADD231PS  Y5, Y7, Y9
-	VMOVUPS      Y9, 288(R11)
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y5, Y7, Y6
-	VMOVUPS      Y6, 384(R11)
-	VMOVAPS      Y8, Y6
-	VMOVUPS      Y6, 480(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column9
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
-
-row10:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMULPS       Y0, Y6, Y9
-	VMOVUPS      Y9, (R13)
-	VXORPS       Y9, Y9, Y9
-	VFNMADD231PS Y1, Y6, Y9
-	VFNMADD231PS Y2, Y8, Y9
-	VMOVAPS      Y7, Y10
-	VMOVAPS      Y9, Y11
-	VFNMADD231PS Y3, Y10, Y11
-	VMOVUPS      Y11, (R13)(DI*1)
-	VMOVAPS      Y9, Y9
-	VFMADD231PS  Y3, Y10, Y9
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y9, (R13)
-	VMULPS       Y4, Y6, Y6
-	VFMADD231PS  Y2, Y8, Y6
-	VMOVAPS      Y7, Y7
-	VMOVAPS      Y6, Y9
-	VFMADD231PS  Y5, Y7, Y9
-	VMOVUPS      Y9, (R13)(DI*1)
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y5, Y7, Y6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y6, (R13)
-	VMOVAPS      Y8, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000060, R11
-	DECQ         R12
-	JNZ          row10
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2216(SP)
-	JG           channels8
-	ADDQ         $0x10, 2200(SP)
-	DECQ         2208(SP)
-	JNZ          tile7
-	VZEROUPPER
-	RET
-
-other6:
-	CMPB         Tiles_Transform+0(AX), $0x02
-	JNE          other11
-	MOVL         $0x3f91a2b4, 2224(SP)
-	VBROADCASTSS 2224(SP), Y0
-	MOVL         $0x3f303b34, 2232(SP)
-	VBROADCASTSS 2232(SP), Y1
-	MOVL         $0x3df4c401, 2240(SP)
-	VBROADCASTSS 2240(SP), Y2
-	MOVL         $0x3edc4a01, 2248(SP)
-	VBROADCASTSS 2248(SP), Y3
-	MOVL         $0x3e379301, 2256(SP)
-	VBROADCASTSS 2256(SP), Y4
-	MOVL         $0x3e89ae41, 2264(SP)
-	VBROADCASTSS 2264(SP), Y5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2272(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2280(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile12:
-	MOVQ 2272(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2288(SP)
-
-channels13:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
-
-column14:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y10
-	VMOVUPS      (R13)(DX*1), Y11
-	VADDPS       Y8, Y7, Y12
-	VSUBPS       Y8, Y7, Y8
-	VADDPS       Y10, Y9, Y7
-	VSUBPS       Y10, Y9, Y10
-	VMULPS       Y0, Y6, Y6
-	VFNMADD231PS Y1, Y12, Y6
-	VFMADD231PS  Y2, Y7, Y6
-	VMOVUPS      Y6, (R11)
-	VXORPS       Y6, Y6, Y6
-	VFNMADD231PS Y3, Y8, Y6
-	VFMADD231PS  Y4, Y10, Y6
-	VMOVUPS      Y6, 192(R11)
-	VMOVAPS      Y11, Y6
-	VFNMADD231PS Y5, Y12, Y6
-	VFMADD231PS  Y5, Y7, Y6
-	VMOVUPS      Y6, 384(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column14
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000003, R12
-
-row15:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVUPS      128(R11), Y10
-	VMOVUPS      160(R11), Y11
+row24:
+	MOVQ         CX, R13
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMOVUPS      128(DX), Y10
+	VMOVUPS      160(DX), Y11
 	VADDPS       Y8, Y7, Y12
 	VSUBPS       Y8, Y7, Y8
 	VADDPS       Y10, Y9, Y7
@@ -372,1666 +552,2427 @@ row15:
 	VXORPS       Y6, Y6, Y6
 	VFNMADD231PS Y3, Y8, Y6
 	VFMADD231PS  Y4, Y10, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
+	ADDQ         BX, R13
+	VMOVUPS      Y6, (R13)
 	VMOVAPS      Y11, Y6
 	VFNMADD231PS Y5, Y12, Y6
 	VFMADD231PS  Y5, Y7, Y6
-	LEAQ         (R13)(DI*2), R13
+	ADDQ         BX, R13
 	VMOVUPS      Y6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000000c0, R11
+	ADDQ         2464(SP), CX
+	ADDQ         $0x000000c0, DX
 	DECQ         R12
-	JNZ          row15
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2288(SP)
-	JG           channels13
-	ADDQ         $0x10, 2272(SP)
-	DECQ         2280(SP)
-	JNZ          tile12
+	JNZ          row24
+	MOVQ         2512(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 2512(SP)
+	CMPQ         CX, 2488(SP)
+	JL           channels20
+	ADDQ         $0x10, 2424(SP)
+	ADDQ         $0x02, 2440(SP)
+	DECQ         2432(SP)
+	JNZ          tile18
 	VZEROUPPER
 	RET
 
-other11:
+other17:
 	CMPB         Tiles_Transform+0(AX), $0x03
-	JNE          other16
-	MOVL         $0x3ec80000, 2296(SP)
-	VBROADCASTSS 2296(SP), Y0
-	MOVL         $0x4023d70a, 2304(SP)
-	VBROADCASTSS 2304(SP), Y1
-	MOVL         $0x3e7a0000, 2312(SP)
-	VBROADCASTSS 2312(SP), Y2
-	MOVL         $0x40100000, 2320(SP)
-	VBROADCASTSS 2320(SP), Y3
-	MOVL         $0x3ee38e39, 2328(SP)
-	VBROADCASTSS 2328(SP), Y4
-	MOVL         $0x40580000, 2336(SP)
-	VBROADCASTSS 2336(SP), Y5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2344(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2352(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	JNE          other25
+	MOVL         $0x3ec80000, 2520(SP)
+	VBROADCASTSS 2520(SP), Y0
+	MOVL         $0x4023d70a, 2528(SP)
+	VBROADCASTSS 2528(SP), Y1
+	MOVL         $0x3e7a0000, 2536(SP)
+	VBROADCASTSS 2536(SP), Y2
+	MOVL         $0x40100000, 2544(SP)
+	VBROADCASTSS 2544(SP), Y3
+	MOVL         $0x3ee38e39, 2552(SP)
+	VBROADCASTSS 2552(SP), Y4
+	MOVL         $0x40580000, 2560(SP)
+	VBROADCASTSS 2560(SP), Y5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 2568(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 2576(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 2584(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2592(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2600(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2608(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2616(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 2624(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2632(SP)
 
-tile17:
-	MOVQ 2344(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2360(SP)
+tile26:
+	MOVQ    2568(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole27
+	MOVQ    2584(SP), DX
+	MOVWQZX (DX), DX
 
-channels18:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000004, R12
-
-column19:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	VMOVAPS      Y6, Y10
-	VMOVUPS      Y10, (R11)
-	VMOVAPS      Y6, Y10
-	VFMADD231PS  Y0, Y8, Y10
-	VMOVAPS      Y9, Y11
-	VFMADD231PS  Y1, Y7, Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y2, Y11, Y12
-	VMOVUPS      Y12, 128(R11)
-	VMOVAPS      Y10, Y10
-	VFNMADD231PS Y2, Y11, Y10
-	VMOVUPS      Y10, 256(R11)
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  Y3, Y8, Y6
-	VMOVAPS      Y9, Y8
-	VFMADD231PS  Y4, Y7, Y8
-	VMOVAPS      Y6, Y7
-	VFMADD231PS  Y5, Y8, Y7
-	VMOVUPS      Y7, 384(R11)
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y5, Y8, Y6
-	VMOVUPS      Y6, 512(R11)
-	VMOVAPS      Y9, Y6
-	VMOVUPS      Y6, 640(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column19
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
-
-row20:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVAPS      Y6, Y10
-	VMOVUPS      Y10, (R13)
-	VMOVAPS      Y6, Y10
-	VFMADD231PS  Y0, Y8, Y10
-	VMOVAPS      Y9, Y11
-	VFMADD231PS  Y1, Y7, Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y2, Y11, Y12
-	VMOVUPS      Y12, (R13)(DI*1)
-	VMOVAPS      Y10, Y10
-	VFNMADD231PS Y2, Y11, Y10
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y10, (R13)
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  Y3, Y8, Y6
-	VMOVAPS      Y9, Y8
-	VFMADD231PS  Y4, Y7, Y8
-	VMOVAPS      Y6, Y7
-	VFMADD231PS  Y5, Y8, Y7
-	VMOVUPS      Y7, (R13)(DI*1)
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS Y5, Y8, Y6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y6, (R13)
-	VMOVAPS      Y9, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000080, R11
-	DECQ         R12
-	JNZ          row20
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2360(SP)
-	JG           channels18
-	ADDQ         $0x10, 2344(SP)
-	DECQ         2352(SP)
-	JNZ          tile17
-	VZEROUPPER
-	RET
-
-other16:
-	CMPB         Tiles_Transform+0(AX), $0x04
-	JNE          other21
-	MOVL         $0x3f200000, 2368(SP)
-	VBROADCASTSS 2368(SP), Y0
-	MOVL         $0x3fc00000, 2376(SP)
-	VBROADCASTSS 2376(SP), Y1
-	MOVL         $0x3ec80000, 2384(SP)
-	VBROADCASTSS 2384(SP), Y2
-	MOVL         $0x40100000, 2392(SP)
-	VBROADCASTSS 2392(SP), Y3
-	MOVL         $0x3e7a0000, 2400(SP)
-	VBROADCASTSS 2400(SP), Y4
-	MOVL         $0x40580000, 2408(SP)
-	VBROADCASTSS 2408(SP), Y5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2416(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2424(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile22:
-	MOVQ 2416(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2432(SP)
-
-channels23:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
-
-column24:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Y6
-	VMOVUPS     (R13)(DX*1), Y7
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y8
-	VMOVUPS     (R13)(DX*1), Y9
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y10
-	VMOVUPS     (R13)(DX*1), Y11
-	VADDPS      Y8, Y7, Y12
-	VSUBPS      Y8, Y7, Y8
-	VADDPS      Y10, Y9, Y7
-	VSUBPS      Y10, Y9, Y10
-	VMOVAPS     Y6, Y6
-	VADDPS      Y12, Y6, Y6
-	VADDPS      Y7, Y6, Y6
-	VMOVUPS     Y6, (R11)
-	VMULPS      Y0, Y8, Y6
-	VFMADD231PS Y1, Y10, Y6
-	VMOVUPS     Y6, 192(R11)
-	VMULPS      Y2, Y12, Y6
-	VFMADD231PS Y3, Y7, Y6
-	VMOVUPS     Y6, 384(R11)
-	VMOVAPS     Y11, Y6
-	VFMADD231PS Y4, Y8, Y6
-	VFMADD231PS Y5, Y10, Y6
-	VMOVUPS     Y6, 576(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x20, R11
-	DECQ        R12
-	JNZ         column24
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000004, R12
-
-row25:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Y6
-	VMOVUPS     32(R11), Y7
-	VMOVUPS     64(R11), Y8
-	VMOVUPS     96(R11), Y9
-	VMOVUPS     128(R11), Y10
-	VMOVUPS     160(R11), Y11
-	VADDPS      Y8, Y7, Y12
-	VSUBPS      Y8, Y7, Y8
-	VADDPS      Y10, Y9, Y7
-	VSUBPS      Y10, Y9, Y10
-	VMOVAPS     Y6, Y6
-	VADDPS      Y12, Y6, Y6
-	VADDPS      Y7, Y6, Y6
-	VMOVUPS     Y6, (R13)
-	VMULPS      Y0, Y8, Y6
-	VFMADD231PS Y1, Y10, Y6
-	VMOVUPS     Y6, (R13)(DI*1)
-	VMULPS      Y2, Y12, Y6
-	VFMADD231PS Y3, Y7, Y6
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Y6, (R13)
-	VMOVAPS     Y11, Y6
-	VFMADD231PS Y4, Y8, Y6
-	VFMADD231PS Y5, Y10, Y6
-	VMOVUPS     Y6, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x000000c0, R11
-	DECQ        R12
-	JNZ         row25
-	ADDQ        $0x20, R9
-	ADDQ        $0x20, R8
-	SUBQ        $0x08, 2432(SP)
-	JG          channels23
-	ADDQ        $0x10, 2416(SP)
-	DECQ        2424(SP)
-	JNZ         tile22
-	VZEROUPPER
-	RET
-
-other21:
-	CMPB         Tiles_Transform+0(AX), $0x05
-	JNE          other26
-	MOVL         $0x3f161000, 2440(SP)
-	VBROADCASTSS 2440(SP), Y0
-	MOVL         $0x3f750000, 2448(SP)
-	VBROADCASTSS 2448(SP), Y1
-	MOVL         $0x3e800000, 2456(SP)
-	VBROADCASTSS 2456(SP), Y2
-	MOVL         $0x40161000, 2464(SP)
-	VBROADCASTSS 2464(SP), Y3
-	MOVL         $0x40750000, 2472(SP)
-	VBROADCASTSS 2472(SP), Y4
-	MOVL         $0x3e2b8000, 2480(SP)
-	VBROADCASTSS 2480(SP), Y5
-	MOVL         $0x402f0000, 2488(SP)
-	VBROADCASTSS 2488(SP), Y6
-	VMOVUPS      Y6, 2496(SP)
-	MOVL         $0x3f600000, 2528(SP)
-	VBROADCASTSS 2528(SP), Y6
-	VMOVUPS      Y6, 2536(SP)
-	MOVL         $0x3e440000, 2568(SP)
-	VBROADCASTSS 2568(SP), Y6
-	VMOVUPS      Y6, 2576(SP)
-	MOVL         $0x40480000, 2608(SP)
-	VBROADCASTSS 2608(SP), Y6
-	VMOVUPS      Y6, 2616(SP)
-	MOVL         $0x3dab8000, 2648(SP)
-	VBROADCASTSS 2648(SP), Y6
-	VMOVUPS      Y6, 2656(SP)
-	MOVL         $0x3fb98000, 2688(SP)
-	VBROADCASTSS 2688(SP), Y6
-	VMOVUPS      Y6, 2696(SP)
-	MOVL         $0x3fe00000, 2728(SP)
-	VBROADCASTSS 2728(SP), Y6
-	VMOVUPS      Y6, 2736(SP)
-	MOVL         $0x3d440000, 2768(SP)
-	VBROADCASTSS 2768(SP), Y6
-	VMOVUPS      Y6, 2776(SP)
-	MOVL         $0x3f540000, 2808(SP)
-	VBROADCASTSS 2808(SP), Y6
-	VMOVUPS      Y6, 2816(SP)
-	MOVL         $0x3e161000, 2848(SP)
-	VBROADCASTSS 2848(SP), Y6
-	VMOVUPS      Y6, 2856(SP)
-	MOVL         $0x40256000, 2888(SP)
-	VBROADCASTSS 2888(SP), Y6
-	VMOVUPS      Y6, 2896(SP)
-	MOVL         $0x40790000, 2928(SP)
-	VBROADCASTSS 2928(SP), Y6
-	VMOVUPS      Y6, 2936(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 2968(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 2976(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile27:
-	MOVQ 2968(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 2984(SP)
+whole27:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    2624(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    2592(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    2592(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    2592(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    2592(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000010, DX
+	MOVQ    DX, 2640(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 2648(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 2656(SP)
 
 channels28:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000007, R12
+	MOVQ 2656(SP), CX
+	MOVQ 2640(SP), DX
+	MOVQ 2080(SP), BX
 
 column29:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y10
-	VMOVUPS      (R13)(DX*1), Y11
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y12
-	VMULPS       Y0, Y6, Y13
-	VFNMADD231PS Y1, Y8, Y13
-	VFMADD231PS  Y2, Y10, Y13
-	VMOVAPS      Y11, Y14
-	VFMADD231PS  Y3, Y7, Y14
-	VFNMADD231PS Y4, Y9, Y14
-	VMOVAPS      Y13, Y15
-	VADDPS       Y14, Y15, Y15
-	VMOVUPS      Y15, (R11)
-	VMOVAPS      Y13, Y13
-	VSUBPS       Y14, Y13, Y13
-	VMOVUPS      Y13, 224(R11)
-	VMULPS       Y5, Y6, Y13
-	VFNMADD231PS 2496(SP), Y8, Y13
-	VFMADD231PS  2536(SP), Y10, Y13
-	VMOVAPS      Y11, Y14
-	VFMADD231PS  2576(SP), Y7, Y14
-	VFNMADD231PS 2616(SP), Y9, Y14
-	VMOVAPS      Y13, Y15
-	VADDPS       Y14, Y15, Y15
-	VMOVUPS      Y15, 448(R11)
-	VMOVAPS      Y13, Y13
-	VSUBPS       Y14, Y13, Y13
-	VMOVUPS      Y13, 672(R11)
-	VMULPS       2656(SP), Y6, Y13
-	VFNMADD231PS 2696(SP), Y8, Y13
-	VFMADD231PS  2736(SP), Y10, Y13
-	VMOVAPS      Y11, Y11
-	VFMADD231PS  2776(SP), Y7, Y11
-	VFNMADD231PS 2816(SP), Y9, Y11
-	VMOVAPS      Y13, Y7
-	VADDPS       Y11, Y7, Y7
-	VMOVUPS      Y7, 896(R11)
-	VMOVAPS      Y13, Y7
-	VSUBPS       Y11, Y7, Y7
-	VMOVUPS      Y7, 1120(R11)
-	VMOVAPS      Y12, Y7
-	VFNMADD231PS 2856(SP), Y6, Y7
-	VFMADD231PS  2896(SP), Y8, Y7
-	VFNMADD231PS 2936(SP), Y10, Y7
-	VMOVUPS      Y7, 1344(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column29
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000007, R12
+	SHRQ    $0x01, DX
+	JCC     inside30
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 128(BX)
+	VMOVUPS Y6, 256(BX)
+	VMOVUPS Y6, 384(BX)
+	VMOVUPS Y6, 512(BX)
+	VMOVUPS Y6, 640(BX)
+	JMP     next31
 
-row30:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVUPS      128(R11), Y10
-	VMOVUPS      160(R11), Y11
-	VMOVUPS      192(R11), Y12
-	VMULPS       Y0, Y6, Y13
-	VFNMADD231PS Y1, Y8, Y13
-	VFMADD231PS  Y2, Y10, Y13
-	VMOVAPS      Y11, Y14
-	VFMADD231PS  Y3, Y7, Y14
-	VFNMADD231PS Y4, Y9, Y14
-	VMOVAPS      Y13, Y15
-	VADDPS       Y14, Y15, Y15
-	VMOVUPS      Y15, (R13)
-	VMOVAPS      Y13, Y13
-	VSUBPS       Y14, Y13, Y13
-	VMOVUPS      Y13, (R13)(DI*1)
-	VMULPS       Y5, Y6, Y13
-	VFNMADD231PS 2496(SP), Y8, Y13
-	VFMADD231PS  2536(SP), Y10, Y13
-	VMOVAPS      Y11, Y14
-	VFMADD231PS  2576(SP), Y7, Y14
-	VFNMADD231PS 2616(SP), Y9, Y14
-	VMOVAPS      Y13, Y15
-	VADDPS       Y14, Y15, Y15
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y15, (R13)
-	VMOVAPS      Y13, Y13
-	VSUBPS       Y14, Y13, Y13
-	VMOVUPS      Y13, (R13)(DI*1)
-	VMULPS       2656(SP), Y6, Y13
-	VFNMADD231PS 2696(SP), Y8, Y13
-	VFMADD231PS  2736(SP), Y10, Y13
-	VMOVAPS      Y11, Y11
-	VFMADD231PS  2776(SP), Y7, Y11
-	VFNMADD231PS 2816(SP), Y9, Y11
-	VMOVAPS      Y13, Y7
-	VADDPS       Y11, Y7, Y7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
-	VMOVAPS      Y13, Y7
-	VSUBPS       Y11, Y7, Y7
-	VMOVUPS      Y7, (R13)(DI*1)
-	VMOVAPS      Y12, Y7
-	VFNMADD231PS 2856(SP), Y6, Y7
-	VFMADD231PS  2896(SP), Y8, Y7
-	VFNMADD231PS 2936(SP), Y10, Y7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000000e0, R11
-	DECQ         R12
-	JNZ          row30
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 2984(SP)
-	JG           channels28
-	ADDQ         $0x10, 2968(SP)
-	DECQ         2976(SP)
-	JNZ          tile27
-	VZEROUPPER
-	RET
-
-other26:
-	CMPB         Tiles_Transform+0(AX), $0x06
-	JNE          other31
-	MOVL         $0x3f72b9d6, 2992(SP)
-	VBROADCASTSS 2992(SP), Y0
-	MOVL         $0x3d72b9d6, 3000(SP)
-	VBROADCASTSS 3000(SP), Y1
-	MOVL         $0x3e72b9d6, 3008(SP)
-	VBROADCASTSS 3008(SP), Y2
-	MOVL         $0x3eb528ee, 3016(SP)
-	VBROADCASTSS 3016(SP), Y3
-	MOVL         $0x3e8ab356, 3024(SP)
-	VBROADCASTSS 3024(SP), Y4
-	MOVL         $0x3e9e83d0, 3032(SP)
-	VBROADCASTSS 3032(SP), Y5
-	MOVL         $0x3d29d65f, 3040(SP)
-	VBROADCASTSS 3040(SP), Y6
-	VMOVUPS      Y6, 3048(SP)
-	MOVL         $0x3e020821, 3080(SP)
-	VBROADCASTSS 3080(SP), Y6
-	VMOVUPS      Y6, 3088(SP)
-	MOVL         $0x3d949b93, 3120(SP)
-	VBROADCASTSS 3120(SP), Y6
-	VMOVUPS      Y6, 3128(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3160(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3168(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile32:
-	MOVQ 3160(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3176(SP)
-
-channels33:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000003, R12
-
-column34:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMULPS       Y0, Y6, Y9
-	VFMADD231PS  Y1, Y8, Y9
-	VMOVAPS      Y7, Y10
+inside30:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMOVUPS      (R9)(CX*1), Y9
+	VMOVAPS      Y6, Y10
+	VMOVUPS      Y10, (BX)
+	VMOVAPS      Y6, Y10
+	VFMADD231PS  Y0, Y8, Y10
 	VMOVAPS      Y9, Y11
-	VFMADD231PS  Y2, Y10, Y11
-	VMOVUPS      Y11, (R11)
-	VMOVAPS      Y9, Y9
-	VFNMADD231PS Y2, Y10, Y9
-	VMOVUPS      Y9, 96(R11)
-	VXORPS       Y9, Y9, Y9
-	VFNMADD231PS Y3, Y6, Y9
-	VFNMADD231PS Y4, Y8, Y9
-	VMOVAPS      Y7, Y10
-	VMOVAPS      Y9, Y11
-	VFNMADD231PS Y5, Y10, Y11
-	VMOVUPS      Y11, 192(R11)
-	VMOVAPS      Y9, Y9
-	VFMADD231PS  Y5, Y10, Y9
-	VMOVUPS      Y9, 288(R11)
-	VMULPS       3048(SP), Y6, Y6
-	VFMADD231PS  3088(SP), Y8, Y6
-	VMOVAPS      Y7, Y7
-	VMOVAPS      Y6, Y9
-	VFMADD231PS  3128(SP), Y7, Y9
-	VMOVUPS      Y9, 384(R11)
+	VFMADD231PS  Y1, Y7, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y2, Y11, Y12
+	VMOVUPS      Y12, 128(BX)
+	VMOVAPS      Y10, Y10
+	VFNMADD231PS Y2, Y11, Y10
+	VMOVUPS      Y10, 256(BX)
 	VMOVAPS      Y6, Y6
-	VFNMADD231PS 3128(SP), Y7, Y6
-	VMOVUPS      Y6, 480(R11)
-	VMOVAPS      Y8, Y6
-	VMOVUPS      Y6, 576(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column34
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000007, R12
-
-row35:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMULPS       Y0, Y6, Y9
-	VFMADD231PS  Y1, Y8, Y9
-	VMOVAPS      Y7, Y10
-	VMOVAPS      Y9, Y11
-	VFMADD231PS  Y2, Y10, Y11
-	VMOVUPS      Y11, (R13)
-	VMOVAPS      Y9, Y9
-	VFNMADD231PS Y2, Y10, Y9
-	VMOVUPS      Y9, (R13)(DI*1)
-	VXORPS       Y9, Y9, Y9
-	VFNMADD231PS Y3, Y6, Y9
-	VFNMADD231PS Y4, Y8, Y9
-	VMOVAPS      Y7, Y10
-	VMOVAPS      Y9, Y11
-	VFNMADD231PS Y5, Y10, Y11
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y11, (R13)
-	VMOVAPS      Y9, Y9
-	VFMADD231PS  Y5, Y10, Y9
-	VMOVUPS      Y9, (R13)(DI*1)
-	VMULPS       3048(SP), Y6, Y6
-	VFMADD231PS  3088(SP), Y8, Y6
-	VMOVAPS      Y7, Y7
-	VMOVAPS      Y6, Y9
-	VFMADD231PS  3128(SP), Y7, Y9
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y9, (R13)
+	VFMADD231PS  Y3, Y8, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  Y5, Y8, Y7
+	VMOVUPS      Y7, 384(BX)
 	VMOVAPS      Y6, Y6
-	VFNMADD231PS 3128(SP), Y7, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	VMOVAPS      Y8, Y6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x00000060, R11
-	DECQ         R12
-	JNZ          row35
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 3176(SP)
-	JG           channels33
-	ADDQ         $0x10, 3160(SP)
-	DECQ         3168(SP)
-	JNZ          tile32
-	VZEROUPPER
-	RET
+	VFNMADD231PS Y5, Y8, Y6
+	VMOVUPS      Y6, 512(BX)
+	VMOVAPS      Y9, Y6
+	VMOVUPS      Y6, 640(BX)
 
-other31:
-	CMPB         Tiles_Transform+0(AX), $0x07
-	JNE          other36
-	MOVL         $0x3f72b9d6, 3184(SP)
-	VBROADCASTSS 3184(SP), Y0
-	MOVL         $0x3eb528ee, 3192(SP)
-	VBROADCASTSS 3192(SP), Y1
-	MOVL         $0x3d29d65f, 3200(SP)
-	VBROADCASTSS 3200(SP), Y2
-	MOVL         $0x3e72b9d6, 3208(SP)
-	VBROADCASTSS 3208(SP), Y3
-	MOVL         $0x3e9e83d0, 3216(SP)
-	VBROADCASTSS 3216(SP), Y4
-	MOVL         $0x3d949b93, 3224(SP)
-	VBROADCASTSS 3224(SP), Y5
-	MOVL         $0x3d72b9d6, 3232(SP)
-	VBROADCASTSS 3232(SP), Y6
-	VMOVUPS      Y6, 3240(SP)
-	MOVL         $0x3e8ab356, 3272(SP)
-	VBROADCASTSS 3272(SP), Y6
-	VMOVUPS      Y6, 3280(SP)
-	MOVL         $0x3e020821, 3312(SP)
-	VBROADCASTSS 3312(SP), Y6
-	VMOVUPS      Y6, 3320(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3352(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3360(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+next31:
+	ADDQ 2600(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column29
+	MOVQ 2648(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 2616(SP), BX
+	ADDQ 2656(SP), CX
+	MOVQ $0x00000006, R10
 
-tile37:
-	MOVQ 3352(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3368(SP)
-
-channels38:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000007, R12
-
-column39:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y10
-	VMOVUPS      (R13)(DX*1), Y11
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y12
-	VADDPS       Y7, Y6, Y13
-	VSUBPS       Y7, Y6, Y7
-	VADDPS       Y9, Y8, Y6
-	VSUBPS       Y9, Y8, Y9
-	VADDPS       Y11, Y10, Y8
-	VSUBPS       Y11, Y10, Y11
-	VMULPS       Y0, Y13, Y10
-	VFNMADD231PS Y1, Y6, Y10
-	VFMADD231PS  Y2, Y8, Y10
+row32:
+	MOVQ         CX, R11
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMOVAPS      Y6, Y10
 	VMOVUPS      Y10, (R11)
-	VMULPS       Y3, Y7, Y7
-	VFNMADD231PS Y4, Y9, Y7
-	VFMADD231PS  Y5, Y11, Y7
-	VMOVUPS      Y7, 224(R11)
-	VMOVAPS      Y12, Y7
-	VFMADD231PS  3240(SP), Y13, Y7
-	VFNMADD231PS 3280(SP), Y6, Y7
-	VFMADD231PS  3320(SP), Y8, Y7
-	VMOVUPS      Y7, 448(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column39
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000003, R12
+	VMOVAPS      Y6, Y10
+	VFMADD231PS  Y0, Y8, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y1, Y7, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y2, Y11, Y12
+	ADDQ         BX, R11
+	VMOVUPS      Y12, (R11)
+	VMOVAPS      Y10, Y10
+	VFNMADD231PS Y2, Y11, Y10
+	ADDQ         BX, R11
+	VMOVUPS      Y10, (R11)
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  Y3, Y8, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  Y4, Y7, Y8
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  Y5, Y8, Y7
+	ADDQ         BX, R11
+	VMOVUPS      Y7, (R11)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS Y5, Y8, Y6
+	ADDQ         BX, R11
+	VMOVUPS      Y6, (R11)
+	VMOVAPS      Y9, Y6
+	ADDQ         BX, R11
+	VMOVUPS      Y6, (R11)
+	ADDQ         2608(SP), CX
+	ADDQ         $0x00000080, DX
+	DECQ         R10
+	JNZ          row32
+	MOVQ         2656(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 2656(SP)
+	CMPQ         CX, 2632(SP)
+	JL           channels28
+	ADDQ         $0x10, 2568(SP)
+	ADDQ         $0x02, 2584(SP)
+	DECQ         2576(SP)
+	JNZ          tile26
+	VZEROUPPER
+	RET
+
+other25:
+	CMPB         Tiles_Transform+0(AX), $0x04
+	JNE          other33
+	MOVL         $0x3f200000, 2664(SP)
+	VBROADCASTSS 2664(SP), Y0
+	MOVL         $0x3fc00000, 2672(SP)
+	VBROADCASTSS 2672(SP), Y1
+	MOVL         $0x3ec80000, 2680(SP)
+	VBROADCASTSS 2680(SP), Y2
+	MOVL         $0x40100000, 2688(SP)
+	VBROADCASTSS 2688(SP), Y3
+	MOVL         $0x3e7a0000, 2696(SP)
+	VBROADCASTSS 2696(SP), Y4
+	MOVL         $0x40580000, 2704(SP)
+	VBROADCASTSS 2704(SP), Y5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 2712(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 2720(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 2728(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2736(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2744(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2752(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2760(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 2768(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 2776(SP)
+
+tile34:
+	MOVQ    2712(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole35
+	MOVQ    2728(SP), DX
+	MOVWQZX (DX), DX
+
+whole35:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    2768(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    2736(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    2736(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    2736(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    2736(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    2736(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    2736(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000040, DX
+	MOVQ    DX, 2784(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 2792(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 2800(SP)
+
+channels36:
+	MOVQ 2800(SP), CX
+	MOVQ 2784(SP), DX
+	MOVQ 2080(SP), BX
+
+column37:
+	SHRQ    $0x01, DX
+	JCC     inside38
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y6, 384(BX)
+	VMOVUPS Y6, 576(BX)
+	JMP     next39
+
+inside38:
+	VMOVUPS     (SI)(CX*1), Y6
+	VMOVUPS     (DI)(CX*1), Y7
+	VMOVUPS     (R8)(CX*1), Y8
+	VMOVUPS     (R9)(CX*1), Y9
+	VMOVUPS     (R10)(CX*1), Y10
+	VMOVUPS     (R11)(CX*1), Y11
+	VADDPS      Y8, Y7, Y12
+	VSUBPS      Y8, Y7, Y8
+	VADDPS      Y10, Y9, Y7
+	VSUBPS      Y10, Y9, Y10
+	VMOVAPS     Y6, Y6
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y7, Y6, Y6
+	VMOVUPS     Y6, (BX)
+	VMULPS      Y0, Y8, Y6
+	VFMADD231PS Y1, Y10, Y6
+	VMOVUPS     Y6, 192(BX)
+	VMULPS      Y2, Y12, Y6
+	VFMADD231PS Y3, Y7, Y6
+	VMOVUPS     Y6, 384(BX)
+	VMOVAPS     Y11, Y6
+	VFMADD231PS Y4, Y8, Y6
+	VFMADD231PS Y5, Y10, Y6
+	VMOVUPS     Y6, 576(BX)
+
+next39:
+	ADDQ 2744(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column37
+	MOVQ 2792(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 2760(SP), BX
+	ADDQ 2800(SP), CX
+	MOVQ $0x00000004, R12
 
 row40:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVUPS      128(R11), Y10
-	VMOVUPS      160(R11), Y11
-	VMOVUPS      192(R11), Y12
-	VADDPS       Y7, Y6, Y13
-	VSUBPS       Y7, Y6, Y7
-	VADDPS       Y9, Y8, Y6
-	VSUBPS       Y9, Y8, Y9
-	VADDPS       Y11, Y10, Y8
-	VSUBPS       Y11, Y10, Y11
-	VMULPS       Y0, Y13, Y10
-	VFNMADD231PS Y1, Y6, Y10
-	VFMADD231PS  Y2, Y8, Y10
-	VMOVUPS      Y10, (R13)
-	VMULPS       Y3, Y7, Y7
-	VFNMADD231PS Y4, Y9, Y7
-	VFMADD231PS  Y5, Y11, Y7
-	VMOVUPS      Y7, (R13)(DI*1)
-	VMOVAPS      Y12, Y7
-	VFMADD231PS  3240(SP), Y13, Y7
-	VFNMADD231PS 3280(SP), Y6, Y7
-	VFMADD231PS  3320(SP), Y8, Y7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000000e0, R11
-	DECQ         R12
-	JNZ          row40
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 3368(SP)
-	JG           channels38
-	ADDQ         $0x10, 3352(SP)
-	DECQ         3360(SP)
-	JNZ          tile37
+	MOVQ        CX, R13
+	VMOVUPS     (DX), Y6
+	VMOVUPS     32(DX), Y7
+	VMOVUPS     64(DX), Y8
+	VMOVUPS     96(DX), Y9
+	VMOVUPS     128(DX), Y10
+	VMOVUPS     160(DX), Y11
+	VADDPS      Y8, Y7, Y12
+	VSUBPS      Y8, Y7, Y8
+	VADDPS      Y10, Y9, Y7
+	VSUBPS      Y10, Y9, Y10
+	VMOVAPS     Y6, Y6
+	VADDPS      Y12, Y6, Y6
+	VADDPS      Y7, Y6, Y6
+	VMOVUPS     Y6, (R13)
+	VMULPS      Y0, Y8, Y6
+	VFMADD231PS Y1, Y10, Y6
+	ADDQ        BX, R13
+	VMOVUPS     Y6, (R13)
+	VMULPS      Y2, Y12, Y6
+	VFMADD231PS Y3, Y7, Y6
+	ADDQ        BX, R13
+	VMOVUPS     Y6, (R13)
+	VMOVAPS     Y11, Y6
+	VFMADD231PS Y4, Y8, Y6
+	VFMADD231PS Y5, Y10, Y6
+	ADDQ        BX, R13
+	VMOVUPS     Y6, (R13)
+	ADDQ        2752(SP), CX
+	ADDQ        $0x000000c0, DX
+	DECQ        R12
+	JNZ         row40
+	MOVQ        2800(SP), CX
+	ADDQ        $0x20, CX
+	MOVQ        CX, 2800(SP)
+	CMPQ        CX, 2776(SP)
+	JL          channels36
+	ADDQ        $0x10, 2712(SP)
+	ADDQ        $0x02, 2728(SP)
+	DECQ        2720(SP)
+	JNZ         tile34
 	VZEROUPPER
 	RET
 
-other36:
-	CMPB         Tiles_Transform+0(AX), $0x08
+other33:
+	CMPB         Tiles_Transform+0(AX), $0x05
 	JNE          other41
-	MOVL         $0x3d800000, 3376(SP)
-	VBROADCASTSS 3376(SP), Y0
-	MOVL         $0x3b800000, 3384(SP)
-	VBROADCASTSS 3384(SP), Y1
-	MOVL         $0x41800000, 3392(SP)
-	VBROADCASTSS 3392(SP), Y2
-	MOVL         $0x3c800000, 3400(SP)
-	VBROADCASTSS 3400(SP), Y3
-	MOVL         $0x3f440000, 3408(SP)
-	VBROADCASTSS 3408(SP), Y4
-	MOVL         $0x3f161000, 3416(SP)
-	VBROADCASTSS 3416(SP), Y5
-	MOVL         $0x3fa72f05, 3424(SP)
-	VBROADCASTSS 3424(SP), Y6
-	VMOVUPS      Y6, 3432(SP)
-	MOVL         $0x3f2b8000, 3464(SP)
-	VBROADCASTSS 3464(SP), Y6
-	VMOVUPS      Y6, 3472(SP)
-	MOVL         $0x40440000, 3504(SP)
-	VBROADCASTSS 3504(SP), Y6
-	VMOVUPS      Y6, 3512(SP)
-	MOVL         $0x41161000, 3544(SP)
-	VBROADCASTSS 3544(SP), Y6
-	VMOVUPS      Y6, 3552(SP)
-	MOVL         $0x3ea72f05, 3584(SP)
-	VBROADCASTSS 3584(SP), Y6
-	VMOVUPS      Y6, 3592(SP)
-	MOVL         $0x40ab8000, 3624(SP)
-	VBROADCASTSS 3624(SP), Y6
-	VMOVUPS      Y6, 3632(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3664(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3672(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	MOVL         $0x3f161000, 2808(SP)
+	VBROADCASTSS 2808(SP), Y0
+	MOVL         $0x3f750000, 2816(SP)
+	VBROADCASTSS 2816(SP), Y1
+	MOVL         $0x3e800000, 2824(SP)
+	VBROADCASTSS 2824(SP), Y2
+	MOVL         $0x40161000, 2832(SP)
+	VBROADCASTSS 2832(SP), Y3
+	MOVL         $0x40750000, 2840(SP)
+	VBROADCASTSS 2840(SP), Y4
+	MOVL         $0x3e2b8000, 2848(SP)
+	VBROADCASTSS 2848(SP), Y5
+	MOVL         $0x402f0000, 2856(SP)
+	VBROADCASTSS 2856(SP), Y6
+	VMOVUPS      Y6, 2864(SP)
+	MOVL         $0x3f600000, 2896(SP)
+	VBROADCASTSS 2896(SP), Y6
+	VMOVUPS      Y6, 2904(SP)
+	MOVL         $0x3e440000, 2936(SP)
+	VBROADCASTSS 2936(SP), Y6
+	VMOVUPS      Y6, 2944(SP)
+	MOVL         $0x40480000, 2976(SP)
+	VBROADCASTSS 2976(SP), Y6
+	VMOVUPS      Y6, 2984(SP)
+	MOVL         $0x3dab8000, 3016(SP)
+	VBROADCASTSS 3016(SP), Y6
+	VMOVUPS      Y6, 3024(SP)
+	MOVL         $0x3fb98000, 3056(SP)
+	VBROADCASTSS 3056(SP), Y6
+	VMOVUPS      Y6, 3064(SP)
+	MOVL         $0x3fe00000, 3096(SP)
+	VBROADCASTSS 3096(SP), Y6
+	VMOVUPS      Y6, 3104(SP)
+	MOVL         $0x3d440000, 3136(SP)
+	VBROADCASTSS 3136(SP), Y6
+	VMOVUPS      Y6, 3144(SP)
+	MOVL         $0x3f540000, 3176(SP)
+	VBROADCASTSS 3176(SP), Y6
+	VMOVUPS      Y6, 3184(SP)
+	MOVL         $0x3e161000, 3216(SP)
+	VBROADCASTSS 3216(SP), Y6
+	VMOVUPS      Y6, 3224(SP)
+	MOVL         $0x40256000, 3256(SP)
+	VBROADCASTSS 3256(SP), Y6
+	VMOVUPS      Y6, 3264(SP)
+	MOVL         $0x40790000, 3296(SP)
+	VBROADCASTSS 3296(SP), Y6
+	VMOVUPS      Y6, 3304(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 3336(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 3344(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 3352(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3360(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3368(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3376(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3384(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 3392(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3400(SP)
 
 tile42:
-	MOVQ 3664(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3680(SP)
+	MOVQ    3336(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole43
+	MOVQ    3352(SP), DX
+	MOVWQZX (DX), DX
 
-channels43:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000005, R12
+whole43:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    3392(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    3360(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    3360(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    3360(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    3360(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    3360(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    3360(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    3360(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000080, DX
+	MOVQ    DX, 3408(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 3416(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 3424(SP)
 
-column44:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y8
-	VMOVUPS      (R13)(DX*1), Y9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y10
-	VMOVAPS      Y6, Y11
-	VFMADD231PS  Y0, Y8, Y11
-	VFMADD231PS  Y1, Y10, Y11
-	VMOVAPS      Y9, Y12
-	VFMADD231PS  Y2, Y7, Y12
-	VMOVAPS      Y11, Y13
-	VFMADD231PS  Y3, Y12, Y13
-	VMOVUPS      Y13, (R11)
-	VMOVAPS      Y11, Y11
-	VFNMADD231PS Y3, Y12, Y11
-	VMOVUPS      Y11, 160(R11)
-	VMOVAPS      Y6, Y11
-	VFMADD231PS  Y4, Y8, Y11
-	VFMADD231PS  Y5, Y10, Y11
-	VMOVAPS      Y9, Y12
-	VFMADD231PS  3432(SP), Y7, Y12
-	VMOVAPS      Y11, Y13
-	VFMADD231PS  3472(SP), Y12, Y13
-	VMOVUPS      Y13, 320(R11)
-	VMOVAPS      Y11, Y11
-	VFNMADD231PS 3472(SP), Y12, Y11
-	VMOVUPS      Y11, 480(R11)
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  3512(SP), Y8, Y6
-	VFMADD231PS  3552(SP), Y10, Y6
-	VMOVAPS      Y9, Y8
-	VFMADD231PS  3592(SP), Y7, Y8
-	VMOVAPS      Y6, Y7
-	VFMADD231PS  3632(SP), Y8, Y7
-	VMOVUPS      Y7, 640(R11)
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS 3632(SP), Y8, Y6
-	VMOVUPS      Y6, 800(R11)
-	VMOVAPS      Y10, Y6
-	VMOVUPS      Y6, 960(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column44
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000007, R12
+channels44:
+	MOVQ 3424(SP), CX
+	MOVQ 3408(SP), DX
+	MOVQ 2080(SP), BX
 
-row45:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y6
-	VMOVUPS      32(R11), Y7
-	VMOVUPS      64(R11), Y8
-	VMOVUPS      96(R11), Y9
-	VMOVUPS      128(R11), Y10
-	VMOVAPS      Y6, Y11
-	VFMADD231PS  Y0, Y8, Y11
-	VFMADD231PS  Y1, Y10, Y11
-	VMOVAPS      Y9, Y12
-	VFMADD231PS  Y2, Y7, Y12
-	VMOVAPS      Y11, Y13
-	VFMADD231PS  Y3, Y12, Y13
-	VMOVUPS      Y13, (R13)
+column45:
+	SHRQ    $0x01, DX
+	JCC     inside46
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 224(BX)
+	VMOVUPS Y6, 448(BX)
+	VMOVUPS Y6, 672(BX)
+	VMOVUPS Y6, 896(BX)
+	VMOVUPS Y6, 1120(BX)
+	VMOVUPS Y6, 1344(BX)
+	JMP     next47
+
+inside46:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMOVUPS      (R9)(CX*1), Y9
+	VMOVUPS      (R10)(CX*1), Y10
+	VMOVUPS      (R11)(CX*1), Y11
+	VMOVUPS      (R12)(CX*1), Y12
+	VMULPS       Y0, Y6, Y13
+	VFNMADD231PS Y1, Y8, Y13
+	VFMADD231PS  Y2, Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y3, Y7, Y14
+	VFNMADD231PS Y4, Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	VMOVUPS      Y15, (BX)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	VMOVUPS      Y13, 224(BX)
+	VMULPS       Y5, Y6, Y13
+	VFNMADD231PS 2864(SP), Y8, Y13
+	VFMADD231PS  2904(SP), Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  2944(SP), Y7, Y14
+	VFNMADD231PS 2984(SP), Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	VMOVUPS      Y15, 448(BX)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	VMOVUPS      Y13, 672(BX)
+	VMULPS       3024(SP), Y6, Y13
+	VFNMADD231PS 3064(SP), Y8, Y13
+	VFMADD231PS  3104(SP), Y10, Y13
 	VMOVAPS      Y11, Y11
-	VFNMADD231PS Y3, Y12, Y11
-	VMOVUPS      Y11, (R13)(DI*1)
-	VMOVAPS      Y6, Y11
-	VFMADD231PS  Y4, Y8, Y11
-	VFMADD231PS  Y5, Y10, Y11
-	VMOVAPS      Y9, Y12
-	VFMADD231PS  3432(SP), Y7, Y12
-	VMOVAPS      Y11, Y13
-	VFMADD231PS  3472(SP), Y12, Y13
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y13, (R13)
+	VFMADD231PS  3144(SP), Y7, Y11
+	VFNMADD231PS 3184(SP), Y9, Y11
+	VMOVAPS      Y13, Y7
+	VADDPS       Y11, Y7, Y7
+	VMOVUPS      Y7, 896(BX)
+	VMOVAPS      Y13, Y7
+	VSUBPS       Y11, Y7, Y7
+	VMOVUPS      Y7, 1120(BX)
+	VMOVAPS      Y12, Y7
+	VFNMADD231PS 3224(SP), Y6, Y7
+	VFMADD231PS  3264(SP), Y8, Y7
+	VFNMADD231PS 3304(SP), Y10, Y7
+	VMOVUPS      Y7, 1344(BX)
+
+next47:
+	ADDQ 3368(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column45
+	MOVQ 3416(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 3384(SP), BX
+	ADDQ 3424(SP), CX
+	MOVQ $0x00000007, R13
+
+row48:
+	MOVQ         CX, R14
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMOVUPS      128(DX), Y10
+	VMOVUPS      160(DX), Y11
+	VMOVUPS      192(DX), Y12
+	VMULPS       Y0, Y6, Y13
+	VFNMADD231PS Y1, Y8, Y13
+	VFMADD231PS  Y2, Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  Y3, Y7, Y14
+	VFNMADD231PS Y4, Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	VMOVUPS      Y15, (R14)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	ADDQ         BX, R14
+	VMOVUPS      Y13, (R14)
+	VMULPS       Y5, Y6, Y13
+	VFNMADD231PS 2864(SP), Y8, Y13
+	VFMADD231PS  2904(SP), Y10, Y13
+	VMOVAPS      Y11, Y14
+	VFMADD231PS  2944(SP), Y7, Y14
+	VFNMADD231PS 2984(SP), Y9, Y14
+	VMOVAPS      Y13, Y15
+	VADDPS       Y14, Y15, Y15
+	ADDQ         BX, R14
+	VMOVUPS      Y15, (R14)
+	VMOVAPS      Y13, Y13
+	VSUBPS       Y14, Y13, Y13
+	ADDQ         BX, R14
+	VMOVUPS      Y13, (R14)
+	VMULPS       3024(SP), Y6, Y13
+	VFNMADD231PS 3064(SP), Y8, Y13
+	VFMADD231PS  3104(SP), Y10, Y13
 	VMOVAPS      Y11, Y11
-	VFNMADD231PS 3472(SP), Y12, Y11
-	VMOVUPS      Y11, (R13)(DI*1)
-	VMOVAPS      Y6, Y6
-	VFMADD231PS  3512(SP), Y8, Y6
-	VFMADD231PS  3552(SP), Y10, Y6
-	VMOVAPS      Y9, Y8
-	VFMADD231PS  3592(SP), Y7, Y8
-	VMOVAPS      Y6, Y7
-	VFMADD231PS  3632(SP), Y8, Y7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y7, (R13)
-	VMOVAPS      Y6, Y6
-	VFNMADD231PS 3632(SP), Y8, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	VMOVAPS      Y10, Y6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000000a0, R11
-	DECQ         R12
-	JNZ          row45
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 3680(SP)
-	JG           channels43
-	ADDQ         $0x10, 3664(SP)
-	DECQ         3672(SP)
+	VFMADD231PS  3144(SP), Y7, Y11
+	VFNMADD231PS 3184(SP), Y9, Y11
+	VMOVAPS      Y13, Y7
+	VADDPS       Y11, Y7, Y7
+	ADDQ         BX, R14
+	VMOVUPS      Y7, (R14)
+	VMOVAPS      Y13, Y7
+	VSUBPS       Y11, Y7, Y7
+	ADDQ         BX, R14
+	VMOVUPS      Y7, (R14)
+	VMOVAPS      Y12, Y7
+	VFNMADD231PS 3224(SP), Y6, Y7
+	VFMADD231PS  3264(SP), Y8, Y7
+	VFNMADD231PS 3304(SP), Y10, Y7
+	ADDQ         BX, R14
+	VMOVUPS      Y7, (R14)
+	ADDQ         3376(SP), CX
+	ADDQ         $0x000000e0, DX
+	DECQ         R13
+	JNZ          row48
+	MOVQ         3424(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 3424(SP)
+	CMPQ         CX, 3400(SP)
+	JL           channels44
+	ADDQ         $0x10, 3336(SP)
+	ADDQ         $0x02, 3352(SP)
+	DECQ         3344(SP)
 	JNZ          tile42
 	VZEROUPPER
 	RET
 
 other41:
-	CMPB         Tiles_Transform+0(AX), $0x09
-	JNE          other46
-	MOVL         $0x3e800000, 3688(SP)
-	VBROADCASTSS 3688(SP), Y0
-	MOVL         $0x3f600000, 3696(SP)
-	VBROADCASTSS 3696(SP), Y1
-	MOVL         $0x3fe00000, 3704(SP)
-	VBROADCASTSS 3704(SP), Y2
-	MOVL         $0x3d800000, 3712(SP)
-	VBROADCASTSS 3712(SP), Y3
-	MOVL         $0x3f440000, 3720(SP)
-	VBROADCASTSS 3720(SP), Y4
-	MOVL         $0x40440000, 3728(SP)
-	VBROADCASTSS 3728(SP), Y5
-	MOVL         $0x3c800000, 3736(SP)
-	VBROADCASTSS 3736(SP), Y6
-	VMOVUPS      Y6, 3744(SP)
-	MOVL         $0x3f2b8000, 3776(SP)
-	VBROADCASTSS 3776(SP), Y6
-	VMOVUPS      Y6, 3784(SP)
-	MOVL         $0x40ab8000, 3816(SP)
-	VBROADCASTSS 3816(SP), Y6
-	VMOVUPS      Y6, 3824(SP)
-	MOVL         $0x3b800000, 3856(SP)
-	VBROADCASTSS 3856(SP), Y6
-	VMOVUPS      Y6, 3864(SP)
-	MOVL         $0x3f161000, 3896(SP)
-	VBROADCASTSS 3896(SP), Y6
-	VMOVUPS      Y6, 3904(SP)
-	MOVL         $0x41161000, 3936(SP)
-	VBROADCASTSS 3936(SP), Y6
-	VMOVUPS      Y6, 3944(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 3976(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 3984(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	CMPB         Tiles_Transform+0(AX), $0x06
+	JNE          other49
+	MOVL         $0x3f72b9d6, 3432(SP)
+	VBROADCASTSS 3432(SP), Y0
+	MOVL         $0x3d72b9d6, 3440(SP)
+	VBROADCASTSS 3440(SP), Y1
+	MOVL         $0x3e72b9d6, 3448(SP)
+	VBROADCASTSS 3448(SP), Y2
+	MOVL         $0x3eb528ee, 3456(SP)
+	VBROADCASTSS 3456(SP), Y3
+	MOVL         $0x3e8ab356, 3464(SP)
+	VBROADCASTSS 3464(SP), Y4
+	MOVL         $0x3e9e83d0, 3472(SP)
+	VBROADCASTSS 3472(SP), Y5
+	MOVL         $0x3d29d65f, 3480(SP)
+	VBROADCASTSS 3480(SP), Y6
+	VMOVUPS      Y6, 3488(SP)
+	MOVL         $0x3e020821, 3520(SP)
+	VBROADCASTSS 3520(SP), Y6
+	VMOVUPS      Y6, 3528(SP)
+	MOVL         $0x3d949b93, 3560(SP)
+	VBROADCASTSS 3560(SP), Y6
+	VMOVUPS      Y6, 3568(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 3600(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 3608(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 3616(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3624(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3632(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3640(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3648(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 3656(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3664(SP)
 
-tile47:
-	MOVQ 3976(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 3992(SP)
+tile50:
+	MOVQ    3600(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole51
+	MOVQ    3616(SP), DX
+	MOVWQZX (DX), DX
 
-channels48:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000007, R12
+whole51:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    3656(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    3624(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    3624(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    3624(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000008, DX
+	MOVQ    DX, 3672(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 3680(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 3688(SP)
 
-column49:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Y6
-	VMOVUPS     (R13)(DX*1), Y7
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y8
-	VMOVUPS     (R13)(DX*1), Y9
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y10
-	VMOVUPS     (R13)(DX*1), Y11
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y12
-	VADDPS      Y7, Y6, Y13
-	VSUBPS      Y7, Y6, Y7
-	VADDPS      Y9, Y8, Y6
-	VSUBPS      Y9, Y8, Y9
-	VADDPS      Y11, Y10, Y8
-	VSUBPS      Y11, Y10, Y11
-	VMOVAPS     Y13, Y10
-	VADDPS      Y6, Y10, Y10
-	VADDPS      Y8, Y10, Y10
-	VMOVUPS     Y10, (R11)
-	VMULPS      Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
-	VFMADD231PS Y2, Y11, Y10
-	VMOVUPS     Y10, 224(R11)
-	VMULPS      Y3, Y13, Y10
-	VFMADD231PS Y4, Y6, Y10
-	VFMADD231PS Y5, Y8, Y10
-	VMOVUPS     Y10, 448(R11)
-	VMULPS      3744(SP), Y7, Y7
-	VFMADD231PS 3784(SP), Y9, Y7
-	VFMADD231PS 3824(SP), Y11, Y7
-	VMOVUPS     Y7, 672(R11)
-	VMOVAPS     Y12, Y7
-	VFMADD231PS 3864(SP), Y13, Y7
-	VFMADD231PS 3904(SP), Y6, Y7
-	VFMADD231PS 3944(SP), Y8, Y7
-	VMOVUPS     Y7, 896(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x20, R11
-	DECQ        R12
-	JNZ         column49
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000005, R12
+channels52:
+	MOVQ 3688(SP), CX
+	MOVQ 3672(SP), DX
+	MOVQ 2080(SP), BX
 
-row50:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Y6
-	VMOVUPS     32(R11), Y7
-	VMOVUPS     64(R11), Y8
-	VMOVUPS     96(R11), Y9
-	VMOVUPS     128(R11), Y10
-	VMOVUPS     160(R11), Y11
-	VMOVUPS     192(R11), Y12
-	VADDPS      Y7, Y6, Y13
-	VSUBPS      Y7, Y6, Y7
-	VADDPS      Y9, Y8, Y6
-	VSUBPS      Y9, Y8, Y9
-	VADDPS      Y11, Y10, Y8
-	VSUBPS      Y11, Y10, Y11
-	VMOVAPS     Y13, Y10
-	VADDPS      Y6, Y10, Y10
-	VADDPS      Y8, Y10, Y10
-	VMOVUPS     Y10, (R13)
-	VMULPS      Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
-	VFMADD231PS Y2, Y11, Y10
-	VMOVUPS     Y10, (R13)(DI*1)
-	VMULPS      Y3, Y13, Y10
-	VFMADD231PS Y4, Y6, Y10
-	VFMADD231PS Y5, Y8, Y10
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Y10, (R13)
-	VMULPS      3744(SP), Y7, Y7
-	VFMADD231PS 3784(SP), Y9, Y7
-	VFMADD231PS 3824(SP), Y11, Y7
-	VMOVUPS     Y7, (R13)(DI*1)
-	VMOVAPS     Y12, Y7
-	VFMADD231PS 3864(SP), Y13, Y7
-	VFMADD231PS 3904(SP), Y6, Y7
-	VFMADD231PS 3944(SP), Y8, Y7
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Y7, (R13)
-	ADDQ        SI, R10
-	ADDQ        $0x000000e0, R11
-	DECQ        R12
-	JNZ         row50
-	ADDQ        $0x20, R9
-	ADDQ        $0x20, R8
-	SUBQ        $0x08, 3992(SP)
-	JG          channels48
-	ADDQ        $0x10, 3976(SP)
-	DECQ        3984(SP)
-	JNZ         tile47
-	VZEROUPPER
-	RET
+column53:
+	SHRQ    $0x01, DX
+	JCC     inside54
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 96(BX)
+	VMOVUPS Y6, 192(BX)
+	VMOVUPS Y6, 288(BX)
+	VMOVUPS Y6, 384(BX)
+	VMOVUPS Y6, 480(BX)
+	VMOVUPS Y6, 576(BX)
+	JMP     next55
 
-other46:
-	CMPB         Tiles_Transform+0(AX), $0x0a
-	JNE          other51
-	MOVL         $0x40a80000, 4000(SP)
-	VBROADCASTSS 4000(SP), Y0
-	MOVL         $0x40800000, 4008(SP)
-	VBROADCASTSS 4008(SP), Y1
-	MOVL         $0x40a00000, 4016(SP)
-	VBROADCASTSS 4016(SP), Y2
-	MOVL         $0x3f000000, 4024(SP)
-	VBROADCASTSS 4024(SP), Y3
-	MOVL         $0x40880000, 4032(SP)
-	VBROADCASTSS 4032(SP), Y4
-	MOVL         $0x3e800000, 4040(SP)
-	VBROADCASTSS 4040(SP), Y5
-	VMOVUPS      Y5, 4048(SP)
-	MOVL         $0x3fa00000, 4080(SP)
-	VBROADCASTSS 4080(SP), Y5
-	VMOVUPS      Y5, 4088(SP)
-	MOVL         $0x40000000, 4120(SP)
-	VBROADCASTSS 4120(SP), Y5
-	VMOVUPS      Y5, 4128(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4160(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4168(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+inside54:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMULPS       Y0, Y6, Y9
+	VFMADD231PS  Y1, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y10, Y11
+	VMOVUPS      Y11, (BX)
+	VMOVAPS      Y9, Y9
+	VFNMADD231PS Y2, Y10, Y9
+	VMOVUPS      Y9, 96(BX)
+	VXORPS       Y9, Y9, Y9
+	VFNMADD231PS Y3, Y6, Y9
+	VFNMADD231PS Y4, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y5, Y10, Y11
+	VMOVUPS      Y11, 192(BX)
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y5, Y10, Y9
+	VMOVUPS      Y9, 288(BX)
+	VMULPS       3488(SP), Y6, Y6
+	VFMADD231PS  3528(SP), Y8, Y6
+	VMOVAPS      Y7, Y7
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  3568(SP), Y7, Y9
+	VMOVUPS      Y9, 384(BX)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 3568(SP), Y7, Y6
+	VMOVUPS      Y6, 480(BX)
+	VMOVAPS      Y8, Y6
+	VMOVUPS      Y6, 576(BX)
 
-tile52:
-	MOVQ 4160(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4176(SP)
+next55:
+	ADDQ 3632(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column53
+	MOVQ 3680(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 3648(SP), BX
+	ADDQ 3688(SP), CX
+	MOVQ $0x00000007, R9
 
-channels53:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000008, R12
-
-column54:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y5
-	VMOVUPS      (R13)(DX*1), Y6
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y7
-	VMOVUPS      (R13)(DX*1), Y8
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y9
-	VMOVUPS      (R13)(DX*1), Y10
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y11
-	VMOVUPS      (R13)(DX*1), Y12
-	VMOVAPS      Y11, Y13
-	VSUBPS       Y5, Y13, Y13
-	VFMADD231PS  Y0, Y7, Y13
-	VFNMADD231PS Y0, Y9, Y13
-	VMOVUPS      Y13, (R11)
-	VMOVAPS      Y11, Y5
-	VFMADD231PS  Y1, Y7, Y5
-	VFNMADD231PS Y2, Y9, Y5
-	VMOVAPS      Y10, Y13
-	VFMADD231PS  Y1, Y6, Y13
-	VFNMADD231PS Y2, Y8, Y13
-	VMOVAPS      Y5, Y14
-	VFMADD231PS  Y3, Y13, Y14
-	VMOVUPS      Y14, 256(R11)
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS Y3, Y13, Y5
-	VMOVUPS      Y5, 512(R11)
-	VMOVAPS      Y7, Y5
-	VFNMADD231PS Y4, Y9, Y5
-	VADDPS       Y11, Y5, Y5
-	VMOVAPS      Y6, Y13
-	VFNMADD231PS Y4, Y8, Y13
-	VADDPS       Y10, Y13, Y13
-	VMOVAPS      Y5, Y14
-	VADDPS       Y13, Y14, Y14
-	VMOVUPS      Y14, 768(R11)
-	VMOVAPS      Y5, Y5
-	VSUBPS       Y13, Y5, Y5
-	VMOVUPS      Y5, 1024(R11)
-	VMOVAPS      Y11, Y5
-	VFMADD231PS  4048(SP), Y7, Y5
-	VFNMADD231PS 4088(SP), Y9, Y5
-	VMOVAPS      Y10, Y7
-	VFMADD231PS  4048(SP), Y6, Y7
-	VFNMADD231PS 4088(SP), Y8, Y7
-	VMOVAPS      Y5, Y9
-	VFMADD231PS  4128(SP), Y7, Y9
-	VMOVUPS      Y9, 1280(R11)
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS 4128(SP), Y7, Y5
-	VMOVUPS      Y5, 1536(R11)
-	VMOVAPS      Y12, Y5
-	VSUBPS       Y6, Y5, Y5
-	VFMADD231PS  Y0, Y8, Y5
-	VFNMADD231PS Y0, Y10, Y5
-	VMOVUPS      Y5, 1792(R11)
+row56:
+	MOVQ         CX, R10
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMULPS       Y0, Y6, Y9
+	VFMADD231PS  Y1, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFMADD231PS  Y2, Y10, Y11
+	VMOVUPS      Y11, (R10)
+	VMOVAPS      Y9, Y9
+	VFNMADD231PS Y2, Y10, Y9
 	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column54
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000008, R12
-
-row55:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y5
-	VMOVUPS      32(R11), Y6
-	VMOVUPS      64(R11), Y7
-	VMOVUPS      96(R11), Y8
-	VMOVUPS      128(R11), Y9
-	VMOVUPS      160(R11), Y10
-	VMOVUPS      192(R11), Y11
-	VMOVUPS      224(R11), Y12
-	VMOVAPS      Y11, Y13
-	VSUBPS       Y5, Y13, Y13
-	VFMADD231PS  Y0, Y7, Y13
-	VFNMADD231PS Y0, Y9, Y13
-	VMOVUPS      Y13, (R13)
-	VMOVAPS      Y11, Y5
-	VFMADD231PS  Y1, Y7, Y5
-	VFNMADD231PS Y2, Y9, Y5
-	VMOVAPS      Y10, Y13
-	VFMADD231PS  Y1, Y6, Y13
-	VFNMADD231PS Y2, Y8, Y13
-	VMOVAPS      Y5, Y14
-	VFMADD231PS  Y3, Y13, Y14
-	VMOVUPS      Y14, (R13)(DI*1)
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS Y3, Y13, Y5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y5, (R13)
-	VMOVAPS      Y7, Y5
-	VFNMADD231PS Y4, Y9, Y5
-	VADDPS       Y11, Y5, Y5
-	VMOVAPS      Y6, Y13
-	VFNMADD231PS Y4, Y8, Y13
-	VADDPS       Y10, Y13, Y13
-	VMOVAPS      Y5, Y14
-	VADDPS       Y13, Y14, Y14
-	VMOVUPS      Y14, (R13)(DI*1)
-	VMOVAPS      Y5, Y5
-	VSUBPS       Y13, Y5, Y5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y5, (R13)
-	VMOVAPS      Y11, Y5
-	VFMADD231PS  4048(SP), Y7, Y5
-	VFNMADD231PS 4088(SP), Y9, Y5
-	VMOVAPS      Y10, Y7
-	VFMADD231PS  4048(SP), Y6, Y7
-	VFNMADD231PS 4088(SP), Y8, Y7
-	VMOVAPS      Y5, Y9
-	VFMADD231PS  4128(SP), Y7, Y9
-	VMOVUPS      Y9, (R13)(DI*1)
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS 4128(SP), Y7, Y5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y5, (R13)
-	VMOVAPS      Y12, Y5
-	VSUBPS       Y6, Y5, Y5
-	VFMADD231PS  Y0, Y8, Y5
-	VFNMADD231PS Y0, Y10, Y5
-	VMOVUPS      Y5, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000100, R11
-	DECQ         R12
-	JNZ          row55
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 4176(SP)
-	JG           channels53
-	ADDQ         $0x10, 4160(SP)
-	DECQ         4168(SP)
-	JNZ          tile52
-	VZEROUPPER
-	RET
-
-other51:
-	CMPB         Tiles_Transform+0(AX), $0x0b
-	JNE          other56
-	MOVL         $0x3f360b61, 4184(SP)
-	VBROADCASTSS 4184(SP), Y0
-	MOVL         $0x3e360b61, 4192(SP)
-	VBROADCASTSS 4192(SP), Y1
-	MOVL         $0x3d360b61, 4200(SP)
-	VBROADCASTSS 4200(SP), Y2
-	MOVL         $0x40800000, 4208(SP)
-	VBROADCASTSS 4208(SP), Y3
-	MOVL         $0x3db60b61, 4216(SP)
-	VBROADCASTSS 4216(SP), Y4
-	MOVL         $0x3e638e39, 4224(SP)
-	VBROADCASTSS 4224(SP), Y5
-	VMOVUPS      Y5, 4232(SP)
-	MOVL         $0x3c360b61, 4264(SP)
-	VBROADCASTSS 4264(SP), Y5
-	VMOVUPS      Y5, 4272(SP)
-	MOVL         $0x3e800000, 4304(SP)
-	VBROADCASTSS 4304(SP), Y5
-	VMOVUPS      Y5, 4312(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4344(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4352(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile57:
-	MOVQ 4344(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4360(SP)
-
-channels58:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000005, R12
-
-column59:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y5
-	VMOVUPS      (R13)(DX*1), Y6
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y7
-	VMOVUPS      (R13)(DX*1), Y8
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y9
-	VXORPS       Y10, Y10, Y10
-	VSUBPS       Y5, Y10, Y10
-	VMOVUPS      Y10, (R11)
-	VMULPS       Y0, Y5, Y10
-	VFMADD231PS  Y1, Y7, Y10
-	VFMADD231PS  Y2, Y9, Y10
-	VMOVAPS      Y8, Y11
-	VFMADD231PS  Y3, Y6, Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y4, Y11, Y12
-	VMOVUPS      Y12, 160(R11)
-	VMOVAPS      Y10, Y10
-	VFNMADD231PS Y4, Y11, Y10
-	VMOVUPS      Y10, 320(R11)
-	VXORPS       Y10, Y10, Y10
-	VFNMADD231PS 4232(SP), Y5, Y10
-	VFNMADD231PS 4232(SP), Y7, Y10
-	VFNMADD231PS 4232(SP), Y9, Y10
-	VMOVAPS      Y6, Y11
-	VADDPS       Y8, Y11, Y11
-	VMOVAPS      Y10, Y12
-	VFNMADD231PS 4232(SP), Y11, Y12
-	VMOVUPS      Y12, 480(R11)
-	VMOVAPS      Y10, Y10
-	VFMADD231PS  4232(SP), Y11, Y10
-	VMOVUPS      Y10, 640(R11)
-	VMULPS       4272(SP), Y5, Y5
-	VFMADD231PS  Y2, Y7, Y5
-	VFMADD231PS  Y1, Y9, Y5
-	VMOVAPS      Y8, Y7
-	VFMADD231PS  4312(SP), Y6, Y7
-	VMOVAPS      Y5, Y6
-	VFMADD231PS  Y4, Y7, Y6
-	VMOVUPS      Y6, 800(R11)
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS Y4, Y7, Y5
-	VMOVUPS      Y5, 960(R11)
-	VMOVAPS      Y9, Y5
-	VMOVUPS      Y5, 1120(R11)
+	VMOVUPS      Y9, (R10)
+	VXORPS       Y9, Y9, Y9
+	VFNMADD231PS Y3, Y6, Y9
+	VFNMADD231PS Y4, Y8, Y9
+	VMOVAPS      Y7, Y10
+	VMOVAPS      Y9, Y11
+	VFNMADD231PS Y5, Y10, Y11
 	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column59
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000008, R12
-
-row60:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y5
-	VMOVUPS      32(R11), Y6
-	VMOVUPS      64(R11), Y7
-	VMOVUPS      96(R11), Y8
-	VMOVUPS      128(R11), Y9
-	VXORPS       Y10, Y10, Y10
-	VSUBPS       Y5, Y10, Y10
-	VMOVUPS      Y10, (R13)
-	VMULPS       Y0, Y5, Y10
-	VFMADD231PS  Y1, Y7, Y10
-	VFMADD231PS  Y2, Y9, Y10
-	VMOVAPS      Y8, Y11
-	VFMADD231PS  Y3, Y6, Y11
-	VMOVAPS      Y10, Y12
-	VFMADD231PS  Y4, Y11, Y12
-	VMOVUPS      Y12, (R13)(DI*1)
-	VMOVAPS      Y10, Y10
-	VFNMADD231PS Y4, Y11, Y10
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y10, (R13)
-	VXORPS       Y10, Y10, Y10
-	VFNMADD231PS 4232(SP), Y5, Y10
-	VFNMADD231PS 4232(SP), Y7, Y10
-	VFNMADD231PS 4232(SP), Y9, Y10
-	VMOVAPS      Y6, Y11
-	VADDPS       Y8, Y11, Y11
-	VMOVAPS      Y10, Y12
-	VFNMADD231PS 4232(SP), Y11, Y12
-	VMOVUPS      Y12, (R13)(DI*1)
-	VMOVAPS      Y10, Y10
-	VFMADD231PS  4232(SP), Y11, Y10
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y10, (R13)
-	VMULPS       4272(SP), Y5, Y5
-	VFMADD231PS  Y2, Y7, Y5
-	VFMADD231PS  Y1, Y9, Y5
-	VMOVAPS      Y8, Y7
-	VFMADD231PS  4312(SP), Y6, Y7
-	VMOVAPS      Y5, Y6
-	VFMADD231PS  Y4, Y7, Y6
-	VMOVUPS      Y6, (R13)(DI*1)
-	VMOVAPS      Y5, Y5
-	VFNMADD231PS Y4, Y7, Y5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y5, (R13)
-	VMOVAPS      Y9, Y5
-	VMOVUPS      Y5, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x000000a0, R11
-	DECQ         R12
-	JNZ          row60
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 4360(SP)
-	JG           channels58
-	ADDQ         $0x10, 4344(SP)
-	DECQ         4352(SP)
-	JNZ          tile57
+	VMOVUPS      Y11, (R10)
+	VMOVAPS      Y9, Y9
+	VFMADD231PS  Y5, Y10, Y9
+	ADDQ         BX, R10
+	VMOVUPS      Y9, (R10)
+	VMULPS       3488(SP), Y6, Y6
+	VFMADD231PS  3528(SP), Y8, Y6
+	VMOVAPS      Y7, Y7
+	VMOVAPS      Y6, Y9
+	VFMADD231PS  3568(SP), Y7, Y9
+	ADDQ         BX, R10
+	VMOVUPS      Y9, (R10)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 3568(SP), Y7, Y6
+	ADDQ         BX, R10
+	VMOVUPS      Y6, (R10)
+	VMOVAPS      Y8, Y6
+	ADDQ         BX, R10
+	VMOVUPS      Y6, (R10)
+	ADDQ         3640(SP), CX
+	ADDQ         $0x00000060, DX
+	DECQ         R9
+	JNZ          row56
+	MOVQ         3688(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 3688(SP)
+	CMPQ         CX, 3664(SP)
+	JL           channels52
+	ADDQ         $0x10, 3600(SP)
+	ADDQ         $0x02, 3616(SP)
+	DECQ         3608(SP)
+	JNZ          tile50
 	VZEROUPPER
 	RET
 
-other56:
-	CMPB         Tiles_Transform+0(AX), $0x0c
-	JNE          other61
-	MOVL         $0x3f360b61, 4368(SP)
-	VBROADCASTSS 4368(SP), Y0
-	MOVL         $0x3e638e39, 4376(SP)
-	VBROADCASTSS 4376(SP), Y1
-	MOVL         $0x3c360b61, 4384(SP)
-	VBROADCASTSS 4384(SP), Y2
-	MOVL         $0x3eb60b61, 4392(SP)
-	VBROADCASTSS 4392(SP), Y3
-	MOVL         $0x3cb60b61, 4400(SP)
-	VBROADCASTSS 4400(SP), Y4
-	MOVL         $0x3e360b61, 4408(SP)
-	VBROADCASTSS 4408(SP), Y5
-	VMOVUPS      Y5, 4416(SP)
-	MOVL         $0x3d360b61, 4448(SP)
-	VBROADCASTSS 4448(SP), Y5
-	VMOVUPS      Y5, 4456(SP)
-	MOVL         $0x3db60b61, 4488(SP)
-	VBROADCASTSS 4488(SP), Y5
-	VMOVUPS      Y5, 4496(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4528(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4536(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+other49:
+	CMPB         Tiles_Transform+0(AX), $0x07
+	JNE          other57
+	MOVL         $0x3f72b9d6, 3696(SP)
+	VBROADCASTSS 3696(SP), Y0
+	MOVL         $0x3eb528ee, 3704(SP)
+	VBROADCASTSS 3704(SP), Y1
+	MOVL         $0x3d29d65f, 3712(SP)
+	VBROADCASTSS 3712(SP), Y2
+	MOVL         $0x3e72b9d6, 3720(SP)
+	VBROADCASTSS 3720(SP), Y3
+	MOVL         $0x3e9e83d0, 3728(SP)
+	VBROADCASTSS 3728(SP), Y4
+	MOVL         $0x3d949b93, 3736(SP)
+	VBROADCASTSS 3736(SP), Y5
+	MOVL         $0x3d72b9d6, 3744(SP)
+	VBROADCASTSS 3744(SP), Y6
+	VMOVUPS      Y6, 3752(SP)
+	MOVL         $0x3e8ab356, 3784(SP)
+	VBROADCASTSS 3784(SP), Y6
+	VMOVUPS      Y6, 3792(SP)
+	MOVL         $0x3e020821, 3824(SP)
+	VBROADCASTSS 3824(SP), Y6
+	VMOVUPS      Y6, 3832(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 3864(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 3872(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 3880(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3888(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3896(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3904(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3912(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 3920(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 3928(SP)
 
-tile62:
-	MOVQ 4528(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4544(SP)
+tile58:
+	MOVQ    3864(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole59
+	MOVQ    3880(SP), DX
+	MOVWQZX (DX), DX
 
-channels63:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000008, R12
+whole59:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    3920(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    3888(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    3888(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    3888(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    3888(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    3888(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    3888(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    3888(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000080, DX
+	MOVQ    DX, 3936(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 3944(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 3952(SP)
 
-column64:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y5
-	VMOVUPS      (R13)(DX*1), Y6
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y7
-	VMOVUPS      (R13)(DX*1), Y8
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y9
-	VMOVUPS      (R13)(DX*1), Y10
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y11
-	VMOVUPS      (R13)(DX*1), Y12
+channels60:
+	MOVQ 3952(SP), CX
+	MOVQ 3936(SP), DX
+	MOVQ 2080(SP), BX
+
+column61:
+	SHRQ    $0x01, DX
+	JCC     inside62
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 224(BX)
+	VMOVUPS Y6, 448(BX)
+	JMP     next63
+
+inside62:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMOVUPS      (R9)(CX*1), Y9
+	VMOVUPS      (R10)(CX*1), Y10
+	VMOVUPS      (R11)(CX*1), Y11
+	VMOVUPS      (R12)(CX*1), Y12
 	VADDPS       Y7, Y6, Y13
 	VSUBPS       Y7, Y6, Y7
 	VADDPS       Y9, Y8, Y6
 	VSUBPS       Y9, Y8, Y9
 	VADDPS       Y11, Y10, Y8
 	VSUBPS       Y11, Y10, Y11
-	VXORPS       Y10, Y10, Y10
-	VSUBPS       Y5, Y10, Y10
-	VFMADD231PS  Y0, Y13, Y10
+	VMULPS       Y0, Y13, Y10
 	VFNMADD231PS Y1, Y6, Y10
 	VFMADD231PS  Y2, Y8, Y10
-	VMOVUPS      Y10, (R11)
-	VMULPS       Y3, Y7, Y5
-	VFNMADD231PS Y1, Y9, Y5
-	VFMADD231PS  Y4, Y11, Y5
-	VMOVUPS      Y5, 256(R11)
-	VMULPS       4416(SP), Y13, Y5
-	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  4456(SP), Y8, Y5
-	VMOVUPS      Y5, 512(R11)
-	VMULPS       4496(SP), Y7, Y5
-	VFNMADD231PS Y1, Y9, Y5
-	VFMADD231PS  4496(SP), Y11, Y5
-	VMOVUPS      Y5, 768(R11)
-	VMOVAPS      Y12, Y5
-	VFMADD231PS  4456(SP), Y13, Y5
-	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  4416(SP), Y8, Y5
-	VMOVUPS      Y5, 1024(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column64
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000005, R12
+	VMOVUPS      Y10, (BX)
+	VMULPS       Y3, Y7, Y7
+	VFNMADD231PS Y4, Y9, Y7
+	VFMADD231PS  Y5, Y11, Y7
+	VMOVUPS      Y7, 224(BX)
+	VMOVAPS      Y12, Y7
+	VFMADD231PS  3752(SP), Y13, Y7
+	VFNMADD231PS 3792(SP), Y6, Y7
+	VFMADD231PS  3832(SP), Y8, Y7
+	VMOVUPS      Y7, 448(BX)
 
-row65:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y5
-	VMOVUPS      32(R11), Y6
-	VMOVUPS      64(R11), Y7
-	VMOVUPS      96(R11), Y8
-	VMOVUPS      128(R11), Y9
-	VMOVUPS      160(R11), Y10
-	VMOVUPS      192(R11), Y11
-	VMOVUPS      224(R11), Y12
+next63:
+	ADDQ 3896(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column61
+	MOVQ 3944(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 3912(SP), BX
+	ADDQ 3952(SP), CX
+	MOVQ $0x00000003, R13
+
+row64:
+	MOVQ         CX, R14
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMOVUPS      128(DX), Y10
+	VMOVUPS      160(DX), Y11
+	VMOVUPS      192(DX), Y12
 	VADDPS       Y7, Y6, Y13
 	VSUBPS       Y7, Y6, Y7
 	VADDPS       Y9, Y8, Y6
 	VSUBPS       Y9, Y8, Y9
 	VADDPS       Y11, Y10, Y8
 	VSUBPS       Y11, Y10, Y11
-	VXORPS       Y10, Y10, Y10
-	VSUBPS       Y5, Y10, Y10
-	VFMADD231PS  Y0, Y13, Y10
+	VMULPS       Y0, Y13, Y10
 	VFNMADD231PS Y1, Y6, Y10
 	VFMADD231PS  Y2, Y8, Y10
-	VMOVUPS      Y10, (R13)
-	VMULPS       Y3, Y7, Y5
-	VFNMADD231PS Y1, Y9, Y5
-	VFMADD231PS  Y4, Y11, Y5
-	VMOVUPS      Y5, (R13)(DI*1)
-	VMULPS       4416(SP), Y13, Y5
-	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  4456(SP), Y8, Y5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y5, (R13)
-	VMULPS       4496(SP), Y7, Y5
-	VFNMADD231PS Y1, Y9, Y5
-	VFMADD231PS  4496(SP), Y11, Y5
-	VMOVUPS      Y5, (R13)(DI*1)
-	VMOVAPS      Y12, Y5
-	VFMADD231PS  4456(SP), Y13, Y5
-	VFNMADD231PS Y1, Y6, Y5
-	VFMADD231PS  4416(SP), Y8, Y5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y5, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x00000100, R11
-	DECQ         R12
-	JNZ          row65
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 4544(SP)
-	JG           channels63
-	ADDQ         $0x10, 4528(SP)
-	DECQ         4536(SP)
-	JNZ          tile62
+	VMOVUPS      Y10, (R14)
+	VMULPS       Y3, Y7, Y7
+	VFNMADD231PS Y4, Y9, Y7
+	VFMADD231PS  Y5, Y11, Y7
+	ADDQ         BX, R14
+	VMOVUPS      Y7, (R14)
+	VMOVAPS      Y12, Y7
+	VFMADD231PS  3752(SP), Y13, Y7
+	VFNMADD231PS 3792(SP), Y6, Y7
+	VFMADD231PS  3832(SP), Y8, Y7
+	ADDQ         BX, R14
+	VMOVUPS      Y7, (R14)
+	ADDQ         3904(SP), CX
+	ADDQ         $0x000000e0, DX
+	DECQ         R13
+	JNZ          row64
+	MOVQ         3952(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 3952(SP)
+	CMPQ         CX, 3928(SP)
+	JL           channels60
+	ADDQ         $0x10, 3864(SP)
+	ADDQ         $0x02, 3880(SP)
+	DECQ         3872(SP)
+	JNZ          tile58
 	VZEROUPPER
 	RET
 
-other61:
-	CMPB         Tiles_Transform+0(AX), $0x0d
-	JNE          other66
-	MOVL         $0x3e800000, 4552(SP)
-	VBROADCASTSS 4552(SP), Y0
-	MOVL         $0x40800000, 4560(SP)
-	VBROADCASTSS 4560(SP), Y1
-	MOVL         $0x3e000000, 4568(SP)
-	VBROADCASTSS 4568(SP), Y2
-	MOVL         $0x41000000, 4576(SP)
-	VBROADCASTSS 4576(SP), Y3
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4584(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4592(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+other57:
+	CMPB         Tiles_Transform+0(AX), $0x08
+	JNE          other65
+	MOVL         $0x3d800000, 3960(SP)
+	VBROADCASTSS 3960(SP), Y0
+	MOVL         $0x3b800000, 3968(SP)
+	VBROADCASTSS 3968(SP), Y1
+	MOVL         $0x41800000, 3976(SP)
+	VBROADCASTSS 3976(SP), Y2
+	MOVL         $0x3c800000, 3984(SP)
+	VBROADCASTSS 3984(SP), Y3
+	MOVL         $0x3f440000, 3992(SP)
+	VBROADCASTSS 3992(SP), Y4
+	MOVL         $0x3f161000, 4000(SP)
+	VBROADCASTSS 4000(SP), Y5
+	MOVL         $0x3fa72f05, 4008(SP)
+	VBROADCASTSS 4008(SP), Y6
+	VMOVUPS      Y6, 4016(SP)
+	MOVL         $0x3f2b8000, 4048(SP)
+	VBROADCASTSS 4048(SP), Y6
+	VMOVUPS      Y6, 4056(SP)
+	MOVL         $0x40440000, 4088(SP)
+	VBROADCASTSS 4088(SP), Y6
+	VMOVUPS      Y6, 4096(SP)
+	MOVL         $0x41161000, 4128(SP)
+	VBROADCASTSS 4128(SP), Y6
+	VMOVUPS      Y6, 4136(SP)
+	MOVL         $0x3ea72f05, 4168(SP)
+	VBROADCASTSS 4168(SP), Y6
+	VMOVUPS      Y6, 4176(SP)
+	MOVL         $0x40ab8000, 4208(SP)
+	VBROADCASTSS 4208(SP), Y6
+	VMOVUPS      Y6, 4216(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4248(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4256(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4264(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4272(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4280(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4288(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4296(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4304(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4312(SP)
 
-tile67:
-	MOVQ 4584(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4600(SP)
+tile66:
+	MOVQ    4248(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole67
+	MOVQ    4264(SP), DX
+	MOVWQZX (DX), DX
+
+whole67:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4304(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4272(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4272(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4272(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4272(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    4272(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000020, DX
+	MOVQ    DX, 4320(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4328(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4336(SP)
 
 channels68:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000004, R12
+	MOVQ 4336(SP), CX
+	MOVQ 4320(SP), DX
+	MOVQ 2080(SP), BX
 
 column69:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Y4
-	VMOVUPS      (R13)(DX*1), Y5
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Y6
-	VMOVUPS      (R13)(DX*1), Y7
+	SHRQ    $0x01, DX
+	JCC     inside70
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 160(BX)
+	VMOVUPS Y6, 320(BX)
+	VMOVUPS Y6, 480(BX)
+	VMOVUPS Y6, 640(BX)
+	VMOVUPS Y6, 800(BX)
+	VMOVUPS Y6, 960(BX)
+	JMP     next71
+
+inside70:
+	VMOVUPS      (SI)(CX*1), Y6
+	VMOVUPS      (DI)(CX*1), Y7
+	VMOVUPS      (R8)(CX*1), Y8
+	VMOVUPS      (R9)(CX*1), Y9
+	VMOVUPS      (R10)(CX*1), Y10
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y0, Y8, Y11
+	VFMADD231PS  Y1, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y3, Y12, Y13
+	VMOVUPS      Y13, (BX)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS Y3, Y12, Y11
+	VMOVUPS      Y11, 160(BX)
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y4, Y8, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  4016(SP), Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  4056(SP), Y12, Y13
+	VMOVUPS      Y13, 320(BX)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS 4056(SP), Y12, Y11
+	VMOVUPS      Y11, 480(BX)
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  4096(SP), Y8, Y6
+	VFMADD231PS  4136(SP), Y10, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  4176(SP), Y7, Y8
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  4216(SP), Y8, Y7
+	VMOVUPS      Y7, 640(BX)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 4216(SP), Y8, Y6
+	VMOVUPS      Y6, 800(BX)
+	VMOVAPS      Y10, Y6
+	VMOVUPS      Y6, 960(BX)
+
+next71:
+	ADDQ 4280(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column69
+	MOVQ 4328(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 4296(SP), BX
+	ADDQ 4336(SP), CX
+	MOVQ $0x00000007, R11
+
+row72:
+	MOVQ         CX, R12
+	VMOVUPS      (DX), Y6
+	VMOVUPS      32(DX), Y7
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMOVUPS      128(DX), Y10
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y0, Y8, Y11
+	VFMADD231PS  Y1, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  Y2, Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  Y3, Y12, Y13
+	VMOVUPS      Y13, (R12)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS Y3, Y12, Y11
+	ADDQ         BX, R12
+	VMOVUPS      Y11, (R12)
+	VMOVAPS      Y6, Y11
+	VFMADD231PS  Y4, Y8, Y11
+	VFMADD231PS  Y5, Y10, Y11
+	VMOVAPS      Y9, Y12
+	VFMADD231PS  4016(SP), Y7, Y12
+	VMOVAPS      Y11, Y13
+	VFMADD231PS  4056(SP), Y12, Y13
+	ADDQ         BX, R12
+	VMOVUPS      Y13, (R12)
+	VMOVAPS      Y11, Y11
+	VFNMADD231PS 4056(SP), Y12, Y11
+	ADDQ         BX, R12
+	VMOVUPS      Y11, (R12)
+	VMOVAPS      Y6, Y6
+	VFMADD231PS  4096(SP), Y8, Y6
+	VFMADD231PS  4136(SP), Y10, Y6
+	VMOVAPS      Y9, Y8
+	VFMADD231PS  4176(SP), Y7, Y8
+	VMOVAPS      Y6, Y7
+	VFMADD231PS  4216(SP), Y8, Y7
+	ADDQ         BX, R12
+	VMOVUPS      Y7, (R12)
+	VMOVAPS      Y6, Y6
+	VFNMADD231PS 4216(SP), Y8, Y6
+	ADDQ         BX, R12
+	VMOVUPS      Y6, (R12)
+	VMOVAPS      Y10, Y6
+	ADDQ         BX, R12
+	VMOVUPS      Y6, (R12)
+	ADDQ         4288(SP), CX
+	ADDQ         $0x000000a0, DX
+	DECQ         R11
+	JNZ          row72
+	MOVQ         4336(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 4336(SP)
+	CMPQ         CX, 4312(SP)
+	JL           channels68
+	ADDQ         $0x10, 4248(SP)
+	ADDQ         $0x02, 4264(SP)
+	DECQ         4256(SP)
+	JNZ          tile66
+	VZEROUPPER
+	RET
+
+other65:
+	CMPB         Tiles_Transform+0(AX), $0x09
+	JNE          other73
+	MOVL         $0x3e800000, 4344(SP)
+	VBROADCASTSS 4344(SP), Y0
+	MOVL         $0x3f600000, 4352(SP)
+	VBROADCASTSS 4352(SP), Y1
+	MOVL         $0x3fe00000, 4360(SP)
+	VBROADCASTSS 4360(SP), Y2
+	MOVL         $0x3d800000, 4368(SP)
+	VBROADCASTSS 4368(SP), Y3
+	MOVL         $0x3f440000, 4376(SP)
+	VBROADCASTSS 4376(SP), Y4
+	MOVL         $0x40440000, 4384(SP)
+	VBROADCASTSS 4384(SP), Y5
+	MOVL         $0x3c800000, 4392(SP)
+	VBROADCASTSS 4392(SP), Y6
+	VMOVUPS      Y6, 4400(SP)
+	MOVL         $0x3f2b8000, 4432(SP)
+	VBROADCASTSS 4432(SP), Y6
+	VMOVUPS      Y6, 4440(SP)
+	MOVL         $0x40ab8000, 4472(SP)
+	VBROADCASTSS 4472(SP), Y6
+	VMOVUPS      Y6, 4480(SP)
+	MOVL         $0x3b800000, 4512(SP)
+	VBROADCASTSS 4512(SP), Y6
+	VMOVUPS      Y6, 4520(SP)
+	MOVL         $0x3f161000, 4552(SP)
+	VBROADCASTSS 4552(SP), Y6
+	VMOVUPS      Y6, 4560(SP)
+	MOVL         $0x41161000, 4592(SP)
+	VBROADCASTSS 4592(SP), Y6
+	VMOVUPS      Y6, 4600(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4632(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4640(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4648(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4656(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4664(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4672(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4680(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4688(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4696(SP)
+
+tile74:
+	MOVQ    4632(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole75
+	MOVQ    4648(SP), DX
+	MOVWQZX (DX), DX
+
+whole75:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4688(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4656(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4656(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4656(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4656(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    4656(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    4656(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    4656(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000080, DX
+	MOVQ    DX, 4704(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4712(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4720(SP)
+
+channels76:
+	MOVQ 4720(SP), CX
+	MOVQ 4704(SP), DX
+	MOVQ 2080(SP), BX
+
+column77:
+	SHRQ    $0x01, DX
+	JCC     inside78
+	VXORPS  Y6, Y6, Y6
+	VMOVUPS Y6, (BX)
+	VMOVUPS Y6, 224(BX)
+	VMOVUPS Y6, 448(BX)
+	VMOVUPS Y6, 672(BX)
+	VMOVUPS Y6, 896(BX)
+	JMP     next79
+
+inside78:
+	VMOVUPS     (SI)(CX*1), Y6
+	VMOVUPS     (DI)(CX*1), Y7
+	VMOVUPS     (R8)(CX*1), Y8
+	VMOVUPS     (R9)(CX*1), Y9
+	VMOVUPS     (R10)(CX*1), Y10
+	VMOVUPS     (R11)(CX*1), Y11
+	VMOVUPS     (R12)(CX*1), Y12
+	VADDPS      Y7, Y6, Y13
+	VSUBPS      Y7, Y6, Y7
+	VADDPS      Y9, Y8, Y6
+	VSUBPS      Y9, Y8, Y9
+	VADDPS      Y11, Y10, Y8
+	VSUBPS      Y11, Y10, Y11
+	VMOVAPS     Y13, Y10
+	VADDPS      Y6, Y10, Y10
+	VADDPS      Y8, Y10, Y10
+	VMOVUPS     Y10, (BX)
+	VMULPS      Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y2, Y11, Y10
+	VMOVUPS     Y10, 224(BX)
+	VMULPS      Y3, Y13, Y10
+	VFMADD231PS Y4, Y6, Y10
+	VFMADD231PS Y5, Y8, Y10
+	VMOVUPS     Y10, 448(BX)
+	VMULPS      4400(SP), Y7, Y7
+	VFMADD231PS 4440(SP), Y9, Y7
+	VFMADD231PS 4480(SP), Y11, Y7
+	VMOVUPS     Y7, 672(BX)
+	VMOVAPS     Y12, Y7
+	VFMADD231PS 4520(SP), Y13, Y7
+	VFMADD231PS 4560(SP), Y6, Y7
+	VFMADD231PS 4600(SP), Y8, Y7
+	VMOVUPS     Y7, 896(BX)
+
+next79:
+	ADDQ 4664(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column77
+	MOVQ 4712(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 4680(SP), BX
+	ADDQ 4720(SP), CX
+	MOVQ $0x00000005, R13
+
+row80:
+	MOVQ        CX, R14
+	VMOVUPS     (DX), Y6
+	VMOVUPS     32(DX), Y7
+	VMOVUPS     64(DX), Y8
+	VMOVUPS     96(DX), Y9
+	VMOVUPS     128(DX), Y10
+	VMOVUPS     160(DX), Y11
+	VMOVUPS     192(DX), Y12
+	VADDPS      Y7, Y6, Y13
+	VSUBPS      Y7, Y6, Y7
+	VADDPS      Y9, Y8, Y6
+	VSUBPS      Y9, Y8, Y9
+	VADDPS      Y11, Y10, Y8
+	VSUBPS      Y11, Y10, Y11
+	VMOVAPS     Y13, Y10
+	VADDPS      Y6, Y10, Y10
+	VADDPS      Y8, Y10, Y10
+	VMOVUPS     Y10, (R14)
+	VMULPS      Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y2, Y11, Y10
+	ADDQ        BX, R14
+	VMOVUPS     Y10, (R14)
+	VMULPS      Y3, Y13, Y10
+	VFMADD231PS Y4, Y6, Y10
+	VFMADD231PS Y5, Y8, Y10
+	ADDQ        BX, R14
+	VMOVUPS     Y10, (R14)
+	VMULPS      4400(SP), Y7, Y7
+	VFMADD231PS 4440(SP), Y9, Y7
+	VFMADD231PS 4480(SP), Y11, Y7
+	ADDQ        BX, R14
+	VMOVUPS     Y7, (R14)
+	VMOVAPS     Y12, Y7
+	VFMADD231PS 4520(SP), Y13, Y7
+	VFMADD231PS 4560(SP), Y6, Y7
+	VFMADD231PS 4600(SP), Y8, Y7
+	ADDQ        BX, R14
+	VMOVUPS     Y7, (R14)
+	ADDQ        4672(SP), CX
+	ADDQ        $0x000000e0, DX
+	DECQ        R13
+	JNZ         row80
+	MOVQ        4720(SP), CX
+	ADDQ        $0x20, CX
+	MOVQ        CX, 4720(SP)
+	CMPQ        CX, 4696(SP)
+	JL          channels76
+	ADDQ        $0x10, 4632(SP)
+	ADDQ        $0x02, 4648(SP)
+	DECQ        4640(SP)
+	JNZ         tile74
+	VZEROUPPER
+	RET
+
+other73:
+	CMPB         Tiles_Transform+0(AX), $0x0a
+	JNE          other81
+	MOVL         $0x40a80000, 4728(SP)
+	VBROADCASTSS 4728(SP), Y0
+	MOVL         $0x40800000, 4736(SP)
+	VBROADCASTSS 4736(SP), Y1
+	MOVL         $0x40a00000, 4744(SP)
+	VBROADCASTSS 4744(SP), Y2
+	MOVL         $0x3f000000, 4752(SP)
+	VBROADCASTSS 4752(SP), Y3
+	MOVL         $0x40880000, 4760(SP)
+	VBROADCASTSS 4760(SP), Y4
+	MOVL         $0x3e800000, 4768(SP)
+	VBROADCASTSS 4768(SP), Y5
+	VMOVUPS      Y5, 4776(SP)
+	MOVL         $0x3fa00000, 4808(SP)
+	VBROADCASTSS 4808(SP), Y5
+	VMOVUPS      Y5, 4816(SP)
+	MOVL         $0x40000000, 4848(SP)
+	VBROADCASTSS 4848(SP), Y5
+	VMOVUPS      Y5, 4856(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4888(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4896(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4904(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4912(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4920(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4928(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4936(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4944(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4952(SP)
+
+tile82:
+	MOVQ    4888(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole83
+	MOVQ    4904(SP), DX
+	MOVWQZX (DX), DX
+
+whole83:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4944(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4912(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4912(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4912(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4912(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    4912(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    4912(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    4912(SP), BX
+	MOVQ    BX, R13
+	TESTQ   $0x00000080, DX
+	CMOVQNE Tiles_Zeros+0(AX), R13
+	ADDQ    4912(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000100, DX
+	MOVQ    DX, 4960(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4968(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4976(SP)
+
+channels84:
+	MOVQ 4976(SP), CX
+	MOVQ 4960(SP), DX
+	MOVQ 2080(SP), BX
+
+column85:
+	SHRQ    $0x01, DX
+	JCC     inside86
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y5, (BX)
+	VMOVUPS Y5, 256(BX)
+	VMOVUPS Y5, 512(BX)
+	VMOVUPS Y5, 768(BX)
+	VMOVUPS Y5, 1024(BX)
+	VMOVUPS Y5, 1280(BX)
+	VMOVUPS Y5, 1536(BX)
+	VMOVUPS Y5, 1792(BX)
+	JMP     next87
+
+inside86:
+	VMOVUPS      (SI)(CX*1), Y5
+	VMOVUPS      (DI)(CX*1), Y6
+	VMOVUPS      (R8)(CX*1), Y7
+	VMOVUPS      (R9)(CX*1), Y8
+	VMOVUPS      (R10)(CX*1), Y9
+	VMOVUPS      (R11)(CX*1), Y10
+	VMOVUPS      (R12)(CX*1), Y11
+	VMOVUPS      (R13)(CX*1), Y12
+	VMOVAPS      Y11, Y13
+	VSUBPS       Y5, Y13, Y13
+	VFMADD231PS  Y0, Y7, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VMOVUPS      Y13, (BX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  Y1, Y7, Y5
+	VFNMADD231PS Y2, Y9, Y5
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y1, Y6, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PS  Y3, Y13, Y14
+	VMOVUPS      Y14, 256(BX)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y3, Y13, Y5
+	VMOVUPS      Y5, 512(BX)
+	VMOVAPS      Y7, Y5
+	VFNMADD231PS Y4, Y9, Y5
+	VADDPS       Y11, Y5, Y5
+	VMOVAPS      Y6, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VADDPS       Y10, Y13, Y13
+	VMOVAPS      Y5, Y14
+	VADDPS       Y13, Y14, Y14
+	VMOVUPS      Y14, 768(BX)
+	VMOVAPS      Y5, Y5
+	VSUBPS       Y13, Y5, Y5
+	VMOVUPS      Y5, 1024(BX)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  4776(SP), Y7, Y5
+	VFNMADD231PS 4816(SP), Y9, Y5
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  4776(SP), Y6, Y7
+	VFNMADD231PS 4816(SP), Y8, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  4856(SP), Y7, Y9
+	VMOVUPS      Y9, 1280(BX)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS 4856(SP), Y7, Y5
+	VMOVUPS      Y5, 1536(BX)
+	VMOVAPS      Y12, Y5
+	VSUBPS       Y6, Y5, Y5
+	VFMADD231PS  Y0, Y8, Y5
+	VFNMADD231PS Y0, Y10, Y5
+	VMOVUPS      Y5, 1792(BX)
+
+next87:
+	ADDQ 4920(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column85
+	MOVQ 4968(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 4936(SP), BX
+	ADDQ 4976(SP), CX
+	MOVQ $0x00000008, R14
+
+row88:
+	MOVQ         CX, R15
+	VMOVUPS      (DX), Y5
+	VMOVUPS      32(DX), Y6
+	VMOVUPS      64(DX), Y7
+	VMOVUPS      96(DX), Y8
+	VMOVUPS      128(DX), Y9
+	VMOVUPS      160(DX), Y10
+	VMOVUPS      192(DX), Y11
+	VMOVUPS      224(DX), Y12
+	VMOVAPS      Y11, Y13
+	VSUBPS       Y5, Y13, Y13
+	VFMADD231PS  Y0, Y7, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VMOVUPS      Y13, (R15)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  Y1, Y7, Y5
+	VFNMADD231PS Y2, Y9, Y5
+	VMOVAPS      Y10, Y13
+	VFMADD231PS  Y1, Y6, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMOVAPS      Y5, Y14
+	VFMADD231PS  Y3, Y13, Y14
+	ADDQ         BX, R15
+	VMOVUPS      Y14, (R15)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y3, Y13, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	VMOVAPS      Y7, Y5
+	VFNMADD231PS Y4, Y9, Y5
+	VADDPS       Y11, Y5, Y5
+	VMOVAPS      Y6, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VADDPS       Y10, Y13, Y13
+	VMOVAPS      Y5, Y14
+	VADDPS       Y13, Y14, Y14
+	ADDQ         BX, R15
+	VMOVUPS      Y14, (R15)
+	VMOVAPS      Y5, Y5
+	VSUBPS       Y13, Y5, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	VMOVAPS      Y11, Y5
+	VFMADD231PS  4776(SP), Y7, Y5
+	VFNMADD231PS 4816(SP), Y9, Y5
+	VMOVAPS      Y10, Y7
+	VFMADD231PS  4776(SP), Y6, Y7
+	VFNMADD231PS 4816(SP), Y8, Y7
+	VMOVAPS      Y5, Y9
+	VFMADD231PS  4856(SP), Y7, Y9
+	ADDQ         BX, R15
+	VMOVUPS      Y9, (R15)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS 4856(SP), Y7, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	VMOVAPS      Y12, Y5
+	VSUBPS       Y6, Y5, Y5
+	VFMADD231PS  Y0, Y8, Y5
+	VFNMADD231PS Y0, Y10, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	ADDQ         4928(SP), CX
+	ADDQ         $0x00000100, DX
+	DECQ         R14
+	JNZ          row88
+	MOVQ         4976(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 4976(SP)
+	CMPQ         CX, 4952(SP)
+	JL           channels84
+	ADDQ         $0x10, 4888(SP)
+	ADDQ         $0x02, 4904(SP)
+	DECQ         4896(SP)
+	JNZ          tile82
+	VZEROUPPER
+	RET
+
+other81:
+	CMPB         Tiles_Transform+0(AX), $0x0b
+	JNE          other89
+	MOVL         $0x3f360b61, 4984(SP)
+	VBROADCASTSS 4984(SP), Y0
+	MOVL         $0x3e360b61, 4992(SP)
+	VBROADCASTSS 4992(SP), Y1
+	MOVL         $0x3d360b61, 5000(SP)
+	VBROADCASTSS 5000(SP), Y2
+	MOVL         $0x40800000, 5008(SP)
+	VBROADCASTSS 5008(SP), Y3
+	MOVL         $0x3db60b61, 5016(SP)
+	VBROADCASTSS 5016(SP), Y4
+	MOVL         $0x3e638e39, 5024(SP)
+	VBROADCASTSS 5024(SP), Y5
+	VMOVUPS      Y5, 5032(SP)
+	MOVL         $0x3c360b61, 5064(SP)
+	VBROADCASTSS 5064(SP), Y5
+	VMOVUPS      Y5, 5072(SP)
+	MOVL         $0x3e800000, 5104(SP)
+	VBROADCASTSS 5104(SP), Y5
+	VMOVUPS      Y5, 5112(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 5144(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 5152(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 5160(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5168(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5176(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5184(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5192(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 5200(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5208(SP)
+
+tile90:
+	MOVQ    5144(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole91
+	MOVQ    5160(SP), DX
+	MOVWQZX (DX), DX
+
+whole91:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    5200(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    5168(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    5168(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    5168(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    5168(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    5168(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000020, DX
+	MOVQ    DX, 5216(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 5224(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 5232(SP)
+
+channels92:
+	MOVQ 5232(SP), CX
+	MOVQ 5216(SP), DX
+	MOVQ 2080(SP), BX
+
+column93:
+	SHRQ    $0x01, DX
+	JCC     inside94
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y5, (BX)
+	VMOVUPS Y5, 160(BX)
+	VMOVUPS Y5, 320(BX)
+	VMOVUPS Y5, 480(BX)
+	VMOVUPS Y5, 640(BX)
+	VMOVUPS Y5, 800(BX)
+	VMOVUPS Y5, 960(BX)
+	VMOVUPS Y5, 1120(BX)
+	JMP     next95
+
+inside94:
+	VMOVUPS      (SI)(CX*1), Y5
+	VMOVUPS      (DI)(CX*1), Y6
+	VMOVUPS      (R8)(CX*1), Y7
+	VMOVUPS      (R9)(CX*1), Y8
+	VMOVUPS      (R10)(CX*1), Y9
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VMOVUPS      Y10, (BX)
+	VMULPS       Y0, Y5, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVAPS      Y8, Y11
+	VFMADD231PS  Y3, Y6, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y4, Y11, Y12
+	VMOVUPS      Y12, 160(BX)
+	VMOVAPS      Y10, Y10
+	VFNMADD231PS Y4, Y11, Y10
+	VMOVUPS      Y10, 320(BX)
+	VXORPS       Y10, Y10, Y10
+	VFNMADD231PS 5032(SP), Y5, Y10
+	VFNMADD231PS 5032(SP), Y7, Y10
+	VFNMADD231PS 5032(SP), Y9, Y10
+	VMOVAPS      Y6, Y11
+	VADDPS       Y8, Y11, Y11
+	VMOVAPS      Y10, Y12
+	VFNMADD231PS 5032(SP), Y11, Y12
+	VMOVUPS      Y12, 480(BX)
+	VMOVAPS      Y10, Y10
+	VFMADD231PS  5032(SP), Y11, Y10
+	VMOVUPS      Y10, 640(BX)
+	VMULPS       5072(SP), Y5, Y5
+	VFMADD231PS  Y2, Y7, Y5
+	VFMADD231PS  Y1, Y9, Y5
+	VMOVAPS      Y8, Y7
+	VFMADD231PS  5112(SP), Y6, Y7
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y7, Y6
+	VMOVUPS      Y6, 800(BX)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y4, Y7, Y5
+	VMOVUPS      Y5, 960(BX)
+	VMOVAPS      Y9, Y5
+	VMOVUPS      Y5, 1120(BX)
+
+next95:
+	ADDQ 5176(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column93
+	MOVQ 5224(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 5192(SP), BX
+	ADDQ 5232(SP), CX
+	MOVQ $0x00000008, R11
+
+row96:
+	MOVQ         CX, R12
+	VMOVUPS      (DX), Y5
+	VMOVUPS      32(DX), Y6
+	VMOVUPS      64(DX), Y7
+	VMOVUPS      96(DX), Y8
+	VMOVUPS      128(DX), Y9
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VMOVUPS      Y10, (R12)
+	VMULPS       Y0, Y5, Y10
+	VFMADD231PS  Y1, Y7, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVAPS      Y8, Y11
+	VFMADD231PS  Y3, Y6, Y11
+	VMOVAPS      Y10, Y12
+	VFMADD231PS  Y4, Y11, Y12
+	ADDQ         BX, R12
+	VMOVUPS      Y12, (R12)
+	VMOVAPS      Y10, Y10
+	VFNMADD231PS Y4, Y11, Y10
+	ADDQ         BX, R12
+	VMOVUPS      Y10, (R12)
+	VXORPS       Y10, Y10, Y10
+	VFNMADD231PS 5032(SP), Y5, Y10
+	VFNMADD231PS 5032(SP), Y7, Y10
+	VFNMADD231PS 5032(SP), Y9, Y10
+	VMOVAPS      Y6, Y11
+	VADDPS       Y8, Y11, Y11
+	VMOVAPS      Y10, Y12
+	VFNMADD231PS 5032(SP), Y11, Y12
+	ADDQ         BX, R12
+	VMOVUPS      Y12, (R12)
+	VMOVAPS      Y10, Y10
+	VFMADD231PS  5032(SP), Y11, Y10
+	ADDQ         BX, R12
+	VMOVUPS      Y10, (R12)
+	VMULPS       5072(SP), Y5, Y5
+	VFMADD231PS  Y2, Y7, Y5
+	VFMADD231PS  Y1, Y9, Y5
+	VMOVAPS      Y8, Y7
+	VFMADD231PS  5112(SP), Y6, Y7
+	VMOVAPS      Y5, Y6
+	VFMADD231PS  Y4, Y7, Y6
+	ADDQ         BX, R12
+	VMOVUPS      Y6, (R12)
+	VMOVAPS      Y5, Y5
+	VFNMADD231PS Y4, Y7, Y5
+	ADDQ         BX, R12
+	VMOVUPS      Y5, (R12)
+	VMOVAPS      Y9, Y5
+	ADDQ         BX, R12
+	VMOVUPS      Y5, (R12)
+	ADDQ         5184(SP), CX
+	ADDQ         $0x000000a0, DX
+	DECQ         R11
+	JNZ          row96
+	MOVQ         5232(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 5232(SP)
+	CMPQ         CX, 5208(SP)
+	JL           channels92
+	ADDQ         $0x10, 5144(SP)
+	ADDQ         $0x02, 5160(SP)
+	DECQ         5152(SP)
+	JNZ          tile90
+	VZEROUPPER
+	RET
+
+other89:
+	CMPB         Tiles_Transform+0(AX), $0x0c
+	JNE          other97
+	MOVL         $0x3f360b61, 5240(SP)
+	VBROADCASTSS 5240(SP), Y0
+	MOVL         $0x3e638e39, 5248(SP)
+	VBROADCASTSS 5248(SP), Y1
+	MOVL         $0x3c360b61, 5256(SP)
+	VBROADCASTSS 5256(SP), Y2
+	MOVL         $0x3eb60b61, 5264(SP)
+	VBROADCASTSS 5264(SP), Y3
+	MOVL         $0x3cb60b61, 5272(SP)
+	VBROADCASTSS 5272(SP), Y4
+	MOVL         $0x3e360b61, 5280(SP)
+	VBROADCASTSS 5280(SP), Y5
+	VMOVUPS      Y5, 5288(SP)
+	MOVL         $0x3d360b61, 5320(SP)
+	VBROADCASTSS 5320(SP), Y5
+	VMOVUPS      Y5, 5328(SP)
+	MOVL         $0x3db60b61, 5360(SP)
+	VBROADCASTSS 5360(SP), Y5
+	VMOVUPS      Y5, 5368(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 5400(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 5408(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 5416(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5424(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5432(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5440(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5448(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 5456(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5464(SP)
+
+tile98:
+	MOVQ    5400(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole99
+	MOVQ    5416(SP), DX
+	MOVWQZX (DX), DX
+
+whole99:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    5456(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    5424(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    5424(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    5424(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    5424(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    5424(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    5424(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    5424(SP), BX
+	MOVQ    BX, R13
+	TESTQ   $0x00000080, DX
+	CMOVQNE Tiles_Zeros+0(AX), R13
+	ADDQ    5424(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000100, DX
+	MOVQ    DX, 5472(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 5480(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 5488(SP)
+
+channels100:
+	MOVQ 5488(SP), CX
+	MOVQ 5472(SP), DX
+	MOVQ 2080(SP), BX
+
+column101:
+	SHRQ    $0x01, DX
+	JCC     inside102
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y5, (BX)
+	VMOVUPS Y5, 256(BX)
+	VMOVUPS Y5, 512(BX)
+	VMOVUPS Y5, 768(BX)
+	VMOVUPS Y5, 1024(BX)
+	JMP     next103
+
+inside102:
+	VMOVUPS      (SI)(CX*1), Y5
+	VMOVUPS      (DI)(CX*1), Y6
+	VMOVUPS      (R8)(CX*1), Y7
+	VMOVUPS      (R9)(CX*1), Y8
+	VMOVUPS      (R10)(CX*1), Y9
+	VMOVUPS      (R11)(CX*1), Y10
+	VMOVUPS      (R12)(CX*1), Y11
+	VMOVUPS      (R13)(CX*1), Y12
+	VADDPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y6, Y7
+	VADDPS       Y9, Y8, Y6
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VFMADD231PS  Y0, Y13, Y10
+	VFNMADD231PS Y1, Y6, Y10
+	VFMADD231PS  Y2, Y8, Y10
+	VMOVUPS      Y10, (BX)
+	VMULPS       Y3, Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  Y4, Y11, Y5
+	VMOVUPS      Y5, 256(BX)
+	VMULPS       5288(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  5328(SP), Y8, Y5
+	VMOVUPS      Y5, 512(BX)
+	VMULPS       5368(SP), Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  5368(SP), Y11, Y5
+	VMOVUPS      Y5, 768(BX)
+	VMOVAPS      Y12, Y5
+	VFMADD231PS  5328(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  5288(SP), Y8, Y5
+	VMOVUPS      Y5, 1024(BX)
+
+next103:
+	ADDQ 5432(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column101
+	MOVQ 5480(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 5448(SP), BX
+	ADDQ 5488(SP), CX
+	MOVQ $0x00000005, R14
+
+row104:
+	MOVQ         CX, R15
+	VMOVUPS      (DX), Y5
+	VMOVUPS      32(DX), Y6
+	VMOVUPS      64(DX), Y7
+	VMOVUPS      96(DX), Y8
+	VMOVUPS      128(DX), Y9
+	VMOVUPS      160(DX), Y10
+	VMOVUPS      192(DX), Y11
+	VMOVUPS      224(DX), Y12
+	VADDPS       Y7, Y6, Y13
+	VSUBPS       Y7, Y6, Y7
+	VADDPS       Y9, Y8, Y6
+	VSUBPS       Y9, Y8, Y9
+	VADDPS       Y11, Y10, Y8
+	VSUBPS       Y11, Y10, Y11
+	VXORPS       Y10, Y10, Y10
+	VSUBPS       Y5, Y10, Y10
+	VFMADD231PS  Y0, Y13, Y10
+	VFNMADD231PS Y1, Y6, Y10
+	VFMADD231PS  Y2, Y8, Y10
+	VMOVUPS      Y10, (R15)
+	VMULPS       Y3, Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  Y4, Y11, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	VMULPS       5288(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  5328(SP), Y8, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	VMULPS       5368(SP), Y7, Y5
+	VFNMADD231PS Y1, Y9, Y5
+	VFMADD231PS  5368(SP), Y11, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	VMOVAPS      Y12, Y5
+	VFMADD231PS  5328(SP), Y13, Y5
+	VFNMADD231PS Y1, Y6, Y5
+	VFMADD231PS  5288(SP), Y8, Y5
+	ADDQ         BX, R15
+	VMOVUPS      Y5, (R15)
+	ADDQ         5440(SP), CX
+	ADDQ         $0x00000100, DX
+	DECQ         R14
+	JNZ          row104
+	MOVQ         5488(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 5488(SP)
+	CMPQ         CX, 5464(SP)
+	JL           channels100
+	ADDQ         $0x10, 5400(SP)
+	ADDQ         $0x02, 5416(SP)
+	DECQ         5408(SP)
+	JNZ          tile98
+	VZEROUPPER
+	RET
+
+other97:
+	CMPB         Tiles_Transform+0(AX), $0x0d
+	JNE          other105
+	MOVL         $0x3e800000, 5496(SP)
+	VBROADCASTSS 5496(SP), Y0
+	MOVL         $0x40800000, 5504(SP)
+	VBROADCASTSS 5504(SP), Y1
+	MOVL         $0x3e000000, 5512(SP)
+	VBROADCASTSS 5512(SP), Y2
+	MOVL         $0x41000000, 5520(SP)
+	VBROADCASTSS 5520(SP), Y3
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 5528(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 5536(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 5544(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5552(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5560(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5568(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5576(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 5584(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5592(SP)
+
+tile106:
+	MOVQ    5528(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole107
+	MOVQ    5544(SP), DX
+	MOVWQZX (DX), DX
+
+whole107:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    5584(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    5552(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    5552(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    5552(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    5552(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000010, DX
+	MOVQ    DX, 5600(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 5608(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 5616(SP)
+
+channels108:
+	MOVQ 5616(SP), CX
+	MOVQ 5600(SP), DX
+	MOVQ 2080(SP), BX
+
+column109:
+	SHRQ    $0x01, DX
+	JCC     inside110
+	VXORPS  Y4, Y4, Y4
+	VMOVUPS Y4, (BX)
+	VMOVUPS Y4, 128(BX)
+	VMOVUPS Y4, 256(BX)
+	VMOVUPS Y4, 384(BX)
+	VMOVUPS Y4, 512(BX)
+	VMOVUPS Y4, 640(BX)
+	VMOVUPS Y4, 768(BX)
+	VMOVUPS Y4, 896(BX)
+	JMP     next111
+
+inside110:
+	VMOVUPS      (SI)(CX*1), Y4
+	VMOVUPS      (DI)(CX*1), Y5
+	VMOVUPS      (R8)(CX*1), Y6
+	VMOVUPS      (R9)(CX*1), Y7
+	VMOVAPS      Y4, Y8
+	VMOVUPS      Y8, (BX)
+	VMOVAPS      Y4, Y8
+	VFMADD231PS  Y0, Y6, Y8
+	VMOVAPS      Y7, Y9
+	VFMADD231PS  Y1, Y5, Y9
+	VMOVAPS      Y8, Y10
+	VFMADD231PS  Y2, Y9, Y10
+	VMOVUPS      Y10, 128(BX)
+	VMOVAPS      Y8, Y8
+	VFNMADD231PS Y2, Y9, Y8
+	VMOVUPS      Y8, 256(BX)
+	VMOVAPS      Y4, Y8
+	VADDPS       Y6, Y8, Y8
+	VMOVAPS      Y5, Y9
+	VADDPS       Y7, Y9, Y9
+	VMOVAPS      Y8, Y10
+	VADDPS       Y9, Y10, Y10
+	VMOVUPS      Y10, 384(BX)
+	VMOVAPS      Y8, Y8
+	VSUBPS       Y9, Y8, Y8
+	VMOVUPS      Y8, 512(BX)
+	VMOVAPS      Y4, Y4
+	VFMADD231PS  Y1, Y6, Y4
+	VMOVAPS      Y7, Y6
+	VFMADD231PS  Y0, Y5, Y6
+	VMOVAPS      Y4, Y5
+	VFMADD231PS  Y3, Y6, Y5
+	VMOVUPS      Y5, 640(BX)
+	VMOVAPS      Y4, Y4
+	VFNMADD231PS Y3, Y6, Y4
+	VMOVUPS      Y4, 768(BX)
+	VMOVAPS      Y7, Y4
+	VMOVUPS      Y4, 896(BX)
+
+next111:
+	ADDQ 5560(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column109
+	MOVQ 5608(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 5576(SP), BX
+	ADDQ 5616(SP), CX
+	MOVQ $0x00000008, R10
+
+row112:
+	MOVQ         CX, R11
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VMOVUPS      64(DX), Y6
+	VMOVUPS      96(DX), Y7
 	VMOVAPS      Y4, Y8
 	VMOVUPS      Y8, (R11)
 	VMOVAPS      Y4, Y8
@@ -2040,155 +2981,175 @@ column69:
 	VFMADD231PS  Y1, Y5, Y9
 	VMOVAPS      Y8, Y10
 	VFMADD231PS  Y2, Y9, Y10
-	VMOVUPS      Y10, 128(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Y10, (R11)
 	VMOVAPS      Y8, Y8
 	VFNMADD231PS Y2, Y9, Y8
-	VMOVUPS      Y8, 256(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Y8, (R11)
 	VMOVAPS      Y4, Y8
 	VADDPS       Y6, Y8, Y8
 	VMOVAPS      Y5, Y9
 	VADDPS       Y7, Y9, Y9
 	VMOVAPS      Y8, Y10
 	VADDPS       Y9, Y10, Y10
-	VMOVUPS      Y10, 384(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Y10, (R11)
 	VMOVAPS      Y8, Y8
 	VSUBPS       Y9, Y8, Y8
-	VMOVUPS      Y8, 512(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Y8, (R11)
 	VMOVAPS      Y4, Y4
 	VFMADD231PS  Y1, Y6, Y4
 	VMOVAPS      Y7, Y6
 	VFMADD231PS  Y0, Y5, Y6
 	VMOVAPS      Y4, Y5
 	VFMADD231PS  Y3, Y6, Y5
-	VMOVUPS      Y5, 640(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Y5, (R11)
 	VMOVAPS      Y4, Y4
 	VFNMADD231PS Y3, Y6, Y4
-	VMOVUPS      Y4, 768(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Y4, (R11)
 	VMOVAPS      Y7, Y4
-	VMOVUPS      Y4, 896(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x20, R11
-	DECQ         R12
-	JNZ          column69
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000008, R12
-
-row70:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Y4
-	VMOVUPS      32(R11), Y5
-	VMOVUPS      64(R11), Y6
-	VMOVUPS      96(R11), Y7
-	VMOVAPS      Y4, Y8
-	VMOVUPS      Y8, (R13)
-	VMOVAPS      Y4, Y8
-	VFMADD231PS  Y0, Y6, Y8
-	VMOVAPS      Y7, Y9
-	VFMADD231PS  Y1, Y5, Y9
-	VMOVAPS      Y8, Y10
-	VFMADD231PS  Y2, Y9, Y10
-	VMOVUPS      Y10, (R13)(DI*1)
-	VMOVAPS      Y8, Y8
-	VFNMADD231PS Y2, Y9, Y8
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y8, (R13)
-	VMOVAPS      Y4, Y8
-	VADDPS       Y6, Y8, Y8
-	VMOVAPS      Y5, Y9
-	VADDPS       Y7, Y9, Y9
-	VMOVAPS      Y8, Y10
-	VADDPS       Y9, Y10, Y10
-	VMOVUPS      Y10, (R13)(DI*1)
-	VMOVAPS      Y8, Y8
-	VSUBPS       Y9, Y8, Y8
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y8, (R13)
-	VMOVAPS      Y4, Y4
-	VFMADD231PS  Y1, Y6, Y4
-	VMOVAPS      Y7, Y6
-	VFMADD231PS  Y0, Y5, Y6
-	VMOVAPS      Y4, Y5
-	VFMADD231PS  Y3, Y6, Y5
-	VMOVUPS      Y5, (R13)(DI*1)
-	VMOVAPS      Y4, Y4
-	VFNMADD231PS Y3, Y6, Y4
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Y4, (R13)
-	VMOVAPS      Y7, Y4
-	VMOVUPS      Y4, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000080, R11
-	DECQ         R12
-	JNZ          row70
-	ADDQ         $0x20, R9
-	ADDQ         $0x20, R8
-	SUBQ         $0x08, 4600(SP)
-	JG           channels68
-	ADDQ         $0x10, 4584(SP)
-	DECQ         4592(SP)
-	JNZ          tile67
+	ADDQ         BX, R11
+	VMOVUPS      Y4, (R11)
+	ADDQ         5568(SP), CX
+	ADDQ         $0x00000080, DX
+	DECQ         R10
+	JNZ          row112
+	MOVQ         5616(SP), CX
+	ADDQ         $0x20, CX
+	MOVQ         CX, 5616(SP)
+	CMPQ         CX, 5592(SP)
+	JL           channels108
+	ADDQ         $0x10, 5528(SP)
+	ADDQ         $0x02, 5544(SP)
+	DECQ         5536(SP)
+	JNZ          tile106
 	VZEROUPPER
 	RET
 
-other66:
+other105:
 	CMPB         Tiles_Transform+0(AX), $0x0e
-	JNE          other71
-	MOVL         $0x3f000000, 4608(SP)
-	VBROADCASTSS 4608(SP), Y0
-	MOVL         $0x40000000, 4616(SP)
-	VBROADCASTSS 4616(SP), Y1
-	MOVL         $0x3e800000, 4624(SP)
-	VBROADCASTSS 4624(SP), Y2
-	MOVL         $0x40800000, 4632(SP)
-	VBROADCASTSS 4632(SP), Y3
-	MOVL         $0x3e000000, 4640(SP)
-	VBROADCASTSS 4640(SP), Y4
-	MOVL         $0x41000000, 4648(SP)
-	VBROADCASTSS 4648(SP), Y5
-	VMOVUPS      Y5, 4656(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4688(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4696(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	JNE          other113
+	MOVL         $0x3f000000, 5624(SP)
+	VBROADCASTSS 5624(SP), Y0
+	MOVL         $0x40000000, 5632(SP)
+	VBROADCASTSS 5632(SP), Y1
+	MOVL         $0x3e800000, 5640(SP)
+	VBROADCASTSS 5640(SP), Y2
+	MOVL         $0x40800000, 5648(SP)
+	VBROADCASTSS 5648(SP), Y3
+	MOVL         $0x3e000000, 5656(SP)
+	VBROADCASTSS 5656(SP), Y4
+	MOVL         $0x41000000, 5664(SP)
+	VBROADCASTSS 5664(SP), Y5
+	VMOVUPS      Y5, 5672(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 5704(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 5712(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 5720(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5728(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5736(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5744(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5752(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 5760(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5768(SP)
 
-tile72:
-	MOVQ 4688(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4704(SP)
+tile114:
+	MOVQ    5704(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole115
+	MOVQ    5720(SP), DX
+	MOVWQZX (DX), DX
 
-channels73:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000008, R12
+whole115:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    5760(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    5728(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    5728(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    5728(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    5728(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    5728(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    5728(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    5728(SP), BX
+	MOVQ    BX, R13
+	TESTQ   $0x00000080, DX
+	CMOVQNE Tiles_Zeros+0(AX), R13
+	ADDQ    5728(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000100, DX
+	MOVQ    DX, 5776(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 5784(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 5792(SP)
 
-column74:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Y5
-	VMOVUPS     (R13)(DX*1), Y6
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y7
-	VMOVUPS     (R13)(DX*1), Y8
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y9
-	VMOVUPS     (R13)(DX*1), Y10
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Y11
-	VMOVUPS     (R13)(DX*1), Y12
+channels116:
+	MOVQ 5792(SP), CX
+	MOVQ 5776(SP), DX
+	MOVQ 2080(SP), BX
+
+column117:
+	SHRQ    $0x01, DX
+	JCC     inside118
+	VXORPS  Y5, Y5, Y5
+	VMOVUPS Y5, (BX)
+	VMOVUPS Y5, 256(BX)
+	VMOVUPS Y5, 512(BX)
+	VMOVUPS Y5, 768(BX)
+	JMP     next119
+
+inside118:
+	VMOVUPS     (SI)(CX*1), Y5
+	VMOVUPS     (DI)(CX*1), Y6
+	VMOVUPS     (R8)(CX*1), Y7
+	VMOVUPS     (R9)(CX*1), Y8
+	VMOVUPS     (R10)(CX*1), Y9
+	VMOVUPS     (R11)(CX*1), Y10
+	VMOVUPS     (R12)(CX*1), Y11
+	VMOVUPS     (R13)(CX*1), Y12
 	VADDPS      Y7, Y6, Y13
 	VSUBPS      Y7, Y6, Y7
 	VADDPS      Y9, Y8, Y6
@@ -2199,38 +3160,42 @@ column74:
 	VADDPS      Y13, Y5, Y5
 	VADDPS      Y6, Y5, Y5
 	VADDPS      Y8, Y5, Y5
-	VMOVUPS     Y5, (R11)
+	VMOVUPS     Y5, (BX)
 	VMOVAPS     Y9, Y5
 	VFMADD231PS Y0, Y7, Y5
 	VFMADD231PS Y1, Y11, Y5
-	VMOVUPS     Y5, 256(R11)
+	VMOVUPS     Y5, 256(BX)
 	VMOVAPS     Y6, Y5
 	VFMADD231PS Y2, Y13, Y5
 	VFMADD231PS Y3, Y8, Y5
-	VMOVUPS     Y5, 512(R11)
+	VMOVUPS     Y5, 512(BX)
 	VMOVAPS     Y9, Y5
 	VFMADD231PS Y4, Y7, Y5
-	VFMADD231PS 4656(SP), Y11, Y5
+	VFMADD231PS 5672(SP), Y11, Y5
 	VADDPS      Y12, Y5, Y5
-	VMOVUPS     Y5, 768(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x20, R11
-	DECQ        R12
-	JNZ         column74
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000004, R12
+	VMOVUPS     Y5, 768(BX)
 
-row75:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Y5
-	VMOVUPS     32(R11), Y6
-	VMOVUPS     64(R11), Y7
-	VMOVUPS     96(R11), Y8
-	VMOVUPS     128(R11), Y9
-	VMOVUPS     160(R11), Y10
-	VMOVUPS     192(R11), Y11
-	VMOVUPS     224(R11), Y12
+next119:
+	ADDQ 5736(SP), CX
+	ADDQ $0x20, BX
+	CMPQ DX, $0x01
+	JNE  column117
+	MOVQ 5784(SP), CX
+	MOVQ 2080(SP), DX
+	MOVQ 5752(SP), BX
+	ADDQ 5792(SP), CX
+	MOVQ $0x00000004, R14
+
+row120:
+	MOVQ        CX, R15
+	VMOVUPS     (DX), Y5
+	VMOVUPS     32(DX), Y6
+	VMOVUPS     64(DX), Y7
+	VMOVUPS     96(DX), Y8
+	VMOVUPS     128(DX), Y9
+	VMOVUPS     160(DX), Y10
+	VMOVUPS     192(DX), Y11
+	VMOVUPS     224(DX), Y12
 	VADDPS      Y7, Y6, Y13
 	VSUBPS      Y7, Y6, Y7
 	VADDPS      Y9, Y8, Y6
@@ -2241,142 +3206,208 @@ row75:
 	VADDPS      Y13, Y5, Y5
 	VADDPS      Y6, Y5, Y5
 	VADDPS      Y8, Y5, Y5
-	VMOVUPS     Y5, (R13)
+	VMOVUPS     Y5, (R15)
 	VMOVAPS     Y9, Y5
 	VFMADD231PS Y0, Y7, Y5
 	VFMADD231PS Y1, Y11, Y5
-	VMOVUPS     Y5, (R13)(DI*1)
+	ADDQ        BX, R15
+	VMOVUPS     Y5, (R15)
 	VMOVAPS     Y6, Y5
 	VFMADD231PS Y2, Y13, Y5
 	VFMADD231PS Y3, Y8, Y5
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Y5, (R13)
+	ADDQ        BX, R15
+	VMOVUPS     Y5, (R15)
 	VMOVAPS     Y9, Y5
 	VFMADD231PS Y4, Y7, Y5
-	VFMADD231PS 4656(SP), Y11, Y5
+	VFMADD231PS 5672(SP), Y11, Y5
 	VADDPS      Y12, Y5, Y5
-	VMOVUPS     Y5, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x00000100, R11
-	DECQ        R12
-	JNZ         row75
-	ADDQ        $0x20, R9
-	ADDQ        $0x20, R8
-	SUBQ        $0x08, 4704(SP)
-	JG          channels73
-	ADDQ        $0x10, 4688(SP)
-	DECQ        4696(SP)
-	JNZ         tile72
+	ADDQ        BX, R15
+	VMOVUPS     Y5, (R15)
+	ADDQ        5744(SP), CX
+	ADDQ        $0x00000100, DX
+	DECQ        R14
+	JNZ         row120
+	MOVQ        5792(SP), CX
+	ADDQ        $0x20, CX
+	MOVQ        CX, 5792(SP)
+	CMPQ        CX, 5768(SP)
+	JL          channels116
+	ADDQ        $0x10, 5704(SP)
+	ADDQ        $0x02, 5720(SP)
+	DECQ        5712(SP)
+	JNZ         tile114
 	VZEROUPPER
 	RET
 
-other71:
+other113:
 	RET
 
 // func transformAVX512(p *struct{})
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·transformAVX512(SB), $8072-8
+// Requires: AVX, AVX512DQ, AVX512F, CMOV
+TEXT ·transformAVX512(SB), $9160-8
 	// Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.
 	MOVQ         p+0(FP), AX
 	LEAQ         64(SP), CX
 	ANDQ         $-64, CX
+	MOVQ         CX, 4160(SP)
 	CMPB         Tiles_Transform+0(AX), $0x00
 	JNE          other1
-	MOVL         $0x3f610000, 4160(SP)
-	VBROADCASTSS 4160(SP), Z0
-	MOVL         $0x40290000, 4168(SP)
-	VBROADCASTSS 4168(SP), Z1
-	MOVL         $0x40100000, 4176(SP)
-	VBROADCASTSS 4176(SP), Z2
-	MOVL         $0x3f200000, 4184(SP)
-	VBROADCASTSS 4184(SP), Z3
-	MOVL         $0x3ec80000, 4192(SP)
-	VBROADCASTSS 4192(SP), Z4
-	MOVL         $0x3fc00000, 4200(SP)
-	VBROADCASTSS 4200(SP), Z5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4208(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4216(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	MOVL         $0x3f610000, 4168(SP)
+	VBROADCASTSS 4168(SP), Z0
+	MOVL         $0x40290000, 4176(SP)
+	VBROADCASTSS 4176(SP), Z1
+	MOVL         $0x40100000, 4184(SP)
+	VBROADCASTSS 4184(SP), Z2
+	MOVL         $0x3f200000, 4192(SP)
+	VBROADCASTSS 4192(SP), Z3
+	MOVL         $0x3ec80000, 4200(SP)
+	VBROADCASTSS 4200(SP), Z4
+	MOVL         $0x3fc00000, 4208(SP)
+	VBROADCASTSS 4208(SP), Z5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4216(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4224(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4232(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4240(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4248(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4256(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4264(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4272(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4280(SP)
 
 tile2:
-	MOVQ 4208(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4224(SP)
+	MOVQ    4216(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole3
+	MOVQ    4232(SP), DX
+	MOVWQZX (DX), DX
 
-channels3:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
+whole3:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4272(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4240(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4240(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4240(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4240(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    4240(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    4240(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000040, DX
+	MOVQ    DX, 4288(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4296(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4304(SP)
 
-column4:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z10
-	VMOVUPS      (R13)(DX*1), Z11
+channels4:
+	MOVQ 4304(SP), CX
+	MOVQ 4288(SP), DX
+	MOVQ 4160(SP), BX
+
+column5:
+	SHRQ    $0x01, DX
+	JCC     inside6
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z6, 768(BX)
+	VMOVUPS Z6, 1152(BX)
+	VMOVUPS Z6, 1536(BX)
+	VMOVUPS Z6, 1920(BX)
+	JMP     next7
+
+inside6:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMOVUPS      (R9)(CX*1), Z9
+	VMOVUPS      (R10)(CX*1), Z10
+	VMOVUPS      (R11)(CX*1), Z11
 	VMOVAPS      Z10, Z12
 	VFMADD231PS  Z0, Z6, Z12
 	VFNMADD231PS Z1, Z8, Z12
-	VMOVUPS      Z12, (R11)
+	VMOVUPS      Z12, (BX)
 	VMOVAPS      Z10, Z6
 	VFNMADD231PS Z2, Z8, Z6
 	VMOVAPS      Z9, Z12
 	VFNMADD231PS Z2, Z7, Z12
 	VMOVAPS      Z6, Z13
 	VFMADD231PS  Z3, Z12, Z13
-	VMOVUPS      Z13, 384(R11)
+	VMOVUPS      Z13, 384(BX)
 	VMOVAPS      Z6, Z6
 	VFNMADD231PS Z3, Z12, Z6
-	VMOVUPS      Z6, 768(R11)
+	VMOVUPS      Z6, 768(BX)
 	VMOVAPS      Z10, Z6
 	VFNMADD231PS Z4, Z8, Z6
 	VMOVAPS      Z9, Z8
 	VFNMADD231PS Z4, Z7, Z8
 	VMOVAPS      Z6, Z10
 	VFMADD231PS  Z5, Z8, Z10
-	VMOVUPS      Z10, 1152(R11)
+	VMOVUPS      Z10, 1152(BX)
 	VMOVAPS      Z6, Z6
 	VFNMADD231PS Z5, Z8, Z6
-	VMOVUPS      Z6, 1536(R11)
+	VMOVUPS      Z6, 1536(BX)
 	VMOVAPS      Z11, Z6
 	VFMADD231PS  Z0, Z7, Z6
 	VFNMADD231PS Z1, Z9, Z6
-	VMOVUPS      Z6, 1920(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column4
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
+	VMOVUPS      Z6, 1920(BX)
 
-row5:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVUPS      256(R11), Z10
-	VMOVUPS      320(R11), Z11
+next7:
+	ADDQ 4248(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column5
+	MOVQ 4296(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 4264(SP), BX
+	ADDQ 4304(SP), CX
+	MOVQ $0x00000006, R12
+
+row8:
+	MOVQ         CX, R13
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMOVUPS      192(DX), Z9
+	VMOVUPS      256(DX), Z10
+	VMOVUPS      320(DX), Z11
 	VMOVAPS      Z10, Z12
 	VFMADD231PS  Z0, Z6, Z12
 	VFNMADD231PS Z1, Z8, Z12
@@ -2387,10 +3418,11 @@ row5:
 	VFNMADD231PS Z2, Z7, Z12
 	VMOVAPS      Z6, Z13
 	VFMADD231PS  Z3, Z12, Z13
-	VMOVUPS      Z13, (R13)(DI*1)
+	ADDQ         BX, R13
+	VMOVUPS      Z13, (R13)
 	VMOVAPS      Z6, Z6
 	VFNMADD231PS Z3, Z12, Z6
-	LEAQ         (R13)(DI*2), R13
+	ADDQ         BX, R13
 	VMOVUPS      Z6, (R13)
 	VMOVAPS      Z10, Z6
 	VFNMADD231PS Z4, Z8, Z6
@@ -2398,240 +3430,357 @@ row5:
 	VFNMADD231PS Z4, Z7, Z8
 	VMOVAPS      Z6, Z10
 	VFMADD231PS  Z5, Z8, Z10
-	VMOVUPS      Z10, (R13)(DI*1)
+	ADDQ         BX, R13
+	VMOVUPS      Z10, (R13)
 	VMOVAPS      Z6, Z6
 	VFNMADD231PS Z5, Z8, Z6
-	LEAQ         (R13)(DI*2), R13
+	ADDQ         BX, R13
 	VMOVUPS      Z6, (R13)
 	VMOVAPS      Z11, Z6
 	VFMADD231PS  Z0, Z7, Z6
 	VFNMADD231PS Z1, Z9, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000180, R11
+	ADDQ         BX, R13
+	VMOVUPS      Z6, (R13)
+	ADDQ         4256(SP), CX
+	ADDQ         $0x00000180, DX
 	DECQ         R12
-	JNZ          row5
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 4224(SP)
-	JG           channels3
-	ADDQ         $0x10, 4208(SP)
-	DECQ         4216(SP)
+	JNZ          row8
+	MOVQ         4304(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 4304(SP)
+	CMPQ         CX, 4280(SP)
+	JL           channels4
+	ADDQ         $0x10, 4216(SP)
+	ADDQ         $0x02, 4232(SP)
+	DECQ         4224(SP)
 	JNZ          tile2
 	VZEROUPPER
 	RET
 
 other1:
 	CMPB         Tiles_Transform+0(AX), $0x01
-	JNE          other6
-	MOVL         $0x3f91a2b4, 4232(SP)
-	VBROADCASTSS 4232(SP), Z0
-	MOVL         $0x3f303b34, 4240(SP)
-	VBROADCASTSS 4240(SP), Z1
-	MOVL         $0x3e89ae41, 4248(SP)
-	VBROADCASTSS 4248(SP), Z2
-	MOVL         $0x3edc4a01, 4256(SP)
-	VBROADCASTSS 4256(SP), Z3
-	MOVL         $0x3df4c401, 4264(SP)
-	VBROADCASTSS 4264(SP), Z4
-	MOVL         $0x3e379301, 4272(SP)
-	VBROADCASTSS 4272(SP), Z5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4280(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4288(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	JNE          other9
+	MOVL         $0x3f91a2b4, 4312(SP)
+	VBROADCASTSS 4312(SP), Z0
+	MOVL         $0x3f303b34, 4320(SP)
+	VBROADCASTSS 4320(SP), Z1
+	MOVL         $0x3e89ae41, 4328(SP)
+	VBROADCASTSS 4328(SP), Z2
+	MOVL         $0x3edc4a01, 4336(SP)
+	VBROADCASTSS 4336(SP), Z3
+	MOVL         $0x3df4c401, 4344(SP)
+	VBROADCASTSS 4344(SP), Z4
+	MOVL         $0x3e379301, 4352(SP)
+	VBROADCASTSS 4352(SP), Z5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4360(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4368(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4376(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4384(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4392(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4400(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4408(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4416(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4424(SP)
 
-tile7:
-	MOVQ 4280(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4296(SP)
+tile10:
+	MOVQ    4360(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole11
+	MOVQ    4376(SP), DX
+	MOVWQZX (DX), DX
 
-channels8:
-	MOVQ R9, R10
-	MOVQ CX, R11
+whole11:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4416(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4384(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4384(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4384(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000008, DX
+	MOVQ    DX, 4432(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4440(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4448(SP)
+
+channels12:
+	MOVQ 4448(SP), CX
+	MOVQ 4432(SP), DX
+	MOVQ 4160(SP), BX
+
+column13:
+	SHRQ    $0x01, DX
+	JCC     inside14
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 192(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z6, 576(BX)
+	VMOVUPS Z6, 768(BX)
+	VMOVUPS Z6, 960(BX)
+	JMP     next15
+
+inside14:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMULPS       Z0, Z6, Z9
+	VMOVUPS      Z9, (BX)
+	VXORPS       Z9, Z9, Z9
+	VFNMADD231PS Z1, Z6, Z9
+	VFNMADD231PS Z2, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z3, Z10, Z11
+	VMOVUPS      Z11, 192(BX)
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z3, Z10, Z9
+	VMOVUPS      Z9, 384(BX)
+	VMULPS       Z4, Z6, Z6
+	VFMADD231PS  Z2, Z8, Z6
+	VMOVAPS      Z7, Z7
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  Z5, Z7, Z9
+	VMOVUPS      Z9, 576(BX)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS Z5, Z7, Z6
+	VMOVUPS      Z6, 768(BX)
+	VMOVAPS      Z8, Z6
+	VMOVUPS      Z6, 960(BX)
+
+next15:
+	ADDQ 4392(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column13
+	MOVQ 4440(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 4408(SP), BX
+	ADDQ 4448(SP), CX
+	MOVQ $0x00000006, R9
+
+row16:
+	MOVQ         CX, R10
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMULPS       Z0, Z6, Z9
+	VMOVUPS      Z9, (R10)
+	VXORPS       Z9, Z9, Z9
+	VFNMADD231PS Z1, Z6, Z9
+	VFNMADD231PS Z2, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z3, Z10, Z11
+	ADDQ         BX, R10
+	VMOVUPS      Z11, (R10)
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z3, Z10, Z9
+	ADDQ         BX, R10
+	VMOVUPS      Z9, (R10)
+	VMULPS       Z4, Z6, Z6
+	VFMADD231PS  Z2, Z8, Z6
+	VMOVAPS      Z7, Z7
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  Z5, Z7, Z9
+	ADDQ         BX, R10
+	VMOVUPS      Z9, (R10)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS Z5, Z7, Z6
+	ADDQ         BX, R10
+	VMOVUPS      Z6, (R10)
+	VMOVAPS      Z8, Z6
+	ADDQ         BX, R10
+	VMOVUPS      Z6, (R10)
+	ADDQ         4400(SP), CX
+	ADDQ         $0x000000c0, DX
+	DECQ         R9
+	JNZ          row16
+	MOVQ         4448(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 4448(SP)
+	CMPQ         CX, 4424(SP)
+	JL           channels12
+	ADDQ         $0x10, 4360(SP)
+	ADDQ         $0x02, 4376(SP)
+	DECQ         4368(SP)
+	JNZ          tile10
+	VZEROUPPER
+	RET
+
+other9:
+	CMPB         Tiles_Transform+0(AX), $0x02
+	JNE          other17
+	MOVL         $0x3f91a2b4, 4456(SP)
+	VBROADCASTSS 4456(SP), Z0
+	MOVL         $0x3f303b34, 4464(SP)
+	VBROADCASTSS 4464(SP), Z1
+	MOVL         $0x3df4c401, 4472(SP)
+	VBROADCASTSS 4472(SP), Z2
+	MOVL         $0x3edc4a01, 4480(SP)
+	VBROADCASTSS 4480(SP), Z3
+	MOVL         $0x3e379301, 4488(SP)
+	VBROADCASTSS 4488(SP), Z4
+	MOVL         $0x3e89ae41, 4496(SP)
+	VBROADCASTSS 4496(SP), Z5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4504(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4512(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4520(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4528(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4536(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4544(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4552(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4560(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4568(SP)
+
+tile18:
+	MOVQ    4504(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole19
+	MOVQ    4520(SP), DX
+	MOVWQZX (DX), DX
+
+whole19:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4560(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4528(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4528(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4528(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4528(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    4528(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    4528(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000040, DX
+	MOVQ    DX, 4576(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4584(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4592(SP)
+
+channels20:
+	MOVQ 4592(SP), CX
+	MOVQ 4576(SP), DX
+	MOVQ 4160(SP), BX
+
+column21:
+	SHRQ    $0x01, DX
+	JCC     inside22
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z6, 768(BX)
+	JMP     next23
+
+inside22:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMOVUPS      (R9)(CX*1), Z9
+	VMOVUPS      (R10)(CX*1), Z10
+	VMOVUPS      (R11)(CX*1), Z11
+	VADDPS       Z8, Z7, Z12
+	VSUBPS       Z8, Z7, Z8
+	VADDPS       Z10, Z9, Z7
+	VSUBPS       Z10, Z9, Z10
+	VMULPS       Z0, Z6, Z6
+	VFNMADD231PS Z1, Z12, Z6
+	VFMADD231PS  Z2, Z7, Z6
+	VMOVUPS      Z6, (BX)
+	VXORPS       Z6, Z6, Z6
+	VFNMADD231PS Z3, Z8, Z6
+	VFMADD231PS  Z4, Z10, Z6
+	VMOVUPS      Z6, 384(BX)
+	VMOVAPS      Z11, Z6
+	VFNMADD231PS Z5, Z12, Z6
+	VFMADD231PS  Z5, Z7, Z6
+	VMOVUPS      Z6, 768(BX)
+
+next23:
+	ADDQ 4536(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column21
+	MOVQ 4584(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 4552(SP), BX
+	ADDQ 4592(SP), CX
 	MOVQ $0x00000003, R12
 
-column9:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMULPS       Z0, Z6, Z9
-	VMOVUPS      Z9, (R11)
-	VXORPS       Z9, Z9, Z9
-	VFNMADD231PS Z1, Z6, Z9
-	VFNMADD231PS Z2, Z8, Z9
-	VMOVAPS      Z7, Z10
-	VMOVAPS      Z9, Z11
-	VFNMADD231PS Z3, Z10, Z11
-	VMOVUPS      Z11, 192(R11)
-	VMOVAPS      Z9, Z9
-	VFMADD231PS  Z3, Z10, Z9
-	VMOVUPS      Z9, 384(R11)
-	VMULPS       Z4, Z6, Z6
-	VFMADD231PS  Z2, Z8, Z6
-	VMOVAPS      Z7, Z7
-	VMOVAPS      Z6, Z9
-	VFMADD231PS  Z5, Z7, Z9
-	VMOVUPS      Z9, 576(R11)
-	VMOVAPS      Z6, Z6
-	VFNMADD231PS Z5, Z7, Z6
-	VMOVUPS      Z6, 768(R11)
-	VMOVAPS      Z8, Z6
-	VMOVUPS      Z6, 960(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column9
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
-
-row10:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMULPS       Z0, Z6, Z9
-	VMOVUPS      Z9, (R13)
-	VXORPS       Z9, Z9, Z9
-	VFNMADD231PS Z1, Z6, Z9
-	VFNMADD231PS Z2, Z8, Z9
-	VMOVAPS      Z7, Z10
-	VMOVAPS      Z9, Z11
-	VFNMADD231PS Z3, Z10, Z11
-	VMOVUPS      Z11, (R13)(DI*1)
-	VMOVAPS      Z9, Z9
-	VFMADD231PS  Z3, Z10, Z9
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z9, (R13)
-	VMULPS       Z4, Z6, Z6
-	VFMADD231PS  Z2, Z8, Z6
-	VMOVAPS      Z7, Z7
-	VMOVAPS      Z6, Z9
-	VFMADD231PS  Z5, Z7, Z9
-	VMOVUPS      Z9, (R13)(DI*1)
-	VMOVAPS      Z6, Z6
-	VFNMADD231PS Z5, Z7, Z6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z6, (R13)
-	VMOVAPS      Z8, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x000000c0, R11
-	DECQ         R12
-	JNZ          row10
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 4296(SP)
-	JG           channels8
-	ADDQ         $0x10, 4280(SP)
-	DECQ         4288(SP)
-	JNZ          tile7
-	VZEROUPPER
-	RET
-
-other6:
-	CMPB         Tiles_Transform+0(AX), $0x02
-	JNE          other11
-	MOVL         $0x3f91a2b4, 4304(SP)
-	VBROADCASTSS 4304(SP), Z0
-	MOVL         $0x3f303b34, 4312(SP)
-	VBROADCASTSS 4312(SP), Z1
-	MOVL         $0x3df4c401, 4320(SP)
-	VBROADCASTSS 4320(SP), Z2
-	MOVL         $0x3edc4a01, 4328(SP)
-	VBROADCASTSS 4328(SP), Z3
-	MOVL         $0x3e379301, 4336(SP)
-	VBROADCASTSS 4336(SP), Z4
-	MOVL         $0x3e89ae41, 4344(SP)
-	VBROADCASTSS 4344(SP), Z5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4352(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4360(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile12:
-	MOVQ 4352(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4368(SP)
-
-channels13:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
-
-column14:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z10
-	VMOVUPS      (R13)(DX*1), Z11
-	VADDPS       Z8, Z7, Z12
-	VSUBPS       Z8, Z7, Z8
-	VADDPS       Z10, Z9, Z7
-	VSUBPS       Z10, Z9, Z10
-	VMULPS       Z0, Z6, Z6
-	VFNMADD231PS Z1, Z12, Z6
-	VFMADD231PS  Z2, Z7, Z6
-	VMOVUPS      Z6, (R11)
-	VXORPS       Z6, Z6, Z6
-	VFNMADD231PS Z3, Z8, Z6
-	VFMADD231PS  Z4, Z10, Z6
-	VMOVUPS      Z6, 384(R11)
-	VMOVAPS      Z11, Z6
-	VFNMADD231PS Z5, Z12, Z6
-	VFMADD231PS  Z5, Z7, Z6
-	VMOVUPS      Z6, 768(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column14
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000003, R12
-
-row15:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVUPS      256(R11), Z10
-	VMOVUPS      320(R11), Z11
+row24:
+	MOVQ         CX, R13
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMOVUPS      192(DX), Z9
+	VMOVUPS      256(DX), Z10
+	VMOVUPS      320(DX), Z11
 	VADDPS       Z8, Z7, Z12
 	VSUBPS       Z8, Z7, Z8
 	VADDPS       Z10, Z9, Z7
@@ -2643,1666 +3792,2427 @@ row15:
 	VXORPS       Z6, Z6, Z6
 	VFNMADD231PS Z3, Z8, Z6
 	VFMADD231PS  Z4, Z10, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
+	ADDQ         BX, R13
+	VMOVUPS      Z6, (R13)
 	VMOVAPS      Z11, Z6
 	VFNMADD231PS Z5, Z12, Z6
 	VFMADD231PS  Z5, Z7, Z6
-	LEAQ         (R13)(DI*2), R13
+	ADDQ         BX, R13
 	VMOVUPS      Z6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x00000180, R11
+	ADDQ         4544(SP), CX
+	ADDQ         $0x00000180, DX
 	DECQ         R12
-	JNZ          row15
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 4368(SP)
-	JG           channels13
-	ADDQ         $0x10, 4352(SP)
-	DECQ         4360(SP)
-	JNZ          tile12
+	JNZ          row24
+	MOVQ         4592(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 4592(SP)
+	CMPQ         CX, 4568(SP)
+	JL           channels20
+	ADDQ         $0x10, 4504(SP)
+	ADDQ         $0x02, 4520(SP)
+	DECQ         4512(SP)
+	JNZ          tile18
 	VZEROUPPER
 	RET
 
-other11:
+other17:
 	CMPB         Tiles_Transform+0(AX), $0x03
-	JNE          other16
-	MOVL         $0x3ec80000, 4376(SP)
-	VBROADCASTSS 4376(SP), Z0
-	MOVL         $0x4023d70a, 4384(SP)
-	VBROADCASTSS 4384(SP), Z1
-	MOVL         $0x3e7a0000, 4392(SP)
-	VBROADCASTSS 4392(SP), Z2
-	MOVL         $0x40100000, 4400(SP)
-	VBROADCASTSS 4400(SP), Z3
-	MOVL         $0x3ee38e39, 4408(SP)
-	VBROADCASTSS 4408(SP), Z4
-	MOVL         $0x40580000, 4416(SP)
-	VBROADCASTSS 4416(SP), Z5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4424(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4432(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	JNE          other25
+	MOVL         $0x3ec80000, 4600(SP)
+	VBROADCASTSS 4600(SP), Z0
+	MOVL         $0x4023d70a, 4608(SP)
+	VBROADCASTSS 4608(SP), Z1
+	MOVL         $0x3e7a0000, 4616(SP)
+	VBROADCASTSS 4616(SP), Z2
+	MOVL         $0x40100000, 4624(SP)
+	VBROADCASTSS 4624(SP), Z3
+	MOVL         $0x3ee38e39, 4632(SP)
+	VBROADCASTSS 4632(SP), Z4
+	MOVL         $0x40580000, 4640(SP)
+	VBROADCASTSS 4640(SP), Z5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4648(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4656(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4664(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4672(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4680(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4688(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4696(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4704(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4712(SP)
 
-tile17:
-	MOVQ 4424(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4440(SP)
+tile26:
+	MOVQ    4648(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole27
+	MOVQ    4664(SP), DX
+	MOVWQZX (DX), DX
 
-channels18:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000004, R12
-
-column19:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	VMOVAPS      Z6, Z10
-	VMOVUPS      Z10, (R11)
-	VMOVAPS      Z6, Z10
-	VFMADD231PS  Z0, Z8, Z10
-	VMOVAPS      Z9, Z11
-	VFMADD231PS  Z1, Z7, Z11
-	VMOVAPS      Z10, Z12
-	VFMADD231PS  Z2, Z11, Z12
-	VMOVUPS      Z12, 256(R11)
-	VMOVAPS      Z10, Z10
-	VFNMADD231PS Z2, Z11, Z10
-	VMOVUPS      Z10, 512(R11)
-	VMOVAPS      Z6, Z6
-	VFMADD231PS  Z3, Z8, Z6
-	VMOVAPS      Z9, Z8
-	VFMADD231PS  Z4, Z7, Z8
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  Z5, Z8, Z7
-	VMOVUPS      Z7, 768(R11)
-	VMOVAPS      Z6, Z6
-	VFNMADD231PS Z5, Z8, Z6
-	VMOVUPS      Z6, 1024(R11)
-	VMOVAPS      Z9, Z6
-	VMOVUPS      Z6, 1280(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column19
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000006, R12
-
-row20:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVAPS      Z6, Z10
-	VMOVUPS      Z10, (R13)
-	VMOVAPS      Z6, Z10
-	VFMADD231PS  Z0, Z8, Z10
-	VMOVAPS      Z9, Z11
-	VFMADD231PS  Z1, Z7, Z11
-	VMOVAPS      Z10, Z12
-	VFMADD231PS  Z2, Z11, Z12
-	VMOVUPS      Z12, (R13)(DI*1)
-	VMOVAPS      Z10, Z10
-	VFNMADD231PS Z2, Z11, Z10
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z10, (R13)
-	VMOVAPS      Z6, Z6
-	VFMADD231PS  Z3, Z8, Z6
-	VMOVAPS      Z9, Z8
-	VFMADD231PS  Z4, Z7, Z8
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  Z5, Z8, Z7
-	VMOVUPS      Z7, (R13)(DI*1)
-	VMOVAPS      Z6, Z6
-	VFNMADD231PS Z5, Z8, Z6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z6, (R13)
-	VMOVAPS      Z9, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000100, R11
-	DECQ         R12
-	JNZ          row20
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 4440(SP)
-	JG           channels18
-	ADDQ         $0x10, 4424(SP)
-	DECQ         4432(SP)
-	JNZ          tile17
-	VZEROUPPER
-	RET
-
-other16:
-	CMPB         Tiles_Transform+0(AX), $0x04
-	JNE          other21
-	MOVL         $0x3f200000, 4448(SP)
-	VBROADCASTSS 4448(SP), Z0
-	MOVL         $0x3fc00000, 4456(SP)
-	VBROADCASTSS 4456(SP), Z1
-	MOVL         $0x3ec80000, 4464(SP)
-	VBROADCASTSS 4464(SP), Z2
-	MOVL         $0x40100000, 4472(SP)
-	VBROADCASTSS 4472(SP), Z3
-	MOVL         $0x3e7a0000, 4480(SP)
-	VBROADCASTSS 4480(SP), Z4
-	MOVL         $0x40580000, 4488(SP)
-	VBROADCASTSS 4488(SP), Z5
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 4496(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 4504(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile22:
-	MOVQ 4496(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 4512(SP)
-
-channels23:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000006, R12
-
-column24:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Z6
-	VMOVUPS     (R13)(DX*1), Z7
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z8
-	VMOVUPS     (R13)(DX*1), Z9
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z10
-	VMOVUPS     (R13)(DX*1), Z11
-	VADDPS      Z8, Z7, Z12
-	VSUBPS      Z8, Z7, Z8
-	VADDPS      Z10, Z9, Z7
-	VSUBPS      Z10, Z9, Z10
-	VMOVAPS     Z6, Z6
-	VADDPS      Z12, Z6, Z6
-	VADDPS      Z7, Z6, Z6
-	VMOVUPS     Z6, (R11)
-	VMULPS      Z0, Z8, Z6
-	VFMADD231PS Z1, Z10, Z6
-	VMOVUPS     Z6, 384(R11)
-	VMULPS      Z2, Z12, Z6
-	VFMADD231PS Z3, Z7, Z6
-	VMOVUPS     Z6, 768(R11)
-	VMOVAPS     Z11, Z6
-	VFMADD231PS Z4, Z8, Z6
-	VFMADD231PS Z5, Z10, Z6
-	VMOVUPS     Z6, 1152(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x40, R11
-	DECQ        R12
-	JNZ         column24
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000004, R12
-
-row25:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Z6
-	VMOVUPS     64(R11), Z7
-	VMOVUPS     128(R11), Z8
-	VMOVUPS     192(R11), Z9
-	VMOVUPS     256(R11), Z10
-	VMOVUPS     320(R11), Z11
-	VADDPS      Z8, Z7, Z12
-	VSUBPS      Z8, Z7, Z8
-	VADDPS      Z10, Z9, Z7
-	VSUBPS      Z10, Z9, Z10
-	VMOVAPS     Z6, Z6
-	VADDPS      Z12, Z6, Z6
-	VADDPS      Z7, Z6, Z6
-	VMOVUPS     Z6, (R13)
-	VMULPS      Z0, Z8, Z6
-	VFMADD231PS Z1, Z10, Z6
-	VMOVUPS     Z6, (R13)(DI*1)
-	VMULPS      Z2, Z12, Z6
-	VFMADD231PS Z3, Z7, Z6
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Z6, (R13)
-	VMOVAPS     Z11, Z6
-	VFMADD231PS Z4, Z8, Z6
-	VFMADD231PS Z5, Z10, Z6
-	VMOVUPS     Z6, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x00000180, R11
-	DECQ        R12
-	JNZ         row25
-	ADDQ        $0x40, R9
-	ADDQ        $0x40, R8
-	SUBQ        $0x10, 4512(SP)
-	JG          channels23
-	ADDQ        $0x10, 4496(SP)
-	DECQ        4504(SP)
-	JNZ         tile22
-	VZEROUPPER
-	RET
-
-other21:
-	CMPB         Tiles_Transform+0(AX), $0x05
-	JNE          other26
-	MOVL         $0x3f161000, 4520(SP)
-	VBROADCASTSS 4520(SP), Z0
-	MOVL         $0x3f750000, 4528(SP)
-	VBROADCASTSS 4528(SP), Z1
-	MOVL         $0x3e800000, 4536(SP)
-	VBROADCASTSS 4536(SP), Z2
-	MOVL         $0x40161000, 4544(SP)
-	VBROADCASTSS 4544(SP), Z3
-	MOVL         $0x40750000, 4552(SP)
-	VBROADCASTSS 4552(SP), Z4
-	MOVL         $0x3e2b8000, 4560(SP)
-	VBROADCASTSS 4560(SP), Z5
-	MOVL         $0x402f0000, 4568(SP)
-	VBROADCASTSS 4568(SP), Z6
-	VMOVUPS      Z6, 4576(SP)
-	MOVL         $0x3f600000, 4640(SP)
-	VBROADCASTSS 4640(SP), Z6
-	VMOVUPS      Z6, 4648(SP)
-	MOVL         $0x3e440000, 4712(SP)
-	VBROADCASTSS 4712(SP), Z6
-	VMOVUPS      Z6, 4720(SP)
-	MOVL         $0x40480000, 4784(SP)
-	VBROADCASTSS 4784(SP), Z6
-	VMOVUPS      Z6, 4792(SP)
-	MOVL         $0x3dab8000, 4856(SP)
-	VBROADCASTSS 4856(SP), Z6
-	VMOVUPS      Z6, 4864(SP)
-	MOVL         $0x3fb98000, 4928(SP)
-	VBROADCASTSS 4928(SP), Z6
-	VMOVUPS      Z6, 4936(SP)
-	MOVL         $0x3fe00000, 5000(SP)
-	VBROADCASTSS 5000(SP), Z6
-	VMOVUPS      Z6, 5008(SP)
-	MOVL         $0x3d440000, 5072(SP)
-	VBROADCASTSS 5072(SP), Z6
-	VMOVUPS      Z6, 5080(SP)
-	MOVL         $0x3f540000, 5144(SP)
-	VBROADCASTSS 5144(SP), Z6
-	VMOVUPS      Z6, 5152(SP)
-	MOVL         $0x3e161000, 5216(SP)
-	VBROADCASTSS 5216(SP), Z6
-	VMOVUPS      Z6, 5224(SP)
-	MOVL         $0x40256000, 5288(SP)
-	VBROADCASTSS 5288(SP), Z6
-	VMOVUPS      Z6, 5296(SP)
-	MOVL         $0x40790000, 5360(SP)
-	VBROADCASTSS 5360(SP), Z6
-	VMOVUPS      Z6, 5368(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 5432(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 5440(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile27:
-	MOVQ 5432(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 5448(SP)
+whole27:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4704(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4672(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4672(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4672(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4672(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000010, DX
+	MOVQ    DX, 4720(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4728(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4736(SP)
 
 channels28:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000007, R12
+	MOVQ 4736(SP), CX
+	MOVQ 4720(SP), DX
+	MOVQ 4160(SP), BX
 
 column29:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z10
-	VMOVUPS      (R13)(DX*1), Z11
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z12
-	VMULPS       Z0, Z6, Z13
-	VFNMADD231PS Z1, Z8, Z13
-	VFMADD231PS  Z2, Z10, Z13
-	VMOVAPS      Z11, Z14
-	VFMADD231PS  Z3, Z7, Z14
-	VFNMADD231PS Z4, Z9, Z14
-	VMOVAPS      Z13, Z15
-	VADDPS       Z14, Z15, Z15
-	VMOVUPS      Z15, (R11)
-	VMOVAPS      Z13, Z13
-	VSUBPS       Z14, Z13, Z13
-	VMOVUPS      Z13, 448(R11)
-	VMULPS       Z5, Z6, Z13
-	VFNMADD231PS 4576(SP), Z8, Z13
-	VFMADD231PS  4648(SP), Z10, Z13
-	VMOVAPS      Z11, Z14
-	VFMADD231PS  4720(SP), Z7, Z14
-	VFNMADD231PS 4792(SP), Z9, Z14
-	VMOVAPS      Z13, Z15
-	VADDPS       Z14, Z15, Z15
-	VMOVUPS      Z15, 896(R11)
-	VMOVAPS      Z13, Z13
-	VSUBPS       Z14, Z13, Z13
-	VMOVUPS      Z13, 1344(R11)
-	VMULPS       4864(SP), Z6, Z13
-	VFNMADD231PS 4936(SP), Z8, Z13
-	VFMADD231PS  5008(SP), Z10, Z13
-	VMOVAPS      Z11, Z11
-	VFMADD231PS  5080(SP), Z7, Z11
-	VFNMADD231PS 5152(SP), Z9, Z11
-	VMOVAPS      Z13, Z7
-	VADDPS       Z11, Z7, Z7
-	VMOVUPS      Z7, 1792(R11)
-	VMOVAPS      Z13, Z7
-	VSUBPS       Z11, Z7, Z7
-	VMOVUPS      Z7, 2240(R11)
-	VMOVAPS      Z12, Z7
-	VFNMADD231PS 5224(SP), Z6, Z7
-	VFMADD231PS  5296(SP), Z8, Z7
-	VFNMADD231PS 5368(SP), Z10, Z7
-	VMOVUPS      Z7, 2688(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column29
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000007, R12
+	SHRQ    $0x01, DX
+	JCC     inside30
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 256(BX)
+	VMOVUPS Z6, 512(BX)
+	VMOVUPS Z6, 768(BX)
+	VMOVUPS Z6, 1024(BX)
+	VMOVUPS Z6, 1280(BX)
+	JMP     next31
 
-row30:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVUPS      256(R11), Z10
-	VMOVUPS      320(R11), Z11
-	VMOVUPS      384(R11), Z12
-	VMULPS       Z0, Z6, Z13
-	VFNMADD231PS Z1, Z8, Z13
-	VFMADD231PS  Z2, Z10, Z13
-	VMOVAPS      Z11, Z14
-	VFMADD231PS  Z3, Z7, Z14
-	VFNMADD231PS Z4, Z9, Z14
-	VMOVAPS      Z13, Z15
-	VADDPS       Z14, Z15, Z15
-	VMOVUPS      Z15, (R13)
-	VMOVAPS      Z13, Z13
-	VSUBPS       Z14, Z13, Z13
-	VMOVUPS      Z13, (R13)(DI*1)
-	VMULPS       Z5, Z6, Z13
-	VFNMADD231PS 4576(SP), Z8, Z13
-	VFMADD231PS  4648(SP), Z10, Z13
-	VMOVAPS      Z11, Z14
-	VFMADD231PS  4720(SP), Z7, Z14
-	VFNMADD231PS 4792(SP), Z9, Z14
-	VMOVAPS      Z13, Z15
-	VADDPS       Z14, Z15, Z15
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z15, (R13)
-	VMOVAPS      Z13, Z13
-	VSUBPS       Z14, Z13, Z13
-	VMOVUPS      Z13, (R13)(DI*1)
-	VMULPS       4864(SP), Z6, Z13
-	VFNMADD231PS 4936(SP), Z8, Z13
-	VFMADD231PS  5008(SP), Z10, Z13
-	VMOVAPS      Z11, Z11
-	VFMADD231PS  5080(SP), Z7, Z11
-	VFNMADD231PS 5152(SP), Z9, Z11
-	VMOVAPS      Z13, Z7
-	VADDPS       Z11, Z7, Z7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
-	VMOVAPS      Z13, Z7
-	VSUBPS       Z11, Z7, Z7
-	VMOVUPS      Z7, (R13)(DI*1)
-	VMOVAPS      Z12, Z7
-	VFNMADD231PS 5224(SP), Z6, Z7
-	VFMADD231PS  5296(SP), Z8, Z7
-	VFNMADD231PS 5368(SP), Z10, Z7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000001c0, R11
-	DECQ         R12
-	JNZ          row30
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 5448(SP)
-	JG           channels28
-	ADDQ         $0x10, 5432(SP)
-	DECQ         5440(SP)
-	JNZ          tile27
-	VZEROUPPER
-	RET
-
-other26:
-	CMPB         Tiles_Transform+0(AX), $0x06
-	JNE          other31
-	MOVL         $0x3f72b9d6, 5456(SP)
-	VBROADCASTSS 5456(SP), Z0
-	MOVL         $0x3d72b9d6, 5464(SP)
-	VBROADCASTSS 5464(SP), Z1
-	MOVL         $0x3e72b9d6, 5472(SP)
-	VBROADCASTSS 5472(SP), Z2
-	MOVL         $0x3eb528ee, 5480(SP)
-	VBROADCASTSS 5480(SP), Z3
-	MOVL         $0x3e8ab356, 5488(SP)
-	VBROADCASTSS 5488(SP), Z4
-	MOVL         $0x3e9e83d0, 5496(SP)
-	VBROADCASTSS 5496(SP), Z5
-	MOVL         $0x3d29d65f, 5504(SP)
-	VBROADCASTSS 5504(SP), Z6
-	VMOVUPS      Z6, 5512(SP)
-	MOVL         $0x3e020821, 5576(SP)
-	VBROADCASTSS 5576(SP), Z6
-	VMOVUPS      Z6, 5584(SP)
-	MOVL         $0x3d949b93, 5648(SP)
-	VBROADCASTSS 5648(SP), Z6
-	VMOVUPS      Z6, 5656(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 5720(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 5728(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile32:
-	MOVQ 5720(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 5736(SP)
-
-channels33:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000003, R12
-
-column34:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMULPS       Z0, Z6, Z9
-	VFMADD231PS  Z1, Z8, Z9
-	VMOVAPS      Z7, Z10
+inside30:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMOVUPS      (R9)(CX*1), Z9
+	VMOVAPS      Z6, Z10
+	VMOVUPS      Z10, (BX)
+	VMOVAPS      Z6, Z10
+	VFMADD231PS  Z0, Z8, Z10
 	VMOVAPS      Z9, Z11
-	VFMADD231PS  Z2, Z10, Z11
-	VMOVUPS      Z11, (R11)
-	VMOVAPS      Z9, Z9
-	VFNMADD231PS Z2, Z10, Z9
-	VMOVUPS      Z9, 192(R11)
-	VXORPS       Z9, Z9, Z9
-	VFNMADD231PS Z3, Z6, Z9
-	VFNMADD231PS Z4, Z8, Z9
-	VMOVAPS      Z7, Z10
-	VMOVAPS      Z9, Z11
-	VFNMADD231PS Z5, Z10, Z11
-	VMOVUPS      Z11, 384(R11)
-	VMOVAPS      Z9, Z9
-	VFMADD231PS  Z5, Z10, Z9
-	VMOVUPS      Z9, 576(R11)
-	VMULPS       5512(SP), Z6, Z6
-	VFMADD231PS  5584(SP), Z8, Z6
-	VMOVAPS      Z7, Z7
-	VMOVAPS      Z6, Z9
-	VFMADD231PS  5656(SP), Z7, Z9
-	VMOVUPS      Z9, 768(R11)
+	VFMADD231PS  Z1, Z7, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z2, Z11, Z12
+	VMOVUPS      Z12, 256(BX)
+	VMOVAPS      Z10, Z10
+	VFNMADD231PS Z2, Z11, Z10
+	VMOVUPS      Z10, 512(BX)
 	VMOVAPS      Z6, Z6
-	VFNMADD231PS 5656(SP), Z7, Z6
-	VMOVUPS      Z6, 960(R11)
-	VMOVAPS      Z8, Z6
-	VMOVUPS      Z6, 1152(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column34
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000007, R12
-
-row35:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMULPS       Z0, Z6, Z9
-	VFMADD231PS  Z1, Z8, Z9
-	VMOVAPS      Z7, Z10
-	VMOVAPS      Z9, Z11
-	VFMADD231PS  Z2, Z10, Z11
-	VMOVUPS      Z11, (R13)
-	VMOVAPS      Z9, Z9
-	VFNMADD231PS Z2, Z10, Z9
-	VMOVUPS      Z9, (R13)(DI*1)
-	VXORPS       Z9, Z9, Z9
-	VFNMADD231PS Z3, Z6, Z9
-	VFNMADD231PS Z4, Z8, Z9
-	VMOVAPS      Z7, Z10
-	VMOVAPS      Z9, Z11
-	VFNMADD231PS Z5, Z10, Z11
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z11, (R13)
-	VMOVAPS      Z9, Z9
-	VFMADD231PS  Z5, Z10, Z9
-	VMOVUPS      Z9, (R13)(DI*1)
-	VMULPS       5512(SP), Z6, Z6
-	VFMADD231PS  5584(SP), Z8, Z6
-	VMOVAPS      Z7, Z7
-	VMOVAPS      Z6, Z9
-	VFMADD231PS  5656(SP), Z7, Z9
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z9, (R13)
+	VFMADD231PS  Z3, Z8, Z6
+	VMOVAPS      Z9, Z8
+	VFMADD231PS  Z4, Z7, Z8
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  Z5, Z8, Z7
+	VMOVUPS      Z7, 768(BX)
 	VMOVAPS      Z6, Z6
-	VFNMADD231PS 5656(SP), Z7, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	VMOVAPS      Z8, Z6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000000c0, R11
-	DECQ         R12
-	JNZ          row35
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 5736(SP)
-	JG           channels33
-	ADDQ         $0x10, 5720(SP)
-	DECQ         5728(SP)
-	JNZ          tile32
-	VZEROUPPER
-	RET
+	VFNMADD231PS Z5, Z8, Z6
+	VMOVUPS      Z6, 1024(BX)
+	VMOVAPS      Z9, Z6
+	VMOVUPS      Z6, 1280(BX)
 
-other31:
-	CMPB         Tiles_Transform+0(AX), $0x07
-	JNE          other36
-	MOVL         $0x3f72b9d6, 5744(SP)
-	VBROADCASTSS 5744(SP), Z0
-	MOVL         $0x3eb528ee, 5752(SP)
-	VBROADCASTSS 5752(SP), Z1
-	MOVL         $0x3d29d65f, 5760(SP)
-	VBROADCASTSS 5760(SP), Z2
-	MOVL         $0x3e72b9d6, 5768(SP)
-	VBROADCASTSS 5768(SP), Z3
-	MOVL         $0x3e9e83d0, 5776(SP)
-	VBROADCASTSS 5776(SP), Z4
-	MOVL         $0x3d949b93, 5784(SP)
-	VBROADCASTSS 5784(SP), Z5
-	MOVL         $0x3d72b9d6, 5792(SP)
-	VBROADCASTSS 5792(SP), Z6
-	VMOVUPS      Z6, 5800(SP)
-	MOVL         $0x3e8ab356, 5864(SP)
-	VBROADCASTSS 5864(SP), Z6
-	VMOVUPS      Z6, 5872(SP)
-	MOVL         $0x3e020821, 5936(SP)
-	VBROADCASTSS 5936(SP), Z6
-	VMOVUPS      Z6, 5944(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 6008(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 6016(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+next31:
+	ADDQ 4680(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column29
+	MOVQ 4728(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 4696(SP), BX
+	ADDQ 4736(SP), CX
+	MOVQ $0x00000006, R10
 
-tile37:
-	MOVQ 6008(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 6024(SP)
-
-channels38:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000007, R12
-
-column39:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z10
-	VMOVUPS      (R13)(DX*1), Z11
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z12
-	VADDPS       Z7, Z6, Z13
-	VSUBPS       Z7, Z6, Z7
-	VADDPS       Z9, Z8, Z6
-	VSUBPS       Z9, Z8, Z9
-	VADDPS       Z11, Z10, Z8
-	VSUBPS       Z11, Z10, Z11
-	VMULPS       Z0, Z13, Z10
-	VFNMADD231PS Z1, Z6, Z10
-	VFMADD231PS  Z2, Z8, Z10
+row32:
+	MOVQ         CX, R11
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMOVUPS      192(DX), Z9
+	VMOVAPS      Z6, Z10
 	VMOVUPS      Z10, (R11)
-	VMULPS       Z3, Z7, Z7
-	VFNMADD231PS Z4, Z9, Z7
-	VFMADD231PS  Z5, Z11, Z7
-	VMOVUPS      Z7, 448(R11)
-	VMOVAPS      Z12, Z7
-	VFMADD231PS  5800(SP), Z13, Z7
-	VFNMADD231PS 5872(SP), Z6, Z7
-	VFMADD231PS  5944(SP), Z8, Z7
-	VMOVUPS      Z7, 896(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column39
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000003, R12
+	VMOVAPS      Z6, Z10
+	VFMADD231PS  Z0, Z8, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z1, Z7, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z2, Z11, Z12
+	ADDQ         BX, R11
+	VMOVUPS      Z12, (R11)
+	VMOVAPS      Z10, Z10
+	VFNMADD231PS Z2, Z11, Z10
+	ADDQ         BX, R11
+	VMOVUPS      Z10, (R11)
+	VMOVAPS      Z6, Z6
+	VFMADD231PS  Z3, Z8, Z6
+	VMOVAPS      Z9, Z8
+	VFMADD231PS  Z4, Z7, Z8
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  Z5, Z8, Z7
+	ADDQ         BX, R11
+	VMOVUPS      Z7, (R11)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS Z5, Z8, Z6
+	ADDQ         BX, R11
+	VMOVUPS      Z6, (R11)
+	VMOVAPS      Z9, Z6
+	ADDQ         BX, R11
+	VMOVUPS      Z6, (R11)
+	ADDQ         4688(SP), CX
+	ADDQ         $0x00000100, DX
+	DECQ         R10
+	JNZ          row32
+	MOVQ         4736(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 4736(SP)
+	CMPQ         CX, 4712(SP)
+	JL           channels28
+	ADDQ         $0x10, 4648(SP)
+	ADDQ         $0x02, 4664(SP)
+	DECQ         4656(SP)
+	JNZ          tile26
+	VZEROUPPER
+	RET
+
+other25:
+	CMPB         Tiles_Transform+0(AX), $0x04
+	JNE          other33
+	MOVL         $0x3f200000, 4744(SP)
+	VBROADCASTSS 4744(SP), Z0
+	MOVL         $0x3fc00000, 4752(SP)
+	VBROADCASTSS 4752(SP), Z1
+	MOVL         $0x3ec80000, 4760(SP)
+	VBROADCASTSS 4760(SP), Z2
+	MOVL         $0x40100000, 4768(SP)
+	VBROADCASTSS 4768(SP), Z3
+	MOVL         $0x3e7a0000, 4776(SP)
+	VBROADCASTSS 4776(SP), Z4
+	MOVL         $0x40580000, 4784(SP)
+	VBROADCASTSS 4784(SP), Z5
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 4792(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 4800(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 4808(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4816(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4824(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4832(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4840(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 4848(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 4856(SP)
+
+tile34:
+	MOVQ    4792(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole35
+	MOVQ    4808(SP), DX
+	MOVWQZX (DX), DX
+
+whole35:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    4848(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    4816(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    4816(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    4816(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    4816(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    4816(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    4816(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000040, DX
+	MOVQ    DX, 4864(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 4872(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 4880(SP)
+
+channels36:
+	MOVQ 4880(SP), CX
+	MOVQ 4864(SP), DX
+	MOVQ 4160(SP), BX
+
+column37:
+	SHRQ    $0x01, DX
+	JCC     inside38
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z6, 768(BX)
+	VMOVUPS Z6, 1152(BX)
+	JMP     next39
+
+inside38:
+	VMOVUPS     (SI)(CX*1), Z6
+	VMOVUPS     (DI)(CX*1), Z7
+	VMOVUPS     (R8)(CX*1), Z8
+	VMOVUPS     (R9)(CX*1), Z9
+	VMOVUPS     (R10)(CX*1), Z10
+	VMOVUPS     (R11)(CX*1), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z8
+	VADDPS      Z10, Z9, Z7
+	VSUBPS      Z10, Z9, Z10
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z7, Z6, Z6
+	VMOVUPS     Z6, (BX)
+	VMULPS      Z0, Z8, Z6
+	VFMADD231PS Z1, Z10, Z6
+	VMOVUPS     Z6, 384(BX)
+	VMULPS      Z2, Z12, Z6
+	VFMADD231PS Z3, Z7, Z6
+	VMOVUPS     Z6, 768(BX)
+	VMOVAPS     Z11, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VFMADD231PS Z5, Z10, Z6
+	VMOVUPS     Z6, 1152(BX)
+
+next39:
+	ADDQ 4824(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column37
+	MOVQ 4872(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 4840(SP), BX
+	ADDQ 4880(SP), CX
+	MOVQ $0x00000004, R12
 
 row40:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVUPS      256(R11), Z10
-	VMOVUPS      320(R11), Z11
-	VMOVUPS      384(R11), Z12
-	VADDPS       Z7, Z6, Z13
-	VSUBPS       Z7, Z6, Z7
-	VADDPS       Z9, Z8, Z6
-	VSUBPS       Z9, Z8, Z9
-	VADDPS       Z11, Z10, Z8
-	VSUBPS       Z11, Z10, Z11
-	VMULPS       Z0, Z13, Z10
-	VFNMADD231PS Z1, Z6, Z10
-	VFMADD231PS  Z2, Z8, Z10
-	VMOVUPS      Z10, (R13)
-	VMULPS       Z3, Z7, Z7
-	VFNMADD231PS Z4, Z9, Z7
-	VFMADD231PS  Z5, Z11, Z7
-	VMOVUPS      Z7, (R13)(DI*1)
-	VMOVAPS      Z12, Z7
-	VFMADD231PS  5800(SP), Z13, Z7
-	VFNMADD231PS 5872(SP), Z6, Z7
-	VFMADD231PS  5944(SP), Z8, Z7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x000001c0, R11
-	DECQ         R12
-	JNZ          row40
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 6024(SP)
-	JG           channels38
-	ADDQ         $0x10, 6008(SP)
-	DECQ         6016(SP)
-	JNZ          tile37
+	MOVQ        CX, R13
+	VMOVUPS     (DX), Z6
+	VMOVUPS     64(DX), Z7
+	VMOVUPS     128(DX), Z8
+	VMOVUPS     192(DX), Z9
+	VMOVUPS     256(DX), Z10
+	VMOVUPS     320(DX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z8
+	VADDPS      Z10, Z9, Z7
+	VSUBPS      Z10, Z9, Z10
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z7, Z6, Z6
+	VMOVUPS     Z6, (R13)
+	VMULPS      Z0, Z8, Z6
+	VFMADD231PS Z1, Z10, Z6
+	ADDQ        BX, R13
+	VMOVUPS     Z6, (R13)
+	VMULPS      Z2, Z12, Z6
+	VFMADD231PS Z3, Z7, Z6
+	ADDQ        BX, R13
+	VMOVUPS     Z6, (R13)
+	VMOVAPS     Z11, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VFMADD231PS Z5, Z10, Z6
+	ADDQ        BX, R13
+	VMOVUPS     Z6, (R13)
+	ADDQ        4832(SP), CX
+	ADDQ        $0x00000180, DX
+	DECQ        R12
+	JNZ         row40
+	MOVQ        4880(SP), CX
+	ADDQ        $0x40, CX
+	MOVQ        CX, 4880(SP)
+	CMPQ        CX, 4856(SP)
+	JL          channels36
+	ADDQ        $0x10, 4792(SP)
+	ADDQ        $0x02, 4808(SP)
+	DECQ        4800(SP)
+	JNZ         tile34
 	VZEROUPPER
 	RET
 
-other36:
-	CMPB         Tiles_Transform+0(AX), $0x08
+other33:
+	CMPB         Tiles_Transform+0(AX), $0x05
 	JNE          other41
-	MOVL         $0x3d800000, 6032(SP)
-	VBROADCASTSS 6032(SP), Z0
-	MOVL         $0x3b800000, 6040(SP)
-	VBROADCASTSS 6040(SP), Z1
-	MOVL         $0x41800000, 6048(SP)
-	VBROADCASTSS 6048(SP), Z2
-	MOVL         $0x3c800000, 6056(SP)
-	VBROADCASTSS 6056(SP), Z3
-	MOVL         $0x3f440000, 6064(SP)
-	VBROADCASTSS 6064(SP), Z4
-	MOVL         $0x3f161000, 6072(SP)
-	VBROADCASTSS 6072(SP), Z5
-	MOVL         $0x3fa72f05, 6080(SP)
-	VBROADCASTSS 6080(SP), Z6
-	VMOVUPS      Z6, 6088(SP)
-	MOVL         $0x3f2b8000, 6152(SP)
-	VBROADCASTSS 6152(SP), Z6
-	VMOVUPS      Z6, 6160(SP)
-	MOVL         $0x40440000, 6224(SP)
-	VBROADCASTSS 6224(SP), Z6
-	VMOVUPS      Z6, 6232(SP)
-	MOVL         $0x41161000, 6296(SP)
-	VBROADCASTSS 6296(SP), Z6
-	VMOVUPS      Z6, 6304(SP)
-	MOVL         $0x3ea72f05, 6368(SP)
-	VBROADCASTSS 6368(SP), Z6
-	VMOVUPS      Z6, 6376(SP)
-	MOVL         $0x40ab8000, 6440(SP)
-	VBROADCASTSS 6440(SP), Z6
-	VMOVUPS      Z6, 6448(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 6512(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 6520(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	MOVL         $0x3f161000, 4888(SP)
+	VBROADCASTSS 4888(SP), Z0
+	MOVL         $0x3f750000, 4896(SP)
+	VBROADCASTSS 4896(SP), Z1
+	MOVL         $0x3e800000, 4904(SP)
+	VBROADCASTSS 4904(SP), Z2
+	MOVL         $0x40161000, 4912(SP)
+	VBROADCASTSS 4912(SP), Z3
+	MOVL         $0x40750000, 4920(SP)
+	VBROADCASTSS 4920(SP), Z4
+	MOVL         $0x3e2b8000, 4928(SP)
+	VBROADCASTSS 4928(SP), Z5
+	MOVL         $0x402f0000, 4936(SP)
+	VBROADCASTSS 4936(SP), Z6
+	VMOVUPS      Z6, 4944(SP)
+	MOVL         $0x3f600000, 5008(SP)
+	VBROADCASTSS 5008(SP), Z6
+	VMOVUPS      Z6, 5016(SP)
+	MOVL         $0x3e440000, 5080(SP)
+	VBROADCASTSS 5080(SP), Z6
+	VMOVUPS      Z6, 5088(SP)
+	MOVL         $0x40480000, 5152(SP)
+	VBROADCASTSS 5152(SP), Z6
+	VMOVUPS      Z6, 5160(SP)
+	MOVL         $0x3dab8000, 5224(SP)
+	VBROADCASTSS 5224(SP), Z6
+	VMOVUPS      Z6, 5232(SP)
+	MOVL         $0x3fb98000, 5296(SP)
+	VBROADCASTSS 5296(SP), Z6
+	VMOVUPS      Z6, 5304(SP)
+	MOVL         $0x3fe00000, 5368(SP)
+	VBROADCASTSS 5368(SP), Z6
+	VMOVUPS      Z6, 5376(SP)
+	MOVL         $0x3d440000, 5440(SP)
+	VBROADCASTSS 5440(SP), Z6
+	VMOVUPS      Z6, 5448(SP)
+	MOVL         $0x3f540000, 5512(SP)
+	VBROADCASTSS 5512(SP), Z6
+	VMOVUPS      Z6, 5520(SP)
+	MOVL         $0x3e161000, 5584(SP)
+	VBROADCASTSS 5584(SP), Z6
+	VMOVUPS      Z6, 5592(SP)
+	MOVL         $0x40256000, 5656(SP)
+	VBROADCASTSS 5656(SP), Z6
+	VMOVUPS      Z6, 5664(SP)
+	MOVL         $0x40790000, 5728(SP)
+	VBROADCASTSS 5728(SP), Z6
+	VMOVUPS      Z6, 5736(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 5800(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 5808(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 5816(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5824(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5832(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5840(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5848(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 5856(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 5864(SP)
 
 tile42:
-	MOVQ 6512(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 6528(SP)
+	MOVQ    5800(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole43
+	MOVQ    5816(SP), DX
+	MOVWQZX (DX), DX
 
-channels43:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000005, R12
+whole43:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    5856(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    5824(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    5824(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    5824(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    5824(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    5824(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    5824(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    5824(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000080, DX
+	MOVQ    DX, 5872(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 5880(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 5888(SP)
 
-column44:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z8
-	VMOVUPS      (R13)(DX*1), Z9
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z10
-	VMOVAPS      Z6, Z11
-	VFMADD231PS  Z0, Z8, Z11
-	VFMADD231PS  Z1, Z10, Z11
-	VMOVAPS      Z9, Z12
-	VFMADD231PS  Z2, Z7, Z12
-	VMOVAPS      Z11, Z13
-	VFMADD231PS  Z3, Z12, Z13
-	VMOVUPS      Z13, (R11)
-	VMOVAPS      Z11, Z11
-	VFNMADD231PS Z3, Z12, Z11
-	VMOVUPS      Z11, 320(R11)
-	VMOVAPS      Z6, Z11
-	VFMADD231PS  Z4, Z8, Z11
-	VFMADD231PS  Z5, Z10, Z11
-	VMOVAPS      Z9, Z12
-	VFMADD231PS  6088(SP), Z7, Z12
-	VMOVAPS      Z11, Z13
-	VFMADD231PS  6160(SP), Z12, Z13
-	VMOVUPS      Z13, 640(R11)
-	VMOVAPS      Z11, Z11
-	VFNMADD231PS 6160(SP), Z12, Z11
-	VMOVUPS      Z11, 960(R11)
-	VMOVAPS      Z6, Z6
-	VFMADD231PS  6232(SP), Z8, Z6
-	VFMADD231PS  6304(SP), Z10, Z6
-	VMOVAPS      Z9, Z8
-	VFMADD231PS  6376(SP), Z7, Z8
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  6448(SP), Z8, Z7
-	VMOVUPS      Z7, 1280(R11)
-	VMOVAPS      Z6, Z6
-	VFNMADD231PS 6448(SP), Z8, Z6
-	VMOVUPS      Z6, 1600(R11)
-	VMOVAPS      Z10, Z6
-	VMOVUPS      Z6, 1920(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column44
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000007, R12
+channels44:
+	MOVQ 5888(SP), CX
+	MOVQ 5872(SP), DX
+	MOVQ 4160(SP), BX
 
-row45:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z6
-	VMOVUPS      64(R11), Z7
-	VMOVUPS      128(R11), Z8
-	VMOVUPS      192(R11), Z9
-	VMOVUPS      256(R11), Z10
-	VMOVAPS      Z6, Z11
-	VFMADD231PS  Z0, Z8, Z11
-	VFMADD231PS  Z1, Z10, Z11
-	VMOVAPS      Z9, Z12
-	VFMADD231PS  Z2, Z7, Z12
-	VMOVAPS      Z11, Z13
-	VFMADD231PS  Z3, Z12, Z13
-	VMOVUPS      Z13, (R13)
+column45:
+	SHRQ    $0x01, DX
+	JCC     inside46
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 448(BX)
+	VMOVUPS Z6, 896(BX)
+	VMOVUPS Z6, 1344(BX)
+	VMOVUPS Z6, 1792(BX)
+	VMOVUPS Z6, 2240(BX)
+	VMOVUPS Z6, 2688(BX)
+	JMP     next47
+
+inside46:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMOVUPS      (R9)(CX*1), Z9
+	VMOVUPS      (R10)(CX*1), Z10
+	VMOVUPS      (R11)(CX*1), Z11
+	VMOVUPS      (R12)(CX*1), Z12
+	VMULPS       Z0, Z6, Z13
+	VFNMADD231PS Z1, Z8, Z13
+	VFMADD231PS  Z2, Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z3, Z7, Z14
+	VFNMADD231PS Z4, Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	VMOVUPS      Z15, (BX)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	VMOVUPS      Z13, 448(BX)
+	VMULPS       Z5, Z6, Z13
+	VFNMADD231PS 4944(SP), Z8, Z13
+	VFMADD231PS  5016(SP), Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  5088(SP), Z7, Z14
+	VFNMADD231PS 5160(SP), Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	VMOVUPS      Z15, 896(BX)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	VMOVUPS      Z13, 1344(BX)
+	VMULPS       5232(SP), Z6, Z13
+	VFNMADD231PS 5304(SP), Z8, Z13
+	VFMADD231PS  5376(SP), Z10, Z13
 	VMOVAPS      Z11, Z11
-	VFNMADD231PS Z3, Z12, Z11
-	VMOVUPS      Z11, (R13)(DI*1)
-	VMOVAPS      Z6, Z11
-	VFMADD231PS  Z4, Z8, Z11
-	VFMADD231PS  Z5, Z10, Z11
-	VMOVAPS      Z9, Z12
-	VFMADD231PS  6088(SP), Z7, Z12
-	VMOVAPS      Z11, Z13
-	VFMADD231PS  6160(SP), Z12, Z13
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z13, (R13)
+	VFMADD231PS  5448(SP), Z7, Z11
+	VFNMADD231PS 5520(SP), Z9, Z11
+	VMOVAPS      Z13, Z7
+	VADDPS       Z11, Z7, Z7
+	VMOVUPS      Z7, 1792(BX)
+	VMOVAPS      Z13, Z7
+	VSUBPS       Z11, Z7, Z7
+	VMOVUPS      Z7, 2240(BX)
+	VMOVAPS      Z12, Z7
+	VFNMADD231PS 5592(SP), Z6, Z7
+	VFMADD231PS  5664(SP), Z8, Z7
+	VFNMADD231PS 5736(SP), Z10, Z7
+	VMOVUPS      Z7, 2688(BX)
+
+next47:
+	ADDQ 5832(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column45
+	MOVQ 5880(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 5848(SP), BX
+	ADDQ 5888(SP), CX
+	MOVQ $0x00000007, R13
+
+row48:
+	MOVQ         CX, R14
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMOVUPS      192(DX), Z9
+	VMOVUPS      256(DX), Z10
+	VMOVUPS      320(DX), Z11
+	VMOVUPS      384(DX), Z12
+	VMULPS       Z0, Z6, Z13
+	VFNMADD231PS Z1, Z8, Z13
+	VFMADD231PS  Z2, Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  Z3, Z7, Z14
+	VFNMADD231PS Z4, Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	VMOVUPS      Z15, (R14)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	ADDQ         BX, R14
+	VMOVUPS      Z13, (R14)
+	VMULPS       Z5, Z6, Z13
+	VFNMADD231PS 4944(SP), Z8, Z13
+	VFMADD231PS  5016(SP), Z10, Z13
+	VMOVAPS      Z11, Z14
+	VFMADD231PS  5088(SP), Z7, Z14
+	VFNMADD231PS 5160(SP), Z9, Z14
+	VMOVAPS      Z13, Z15
+	VADDPS       Z14, Z15, Z15
+	ADDQ         BX, R14
+	VMOVUPS      Z15, (R14)
+	VMOVAPS      Z13, Z13
+	VSUBPS       Z14, Z13, Z13
+	ADDQ         BX, R14
+	VMOVUPS      Z13, (R14)
+	VMULPS       5232(SP), Z6, Z13
+	VFNMADD231PS 5304(SP), Z8, Z13
+	VFMADD231PS  5376(SP), Z10, Z13
 	VMOVAPS      Z11, Z11
-	VFNMADD231PS 6160(SP), Z12, Z11
-	VMOVUPS      Z11, (R13)(DI*1)
-	VMOVAPS      Z6, Z6
-	VFMADD231PS  6232(SP), Z8, Z6
-	VFMADD231PS  6304(SP), Z10, Z6
-	VMOVAPS      Z9, Z8
-	VFMADD231PS  6376(SP), Z7, Z8
-	VMOVAPS      Z6, Z7
-	VFMADD231PS  6448(SP), Z8, Z7
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z7, (R13)
-	VMOVAPS      Z6, Z6
-	VFNMADD231PS 6448(SP), Z8, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	VMOVAPS      Z10, Z6
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z6, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x00000140, R11
-	DECQ         R12
-	JNZ          row45
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 6528(SP)
-	JG           channels43
-	ADDQ         $0x10, 6512(SP)
-	DECQ         6520(SP)
+	VFMADD231PS  5448(SP), Z7, Z11
+	VFNMADD231PS 5520(SP), Z9, Z11
+	VMOVAPS      Z13, Z7
+	VADDPS       Z11, Z7, Z7
+	ADDQ         BX, R14
+	VMOVUPS      Z7, (R14)
+	VMOVAPS      Z13, Z7
+	VSUBPS       Z11, Z7, Z7
+	ADDQ         BX, R14
+	VMOVUPS      Z7, (R14)
+	VMOVAPS      Z12, Z7
+	VFNMADD231PS 5592(SP), Z6, Z7
+	VFMADD231PS  5664(SP), Z8, Z7
+	VFNMADD231PS 5736(SP), Z10, Z7
+	ADDQ         BX, R14
+	VMOVUPS      Z7, (R14)
+	ADDQ         5840(SP), CX
+	ADDQ         $0x000001c0, DX
+	DECQ         R13
+	JNZ          row48
+	MOVQ         5888(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 5888(SP)
+	CMPQ         CX, 5864(SP)
+	JL           channels44
+	ADDQ         $0x10, 5800(SP)
+	ADDQ         $0x02, 5816(SP)
+	DECQ         5808(SP)
 	JNZ          tile42
 	VZEROUPPER
 	RET
 
 other41:
-	CMPB         Tiles_Transform+0(AX), $0x09
-	JNE          other46
-	MOVL         $0x3e800000, 6536(SP)
-	VBROADCASTSS 6536(SP), Z0
-	MOVL         $0x3f600000, 6544(SP)
-	VBROADCASTSS 6544(SP), Z1
-	MOVL         $0x3fe00000, 6552(SP)
-	VBROADCASTSS 6552(SP), Z2
-	MOVL         $0x3d800000, 6560(SP)
-	VBROADCASTSS 6560(SP), Z3
-	MOVL         $0x3f440000, 6568(SP)
-	VBROADCASTSS 6568(SP), Z4
-	MOVL         $0x40440000, 6576(SP)
-	VBROADCASTSS 6576(SP), Z5
-	MOVL         $0x3c800000, 6584(SP)
-	VBROADCASTSS 6584(SP), Z6
-	VMOVUPS      Z6, 6592(SP)
-	MOVL         $0x3f2b8000, 6656(SP)
-	VBROADCASTSS 6656(SP), Z6
-	VMOVUPS      Z6, 6664(SP)
-	MOVL         $0x40ab8000, 6728(SP)
-	VBROADCASTSS 6728(SP), Z6
-	VMOVUPS      Z6, 6736(SP)
-	MOVL         $0x3b800000, 6800(SP)
-	VBROADCASTSS 6800(SP), Z6
-	VMOVUPS      Z6, 6808(SP)
-	MOVL         $0x3f161000, 6872(SP)
-	VBROADCASTSS 6872(SP), Z6
-	VMOVUPS      Z6, 6880(SP)
-	MOVL         $0x41161000, 6944(SP)
-	VBROADCASTSS 6944(SP), Z6
-	VMOVUPS      Z6, 6952(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 7016(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 7024(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	CMPB         Tiles_Transform+0(AX), $0x06
+	JNE          other49
+	MOVL         $0x3f72b9d6, 5896(SP)
+	VBROADCASTSS 5896(SP), Z0
+	MOVL         $0x3d72b9d6, 5904(SP)
+	VBROADCASTSS 5904(SP), Z1
+	MOVL         $0x3e72b9d6, 5912(SP)
+	VBROADCASTSS 5912(SP), Z2
+	MOVL         $0x3eb528ee, 5920(SP)
+	VBROADCASTSS 5920(SP), Z3
+	MOVL         $0x3e8ab356, 5928(SP)
+	VBROADCASTSS 5928(SP), Z4
+	MOVL         $0x3e9e83d0, 5936(SP)
+	VBROADCASTSS 5936(SP), Z5
+	MOVL         $0x3d29d65f, 5944(SP)
+	VBROADCASTSS 5944(SP), Z6
+	VMOVUPS      Z6, 5952(SP)
+	MOVL         $0x3e020821, 6016(SP)
+	VBROADCASTSS 6016(SP), Z6
+	VMOVUPS      Z6, 6024(SP)
+	MOVL         $0x3d949b93, 6088(SP)
+	VBROADCASTSS 6088(SP), Z6
+	VMOVUPS      Z6, 6096(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 6160(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 6168(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 6176(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6184(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6192(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6200(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6208(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 6216(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6224(SP)
 
-tile47:
-	MOVQ 7016(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 7032(SP)
+tile50:
+	MOVQ    6160(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole51
+	MOVQ    6176(SP), DX
+	MOVWQZX (DX), DX
 
-channels48:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000007, R12
+whole51:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    6216(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    6184(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    6184(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    6184(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000008, DX
+	MOVQ    DX, 6232(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 6240(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 6248(SP)
 
-column49:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Z6
-	VMOVUPS     (R13)(DX*1), Z7
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z8
-	VMOVUPS     (R13)(DX*1), Z9
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z10
-	VMOVUPS     (R13)(DX*1), Z11
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z12
-	VADDPS      Z7, Z6, Z13
-	VSUBPS      Z7, Z6, Z7
-	VADDPS      Z9, Z8, Z6
-	VSUBPS      Z9, Z8, Z9
-	VADDPS      Z11, Z10, Z8
-	VSUBPS      Z11, Z10, Z11
-	VMOVAPS     Z13, Z10
-	VADDPS      Z6, Z10, Z10
-	VADDPS      Z8, Z10, Z10
-	VMOVUPS     Z10, (R11)
-	VMULPS      Z0, Z7, Z10
-	VFMADD231PS Z1, Z9, Z10
-	VFMADD231PS Z2, Z11, Z10
-	VMOVUPS     Z10, 448(R11)
-	VMULPS      Z3, Z13, Z10
-	VFMADD231PS Z4, Z6, Z10
-	VFMADD231PS Z5, Z8, Z10
-	VMOVUPS     Z10, 896(R11)
-	VMULPS      6592(SP), Z7, Z7
-	VFMADD231PS 6664(SP), Z9, Z7
-	VFMADD231PS 6736(SP), Z11, Z7
-	VMOVUPS     Z7, 1344(R11)
-	VMOVAPS     Z12, Z7
-	VFMADD231PS 6808(SP), Z13, Z7
-	VFMADD231PS 6880(SP), Z6, Z7
-	VFMADD231PS 6952(SP), Z8, Z7
-	VMOVUPS     Z7, 1792(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x40, R11
-	DECQ        R12
-	JNZ         column49
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000005, R12
+channels52:
+	MOVQ 6248(SP), CX
+	MOVQ 6232(SP), DX
+	MOVQ 4160(SP), BX
 
-row50:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Z6
-	VMOVUPS     64(R11), Z7
-	VMOVUPS     128(R11), Z8
-	VMOVUPS     192(R11), Z9
-	VMOVUPS     256(R11), Z10
-	VMOVUPS     320(R11), Z11
-	VMOVUPS     384(R11), Z12
-	VADDPS      Z7, Z6, Z13
-	VSUBPS      Z7, Z6, Z7
-	VADDPS      Z9, Z8, Z6
-	VSUBPS      Z9, Z8, Z9
-	VADDPS      Z11, Z10, Z8
-	VSUBPS      Z11, Z10, Z11
-	VMOVAPS     Z13, Z10
-	VADDPS      Z6, Z10, Z10
-	VADDPS      Z8, Z10, Z10
-	VMOVUPS     Z10, (R13)
-	VMULPS      Z0, Z7, Z10
-	VFMADD231PS Z1, Z9, Z10
-	VFMADD231PS Z2, Z11, Z10
-	VMOVUPS     Z10, (R13)(DI*1)
-	VMULPS      Z3, Z13, Z10
-	VFMADD231PS Z4, Z6, Z10
-	VFMADD231PS Z5, Z8, Z10
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Z10, (R13)
-	VMULPS      6592(SP), Z7, Z7
-	VFMADD231PS 6664(SP), Z9, Z7
-	VFMADD231PS 6736(SP), Z11, Z7
-	VMOVUPS     Z7, (R13)(DI*1)
-	VMOVAPS     Z12, Z7
-	VFMADD231PS 6808(SP), Z13, Z7
-	VFMADD231PS 6880(SP), Z6, Z7
-	VFMADD231PS 6952(SP), Z8, Z7
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Z7, (R13)
-	ADDQ        SI, R10
-	ADDQ        $0x000001c0, R11
-	DECQ        R12
-	JNZ         row50
-	ADDQ        $0x40, R9
-	ADDQ        $0x40, R8
-	SUBQ        $0x10, 7032(SP)
-	JG          channels48
-	ADDQ        $0x10, 7016(SP)
-	DECQ        7024(SP)
-	JNZ         tile47
-	VZEROUPPER
-	RET
+column53:
+	SHRQ    $0x01, DX
+	JCC     inside54
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 192(BX)
+	VMOVUPS Z6, 384(BX)
+	VMOVUPS Z6, 576(BX)
+	VMOVUPS Z6, 768(BX)
+	VMOVUPS Z6, 960(BX)
+	VMOVUPS Z6, 1152(BX)
+	JMP     next55
 
-other46:
-	CMPB         Tiles_Transform+0(AX), $0x0a
-	JNE          other51
-	MOVL         $0x40a80000, 7040(SP)
-	VBROADCASTSS 7040(SP), Z0
-	MOVL         $0x40800000, 7048(SP)
-	VBROADCASTSS 7048(SP), Z1
-	MOVL         $0x40a00000, 7056(SP)
-	VBROADCASTSS 7056(SP), Z2
-	MOVL         $0x3f000000, 7064(SP)
-	VBROADCASTSS 7064(SP), Z3
-	MOVL         $0x40880000, 7072(SP)
-	VBROADCASTSS 7072(SP), Z4
-	MOVL         $0x3e800000, 7080(SP)
-	VBROADCASTSS 7080(SP), Z5
-	VMOVUPS      Z5, 7088(SP)
-	MOVL         $0x3fa00000, 7152(SP)
-	VBROADCASTSS 7152(SP), Z5
-	VMOVUPS      Z5, 7160(SP)
-	MOVL         $0x40000000, 7224(SP)
-	VBROADCASTSS 7224(SP), Z5
-	VMOVUPS      Z5, 7232(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 7296(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 7304(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+inside54:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMULPS       Z0, Z6, Z9
+	VFMADD231PS  Z1, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z2, Z10, Z11
+	VMOVUPS      Z11, (BX)
+	VMOVAPS      Z9, Z9
+	VFNMADD231PS Z2, Z10, Z9
+	VMOVUPS      Z9, 192(BX)
+	VXORPS       Z9, Z9, Z9
+	VFNMADD231PS Z3, Z6, Z9
+	VFNMADD231PS Z4, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z5, Z10, Z11
+	VMOVUPS      Z11, 384(BX)
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z5, Z10, Z9
+	VMOVUPS      Z9, 576(BX)
+	VMULPS       5952(SP), Z6, Z6
+	VFMADD231PS  6024(SP), Z8, Z6
+	VMOVAPS      Z7, Z7
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  6096(SP), Z7, Z9
+	VMOVUPS      Z9, 768(BX)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 6096(SP), Z7, Z6
+	VMOVUPS      Z6, 960(BX)
+	VMOVAPS      Z8, Z6
+	VMOVUPS      Z6, 1152(BX)
 
-tile52:
-	MOVQ 7296(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 7312(SP)
+next55:
+	ADDQ 6192(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column53
+	MOVQ 6240(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 6208(SP), BX
+	ADDQ 6248(SP), CX
+	MOVQ $0x00000007, R9
 
-channels53:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000008, R12
-
-column54:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z5
-	VMOVUPS      (R13)(DX*1), Z6
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z7
-	VMOVUPS      (R13)(DX*1), Z8
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z9
-	VMOVUPS      (R13)(DX*1), Z10
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z11
-	VMOVUPS      (R13)(DX*1), Z12
-	VMOVAPS      Z11, Z13
-	VSUBPS       Z5, Z13, Z13
-	VFMADD231PS  Z0, Z7, Z13
-	VFNMADD231PS Z0, Z9, Z13
-	VMOVUPS      Z13, (R11)
-	VMOVAPS      Z11, Z5
-	VFMADD231PS  Z1, Z7, Z5
-	VFNMADD231PS Z2, Z9, Z5
-	VMOVAPS      Z10, Z13
-	VFMADD231PS  Z1, Z6, Z13
-	VFNMADD231PS Z2, Z8, Z13
-	VMOVAPS      Z5, Z14
-	VFMADD231PS  Z3, Z13, Z14
-	VMOVUPS      Z14, 512(R11)
-	VMOVAPS      Z5, Z5
-	VFNMADD231PS Z3, Z13, Z5
-	VMOVUPS      Z5, 1024(R11)
-	VMOVAPS      Z7, Z5
-	VFNMADD231PS Z4, Z9, Z5
-	VADDPS       Z11, Z5, Z5
-	VMOVAPS      Z6, Z13
-	VFNMADD231PS Z4, Z8, Z13
-	VADDPS       Z10, Z13, Z13
-	VMOVAPS      Z5, Z14
-	VADDPS       Z13, Z14, Z14
-	VMOVUPS      Z14, 1536(R11)
-	VMOVAPS      Z5, Z5
-	VSUBPS       Z13, Z5, Z5
-	VMOVUPS      Z5, 2048(R11)
-	VMOVAPS      Z11, Z5
-	VFMADD231PS  7088(SP), Z7, Z5
-	VFNMADD231PS 7160(SP), Z9, Z5
-	VMOVAPS      Z10, Z7
-	VFMADD231PS  7088(SP), Z6, Z7
-	VFNMADD231PS 7160(SP), Z8, Z7
-	VMOVAPS      Z5, Z9
-	VFMADD231PS  7232(SP), Z7, Z9
-	VMOVUPS      Z9, 2560(R11)
-	VMOVAPS      Z5, Z5
-	VFNMADD231PS 7232(SP), Z7, Z5
-	VMOVUPS      Z5, 3072(R11)
-	VMOVAPS      Z12, Z5
-	VSUBPS       Z6, Z5, Z5
-	VFMADD231PS  Z0, Z8, Z5
-	VFNMADD231PS Z0, Z10, Z5
-	VMOVUPS      Z5, 3584(R11)
+row56:
+	MOVQ         CX, R10
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMULPS       Z0, Z6, Z9
+	VFMADD231PS  Z1, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFMADD231PS  Z2, Z10, Z11
+	VMOVUPS      Z11, (R10)
+	VMOVAPS      Z9, Z9
+	VFNMADD231PS Z2, Z10, Z9
 	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column54
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000008, R12
-
-row55:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z5
-	VMOVUPS      64(R11), Z6
-	VMOVUPS      128(R11), Z7
-	VMOVUPS      192(R11), Z8
-	VMOVUPS      256(R11), Z9
-	VMOVUPS      320(R11), Z10
-	VMOVUPS      384(R11), Z11
-	VMOVUPS      448(R11), Z12
-	VMOVAPS      Z11, Z13
-	VSUBPS       Z5, Z13, Z13
-	VFMADD231PS  Z0, Z7, Z13
-	VFNMADD231PS Z0, Z9, Z13
-	VMOVUPS      Z13, (R13)
-	VMOVAPS      Z11, Z5
-	VFMADD231PS  Z1, Z7, Z5
-	VFNMADD231PS Z2, Z9, Z5
-	VMOVAPS      Z10, Z13
-	VFMADD231PS  Z1, Z6, Z13
-	VFNMADD231PS Z2, Z8, Z13
-	VMOVAPS      Z5, Z14
-	VFMADD231PS  Z3, Z13, Z14
-	VMOVUPS      Z14, (R13)(DI*1)
-	VMOVAPS      Z5, Z5
-	VFNMADD231PS Z3, Z13, Z5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z5, (R13)
-	VMOVAPS      Z7, Z5
-	VFNMADD231PS Z4, Z9, Z5
-	VADDPS       Z11, Z5, Z5
-	VMOVAPS      Z6, Z13
-	VFNMADD231PS Z4, Z8, Z13
-	VADDPS       Z10, Z13, Z13
-	VMOVAPS      Z5, Z14
-	VADDPS       Z13, Z14, Z14
-	VMOVUPS      Z14, (R13)(DI*1)
-	VMOVAPS      Z5, Z5
-	VSUBPS       Z13, Z5, Z5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z5, (R13)
-	VMOVAPS      Z11, Z5
-	VFMADD231PS  7088(SP), Z7, Z5
-	VFNMADD231PS 7160(SP), Z9, Z5
-	VMOVAPS      Z10, Z7
-	VFMADD231PS  7088(SP), Z6, Z7
-	VFNMADD231PS 7160(SP), Z8, Z7
-	VMOVAPS      Z5, Z9
-	VFMADD231PS  7232(SP), Z7, Z9
-	VMOVUPS      Z9, (R13)(DI*1)
-	VMOVAPS      Z5, Z5
-	VFNMADD231PS 7232(SP), Z7, Z5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z5, (R13)
-	VMOVAPS      Z12, Z5
-	VSUBPS       Z6, Z5, Z5
-	VFMADD231PS  Z0, Z8, Z5
-	VFNMADD231PS Z0, Z10, Z5
-	VMOVUPS      Z5, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000200, R11
-	DECQ         R12
-	JNZ          row55
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 7312(SP)
-	JG           channels53
-	ADDQ         $0x10, 7296(SP)
-	DECQ         7304(SP)
-	JNZ          tile52
-	VZEROUPPER
-	RET
-
-other51:
-	CMPB         Tiles_Transform+0(AX), $0x0b
-	JNE          other56
-	MOVL         $0x3f360b61, 7320(SP)
-	VBROADCASTSS 7320(SP), Z0
-	MOVL         $0x3e360b61, 7328(SP)
-	VBROADCASTSS 7328(SP), Z1
-	MOVL         $0x3d360b61, 7336(SP)
-	VBROADCASTSS 7336(SP), Z2
-	MOVL         $0x40800000, 7344(SP)
-	VBROADCASTSS 7344(SP), Z3
-	MOVL         $0x3db60b61, 7352(SP)
-	VBROADCASTSS 7352(SP), Z4
-	MOVL         $0x3e638e39, 7360(SP)
-	VBROADCASTSS 7360(SP), Z5
-	VMOVUPS      Z5, 7368(SP)
-	MOVL         $0x3c360b61, 7432(SP)
-	VBROADCASTSS 7432(SP), Z5
-	VMOVUPS      Z5, 7440(SP)
-	MOVL         $0x3e800000, 7504(SP)
-	VBROADCASTSS 7504(SP), Z5
-	VMOVUPS      Z5, 7512(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 7576(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 7584(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
-
-tile57:
-	MOVQ 7576(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 7592(SP)
-
-channels58:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000005, R12
-
-column59:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z5
-	VMOVUPS      (R13)(DX*1), Z6
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z7
-	VMOVUPS      (R13)(DX*1), Z8
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z9
-	VXORPS       Z10, Z10, Z10
-	VSUBPS       Z5, Z10, Z10
-	VMOVUPS      Z10, (R11)
-	VMULPS       Z0, Z5, Z10
-	VFMADD231PS  Z1, Z7, Z10
-	VFMADD231PS  Z2, Z9, Z10
-	VMOVAPS      Z8, Z11
-	VFMADD231PS  Z3, Z6, Z11
-	VMOVAPS      Z10, Z12
-	VFMADD231PS  Z4, Z11, Z12
-	VMOVUPS      Z12, 320(R11)
-	VMOVAPS      Z10, Z10
-	VFNMADD231PS Z4, Z11, Z10
-	VMOVUPS      Z10, 640(R11)
-	VXORPS       Z10, Z10, Z10
-	VFNMADD231PS 7368(SP), Z5, Z10
-	VFNMADD231PS 7368(SP), Z7, Z10
-	VFNMADD231PS 7368(SP), Z9, Z10
-	VMOVAPS      Z6, Z11
-	VADDPS       Z8, Z11, Z11
-	VMOVAPS      Z10, Z12
-	VFNMADD231PS 7368(SP), Z11, Z12
-	VMOVUPS      Z12, 960(R11)
-	VMOVAPS      Z10, Z10
-	VFMADD231PS  7368(SP), Z11, Z10
-	VMOVUPS      Z10, 1280(R11)
-	VMULPS       7440(SP), Z5, Z5
-	VFMADD231PS  Z2, Z7, Z5
-	VFMADD231PS  Z1, Z9, Z5
-	VMOVAPS      Z8, Z7
-	VFMADD231PS  7512(SP), Z6, Z7
-	VMOVAPS      Z5, Z6
-	VFMADD231PS  Z4, Z7, Z6
-	VMOVUPS      Z6, 1600(R11)
-	VMOVAPS      Z5, Z5
-	VFNMADD231PS Z4, Z7, Z5
-	VMOVUPS      Z5, 1920(R11)
-	VMOVAPS      Z9, Z5
-	VMOVUPS      Z5, 2240(R11)
+	VMOVUPS      Z9, (R10)
+	VXORPS       Z9, Z9, Z9
+	VFNMADD231PS Z3, Z6, Z9
+	VFNMADD231PS Z4, Z8, Z9
+	VMOVAPS      Z7, Z10
+	VMOVAPS      Z9, Z11
+	VFNMADD231PS Z5, Z10, Z11
 	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column59
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000008, R12
-
-row60:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z5
-	VMOVUPS      64(R11), Z6
-	VMOVUPS      128(R11), Z7
-	VMOVUPS      192(R11), Z8
-	VMOVUPS      256(R11), Z9
-	VXORPS       Z10, Z10, Z10
-	VSUBPS       Z5, Z10, Z10
-	VMOVUPS      Z10, (R13)
-	VMULPS       Z0, Z5, Z10
-	VFMADD231PS  Z1, Z7, Z10
-	VFMADD231PS  Z2, Z9, Z10
-	VMOVAPS      Z8, Z11
-	VFMADD231PS  Z3, Z6, Z11
-	VMOVAPS      Z10, Z12
-	VFMADD231PS  Z4, Z11, Z12
-	VMOVUPS      Z12, (R13)(DI*1)
-	VMOVAPS      Z10, Z10
-	VFNMADD231PS Z4, Z11, Z10
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z10, (R13)
-	VXORPS       Z10, Z10, Z10
-	VFNMADD231PS 7368(SP), Z5, Z10
-	VFNMADD231PS 7368(SP), Z7, Z10
-	VFNMADD231PS 7368(SP), Z9, Z10
-	VMOVAPS      Z6, Z11
-	VADDPS       Z8, Z11, Z11
-	VMOVAPS      Z10, Z12
-	VFNMADD231PS 7368(SP), Z11, Z12
-	VMOVUPS      Z12, (R13)(DI*1)
-	VMOVAPS      Z10, Z10
-	VFMADD231PS  7368(SP), Z11, Z10
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z10, (R13)
-	VMULPS       7440(SP), Z5, Z5
-	VFMADD231PS  Z2, Z7, Z5
-	VFMADD231PS  Z1, Z9, Z5
-	VMOVAPS      Z8, Z7
-	VFMADD231PS  7512(SP), Z6, Z7
-	VMOVAPS      Z5, Z6
-	VFMADD231PS  Z4, Z7, Z6
-	VMOVUPS      Z6, (R13)(DI*1)
-	VMOVAPS      Z5, Z5
-	VFNMADD231PS Z4, Z7, Z5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z5, (R13)
-	VMOVAPS      Z9, Z5
-	VMOVUPS      Z5, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000140, R11
-	DECQ         R12
-	JNZ          row60
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 7592(SP)
-	JG           channels58
-	ADDQ         $0x10, 7576(SP)
-	DECQ         7584(SP)
-	JNZ          tile57
+	VMOVUPS      Z11, (R10)
+	VMOVAPS      Z9, Z9
+	VFMADD231PS  Z5, Z10, Z9
+	ADDQ         BX, R10
+	VMOVUPS      Z9, (R10)
+	VMULPS       5952(SP), Z6, Z6
+	VFMADD231PS  6024(SP), Z8, Z6
+	VMOVAPS      Z7, Z7
+	VMOVAPS      Z6, Z9
+	VFMADD231PS  6096(SP), Z7, Z9
+	ADDQ         BX, R10
+	VMOVUPS      Z9, (R10)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 6096(SP), Z7, Z6
+	ADDQ         BX, R10
+	VMOVUPS      Z6, (R10)
+	VMOVAPS      Z8, Z6
+	ADDQ         BX, R10
+	VMOVUPS      Z6, (R10)
+	ADDQ         6200(SP), CX
+	ADDQ         $0x000000c0, DX
+	DECQ         R9
+	JNZ          row56
+	MOVQ         6248(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 6248(SP)
+	CMPQ         CX, 6224(SP)
+	JL           channels52
+	ADDQ         $0x10, 6160(SP)
+	ADDQ         $0x02, 6176(SP)
+	DECQ         6168(SP)
+	JNZ          tile50
 	VZEROUPPER
 	RET
 
-other56:
-	CMPB         Tiles_Transform+0(AX), $0x0c
-	JNE          other61
-	MOVL         $0x3f360b61, 7600(SP)
-	VBROADCASTSS 7600(SP), Z0
-	MOVL         $0x3e638e39, 7608(SP)
-	VBROADCASTSS 7608(SP), Z1
-	MOVL         $0x3c360b61, 7616(SP)
-	VBROADCASTSS 7616(SP), Z2
-	MOVL         $0x3eb60b61, 7624(SP)
-	VBROADCASTSS 7624(SP), Z3
-	MOVL         $0x3cb60b61, 7632(SP)
-	VBROADCASTSS 7632(SP), Z4
-	MOVL         $0x3e360b61, 7640(SP)
-	VBROADCASTSS 7640(SP), Z5
-	VMOVUPS      Z5, 7648(SP)
-	MOVL         $0x3d360b61, 7712(SP)
-	VBROADCASTSS 7712(SP), Z5
-	VMOVUPS      Z5, 7720(SP)
-	MOVL         $0x3db60b61, 7784(SP)
-	VBROADCASTSS 7784(SP), Z5
-	VMOVUPS      Z5, 7792(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 7856(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 7864(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+other49:
+	CMPB         Tiles_Transform+0(AX), $0x07
+	JNE          other57
+	MOVL         $0x3f72b9d6, 6256(SP)
+	VBROADCASTSS 6256(SP), Z0
+	MOVL         $0x3eb528ee, 6264(SP)
+	VBROADCASTSS 6264(SP), Z1
+	MOVL         $0x3d29d65f, 6272(SP)
+	VBROADCASTSS 6272(SP), Z2
+	MOVL         $0x3e72b9d6, 6280(SP)
+	VBROADCASTSS 6280(SP), Z3
+	MOVL         $0x3e9e83d0, 6288(SP)
+	VBROADCASTSS 6288(SP), Z4
+	MOVL         $0x3d949b93, 6296(SP)
+	VBROADCASTSS 6296(SP), Z5
+	MOVL         $0x3d72b9d6, 6304(SP)
+	VBROADCASTSS 6304(SP), Z6
+	VMOVUPS      Z6, 6312(SP)
+	MOVL         $0x3e8ab356, 6376(SP)
+	VBROADCASTSS 6376(SP), Z6
+	VMOVUPS      Z6, 6384(SP)
+	MOVL         $0x3e020821, 6448(SP)
+	VBROADCASTSS 6448(SP), Z6
+	VMOVUPS      Z6, 6456(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 6520(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 6528(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 6536(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6544(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6552(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6560(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6568(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 6576(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 6584(SP)
 
-tile62:
-	MOVQ 7856(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 7872(SP)
+tile58:
+	MOVQ    6520(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole59
+	MOVQ    6536(SP), DX
+	MOVWQZX (DX), DX
 
-channels63:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000008, R12
+whole59:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    6576(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    6544(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    6544(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    6544(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    6544(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    6544(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    6544(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    6544(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000080, DX
+	MOVQ    DX, 6592(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 6600(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 6608(SP)
 
-column64:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z5
-	VMOVUPS      (R13)(DX*1), Z6
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z7
-	VMOVUPS      (R13)(DX*1), Z8
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z9
-	VMOVUPS      (R13)(DX*1), Z10
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z11
-	VMOVUPS      (R13)(DX*1), Z12
+channels60:
+	MOVQ 6608(SP), CX
+	MOVQ 6592(SP), DX
+	MOVQ 4160(SP), BX
+
+column61:
+	SHRQ    $0x01, DX
+	JCC     inside62
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 448(BX)
+	VMOVUPS Z6, 896(BX)
+	JMP     next63
+
+inside62:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMOVUPS      (R9)(CX*1), Z9
+	VMOVUPS      (R10)(CX*1), Z10
+	VMOVUPS      (R11)(CX*1), Z11
+	VMOVUPS      (R12)(CX*1), Z12
 	VADDPS       Z7, Z6, Z13
 	VSUBPS       Z7, Z6, Z7
 	VADDPS       Z9, Z8, Z6
 	VSUBPS       Z9, Z8, Z9
 	VADDPS       Z11, Z10, Z8
 	VSUBPS       Z11, Z10, Z11
-	VXORPS       Z10, Z10, Z10
-	VSUBPS       Z5, Z10, Z10
-	VFMADD231PS  Z0, Z13, Z10
+	VMULPS       Z0, Z13, Z10
 	VFNMADD231PS Z1, Z6, Z10
 	VFMADD231PS  Z2, Z8, Z10
-	VMOVUPS      Z10, (R11)
-	VMULPS       Z3, Z7, Z5
-	VFNMADD231PS Z1, Z9, Z5
-	VFMADD231PS  Z4, Z11, Z5
-	VMOVUPS      Z5, 512(R11)
-	VMULPS       7648(SP), Z13, Z5
-	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  7720(SP), Z8, Z5
-	VMOVUPS      Z5, 1024(R11)
-	VMULPS       7792(SP), Z7, Z5
-	VFNMADD231PS Z1, Z9, Z5
-	VFMADD231PS  7792(SP), Z11, Z5
-	VMOVUPS      Z5, 1536(R11)
-	VMOVAPS      Z12, Z5
-	VFMADD231PS  7720(SP), Z13, Z5
-	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  7648(SP), Z8, Z5
-	VMOVUPS      Z5, 2048(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column64
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000005, R12
+	VMOVUPS      Z10, (BX)
+	VMULPS       Z3, Z7, Z7
+	VFNMADD231PS Z4, Z9, Z7
+	VFMADD231PS  Z5, Z11, Z7
+	VMOVUPS      Z7, 448(BX)
+	VMOVAPS      Z12, Z7
+	VFMADD231PS  6312(SP), Z13, Z7
+	VFNMADD231PS 6384(SP), Z6, Z7
+	VFMADD231PS  6456(SP), Z8, Z7
+	VMOVUPS      Z7, 896(BX)
 
-row65:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z5
-	VMOVUPS      64(R11), Z6
-	VMOVUPS      128(R11), Z7
-	VMOVUPS      192(R11), Z8
-	VMOVUPS      256(R11), Z9
-	VMOVUPS      320(R11), Z10
-	VMOVUPS      384(R11), Z11
-	VMOVUPS      448(R11), Z12
+next63:
+	ADDQ 6552(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column61
+	MOVQ 6600(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 6568(SP), BX
+	ADDQ 6608(SP), CX
+	MOVQ $0x00000003, R13
+
+row64:
+	MOVQ         CX, R14
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMOVUPS      192(DX), Z9
+	VMOVUPS      256(DX), Z10
+	VMOVUPS      320(DX), Z11
+	VMOVUPS      384(DX), Z12
 	VADDPS       Z7, Z6, Z13
 	VSUBPS       Z7, Z6, Z7
 	VADDPS       Z9, Z8, Z6
 	VSUBPS       Z9, Z8, Z9
 	VADDPS       Z11, Z10, Z8
 	VSUBPS       Z11, Z10, Z11
-	VXORPS       Z10, Z10, Z10
-	VSUBPS       Z5, Z10, Z10
-	VFMADD231PS  Z0, Z13, Z10
+	VMULPS       Z0, Z13, Z10
 	VFNMADD231PS Z1, Z6, Z10
 	VFMADD231PS  Z2, Z8, Z10
-	VMOVUPS      Z10, (R13)
-	VMULPS       Z3, Z7, Z5
-	VFNMADD231PS Z1, Z9, Z5
-	VFMADD231PS  Z4, Z11, Z5
-	VMOVUPS      Z5, (R13)(DI*1)
-	VMULPS       7648(SP), Z13, Z5
-	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  7720(SP), Z8, Z5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z5, (R13)
-	VMULPS       7792(SP), Z7, Z5
-	VFNMADD231PS Z1, Z9, Z5
-	VFMADD231PS  7792(SP), Z11, Z5
-	VMOVUPS      Z5, (R13)(DI*1)
-	VMOVAPS      Z12, Z5
-	VFMADD231PS  7720(SP), Z13, Z5
-	VFNMADD231PS Z1, Z6, Z5
-	VFMADD231PS  7648(SP), Z8, Z5
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z5, (R13)
-	ADDQ         SI, R10
-	ADDQ         $0x00000200, R11
-	DECQ         R12
-	JNZ          row65
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 7872(SP)
-	JG           channels63
-	ADDQ         $0x10, 7856(SP)
-	DECQ         7864(SP)
-	JNZ          tile62
+	VMOVUPS      Z10, (R14)
+	VMULPS       Z3, Z7, Z7
+	VFNMADD231PS Z4, Z9, Z7
+	VFMADD231PS  Z5, Z11, Z7
+	ADDQ         BX, R14
+	VMOVUPS      Z7, (R14)
+	VMOVAPS      Z12, Z7
+	VFMADD231PS  6312(SP), Z13, Z7
+	VFNMADD231PS 6384(SP), Z6, Z7
+	VFMADD231PS  6456(SP), Z8, Z7
+	ADDQ         BX, R14
+	VMOVUPS      Z7, (R14)
+	ADDQ         6560(SP), CX
+	ADDQ         $0x000001c0, DX
+	DECQ         R13
+	JNZ          row64
+	MOVQ         6608(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 6608(SP)
+	CMPQ         CX, 6584(SP)
+	JL           channels60
+	ADDQ         $0x10, 6520(SP)
+	ADDQ         $0x02, 6536(SP)
+	DECQ         6528(SP)
+	JNZ          tile58
 	VZEROUPPER
 	RET
 
-other61:
-	CMPB         Tiles_Transform+0(AX), $0x0d
-	JNE          other66
-	MOVL         $0x3e800000, 7880(SP)
-	VBROADCASTSS 7880(SP), Z0
-	MOVL         $0x40800000, 7888(SP)
-	VBROADCASTSS 7888(SP), Z1
-	MOVL         $0x3e000000, 7896(SP)
-	VBROADCASTSS 7896(SP), Z2
-	MOVL         $0x41000000, 7904(SP)
-	VBROADCASTSS 7904(SP), Z3
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 7912(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 7920(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+other57:
+	CMPB         Tiles_Transform+0(AX), $0x08
+	JNE          other65
+	MOVL         $0x3d800000, 6616(SP)
+	VBROADCASTSS 6616(SP), Z0
+	MOVL         $0x3b800000, 6624(SP)
+	VBROADCASTSS 6624(SP), Z1
+	MOVL         $0x41800000, 6632(SP)
+	VBROADCASTSS 6632(SP), Z2
+	MOVL         $0x3c800000, 6640(SP)
+	VBROADCASTSS 6640(SP), Z3
+	MOVL         $0x3f440000, 6648(SP)
+	VBROADCASTSS 6648(SP), Z4
+	MOVL         $0x3f161000, 6656(SP)
+	VBROADCASTSS 6656(SP), Z5
+	MOVL         $0x3fa72f05, 6664(SP)
+	VBROADCASTSS 6664(SP), Z6
+	VMOVUPS      Z6, 6672(SP)
+	MOVL         $0x3f2b8000, 6736(SP)
+	VBROADCASTSS 6736(SP), Z6
+	VMOVUPS      Z6, 6744(SP)
+	MOVL         $0x40440000, 6808(SP)
+	VBROADCASTSS 6808(SP), Z6
+	VMOVUPS      Z6, 6816(SP)
+	MOVL         $0x41161000, 6880(SP)
+	VBROADCASTSS 6880(SP), Z6
+	VMOVUPS      Z6, 6888(SP)
+	MOVL         $0x3ea72f05, 6952(SP)
+	VBROADCASTSS 6952(SP), Z6
+	VMOVUPS      Z6, 6960(SP)
+	MOVL         $0x40ab8000, 7024(SP)
+	VBROADCASTSS 7024(SP), Z6
+	VMOVUPS      Z6, 7032(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 7096(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 7104(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 7112(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7120(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7128(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7136(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7144(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 7152(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7160(SP)
 
-tile67:
-	MOVQ 7912(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 7928(SP)
+tile66:
+	MOVQ    7096(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole67
+	MOVQ    7112(SP), DX
+	MOVWQZX (DX), DX
+
+whole67:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    7152(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    7120(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    7120(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    7120(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    7120(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    7120(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000020, DX
+	MOVQ    DX, 7168(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 7176(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 7184(SP)
 
 channels68:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000004, R12
+	MOVQ 7184(SP), CX
+	MOVQ 7168(SP), DX
+	MOVQ 4160(SP), BX
 
 column69:
-	MOVQ         R10, R13
-	VMOVUPS      (R13), Z4
-	VMOVUPS      (R13)(DX*1), Z5
-	LEAQ         (R13)(DX*2), R13
-	VMOVUPS      (R13), Z6
-	VMOVUPS      (R13)(DX*1), Z7
+	SHRQ    $0x01, DX
+	JCC     inside70
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 320(BX)
+	VMOVUPS Z6, 640(BX)
+	VMOVUPS Z6, 960(BX)
+	VMOVUPS Z6, 1280(BX)
+	VMOVUPS Z6, 1600(BX)
+	VMOVUPS Z6, 1920(BX)
+	JMP     next71
+
+inside70:
+	VMOVUPS      (SI)(CX*1), Z6
+	VMOVUPS      (DI)(CX*1), Z7
+	VMOVUPS      (R8)(CX*1), Z8
+	VMOVUPS      (R9)(CX*1), Z9
+	VMOVUPS      (R10)(CX*1), Z10
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z0, Z8, Z11
+	VFMADD231PS  Z1, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z2, Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z3, Z12, Z13
+	VMOVUPS      Z13, (BX)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS Z3, Z12, Z11
+	VMOVUPS      Z11, 320(BX)
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z4, Z8, Z11
+	VFMADD231PS  Z5, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  6672(SP), Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  6744(SP), Z12, Z13
+	VMOVUPS      Z13, 640(BX)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS 6744(SP), Z12, Z11
+	VMOVUPS      Z11, 960(BX)
+	VMOVAPS      Z6, Z6
+	VFMADD231PS  6816(SP), Z8, Z6
+	VFMADD231PS  6888(SP), Z10, Z6
+	VMOVAPS      Z9, Z8
+	VFMADD231PS  6960(SP), Z7, Z8
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  7032(SP), Z8, Z7
+	VMOVUPS      Z7, 1280(BX)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 7032(SP), Z8, Z6
+	VMOVUPS      Z6, 1600(BX)
+	VMOVAPS      Z10, Z6
+	VMOVUPS      Z6, 1920(BX)
+
+next71:
+	ADDQ 7128(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column69
+	MOVQ 7176(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 7144(SP), BX
+	ADDQ 7184(SP), CX
+	MOVQ $0x00000007, R11
+
+row72:
+	MOVQ         CX, R12
+	VMOVUPS      (DX), Z6
+	VMOVUPS      64(DX), Z7
+	VMOVUPS      128(DX), Z8
+	VMOVUPS      192(DX), Z9
+	VMOVUPS      256(DX), Z10
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z0, Z8, Z11
+	VFMADD231PS  Z1, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  Z2, Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  Z3, Z12, Z13
+	VMOVUPS      Z13, (R12)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS Z3, Z12, Z11
+	ADDQ         BX, R12
+	VMOVUPS      Z11, (R12)
+	VMOVAPS      Z6, Z11
+	VFMADD231PS  Z4, Z8, Z11
+	VFMADD231PS  Z5, Z10, Z11
+	VMOVAPS      Z9, Z12
+	VFMADD231PS  6672(SP), Z7, Z12
+	VMOVAPS      Z11, Z13
+	VFMADD231PS  6744(SP), Z12, Z13
+	ADDQ         BX, R12
+	VMOVUPS      Z13, (R12)
+	VMOVAPS      Z11, Z11
+	VFNMADD231PS 6744(SP), Z12, Z11
+	ADDQ         BX, R12
+	VMOVUPS      Z11, (R12)
+	VMOVAPS      Z6, Z6
+	VFMADD231PS  6816(SP), Z8, Z6
+	VFMADD231PS  6888(SP), Z10, Z6
+	VMOVAPS      Z9, Z8
+	VFMADD231PS  6960(SP), Z7, Z8
+	VMOVAPS      Z6, Z7
+	VFMADD231PS  7032(SP), Z8, Z7
+	ADDQ         BX, R12
+	VMOVUPS      Z7, (R12)
+	VMOVAPS      Z6, Z6
+	VFNMADD231PS 7032(SP), Z8, Z6
+	ADDQ         BX, R12
+	VMOVUPS      Z6, (R12)
+	VMOVAPS      Z10, Z6
+	ADDQ         BX, R12
+	VMOVUPS      Z6, (R12)
+	ADDQ         7136(SP), CX
+	ADDQ         $0x00000140, DX
+	DECQ         R11
+	JNZ          row72
+	MOVQ         7184(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 7184(SP)
+	CMPQ         CX, 7160(SP)
+	JL           channels68
+	ADDQ         $0x10, 7096(SP)
+	ADDQ         $0x02, 7112(SP)
+	DECQ         7104(SP)
+	JNZ          tile66
+	VZEROUPPER
+	RET
+
+other65:
+	CMPB         Tiles_Transform+0(AX), $0x09
+	JNE          other73
+	MOVL         $0x3e800000, 7192(SP)
+	VBROADCASTSS 7192(SP), Z0
+	MOVL         $0x3f600000, 7200(SP)
+	VBROADCASTSS 7200(SP), Z1
+	MOVL         $0x3fe00000, 7208(SP)
+	VBROADCASTSS 7208(SP), Z2
+	MOVL         $0x3d800000, 7216(SP)
+	VBROADCASTSS 7216(SP), Z3
+	MOVL         $0x3f440000, 7224(SP)
+	VBROADCASTSS 7224(SP), Z4
+	MOVL         $0x40440000, 7232(SP)
+	VBROADCASTSS 7232(SP), Z5
+	MOVL         $0x3c800000, 7240(SP)
+	VBROADCASTSS 7240(SP), Z6
+	VMOVUPS      Z6, 7248(SP)
+	MOVL         $0x3f2b8000, 7312(SP)
+	VBROADCASTSS 7312(SP), Z6
+	VMOVUPS      Z6, 7320(SP)
+	MOVL         $0x40ab8000, 7384(SP)
+	VBROADCASTSS 7384(SP), Z6
+	VMOVUPS      Z6, 7392(SP)
+	MOVL         $0x3b800000, 7456(SP)
+	VBROADCASTSS 7456(SP), Z6
+	VMOVUPS      Z6, 7464(SP)
+	MOVL         $0x3f161000, 7528(SP)
+	VBROADCASTSS 7528(SP), Z6
+	VMOVUPS      Z6, 7536(SP)
+	MOVL         $0x41161000, 7600(SP)
+	VBROADCASTSS 7600(SP), Z6
+	VMOVUPS      Z6, 7608(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 7672(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 7680(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 7688(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7696(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7704(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7712(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7720(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 7728(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 7736(SP)
+
+tile74:
+	MOVQ    7672(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole75
+	MOVQ    7688(SP), DX
+	MOVWQZX (DX), DX
+
+whole75:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    7728(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    7696(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    7696(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    7696(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    7696(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    7696(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    7696(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    7696(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000080, DX
+	MOVQ    DX, 7744(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 7752(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 7760(SP)
+
+channels76:
+	MOVQ 7760(SP), CX
+	MOVQ 7744(SP), DX
+	MOVQ 4160(SP), BX
+
+column77:
+	SHRQ    $0x01, DX
+	JCC     inside78
+	VXORPS  Z6, Z6, Z6
+	VMOVUPS Z6, (BX)
+	VMOVUPS Z6, 448(BX)
+	VMOVUPS Z6, 896(BX)
+	VMOVUPS Z6, 1344(BX)
+	VMOVUPS Z6, 1792(BX)
+	JMP     next79
+
+inside78:
+	VMOVUPS     (SI)(CX*1), Z6
+	VMOVUPS     (DI)(CX*1), Z7
+	VMOVUPS     (R8)(CX*1), Z8
+	VMOVUPS     (R9)(CX*1), Z9
+	VMOVUPS     (R10)(CX*1), Z10
+	VMOVUPS     (R11)(CX*1), Z11
+	VMOVUPS     (R12)(CX*1), Z12
+	VADDPS      Z7, Z6, Z13
+	VSUBPS      Z7, Z6, Z7
+	VADDPS      Z9, Z8, Z6
+	VSUBPS      Z9, Z8, Z9
+	VADDPS      Z11, Z10, Z8
+	VSUBPS      Z11, Z10, Z11
+	VMOVAPS     Z13, Z10
+	VADDPS      Z6, Z10, Z10
+	VADDPS      Z8, Z10, Z10
+	VMOVUPS     Z10, (BX)
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VFMADD231PS Z2, Z11, Z10
+	VMOVUPS     Z10, 448(BX)
+	VMULPS      Z3, Z13, Z10
+	VFMADD231PS Z4, Z6, Z10
+	VFMADD231PS Z5, Z8, Z10
+	VMOVUPS     Z10, 896(BX)
+	VMULPS      7248(SP), Z7, Z7
+	VFMADD231PS 7320(SP), Z9, Z7
+	VFMADD231PS 7392(SP), Z11, Z7
+	VMOVUPS     Z7, 1344(BX)
+	VMOVAPS     Z12, Z7
+	VFMADD231PS 7464(SP), Z13, Z7
+	VFMADD231PS 7536(SP), Z6, Z7
+	VFMADD231PS 7608(SP), Z8, Z7
+	VMOVUPS     Z7, 1792(BX)
+
+next79:
+	ADDQ 7704(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column77
+	MOVQ 7752(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 7720(SP), BX
+	ADDQ 7760(SP), CX
+	MOVQ $0x00000005, R13
+
+row80:
+	MOVQ        CX, R14
+	VMOVUPS     (DX), Z6
+	VMOVUPS     64(DX), Z7
+	VMOVUPS     128(DX), Z8
+	VMOVUPS     192(DX), Z9
+	VMOVUPS     256(DX), Z10
+	VMOVUPS     320(DX), Z11
+	VMOVUPS     384(DX), Z12
+	VADDPS      Z7, Z6, Z13
+	VSUBPS      Z7, Z6, Z7
+	VADDPS      Z9, Z8, Z6
+	VSUBPS      Z9, Z8, Z9
+	VADDPS      Z11, Z10, Z8
+	VSUBPS      Z11, Z10, Z11
+	VMOVAPS     Z13, Z10
+	VADDPS      Z6, Z10, Z10
+	VADDPS      Z8, Z10, Z10
+	VMOVUPS     Z10, (R14)
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VFMADD231PS Z2, Z11, Z10
+	ADDQ        BX, R14
+	VMOVUPS     Z10, (R14)
+	VMULPS      Z3, Z13, Z10
+	VFMADD231PS Z4, Z6, Z10
+	VFMADD231PS Z5, Z8, Z10
+	ADDQ        BX, R14
+	VMOVUPS     Z10, (R14)
+	VMULPS      7248(SP), Z7, Z7
+	VFMADD231PS 7320(SP), Z9, Z7
+	VFMADD231PS 7392(SP), Z11, Z7
+	ADDQ        BX, R14
+	VMOVUPS     Z7, (R14)
+	VMOVAPS     Z12, Z7
+	VFMADD231PS 7464(SP), Z13, Z7
+	VFMADD231PS 7536(SP), Z6, Z7
+	VFMADD231PS 7608(SP), Z8, Z7
+	ADDQ        BX, R14
+	VMOVUPS     Z7, (R14)
+	ADDQ        7712(SP), CX
+	ADDQ        $0x000001c0, DX
+	DECQ        R13
+	JNZ         row80
+	MOVQ        7760(SP), CX
+	ADDQ        $0x40, CX
+	MOVQ        CX, 7760(SP)
+	CMPQ        CX, 7736(SP)
+	JL          channels76
+	ADDQ        $0x10, 7672(SP)
+	ADDQ        $0x02, 7688(SP)
+	DECQ        7680(SP)
+	JNZ         tile74
+	VZEROUPPER
+	RET
+
+other73:
+	CMPB         Tiles_Transform+0(AX), $0x0a
+	JNE          other81
+	MOVL         $0x40a80000, 7768(SP)
+	VBROADCASTSS 7768(SP), Z0
+	MOVL         $0x40800000, 7776(SP)
+	VBROADCASTSS 7776(SP), Z1
+	MOVL         $0x40a00000, 7784(SP)
+	VBROADCASTSS 7784(SP), Z2
+	MOVL         $0x3f000000, 7792(SP)
+	VBROADCASTSS 7792(SP), Z3
+	MOVL         $0x40880000, 7800(SP)
+	VBROADCASTSS 7800(SP), Z4
+	MOVL         $0x3e800000, 7808(SP)
+	VBROADCASTSS 7808(SP), Z5
+	VMOVUPS      Z5, 7816(SP)
+	MOVL         $0x3fa00000, 7880(SP)
+	VBROADCASTSS 7880(SP), Z5
+	VMOVUPS      Z5, 7888(SP)
+	MOVL         $0x40000000, 7952(SP)
+	VBROADCASTSS 7952(SP), Z5
+	VMOVUPS      Z5, 7960(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 8024(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 8032(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 8040(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8048(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8056(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8064(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8072(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 8080(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8088(SP)
+
+tile82:
+	MOVQ    8024(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole83
+	MOVQ    8040(SP), DX
+	MOVWQZX (DX), DX
+
+whole83:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8080(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    8048(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    8048(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    8048(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    8048(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    8048(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    8048(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    8048(SP), BX
+	MOVQ    BX, R13
+	TESTQ   $0x00000080, DX
+	CMOVQNE Tiles_Zeros+0(AX), R13
+	ADDQ    8048(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000100, DX
+	MOVQ    DX, 8096(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 8104(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 8112(SP)
+
+channels84:
+	MOVQ 8112(SP), CX
+	MOVQ 8096(SP), DX
+	MOVQ 4160(SP), BX
+
+column85:
+	SHRQ    $0x01, DX
+	JCC     inside86
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z5, 512(BX)
+	VMOVUPS Z5, 1024(BX)
+	VMOVUPS Z5, 1536(BX)
+	VMOVUPS Z5, 2048(BX)
+	VMOVUPS Z5, 2560(BX)
+	VMOVUPS Z5, 3072(BX)
+	VMOVUPS Z5, 3584(BX)
+	JMP     next87
+
+inside86:
+	VMOVUPS      (SI)(CX*1), Z5
+	VMOVUPS      (DI)(CX*1), Z6
+	VMOVUPS      (R8)(CX*1), Z7
+	VMOVUPS      (R9)(CX*1), Z8
+	VMOVUPS      (R10)(CX*1), Z9
+	VMOVUPS      (R11)(CX*1), Z10
+	VMOVUPS      (R12)(CX*1), Z11
+	VMOVUPS      (R13)(CX*1), Z12
+	VMOVAPS      Z11, Z13
+	VSUBPS       Z5, Z13, Z13
+	VFMADD231PS  Z0, Z7, Z13
+	VFNMADD231PS Z0, Z9, Z13
+	VMOVUPS      Z13, (BX)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  Z1, Z7, Z5
+	VFNMADD231PS Z2, Z9, Z5
+	VMOVAPS      Z10, Z13
+	VFMADD231PS  Z1, Z6, Z13
+	VFNMADD231PS Z2, Z8, Z13
+	VMOVAPS      Z5, Z14
+	VFMADD231PS  Z3, Z13, Z14
+	VMOVUPS      Z14, 512(BX)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z3, Z13, Z5
+	VMOVUPS      Z5, 1024(BX)
+	VMOVAPS      Z7, Z5
+	VFNMADD231PS Z4, Z9, Z5
+	VADDPS       Z11, Z5, Z5
+	VMOVAPS      Z6, Z13
+	VFNMADD231PS Z4, Z8, Z13
+	VADDPS       Z10, Z13, Z13
+	VMOVAPS      Z5, Z14
+	VADDPS       Z13, Z14, Z14
+	VMOVUPS      Z14, 1536(BX)
+	VMOVAPS      Z5, Z5
+	VSUBPS       Z13, Z5, Z5
+	VMOVUPS      Z5, 2048(BX)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  7816(SP), Z7, Z5
+	VFNMADD231PS 7888(SP), Z9, Z5
+	VMOVAPS      Z10, Z7
+	VFMADD231PS  7816(SP), Z6, Z7
+	VFNMADD231PS 7888(SP), Z8, Z7
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  7960(SP), Z7, Z9
+	VMOVUPS      Z9, 2560(BX)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS 7960(SP), Z7, Z5
+	VMOVUPS      Z5, 3072(BX)
+	VMOVAPS      Z12, Z5
+	VSUBPS       Z6, Z5, Z5
+	VFMADD231PS  Z0, Z8, Z5
+	VFNMADD231PS Z0, Z10, Z5
+	VMOVUPS      Z5, 3584(BX)
+
+next87:
+	ADDQ 8056(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column85
+	MOVQ 8104(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 8072(SP), BX
+	ADDQ 8112(SP), CX
+	MOVQ $0x00000008, R14
+
+row88:
+	MOVQ         CX, R15
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      128(DX), Z7
+	VMOVUPS      192(DX), Z8
+	VMOVUPS      256(DX), Z9
+	VMOVUPS      320(DX), Z10
+	VMOVUPS      384(DX), Z11
+	VMOVUPS      448(DX), Z12
+	VMOVAPS      Z11, Z13
+	VSUBPS       Z5, Z13, Z13
+	VFMADD231PS  Z0, Z7, Z13
+	VFNMADD231PS Z0, Z9, Z13
+	VMOVUPS      Z13, (R15)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  Z1, Z7, Z5
+	VFNMADD231PS Z2, Z9, Z5
+	VMOVAPS      Z10, Z13
+	VFMADD231PS  Z1, Z6, Z13
+	VFNMADD231PS Z2, Z8, Z13
+	VMOVAPS      Z5, Z14
+	VFMADD231PS  Z3, Z13, Z14
+	ADDQ         BX, R15
+	VMOVUPS      Z14, (R15)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z3, Z13, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	VMOVAPS      Z7, Z5
+	VFNMADD231PS Z4, Z9, Z5
+	VADDPS       Z11, Z5, Z5
+	VMOVAPS      Z6, Z13
+	VFNMADD231PS Z4, Z8, Z13
+	VADDPS       Z10, Z13, Z13
+	VMOVAPS      Z5, Z14
+	VADDPS       Z13, Z14, Z14
+	ADDQ         BX, R15
+	VMOVUPS      Z14, (R15)
+	VMOVAPS      Z5, Z5
+	VSUBPS       Z13, Z5, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	VMOVAPS      Z11, Z5
+	VFMADD231PS  7816(SP), Z7, Z5
+	VFNMADD231PS 7888(SP), Z9, Z5
+	VMOVAPS      Z10, Z7
+	VFMADD231PS  7816(SP), Z6, Z7
+	VFNMADD231PS 7888(SP), Z8, Z7
+	VMOVAPS      Z5, Z9
+	VFMADD231PS  7960(SP), Z7, Z9
+	ADDQ         BX, R15
+	VMOVUPS      Z9, (R15)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS 7960(SP), Z7, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	VMOVAPS      Z12, Z5
+	VSUBPS       Z6, Z5, Z5
+	VFMADD231PS  Z0, Z8, Z5
+	VFNMADD231PS Z0, Z10, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	ADDQ         8064(SP), CX
+	ADDQ         $0x00000200, DX
+	DECQ         R14
+	JNZ          row88
+	MOVQ         8112(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 8112(SP)
+	CMPQ         CX, 8088(SP)
+	JL           channels84
+	ADDQ         $0x10, 8024(SP)
+	ADDQ         $0x02, 8040(SP)
+	DECQ         8032(SP)
+	JNZ          tile82
+	VZEROUPPER
+	RET
+
+other81:
+	CMPB         Tiles_Transform+0(AX), $0x0b
+	JNE          other89
+	MOVL         $0x3f360b61, 8120(SP)
+	VBROADCASTSS 8120(SP), Z0
+	MOVL         $0x3e360b61, 8128(SP)
+	VBROADCASTSS 8128(SP), Z1
+	MOVL         $0x3d360b61, 8136(SP)
+	VBROADCASTSS 8136(SP), Z2
+	MOVL         $0x40800000, 8144(SP)
+	VBROADCASTSS 8144(SP), Z3
+	MOVL         $0x3db60b61, 8152(SP)
+	VBROADCASTSS 8152(SP), Z4
+	MOVL         $0x3e638e39, 8160(SP)
+	VBROADCASTSS 8160(SP), Z5
+	VMOVUPS      Z5, 8168(SP)
+	MOVL         $0x3c360b61, 8232(SP)
+	VBROADCASTSS 8232(SP), Z5
+	VMOVUPS      Z5, 8240(SP)
+	MOVL         $0x3e800000, 8304(SP)
+	VBROADCASTSS 8304(SP), Z5
+	VMOVUPS      Z5, 8312(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 8376(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 8384(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 8392(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8400(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8408(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8416(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8424(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 8432(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8440(SP)
+
+tile90:
+	MOVQ    8376(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole91
+	MOVQ    8392(SP), DX
+	MOVWQZX (DX), DX
+
+whole91:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8432(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    8400(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    8400(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    8400(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    8400(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    8400(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000020, DX
+	MOVQ    DX, 8448(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 8456(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 8464(SP)
+
+channels92:
+	MOVQ 8464(SP), CX
+	MOVQ 8448(SP), DX
+	MOVQ 4160(SP), BX
+
+column93:
+	SHRQ    $0x01, DX
+	JCC     inside94
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z5, 320(BX)
+	VMOVUPS Z5, 640(BX)
+	VMOVUPS Z5, 960(BX)
+	VMOVUPS Z5, 1280(BX)
+	VMOVUPS Z5, 1600(BX)
+	VMOVUPS Z5, 1920(BX)
+	VMOVUPS Z5, 2240(BX)
+	JMP     next95
+
+inside94:
+	VMOVUPS      (SI)(CX*1), Z5
+	VMOVUPS      (DI)(CX*1), Z6
+	VMOVUPS      (R8)(CX*1), Z7
+	VMOVUPS      (R9)(CX*1), Z8
+	VMOVUPS      (R10)(CX*1), Z9
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VMOVUPS      Z10, (BX)
+	VMULPS       Z0, Z5, Z10
+	VFMADD231PS  Z1, Z7, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVAPS      Z8, Z11
+	VFMADD231PS  Z3, Z6, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z4, Z11, Z12
+	VMOVUPS      Z12, 320(BX)
+	VMOVAPS      Z10, Z10
+	VFNMADD231PS Z4, Z11, Z10
+	VMOVUPS      Z10, 640(BX)
+	VXORPS       Z10, Z10, Z10
+	VFNMADD231PS 8168(SP), Z5, Z10
+	VFNMADD231PS 8168(SP), Z7, Z10
+	VFNMADD231PS 8168(SP), Z9, Z10
+	VMOVAPS      Z6, Z11
+	VADDPS       Z8, Z11, Z11
+	VMOVAPS      Z10, Z12
+	VFNMADD231PS 8168(SP), Z11, Z12
+	VMOVUPS      Z12, 960(BX)
+	VMOVAPS      Z10, Z10
+	VFMADD231PS  8168(SP), Z11, Z10
+	VMOVUPS      Z10, 1280(BX)
+	VMULPS       8240(SP), Z5, Z5
+	VFMADD231PS  Z2, Z7, Z5
+	VFMADD231PS  Z1, Z9, Z5
+	VMOVAPS      Z8, Z7
+	VFMADD231PS  8312(SP), Z6, Z7
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z7, Z6
+	VMOVUPS      Z6, 1600(BX)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z4, Z7, Z5
+	VMOVUPS      Z5, 1920(BX)
+	VMOVAPS      Z9, Z5
+	VMOVUPS      Z5, 2240(BX)
+
+next95:
+	ADDQ 8408(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column93
+	MOVQ 8456(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 8424(SP), BX
+	ADDQ 8464(SP), CX
+	MOVQ $0x00000008, R11
+
+row96:
+	MOVQ         CX, R12
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      128(DX), Z7
+	VMOVUPS      192(DX), Z8
+	VMOVUPS      256(DX), Z9
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VMOVUPS      Z10, (R12)
+	VMULPS       Z0, Z5, Z10
+	VFMADD231PS  Z1, Z7, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVAPS      Z8, Z11
+	VFMADD231PS  Z3, Z6, Z11
+	VMOVAPS      Z10, Z12
+	VFMADD231PS  Z4, Z11, Z12
+	ADDQ         BX, R12
+	VMOVUPS      Z12, (R12)
+	VMOVAPS      Z10, Z10
+	VFNMADD231PS Z4, Z11, Z10
+	ADDQ         BX, R12
+	VMOVUPS      Z10, (R12)
+	VXORPS       Z10, Z10, Z10
+	VFNMADD231PS 8168(SP), Z5, Z10
+	VFNMADD231PS 8168(SP), Z7, Z10
+	VFNMADD231PS 8168(SP), Z9, Z10
+	VMOVAPS      Z6, Z11
+	VADDPS       Z8, Z11, Z11
+	VMOVAPS      Z10, Z12
+	VFNMADD231PS 8168(SP), Z11, Z12
+	ADDQ         BX, R12
+	VMOVUPS      Z12, (R12)
+	VMOVAPS      Z10, Z10
+	VFMADD231PS  8168(SP), Z11, Z10
+	ADDQ         BX, R12
+	VMOVUPS      Z10, (R12)
+	VMULPS       8240(SP), Z5, Z5
+	VFMADD231PS  Z2, Z7, Z5
+	VFMADD231PS  Z1, Z9, Z5
+	VMOVAPS      Z8, Z7
+	VFMADD231PS  8312(SP), Z6, Z7
+	VMOVAPS      Z5, Z6
+	VFMADD231PS  Z4, Z7, Z6
+	ADDQ         BX, R12
+	VMOVUPS      Z6, (R12)
+	VMOVAPS      Z5, Z5
+	VFNMADD231PS Z4, Z7, Z5
+	ADDQ         BX, R12
+	VMOVUPS      Z5, (R12)
+	VMOVAPS      Z9, Z5
+	ADDQ         BX, R12
+	VMOVUPS      Z5, (R12)
+	ADDQ         8416(SP), CX
+	ADDQ         $0x00000140, DX
+	DECQ         R11
+	JNZ          row96
+	MOVQ         8464(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 8464(SP)
+	CMPQ         CX, 8440(SP)
+	JL           channels92
+	ADDQ         $0x10, 8376(SP)
+	ADDQ         $0x02, 8392(SP)
+	DECQ         8384(SP)
+	JNZ          tile90
+	VZEROUPPER
+	RET
+
+other89:
+	CMPB         Tiles_Transform+0(AX), $0x0c
+	JNE          other97
+	MOVL         $0x3f360b61, 8472(SP)
+	VBROADCASTSS 8472(SP), Z0
+	MOVL         $0x3e638e39, 8480(SP)
+	VBROADCASTSS 8480(SP), Z1
+	MOVL         $0x3c360b61, 8488(SP)
+	VBROADCASTSS 8488(SP), Z2
+	MOVL         $0x3eb60b61, 8496(SP)
+	VBROADCASTSS 8496(SP), Z3
+	MOVL         $0x3cb60b61, 8504(SP)
+	VBROADCASTSS 8504(SP), Z4
+	MOVL         $0x3e360b61, 8512(SP)
+	VBROADCASTSS 8512(SP), Z5
+	VMOVUPS      Z5, 8520(SP)
+	MOVL         $0x3d360b61, 8584(SP)
+	VBROADCASTSS 8584(SP), Z5
+	VMOVUPS      Z5, 8592(SP)
+	MOVL         $0x3db60b61, 8656(SP)
+	VBROADCASTSS 8656(SP), Z5
+	VMOVUPS      Z5, 8664(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 8728(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 8736(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 8744(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8752(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8760(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8768(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8776(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 8784(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8792(SP)
+
+tile98:
+	MOVQ    8728(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole99
+	MOVQ    8744(SP), DX
+	MOVWQZX (DX), DX
+
+whole99:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8784(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    8752(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    8752(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    8752(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    8752(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    8752(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    8752(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    8752(SP), BX
+	MOVQ    BX, R13
+	TESTQ   $0x00000080, DX
+	CMOVQNE Tiles_Zeros+0(AX), R13
+	ADDQ    8752(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000100, DX
+	MOVQ    DX, 8800(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 8808(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 8816(SP)
+
+channels100:
+	MOVQ 8816(SP), CX
+	MOVQ 8800(SP), DX
+	MOVQ 4160(SP), BX
+
+column101:
+	SHRQ    $0x01, DX
+	JCC     inside102
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z5, 512(BX)
+	VMOVUPS Z5, 1024(BX)
+	VMOVUPS Z5, 1536(BX)
+	VMOVUPS Z5, 2048(BX)
+	JMP     next103
+
+inside102:
+	VMOVUPS      (SI)(CX*1), Z5
+	VMOVUPS      (DI)(CX*1), Z6
+	VMOVUPS      (R8)(CX*1), Z7
+	VMOVUPS      (R9)(CX*1), Z8
+	VMOVUPS      (R10)(CX*1), Z9
+	VMOVUPS      (R11)(CX*1), Z10
+	VMOVUPS      (R12)(CX*1), Z11
+	VMOVUPS      (R13)(CX*1), Z12
+	VADDPS       Z7, Z6, Z13
+	VSUBPS       Z7, Z6, Z7
+	VADDPS       Z9, Z8, Z6
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VFMADD231PS  Z0, Z13, Z10
+	VFNMADD231PS Z1, Z6, Z10
+	VFMADD231PS  Z2, Z8, Z10
+	VMOVUPS      Z10, (BX)
+	VMULPS       Z3, Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  Z4, Z11, Z5
+	VMOVUPS      Z5, 512(BX)
+	VMULPS       8520(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  8592(SP), Z8, Z5
+	VMOVUPS      Z5, 1024(BX)
+	VMULPS       8664(SP), Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  8664(SP), Z11, Z5
+	VMOVUPS      Z5, 1536(BX)
+	VMOVAPS      Z12, Z5
+	VFMADD231PS  8592(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  8520(SP), Z8, Z5
+	VMOVUPS      Z5, 2048(BX)
+
+next103:
+	ADDQ 8760(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column101
+	MOVQ 8808(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 8776(SP), BX
+	ADDQ 8816(SP), CX
+	MOVQ $0x00000005, R14
+
+row104:
+	MOVQ         CX, R15
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VMOVUPS      128(DX), Z7
+	VMOVUPS      192(DX), Z8
+	VMOVUPS      256(DX), Z9
+	VMOVUPS      320(DX), Z10
+	VMOVUPS      384(DX), Z11
+	VMOVUPS      448(DX), Z12
+	VADDPS       Z7, Z6, Z13
+	VSUBPS       Z7, Z6, Z7
+	VADDPS       Z9, Z8, Z6
+	VSUBPS       Z9, Z8, Z9
+	VADDPS       Z11, Z10, Z8
+	VSUBPS       Z11, Z10, Z11
+	VXORPS       Z10, Z10, Z10
+	VSUBPS       Z5, Z10, Z10
+	VFMADD231PS  Z0, Z13, Z10
+	VFNMADD231PS Z1, Z6, Z10
+	VFMADD231PS  Z2, Z8, Z10
+	VMOVUPS      Z10, (R15)
+	VMULPS       Z3, Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  Z4, Z11, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	VMULPS       8520(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  8592(SP), Z8, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	VMULPS       8664(SP), Z7, Z5
+	VFNMADD231PS Z1, Z9, Z5
+	VFMADD231PS  8664(SP), Z11, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	VMOVAPS      Z12, Z5
+	VFMADD231PS  8592(SP), Z13, Z5
+	VFNMADD231PS Z1, Z6, Z5
+	VFMADD231PS  8520(SP), Z8, Z5
+	ADDQ         BX, R15
+	VMOVUPS      Z5, (R15)
+	ADDQ         8768(SP), CX
+	ADDQ         $0x00000200, DX
+	DECQ         R14
+	JNZ          row104
+	MOVQ         8816(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 8816(SP)
+	CMPQ         CX, 8792(SP)
+	JL           channels100
+	ADDQ         $0x10, 8728(SP)
+	ADDQ         $0x02, 8744(SP)
+	DECQ         8736(SP)
+	JNZ          tile98
+	VZEROUPPER
+	RET
+
+other97:
+	CMPB         Tiles_Transform+0(AX), $0x0d
+	JNE          other105
+	MOVL         $0x3e800000, 8824(SP)
+	VBROADCASTSS 8824(SP), Z0
+	MOVL         $0x40800000, 8832(SP)
+	VBROADCASTSS 8832(SP), Z1
+	MOVL         $0x3e000000, 8840(SP)
+	VBROADCASTSS 8840(SP), Z2
+	MOVL         $0x41000000, 8848(SP)
+	VBROADCASTSS 8848(SP), Z3
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 8856(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 8864(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 8872(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8880(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8888(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8896(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8904(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 8912(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 8920(SP)
+
+tile106:
+	MOVQ    8856(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole107
+	MOVQ    8872(SP), DX
+	MOVWQZX (DX), DX
+
+whole107:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    8912(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    8880(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    8880(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    8880(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    8880(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000010, DX
+	MOVQ    DX, 8928(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 8936(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 8944(SP)
+
+channels108:
+	MOVQ 8944(SP), CX
+	MOVQ 8928(SP), DX
+	MOVQ 4160(SP), BX
+
+column109:
+	SHRQ    $0x01, DX
+	JCC     inside110
+	VXORPS  Z4, Z4, Z4
+	VMOVUPS Z4, (BX)
+	VMOVUPS Z4, 256(BX)
+	VMOVUPS Z4, 512(BX)
+	VMOVUPS Z4, 768(BX)
+	VMOVUPS Z4, 1024(BX)
+	VMOVUPS Z4, 1280(BX)
+	VMOVUPS Z4, 1536(BX)
+	VMOVUPS Z4, 1792(BX)
+	JMP     next111
+
+inside110:
+	VMOVUPS      (SI)(CX*1), Z4
+	VMOVUPS      (DI)(CX*1), Z5
+	VMOVUPS      (R8)(CX*1), Z6
+	VMOVUPS      (R9)(CX*1), Z7
+	VMOVAPS      Z4, Z8
+	VMOVUPS      Z8, (BX)
+	VMOVAPS      Z4, Z8
+	VFMADD231PS  Z0, Z6, Z8
+	VMOVAPS      Z7, Z9
+	VFMADD231PS  Z1, Z5, Z9
+	VMOVAPS      Z8, Z10
+	VFMADD231PS  Z2, Z9, Z10
+	VMOVUPS      Z10, 256(BX)
+	VMOVAPS      Z8, Z8
+	VFNMADD231PS Z2, Z9, Z8
+	VMOVUPS      Z8, 512(BX)
+	VMOVAPS      Z4, Z8
+	VADDPS       Z6, Z8, Z8
+	VMOVAPS      Z5, Z9
+	VADDPS       Z7, Z9, Z9
+	VMOVAPS      Z8, Z10
+	VADDPS       Z9, Z10, Z10
+	VMOVUPS      Z10, 768(BX)
+	VMOVAPS      Z8, Z8
+	VSUBPS       Z9, Z8, Z8
+	VMOVUPS      Z8, 1024(BX)
+	VMOVAPS      Z4, Z4
+	VFMADD231PS  Z1, Z6, Z4
+	VMOVAPS      Z7, Z6
+	VFMADD231PS  Z0, Z5, Z6
+	VMOVAPS      Z4, Z5
+	VFMADD231PS  Z3, Z6, Z5
+	VMOVUPS      Z5, 1280(BX)
+	VMOVAPS      Z4, Z4
+	VFNMADD231PS Z3, Z6, Z4
+	VMOVUPS      Z4, 1536(BX)
+	VMOVAPS      Z7, Z4
+	VMOVUPS      Z4, 1792(BX)
+
+next111:
+	ADDQ 8888(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column109
+	MOVQ 8936(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 8904(SP), BX
+	ADDQ 8944(SP), CX
+	MOVQ $0x00000008, R10
+
+row112:
+	MOVQ         CX, R11
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VMOVUPS      128(DX), Z6
+	VMOVUPS      192(DX), Z7
 	VMOVAPS      Z4, Z8
 	VMOVUPS      Z8, (R11)
 	VMOVAPS      Z4, Z8
@@ -4311,155 +6221,175 @@ column69:
 	VFMADD231PS  Z1, Z5, Z9
 	VMOVAPS      Z8, Z10
 	VFMADD231PS  Z2, Z9, Z10
-	VMOVUPS      Z10, 256(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Z10, (R11)
 	VMOVAPS      Z8, Z8
 	VFNMADD231PS Z2, Z9, Z8
-	VMOVUPS      Z8, 512(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Z8, (R11)
 	VMOVAPS      Z4, Z8
 	VADDPS       Z6, Z8, Z8
 	VMOVAPS      Z5, Z9
 	VADDPS       Z7, Z9, Z9
 	VMOVAPS      Z8, Z10
 	VADDPS       Z9, Z10, Z10
-	VMOVUPS      Z10, 768(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Z10, (R11)
 	VMOVAPS      Z8, Z8
 	VSUBPS       Z9, Z8, Z8
-	VMOVUPS      Z8, 1024(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Z8, (R11)
 	VMOVAPS      Z4, Z4
 	VFMADD231PS  Z1, Z6, Z4
 	VMOVAPS      Z7, Z6
 	VFMADD231PS  Z0, Z5, Z6
 	VMOVAPS      Z4, Z5
 	VFMADD231PS  Z3, Z6, Z5
-	VMOVUPS      Z5, 1280(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Z5, (R11)
 	VMOVAPS      Z4, Z4
 	VFNMADD231PS Z3, Z6, Z4
-	VMOVUPS      Z4, 1536(R11)
+	ADDQ         BX, R11
+	VMOVUPS      Z4, (R11)
 	VMOVAPS      Z7, Z4
-	VMOVUPS      Z4, 1792(R11)
-	ADDQ         BX, R10
-	ADDQ         $0x40, R11
-	DECQ         R12
-	JNZ          column69
-	MOVQ         R8, R10
-	MOVQ         CX, R11
-	MOVQ         $0x00000008, R12
-
-row70:
-	MOVQ         R10, R13
-	VMOVUPS      (R11), Z4
-	VMOVUPS      64(R11), Z5
-	VMOVUPS      128(R11), Z6
-	VMOVUPS      192(R11), Z7
-	VMOVAPS      Z4, Z8
-	VMOVUPS      Z8, (R13)
-	VMOVAPS      Z4, Z8
-	VFMADD231PS  Z0, Z6, Z8
-	VMOVAPS      Z7, Z9
-	VFMADD231PS  Z1, Z5, Z9
-	VMOVAPS      Z8, Z10
-	VFMADD231PS  Z2, Z9, Z10
-	VMOVUPS      Z10, (R13)(DI*1)
-	VMOVAPS      Z8, Z8
-	VFNMADD231PS Z2, Z9, Z8
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z8, (R13)
-	VMOVAPS      Z4, Z8
-	VADDPS       Z6, Z8, Z8
-	VMOVAPS      Z5, Z9
-	VADDPS       Z7, Z9, Z9
-	VMOVAPS      Z8, Z10
-	VADDPS       Z9, Z10, Z10
-	VMOVUPS      Z10, (R13)(DI*1)
-	VMOVAPS      Z8, Z8
-	VSUBPS       Z9, Z8, Z8
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z8, (R13)
-	VMOVAPS      Z4, Z4
-	VFMADD231PS  Z1, Z6, Z4
-	VMOVAPS      Z7, Z6
-	VFMADD231PS  Z0, Z5, Z6
-	VMOVAPS      Z4, Z5
-	VFMADD231PS  Z3, Z6, Z5
-	VMOVUPS      Z5, (R13)(DI*1)
-	VMOVAPS      Z4, Z4
-	VFNMADD231PS Z3, Z6, Z4
-	LEAQ         (R13)(DI*2), R13
-	VMOVUPS      Z4, (R13)
-	VMOVAPS      Z7, Z4
-	VMOVUPS      Z4, (R13)(DI*1)
-	ADDQ         SI, R10
-	ADDQ         $0x00000100, R11
-	DECQ         R12
-	JNZ          row70
-	ADDQ         $0x40, R9
-	ADDQ         $0x40, R8
-	SUBQ         $0x10, 7928(SP)
-	JG           channels68
-	ADDQ         $0x10, 7912(SP)
-	DECQ         7920(SP)
-	JNZ          tile67
+	ADDQ         BX, R11
+	VMOVUPS      Z4, (R11)
+	ADDQ         8896(SP), CX
+	ADDQ         $0x00000100, DX
+	DECQ         R10
+	JNZ          row112
+	MOVQ         8944(SP), CX
+	ADDQ         $0x40, CX
+	MOVQ         CX, 8944(SP)
+	CMPQ         CX, 8920(SP)
+	JL           channels108
+	ADDQ         $0x10, 8856(SP)
+	ADDQ         $0x02, 8872(SP)
+	DECQ         8864(SP)
+	JNZ          tile106
 	VZEROUPPER
 	RET
 
-other66:
+other105:
 	CMPB         Tiles_Transform+0(AX), $0x0e
-	JNE          other71
-	MOVL         $0x3f000000, 7936(SP)
-	VBROADCASTSS 7936(SP), Z0
-	MOVL         $0x40000000, 7944(SP)
-	VBROADCASTSS 7944(SP), Z1
-	MOVL         $0x3e800000, 7952(SP)
-	VBROADCASTSS 7952(SP), Z2
-	MOVL         $0x40800000, 7960(SP)
-	VBROADCASTSS 7960(SP), Z3
-	MOVL         $0x3e000000, 7968(SP)
-	VBROADCASTSS 7968(SP), Z4
-	MOVL         $0x41000000, 7976(SP)
-	VBROADCASTSS 7976(SP), Z5
-	VMOVUPS      Z5, 7984(SP)
-	MOVQ         Tiles_At+0(AX), DX
-	MOVQ         DX, 8048(SP)
-	MOVQ         Tiles_At+8(AX), DX
-	MOVQ         DX, 8056(SP)
-	MOVQ         Tiles_SrcRow+0(AX), DX
-	SHLQ         $0x02, DX
-	MOVQ         Tiles_SrcColumn+0(AX), BX
-	SHLQ         $0x02, BX
-	MOVQ         Tiles_DstRow+0(AX), SI
-	SHLQ         $0x02, SI
-	MOVQ         Tiles_DstColumn+0(AX), DI
-	SHLQ         $0x02, DI
+	JNE          other113
+	MOVL         $0x3f000000, 8952(SP)
+	VBROADCASTSS 8952(SP), Z0
+	MOVL         $0x40000000, 8960(SP)
+	VBROADCASTSS 8960(SP), Z1
+	MOVL         $0x3e800000, 8968(SP)
+	VBROADCASTSS 8968(SP), Z2
+	MOVL         $0x40800000, 8976(SP)
+	VBROADCASTSS 8976(SP), Z3
+	MOVL         $0x3e000000, 8984(SP)
+	VBROADCASTSS 8984(SP), Z4
+	MOVL         $0x41000000, 8992(SP)
+	VBROADCASTSS 8992(SP), Z5
+	VMOVUPS      Z5, 9000(SP)
+	MOVQ         Tiles_At+0(AX), CX
+	MOVQ         CX, 9064(SP)
+	MOVQ         Tiles_At+8(AX), CX
+	MOVQ         CX, 9072(SP)
+	MOVQ         Tiles_Clips+0(AX), CX
+	MOVQ         CX, 9080(SP)
+	MOVQ         Tiles_SrcRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 9088(SP)
+	MOVQ         Tiles_SrcColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 9096(SP)
+	MOVQ         Tiles_DstRow+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 9104(SP)
+	MOVQ         Tiles_DstColumn+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 9112(SP)
+	MOVQ         Tiles_SrcStart+0(AX), CX
+	SHLQ         $0x02, CX
+	ADDQ         Tiles_Src+0(AX), CX
+	MOVQ         CX, 9120(SP)
+	MOVQ         Tiles_Channels+0(AX), CX
+	SHLQ         $0x02, CX
+	MOVQ         CX, 9128(SP)
 
-tile72:
-	MOVQ 8048(SP), R8
-	MOVQ (R8), R9
-	SHLQ $0x02, R9
-	ADDQ Tiles_Src+0(AX), R9
-	MOVQ 8(R8), R8
-	SHLQ $0x02, R8
-	ADDQ Tiles_Dst+0(AX), R8
-	MOVQ Tiles_Channels+0(AX), R10
-	MOVQ R10, 8064(SP)
+tile114:
+	MOVQ    9064(SP), CX
+	MOVQ    $0x00000000, DX
+	CMPQ    Tiles_Clips+8(AX), $0x00
+	JEQ     whole115
+	MOVQ    9080(SP), DX
+	MOVWQZX (DX), DX
 
-channels73:
-	MOVQ R9, R10
-	MOVQ CX, R11
-	MOVQ $0x00000008, R12
+whole115:
+	MOVQ    (CX), BX
+	SHLQ    $0x02, BX
+	ADDQ    9120(SP), BX
+	MOVQ    BX, SI
+	TESTQ   $0x00000001, DX
+	CMOVQNE Tiles_Zeros+0(AX), SI
+	ADDQ    9088(SP), BX
+	MOVQ    BX, DI
+	TESTQ   $0x00000002, DX
+	CMOVQNE Tiles_Zeros+0(AX), DI
+	ADDQ    9088(SP), BX
+	MOVQ    BX, R8
+	TESTQ   $0x00000004, DX
+	CMOVQNE Tiles_Zeros+0(AX), R8
+	ADDQ    9088(SP), BX
+	MOVQ    BX, R9
+	TESTQ   $0x00000008, DX
+	CMOVQNE Tiles_Zeros+0(AX), R9
+	ADDQ    9088(SP), BX
+	MOVQ    BX, R10
+	TESTQ   $0x00000010, DX
+	CMOVQNE Tiles_Zeros+0(AX), R10
+	ADDQ    9088(SP), BX
+	MOVQ    BX, R11
+	TESTQ   $0x00000020, DX
+	CMOVQNE Tiles_Zeros+0(AX), R11
+	ADDQ    9088(SP), BX
+	MOVQ    BX, R12
+	TESTQ   $0x00000040, DX
+	CMOVQNE Tiles_Zeros+0(AX), R12
+	ADDQ    9088(SP), BX
+	MOVQ    BX, R13
+	TESTQ   $0x00000080, DX
+	CMOVQNE Tiles_Zeros+0(AX), R13
+	ADDQ    9088(SP), BX
+	SHRQ    $0x08, DX
+	ORQ     $0x00000100, DX
+	MOVQ    DX, 9136(SP)
+	MOVQ    8(CX), CX
+	SHLQ    $0x02, CX
+	ADDQ    Tiles_Dst+0(AX), CX
+	MOVQ    CX, 9144(SP)
+	MOVQ    $0x00000000, CX
+	MOVQ    CX, 9152(SP)
 
-column74:
-	MOVQ        R10, R13
-	VMOVUPS     (R13), Z5
-	VMOVUPS     (R13)(DX*1), Z6
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z7
-	VMOVUPS     (R13)(DX*1), Z8
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z9
-	VMOVUPS     (R13)(DX*1), Z10
-	LEAQ        (R13)(DX*2), R13
-	VMOVUPS     (R13), Z11
-	VMOVUPS     (R13)(DX*1), Z12
+channels116:
+	MOVQ 9152(SP), CX
+	MOVQ 9136(SP), DX
+	MOVQ 4160(SP), BX
+
+column117:
+	SHRQ    $0x01, DX
+	JCC     inside118
+	VXORPS  Z5, Z5, Z5
+	VMOVUPS Z5, (BX)
+	VMOVUPS Z5, 512(BX)
+	VMOVUPS Z5, 1024(BX)
+	VMOVUPS Z5, 1536(BX)
+	JMP     next119
+
+inside118:
+	VMOVUPS     (SI)(CX*1), Z5
+	VMOVUPS     (DI)(CX*1), Z6
+	VMOVUPS     (R8)(CX*1), Z7
+	VMOVUPS     (R9)(CX*1), Z8
+	VMOVUPS     (R10)(CX*1), Z9
+	VMOVUPS     (R11)(CX*1), Z10
+	VMOVUPS     (R12)(CX*1), Z11
+	VMOVUPS     (R13)(CX*1), Z12
 	VADDPS      Z7, Z6, Z13
 	VSUBPS      Z7, Z6, Z7
 	VADDPS      Z9, Z8, Z6
@@ -4470,38 +6400,42 @@ column74:
 	VADDPS      Z13, Z5, Z5
 	VADDPS      Z6, Z5, Z5
 	VADDPS      Z8, Z5, Z5
-	VMOVUPS     Z5, (R11)
+	VMOVUPS     Z5, (BX)
 	VMOVAPS     Z9, Z5
 	VFMADD231PS Z0, Z7, Z5
 	VFMADD231PS Z1, Z11, Z5
-	VMOVUPS     Z5, 512(R11)
+	VMOVUPS     Z5, 512(BX)
 	VMOVAPS     Z6, Z5
 	VFMADD231PS Z2, Z13, Z5
 	VFMADD231PS Z3, Z8, Z5
-	VMOVUPS     Z5, 1024(R11)
+	VMOVUPS     Z5, 1024(BX)
 	VMOVAPS     Z9, Z5
 	VFMADD231PS Z4, Z7, Z5
-	VFMADD231PS 7984(SP), Z11, Z5
+	VFMADD231PS 9000(SP), Z11, Z5
 	VADDPS      Z12, Z5, Z5
-	VMOVUPS     Z5, 1536(R11)
-	ADDQ        BX, R10
-	ADDQ        $0x40, R11
-	DECQ        R12
-	JNZ         column74
-	MOVQ        R8, R10
-	MOVQ        CX, R11
-	MOVQ        $0x00000004, R12
+	VMOVUPS     Z5, 1536(BX)
 
-row75:
-	MOVQ        R10, R13
-	VMOVUPS     (R11), Z5
-	VMOVUPS     64(R11), Z6
-	VMOVUPS     128(R11), Z7
-	VMOVUPS     192(R11), Z8
-	VMOVUPS     256(R11), Z9
-	VMOVUPS     320(R11), Z10
-	VMOVUPS     384(R11), Z11
-	VMOVUPS     448(R11), Z12
+next119:
+	ADDQ 9096(SP), CX
+	ADDQ $0x40, BX
+	CMPQ DX, $0x01
+	JNE  column117
+	MOVQ 9144(SP), CX
+	MOVQ 4160(SP), DX
+	MOVQ 9112(SP), BX
+	ADDQ 9152(SP), CX
+	MOVQ $0x00000004, R14
+
+row120:
+	MOVQ        CX, R15
+	VMOVUPS     (DX), Z5
+	VMOVUPS     64(DX), Z6
+	VMOVUPS     128(DX), Z7
+	VMOVUPS     192(DX), Z8
+	VMOVUPS     256(DX), Z9
+	VMOVUPS     320(DX), Z10
+	VMOVUPS     384(DX), Z11
+	VMOVUPS     448(DX), Z12
 	VADDPS      Z7, Z6, Z13
 	VSUBPS      Z7, Z6, Z7
 	VADDPS      Z9, Z8, Z6
@@ -4512,34 +6446,38 @@ row75:
 	VADDPS      Z13, Z5, Z5
 	VADDPS      Z6, Z5, Z5
 	VADDPS      Z8, Z5, Z5
-	VMOVUPS     Z5, (R13)
+	VMOVUPS     Z5, (R15)
 	VMOVAPS     Z9, Z5
 	VFMADD231PS Z0, Z7, Z5
 	VFMADD231PS Z1, Z11, Z5
-	VMOVUPS     Z5, (R13)(DI*1)
+	ADDQ        BX, R15
+	VMOVUPS     Z5, (R15)
 	VMOVAPS     Z6, Z5
 	VFMADD231PS Z2, Z13, Z5
 	VFMADD231PS Z3, Z8, Z5
-	LEAQ        (R13)(DI*2), R13
-	VMOVUPS     Z5, (R13)
+	ADDQ        BX, R15
+	VMOVUPS     Z5, (R15)
 	VMOVAPS     Z9, Z5
 	VFMADD231PS Z4, Z7, Z5
-	VFMADD231PS 7984(SP), Z11, Z5
+	VFMADD231PS 9000(SP), Z11, Z5
 	VADDPS      Z12, Z5, Z5
-	VMOVUPS     Z5, (R13)(DI*1)
-	ADDQ        SI, R10
-	ADDQ        $0x00000200, R11
-	DECQ        R12
-	JNZ         row75
-	ADDQ        $0x40, R9
-	ADDQ        $0x40, R8
-	SUBQ        $0x10, 8064(SP)
-	JG          channels73
-	ADDQ        $0x10, 8048(SP)
-	DECQ        8056(SP)
-	JNZ         tile72
+	ADDQ        BX, R15
+	VMOVUPS     Z5, (R15)
+	ADDQ        9104(SP), CX
+	ADDQ        $0x00000200, DX
+	DECQ        R14
+	JNZ         row120
+	MOVQ        9152(SP), CX
+	ADDQ        $0x40, CX
+	MOVQ        CX, 9152(SP)
+	CMPQ        CX, 9128(SP)
+	JL          channels116
+	ADDQ        $0x10, 9064(SP)
+	ADDQ        $0x02, 9080(SP)
+	DECQ        9072(SP)
+	JNZ         tile114
 	VZEROUPPER
 	RET
 
-other71:
+other113:
 	RET

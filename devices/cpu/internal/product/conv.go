@@ -14,7 +14,7 @@ import (
 // directly, by Winograd's method, depthwise, or on the processor's own bfloat16 products.
 //
 // Every method works on blocks of a few rows or images, small enough to stay in a core's cache.
-// A block that needs padding or another type is staged in scratch memory; windows are never
+// A block that needs another type, or padding that the method cannot leave out, is staged in scratch memory; windows are never
 // unrolled into an im2col buffer.
 
 // convPlan is a pass prepared for one geometry.

@@ -63,6 +63,11 @@ type spectrum struct {
 	point  int         // the run is laid out as [point, tile, channel]
 	side   int
 	values micro.Region
+
+	// These are set if tiles are read where they lie, although some reach outside the image.
+	clips       []micro.Clip // of a block of whole images, or else of one image
+	zeros       []float32
+	tilesAcross int
 }
 
 // runTiles returns the length that a run aims for. A short one stays closer to the core, but
@@ -95,8 +100,12 @@ func (c *convCommon) newTiling(method winograd.Method, stageTarget bool) tiling 
 	t.grid = c.newGrid(micro.CeilDiv(target.height, method.Tile), micro.CeilDiv(target.width, method.Tile),
 		method.Tile*method.Tile*(c.In+c.Out), run)
 	t.run = micro.EvenPart(t.grid.images*t.grid.rows*t.grid.width, run, unit)
-	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), frameOptions{groups: 1}))
-	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, frameOptions{groups: 1, stage: stageTarget}))
+	read, written := frameOptions{groups: 1, clipped: c.kernels.Clips()}, frameOptions{groups: 1, stage: stageTarget}
+	if c.Pass == ConvFilterGradient {
+		written = read
+	}
+	t.source = t.newSpectrum(c.newFrame(source, &t.grid, sourceSweep(c.Height), sourceSweep(c.Width), read))
+	t.target = t.newSpectrum(c.newFrame(target, &t.grid, targetSweep, targetSweep, written))
 	return t
 }
 
@@ -110,7 +119,26 @@ func (t *tiling) newSpectrum(f frame) spectrum {
 			}
 		}
 	}
+	if f.staged || f.down.inside(t.grid.height, f.height) && f.across.inside(t.grid.width, f.width) {
+		return s
+	}
+	s.zeros, s.tilesAcross = make([]float32, f.across.extent*f.pixel), t.grid.width
+	for row := range t.grid.images * t.grid.height {
+		for column := range t.grid.width {
+			s.clips = append(s.clips, micro.Clip{Rows: f.down.outside(row%t.grid.height, f.height), Columns: f.across.outside(column, f.width)})
+		}
+	}
 	return s
+}
+
+// outside returns a bit for each pixel of a position that an image of that size lacks.
+func (s sweep) outside(position, size int) (bits uint8) {
+	for i := range s.extent {
+		if pixel := s.origin + position*s.step + i; pixel < 0 || pixel >= size {
+			bits |= 1 << i
+		}
+	}
+	return bits
 }
 
 // steps returns the chances to prefetch in the products of so many tiles.
@@ -119,10 +147,15 @@ func (t *tiling) steps(p *micro.Product, tiles int) int {
 }
 
 // expand transforms a run of the tiles of a block and returns them.
-func (s *spectrum) expand(transform winograd.Transform, pixels []float32, run span, worker int) []float32 {
+func (s *spectrum) expand(transform winograd.Transform, pixels []float32, b convBlock, run span, worker int) []float32 {
 	values := s.values.For(worker)
+	var clips []micro.Clip
+	if s.clips != nil {
+		clips = s.clips[b.rows.start*s.tilesAcross+run.start:][:run.size]
+	}
 	s.kernels.Transform(&micro.Tiles{
 		Transform: transform, At: s.tiles[run.start:][:run.size], Channels: s.channels,
+		Clips: clips, Zeros: s.zeros, SrcStart: s.corner(b),
 		Src: pixels, SrcRow: s.row, SrcColumn: s.pixel,
 		Dst: values, DstRow: s.side * s.point, DstColumn: s.point,
 	})
@@ -151,6 +184,9 @@ func planWinograd(c *convCommon, method winograd.Method) (stages []stage) {
 	p.PanelStep = w.method.Points() * p.BBatch
 	for i := range w.run {
 		p.Rows = append(p.Rows, micro.Row{A: i * w.source.pixel, C: i * w.target.pixel})
+	}
+	if w.panels == 1 && w.source.pixel == w.target.pixel {
+		w.target.values = w.source.values // a register tile has read its rows when it writes them, and half the cache will do
 	}
 	w.staged = c.arena.Private(w.taps() * filterRows * p.Panel)
 	w.packed, stages = c.withPackedFilter(w.panels*p.PanelStep,
@@ -186,7 +222,7 @@ func (w *winogradPass) compute(task, worker int) {
 	p.Prefetch(first, second, w.steps(&p, tiles))
 	for i := range micro.CeilDiv(tiles, w.run) {
 		run := part(i, w.run, tiles)
-		p.A, p.Rows = w.source.expand(w.method.Input, pixels, run, worker), w.product.Rows[:run.size]
+		p.A, p.Rows = w.source.expand(w.method.Input, pixels, b, run, worker), w.product.Rows[:run.size]
 		w.kernels.Multiply(&p)
 		w.kernels.Transform(&micro.Tiles{
 			Transform: w.method.Output, At: target.tiles[run.start:][:run.size], Channels: target.channels,

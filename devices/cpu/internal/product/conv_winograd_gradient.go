@@ -44,8 +44,8 @@ func (w *winogradGradient) compute(task, worker int) {
 		p.Prefetch(first, second, w.steps(&p, tiles))
 		for i := range micro.CeilDiv(tiles, w.run) {
 			run := part(i, w.run, tiles)
-			p.A, p.Depth = w.source.expand(w.method.Input, x, run, worker), run.size
-			gradients := w.target.expand(w.method.OutputGradient, dy, run, worker)
+			p.A, p.Depth = w.source.expand(w.method.Input, x, b, run, worker), run.size
+			gradients := w.target.expand(w.method.OutputGradient, dy, b, run, worker)
 			for panel := range w.panels {
 				columns := part(panel, p.Panel, w.Out)
 				p.B, p.C, p.Columns = gradients[columns.start:], sums[panel*w.panelFloats:], columns.size

@@ -14,46 +14,92 @@ import (
 
 func avxTransform(t avxTarget) {
 	f := beginAVX(t, "transform", "Tiles", "Dst = M Src M' for every tile and vector of channels; M Src goes through the stack.")
-	half := asm.GP64()
-	asm.LEAQ(asm.AllocLocal((winograd.MaxSide*winograd.MaxSide+1)*t.bytes()).Offset(t.bytes()), half)
-	asm.ANDQ(op.I8(-t.bytes()), half)
+	aligned := asm.GP64()
+	asm.LEAQ(asm.AllocLocal((winograd.MaxSide*winograd.MaxSide+1)*t.bytes()).Offset(t.bytes()), aligned)
+	asm.ANDQ(op.I8(-t.bytes()), aligned)
+	half := spill(aligned)
 	for kind := range winograd.Transforms {
 		f.when("Transform", int(kind), func() { f.transformTiles(newAVXLinearMap(t, kind.Matrix()), half) })
 	}
 	asm.RET()
 }
 
-func (f *avxFunction) transformTiles(m *avxLinearMap, half reg.Register) {
-	table, tiles := spill(loadWord(f.field("At"))), spill(loadWord(f.length("At")))
-	srcRow, srcColumn := floatBytes(f.field("SrcRow")), floatBytes(f.field("SrcColumn"))
-	dstRow, dstColumn := floatBytes(f.field("DstRow")), floatBytes(f.field("DstColumn"))
+func (f *avxFunction) transformTiles(m *avxLinearMap, half op.Mem) {
+	const clipBytes = 2
+	table, tiles, clips := spill(loadWord(f.field("At"))), spill(loadWord(f.length("At"))), spill(loadWord(f.field("Clips")))
+	srcRow, srcColumn := spill(floatBytes(f.field("SrcRow"))), spill(floatBytes(f.field("SrcColumn")))
+	dstRow, dstColumn := spill(floatBytes(f.field("DstRow"))), spill(floatBytes(f.field("DstColumn")))
+	src, end := spill(floatAt(f.field("Src"), f.field("SrcStart"))), spill(floatBytes(f.field("Channels")))
 	inputs, outputs := len(m.rows[0]), len(m.rows)
 	f.repeat("tile", tiles, func() {
-		entry := loadWord(table)
-		src, dst := floatAt(f.field("Src"), at(entry, 0)), floatAt(f.field("Dst"), at(entry, secondWord))
-		channels, again := spill(loadWord(f.field("Channels"))), f.label("channels")
+		entry, clip, whole := loadWord(table), loadWord(op.U32(0)), f.label("whole")
+		asm.CMPQ(f.length("Clips"), op.U8(0))
+		asm.JEQ(whole)
+		asm.MOVWQZX(at(loadWord(clips), 0), clip)
+		placeLabel(whole)
+		rows := f.tileRowPointers(floatAt(src, at(entry, 0)), srcRow, clip, inputs)
+		asm.SHRQ(op.U8(8), clip)
+		asm.ORQ(op.U32(1<<inputs), clip) // a mark that ends the loop over the columns
+		columns, dst := spill(clip), spill(floatAt(f.field("Dst"), at(entry, secondWord)))
+		channel, again := spill(loadWord(op.U32(0))), f.label("channels")
 		placeLabel(again)
-		column, slot := loadWord(src), loadWord(half)
-		f.repeat("column", loadWord(op.U32(inputs)), func() {
-			from := &cursor{address: loadWord(column), stride: srcRow}
-			m.apply(func(int) op.Mem { return from.next() }, func(i int) op.Mem { return at(slot, i*inputs*f.bytes()) })
-			asm.ADDQ(srcColumn, column)
-			asm.ADDQ(op.U8(f.bytes()), slot)
-		})
-		row, slot := loadWord(dst), loadWord(half)
+		f.transformColumns(m, rows, srcColumn, loadWord(channel), loadWord(columns), loadWord(half))
+
+		row, slot, step := loadWord(dst), loadWord(half), loadWord(dstColumn)
+		asm.ADDQ(channel, row)
 		f.repeat("row", loadWord(op.U32(outputs)), func() {
-			to := &cursor{address: loadWord(row), stride: dstColumn}
-			m.apply(func(j int) op.Mem { return at(slot, j*f.bytes()) }, func(int) op.Mem { return to.next() })
+			to := loadWord(row)
+			m.apply(func(j int) op.Mem { return at(slot, j*f.bytes()) }, func(j int) op.Mem {
+				if j > 0 {
+					asm.ADDQ(step, to)
+				}
+				return at(to, 0)
+			})
 			asm.ADDQ(dstRow, row)
 			asm.ADDQ(op.U32(inputs*f.bytes()), slot)
 		})
-		asm.ADDQ(op.U8(f.bytes()), src)
-		asm.ADDQ(op.U8(f.bytes()), dst)
-		asm.SUBQ(op.U8(f.lanes), channels)
-		asm.JG(again)
+		next := loadWord(channel)
+		asm.ADDQ(op.U8(f.bytes()), next)
+		asm.MOVQ(next, channel)
+		asm.CMPQ(next, end)
+		asm.JL(again)
 		asm.ADDQ(op.U8(entryBytes), table)
+		asm.ADDQ(op.U8(clipBytes), clips)
 	})
 	finishAVX()
+}
+
+// tileRowPointers returns where each row of a tile starts, which is in Zeros if its bit of clip is set.
+func (f *avxFunction) tileRowPointers(row reg.Register, stride op.Op, clip reg.Register, count int) (rows []reg.GPVirtual) {
+	for i := range count {
+		rows = append(rows, loadWord(row))
+		asm.TESTQ(op.U32(1<<i), clip)
+		asm.CMOVQNE(f.field("Zeros"), rows[i])
+		asm.ADDQ(stride, row)
+	}
+	return rows
+}
+
+// transformColumns writes M Src from slot on. clipped has a bit for each column, and then a set one.
+func (f *avxFunction) transformColumns(m *avxLinearMap, rows []reg.GPVirtual, stride op.Op, offset, clipped, slot reg.Register) {
+	again, inside, next := f.label("column"), f.label("inside"), f.label("next")
+	output := func(i int) op.Mem { return at(slot, i*len(rows)*f.bytes()) }
+	placeLabel(again)
+	asm.SHRQ(op.U8(1), clipped)
+	asm.JCC(inside)
+	zero := f.vector()
+	asm.VXORPS(zero, zero, zero)
+	for i := range m.rows {
+		asm.VMOVUPS(zero, output(i))
+	}
+	asm.JMP(next)
+	placeLabel(inside)
+	m.apply(func(i int) op.Mem { return op.Mem{Base: rows[i], Index: offset, Scale: 1} }, output)
+	placeLabel(next)
+	asm.ADDQ(stride, offset)
+	asm.ADDQ(op.U8(f.bytes()), slot)
+	asm.CMPQ(clipped, op.U8(1))
+	asm.JNE(again)
 }
 
 // avxLinearMap emits the product of one of Winograd's matrices with a column of vectors. Pairs of
