@@ -3,8 +3,8 @@ package model
 // Generation runs a text through the model a few tokens at a time, and the architecture's caches keep what later tokens need of
 // them. A program has one length and one capacity of the caches. A prompt goes in equal chunks, and each later token alone.
 //
-// The whole capacity takes memory, and on a device that cannot skip hidden keys also time. So it starts small, and doubles when the text
-// needs it: the larger caches are other variables, which get a copy. A device frees no variable, so the smaller ones stay for the next text.
+// Every token attends over the whole capacity. So that starts small, and doubles when the text needs it: the larger caches are other
+// variables, which get a copy. A device frees no variable, so the smaller ones stay, and serve the next text.
 
 import (
 	"context"

@@ -39,8 +39,9 @@ type Generator struct {
 	log       notices
 }
 
-// leastCapacity is the positions that the key-value cache starts with. Each doubling compiles a program, in the time of a dozen tokens.
-const leastCapacity = 512
+// leastCapacity is the positions that the key-value cache starts with. Every token reads them all, but each doubling compiles
+// a program, in the time of a dozen tokens.
+const leastCapacity = 256
 
 // OpenGenerator loads a finished run, or a published model from the hub or a folder.
 func OpenGenerator(ctx context.Context, from string, options GeneratorOptions) (*Generator, error) {
