@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [asmgen]
 linters:
   default: standard
   enable: [errorlint, misspell, unconvert]

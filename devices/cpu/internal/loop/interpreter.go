@@ -10,8 +10,8 @@ import (
 // The interpreter runs a loop's body one instruction at a time over tiles of a block, which
 // stay in the first-level cache. It needs no executable memory and runs on every architecture.
 
-//go:generate go run ../cmd/asmgen interpreter_avx2_amd64.s
-//go:generate go run ../cmd/asmgen interpreter_neon_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen interpreter_avx2_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen interpreter_neon_arm64.s
 
 const (
 	tileLanes = 512

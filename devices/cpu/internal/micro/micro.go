@@ -10,24 +10,24 @@ package micro
 
 import "github.com/trainhost/trainhost/devices/cpu/internal/isa"
 
-//go:generate go run ../cmd/asmgen multiply_amd64.s
-//go:generate go run ../cmd/asmgen multiply_arm64.s
-//go:generate go run ../cmd/asmgen inner_amd64.s
-//go:generate go run ../cmd/asmgen sweep_amd64.s
-//go:generate go run ../cmd/asmgen sweep_arm64.s
-//go:generate go run ../cmd/asmgen move_amd64.s
-//go:generate go run ../cmd/asmgen move_arm64.s
-//go:generate go run ../cmd/asmgen transpose_amd64.s
-//go:generate go run ../cmd/asmgen transpose_arm64.s
-//go:generate go run ../cmd/asmgen lanewise_amd64.s
-//go:generate go run ../cmd/asmgen shuffle_amd64.s
-//go:generate go run ../cmd/asmgen transform_amd64.s
-//go:generate go run ../cmd/asmgen transform_arm64.s
-//go:generate go run ../cmd/asmgen pool_amd64.s
-//go:generate go run ../cmd/asmgen pool_arm64.s
-//go:generate go run ../cmd/asmgen noise_amd64.s
-//go:generate go run ../cmd/asmgen bf16_amd64.s
-//go:generate go run ../cmd/asmgen bf16_pack_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen multiply_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen multiply_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen inner_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen sweep_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen sweep_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen move_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen move_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen transpose_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen transpose_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen lanewise_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen shuffle_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen transform_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen transform_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen pool_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen pool_arm64.s
+//go:generate go run -tags asmgen ../cmd/asmgen noise_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen bf16_amd64.s
+//go:generate go run -tags asmgen ../cmd/asmgen bf16_pack_amd64.s
 
 // Line is the number of float32s in a cache line.
 const Line = 16

@@ -1,3 +1,5 @@
+//go:build asmgen
+
 package main
 
 // Neither avo nor Go's assembler knows the instructions of AVX512-BF16 and AMX. avo still gives them registers, and then they

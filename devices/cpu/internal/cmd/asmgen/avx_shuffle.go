@@ -1,3 +1,5 @@
+//go:build asmgen
+
 package main
 
 import (

@@ -1,9 +1,12 @@
+//go:build asmgen
+
 // Command asmgen writes the assembly of packages micro and loop: AVX2 and AVX-512 with the avo library (avx*.go), and NEON with
 // a small writer of its own (neon*.go). `go generate ./devices/cpu/...` runs it once for each file, in that file's folder:
 //
 //	asmgen FILE
 //
 // It imports neither package, so it still builds when their assembly is broken. No other binary links it or avo.
+// Its files need the build tag asmgen, which spares every `go test ./...` the compiling of avo's tables.
 package main
 
 import (

@@ -1,3 +1,5 @@
+//go:build asmgen
+
 package main
 
 // The general registers of pools. Steps and offsets count bytes.

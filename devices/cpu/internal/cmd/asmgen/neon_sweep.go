@@ -1,3 +1,5 @@
+//go:build asmgen
+
 package main
 
 import "github.com/trainhost/trainhost/internal/tensor"
