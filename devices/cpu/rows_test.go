@@ -109,7 +109,9 @@ func TestCrossEntropyAndItsGradientShareOnePass(t *testing.T) {
 func testOnePassOverLogits(t *testing.T, dtype tensor.DType) {
 	n := newNetwork()
 	logits := n.dense(n.Random(dtype, 64, 2), 4096)
-	loss := n.Sum(n.Op("softmax_cross_entropy", n.Cast(logits, tensor.Float32), n.Uniform(tensor.Int32, tensor.Shape{64}, 0, 4096)))
+	losses := n.Op("softmax_cross_entropy", n.Cast(logits, tensor.Float32), n.Uniform(tensor.Int32, tensor.Shape{64}, 0, 4096))
+	weights := n.Op("abs", n.Random(tensor.Float32, 64))
+	loss := n.Div(n.Sum(n.Mul(losses, weights)), n.Scale(n.Sum(weights), 2))
 	executable, feeds := n.load(t, n.train(t, loss), 1)
 	plan := executable.Plan()
 	expectKernels(t, plan, "kernels with exp", 1, func(k devices.Kernel) bool { return slices.Contains(k.Ops, "exp") })

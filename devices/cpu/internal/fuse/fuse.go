@@ -81,6 +81,8 @@ type facts struct {
 	stored     bool // its result must reach memory
 	exported   bool // more than the loops of its own chain read it there
 	update     bool // its result is a variable's new value
+	// early is set for a small value that follows from the batch and from scalars alone, such as the weight of each row's loss.
+	early bool
 	// compared is set where the last bit matters, so that all readers must see the same computation.
 	compared       bool
 	waiting        int           // bounds the number of nodes that wait under it
@@ -158,6 +160,7 @@ func (f *fuser) survey(g *graph.Graph) {
 	}
 	for _, n := range g.Nodes {
 		f.findTerms(n)
+		f.findEarly(n)
 		if hasLoopParts(n) {
 			for _, v := range n.Inputs {
 				f.facts[v.Node.ID].root = true

@@ -14,6 +14,31 @@ const (
 	maxLoopRoots = 8
 )
 
+// maxEarlyElements is the size of a value that costs next to nothing to compute in a loop of its own.
+const maxEarlyElements = 1 << 15
+
+// findEarly keeps the early values that several nodes share out of later loops. Were the count of a batch's labels
+// computed in the loop of the loss, the gradient of the logits would have to wait for all of the loss.
+func (f *fuser) findEarly(n *graph.Node) {
+	isLate := func(v *graph.Value) bool { return !f.facts[v.Node.ID].early }
+	early := canBeEarly(n) && !slices.ContainsFunc(n.Inputs, isLate)
+	f.facts[n.ID].early = early
+	for _, v := range n.Inputs {
+		if source := &f.facts[v.Node.ID]; !early && source.early && source.readers > 1 {
+			source.root = true
+		}
+	}
+}
+
+// canBeEarly leaves out a body's parameters and random masks, which are best computed where they are used.
+func canBeEarly(n *graph.Node) bool {
+	if len(n.Outputs) != 1 || n.Op.Contraction || n.Op.Name == "parameter" || n.Op.Name == "noise" {
+		return false
+	}
+	size := n.Outputs[0].Shape.Size()
+	return size == 1 || size <= maxEarlyElements && n.Op.Name != "variable"
+}
+
 // waits reports whether n is an element-wise node that no loop has taken yet.
 func (f *fuser) waits(n *graph.Node) bool { return f.facts[n.ID].home == nil && fitsLoop(n) }
 
@@ -111,6 +136,9 @@ func (f *fuser) bestLoop(root *graph.Node, nodes int, boundary []*graph.Value) *
 func (f *fuser) canJoin(group *Group, root *graph.Node, nodes int, boundary []*graph.Value) bool {
 	space := spaceOf(root)
 	if !group.Loop.Shape.Equal(space) || isSlow(root) || group.roots >= maxLoopRoots || len(group.Nodes)+nodes > maxLoopNodes {
+		return false
+	}
+	if f.facts[root.ID].early != f.facts[group.Rank].early {
 		return false
 	}
 	// An update runs after the readers of the old value, and those may be waiting for this loop.
