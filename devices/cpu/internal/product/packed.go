@@ -48,12 +48,16 @@ type floatPacker struct {
 }
 
 // PaysToPack reports whether products of that many rows gain from a packed b. Those that widen a lose if it is large,
-// as each thread widens all of it.
+// as each thread widens all of it. Tall and wide ones gain more from Winograd's inner product.
 func PaysToPack(g MatMulGeometry, level isa.Level) bool {
-	const maxWidened = 1 << 16
+	const maxWidened, tall, wide = 1 << 16, 240, 512
 	_, rows := shards(g.MShards, g.M)
 	if _, found := g.bf16Kernels(micro.For(level), rows); found {
 		return true
+	}
+	g.MShards, g.KShards, g.M = []int{rows}, []int{g.K}, rows
+	if rows >= tall && g.N >= wide && g.suitsWinograd(micro.For(level)) {
+		return false
 	}
 	return !g.DType.IsHalf() || rows*g.K < maxWidened
 }
