@@ -112,3 +112,21 @@ func TestHalvesConvertBitForBit(t *testing.T) {
 		})
 	}
 }
+
+// Generated code leaves out the steps of a rounding that its operands' dtypes make needless. These need all of them.
+func TestBFloat16ResultsOfMixedOperands(t *testing.T) {
+	wide := float32s(math.Float32frombits(0xffffffff), math.Float32frombits(0x7fffffff), 1+0x3p-8, inf, -inf)
+	narrow := float32s(1, 1, 0, -inf, -inf).Cast(tensor.BFloat16)
+	eachPath(t, func(t *testing.T, level isa.Level) {
+		for op, want := range map[expr.Op][]float64{
+			expr.Add:     {math.NaN(), math.NaN(), 1 + 0x1p-6, math.NaN(), math.Inf(-1)},
+			expr.Maximum: {math.NaN(), math.NaN(), 1 + 0x1p-6, math.Inf(1), math.Inf(-1)},
+		} {
+			for _, inputs := range [][]*tensor.Tensor{{wide, narrow}, {narrow, wide}} {
+				if got := apply(t, level, op, tensor.BFloat16, inputs...).Float64s(); !slices.EqualFunc(got, want, sameBits) {
+					t.Errorf("%v of %v and %v gives %v, want %v", op, inputs[0].DType, inputs[1].DType, got, want)
+				}
+			}
+		}
+	})
+}

@@ -37,13 +37,22 @@ func avxBF16() {
 
 	asm.Function("configureTiles")
 	asm.SignatureExpr("func()")
-	macro("LDTILECFG", addressOf(op.NewDataAddr(op.Symbol{Name: "·tileConfig"}, 0)))
+	macro("LDTILECFG", addressOf(tileConfig()))
 	asm.RET()
 
 	asm.Function("releaseTiles")
 	asm.SignatureExpr("func()")
 	macro("TILERELEASE")
 	asm.RET()
+}
+
+// tileConfig makes all eight tiles 16 rows of 64 bytes, in palette 1.
+func tileConfig() op.Mem {
+	config := [cacheLine]byte{0: 1}
+	for tile := range 8 {
+		config[16+2*tile], config[48+tile] = cacheLine, tileSide
+	}
+	return asm.ConstData("tileConfig", op.String(config[:]))
 }
 
 func addressOf(m op.Mem) reg.GPVirtual {

@@ -22,8 +22,9 @@ type bf16Packer struct {
 func avxBF16Pack() {
 	includeFieldOffsets()
 	includeMacros()
+	order := interleavingOrder()
 	packEachDType("gather", "dst[i, r*length + j] = src[i, runs[r] + j]", (*bf16Packer).gather)
-	packEachDType("interleave", "dst[j/32, d/2, j%32, d%2] = src[d, j]", (*bf16Packer).interleave)
+	packEachDType("interleave", "dst[j/32, d/2, j%32, d%2] = src[d, j]", func(p *bf16Packer) { p.interleave(order) })
 	packEachDType("transposePairs", "dst[j/2, i, j%2] = src[i, j], for 16 rows", (*bf16Packer).transposePairs)
 }
 
@@ -98,10 +99,19 @@ func (p *bf16Packer) gather() {
 	})
 }
 
-func (p *bf16Packer) interleave() {
+// interleavingOrder is two vectors of indices, which pick the first 16 and the last 16 elements of two lines in turns.
+func interleavingOrder() op.Mem {
+	var indices [2 * cacheLine]byte
+	for i := range 2 * panelColumns {
+		indices[2*i] = byte(i/2 + i%2*panelColumns)
+	}
+	return asm.ConstData("interleavingOrder", op.String(indices[:]))
+}
+
+func (p *bf16Packer) interleave(order op.Mem) {
 	indices, pairs := p.vectors(2), p.rows()
 	for i, v := range indices {
-		asm.VMOVUPS(op.NewDataAddr(op.Symbol{Name: "·interleaving"}, i*cacheLine), v)
+		asm.VMOVUPS(order.Offset(i*cacheLine), v)
 	}
 	asm.SHRQ(op.U8(1), pairs)
 	p.repeat("pair", pairs, func() {

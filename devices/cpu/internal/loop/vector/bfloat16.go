@@ -46,6 +46,8 @@ func widthsOf(body expr.Body) []width {
 			widths[i] = min(widths[in.Args[1]], last)
 		case expr.Add, expr.Sub, expr.Mul, expr.Div, expr.Sqrt, expr.Rsqrt:
 			widths[i] = min(first, last, narrowIfNaN)
+		default:
+			widths[i] = wide
 		}
 	}
 	return widths
