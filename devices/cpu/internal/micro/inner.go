@@ -18,7 +18,8 @@ import (
 //
 // The rounding error follows the lengths of the row and the column, where a plain sum's follows its terms. The two agree unless large
 // values meet zeros, as a mask's do. So rows and columns are scaled to one size, exactly, and a tile is computed again, plainly, if
-// one of its rows or columns has only small results.
+// one of its rows or columns has only small results. Values without a negative one, such as probabilities or a spectrum, are multiplied
+// plainly from the start: nothing cancels in their sums, so even the smallest result is accurate, and its logarithm may be taken.
 
 // InnerRun is what the depth of an InnerProduct is a multiple of. A step of a run is paired with the one half a run later.
 const InnerRun = 16
@@ -46,7 +47,8 @@ type tileHead struct {
 	excused       [maxTileRows]uint16  // all ones for a row of zeros
 	required      uint16               // all ones, unless all rows are zeros
 	plain         bool
-	_             [29]byte
+	nonNegative   bool
+	_             [28]byte
 }
 
 // panelHead starts a packed panel, and describes its left vector. The panel's rows follow.
@@ -54,7 +56,8 @@ type panelHead struct {
 	scales, pairs [Line]float32
 	live          uint16 // a bit for each column that is not all zeros
 	plain         bool
-	_             [61]byte
+	nonNegative   bool
+	_             [60]byte
 }
 
 // HeadFloats is the size of a tile's head, and of a panel's.
@@ -85,7 +88,24 @@ func (k Kernels) MultiplyInner(p *InnerProduct) {
 		p.Addend, p.AddendStride = zeros[:], 0
 	}
 	p.floor = float32(math.Sqrt(float64(p.Depth)) * leastResult)
+	wasPlain := p.Plain
+	p.Plain = p.Plain || k.meetsNoNegative(p)
 	k.multiplyInner(p)
+	p.Plain = wasPlain
+}
+
+// meetsNoNegative reports whether neither the panel nor one of the tiles has a negative value.
+func (k Kernels) meetsNoNegative(p *InnerProduct) bool {
+	if !headOf[panelHead](p.B).nonNegative {
+		return false
+	}
+	height, _ := k.InnerTile()
+	for tile := range CeilDiv(p.Rows, height) {
+		if headOf[tileHead](p.A[tile*(HeadFloats+height*p.Depth):]).nonNegative {
+			return true
+		}
+	}
+	return false
 }
 
 func (k Kernels) multiplyInnerGo(p *InnerProduct) {

@@ -1,6 +1,9 @@
 package micro
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // scaling is the argument of the kernels that measure and scale the rows of a tile, or the columns of a panel's left vector.
 type scaling struct {
@@ -31,7 +34,7 @@ func (k Kernels) PackTiles(packed, a []float32, stride, rows, depth int) {
 		*head = tileHead{}
 		live, pairable := s.chooseFactors(&head.scales)
 		k.scaleRows(&s)
-		head.pairs, head.plain = s.pairs, !pairable
+		head.pairs, head.plain, head.nonNegative = s.pairs, !pairable, live != 0 && !s.hasNegative()
 		for i := range height {
 			if live>>i&1 == 0 {
 				head.excused[i] = math.MaxUint16
@@ -51,6 +54,11 @@ func (k Kernels) ScalePanel(panel []float32, depth int) {
 	live, pairable := s.chooseFactors(&head.scales)
 	k.scaleColumns(&s)
 	head.pairs, head.live, head.plain = s.pairs, live, !pairable || live == 0
+	head.nonNegative = !s.hasNegative()
+}
+
+func (s *scaling) hasNegative() bool {
+	return slices.ContainsFunc(s.bits[:s.count], func(bits uint32) bool { return bits>>31 == 1 })
 }
 
 // chooseFactors picks the powers of two that bring each mean square near 1, and stores their inverses in scales. It returns a bit for

@@ -123,6 +123,8 @@ func TestWinogradsInnerProductIsAsAccurateAsASumOfTerms(t *testing.T) {
 	times := func(factor float64) change { return func(x float64, _, _ int) float64 { return x * factor } }
 	ramp := func(x float64, outer, _ int) float64 { return x * math.Pow(10, float64(outer%31-15)) }
 	positive := func(x float64, _, _ int) float64 { return 3 + math.Abs(x) }
+	negative := func(x float64, _, _ int) float64 { return -3 - math.Abs(x) }
+	exponential := func(x float64, _, _ int) float64 { return math.Exp(5 * x) }
 	padding := func(_, inner int) bool { return inner >= 100 }
 	somePadding := func(outer, inner int) bool { return outer%19 == 1 && inner >= 100 }
 	onePlace := func(outer, inner int) bool { return outer == 17 && inner == 40 }
@@ -134,6 +136,8 @@ func TestWinogradsInnerProductIsAsAccurateAsASumOfTerms(t *testing.T) {
 		"sizes that differ":     {a: ramp, b: ramp},
 		"tiny and huge":         {a: times(1e-30), b: times(1e30)},
 		"positive":              {a: positive, b: positive},
+		"of one sign each":      {a: positive, b: negative},
+		"probabilities":         {a: exponential, b: exponential},
 		"rows of zeros":         {a: where(func(i, _ int) bool { return i%3 == 0 || i > 30 }, 0), b: same},
 		"columns of zeros":      {a: same, b: where(func(j, _ int) bool { return j%3 == 0 || j > 100 }, 0)},
 		"masked padding":        {a: where(padding, 0), b: where(padding, -1e9)},
