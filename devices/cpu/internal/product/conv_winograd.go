@@ -125,7 +125,8 @@ func (t *tiling) newSpectrum(f frame) spectrum {
 	s.zeros, s.tilesAcross = make([]float32, f.across.extent*f.pixel), t.grid.width
 	for row := range t.grid.images * t.grid.height {
 		for column := range t.grid.width {
-			s.clips = append(s.clips, micro.Clip{Rows: f.down.outside(row%t.grid.height, f.height), Columns: f.across.outside(column, f.width)})
+			clip := micro.Clip{Rows: f.down.outside(row%t.grid.height, f.height), Columns: f.across.outside(column, f.width)}
+			s.clips = append(s.clips, clip)
 		}
 	}
 	return s
@@ -184,9 +185,6 @@ func planWinograd(c *convCommon, method winograd.Method) (stages []stage) {
 	p.PanelStep = w.method.Points() * p.BBatch
 	for i := range w.run {
 		p.Rows = append(p.Rows, micro.Row{A: i * w.source.pixel, C: i * w.target.pixel})
-	}
-	if w.panels == 1 && w.source.pixel == w.target.pixel {
-		w.target.values = w.source.values // a register tile has read its rows when it writes them, and half the cache will do
 	}
 	w.staged = c.arena.Private(w.taps() * filterRows * p.Panel)
 	w.packed, stages = c.withPackedFilter(w.panels*p.PanelStep,
