@@ -13,8 +13,8 @@ import (
 
 const (
 	maxShareChunks = 5
-	// minChunkPixels repays finishing a filter gradient and adding it to the others.
-	minChunkPixels = 512
+	// minChunkPixels repays finishing a filter gradient and adding it to the others. One that may have to be transformed needs more.
+	minChunkPixels, minTransformedChunkPixels = 512, 2048
 )
 
 func (p *pipeline) cutChunks() {
@@ -22,8 +22,11 @@ func (p *pipeline) cutChunks() {
 	for _, stage := range p.group.Members {
 		if stage.Kind == fuse.Summed {
 			w := graph.WindowOf(stage.Nodes[0])
-			pixels := p.group.Band * w.Out[0] * w.Out[1]
-			least = (minChunkPixels + pixels - 1) / pixels
+			pixels, enough := p.group.Band*w.Out[0]*w.Out[1], minChunkPixels
+			if w.Size[0] > 1 && w.Groups == 1 {
+				enough = minTransformedChunkPixels
+			}
+			least = (enough + pixels - 1) / pixels
 		}
 	}
 	// All shares have as many chunks, which is how the pool deals them out.
