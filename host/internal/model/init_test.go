@@ -1,0 +1,5 @@
+package model_test
+
+import "github.com/trainhost/trainhost/internal/test/tooltest"
+
+func init() { tooltest.CollectSeldom() }

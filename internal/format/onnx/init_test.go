@@ -1,0 +1,5 @@
+package onnx
+
+import "github.com/trainhost/trainhost/internal/test/tooltest"
+
+func init() { tooltest.CollectSeldom() }
