@@ -15,7 +15,7 @@ import (
 // A matrix product is cut into blocks of out (matmul_blocking.go). A task computes whole blocks, a piece of K at a time
 // (matmul_job.go), and stages an operand in scratch memory only if its type or layout calls for it (matmul_operands.go).
 // A product of very few rows has a way of its own (matmul_sweep.go), and so has a large one on some cores (matmul_winograd.go).
-// So has one of bfloat16s, where the processor multiplies those (matmul_bf16.go).
+// So has one of bfloat16s, where the processor multiplies those (matmul_bf16.go). A deep one may be cut along K first (matmul_depth.go).
 
 // MatMulGeometry describes out[Batch, M, N] = a[Batch, M, K] · b[Batch, K, N], all dense and row-major.
 // Any size may be 0.
@@ -64,34 +64,39 @@ func newMatMul(g MatMulGeometry, level isa.Level, threads int, suitsWinograd fun
 	if len(g.MShards) > 0 && len(g.KShards) > 0 {
 		return nil, errors.New("matmul: both M and K are sharded; shard only one")
 	}
-	splitK := len(g.KShards) > 0
 	g.MShards, g.M = shards(g.MShards, g.M)
 	g.KShards, g.K = shards(g.KShards, g.K)
 	if min(g.Batch, g.N, slices.Min(g.MShards), slices.Min(g.KShards)) < 0 {
 		return nil, fmt.Errorf("matmul: a size is negative in %+v", g)
 	}
+	if threads = max(threads, 1); g.splitsDepth(micro.For(level), threads) {
+		return newDepthPlan(g, level, threads)
+	}
 	p := &matmulPlan{name: "matmul/" + level.String()}
-	p.job.plan(g, micro.For(level), max(threads, 1), suitsWinograd(&g, micro.For(level)))
+	p.job.plan(g, micro.For(level), threads, suitsWinograd(&g, micro.For(level)))
 	if p.job.winograd != nil {
 		p.name = "matmul/winograd/" + level.String()
 	}
 	if p.job.bf16 != nil {
 		p.name = "matmul/" + p.job.bf16.halfKernels.Name() + "/" + level.String()
 	}
+	p.signature = g.signature(p.ScratchBytes())
+	return p, nil
+}
 
+func (g *MatMulGeometry) signature(scratchBytes int) micro.Signature {
 	size := func(dtype tensor.DType) int { return g.Batch * dtype.Size() }
 	a, biasBytes := micro.Sharded("a", g.MShards, g.K*size(g.AType)), 0
-	if splitK {
+	if len(g.KShards) > 1 {
 		a = micro.Sharded("a", g.KShards, g.M*size(g.AType))
 	}
 	if g.Bias {
 		biasBytes = g.N * g.DType.Size()
 	}
-	p.signature = micro.Signature{
+	return micro.Signature{
 		micro.Sharded("out", g.MShards, g.N*size(g.DType)), a, micro.Sharded("b", g.KShards, g.N*size(g.BType)),
-		micro.Single("bias", biasBytes), micro.Single("scratch", p.ScratchBytes()),
+		micro.Single("bias", biasBytes), micro.Single("scratch", scratchBytes),
 	}
-	return p, nil
 }
 
 func shards(sizes []int, whole int) (_ []int, total int) {

@@ -113,6 +113,27 @@ func TestMatMulAgainstReference(t *testing.T) {
 	}
 }
 
+func TestAWeightsGradientIsSummedByEachThreadForItsOwnRows(t *testing.T) {
+	for i, g := range []MatMulGeometry{
+		{DType: tensor.Float32, M: 33, N: 20, K: 1031, Accumulate: true},
+		{DType: tensor.BFloat16, M: 2, N: 300, KShards: []int{100, 0, 700, 301}, Bias: true},
+		{DType: tensor.Float32, M: 1, N: 513, K: 1024, AType: tensor.Float16},
+	} {
+		g.Batch, g.TransposeA = 1, true
+		pool := parallel.NewPool(2 + i)
+		c := newMatMulCase(rand.New(rand.NewPCG(uint64(i), 0)), g, 16)
+		want := referenceMatMul(g, c)
+		for _, level := range isa.Available() {
+			plan, err := NewMatMul(g, level, pool.Threads())
+			if _, isSplit := plan.(*depthPlan); !isSplit {
+				t.Fatalf("%+v is not divided, or fails with %v", g, err)
+			}
+			c.Check(t, pool, plan, want, 2e-6)
+		}
+		pool.Close()
+	}
+}
+
 func TestMatMulRefusals(t *testing.T) {
 	for _, g := range []MatMulGeometry{
 		{DType: tensor.Int32}, {DType: tensor.Float32, K: -1}, {DType: tensor.Float32, MShards: []int{1}, KShards: []int{1}},
