@@ -38,6 +38,9 @@ func (g *MatMulGeometry) suitsWinograd(kernels micro.Kernels) bool {
 	if kernels.Level() == isa.AVX512 { // estimates: multiplications take half the time, and a plain product often leaves b in place
 		packA, packB = 20, 24
 	}
+	if g.M < 2*minBandRows { // the threads share one band, whose tiles pass between their cores
+		packA += 10
+	}
 	height, panel := kernels.InnerTile()
 	m, n, k := padded(g.MShards, height), padded([]int{g.N}, panel), padded(g.KShards, micro.InnerRun)
 	cost := term*m*n*k + packA*m*k + packB*n*k + check*m*n*float64(len(g.KShards))

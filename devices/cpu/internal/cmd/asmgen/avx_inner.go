@@ -4,6 +4,7 @@ package main
 
 import (
 	asm "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
@@ -118,6 +119,8 @@ func (p *avxInnerProduct) sum(step func(i, d int, a0, a1 reg.VecVirtual, b0, b1 
 		}
 		return row
 	}
+	// The loop keeps the processor's front end nearly full, and loses up to 5% where it starts late in a line.
+	asm.Instruction(&ir.Instruction{Opcode: "PCALIGN", Operands: []op.Op{op.U8(lineBytes)}})
 	p.repeat("run", runs, func() {
 		for d := range later {
 			b0, b1 := rowOfB(d), rowOfB(d+later)
