@@ -18,14 +18,16 @@ import (
 //
 // The rounding error follows the lengths of the row and the column, where a plain sum's follows its terms. The two agree unless large
 // values meet zeros, as a mask's do. So rows and columns are scaled to one size, exactly, and a tile is computed again, plainly, if
-// one of its rows or columns has only small results. Values without a negative one, such as probabilities or a spectrum, are multiplied
-// plainly from the start: nothing cancels in their sums, so even the smallest result is accurate, and its logarithm may be taken.
+// one of its rows or columns has only small results, or if any result is so tiny that it may be all error. Values without a negative one,
+// such as probabilities or a spectrum, are multiplied plainly from the start: nothing cancels in their sums, so even the smallest result
+// is accurate, and its logarithm may be taken.
 
 // InnerRun is what the depth of an InnerProduct is a multiple of. A step of a run is paired with the one half a run later.
 const InnerRun = 16
 
-// leastResult is the share of a typical result that counts as small. It bounds how far the error can exceed a plain sum's.
-const leastResult = 1. / 64
+// These are shares of a typical result. smallResult bounds how far the error of a row or a column can exceed a plain sum's.
+// tinyResult is some hundred times the error, and one in 20,000 results falls below it by chance.
+const smallResult, tinyResult = 1. / 64, 1. / (1 << 14)
 
 // InnerProduct describes C = Addend + A·B for one panel.
 type InnerProduct struct {
@@ -37,8 +39,8 @@ type InnerProduct struct {
 	Plain  bool // multiply every term
 	Redone int  // counts the tiles that were computed twice
 
-	floor    float32
-	upcoming rowStream
+	small, tiny float32
+	upcoming    rowStream
 }
 
 // tileHead starts a packed tile. The runs follow, each with InnerRun values of every row.
@@ -87,7 +89,8 @@ func (k Kernels) MultiplyInner(p *InnerProduct) {
 	if len(p.Addend) == 0 {
 		p.Addend, p.AddendStride = zeros[:], 0
 	}
-	p.floor = float32(math.Sqrt(float64(p.Depth)) * leastResult)
+	typical := float32(math.Sqrt(float64(p.Depth)))
+	p.small, p.tiny = typical*smallResult, typical*tinyResult
 	wasPlain := p.Plain
 	p.Plain = p.Plain || k.meetsNoNegative(p)
 	k.multiplyInner(p)
@@ -119,7 +122,7 @@ func (k Kernels) multiplyInnerGo(p *InnerProduct) {
 		tile.sumPlainly(k.lanes)
 		if p.Plain || panel.plain || tile.plain {
 			tile.sumPlainly(0)
-		} else if tile.sumPairs(panel); !tile.isLarge(panel, p.floor) {
+		} else if tile.sumPairs(panel); !tile.isAccurate(panel, p.small, p.tiny) {
 			tile.sumPlainly(0)
 			p.Redone++
 		}
@@ -174,22 +177,28 @@ func (t *innerTile) sumPairs(panel *panelHead) {
 	}
 }
 
-// isLarge reports whether each row and each column has a result that is not small. Those of zeros are exact anyway.
-func (t *innerTile) isLarge(panel *panelHead, floor float32) bool {
+// isAccurate reports whether each row and each column has a result that is not small, and none that is tiny.
+// Those of zeros are exact anyway.
+func (t *innerTile) isAccurate(panel *panelHead, small, tiny float32) bool {
 	var columns uint16
 	for i := range t.height {
-		var large uint16
-		for j, sum := range t.sums[i][:t.lanes] {
-			if max(sum, -sum) >= floor {
-				large |= 1 << j
-			}
-		}
-		if large|t.excused[i] == 0 {
+		large := t.atLeast(i, small)
+		if large|t.excused[i] == 0 || panel.live&^(t.atLeast(i, tiny)|t.excused[i]) != 0 {
 			return false
 		}
 		columns |= large
 	}
 	return t.required&panel.live&^columns == 0
+}
+
+// atLeast returns a bit for each of a row's paired sums that has that size.
+func (t *innerTile) atLeast(i int, size float32) (columns uint16) {
+	for j, sum := range t.sums[i][:t.lanes] {
+		if max(sum, -sum) >= size {
+			columns |= 1 << j
+		}
+	}
+	return columns
 }
 
 func forPairs(depth int, visit func(first, second int, sign float32)) {

@@ -397,53 +397,84 @@ run9:
 	JNZ          run9
 	MOVL         $0x7fffffff, (SP)
 	VBROADCASTSS (SP), Y10
-	VBROADCASTSS InnerProduct_floor+0(CX), Y11
+	VBROADCASTSS InnerProduct_small+0(CX), Y11
+	VBROADCASTSS InnerProduct_tiny+0(CX), Y12
 	XORL         AX, AX
-	VBROADCASTSS tileHead_pairs+0(DX), Y12
-	VSUBPS       Y12, Y0, Y0
+	VBROADCASTSS tileHead_pairs+0(DX), Y13
+	VSUBPS       Y13, Y0, Y0
 	VSUBPS       panelHead_pairs+0(BX), Y0, Y0
-	VANDPS       Y10, Y0, Y12
-	VCMPPS       $0x1d, Y11, Y12, Y12
-	VMOVMSKPS    Y12, R11
+	VANDPS       Y10, Y0, Y13
+	VCMPPS       $0x1d, Y11, Y13, Y14
+	VMOVMSKPS    Y14, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+0(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+4(DX), Y12
-	VSUBPS       Y12, Y1, Y1
+	VCMPPS       $0x1d, Y12, Y13, Y13
+	VMOVMSKPS    Y13, R11
+	ORW          tileHead_excused+0(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+4(DX), Y13
+	VSUBPS       Y13, Y1, Y1
 	VSUBPS       panelHead_pairs+0(BX), Y1, Y1
-	VANDPS       Y10, Y1, Y12
-	VCMPPS       $0x1d, Y11, Y12, Y12
-	VMOVMSKPS    Y12, R11
+	VANDPS       Y10, Y1, Y13
+	VCMPPS       $0x1d, Y11, Y13, Y14
+	VMOVMSKPS    Y14, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+2(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+8(DX), Y12
-	VSUBPS       Y12, Y2, Y2
+	VCMPPS       $0x1d, Y12, Y13, Y13
+	VMOVMSKPS    Y13, R11
+	ORW          tileHead_excused+2(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+8(DX), Y13
+	VSUBPS       Y13, Y2, Y2
 	VSUBPS       panelHead_pairs+0(BX), Y2, Y2
-	VANDPS       Y10, Y2, Y12
-	VCMPPS       $0x1d, Y11, Y12, Y12
-	VMOVMSKPS    Y12, R11
+	VANDPS       Y10, Y2, Y13
+	VCMPPS       $0x1d, Y11, Y13, Y14
+	VMOVMSKPS    Y14, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+4(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+12(DX), Y12
-	VSUBPS       Y12, Y3, Y3
+	VCMPPS       $0x1d, Y12, Y13, Y13
+	VMOVMSKPS    Y13, R11
+	ORW          tileHead_excused+4(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+12(DX), Y13
+	VSUBPS       Y13, Y3, Y3
 	VSUBPS       panelHead_pairs+0(BX), Y3, Y3
-	VANDPS       Y10, Y3, Y12
-	VCMPPS       $0x1d, Y11, Y12, Y12
-	VMOVMSKPS    Y12, R11
+	VANDPS       Y10, Y3, Y13
+	VCMPPS       $0x1d, Y11, Y13, Y14
+	VMOVMSKPS    Y14, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+6(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+16(DX), Y12
-	VSUBPS       Y12, Y4, Y4
+	VCMPPS       $0x1d, Y12, Y13, Y13
+	VMOVMSKPS    Y13, R11
+	ORW          tileHead_excused+6(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+16(DX), Y13
+	VSUBPS       Y13, Y4, Y4
 	VSUBPS       panelHead_pairs+0(BX), Y4, Y4
-	VANDPS       Y10, Y4, Y12
-	VCMPPS       $0x1d, Y11, Y12, Y12
-	VMOVMSKPS    Y12, R11
+	VANDPS       Y10, Y4, Y13
+	VCMPPS       $0x1d, Y11, Y13, Y10
+	VMOVMSKPS    Y10, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+8(DX), R11
 	JZ           redo2
+	VCMPPS       $0x1d, Y12, Y13, Y10
+	VMOVMSKPS    Y10, R11
+	ORW          tileHead_excused+8(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
 	NOTL         AX
 	ANDW         tileHead_required+0(DX), AX
 	ANDW         panelHead_live+0(BX), AX
@@ -1904,116 +1935,189 @@ run9:
 	JNZ          run9
 	MOVL         $0x7fffffff, (SP)
 	VBROADCASTSS (SP), Z24
-	VBROADCASTSS InnerProduct_floor+0(CX), Z25
+	VBROADCASTSS InnerProduct_small+0(CX), Z25
+	VBROADCASTSS InnerProduct_tiny+0(CX), Z26
 	XORL         AX, AX
-	VBROADCASTSS tileHead_pairs+0(DX), Z26
-	VSUBPS       Z26, Z0, Z0
+	VBROADCASTSS tileHead_pairs+0(DX), Z27
+	VSUBPS       Z27, Z0, Z0
 	VSUBPS       panelHead_pairs+0(BX), Z0, Z0
-	VANDPS       Z24, Z0, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z0, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+0(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+4(DX), Z26
-	VSUBPS       Z26, Z1, Z1
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+0(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+4(DX), Z27
+	VSUBPS       Z27, Z1, Z1
 	VSUBPS       panelHead_pairs+0(BX), Z1, Z1
-	VANDPS       Z24, Z1, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z1, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+2(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+8(DX), Z26
-	VSUBPS       Z26, Z2, Z2
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+2(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+8(DX), Z27
+	VSUBPS       Z27, Z2, Z2
 	VSUBPS       panelHead_pairs+0(BX), Z2, Z2
-	VANDPS       Z24, Z2, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z2, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+4(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+12(DX), Z26
-	VSUBPS       Z26, Z3, Z3
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+4(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+12(DX), Z27
+	VSUBPS       Z27, Z3, Z3
 	VSUBPS       panelHead_pairs+0(BX), Z3, Z3
-	VANDPS       Z24, Z3, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z3, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+6(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+16(DX), Z26
-	VSUBPS       Z26, Z4, Z4
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+6(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+16(DX), Z27
+	VSUBPS       Z27, Z4, Z4
 	VSUBPS       panelHead_pairs+0(BX), Z4, Z4
-	VANDPS       Z24, Z4, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z4, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+8(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+20(DX), Z26
-	VSUBPS       Z26, Z5, Z5
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+8(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+20(DX), Z27
+	VSUBPS       Z27, Z5, Z5
 	VSUBPS       panelHead_pairs+0(BX), Z5, Z5
-	VANDPS       Z24, Z5, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z5, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+10(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+24(DX), Z26
-	VSUBPS       Z26, Z6, Z6
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+10(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+24(DX), Z27
+	VSUBPS       Z27, Z6, Z6
 	VSUBPS       panelHead_pairs+0(BX), Z6, Z6
-	VANDPS       Z24, Z6, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z6, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+12(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+28(DX), Z26
-	VSUBPS       Z26, Z7, Z7
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+12(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+28(DX), Z27
+	VSUBPS       Z27, Z7, Z7
 	VSUBPS       panelHead_pairs+0(BX), Z7, Z7
-	VANDPS       Z24, Z7, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z7, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+14(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+32(DX), Z26
-	VSUBPS       Z26, Z8, Z8
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+14(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+32(DX), Z27
+	VSUBPS       Z27, Z8, Z8
 	VSUBPS       panelHead_pairs+0(BX), Z8, Z8
-	VANDPS       Z24, Z8, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z8, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+16(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+36(DX), Z26
-	VSUBPS       Z26, Z9, Z9
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+16(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+36(DX), Z27
+	VSUBPS       Z27, Z9, Z9
 	VSUBPS       panelHead_pairs+0(BX), Z9, Z9
-	VANDPS       Z24, Z9, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z9, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+18(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+40(DX), Z26
-	VSUBPS       Z26, Z10, Z10
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+18(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+40(DX), Z27
+	VSUBPS       Z27, Z10, Z10
 	VSUBPS       panelHead_pairs+0(BX), Z10, Z10
-	VANDPS       Z24, Z10, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z10, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+20(DX), R11
 	JZ           redo2
-	VBROADCASTSS tileHead_pairs+44(DX), Z26
-	VSUBPS       Z26, Z11, Z11
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+20(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
+	VBROADCASTSS tileHead_pairs+44(DX), Z27
+	VSUBPS       Z27, Z11, Z11
 	VSUBPS       panelHead_pairs+0(BX), Z11, Z11
-	VANDPS       Z24, Z11, Z26
-	VCMPPS       $0x1d, Z25, Z26, K1
+	VANDPS       Z24, Z11, Z27
+	VCMPPS       $0x1d, Z25, Z27, K1
 	KMOVW        K1, R11
 	ORL          R11, AX
 	ORW          tileHead_excused+22(DX), R11
 	JZ           redo2
+	VCMPPS       $0x1d, Z26, Z27, K1
+	KMOVW        K1, R11
+	ORW          tileHead_excused+22(DX), R11
+	NOTL         R11
+	ANDW         panelHead_live+0(BX), R11
+	JNZ          redo2
 	NOTL         AX
 	ANDW         tileHead_required+0(DX), AX
 	ANDW         panelHead_live+0(BX), AX

@@ -127,6 +127,7 @@ func TestWinogradsInnerProductIsAsAccurateAsASumOfTerms(t *testing.T) {
 	exponential := func(x float64, _, _ int) float64 { return math.Exp(5 * x) }
 	padding := func(_, inner int) bool { return inner >= 100 }
 	somePadding := func(outer, inner int) bool { return outer%19 == 1 && inner >= 100 }
+	otherPadding := func(outer, inner int) bool { return outer%2 == 0 && inner >= 100 }
 	onePlace := func(outer, inner int) bool { return outer == 17 && inner == 40 }
 	oneHot := func(_ float64, outer, inner int) float64 { return float64(max(1-(inner-outer%k)*(inner-outer%k), 0)) }
 	for name, c := range map[string]struct {
@@ -143,6 +144,7 @@ func TestWinogradsInnerProductIsAsAccurateAsASumOfTerms(t *testing.T) {
 		"masked padding":        {a: where(padding, 0), b: where(padding, -1e9)},
 		"in some rows":          {a: where(somePadding, 9999), b: where(padding, 0)},
 		"in some columns":       {a: where(padding, 0), b: where(somePadding, 9999)},
+		"in some of both":       {a: where(otherPadding, 0), b: where(somePadding, -1e9)},
 		"an infinity in a":      {a: where(onePlace, math.Inf(1)), b: same},
 		"an infinity in b":      {a: where(func(i, _ int) bool { return i < 24 }, 0), b: where(onePlace, math.Inf(-1))},
 		"a NaN in each":         {a: where(onePlace, math.NaN()), b: where(onePlace, math.NaN())},

@@ -153,34 +153,51 @@ func (p *avxInnerProduct) pairedStep(i, d int, a0, a1 reg.VecVirtual, b0, b1 []r
 	accumulate(a0, a1, p.left[i])
 }
 
-// correct takes the unwanted products out of the sums, and goes to redo if a row or a column has only small ones.
+// correct takes the unwanted products out of the sums, and goes to redo if one is tiny, or a row or a column has only small ones.
 func (p *avxInnerProduct) correct(redo op.LabelRef) {
-	const atLeast = 0x1d // and false for NaN
-	magnitude, floor, columns := p.constant(0x7fffffff), p.vector(), asm.GP32()
-	asm.VBROADCASTSS(p.field("floor"), floor)
+	magnitude, small, tiny := p.constant(0x7fffffff), p.vector(), p.vector()
+	asm.VBROADCASTSS(p.field("small"), small)
+	asm.VBROADCASTSS(p.field("tiny"), tiny)
+	columns := asm.GP32()
 	asm.XORL(columns, columns)
 	for i, sum := range p.left {
-		v, large := p.vector(), asm.GP32()
+		v := p.vector()
 		asm.VBROADCASTSS(p.ofTile("pairs", 4*i), v)
 		asm.VSUBPS(v, sum, sum)
 		asm.VSUBPS(p.ofPanel("pairs"), sum, sum)
 		asm.VANDPS(magnitude, sum, v)
-		if p.lanes == avx512.lanes {
-			mask := asm.K()
-			asm.VCMPPS(op.U8(atLeast), floor, v, mask)
-			asm.KMOVW(mask, large)
-		} else {
-			asm.VCMPPS(op.U8(atLeast), floor, v, v)
-			asm.VMOVMSKPS(v, large)
-		}
+
+		large := p.atLeast(v, small)
 		asm.ORL(large, columns)
 		asm.ORW(p.ofTile("excused", 2*i), large.As16())
 		asm.JZ(redo)
+
+		trusted := p.atLeast(v, tiny)
+		asm.ORW(p.ofTile("excused", 2*i), trusted.As16())
+		asm.NOTL(trusted)
+		asm.ANDW(p.ofPanel("live"), trusted.As16())
+		asm.JNZ(redo)
 	}
 	asm.NOTL(columns)
 	asm.ANDW(p.ofTile("required", 0), columns.As16())
 	asm.ANDW(p.ofPanel("live"), columns.As16())
 	asm.JNZ(redo)
+}
+
+// atLeast returns a bit for each lane of v that reaches size, which NaN does not.
+func (p *avxInnerProduct) atLeast(v, size reg.VecVirtual) reg.GPVirtual {
+	const greaterOrEqual = 0x1d
+	bits := asm.GP32()
+	if p.lanes == avx512.lanes {
+		mask := asm.K()
+		asm.VCMPPS(op.U8(greaterOrEqual), size, v, mask)
+		asm.KMOVW(mask, bits)
+		return bits
+	}
+	mask := p.vector()
+	asm.VCMPPS(op.U8(greaterOrEqual), size, v, mask)
+	asm.VMOVMSKPS(mask, bits)
+	return bits
 }
 
 // store undoes the scaling, and goes to done after the product's last row.
