@@ -10,7 +10,9 @@ import (
 )
 
 func TestABIIsKept(t *testing.T) {
-	lines := []string{"import module " + abi.ImportModule, "export " + abi.ExportDescribe, "export " + abi.ExportCall}
+	lines := []string{
+		"import module " + abi.ImportModule, "export " + abi.ExportDescribe, "export " + abi.ExportCall, "export " + abi.ExportBacktrace,
+	}
 	for _, section := range abi.Table() {
 		for _, f := range section.Functions {
 			var params []abi.Type
