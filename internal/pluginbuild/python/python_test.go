@@ -92,6 +92,8 @@ for attempt in [lambda: open("notes.txt"), lambda: open(__file__), lambda: os.li
         print(attempt())
     except Exception as error:
         print(type(error).__name__)
+if __name__ == "__main__":
+    import settings
 `})
 	wasm, printed := printing(t, Build, path)
 	want := "{} [] plugin.py -468864544\n" + strings.Repeat("FileNotFoundError\n", 3) + "EOFError\nPermissionError\n"
@@ -162,6 +164,7 @@ func TestPythonMistakesAtTheTopLevel(t *testing.T) {
 		"syntax":    {code: "def f(:", want: []string{place, "SyntaxError"}},
 		"helper":    {code: "import broken", want: []string{place, `File "broken.py", line 1`, "ZeroDivisionError"}},
 		"numpy":     {code: "import numpy as np", want: []string{place, "use `import trainhost as th`"}},
+		"relative":  {code: "from . import broken", want: []string{place, "without the dot"}},
 		"shadowing": {code: "import numbers", want: []string{"rename numbers.py"}},
 		"host":      {code: "th.raw.new_record()", want: []string{"only while a hook such as forward runs", place}},
 		"loop": {

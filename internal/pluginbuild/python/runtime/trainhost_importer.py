@@ -25,6 +25,7 @@ INSTEAD = {
     **dict.fromkeys(["numpy", "scipy", "cupy", "numba", "einops"], ARRAYS),
     **dict.fromkeys(["torch", "jax", "flax", "optax", "tensorflow", "keras", "mlx"], LAYERS),
 }
+NEVER_TRUE = {"__name__ == '__main__'", "'__main__' == __name__", "TYPE_CHECKING", "typing.TYPE_CHECKING", "False"}
 
 
 class Files:
@@ -154,9 +155,20 @@ def fetch_imports(path: str, source: bytes, taken: set[str], seen: set[str]) -> 
     return from_library
 
 
+def reachable(tree: ast.AST) -> Iterator[ast.AST]:
+    """Is `ast.walk` without the code that never runs in a plugin, whose imports must stay out of the module."""
+    pending = [tree]
+    for node in pending:
+        yield node
+        if isinstance(node, ast.If) and ast.unparse(node.test) in NEVER_TRUE:
+            pending.extend(node.orelse)
+        else:
+            pending.extend(ast.iter_child_nodes(node))
+
+
 def imported_names(tree: ast.AST, package: str) -> Iterator[str]:
     """Yields each name that an import statement may load as a module, parents first."""
-    for node in ast.walk(tree):
+    for node in reachable(tree):
         names = []
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]

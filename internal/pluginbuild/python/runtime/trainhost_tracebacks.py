@@ -57,6 +57,8 @@ def format_chain(error: BaseException, depth: int) -> Iterator[str]:
     yield from summary.format_exception_only()
     if isinstance(error, ModuleNotFoundError) and error.name and (advice := importer.advice(error.name)):
         yield advice + "\n"
+    if isinstance(error, ImportError) and "no known parent package" in str(error):
+        yield "A plugin's main file is a script, so it imports the files beside it without the dot.\n"
     if isinstance(error, MemoryError) or isinstance(error, OverflowError) and TOO_LARGE.search(str(error)):
         yield "Python's objects must fit in the plugin's own memory. Keep large arrays in tensors, which the host holds.\n"
 
