@@ -129,7 +129,8 @@ func (c Component) write(text *strings.Builder) {
 		if check.Status == Failed {
 			line("FAILED", strings.TrimSuffix(check.Name+", with "+check.Variant, ", with "))
 			line("", "expected: "+check.Expected)
-			line("", "got:      "+check.Got)
+			// A traceback has several lines. Indented, none can pass for one of the report's.
+			line("", "got:      "+strings.ReplaceAll(check.Got, "\n", "\n"+strings.Repeat(" ", 22)))
 			line("", "fix:      "+check.Fix)
 		}
 	}

@@ -197,7 +197,7 @@ func (v *verdicts) record(i int, variant variant, err error) {
 			details = &fault{}
 		}
 		*result = Check{
-			Name: c.name, Status: Failed, Variant: safetext.Line(variant.label), Got: safetext.Line(err.Error()),
+			Name: c.name, Status: Failed, Variant: safetext.Line(variant.label), Got: safetext.Lines(err.Error()),
 			Expected: safetext.Line(cmp.Or(details.expected, c.expected)), Fix: safetext.Line(cmp.Or(details.fix, c.fix)),
 		}
 		if c.fundamental {
