@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -89,20 +90,48 @@ func TestPythonReachesTheWholeABI(t *testing.T) {
 
 func TestPythonMistakesNameTheirLine(t *testing.T) {
 	module := buildPython(t, "testdata/python/guesses/mistakes.py")
+	train := func(settings ...string) error {
+		overrides := []host.Override{host.AddPlugin(module), host.Set("model.cases.type=relu")}
+		for _, setting := range settings {
+			overrides = append(overrides, host.Set(setting))
+		}
+		_, err := host.Train(t.Context(), loadJob(t, "testdata/python/functions/job.yaml", overrides...), host.Options{Dir: t.TempDir()})
+		return err
+	}
 	for setting, wanted := range map[string][]string{
 		"optimizer=returns":         {"returns (mistakes.py, line 10) returns a value", "w.assign_sub"},
 		"optimizer=counts":          {"counts (mistakes.py, line 18) changes self.t", "th.step()"},
 		"model.cases.type=branches": {`"mistakes.py", line 25`, "th.where"},
 		"model.cases.type=misfits":  {`"mistakes.py", line 30`, "do not broadcast"},
 		"model.cases.type=forgets":  {"forgets (mistakes.py, line 33) must return a tensor"},
+
+		"optimizer=rebinds":         {"rebinds (mistakes.py, line 38) computes with w and never writes it"},
+		"optimizer=in_place":        {`computes with the slot "momentum" and never writes it`},
+		"optimizer=remembers":       {"changes self.state", "w.slot(name)"},
+		"optimizer=counts_globally": {"changes steps", "th.step()"},
+		"model.cases.type=averages": {"changes self._mean", "th.variable("},
+		"loss=undeclared":           {`th.Input(dtype="int")`},
+
+		"model.cases.type=defines_keras_loss":     {"in the order (y_pred, y_true)"},
+		"model.cases.type=defines_swapped_update": {"in the order (w, grad, lr)"},
+		"model.cases.type=defines_own_rate":       {"gives it to update as rate"},
 	} {
-		overrides := []host.Override{host.AddPlugin(module), host.Set("model.cases.type=relu"), host.Set(setting)}
-		job := loadJob(t, "testdata/python/functions/job.yaml", overrides...)
-		_, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir()})
+		err := train(setting)
 		for _, want := range wanted {
 			if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "trainhost/") {
 				t.Errorf("%s: got %v, want %q and no frame of the SDK", setting, err, want)
 			}
 		}
+	}
+	const oneOutput = "model=[{type: dense, units: 1}]"
+	tooltest.Check(t, train(oneOutput, "loss=squares", "optimizer=sound"))
+	if err := train(oneOutput, "loss=pairs"); err == nil || !strings.Contains(err.Error(), "pairs each row with all others") {
+		t.Errorf("a loss that broadcasts over the batch gave %v", err)
+	}
+
+	report, err := conformance.Run(t.Context(), module, conformance.Options{Components: []string{"branches"}})
+	tooltest.Check(t, err)
+	if !regexp.MustCompile(`\n {22,}File "mistakes.py", line 25`).MatchString(report.String()) {
+		t.Errorf("the report does not show the traceback line by line:\n%s", report)
 	}
 }

@@ -4,9 +4,10 @@ import math
 from typing import Literal
 
 from . import ops
-from ._dtypes import DTypeLike, as_dtype, float32
+from ._dtypes import FLOATS, DTypeLike, as_dtype, float32
 from ._elementwise import erf, minimum, tanh, where
-from ._operands import floats
+from ._hints import FOR_INTEGERS
+from ._operands import asarray, floats
 from ._tensor import Operand, Tensor
 from ._transcendental import expm1
 
@@ -65,4 +66,6 @@ def log_softmax(x: Tensor, /, axis: int = -1) -> Tensor:
 
 def one_hot(indices: Tensor, /, num_classes: int, *, dtype: DTypeLike = float32) -> Tensor:
     """Adds a last axis that is 1 at each index and 0 elsewhere."""
-    return ops.one_hot(indices, num_classes, dtype=as_dtype(dtype))
+    if asarray(indices).dtype in FLOATS:
+        raise TypeError(f"indices must be integers, not floats; {FOR_INTEGERS}")
+    return ops.one_hot(asarray(indices), num_classes, dtype=as_dtype(dtype))

@@ -83,9 +83,13 @@ class Component:
             f"the {self.description['kind']} {self.name} needs a method {_header(names[0], signature)}{hint}"
         )
 
+    def function(self) -> Any:
+        """The main method, without its decorators."""
+        return inspect.unwrap(getattr(self.target, self.main) if self.main else self.target)
+
     def located(self) -> str:
         """The name, with the main method's file and line, for an error that arises after that method has returned."""
-        code = inspect.unwrap(getattr(self.target, self.main) if self.main else self.target).__code__
+        code = self.function().__code__
         return f"{self.name} ({code.co_filename.rpartition('/')[2]}, line {code.co_firstlineno})"
 
     def parameters(self) -> list[inspect.Parameter]:
@@ -130,7 +134,10 @@ class Component:
 
     def run(self, record: Record, *arguments: Any) -> Any:
         """Calls the main method."""
-        return getattr(self.configured(record), self.main or "__call__")(*arguments)
+        return self.run_on(self.configured(record), *arguments)
+
+    def run_on(self, instance: Any, *arguments: Any) -> Any:
+        return getattr(instance, self.main or "__call__")(*arguments)
 
 
 def _header(method: str, signature: str) -> str:

@@ -8,7 +8,7 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, dataclass_transform, overload
 
-from . import _hooks
+from . import _habits, _hooks
 from ._architecture import Task
 from ._component import Component, Input, describe_input, register
 
@@ -100,6 +100,7 @@ def _complete_layer(component: Component) -> None:
 def _complete_loss(component: Component) -> None:
     component.find_main("predictions, labels", "forward", "loss", "__call__")
     component.expect_parameters("predictions, labels", 1, 2)
+    _habits.check_order(component, _habits.COMPARISON)
     component.describe_inputs(component.description.get("inputs"))
     component.hooks["forward"] = _hooks.loss
 
@@ -115,6 +116,7 @@ def _complete_metric(component: Component) -> None:
         component.hooks.update(tally=_hooks.tally, result=_hooks.result)
     else:
         raise TypeError(f"the metric {component.name} tallies, so it needs a method result(self, tally)")
+    _habits.check_order(component, _habits.COMPARISON)
     component.describe_inputs(component.description.get("inputs"), 2)
 
 
@@ -125,7 +127,7 @@ def _add_optional_hook(component: Component, method: str, hook: str, run: Callab
 
 
 def _complete_optimizer(component: Component) -> None:
-    if any(option.name == "learning_rate" for option in component.options):
+    if any(option.name in ("learning_rate", "lr") for option in component.options):
         raise TypeError(
             "the host reads learning_rate itself, and gives it to update as rate; "
             "remove the field, and write its default as @th.optimizer(learning_rate=0.001)"
@@ -136,6 +138,7 @@ def _complete_optimizer(component: Component) -> None:
         component.expect_parameters("targets", 1)
     else:
         component.expect_parameters("w, grad, rate", 3)
+        _habits.check_order(component, _habits.UPDATE)
     component.description.setdefault("sparse", component.has("update_sparse"))
     component.hooks["update"] = _hooks.update
     _add_optional_hook(component, "evaluation_weight", "evaluation_weights", _hooks.evaluation_weights)

@@ -12,6 +12,10 @@ def _table(advice: dict[str, str]) -> dict[str, str]:
 
 _DATA_DEPENDENT = "its result's shape would depend on values, and shapes are static; keep the shape with th.where"
 
+FOR_INTEGERS = (
+    'an input holds floats unless its decorator says inputs={"NAME": th.Input(dtype="int")}, and th.astype converts'
+)
+
 _OF_PACKAGE = _table(
     {
         "nonzero argwhere unique unique_all unique_counts unique_inverse unique_values": _DATA_DEPENDENT,
@@ -125,8 +129,8 @@ def missing_in_linalg(name: str) -> AttributeError:
     return _missing(f"module 'trainhost.linalg' has no attribute {name!r}", advice)
 
 
-def missing_attribute(tensor: object, name: str) -> AttributeError:
-    message = f"{type(tensor).__name__!r} object has no attribute {name!r}"
+def missing_attribute(tensor: object, kind: str, name: str) -> AttributeError:
+    message = f"{kind!r} object has no attribute {name!r}"
     if name.startswith("_"):
         return _missing(message, None)
     if name.endswith("_") and name not in _OF_TENSOR:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from . import _call, raw
+from . import _call, _habits, raw
 from ._architecture import GGUFFile, Tokens
 from ._component import Component
 from ._dtypes import FLOATS, float32
@@ -24,7 +24,9 @@ def _tensor(component: Component, value: Any, what: str) -> Tensor:
 
 def layer(component: Component, call: Record) -> None:
     names = component.description["outputs"]
-    result = component.run(call, *call.tensors("inputs"))
+    instance = component.configured(call)
+    with _habits.stateless_layer(component, instance):
+        result = component.run_on(instance, *call.tensors("inputs"))
     outputs = list(result) if isinstance(result, (tuple, list)) else [result]
     if not 1 <= len(outputs) <= len(names):
         raise TypeError(
@@ -41,13 +43,28 @@ def layer(component: Component, call: Record) -> None:
         call.put("outputs", astype(tensor, _call.compute_dtype()) if tensor.dtype in FLOATS else tensor)
 
 
+def _compare(component: Component, call: Record) -> Any:
+    """Runs a loss or a metric. Labels of [rows] would broadcast against predictions of [rows, 1] to all pairs."""
+    predictions, *of_labels = call.tensors("inputs") + call.tensors("mask")  # Only a tally has a mask.
+    if of_labels and of_labels[0].dtype in FLOATS and _squeezed(of_labels[0]) == _squeezed(predictions):
+        of_labels = [x if x.shape == predictions.shape else x.reshape(predictions.shape) for x in of_labels]
+    result = component.run(call, predictions, *of_labels)
+    if of_labels and not _squeezed(predictions) and not _squeezed(of_labels[0]):
+        _habits.check_not_all_pairs(component, result, predictions, of_labels[0])
+    return result
+
+
+def _squeezed(x: Tensor) -> list[int]:
+    return [length for length in x.shape[1:] if length != 1]
+
+
 def loss(component: Component, call: Record) -> None:
-    result = component.run(call, *call.tensors("inputs"))
+    result = _compare(component, call)
     call.put("outputs", astype(_tensor(component, result, "a loss for each row"), float32))
 
 
 def metric(component: Component, call: Record) -> None:
-    result = component.run(call, *call.tensors("inputs"))
+    result = _compare(component, call)
     if isinstance(result, Tensor):
         if result.ndim == 0:
             raise TypeError(
@@ -90,7 +107,7 @@ def positive_class() -> int:
 
 
 def tally(component: Component, call: Record) -> None:
-    result = component.run(call, *call.tensors("inputs"), *call.tensors("mask"))
+    result = _compare(component, call)
     if not isinstance(result, Tally) or isinstance(result.totals, Tensor) or isinstance(result.rows, Tensor):
         raise TypeError(f"{component.located()} must return th.Tally(totals=[...], rows=[...])")
     call.put_all("totals", [asarray(total) for total in result.totals])
@@ -144,34 +161,24 @@ def update(component: Component, call: Record) -> None:
         raw.reduce_gradients()
         targets = [_target(component, record) for record in _variable_records(call)]
         if component.main == "update_all":
-            component.run(call, targets)
-            return
-        for target in targets:
-            _update_one(component, target)
+            optimizer = component.configured(call)
+            with _habits.stateless_optimizer(component, optimizer):
+                returned = [optimizer.update_all(targets)]
+        else:
+            returned = [_update_one(component, target) for target in targets]
+        has_returned = any(value is not None for value in returned)
+        _habits.check_writes(component, [target.variable for target in targets], has_returned)
 
-    merge_call(apply)
+    with _habits.stateless_module(component):
+        merge_call(apply)
 
 
-def _update_one(component: Component, target: Target) -> None:
-    """Also refuses two habits from other libraries that would train wrongly, with no error."""
+def _update_one(component: Component, target: Target) -> Any:
     w, optimizer = target.variable, target.optimizer
-    attributes = {**vars(type(optimizer)), **getattr(optimizer, "__dict__", {})}
-    numbers = {name: value for name, value in attributes.items() if type(value) in (int, float)}
-    if target.sparse is not None and component.has("update_sparse"):
-        returned = optimizer.update_sparse(w, target.sparse, target.rate)
-    else:
-        returned = getattr(optimizer, component.main or "__call__")(w, target.grad, target.rate)
-    if returned is not None and not w.is_written:
-        raise TypeError(
-            f"{component.located()} returns a value, which the host does not use, and never writes w; "
-            "end with w.assign_sub(step) or w.assign(value)"
-        )
-    for name, value in numbers.items():
-        if isinstance(now := getattr(optimizer, name), Tensor) or now != value:
-            raise TypeError(
-                f"{component.located()} changes self.{name}, but it is traced once and not run at each step; "
-                "count steps with th.step(), and keep other state in w.slot(name)"
-            )
+    with _habits.stateless_optimizer(component, optimizer):
+        if target.sparse is not None and component.has("update_sparse"):
+            return optimizer.update_sparse(w, target.sparse, target.rate)
+        return component.run_on(optimizer, w, target.grad, target.rate)
 
 
 def evaluation_weights(component: Component, call: Record) -> None:

@@ -14,6 +14,7 @@ from . import ops
 from ._creation import zeros
 from ._dtypes import INTEGERS, bool_, int32
 from ._elementwise import where
+from ._hints import FOR_INTEGERS
 from ._manipulation import broadcast_shapes, broadcast_to, moveaxis, take_slice
 from ._op import describe
 from ._operands import along, asarray, numbers
@@ -45,7 +46,7 @@ def _positions(indices: Any) -> Tensor:
     if tensor.size == 0:
         return asarray(tensor, int32)
     if tensor.dtype not in INTEGERS:
-        raise IndexError(f"indices must be integers, not {tensor.dtype}; convert them with th.astype")
+        raise IndexError(f"indices must be integers, not {tensor.dtype}; {FOR_INTEGERS}")
     return tensor
 
 

@@ -37,6 +37,7 @@ class Tensor:
     """
 
     __slots__ = ("_dtype", "_number", "_shape", "handle", "is_bypassed", "is_read", "transpose_of")
+    _kind = "Tensor"
 
     def __init__(self, handle: raw.Handle) -> None:
         self.handle = handle
@@ -106,7 +107,7 @@ class Tensor:
         return th
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}(shape={self.shape}, dtype={self.dtype})"
+        return f"{self._kind}(shape={self.shape}, dtype={self.dtype})"
 
     def __len__(self) -> int:
         if not self.shape:
@@ -148,7 +149,7 @@ class Tensor:
     if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
 
         def __getattr__(self, name: str) -> NoReturn:
-            raise _hints.missing_attribute(self, name)
+            raise _hints.missing_attribute(self, self._kind, name)
 
     def __hash__(self) -> int:
         return self._number

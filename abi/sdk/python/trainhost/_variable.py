@@ -31,23 +31,24 @@ class Variable(Tensor):
     new value. A write to a mirrored variable in the replica context is first aggregated the variable's way.
     """
 
-    __slots__ = ("collections", "is_written", "name")
+    __slots__ = ("collections", "is_used", "is_written", "name", "slots", "starts_uniform")
+    _kind = "Variable"
 
     def __init__(self, handle: raw.Handle, name: str = "", collections: Sequence[str] = ()) -> None:
         super().__init__(handle)
         self.name = name
         """In an optimizer, the whole name, such as "dense/kernel". Otherwise the one that it was created by, if any."""
         self.collections = tuple(collections)
-        self.is_written = False
+        # What this call has done with it, by which an optimizer that forgets to write is refused.
+        self.is_used = self.is_written = self.starts_uniform = False
+        self.slots: list[Variable] = []
 
     def read(self) -> Tensor:
         """A snapshot of the value, in the variable's own dtype."""
-        value = Tensor(raw.read_variable(self.handle))
-        value.is_read = True
-        return value
+        return _Read(self)
 
     def snapshot(self) -> Tensor:
-        return self.read()
+        return self.read().snapshot()
 
     def slot(
         self,
@@ -63,7 +64,10 @@ class Variable(Tensor):
         """
         shape = self.shape if shape is None else as_ints(shape)
         spec = {"shape": shape, "dtype": dtype and as_dtype(dtype), **_starting_value(initializer, shape)}
-        return Variable(raw.create_slot(self.handle, name, Record.of(spec).handle), name)
+        slot = Variable(raw.create_slot(self.handle, name, Record.of(spec).handle), name)
+        slot.starts_uniform = spec.get("initializer") in ("zeros", "ones", "constant")
+        self.slots.append(slot)
+        return slot
 
     def _write(self, write: Callable[..., raw.Handle], *operands: Operand) -> Tensor:
         self.is_written = True
@@ -123,6 +127,21 @@ class Variable(Tensor):
         )
 
     __iadd__ = __isub__ = __imul__ = __itruediv__ = __ipow__ = _is_not_in_place
+
+
+class _Read(Tensor):
+    """A variable's value, which tells the variable when an op takes it."""
+
+    __slots__ = ("_variable",)
+
+    def __init__(self, variable: Variable) -> None:
+        super().__init__(raw.read_variable(variable.handle))
+        self._variable = variable
+        self.is_read = True
+
+    def snapshot(self) -> Tensor:
+        self._variable.is_used = True
+        return self
 
 
 def variable(
