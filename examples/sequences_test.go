@@ -23,7 +23,7 @@ func TestTheSequenceManualsJob(t *testing.T) {
 		tooltest.Check(t, os.WriteFile(path, []byte(inDir.Replace(string(block))), 0o600))
 		return path
 	}
-	tooltest.NeedPython(t).Run(t, save("python", "rows.py"))
+	tooltest.NeedPython(t, "numpy").Run(t, save("python", "rows.py"))
 	scores, model := trainAndOpen(t, save("yaml", "job.yaml"))
 	if !(scores.Accuracy > 0.95) {
 		t.Errorf("the accuracy is %v", scores.Accuracy)
