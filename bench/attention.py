@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import find_binary, heading, row
+from common import Check, find_binary, heading, report, row
 from measure import Meter
 from peers.job import Job
 
@@ -53,7 +53,11 @@ def measure(meter: Meter, length: int, **options: object) -> Measurement:
     return Measurement(process.peak_mb, sum(map(float, times)))
 
 
-def check_memory(meter: Meter) -> list[tuple[str, float, float]]:
+def under(name: str, value: float, limit: float) -> Check:
+    return Check(name, value, f"under {limit}", value < limit)
+
+
+def check_memory(meter: Meter) -> list[Check]:
     measure(meter, LENGTHS[0])  # which fills the cache of compiled plugins
     heading(f"{LAYERS} causal layers with dropout, at batch 1", "tokens", "peak MB", "milliseconds in attention")
     peaks = []
@@ -63,10 +67,10 @@ def check_memory(meter: Meter) -> list[tuple[str, float, float]]:
         peaks.append(measured.peak_mb)
     # Against the shortest length, which takes out the memory that no length changes.
     growth = (peaks[-1] - peaks[0]) / (peaks[-2] - peaks[0])
-    return [(f"memory added by {LENGTHS[-1]} tokens, over that by {LENGTHS[-2]}", growth, MOST_GROWTH)]
+    return [under(f"memory added by {LENGTHS[-1]} tokens, over that by {LENGTHS[-2]}", growth, MOST_GROWTH)]
 
 
-def check_masks(meter: Meter) -> list[tuple[str, float, float]]:
+def check_masks(meter: Meter) -> list[Check]:
     full = measure(meter, MASKED_LENGTH).attention_ms
     causal = measure(meter, MASKED_LENGTH, use_causal_mask=True).attention_ms
     window = measure(meter, MASKED_LENGTH, use_causal_mask=True, sliding_window=WINDOW).attention_ms
@@ -75,8 +79,8 @@ def check_masks(meter: Meter) -> list[tuple[str, float, float]]:
     row("causal", causal)
     row(f"a window of {WINDOW}", window)
     return [
-        ("time with a causal mask, over that with none", causal / full, MOST_CAUSAL_SHARE),
-        ("time with a window, over that with no mask", window / full, MOST_WINDOW_SHARE),
+        under("time with a causal mask, over that with none", causal / full, MOST_CAUSAL_SHARE),
+        under("time with a window, over that with no mask", window / full, MOST_WINDOW_SHARE),
     ]
 
 
@@ -87,10 +91,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         meter = Meter(find_binary(args.trainhost, Path(scratch)), pythons={}, scratch=Path(scratch), seconds=0)
         checks = check_memory(meter) + check_masks(meter)
-    heading("Checks", "check", "measured", "wanted", "result")
-    for name, value, limit in checks:
-        row(name, value, f"under {limit}", "holds" if value < limit else "missed")
-    return 0 if all(value < limit for _, value, limit in checks) else 1
+    return report(checks)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -29,3 +30,19 @@ def shown(value: float) -> float:
 
 def row(*cells: object) -> None:
     print("|", " | ".join(f"{shown(c):g}" if isinstance(c, float) else str(c) for c in cells), "|", flush=True)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    value: float
+    wanted: str
+    holds: bool
+
+
+def report(checks: list[Check]) -> int:
+    """Prints the checks, and returns the exit status."""
+    heading("Checks", "check", "measured", "wanted", "result")
+    for check in checks:
+        row(check.name, check.value, check.wanted, "holds" if check.holds else "missed")
+    return 0 if all(check.holds for check in checks) else 1

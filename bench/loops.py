@@ -9,12 +9,11 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from common import find_binary, heading, row
+from common import Check, find_binary, heading, report, row
 from measure import Meter
 from peers.job import Job
 
@@ -26,14 +25,6 @@ MOST_GROWTH = 1.25
 UPDATE_EVERY, TOLERANCE = 20, 0.2
 SHAMPOO_STEPS = 10 * UPDATE_EVERY
 REPEATS = 5
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    value: float
-    wanted: str
-    holds: bool
 
 
 def recurrence(folder: Path, length: int) -> Job:
@@ -108,10 +99,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         meter = Meter(find_binary(args.trainhost, Path(scratch)), pythons={}, scratch=Path(scratch), seconds=0)
         checks = check_recurrence(meter) + check_branch(meter)
-    heading("Checks", "check", "measured", "wanted", "result")
-    for check in checks:
-        row(check.name, check.value, check.wanted, "holds" if check.holds else "missed")
-    return 0 if all(check.holds for check in checks) else 1
+    return report(checks)
 
 
 if __name__ == "__main__":

@@ -12,8 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import ROOT, find_binary, heading, row
-from loops import Check
+from common import ROOT, Check, find_binary, heading, report, row
 from measure import Meter
 from peers.job import Job
 
@@ -78,10 +77,7 @@ def main() -> int:
         shutil.copy(ROOT / "bench/gated/gated.py", source)
         seconds_to_build(meter, ROOT / "bench/gated", go_module)
         checks = check_builds(meter, source) + check_runs(meter, job_with(go_module), job_with(source))
-    heading("Checks", "check", "measured", "wanted", "result")
-    for check in checks:
-        row(check.name, check.value, check.wanted, "holds" if check.holds else "missed")
-    return 0 if all(check.holds for check in checks) else 1
+    return report(checks)
 
 
 if __name__ == "__main__":

@@ -157,12 +157,7 @@ func TestTurnsAllocateNothing(t *testing.T) {
 		return list(product(loop.Carries[0]))
 	})
 	executable, feeds := n.load(t, n.train(t, n.Add(n.Sum(y), n.Sum(n.Op("stop_gradient", last[0])))), 2)
-	if count := testing.AllocsPerRun(8, func() {
-		_, err := executable.Run(t.Context(), feeds)
-		must(t, err)
-	}); count > 0 {
-		t.Errorf("a run allocates %v times", count)
-	}
+	expectNoAllocations(t, executable, feeds, 8)
 }
 
 func TestProfileCountsTurnsAndTimesThemOnce(t *testing.T) {

@@ -205,12 +205,7 @@ func TestNormalizedLayersStoreOneValueEach(t *testing.T) {
 	if taken := executable.Plan().ActivationBytes; taken > (layers+3)*x.Bytes() {
 		t.Errorf("%d layers of %d bytes take %d", layers, x.Bytes(), taken)
 	}
-	if count := testing.AllocsPerRun(2, func() {
-		_, err := executable.Run(t.Context(), feeds)
-		must(t, err)
-	}); count > 0 {
-		t.Errorf("a run allocates %v times", count)
-	}
+	expectNoAllocations(t, executable, feeds, 2)
 }
 
 // The first rows of each image, which estimate its mean, are unlike the rest, and all values are far from zero.

@@ -76,10 +76,5 @@ func TestPooledBlockStoresOneLargeValue(t *testing.T) {
 	if taken := executable.Plan().ActivationBytes; taken > x.Bytes()*8/5 {
 		t.Errorf("a value of %d bytes, its pool and that one's gradient take %d", x.Bytes(), taken)
 	}
-	if count := testing.AllocsPerRun(4, func() {
-		_, err := executable.Run(t.Context(), feeds)
-		must(t, err)
-	}); count > 0 {
-		t.Errorf("a run allocates %v times", count)
-	}
+	expectNoAllocations(t, executable, feeds, 4)
 }

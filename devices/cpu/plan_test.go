@@ -12,6 +12,16 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+func expectNoAllocations(t *testing.T, executable devices.Executable, feeds []devices.Feed, runs int) {
+	t.Helper()
+	if count := testing.AllocsPerRun(runs, func() {
+		_, err := executable.Run(t.Context(), feeds)
+		must(t, err)
+	}); count > 0 {
+		t.Errorf("a run allocates %v times", count)
+	}
+}
+
 func expectKernels(t *testing.T, plan devices.Plan, what string, want int, matches func(devices.Kernel) bool) {
 	t.Helper()
 	var found []string

@@ -224,12 +224,7 @@ func TestLanesAllocateNothing(t *testing.T) {
 	eachSpelling(t, func(t *testing.T, scanned bool) {
 		n := newNetwork()
 		executable, feeds := n.load(t, n.recurrenceStep(t, n.lstm(tensor.Float32, 64, unchanged), scanned, 16, 8, 64), 1)
-		if count := testing.AllocsPerRun(8, func() {
-			_, err := executable.Run(t.Context(), feeds)
-			must(t, err)
-		}); count > 0 {
-			t.Errorf("a run allocates %v times", count)
-		}
+		expectNoAllocations(t, executable, feeds, 8)
 	})
 }
 

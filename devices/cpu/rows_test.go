@@ -118,12 +118,7 @@ func testOnePassOverLogits(t *testing.T, dtype tensor.DType) {
 	if plan.ActivationBytes > logits.Bytes()*5/4 {
 		t.Errorf("logits of %d bytes and their gradient take %d", logits.Bytes(), plan.ActivationBytes)
 	}
-	if count := testing.AllocsPerRun(4, func() {
-		_, err := executable.Run(t.Context(), feeds)
-		must(t, err)
-	}); count > 0 {
-		t.Errorf("a run allocates %v times", count)
-	}
+	expectNoAllocations(t, executable, feeds, 4)
 }
 
 func TestComparedOneHotChecksItsIndices(t *testing.T) {

@@ -65,6 +65,17 @@ func (s Shape) Strides() []int {
 	return strides
 }
 
+// BroadcastStrides returns the strides over whole of a tensor of shape s that broadcasts to it.
+func (s Shape) BroadcastStrides(whole Shape) []int {
+	strides := make([]int, len(whole))
+	for axis, stride := range s.Strides() {
+		if s[axis] != 1 {
+			strides[len(whole)-len(s)+axis] = stride
+		}
+	}
+	return strides
+}
+
 func (s Shape) String() string {
 	dims := make([]string, len(s))
 	for axis, dim := range s {

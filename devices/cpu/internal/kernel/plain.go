@@ -14,17 +14,6 @@ type walk struct {
 	offset         int
 }
 
-// broadcastStrides returns the strides over whole of a tensor that broadcasts to it.
-func broadcastStrides(part, whole tensor.Shape) []int {
-	strides := make([]int, len(whole))
-	for axis, stride := range part.Strides() {
-		if part[axis] != 1 {
-			strides[len(whole)-len(part)+axis] = stride
-		}
-	}
-	return strides
-}
-
 func (w *walk) start(shape, strides []int, position int) {
 	w.shape, w.strides, w.offset = shape, strides, 0
 	for axis := len(shape) - 1; axis >= 0; axis-- {
@@ -62,7 +51,7 @@ func (t Target) plainElementwise(n *graph.Node) (*Kernel, error) {
 	last := len(shape) - 1
 	var strides [][]int
 	for _, input := range n.Inputs {
-		strides = append(strides, broadcastStrides(input.Shape, shape))
+		strides = append(strides, input.Shape.BroadcastStrides(shape))
 	}
 	return &Kernel{
 		Name:    "integer " + n.Op.Name,
@@ -150,7 +139,7 @@ func writeRun(x *tensor.Tensor, first int, run []float64) {
 // plainReduction reduces integers in float64.
 func (t Target) plainReduction(n *graph.Node) (*Kernel, error) {
 	shape, results := n.Inputs[0].Shape, n.Outputs[0].Shape.Size()
-	strides := broadcastStrides(graph.KeptShape(shape, n.Attrs.Ints("axes")), shape)
+	strides := graph.KeptShape(shape, n.Attrs.Ints("axes")).BroadcastStrides(shape)
 	identity, combine := 0.0, func(x, y float64) float64 { return x + y }
 	switch n.Op.Name {
 	case "max":

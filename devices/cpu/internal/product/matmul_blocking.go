@@ -51,6 +51,15 @@ func (c cut) largest() int {
 	return micro.RoundUp(micro.CeilDiv(max(c.size, 1), max(c.parts, 1)), c.unit)
 }
 
+// bands returns the pieces of each part, which counts through all shards.
+func (c cut) bands(shards []int) (bands [][]piece) {
+	for i := range c.parts {
+		start, size := c.part(i)
+		bands = append(bands, pieces(shards, start, size, size))
+	}
+	return bands
+}
+
 // blocking is the division of a product into blocks and tasks.
 type blocking struct {
 	down, across                 cut
@@ -104,10 +113,7 @@ func cutBlocks(g *MatMulGeometry, threads int, t blockRules) blocking {
 	b.blocksPerTask = micro.CeilDiv(minTaskWork, b.rows*b.columns*max(g.K, micro.Line))
 	b.blocks = g.Batch * b.down.parts * b.across.parts
 	b.tasks = micro.CeilDiv(b.blocks, b.blocksPerTask)
-	for i := range b.down.parts {
-		start, size := b.down.part(i)
-		b.bands = append(b.bands, pieces(g.MShards, start, size, size))
-	}
+	b.bands = b.down.bands(g.MShards)
 	b.inners = pieces(g.KShards, 0, g.K, b.depth)
 	return b
 }

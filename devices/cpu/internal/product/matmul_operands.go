@@ -62,19 +62,19 @@ func (j *matmulJob) loadB(p *micro.Product, b window, worker int) {
 	}
 	p.B, p.BStep, p.PanelStep = j.packedB.For(worker), j.panel, p.Depth*j.panel
 	for c := 0; c < p.Columns; c += j.panel {
-		j.packPanel(p.B[c*p.Depth:][:p.PanelStep], b, c, min(j.panel, p.Columns-c))
+		j.fillPanel(j.kernels, micro.Floats(p.B[c*p.Depth:][:p.PanelStep], j.panel), b, c, min(j.panel, p.Columns-c))
 	}
 }
 
-// packPanel fills a panel with so many columns of b, from first on.
-func (j *matmulJob) packPanel(panel []float32, b window, first, columns int) {
-	if j.TransposeB {
-		j.kernels.Transpose(micro.Floats(panel, j.panel), b.At(first, 0), columns, b.columns)
+// fillPanel packs so many columns of b, from first on.
+func (g *MatMulGeometry) fillPanel(kernels micro.Kernels, panel micro.Matrix, b window, first, columns int) {
+	if g.TransposeB {
+		kernels.Transpose(panel, b.At(first, 0), columns, b.columns)
 	} else {
-		j.kernels.Copy(micro.Floats(panel, j.panel), b.At(0, first), b.rows, columns)
+		kernels.Copy(panel, b.At(0, first), b.rows, columns)
 	}
-	if j.rounds(j.BType) {
-		j.kernels.Round(panel, j.DType)
+	if g.rounds(g.BType) {
+		kernels.Round(panel.Floats(), g.DType)
 	}
 }
 

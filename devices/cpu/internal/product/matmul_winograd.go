@@ -136,7 +136,7 @@ func (w *winogradJob) packB(block *matmulBlock, inner piece, worker int) {
 		if width < w.panel {
 			clear(values)
 		}
-		w.packPanel(values[:inner.size*w.panel], b, c, width)
+		w.fillPanel(w.kernels, micro.Floats(values[:inner.size*w.panel], w.panel), b, c, width)
 		clear(values[inner.size*w.panel:])
 		w.kernels.ScalePanel(panel, depth)
 	}

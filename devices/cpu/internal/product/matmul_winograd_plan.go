@@ -83,8 +83,5 @@ func (w *winogradJob) cutOut(roundRows int) {
 	bands = max(bands, min(micro.CeilDiv(wanted, w.across.parts), roundRows/minBandRows))
 	w.down = newCut(w.M, w.height, max(w.M*bands/roundRows, micro.CeilDiv(w.M, winogradLimits.rows)))
 	w.rows, w.columns = w.down.largest(), w.across.largest()
-	for i := range w.down.parts {
-		start, size := w.down.part(i)
-		w.bands = append(w.bands, pieces(w.MShards, start, size, size))
-	}
+	w.bands = w.down.bands(w.MShards)
 }

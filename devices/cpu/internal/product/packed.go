@@ -127,15 +127,8 @@ func (p *floatPacker) packPanel(row, column int) {
 	if width < p.panel { // what the memory held before could be denormal, and slow
 		clear(panel)
 	}
-	b := windowOf(p.b, g.BType, 0, g.K, g.N, piece{start: row}, piece{start: column}, g.TransposeB)
-	if g.TransposeB {
-		p.kernels.Transpose(micro.Floats(panel, p.panel), b.Matrix, width, depth)
-	} else {
-		p.kernels.Copy(micro.Floats(panel, p.panel), b.Matrix, depth, width)
-	}
-	if g.rounds(g.BType) {
-		p.kernels.Round(panel, g.DType)
-	}
+	b := windowOf(p.b, g.BType, 0, g.K, g.N, piece{start: row, size: depth}, piece{start: column, size: width}, g.TransposeB)
+	g.fillPanel(p.kernels, micro.Floats(panel, p.panel), b, 0, width)
 }
 
 // packedPlan is a product whose b is packed already.

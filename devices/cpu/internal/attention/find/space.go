@@ -142,17 +142,6 @@ func isView(n *graph.Node) bool {
 // isRearrangement holds for the views that keep each element once.
 func isRearrangement(n *graph.Node) bool { return n.Op.Name == "reshape" || n.Op.Name == "transpose" }
 
-// broadcastStrides returns the strides over whole of a tensor that broadcasts to it.
-func broadcastStrides(part, whole tensor.Shape) []int {
-	strides := make([]int, len(whole))
-	for i, stride := range part.Strides() {
-		if part[i] != 1 {
-			strides[len(whole)-len(part)+i] = stride
-		}
-	}
-	return strides
-}
-
 // toInput takes the index of the result of a view or an element-wise node to one of its inputs.
 func (s *space) toInput(n *graph.Node, input *graph.Value, at index) (index, bool) {
 	shape, strides := n.Outputs[0].Shape, input.Shape.Strides()
@@ -170,7 +159,7 @@ func (s *space) toInput(n *graph.Node, input *graph.Value, at index) (index, boo
 		result.offset += n.Attrs.Int("begin") * strides[n.Attrs.Int("axis")]
 		return result, ok
 	}
-	return s.through(at, shape, broadcastStrides(input.Shape, shape))
+	return s.through(at, shape, input.Shape.BroadcastStrides(shape))
 }
 
 // toResult takes the index of an input to the result, for a reduction or a node that keeps the number of elements.
@@ -178,7 +167,7 @@ func (s *space) toResult(n *graph.Node, at index) (index, bool) {
 	shape := n.Inputs[0].Shape
 	switch {
 	case n.Op.Reduction:
-		return s.through(at, shape, broadcastStrides(graph.KeptShape(shape, n.Attrs.Ints("axes")), shape))
+		return s.through(at, shape, graph.KeptShape(shape, n.Attrs.Ints("axes")).BroadcastStrides(shape))
 	case n.Op.Name == "transpose":
 		moved, strides := make([]int, len(shape)), n.Outputs[0].Shape.Strides()
 		for to, from := range n.Attrs.Ints("permutation") {
