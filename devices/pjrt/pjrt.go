@@ -23,6 +23,9 @@ type Config struct {
 	// Replicas is how many devices are needed. XLA's CPU library is asked for that many.
 	// With 0, all are taken, which on that library is one.
 	Replicas int
+	// LocalRank is nil unless the process is one rank of a job. Then it is the rank's index among those of its machine, and the
+	// process opens only its own share of the machine's devices: one for each replica, and one if Replicas is 0.
+	LocalRank *int
 }
 
 // Info describes an open library.
@@ -47,6 +50,9 @@ type device struct {
 
 // New loads a library and connects to its devices.
 func New(config Config) (devices.Device, Info, error) {
+	if config.LocalRank != nil {
+		config.Replicas = max(config.Replicas, 1)
+	}
 	library, err := load(config.Library)
 	if err != nil {
 		return nil, Info{}, fmt.Errorf("cannot load the PJRT library %s: %w", config.Library, err)
