@@ -17,6 +17,8 @@ import (
 type Device interface {
 	// Name is the device's name in a job file.
 	Name() string
+	// Storage says how it keeps a variable that is not Local.
+	Storage() Storage
 	// ReadsInPlace reports whether variables may have a Stored dtype.
 	ReadsInPlace() bool
 	// Write sets a variable from copies, one for each replica. For a variable that
@@ -37,6 +39,18 @@ type Device interface {
 	// Close releases the device's threads and memory, and those of its executables.
 	Close() error
 }
+
+// Storage is how a device keeps a variable that is the same on all replicas.
+type Storage string
+
+const (
+	// Shared is one copy, which all replicas read.
+	Shared Storage = "shared"
+	// Copied is a whole copy for each replica.
+	Copied Storage = "copied"
+	// Placed is like Copied, but a variable that has Parts lies only on the replicas that they name. The others ignore Parts.
+	Placed Storage = "placed"
+)
 
 // Program is one step on all replicas.
 type Program struct {

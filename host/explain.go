@@ -15,6 +15,9 @@ import (
 type Explanation struct {
 	Strategy string `json:"strategy"`
 	Device   string `json:"device"`
+	// Storage says how the device keeps a mirrored variable: "shared" is one copy for all replicas, "copied" a whole copy for
+	// each, and "placed" a copy for each unless the variable has Parts.
+	Storage string `json:"storage"`
 	// Shards holds the number of rows on each replica.
 	Shards []int `json:"shards"`
 	// Variables are in the order of their creation. Collectives and Kernels are in the order in which they run.
@@ -37,7 +40,7 @@ type ExplainedVariable struct {
 	Trainable     bool     `json:"trainable"`
 	Collections   []string `json:"collections"`
 	ColocatedWith string   `json:"colocated_with,omitempty"`
-	// Parts is empty for a variable that every replica holds.
+	// Parts is empty for a variable that every replica reads whole. Only the reference device splits one, under central_storage.
 	Parts []ExplainedPart `json:"parts"`
 }
 
@@ -91,7 +94,7 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 	program := step.Program
 	strategy, plan := step.Model.Strategy(), program.Plan()
 	e := Explanation{
-		Strategy: strategy.Name(), Device: step.Device, Shards: strategy.Shards(step.Rows),
+		Strategy: strategy.Name(), Device: step.Device, Storage: string(strategy.Device().Storage()), Shards: strategy.Shards(step.Rows),
 		Collectives: explainCollectives(program.Steps[0].Graph()), Kernels: explainKernels(plan.Kernels),
 		Memory: ExplainedMemory{Activations: plan.ActivationBytes, Scratch: plan.ScratchBytes, Recomputed: plan.RecomputedBytes},
 	}

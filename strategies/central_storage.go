@@ -6,7 +6,8 @@ import (
 	"github.com/trainhost/trainhost/internal/graph"
 )
 
-// centralStorageKind keeps one copy of each mirrored variable, spread over the replicas' devices.
+// centralStorageKind keeps one copy of each mirrored variable, spread over the replicas' devices, if the device places variables.
+// On any other it is mirroredKind.
 var centralStorageKind = kind{place: placeCentrally}
 
 func placeCentrally(s *Strategy, v *Variable) []graph.Part {

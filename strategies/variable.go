@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/initializer"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -64,7 +65,8 @@ type Variable struct {
 	definition *digest
 }
 
-// Parts says where central storage keeps the variable. It is empty for one that every replica holds.
+// Parts says where central storage keeps the variable. It is empty for one that every replica reads whole, as all are
+// unless the device places variables.
 func (v *Variable) Parts() []graph.Part { return v.storage.Parts }
 
 // IsOfLayers holds for the model's variables but those of its losses and metrics, whose names have a colon.
@@ -118,7 +120,7 @@ func (s *Strategy) variable(spec VariableSpec) (*Variable, error) {
 		}
 		v.InitialValue = nil // the trace that it belongs to need not stay in memory
 	}
-	if s.kind.place != nil && !spec.Local {
+	if s.kind.place != nil && !spec.Local && s.Device().Storage() == devices.Placed {
 		v.storage.Parts = s.kind.place(s, v)
 	}
 	s.variables = append(s.variables, v)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -20,7 +21,7 @@ func newExplainCommand() *cobra.Command {
 		Long: `Prepare a job as run does, and show how one training step would run.
 Nothing is trained or written.`,
 		Example: `  trainhost explain
-  trainhost explain examples/cnn.yaml --data shapes --strategy central_storage --replicas 2 --json`,
+  trainhost explain examples/cnn.yaml --data shapes --strategy mirrored --replicas 2 --json`,
 		Args: arguments(0, 1, "one job file"),
 	}
 	var options host.Options
@@ -59,6 +60,9 @@ Nothing is trained or written.`,
 func printExplanation(w io.Writer, e host.Explanation) error {
 	var out bytes.Buffer
 	fmt.Fprintf(&out, "Strategy %s on %s; rows on each replica: %s\n", e.Strategy, e.Device, strings.Trim(fmt.Sprint(e.Shards), "[]"))
+	if len(e.Shards) > 1 {
+		fmt.Fprintln(&out, describeStorage(e))
+	}
 	writeSection(&out, fmt.Sprintf("Variables (%d)", len(e.Variables)), variableRows(e))
 	collectives := [][]string{{"OP", "TENSORS", "BYTES", "SCOPE"}}
 	for _, c := range e.Collectives {
@@ -77,6 +81,21 @@ func printExplanation(w io.Writer, e host.Explanation) error {
 	writeSection(&out, "Memory", memory)
 	_, err := out.WriteTo(w)
 	return err
+}
+
+// describeStorage says where mirrored variables really lie, which the strategy's name alone does not tell.
+func describeStorage(e host.Explanation) string {
+	storage := "Each replica has a whole copy of each mirrored variable"
+	if e.Storage == string(devices.Shared) {
+		storage = "The replicas share one copy of each mirrored variable"
+	}
+	switch {
+	case e.Strategy != "central_storage":
+		return storage
+	case e.Storage == string(devices.Placed):
+		return "Each mirrored variable is stored once, where DEVICE says"
+	}
+	return fmt.Sprintf("%s: on %s, central_storage runs as mirrored does, and partitions split nothing", storage, e.Device)
 }
 
 func variableRows(e host.Explanation) [][]string {

@@ -79,6 +79,8 @@ func Kernels(peers ...string) (string, error) {
 
 func (d *device) Name() string { return "cpu" }
 
+func (d *device) Storage() devices.Storage { return devices.Shared }
+
 // Write never moves a variable, so executables can keep its address.
 func (d *device) Write(v *graph.Variable, copies []*tensor.Tensor) error {
 	if d.closed {

@@ -71,6 +71,8 @@ func (d *device) View(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 	return d.Read(v, replica)
 }
 
+func (d *device) Storage() devices.Storage { return devices.Placed }
+
 func (d *device) ReadsInPlace() bool { return false }
 
 func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
