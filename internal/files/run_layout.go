@@ -17,6 +17,8 @@ const (
 	RunCheckpoints = "checkpoints"
 	RunLock        = "run.lock"
 	RunReport      = "report.html"
+	// RunFailure says why a run ended without its model.
+	RunFailure = "failure.json"
 	// RunModelFiles holds a pretrained model's configuration and tokenizer.
 	RunModelFiles = "pretrained-files"
 
@@ -28,7 +30,9 @@ const (
 )
 
 // RunNames lists the names in a run directory, but for those of event files.
-var RunNames = []string{RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport, RunModelFiles}
+var RunNames = []string{
+	RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport, RunModelFiles, RunFailure,
+}
 
 // IsRunEvents reports whether name is that of a run's event file.
 func IsRunEvents(name string) bool {

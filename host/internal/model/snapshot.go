@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,9 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/strategies"
 )
+
+// ErrNotFinite is wrapped by the error for a trained variable that holds a NaN or an infinity.
+var ErrNotFinite = errors.New("lower the learning rate, or clip the gradients")
 
 // BetweenSteps reports whether no gradients are accumulating.
 func (m *Model) BetweenSteps() bool { return m.pending.batches == 0 }
@@ -113,5 +117,5 @@ func (m *Model) checkFinite(v *strategies.Variable, value *tensor.Tensor) error 
 	if isFinite(value) {
 		return nil
 	}
-	return fmt.Errorf("variable %q is not finite after step %d; lower the learning rate, or clip the gradients", v.Name, m.state.Step)
+	return fmt.Errorf("variable %q is not finite after step %d; %w", v.Name, m.state.Step, ErrNotFinite)
 }

@@ -1,9 +1,13 @@
 package run
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/trainhost/trainhost/host/internal/model"
+	"github.com/trainhost/trainhost/host/internal/rundir"
 )
 
 // Package host exports these, and documents them.
@@ -38,4 +42,17 @@ func (e *DivergedError) Error() string {
 		advice += " (" + e.Cause + ")"
 	}
 	return fmt.Sprintf("%s at step %d: %s", what, e.Step, advice)
+}
+
+// IsInterruption reports whether a run ended because it was told to.
+func IsInterruption(err error) bool {
+	return errors.Is(err, ErrStopped) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// FailureOf returns the record of a run that err ended after that step. reason is the error's text as it may be shown.
+func FailureOf(err error, step int64, reason string) rundir.Failure {
+	if diverged, ok := errors.AsType[*DivergedError](err); ok {
+		return rundir.Failure{Diverged: true, Step: diverged.Step, Reason: reason}
+	}
+	return rundir.Failure{Diverged: errors.Is(err, model.ErrNotFinite), Step: step, Reason: reason}
 }

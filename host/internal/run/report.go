@@ -2,8 +2,6 @@ package run
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -30,6 +28,10 @@ func publish(dir *rundir.Dir, e *engine, s *splits, end ending, failure error, l
 	}
 	if err := end.recorder.Close(); err != nil {
 		log.warn("the TensorBoard events in %s are incomplete: %v", dir.Path, files.Cause(err))
+	}
+	if failure != nil && !IsInterruption(failure) {
+		// A full disk, which may be the failure itself, leaves a run that counts as unfinished.
+		_ = dir.WriteFailure(FailureOf(failure, end.Step, newShownPaths(e.job, dir.Path).message(failure.Error())))
 	}
 	if err := writeReport(dir, e, s, end, failure); err != nil {
 		log.warn("cannot write report.html in %s: %v", dir.Path, files.Cause(err))
@@ -72,7 +74,7 @@ func writeReport(dir *rundir.Dir, e *engine, s *splits, end ending, failure erro
 
 func reportedOutcome(result Result, failure error, paths shownPaths) (outcome report.Outcome, reason string) {
 	switch {
-	case errors.Is(failure, ErrStopped) || errors.Is(failure, context.Canceled) || errors.Is(failure, context.DeadlineExceeded):
+	case IsInterruption(failure):
 		return report.Interrupted, ""
 	case failure != nil:
 		return report.Failed, paths.message(failure.Error())

@@ -118,6 +118,9 @@ func (d *Dir) Rewind(step, records int64) error {
 		return err
 	}
 	d.removeScratch()
+	if err := d.root.Remove(failureFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	// The records are copied, as the old file may be linked to that of another run.
 	var kept int64
 	old, err := d.open(metricsFile)

@@ -33,6 +33,7 @@ const (
 	checkpointsDir = files.RunCheckpoints
 	lockFile       = files.RunLock
 	reportFile     = files.RunReport
+	failureFile    = files.RunFailure
 	modelFilesDir  = files.RunModelFiles
 	// unsavedFile is an empty file beside a model whose last checkpoint could not be written.
 	unsavedFile = ".checkpoint-failed"
