@@ -58,10 +58,11 @@ func (b *bucket) exchange() *exchange {
 	if x != nil {
 		return x
 	}
+	data := g.bufferOf(b.bucketKey, b.bytes*b.parts())
 	if b.dtype == 0 {
-		x = g.newGather(g.evenOffsets(b.bytes))
+		x = g.newGather(data, g.evenOffsets(b.bytes))
 	} else {
-		x = g.newSum(b.dtype, b.bytes/b.dtype.Size())
+		x = g.newSum(data, b.dtype)
 	}
 	b.device.exchanges[b.bucketKey] = x
 	return x

@@ -35,7 +35,7 @@ func TestCollectives(t *testing.T) {
 		bits := make([][]byte, size)
 		err := errors.Join(onAll(size, time.Minute, func(g *Group) error {
 			for _, count := range []int{0, 1, 5, halvingBytes/4 + 3} {
-				x := g.newSum(tensor.Float32, count)
+				x := g.newSum(tensor.AlignedBytes(4*count), tensor.Float32)
 				values := tensor.View[float32](x.data)
 				term := func(rank, i int) float32 { return float32(math.Sin(float64(rank*31 + i))) }
 				for i := range values {

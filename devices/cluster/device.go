@@ -16,12 +16,13 @@ func (g *Group) Spread(local devices.Device) devices.Device {
 type device struct {
 	devices.Device
 	group *Group
-	// exchanges lets programs share their buffers, as only one runs at a time.
+	// exchanges lets the graphs of a program's replicas share theirs.
 	exchanges map[bucketKey]*exchange
 }
 
 type executable struct {
 	devices.Executable
+	// bufferBytes covers the earlier programs too, whose buffers are never freed.
 	bufferBytes int
 }
 
@@ -33,12 +34,11 @@ func (e executable) Plan() devices.Plan {
 
 func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	local := devices.Program{Recompute: p.Recompute}
-	var r *rewriter
 	rewritten := map[*graph.Graph]*graph.Graph{}
 	for _, g := range p.Replicas {
 		if rewritten[g] == nil {
 			var err error
-			r = &rewriter{device: d, replicas: len(p.Replicas)}
+			r := &rewriter{device: d, replicas: len(p.Replicas)}
 			if rewritten[g], err = r.rewrite(g); err != nil {
 				return nil, err
 			}
@@ -49,5 +49,5 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	return executable{compiled, r.bufferBytes}, nil
+	return executable{compiled, stagingBytes + d.group.buffers.reserved()}, nil
 }

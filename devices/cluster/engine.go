@@ -5,13 +5,17 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 const (
 	dataTag = iota
 	noticeTag
+)
+
+// A round travels in pieces of at most pieceBytes. That bounds the staging buffers, and keeps counts within a C int.
+const (
+	pieceBytes   = 4 << 20
+	stagingBytes = 2 * pieceBytes
 )
 
 // MPI moves messages only while it is polled. The engine shares its core with the kernels,
@@ -28,16 +32,20 @@ type engine struct {
 	transport transport
 
 	current *exchange
-	// next is the index of the round after the one whose requests are pending.
-	next    int
-	pending []requestID
-	scratch []byte
+	// next is the index of the round after the one under way.
+	next int
+	// piece is the part of that round whose requests are pending, and rest is what remains of it.
+	piece, rest round
+	pending     []requestID
+	// incoming takes what is added or is bound for unstable memory, and outgoing what comes from such memory.
+	incoming, outgoing []byte
+	isStaged           bool // the piece arrives in incoming
 
 	notices
 }
 
 func (e *engine) run() error {
-	if err := e.listen(); err != nil {
+	if err := e.prepare(); err != nil {
 		e.Fail(err)
 		return err
 	}
@@ -80,23 +88,34 @@ func (e *engine) run() error {
 	return nil
 }
 
+func (e *engine) prepare() error {
+	if e.size > 1 {
+		staging, err := e.memory.allocate(stagingBytes)
+		if err != nil {
+			return err
+		}
+		e.incoming, e.outgoing = staging[:pieceBytes], staging[pieceBytes:]
+	}
+	return e.prepareNotices()
+}
+
 // advance does all that it can without waiting.
 func (e *engine) advance() error {
 	for e.current != nil || e.dequeue() {
 		if err := e.poll(&e.pending); err != nil || len(e.pending) > 0 {
 			return err
 		}
-		x := e.current
-		if e.next > 0 {
-			e.finishRound(x.rounds[e.next-1])
+		e.finishPiece()
+		if x := e.current; e.rest.isEmpty() {
+			if e.next == len(x.rounds) {
+				e.current = nil
+				x.done <- struct{}{}
+				continue
+			}
+			e.rest = x.rounds[e.next]
+			e.next++
 		}
-		if e.next == len(x.rounds) {
-			e.current = nil
-			x.done <- struct{}{}
-			continue
-		}
-		e.next++
-		if err := e.beginRound(x.rounds[e.next-1]); err != nil {
+		if err := e.beginPiece(); err != nil {
 			return err
 		}
 	}
@@ -123,25 +142,37 @@ func (e *engine) poll(requests *[]requestID) (err error) {
 	return err
 }
 
-func (e *engine) beginRound(r round) error {
-	e.awaited.Store(int64(r.peer))
+func (r round) isEmpty() bool { return r.send.begin == r.send.end && r.receive.begin == r.receive.end }
+
+// cutPiece splits a span after at most pieceBytes.
+func cutPiece(s span) (piece, rest span) {
+	at := min(s.begin+pieceBytes, s.end)
+	return span{s.begin, at}, span{at, s.end}
+}
+
+func (e *engine) beginPiece() error {
+	e.piece = e.rest
+	e.piece.send, e.rest.send = cutPiece(e.rest.send)
+	e.piece.receive, e.rest.receive = cutPiece(e.rest.receive)
+	peer := e.piece.peer
+	e.awaited.Store(int64(peer))
 	e.excused.Store(false)
-	target := r.receive.of(e.current.data)
-	if r.adds {
-		if len(e.scratch) < len(target) {
-			e.scratch = tensor.AlignedBytes(len(target))
+	if target := e.piece.receive.of(e.current.data); len(target) > 0 {
+		e.isStaged = e.piece.adds || !e.memory.holds(target)
+		if e.isStaged {
+			target = e.incoming[:len(target)]
 		}
-		target = e.scratch[:len(target)]
-	}
-	if len(target) > 0 {
-		request, err := e.transport.Receive(r.peer, dataTag, target)
+		request, err := e.transport.Receive(peer, dataTag, target)
 		if err != nil {
 			return err
 		}
 		e.pending = append(e.pending, request)
 	}
-	if source := r.send.of(e.current.data); len(source) > 0 {
-		request, err := e.transport.Send(r.peer, dataTag, source)
+	if source := e.piece.send.of(e.current.data); len(source) > 0 {
+		if !e.memory.holds(source) {
+			source = e.outgoing[:copy(e.outgoing, source)]
+		}
+		request, err := e.transport.Send(peer, dataTag, source)
 		if err != nil {
 			return err
 		}
@@ -150,14 +181,21 @@ func (e *engine) beginRound(r round) error {
 	return nil
 }
 
-// finishRound adds in rank order on both sides, since a sum of NaNs depends on which comes first.
-func (e *engine) finishRound(r round) {
-	switch own := r.receive.of(e.current.data); {
-	case !r.adds:
-	case r.peer < e.rank:
-		e.current.add(own, e.scratch[:len(own)], own)
-	default:
-		e.current.add(own, own, e.scratch[:len(own)])
+// finishPiece adds in rank order on both sides, since a sum of NaNs depends on which comes first.
+func (e *engine) finishPiece() {
+	if e.piece.isEmpty() {
+		return
 	}
+	own := e.piece.receive.of(e.current.data)
+	switch arrived := e.incoming[:len(own)]; {
+	case !e.isStaged:
+	case !e.piece.adds:
+		copy(own, arrived)
+	case e.piece.peer < e.rank:
+		e.current.add(own, arrived, own)
+	default:
+		e.current.add(own, own, arrived)
+	}
+	e.piece = round{}
 	e.rounds.Add(1)
 }

@@ -31,6 +31,8 @@ type Group struct {
 	timeout    time.Duration
 	timer      *time.Timer
 	vote       *exchange
+	memory     *stableMemory
+	buffers    buffers
 
 	mu    sync.Mutex
 	queue []*exchange // those that the engine has yet to begin
@@ -39,7 +41,7 @@ type Group struct {
 
 	// waiting says that the caller is blocked, and probing that it has been for long.
 	waiting, probing atomic.Bool
-	// rounds counts those completed. awaited is the peer of the current one, and excused says that it answered a probe.
+	// rounds counts the pieces completed. awaited is the peer of the current one, and excused says that it answered a probe.
 	rounds, awaited atomic.Int64
 	excused         atomic.Bool
 
@@ -107,7 +109,7 @@ func (g *Group) open(connect func() (transport, error)) <-chan error {
 			opened <- err
 			return
 		}
-		g.rank, g.size = t.Rank(), t.Size()
+		g.rank, g.size, g.memory = t.Rank(), t.Size(), t.Memory()
 		opened <- nil
 		g.ended <- (&engine{Group: g, transport: t}).run()
 	}()
@@ -122,6 +124,7 @@ func (g *Group) Size() int { return g.size }
 
 // exchange is a collective on one buffer. It can be repeated without allocating.
 type exchange struct {
+	// data may be any memory. Unless it is stable, the engine copies it on its way.
 	data   []byte
 	rounds []round
 	add    func(sum, a, b []byte)
@@ -130,8 +133,8 @@ type exchange struct {
 	underWay bool
 }
 
-func (g *Group) newGather(offsets []int) *exchange {
-	return &exchange{data: tensor.AlignedBytes(offsets[g.size]), rounds: newButterfly(g.rank, g.size).gatherRounds(offsets), done: make(chan struct{}, 1)}
+func (g *Group) newGather(data []byte, offsets []int) *exchange {
+	return &exchange{data: data, rounds: newButterfly(g.rank, g.size).gatherRounds(offsets), done: make(chan struct{}, 1)}
 }
 
 func (g *Group) evenOffsets(partBytes int) []int {
@@ -166,7 +169,7 @@ func (g *Group) run(ctx context.Context, x *exchange) error {
 // Gather returns what each rank gave, in rank order. The parts may differ in length.
 func (g *Group) Gather(ctx context.Context, own []byte) ([][]byte, error) {
 	const width = 8
-	lengths := g.newGather(g.evenOffsets(width))
+	lengths := g.newGather(make([]byte, g.size*width), g.evenOffsets(width))
 	binary.LittleEndian.PutUint64(lengths.data[g.rank*width:], uint64(len(own)))
 	if err := g.run(ctx, lengths); err != nil {
 		return nil, err
@@ -175,7 +178,7 @@ func (g *Group) Gather(ctx context.Context, own []byte) ([][]byte, error) {
 	for rank := range g.size {
 		offsets[rank+1] = offsets[rank] + int(binary.LittleEndian.Uint64(lengths.data[rank*width:]))
 	}
-	x := g.newGather(offsets)
+	x := g.newGather(tensor.AlignedBytes(offsets[g.size]), offsets)
 	copy(x.data[offsets[g.rank]:], own)
 	parts := make([][]byte, g.size)
 	for rank := range parts {
@@ -199,7 +202,7 @@ func (g *Group) Broadcast(ctx context.Context, data []byte) ([]byte, error) {
 // Any reports whether any rank said yes. It allocates only the first time.
 func (g *Group) Any(ctx context.Context, yes bool) (bool, error) {
 	if g.vote == nil {
-		g.vote = g.newSum(tensor.Int32, 1)
+		g.vote = g.newSum(tensor.AlignedBytes(tensor.Int32.Size()), tensor.Int32)
 	}
 	if err := g.Err(); err != nil { // the engine may still hold the buffer
 		return false, err
@@ -214,9 +217,9 @@ func (g *Group) Any(ctx context.Context, yes bool) (bool, error) {
 	return count[0] > 0, nil
 }
 
-func (g *Group) newSum(dtype tensor.DType, count int) *exchange {
+func (g *Group) newSum(data []byte, dtype tensor.DType) *exchange {
 	return &exchange{
-		data: tensor.AlignedBytes(count * dtype.Size()), rounds: newButterfly(g.rank, g.size).sumRounds(count, dtype.Size()),
+		data: data, rounds: newButterfly(g.rank, g.size).sumRounds(len(data)/dtype.Size(), dtype.Size()),
 		add: adders[dtype], done: make(chan struct{}, 1),
 	}
 }

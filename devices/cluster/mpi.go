@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"runtime"
-	"slices"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -15,39 +13,37 @@ import (
 
 // This file is the transport over an MPI library with Open MPI's or MPICH's ABI, which is loaded at run time.
 
-// maxPiece keeps a message's count within a C int. Longer data goes as several, which MPI matches in order.
-const maxPiece = 1 << 30
-
 const finalPause = 100 * time.Millisecond
 
-// startedWorld stays reachable for good: after a failure, MPI may still write to the memory that its requests pin.
-var startedWorld atomic.Pointer[mpiWorld]
+var mpiStarted atomic.Bool
 
 type mpiWorld struct {
 	*mpiLibrary
-	rank, size int32
-	requests   requestSlots[mpiRequest]
-	// The arguments and results of calls live here, so that polling allocates nothing.
-	args   [7]uintptr
-	handle uintptr // MPICH's take the low half
-	flag   int32
-	pinner runtime.Pinner
+	*mpiResults
+	memory   stableMemory
+	requests requestSlots[uintptr]
+	// args lets polling allocate nothing.
+	args [7]uintptr
 }
 
-type mpiRequest struct {
-	pinner runtime.Pinner
-	pieces []uintptr
+// mpiResults is what calls write. It lies in stable memory.
+type mpiResults struct {
+	handle           uintptr // MPICH's take the low half
+	flag, rank, size int32
 }
 
 // startMPI starts MPI, which a process can do once. The calling goroutine must stay locked to its thread.
 func startMPI(launch launchInfo) (transport, error) {
-	w := &mpiWorld{}
-	if !startedWorld.CompareAndSwap(nil, w) {
+	if mpiStarted.Swap(true) {
 		return nil, errors.New("MPI can be started only once in a process")
 	}
-	w.pinner.Pin(w)
+	w := &mpiWorld{memory: stableMemory{source: mapForGood}}
+	results, err := w.memory.allocate(int(unsafe.Sizeof(mpiResults{})))
+	if err != nil {
+		return nil, err
+	}
+	w.mpiResults = (*mpiResults)(unsafe.Pointer(&results[0]))
 	defer keepSignals()()
-	var err error
 	if w.mpiLibrary, err = loadMPI(launch.libraries); err != nil {
 		return nil, err
 	}
@@ -73,6 +69,8 @@ func (w *mpiWorld) Rank() int { return int(w.rank) }
 func (w *mpiWorld) Size() int { return int(w.size) }
 func (w *mpiWorld) Yield()    { native.Call(w.schedYield.address) }
 
+func (w *mpiWorld) Memory() *stableMemory { return &w.memory }
+
 // Close pauses first. MPICH over UCX's TCP hangs in MPI_Finalize if a rank that still polls lets another get through it early.
 func (w *mpiWorld) Close() error {
 	time.Sleep(finalPause)
@@ -91,30 +89,24 @@ func (w *mpiWorld) Receive(from, tag int, data []byte) (requestID, error) {
 }
 
 func (w *mpiWorld) post(f mpiFunction, peer, tag int, data []byte) (requestID, error) {
-	id, r := w.requests.Take()
-	r.pinner.Pin(&data[0])
-	for piece := range slices.Chunk(data, maxPiece) {
-		w.args = [...]uintptr{
-			uintptr(unsafe.Pointer(&piece[0])), uintptr(len(piece)), w.byteType, uintptr(peer), uintptr(tag), w.world, uintptr(unsafe.Pointer(&w.handle)),
-		}
-		if err := w.call(f, w.args[:]...); err != nil {
-			return id, err
-		}
-		r.pieces = append(r.pieces, w.handle)
+	if !w.memory.holds(data) {
+		return 0, errUnstable
 	}
+	w.args = [...]uintptr{addressOf(data), uintptr(len(data)), w.byteType, uintptr(peer), uintptr(tag), w.world, uintptr(unsafe.Pointer(&w.handle))}
+	if err := w.call(f, w.args[:]...); err != nil {
+		return 0, err
+	}
+	id, handle := w.requests.Take()
+	*handle = w.handle
 	return id, nil
 }
 
 func (w *mpiWorld) Done(id requestID) (bool, error) {
-	r := w.requests.At(id)
-	for ; len(r.pieces) > 0; r.pieces = r.pieces[:len(r.pieces)-1] {
-		w.handle = r.pieces[len(r.pieces)-1]
-		args := append(w.args[:0], uintptr(unsafe.Pointer(&w.handle)), uintptr(unsafe.Pointer(&w.flag)), w.statusIgnore)
-		if err := w.call(w.test, args...); err != nil || w.flag == 0 {
-			return false, err
-		}
+	w.handle = *w.requests.At(id)
+	args := append(w.args[:0], uintptr(unsafe.Pointer(&w.handle)), uintptr(unsafe.Pointer(&w.flag)), w.statusIgnore)
+	if err := w.call(w.test, args...); err != nil || w.flag == 0 {
+		return false, err
 	}
-	r.pinner.Unpin()
 	w.requests.Release(id)
 	return true, nil
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -63,7 +64,7 @@ func TestMPIConstantsMatchHeaders(t *testing.T) {
 func TestMPIMessages(t *testing.T) {
 	if launch := detectLaunch(os.Getenv); os.Getenv(tooltest.RankVariable) != "" {
 		runtime.LockOSThread()
-		sendLongMessage(t, launch)
+		sendPiece(t, launch)
 		return
 	}
 	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
@@ -73,16 +74,12 @@ func TestMPIMessages(t *testing.T) {
 	})
 }
 
-// sendLongMessage sends rank 1 a message, which in a thorough test is longer than a C int can count.
-func sendLongMessage(t *testing.T, launch launchInfo) {
+// sendPiece sends rank 1 a message of the largest size.
+func sendPiece(t *testing.T, launch launchInfo) {
 	w, err := startMPI(launch)
-	if err != nil {
-		t.Fatal(err)
-	}
-	data := make([]byte, 1<<20)
-	if tooltest.Thorough() {
-		data = make([]byte, 1<<31+5)
-	}
+	tooltest.Check(t, err)
+	data, err := w.Memory().allocate(pieceBytes)
+	tooltest.Check(t, err)
 	marks := []int{0, len(data) / 2, len(data) - 1}
 	var request requestID
 	if w.Rank() == 0 {
@@ -101,10 +98,14 @@ func sendLongMessage(t *testing.T, launch launchInfo) {
 			t.Fatalf("byte %d is %d; error %v", at, data[at], err)
 		}
 	}
+	if _, err := w.Send(0, 0, make([]byte, 8)); !errors.Is(err, errUnstable) {
+		t.Errorf("a send from the heap gave %v", err)
+	}
+	if _, err := w.Receive(0, 0, make([]byte, 8)); !errors.Is(err, errUnstable) {
+		t.Errorf("a receive into the heap gave %v", err)
+	}
 	if _, err := w.Send(w.Size(), 0, data[:1]); !strings.Contains(strings.ToLower(fmt.Sprint(err)), "invalid rank") {
 		t.Errorf("a send to a rank that does not exist gave %v", err)
 	}
-	if err := w.Close(); err != nil {
-		t.Error(err)
-	}
+	tooltest.Check(t, w.Close())
 }

@@ -25,6 +25,7 @@ const (
 	excuseNotice
 	// partingNotice comes from rank 0 once it has shown a failure. A rank also sends it to itself, to end its last receive.
 	partingNotice
+	noticeKinds
 )
 
 // flushTime bounds rank 0's wait for its last notices, which a stalled rank never takes.
@@ -33,14 +34,24 @@ const flushTime = time.Second
 // notices is the engine's state for them.
 type notices struct {
 	inbox []byte
+	// outbox has room for one of each kind, which is enough: all notices of a kind that a rank sends are the same.
+	outbox []byte
 	// listening holds the receive of the next notice, until the parting one has come.
 	listening, sending []requestID
 	announced          bool
 	parted             time.Time
 }
 
+func (e *engine) prepareNotices() error {
+	boxes, err := e.memory.allocate(int(1+noticeKinds) * noticeBytes)
+	if err != nil {
+		return err
+	}
+	e.inbox, e.outbox = boxes[:noticeBytes], boxes[noticeBytes:]
+	return e.listen()
+}
+
 func (e *engine) listen() error {
-	e.inbox = make([]byte, noticeBytes)
 	request, err := e.transport.Receive(anyRank, noticeTag, e.inbox)
 	e.listening = append(e.listening, request)
 	return err
@@ -59,8 +70,8 @@ func (e *engine) notifyOthers(notice []byte) {
 	}
 }
 
-func newNotice(kind noticeKind, rank int, text string) []byte {
-	notice := make([]byte, noticeBytes)
+func (e *engine) writeNotice(kind noticeKind, rank int, text string) []byte {
+	notice := e.outbox[int(kind)*noticeBytes:][:noticeBytes]
 	notice[0] = byte(kind)
 	binary.LittleEndian.PutUint32(notice[1:], uint32(rank))
 	copy(notice[textOffset:], text)
@@ -78,7 +89,7 @@ func (e *engine) serveNotices() (over bool, err error) {
 		}
 	}
 	if e.probing.Swap(false) {
-		e.notify(int(e.awaited.Load()), newNotice(probeNotice, e.rank, ""))
+		e.notify(int(e.awaited.Load()), e.writeNotice(probeNotice, e.rank, ""))
 	}
 	failure := e.Err()
 	if failure != nil && !e.announced {
@@ -87,9 +98,9 @@ func (e *engine) serveNotices() (over bool, err error) {
 	if e.leaving.Load() && e.parted.IsZero() {
 		switch e.parted = time.Now(); {
 		case failure == nil:
-			e.notify(e.rank, newNotice(partingNotice, e.rank, ""))
+			e.notify(e.rank, e.writeNotice(partingNotice, e.rank, ""))
 		case e.rank == 0:
-			e.notifyOthers(newNotice(partingNotice, 0, ""))
+			e.notifyOthers(e.writeNotice(partingNotice, 0, ""))
 		}
 	}
 	_ = e.poll(&e.sending) // as in notify
@@ -114,7 +125,7 @@ func (e *engine) announce(failure error) {
 	if remote.Refused {
 		kind = refusedNotice
 	}
-	if notice := newNotice(kind, remote.Rank, remote.Message); e.rank == 0 {
+	if notice := e.writeNotice(kind, remote.Rank, remote.Message); e.rank == 0 {
 		e.notifyOthers(notice)
 	} else if !relayed {
 		e.notify(0, notice)
@@ -130,7 +141,7 @@ func (e *engine) heed() error {
 		e.Fail(&RankError{Rank: rank, Message: strings.ToValidUTF8(text, ""), Refused: kind == refusedNotice})
 	case probeNotice:
 		if e.waiting.Load() {
-			e.notify(rank, newNotice(excuseNotice, e.rank, ""))
+			e.notify(rank, e.writeNotice(excuseNotice, e.rank, ""))
 		}
 	case excuseNotice:
 		if int64(rank) == e.awaited.Load() {

@@ -22,8 +22,8 @@ type rewriter struct {
 	copies   graph.Rewriter
 	err      error // of a copy
 
-	token                *graph.Value
-	buckets, bufferBytes int
+	token   *graph.Value
+	buckets int
 
 	// postponed lists the nodes that have no copy yet, and started has the buckets of the collectives among them.
 	postponed []*graph.Node
@@ -162,7 +162,7 @@ func (r *rewriter) pack(operands []*graph.Value, gathers bool) (buckets []*bucke
 		b.add(i, operand.Bytes())
 	}
 	for _, b := range buckets {
-		r.bufferBytes += b.bytes * b.parts()
+		r.device.group.buffers.reserve(b.bucketKey, b.bytes*b.parts())
 	}
 	return buckets
 }

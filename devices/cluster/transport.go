@@ -11,8 +11,10 @@ type requestID int
 type transport interface {
 	Rank() int
 	Size() int
-	// Send and Receive return at once. They own data, which is not empty and
-	// has the same length at both ends, until Done reports true.
+	// Memory may be used from any thread.
+	Memory() *stableMemory
+	// Send and Receive return at once. They own data until Done reports true. It must lie in Memory,
+	// and have the same length at both ends, from 1 to pieceBytes.
 	Send(to, tag int, data []byte) (requestID, error)
 	Receive(from, tag int, data []byte) (requestID, error)
 	// Done moves all messages along, and reports whether this one has ended. If so, the request is used up.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // newMemoryNetwork returns the ends of a network within this process. It buffers nothing, which
@@ -14,10 +16,13 @@ func newMemoryNetwork(size int) []transport {
 	ends := make([]transport, size)
 	for rank := range ends {
 		shared.bells[rank] = make(chan struct{}, 1)
-		ends[rank] = &memoryEnd{memoryNetwork: shared, rank: rank, pause: time.NewTimer(longestYield)}
+		ends[rank] = &memoryEnd{memoryNetwork: shared, rank: rank, memory: stableMemory{source: fromHeap}, pause: time.NewTimer(longestYield)}
 	}
 	return ends
 }
+
+// fromHeap is stable enough where nothing remembers addresses.
+func fromHeap(size int) ([]byte, error) { return tensor.AlignedBytes(size), nil }
 
 type memoryNetwork struct {
 	mu sync.Mutex
@@ -45,6 +50,7 @@ type memoryMessage struct {
 type memoryEnd struct {
 	*memoryNetwork
 	rank     int
+	memory   stableMemory
 	requests requestSlots[memoryMessage]
 	pause    *time.Timer
 }
@@ -52,6 +58,8 @@ type memoryEnd struct {
 func (e *memoryEnd) Rank() int    { return e.rank }
 func (e *memoryEnd) Size() int    { return len(e.inboxes) }
 func (e *memoryEnd) Close() error { return nil }
+
+func (e *memoryEnd) Memory() *stableMemory { return &e.memory }
 
 func (e *memoryEnd) Yield() {
 	e.pause.Reset(longestYield)
@@ -62,6 +70,9 @@ func (e *memoryEnd) Yield() {
 }
 
 func (e *memoryEnd) Send(to, tag int, data []byte) (requestID, error) {
+	if !e.memory.holds(data) {
+		return 0, errUnstable
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	r, m := e.requests.Take()
@@ -72,6 +83,9 @@ func (e *memoryEnd) Send(to, tag int, data []byte) (requestID, error) {
 }
 
 func (e *memoryEnd) Receive(from, tag int, data []byte) (requestID, error) {
+	if !e.memory.holds(data) {
+		return 0, errUnstable
+	}
 	r, m := e.requests.Take()
 	*m = memoryMessage{from: from, tag: tag, data: data, receiving: true}
 	return r, nil
