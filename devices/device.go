@@ -91,6 +91,9 @@ type Plan struct {
 	ScratchBytes int
 	// RecomputedBytes is the size of the activations that are computed twice.
 	RecomputedBytes int
+	// Rounding is empty on a device that rounds a mirrored value alike in every program. On any other it stands for all that
+	// decides the rounding, so that two processes for which it is equal get the same bits from the same operands.
+	Rounding string
 }
 
 // Kernel is one unit of work in a plan.

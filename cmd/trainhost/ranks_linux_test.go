@@ -21,6 +21,8 @@ type pair struct {
 	// outer goes before the launcher, and inner before each rank. inner is shell text, which may use $rank.
 	outer []string
 	inner string
+	// flags are added to each command.
+	flags []string
 }
 
 // launch is a job that has been started.
@@ -36,7 +38,7 @@ func (p pair) start(t *testing.T, args ...string) *launch {
 	script := `rank=$OMPI_COMM_WORLD_RANK$PMI_RANK; echo $$ >"$0/$rank"; exec ` + p.inner + ` "$@"`
 	program, err := exec.LookPath("trainhost")
 	tooltest.Check(t, err)
-	l.Cmd = p.launcher.Command(t, 2, slices.Concat([]string{"sh", "-c", script, l.pids, program}, args, []string{"--strategy", "multi_worker", "--replicas", "1"})...)
+	l.Cmd = p.launcher.Command(t, 2, slices.Concat([]string{"sh", "-c", script, l.pids, program}, args, p.flags, []string{"--strategy", "multi_worker", "--replicas", "1"})...)
 	if l.Stdout, l.Stderr = &l.output, &l.output; p.outer != nil {
 		l.Path, l.Args = p.outer[0], slices.Concat(p.outer, l.Args)
 	}

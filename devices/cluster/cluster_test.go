@@ -102,14 +102,15 @@ func TestPlacement(t *testing.T) {
 	free, quota := machine{"a", []int{0, 1, 2, 3, 4, 5}, 6}, machine{"a", []int{0, 1, 2, 3, 4, 5}, 4}
 	for name, c := range map[string]struct {
 		all  []machine
+		rank int
 		want Placement
 	}{
-		"unbound":        {[]machine{free, free, free, {"b", free.Cores, 6}}, Placement{2, 3, 2}},
-		"bound":          {[]machine{{"a", []int{0, 1}, 2}, {"a", []int{2, 3}, 2}}, Placement{1, 2, 2}},
-		"under a quota":  {[]machine{quota, quota}, Placement{1, 2, 2}},
-		"oversubscribed": {slices.Repeat([]machine{free}, 7), Placement{1, 7, 1}},
+		"unbound":        {[]machine{free, {"b", free.Cores, 6}, free, free}, 3, Placement{2, 3, 2, 2}},
+		"bound":          {[]machine{{"a", []int{0, 1}, 2}, {"a", []int{2, 3}, 2}}, 1, Placement{1, 2, 1, 2}},
+		"under a quota":  {[]machine{quota, quota}, 0, Placement{1, 2, 0, 2}},
+		"oversubscribed": {slices.Repeat([]machine{free}, 7), 0, Placement{1, 7, 0, 1}},
 	} {
-		if got := place(c.all[0], c.all); got != c.want {
+		if got := place(c.rank, c.all); got != c.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
 	}

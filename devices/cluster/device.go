@@ -49,5 +49,5 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	return executable{compiled, stagingBytes + d.group.buffers.reserved()}, nil
+	return executable{d.mirrored(compiled, local), stagingBytes + d.group.buffers.reserved()}, nil
 }

@@ -31,6 +31,8 @@ type Placement struct {
 	Machines int
 	// Neighbours counts the ranks on this machine, this one too.
 	Neighbours int
+	// LocalRank is this rank's number among them.
+	LocalRank int
 	// Threads is this rank's share of the cores that it may use, and at least 1.
 	Threads int
 }
@@ -41,13 +43,17 @@ func (g *Group) Placement(ctx context.Context) (Placement, error) {
 	if err != nil {
 		return Placement{}, err
 	}
-	return place(g.machine, machines), nil
+	return place(g.rank, machines), nil
 }
 
-func place(own machine, all []machine) Placement {
+func place(rank int, all []machine) Placement {
 	var p Placement
+	own := all[rank]
 	names, users := map[string]bool{}, map[int]int{}
-	for _, m := range all {
+	for other, m := range all {
+		if other == rank {
+			p.LocalRank = p.Neighbours
+		}
 		if names[m.Name] = true; m.Name == own.Name {
 			p.Neighbours++
 			for _, core := range m.Cores {

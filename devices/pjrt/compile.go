@@ -1,10 +1,15 @@
 package pjrt
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/internal/recompute"
@@ -98,6 +103,7 @@ func (e *executable) Close() (err error) {
 func (e *executable) Plan() (plan devices.Plan) {
 	plan.ScratchBytes = e.tempBytes
 	plan.RecomputedBytes = e.recomputedBytes
+	plan.Rounding = e.rounding()
 	for _, t := range e.teams {
 		for s, at := range walkStages(t.stages) {
 			plan.ActivationBytes += s.Replicas * s.heldBytes()
@@ -110,6 +116,19 @@ func (e *executable) Plan() (plan devices.Plan) {
 		}
 	}
 	return plan
+}
+
+// rounding hashes the programs and what they are compiled for, since XLA fuses and rounds by both.
+func (e *executable) rounding() string {
+	hash, client := sha256.New(), e.device.client
+	fmt.Fprintln(hash, client.Platform, client.Devices[0].Kind, os.Getenv("XLA_FLAGS"), client.library.Version())
+	if e.device.inHostMemory() {
+		fmt.Fprintln(hash, cpu.X86, cpu.ARM64)
+	}
+	for _, text := range e.texts {
+		fmt.Fprintln(hash, text)
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // heldBytes is the memory of a stage's results. A driven scan has a second copy of its sequences and stacks on the host.

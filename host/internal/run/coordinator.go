@@ -14,7 +14,7 @@ type coordinator interface {
 	leads() bool
 
 	// negotiateResources settles the memory, the threads and the kernels, before the device opens.
-	negotiateResources(ctx context.Context, own Environment, replicas int, log notices) (Environment, error)
+	negotiateResources(ctx context.Context, own Environment, strategy job.Strategy, log notices) (Environment, error)
 	// shareCheckpoint gives every process the checkpoint that the leader has found in dir.
 	shareCheckpoint(ctx context.Context, own priorRun, dir string) (priorRun, error)
 	// spread extends a strategy to the other processes.
@@ -44,7 +44,7 @@ type loneProcess struct{}
 
 func (loneProcess) leads() bool { return true }
 
-func (loneProcess) negotiateResources(_ context.Context, own Environment, _ int, _ notices) (Environment, error) {
+func (loneProcess) negotiateResources(_ context.Context, own Environment, _ job.Strategy, _ notices) (Environment, error) {
 	return own, nil
 }
 

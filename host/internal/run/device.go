@@ -30,7 +30,7 @@ func openDevice(ctx context.Context, settings job.Strategy, env Environment, log
 	if err != nil {
 		return nil, 0, err
 	}
-	device, info, err := pjrt.New(pjrt.Config{Library: library, Replicas: settings.Replicas})
+	device, info, err := pjrt.New(pjrt.Config{Library: library, Replicas: settings.Replicas, LocalRank: env.localRank})
 	if err != nil {
 		return nil, 0, err
 	}

@@ -27,6 +27,8 @@ type Environment struct {
 
 	// peerKernels holds each rank's best CPU kernels, once the ranks have negotiated.
 	peerKernels []string
+	// localRank is then this rank's number among those of its machine. It is nil in a lone process.
+	localRank *int
 }
 
 // dataOptions returns the options for reading a job's data while heldBytes of weights are in memory.

@@ -30,7 +30,7 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	if err != nil {
 		return nil, err
 	}
-	env, err = c.negotiateResources(ctx, env, spec.Strategy.Replicas, log)
+	env, err = c.negotiateResources(ctx, env, spec.Strategy, log)
 	if err != nil {
 		return nil, err
 	}

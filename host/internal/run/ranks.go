@@ -30,11 +30,12 @@ type ranks struct {
 func (r *ranks) leads() bool { return r.group.Rank() == 0 }
 
 // negotiateResources has all take the lowest thread count and instruction set, since both change the rounding of mirrored values.
-func (r *ranks) negotiateResources(ctx context.Context, env Environment, replicas int, log notices) (Environment, error) {
+func (r *ranks) negotiateResources(ctx context.Context, env Environment, strategy job.Strategy, log notices) (Environment, error) {
 	placement, err := r.group.Placement(ctx)
 	if err != nil {
 		return env, err
 	}
+	env.localRank = &placement.LocalRank
 	if env.Limits.JobMemory == DefaultLimits().JobMemory {
 		env.Limits.JobMemory /= int64(placement.Neighbours)
 	}
@@ -59,8 +60,11 @@ func (r *ranks) negotiateResources(ctx context.Context, env Environment, replica
 	if err != nil {
 		return env, err
 	}
-	log.inform("%d ranks on %s, each with %s and %s, using %s kernels", r.group.Size(), english.Plural(placement.Machines, "machine", ""),
-		english.Plural(replicas, "replica", ""), english.Plural(env.Threads, "thread", ""), kernels)
+	each := english.Plural(strategy.Replicas, "replica", "")
+	if strategy.Device == "cpu" {
+		each += fmt.Sprintf(" and %s, using %s kernels", english.Plural(env.Threads, "thread", ""), kernels)
+	}
+	log.inform("%d ranks on %s, each with %s", r.group.Size(), english.Plural(placement.Machines, "machine", ""), each)
 	return env, nil
 }
 

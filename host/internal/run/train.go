@@ -3,7 +3,6 @@ package run
 import (
 	"cmp"
 	"context"
-	"strings"
 	"sync"
 
 	"go.uber.org/zap"
@@ -116,8 +115,6 @@ func checkLaunch(strategy job.Strategy, options Options, log notices) error {
 	case !spansRanks:
 		return job.Position{}.Errorf("%d ranks were launched, but the strategy is %s, so each would train the whole job alone; "+
 			"add --strategy multi_worker, or set TRAINHOST_MPI=none if they are separate jobs", group.Size(), strategy.Type)
-	case strings.HasPrefix(strategy.Device, "pjrt"):
-		return strategy.Pos.Errorf("the multi_worker strategy runs on the cpu and reference devices, not on pjrt")
 	}
 	return nil
 }
