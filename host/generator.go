@@ -21,14 +21,16 @@ type GeneratorOptions struct {
 	// Device is named as in a job's strategy. The default is "cpu", whatever a run was trained on.
 	Device string
 	// PluginFiles and Plugins are modules for the architecture of a published model. A run has its own, and takes none.
+	// A file may also be an oci:// reference.
 	PluginFiles []string
 	Plugins     []Plugin
 	// The rest are as in [Options]. Root confines the published model, which then cannot be on the hub.
-	Root     string
-	Threads  int
-	Limits   Limits
-	Logger   *zap.Logger
-	Download func(Download)
+	Root            string
+	AllowRegistries []string
+	Threads         int
+	Limits          Limits
+	Logger          *zap.Logger
+	Download        func(Download)
 }
 
 // GenerateOptions are the settings of one text. A nil field takes its value from the model's generation_config.json.
@@ -105,6 +107,7 @@ type Generator struct {
 func OpenGenerator(ctx context.Context, from string, options GeneratorOptions) (*Generator, error) {
 	shared := Options{
 		Root: options.Root, Threads: options.Threads, Limits: options.Limits, Logger: options.Logger, Download: options.Download,
+		AllowRegistries: options.AllowRegistries,
 	}
 	var plugins []job.Plugin
 	for _, path := range options.PluginFiles {

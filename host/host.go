@@ -21,6 +21,11 @@ type Options struct {
 	Stop <-chan struct{}
 	// Plugins load after the job's own, so their components win.
 	Plugins []Plugin
+	// AllowRegistries lists the registries, each as HOST or HOST:PORT, that a job file may name in an oci:// reference besides
+	// loopback and those that Docker has a login for. Under Root they are the only ones, whoever names them.
+	AllowRegistries []string
+	// Pulled stands in for the references that it lists. See [PullPlugins].
+	Pulled []PulledPlugin
 	// Data holds the sources that the job calls "supplied:NAME".
 	Data map[string]Dataset
 	// Root, if set, is the folder that every path in the job must stay within, also through symbolic links.

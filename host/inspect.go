@@ -14,7 +14,8 @@ type Module struct {
 	abi.Description
 }
 
-// Inspect loads the module at path in the sandbox and returns its description. Of the options it uses Limits and Logger.
+// Inspect loads the module at path in the sandbox and returns its description. Of the options it uses Limits and Logger,
+// and for an oci:// reference also AllowRegistries and Root.
 func Inspect(ctx context.Context, path string, options Options) (Module, error) {
 	module, err := run.Inspect(ctx, path, options.environment())
 	if err != nil {

@@ -30,7 +30,7 @@ func SetValue(origin, path string, value any) Override {
 	return Override{job.Flag(origin, path, value)}
 }
 
-// AddPlugin loads the module at path after those that the job lists.
+// AddPlugin loads the module at path, which may be an oci:// reference, after those that the job lists.
 func AddPlugin(path string) Override { return Override{job.AddPlugin(path)} }
 
 // LoadJob reads a job file and applies the overrides in order. An empty path stands for the built-in

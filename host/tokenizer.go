@@ -11,7 +11,7 @@ import (
 type Tokenizer struct{ inner *tokenizer.Tokenizer }
 
 // OpenTokenizer loads the tokenizer of hf:NAME, hf:NAME@REVISION or a folder, and downloads no weights.
-// Of the options it uses Logger and Download.
+// Of the options it uses Root, Logger and Download.
 func OpenTokenizer(ctx context.Context, source string, options Options) (*Tokenizer, error) {
 	inner, err := run.OpenTokenizer(ctx, source, options.environment())
 	if err != nil {

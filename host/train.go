@@ -56,6 +56,9 @@ func (o Options) environment() run.Environment {
 		Limits:      run.Limits(o.Limits),
 		Logger:      o.Logger,
 		Download:    download,
+
+		Pulled:          pulledModules(o.Pulled),
+		AllowRegistries: o.AllowRegistries,
 	}
 }
 

@@ -39,7 +39,8 @@ var jobFlags = []struct {
 // addJobFlags adds the flags that change a job, and returns a function that loads the job with them.
 func addJobFlags(cmd *cobra.Command) jobLoader {
 	flags := cmd.Flags()
-	plugins := flags.StringArray("plugin", nil, "load the module or the Python plugin in `FILE`, whose components replace stock ones of the same name; may repeat")
+	plugins := flags.StringArray("plugin", nil,
+		"load the module or the Python plugin in `FILE`, or oci://REGISTRY/NAME:TAG, whose components replace stock ones; may repeat")
 	for _, f := range jobFlags {
 		if f.isNumber {
 			flags.Int64(f.name, 0, f.usage)

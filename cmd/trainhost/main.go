@@ -12,6 +12,7 @@ import (
 
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetext"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
@@ -100,7 +101,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	}
 	showOnce(err, func() {
 		prefix := "trainhost: "
-		for line := range strings.SplitSeq(message, "\n") {
+		for line := range strings.SplitSeq(job.WithoutLogin(message), "\n") {
 			fmt.Fprintln(root.ErrOrStderr(), prefix+safetext.Line(strings.ReplaceAll(line, "\t", "    ")))
 			prefix = "  "
 		}

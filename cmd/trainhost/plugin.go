@@ -5,10 +5,11 @@ import "github.com/spf13/cobra"
 func newPluginCommand() *cobra.Command {
 	return group(&cobra.Command{
 		Use:   "plugin",
-		Short: "Create, build, inspect and test plugins",
+		Short: "Create, build, inspect, test and share plugins",
 		Example: `  trainhost plugin new my-layer --lang go --kind layer
   trainhost plugin build ./plugins/batchnorm -o bn.wasm
   trainhost plugin inspect bn.wasm
-  trainhost plugin test bn.wasm`,
-	}, newPluginNewCommand(), newPluginBuildCommand(), newPluginInspectCommand(), newPluginTestCommand())
+  trainhost plugin test bn.wasm
+  trainhost plugin push bn.wasm oci://ghcr.io/me/bn:1.0`,
+	}, newPluginNewCommand(), newPluginBuildCommand(), newPluginInspectCommand(), newPluginTestCommand(), newPluginPushCommand())
 }

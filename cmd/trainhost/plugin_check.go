@@ -14,7 +14,7 @@ import (
 
 func newPluginTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "test FILE.wasm|FILE.py",
+		Use:   "test FILE.wasm|FILE.py|oci://REGISTRY/NAME:TAG",
 		Short: "Check a module's gradients, state, numerics, precision and behaviour on replicas",
 		Example: `  trainhost plugin test bn.wasm
   trainhost plugin test bn.wasm --component batch_norm --set batch_norm.momentum=0.5
@@ -25,7 +25,7 @@ func newPluginTestCommand() *cobra.Command {
 	flags := cmd.Flags()
 	asJSON := flags.Bool("json", false, "print the report as JSON")
 	flags.StringSliceVar(&options.Components, "component", nil, "check only the component called `NAME`; may repeat")
-	flags.StringArrayVar(&options.Plugins, "plugin", nil, "also load `FILE.wasm`, whose layers the module calls; may repeat")
+	flags.StringArrayVar(&options.Plugins, "plugin", nil, "also load `FILE.wasm` or oci://..., whose layers the module calls; may repeat")
 	assignments := flags.StringArray("set", nil, "fix an option, as `COMPONENT.OPTION=VALUE`; may repeat")
 	addLimitFlags(flags, &options.Limits)
 	addTraceLimitFlags(flags, &options.Limits)

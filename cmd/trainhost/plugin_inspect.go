@@ -15,7 +15,7 @@ import (
 
 func newPluginInspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect FILE.wasm|FILE.py",
+		Use:   "inspect FILE.wasm|FILE.py|oci://REGISTRY/NAME:TAG",
 		Short: "List a module's components and their options",
 		Example: `  trainhost plugin inspect bn.wasm
   trainhost plugin inspect bn.wasm --json`,

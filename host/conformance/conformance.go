@@ -19,6 +19,7 @@ import (
 
 	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/host/internal/oci"
 	"github.com/trainhost/trainhost/host/internal/plugin"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/host/internal/trace"
@@ -34,15 +35,15 @@ type Options struct {
 	Components []string
 	// Set fixes options, by component and then by option, in place of their examples and variants.
 	Set map[string]map[string]any
-	// Plugins are the paths of modules whose layers the checked one calls. The stock layers are always there.
+	// Plugins are the paths or references of modules whose layers the checked one calls. The stock layers are always there.
 	Plugins []string
 	Limits  host.Limits
 	// Logger receives what the modules print.
 	Logger *zap.Logger
 }
 
-// Run checks the module or the Python file at path. A check that fails is in the report; the error is for a module that does
-// not load, or, as a *host.JobError, for a path or an option that is wrong.
+// Run checks the module, the Python file or the oci:// reference at path. A check that fails is in the report; the error is for
+// a module that does not load, or, as a *host.JobError, for a path or an option that is wrong.
 func Run(ctx context.Context, path string, options Options) (Report, error) {
 	limits, usualSize := options.Limits, sandbox.DefaultLimits().ModuleSize
 	maxSize := cmp.Or(limits.ModuleSize, usualSize)
@@ -57,7 +58,7 @@ func Run(ctx context.Context, path string, options Options) (Report, error) {
 		return Report{}, err
 	}
 	defer registry.Close()
-	module, err := load(ctx, registry, append(slices.Clone(options.Plugins), path), maxSize)
+	module, err := load(ctx, registry, append(slices.Clone(options.Plugins), path), maxSize, options.Logger)
 	if err != nil {
 		return Report{}, err
 	}
@@ -107,25 +108,47 @@ func Test(t testing.TB, path string, options Options) {
 }
 
 // load adds the stock module and those at paths, and returns the last.
-func load(ctx context.Context, registry *plugin.Registry, paths []string, maxSize int64) (*plugin.Module, error) {
+func load(ctx context.Context, registry *plugin.Registry, paths []string, maxSize int64, logger *zap.Logger) (*plugin.Module, error) {
 	stockWasm, err := stock.Wasm()
 	if err != nil {
 		return nil, err
 	}
-	modules := make([][]byte, len(paths))
+	logger = cmp.Or(logger, zap.NewNop())
+	modules := make([]*oci.Module, len(paths))
 	for i, path := range paths {
-		if modules[i], err = registry.ReadModule(ctx, path, maxSize); err != nil {
+		if modules[i], err = read(ctx, registry, path, maxSize, logger); err != nil {
 			return nil, &host.JobError{Err: err}
 		}
 	}
 	var module *plugin.Module
-	if !plugin.IsStock(modules[0]) {
+	if !plugin.IsStock(modules[0].Wasm) {
 		_, err = registry.Load(sandbox.Trusted(ctx), "stock", stockWasm)
 	}
 	for i := 0; i < len(paths) && err == nil; i++ {
-		module, err = registry.Load(ctx, filepath.Base(paths[i]), modules[i])
+		module, err = registry.Load(ctx, plugin.NameOf(paths[i]), modules[i].Wasm)
 	}
-	return module, err
+	if err != nil {
+		return nil, err
+	}
+	for _, loaded := range modules {
+		if err := loaded.Keep(); err != nil {
+			logger.Warn(err.Error())
+		}
+	}
+	return module, nil
+}
+
+// read returns a file as a module that needs no keeping.
+func read(ctx context.Context, registry *plugin.Registry, path string, maxSize int64, logger *zap.Logger) (*oci.Module, error) {
+	if !job.IsReference(path) {
+		wasm, err := registry.ReadModule(ctx, path, maxSize)
+		return &oci.Module{Wasm: wasm}, err
+	}
+	ref, err := oci.ParseReference(path)
+	if err != nil {
+		return nil, err
+	}
+	return oci.Pull(ctx, ref, oci.Options{IsChosen: true, MaxSize: maxSize, Inform: func(message string) { logger.Info(message) }})
 }
 
 // choose returns the components to check, and refuses names and values that the module does not take.

@@ -74,10 +74,13 @@ func (j *Job) ComponentTypes() []string {
 
 // Plugin is a module to load. If SHA256 is set, in lower-case hex, the file must match it.
 type Plugin struct {
+	// Path is a file's, or starts with RegistryPrefix.
 	Path   string
 	SHA256 string
 	// Wasm is set for a module that has no file. Path is then only its name.
 	Wasm []byte
+	// From is the reference, with its digest, that a run's copy was pulled from. It is a record, and is never contacted.
+	From string
 	Pos  Position
 }
 

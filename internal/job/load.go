@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -96,6 +97,7 @@ var (
 	pluginSchema = schema{owner: "a plugin", options: []abi.Option{
 		{Name: "path", Type: abi.TypeString, Required: true},
 		{Name: "sha256", Type: abi.TypeString},
+		{Name: "from", Type: abi.TypeString},
 	}}
 	sha256Hex = regexp.MustCompile(`^([0-9a-f]{64})?$`)
 )
@@ -111,7 +113,14 @@ func (r reader) plugins(n *node) error {
 		if !sha256Hex.MatchString(sum) {
 			return item.get("sha256").pos.Errorf("a plugin's sha256 is 64 hexadecimal digits")
 		}
-		r.job.Plugins = append(r.job.Plugins, Plugin{Path: r.resolve(valueOf[string](options, "path"), pos), SHA256: sum, Pos: pos})
+		plugin := Plugin{Path: valueOf[string](options, "path"), SHA256: sum, From: valueOf[string](options, "from"), Pos: pos}
+		if err := cmp.Or(RefuseLogin(plugin.Path), RefuseLogin(plugin.From)); err != nil {
+			return pos.Errorf("%w", err)
+		}
+		if !plugin.IsInRegistry() {
+			plugin.Path = r.resolve(plugin.Path, pos)
+		}
+		r.job.Plugins = append(r.job.Plugins, plugin)
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ type Override struct {
 
 // Set is the override of `--set PATH=VALUE`, whose value is YAML.
 func Set(assignment string) Override {
-	pos := Position{Origin: "--set " + assignment}
+	pos := Position{Origin: "--set " + WithoutLogin(assignment)}
 	path, text, ok := strings.Cut(assignment, "=")
 	path = strings.TrimSpace(path)
 	return Override{path, func(root *node) (*node, error) {

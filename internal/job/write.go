@@ -14,7 +14,11 @@ func (j *Job) YAML(dir string) []byte { return document(j.fields(dir).node()) }
 func (j *Job) fields(dir string) fields {
 	var plugins, layers, metrics []fields
 	for _, p := range j.Plugins {
-		plugins = append(plugins, fields{}.add("path", portable(p.Path, dir)).addIfSet("sha256", p.SHA256))
+		path := p.Path
+		if !IsReference(path) {
+			path = portable(path, dir)
+		}
+		plugins = append(plugins, fields{}.add("path", path).addIfSet("sha256", p.SHA256).addIfSet("from", p.From))
 	}
 	for _, layer := range j.Model {
 		layers = append(layers, layer.fields())

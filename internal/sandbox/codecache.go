@@ -33,7 +33,7 @@ const (
 	maxCacheSize = 512 << 20
 )
 
-// cacheEntryName keeps trimCache away from what this package did not make.
+// cacheEntryName keeps TrimCache away from what this package did not make.
 var cacheEntryName = regexp.MustCompile(`^[0-9a-f]{8}-\d+$`)
 
 // useCodeCache calls compile with the directory for one module's code, and seals what compile adds to it.
@@ -69,7 +69,7 @@ func useCodeCache(root string, wasm []byte, compile func(dir string) error) erro
 		if err != nil {
 			return err
 		}
-		trimCache(parent, entry, maxCacheSize)
+		TrimCache(parent, cacheEntryName, entry, maxCacheSize)
 		return os.WriteFile(path+sealSuffix, []byte(sum), 0o600)
 	})
 }
@@ -133,13 +133,13 @@ func checksum(path string) (string, error) {
 	return fmt.Sprintf("%s %d %08x\n", filepath.Base(path), size, hash.Sum32()), err
 }
 
-// trimCache removes the entries that were used longest ago, but never keep, until the rest fit in limit.
-// What it cannot read or remove is left for the next time.
-func trimCache(parent, keep string, limit int64) {
+// TrimCache removes the entries of parent that were used longest ago, but never keep, until the rest fit in limit.
+// Only what has one of the names is an entry. What it cannot read or remove is left for the next time.
+func TrimCache(parent string, names *regexp.Regexp, keep string, limit int64) {
 	var entries []fs.FileInfo
 	listing, _ := os.ReadDir(parent)
 	for _, entry := range listing {
-		if info, err := entry.Info(); err == nil && cacheEntryName.MatchString(entry.Name()) {
+		if info, err := entry.Info(); err == nil && names.MatchString(entry.Name()) {
 			entries = append(entries, info)
 		}
 	}

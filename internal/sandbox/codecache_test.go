@@ -74,7 +74,7 @@ func TestTrimRemovesWhatWasUsedLongestAgo(t *testing.T) {
 		}
 		entries = append(entries, entry)
 	}
-	trimCache(filepath.Dir(entries[0]), entries[3], 280_000)
+	TrimCache(filepath.Dir(entries[0]), cacheEntryName, entries[3], 280_000)
 	for i, wantKept := range []bool{true, true, false, true} {
 		if _, err := os.Stat(entries[i]); (err == nil) != wantKept {
 			t.Errorf("entry %d: %v, want kept = %v", i, err, wantKept)

@@ -12,10 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/trainhost/trainhost/internal/safetext"
+	"github.com/trainhost/trainhost/host/internal/web"
 )
-
-const maxRedirects = 10
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
@@ -42,7 +40,7 @@ func newClient(env environment) (*client, error) {
 		endpoint:      endpoint,
 		token:         token,
 		answerTimeout: env.timeout("HF_HUB_ETAG_TIMEOUT", defaultAnswerTimeout),
-		stallTimeout:  env.timeout("HF_HUB_DOWNLOAD_TIMEOUT", defaultStallTimeout),
+		stallTimeout:  env.timeout("HF_HUB_DOWNLOAD_TIMEOUT", web.StallTimeout),
 		sleep:         sleep,
 	}, nil
 }
@@ -62,13 +60,8 @@ func (c *client) isHub(address *url.URL) bool {
 	return address.Scheme == c.endpoint.Scheme && strings.EqualFold(address.Host, c.endpoint.Host)
 }
 
-// quote makes text from a server safe to show. A server may repeat the token that it was sent.
-func (c *client) quote(text string) string {
-	if c.token.secret != "" {
-		text = strings.ReplaceAll(text, c.token.secret, "(the token)")
-	}
-	return fmt.Sprintf("%.300s", safetext.Line(text))
-}
+// quote makes text from a server safe to show.
+func (c *client) quote(text string) string { return web.Quote(text, "(the token)", c.token.secret) }
 
 var withoutRedirects = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
@@ -78,14 +71,14 @@ func (c *client) send(
 	ctx context.Context, method string, address *url.URL, header http.Header, follow func(*http.Response) bool,
 ) (*http.Response, error) {
 	atHub := true
-	for range maxRedirects {
+	for range web.MaxRedirects {
 		request, err := http.NewRequestWithContext(ctx, method, address.String(), nil)
 		if err != nil {
 			return nil, errors.New("the hub redirects to something that is not a URL")
 		}
 		request.Close = true // an idle connection would outlive the run
 		request.Header = header.Clone()
-		request.Header.Set("User-Agent", "trainhost")
+		request.Header.Set("User-Agent", web.UserAgent)
 		request.Header.Set("Accept-Encoding", "identity") // sizes and ranges count the file's own bytes
 		atHub = atHub && c.isHub(address)
 		if atHub && c.token.secret != "" {
@@ -110,7 +103,7 @@ func (c *client) send(
 		}
 		address = next
 	}
-	return nil, fmt.Errorf("%s redirects more than %d times; check HF_ENDPOINT and any proxy", c.endpoint.Host, maxRedirects)
+	return nil, fmt.Errorf("%s redirects more than %d times; check HF_ENDPOINT and any proxy", c.endpoint.Host, web.MaxRedirects)
 }
 
 // remoteFile is what the hub says of a file.
@@ -124,7 +117,7 @@ type remoteFile struct {
 
 // describe asks about a file. For a large one the hub answers with a redirect, whose target it does not ask.
 func (c *client) describe(ctx context.Context, address *url.URL) (remoteFile, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.answerTimeout, silence(c.answerTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, c.answerTimeout, web.Silence(c.answerTimeout))
 	defer cancel()
 	var commit, etag, size string
 	note := func(response *http.Response) (needsMore bool) {

@@ -20,6 +20,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/trainhost/trainhost/host/internal/web"
 	"github.com/trainhost/trainhost/internal/files"
 )
 
@@ -147,7 +148,7 @@ func (d *download) transfer(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	timeout := d.client.stallTimeout
-	watchdog := time.AfterFunc(timeout, func() { cancel(silence(timeout)) })
+	watchdog := time.AfterFunc(timeout, func() { cancel(web.Silence(timeout)) })
 	defer watchdog.Stop()
 	response, err := d.request(ctx)
 	if err != nil {

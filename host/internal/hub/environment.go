@@ -19,7 +19,6 @@ import (
 const (
 	defaultEndpoint      = "https://huggingface.co"
 	defaultAnswerTimeout = 10 * time.Second
-	defaultStallTimeout  = 30 * time.Second
 	maxTokenBytes        = 16 << 10
 )
 

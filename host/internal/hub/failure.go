@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strconv"
 	"time"
+
+	"github.com/trainhost/trainhost/host/internal/web"
 )
 
 const (
@@ -20,11 +22,6 @@ const (
 	longestWait = 5 * time.Minute
 )
 
-// silence is the cause of a timeout.
-type silence time.Duration
-
-func (s silence) Error() string { return fmt.Sprintf("it sent nothing for %v", time.Duration(s)) }
-
 // connectionError says that a server was not reached, or stopped answering.
 type connectionError struct {
 	host, cause string
@@ -34,17 +31,14 @@ type connectionError struct {
 
 func (e *connectionError) Error() string { return fmt.Sprintf("cannot reach %s: %s", e.host, e.cause) }
 
-// connectionFailure leaves out the URL, since that of a redirect is signed and so is a secret too.
 func (c *client) connectionFailure(ctx context.Context, address *url.URL, err error) error {
 	if cause := context.Cause(ctx); cause != nil {
-		if _, isTimeout := errors.AsType[silence](cause); !isTimeout {
+		if _, isTimeout := errors.AsType[web.Silence](cause); !isTimeout {
 			return cause
 		}
 		err = cause
 	}
-	if withURL, ok := errors.AsType[*url.Error](err); ok {
-		err = withURL.Err
-	}
+	err = web.WithoutURL(err)
 	_, isUntrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	lookup, isLookup := errors.AsType[*net.DNSError](err)
 	return &connectionError{

@@ -25,6 +25,8 @@ type remote struct {
 	options Options
 	// unavailable is why the hub was given up on, so that each file that the model may lack does not wait for it again.
 	unavailable error
+	// isAnnounced says that the user has been told which host is contacted.
+	isAnnounced bool
 }
 
 func newRemote(source Source, options Options, env environment) (*remote, error) {
@@ -90,6 +92,7 @@ func (r *remote) pin(ctx context.Context) error {
 
 // describe tries again only if it is told to persist, since waiting is pointless when the cache can answer.
 func (r *remote) describe(ctx context.Context, revision, name string, persist bool) (remoteFile, error) {
+	r.announce()
 	for failures := 1; ; failures++ {
 		file, err := r.client.describe(ctx, r.url(revision, name))
 		if err == nil && commitPattern.MatchString(revision) && file.commit != revision {
@@ -102,6 +105,19 @@ func (r *remote) describe(ctx context.Context, revision, name string, persist bo
 		if err := r.pause(ctx, name, err, failures); err != nil {
 			return remoteFile{}, err
 		}
+	}
+}
+
+// announce comes before the first request. The name may be from a stranger's job or run, so the user learns where the token goes.
+func (r *remote) announce() {
+	if r.isAnnounced {
+		return
+	}
+	r.isAnnounced = true
+	if token := r.client.token; token.secret != "" {
+		r.inform("contacting %s, with the token in %s", r.client.endpoint.Host, token.origin)
+	} else {
+		r.inform("contacting %s", r.client.endpoint.Host)
 	}
 }
 

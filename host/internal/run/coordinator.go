@@ -17,6 +17,8 @@ type coordinator interface {
 	negotiateResources(ctx context.Context, own Environment, strategy job.Strategy, log notices) (Environment, error)
 	// shareCheckpoint gives every process the checkpoint that the leader has found in dir.
 	shareCheckpoint(ctx context.Context, own priorRun, dir string) (priorRun, error)
+	// sharePulled gives every process the modules that the leader has pulled.
+	sharePulled(ctx context.Context, plugins *plugins) error
 	// spread extends a strategy to the other processes.
 	spread(config strategies.Config) strategies.Config
 	// sharePlugins gives every process's jobs the modules that only the leader's run directory has.
@@ -51,6 +53,8 @@ func (loneProcess) negotiateResources(_ context.Context, own Environment, _ job.
 func (loneProcess) shareCheckpoint(_ context.Context, own priorRun, _ string) (priorRun, error) {
 	return own, nil
 }
+
+func (loneProcess) sharePulled(context.Context, *plugins) error { return nil }
 
 func (loneProcess) spread(config strategies.Config) strategies.Config { return config }
 

@@ -116,7 +116,7 @@ func recordJob(dir *rundir.Dir, e *engine, isResumed bool) ([]byte, error) {
 			if err != nil {
 				return nil, err
 			}
-			recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256})
+			recorded.Plugins = append(recorded.Plugins, job.Plugin{Path: path, SHA256: module.SHA256, From: module.source.From})
 		}
 	}
 	if base := e.platform.base; base != nil && !isResumed {

@@ -12,6 +12,7 @@
 //	tokenizer.go            a published model's tokenizer alone
 //
 //	prepare.go              all that can fail before the first step, in order; it calls:
+//	  registries.go         pulls the modules named with oci://; also Push
 //	  draft.go              chooses a job for data that came without one
 //	  base_model.go         opens the model under `pretrained`, and binds its weights
 //	  load_data.go          reads the columns that the job needs

@@ -16,6 +16,9 @@ type Environment struct {
 	// Datasets are the sources that a job calls "supplied:NAME".
 	Datasets map[string]data.Supplier
 	Root     string
+	// Pulled is never changed.
+	Pulled          Pulled
+	AllowRegistries []string
 
 	Threads     int
 	PJRTLibrary string

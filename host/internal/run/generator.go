@@ -147,8 +147,12 @@ func openPublishedGenerator(ctx context.Context, g *Generator, source string, op
 	if err := confineBaseModel(spec, env.Root); err != nil {
 		return nil, err
 	}
-	plugins, err := openPlugins(ctx, env.Limits, env.Logger)
+	plugins, err := openPlugins(ctx, env)
 	if err != nil {
+		return nil, err
+	}
+	if err := plugins.pull(ctx, spec.Plugins, env); err != nil {
+		_ = plugins.registry.Close()
 		return nil, err
 	}
 	go func() { _, _ = plugins.stock() }() // while the tokenizer loads; loadAll gets its result

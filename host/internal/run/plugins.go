@@ -2,13 +2,14 @@ package run
 
 import (
 	"context"
+	"maps"
 	"path/filepath"
 	"strings"
 	"sync"
 
-	"go.uber.org/zap"
-
+	"github.com/trainhost/trainhost/host/internal/oci"
 	"github.com/trainhost/trainhost/host/internal/plugin"
+	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/host/internal/stock"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/pluginbuild/python"
@@ -17,18 +18,18 @@ import (
 
 const stockName = "stock"
 
-// Inspect loads the module at path in the sandbox. The result can be read, but not called.
+// Inspect loads the module at path, which may be a reference, in the sandbox. The result can be read, but not called.
 func Inspect(ctx context.Context, path string, env Environment) (*plugin.Module, error) {
-	limits, err := env.Limits.withDefaults()
-	if err != nil {
-		return nil, err
-	}
-	p, err := openPlugins(ctx, limits, env.Logger)
+	p, err := openPluginsAlone(ctx, env)
 	if err != nil {
 		return nil, err
 	}
 	defer p.registry.Close()
-	return p.loadFile(ctx, job.Plugin{Path: path})
+	source := job.Plugin{Path: path}
+	if err := p.pull(ctx, []job.Plugin{source}, env); err != nil {
+		return nil, err
+	}
+	return p.loadFile(ctx, source)
 }
 
 // plugins is the modules of one run.
@@ -37,7 +38,9 @@ type plugins struct {
 	maxSize  int64
 	modules  []loadedModule // in order, so a later one's component wins
 	// stock loads this release's module when it is first called. Any goroutine may call it.
-	stock func() (*plugin.Module, error)
+	stock  func() (*plugin.Module, error)
+	pulled Pulled
+	log    notices
 }
 
 type loadedModule struct {
@@ -45,8 +48,17 @@ type loadedModule struct {
 	source job.Plugin // zero for the stock module
 }
 
-func openPlugins(ctx context.Context, limits Limits, logger *zap.Logger) (*plugins, error) {
-	registry, err := plugin.Open(ctx, plugin.Config{Logger: logger, Limits: limits.sandbox()})
+// openPluginsAlone is openPlugins for an environment whose limits lack their defaults.
+func openPluginsAlone(ctx context.Context, env Environment) (_ *plugins, err error) {
+	env.Limits, err = env.Limits.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	return openPlugins(ctx, env)
+}
+
+func openPlugins(ctx context.Context, env Environment) (*plugins, error) {
+	registry, err := plugin.Open(ctx, plugin.Config{Logger: env.Logger, Limits: env.Limits.sandbox()})
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +69,11 @@ func openPlugins(ctx context.Context, limits Limits, logger *zap.Logger) (*plugi
 		}
 		return registry.Load(sandbox.Trusted(ctx), stockName, wasm)
 	}
-	return &plugins{registry: registry, maxSize: limits.ModuleSize, stock: sync.OnceValues(loadStock)}, nil
+	p := &plugins{
+		registry: registry, maxSize: env.Limits.ModuleSize, stock: sync.OnceValues(loadStock), pulled: Pulled{}, log: notices{env.Logger},
+	}
+	maps.Copy(p.pulled, env.Pulled)
+	return p, nil
 }
 
 // loadAll loads the stock module and then the job's.
@@ -94,11 +110,15 @@ func (p *plugins) loadRecorded(ctx context.Context, sources []job.Plugin) error 
 
 // read returns a module's bytes and their SHA-256.
 func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum string, err error) {
-	wasm = source.Wasm
-	if wasm == nil {
+	switch pulled := p.pulledFor(source); {
+	case pulled != nil:
+		wasm, err = pulled.Wasm, plugin.CheckModuleSize(source.Path, pulled.Wasm, p.maxSize)
+	case source.IsInRegistry():
+		err = rundir.ErrReference // all other lists of modules have been pulled
+	case source.Wasm != nil:
+		wasm, err = source.Wasm, plugin.CheckModuleSize(source.Path, source.Wasm, p.maxSize)
+	default:
 		wasm, err = p.registry.ReadModule(ctx, source.Path, p.maxSize)
-	} else {
-		err = plugin.CheckModuleSize(source.Path, wasm, p.maxSize)
 	}
 	if err != nil && ctx.Err() != nil {
 		return nil, "", ctx.Err()
@@ -108,7 +128,7 @@ func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum
 	}
 	sum = plugin.Digest(wasm)
 	if source.SHA256 != "" && source.SHA256 != sum {
-		if python.IsSource(source.Path) {
+		if isPythonFile(source.Path) {
 			return nil, "", source.Pos.Errorf("the module of %s has the SHA-256 %s, but the job expects %s; "+
 				"each machine builds other bytes, so pin the file that `trainhost plugin build %[1]s` writes", source.Path, sum, source.SHA256)
 		}
@@ -117,8 +137,31 @@ func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum
 	return wasm, sum, nil
 }
 
+// isPythonFile is false for a reference whose tag ends like one.
+func isPythonFile(path string) bool { return python.IsSource(path) && !job.IsReference(path) }
+
+// pulledFor returns nil for a file.
+func (p *plugins) pulledFor(source job.Plugin) *oci.Module {
+	if !source.IsInRegistry() {
+		return nil
+	}
+	return p.pulled[source.Path]
+}
+
 func (p *plugins) loadFile(ctx context.Context, source job.Plugin) (*plugin.Module, error) {
-	return p.loadAs(ctx, filepath.Base(source.Path), source)
+	pulled := p.pulledFor(source)
+	if pulled == nil {
+		return p.loadAs(ctx, plugin.NameOf(source.Path), source)
+	}
+	source.From = pulled.Pinned
+	module, err := p.loadAs(ctx, plugin.NameOf(source.Path), source)
+	if err != nil {
+		return nil, err
+	}
+	if err := pulled.Keep(); err != nil {
+		p.log.warn("%v", err)
+	}
+	return module, nil
 }
 
 func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*plugin.Module, error) {
@@ -127,8 +170,9 @@ func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*
 		return nil, err
 	}
 	// A run's own job.yaml lists the stock module first, and a job and --plugin may name the same file.
+	// But each reference needs a record of its own, by which a resume knows it.
 	last := len(p.modules) - 1
-	if last >= 0 && p.modules[last].SHA256 == sum {
+	if last >= 0 && p.modules[last].SHA256 == sum && (source.From == "" || source.From == p.modules[last].source.From) {
 		return p.modules[last].Module, nil
 	}
 	if plugin.IsStock(wasm) {

@@ -38,8 +38,12 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	if err != nil {
 		return nil, err
 	}
-	plugins, err := openPlugins(ctx, env.Limits, env.Logger)
+	plugins, err := openPlugins(ctx, env)
 	if err != nil {
+		return nil, err
+	}
+	if err := pullForRun(ctx, spec, plugins, env, prior, c); err != nil {
+		_ = plugins.registry.Close()
 		return nil, err
 	}
 	if spec.IsDraft() && prior.resumed == nil {
@@ -65,12 +69,12 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	platform.base, err = openBaseModel(ctx, spec, env, prior, log)
 	if _, ok := errors.AsType[basemodel.TokenizerError](err); ok && prior.resumed == nil {
 		// A family that is not implemented often has such a tokenizer too, and the family is the thing to tell.
-		err = cmp.Or(bindJob(ctx, spec, platform.plugins, prior, c), err)
+		err = cmp.Or(bindJob(ctx, spec, platform.plugins, prior, c, log), err)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := bindJob(ctx, spec, platform.plugins, prior, c); err != nil {
+	if err := bindJob(ctx, spec, platform.plugins, prior, c, log); err != nil {
 		return nil, err
 	}
 	reading := env.dataOptions(spec, prior.heldBytes(), log)
@@ -114,13 +118,13 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 }
 
 // bindJob loads the job's plugins, and finds its components among theirs. A resumed run gets the modules that it started with.
-func bindJob(ctx context.Context, spec *job.Job, plugins *plugins, prior priorRun, c coordinator) error {
+func bindJob(ctx context.Context, spec *job.Job, plugins *plugins, prior priorRun, c coordinator, log notices) error {
 	if err := c.sharePlugins(ctx, spec, plugins, prior); err != nil {
 		return err
 	}
 	load := plugins.loadAll
 	if prior.resumed != nil {
-		if err := prior.checkSamePlugins(ctx, spec.Plugins, plugins); err != nil {
+		if err := prior.checkSamePlugins(ctx, spec.Plugins, plugins, log); err != nil {
 			return err
 		}
 		spec.Plugins = prior.resumed.job.Plugins

@@ -116,6 +116,19 @@ func (r *ranks) spread(config strategies.Config) strategies.Config {
 	return config
 }
 
+func (r *ranks) sharePulled(ctx context.Context, plugins *plugins) error {
+	text, err := json.Marshal(plugins.pulled)
+	if err != nil {
+		return err
+	}
+	text, err = r.group.Broadcast(ctx, text)
+	if err != nil || r.leads() {
+		return err
+	}
+	plugins.pulled = Pulled{}
+	return json.Unmarshal(text, &plugins.pulled)
+}
+
 func (r *ranks) sharePlugins(ctx context.Context, spec *job.Job, plugins *plugins, prior priorRun) error {
 	if prior.resumed == nil {
 		if err := r.shareBuilds(ctx, spec.Plugins, plugins); err != nil {
@@ -143,7 +156,7 @@ func (r *ranks) sharePlugins(ctx context.Context, spec *job.Job, plugins *plugin
 	}
 	for _, list := range lists {
 		for i, source := range list {
-			if wasm, ok := modules[0][source.SHA256]; ok {
+			if wasm, ok := modules[0][source.SHA256]; ok && !source.IsInRegistry() {
 				list[i].Wasm = wasm
 			}
 		}
@@ -154,7 +167,7 @@ func (r *ranks) sharePlugins(ctx context.Context, spec *job.Job, plugins *plugin
 // shareBuilds has the leader build the Python files for all ranks, since modules from two caches differ in their bytes.
 // A rank whose own files say something else builds those, and the comparison of the ranks' runs then names it.
 func (r *ranks) shareBuilds(ctx context.Context, sources []job.Plugin, plugins *plugins) error {
-	isUnbuilt := func(source job.Plugin) bool { return source.Wasm == nil && python.IsSource(source.Path) }
+	isUnbuilt := func(source job.Plugin) bool { return source.Wasm == nil && isPythonFile(source.Path) }
 	var built [][]byte
 	for i, source := range sources {
 		if r.leads() && isUnbuilt(source) {

@@ -27,7 +27,9 @@ func newShownPaths(j *job.Job, runDir string) shownPaths {
 		given = append(given, j.Pretrained.From)
 	}
 	for _, plugin := range j.Plugins {
-		given = append(given, plugin.Path)
+		if !plugin.IsInRegistry() {
+			given = append(given, plugin.Path)
+		}
 	}
 	for _, path := range given {
 		if path != "" {

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
@@ -78,10 +79,16 @@ func (p priorRun) ownsPlugin(path string) bool {
 }
 
 // checkSamePlugins lets a resumed job list any of the modules that its run started with, and no other.
-func (p priorRun) checkSamePlugins(ctx context.Context, listed []job.Plugin, plugins *plugins) error {
+func (p priorRun) checkSamePlugins(ctx context.Context, listed []job.Plugin, plugins *plugins, log notices) error {
 	recorded := p.resumed.job.Plugins
 	for _, source := range listed {
-		if source.Wasm == nil && python.IsSource(source.Path) {
+		if own, isKept := p.copyOf(source); isKept {
+			if own.From != "" && !strings.Contains(source.Path, "@") {
+				log.inform("the run began with %s and keeps that module, whichever one the tag names now", own.From)
+			}
+			continue
+		}
+		if source.Wasm == nil && isPythonFile(source.Path) {
 			if err := p.checkSameSource(ctx, source.Path, plugins); err != nil {
 				return err
 			}

@@ -18,7 +18,7 @@ func confineJob(spec *job.Job, root string, prior priorRun) error {
 	var paths []jobPath
 	for i := range spec.Plugins {
 		plugin := &spec.Plugins[i]
-		if !prior.ownsPlugin(plugin.Path) {
+		if !prior.ownsPlugin(plugin.Path) && !plugin.IsInRegistry() { // pulling has its own rule
 			paths = append(paths, jobPath{&plugin.Path, plugin.Pos})
 		}
 	}

@@ -70,7 +70,7 @@ func openUntraced(ctx context.Context, dir string, options OpenOptions) (_ *Save
 	spec.Strategy.Type = "default"
 	spec.Strategy.Replicas = 1
 
-	plugins, err := openPlugins(ctx, options.Limits, options.Logger)
+	plugins, err := openPlugins(ctx, options.Environment)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,11 @@ func OpenTokenizer(ctx context.Context, from string, env Environment) (*tokenize
 }
 
 func loadTokenizer(ctx context.Context, from string, env Environment) (*tokenizer.Tokenizer, error) {
-	source, err := hub.ParseSource(from)
+	named := &job.Job{Pretrained: &job.Pretrained{From: from}}
+	if err := confineBaseModel(named, env.Root); err != nil {
+		return nil, err
+	}
+	source, err := hub.ParseSource(named.Pretrained.From)
 	if err != nil {
 		return nil, err
 	}

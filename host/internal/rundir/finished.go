@@ -17,6 +17,10 @@ import (
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
+// ErrReference is for a run whose own list of modules has a reference.
+var ErrReference = errors.New("a run uses only its own copies of modules and never a registry, so no run has written this; " +
+	"restore the run's own job.yaml")
+
 // Finished is what a run that has written its model holds.
 type Finished struct {
 	Job       *job.Job
@@ -42,6 +46,9 @@ func ReadFinished(dir string, mostBytes int64, overrides ...job.Override) (*Fini
 	}
 	f.Files = []string{jobPath, f.ModelPath}
 	for _, plugin := range f.Job.Plugins {
+		if plugin.IsInRegistry() {
+			return nil, plugin.Pos.Errorf("%w", ErrReference)
+		}
 		if err := checkInside(dir, plugin.Path); err != nil {
 			return nil, plugin.Pos.Errorf("the plugin %s: %w", plugin.Path, files.Cause(err))
 		}

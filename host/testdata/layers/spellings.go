@@ -21,7 +21,9 @@ func (spellings) Forward(_ Task, tokens Tokens) Tensor {
 	y = y.Add(x.MatMul(weight("transposed", outputs, inputs).Transpose(1, 0)))
 	y = y.Add(Einsum("ri,oi->ro", x, weight("einsum", outputs, inputs)))
 	y = y.Add(weight("left", outputs, inputs).MatMulT(x).Transpose(1, 0))
-	y = Repeat(2, y, func(y, _ Tensor) Tensor { return y.Add(x.Mul(y.Slice(1, 0, inputs).Cos()).MatMul(weight("looped", inputs, outputs))) })
+	y = Repeat(2, y, func(y, _ Tensor) Tensor {
+		return y.Add(x.Mul(y.Slice(1, 0, inputs).Cos()).MatMul(weight("looped", inputs, outputs)))
+	})
 	branch := weight("branch", inputs, outputs)
 	y = If(GlobalStep().Less(Scalar(100)),
 		func() []Tensor { return []Tensor{y.Add(x.MatMul(branch))} },
