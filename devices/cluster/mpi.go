@@ -43,7 +43,7 @@ func startMPI(launch launchInfo) (transport, error) {
 		return nil, err
 	}
 	w.mpiResults = (*mpiResults)(unsafe.Pointer(&results[0]))
-	defer keepSignals()()
+	defer native.KeepSignals()()
 	if w.mpiLibrary, err = loadMPI(launch.libraries); err != nil {
 		return nil, err
 	}

@@ -7,8 +7,12 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"unsafe"
+
+	"github.com/trainhost/trainhost/devices/internal/native"
+	"github.com/trainhost/trainhost/internal/safetext"
 )
 
 // The capi files call a PJRT library through its C API, without cgo. The library exports a table of functions. Each takes one
@@ -18,8 +22,13 @@ import (
 const majorVersion, oldestMinorVersion = 0, 55
 
 // capiLibrary is a loaded PJRT library. It is safe for concurrent use.
-type capiLibrary struct{ table *capiTable }
+type capiLibrary struct {
+	table *capiTable
+	// cudaToolkit is the folder in which XLA's CUDA library looks first for ptxas and libdevice.
+	cudaToolkit string
+}
 
+// initializedLibraries also guards the signal handlers and the environment while a library starts.
 var initializedLibraries struct {
 	sync.Mutex
 	tables []*capiTable
@@ -29,6 +38,7 @@ var initializedLibraries struct {
 func loadLibrary(path string) (*capiLibrary, error) {
 	initializedLibraries.Lock()
 	defer initializedLibraries.Unlock()
+	defer native.KeepSignals()()
 	// XLA reads this as it loads. It logs errors that it also returns, so only fatal ones are left on.
 	const logLevel, onlyFatal = "TF_CPP_MIN_LOG_LEVEL", "3"
 	if err := os.Setenv(logLevel, cmp.Or(os.Getenv(logLevel), onlyFatal)); err != nil {
@@ -41,7 +51,7 @@ func loadLibrary(path string) (*capiLibrary, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &capiLibrary{t}
+	l := &capiLibrary{table: t}
 	if !slices.Contains(initializedLibraries.tables, t) {
 		if err := callAPI(l, pluginInitialize, &argsHeader{}); err != nil {
 			return nil, fmt.Errorf("it failed to initialize: %w", err)
@@ -70,6 +80,16 @@ func (l *capiLibrary) Version() string {
 	return fmt.Sprintf("%d.%d", l.table.Version.MajorVersion, l.table.Version.MinorVersion)
 }
 
+// IsForGPUs reports whether the library is one of XLA's for GPUs, which is needed before a client can tell its platform.
+func (l *capiLibrary) IsForGPUs() bool {
+	for extension := l.table.ExtensionStart; extension != nil; extension = extension.Next {
+		if extension.Type == extensionGPUCustomCall {
+			return true
+		}
+	}
+	return false
+}
+
 // sized fills in the header that a struct starts with.
 func sized[T any](args *T) *T {
 	(*argsHeader)(unsafe.Pointer(args)).StructSize = unsafe.Sizeof(*args)
@@ -93,7 +113,21 @@ func callAPI[T any](l *capiLibrary, f capiFunction, args *T) error {
 	defer sendAPI(l, errorDestroy, &objectArgs{Object: failure})
 	message := &textArgs{Object: failure}
 	sendAPI(l, errorMessage, message)
+	code := &errorCodeArgs{Error: failure}
+	sendAPI(l, errorGetCode, code) // it fails only for arguments of the wrong size
+	if code.Code == resourceExhausted {
+		return &outOfMemoryError{message: message.copy()}
+	}
 	return errors.New(message.copy())
+}
+
+// outOfMemoryError is what a library returns when a device is full.
+type outOfMemoryError struct{ message string }
+
+func (e *outOfMemoryError) Error() string {
+	summary, _, _ := strings.Cut(e.message, "\n") // a list of all buffers may follow
+	return "the device's memory is full (" + safetext.Line(summary) + "); lower train.batch_size and raise train.accumulate, " +
+		"set train.recompute=true, or end the other programs that use the device"
 }
 
 func (a *textArgs) copy() string { return string(unsafe.Slice(a.Text, a.Size)) }

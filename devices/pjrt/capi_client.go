@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"unsafe"
 
+	"github.com/trainhost/trainhost/devices/internal/native"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -32,19 +33,21 @@ type capiDevice struct {
 // capiBuffer is a tensor on a device. Zero stands for none.
 type capiBuffer uintptr
 
-// NewClient connects to the devices. Only XLA's CPU library takes a cpuDevices above 0.
-func (l *capiLibrary) NewClient(cpuDevices int) (*capiClient, error) {
+// cpuDeviceCount is the one option of XLA's CPU library.
+const cpuDeviceCount = "cpu_device_count"
+
+// NewClient connects to the devices. A library refuses options that it does not know.
+func (l *capiLibrary) NewClient(options map[string]any) (*capiClient, error) {
+	initializedLibraries.Lock()
+	defer initializedLibraries.Unlock()
+	defer native.KeepSignals()()
+	if count, _ := options[cpuDeviceCount].(int64); count > 1 {
+		defer widenThreadPool(int(count))()
+	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	args := &createArgs{}
-	if cpuDevices > 1 {
-		defer widenThreadPool(cpuDevices)()
-	}
-	if cpuDevices > 0 {
-		name := []byte("cpu_device_count")
-		option := namedValue{Name: pinSlice(&pinner, name), NameSize: len(name), Type: namedValueInt64, Int64Value: int64(cpuDevices), ValueSize: 1}
-		args.CreateOptions, args.NumOptions = pin(&pinner, sized(&option)), 1
-	}
+	args.CreateOptions, args.NumOptions = namedValues(&pinner, options)
 	if err := callAPI(l, clientCreate, args); err != nil {
 		return nil, err
 	}
@@ -59,15 +62,11 @@ func (l *capiLibrary) NewClient(cpuDevices int) (*capiClient, error) {
 // collective blocks a thread of the pool that the others compute on, so one for each core can deadlock.
 func widenThreadPool(replicas int) (restore func()) {
 	const variable, sparesPerReplica = "PJRT_NPROC", 3
-	initializedLibraries.Lock()
 	if os.Getenv(variable) != "" {
-		return initializedLibraries.Unlock
+		return func() {}
 	}
 	_ = os.Setenv(variable, strconv.Itoa(runtime.NumCPU()+sparesPerReplica*replicas)) // only a bad name can fail
-	return func() {
-		_ = os.Unsetenv(variable)
-		initializedLibraries.Unlock()
-	}
+	return func() { _ = os.Unsetenv(variable) }
 }
 
 func (c *capiClient) describe() (err error) {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-
-	"google.golang.org/protobuf/encoding/protowire"
 )
 
 // capiExecutable is a compiled program.
@@ -20,7 +18,7 @@ type capiExecutable struct {
 func (c *capiClient) Compile(text string, replicas int) (*capiExecutable, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	code, format, options := []byte(text), []byte("mlir"), compileOptions(c.Devices[:replicas])
+	code, format, options := []byte(text), []byte("mlir"), c.library.compileOptions(c.Devices[:replicas])
 	source := capiProgram{Code: pinSlice(&pinner, code), CodeSize: len(code), Format: pinSlice(&pinner, format), FormatSize: len(format)}
 	args := &compileArgs{
 		Client: c.handle, Program: pin(&pinner, sized(&source)),
@@ -30,43 +28,6 @@ func (c *capiClient) Compile(text string, replicas int) (*capiExecutable, error)
 		return nil, err
 	}
 	return &capiExecutable{client: c, handle: args.Executable, replicas: replicas}, nil
-}
-
-// compileOptions encodes XLA's CompileOptionsProto.
-func compileOptions(devices []capiDevice) []byte {
-	const (
-		buildOptions, portable, optionOverrides            = 3, 4, 7    // CompileOptionsProto
-		ordinal, numReplicas, numPartitions, assignment    = 1, 4, 5, 9 // ExecutableBuildOptionsProto
-		replicaCount, computationCount, computationDevices = 1, 2, 3    // DeviceAssignmentProto
-		replicaDeviceIDs                                   = 1          // its ComputationDevice
-		key, value                                         = 1, 2       // an entry of a map
-		boolField                                          = 2          // OptionOverrideProto
-	)
-	// These would skip roundings to 16 bits and lose NaNs in a maximum, and so hide overflow and divergence.
-	var exact []byte
-	for _, shortcut := range []string{"xla_allow_excess_precision", "xla_cpu_enable_fast_min_max"} {
-		off := protoMessage(value, protoNumber(boolField, 0))
-		exact = append(exact, protoMessage(optionOverrides, protoMessage(key, []byte(shortcut)), off)...)
-	}
-	build := slices.Concat(protoNumber(ordinal, -1), protoNumber(numReplicas, len(devices)), protoNumber(numPartitions, 1))
-	if len(devices) == 1 {
-		return slices.Concat(protoMessage(buildOptions, build), protoNumber(portable, 1), exact)
-	}
-	var ids []byte
-	for _, device := range devices {
-		ids = append(ids, protoNumber(replicaDeviceIDs, device.ID)...)
-	}
-	placed := protoMessage(assignment,
-		protoNumber(replicaCount, len(devices)), protoNumber(computationCount, 1), protoMessage(computationDevices, ids))
-	return slices.Concat(protoMessage(buildOptions, build, placed), exact)
-}
-
-func protoNumber(field protowire.Number, value int) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.VarintType), uint64(value))
-}
-
-func protoMessage(field protowire.Number, parts ...[]byte) []byte {
-	return protowire.AppendBytes(protowire.AppendTag(nil, field, protowire.BytesType), slices.Concat(parts...))
 }
 
 // Run takes each replica's arguments, waits for the program, and returns each replica's results, of which the

@@ -3,7 +3,8 @@ package pjrt
 import "structs"
 
 // These types mirror pjrt_c_api.h, field by field and under the same names, which a test has the C compiler check.
-// The library's own objects are uintptrs.
+// The library's own objects are uintptrs. A field with an api tag is missing from some headers older than that minor
+// version. Older libraries ignore what lies beyond the fields that they know.
 
 // capiFunction is a position in the library's table.
 type capiFunction int
@@ -11,6 +12,7 @@ type capiFunction int
 const (
 	errorDestroy               capiFunction = 0
 	errorMessage               capiFunction = 1
+	errorGetCode               capiFunction = 2
 	pluginInitialize           capiFunction = 3
 	eventDestroy               capiFunction = 5
 	eventAwait                 capiFunction = 8
@@ -35,7 +37,14 @@ const (
 
 // Values of enums.
 const (
-	namedValueInt64         = 1
+	namedValueString    = 0
+	namedValueInt64     = 1
+	namedValueInt64List = 2
+	namedValueFloat     = 3
+	namedValueBool      = 4
+
+	extensionGPUCustomCall  = 0
+	resourceExhausted       = 8
 	immutableOnlyDuringCall = 0
 	layoutTiled             = 0
 
@@ -51,7 +60,7 @@ const (
 type argsHeader struct {
 	_              structs.HostLayout
 	StructSize     uintptr
-	ExtensionStart uintptr
+	ExtensionStart *extensionBase
 }
 
 type apiVersion struct {
@@ -64,6 +73,14 @@ type capiTable struct {
 	argsHeader
 	Version   apiVersion
 	Functions [executableMemoryStats + 1]uintptr
+}
+
+// extensionBase starts each link in the chain of a library's extensions.
+type extensionBase struct {
+	_          structs.HostLayout
+	StructSize uintptr
+	Type       int32
+	Next       *extensionBase
 }
 
 // objectArgs serves the functions that take one object and return nothing else.
@@ -80,6 +97,13 @@ type textArgs struct {
 	Size   int
 }
 
+type errorCodeArgs struct {
+	argsHeader
+	Error uintptr
+	Code  int32
+}
+
+// namedValue has a union, which Int64Value stands for.
 type namedValue struct {
 	argsHeader
 	Name       *byte
@@ -150,6 +174,9 @@ type memoryStatsArgs struct {
 	HostAliasSizeInBytes, HostTempSizeInBytes                                    int64
 
 	PeakMemoryInBytes int64
+	TotalSizeInBytes  int64 `api:"90"`
+
+	TotalAllocationBytes, IndefiniteAllocations, PeakUnpaddedHeapBytes int64 `api:"104"`
 }
 
 type uploadArgs struct {
@@ -208,6 +235,13 @@ type executeOptions struct {
 	Context, CallLocation        uintptr
 	NumTasks                     int
 	TaskIDs, IncarnationIDs      uintptr
+
+	MultiSliceConfig                      uintptr `api:"97"`
+	UseMajorToMinorDataLayoutForCallbacks bool    `api:"112"`
+	HloOutputCallbacks                    uintptr `api:"112"`
+	NumHloOutputCallbacks                 int     `api:"112"`
+	CustomOptions                         uintptr `api:"118"`
+	NumCustomOptions                      int     `api:"118"`
 }
 
 type executeArgs struct {

@@ -1,13 +1,16 @@
 package pjrt
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
 	"regexp"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
@@ -19,6 +22,8 @@ var mirrors = map[string]struct {
 }{
 	"Api_Version": {ours: apiVersion{}}, "NamedValue": {ours: namedValue{}}, "Program": {ours: capiProgram{}},
 	"Plugin_Initialize_Args":                 {ours: argsHeader{}},
+	"Error_GetCode_Args":                     {ours: errorCodeArgs{}},
+	"Extension_Base":                         {ours: extensionBase{}},
 	"Client_Create_Args":                     {ours: createArgs{}},
 	"Client_AddressableDevices_Args":         {ours: devicesArgs{}},
 	"Client_Compile_Args":                    {ours: compileArgs{}},
@@ -54,17 +59,27 @@ var functions = map[string]capiFunction{
 	"LoadedExecutable_Destroy": loadedExecutableDestroy, "LoadedExecutable_Execute": loadedExecutableExecute,
 	"Buffer_Destroy": bufferDestroy, "Buffer_CopyToDevice": bufferCopyToDevice, "Buffer_ToHostBuffer": bufferToHostBuffer,
 	"LoadedExecutable_GetExecutable": loadedExecutableGet, "Executable_Destroy": executableDestroy,
-	"Executable_GetCompiledMemoryStats": executableMemoryStats,
+	"Executable_GetCompiledMemoryStats": executableMemoryStats, "Error_GetCode": errorGetCode,
 }
 
 var enums = map[string]int{
 	"API_MAJOR": majorVersion, "NamedValue_kInt64": namedValueInt64, "Buffer_MemoryLayout_Type_Tiled": layoutTiled,
 	"HostBufferSemantics_kImmutableOnlyDuringCall": immutableOnlyDuringCall, "Buffer_Type_PRED": typePred, "Buffer_Type_S32": typeS32,
 	"Buffer_Type_S64": typeS64, "Buffer_Type_F16": typeF16, "Buffer_Type_F32": typeF32, "Buffer_Type_BF16": typeBF16,
+	"NamedValue_kString": namedValueString, "NamedValue_kInt64List": namedValueInt64List, "NamedValue_kFloat": namedValueFloat,
+	"NamedValue_kBool": namedValueBool, "Extension_Type_Gpu_Custom_Call": extensionGPUCustomCall,
+	"Error_Code_RESOURCE_EXHAUSTED": resourceExhausted,
 }
 
+// headerFolder has pjrt_c_api.h. TRAINHOST_TEST_PJRT_INCLUDE names that of another version.
+func headerFolder(t *testing.T) string {
+	t.Helper()
+	return cmp.Or(os.Getenv("TRAINHOST_TEST_PJRT_INCLUDE"), filepath.Join(filepath.Dir(tooltest.PJRT(t)), "include"))
+}
+
+// A struct of ours may be newer than the header's, but never older.
 func TestLayoutsMatchTheHeader(t *testing.T) {
-	include := filepath.Join(filepath.Dir(tooltest.PJRT(t)), "include")
+	include := headerFolder(t)
 	tooltest.Need(t, "gcc")
 	var source strings.Builder
 	source.WriteString("#include \"pjrt_c_api.h\"\n")
@@ -74,14 +89,19 @@ func TestLayoutsMatchTheHeader(t *testing.T) {
 	wordStart := regexp.MustCompile(`([a-z0-9])([A-Z])`)
 	for name, mirror := range mirrors {
 		ours, renamed := reflect.TypeOf(mirror.ours), strings.Fields(mirror.fields)
-		require("sizeof(PJRT_%s) == %d", name, ours.Size())
+		require("sizeof(PJRT_%s) <= %d", name, ours.Size())
+		if name != "Extension_Base" {
+			require("offsetof(PJRT_%s, extension_start) == %d", name, unsafe.Offsetof(argsHeader{}.ExtensionStart))
+		}
 		for i := 1; i < ours.NumField(); i++ {
 			field := ours.Field(i)
 			member := strings.ToLower(wordStart.ReplaceAllString(field.Name, "${1}_$2"))
 			if len(renamed) > 0 {
 				member = renamed[i-1]
 			}
+			fmt.Fprintf(&source, "#if PJRT_API_MINOR >= %s\n", cmp.Or(field.Tag.Get("api"), "0"))
 			require("offsetof(PJRT_%s, %s) == %d && sizeof(((PJRT_%[1]s *)0)->%[2]s) == %[4]d", name, member, field.Offset, field.Type.Size())
+			source.WriteString("#endif\n")
 		}
 	}
 	first, _ := reflect.TypeFor[capiTable]().FieldByName("Functions")

@@ -64,6 +64,9 @@ func (e *executable) compile(s *stage, replicas int) error {
 	d, text := e.device, s.program.Text
 	if d.compiled[text] == nil {
 		program, err := d.client.Compile(text, replicas)
+		if _, isFull := errors.AsType[*outOfMemoryError](err); isFull { // a TPU's compiler plans all of the memory
+			return err
+		}
 		if err != nil {
 			return fmt.Errorf("XLA cannot compile the step for %s: %s; "+
 				"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",

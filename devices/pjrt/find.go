@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,7 +18,8 @@ import (
 // LibraryVariable is the environment variable that names a library for jobs with `device: pjrt`.
 const LibraryVariable = "TRAINHOST_PJRT"
 
-func load(path string) (*capiLibrary, error) {
+// load loads the library at path. pythonPath is as in Config.
+func load(path string, pythonPath []string) (*capiLibrary, error) {
 	if native.Supported != nil {
 		return nil, native.Supported
 	}
@@ -33,30 +36,44 @@ func load(path string) (*capiLibrary, error) {
 	case !info.Mode().IsRegular():
 		return nil, errors.New("it is not a file; name the library itself, such as libtpu.so")
 	}
-	return loadLibrary(path)
+	wheels := cudaWheelsOf(path, pythonPath)
+	wheels.preload()
+	library, err := loadLibrary(path)
+	if err != nil {
+		return nil, err
+	}
+	library.cudaToolkit = wheels.toolkit()
+	return library, nil
 }
 
-// locateLibtpu prints the package's folder without running its code. The working directory, which may be a
-// stranger's job, is taken off the search path before anything is imported.
-const locateLibtpu = `import sys
-sys.path = [p for p in sys.path if p]
-import importlib.util
-print(importlib.util.find_spec("libtpu").submodule_search_locations[0])`
+// printPythonPath imports nothing from a file, since the working directory, which may be a stranger's job, is searched first.
+const printPythonPath = `import sys; print("\n".join(sys.path))`
 
-// FindTPU returns the path of libtpu, from TPU_LIBRARY_PATH or the installed Python package, or "" if there is none.
-func FindTPU(ctx context.Context) string {
-	if path := os.Getenv("TPU_LIBRARY_PATH"); path != "" {
-		return path
-	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	for _, python := range []string{"python3", "python"} {
-		folder, err := exec.CommandContext(ctx, python, "-c", locateLibtpu).Output()
-		if err != nil {
-			continue
+// pythonPaths yields the folders in which python3, and then python, looks for packages. The working directory is not among them.
+func pythonPaths(ctx context.Context) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		for _, name := range []string{"python3", "python"} {
+			python := exec.CommandContext(ctx, name, "-c", printPythonPath)
+			python.WaitDelay = time.Second // a wrapper's child may keep the output open
+			output, err := python.Output()
+			if err != nil {
+				continue
+			}
+			isRelative := func(folder string) bool { return !filepath.IsAbs(folder) }
+			if !yield(slices.DeleteFunc(strings.Split(string(output), "\n"), isRelative)) {
+				return
+			}
 		}
-		path := filepath.Join(strings.TrimSpace(string(folder)), "libtpu.so")
-		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) {
+	}
+}
+
+// findIn returns the path of a file in the first of the folders that has it, or "".
+func findIn(folders []string, file string) string {
+	for _, folder := range folders {
+		path := filepath.Join(folder, file)
+		if _, err := os.Stat(path); err == nil {
 			return path
 		}
 	}

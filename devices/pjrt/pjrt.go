@@ -3,6 +3,7 @@
 //
 // Start with compile.go and run.go. stages.go cuts a program where the host must take part, bodies.go runs the loops and
 // conditionals that are cut so, package hlo writes the text of each stage, and capi*.go calls the library.
+// gpu.go, cuda.go and tpu.go have what is special to that hardware.
 package pjrt
 
 import (
@@ -20,6 +21,9 @@ import (
 type Config struct {
 	// Library is the path of a PJRT library. It is native code, and runs outside any sandbox.
 	Library string
+	// PythonPath lists more folders of Python packages, in which NVIDIA's libraries may be.
+	// The folder that XLA's CUDA library is installed in comes first, and need not be listed.
+	PythonPath []string
 	// Replicas is how many devices are needed. XLA's CPU library is asked for that many.
 	// With 0, all are taken, which on that library is one.
 	Replicas int
@@ -53,11 +57,16 @@ func New(config Config) (devices.Device, Info, error) {
 	if config.LocalRank != nil {
 		config.Replicas = max(config.Replicas, 1)
 	}
-	library, err := load(config.Library)
+	if isLibtpu(config.Library) {
+		if err := prepareTPU(config.LocalRank); err != nil {
+			return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
+		}
+	}
+	library, err := load(config.Library, config.PythonPath)
 	if err != nil {
 		return nil, Info{}, fmt.Errorf("cannot load the PJRT library %s: %w", config.Library, err)
 	}
-	client, err := connect(library, config.Replicas)
+	client, err := connect(library, config)
 	if err != nil {
 		return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
 	}
@@ -77,15 +86,18 @@ func New(config Config) (devices.Device, Info, error) {
 }
 
 // connect asks twice for the CPU: only a client tells the platform, and the other libraries refuse a device count.
-func connect(library *capiLibrary, replicas int) (*capiClient, error) {
-	client, err := library.NewClient(0)
+func connect(library *capiLibrary, config Config) (*capiClient, error) {
+	if library.IsForGPUs() {
+		return connectGPUs(library, config)
+	}
+	client, err := library.NewClient(nil)
 	if err != nil || client.Platform != "cpu" {
 		return client, err
 	}
 	if err := client.Close(); err != nil {
 		return nil, err
 	}
-	return library.NewClient(max(replicas, 1))
+	return library.NewClient(map[string]any{cpuDeviceCount: int64(max(config.Replicas, 1))})
 }
 
 func (d *device) checkReplicas(replicas int) error {

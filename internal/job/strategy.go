@@ -36,7 +36,7 @@ func StrategyNames() (names []string) {
 }
 
 // DeviceNames lists the values of strategy.device. An override may also give "pjrt:PATH".
-var DeviceNames = []string{"cpu", "reference", "pjrt"}
+var DeviceNames = []string{"cpu", "reference", "cuda", "pjrt"}
 
 var strategySchema = schema{owner: "strategy", options: []abi.Option{
 	{Name: "type", Type: abi.TypeString, Choices: StrategyNames()},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -26,16 +27,31 @@ func openDevice(ctx context.Context, settings job.Strategy, env Environment, log
 	case "reference":
 		return reference.New(), 1, nil
 	}
-	library, err := findPJRTLibrary(ctx, settings, env.PJRTLibrary)
+	config, err := findPJRT(ctx, settings, env)
+	if err != nil {
+		return nil, 0, cmp.Or(ctx.Err(), err)
+	}
+	config.Replicas = settings.Replicas
+	config.LocalRank = env.localRank
+	device, info, err := pjrt.Open(ctx, config, max(pjrt.StartTime, env.Limits.PrepareTime))
 	if err != nil {
 		return nil, 0, err
 	}
-	device, info, err := pjrt.New(pjrt.Config{Library: library, Replicas: settings.Replicas, LocalRank: env.localRank})
-	if err != nil {
-		return nil, 0, err
-	}
-	log.inform("running on %d x %s through %s", len(info.Kinds), info.Kinds[0], library)
+	log.inform("running on %d x %s through %s", len(info.Kinds), info.Kinds[0], config.Library)
 	return device, len(info.Kinds), nil
+}
+
+// findPJRT returns where the library of the job's device is.
+func findPJRT(ctx context.Context, settings job.Strategy, env Environment) (pjrt.Config, error) {
+	if settings.Device != "cuda" {
+		library, err := findPJRTLibrary(ctx, settings, env.PJRTLibrary)
+		return pjrt.Config{Library: library}, err
+	}
+	config, err := pjrt.FindCUDA(ctx)
+	if err != nil {
+		return pjrt.Config{}, fmt.Errorf("cannot use the cuda device: %w; --device cpu needs no GPU", err)
+	}
+	return config, nil
 }
 
 // findPJRTLibrary prefers the job's library to the one that the program offers.

@@ -20,6 +20,7 @@ func TestEveryStrategyOfAJobFileExists(t *testing.T) {
 }
 
 func TestEveryDeviceOfAJobFileOpens(t *testing.T) {
+	t.Setenv("PATH", "") // no Python, and so no JAX
 	for _, name := range job.DeviceNames {
 		env := Environment{PJRTLibrary: "missing.so"}
 		device, _, err := openDevice(t.Context(), job.Strategy{Device: name}, env, notices{zap.NewNop()})
@@ -27,6 +28,10 @@ func TestEveryDeviceOfAJobFileOpens(t *testing.T) {
 		case name == "pjrt":
 			if err == nil || !strings.Contains(err.Error(), "missing.so") {
 				t.Errorf("pjrt did not try its library: %v", err)
+			}
+		case name == "cuda":
+			if err == nil || !strings.Contains(err.Error(), "has JAX for CUDA") {
+				t.Errorf("cuda did not look for JAX: %v", err)
 			}
 		case err != nil:
 			t.Errorf("%s: %v", name, err)
