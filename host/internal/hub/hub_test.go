@@ -323,3 +323,12 @@ func TestTheTokenGoesToTheHubAlone(t *testing.T) {
 		return err
 	}))
 }
+
+func TestTheUserLearnsWhereTheTokenGoes(t *testing.T) {
+	f := newFakeHub(t)
+	f.mustLoad("")
+	want := []string{"hf:" + testModel + ": contacting " + f.hub.Listener.Addr().String() + ", with the token in HF_TOKEN"}
+	if !slices.Equal(f.notices, want) {
+		t.Errorf("got %q, want %q", f.notices, want)
+	}
+}
