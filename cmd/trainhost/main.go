@@ -40,7 +40,7 @@ func newRootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, newRunCommand(), newEvalCommand(), newPredictCommand(), newGenerateCommand(), newExportCommand(),
+	}, newRunCommand(), newCompareCommand(), newEvalCommand(), newPredictCommand(), newGenerateCommand(), newExportCommand(),
 		newExplainCommand(), newTokenizeCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)

@@ -84,20 +84,26 @@ func (t *tokenRows) bytes() int {
 	return bytes
 }
 
+// appendTo encodes the row for a checksum.
+func (r tokenRow) appendTo(encoded []byte) []byte {
+	encoded = binary.AppendVarint(encoded, int64(r.class))
+	encoded = binary.AppendVarint(encoded, int64(len(r.ids)))
+	for i, id := range r.ids {
+		if r.counts != nil && !r.counts[i] {
+			id = ^id
+		}
+		encoded = binary.AppendVarint(encoded, int64(id))
+	}
+	return encoded
+}
+
 // fingerprint covers all that the model is given, so another tokenizer or template changes it as another file does.
 func (t *tokenRows) fingerprint() string {
 	var sum uint32
 	var encoded []byte
 	tokens := 0
 	for _, row := range t.rows {
-		encoded = binary.AppendVarint(encoded[:0], int64(row.class))
-		encoded = binary.AppendVarint(encoded, int64(len(row.ids)))
-		for i, id := range row.ids {
-			if row.counts != nil && !row.counts[i] {
-				id = ^id
-			}
-			encoded = binary.AppendVarint(encoded, int64(id))
-		}
+		encoded = row.appendTo(encoded[:0])
 		sum = crc32.Update(sum, castagnoli, encoded)
 		tokens += len(row.ids)
 	}

@@ -33,6 +33,14 @@ func StatRegular(path string) (fs.FileInfo, error) {
 	return info, err
 }
 
+// OpenRegular is os.Open after StatRegular.
+func OpenRegular(path string) (*os.File, error) {
+	if _, err := StatRegular(path); err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
+
 // CacheDir returns the directory for what can be made or fetched again. It may not exist yet.
 func CacheDir() (string, error) {
 	if dir := os.Getenv("TRAINHOST_CACHE"); dir != "" {

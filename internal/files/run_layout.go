@@ -19,6 +19,8 @@ const (
 	RunReport      = "report.html"
 	// RunFailure says why a run ended without its model.
 	RunFailure = "failure.json"
+	// RunConditions has what a comparison needs: the identity of the test rows, the threads and the like.
+	RunConditions = "conditions.json"
 	// RunModelFiles holds a pretrained model's configuration and tokenizer.
 	RunModelFiles = "pretrained-files"
 
@@ -31,7 +33,7 @@ const (
 
 // RunNames lists the names in a run directory, but for those of event files.
 var RunNames = []string{
-	RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport, RunModelFiles, RunFailure,
+	RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport, RunModelFiles, RunFailure, RunConditions,
 }
 
 // IsRunEvents reports whether name is that of a run's event file.

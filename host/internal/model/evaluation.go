@@ -148,6 +148,7 @@ func (m *Model) traceEvaluation(ctx context.Context, signature data.Signature) (
 	if err != nil {
 		return traced{}, err
 	}
+	m.layersWithLosses = slices.Compact(slices.Clone(all.LossOwners))
 	added := t.Scalar(tensor.Float32, 0)
 	for _, share := range all.Losses {
 		added = t.Add(added, share)

@@ -86,6 +86,8 @@ type facts struct {
 	// frozenLayers says by name which layers the optimizer's groups freeze whole.
 	frozenLayers map[string]bool
 	outputs      map[job.Ref]outputFacts
+	// layersWithLosses names, in order, those that add a term to an evaluation's loss.
+	layersWithLosses []string
 	// talliers holds the metrics that tally, by name.
 	talliers map[string]*tallier
 	// loneStatistics holds, by the rows of a shard, a statistic of the batch that training takes from a single value.

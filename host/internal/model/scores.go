@@ -65,6 +65,9 @@ func (m *Model) ScoreNames() []string {
 	return names
 }
 
+// LayersWithLosses names the layers whose own losses are part of the score "loss", once an evaluation is traced.
+func (m *Model) LayersWithLosses() []string { return m.layersWithLosses }
+
 // totalLoss leaves out a loss of which nothing counted, as training does. It is NaN if that holds for all.
 func (m *Model) totalLoss(totals Totals) float64 {
 	total, counted := 0.0, false

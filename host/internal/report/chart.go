@@ -29,6 +29,7 @@ type plot struct {
 // chart is a plot, laid out. Positions are percentages from the top left.
 type chart struct {
 	Title, Note    string
+	XLabel         string
 	XTicks, YTicks []tick
 	// Raw is the path behind a smoothed line.
 	Raw   string
@@ -46,8 +47,6 @@ type line struct {
 
 type dot struct{ X, Y, Label string }
 
-type point struct{ step, value float64 }
-
 func spansOf(c *Curve) []Span {
 	if c == nil {
 		return nil
@@ -57,40 +56,40 @@ func spansOf(c *Curve) []Span {
 
 // average returns the mean of each span and of those within reach. The window is centred, so the line does not
 // lag, and narrow at the start, where a loss falls fastest.
-func average(spans []Span, reach int) []point {
-	points := make([]point, len(spans))
+func average(spans []Span, reach int) []Point {
+	points := make([]Point, len(spans))
 	for i, span := range spans {
 		sum, values, near := 0.0, 0, min(reach, i/2)
 		for _, s := range spans[i-near : min(i+near+1, len(spans))] {
 			sum, values = sum+s.Sum, values+s.Count
 		}
-		points[i] = point{span.Step(), sum / float64(values)}
+		points[i] = Point{span.Step(), sum / float64(values)}
 	}
 	return points
 }
 
-func smoothed(spans []Span) []point { return average(spans, len(spans)/spansPerReach) }
+func smoothed(spans []Span) []Point { return average(spans, len(spans)/spansPerReach) }
 
 // extremes goes through the lowest and the highest value of each span, so that no spike is lost.
-func extremes(spans []Span) []point {
-	var points []point
+func extremes(spans []Span) []Point {
+	var points []Point
 	for _, s := range spans {
-		if points = append(points, point{s.Step(), s.Max}); s.Min != s.Max {
-			points = append(points, point{s.Step(), s.Min})
+		if points = append(points, Point{s.Step(), s.Max}); s.Min != s.Max {
+			points = append(points, Point{s.Step(), s.Min})
 		}
 	}
 	return points
 }
 
-func valueRange(points []point) (low, high float64) {
+func valueRange(points []Point) (low, high float64) {
 	low, high = math.Inf(1), math.Inf(-1)
 	for _, p := range points {
-		low, high = min(low, p.value), max(high, p.value)
+		low, high = min(low, p.Y), max(high, p.Y)
 	}
 	return low, high
 }
 
-func (p plot) valueAxis(lines, raw []point) axis {
+func (p plot) valueAxis(lines, raw []Point) axis {
 	all := slices.Concat(lines, raw)
 	low, high := valueRange(all)
 	if level, _ := valueRange(lines); p.mayBeLog && level > 0 && high > logRatio*level {
@@ -113,12 +112,12 @@ func (p plot) layOut(x axis) (chart, bool) {
 	if len(train)+len(test) == 0 {
 		return chart{}, false
 	}
-	var raw []point
+	var raw []Point
 	if p.smooth && len(spans) >= spansPerReach {
 		train, raw = smoothed(spans), extremes(spans)
 	}
 	f := frame{x: x, y: p.valueAxis(slices.Concat(train, test), raw), percent: p.percent}
-	c := chart{Title: p.title, Raw: f.path(raw), Legend: len(train) > 0 && len(test)+len(raw) > 0}
+	c := chart{Title: p.title, XLabel: "step", Raw: f.path(raw), Legend: len(train) > 0 && len(test)+len(raw) > 0}
 	if c.XTicks, c.YTicks = f.ticks(); f.y.logarithmic {
 		c.Note = "log scale"
 	}
@@ -159,28 +158,28 @@ func (f frame) ticks() (x, y []tick) {
 	return x, y
 }
 
-func (f frame) path(points []point) string {
+func (f frame) path(points []Point) string {
 	var path []byte
 	command := byte('M')
 	for _, p := range points {
-		path = strconv.AppendInt(append(path, command), int64(math.Round(plotSize*f.x.place(p.step))), 10)
-		path = strconv.AppendInt(append(path, ','), int64(math.Round(plotSize*(1-f.y.place(p.value)))), 10)
+		path = strconv.AppendInt(append(path, command), int64(math.Round(plotSize*f.x.place(p.X))), 10)
+		path = strconv.AppendInt(append(path, ','), int64(math.Round(plotSize*(1-f.y.place(p.Y)))), 10)
 		command = ' '
 	}
 	return string(path)
 }
 
-func (f frame) line(class, label string, points []point) line {
+func (f frame) line(class, label string, points []Point) line {
 	l := line{Class: class, Label: label, Path: f.path(points)}
 	if len(points) > mostDots || class == "train" && len(points) > 1 {
 		return l
 	}
 	for _, p := range points {
-		value := number(p.value)
+		value := number(p.Y)
 		if f.percent {
-			value = percent(p.value)
+			value = percent(p.Y)
 		}
-		l.Dots = append(l.Dots, dot{percentage(f.x.place(p.step)), percentage(1 - f.y.place(p.value)), "step " + count(p.step) + ": " + value})
+		l.Dots = append(l.Dots, dot{percentage(f.x.place(p.X)), percentage(1 - f.y.place(p.Y)), "step " + count(p.X) + ": " + value})
 	}
 	return l
 }

@@ -70,6 +70,19 @@ func visible(name string) string {
 	return name
 }
 
+// pieces cuts visible text after each dot and slash that no digit follows, where a long name may wrap.
+func pieces(text string) (parts []string) {
+	text = safetext.Line(text)
+	start := 0
+	for i := 1; i < len(text); i++ {
+		if (text[i-1] == '.' || text[i-1] == '/') && (text[i] < '0' || text[i] > '9') {
+			parts = append(parts, text[start:i])
+			start = i
+		}
+	}
+	return append(parts, text[start:])
+}
+
 // visibleLines is safetext.Line for each line of text.
 func visibleLines(text string) string {
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")

@@ -16,7 +16,7 @@ type page struct {
 	Run
 	Style             template.CSS
 	Date              string
-	Figures           []figure
+	Figures           []Figure
 	Charts, Summaries []chart
 	Classes           *classes
 	LayerRows         []layerRow
@@ -24,7 +24,8 @@ type page struct {
 	PluginRows        []pluginRow
 }
 
-type figure struct{ Name, Value, Note string }
+// Figure is a headline number.
+type Figure struct{ Name, Value, Note string }
 
 type layerRow struct{ Name, Type, Module, Output, Parameters, Frozen string }
 
@@ -130,7 +131,7 @@ func (p *page) addResults() {
 		if c == nil || len(c.Spans) == 0 {
 			continue
 		}
-		f := figure{Name: metricTitle(c), Value: number(c.Last), Note: "after step " + count(c.Spans[len(c.Spans)-1].LastStep)}
+		f := Figure{Name: metricTitle(c), Value: number(c.Last), Note: "after step " + count(c.Spans[len(c.Spans)-1].LastStep)}
 		if isShare(c) {
 			f.Value = percent(c.Last)
 		}
@@ -141,7 +142,7 @@ func (p *page) addResults() {
 		if len(points) < spansPerReach {
 			note = "at the last step"
 		}
-		p.Figures = append(p.Figures, figure{"Training loss", number(points[len(points)-1].value), note})
+		p.Figures = append(p.Figures, Figure{"Training loss", number(points[len(points)-1].Y), note})
 	}
 }
 
@@ -157,14 +158,14 @@ func (p *page) addEffort() {
 	if skipped > 0 {
 		notes = append(notes, count(skipped)+" skipped")
 	}
-	p.Figures = append(p.Figures, figure{"Steps", count(p.Step), strings.Join(notes, ", ")})
+	p.Figures = append(p.Figures, Figure{"Steps", count(p.Step), strings.Join(notes, ", ")})
 	if seconds, speed := p.curve(Seconds), p.curve(Speed); seconds != nil && speed != nil {
 		speeds := make([]float64, len(speed.Spans))
 		for i, span := range speed.Spans {
 			speeds[i] = span.Mean()
 		}
 		slices.Sort(speeds)
-		p.Figures = append(p.Figures, figure{"Training time", duration(seconds.Last), "median " + number(speeds[len(speeds)/2]) + " rows/s"})
+		p.Figures = append(p.Figures, Figure{"Training time", duration(seconds.Last), "median " + number(speeds[len(speeds)/2]) + " rows/s"})
 	}
 }
 
@@ -181,7 +182,7 @@ func (p *page) addModel() {
 		p.LayerRows = append(p.LayerRows, row)
 	}
 	p.Parameters = count(parameters)
-	p.Figures = append(p.Figures, figure{"Parameters", p.Parameters, count(trained) + " trained"})
+	p.Figures = append(p.Figures, Figure{"Parameters", p.Parameters, count(trained) + " trained"})
 }
 
 func outputShape(layer model.LayerSummary) string {

@@ -12,6 +12,7 @@ import (
 // record is a line of metrics.jsonl.
 type record struct {
 	step               int64
+	hasStep            bool
 	skipped, evaluated bool
 	scalars            []tfevents.Scalar
 }
@@ -28,7 +29,8 @@ func (p *parser) parse(line []byte) (r record) {
 	for key, value, rest := cutField(line); key != nil; key, value, rest = cutField(rest) {
 		switch name := p.name(key); name {
 		case "step":
-			r.step, _ = strconv.ParseInt(string(value), 10, 64)
+			step, err := strconv.ParseInt(string(value), 10, 64)
+			r.step, r.hasStep = step, err == nil
 		case Skipped:
 			r.skipped = true
 		default:

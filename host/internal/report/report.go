@@ -1,11 +1,12 @@
 // Package report shows a run to people. A Recorder follows its metrics.jsonl, and turns that into a TensorBoard event file
-// and into curves. Write renders the run as one HTML page that needs no script and no network.
+// and into curves. Write renders the run as one HTML page that needs no script and no network, and WriteComparison
+// several runs. stored.go reads a run's logs back.
 //
 // What depends on the clock is only in the event file, so that equal runs have equal metrics.jsonl files.
 package report
 
 import (
-	_ "embed"
+	"embed"
 	"html/template"
 	"io"
 	"sync"
@@ -60,21 +61,23 @@ type Plugin struct {
 type Setting struct{ Name, Value string }
 
 var (
-	//go:embed page.html
-	pageSource string
+	//go:embed *.html
+	templateFiles embed.FS
 	//go:embed page.css
 	style string
 )
 
-var pageTemplate = sync.OnceValues(func() (*template.Template, error) {
-	return template.New("page").Funcs(template.FuncMap{"visible": visible}).Parse(pageSource)
+var templates = sync.OnceValues(func() (*template.Template, error) {
+	return template.New("").Funcs(template.FuncMap{"visible": visible, "pieces": pieces}).ParseFS(templateFiles, "*.html")
 })
 
-// Write renders the report of a run.
-func Write(w io.Writer, run Run) error {
-	t, err := pageTemplate()
+func execute(w io.Writer, file string, content any) error {
+	t, err := templates()
 	if err != nil {
 		return err
 	}
-	return t.Execute(w, newPage(run))
+	return t.ExecuteTemplate(w, file, content)
 }
+
+// Write renders the report of a run.
+func Write(w io.Writer, run Run) error { return execute(w, "page.html", newPage(run)) }

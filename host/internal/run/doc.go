@@ -18,7 +18,7 @@
 //	  load_data.go          reads the columns that the job needs
 //	  checks.go             memory, labels and scores
 //	  starting_weights.go   train.init
-//	directory.go            finds, claims and readies the run directory
+//	directory.go            finds, claims and readies the run directory; conditions.go records what a comparison needs
 //	length.go               refuses a length that the checkpoint or the learning rate rules out
 //
 //	loop.go                 steps, epochs and the ending; it calls:

@@ -174,6 +174,9 @@ func trainInDirectory(ctx context.Context, p *prepared, dir *rundir.Dir, options
 		if err != nil {
 			return unchanged, err
 		}
+		if err := recordConditions(dir, p, options.Threads); err != nil {
+			return unchanged, err
+		}
 		jobText = text
 		recorder = recordMetrics(dir, &at.Progress)
 	}

@@ -34,6 +34,8 @@ type Pass struct {
 type Reports struct {
 	// Losses holds this replica's share of each auxiliary loss.
 	Losses []*graph.Value
+	// LossOwners names the job's component behind each of Losses.
+	LossOwners []string
 	// Summaries holds this replica's share of each scalar for the metrics.
 	Summaries []Summary
 }
@@ -41,6 +43,7 @@ type Reports struct {
 // Add appends the reports of another pass.
 func (r *Reports) Add(other Reports) {
 	r.Losses = append(r.Losses, other.Losses...)
+	r.LossOwners = append(r.LossOwners, other.LossOwners...)
 	r.Summaries = append(r.Summaries, other.Summaries...)
 }
 

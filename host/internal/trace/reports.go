@@ -49,6 +49,7 @@ func (c *call) AddLoss(value Handle) error {
 	}
 	share, err := c.share(value)
 	c.pass.Losses = append(c.pass.Losses, share)
+	c.pass.LossOwners = append(c.pass.LossOwners, c.root.Name)
 	return err
 }
 

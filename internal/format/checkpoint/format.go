@@ -85,6 +85,25 @@ func Decode(r io.ReaderAt, size int64) (*State, error) {
 	return s, s.adopt(tensors)
 }
 
+// mostHeaderBytes is far above a job file and the confusion matrices of four evaluations.
+const mostHeaderBytes = 64 << 20
+
+// DecodeHeader reads a state without its tensors. So it takes no time however large those are, and cannot verify the checksum.
+func DecodeHeader(r io.Reader) (*State, error) {
+	prefix := make([]byte, prefixBytes)
+	if _, err := io.ReadFull(r, prefix); err != nil || string(prefix[:len(magic)]) != magic {
+		return nil, errors.New("it does not start as a checkpoint does")
+	}
+	if binary.LittleEndian.Uint32(prefix[len(magic):]) > version {
+		return nil, ErrNewer
+	}
+	s := &State{}
+	if err := json.NewDecoder(io.LimitReader(r, mostHeaderBytes)).Decode(s); err != nil {
+		return nil, fmt.Errorf("its header is invalid: %w", err)
+	}
+	return s, nil
+}
+
 // checkFrame verifies the magic, the checksum and the version, and returns the JSON's length.
 func checkFrame(r io.ReaderAt, size int64) (int64, error) {
 	if size < prefixBytes+sumBytes {
