@@ -22,7 +22,8 @@ const (
 	firstStepGrace = time.Second
 )
 
-// interruptible returns a context that Ctrl-C, SIGTERM or SIGHUP cancels. A second Ctrl-C or SIGTERM ends the process at once.
+// interruptible returns a context that Ctrl-C, SIGTERM, SIGHUP or a scheduler's notice cancels.
+// A second Ctrl-C or SIGTERM ends the process at once.
 func interruptible() context.Context {
 	// A write to a broken pipe then fails instead of ending the process. signal.Ignore would pass on to compilers.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -37,6 +38,12 @@ func interruptible() context.Context {
 			cancel()
 		}()
 	}
+	notices := make(chan os.Signal, 1)
+	notifyOfPreemption(notices)
+	go func() {
+		<-notices
+		cancel()
+	}()
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {

@@ -18,8 +18,7 @@ import (
 // pair runs trainhost as two ranks.
 type pair struct {
 	launcher tooltest.Launcher
-	// outer goes before the launcher, and inner before each rank. inner is shell text, which may use $rank.
-	outer []string
+	// inner goes before each rank. It is shell text, which may use $rank.
 	inner string
 	// flags are added to each command.
 	flags []string
@@ -39,9 +38,7 @@ func (p pair) start(t *testing.T, args ...string) *launch {
 	program, err := exec.LookPath("trainhost")
 	tooltest.Check(t, err)
 	l.Cmd = p.launcher.Command(t, 2, slices.Concat([]string{"sh", "-c", script, l.pids, program}, args, p.flags, []string{"--strategy", "multi_worker", "--replicas", "1"})...)
-	if l.Stdout, l.Stderr = &l.output, &l.output; p.outer != nil {
-		l.Path, l.Args = p.outer[0], slices.Concat(p.outer, l.Args)
-	}
+	l.Stdout, l.Stderr = &l.output, &l.output
 	tooltest.Check(t, l.Start())
 	t.Cleanup(func() {
 		if l.ProcessState == nil { // the test has failed, and its context has stopped the job
@@ -105,6 +102,53 @@ func TestSignalToOneRank(t *testing.T) {
 	})
 }
 
+// Every launcher passes SIGUSR1 on and then waits, which Open MPI does not do for SIGTERM.
+func TestNoticeToTheLauncherSavesACheckpoint(t *testing.T) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
+		t.Parallel()
+		dir := t.TempDir()
+		l := pair{launcher: launcher}.start(t, rarelySaved(t, dir)...)
+		awaitSteps(t, dir)
+		tooltest.Check(t, l.Process.Signal(syscall.SIGUSR1))
+		expectInterrupted(t, l.Cmd, dir)
+	})
+}
+
+// SIGCONT is the first sign that Open MPI is ending a job, but the job may as well have been suspended.
+func TestContinueUnderOpenMPISavesAndGoesOn(t *testing.T) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
+		if !launcher.IsOpenMPI {
+			t.Skip("it passes SIGTERM on and waits")
+		}
+		t.Parallel()
+		dir := t.TempDir()
+		l := pair{launcher: launcher}.start(t, rarelySaved(t, dir)...)
+		awaitSteps(t, dir)
+		tooltest.Check(t, l.signal(t, 1, syscall.SIGCONT))
+		eventually(t, "a checkpoint", func() bool { return len(checkpointsIn(dir)) == 1 })
+		awaitSteps(t, dir)
+		tooltest.Check(t, l.signal(t, 1, syscall.SIGTERM))
+		if _ = l.Wait(); len(checkpointsIn(dir)) != 2 {
+			t.Errorf("got the checkpoints %q:\n%s", checkpointsIn(dir), &l.output)
+		}
+	})
+}
+
+// Hydra's -pmi-port sets no variable with the number of ranks.
+func TestLauncherWithoutASizeIsNoticed(t *testing.T) {
+	tooltest.EachDebianMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
+		if launcher.IsOpenMPI {
+			t.Skip("it always sets one")
+		}
+		launcher.Args = append([]string{"-pmi-port"}, launcher.Args...)
+		args := slices.Concat([]string{"trainhost"}, resumable(t), []string{t.TempDir(), "--steps", "1"})
+		output, err := launcher.Command(t, 2, args...).CombinedOutput()
+		if err == nil || !strings.Contains(string(output), "2 ranks were launched") {
+			t.Errorf("got %v:\n%s", err, output)
+		}
+	})
+}
+
 func ip(t *testing.T, format string, args ...any) string {
 	t.Helper()
 	output, err := exec.Command("ip", strings.Fields(fmt.Sprintf(format, args...))...).CombinedOutput()
@@ -152,7 +196,7 @@ func connect(t *testing.T, prefix string) {
 
 // overTCP puts each rank in its own namespace, with no shared memory.
 func overTCP(t *testing.T, launcher tooltest.Launcher, prefix string) pair {
-	if launcher.Name == "mpich" { // whose ranks reach the launcher through a descriptor that they inherit
+	if !launcher.IsOpenMPI { // whose ranks reach the launcher through a descriptor that they inherit
 		launcher.Env = []string{"UCX_TLS=tcp,self", "UCX_NET_DEVICES=wire", "MPIR_CVAR_NOLOCAL=1"}
 		return pair{launcher: launcher, inner: "ip netns exec " + prefix + "$rank"}
 	}
@@ -164,8 +208,14 @@ func overTCP(t *testing.T, launcher tooltest.Launcher, prefix string) pair {
 		"OMPI_MCA_plm=rsh", "OMPI_MCA_plm_rsh_agent=" + agent, "OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp",
 		"OMPI_MCA_btl_tcp_if_include=wire", "OMPI_MCA_oob_tcp_if_include=wire", "OMPI_MCA_rtc=^hwloc",
 	}
-	path, _ := exec.LookPath("ip")
-	return pair{launcher: launcher, outer: []string{path, "netns", "exec", prefix + "0"}}
+	if launcher.Name == "openmpi5" {
+		launcher.Env = []string{
+			"PRTE_MCA_plm=ssh", "PRTE_MCA_plm_ssh_agent=" + agent, "PRTE_MCA_prte_if_include=wire",
+			"OMPI_MCA_pml=ob1", "OMPI_MCA_btl=self,tcp", "OMPI_MCA_btl_tcp_if_include=wire",
+		}
+	}
+	launcher.Outer = []string{"ip", "netns", "exec", prefix + "0"}
+	return pair{launcher: launcher}
 }
 
 func TestRanksOverTCP(t *testing.T) {
@@ -174,10 +224,13 @@ func TestRanksOverTCP(t *testing.T) {
 	}
 	tooltest.Need(t, "ip")
 	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
+		if launcher.Name == "mvapich" {
+			t.Skip("its launcher and its TCP are those of MPICH")
+		}
 		t.Parallel()
 		t.Run("killed", func(t *testing.T) {
 			t.Parallel()
-			message := map[string]string{"openmpi": "rank 1", "mpich": "BAD TERMINATION"}[launcher.Name]
+			message := map[string]string{"openmpi": "rank 1", "openmpi5": "prterun", "mpich": "BAD TERMINATION"}[launcher.Name]
 			kill := func(l *launch) error { return l.signal(t, 1, syscall.SIGKILL) }
 			overTCP(t, launcher, twoNamespaces(t)).expectResumeAfter(t, kill, message, func() {})
 		})
@@ -187,7 +240,7 @@ func TestRanksOverTCP(t *testing.T) {
 			cut := func(l *launch) error {
 				ip(t, "-n %s1 link set wire down", prefix)
 				eventually(t, "both ranks to end", func() bool { return l.signal(t, 0, 0) != nil && l.signal(t, 1, 0) != nil })
-				if launcher.Name == "openmpi" { // whose mpirun waits for its own daemon across the link
+				if launcher.IsOpenMPI { // whose mpirun waits for its own daemon across the link
 					connect(t, prefix)
 				}
 				return nil

@@ -11,7 +11,7 @@ func TestKillingARankOnPJRT(t *testing.T) {
 	if !tooltest.Thorough() {
 		t.Skip("it starts XLA six times; set TRAINHOST_TEST_THOROUGH=true")
 	}
-	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
+	tooltest.EachDebianMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		t.Parallel()
 		message := map[string]string{"openmpi": "rank 1", "mpich": "BAD TERMINATION"}[launcher.Name]
 		kill := func(l *launch) error { return l.signal(t, 1, syscall.SIGKILL) }

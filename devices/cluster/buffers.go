@@ -38,11 +38,11 @@ func (b *buffers) reserve(key bucketKey, size int) {
 	switch {
 	case size <= largest.size:
 	case largest.data == nil:
-		b.total += size - largest.size
+		b.total += residentBytes(size) - residentBytes(largest.size)
 		largest.size = size
 	default: // Earlier programs keep theirs. Doubling keeps all of those together smaller than the new one.
 		largest = &buffer{size: max(size, 2*largest.size)}
-		b.total += largest.size
+		b.total += residentBytes(largest.size)
 	}
 	b.byKey[key], b.byNumber[key.number] = largest, largest
 }

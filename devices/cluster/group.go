@@ -51,21 +51,24 @@ type Group struct {
 	reported atomic.Bool // rank 0 has shown the failure
 	stopping atomic.Bool
 	ended    chan error // the engine's result
+
+	// continued takes SIGCONT, and isWarned says that some rank's has come with a vote.
+	continued chan os.Signal
+	isWarned  bool
 }
 
 // Join connects to the other ranks that an MPI launcher started. A rank that keeps another waiting for timeout fails the job.
 func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
-	launch := detectLaunch(os.Getenv)
-	switch launch.Ranks {
-	case 0:
-		return nil, ErrNoLauncher
-	case 1:
+	launch, err := detectLaunch(thisProcess())
+	switch {
+	case err != nil:
+		return nil, err
+	case launch.ranks == 1 && launch.isExact:
 		return InProcess(1, timeout)[0], nil
 	}
 	g := newGroup(timeout)
 	// The engine must get its turn while kernels hold every other processor.
 	runtime.GOMAXPROCS(g.machine.Processors + 1)
-	var err error
 	select {
 	case err = <-g.open(func() (transport, error) {
 		runtime.LockOSThread()
@@ -77,7 +80,11 @@ func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
 		err = fmt.Errorf("MPI did not connect them within %v; check that all have started and can reach each other", timeout)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot join the %d ranks that were launched: %w", launch.Ranks, err)
+		return nil, fmt.Errorf("cannot join the other ranks: %w\n%s says that a launcher started this process; if it is a job of its own, set %s=none",
+			err, launch.evidence, mpiVariable)
+	}
+	if launch.warnsOfKill {
+		notifyOfContinue(g.continued)
 	}
 	return g, nil
 }
@@ -95,7 +102,7 @@ func InProcess(size int, timeout time.Duration) []*Group {
 func newGroup(timeout time.Duration) *Group {
 	return &Group{
 		machine: thisMachine(), timeout: timeout, timer: time.NewTimer(timeout),
-		bell: make(chan struct{}, 1), failed: make(chan struct{}), ended: make(chan error, 1),
+		bell: make(chan struct{}, 1), failed: make(chan struct{}), ended: make(chan error, 1), continued: make(chan os.Signal, 1),
 	}
 }
 
@@ -202,19 +209,38 @@ func (g *Group) Broadcast(ctx context.Context, data []byte) ([]byte, error) {
 // Any reports whether any rank said yes. It allocates only the first time.
 func (g *Group) Any(ctx context.Context, yes bool) (bool, error) {
 	if g.vote == nil {
-		g.vote = g.newSum(tensor.AlignedBytes(tensor.Int32.Size()), tensor.Int32)
+		g.vote = g.newSum(tensor.AlignedBytes(2*tensor.Int32.Size()), tensor.Int32)
 	}
 	if err := g.Err(); err != nil { // the engine may still hold the buffer
 		return false, err
 	}
-	count := tensor.View[int32](g.vote.data)
-	if count[0] = 0; yes {
-		count[0] = 1
+	const yeses, warnings = 0, 1
+	counts := tensor.View[int32](g.vote.data)
+	clear(counts)
+	if yes {
+		counts[yeses] = 1
+	}
+	select {
+	case <-g.continued:
+		counts[warnings] = 1
+	default:
 	}
 	if err := g.run(ctx, g.vote); err != nil {
 		return false, err
 	}
-	return count[0] > 0, nil
+	g.isWarned = g.isWarned || counts[warnings] > 0
+	return counts[yeses] > 0, nil
+}
+
+// TakeWarning reports whether the launcher may be about to kill the job, once for each sign of that.
+// The sign travels with Any, so all ranks get the same answer.
+//
+// Open MPI ends a job with SIGCONT, SIGTERM and SIGKILL, which in version 5 are only a quarter of a second apart.
+// SIGCONT also wakes a suspended job, so it is a reason to save but none to stop.
+func (g *Group) TakeWarning() bool {
+	was := g.isWarned
+	g.isWarned = false
+	return was
 }
 
 func (g *Group) newSum(data []byte, dtype tensor.DType) *exchange {

@@ -16,6 +16,19 @@ import (
 
 var errUnstable = errors.New("a message lies outside the transport's memory")
 
+const (
+	hugePage     = 2 << 20
+	minHugeBytes = hugePage / 2
+)
+
+// residentBytes returns what a block of that size takes.
+func residentBytes(size int) int {
+	if size < minHugeBytes {
+		return size
+	}
+	return (size + hugePage - 1) / hugePage * hugePage
+}
+
 // stableMemory is the memory that a transport's messages may lie in. It is safe for concurrent use.
 type stableMemory struct {
 	source func(size int) ([]byte, error)

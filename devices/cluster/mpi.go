@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -11,9 +12,13 @@ import (
 	"github.com/trainhost/trainhost/devices/internal/native"
 )
 
-// This file is the transport over an MPI library with Open MPI's or MPICH's ABI, which is loaded at run time.
+// This file is the transport over an MPI library, which is loaded at run time.
 
 const finalPause = 100 * time.Millisecond
+
+// librarySettings apply unless the user has others. With affinity, MVAPICH binds a rank to one core and
+// allows it no threads. Cray's PMI would fork the ranks, and a fork has only one of Go's threads.
+var librarySettings = map[string]string{"MV2_ENABLE_AFFINITY": "0", "MVP_ENABLE_AFFINITY": "0", "PMI_NO_FORK": "1"}
 
 var mpiStarted atomic.Bool
 
@@ -44,23 +49,26 @@ func startMPI(launch launchInfo) (transport, error) {
 	}
 	w.mpiResults = (*mpiResults)(unsafe.Pointer(&results[0]))
 	defer native.KeepSignals()()
+	for name, value := range librarySettings {
+		if os.Getenv(name) == "" {
+			_ = os.Setenv(name, value) // fails only for a malformed name
+		}
+	}
 	if w.mpiLibrary, err = loadMPI(launch.libraries); err != nil {
 		return nil, err
 	}
-	if err := w.call(w.initThread, 0, 0, threadFunneled, uintptr(unsafe.Pointer(&w.flag))); err != nil {
+	if err := w.call(w.initThread, 0, 0, uintptr(w.threadFunneled), uintptr(unsafe.Pointer(&w.flag))); err != nil {
 		return nil, err
 	}
-	if w.flag < threadFunneled {
-		return nil, fmt.Errorf("%s was built without support for threads; set %s to another library", w.path, mpiVariable)
+	if w.flag < w.threadFunneled {
+		return nil, fmt.Errorf("%s does not allow threads; turn off its own binding to cores, or set %s to another library", w.path, mpiVariable)
 	}
 	err = cmp.Or(
 		w.call(w.setErrhandler, w.world, w.errorsReturn),
 		w.call(w.commRank, w.world, uintptr(unsafe.Pointer(&w.rank))),
 		w.call(w.commSize, w.world, uintptr(unsafe.Pointer(&w.size))))
-	if err == nil && w.Size() != launch.Ranks {
-		err = fmt.Errorf("the launcher started %d ranks, but %s sees %d, so they do not belong together; "+
-			"set %s to the launcher's library, and under Slurm give srun --mpi=pmix or --mpi=pmi2",
-			launch.Ranks, w.path, w.size, mpiVariable)
+	if err == nil {
+		err = launch.check(w.path, w.Size())
 	}
 	return w, err
 }

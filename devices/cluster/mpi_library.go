@@ -2,41 +2,67 @@ package cluster
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
-	"regexp"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"unsafe"
 
 	"github.com/trainhost/trainhost/devices/internal/native"
 )
 
-// mpiABI holds the values of mpi.h that differ between implementations.
-type mpiABI struct {
-	world, byteType, errorsReturn, statusIgnore uintptr
-	anySource                                   int
+// The names under which each family's library is installed. Debian's own MPICH comes after those that a user has chosen.
+var (
+	openMPINames  = versioned("libmpi", 40)
+	spectrumNames = versioned("libmpi_ibm", 3)
+	mpichNames    = slices.Concat(versioned("libmpi", 12, 0), versioned("libmpich", 12), versioned("libmpi_cray", 12))
+	standardNames = versioned("libmpi_abi", 1)
+	mptNames      = []string{"libmpi.so"}
+)
+
+func versioned(library string, versions ...int) (names []string) {
+	format := "%s.so.%d"
+	if runtime.GOOS == "darwin" {
+		format = "%s.%d.dylib"
+	}
+	for _, version := range versions {
+		names = append(names, fmt.Sprintf(format, library, version))
+	}
+	return names
 }
 
-// Both ABIs agree on these, or have no more.
-const (
-	threadFunneled = 1
-	maxErrorString = 512
-	maxVersion     = 8192
-)
-
-// Open MPI's handles are the addresses of its variables.
-const (
-	openMPIWorld        = "ompi_mpi_comm_world"
-	openMPIByte         = "ompi_mpi_byte"
-	openMPIErrorsReturn = "ompi_mpi_errors_return"
-	openMPIAnySource    = -1
-)
-
-// MPICH's handles are constants, which Intel MPI, MVAPICH and Cray MPICH share.
-var (
-	mpichABI    = mpiABI{world: 0x44000000, byteType: 0x4c00010d, errorsReturn: 0x54000001, statusIgnore: 1, anySource: -2}
-	mpichFamily = regexp.MustCompile(`MPICH|Intel\(R\) MPI`)
-)
+// libraries lists those to try, given the names that the launcher suggests.
+func (p process) libraries(suggested []string) (paths []string) {
+	var names []string
+	switch choice := p.getenv(mpiVariable); choice {
+	case "":
+		for _, name := range slices.Concat(suggested, openMPINames, mpichNames, standardNames) {
+			if !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	case "openmpi":
+		names = openMPINames
+	case "mpich":
+		names = mpichNames
+	default:
+		return []string{choice}
+	}
+	// A launcher from conda or pip has its library beside it, where the system's loader does not look.
+	for _, name := range names {
+		path := filepath.Join(p.launcherLibraries, name)
+		if _, err := os.Stat(path); err == nil && p.launcherLibraries != "" {
+			paths = append(paths, path)
+		}
+	}
+	// The name of Cray MPICH's library depends on the compiler, but for this link.
+	if dir := p.getenv("CRAY_MPICH_DIR"); dir != "" && names[0] == mpichNames[0] {
+		paths = append(paths, filepath.Join(dir, "lib", "libmpi.so"))
+	}
+	return append(paths, names...)
+}
 
 // mpiFunction is an entry point that returns an MPI error code.
 type mpiFunction struct {
@@ -91,23 +117,8 @@ func (l *mpiLibrary) bind(handle uintptr) (err error) {
 	if err != nil {
 		return err
 	}
-	if world, missing := native.Symbol(handle, openMPIWorld); missing == nil {
-		l.mpiABI = mpiABI{
-			world:        world,
-			byteType:     find(openMPIByte).address,
-			errorsReturn: find(openMPIErrorsReturn).address,
-			anySource:    openMPIAnySource,
-		}
-		return err
-	}
-	version, length := make([]byte, maxVersion), new(int32)
-	if err := l.call(l.libraryVersion, uintptr(unsafe.Pointer(&version[0])), uintptr(unsafe.Pointer(length))); err != nil {
-		return err
-	}
-	if l.mpiABI = mpichABI; !mpichFamily.Match(version) {
-		return errors.New("it has neither Open MPI's ABI nor MPICH's")
-	}
-	return nil
+	l.mpiABI, err = l.identifyABI(handle)
+	return err
 }
 
 //go:uintptrescapes

@@ -32,6 +32,8 @@ type coordinator interface {
 	anyRank(ctx context.Context, yes bool) (bool, error)
 	// agreeToStop reports whether any process was asked to stop.
 	agreeToStop(ctx context.Context, isAsked bool) (bool, error)
+	// takeWarning reports, once, that the launcher may be about to kill the job.
+	takeWarning() bool
 	// checkMirrored keeps a state on which the processes disagree out of the checkpoints.
 	checkMirrored(ctx context.Context, variables []*strategies.Variable, state *checkpoint.State) error
 	// conclude gives all processes the same outcome: if one has failed, all have.
@@ -67,6 +69,8 @@ func (loneProcess) checkSameRun(context.Context, *engine, *splits) error { retur
 func (loneProcess) anyRank(_ context.Context, yes bool) (bool, error) { return yes, nil }
 
 func (loneProcess) agreeToStop(_ context.Context, isAsked bool) (bool, error) { return isAsked, nil }
+
+func (loneProcess) takeWarning() bool { return false }
 
 func (loneProcess) checkMirrored(context.Context, []*strategies.Variable, *checkpoint.State) error {
 	return nil

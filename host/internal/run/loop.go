@@ -162,6 +162,9 @@ func (l *loop) evaluate(ctx context.Context) error {
 }
 
 func (l *loop) checkpointIfDue(ctx context.Context) error {
+	if l.coordinator.takeWarning() { // the write gets the cores to itself
+		return cmp.Or(l.checkpoint(ctx), l.checkpoints.wait())
+	}
 	if l.checkpoints.isDue(l.at) {
 		return l.checkpoint(ctx)
 	}

@@ -219,6 +219,8 @@ func (r *ranks) agreeToStop(ctx context.Context, isAsked bool) (_ bool, err erro
 	return r.stoppedTogether, err
 }
 
+func (r *ranks) takeWarning() bool { return r.group.TakeWarning() }
+
 func (r *ranks) checkMirrored(ctx context.Context, variables []*strategies.Variable, state *checkpoint.State) error {
 	const advice = "Faulty hardware can cause that; --resume goes back to the last checkpoint, on which all ranks agreed."
 	values := checksums(fmt.Sprint("mirrored variables after step ", state.Step), variables, state)

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package main
+
+import "os"
+
+func notifyOfPreemption(chan<- os.Signal) {}

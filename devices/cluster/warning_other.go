@@ -1,0 +1,7 @@
+//go:build !unix
+
+package cluster
+
+import "os"
+
+func notifyOfContinue(chan<- os.Signal) {}
