@@ -54,14 +54,16 @@ func overallNotes(rows []*row, tables []*table, waiting int) (notes []string) {
 func describeTestRows(r *row) string {
 	first := r.first()
 	if first.testRows == nil {
-		return "none"
+		return "no test split"
 	}
 	if !first.encoding.splitsBySeed {
 		return first.testRows.String()
 	}
 	var seeds []string
 	for _, member := range r.runs {
-		seeds = append(seeds, fmt.Sprint(member.seed))
+		if member.isFinished() || !r.isScored() {
+			seeds = append(seeds, fmt.Sprint(member.seed))
+		}
 	}
 	return fmt.Sprintf("%s as split by %s %s", first.testRows.source, english.PluralWord(len(seeds), "seed", ""), english.WordSeries(seeds, "and"))
 }

@@ -12,6 +12,8 @@ import (
 type row struct {
 	// runs has one for each seed, in order. repeats are the other runs of those seeds, which would shrink the spread if they counted.
 	runs, repeats []*run
+	// testSets has the numbers of its runs' testRows: several only where the seed chose them.
+	testSets []int
 	// rank counts from 1 within the table. It is 0 for a row that has no place in the order.
 	rank int
 }
@@ -48,16 +50,36 @@ func (r *row) mean(name string) float64 {
 }
 
 // testRows is the same for rows that had the same, seed by seed.
-func (r *row) testRows() string {
-	var numbers []int
-	for _, member := range r.runs {
+func (r *row) testRows() string { return keyOf(r.testSets) }
+
+func (r *row) listTestSets() (numbers []int) {
+	counted := r.runs
+	if r.isScored() {
+		counted = r.finished()
+	}
+	for _, member := range counted {
 		if member.testRows != nil {
 			numbers = append(numbers, member.testRows.number)
 		}
 	}
 	slices.Sort(numbers)
-	return keyOf(slices.Compact(numbers))
+	return slices.Compact(numbers)
 }
+
+// adoptTestSets is for seeds that chose the test rows. A row that has no score can stand with rows that have more seeds than it.
+func adoptTestSets(rows []*row) {
+	sets := groupBy(filter(rows, (*row).isScored), (*row).testRows)
+	for _, r := range filter(rows, func(r *row) bool { return !r.isScored() && r.first().encoding.splitsBySeed }) {
+		covers := func(set []*row) bool {
+			return !slices.ContainsFunc(r.testSets, func(number int) bool { return !slices.Contains(set[0].testSets, number) })
+		}
+		if i := slices.IndexFunc(sets, covers); i >= 0 {
+			r.testSets = sets[i][0].testSets
+		}
+	}
+}
+
+func (r *row) isScored() bool { return !r.isBroken() && len(r.finished()) > 0 }
 
 func (r *run) moduleSums() (sums []string) {
 	for _, m := range r.modules {
@@ -82,8 +104,10 @@ func groupSeeds(runs []*run) (rows []*row) {
 			r.repeats = append(r.repeats, slices.Delete(same, counted, counted+1)...)
 		}
 		slices.SortFunc(r.runs, func(a, b *run) int { return cmp.Compare(a.seed, b.seed) })
+		r.testSets = r.listTestSets()
 		rows = append(rows, r)
 	}
+	adoptTestSets(rows)
 	return rows
 }
 
@@ -124,7 +148,7 @@ func rank(rows []*row, options Options) (tables []*table, err error) {
 		runs := runsOf(group)
 		s := cmp.Or(asked, usualScore(runs))
 		isFallback := asked.name == "" && s.name != testLoss && runs[0].testRows != nil && !meansTheSame(runs, testLoss)
-		for _, peers := range groupBy(group, func(r *row) string { return r.first().kindOf(s.name) }) {
+		for _, peers := range groupByKind(group, s.name) {
 			tables = append(tables, &table{rows: peers, score: s, isFallback: isFallback})
 		}
 	}
@@ -137,6 +161,25 @@ func rank(rows []*row, options Options) (tables []*table, err error) {
 		}
 	}
 	return tables, nil
+}
+
+// groupByKind leaves a row that does not measure the score with the first that do, where its status says so.
+func groupByKind(rows []*row, name string) [][]*row {
+	kinds, isMeasured := map[*row]string{}, map[string]bool{}
+	usual := ""
+	for _, r := range rows {
+		kinds[r] = r.first().kindOf(name)
+		if slices.ContainsFunc(r.runs, func(r *run) bool { return r.measures(name) }) {
+			isMeasured[kinds[r]] = true
+			usual = cmp.Or(usual, kinds[r])
+		}
+	}
+	return groupBy(rows, func(r *row) string {
+		if isMeasured[kinds[r]] {
+			return kinds[r]
+		}
+		return usual
+	})
 }
 
 func gatherRest(all []*table, asked score) (tables []*table) {

@@ -120,7 +120,12 @@ func findScore(flag, name string, runs []*run) (score, error) {
 	case slices.Contains(names, testPrefix+name) || name == "loss":
 		name = testPrefix + name
 	case slices.ContainsFunc(runs, (*run).isFinished):
-		return score{}, fmt.Errorf("%s: no run has the score %.80q%s", flag, name, suggest.Choices(name, names))
+		for i := range names {
+			if !strings.HasPrefix(name, testPrefix) {
+				names[i] = strings.TrimPrefix(names[i], testPrefix)
+			}
+		}
+		return score{}, fmt.Errorf("%s: no run has the score %.80q%s", flag, name, suggest.Hint(name, names))
 	case !strings.HasPrefix(name, testPrefix) && !strings.HasPrefix(name, validationPrefix) && name != trainLoss:
 		name = testPrefix + name // the runs may yet come to it
 	}

@@ -134,6 +134,13 @@ func classifyTestRows(runs []*run) {
 		r.testRows = newClass(r)
 		byStatement[r.statedTestRows()] = append(alike, r)
 	}
+	for _, namesakes := range groupBy(classes, (*testRows).String) {
+		for i, class := range namesakes {
+			if len(namesakes) > 1 && class.count > 0 {
+				class.source += fmt.Sprintf(" (set %d)", i+1)
+			}
+		}
+	}
 }
 
 func (t *testRows) addReading(r *run) {
