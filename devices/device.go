@@ -36,6 +36,11 @@ type Device interface {
 	// Compile prepares a program. It allocates no memory for the program's tensors,
 	// and the variables need not be written until the first run.
 	Compile(p Program) (Executable, error)
+	// Prefetch lets a device with memory of its own copy inputs there while the next run computes. It may call upcoming once,
+	// on another goroutine, and is done with it when that run returns. upcoming gives some of each replica's inputs for a later run,
+	// or nil. A run that is fed the same memory under the same name uses the copy, so the memory must not change before that run,
+	// unless a run with another Prefetch comes first. No result or error depends on it.
+	Prefetch(upcoming func() []Feed)
 	// Close releases the device's threads and memory, and those of its executables.
 	Close() error
 }

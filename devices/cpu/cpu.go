@@ -79,6 +79,9 @@ func Kernels(peers ...string) (string, error) {
 
 func (d *device) Name() string { return "cpu" }
 
+// Prefetch does nothing, as a run reads its inputs from the same memory.
+func (d *device) Prefetch(func() []devices.Feed) {}
+
 func (d *device) Storage() devices.Storage { return devices.Shared }
 
 // Write never moves a variable, so executables can keep its address.

@@ -108,8 +108,8 @@ func TestABranchThatIsNotTakenDoesNoWorkOnTheHost(t *testing.T) {
 	must(t, step(0))
 	value, err := d.Read(v, 1)
 	must(t, err)
-	if value.At(0) != 6 || d.client.Buffers() != 2 {
-		t.Errorf("got %v in %d buffers, want 6 in 2", value.At(0), d.client.Buffers())
+	if value.At(0) != 6 || d.client.Buffers() != 4 {
+		t.Errorf("got %v in %d buffers, want 6 in 4: each replica's variable and its small input", value.At(0), d.client.Buffers())
 	}
 	mustMention(t, step(1), "positive definite")
 }

@@ -104,9 +104,13 @@ func sendAPI[T any](l *capiLibrary, f capiFunction, args *T) uintptr {
 	return invoke(l.table.Functions[f], unsafe.Pointer(sized(args)))
 }
 
-// callAPI calls a function that can fail, and releases the library's error.
+// callAPI calls a function that can fail.
 func callAPI[T any](l *capiLibrary, f capiFunction, args *T) error {
-	failure := sendAPI(l, f, args)
+	return l.takeError(sendAPI(l, f, args))
+}
+
+// takeError copies and releases the library's error, if there is one.
+func (l *capiLibrary) takeError(failure uintptr) error {
 	if failure == 0 {
 		return nil
 	}

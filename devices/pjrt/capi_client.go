@@ -6,13 +6,14 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/trainhost/trainhost/devices/internal/native"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
-// capiClient is a connection to a library's devices. It is not safe for concurrent use.
+// capiClient is a connection to a library's devices. Upload may run beside any other method but Close.
 type capiClient struct {
 	// Platform is the library's name for its hardware, such as "cpu", "cuda" or "tpu".
 	Platform string
@@ -20,7 +21,7 @@ type capiClient struct {
 
 	library *capiLibrary
 	handle  uintptr
-	buffers int
+	buffers atomic.Int64
 }
 
 // capiDevice is one core or card that this process can address.
@@ -98,14 +99,14 @@ func (c *capiClient) Close() error {
 }
 
 // Buffers counts the buffers that have not been released.
-func (c *capiClient) Buffers() int { return c.buffers }
+func (c *capiClient) Buffers() int { return int(c.buffers.Load()) }
 
 var elementTypes = [...]int32{
 	tensor.Float32: typeF32, tensor.Float16: typeF16, tensor.BFloat16: typeBF16,
 	tensor.Int32: typeS32, tensor.Int64: typeS64, tensor.Bool: typePred,
 }
 
-// Upload copies a tensor to a device.
+// Upload copies a tensor to a device. It waits only until the library has read the tensor, and programs wait for the rest.
 func (c *capiClient) Upload(t *tensor.Tensor, device int) (capiBuffer, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
@@ -116,28 +117,49 @@ func (c *capiClient) Upload(t *tensor.Tensor, device int) (capiBuffer, error) {
 	if err := callAPI(c.library, clientBufferFromHostBuffer, args); err != nil {
 		return 0, err
 	}
-	c.buffers++
+	c.buffers.Add(1)
 	if err := c.library.await(args.DoneWithHostBuffer); err != nil {
 		return 0, errors.Join(err, c.Release(args.Buffer))
 	}
 	return args.Buffer, nil
 }
 
-// Download fills a tensor from a buffer of the same type.
-func (c *capiClient) Download(b capiBuffer, t *tensor.Tensor) error {
+// transfer fills a tensor from a buffer of the same type.
+type transfer struct {
+	from capiBuffer
+	to   *tensor.Tensor
+}
+
+// Download starts all transfers before it waits for any, so that they cost one round trip.
+// Those from the results of a running program start when it ends, and fail if it does.
+func (c *capiClient) Download(transfers ...transfer) (err error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	// Without a layout, the axes would come in whatever order the device keeps them.
+	events := make([]uintptr, 0, len(transfers))
+	for _, t := range transfers {
+		var event uintptr
+		if event, err = c.startDownload(&pinner, t.from, t.to); err != nil {
+			break
+		}
+		events = append(events, event)
+	}
+	for _, event := range events { // even after an error, as the library writes to the tensors until then
+		err = cmp.Or(err, c.library.await(event))
+	}
+	return err
+}
+
+func (c *capiClient) startDownload(pinner *runtime.Pinner, b capiBuffer, t *tensor.Tensor) (event uintptr, err error) {
+	// Without a layout, the axes would come in whatever order the device keeps them. A TPU's tiles are undone either way.
 	order := make([]int, len(t.Shape))
 	for i := range order {
 		order[i] = len(order) - 1 - i
 	}
-	rowMajor := memoryLayout{Type: layoutTiled, Tiled: *sized(&tiledLayout{MinorToMajor: pinSlice(&pinner, order), MinorToMajorSize: len(order)})}
-	args := &downloadArgs{Src: b, HostLayout: pin(&pinner, sized(&rowMajor)), Dst: pinSlice(&pinner, t.Data), DstSize: len(t.Data)}
-	if err := callAPI(c.library, bufferToHostBuffer, args); err != nil {
-		return err
-	}
-	return c.library.await(args.Event)
+	tiled := tiledLayout{MinorToMajor: pinSlice(pinner, order), MinorToMajorSize: len(order)}
+	rowMajor := memoryLayout{Type: layoutTiled, Tiled: *sized(&tiled)}
+	args := &downloadArgs{Src: b, HostLayout: pin(pinner, sized(&rowMajor)), Dst: pinSlice(pinner, t.Data), DstSize: len(t.Data)}
+	err = callAPI(c.library, bufferToHostBuffer, args)
+	return args.Event, err
 }
 
 // Copy returns a copy of a buffer on another device.
@@ -146,7 +168,7 @@ func (c *capiClient) Copy(b capiBuffer, device int) (capiBuffer, error) {
 	if err := callAPI(c.library, bufferCopyToDevice, args); err != nil {
 		return 0, err
 	}
-	c.buffers++
+	c.buffers.Add(1)
 	return args.DstBuffer, nil
 }
 
@@ -154,7 +176,7 @@ func (c *capiClient) Copy(b capiBuffer, device int) (capiBuffer, error) {
 func (c *capiClient) Release(buffers ...capiBuffer) (err error) {
 	for _, b := range buffers {
 		if b != 0 {
-			c.buffers--
+			c.buffers.Add(-1)
 			err = cmp.Or(err, callAPI(c.library, bufferDestroy, &objectArgs{Object: uintptr(b)}))
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"runtime"
 	"slices"
+
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // capiExecutable is a compiled program.
@@ -30,16 +32,16 @@ func (c *capiClient) Compile(text string, replicas int) (*capiExecutable, error)
 	return &capiExecutable{client: c, handle: args.Executable, replicas: replicas}, nil
 }
 
-// Run takes each replica's arguments, waits for the program, and returns each replica's results, of which the
-// program must have exactly that many. device says where a program of one replica runs.
-func (e *capiExecutable) Run(device int, arguments [][]capiBuffer, results int) ([][]capiBuffer, error) {
+// Run takes each replica's arguments, waits for the program, and returns each replica's results. device says where a program
+// of one replica runs. hostCopies has an entry for each result of each replica: nil, or a tensor that is filled with it.
+func (e *capiExecutable) Run(device int, arguments [][]capiBuffer, hostCopies [][]*tensor.Tensor) ([][]capiBuffer, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	c := e.client
 	outputs, events := make([][]capiBuffer, e.replicas), make([]uintptr, e.replicas)
 	argumentLists, outputLists := make([]*capiBuffer, e.replicas), make([]*capiBuffer, e.replicas)
 	for r := range outputs {
-		outputs[r] = make([]capiBuffer, results)
+		outputs[r] = make([]capiBuffer, len(hostCopies[r]))
 		argumentLists[r], outputLists[r] = pinSlice(&pinner, arguments[r]), pinSlice(&pinner, outputs[r])
 	}
 	args := &executeArgs{
@@ -53,11 +55,20 @@ func (e *capiExecutable) Run(device int, arguments [][]capiBuffer, results int) 
 	if err != nil {
 		return nil, err
 	}
-	c.buffers += e.replicas * results
+	var transfers []transfer
+	for r, results := range outputs {
+		c.buffers.Add(int64(len(results)))
+		for i, result := range results {
+			if hostCopies[r][i] != nil {
+				transfers = append(transfers, transfer{from: result, to: hostCopies[r][i]})
+			}
+		}
+	}
+	downloadErr := c.Download(transfers...) // queued behind the program, so that the host waits only once
 	for _, event := range events {
 		err = cmp.Or(err, c.library.await(event))
 	}
-	if err != nil {
+	if err = cmp.Or(err, downloadErr); err != nil {
 		return nil, errors.Join(err, c.Release(slices.Concat(outputs...)...))
 	}
 	return outputs, nil

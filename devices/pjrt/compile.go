@@ -117,6 +117,11 @@ func (e *executable) Plan() (plan devices.Plan) {
 		for _, output := range t.graph.Outputs { // which are downloaded
 			plan.ScratchBytes += t.size * output.Bytes()
 		}
+		for _, n := range t.graph.Nodes {
+			if n.Op.Name == "input" && e.device.inHostMemory() { // this run's copy, and the next one's
+				plan.ScratchBytes += 2 * t.size * n.Outputs[0].Bytes()
+			}
+		}
 	}
 	return plan
 }

@@ -13,14 +13,23 @@ import (
 // call runs a host_call node.
 func (r *replica) call(ctx context.Context, s *stage) error {
 	n := s.Nodes[0]
-	inputs, err := r.tensors(n.Inputs)
+	var lender graph.Lender
+	if r.index == 0 && !r.isInBody { // its memory serves one call a run
+		lender, _ = n.Attrs.HostFunc().(graph.Lender)
+	}
+	inputs, err := r.borrowTensors(n.Inputs, lender)
 	if err != nil {
 		return err
 	}
 	outputs := make([]*tensor.Tensor, len(n.Outputs))
 	for i, output := range n.Outputs {
-		outputs[i] = tensor.New(output.DType, output.Shape)
-		r.setTensor(output, outputs[i])
+		isLent := lender != nil && lender.LendOutput(i) != nil
+		if isLent {
+			outputs[i] = &tensor.Tensor{DType: output.DType, Shape: output.Shape, Data: lender.LendOutput(i)()[:output.Bytes()]}
+		} else {
+			outputs[i] = tensor.New(output.DType, output.Shape)
+		}
+		r.share(output, &storage{tensor: outputs[i], isLent: isLent})
 	}
 	if err := n.Attrs.HostFunc().Call(ctx, r.index, inputs, outputs); err != nil {
 		return n.Failed(err)

@@ -3,7 +3,7 @@
 //
 // Start with compile.go and run.go. stages.go cuts a program where the host must take part, bodies.go runs the loops and
 // conditionals that are cut so, package hlo writes the text of each stage, and capi*.go calls the library.
-// gpu.go, cuda.go and tpu.go have what is special to that hardware.
+// inputs.go spares a step its uploads. gpu.go, cuda.go and tpu.go have what is special to that hardware.
 package pjrt
 
 import (
@@ -47,6 +47,7 @@ type device struct {
 	// variables packs each variable's copies, one for each replica, behind its one handle.
 	variables map[*graph.Variable][]capiBuffer
 	compiled  map[string]*compiled // by text
+	inputs    inputCache
 	// mapped is what the collector has been told of XLA's share of the process's memory.
 	mapped int
 	budget budget
@@ -71,6 +72,7 @@ func New(config Config) (devices.Device, Info, error) {
 		return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
 	}
 	d := &device{client: client, variables: map[*graph.Variable][]capiBuffer{}, compiled: map[string]*compiled{}}
+	d.inputs = inputCache{client: client, small: map[inputKey]*storage{}}
 	d.budget = acceleratorBudget
 	if d.inHostMemory() {
 		d.budget = cpuBudget
@@ -146,6 +148,8 @@ func (d *device) View(v *graph.Variable, replica int) (*tensor.Tensor, error) {
 
 func (d *device) Storage() devices.Storage { return devices.Copied }
 
+func (d *device) Prefetch(upcoming func() []devices.Feed) { d.inputs.upcoming = upcoming }
+
 func (d *device) ReadsInPlace() bool { return false }
 
 func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
@@ -184,13 +188,14 @@ func (d *device) download(buffer capiBuffer, t tensor.Type) (*tensor.Tensor, err
 	if t.Bytes() == 0 {
 		return value, nil
 	}
-	return value, d.client.Download(buffer, value)
+	return value, d.client.Download(transfer{from: buffer, to: value})
 }
 
 func (d *device) Close() (err error) {
 	if d.client == nil {
 		return nil
 	}
+	err = d.inputs.close()
 	for _, copies := range d.variables {
 		err = errors.Join(err, d.client.Release(copies...))
 	}

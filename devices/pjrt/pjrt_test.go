@@ -148,7 +148,7 @@ func TestStepsCompileOnceAndKeepOnlyVariables(t *testing.T) {
 	}
 	for _, compiled := range d.compiled {
 		arguments := [][]capiBuffer{d.variables[v][:1], d.variables[v][1:]}
-		returned, err := compiled.Run(0, arguments, 2)
+		returned, err := compiled.Run(0, arguments, slices.Repeat([][]*tensor.Tensor{{nil, nil}}, 2))
 		must(t, err)
 		must(t, d.client.Release(slices.Concat(returned...)...))
 	}

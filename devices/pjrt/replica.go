@@ -3,6 +3,7 @@ package pjrt
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/pjrt/internal/hlo"
@@ -12,10 +13,11 @@ import (
 
 // replica holds one replica's values during a run, or during some turns of a body, and moves each to where it is asked for.
 type replica struct {
-	device *device
-	index  int
-	graph  *graph.Graph
-	values map[*graph.Value]*storage
+	device   *device
+	index    int
+	graph    *graph.Graph
+	isInBody bool
+	values   map[*graph.Value]*storage
 	// evaluated has the last use of each host op by any replica of the run.
 	evaluated map[*graph.Node]evaluation
 }
@@ -26,34 +28,49 @@ type storage struct {
 	buffer capiBuffer
 	// variable is set if the elements are those of a variable, which owns their buffer.
 	variable *graph.Variable
-	users    int
+	// isLent says that the tensor's memory is a host function's, and lasts only until the run ends.
+	isLent bool
+	users  int
+}
+
+// leave releases the buffer with its last user.
+func (s *storage) leave(client *capiClient) error {
+	s.users--
+	if s.users > 0 {
+		return nil
+	}
+	return client.Release(s.buffer)
 }
 
 // enter returns the same replica for a body, with no values yet.
 func (r *replica) enter(body *graph.Graph) *replica {
-	return &replica{device: r.device, index: r.index, graph: body, values: map[*graph.Value]*storage{}, evaluated: r.evaluated}
+	return &replica{device: r.device, index: r.index, graph: body, isInBody: true, values: map[*graph.Value]*storage{}, evaluated: r.evaluated}
 }
 
-func (d *device) startReplica(index int, g *graph.Graph, feed devices.Feed, evaluated map[*graph.Node]evaluation) (*replica, error) {
-	r := &replica{device: d, index: index, graph: g, values: map[*graph.Value]*storage{}, evaluated: evaluated}
-	for _, n := range g.Nodes {
+// start gives the replica its inputs.
+func (r *replica) start(feed devices.Feed) error {
+	for _, n := range r.graph.Nodes {
 		if n.Op.Name != "input" {
 			continue
 		}
 		name, input := n.Attrs.Text("name"), n.Outputs[0]
 		if feed[name] == nil || !feed[name].Type().Equal(input.Type) {
-			return nil, fmt.Errorf("input %q needs a tensor of type %v", name, input.Type)
+			return fmt.Errorf("input %q needs a tensor of type %v", name, input.Type)
 		}
-		r.setTensor(input, feed[name])
+		fed, err := r.device.inputs.storageOf(inputKey{replica: r.index, name: name}, feed[name])
+		if err != nil {
+			return err
+		}
+		r.share(input, fed)
 	}
-	for _, output := range g.Outputs {
+	for _, output := range r.graph.Outputs {
 		if output.Node.Op.Name == "variable" { // its buffer may be donated before the end
 			if _, err := r.tensor(output); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return r, nil
+	return nil
 }
 
 // share gives storage to a value that has none.
@@ -86,16 +103,7 @@ func (r *replica) takeOver(result *graph.Value, from *replica, v *graph.Value) e
 	if old == nil {
 		return nil
 	}
-	return r.leave(old)
-}
-
-// leave releases the buffer with its last user.
-func (r *replica) leave(s *storage) error {
-	s.users--
-	if s.users > 0 {
-		return nil
-	}
-	return r.device.client.Release(s.buffer)
+	return old.leave(r.device.client)
 }
 
 func (r *replica) tensor(v *graph.Value) (_ *tensor.Tensor, err error) {
@@ -110,14 +118,50 @@ func (r *replica) tensor(v *graph.Value) (_ *tensor.Tensor, err error) {
 	return s.tensor, err
 }
 
-func (r *replica) tensors(values []*graph.Value) (tensors []*tensor.Tensor, err error) {
+// tensors downloads together those that are only on the device.
+func (r *replica) tensors(values []*graph.Value) ([]*tensor.Tensor, error) {
+	return r.borrowTensors(values, nil)
+}
+
+// borrowTensors is tensors, but downloads into the memory that lender offers, unless that is nil.
+func (r *replica) borrowTensors(values []*graph.Value, lender graph.Lender) (tensors []*tensor.Tensor, err error) {
 	tensors = make([]*tensor.Tensor, len(values))
+	var transfers []transfer
+	downloaded := map[*storage]*tensor.Tensor{}
 	for i, v := range values {
-		if tensors[i], err = r.tensor(v); err != nil {
-			return nil, err
+		s := r.storageOf(v)
+		switch {
+		case s.tensor != nil || s.buffer == 0:
+			if tensors[i], err = r.tensor(v); err != nil {
+				return nil, err
+			}
+			continue
+		case lender != nil && lender.LendInput(i) != nil: // it will change, so it cannot stand for the value
+			tensors[i] = &tensor.Tensor{DType: v.DType, Shape: v.Shape, Data: lender.LendInput(i)()[:v.Bytes()]}
+		default:
+			tensors[i] = tensor.New(v.DType, v.Shape)
+			downloaded[s] = tensors[i]
 		}
+		transfers = append(transfers, transfer{from: s.buffer, to: tensors[i]})
+	}
+	if err := r.device.client.Download(transfers...); err != nil {
+		return nil, err
+	}
+	for s, t := range downloaded {
+		s.tensor = t
 	}
 	return tensors, nil
+}
+
+// outputs returns those of the run.
+func (r *replica) outputs() ([]*tensor.Tensor, error) {
+	outputs, err := r.tensors(r.graph.Outputs)
+	for i := range outputs {
+		if r.values[r.graph.Outputs[i]].isLent {
+			outputs[i] = outputs[i].Clone()
+		}
+	}
+	return outputs, err
 }
 
 func (r *replica) argument(p hlo.Parameter) (_ capiBuffer, err error) {
@@ -134,24 +178,38 @@ func (r *replica) argument(p hlo.Parameter) (_ capiBuffer, err error) {
 	return s.buffer, err
 }
 
+// hostCopies has a tensor for each result of a stage's program that the run is sure to read, and nil for the others.
+func (r *replica) hostCopies(s *stage) []*tensor.Tensor {
+	copies := make([]*tensor.Tensor, s.returns())
+	for i, result := range s.Results {
+		if !r.isInBody && slices.Contains(r.graph.Outputs, result) {
+			copies[len(s.Updates)+i] = tensor.New(result.DType, result.Shape)
+		}
+	}
+	if checks := len(s.program.Checks); checks > 0 {
+		copies[len(copies)-1] = tensor.New(tensor.Int64, tensor.Shape{checks})
+	}
+	return copies
+}
+
 // accept takes over what a stage's program returned, and reports an index that was out of range.
-func (r *replica) accept(s *stage, returned []capiBuffer) (err error) {
+func (r *replica) accept(s *stage, returned []capiBuffer, hostCopies []*tensor.Tensor) (err error) {
 	for i, update := range s.Updates {
 		err = cmp.Or(err, r.device.replace(update.Variable, r.index, returned[i]))
 	}
 	for i, result := range s.Results {
-		r.share(result, &storage{buffer: returned[len(s.Updates)+i]})
+		at := len(s.Updates) + i
+		r.share(result, &storage{buffer: returned[at], tensor: hostCopies[at]})
 	}
 	checks := s.program.Checks
 	if len(checks) == 0 {
 		return err
 	}
-	report := returned[len(returned)-1]
-	strays, failure := r.device.download(report, tensor.Type{DType: tensor.Int64, Shape: tensor.Shape{len(checks)}})
-	if err = cmp.Or(err, failure, r.device.client.Release(report)); err != nil {
+	report := len(returned) - 1
+	if err = cmp.Or(err, r.device.client.Release(returned[report])); err != nil {
 		return err
 	}
-	for i, index := range tensor.View[int64](strays.Data) {
+	for i, index := range tensor.View[int64](hostCopies[report].Data) {
 		if index != graph.Padding {
 			return checks[i].Node.IndexError(index, checks[i].Limit)
 		}
@@ -162,7 +220,7 @@ func (r *replica) accept(s *stage, returned []capiBuffer) (err error) {
 func releaseAll(replicas []*replica) (err error) {
 	for _, r := range replicas {
 		for _, s := range r.values {
-			err = cmp.Or(err, r.leave(s))
+			err = cmp.Or(err, s.leave(r.device.client))
 		}
 	}
 	return err

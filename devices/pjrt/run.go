@@ -15,14 +15,14 @@ func (e *executable) Run(ctx context.Context, feeds []devices.Feed) (outputs [][
 	defer e.device.addMapped(-e.tempBytes)
 	evaluated := map[*graph.Node]evaluation{}
 	var replicas []*replica
-	defer func() { err = cmp.Or(err, releaseAll(replicas)) }()
+	defer func() { err = cmp.Or(err, releaseAll(replicas), e.device.inputs.finishPrefetch()) }()
 	for _, t := range e.teams {
 		for index := t.first; index < t.first+t.size; index++ {
-			r, err := e.device.startReplica(index, t.graph, feeds[index], evaluated)
-			if err != nil {
+			r := &replica{device: e.device, index: index, graph: t.graph, values: map[*graph.Value]*storage{}, evaluated: evaluated}
+			replicas = append(replicas, r)
+			if err := r.start(feeds[index]); err != nil {
 				return nil, err
 			}
-			replicas = append(replicas, r)
 		}
 	}
 	if err := e.runStages(ctx, replicas); err != nil {
@@ -30,7 +30,7 @@ func (e *executable) Run(ctx context.Context, feeds []devices.Feed) (outputs [][
 	}
 	outputs = make([][]*tensor.Tensor, len(replicas))
 	for i, r := range replicas {
-		if outputs[i], err = r.tensors(r.graph.Outputs); err != nil {
+		if outputs[i], err = r.outputs(); err != nil {
 			return nil, err
 		}
 	}
@@ -86,7 +86,9 @@ func (d *device) runStage(ctx context.Context, s *stage, replicas []*replica) er
 
 func (d *device) launch(s *stage, replicas []*replica) error {
 	arguments := make([][]capiBuffer, len(replicas))
+	hostCopies := make([][]*tensor.Tensor, len(replicas))
 	for i, r := range replicas {
+		hostCopies[i] = r.hostCopies(s)
 		arguments[i] = make([]capiBuffer, len(s.program.Parameters))
 		for at, parameter := range s.program.Parameters {
 			var err error
@@ -95,12 +97,13 @@ func (d *device) launch(s *stage, replicas []*replica) error {
 			}
 		}
 	}
-	returned, err := s.executable.Run(replicas[0].index, arguments, s.returns())
+	d.inputs.startPrefetch() // only now, since a GPU's copies wait in one queue
+	returned, err := s.executable.Run(replicas[0].index, arguments, hostCopies)
 	if err != nil {
 		return fmt.Errorf("XLA failed to run the step on %s: %w", d.client.Platform, err)
 	}
 	for i, r := range replicas { // each takes its buffers, even after an error
-		err = cmp.Or(err, r.accept(s, returned[i]))
+		err = cmp.Or(err, r.accept(s, returned[i], hostCopies[i]))
 	}
 	return err
 }

@@ -75,6 +75,8 @@ func (d *device) Storage() devices.Storage { return devices.Placed }
 
 func (d *device) ReadsInPlace() bool { return false }
 
+func (d *device) Prefetch(func() []devices.Feed) {}
+
 func (d *device) Footprint(v *graph.Variable, replicas int) (stored, viewed float64) {
 	if len(v.Parts) > 0 {
 		replicas = 1

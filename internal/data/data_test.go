@@ -229,6 +229,25 @@ func noise(t testing.TB) *Stream {
 	return stream
 }
 
+func TestPeekShowsTheNextBatchAndKeepsThisOne(t *testing.T) {
+	counting := tensorOf(tensor.Int32, tensor.Shape{5}, 0, 1, 2, 3, 4)
+	train, _ := mustLoad(t, job.Data{Train: saved(t, named{"x": counting, "y": counting}), Scale: 1}, classes)
+	stream := train.Stream(Plan{BatchSize: 1}, 0)
+	defer stream.Close()
+	var peeked *Batch
+	for row := range 4 {
+		batch, _ := stream.Next()
+		if row > 0 && batch != peeked {
+			t.Errorf("row %d came in another batch than Peek showed", row)
+		}
+		stream.Peek()
+		peeked = stream.Peek()
+		if batch.x().At(0) != float64(row) || peeked.x().At(0) != float64(row+1) {
+			t.Errorf("at row %d, got %v and then %v", row, batch.x().At(0), peeked.x().At(0))
+		}
+	}
+}
+
 func TestStreamAllocatesNothing(t *testing.T) {
 	stream := noise(t)
 	if allocations := testing.AllocsPerRun(5, func() {

@@ -63,9 +63,9 @@ func (p Plan) bounds(rows, batch int) (begin, end int) {
 
 // Stream delivers a split's batches, epoch after epoch, and prepares each while the one before is in use.
 type Stream struct {
-	ready, free chan *buffer
-	lent        *buffer
-	stopped     chan struct{}
+	ready, free  chan *buffer
+	lent, peeked *buffer
+	stopped      chan struct{}
 }
 
 // buffer is the memory of one batch, with a view of it for each size. For tokens it has a batch of each shape instead.
@@ -136,8 +136,20 @@ func (s *Stream) Next() (*Batch, error) {
 	if s.lent != nil {
 		s.free <- s.lent
 	}
-	s.lent = <-s.ready
+	s.Peek()
+	s.lent, s.peeked = s.peeked, nil
 	return s.lent.filled, s.lent.err
+}
+
+// Peek waits for the batch that Next will return, or returns nil if that will fail. The batch in use stays valid.
+func (s *Stream) Peek() *Batch {
+	if s.peeked == nil {
+		s.peeked = <-s.ready
+	}
+	if s.peeked.err != nil {
+		return nil
+	}
+	return s.peeked.filled
 }
 
 // Close stops the stream's goroutine and waits for it.

@@ -91,6 +91,7 @@ func (l *loop) trainBatch(ctx context.Context, stream *data.Stream) error {
 	if l.journal.plotsAreDue() {
 		l.model.RequestPlots()
 	}
+	l.model.Prefetch(stream.Peek)
 	step, err := l.model.Train(ctx, batch)
 	if err != nil {
 		return fmt.Errorf("step %d: %w", l.at.Step+1, withRow(err, l.data.train, batch))
