@@ -47,7 +47,7 @@ Without any there, they are --max-tokens 512 --temperature 0.7 --top-p 0.9.`,
 	flags.BoolVar(&f.chat, "chat", false, "reply to the prompt as to a user's message, through the model's chat template")
 	flags.StringVar(&f.system, "system", "", "start the chat with this `TEXT` as its system message")
 	f.text = addSamplingFlags(flags)
-	flags.StringArrayVar(&f.model.PluginFiles, "plugin", nil, "load the module in `FILE` or oci://..., for a SOURCE's architecture; may repeat")
+	flags.StringArrayVar(&f.model.PluginFiles, "plugin", nil, "load a SOURCE's architecture from `FILE` or oci://...; may repeat")
 	flags.StringVar(&f.model.Device, "device", "cpu", "run on this `DEVICE`, whichever the run was trained on")
 	completeWith(cmd, "device", job.DeviceNames)
 	addResourceFlags(cmd, &f.model.Threads, &f.model.Limits)

@@ -100,7 +100,8 @@ func TestOrasPullsWhatIsPushed(t *testing.T) {
 	if got, want := fmt.Sprint(config), "{wasm wasip1 ["+registrytest.Digest(wasm)+"]}"; got != want {
 		t.Errorf("the config is %s, want %s", got, want)
 	}
-	if described := oras(t, "manifest", "fetch-config", name, "--descriptor"); !bytes.Contains(described, []byte("vnd.wasm.config.v0+json")) {
+	described := oras(t, "manifest", "fetch-config", name, "--descriptor")
+	if !bytes.Contains(described, []byte("vnd.wasm.config.v0+json")) {
 		t.Errorf("the config is described as %s", described)
 	}
 }
@@ -125,7 +126,8 @@ func TestWhatOrasPushesIsPulled(t *testing.T) {
 	} {
 		tagged := fmt.Sprint(name, i)
 		oras(t, append([]string{"push", tagged, "layer.wasm:application/wasm"}, flags...)...)
-		if output := succeed(t, "plugin", "inspect", "oci://"+tagged); !strings.Contains(output, registrytest.Digest(wasm)[len("sha256:"):]) {
+		output := succeed(t, "plugin", "inspect", "oci://"+tagged)
+		if !strings.Contains(output, registrytest.Digest(wasm)[len("sha256:"):]) {
 			t.Errorf("%q gives:\n%s", flags, output)
 		}
 	}

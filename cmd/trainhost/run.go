@@ -59,7 +59,7 @@ func addRunFlags(cmd *cobra.Command, options *host.Options) jobLoader {
 	flags.SortFlags = false
 	flags.StringVarP(&options.Dir, "out", "o", "", "write the run to `DIR` (default: a new folder under runs)")
 	loadJob := addJobFlags(cmd)
-	flags.StringSliceVar(&options.AllowRegistries, "allow-registry", nil, "let the job file pull plugins from the registry at `HOST`; may repeat")
+	flags.StringSliceVar(&options.AllowRegistries, "allow-registry", nil, "let the job file pull plugins from `HOST`; may repeat")
 	addResourceFlags(cmd, &options.Threads, &options.Limits)
 	checkFlags := cmd.PreRunE
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {

@@ -13,7 +13,7 @@ func RunAsVersion10(t *testing.T, path string, components []string) Report {
 	registry, err := plugin.Open(t.Context(), plugin.Config{})
 	tooltest.Check(t, err)
 	defer registry.Close()
-	module, err := load(t.Context(), registry, []string{path}, math.MaxInt32)
+	module, err := load(t.Context(), registry, []string{path}, math.MaxInt32, nil)
 	tooltest.Check(t, err)
 	module.Description.Minor = 0
 	report, err := (&suite{ctx: t.Context(), registry: registry}).checkModule(module, Options{Components: components})

@@ -65,7 +65,7 @@ func readCache(ref Reference, maxSize int64) *Module {
 // The error is worth a warning, and no more.
 func (m *Module) Keep() error {
 	if err := m.keepWithin(maxCacheSize); err != nil {
-		return fmt.Errorf("%s is not cached, so it will be downloaded again: %w; set TRAINHOST_CACHE to a folder of your own", m.Pinned, err)
+		return fmt.Errorf("%s is not cached, so each use downloads it: %w; set TRAINHOST_CACHE to a folder of your own", m.Pinned, err)
 	}
 	return nil
 }

@@ -31,7 +31,8 @@ func (s *session) explain(ctx context.Context, part string, err error) error {
 	}
 	registry := s.ref.Registry
 	if hop, ok := errors.AsType[*refusedHop](err); ok {
-		return fmt.Errorf("a request for %s was not sent, since %s %s; ask whoever runs the registry", registry, s.quote(hop.host), hop.reason)
+		return fmt.Errorf("a request for %s was not sent, since %s %s; ask whoever runs the registry",
+			registry, s.quote(hop.host), hop.reason)
 	}
 	if broken, ok := errors.AsType[*unreachable](err); ok {
 		return s.explainNetwork(broken)
@@ -62,7 +63,8 @@ func (s *session) explainNetwork(broken *unreachable) error {
 	case isUntrusted:
 		advice = "if you trust its authority, add that to the system's certificates, or on Linux set SSL_CERT_FILE"
 	case isPlain:
-		cause, advice = "it does not speak HTTPS, and plain HTTP is for loopback only", "give it a certificate, or forward a local port to it"
+		cause = "it does not speak HTTPS, and plain HTTP is for loopback only"
+		advice = "give it a certificate, or forward a local port to it"
 	case isSilent:
 		cause, advice = strings.Replace(cause, "nothing", "next to nothing", 1), "try again later"
 	case errors.Is(broken, io.ErrUnexpectedEOF), errors.Is(broken, io.EOF):

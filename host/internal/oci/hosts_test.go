@@ -113,7 +113,8 @@ func TestWhereALoginGoes(t *testing.T) {
 		f.hosts["auth.test"], f.hosts[storage] = http.HandlerFunc(giveToken), http.HandlerFunc(f.Answer)
 		f.requireLogin(`Bearer realm="https://auth.test/token"`, "Bearer "+testToken, onBlobs(redirectTo("https://"+storage)))
 		f.expectModule(f.ref, testModule)
-		for host, want := range map[string][]string{remoteHost: {"", "Bearer " + testToken}, "auth.test": {"Basic " + basicLogin}, storage: {""}} {
+		headers := map[string][]string{remoteHost: {"", "Bearer " + testToken}, "auth.test": {"Basic " + basicLogin}, storage: {""}}
+		for host, want := range headers {
 			if got := f.headersSentTo(host); !slices.Equal(got, want) {
 				t.Errorf("%s got %q, want %q", host, got, want)
 			}
@@ -234,7 +235,8 @@ func TestAHelperThatServesEveryHostPermitsNone(t *testing.T) {
 	f := onRemoteHost(t)
 	dir := t.TempDir()
 	asked := filepath.Join(dir, "asked")
-	script := fmt.Sprintf("#!/bin/sh\n: >%q\ncat <<END\n{\"Username\": %q, \"Secret\": %q}\nEND\n", asked, registrytest.User, registrytest.Password)
+	script := fmt.Sprintf("#!/bin/sh\n: >%q\ncat <<END\n{\"Username\": %q, \"Secret\": %q}\nEND\n",
+		asked, registrytest.User, registrytest.Password)
 	must(t, os.WriteFile(filepath.Join(dir, "docker-credential-any"), []byte(script), 0o700))
 	t.Setenv("PATH", dir+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	f.requireLogin(`Basic realm="x"`, "Basic "+basicLogin, nil)

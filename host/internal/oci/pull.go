@@ -75,8 +75,8 @@ func (s *session) fetchManifest(ctx context.Context) (blob, error) {
 	described, body, err := s.repository.FetchReference(ctx, s.repository.Reference.Reference)
 	switch {
 	case errors.Is(err, errdef.ErrNotFound) && s.ref.Digest != "":
-		return blob{}, fmt.Errorf("the digest is not found in %s; check the name, and that the digest is the one that `trainhost plugin push` "+
-			"printed, and not the module's SHA-256", s.ref.Registry)
+		return blob{}, fmt.Errorf("the digest is not found in %s; check the name, and that the digest is the one that "+
+			"`trainhost plugin push` printed, and not the module's SHA-256", s.ref.Registry)
 	case errors.Is(err, errdef.ErrNotFound):
 		return blob{}, fmt.Errorf("the tag %s is not found in %s; check the name and the tag: `oras repo tags %[2]s/%s` lists the tags",
 			s.ref.Tag, s.ref.Registry, s.ref.Repository)

@@ -46,7 +46,8 @@ func TestReferences(t *testing.T) {
 }
 
 func TestALoginInAReferenceIsNotShown(t *testing.T) {
-	for _, login := range []string{"ada:hunter2", "hunter2", "ada:hunter2@x", "ada:hunter2/x", "ada:x/hunter2", "ada:hunter2 x", "a:hunter2,x"} {
+	logins := []string{"ada:hunter2", "hunter2", "ada:hunter2@x", "ada:hunter2/x", "ada:x/hunter2", "ada:hunter2 x", "a:hunter2,x"}
+	for _, login := range logins {
 		for _, rest := range []string{"registry.test/a:1", "registry.test:5000/a@" + someDigest} {
 			text := "oci://" + login + "@" + rest
 			_, err := ParseReference(text)
