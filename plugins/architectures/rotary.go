@@ -107,5 +107,6 @@ func (r rotation) apply(x guest.Tensor) guest.Tensor {
 	x = wide(x)
 	D := x.Dim(3)
 	a, b := x.Slice(3, 0, D/2), x.Slice(3, D/2, D)
-	return guest.Concat(3, a.Mul(r.cos).Sub(b.Mul(r.sin)), b.Mul(r.cos).Add(a.Mul(r.sin)))
+	// Mixed precision rounds queries and keys, as in transformers. A GPU's fused attention takes only 16 bits.
+	return narrow(guest.Concat(3, a.Mul(r.cos).Sub(b.Mul(r.sin)), b.Mul(r.cos).Add(a.Mul(r.sin))))
 }
