@@ -20,16 +20,21 @@ type capiExecutable struct {
 func (c *capiClient) Compile(text string, replicas int) (*capiExecutable, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	code, format, options := []byte(text), []byte("mlir"), c.library.compileOptions(c.Devices[:replicas])
-	source := capiProgram{Code: pinSlice(&pinner, code), CodeSize: len(code), Format: pinSlice(&pinner, format), FormatSize: len(format)}
+	options := c.library.compileOptions(c.Devices[:replicas])
 	args := &compileArgs{
-		Client: c.handle, Program: pin(&pinner, sized(&source)),
+		Client: c.handle, Program: pinProgram(&pinner, text),
 		CompileOptions: pinSlice(&pinner, options), CompileOptionsSize: len(options),
 	}
 	if err := callAPI(c.library, clientCompile, args); err != nil {
 		return nil, err
 	}
 	return &capiExecutable{client: c, handle: args.Executable, replicas: replicas}, nil
+}
+
+func pinProgram(pinner *runtime.Pinner, text string) *capiProgram {
+	code, format := []byte(text), []byte("mlir")
+	program := capiProgram{Code: pinSlice(pinner, code), CodeSize: len(code), Format: pinSlice(pinner, format), FormatSize: len(format)}
+	return pin(pinner, sized(&program))
 }
 
 // Run takes each replica's arguments, waits for the program, and returns each replica's results. device says where a program

@@ -26,12 +26,16 @@ const (
 	deviceDescriptionKind      capiFunction = 26
 	deviceGetDescription       capiFunction = 29
 	executableDestroy          capiFunction = 40
+	executableOptimizedProgram capiFunction = 48
 	loadedExecutableDestroy    capiFunction = 50
 	loadedExecutableGet        capiFunction = 51
 	loadedExecutableExecute    capiFunction = 55
 	bufferDestroy              capiFunction = 58
 	bufferCopyToDevice         capiFunction = 69
 	bufferToHostBuffer         capiFunction = 70
+	topologyCreate             capiFunction = 82
+	topologyDestroy            capiFunction = 83
+	topologyCompile            capiFunction = 89
 	executableMemoryStats      capiFunction = 96
 )
 
@@ -156,6 +160,30 @@ type compileArgs struct {
 	CompileOptions     *byte
 	CompileOptionsSize int
 	Executable         uintptr
+}
+
+type topologyArgs struct {
+	argsHeader
+	TopologyName     *byte
+	TopologyNameSize int
+	CreateOptions    *namedValue
+	NumOptions       int
+	Topology         uintptr
+}
+
+type topologyCompileArgs struct {
+	argsHeader
+	Topology           uintptr
+	Program            *capiProgram
+	CompileOptions     *byte
+	CompileOptionsSize int
+	Client, Executable uintptr
+}
+
+type optimizedArgs struct {
+	argsHeader
+	Executable uintptr
+	Program    *capiProgram
 }
 
 type unloadedArgs struct {

@@ -38,6 +38,10 @@ var mirrors = map[string]struct {
 	"LoadedExecutable_Execute_Args":          {ours: executeArgs{}},
 	"LoadedExecutable_GetExecutable_Args":    {ours: unloadedArgs{}},
 	"Executable_GetCompiledMemoryStats_Args": {ours: memoryStatsArgs{}},
+	"TopologyDescription_Create_Args":        {ours: topologyArgs{}},
+	"Compile_Args":                           {ours: topologyCompileArgs{}},
+	"Executable_OptimizedProgram_Args":       {ours: optimizedArgs{}},
+	"TopologyDescription_Destroy_Args":       {objectArgs{}, "topology"},
 	"Executable_Destroy_Args":                {objectArgs{}, "executable"},
 	"Error_Destroy_Args":                     {objectArgs{}, "error"},
 	"Event_Destroy_Args":                     {objectArgs{}, "event"},
@@ -59,6 +63,8 @@ var functions = map[string]capiFunction{
 	"LoadedExecutable_Destroy": loadedExecutableDestroy, "LoadedExecutable_Execute": loadedExecutableExecute,
 	"Buffer_Destroy": bufferDestroy, "Buffer_CopyToDevice": bufferCopyToDevice, "Buffer_ToHostBuffer": bufferToHostBuffer,
 	"LoadedExecutable_GetExecutable": loadedExecutableGet, "Executable_Destroy": executableDestroy,
+	"TopologyDescription_Create": topologyCreate, "TopologyDescription_Destroy": topologyDestroy, "Compile": topologyCompile,
+	"Executable_OptimizedProgram":       executableOptimizedProgram,
 	"Executable_GetCompiledMemoryStats": executableMemoryStats, "Error_GetCode": errorGetCode,
 }
 

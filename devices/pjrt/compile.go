@@ -37,26 +37,37 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err := d.checkReplicas(len(p.Replicas)); err != nil {
 		return nil, err
 	}
-	p, recomputed, err := recompute.Program(p)
-	if err != nil {
-		return nil, err
+	if d.fusesAttention {
+		if e := d.compileFused(p); e != nil {
+			return e, nil
+		}
 	}
-	teams, err := formTeams(p, d.budget)
+	return d.compile(p)
+}
+
+func (d *device) compile(p devices.Program) (devices.Executable, error) {
+	teams, recomputed, err := d.plan(p)
 	if err != nil {
 		return nil, err
 	}
 	e := &executable{device: d, teams: teams, recomputedBytes: recomputed}
-	for _, t := range teams {
-		for s := range walkStages(t.stages) {
-			if s.kind != onDevice {
-				continue
-			}
-			if err := e.compile(s, s.Replicas); err != nil {
-				return nil, errors.Join(err, e.Close())
-			}
+	for s := range programsOf(teams) {
+		if err := e.compile(s, s.Replicas); err != nil {
+			return nil, errors.Join(err, e.Close())
 		}
 	}
 	return e, nil
+}
+
+// compileError is XLA's refusal of a program.
+type compileError struct {
+	platform string
+	cause    error
+}
+
+func (e *compileError) Error() string {
+	return fmt.Sprintf("XLA cannot compile the step for %s: %s; "+
+		"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA", e.platform, safetext.Line(e.cause.Error()))
 }
 
 // compile compiles each text once.
@@ -68,9 +79,7 @@ func (e *executable) compile(s *stage, replicas int) error {
 			return err
 		}
 		if err != nil {
-			return fmt.Errorf("XLA cannot compile the step for %s: %s; "+
-				"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
-				d.client.Platform, safetext.Line(err.Error()))
+			return &compileError{platform: d.client.Platform, cause: err}
 		}
 		d.compiled[text] = &compiled{capiExecutable: program}
 	}
@@ -173,7 +182,7 @@ func StableHLO(p devices.Program) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	teams, err := formTeams(p, cpuBudget)
+	teams, err := formTeams(p, cpuTarget)
 	if err != nil {
 		return "", err
 	}

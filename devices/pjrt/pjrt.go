@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/pjrt/internal/attention"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/tensor/heap"
@@ -30,6 +31,8 @@ type Config struct {
 	// LocalRank is nil unless the process is one rank of a job. Then it is the rank's index among those of its machine, and the
 	// process opens only its own share of the machine's devices: one for each replica, and one if Replicas is 0.
 	LocalRank *int
+	// Warn, if set, is told when a fast path cannot be used.
+	Warn func(format string, args ...any)
 }
 
 // Info describes an open library.
@@ -50,7 +53,12 @@ type device struct {
 	inputs    inputCache
 	// mapped is what the collector has been told of XLA's share of the process's memory.
 	mapped int
-	budget budget
+	target
+
+	fusesAttention, hasDeclinedAttention bool
+	// trusted has the verdict on each kernel that has been tried.
+	trusted map[attention.Kernel]bool
+	warn    func(format string, args ...any)
 }
 
 // New loads a library and connects to its devices.
@@ -73,10 +81,17 @@ func New(config Config) (devices.Device, Info, error) {
 	}
 	d := &device{client: client, variables: map[*graph.Variable][]capiBuffer{}, compiled: map[string]*compiled{}}
 	d.inputs = inputCache{client: client, small: map[inputKey]*storage{}}
-	d.budget = acceleratorBudget
-	if d.inHostMemory() {
-		d.budget = cpuBudget
+	switch {
+	case d.inHostMemory():
+		d.target = cpuTarget
+	case library.IsForGPUs():
+		d.target = gpuTarget
+	default:
+		d.target = tpuTarget
 	}
+	d.fusesAttention = client.Platform == "cuda" && fusedAttentionIsOn()
+	d.trusted = map[attention.Kernel]bool{}
+	d.warn = config.Warn
 	if err := d.checkReplicas(max(config.Replicas, 1)); err != nil {
 		return nil, Info{}, errors.Join(err, d.Close())
 	}

@@ -21,6 +21,9 @@ func TestDevice(t *testing.T) {
 	library := tooltest.PJRT(t)
 	open := func() (devices.Device, error) {
 		device, _, err := New(Config{Library: library, Replicas: 3})
+		if err != nil && strings.Contains(err.Error(), "too few devices") { // in an acceptance run, which can try the other parts
+			device, _, err = New(Config{Library: library})
+		}
 		return device, err
 	}
 	if !tooltest.Thorough() { // the whole suite compiles thousands of programs
@@ -35,6 +38,16 @@ func TestDevice(t *testing.T) {
 			devicetest.Run(t, open, parts...)
 		})
 	}
+}
+
+// A GPU gets other forms of these ops, whose results XLA's CPU library can check as well.
+func TestDeviceWithOrderedSums(t *testing.T) {
+	if !tooltest.Thorough() {
+		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+	}
+	d := openAny(t)
+	d.hardware.OrdersSums = true
+	devicetest.CheckRepeatedIndices(t, d)
 }
 
 func must(t *testing.T, err error) {

@@ -45,7 +45,7 @@ type splitter struct {
 	// replicas is how many run each program together.
 	replicas int
 	uneven   bool
-	budget   budget
+	target
 }
 
 // team is replicas that run the same stages in step: all of them when their shards are even, and otherwise each alone.
@@ -55,16 +55,16 @@ type team struct {
 	stages      []*stage
 }
 
-func formTeams(p devices.Program, loops budget) ([]team, error) {
+func formTeams(p devices.Program, on target) ([]team, error) {
 	if len(p.Replicas) == 0 {
 		return nil, errors.New("a program needs at least one replica")
 	}
 	first := p.Replicas[0]
 	if !slices.ContainsFunc(p.Replicas, func(g *graph.Graph) bool { return g != first }) {
-		stages, err := splitter{replicas: len(p.Replicas), budget: loops}.split(first)
+		stages, err := splitter{replicas: len(p.Replicas), target: on}.split(first)
 		return []team{{size: len(p.Replicas), graph: first, stages: stages}}, err
 	}
-	alone := splitter{replicas: 1, uneven: true, budget: loops}
+	alone := splitter{replicas: 1, uneven: true, target: on}
 	teams := make([]team, len(p.Replicas))
 	for r, g := range p.Replicas {
 		teams[r] = team{first: r, size: 1, graph: g}
@@ -150,7 +150,7 @@ func (s splitter) split(g *graph.Graph) ([]*stage, error) {
 	owners := map[*graph.Node]*stage{}
 	last := func(k kind) *stage {
 		if len(stages) == 0 || stages[len(stages)-1].kind != k || (k != onDevice && k != outsideScope) {
-			stages = append(stages, &stage{kind: k, Part: hlo.Part{Replicas: s.replicas}})
+			stages = append(stages, &stage{kind: k, Part: hlo.Part{Replicas: s.replicas, Hardware: s.hardware}})
 		}
 		return stages[len(stages)-1]
 	}

@@ -33,11 +33,15 @@ func openDevice(ctx context.Context, settings job.Strategy, env Environment, log
 	}
 	config.Replicas = settings.Replicas
 	config.LocalRank = env.localRank
+	config.Warn = log.warn
 	device, info, err := pjrt.Open(ctx, config, max(pjrt.StartTime, env.Limits.PrepareTime))
 	if err != nil {
 		return nil, 0, err
 	}
 	log.inform("running on %d x %s through %s", len(info.Kinds), info.Kinds[0], config.Library)
+	if env.watchPJRT != nil {
+		device = env.watchPJRT(device)
+	}
 	return device, len(info.Kinds), nil
 }
 

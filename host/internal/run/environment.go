@@ -5,6 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
@@ -30,6 +31,8 @@ type Environment struct {
 
 	// peerKernels holds each rank's best CPU kernels, once the ranks have negotiated.
 	peerKernels []string
+	// watchPJRT lets a test see the programs that a pjrt device gets.
+	watchPJRT func(devices.Device) devices.Device
 	// localRank is then this rank's number among those of its machine. It is nil in a lone process.
 	localRank *int
 }

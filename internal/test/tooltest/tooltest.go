@@ -49,5 +49,15 @@ func PJRT(t testing.TB) string {
 	return path
 }
 
+// CUDA returns the path of XLA's CUDA library, or ends the test. There may be no card for it.
+func CUDA(t testing.TB) string {
+	t.Helper()
+	path := os.Getenv("TRAINHOST_TEST_CUDA")
+	if path == "" {
+		Missing(t, "TRAINHOST_TEST_CUDA does not name xla_cuda_plugin.so, from the Python package jax-cuda12-pjrt")
+	}
+	return path
+}
+
 // Thorough reports whether tests that take minutes, such as those on XLA or of every SDK, should run in full.
 func Thorough() bool { return os.Getenv("TRAINHOST_TEST_THOROUGH") == "true" && !testing.Short() }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/trainhost/trainhost/devices/pjrt/internal/attention"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/safetext"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -20,6 +21,15 @@ type Part struct {
 	Updates []graph.Update
 	// Replicas is how many devices run the program together.
 	Replicas int
+	Hardware Hardware
+}
+
+// Hardware chooses between forms of an op that give the same results.
+type Hardware struct {
+	// OrdersSums asks for scatters whose indices do not repeat, which a GPU needs to be both deterministic and fast.
+	OrdersSums bool
+	// WidensFloat16 says that a convolution with a float16 result sums in float32, which XLA's CPU library does not.
+	WidensFloat16 bool
 }
 
 // Program is a lowered Part. It returns the updates, then the results, and then, if it has checks,
@@ -55,7 +65,8 @@ type lowering struct {
 
 // Lower writes the program of a part.
 func Lower(part Part) (Program, error) {
-	l := &lowering{writer: &writer{}, replicas: part.Replicas, values: map[*graph.Value]value{}, variables: map[*graph.Variable]value{}}
+	w := &writer{Hardware: part.Hardware}
+	l := &lowering{writer: w, replicas: part.Replicas, values: map[*graph.Value]value{}, variables: map[*graph.Variable]value{}}
 	var returned []*graph.Value
 	for i, update := range part.Updates {
 		v := update.Variable
@@ -173,6 +184,8 @@ func (l *lowering) resultsOf(n *graph.Node) ([]value, error) {
 		return l.allReduce(in, l.replicas), nil
 	case n.Op.Name == "all_gather":
 		return l.allGather(in, l.replicas), nil
+	case n.Op == attention.Forward || n.Op == attention.Backward:
+		return l.fusedAttention(n, in)
 	case n.Op.Name == "merge_rows":
 		return l.mergeRows(in[0], in[1], n.Op.Indices.Limit(n)), nil
 	default:

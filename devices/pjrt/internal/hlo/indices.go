@@ -52,16 +52,27 @@ func (w *writer) gather(x, indices value, axis int) value {
 	return w.where(w.spread(w.inRange(indices, x.Shape[axis]), taken.Shape, axis), taken, 0)
 }
 
-// put combines rows into x at a vector of indices, in no promised order.
+// put combines rows into x at a vector of indices.
 func (w *writer) put(op string, x, indices, rows value) value {
+	if !w.needsOrder(op, x.DType) {
+		return w.putInAnyOrder(op, x, indices, rows, false)
+	}
+	sorted, positions := w.sortIndices(indices)
+	return w.putRuns(op, x, sorted, w.take(rows, positions, 0))
+}
+
+func (w *writer) putInAnyOrder(op string, x, indices, rows value, areUnique bool) value {
 	attrs := fmt.Sprintf("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = %s, inserted_window_dims = [0], "+
 		"scatter_dims_to_operand_dims = [0], index_vector_dim = 1>", list(span(1, len(x.Shape))))
+	if areUnique {
+		attrs += ", unique_indices = true"
+	}
 	return w.emitWith("scatter", x.Type, attrs, []value{x, indices, rows}, w.combiner(op, x.DType))
 }
 
 var scatterOps = map[string]string{"update": "update", "add": "add", "sub": "add", "mul": "multiply", "div": "divide", "min": "minimum", "max": "maximum"}
 
-func (w *writer) scatter(mode string, x, indices, updates value) value {
+func (w *writer) scatter(mode string, x, indices, updates value, areDistinct bool) value {
 	if updates.Shape.Size() == 0 {
 		return x
 	}
@@ -74,6 +85,10 @@ func (w *writer) scatter(mode string, x, indices, updates value) value {
 		position := w.iota(typed(indexType(indices.Shape[0]), indices.Shape), 0)
 		last := w.put("maximum", w.fill(typed(position.DType, x.Shape[:1]), 0), indices, position)
 		indices = w.where(w.compare(w.take(last, indices, 0), "EQ", position), indices, skipped)
+		areDistinct = true
+	}
+	if areDistinct {
+		return w.putDistinct(scatterOps[mode], x, indices, updates)
 	}
 	return w.put(scatterOps[mode], x, indices, updates)
 }
@@ -97,13 +112,7 @@ func (w *writer) crossEntropy(logits, labels value) value {
 func (w *writer) mergeRows(indices, rows value, limit int) []value {
 	count := indices.Shape[0]
 	keys := w.where(w.inRange(indices, limit), w.narrow(indices, limit), float64(limit))
-	position := w.iota(typed(indexType(count), indices.Shape), 0)
-	ascending := region{
-		[]tensor.DType{keys.DType, keys.DType, position.DType, position.DType},
-		func(in []value) value { return w.compare(in[0], "LT", in[1]) },
-	}
-	sorted := w.emitAll("sort", []tensor.Type{keys.Type, position.Type}, "dimension = 0 : i64, is_stable = true", []value{keys, position}, ascending)
-	keys, position = sorted[0], sorted[1]
+	keys, position := w.sortIndices(keys)
 	previous := w.slice(w.concat(0, w.fill(typed(keys.DType, tensor.Shape{1}), skipped), keys), 0, 0, count)
 	starts := w.convert(w.compare(keys, "NE", previous), position.DType)
 	runs := w.cumsum(starts, 0, false, false)
@@ -113,5 +122,5 @@ func (w *writer) mergeRows(indices, rows value, limit int) []value {
 		return []value{distinct, rows}
 	}
 	rows = w.widen(w.take(rows, position, 0))
-	return []value{distinct, w.put("add", w.like(rows, 0), place, rows)}
+	return []value{distinct, w.putRuns("add", w.like(rows, 0), place, rows)}
 }

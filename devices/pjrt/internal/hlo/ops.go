@@ -14,7 +14,8 @@ func (w *writer) operate(n *graph.Node, in []value) (result value, known bool) {
 	case "concat":
 		return w.concat(a.Int("axis"), in...), true
 	case "scatter":
-		return w.scatter(a.Text("mode"), in[0], in[1], in[2]), true
+		areDistinct := n.Inputs[1].Node.Op.Name == "merge_rows"
+		return w.scatter(a.Text("mode"), in[0], in[1], in[2], areDistinct), true
 	case "dynamic_update_slice":
 		return w.dynamicUpdateSlice(in[0], in[1], in[2], a.Int("axis")), true
 	case "sum":

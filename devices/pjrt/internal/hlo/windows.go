@@ -41,7 +41,12 @@ func (w *writer) convolve(c convolution, images, kernel value, shape tensor.Shap
 		"padding = dense<[[%d, %d], [%d, %d]]> : tensor<2x2xi64>, feature_group_count = %d : i64, batch_group_count = %d : i64, %s",
 		c.axes, array(c.stride[:]...), array(c.imageDilation[:]...), array(c.kernelDilation[:]...),
 		c.before[0], c.after[0], c.before[1], c.after[1], max(c.featureGroups, 1), max(c.batchGroups, 1), precision(images.DType))
-	return w.emit("convolution", typed(tensor.Float32, shape), attrs, images, kernel)
+	// cuDNN has no convolution from 16 bits to float32, so for such a result XLA widens the operands, which rules out tensor cores.
+	dtype := images.DType
+	if dtype == tensor.Float16 && !w.WidensFloat16 {
+		dtype = tensor.Float32
+	}
+	return w.emit("convolution", typed(dtype, shape), attrs, images, kernel)
 }
 
 const forwardAxes = "[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]"
@@ -54,12 +59,14 @@ func (w *writer) conv(g graph.Window, x, kernel value) value {
 
 func (w *writer) convInputGradient(g graph.Window, dy, kernel value) value {
 	in, out := g.InChannels/g.Groups, g.OutChannels/g.Groups
-	kernel = w.emit("reverse", kernel.Type, "dimensions = "+array(0, 1), kernel)
 	kernel = w.transpose(w.reshape(kernel, tensor.Shape{g.Size[0], g.Size[1], in, g.Groups, out}), 0, 1, 4, 3, 2)
+	kernel = w.reshape(kernel, tensor.Shape{g.Size[0], g.Size[1], out, g.InChannels})
+	// With the reversal last, XLA finds cuDNN's own kernel for this gradient, which does not multiply the zeros between strides.
+	kernel = w.emit("reverse", kernel.Type, "dimensions = "+array(0, 1), kernel)
 	return w.convolve(convolution{
 		axes: forwardAxes, stride: ones, imageDilation: g.Stride, kernelDilation: g.Dilation,
 		before: backwardPadding(g), after: overhang(g), featureGroups: g.Groups,
-	}, dy, w.reshape(kernel, tensor.Shape{g.Size[0], g.Size[1], out, g.InChannels}), g.InShape())
+	}, dy, kernel, g.InShape())
 }
 
 func (w *writer) convKernelGradient(g graph.Window, x, dy value) value {
@@ -96,6 +103,9 @@ func (w *writer) pool(op string, g graph.Window, x value) value {
 
 func (w *writer) maxPoolGradient(g graph.Window, x, dy value) value {
 	x, dy = w.widen(x), w.widen(dy)
+	if w.OrdersSums {
+		return w.orderedMaxPoolGradient(trimmed(g), x, dy)
+	}
 	keepsFirst := region{[]tensor.DType{x.DType, x.DType}, func(in []value) value {
 		return w.apply("or", w.compare(in[0], "GE", in[1]), w.apply("and", w.compare(in[0], "NE", in[0]), w.compare(in[1], "EQ", in[1])))
 	}}

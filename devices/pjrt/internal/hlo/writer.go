@@ -21,6 +21,7 @@ type writer struct {
 	text  strings.Builder
 	names int
 	depth int
+	Hardware
 }
 
 var elementNames = map[tensor.DType]string{
