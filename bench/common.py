@@ -17,6 +17,11 @@ def find_binary(given: Path | None, scratch: Path) -> Path:
     return binary
 
 
+def lacks(python: str, module: str) -> bool:
+    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
+    return subprocess.run([python, "-c", probe], check=False).returncode != 0
+
+
 def heading(title: str, *columns: str) -> None:
     print(f"\n### {title}\n")
     row(*columns)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from common import ROOT
 from peers.job import Job, data_shape
 
@@ -76,6 +74,8 @@ def lora(model: Pretrained, scratch: Path) -> Job:
 
 def named(name: str) -> Job:
     """Leaves out the refit of moving statistics, which is no part of a step."""
+    import yaml  # which the machine of an acceptance run may lack
+
     if name == "stock-lstm":
         return with_layers(named("lstm"), "plain_lstm", type="lstm", return_sequences=True)
     folder = ROOT / "examples" if name in EXAMPLES else ROOT / "bench" / "models"

@@ -61,6 +61,7 @@ class Meter:
     environment: dict[str, str] = field(default_factory=dict)
     steps: dict[str, int] = field(default_factory=dict)  # that fill those seconds, by job
     launcher: Sequence[str] = ()  # goes before each command
+    flags: Sequence[str] = ()  # go after each `trainhost run`
 
     def execute(self, command: Sequence[str | Path], environment: Mapping[str, str]) -> Process:
         with (self.scratch / "stdout").open("w+") as output, (self.scratch / "stderr").open("w+") as errors:
@@ -95,7 +96,8 @@ class Meter:
             tokens = self.scratch / f"{name}-tokens.safetensors"
             write_tokens(job, tokens)
             job["data"] = {"train": str(tokens)}
-        return [self.binary, "run", self.write(job, name), "--steps", str(steps), "--out", self.scratch / name]
+        path = self.write(job, name)
+        return [self.binary, "run", path, "--steps", str(steps), "--out", self.scratch / name, *self.flags]
 
     def check_and_remove(self, name: str, steps: int) -> None:
         records = (self.scratch / name / "metrics.jsonl").read_text().splitlines()

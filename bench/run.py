@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jobs
 import machine
-from common import find_binary
+from common import find_binary, lacks
 from measure import Meter
 from parts import PARTS, Bench
 
@@ -38,11 +38,6 @@ def parse_arguments() -> argparse.Namespace:
     for part in set(args.parts) - set(PARTS):
         parser.error(f"there is no part {part!r}; the parts are {', '.join(PARTS)}")
     return args
-
-
-def lacks(python: str, module: str) -> bool:
-    probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({module!r}))"
-    return subprocess.run([python, "-c", probe], check=False).returncode != 0
 
 
 def find_peers(args: argparse.Namespace, parts: list[str]) -> dict[str, str]:

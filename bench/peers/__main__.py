@@ -11,15 +11,22 @@ import sys
 import time
 from pathlib import Path
 
-from .job import Job, Step, random_batch
+from .job import Job, Step, is_on_gpu, random_batch
+
+# A GPU gets that many steps before the host waits for it, so that a peer may queue them as it would for a user.
+GPU_BURST = 20
 
 
 def build(peer: str, job: Job) -> Step:
     """Imports only the peer's own framework, as part of the time to its first step."""
-    if peer == "peft":
+    if "pretrained" in job and peer == "jax":
+        from . import jax_llama
+
+        return jax_llama.build(job)
+    if "pretrained" in job:
         from . import with_peft
 
-        return with_peft.build(job)
+        return with_peft.build(job, compiled=peer == "torch-compile")
     x, y = random_batch(job)
     if peer in ("torch", "torch-onednn", "torch-compile", "torch-update"):
         from . import with_torch
@@ -38,18 +45,27 @@ def build(peer: str, job: Job) -> Step:
     sys.exit(f"there is no peer {peer!r}")
 
 
+def finish(step: Step, count: int) -> None:
+    """Runs that many steps, and waits until the last one has ended."""
+    for _ in range(count):
+        loss = step()
+    if loss is not None:
+        float(loss)
+
+
 def measure(peer: str, job: Job, seconds: float) -> dict[str, float]:
     start = time.perf_counter()
     step = build(peer, job)
-    step()
+    finish(step, 1)
     first_step = time.perf_counter() - start
+    burst = GPU_BURST if is_on_gpu(job) else 1
     times: list[float] = []
     while len(times) < 2 or sum(times) < seconds:
         before = time.perf_counter()
-        step()
+        finish(step, burst)
         times.append(time.perf_counter() - before)
     # Of just two steps the quicker counts, as the other may still be warming up.
-    return {"step_ms": statistics.median_low(times) * 1e3, "first_step_s": first_step}
+    return {"step_ms": statistics.median_low(times) * 1e3 / burst, "first_step_s": first_step}
 
 
 def main() -> None:

@@ -5,9 +5,17 @@ from typing import Any, TypeVar
 
 Job = dict[str, Any]
 Layer = dict[str, Any]
-# A step returns once its work is done.
-Step = Callable[[], object]
+# A step may return before its work is done. It then gives its loss, and to read that waits for the work.
+Step = Callable[[], Any]
 T = TypeVar("T")
+
+
+def is_on_gpu(job: Job) -> bool:
+    return bool(job.get("strategy", {}).get("device") == "cuda")
+
+
+def is_mixed(job: Job) -> bool:
+    return bool(job["train"].get("precision") == "mixed_bfloat16")
 
 
 def data_shape(job: Job) -> tuple[tuple[int, ...], int]:

@@ -7,13 +7,23 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .job import Job, Layer, Step, run_model
+from .job import Job, Layer, Step, is_mixed, is_on_gpu, run_model
 
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "add": lambda a, b: a + b,
     "flatten": lambda a: a.permute(0, 2, 3, 1).flatten(1),
     "global_avg_pool2d": lambda a: a.mean((2, 3)),
 }
+
+
+def choose_device(job: Job) -> str:
+    """Keeps float32 from being rounded to TF32, as trainhost does."""
+    if not is_on_gpu(job):
+        return "cpu"
+    torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    return "cuda"
 
 
 def multiply_with_onednn() -> None:
@@ -95,20 +105,20 @@ def data_parallel(modules: nn.Module, loss: Callable[[Tensor, Tensor], Tensor]) 
 def build(
     job: Job, rows: NDArray[Any], labels: NDArray[Any], compiled: bool, update_only: bool, distributed: bool = False
 ) -> Step:
-    modules = nn.ModuleDict()
+    modules, device = nn.ModuleDict(), choose_device(job)
 
     def apply(index: int, layer: Layer, inputs: list[Tensor]) -> Tensor:
         if layer["type"] in FUNCTIONS:
             return FUNCTIONS[layer["type"]](*inputs)
         if str(index) not in modules:
-            modules[str(index)] = make_module(layer, inputs[0]).to(memory_format=torch.channels_last)
+            modules[str(index)] = make_module(layer, inputs[0]).to(device, memory_format=torch.channels_last)
         return modules[str(index)](inputs[0])
 
     def model_loss(x: Tensor, y: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16, enabled=job["train"].get("precision") == "mixed_bfloat16"):
+        with torch.autocast(device, torch.bfloat16, enabled=is_mixed(job)):
             return nn.functional.cross_entropy(run_model(job, x, apply).flatten(0, -2), y.flatten())
 
-    x, y = torch.from_numpy(rows), torch.from_numpy(labels)
+    x, y = torch.from_numpy(rows).to(device), torch.from_numpy(labels).to(device)
     if x.dim() == 4:
         x = x.permute(0, 3, 1, 2)
     with torch.no_grad():
@@ -123,12 +133,12 @@ def build(
         else torch.optim.SGD(modules.parameters(), spec["learning_rate"], spec["momentum"], fused=True)
     )
 
-    def step() -> float:
+    def step() -> Tensor:
         optimizer.zero_grad()
         value = loss(x, y)
         value.backward()
         optimizer.step()
-        return float(value.item())
+        return value.detach()
 
     if update_only:
         step()  # leaves gradients
