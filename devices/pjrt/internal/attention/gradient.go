@@ -27,14 +27,16 @@ func (s survey) findGradients(m *match) bool {
 	}
 	weights, values := m.mixing().Inputs[0], m.mixing().Inputs[1]
 	for _, n := range slices.Concat(s.readers[weights], s.readers[values]) {
-		if n.Op.Name != "dot" || !n.Origin.Backward || n.ID < m.mixing().ID {
+		if n.Op.Name != "dot" || !n.Origin.Backward {
 			continue
 		}
 		for _, candidate := range n.Inputs {
 			if candidate == weights || candidate == values || !candidate.Type.Equal(m.mixing().Outputs[0].Type) {
 				continue
 			}
-			if s.needsNoScores(m, s.matchGradients(m, candidate)) {
+			nodes := s.matchGradients(m, candidate)
+			precedesOutput := func(gradient *graph.Value) bool { return gradient.Node.ID < m.mixing().ID }
+			if s.needsNoScores(m, nodes) && !slices.ContainsFunc(m.gradients.results(), precedesOutput) {
 				m.Gradients, m.BiasGradient = true, m.gradients.biased != nil
 				return true
 			}
