@@ -156,10 +156,18 @@ func (r *run) readEncoding() error {
 		r.encoding.columns += keyOf([]any{c.Name, c.Row})
 		isScaled := (c.Scale != 0 && c.Scale != 1) || c.Standardize != nil || c.LabelScale != nil || c.Resize != nil
 		if c.Target && isScaled {
-			r.encoding.units[c.Name] = keyOf([]any{c.Scale, c.Standardize, c.LabelScale, c.Resize})
+			r.encoding.units[c.Name] = unitOf(c)
 		}
 	}
 	return nil
+}
+
+// unitOf rounds a fitted scale, since the order of the training rows changes its last digits.
+func unitOf(c *data.Column) string {
+	if s := c.LabelScale; s != nil {
+		return fmt.Sprintf("%.6g %.6g %g %v", s.Mean, s.Std, c.Scale, c.Resize)
+	}
+	return keyOf([]any{c.Scale, c.Standardize, c.Resize})
 }
 
 func (r *run) holdsOut() bool { return !isZero(r.settings.at("data", "validation_split")) }

@@ -125,7 +125,7 @@ func findScore(flag, name string, runs []*run) (score, error) {
 				names[i] = strings.TrimPrefix(names[i], testPrefix)
 			}
 		}
-		return score{}, fmt.Errorf("%s: no run has the score %.80q%s", flag, name, suggest.Hint(name, names))
+		return score{}, fmt.Errorf("%s: no run has the score %.80q%s", flag, name, suggest.Choices(name, names))
 	case !strings.HasPrefix(name, testPrefix) && !strings.HasPrefix(name, validationPrefix) && name != trainLoss:
 		name = testPrefix + name // the runs may yet come to it
 	}
