@@ -12,6 +12,8 @@ import (
 //go:embed builtin.yaml
 var builtinJob []byte
 
+const builtinName = "built-in job"
+
 // Job is a job file that has been read. Training does not change it.
 type Job struct {
 	spec *job.Job
@@ -38,7 +40,7 @@ func AddPlugin(path string) Override { return Override{job.AddPlugin(path)} }
 // a model that suits them. Its errors are of type [*JobError].
 func LoadJob(path string, overrides ...Override) (*Job, error) {
 	if path == "" {
-		return newJob(job.ParseBuiltin("built-in job", builtinJob, changesOf(overrides)...))
+		return newJob(job.ParseBuiltin(builtinName, builtinJob, changesOf(overrides)...))
 	}
 	return newJob(job.Load(path, changesOf(overrides)...))
 }

@@ -20,6 +20,8 @@ const (
 	stepGrace = 25 * time.Second
 	// Before its first step has ended, a process has nothing to save.
 	firstStepGrace = time.Second
+
+	stoppingNotice = "stopping; interrupt again to stop at once, without a new checkpoint"
 )
 
 // interruptible returns a context that Ctrl-C, SIGTERM, SIGHUP or a scheduler's notice cancels.
@@ -69,7 +71,7 @@ func trainUntilInterrupted(interrupted context.Context, job *host.Job, options h
 	}
 	defer context.AfterFunc(interrupted, func() {
 		if options.Cluster.Rank() == 0 {
-			options.Logger.Info("stopping; interrupt again to stop at once, without a new checkpoint")
+			options.Logger.Info(stoppingNotice)
 			time.AfterFunc(firstStepGrace, func() { // only this rank sees progress
 				if !hasProgress.Load() {
 					abandon()

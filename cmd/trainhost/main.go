@@ -40,8 +40,8 @@ func newRootCommand() *cobra.Command {
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
-	}, newRunCommand(), newCompareCommand(), newEvalCommand(), newPredictCommand(), newGenerateCommand(), newExportCommand(),
-		newExplainCommand(), newTokenizeCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
+	}, newRunCommand(), newSweepCommand(), newCompareCommand(), newEvalCommand(), newPredictCommand(), newGenerateCommand(),
+		newExportCommand(), newExplainCommand(), newTokenizeCommand(), newPluginCommand(), newDevicesCommand(), newVersionCommand())
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(suggestFlag)
 	return root

@@ -124,11 +124,16 @@ func (m *meter) bar(p host.Progress, width int) string {
 			text = strings.Join(shorter, "  ")
 		}
 	}
+	return withBar(text, float64(p.Step)/float64(p.Steps), width)
+}
+
+// withBar puts a bar that is filled to share before the text, if both fit in width columns.
+func withBar(text string, share float64, width int) string {
 	// Whole fives keep the bar's length steady while the numbers beside it change.
 	cells := min(width-len(text)-2, widestBar) / 5 * 5
 	if cells < narrowestBar {
 		return text[:max(min(len(text), width), 0)]
 	}
-	done := int(float64(cells) * float64(p.Step) / float64(p.Steps))
+	done := int(float64(cells) * share)
 	return strings.Repeat("█", done) + strings.Repeat("░", cells-done) + "  " + text
 }

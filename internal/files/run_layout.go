@@ -31,6 +31,9 @@ const (
 	RunEventsSuffix = ".trainhost"
 )
 
+// SweepManifest marks the directory of a sweep, whose runs are folders in it.
+const SweepManifest = "sweep.json"
+
 // RunNames lists the names in a run directory, but for those of event files.
 var RunNames = []string{
 	RunMetrics, RunModel, RunJob, RunEncoding, RunPlugins, RunCheckpoints, RunLock, RunReport, RunModelFiles, RunFailure, RunConditions,

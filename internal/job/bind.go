@@ -199,6 +199,7 @@ func (o *Optimizer) bind(catalog Catalog) error {
 	if err != nil {
 		return err
 	}
+	o.given = o.withoutForeignOptions(o.given, catalog)
 	if o.Options, err = optionsOf("optimizer", definition, optimizerSchema).bind(o.given, o.Pos); err != nil {
 		return err
 	}

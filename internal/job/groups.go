@@ -106,6 +106,9 @@ func (o *Optimizer) bindGroups(catalog Catalog) error {
 	for i := range o.Groups {
 		group := &o.Groups[i]
 		if group.Type == "" {
+			if len(definitions) == 1 { // after a group with a type, the options may be meant for that
+				group.given = o.withoutForeignOptions(group.given, catalog)
+			}
 			if err := group.bindOverrides(definitions); err != nil {
 				return err
 			}

@@ -129,8 +129,12 @@ type Optimizer struct {
 	ClipValue, ClipNorm, GlobalClipNorm float64
 	// Groups apply in order, so a later one wins.
 	Groups []Group
+	// Omitted is set by Bind. It names the job's options that only other optimizers of its sweep have.
+	Omitted []string
 
 	hasRate bool
+	// alternatives lists the types of those optimizers.
+	alternatives []string
 }
 
 // Train holds the settings of the training loop.

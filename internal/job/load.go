@@ -15,29 +15,52 @@ import (
 
 // Load reads the job file at path and applies the overrides in order. Every error is an *Error.
 func Load(path string, overrides ...Override) (*Job, error) {
+	file, err := ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return file.Parse(overrides...)
+}
+
+// File is the text of a job, which can be parsed with several sets of overrides.
+type File struct {
+	Path string
+	Text []byte
+	// IsBuiltin says that it is for ParseBuiltin.
+	IsBuiltin bool
+}
+
+// Parse returns the file's job with the overrides.
+func (f File) Parse(overrides ...Override) (*Job, error) {
+	if f.IsBuiltin {
+		return ParseBuiltin(f.Path, f.Text, overrides...)
+	}
+	return Parse(f.Path, f.Text, overrides...)
+}
+
+// ReadFile is the first half of Load.
+func ReadFile(path string) (File, error) {
 	switch info, err := os.Stat(path); {
 	case err == nil && info.IsDir():
-		return nil, Position{Origin: path}.Errorf("this is a directory, not a job file; write --data before it to train on it, or --resume --out to continue its run")
+		return File{}, Position{Origin: path}.Errorf("this is a directory, not a job file; write --data before it to train on it, " +
+			"or --resume --out to continue its run")
 	case err == nil && dataEnding.MatchString(path):
-		return nil, Position{Origin: path}.Errorf("this is not a job file; to train on it as data, write --data before it")
+		return File{}, Position{Origin: path}.Errorf("this is not a job file; to train on it as data, write --data before it")
 	}
 	text, err := files.ReadBounded(path, maxFileBytes)
 	if err != nil {
-		return nil, Position{Origin: path}.Errorf("cannot read the job file: %w", files.Cause(err))
+		return File{}, Position{Origin: path}.Errorf("cannot read the job file: %w", files.Cause(err))
 	}
-	return Parse(path, text, overrides...)
+	return File{Path: path, Text: text}, nil
 }
 
 var dataEnding = regexp.MustCompile(`(?i)\.(csv|tsv|npz|npy|safetensors|gz)$`)
 
 // Parse is Load for text in memory, as if it were the file at path.
 func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
-	root, err := parseYAML(path, true, text)
+	root, err := parseRoot(path, text)
 	if err != nil {
 		return nil, err
-	}
-	if _, isMap := root.value.([]entry); !isMap {
-		return nil, root.pos.Errorf("a job is a map with the keys model, loss, optimizer and data, but this is %v", root)
 	}
 	root, switchedOff, err := applyOverrides(root, overrides)
 	if err != nil {
@@ -76,7 +99,19 @@ func Parse(path string, text []byte, overrides ...Override) (*Job, error) {
 		return nil, root.get("data").get("validation_split").pos.Errorf(
 			"data: without early stopping, validation_split makes the test split, and so does test; keep one, or set validation_split to 0")
 	}
+	r.job.meetSiblings(overrides)
 	return r.job, nil
+}
+
+func parseRoot(path string, text []byte) (*node, error) {
+	root, err := parseYAML(path, true, text)
+	if err != nil {
+		return nil, err
+	}
+	if _, isMap := root.value.([]entry); !isMap {
+		return nil, root.pos.Errorf("a job is a map with the keys model, loss, optimizer and data, but this is %v", root)
+	}
+	return root, nil
 }
 
 // reader fills in a job, one top-level key a method. An absent key is a null node.

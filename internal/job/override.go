@@ -12,6 +12,8 @@ import (
 type Override struct {
 	path  string
 	apply func(root *node) (*node, error)
+	// siblings is set in the one override that a sweep adds to each of its jobs.
+	siblings *siblings
 }
 
 // Set is the override of `--set PATH=VALUE`, whose value is YAML.
@@ -19,7 +21,7 @@ func Set(assignment string) Override {
 	pos := Position{Origin: "--set " + WithoutLogin(assignment)}
 	path, text, ok := strings.Cut(assignment, "=")
 	path = strings.TrimSpace(path)
-	return Override{path, func(root *node) (*node, error) {
+	return Override{path: path, apply: func(root *node) (*node, error) {
 		if !ok {
 			return nil, pos.Errorf("write PATH=VALUE, such as optimizer.learning_rate=0.01")
 		}
@@ -33,14 +35,14 @@ func Set(assignment string) Override {
 
 // Flag is the override of a flag that stands for the key at path. Nil removes the key.
 func Flag(name, path string, value any) Override {
-	return Override{path, func(root *node) (*node, error) {
+	return Override{path: path, apply: func(root *node) (*node, error) {
 		return assign(root, path, nodeOf(value, Position{Origin: name}))
 	}}
 }
 
 // AddPlugin is the override of `--plugin`. The module loads after the job's own.
 func AddPlugin(path string) Override {
-	return Override{"plugins", func(root *node) (*node, error) {
+	return Override{path: "plugins", apply: func(root *node) (*node, error) {
 		pos := Position{Origin: "--plugin"}
 		plugins := append(slices.Clone(root.get("plugins").asList()), nodeOf(path, pos))
 		return assign(root, "plugins", &node{value: plugins, pos: pos})

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/tetratelabs/wazero"
 	"github.com/tetratelabs/wazero/api"
@@ -25,11 +26,13 @@ type compiled struct {
 	data  []guard.Segment
 	// isResident says that it is never closed.
 	isResident bool
+	// others counts its users beyond the first, which only SharedCode gives it.
+	others atomic.Int32
 }
 
 // close cannot fail, since guests have no files.
 func (c *compiled) close() {
-	if c.isResident {
+	if c.isResident || c.others.Add(-1) >= 0 {
 		return
 	}
 	_ = c.engine.Close(context.Background())
@@ -44,6 +47,10 @@ func (r *Runtime) compile(ctx context.Context, wasm []byte) (*compiled, error) {
 		return nil, fmt.Errorf("the module has %s, and the limit is %s; if that is expected, raise --max-module-size", formatSize(size), formatSize(r.limits.ModuleSize))
 	}
 	if code := r.residentCode(wasm); code != nil {
+		return code, nil
+	}
+	shared, _ := ctx.Value(sharedKey{}).(*SharedCode)
+	if code := shared.borrow(wasm, r.funcs); code != nil {
 		return code, nil
 	}
 	defaults := DefaultLimits()
@@ -63,6 +70,8 @@ func (r *Runtime) compile(ctx context.Context, wasm []byte) (*compiled, error) {
 	code, err := interruptibly(ctx, func() (*compiled, error) { return r.compileCached(guarded) })
 	if err == nil && isTrusted {
 		r.makeResident(wasm, code)
+	} else if err == nil {
+		shared.keep(wasm, r.funcs, code)
 	}
 	return code, err
 }

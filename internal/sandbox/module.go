@@ -18,6 +18,8 @@ import (
 type Module struct {
 	runtime *Runtime
 	code    *compiled
+	// release gives the code back, once however often it is called.
+	release func()
 	logger  *zap.Logger
 	// logged counts the output of all instances, so that fresh ones cannot flood the log either.
 	logged atomic.Int64
@@ -38,6 +40,7 @@ func (r *Runtime) Load(ctx context.Context, name string, wasm []byte) (*Module, 
 	m := &Module{
 		runtime:   r,
 		code:      code,
+		release:   sync.OnceFunc(code.close),
 		logger:    r.logger.With(zap.String("plugin", name)),
 		instances: map[*Instance]struct{}{},
 	}
@@ -62,7 +65,7 @@ func (m *Module) Close() {
 	m.runtime.forget(m)
 	m.mu.Lock()
 	if !m.closed && len(m.instances) == 0 {
-		m.code.close()
+		m.release()
 	}
 	m.closed = true
 	instances := slices.Collect(maps.Keys(m.instances))
@@ -87,6 +90,6 @@ func (m *Module) forget(in *Instance) {
 	defer m.mu.Unlock()
 	delete(m.instances, in)
 	if m.closed && len(m.instances) == 0 {
-		m.code.close()
+		m.release()
 	}
 }

@@ -139,6 +139,12 @@ func (m *Model) HasRoom(bytes float64) bool {
 	return use == nil || limit == 0 || m.footprint(*use).total()+bytes <= limit
 }
 
+// Memory returns the bytes that count against the limit, and the part of them that a step works on. Call it after Reserve.
+func (m *Model) Memory() (total, ofStep float64) {
+	f := m.footprint(*m.programs.use)
+	return f.total(), f.variables + f.step
+}
+
 // HasRoomForCheckpoints reports whether that many copies of a checkpoint fit within the limit. Call it after Reserve.
 func (m *Model) HasRoomForCheckpoints(count int) bool {
 	use := *m.programs.use

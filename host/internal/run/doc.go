@@ -6,6 +6,7 @@
 // Calls go one way, down this list, which is also the order in which to read it:
 //
 //	train.go, explain.go    Train, from the launch to the result; and the step that `explain` describes
+//	rehearsal.go            what a sweep learns of a job without training it; inputs.go tells what the job has read
 //	generator.go            opens a run or a published model to write text; generate.go writes it
 //	export.go, predict.go   what a SavedModel does, with export_columns.go, export_pretrained.go and predict_rows.go
 //	saved_model.go          Open, and evaluation; saved_weights.go restores the variables
@@ -36,5 +37,6 @@
 //	engine.go, splits.go    the model, and the batches that it is fed
 //	platform.go             what an engine runs on: device.go, plugin_use.go and plugins.go
 //	coordinator.go          what a coordinator does, and that of a lone process
+//	shared.go               the modules and the data that the runs of a sweep have in common
 //	environment.go          what the program lends; limits.go and errors.go go with it
 package run

@@ -28,6 +28,8 @@ type Environment struct {
 	// Logger is never nil.
 	Logger   *zap.Logger
 	Download func(hub.Progress)
+	// Shared is nil unless the run is one of several that have much in common.
+	Shared *Shared
 
 	// peerKernels holds each rank's best CPU kernels, once the ranks have negotiated.
 	peerKernels []string

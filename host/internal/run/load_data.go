@@ -32,7 +32,7 @@ func loadSplits(
 	case surveyed != nil:
 		set, err = surveyed.training.Load(ctx, spec.Data, options)
 	default:
-		set, err = data.Load(ctx, spec.Data, options)
+		set, err = plugins.shared.loadData(ctx, spec.Data, options)
 	}
 	if err != nil {
 		return nil, err

@@ -41,6 +41,8 @@ type plugins struct {
 	stock  func() (*plugin.Module, error)
 	pulled Pulled
 	log    notices
+	// shared may be nil.
+	shared *Shared
 }
 
 type loadedModule struct {
@@ -71,6 +73,7 @@ func openPlugins(ctx context.Context, env Environment) (*plugins, error) {
 	}
 	p := &plugins{
 		registry: registry, maxSize: env.Limits.ModuleSize, stock: sync.OnceValues(loadStock), pulled: Pulled{}, log: notices{env.Logger},
+		shared: env.Shared,
 	}
 	maps.Copy(p.pulled, env.Pulled)
 	return p, nil
@@ -118,7 +121,7 @@ func (p *plugins) read(ctx context.Context, source job.Plugin) (wasm []byte, sum
 	case source.Wasm != nil:
 		wasm, err = source.Wasm, plugin.CheckModuleSize(source.Path, source.Wasm, p.maxSize)
 	default:
-		wasm, err = p.registry.ReadModule(ctx, source.Path, p.maxSize)
+		wasm, err = p.shared.module(source, func() ([]byte, error) { return p.registry.ReadModule(ctx, source.Path, p.maxSize) })
 	}
 	if err != nil && ctx.Err() != nil {
 		return nil, "", ctx.Err()
@@ -178,7 +181,7 @@ func (p *plugins) loadAs(ctx context.Context, name string, source job.Plugin) (*
 	if plugin.IsStock(wasm) {
 		ctx = sandbox.Trusted(ctx)
 	}
-	module, err := p.registry.Load(ctx, name, wasm)
+	module, err := p.registry.Load(p.shared.withCode(ctx), name, wasm)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()

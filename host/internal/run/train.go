@@ -25,6 +25,8 @@ type Options struct {
 	// Group is nil unless an MPI launcher started the process.
 	Group    *cluster.Group
 	Progress func(Progress)
+	// Admit, if set, can refuse the prepared run for what it has read.
+	Admit func(Inputs) error
 }
 
 // Result describes a run that has ended. host.Result documents the fields.
@@ -77,6 +79,9 @@ func trainOnRank(ctx context.Context, spec *job.Job, options Options, c coordina
 		return Result{}, err
 	}
 	defer p.engine.close()
+	if err := p.admit(options.Admit); err != nil {
+		return Result{}, err
+	}
 	dir, err := claimDirectory(options.Dir, p.prior, c.leads())
 	if err != nil {
 		return Result{}, err

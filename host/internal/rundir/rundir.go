@@ -69,6 +69,9 @@ func Check(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is a file: %w", path, ErrInUse)
 	}
+	if _, err := os.Lstat(filepath.Join(path, files.SweepManifest)); err == nil {
+		return fmt.Errorf("%s holds a sweep: continue it with `trainhost sweep --resume`, or %w", path, ErrInUse)
+	}
 	for _, name := range files.RunNames {
 		if _, err := os.Lstat(filepath.Join(path, name)); err == nil {
 			return inUse(path, name)

@@ -5,6 +5,7 @@
 package sweepdir
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 
 const (
 	// ManifestFile is the manifest's name in the sweep's directory.
-	ManifestFile = "sweep.json"
+	ManifestFile = files.SweepManifest
 	// MostRuns is the most that one sweep may have.
 	MostRuns = 10_000
 
@@ -35,6 +36,10 @@ type Manifest struct {
 	Axes    []Axis `json:"axes"`
 	// Runs need not fill the grid of the axes, as a resumed sweep can add some combinations.
 	Runs []Run `json:"runs"`
+	// Settings is what the job and the flags state for all runs, by path. Inputs has the digests of the modules, the rows and
+	// the starting weights, by their role. A resumed sweep must have the same.
+	Settings map[string]string   `json:"settings,omitempty"`
+	Inputs   map[string][]string `json:"inputs,omitempty"`
 }
 
 // Axis is a swept setting.
@@ -119,12 +124,18 @@ func (m *Manifest) check() error {
 // Write stores the manifest in dir, whole or not at all.
 func (m *Manifest) Write(dir string) error {
 	m.Version = version
-	return files.Replace(filepath.Join(dir, ManifestFile), m.encode)
-}
-
-func (m *Manifest) encode(w io.Writer) error {
-	encoder := json.NewEncoder(w)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "  ")
-	return encoder.Encode(m)
+	if err := encoder.Encode(m); err != nil {
+		return err
+	}
+	if text.Len() > mostManifestBytes {
+		return fmt.Errorf("%s would have more than %d MiB; give fewer or shorter values", ManifestFile, mostManifestBytes>>20)
+	}
+	return files.Replace(filepath.Join(dir, ManifestFile), func(w io.Writer) error {
+		_, err := text.WriteTo(w)
+		return err
+	})
 }

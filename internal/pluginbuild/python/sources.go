@@ -134,6 +134,13 @@ func (s *sources) stamp(wasm []byte) ([]byte, error) {
 	return link.AppendCustom(wasm, sourcesSection, record), err
 }
 
+// Provenance returns a record of the files that a module was built from, or nil if that was not Python.
+// Unlike the module's bytes, it is the same on every machine.
+func Provenance(wasm []byte) []byte {
+	record, _ := link.Custom(wasm, sourcesSection)
+	return record
+}
+
 // match reports whether the folder would give the answers that a module's build got.
 func (s *sources) match(wasm []byte) bool {
 	var built provenance
