@@ -14,6 +14,8 @@ type CompareOptions struct {
 	Mode string
 	// Target is a value of that score, or "SCORE=VALUE", to count the steps and seconds to. The default is one that the leading rows reach.
 	Target string
+	// OmitSeconds leaves them out of the tables, which are then the same whenever the same runs are trained.
+	OmitSeconds bool
 }
 
 // Comparison is stored runs in order. Its tables and notes are safe to show on a terminal.

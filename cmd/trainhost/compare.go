@@ -63,9 +63,9 @@ A DIR is a run, a sweep or a folder of those. Runs that differ only in their see
 	return cmd
 }
 
-// printComparison prints what `trainhost compare` does without flags.
+// printComparison prints what `trainhost compare` does without flags, but for the seconds. So a resumed sweep prints what an unbroken one does.
 func printComparison(ctx context.Context, w io.Writer, dirs ...string) error {
-	comparison, err := host.Compare(ctx, dirs, host.CompareOptions{})
+	comparison, err := host.Compare(ctx, dirs, host.CompareOptions{OmitSeconds: true})
 	if err != nil {
 		return err
 	}

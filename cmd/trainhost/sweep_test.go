@@ -90,7 +90,7 @@ func TestAKilledSweepGivesTheTableOfAnUnbrokenOne(t *testing.T) {
 		}
 	}
 	got, want := tableOf(t, args, dir), tableOf(t, args, unbroken)
-	if got != want {
+	if got != want || !strings.Contains(want, "diverged") {
 		t.Errorf("the table is\n%s\nwant\n%s", got, want)
 	}
 	runs, finished := runsIn(unbroken), 0

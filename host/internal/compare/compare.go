@@ -26,6 +26,7 @@ import (
 // Options say what to rank by. host.CompareOptions documents them.
 type Options struct {
 	By, Mode, Target string
+	OmitSeconds      bool
 }
 
 // Comparison is runs, in tables.
@@ -79,6 +80,7 @@ func compare(ctx context.Context, dirs []string, options Options) (*Comparison, 
 	}
 	for _, t := range c.tables {
 		t.columns = differingSettings(t.rows)
+		t.omitsSeconds = options.OmitSeconds
 		if err := t.chooseTarget(wanted, c.runs); err != nil {
 			return nil, err
 		}

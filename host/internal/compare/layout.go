@@ -152,6 +152,8 @@ func (t *table) fields() (fields []field) {
 	}
 	if t.target != nil {
 		add("steps to target", true, t.stepsText)
+	}
+	if t.target != nil && !t.omitsSeconds {
 		add("seconds to target", true, t.secondsText)
 	}
 	if slices.ContainsFunc(t.rows, func(r *row) bool { return t.statusText(r) != "" }) {

@@ -106,7 +106,7 @@ func (t *table) testRowsNote() string {
 }
 
 func (t *table) secondsNotes() (notes []string) {
-	if t.target == nil || len(t.ranked()) < 2 {
+	if t.target == nil || t.omitsSeconds || len(t.ranked()) < 2 {
 		return nil
 	}
 	runs := filter(runsOf(t.ranked()), (*run).isFinished)

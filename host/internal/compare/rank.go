@@ -128,6 +128,8 @@ type table struct {
 	columns    []column
 	// target is nil if there is none.
 	target *target
+	// omitsSeconds leaves out all that depends on the clock.
+	omitsSeconds bool
 }
 
 func (t *table) runs() []*run { return runsOf(t.rows) }

@@ -3,9 +3,7 @@ package run
 import (
 	"fmt"
 	"hash/crc32"
-	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -82,8 +80,8 @@ func fingerprints(s *splits) (string, error) {
 }
 
 func digestOfWeights(e *engine) (string, error) {
-	sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 	if base := e.platform.base; base != nil {
+		sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
 		for _, name := range slices.Sorted(maps.Keys(base.Files)) {
 			_, _ = sum.Write(base.Files[name]) // cannot fail
 		}
@@ -92,20 +90,6 @@ func digestOfWeights(e *engine) (string, error) {
 	if e.job.Train.Init == "" {
 		return none, nil
 	}
-	for _, path := range startingFiles(e.job.Train) {
-		if err := copyFile(sum, path); err != nil {
-			return "", e.job.Train.InitPos.Errorf("starting weights: %w", err)
-		}
-	}
-	return fmt.Sprintf("files with checksum %08x", sum.Sum32()), nil
-}
-
-func copyFile(w io.Writer, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.Copy(w, file)
-	return err
+	checksum, err := checksumOfStartingWeights(e.job.Train)
+	return "files with checksum " + checksum, err
 }
