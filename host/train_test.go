@@ -15,9 +15,13 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/data/share"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	share.Smallest = 0 // so that every test on ranks divides its data
+	goleak.VerifyTestMain(m)
+}
 
 func ExampleTrain() {
 	job, err := host.LoadJob("../examples/mlp.yaml", host.Set("train.steps=3"))

@@ -37,9 +37,12 @@ func own[T any](s *Strategy, all []T) []T { return all[s.firstReplica():][:s.con
 func (s *Strategy) OwnShards(rows int) []int { return own(s, s.Shards(rows)) }
 
 // OwnRows returns the rows of a batch that this process's replicas take.
-func (s *Strategy) OwnRows(rows int) (begin, end int) {
+func (s *Strategy) OwnRows(rows int) (begin, end int) { return s.RowsOf(s.config.Workers.Rank(), rows) }
+
+// RowsOf is OwnRows for any rank.
+func (s *Strategy) RowsOf(rank, rows int) (begin, end int) {
 	before := func(replica int) int { return replica*(rows/s.Replicas()) + min(replica, rows%s.Replicas()) }
-	return before(s.firstReplica()), before(s.firstReplica() + s.config.Replicas)
+	return before(rank * s.config.Replicas), before((rank + 1) * s.config.Replicas)
 }
 
 // JoinShards takes a tensor from each of this process's replicas, and returns the bytes of those of all replicas, in their order.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -108,7 +109,7 @@ func (c *Column) Prepare(values []float32) (*tensor.Tensor, error) {
 	for i, value := range values {
 		prepared[i] = float32(float64(value) * scales[i%len(scales)])
 	}
-	if err := newSplitColumn(c, rows, nil, 1).check(); err != nil {
+	if err := newSplitColumn(c, source.Array{Values: rows}, 1).check(); err != nil {
 		return nil, err
 	}
 	if c.isInteger() {

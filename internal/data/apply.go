@@ -35,7 +35,7 @@ type rowSet struct {
 
 // apply makes a split of rows that the encoding was not fitted to.
 func (e *Encoding) apply(ctx context.Context, from job.Source, part *source.Part, r request) (*Split, error) {
-	if part.Text != "" {
+	if part.Text != nil {
 		return e.applyText(from.String(), part.Text, r)
 	}
 	rows, err := e.readRows(ctx, from, part, r)
@@ -190,7 +190,7 @@ func (c *Column) convertValues(a *array) (*splitColumn, error) {
 	case a.white != 0:
 		scale *= a.white
 	}
-	converted := newSplitColumn(c, a.Values, a.File, scale)
+	converted := newSplitColumn(c, a.Array, scale)
 	converted.spans = a.spans
 	switch {
 	case a.spans != nil:

@@ -12,7 +12,12 @@ type Batch struct {
 	Columns []BatchColumn
 	// Rows holds each row's index in its source.
 	Rows []int
+	// First is the place among those of the columns' first row. The columns have only this process's Share.
+	First int
 }
+
+// ownRows returns those that the columns have.
+func (b *Batch) ownRows() []int { return b.Rows[b.First:][:b.Columns[0].Values.Shape[0]] }
 
 // BatchColumn is one column of a batch. The first axis of its tensors counts the rows.
 type BatchColumn struct {
@@ -43,20 +48,21 @@ func (b *Batch) Find(value int64, inLabels bool) (row int, found bool) {
 		}
 		for i, v := range tensor.View[int32](c.Values.Data) {
 			if int64(v) == value && (c.Mask == nil || c.Mask.Data[i] != 0) {
-				return b.Rows[i/c.Values.Shape[1:].Size()], true
+				return b.Rows[b.First+i/c.Values.Shape[1:].Size()], true
 			}
 		}
 	}
 	return 0, false
 }
 
-// slice returns a view of some of the batch's rows.
-func (b *Batch) slice(begin, end int) Batch {
-	part := Batch{Rows: b.Rows[begin:end]}
+// shrink returns a batch of fewer rows, in the same memory.
+func (b *Batch) shrink(rows int, own Share) *Batch {
+	begin, end := own.of(own.Rank, rows)
+	part := &Batch{Rows: b.Rows[:rows], First: begin}
 	for _, c := range b.Columns {
-		c.Values = c.Values.Rows(begin, end)
+		c.Values = c.Values.Rows(0, end-begin)
 		if c.Mask != nil {
-			c.Mask = c.Mask.Rows(begin, end)
+			c.Mask = c.Mask.Rows(0, end-begin)
 		}
 		part.Columns = append(part.Columns, c)
 	}
@@ -124,12 +130,13 @@ func (s *Split) Signatures(plan Plan) []Signature {
 	return signatures
 }
 
-// newBatch returns room for that many rows.
+// newBatch returns room for this process's share of that many rows.
 func (s *Split) newBatch(plan Plan, rows int) Batch {
-	b := Batch{Rows: make([]int, rows)}
+	begin, end := plan.Share.of(plan.Share.Rank, rows)
+	b := Batch{Rows: make([]int, rows), First: begin}
 	for i, typ := range s.columnTypes(plan) {
 		c := s.columns[i]
-		room := BatchColumn{Name: typ.Name, Values: c.batch(rows), isInput: c.entry.Input, isTarget: c.entry.Target}
+		room := BatchColumn{Name: typ.Name, Values: c.batch(end - begin), isInput: c.entry.Input, isTarget: c.entry.Target}
 		if typ.Masked {
 			room.Mask = tensor.New(tensor.Bool, room.Values.Shape)
 		}

@@ -422,13 +422,13 @@ func TestAugmentationMovesAllThatHasThePixels(t *testing.T) {
 	needs := []Need{input("x"), {Name: "first", Input: true, Target: true}, input("second"), classTarget("mask"), depth, weight("w")}
 	config := job.Data{Train: saved(t, arrays), Scale: 1, StandardizeLabels: true, Augment: job.Augment{Flip: "both", CropPadding: 1}}
 	train := loadSet(t, config, needs).Train
-	plan := Plan{BatchSize: 20, Augment: config.Augment, Share: func(rows int) (int, int) { return 0, rows / 2 }}
+	plan := Plan{BatchSize: 20, Augment: config.Augment, Share: Share{Rows: func(_, rows int) (int, int) { return 0, rows / 2 }}}
 	stream := train.Stream(plan, 0)
 	defer stream.Close()
 	batch, _ := stream.Next()
 	moved := batch.Column("first").Values.Float64s()
-	if slices.Equal(moved[:160], image.Float64s()[:160]) || slices.Max(moved[160:]) != 0 || !train.Signatures(plan)[0].Fits(batch) {
-		t.Fatal("nothing moved, another process's share was filled, or the signature is not the batch's")
+	if slices.Equal(moved[:160], image.Float64s()[:160]) || len(moved) != 160 || !train.Signatures(plan)[0].Fits(batch) {
+		t.Fatal("nothing moved, another process's share has room, or the signature is not the batch's")
 	}
 	for _, name := range []string{"second", "mask", "w"} {
 		if !slices.Equal(batch.Column(name).Values.Float64s(), moved) {

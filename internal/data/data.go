@@ -9,7 +9,8 @@
 //   - What is asked for: data.go (a run's splits), open.go (a finished run's new rows) and request.go.
 //   - What is learned: fit.go, with inputs.go, labels.go, weights.go, held_out.go and inherit.go. It is stored as
 //     encoding.go and column.go say, and version1.go reads the older form.
-//   - How rows get to a batch: apply.go, with tables.go and text.go, then split.go, gather.go and stream.go.
+//   - How rows get to a batch: apply.go, with tables.go and text.go, then split.go, gather.go and stream.go. If ranks
+//     divide the rows, they pass through window.go.
 //   - The rows of a pretrained model: tokens.go.
 package data
 
@@ -18,6 +19,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -34,6 +36,9 @@ type Options struct {
 	EarlyStopping bool
 	// MostBytes, unless it is 0, is the size of the largest source that may be read into memory (--max-memory).
 	MostBytes int64
+	// Ranks, unless it is nil, divide large sources among them, and MostBytes is then for one's share. All must make the same
+	// calls, within Ranks.Together until they are known to have the same job and data.
+	Ranks *share.Group
 	// Root, unless it is empty, is the folder that the files which a table names must be in.
 	Root string
 	// Inherited matters only while an encoding is fitted.

@@ -31,7 +31,7 @@ func fit(ctx context.Context, part *source.Part, r request) (*Set, error) {
 		return nil, err
 	}
 	e := newEncoding(r.Needs)
-	if part.Text != "" {
+	if part.Text != nil {
 		return e.fitText(part.Text, r)
 	}
 	rows, divided, err := e.fitRows(ctx, part, r)
@@ -132,7 +132,7 @@ func (e *Encoding) fitColumns(ctx context.Context, train *Split, r request) erro
 
 // applyToTraining is fit for an encoding that was fitted to these rows before.
 func (e *Encoding) applyToTraining(ctx context.Context, part *source.Part, r request) (*Set, error) {
-	if part.Text != "" {
+	if part.Text != nil {
 		return e.divideText(part.Text, r)
 	}
 	if (part.Table == nil) != (e.Table == nil) {
@@ -169,13 +169,13 @@ func (e *Encoding) newSet(train *Split, held []int, r request) *Set {
 func checkSettings(part *source.Part, r request) error {
 	config, t := r.config, r.config.Table
 	switch {
-	case part.Text == "" && config.Window+config.Stride > 0:
+	case part.Text == nil && config.Window+config.Stride > 0:
 		return errors.New("data.window and data.stride are for a text; remove them")
 	case part.Table == nil && len(t.Label)+len(t.DropColumns)+len(t.TextColumns) > 0:
 		return errors.New("data.label, data.drop_columns and data.text_columns are for a table; remove them")
 	case part.Table == nil && t.Missing+t.DateOrder != "":
 		return errors.New("data.missing and data.date_order are for a table; remove them")
-	case part.Text != "" && (config.Resize != nil || config.Augment != job.Augment{}):
+	case part.Text != nil && (config.Resize != nil || config.Augment != job.Augment{}):
 		return errNoImages
 	}
 	x := r.need(job.DefaultInput)

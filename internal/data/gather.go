@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/trainhost/trainhost/internal/data/share"
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -17,11 +19,13 @@ type splitColumn struct {
 	entry  *Column
 	stored *tensor.Tensor
 	// file is set if the rows stay on disk, and stored then has no Data.
-	file  *safetensors.Rows
-	row   tensor.Type // in a batch: float32 or int32
-	width int         // stored elements in a row
-	step  int         // from one row to the next: less than width where rows overlap
-	scale float64
+	file *safetensors.Rows
+	// divided is set if each rank holds a share of the rows, and stored then has no Data either.
+	divided *share.Array
+	row     tensor.Type // in a batch: float32 or int32
+	width   int         // stored elements in a row
+	step    int         // from one row to the next: less than width where rows overlap
+	scale   float64
 	// spans, if set, says what each stored element becomes.
 	spans    []table.Span
 	resizer  *resizer
@@ -57,20 +61,27 @@ func (c *splitColumn) scratch() *scratch {
 }
 
 // newSplitColumn returns a column whose rows keep their stored shape, and get the entry's dtype.
-func newSplitColumn(entry *Column, stored *tensor.Tensor, file *safetensors.Rows, scale float64) *splitColumn {
+func newSplitColumn(entry *Column, a source.Array, scale float64) *splitColumn {
+	stored := a.Values
 	width := stored.Shape[1:].Size()
 	return &splitColumn{
-		entry: entry, stored: stored, file: file, row: tensor.Type{DType: entry.Type().DType, Shape: stored.Shape[1:]},
+		entry: entry, stored: stored, file: a.File, divided: a.Divided,
+		row:   tensor.Type{DType: entry.Type().DType, Shape: stored.Shape[1:]},
 		width: width, step: width, scale: scale, scratches: new(sync.Pool),
 	}
 }
 
 // asFloats returns an array's rows as they are, in float32.
 func (c *Column) asFloats(a *array) *splitColumn {
-	floats := newSplitColumn(c, a.Values, a.File, 1)
+	floats := newSplitColumn(c, a.Array, 1)
 	floats.row.DType = tensor.Float32
 	floats.fileRows = a.fileRows
 	return floats
+}
+
+// array returns the stored values.
+func (c *splitColumn) array() *source.Array {
+	return &source.Array{Values: c.stored, File: c.file, Divided: c.divided}
 }
 
 // batch returns room for that many rows.
@@ -83,7 +94,14 @@ func (c *splitColumn) check() error {
 	if c.file != nil {
 		return nil
 	}
-	return c.checkRows(c.stored, 0)
+	if c.divided == nil {
+		return c.checkRows(c.stored, 0)
+	}
+	values := &tensor.Tensor{DType: c.stored.DType, Shape: tensor.Shape{c.width}}
+	return c.divided.EachRow(func(row int, data []byte) error {
+		values.Data = data
+		return c.checkRows(values, row)
+	})
 }
 
 func (c *splitColumn) checkRows(rows *tensor.Tensor, first int) error {
@@ -124,6 +142,7 @@ func (c *splitColumn) checkRows(rows *tensor.Tensor, first int) error {
 }
 
 // gather converts the given rows into the start of out. In mask, which may be nil unless labels are ignored, it clears those.
+// The column must not be divided.
 func (c *splitColumn) gather(out *tensor.Tensor, mask []byte, rows []int) (err error) {
 	var room *scratch
 	if c.file != nil || c.resizer != nil {
@@ -168,17 +187,17 @@ func (c *splitColumn) isWide() bool {
 func (c *splitColumn) eachWide(rows iter.Seq[int], visit func(values []float64) error) error {
 	values := make([]float64, c.row.Shape.Size())
 	if !c.isWide() {
-		narrow := c.batch(1)
-		for row := range rows {
-			if err := c.gather(narrow, nil, []int{row}); err != nil {
-				return err
-			}
-			convert(values, narrow.DType, narrow.Data, 1)
-			if err := visit(values); err != nil {
-				return err
-			}
+		var room *scratch
+		if c.resizer != nil {
+			room = c.scratch()
+			defer c.scratches.Put(room)
 		}
-		return nil
+		narrow := c.batch(1)
+		return c.eachStored(rows, func(stored []byte) error {
+			c.convertRow(narrow.Data, nil, stored, room)
+			convert(values, narrow.DType, narrow.Data, 1)
+			return visit(values)
+		})
 	}
 	return c.eachStored(rows, func(stored []byte) error {
 		if c.spans != nil {
@@ -190,10 +209,14 @@ func (c *splitColumn) eachWide(rows iter.Seq[int], visit func(values []float64) 
 	})
 }
 
-// eachStored visits the bytes of rows, which are valid for the call.
+// eachStored visits the bytes of rows, which are valid for the call. It is a collective if they are divided.
 func (c *splitColumn) eachStored(rows iter.Seq[int], visit func(stored []byte) error) error {
 	size := c.stored.DType.Size()
 	read := func(row int) ([]byte, error) { return c.stored.Data[row*c.step*size:][:c.width*size], nil }
+	if c.divided != nil {
+		reader := c.divided.NewReader()
+		read = func(row int) ([]byte, error) { return reader.Bytes(row*c.step*size, c.width*size) }
+	}
 	if c.file != nil {
 		reader, err := c.file.Open()
 		if err != nil {

@@ -13,7 +13,7 @@ import (
 // Of more bytes than this, Identity takes evenly spaced rows, so that it does not delay a run.
 const (
 	mostIdentityBytes = 64 << 20
-	mostIdentityRows   = 1 << 14
+	mostIdentityRows  = 1 << 14
 )
 
 // Identity tells whether two runs were scored on the same rows. Unlike Split.Fingerprint, it covers only the rows that
@@ -26,10 +26,21 @@ type Identity struct {
 	Targets map[string]string `json:"targets,omitempty"`
 }
 
-// Identity reads the split's rows as they are stored.
+// Identity reads the split's rows as they are stored. If ranks divide them, the first call is a collective, and later ones repeat its result.
 func (s *Split) Identity() (Identity, error) {
+	if s.identity != nil {
+		return *s.identity, nil
+	}
+	id, err := s.takeIdentity()
+	if err == nil && s.ranks() != nil {
+		s.identity = &id
+	}
+	return id, err
+}
+
+func (s *Split) takeIdentity() (Identity, error) {
 	if s.tokens != nil {
-		return s.tokens.identity(), nil
+		return s.tokens.identity()
 	}
 	id := Identity{Rows: s.Rows(), Targets: map[string]string{}}
 	stride := s.identityStride(s.columns...)
@@ -83,11 +94,17 @@ func (s *Split) eachStoredRow(c *splitColumn, stride int, visit func(i int, row 
 		defer reader.Close()
 		row = make([]byte, c.width*size)
 	}
+	divided := c.divided.NewReader()
 	for i := range ceilingOf(s.Rows(), stride) {
-		at := s.sourceRow(i * stride)
-		if c.file == nil {
+		switch at := s.sourceRow(i * stride); {
+		case c.file != nil:
+			err = reader.Read(row, at)
+		case c.divided != nil:
+			row, err = divided.Bytes(at*c.step*size, c.width*size)
+		default:
 			row = c.stored.Data[at*c.step*size:][:c.width*size]
-		} else if err := reader.Read(row, at); err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		visit(i, row)
@@ -96,18 +113,18 @@ func (s *Split) eachStoredRow(c *splitColumn, stride int, visit func(i int, row 
 }
 
 // identity has a target only for classes, since a causal model's changes with its tokenizer as its input does.
-func (t *tokenRows) identity() Identity {
+func (t *tokenRows) identity() (Identity, error) {
 	var sum uint64
 	var classSum uint32
 	var encoded []byte
-	for _, row := range t.rows {
+	err := t.eachRow(func(row tokenRow) {
 		encoded = row.appendTo(encoded[:0])
 		sum += graph.Mix(uint64(crc32.Checksum(encoded, castagnoli)))
 		classSum = crc32.Update(classSum, castagnoli, binary.AppendVarint(encoded[:0], int64(row.class)))
-	}
+	})
 	id := Identity{Rows: len(t.rows), Checksum: fmt.Sprintf("%016x", sum)}
 	if !t.isCausal {
 		id.Targets = map[string]string{job.DefaultTarget: fmt.Sprintf("%08x", classSum)}
 	}
-	return id
+	return id, err
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
@@ -41,7 +42,7 @@ func (c *Column) fitUnit(a *array, r request) (err error) {
 		return nil
 	case r.config.Column(c.Name).Scale != 0:
 		return fmt.Errorf("the images of %s are in [0, 1] already; remove their scale", c.shown())
-	case a.Values.DType == tensor.Uint8 && slices.Max(a.Values.Data) == 1:
+	case a.Values.DType == tensor.Uint8 && isMask(a.Elements()):
 		r.inform("%v: the images of %s hold only 0 and 1, so they are masks, and 1 is not divided by 255", r.config.Train, c.shown())
 		c.ByteUnit = 1
 	}
@@ -67,6 +68,15 @@ func (c *Column) fitUnit(a *array, r request) (err error) {
 		c.Range, err = a.trainingRange()
 	}
 	return err
+}
+
+// isMask reports whether the largest of some bytes is 1.
+func isMask(bytes *share.Elements) bool {
+	largest := 0.0
+	for i, size := 0, bytes.Shape.Size(); i < size && largest <= 1; i++ {
+		largest = max(largest, bytes.At(i))
+	}
+	return largest == 1
 }
 
 var errNoImages = errors.New("data.resize and data.augment are for images; remove them")

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/data/share"
 )
 
 // labelKind goes by the loss and by a sample of the stored labels, but for the ignored one.
-func labelKind(c *splitColumn, sample *tensor.Tensor, need Need) LabelKind {
+func labelKind(c *splitColumn, sample *share.Elements, need Need) LabelKind {
 	switch {
 	case need.Integer:
 		return ClassNumbers
@@ -31,7 +31,7 @@ func labelKind(c *splitColumn, sample *tensor.Tensor, need Need) LabelKind {
 }
 
 // unitLabelKind is for labels from 0 to 1, among which one value, or NaN for none, does not count.
-func unitLabelKind(labels *tensor.Tensor, ignored float64) LabelKind {
+func unitLabelKind(labels *share.Elements, ignored float64) LabelKind {
 	if !math.IsNaN(ignored) {
 		ignored = labels.DType.Convert(ignored)
 	}
@@ -66,7 +66,7 @@ func isInUnitRange(label float64) bool {
 }
 
 // checkUnitLabels refuses a sample of labels that leaves the range of its loss, which would then fall without end.
-func checkUnitLabels(c *splitColumn, sample *tensor.Tensor, need Need) error {
+func checkUnitLabels(c *splitColumn, sample *share.Elements, need Need) error {
 	ignored, err := strconv.ParseFloat(need.IgnoredLabel, 64)
 	if err != nil {
 		ignored = math.NaN()
@@ -82,13 +82,13 @@ func checkUnitLabels(c *splitColumn, sample *tensor.Tensor, need Need) error {
 	return nil
 }
 
-func isBinary(y *tensor.Tensor) bool {
+func isBinary(y *share.Elements) bool {
 	values := distinct(y, 2)
 	return values != nil && !slices.ContainsFunc(values, func(v float64) bool { return v != 0 && v != 1 })
 }
 
 // countLabels returns how many labels each class has, if the classes have names that are not all numbers.
-func (c *Column) countLabels(labels *tensor.Tensor) []int {
+func (c *Column) countLabels(labels *share.Elements) []int {
 	if !slices.ContainsFunc(c.Classes, func(name string) bool { return !isNumber(name) }) {
 		return nil
 	}

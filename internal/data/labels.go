@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
@@ -19,10 +20,10 @@ import (
 
 // fitClasses numbers labels that are names, and two numbers such as -1 and 1 where the loss takes 0 and 1.
 func (e *Encoding) fitClasses(c *Column, a *array, r request) (err error) {
-	if err := checkLongLabels(a.Values); err != nil {
+	if err := checkLongLabels(a); err != nil {
 		return err
 	}
-	if a.File == nil && a.Values.Shape[0] > 1 && distinct(a.Values, 1) != nil {
+	if a.File == nil && a.Values.Shape[0] > 1 && distinct(a.Elements(), 1) != nil {
 		r.inform("%v: every row has the same label%s, so there is nothing to learn from it", r.config.Train, c.within())
 	}
 	old, need := r.Inherited.target(c.Name), r.need(c.Name)
@@ -49,7 +50,7 @@ func (e *Encoding) fitClasses(c *Column, a *array, r request) (err error) {
 	case a.ClassNames != nil && need.Integer:
 		c.Classes = a.ClassNames
 	case need.Unit && a.Values.Shape[1:].Size() == 1:
-		values := distinct(a.Values, 2)
+		values := distinct(a.Elements(), 2)
 		if len(values) == 2 && (values[0] < 0 || values[1] > 1) {
 			c.Classes = numberNames(values)
 		}
@@ -60,7 +61,7 @@ func (e *Encoding) fitClasses(c *Column, a *array, r request) (err error) {
 // fitTarget completes the entry of a target that is no input.
 func fitTarget(ctx context.Context, c *splitColumn, train *Split, r request) error {
 	entry, need := c.entry, r.need(c.entry.Name)
-	sample, err := (&source.Array{Values: c.stored, File: c.file}).Sample()
+	sample, err := c.array().Sample()
 	if err != nil {
 		return err
 	}
@@ -81,17 +82,19 @@ func countNames(spellings []string, config job.Data) int {
 }
 
 // checkLongLabels refuses labels of 64 bits that differ by less than float64 can tell, as ids may.
-func checkLongLabels(y *tensor.Tensor) error {
-	if y.Data == nil || (y.DType != tensor.Int64 && y.DType != tensor.Uint64) {
+func checkLongLabels(a *array) error {
+	y := a.Elements()
+	if a.File != nil || (y.DType != tensor.Int64 && y.DType != tensor.Uint64) {
 		return nil
 	}
 	const exactUpTo, mostValues = 1 << 53, 1000 // more are quantities, which may be rounded
 	seen := map[float64]uint64{}
-	for i, bits := range tensor.View[uint64](y.Data) {
+	for i := range y.Shape.Size() {
 		value := y.At(i)
 		if math.Abs(value) < exactUpTo {
 			continue
 		}
+		bits := tensor.View[uint64](y.Bytes(i))[0]
 		if other, found := seen[value]; found && other != bits {
 			return fmt.Errorf("row %d (counted from 0) has a label with too many digits to tell it from another; "+
 				"number the labels from 0, or save them as strings in a .npz file", i/y.Shape[1:].Size())
@@ -105,7 +108,7 @@ func checkLongLabels(y *tensor.Tensor) error {
 }
 
 // distinct returns the different values in order, or nil if there are more than most.
-func distinct(t *tensor.Tensor, most int) []float64 {
+func distinct(t *share.Elements, most int) []float64 {
 	seen := map[float64]bool{}
 	recent := [2]float64{math.NaN(), math.NaN()}
 	for i := range t.Shape.Size() {
@@ -139,11 +142,11 @@ func isNumber(name string) bool {
 
 // convertLabels gives a loss that takes floats one label for two classes, and one-hot labels for more.
 func (c *Column) convertLabels(a *array) (*splitColumn, error) {
-	labels, err := c.numberLabels(a.Values, a.Texts, a.fileRows)
+	labels, err := c.numberLabels(&a.Array, a.fileRows)
 	if err != nil {
 		return nil, err
 	}
-	converted := newSplitColumn(c, labels, a.File, cmp.Or(c.Scale, 1))
+	converted := newSplitColumn(c, *labels, cmp.Or(c.Scale, 1))
 	shape := converted.row.Shape
 	oneHot := !c.isInteger() && len(c.Classes) > 2
 	if (c.isInteger() || oneHot) && len(shape) > 0 && lastAxis(shape) == 1 {
@@ -158,15 +161,33 @@ func (c *Column) convertLabels(a *array) (*splitColumn, error) {
 }
 
 // numberLabels replaces each label with the number of its class. Numbers stay unless the classes are named by numbers.
-// The labels are indices into texts if there are any.
-func (c *Column) numberLabels(labels *tensor.Tensor, texts []string, fileRows table.FileRows) (*tensor.Tensor, error) {
-	if texts == nil && c.Classes == nil {
-		return labels, nil
+func (c *Column) numberLabels(a *source.Array, fileRows table.FileRows) (_ *source.Array, err error) {
+	if a.Texts == nil && c.Classes == nil {
+		return a, nil
 	}
-	if labels.Data == nil {
+	if a.File != nil {
 		return nil, fmt.Errorf("%s is too large to load, so it cannot be matched with the names of the training classes; "+
 			"use fewer rows", c.shown())
 	}
+	number, shape := c.newNumbering(a.Texts, fileRows), a.Values.Shape
+	if a.Divided == nil {
+		numbered := tensor.New(tensor.Int32, shape)
+		return &source.Array{Values: numbered}, number(tensor.View[int32](numbered.Data), a.Values, 0)
+	}
+	numbered := &source.Array{Values: &tensor.Tensor{DType: tensor.Int32, Shape: shape}}
+	labels := &tensor.Tensor{DType: a.Values.DType, Shape: shape.With(0, 1)}
+	numbered.Divided, err = a.Divided.Map(tensor.Type{DType: tensor.Int32, Shape: shape[1:]}, func(row int, to, from []byte) error {
+		labels.Data = from
+		return number(tensor.View[int32](to), labels, row)
+	})
+	return numbered, err
+}
+
+// numbering writes the class of each label in some rows, of which the first has that number.
+type numbering func(numbers []int32, labels *tensor.Tensor, first int) error
+
+// newNumbering is for labels that are indices into texts, if there are any.
+func (c *Column) newNumbering(texts []string, fileRows table.FileRows) numbering {
 	index := vocabulary.NewIndex(c.Classes, c.MatchCase)
 	byName := texts != nil || slices.ContainsFunc(c.Classes, isNumber)
 	find := func(name string) (number int, found bool) {
@@ -176,36 +197,37 @@ func (c *Column) numberLabels(labels *tensor.Tensor, texts []string, fileRows ta
 		parsed, err := strconv.ParseInt(vocabulary.Key(name), 10, 32)
 		return int(parsed), err == nil && (c.Classes == nil || (parsed >= 0 && int(parsed) < len(c.Classes)))
 	}
-	numbered := tensor.New(tensor.Int32, labels.Shape)
-	numbers, known := tensor.View[int32](numbered.Data), map[float64]int32{}
+	known := map[float64]int32{}
 	var recent [64]struct { // spares most rows the map
 		label  float64
 		number int32
 		isSet  bool
 	}
-	for i := range numbers {
-		label := labels.At(i)
-		slot := &recent[uint(int(label))%uint(len(recent))]
-		if slot.isSet && slot.label == label {
-			numbers[i] = slot.number
-			continue
-		}
-		if _, ok := known[label]; !ok {
-			name := numberName(label)
-			if texts != nil {
-				name = texts[int(label)]
+	return func(numbers []int32, labels *tensor.Tensor, first int) error {
+		for i := range numbers {
+			label := labels.At(i)
+			slot := &recent[uint(int(label))%uint(len(recent))]
+			if slot.isSet && slot.label == label {
+				numbers[i] = slot.number
+				continue
 			}
-			number, found := find(name)
-			if !found {
-				row := fileRows.Of(i / labels.Shape[1:].Size())
-				return nil, fmt.Errorf("row %d (counted from 0) has the label %.60q, %s", row, name, c.unknownClass(name))
+			if _, ok := known[label]; !ok {
+				name := numberName(label)
+				if texts != nil {
+					name = texts[int(label)]
+				}
+				number, found := find(name)
+				if !found {
+					row := fileRows.Of(first + i/labels.Shape[1:].Size())
+					return fmt.Errorf("row %d (counted from 0) has the label %.60q, %s", row, name, c.unknownClass(name))
+				}
+				known[label] = int32(number)
 			}
-			known[label] = int32(number)
+			numbers[i] = known[label]
+			slot.label, slot.number, slot.isSet = label, numbers[i], true
 		}
-		numbers[i] = known[label]
-		slot.label, slot.number, slot.isSet = label, numbers[i], true
+		return nil
 	}
-	return numbered, nil
 }
 
 func (c *Column) unknownClass(name string) string {
@@ -252,7 +274,7 @@ func (s *Set) MatchOutputs(widths map[string]int, options Options) error {
 // renumber makes names of the class numbers in column i, if they only fit the outputs that way.
 func (s *Set) renumber(i, outputs int, options Options) error {
 	c := s.Encoding.Columns[i]
-	values := distinct(s.Train.columns[i].stored, outputs)
+	values := distinct(s.Train.columns[i].array().Elements(), outputs)
 	if outputs < 2 || len(values) != outputs || (values[0] == 0 && int(values[outputs-1]) == outputs-1) {
 		return nil
 	}
@@ -269,12 +291,13 @@ func (s *Set) numberClasses(i int, classes []string) error {
 		if split == nil {
 			continue
 		}
-		numbered, err := c.numberLabels(split.columns[i].stored, nil, split.columns[i].fileRows)
+		numbered, err := c.numberLabels(split.columns[i].array(), split.columns[i].fileRows)
 		if err != nil {
 			return fmt.Errorf("%s: %w", split.Name, err)
 		}
 		own := *split.columns[i] // splits may share their columns
-		own.stored = numbered
+		own.stored, own.divided = numbered.Values, numbered.Divided
+		split.fingerprint, split.identity = "", nil
 		split.columns = slices.Clone(split.columns)
 		split.columns[i] = &own
 	}

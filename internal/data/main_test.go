@@ -4,6 +4,8 @@ import (
 	"flag"
 	"log"
 	"testing"
+
+	"github.com/trainhost/trainhost/internal/data/share"
 )
 
 // TestMain limits the fuzzer's tries at shrinking each input that reaches new code. By default it spends a minute on
@@ -15,5 +17,6 @@ func TestMain(m *testing.M) {
 			log.Fatal(err)
 		}
 	}
+	share.Smallest, windowSize = 0, 4<<10 // so that ranks divide any data, and fetch it in many turns
 	m.Run()
 }

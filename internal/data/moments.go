@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -53,8 +54,8 @@ func (d *distances) add(value float64) {
 func (s *Split) measure(ctx context.Context, c *splitColumn, layout channels, skips func(float64) bool) (moments, error) {
 	totals := make([]distances, layout.count)
 	if skips == nil && c.isTableOfNumbers(layout) {
-		s.measureTable(c, totals)
-		return c.momentsOf(totals), ctx.Err()
+		err := s.measureTable(ctx, c, totals)
+		return c.momentsOf(totals), cmp.Or(err, ctx.Err())
 	}
 	err := c.eachWide(s.sourceRows, func(values []float64) error {
 		for len(values) > 0 {

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"math"
 	"runtime"
 	"slices"
@@ -26,7 +27,7 @@ func (c *splitColumn) isTableOfNumbers(layout channels) bool {
 
 // measureTable gives the sums that whole rows would, for the channels that are quantities. It leaves the others at 0, and so
 // spares the making of one-hot values, which can outnumber the stored ones a hundred times.
-func (s *Split) measureTable(c *splitColumn, totals []distances) {
+func (s *Split) measureTable(ctx context.Context, c *splitColumn, totals []distances) error {
 	var quantities []quantity
 	channel := 0
 	for element, span := range table.Spans(c.entry.Fields) {
@@ -35,6 +36,26 @@ func (s *Split) measureTable(c *splitColumn, totals []distances) {
 		}
 		channel += span.Width()
 	}
+	if c.divided == nil {
+		s.addQuantities(c, quantities)
+		return nil
+	}
+	const blockBytes = 1 << 20
+	var block []byte
+	rows := 0
+	return c.eachStored(s.sourceRows, func(stored []byte) error {
+		block = append(block, stored...)
+		rows++
+		if len(block) >= blockBytes || rows == s.Rows() {
+			whole := c.withRows(block)
+			(&Split{columns: []*splitColumn{whole}}).addQuantities(whole, quantities)
+			block = block[:0]
+		}
+		return ctx.Err()
+	})
+}
+
+func (s *Split) addQuantities(c *splitColumn, quantities []quantity) {
 	var workers sync.WaitGroup
 	for share := range slices.Chunk(quantities, len(quantities)/runtime.GOMAXPROCS(0)+1) {
 		workers.Go(func() {

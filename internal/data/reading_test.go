@@ -17,6 +17,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/format/npy"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -28,6 +29,16 @@ func lines(count int, line func(i int) string) string {
 		text.WriteString(line(i) + "\n")
 	}
 	return text.String()
+}
+
+func textOf(text *source.Text) (whole string) {
+	if text != nil {
+		_ = text.Each(func(piece string) error {
+			whole += piece
+			return nil
+		})
+	}
+	return whole
 }
 
 func pngOf(picture image.Image) []byte {
@@ -158,7 +169,7 @@ func TestAFileIsReadAsWhatItHolds(t *testing.T) {
 	} {
 		config := written(t, "a.txt", content)
 		training, err := Read(t.Context(), config, Options{})
-		if err != nil || training.found.Train.Text != content {
+		if err != nil || textOf(training.found.Train.Text) != content {
 			t.Errorf("%.30q is not read as text: %v", content, err)
 		}
 		expectError(t, written(t, "a.data", content), classes, "not supported")

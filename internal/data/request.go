@@ -123,6 +123,7 @@ func (r request) forReader(from job.Source) source.Request {
 	reading := source.Request{
 		Config: r.config, Training: r.training, NewRows: r.newRows, Split: r.Split, Usual: r.usual, Predicts: r.predicts,
 		Version1: r.readsAsVersion1(from), MostBytes: r.MostBytes, Root: r.Root, Supplied: r.Supplied, Inform: r.inform,
+		Ranks: r.Ranks,
 	}
 	reading.Config.Window = r.window()
 	model := r.trained

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -34,7 +35,7 @@ func TestRobustStandardization(t *testing.T) {
 	for i := range stored.Shape.Size() {
 		stored.Set(i, cases[i%len(cases)].value(i/len(cases)))
 	}
-	column := newSplitColumn(&Column{Row: Row{DType: "float32"}, Input: true}, stored, nil, 1)
+	column := newSplitColumn(&Column{Row: Row{DType: "float32"}, Input: true}, source.Array{Values: stored}, 1)
 	train := &Split{columns: []*splitColumn{column}}
 	got, err := newStandardization(t.Context(), job.Standardize{Axis: -1, Robust: true}, column, train)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
@@ -179,11 +180,21 @@ func (c *rowContents) repeatsByChance() bool {
 	return left >= 0
 }
 
-// readElement reads one word of every row. It has no errors to give, since digests has read the same values.
+// readElement reads one word of every row. It has no errors to give, since digests has read the same values, and ranks keep theirs.
 func (w *columnWords) readElement(element int, values []uint32) {
 	switch {
 	case w.cells != nil:
 		_ = w.cells.Column(element, values)
+	case w.values.divided != nil: // only that element travels
+		one := tensor.Type{DType: w.values.stored.DType, Shape: tensor.Shape{1}}
+		column, _ := w.values.divided.Map(one, func(_ int, to, from []byte) error {
+			copy(to, from[element*len(to):])
+			return nil
+		})
+		elements := share.ElementsOf(&tensor.Tensor{DType: one.DType}, column)
+		for row := range values {
+			values[row] = math.Float32bits(float32(elements.At(row)))
+		}
 	case w.values.file == nil:
 		for row := range values {
 			values[row] = math.Float32bits(float32(w.values.stored.At(row*w.width + element)))

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -20,6 +21,22 @@ type Split struct {
 	tokens  *tokenRows
 	// index lists the source's rows that belong to the split. Nil means all.
 	index []int
+	// These are kept once they are known, if ranks divide the rows.
+	fingerprint string
+	identity    *Identity
+}
+
+// ranks returns those that divide the rows, or nil if this process has all.
+func (s *Split) ranks() *share.Group {
+	if s.tokens != nil {
+		return s.tokens.ranks
+	}
+	for _, c := range s.columns {
+		if c.divided != nil {
+			return c.divided.Group()
+		}
+	}
+	return nil
 }
 
 // Rows returns the number of rows, which is at least 1.
@@ -57,7 +74,7 @@ func (s *Split) sourceRows(yield func(int) bool) {
 	}
 }
 
-// Bytes returns the memory that the rows take.
+// Bytes returns the memory that the rows take in this process.
 func (s *Split) Bytes() int {
 	const indexBytes, fileRowBytes, stringHeader = 8, 4, 16
 	bytes := indexBytes * (len(s.index) + len(s.Blank))
@@ -70,7 +87,7 @@ func (s *Split) Bytes() int {
 	}
 	for i, c := range s.columns {
 		if i == 0 || !c.entry.Text { // the columns of a text share their memory
-			bytes += len(c.stored.Data)
+			bytes += len(c.stored.Data) + len(c.divided.Own())
 		}
 	}
 	return bytes
@@ -84,9 +101,15 @@ func (s *Split) SharesRows(other *Split) bool {
 	return s.columns[0].stored == other.columns[0].stored
 }
 
-// fill converts the rows that the batch lists. moves is what Split.moves returns for the plan.
-func (s *Split) fill(b *Batch, plan Plan, moves []bool, epoch int64) error {
+// fill converts the batch's own rows. moves is what Split.moves returns for the plan, and fetched has the divided columns.
+func (s *Split) fill(b *Batch, plan Plan, moves []bool, epoch int64, fetched *columnWindow) error {
+	rows := b.ownRows()
+	fetchedRows := fetched.take(len(rows))
 	for i, c := range s.columns {
+		places := rows
+		if c.divided != nil {
+			c, places = fetched.columns[i], fetchedRows
+		}
 		out := b.Columns[i]
 		var mask []byte
 		if out.Mask != nil {
@@ -95,17 +118,17 @@ func (s *Split) fill(b *Batch, plan Plan, moves []bool, epoch int64) error {
 		}
 		// Narrowing would lose the small differences of large values. Images are first moved, so that their padding is black.
 		if c.standardizer != nil && c.isWide() && !moves[i] {
-			if err := c.standardizer.gather(out.Values, c, b.Rows); err != nil {
+			if err := c.standardizer.gather(out.Values, c, places); err != nil {
 				return err
 			}
 			continue
 		}
-		if err := c.gather(out.Values, mask, b.Rows); err != nil {
+		if err := c.gather(out.Values, mask, places); err != nil {
 			return err
 		}
-		c.overlap.hide(mask, b.Rows)
+		c.overlap.hide(mask, rows)
 		if moves[i] {
-			plan.augment(out, b.Rows, epoch)
+			plan.augment(out, rows, epoch)
 		}
 		if c.standardizer != nil {
 			c.standardizer.apply(tensor.View[float32](out.Values.Data))

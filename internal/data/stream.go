@@ -1,196 +1,209 @@
 package data
 
 import (
+	"cmp"
+	"errors"
 	"math/bits"
-	"math/rand/v2"
-	"slices"
-
-	"github.com/trainhost/trainhost/internal/job"
 )
-
-// Plan says how a split is cut into batches. With the split it decides every batch of every epoch.
-type Plan struct {
-	BatchSize              int
-	Shuffle, DropRemainder bool
-	// EvenEnd shares the rows of the last two batches evenly if the last would be under half full.
-	// Batch norm's statistics of a few rows are noise, and so is their gradient.
-	EvenEnd bool
-	Seed    int64
-	Augment job.Augment
-	// Share, if set, says which rows of a batch this process uses. The others are left unfilled.
-	Share func(rows int) (begin, end int)
-}
-
-// TrainingPlan returns the plan of a run with this encoding.
-func (e *Encoding) TrainingPlan(config job.Data, train job.Train) Plan {
-	return Plan{
-		BatchSize: train.BatchSize, Shuffle: config.Shuffle, DropRemainder: config.DropRemainder,
-		EvenEnd: config.Shuffle && !e.BeganWithVersion1(), Seed: train.Seed, Augment: config.Augment,
-	}
-}
-
-// Batches returns how many batches an epoch of that many rows has.
-func (p Plan) Batches(rows int) int {
-	if p.DropRemainder {
-		return rows / p.BatchSize
-	}
-	return (rows + p.BatchSize - 1) / p.BatchSize
-}
-
-// Sizes returns the different row counts of an epoch's batches, in the order that they occur.
-func (p Plan) Sizes(rows int) []int {
-	var sizes []int
-	batches := p.Batches(rows)
-	for batch := max(batches-3, 0); batch < batches; batch++ {
-		begin, end := p.bounds(rows, batch)
-		sizes = append(sizes, end-begin)
-	}
-	return slices.Compact(sizes)
-}
-
-// bounds returns the places of a batch's rows in the order of its epoch. No batch is larger than an earlier one.
-func (p Plan) bounds(rows, batch int) (begin, end int) {
-	full, rest := rows/p.BatchSize, rows%p.BatchSize
-	evened := p.EvenEnd && !p.DropRemainder && full > 0 && rest > 0 && 2*rest < p.BatchSize
-	start := func(batch int) int {
-		if evened && batch == full {
-			return rows - (p.BatchSize+rest)/2
-		}
-		return min(batch*p.BatchSize, rows)
-	}
-	return start(batch), start(batch + 1)
-}
 
 // Stream delivers a split's batches, epoch after epoch, and prepares each while the one before is in use.
 type Stream struct {
-	ready, free  chan *buffer
-	lent, peeked *buffer
-	stopped      chan struct{}
+	ready           chan delivery
+	free            chan *buffer
+	closed, stopped chan struct{}
+	// lent and peeked belong to the stream's user, and filled, which has yet to be delivered, to its goroutine.
+	lent, filled *buffer
+	peeked       delivery
+}
+
+// delivery is a batch, a collective that the batches after it need, or both. Since they arrive in one order,
+// all ranks call a collective in the same Next, however far ahead their streams are.
+type delivery struct {
+	buffer     *buffer
+	collective func() error
 }
 
 // buffer is the memory of one batch, with a view of it for each size. For tokens it has a batch of each shape instead.
 type buffer struct {
-	views   map[int]*view
 	byShape map[batchShape]*Batch
 	filled  *Batch
 	err     error
 }
 
-// view is a batch, and the part of it that gets filled.
-type view struct {
-	batch, share Batch
-}
-
 // A stream fills one buffer while the other is in use.
 const buffers = 2
 
-// StreamBytes returns the memory that a stream takes: its buffers, and the order of the rows.
+// batcher makes the batches of one kind of split under one plan.
+type batcher interface {
+	newBuffer() *buffer
+	// arrange begins an epoch, and rowsOf returns the split's rows in one of its batches.
+	arrange(epoch int64)
+	rowsOf(batch int) []int
+	// fetch replaces the window of a divided split with the rows that this rank wants, which fill then takes in order.
+	fetch(wanted func(rank int) []int) error
+	fill(b *buffer, rows []int) (*Batch, error)
+}
+
+// StreamBytes returns the memory that a stream takes: its buffers, the order of the rows, and any window.
 func (s *Split) StreamBytes(plan Plan) int {
 	if s.tokens != nil {
-		return s.tokens.streamBytes(plan)
+		return s.tokens.streamBytes(plan) + s.windowBytes(plan)
 	}
 	const index = bits.UintSize / 8
-	row := index
+	row := 0
 	for _, c := range s.columnTypes(plan) {
 		row += c.Row.Bytes()
 		if c.Masked {
 			row += c.Row.Shape.Size()
 		}
 	}
-	return buffers*min(plan.BatchSize, s.Rows())*row + s.Rows()*index
+	rows := min(plan.BatchSize, s.Rows())
+	return buffers*(plan.Share.most(rows)*row+rows*index) + s.Rows()*index + s.windowBytes(plan)
 }
 
 // Stream starts at the given batch, counted across epochs. The plan must give an epoch at least one.
 func (s *Split) Stream(plan Plan, first int64) *Stream {
-	stream := &Stream{ready: make(chan *buffer, buffers), free: make(chan *buffer, buffers), stopped: make(chan struct{})}
+	stream := &Stream{
+		ready: make(chan delivery, buffers+1), free: make(chan *buffer, buffers), closed: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	var source batcher
 	if s.tokens != nil {
-		for range buffers {
-			stream.free <- &buffer{byShape: map[batchShape]*Batch{}}
-		}
-		go stream.fillTokens(s.tokens.layout(plan), first)
-		return stream
+		source = newTokenBatcher(s.tokens, plan, stream.callInNext)
+	} else {
+		source = newColumnBatcher(s, plan, stream.callInNext)
 	}
-	sizes := plan.Sizes(s.Rows())
 	for range buffers {
-		largest := s.newBatch(plan, sizes[0])
-		b := &buffer{views: map[int]*view{}}
-		for _, size := range sizes {
-			batch := largest.slice(0, size)
-			b.views[size] = &view{batch: batch, share: plan.shareOf(batch)}
-		}
-		stream.free <- b
+		stream.free <- source.newBuffer()
 	}
-	go stream.fill(s, plan, first)
+	go stream.fill(source, s.newLookahead(plan), first)
 	return stream
 }
 
-func (p Plan) shareOf(b Batch) Batch {
-	if p.Share == nil {
-		return b
-	}
-	return b.slice(p.Share(len(b.Rows)))
-}
-
-// Next returns the next batch, which is valid until the call after this one. Only rows that are read from disk can fail.
+// Next returns the next batch, which is valid until the call after this one. Only rows on disk or on other ranks can fail.
+// If ranks divide the split, it is a collective.
 func (s *Stream) Next() (*Batch, error) {
 	if s.lent != nil {
 		s.free <- s.lent
 	}
-	s.Peek()
-	s.lent, s.peeked = s.peeked, nil
-	return s.lent.filled, s.lent.err
+	var failure error
+	for s.lent = nil; s.lent == nil; s.peeked = (delivery{}) {
+		s.Peek()
+		s.lent = s.peeked.buffer
+		if s.peeked.collective != nil {
+			failure = s.peeked.collective()
+		}
+	}
+	return s.lent.filled, cmp.Or(s.lent.err, failure)
 }
 
-// Peek waits for the batch that Next will return, or returns nil if that will fail. The batch in use stays valid.
+// Peek waits for the batch that Next will return. It returns nil if that will fail, or if it is the first of an epoch and
+// other ranks have its rows. The batch in use stays valid.
 func (s *Stream) Peek() *Batch {
-	if s.peeked == nil {
+	if s.peeked.buffer == nil && s.peeked.collective == nil {
 		s.peeked = <-s.ready
 	}
-	if s.peeked.err != nil {
-		return nil
+	if b := s.peeked.buffer; b != nil && b.err == nil {
+		return b.filled
 	}
-	return s.peeked.filled
+	return nil
+}
+
+var errClosed = errors.New("the stream is closed")
+
+// callInNext has the stream's user call a collective, along with taking any batch that is filled, and waits for that.
+func (s *Stream) callInNext(collective func() error) error {
+	result := make(chan error, 1)
+	s.deliver(func() error {
+		err := collective()
+		result <- err
+		return err
+	})
+	select {
+	case err := <-result:
+		return err
+	case <-s.closed:
+		return errClosed
+	}
+}
+
+func (s *Stream) deliver(collective func() error) {
+	if s.filled != nil || collective != nil {
+		s.ready <- delivery{buffer: s.filled, collective: collective}
+	}
+	s.filled = nil
 }
 
 // Close stops the stream's goroutine and waits for it.
 func (s *Stream) Close() {
+	close(s.closed)
 	close(s.free)
 	<-s.stopped
 }
 
-func (s *Stream) fill(split *Split, plan Plan, next int64) {
+func (s *Stream) fill(source batcher, ahead *lookahead, next int64) {
 	defer close(s.stopped)
-	order, orderEpoch := make([]int, split.Rows()), int64(-1)
-	perEpoch := int64(plan.Batches(len(order)))
-	moves := split.moves(plan)
+	perEpoch, arranged := int64(ahead.perEpoch), int64(-1)
 	for b := range s.free {
-		if epoch := next / perEpoch; epoch != orderEpoch {
-			plan.arrange(order, epoch)
-			orderEpoch = epoch
+		epoch, batch := next/perEpoch, int(next%perEpoch)
+		if epoch != arranged {
+			source.arrange(epoch)
+			arranged, ahead.end = epoch, batch
 		}
-		begin, end := plan.bounds(len(order), int(next%perEpoch))
-		v := b.views[end-begin]
-		for i, row := range order[begin:end] {
-			v.batch.Rows[i] = split.sourceRow(row)
+		b.err = ahead.reach(source, batch)
+		if b.err == nil {
+			b.filled, b.err = source.fill(b, source.rowsOf(batch))
 		}
-		b.filled, b.err = &v.batch, split.fill(&v.share, plan, moves, orderEpoch)
-		s.ready <- b
+		s.filled = b
+		err := b.err
+		if err == nil { // now, so that the next batch can be filled during this one's step
+			err = ahead.reach(source, batch+1)
+		}
+		if errors.Is(err, errClosed) {
+			return
+		}
+		s.deliver(nil)
 		next++
 	}
 }
 
-// arrange writes an epoch's order of rows. It depends on no earlier epoch, so a run can start anywhere.
-func (p Plan) arrange(order []int, epoch int64) {
-	for i := range order {
-		order[i] = i
+// columnBatcher is the batcher of all splits but those of tokens.
+type columnBatcher struct {
+	split *Split
+	plan  Plan
+	moves []bool
+	epoch int64
+	order []int
+	*columnWindow
+}
+
+func newColumnBatcher(s *Split, plan Plan, call caller) *columnBatcher {
+	return &columnBatcher{split: s, plan: plan, moves: s.moves(plan), order: make([]int, s.Rows()), columnWindow: newColumnWindow(s, call)}
+}
+
+func (c *columnBatcher) newBuffer() *buffer {
+	sizes := c.plan.Sizes(c.split.Rows())
+	largest := c.split.newBatch(c.plan, sizes[0])
+	b := &buffer{byShape: map[batchShape]*Batch{}}
+	for _, size := range sizes {
+		b.byShape[batchShape{rows: size}] = largest.shrink(size, c.plan.Share)
 	}
-	if !p.Shuffle {
-		return
+	return b
+}
+
+func (c *columnBatcher) arrange(epoch int64) {
+	c.epoch = epoch
+	c.plan.arrange(c.order, epoch)
+}
+
+func (c *columnBatcher) rowsOf(batch int) []int {
+	begin, end := c.plan.bounds(len(c.order), batch)
+	return c.order[begin:end]
+}
+
+func (c *columnBatcher) fill(b *buffer, rows []int) (*Batch, error) {
+	batch := b.byShape[batchShape{rows: len(rows)}]
+	for i, row := range rows {
+		batch.Rows[i] = c.split.sourceRow(row)
 	}
-	var source rand.PCG
-	source.Seed(uint64(p.Seed), uint64(epoch))
-	for i := len(order) - 1; i > 0; i-- {
-		j, _ := bits.Mul64(source.Uint64(), uint64(i+1))
-		order[i], order[j] = order[j], order[i]
-	}
+	return batch, c.split.fill(batch, c.plan, c.moves, c.epoch, c.columnWindow)
 }

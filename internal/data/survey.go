@@ -6,8 +6,8 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"unicode/utf8"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
@@ -96,8 +96,8 @@ func (e *Encoding) survey(part *source.Part, y *Column, r request) (s Survey, er
 	if y.Input {
 		return s, errNeedsJob
 	}
-	if part.Text != "" {
-		return Survey{Rows: utf8.RuneCountInString(part.Text), Characters: len(source.Alphabet(part.Text))}, nil
+	if part.Text != nil {
+		return Survey{Rows: part.Text.Length, Characters: len(part.Text.Alphabet)}, nil
 	}
 	columns := e.Columns
 	if part.Table != nil {
@@ -177,7 +177,7 @@ func (s *Survey) describeLabels(y *array, ofImages bool, config job.Data) error 
 }
 
 // hasRareClass looks at evenly spaced labels, which is enough to tell.
-func hasRareClass(labels *tensor.Tensor, classes int) bool {
+func hasRareClass(labels *share.Elements, classes int) bool {
 	size := labels.Shape.Size()
 	stride := size/mostSampledRows | 1 // odd, for two classes that take turns
 	counts, total := map[float64]int{}, 0
@@ -189,7 +189,7 @@ func hasRareClass(labels *tensor.Tensor, classes int) bool {
 }
 
 // unitOf measures the elements that are a stride apart.
-func unitOf(t *tensor.Tensor, first, stride int) Unit {
+func unitOf(t *share.Elements, first, stride int) Unit {
 	var mean, squares float64
 	size := t.Shape.Size()
 	count := float64((size - first + stride - 1) / stride)
@@ -209,7 +209,7 @@ const (
 )
 
 // countClasses returns 0 for the labels of a regression. Integers that label images are classes in any case.
-func countClasses(y *tensor.Tensor, ofImages bool) int {
+func countClasses(y *share.Elements, ofImages bool) int {
 	rows, counts := y.Shape.Size(), map[float64]int{}
 	low, high := math.Inf(1), math.Inf(-1)
 	for i := range rows {

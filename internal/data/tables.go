@@ -145,6 +145,7 @@ func (rows *rowSet) takeAsArrays(all []*Column, r request) error {
 // readFromTable keeps a category as its number. It becomes one-hot in a batch, unless the model takes integers.
 func (rows *rowSet) readFromTable(ctx context.Context, c *Column, r request) (err error) {
 	fields, a := rows.fields[c.Name], &array{}
+	var values table.Values
 	switch {
 	case fields[0].Kind == table.Image:
 		a, err = rows.readImages(ctx, c, r)
@@ -155,12 +156,15 @@ func (rows *rowSet) readFromTable(ctx context.Context, c *Column, r request) (er
 		}
 		a.spans = c.spans()
 		a.isTableInput = true
-		a.Values, err = rows.schema.ReadInputs(rows.table, c.Name, fields, dtype, r.about(rows.from))
+		values, err = rows.schema.ReadInputs(rows.table, c.Name, fields, dtype, r.about(rows.from))
 	default:
-		a.Values, a.Texts, err = rows.schema.ReadLabels(rows.table, c.Name, fields)
+		values, a.Texts, err = rows.schema.ReadLabels(rows.table, c.Name, fields)
 	}
 	if err != nil {
 		return err
+	}
+	if values.Tensor != nil {
+		a.Values, a.Divided = values.Tensor, values.Divided
 	}
 	a.fileRows = rows.table.FileRows()
 	rows.arrays[c.Name] = a

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/job"
@@ -14,8 +12,8 @@ import (
 )
 
 // fitText is fit for a text. Its columns are x, windows of characters, and y, the characters that follow each.
-func (e *Encoding) fitText(text string, r request) (*Set, error) {
-	window, characters := cmp.Or(r.window(), source.DefaultWindow), source.Alphabet(text)
+func (e *Encoding) fitText(text *source.Text, r request) (*Set, error) {
+	window, characters := cmp.Or(r.window(), source.DefaultWindow), text.Alphabet
 	if r.Inherited.KeepsInputs() {
 		if !r.Inherited.model.isText() {
 			return nil, errNotText
@@ -52,7 +50,7 @@ var errNotText = errors.New("this is text, and the model was not trained on text
 func (e *Encoding) window() int { return e.Columns[0].Shape[0] }
 
 // divideText makes the training split of a run's text and, with a validation_split, the test split.
-func (e *Encoding) divideText(text string, r request) (*Set, error) {
+func (e *Encoding) divideText(text *source.Text, r request) (*Set, error) {
 	name := r.config.Train.String()
 	ids, err := e.characterIDs(text, r)
 	if err != nil {
@@ -66,14 +64,14 @@ func (e *Encoding) divideText(text string, r request) (*Set, error) {
 	}
 	r.inform("%s: %d different characters, in %d windows of %d to train on", name, len(e.Columns[0].Classes), set.Train.Rows(), window)
 	if tail != nil {
-		r.inform("%s: holding out the last %d characters", name, tail.Shape[0])
+		r.inform("%s: holding out the last %d characters", name, tail.Values.Shape[0])
 		set.Test, err = e.windows(name, tail, window, r)
 	}
 	return set, err
 }
 
 // applyText makes consecutive windows of a text.
-func (e *Encoding) applyText(name, text string, r request) (*Split, error) {
+func (e *Encoding) applyText(name string, text *source.Text, r request) (*Split, error) {
 	ids, err := e.characterIDs(text, r)
 	if err != nil {
 		return nil, err
@@ -81,64 +79,30 @@ func (e *Encoding) applyText(name, text string, r request) (*Split, error) {
 	return e.windows(name, ids, e.window(), r)
 }
 
-// characterIDs numbers a text's characters. Up to 256 different ones take a byte each.
-func (e *Encoding) characterIDs(text string, r request) (*tensor.Tensor, error) {
-	if !e.isText() {
-		return nil, errNotText
-	}
-	characters := e.Columns[0].Classes
-	var ascii [utf8.RuneSelf]int
-	others := map[rune]int{} // both hold an id plus 1
-	for id, character := range characters {
-		if c, _ := utf8.DecodeRuneInString(character); c < utf8.RuneSelf {
-			ascii[c] = id + 1
-		} else {
-			others[c] = id + 1
-		}
-	}
-	dtype := tensor.Int32
-	if len(characters) <= 256 {
-		dtype = tensor.Uint8
-	}
-	ids := tensor.New(dtype, tensor.Shape{utf8.RuneCountInString(text)})
-	wide, count := tensor.View[int32](ids.Data), 0
-	for at, c := range text {
-		var id int
-		if c < utf8.RuneSelf {
-			id = ascii[c]
-		} else {
-			id = others[c]
-		}
-		switch {
-		case id == 0 && r.own && e.BeganWithVersion1():
-			continue // as when that run was scored on its test text
-		case id == 0:
-			return nil, fmt.Errorf("line %d has the character %q, which the model does not know, as its training text lacked it; "+
-				"remove it, or train a new model on a text that has it", 1+strings.Count(text[:at], "\n"), c)
-		case dtype == tensor.Uint8:
-			ids.Data[count] = byte(id - 1)
-		default:
-			wide[count] = int32(id - 1)
-		}
-		count++
-	}
-	return ids.Rows(0, count), nil
-}
-
 // cutText holds out an unbroken tail of at least one window, since windows drawn at random would overlap the training ones.
-func (e *Encoding) cutText(ids *tensor.Tensor, share float64) (head, tail *tensor.Tensor) {
+func (e *Encoding) cutText(ids *source.Array, share float64) (head, tail *source.Array) {
 	if share == 0 {
 		return ids, nil
 	}
-	length := ids.Shape[0]
+	length := ids.Values.Shape[0]
 	cut := max(length-max(int(float64(length)*share+0.5), e.window()+1), 0)
-	return ids.Rows(0, cut), ids.Rows(cut, length)
+	return sliceIDs(ids, 0, cut), sliceIDs(ids, cut, length)
+}
+
+// sliceIDs returns a view of some characters.
+func sliceIDs(ids *source.Array, begin, end int) *source.Array {
+	if ids.Divided == nil {
+		return &source.Array{Values: ids.Values.Rows(begin, end)}
+	}
+	dtype := ids.Values.DType
+	values := &tensor.Tensor{DType: dtype, Shape: tensor.Shape{end - begin}}
+	return &source.Array{Values: values, Divided: ids.Divided.Slice(begin*dtype.Size(), end*dtype.Size())}
 }
 
 // windows makes a row of every offset in ids without copying them, and selects those a stride apart.
 // A last window that overlaps the one before it reaches the end of the text, and masks the labels that they share.
-func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, r request) (*Split, error) {
-	window, length := e.window(), ids.Shape[0]
+func (e *Encoding) windows(name string, ids *source.Array, stride int, r request) (*Split, error) {
+	window, length := e.window(), ids.Values.Shape[0]
 	last := length - window
 	if slices.Contains(namesOf(r.columns), job.DefaultTarget) {
 		last--
@@ -158,10 +122,11 @@ func (e *Encoding) windows(name string, ids *tensor.Tensor, stride int, r reques
 		shared = overlap{row: last, labels: max(window-rest, 0)}
 	}
 	for _, entry := range r.columns {
-		c := &splitColumn{entry: entry, stored: ids, row: entry.Type(), width: window, step: 1, scale: 1}
+		own := ids
 		if entry.Name == job.DefaultTarget {
-			c.stored = ids.Rows(1, length)
+			own = sliceIDs(ids, 1, length)
 		}
+		c := &splitColumn{entry: entry, stored: own.Values, divided: own.Divided, row: entry.Type(), width: window, step: 1, scale: 1}
 		if entry.isLabels() {
 			c.overlap = shared
 		}

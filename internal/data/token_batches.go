@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -21,14 +22,17 @@ type tokenRows struct {
 	maxLength           int
 	// keptBytes is the memory of the source, if Split.Kept holds on to it.
 	keptBytes int
+	// ranks is set if they divide the ids, and hasCounts if a row can have counts.
+	ranks     *share.Group
+	hasCounts bool
 }
 
 // time returns the length of a row's x.
 func (t *tokenRows) time(row int) int {
 	if t.isCausal {
-		return max(len(t.rows[row].ids)-1, 1)
+		return max(t.rows[row].length()-1, 1)
 	}
-	return len(t.rows[row].ids)
+	return t.rows[row].length()
 }
 
 func (t *tokenRows) longest(rows []int) (time int) {
@@ -40,7 +44,7 @@ func (t *tokenRows) longest(rows []int) (time int) {
 
 // sortByLength spares an evaluation most of its padding. Its scores do not depend on the order.
 func (t *tokenRows) sortByLength() {
-	slices.SortStableFunc(t.rows, func(a, b tokenRow) int { return cmp.Compare(len(b.ids), len(a.ids)) })
+	slices.SortStableFunc(t.rows, func(a, b tokenRow) int { return cmp.Compare(b.length(), a.length()) })
 }
 
 // divide holds out a share of the rows, as Encoding.divide does.
@@ -98,16 +102,16 @@ func (r tokenRow) appendTo(encoded []byte) []byte {
 }
 
 // fingerprint covers all that the model is given, so another tokenizer or template changes it as another file does.
-func (t *tokenRows) fingerprint() string {
+func (t *tokenRows) fingerprint() (string, error) {
 	var sum uint32
 	var encoded []byte
 	tokens := 0
-	for _, row := range t.rows {
+	err := t.eachRow(func(row tokenRow) {
 		encoded = row.appendTo(encoded[:0])
 		sum = crc32.Update(sum, castagnoli, encoded)
 		tokens += len(row.ids)
-	}
-	return fmt.Sprintf("%d rows of %d tokens with checksum %08x", len(t.rows), tokens, sum)
+	})
+	return fmt.Sprintf("%d rows of %d tokens with checksum %08x", len(t.rows), tokens, sum), err
 }
 
 func (t *tokenRows) signature(shape batchShape) Signature {
@@ -134,15 +138,16 @@ func (t *tokenRows) signatures(plan Plan) (signatures []Signature) {
 func (t *tokenRows) streamBytes(plan Plan) (bytes int) {
 	const perToken, perRow = 2 * (4 + 1), 8 + 4
 	for _, shape := range t.layout(plan).shapes {
-		bytes += buffers * shape.rows * (perRow + perToken*shape.time)
+		bytes += buffers * (shape.rows*perRow + plan.Share.most(shape.rows)*perToken*shape.time)
 	}
 	return bytes
 }
 
-func (t *tokenRows) newBatch(shape batchShape) Batch {
-	b := Batch{Rows: make([]int, shape.rows)}
+func (t *tokenRows) newBatch(shape batchShape, own Share) *Batch {
+	begin, end := own.of(own.Rank, shape.rows)
+	b := &Batch{Rows: make([]int, shape.rows), First: begin}
 	for i, c := range t.signature(shape).Columns {
-		values := tensor.New(c.Row.DType, append(tensor.Shape{shape.rows}, c.Row.Shape...))
+		values := tensor.New(c.Row.DType, append(tensor.Shape{end - begin}, c.Row.Shape...))
 		room := BatchColumn{Name: c.Name, Values: values, isInput: i == 0, isTarget: i == 1}
 		if c.Masked {
 			room.Mask = tensor.New(tensor.Bool, values.Shape)
@@ -152,40 +157,39 @@ func (t *tokenRows) newBatch(shape batchShape) Batch {
 	return b
 }
 
-// fillTokens is Stream.fill for tokens.
-func (s *Stream) fillTokens(layout *tokenLayout, next int64) {
-	defer close(s.stopped)
-	t, plan := layout.split, layout.plan
-	perEpoch := int64(plan.Batches(len(t.rows)))
-	var batches [][]int
-	for b := range s.free {
-		if batches == nil || next%perEpoch == 0 {
-			batches = layout.epoch(next / perEpoch)
-		}
-		rows := batches[next%perEpoch]
-		shape := layout.shapeOf(rows)
-		if b.byShape[shape] == nil {
-			b.byShape[shape] = new(t.newBatch(shape))
-		}
-		b.filled = b.byShape[shape]
-		begin, end := 0, len(rows)
-		if plan.Share != nil {
-			begin, end = plan.Share(len(rows))
-		}
-		for i, row := range rows {
-			b.filled.Rows[i] = t.rows[row].record
-			if i >= begin && i < end {
-				t.fillRow(b.filled, i, row)
-			}
-		}
-		s.ready <- b
-		next++
+// tokenBatcher is the batcher of a split of tokens.
+type tokenBatcher struct {
+	layout  *tokenLayout
+	batches [][]int
+	*tokenWindow
+}
+
+func newTokenBatcher(t *tokenRows, plan Plan, call caller) *tokenBatcher {
+	return &tokenBatcher{layout: t.layout(plan), tokenWindow: newTokenWindow(t, call)}
+}
+
+func (t *tokenBatcher) newBuffer() *buffer     { return &buffer{byShape: map[batchShape]*Batch{}} }
+func (t *tokenBatcher) arrange(epoch int64)    { t.batches = t.layout.epoch(epoch) }
+func (t *tokenBatcher) rowsOf(batch int) []int { return t.batches[batch] }
+
+func (t *tokenBatcher) fill(b *buffer, rows []int) (*Batch, error) {
+	split, shape := t.layout.split, t.layout.shapeOf(rows)
+	if b.byShape[shape] == nil {
+		b.byShape[shape] = split.newBatch(shape, t.layout.plan.Share)
 	}
+	batch := b.byShape[shape]
+	for i, row := range rows {
+		batch.Rows[i] = int(split.rows[row].record)
+	}
+	for i := range batch.ownRows() {
+		split.fillRow(batch, i, rows[batch.First+i], t.tokenWindow)
+	}
+	return batch, nil
 }
 
 // fillRow writes one of the split's rows to row i of a batch.
-func (t *tokenRows) fillRow(b *Batch, i, row int) {
-	from := t.rows[row]
+func (t *tokenRows) fillRow(b *Batch, i, row int, fetched *tokenWindow) {
+	from := fetched.take(t.rows[row])
 	b.Columns[0].setIDs(i, from.ids[:t.time(row)], nil)
 	switch {
 	case !t.hasTarget:

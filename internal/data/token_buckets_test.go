@@ -16,7 +16,7 @@ import (
 func splitOfLengths(lengths []int, maxLength int) *Split {
 	rows := &tokenRows{hasTarget: true, maxLength: maxLength}
 	for i, length := range lengths {
-		rows.rows = append(rows.rows, tokenRow{ids: slices.Repeat([]int32{int32(i + 1)}, length), record: i, class: int32(i + 1)})
+		rows.rows = append(rows.rows, tokenRow{ids: slices.Repeat([]int32{int32(i + 1)}, length), record: int32(i), class: int32(i + 1)})
 	}
 	return &Split{tokens: rows}
 }
@@ -67,8 +67,11 @@ func TestBatchesOfTokensAreThoseThatThePlanAnnounces(t *testing.T) {
 
 func expectWholeRows(t *rapid.T, b *Batch, lengths []int, first int) {
 	x := b.Column("x")
-	for i := first; i < len(b.Rows); i++ {
-		row, time := b.Rows[i], x.Values.Shape[1]
+	if b.First != first || x.Values.Shape[0] != len(b.Rows)-first {
+		t.Fatalf("the columns have %d rows from %d on, of %d", x.Values.Shape[0], b.First, len(b.Rows))
+	}
+	for i, row := range b.Rows[first:] {
+		time := x.Values.Shape[1]
 		ids := slices.Concat(slices.Repeat([]int32{int32(row + 1)}, lengths[row]), make([]int32, time-lengths[row]))
 		mask := slices.Concat(slices.Repeat([]byte{1}, lengths[row]), make([]byte, time-lengths[row]))
 		if !slices.Equal(tensor.View[int32](x.Values.Rows(i, i+1).Data), ids) || !slices.Equal(x.Mask.Rows(i, i+1).Data, mask) ||
@@ -80,7 +83,7 @@ func expectWholeRows(t *rapid.T, b *Batch, lengths []int, first int) {
 
 // expectSameOnResume starts at a batch, as the second of two ranks.
 func expectSameOnResume(t *rapid.T, split *Split, plan Plan, batch int64, want *Batch, lengths []int) {
-	plan.Share = func(rows int) (begin, end int) { return rows / 2, rows }
+	plan.Share = Share{Rank: 1, Rows: func(rank, rows int) (begin, end int) { return rank * rows / 2, (rank + 1) * rows / 2 }}
 	stream := split.Stream(plan, batch)
 	defer stream.Close()
 	got, _ := stream.Next()

@@ -16,14 +16,8 @@ func (m *rowMaker) windows(ctx context.Context, text string) (result tokenized, 
 	pieces := cutIntoPieces(text)
 	encoded := make([][]int32, len(pieces))
 	err = parallel.Each(ctx, len(pieces), func(i int) error {
-		err := m.within(len(pieces[i]), func() (err error) {
-			if i == 0 {
-				encoded[i], err = m.Tokenizer.EncodePlain(pieces[i])
-			} else {
-				encoded[i], err = m.continuation(pieces[i])
-			}
-			return err
-		})
+		var err error
+		encoded[i], err = m.encodePiece(pieces[i], i == 0)
 		return cmp.Or(err, m.hold(8*len(encoded[i]))) // here, and once they are joined
 	})
 	if err != nil {
@@ -42,22 +36,42 @@ func (m *rowMaker) windows(ctx context.Context, text string) (result tokenized, 
 	return result, nil
 }
 
-// cutIntoPieces divides a long text for the cores. It cuts before a space between two words, where a token starts anyway.
+func (m *rowMaker) encodePiece(piece string, isFirst bool) (ids []int32, err error) {
+	err = m.within(len(piece), func() (err error) {
+		if isFirst {
+			ids, err = m.Tokenizer.EncodePlain(piece)
+		} else {
+			ids, err = m.continuation(piece)
+		}
+		return err
+	})
+	return ids, err
+}
+
+// cutIntoPieces divides a long text for the cores.
 func cutIntoPieces(text string) (pieces []string) {
-	const pieceBytes = 32 << 10
 	for len(text) > 2*pieceBytes {
-		end := pieceBytes
-		for end < 2*pieceBytes && (text[end] != ' ' || text[end-1] <= ' ') {
-			end++
-		}
-		if end == 2*pieceBytes { // a script without spaces
-			end = max(strings.LastIndexByte(text[:end], '\n')+1, pieceBytes)
-		}
-		for !utf8.RuneStart(text[end]) {
-			end--
-		}
+		end := firstPiece(text)
 		pieces = append(pieces, text[:end])
 		text = text[end:]
 	}
 	return append(pieces, text)
+}
+
+const pieceBytes = 32 << 10
+
+// firstPiece returns the length of that of a text with over twice pieceBytes, and looks no further than that.
+// It cuts before a space between two words, where a token starts anyway.
+func firstPiece(text string) int {
+	end := pieceBytes
+	for end < 2*pieceBytes && (text[end] != ' ' || text[end-1] <= ' ') {
+		end++
+	}
+	if end == 2*pieceBytes { // a script without spaces
+		end = max(strings.LastIndexByte(text[:end], '\n')+1, pieceBytes)
+	}
+	for !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return end
 }

@@ -88,7 +88,7 @@ func SurveyText(ctx context.Context, config job.Data, task string, options Optio
 	for _, name := range fields.names() {
 		field := records.Field(name)
 		for _, row := range records.Rows {
-			survey.Bytes += int64(len(row.Value(field).Text))
+			survey.Bytes += int64(row.Len(field))
 		}
 	}
 	if records.SampleBy == job.ByDocument {

@@ -11,6 +11,7 @@ import (
 	"unsafe"
 
 	"github.com/trainhost/trainhost/internal/data/parallel"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/format/jsonl"
 	"github.com/trainhost/trainhost/internal/graph"
@@ -23,14 +24,17 @@ type tokenRow struct {
 	// counts says of each id whether a causal model is trained to write it. Nil is all.
 	counts []bool
 	// record is the source's row that it was made of, and class that row's.
-	record int
-	class  int32
+	record, class int32
+	// holder is the rank that has the ids, if ranks divide the split. On the others ids is nil, and elsewhere is their number.
+	holder, elsewhere int32
 	// place lies from 0 to 1, and follows from the text. See held_out.go.
 	place float64
 }
 
 // bytesPerTokenRow covers a row in the lists that are made of a split, and in its batches' order.
 const bytesPerTokenRow = 3*int(unsafe.Sizeof(tokenRow{})) + 32
+
+func (r tokenRow) length() int { return len(r.ids) + int(r.elsewhere) }
 
 func (r tokenRow) bytes() int { return bytesPerTokenRow + 4*len(r.ids) + len(r.counts) }
 
@@ -75,6 +79,8 @@ type rowMaker struct {
 	held atomic.Int64
 	// addedEnds says that some reply lacked a token that ends it.
 	addedEnds atomic.Bool
+	// ranks is set if they divide the rows.
+	ranks *share.Group
 }
 
 // tokenize makes a split of a source's records, in their order.
@@ -88,19 +94,24 @@ func (e *Encoding) tokenize(ctx context.Context, records *source.Records, from j
 		return nil, err
 	}
 	results := make([]tokenized, len(records.Rows))
-	err = parallel.Each(ctx, len(results), func(record int) (err error) {
-		results[record], err = m.makeRows(ctx, record)
-		return err
-	})
+	if m.ranks != nil && records.SampleBy != job.ByDocument {
+		err = m.makeOwnRows(ctx, results)
+	} else {
+		err = parallel.Each(ctx, len(results), func(record int) (err error) {
+			results[record], err = m.makeRows(ctx, record)
+			return err
+		})
+	}
 	if err != nil {
 		return nil, err
 	}
-	rows := &tokenRows{isCausal: e.Text.Task == CausalLM, hasTarget: !r.predicts, maxLength: m.maxLength}
+	rows := &tokenRows{isCausal: e.Text.Task == CausalLM, hasTarget: !r.predicts, maxLength: m.maxLength, ranks: m.ranks}
+	rows.hasCounts = m.fields.Form == Chats || m.fields.Form == Completions
 	split := &Split{Name: from.String(), tokens: rows}
 	for record, result := range results {
 		if r.predicts && result.rows == nil {
 			split.Blank = append(split.Blank, record)
-			result.rows = []tokenRow{{ids: []int32{0}, record: record}}
+			result.rows = []tokenRow{{ids: []int32{0}, record: int32(record)}}
 		}
 		rows.rows = append(rows.rows, result.rows...)
 	}
@@ -113,6 +124,9 @@ func (e *Encoding) newRowMaker(records *source.Records, r request, inform func(f
 		return nil, err
 	}
 	m := &rowMaker{Tokens: r.Tokens, records: records, fields: fields, maxLength: e.Text.MaxLength, byName: map[string]*source.Field{}}
+	if r.Ranks.IsWorthDividing(records.Size()) {
+		m.ranks = r.Ranks
+	}
 	m.holdsOut = r.training && e.HeldOut != nil
 	m.keepsEmptyTexts = r.training && !r.config.Shuffle
 	for _, name := range fields.names() {
@@ -167,11 +181,14 @@ func (m *rowMaker) value(record int, name string) source.Value {
 func (m *rowMaker) makeRows(ctx context.Context, record int) (result tokenized, err error) {
 	size := 0
 	for _, name := range m.fields.names() {
-		size += len(m.value(record, name).Text)
+		size += m.records.Rows[record].Len(m.byName[name])
 	}
-	if m.records.SampleBy != "" && m.Task == CausalLM {
+	switch {
+	case m.records.SampleBy == job.ByDocument && m.ranks != nil:
+		result, err = m.ownWindows(ctx, record)
+	case m.records.SampleBy != "" && m.Task == CausalLM:
 		result, err = m.windows(ctx, m.value(record, m.fields.Text).Text)
-	} else {
+	default:
 		err = m.within(size, func() (err error) {
 			result, err = m.tokenizeRecord(ctx, record)
 			return err
@@ -183,9 +200,10 @@ func (m *rowMaker) makeRows(ctx context.Context, record int) (result tokenized, 
 	}
 	for i := range result.rows {
 		row := &result.rows[i]
-		row.record = record
-		row.place = place
-		if m.records.SampleBy == job.ByDocument {
+		row.record = int32(record)
+		if m.records.SampleBy != job.ByDocument {
+			row.place = place
+		} else if m.ranks == nil {
 			row.place = placeOfIDs(row.ids)
 		}
 		err = cmp.Or(err, m.checkIDs(row.ids), m.hold(row.bytes()))

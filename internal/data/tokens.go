@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/abi"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
@@ -106,6 +107,7 @@ func loadTokens(ctx context.Context, e *Encoding, r request) (*Set, error) {
 
 func (r request) openRecords(ctx context.Context, from job.Source) (*source.Records, error) {
 	reading := source.Request{Config: r.config, NewRows: r.newRows, Predicts: r.predicts, MostBytes: r.MostBytes, Inform: r.inform}
+	reading.Ranks = r.Ranks
 	if r.Tokens != nil && r.Tokens.Task == Classification {
 		reading.Config.TextRows.SampleBy = job.ByLine
 	}
@@ -150,7 +152,7 @@ func (s *Set) divideTokens(ctx context.Context, records *source.Records, r reque
 	}
 	s.Train = all
 	if y := s.Encoding.Columns[1]; !y.Tokens && !s.isStored {
-		y.ClassCounts = y.countLabels(all.tokens.classes())
+		y.ClassCounts = y.countLabels(share.ElementsOf(all.tokens.classes(), nil))
 	}
 	if s.Encoding.HeldOut == nil {
 		return nil

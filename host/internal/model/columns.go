@@ -84,11 +84,11 @@ func newShardViews(feed devices.Feed, columns []data.ColumnType, rows int) shard
 	return views
 }
 
-// point makes the views show the batch's rows from first on.
+// point makes the views show the batch's rows from first on, which its columns must have.
 func (views shardViews) point(batch *data.Batch, first int) {
 	pointAt := func(view, whole *tensor.Tensor) {
 		rowBytes := whole.Shape[1:].Size() * whole.DType.Size()
-		view.Data = whole.Data[first*rowBytes:][:view.Shape[0]*rowBytes]
+		view.Data = whole.Data[(first-batch.First)*rowBytes:][:view.Shape[0]*rowBytes]
 	}
 	for i, view := range views {
 		pointAt(view.Values, batch.Columns[i].Values)

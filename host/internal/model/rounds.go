@@ -54,6 +54,7 @@ func (m *Model) hold(batch *data.Batch) {
 	}
 	held := m.held[m.pending.batches]
 	held.Rows = append(held.Rows[:0], batch.Rows...)
+	held.First = batch.First
 	if len(held.Columns) != len(batch.Columns) {
 		held.Columns = make([]data.BatchColumn, len(batch.Columns))
 	}
@@ -78,8 +79,9 @@ func copyInto(to, from *tensor.Tensor) *tensor.Tensor {
 // heldBytes is the memory of the copies of a step's batches.
 func (m *Model) heldBytes(signature data.Signature) float64 {
 	bytes := 0.0
+	begin, end := m.config.Strategy.OwnRows(signature.Rows)
 	for _, c := range signature.Columns {
-		of := batchOf(c.Row, signature.Rows)
+		of := batchOf(c.Row, end-begin)
 		bytes += float64(of.Bytes())
 		if c.Masked {
 			bytes += float64(maskOf(of).Bytes())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
@@ -133,17 +134,22 @@ func checkScoring(ctx context.Context, e *engine, s *splits, from *resumed) erro
 		}
 	}
 	return cmp.Or(
-		checkLabels(ctx, e.model, s.train, s.trainPlan),
-		checkLabels(ctx, e.model, s.validation, s.testPlan),
-		checkLabels(ctx, e.model, s.test, s.testPlan),
+		checkLabels(ctx, e.model, s.train, s.trainPlan, s.holders),
+		checkLabels(ctx, e.model, s.validation, s.testPlan, s.holders),
+		checkLabels(ctx, e.model, s.test, s.testPlan, s.holders),
 	)
 }
 
 // checkLabels reads a split only in the rare job where that can find anything.
-func checkLabels(ctx context.Context, m *model.Model, split *data.Split, plan data.Plan) error {
+func checkLabels(ctx context.Context, m *model.Model, split *data.Split, plan data.Plan, holders *share.Group) error {
 	if split == nil || !m.NeedsLabelCheck() {
 		return nil
 	}
-	plan.Share = nil // every rank must come to the same verdict
-	return eachBatch(split, plan, func(batch *data.Batch) error { return cmp.Or(ctx.Err(), m.CheckLabels(batch)) })
+	return eachBatch(split, plan, func(batch *data.Batch) error {
+		err := holders.FirstError("labels", batch.First, m.CheckLabels(batch))
+		if err != nil && holders != nil { // only its text has come from the rank that found it
+			err = job.Position{}.Errorf("%w", err)
+		}
+		return cmp.Or(ctx.Err(), err)
+	})
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 
+	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/strategies"
@@ -13,7 +14,7 @@ type coordinator interface {
 	// leads reports whether this process writes the run directory and tells the user about the run.
 	leads() bool
 
-	// negotiateResources settles the memory, the threads and the kernels, before the device opens.
+	// negotiateResources settles the memory, the threads, the kernels and who divides the data, before the device opens.
 	negotiateResources(ctx context.Context, own Environment, strategy job.Strategy, log notices) (Environment, error)
 	// shareCheckpoint gives every process the checkpoint that the leader has found in dir.
 	shareCheckpoint(ctx context.Context, own priorRun, dir string) (priorRun, error)
@@ -24,7 +25,7 @@ type coordinator interface {
 	// sharePlugins gives every process's jobs the modules that only the leader's run directory has.
 	sharePlugins(ctx context.Context, spec *job.Job, plugins *plugins, prior priorRun) error
 	// ownRows returns the part of a batch that this process prepares.
-	ownRows(strategy *strategies.Strategy) rowRange
+	ownRows(strategy *strategies.Strategy) data.Share
 	// checkSameRun comes once the run is prepared, and before any collective whose shape depends on the job.
 	checkSameRun(ctx context.Context, e *engine, s *splits) error
 
@@ -39,9 +40,6 @@ type coordinator interface {
 	// conclude gives all processes the same outcome: if one has failed, all have.
 	conclude(ctx context.Context, own error) error
 }
-
-// rowRange returns some of a batch's rows. A nil one stands for all.
-type rowRange = func(rows int) (begin, end int)
 
 // loneProcess is the coordinator of a job that has no other process to wait for.
 type loneProcess struct{}
@@ -62,7 +60,7 @@ func (loneProcess) spread(config strategies.Config) strategies.Config { return c
 
 func (loneProcess) sharePlugins(context.Context, *job.Job, *plugins, priorRun) error { return nil }
 
-func (loneProcess) ownRows(*strategies.Strategy) rowRange { return nil }
+func (loneProcess) ownRows(*strategies.Strategy) data.Share { return data.Share{} }
 
 func (loneProcess) checkSameRun(context.Context, *engine, *splits) error { return nil }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/host/internal/hub"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/safetext"
 )
@@ -35,6 +36,8 @@ type Environment struct {
 	peerKernels []string
 	// watchPJRT lets a test see the programs that a pjrt device gets.
 	watchPJRT func(devices.Device) devices.Device
+	// holders is the ranks that divide the data. It is nil in a single process.
+	holders *share.Group
 	// localRank is then this rank's number among those of its machine. It is nil in a lone process.
 	localRank *int
 }
@@ -45,6 +48,7 @@ func (env Environment) dataOptions(spec *job.Job, heldBytes int64, log notices) 
 		Seed:          spec.Train.Seed,
 		EarlyStopping: spec.Train.EarlyStopping != nil,
 		MostBytes:     max(env.Limits.JobMemory-heldBytes, 1), // 0 would mean no limit
+		Ranks:         env.holders,
 		Root:          env.Root,
 		Supplied:      env.Datasets,
 		Inform:        log.inform,

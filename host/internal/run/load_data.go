@@ -10,7 +10,7 @@ import (
 
 // loadSplits reads the columns that a bound job needs.
 func loadSplits(
-	ctx context.Context, spec *job.Job, plugins *plugins, options data.Options, prior priorRun, surveyed *surveyedSource, own rowRange,
+	ctx context.Context, spec *job.Job, plugins *plugins, options data.Options, prior priorRun, surveyed *surveyedSource, own data.Share,
 ) (_ *splits, err error) {
 	switch {
 	case surveyed != nil:

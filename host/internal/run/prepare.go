@@ -49,7 +49,12 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	if spec.IsDraft() && prior.resumed == nil {
 		go func() { _, _ = plugins.stock() }() // while the data is read; bindJob gets its result
 	}
-	spec, surveyed, err := completeJob(ctx, spec, env, prior, log)
+	defer env.holders.Scratch().Close()
+	var surveyed *surveyedSource
+	err = env.holders.Together(ctx, func() (err error) {
+		spec, surveyed, err = completeJob(ctx, spec, env, prior, log)
+		return err
+	})
 	if err != nil {
 		_ = plugins.registry.Close()
 		return nil, err
@@ -82,14 +87,19 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	if err != nil {
 		return nil, err
 	}
-	splits, err := loadSplits(ctx, spec, platform.plugins, reading, prior, surveyed, c.ownRows(platform.strategy))
-	if err != nil {
-		return nil, err
-	}
-	if err := prior.checkSameData(splits.train, spec.Data.Train); err != nil {
-		return nil, err
-	}
-	goal, err := stoppingGoal(spec.Train.EarlyStopping, splits)
+	var splits *splits
+	var goal string
+	err = env.holders.Together(ctx, func() (err error) {
+		splits, err = loadSplits(ctx, spec, platform.plugins, reading, prior, surveyed, c.ownRows(platform.strategy))
+		if err != nil {
+			return err
+		}
+		if err := prior.checkSameData(splits.train, spec.Data.Train); err != nil {
+			return err
+		}
+		goal, err = stoppingGoal(spec.Train.EarlyStopping, splits)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +115,13 @@ func prepare(ctx context.Context, spec *job.Job, options Options, prior priorRun
 	if err != nil {
 		return nil, err
 	}
-	if err := checkModel(ctx, engine, splits, goal, prior, log); err != nil {
+	err = env.holders.Together(ctx, func() error {
+		if err := checkModel(ctx, engine, splits, goal, prior, log); err != nil {
+			return err
+		}
+		return splits.takeFingerprints() // the check may have numbered the labels anew
+	})
+	if err != nil {
 		return nil, err
 	}
 	if err := setVariables(ctx, engine, splits, prior, log); err != nil {

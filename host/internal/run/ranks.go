@@ -14,6 +14,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cpu"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/pluginbuild/python"
@@ -23,6 +24,8 @@ import (
 // ranks is the coordinator of two or more processes, which rank 0 leads.
 type ranks struct {
 	group *cluster.Group
+	// holders is the same ranks, as they divide the data.
+	holders *share.Group
 	// stoppedTogether says that the ranks have agreed to stop.
 	stoppedTogether bool
 }
@@ -36,6 +39,7 @@ func (r *ranks) negotiateResources(ctx context.Context, env Environment, strateg
 		return env, err
 	}
 	env.localRank = &placement.LocalRank
+	env.holders = r.holders
 	if env.Limits.JobMemory == DefaultLimits().JobMemory {
 		env.Limits.JobMemory /= int64(placement.Neighbours)
 	}
@@ -193,7 +197,9 @@ func (r *ranks) shareBuilds(ctx context.Context, sources []job.Plugin, plugins *
 	return nil
 }
 
-func (r *ranks) ownRows(strategy *strategies.Strategy) rowRange { return strategy.OwnRows }
+func (r *ranks) ownRows(strategy *strategies.Strategy) data.Share {
+	return data.Share{Rank: r.group.Rank(), Rows: strategy.RowsOf}
+}
 
 func (r *ranks) checkSameRun(ctx context.Context, e *engine, s *splits) error {
 	parts, err := partsOfRun(e, s)

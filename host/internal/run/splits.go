@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/trainhost/trainhost/internal/data"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -17,11 +18,14 @@ type splits struct {
 	// refitPlan gives full batches that are shuffled whatever the job says, since sorted rows would not stand for all.
 	refitPlan data.Plan
 
+	// holders is the ranks that divide the rows, or nil.
+	holders *share.Group
+
 	// matchOutputs fits the classes to the widths of the outputs, which only tracing tells.
 	matchOutputs func(widths map[string]int) error
 }
 
-func newSplits(set *data.Set, spec *job.Job, options data.Options, own rowRange) *splits {
+func newSplits(set *data.Set, spec *job.Job, options data.Options, own data.Share) *splits {
 	trainPlan := set.Encoding.TrainingPlan(spec.Data, spec.Train)
 	trainPlan.Share = own
 	refitSize := min(spec.Train.BatchSize, set.Train.Rows())
@@ -30,6 +34,7 @@ func newSplits(set *data.Set, spec *job.Job, options data.Options, own rowRange)
 		validation:   set.Validation,
 		test:         set.Test,
 		encoding:     set.Encoding,
+		holders:      options.Ranks,
 		trainPlan:    trainPlan,
 		testPlan:     data.Plan{BatchSize: spec.Train.BatchSize, Share: own},
 		refitPlan:    data.Plan{BatchSize: refitSize, Shuffle: true, DropRemainder: true, Seed: spec.Train.Seed, Share: own},
@@ -65,6 +70,23 @@ func (s *splits) evaluated() []*data.Split {
 		return []*data.Split{s.test}
 	}
 	return []*data.Split{s.test, s.validation}
+}
+
+// takeFingerprints has all ranks take those of divided rows, and their identities, so that one can later ask for them alone.
+func (s *splits) takeFingerprints() error {
+	if s.holders == nil {
+		return nil
+	}
+	for _, split := range s.evaluated() {
+		if _, err := split.Fingerprint(); err != nil {
+			return err
+		}
+		if _, err := split.Identity(); err != nil {
+			return err
+		}
+	}
+	_, err := s.train.Fingerprint()
+	return err
 }
 
 // watched returns the split that is evaluated after each epoch, or nil.

@@ -11,6 +11,7 @@ import (
 	"github.com/trainhost/trainhost/devices/cluster"
 	"github.com/trainhost/trainhost/host/internal/report"
 	"github.com/trainhost/trainhost/host/internal/rundir"
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -53,7 +54,7 @@ type ending struct {
 func Train(ctx context.Context, spec *job.Job, options Options) (Result, error) {
 	var coordinator coordinator = loneProcess{}
 	if options.Group != nil && options.Group.Size() > 1 {
-		coordinator = &ranks{group: options.Group}
+		coordinator = &ranks{group: options.Group, holders: share.NewGroup(ctx, options.Group)}
 	}
 	log := notices{options.Logger}
 	if !coordinator.leads() {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
@@ -26,7 +27,7 @@ func undivided(p *Part) Contents { return Contents{Train: p, Test: p} }
 type Part struct {
 	Arrays map[string]*Array
 	Table  *table.Table
-	Text   string
+	Text   *Text
 
 	// suffix ends the names that the file has for this split's arrays, and listed has all the names in the file.
 	suffix string
@@ -35,9 +36,10 @@ type Part struct {
 
 // Array is a column as its source holds it. Nothing changes one that a reader has returned.
 type Array struct {
-	// Values has the rows on its first axis. It has no Data if they stay on disk, in File.
-	Values *tensor.Tensor
-	File   *safetensors.Rows
+	// Values has the rows on its first axis. It has no Data if they stay on disk, in File, or if ranks have Divided them.
+	Values  *tensor.Tensor
+	File    *safetensors.Rows
+	Divided *share.Array
 	// Pixels says that the values are bytes, of which 255 stands for 1.
 	Pixels bool
 	// Texts is set if the column holds strings, and the values are then indices into it.
@@ -46,6 +48,54 @@ type Array struct {
 	ClassNames []string
 	// Paths is set if each row is an image file.
 	Paths []string
+}
+
+// newArray makes room for an array, or for this rank's share of it.
+func (r Request) newArray(t tensor.Type) *Array {
+	if r.Ranks.Divides(t) {
+		return &Array{Values: withoutData(t), Divided: r.Ranks.NewArray(t)}
+	}
+	return &Array{Values: tensor.New(t.DType, t.Shape)}
+}
+
+func withoutData(t tensor.Type) *tensor.Tensor { return &tensor.Tensor{DType: t.DType, Shape: t.Shape} }
+
+// held returns the bytes of the rows that this process has in memory.
+func (a *Array) held() []byte {
+	if a.Divided != nil {
+		return a.Divided.Own()
+	}
+	return a.Values.Data
+}
+
+// heldRow returns those of one row, or nil if another rank holds it.
+func (a *Array) heldRow(row int) []byte {
+	if a.Divided != nil {
+		return a.Divided.OwnRow(row)
+	}
+	return a.Values.Rows(row, row+1).Data
+}
+
+// fill has read give all rows of a new array in order, some at a time.
+func (a *Array) fill(read func(data []byte, first int) error) error {
+	if a.Divided == nil {
+		return read(a.Values.Data, 0)
+	}
+	const blockBytes = 1 << 20
+	rows := a.Values.Shape[0]
+	rowBytes := a.Values.Type().Bytes() / rows
+	blockRows := (blockBytes/rowBytes/8 + 1) * 8 // whole words, whatever a row is
+	buffer := tensor.AlignedBytes(min(blockRows, rows) * rowBytes)
+	for first := 0; first < rows; first += blockRows {
+		block := buffer[:min(blockRows, rows-first)*rowBytes]
+		if err := read(block, first); err != nil {
+			return err
+		}
+		if _, err := a.Divided.Write(block); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // labelledImages is the part of a source that has just the two usual columns. The labels may be nil.
@@ -87,9 +137,9 @@ func Lacks(name, suffix string, listed []string) error {
 }
 
 // Sample returns the values, or the first few rows of those that are on disk.
-func (a *Array) Sample() (*tensor.Tensor, error) {
+func (a *Array) Sample() (*share.Elements, error) {
 	if a.File == nil {
-		return a.Values, nil
+		return a.Elements(), nil
 	}
 	const sampleElements = 1 << 20
 	shape := a.Values.Shape
@@ -99,8 +149,11 @@ func (a *Array) Sample() (*tensor.Tensor, error) {
 		return nil, err
 	}
 	defer reader.Close()
-	return head, reader.Read(head.Data, 0)
+	return share.ElementsOf(head, nil), reader.Read(head.Data, 0)
 }
+
+// Elements returns the values of an array that is not on disk.
+func (a *Array) Elements() *share.Elements { return share.ElementsOf(a.Values, a.Divided) }
 
 // bytesPerRow is what splits and streams keep for each row: its class, its place in a split and its place in an epoch.
 // For a few rows that is not worth counting.
@@ -125,7 +178,10 @@ func (p *Part) bytes() int64 {
 	if p.Table != nil {
 		return p.Table.Bytes()
 	}
-	total, rows := int64(len(p.Text)), 0
+	if p.Text != nil {
+		return int64(len(p.Text.whole))
+	}
+	total, rows := int64(0), 0
 	for _, a := range p.Arrays {
 		total += a.Bytes()
 		if len(a.Values.Shape) > 0 {
@@ -138,7 +194,7 @@ func (p *Part) bytes() int64 {
 // Bytes returns the memory that the array takes.
 func (a *Array) Bytes() int64 {
 	const stringHeader = 16
-	total := int64(len(a.Values.Data))
+	total := int64(len(a.held()))
 	for _, text := range a.Texts {
 		total += vocabulary.Bytes(text)
 	}

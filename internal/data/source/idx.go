@@ -30,34 +30,38 @@ var idxRoles = [...]string{"train-images", "train-labels", "t10k-images", "t10k-
 
 type idxPaths [len(idxRoles)]string
 
-func openIDX(paths idxPaths, admit func(bytes int64) error) (Contents, error) {
-	var tensors [len(idxRoles)]*tensor.Tensor
+func openIDX(paths idxPaths, r Request) (Contents, error) {
+	admit := r.tally()
+	allocate := func(t tensor.Type) (*Array, error) {
+		if err := admit(r.Ranks.ShareOf(t)); err != nil {
+			return nil, err
+		}
+		return r.newArray(t), nil
+	}
+	var arrays [len(idxRoles)]*Array
 	var errs [len(idxRoles)]error
 	var reading sync.WaitGroup
 	for role, path := range paths {
 		if path != "" {
-			reading.Go(func() { tensors[role], errs[role] = readIDX(path, admit) })
+			reading.Go(func() { arrays[role], errs[role] = readIDX(path, allocate) })
 		}
 	}
 	reading.Wait()
 	if err := cmp.Or(errs[:]...); err != nil {
 		return Contents{}, err
 	}
-	return Contents{Train: images(tensors[0], tensors[1]), Test: images(tensors[2], tensors[3])}, nil
+	return Contents{Train: images(arrays[0], arrays[1]), Test: images(arrays[2], arrays[3])}, nil
 }
 
-func images(x, y *tensor.Tensor) *Part {
+func images(x, y *Array) *Part {
 	if x == nil {
 		return nil
 	}
-	if len(x.Shape) == 3 {
-		x.Shape = append(x.Shape, 1)
+	if len(x.Values.Shape) == 3 {
+		x.Values.Shape = append(x.Values.Shape, 1)
 	}
-	var labels *Array
-	if y != nil {
-		labels = &Array{Values: y}
-	}
-	return labelledImages(&Array{Values: x, Pixels: x.DType == tensor.Uint8}, labels)
+	x.Pixels = x.Values.DType == tensor.Uint8
+	return labelledImages(x, y)
 }
 
 // findIDX returns the file of each of idxRoles, if dir has any. Images and labels come in pairs, unless no labels are wanted.
@@ -98,9 +102,9 @@ func findIDX(dir string, labelled bool) (paths idxPaths, err error) {
 
 func isPacked(path string) bool { return strings.EqualFold(filepath.Ext(path), ".gz") }
 
-func readIDX(path string, admit func(bytes int64) error) (*tensor.Tensor, error) {
-	return readSized(path, func(file *os.File, size int64) (*tensor.Tensor, error) {
-		result, err := decodeIDX(file, size, admit)
+func readIDX(path string, allocate func(tensor.Type) (*Array, error)) (*Array, error) {
+	return readSized(path, func(file *os.File, size int64) (*Array, error) {
+		result, err := decodeIDX(file, size, allocate)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			err = files.ErrCutShort
 		}
@@ -117,7 +121,7 @@ const mostInflation = 1032
 
 // decodeIDX reads two zero bytes, a type, a rank, and then big-endian dimensions and elements.
 // It goes by the content to tell gzip, since browsers unpack files and keep the name.
-func decodeIDX(source io.Reader, size int64, admit func(bytes int64) error) (*tensor.Tensor, error) {
+func decodeIDX(source io.Reader, size int64, allocate func(tensor.Type) (*Array, error)) (*Array, error) {
 	r := bufio.NewReaderSize(source, 1<<16)
 	if magic, _ := r.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
 		unpacked, err := gzip.NewReader(r)
@@ -147,18 +151,22 @@ func decodeIDX(source io.Reader, size int64, admit func(bytes int64) error) (*te
 	if int64(typ.Bytes()) > size {
 		return nil, io.ErrUnexpectedEOF
 	}
-	if err := admit(int64(typ.Bytes())); err != nil {
+	result, err := allocate(typ)
+	if err != nil {
 		return nil, err
 	}
-	result := tensor.New(typ.DType, typ.Shape)
-	if _, err := io.ReadFull(r, result.Data); err != nil {
+	err = result.fill(func(data []byte, _ int) error {
+		_, err := io.ReadFull(r, data)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	if _, err := r.ReadByte(); !errors.Is(err, io.EOF) { // reaching the end also checks gzip's checksum
 		return nil, cmp.Or(err, fmt.Errorf("the file is longer than the %v that its header declares", typ))
 	}
 	if width := typ.DType.Size(); width > 1 {
-		for element := range slices.Chunk(result.Data, width) {
+		for element := range slices.Chunk(result.held(), width) {
 			slices.Reverse(element)
 		}
 	}

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -38,11 +39,11 @@ type imageDecoder struct {
 func (d *imageDecoder) decode(ctx context.Context, name string, paths []string) (*Array, error) {
 	options := imageOptions{OnWhite: d.wanted.OnWhite, Version1: d.Version1}
 	headers := make([]imageHeader, len(paths))
-	err := d.eachFile(ctx, paths, func(i int) (err error) {
+	errs, err := eachFile(ctx, paths, func(i int) (err error) {
 		headers[i], err = statImage(paths[i], options)
 		return err
 	})
-	if err != nil {
+	if err := cmp.Or(err, d.describe(paths, errs)); err != nil {
 		return nil, err
 	}
 	shape := d.chooseShape(name, headers)
@@ -62,10 +63,15 @@ func (d *imageDecoder) decode(ctx context.Context, name string, paths []string) 
 		}
 	}
 	d.wanted.Shape = typ.Shape[1:] // for the source's other splits
-	images := &Array{Values: tensor.New(typ.DType, typ.Shape), Pixels: !options.Floats, Paths: paths}
+	images := d.newArray(typ)
+	images.Pixels, images.Paths = !options.Floats, paths
 	shared := min(room, decodingBytes)
 	memory := semaphore.NewWeighted(shared)
-	return images, d.eachFile(ctx, paths, func(i int) error {
+	checksums := newFileChecksums(images)
+	errs, err = eachFile(ctx, paths, func(i int) error {
+		if images.heldRow(i) == nil {
+			return checksums.takeFile(i, paths[i])
+		}
 		need := headers[i].WorkingBytes(shape)
 		if err := memory.Acquire(ctx, min(need, shared)); err != nil {
 			return err
@@ -76,17 +82,22 @@ func (d *imageDecoder) decode(ctx context.Context, name string, paths []string) 
 		if err != nil {
 			return err
 		}
-		return decodeImage(images.Values.Rows(i, i+1).Data, shape, content, options)
+		checksums.take(i, content)
+		return decodeImage(images.heldRow(i), shape, content, options)
 	})
+	if err == nil && images.Divided != nil {
+		err = checksums.compare(images.Divided, errs)
+	}
+	return images, cmp.Or(err, d.describe(paths, errs))
 }
 
 // reserve counts the memory of an array, and returns what is left for decoding its images.
 func (d *imageDecoder) reserve(name string, typ tensor.Type) (room int64, err error) {
-	size := int64(typ.Bytes())
+	size := d.Ranks.ShareOf(typ)
 	d.held += size
 	if typ.Shape.Check() != nil || d.MostBytes > 0 && d.held > d.MostBytes {
-		return 0, fmt.Errorf("%s: %d images of %v take %s, which is more than the memory limit leaves; "+
-			"set a smaller data.resize, or raise --max-memory", name, typ.Shape[0], typ.Shape[1:], humanize.IBytes(uint64(size)))
+		return 0, fmt.Errorf("%s: %d images of %v take %s%s, which is more than the memory limit leaves; "+
+			"set a smaller data.resize, or raise --max-memory", name, typ.Shape[0], typ.Shape[1:], humanize.IBytes(uint64(size)), d.onEachRank())
 	}
 	if d.MostBytes == 0 {
 		return decodingBytes, nil
@@ -111,19 +122,23 @@ func statImage(path string, options imageOptions) (imageHeader, error) {
 	return readImageHeader(file, info.Size(), options)
 }
 
-// eachFile calls do with the index of each path that is not empty, on all cores. Its error names the first file that
-// failed, and counts the others, so that nobody has to find a thousand damaged files one run at a time.
-func (d *imageDecoder) eachFile(ctx context.Context, paths []string, do func(i int) error) error {
-	errs := make([]error, len(paths))
-	interruption := parallel.Each(ctx, len(paths), func(i int) error {
+// eachFile calls do with the index of each path that is not empty, on all cores, and returns the error for each.
+func eachFile(ctx context.Context, paths []string, do func(i int) error) (errs []error, interruption error) {
+	errs = make([]error, len(paths))
+	return errs, parallel.Each(ctx, len(paths), func(i int) error {
 		if paths[i] != "" {
 			errs[i] = do(i)
 		}
 		return nil
 	})
+}
+
+// describe returns nil if no file has an error. Otherwise it names the first, and counts the others,
+// so that nobody has to find a thousand damaged files one run at a time.
+func (d *imageDecoder) describe(paths []string, errs []error) error {
 	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
-	if interruption != nil || first < 0 {
-		return interruption
+	if first < 0 {
+		return nil
 	}
 	failure := fmt.Errorf("%.500s: %w", paths[first], files.Cause(errs[first]))
 	var others []string

@@ -9,6 +9,7 @@ import (
 
 	"github.com/trainhost/trainhost/internal/files"
 	"github.com/trainhost/trainhost/internal/format/npy"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // readSized calls read with the file at path and its size, and names the file in any error.
@@ -29,14 +30,14 @@ func readSized[T any](path string, read func(file *os.File, size int64) (T, erro
 
 func openNPZ(_ context.Context, path string, r Request) (Contents, error) {
 	members, err := readSized(path, func(file *os.File, size int64) (map[string]npy.Array, error) {
-		return npy.ReadArchive(file, size, r.wantsArray, r.tally())
+		return npy.ReadArchive(file, size, r.wantsArray, r.numpyOptions())
 	})
 	if err != nil {
 		return Contents{}, err
 	}
 	arrays := map[string]*Array{}
 	for name, member := range members {
-		arrays[name] = &Array{Values: member.Tensor, Texts: member.Texts}
+		arrays[name] = r.fromNumpy(member)
 	}
 	return pickArrays(path, arrays, r)
 }
@@ -44,7 +45,7 @@ func openNPZ(_ context.Context, path string, r Request) (Contents, error) {
 // openNPY takes the file's one array for the model's input.
 func openNPY(_ context.Context, path string, r Request) (Contents, error) {
 	return readSized(path, func(file *os.File, size int64) (Contents, error) {
-		array, err := npy.Read(bufio.NewReader(file), size, r.tally())
+		array, err := npy.Read(bufio.NewReader(file), size, r.numpyOptions())
 		if err != nil {
 			return Contents{}, err
 		}
@@ -61,6 +62,23 @@ func openNPY(_ context.Context, path string, r Request) (Contents, error) {
 			return Contents{}, fmt.Errorf("a .npy file holds one array, and this needs %s; save them together with numpy.savez(FILE, %.200s)",
 				Preview(names), strings.Join(arguments, ", "))
 		}
-		return undivided(&Part{Arrays: map[string]*Array{names[0]: {Values: array.Tensor, Texts: array.Texts}}}), nil
+		return undivided(&Part{Arrays: map[string]*Array{names[0]: r.fromNumpy(array)}}), nil
 	})
+}
+
+func (r Request) numpyOptions() npy.Options {
+	keep := func(whole tensor.Type) (first, step int) {
+		if !r.Ranks.Divides(whole) {
+			return 0, 1
+		}
+		return r.Ranks.Rank(), r.Ranks.Size()
+	}
+	return npy.Options{Admit: r.tally(), Keep: keep}
+}
+
+func (r Request) fromNumpy(a npy.Array) *Array {
+	if a.Whole == nil {
+		return &Array{Values: a.Tensor, Texts: a.Texts}
+	}
+	return &Array{Values: withoutData(*a.Whole), Divided: r.Ranks.ArrayOf(*a.Whole, a.Data, a.Checksum)}
 }

@@ -63,7 +63,7 @@ func (part parquetPart) read(admit func(bytes int64) error, use func(*parquet.Fi
 
 func (p *parquetTable) add(ctx context.Context, part parquetPart, file *parquet.File) error {
 	names := part.columnNames(file)
-	least := table.LeastBytes(file.Rows, int64(len(names)))
+	least := table.LeastBytes(file.Rows, int64(len(names)), p.options.Ranks.Size())
 	if err := p.limit.admitMore(least); err != nil {
 		return fmt.Errorf("with the %d rows that its footer claims, %w", file.Rows, err)
 	}

@@ -16,6 +16,7 @@ import (
 	"testing/fstest"
 
 	"github.com/trainhost/trainhost/internal/job"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 var (
@@ -132,8 +133,10 @@ func FuzzIDX(f *testing.F) {
 	f.Add(idxImages)
 	f.Add(packed(idxLabels))
 	f.Fuzz(func(t *testing.T, content []byte) {
-		if got, err := decodeIDX(bytes.NewReader(content), int64(len(content)), Request{}.tally()); err == nil && len(got.Data) != got.Type().Bytes() {
-			t.Errorf("%v has %d bytes", got.Type(), len(got.Data))
+		allocate := func(t tensor.Type) (*Array, error) { return Request{}.newArray(t), nil }
+		got, err := decodeIDX(bytes.NewReader(content), int64(len(content)), allocate)
+		if err == nil && len(got.Values.Data) != got.Values.Type().Bytes() {
+			t.Errorf("%v has %d bytes", got.Values.Type(), len(got.Values.Data))
 		}
 	})
 }

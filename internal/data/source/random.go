@@ -40,27 +40,33 @@ func drawNoise(name string, r Request) (Contents, error) {
 	if takesIDs {
 		stored.DType = tensor.Int32
 	}
-	if err := r.admit(name, int64(stored.Bytes())); err != nil {
+	if err := r.admit(name, r.Ranks.ShareOf(stored)); err != nil {
 		return Contents{}, err
 	}
 	source := rand.NewPCG(1, 1)
 	random := rand.New(source)
-	ids := func(shape tensor.Shape) *tensor.Tensor {
-		t := tensor.New(tensor.Int32, shape)
-		values := tensor.View[int32](t.Data)
-		for i := range values {
-			values[i] = random.Int32N(int32(classes))
-		}
-		return t
+	draw := func(t tensor.Type) (*Array, error) {
+		a := r.newArray(t)
+		a.Pixels = t.DType == tensor.Uint8
+		return a, a.fill(func(data []byte, _ int) error {
+			if a.Pixels {
+				words := tensor.View[uint64](data) // the rows are a multiple of 8
+				for i := range words {
+					words[i] = source.Uint64()
+				}
+				return nil
+			}
+			ids := tensor.View[int32](data)
+			for i := range ids {
+				ids[i] = random.Int32N(int32(classes))
+			}
+			return nil
+		})
 	}
-	labels := &Array{Values: ids(shape[:1])}
-	if takesIDs {
-		return undivided(labelledImages(&Array{Values: ids(shape)}, labels)), nil
+	labels, err := draw(tensor.Type{DType: tensor.Int32, Shape: shape[:1]})
+	if err != nil {
+		return Contents{}, err
 	}
-	pixels := tensor.New(tensor.Uint8, shape)
-	words := tensor.View[uint64](pixels.Data) // randomRows is a multiple of 8
-	for i := range words {
-		words[i] = source.Uint64()
-	}
-	return undivided(labelledImages(&Array{Values: pixels, Pixels: true}, labels)), nil
+	inputs, err := draw(stored)
+	return undivided(labelledImages(inputs, labels)), err
 }

@@ -4,9 +4,11 @@ package source
 // A record has each value exactly as it was saved, and may have nested ones.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"strconv"
@@ -14,6 +16,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/files"
@@ -41,6 +44,11 @@ type Records struct {
 	held    int64
 	reading atomic.Int64
 	admit   func(bytes int64) error
+	// scratch is where ranks park long values, and parkedBytes is how much is there.
+	scratch     *share.Scratch
+	parkedBytes int64
+	// checksum covers all values, if there is a scratch.
+	checksum uint32
 }
 
 // recordPart is a file whose rows start at first.
@@ -61,6 +69,8 @@ type Field struct {
 
 	// rows is how many the source had when the field last got a value.
 	rows int
+	// scratch is that of the source.
+	scratch *share.Scratch
 }
 
 // Record is a row. It is blank if it has no cells.
@@ -78,10 +88,20 @@ type recordCell struct {
 type Value struct {
 	Text string
 	Kind jsonl.Kind
+	// isParked is set only within a cell, whose Text is then a parkedText.
+	isParked bool
 }
 
 // Value returns that of a field, which may be nil.
 func (r Record) Value(field *Field) Value {
+	value := r.cell(field)
+	if value.isParked {
+		return Value{Text: r.Slice(field, 0, r.Len(field)), Kind: value.Kind}
+	}
+	return value
+}
+
+func (r Record) cell(field *Field) Value {
 	for _, c := range r.cells {
 		if c.field == field {
 			return c.Value
@@ -103,7 +123,7 @@ var errNoRecords = errors.New("a pretrained model reads its rows from a .jsonl, 
 
 // OpenRecords reads all fields of a source. Blank rows are kept only if the request predicts.
 func OpenRecords(ctx context.Context, from job.Source, r Request) (*Records, error) {
-	records := &Records{byName: map[string]*Field{}, admit: r.admitUnpacked}
+	records := &Records{byName: map[string]*Field{}, admit: r.admitUnpacked, scratch: r.Ranks.Scratch()}
 	err := records.read(ctx, from, r)
 	records.reading.Store(0)
 	if err == nil && len(records.Rows) == 0 {
@@ -200,7 +220,7 @@ func (s *Records) addField(name string) (*Field, error) {
 	if err := s.hold(vocabulary.Bytes(name)); err != nil {
 		return nil, err
 	}
-	field := &Field{Name: strings.Clone(name)}
+	field := &Field{Name: strings.Clone(name), scratch: s.scratch}
 	s.Fields = append(s.Fields, field)
 	s.byName[field.Name] = field
 	return field, nil
@@ -209,6 +229,9 @@ func (s *Records) addField(name string) (*Field, error) {
 // addRow takes line 0 for a file without lines.
 func (s *Records) addRow(line int) error {
 	const bytesPerRecord = 2 * int64(unsafe.Sizeof(Record{})) // in a list that grows
+	if len(s.Rows) == math.MaxInt32 {
+		return fmt.Errorf("it has over %d rows; split it", math.MaxInt32)
+	}
 	if err := s.hold(bytesPerRecord); err != nil {
 		return err
 	}
@@ -218,16 +241,24 @@ func (s *Records) addRow(line int) error {
 
 // set gives a row a copy of a value that it does not have yet.
 func (s *Records) set(row int, field *Field, value Value) error {
-	const bytesPerCell = 2 * int64(unsafe.Sizeof(recordCell{}))
 	if value.Kind == jsonl.Null || (value.Kind == jsonl.Number && value.Text == "NaN") {
 		return nil
 	}
-	if err := s.hold(bytesPerCell + int64(len(value.Text))); err != nil {
+	field.count(value)
+	s.addToChecksum(row, value.Text)
+	if len(value.Text) > longestUnparked && s.scratch.Takes(len(value.Text)) {
+		value.Text, value.isParked = s.park(value.Text).String(), true
+	}
+	return s.addCell(row, field, value)
+}
+
+func (s *Records) addCell(row int, field *Field, value Value) error {
+	const bytesPerCell = 2 * int64(unsafe.Sizeof(recordCell{}))
+	if err := cmp.Or(s.scratch.Err(), s.hold(bytesPerCell+int64(len(value.Text)))); err != nil {
 		return err
 	}
 	value.Text = strings.Clone(value.Text)
 	s.Rows[row].cells = append(s.Rows[row].cells, recordCell{field: field, Value: value})
-	field.count(value)
 	return nil
 }
 

@@ -119,7 +119,7 @@ func readCSVRecords(ctx context.Context, path string, s *Records, r Request) err
 		return err
 	}
 	// Many programs write a TSV file's texts as they are, also those that start with a quote.
-	*s = Records{byName: map[string]*Field{}, admit: s.admit}
+	*s = Records{byName: map[string]*Field{}, admit: s.admit, scratch: s.scratch}
 	options.Separator = "\t"
 	if read(true) != nil {
 		return err
@@ -172,7 +172,7 @@ func (s *Records) CheckHeader() error {
 	counts := map[*Field]int{}
 	for _, row := range s.Rows {
 		for _, cell := range row.cells {
-			if cell.Text == cell.field.Name {
+			if cell.Text == cell.field.Name || (cell.isParked && row.holds(cell.field, cell.field.Name)) {
 				counts[cell.field]++
 			}
 		}
@@ -194,12 +194,8 @@ func readTextRecords(ctx context.Context, path string, s *Records, r Request) er
 		return err
 	}
 	defer file.Close()
-	content, err := file.readAll()
+	size, err := file.measure()
 	if err != nil {
-		return err
-	}
-	// The rows get copies.
-	if err := s.admitReader(file.held + int64(len(content))); err != nil {
 		return err
 	}
 	field, err := s.addField("text")
@@ -207,19 +203,76 @@ func readTextRecords(ctx context.Context, path string, s *Records, r Request) er
 		return err
 	}
 	s.SampleBy = cmp.Or(r.Config.TextRows.SampleBy, job.ByDocument)
-	text := unsafe.String(unsafe.SliceData(content), len(content))
-	err = eachSample(text, s.SampleBy, func(sample string, line int) error {
-		isBlank := strings.TrimSpace(sample) == ""
-		if isBlank && !r.Predicts {
-			return nil
-		}
-		if err := cmp.Or(ctx.Err(), s.addRow(line)); err != nil || isBlank {
+	defer s.dropLastBlankRows()
+	linesAbove := 0
+	addSamples := func(content []byte) error {
+		// The rows get copies.
+		if err := s.admitReader(file.held + int64(len(content))); err != nil {
 			return err
 		}
-		return s.set(len(s.Rows)-1, field, Value{Text: sample, Kind: jsonl.String})
+		text := unsafe.String(unsafe.SliceData(content), len(content))
+		defer func() { linesAbove += strings.Count(text, "\n") }()
+		return eachSample(text, s.SampleBy, func(sample string, line int) error {
+			isBlank := strings.TrimSpace(sample) == ""
+			if isBlank && !r.Predicts {
+				return nil
+			}
+			if err := cmp.Or(ctx.Err(), s.addRow(linesAbove+line)); err != nil || isBlank {
+				return err
+			}
+			return s.set(len(s.Rows)-1, field, Value{Text: sample, Kind: jsonl.String})
+		})
+	}
+	if !r.Ranks.IsWorthDividing(size) {
+		content, err := file.readMeasured(size)
+		if err != nil {
+			return err
+		}
+		return addSamples(content)
+	}
+	stream, err := file.stream()
+	if err != nil {
+		return err
+	}
+	stream = interruptible{ctx: ctx, reader: stream}
+	if s.SampleBy == job.ByDocument {
+		return s.parkDocument(stream, field)
+	}
+	return eachPiece(stream, func(block []byte) int { return endOfSamples(block, s.SampleBy) }, addSamples)
+}
+
+// endOfSamples returns the length of a block's whole lines, or of its whole paragraphs and the blank line after them.
+func endOfSamples(block []byte, by string) int {
+	end := bytes.LastIndexByte(block, '\n') + 1
+	for by != job.ByLine && end > 0 {
+		start := bytes.LastIndexByte(block[:end-1], '\n') + 1
+		if len(bytes.TrimSpace(block[start:end])) == 0 {
+			break
+		}
+		end = start
+	}
+	return end
+}
+
+// parkDocument makes one row of a text, unless that is blank, without holding it.
+func (s *Records) parkDocument(text io.Reader, field *Field) error {
+	whole := s.park("") // the pieces follow it
+	err := eachPiece(text, func(block []byte) int { return len(block) }, func(block []byte) error {
+		piece := unsafe.String(unsafe.SliceData(block), len(block))
+		if field.Values == 0 {
+			field.count(Value{Text: piece, Kind: jsonl.String})
+		}
+		s.addToChecksum(0, piece)
+		whole.length += s.park(piece).length
+		return s.scratch.Err()
 	})
-	s.dropLastBlankRows()
-	return err
+	if err != nil || field.Values == 0 {
+		return err
+	}
+	if err := s.addRow(1); err != nil {
+		return err
+	}
+	return s.addCell(0, field, Value{Text: whole.String(), Kind: jsonl.String, isParked: true})
 }
 
 // eachSample visits the whole text, its lines or its paragraphs. Only the first keeps the line break at its end.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -34,6 +35,8 @@ type Request struct {
 
 	// MostBytes, unless it is 0, is the memory that the source may take.
 	MostBytes int64
+	// Ranks, unless it is nil, divide the source among them. MostBytes is then for one's share.
+	Ranks *share.Group
 	// Root, unless it is empty, is the folder that the files which a table names must be in.
 	Root string
 	// Supplied holds the sources that a job calls "supplied:NAME".
@@ -115,7 +118,16 @@ func (r Request) admit(what string, bytes int64) error {
 	if need == room {
 		need = "over " + need
 	}
-	return fmt.Errorf("%s takes %s of memory, and --max-memory leaves %s for it; use less data, or raise --max-memory", what, need, room)
+	return fmt.Errorf("%s takes %s of memory%s, and --max-memory leaves %s for it; use less data, or raise --max-memory",
+		what, need, r.onEachRank(), room)
+}
+
+// onEachRank says in a message that a size is that of a share.
+func (r Request) onEachRank() string {
+	if r.Ranks == nil {
+		return ""
+	}
+	return fmt.Sprintf(" on each of the %d ranks", r.Ranks.Size())
 }
 
 func (r Request) admitUnpacked(bytes int64) error { return r.admit("once unpacked, the data", bytes) }

@@ -25,6 +25,7 @@ func openSafetensors(_ context.Context, path string, r Request) (Contents, error
 	if tooLarge != nil {
 		return Contents{}, tooLarge
 	}
+	isDivided := map[string]bool{}
 	tensors, left, err := safetensors.ReadChosen(path, func(name string, t tensor.Type) bool {
 		if !r.wantsArray(name) {
 			return false
@@ -35,9 +36,10 @@ func openSafetensors(_ context.Context, path string, r Request) (Contents, error
 			tooLarge = cmp.Or(tooLarge, r.admit("a row of "+path, size))
 			return false
 		}
-		loaded += size
+		loaded += r.Ranks.ShareOf(t)
 		tooLarge = cmp.Or(tooLarge, r.admit(path, loaded))
-		return tooLarge == nil
+		isDivided[name] = r.Ranks.Divides(t)
+		return tooLarge == nil && !isDivided[name]
 	})
 	if err = cmp.Or(err, tooLarge); err != nil {
 		return Contents{}, err
@@ -45,6 +47,22 @@ func openSafetensors(_ context.Context, path string, r Request) (Contents, error
 	arrays := map[string]*Array{}
 	for name, values := range tensors {
 		arrays[name] = &Array{Values: values, File: left[name]}
+		if isDivided[name] {
+			arrays[name], err = r.readShare(values.Type(), left[name])
+		}
+		if err != nil {
+			return Contents{}, err
+		}
 	}
 	return pickArrays(path, arrays, r)
+}
+
+func (r Request) readShare(t tensor.Type, rows *safetensors.Rows) (*Array, error) {
+	reader, err := rows.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	a := r.newArray(t)
+	return a, a.fill(reader.Read)
 }

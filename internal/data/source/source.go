@@ -107,7 +107,7 @@ func openDirectory(ctx context.Context, dir string, r Request) (Contents, error)
 			return Contents{}, err
 		}
 		if paths != (idxPaths{}) {
-			return openIDX(paths, r.tally())
+			return openIDX(paths, r)
 		}
 	}
 	parts, err := findParquetParts(dir)

@@ -52,10 +52,12 @@ func openSupplied(ctx context.Context, name string, r Request) (Contents, error)
 type suppliedPart struct {
 	*Part
 	supplier Supplier
-	// named lists the wanted columns that come from ReadColumn.
-	named []string
+	// named lists the wanted columns that come from ReadColumn, and divided those of which a rank keeps only a share.
+	named, divided []string
 	// pair has the x and the y of ReadRow, or is nil if it gives no wanted column. One that is not wanted has a single row.
 	pair []*tensor.Tensor
+	// rooms has what the supplier fills for each wanted column: its array, or a single row on the way to a divided one.
+	rooms map[string]*tensor.Tensor
 }
 
 // newSuppliedPart makes room for the wanted columns.
@@ -70,28 +72,31 @@ func newSuppliedPart(supplier Supplier, r Request) (*suppliedPart, error) {
 	maps.Copy(shapes, named)
 
 	var bytes int64
-	allocate := func(rows int, row []int) (*tensor.Tensor, error) {
-		shape := slices.Concat(tensor.Shape{rows}, row)
-		if err := shape.Check(); err != nil {
-			return nil, err
+	reserve := func(rows int, row []int) (tensor.Type, error) {
+		t := tensor.Type{DType: tensor.Float32, Shape: slices.Concat(tensor.Shape{rows}, row)}
+		if err := t.Shape.Check(); err != nil {
+			return t, err
 		}
-		bytes += int64(shape.Size()) * int64(tensor.Float32.Size())
-		if err := r.admit("it", bytes); err != nil {
-			return nil, err
-		}
-		return tensor.New(tensor.Float32, shape), nil
+		bytes += r.Ranks.ShareOf(t)
+		return t, r.admit("it", bytes)
 	}
-	p := &suppliedPart{Part: &Part{Arrays: map[string]*Array{}}, supplier: supplier}
+	p := &suppliedPart{Part: &Part{Arrays: map[string]*Array{}}, supplier: supplier, rooms: map[string]*tensor.Tensor{}}
 	for _, w := range r.Columns {
 		shape, exists := shapes[w.Name]
 		if !exists {
 			return nil, Lacks(w.Name, "", slices.Collect(maps.Keys(shapes)))
 		}
-		values, err := allocate(rows, shape)
+		t, err := reserve(rows, shape)
 		if err != nil {
 			return nil, err
 		}
-		p.Arrays[w.Name] = &Array{Values: values}
+		a := r.newArray(t)
+		p.Arrays[w.Name] = a
+		p.rooms[w.Name] = a.Values
+		if a.Divided != nil {
+			p.rooms[w.Name] = tensor.New(t.DType, t.Shape.With(0, 1))
+			p.divided = append(p.divided, w.Name)
+		}
 		if _, isNamed := named[w.Name]; isNamed {
 			p.named = append(p.named, w.Name)
 		}
@@ -101,14 +106,14 @@ func newSuppliedPart(supplier Supplier, r Request) (*suppliedPart, error) {
 	}
 	for _, name := range []string{job.DefaultInput, job.DefaultTarget} {
 		if r.wants(name) && !slices.Contains(p.named, name) {
-			p.pair = append(p.pair, p.Arrays[name].Values)
+			p.pair = append(p.pair, p.rooms[name])
 			continue
 		}
-		unused, err := allocate(1, paired[name])
+		unused, err := reserve(1, paired[name])
 		if err != nil {
 			return nil, err
 		}
-		p.pair = append(p.pair, unused)
+		p.pair = append(p.pair, tensor.New(unused.DType, unused.Shape))
 	}
 	return p, nil
 }
@@ -124,9 +129,21 @@ func (p *suppliedPart) readRow(ctx context.Context, row int) error {
 		}
 	}
 	for _, name := range p.named {
-		if err := p.supplier.(ColumnSupplier).ReadColumn(ctx, name, row, valuesOf(p.Arrays[name].Values)); err != nil {
+		if err := p.supplier.(ColumnSupplier).ReadColumn(ctx, name, row, valuesOf(p.rooms[name])); err != nil {
 			return fmt.Errorf("column %.80q: %w", name, err)
 		}
+	}
+	return p.keepShares()
+}
+
+// keepShares passes the row that has been read on to the divided arrays.
+func (p *suppliedPart) keepShares() error {
+	for _, name := range p.divided {
+		room := p.rooms[name].Data
+		if _, err := p.Arrays[name].Divided.Write(room); err != nil {
+			return err
+		}
+		clear(room) // a supplier may leave out zeros
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func openTable(ctx context.Context, path string, r Request) (Contents, error) {
 func (r Request) tableOptions(path string) table.Options {
 	options := table.Options{
 		Table: r.Config.Table, Usual: r.Usual, MatchCase: r.Config.MatchCase, KeepsBlankRows: r.Predicts,
-		Version1: r.Version1, Admit: r.admitUnpacked, Inform: r.About(path),
+		Version1: r.Version1, Admit: r.admitUnpacked, Ranks: r.Ranks, Inform: r.About(path),
 	}
 	// A run reads its training table as it did at first, when there was no schema to go by.
 	if r.Trained != nil && !r.Trained.IsSame {

@@ -5,9 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"slices"
-	"unicode/utf8"
 	"unsafe"
 
 	"golang.org/x/text/unicode/norm"
@@ -19,24 +18,6 @@ import (
 
 // DefaultWindow is the characters in a row of text, unless data.window says otherwise.
 const DefaultWindow = 64
-
-// Alphabet returns the different characters of a text, in order.
-func Alphabet(text string) []string {
-	var ascii [utf8.RuneSelf]bool
-	seen := map[rune]bool{}
-	for _, r := range text {
-		if r >= utf8.RuneSelf {
-			seen[r] = true
-		} else if !ascii[r] {
-			ascii[r], seen[r] = true, true
-		}
-	}
-	var characters []string
-	for _, r := range slices.Sorted(maps.Keys(seen)) {
-		characters = append(characters, string(r))
-	}
-	return characters
-}
 
 // openText reads a .txt file as what the model or the job takes, and else as what it looks like.
 func openText(ctx context.Context, path string, r Request) (Contents, error) {
@@ -59,7 +40,7 @@ func openText(ctx context.Context, path string, r Request) (Contents, error) {
 	if isTable {
 		return parseTable(ctx, path, file, r)
 	}
-	whole, err := composeText(file, r)
+	whole, err := composeText(ctx, path, file, r)
 	if err != nil {
 		return Contents{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -121,27 +102,48 @@ func (r Request) describesTable() bool {
 }
 
 // composeText composes the accents, and checks that the characters' numbers and their windows will fit too.
-func composeText(file *textFile, r Request) (*Part, error) {
-	text, err := file.readAll()
+func composeText(ctx context.Context, path string, file *textFile, r Request) (*Part, error) {
+	size, err := file.measure()
 	if err != nil {
 		return nil, err
 	}
+	text := &Text{}
+	if r.Ranks.IsWorthDividing(size) && file.held == 0 { // a pipe cannot be opened again
+		text.ctx = ctx
+		text.open = func() (io.ReadCloser, error) { return r.streamText(path) }
+	} else if text.whole, err = readComposed(file, size, r); err != nil {
+		return nil, err
+	}
+	if err := text.count(); err != nil {
+		return nil, err
+	}
+	characters, idBytes := int64(text.Length), int64(1)
+	if len(text.Alphabet) > 256 || (r.Trained != nil && len(r.Trained.Classes) > 256) {
+		idBytes = int64(tensor.Int32.Size())
+	}
+	ids := characters * idBytes
+	if r.Ranks.IsWorthDividing(ids) {
+		ids /= int64(r.Ranks.Size())
+	}
+	stride := cmp.Or(r.Config.Stride, r.Config.Window, DefaultWindow)
+	return &Part{Text: text}, r.admitUnpacked(int64(len(text.whole)) + ids + characters/int64(stride)*bytesPerRow)
+}
+
+func readComposed(file *textFile, size int64, r Request) (string, error) {
+	text, err := file.readMeasured(size)
+	if err != nil {
+		return "", err
+	}
 	if len(text) == 0 {
-		return nil, errEmpty
+		return "", errEmpty
 	}
 	if !norm.NFC.IsNormal(text) {
 		size := len(text) + len(text)/8 // a few characters grow
 		if err := r.admitUnpacked(int64(len(text) + size)); err != nil {
-			return nil, err
+			return "", err
 		}
 		heap.MakeRoom(size)
 		text = norm.NFC.Append(make([]byte, 0, size), text...)
 	}
-	a := &Part{Text: unsafe.String(unsafe.SliceData(text), len(text))} // nothing else has the bytes
-	characters, idBytes := int64(utf8.RuneCount(text)), int64(1)
-	if len(Alphabet(a.Text)) > 256 || (r.Trained != nil && len(r.Trained.Classes) > 256) {
-		idBytes = int64(tensor.Int32.Size())
-	}
-	stride := cmp.Or(r.Config.Stride, r.Config.Window, DefaultWindow)
-	return a, r.admitUnpacked(int64(len(text)) + characters*idBytes + characters/int64(stride)*bytesPerRow)
+	return unsafe.String(unsafe.SliceData(text), len(text)), nil // nothing else has the bytes
 }

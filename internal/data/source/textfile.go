@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 
 	"github.com/dustin/go-humanize"
@@ -39,7 +40,7 @@ type textOptions struct {
 	Version1 bool
 	// Admit is asked before an allocation, about all the memory that is then in use.
 	Admit func(bytes int64) error
-	// MostBytes, unless it is 0, is the most that Admit allows.
+	// MostBytes, unless it is 0, is the most that Admit allows, on all ranks together.
 	MostBytes int64
 }
 
@@ -59,7 +60,9 @@ func (r Request) openTextFile(path string) (*textFile, error) {
 		return nil, files.Cause(err)
 	}
 	f := &textFile{Closer: file, content: file}
-	f.options = textOptions{Encoding: r.Config.Encoding, Version1: r.Version1, Admit: r.admitUnpacked, MostBytes: r.MostBytes}
+	f.options = textOptions{Encoding: r.Config.Encoding, Version1: r.Version1, Admit: r.admitUnpacked}
+	ranks := int64(r.Ranks.Size())
+	f.options.MostBytes = min(r.MostBytes, math.MaxInt64/ranks) * ranks
 	info, err := file.Stat()
 	if err == nil && info.Mode().IsRegular() {
 		f.size = info.Size()
@@ -188,23 +191,25 @@ func (r *boundedUnpacking) Read(p []byte) (int, error) {
 	return count, err
 }
 
-// readAll returns all that stream gives. It reads twice, first to measure, since the length in a gzip file is only a claim.
-func (f *textFile) readAll() ([]byte, error) {
+// measure returns the length of all that stream gives. It reads that, since the length in a gzip file is only a claim.
+func (f *textFile) measure() (int64, error) {
 	text, err := f.stream()
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	size, err := io.Copy(io.Discard, io.LimitReader(text, mostTextBytes+1))
-	switch {
-	case err != nil:
-		return nil, err
-	case size > mostTextBytes:
-		return nil, errTooLong
+	if err == nil && size > mostTextBytes {
+		err = errTooLong
 	}
+	return size, err
+}
+
+// readMeasured returns all that stream gives.
+func (f *textFile) readMeasured(size int64) ([]byte, error) {
 	if err := f.options.Admit(f.held + size); err != nil {
 		return nil, err
 	}
-	text, err = f.stream()
+	text, err := f.stream()
 	if err != nil {
 		return nil, err
 	}

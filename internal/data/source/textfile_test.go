@@ -16,7 +16,11 @@ import (
 func textOf(content string, options textOptions) (string, error) {
 	options.Admit = func(int64) error { return nil }
 	file := &textFile{content: strings.NewReader(content), size: int64(len(content)), options: options}
-	text, err := file.readAll()
+	size, err := file.measure()
+	if err != nil {
+		return "", err
+	}
+	text, err := file.readMeasured(size)
 	return string(text), err
 }
 

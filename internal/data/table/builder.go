@@ -36,7 +36,7 @@ func (b *Builder) AddColumn(name string) int {
 	b.names = append(b.names, name)
 	t.width++
 	if b.spend(bytesPerColumn + len(name)) {
-		t.fields = append(t.fields, &store{})
+		t.fields = append(t.fields, t.newStore())
 	}
 	return t.width - 1
 }
@@ -136,10 +136,10 @@ func (b *Builder) Reorder(order []int) {
 	}
 }
 
-// LeastBytes returns the memory that a table takes whatever its cells are.
-func LeastBytes(rows, columns int64) int64 {
+// LeastBytes returns the memory that a table takes on each of that many ranks, whatever its cells are.
+func LeastBytes(rows, columns int64, ranks int) int64 {
 	const mostBytes = 1 << 62
-	return int64(min(float64(rows)*float64(bytesPerRow+columns)+float64(columns)*bytesPerColumn, mostBytes))
+	return int64(min(float64(rows)*float64(bytesPerRow+columns/int64(ranks))+float64(columns)*bytesPerColumn, mostBytes))
 }
 
 // Line says on which line of the file the next row is. Call it for every row or for none: errors then speak of rows only.
@@ -186,7 +186,7 @@ func (b *Builder) Table() (*Table, error) {
 
 func (t *Table) findBlankRows() (blank []int) {
 	for row := range t.rows {
-		isFilled := func(s *store) bool { return s.pages[row/pageRows].kinds[row%pageRows] != gap }
+		isFilled := func(s *store) bool { return s.page(row / pageRows).kinds[row%pageRows] != gap }
 		if !slices.ContainsFunc(t.fields, isFilled) {
 			blank = append(blank, row)
 		}
@@ -200,7 +200,8 @@ func (t *Table) removeBlankRows() error {
 		if err := t.admit(s.bytes()); err != nil {
 			return err
 		}
-		kept := store{unreadable: s.unreadable, keepsPoint: s.keepsPoint}
+		kept := t.newStore()
+		kept.unreadable, kept.keepsPoint = s.unreadable, s.keepsPoint
 		blank := t.blank
 		for row := range s.rows {
 			if len(blank) > 0 && blank[0] == row {
@@ -209,7 +210,7 @@ func (t *Table) removeBlankRows() error {
 				kept.addFrom(s, row)
 			}
 		}
-		*s = kept
+		*s = *kept
 	}
 	t.rows -= len(t.blank)
 	t.blank = nil

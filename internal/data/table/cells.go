@@ -10,7 +10,7 @@ import (
 func (t *Table) numbers(field int, mark marks, first int, values []float64) int {
 	s := t.fields[field]
 	for done := 0; done < len(values); {
-		p, offset := s.pages[(first+done)/pageRows], (first+done)%pageRows
+		p, offset := s.page((first+done)/pageRows), (first+done)%pageRows
 		rest := values[done:min(len(values), done+pageRows-offset)]
 		filled := p.divide(s.divisors[mark], offset, rest)
 		if filled < len(rest) {
@@ -83,17 +83,25 @@ type dictionary struct {
 	// counts has the number of rows with each, which may be 0.
 	spellings []string
 	counts    []int
-	// codes has each row's index into spellings, by pages.
+	// codes has each row's index into spellings, by pages, unless the payloads of cells are those.
 	codes []packed
+	cells *store
 }
 
-func (d *dictionary) code(row int) int { return int(d.codes[row/pageRows].at(row % pageRows)) }
+func (d *dictionary) page(i int) *packed {
+	if d.cells != nil {
+		return &d.cells.page(i).payloads
+	}
+	return &d.codes[i]
+}
+
+func (d *dictionary) code(row int) int { return int(d.page(row / pageRows).at(row % pageRows)) }
 
 // lookUp fills values with what meanings has for the spellings from a row on.
 func (d *dictionary) lookUp(meanings []float64, first int, values []float64) {
 	for len(values) > 0 {
 		part := values[:min(len(values), pageRows-first%pageRows)]
-		codes := d.codes[first/pageRows].stretch(first%pageRows, len(part))
+		codes := d.page(first/pageRows).stretch(first%pageRows, len(part))
 		for i := range part {
 			part[i] = meanings[codes.at(i)]
 		}
@@ -132,9 +140,7 @@ func (s *store) ownDictionary(rows int) (d dictionary, isWhole bool) {
 		d.counts = append(d.counts, s.tally.entries[i])
 		rows -= s.tally.entries[i]
 	}
-	for _, p := range s.pages {
-		d.codes = append(d.codes, p.payloads)
-	}
+	d.cells = s
 	return d, rows == 0
 }
 

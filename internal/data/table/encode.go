@@ -25,10 +25,10 @@ func (t *Table) reserve(values, bytesEach int) error {
 
 // ReadInputs returns for each used row the values of the columns that a name stands for, as their Spans describe them.
 // A category that training did not see gets the number after the last.
-func (s *Schema) ReadInputs(t *Table, name string, columns []Column, dtype tensor.DType, inform Inform) (*tensor.Tensor, error) {
+func (s *Schema) ReadInputs(t *Table, name string, columns []Column, dtype tensor.DType, inform Inform) (Values, error) {
 	readers, err := s.readers(t, columns)
 	if err != nil {
-		return nil, err
+		return Values{}, err
 	}
 	for _, r := range readers {
 		r.numberCategories()
@@ -36,7 +36,7 @@ func (s *Schema) ReadInputs(t *Table, name string, columns []Column, dtype tenso
 	e := encoder{table: t, name: name, readers: readers, width: len(Spans(columns)), fills: t.options.Missing != job.RefuseMissing}
 	values, err := e.encode(dtype)
 	if err != nil {
-		return nil, err
+		return Values{}, err
 	}
 	reportGaps(readers, inform)
 	for _, r := range readers {
@@ -89,14 +89,14 @@ func (s *Schema) ReadNumbers(t *Table, columns []Column) ([][]float64, error) {
 }
 
 // ReadLabels returns a value for each used row and each column that a name stands for. For text, that is an index into spellings.
-func (s *Schema) ReadLabels(t *Table, name string, columns []Column) (values *tensor.Tensor, spellings []string, err error) {
+func (s *Schema) ReadLabels(t *Table, name string, columns []Column) (values Values, spellings []string, err error) {
 	readers, err := s.readers(t, columns)
 	if err != nil {
-		return nil, nil, err
+		return Values{}, nil, err
 	}
 	if columns[0].Kind == Text {
 		if spellings, err = readers[0].collectSpellings(); err != nil {
-			return nil, nil, err
+			return Values{}, nil, err
 		}
 	}
 	e := encoder{table: t, name: name, readers: readers, width: len(readers)}

@@ -3,6 +3,7 @@ package table
 import (
 	"math"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -17,27 +18,56 @@ type encoder struct {
 	fills bool
 }
 
+// Values has a row for each used row of a table. The tensor has no Data if ranks have Divided it.
+type Values struct {
+	*tensor.Tensor
+	Divided *share.Array
+}
+
 // encode takes float32 or float64. The gaps of skipped rows stay zeros.
-func (e encoder) encode(dtype tensor.DType) (*tensor.Tensor, error) {
-	if err := e.table.reserve(e.width, dtype.Size()); err != nil {
-		return nil, err
+func (e encoder) encode(dtype tensor.DType) (Values, error) {
+	t, rows := e.table, e.table.UsedRows()
+	typ := tensor.Type{DType: dtype, Shape: tensor.Shape{rows, e.width}}
+	t.valueBytes += t.options.Ranks.ShareOf(typ)
+	if err := t.admit(0); err != nil {
+		return Values{}, err
 	}
-	rows := e.table.UsedRows()
-	encoded := tensor.New(dtype, tensor.Shape{rows, e.width})
-	blocks := (rows + blockRows - 1) / blockRows
-	return encoded, inParallel(blocks, blockRows, func(block int, values []float64) error {
-		first := block * blockRows
-		values = values[:min(blockRows, rows-first)]
-		if dtype == tensor.Float32 {
-			return encodeBlock(e, tensor.View[float32](encoded.Data), first, values)
+	if !t.options.Ranks.Divides(typ) {
+		encoded := tensor.New(dtype, typ.Shape)
+		return Values{Tensor: encoded}, e.encodeRows(encoded, 0)
+	}
+	// Every rank encodes all rows, which is quick. So all have the same errors, notices and checksum.
+	const passingBytes = 2 << 20
+	step := max(passingBytes/(blockRows*e.width*dtype.Size()), 1) * blockRows
+	passing, divided := tensor.New(dtype, tensor.Shape{min(step, rows), e.width}), t.options.Ranks.NewArray(typ)
+	for first := 0; first < rows; first += step {
+		part := passing.Rows(0, min(step, rows-first))
+		clear(part.Data)
+		if err := e.encodeRows(part, first); err != nil {
+			return Values{}, err
 		}
-		return encodeBlock(e, tensor.View[float64](encoded.Data), first, values)
+		if _, err := divided.Write(part.Data); err != nil {
+			return Values{}, err
+		}
+	}
+	return Values{Tensor: &tensor.Tensor{DType: dtype, Shape: typ.Shape}, Divided: divided}, nil
+}
+
+// encodeRows fills out with the rows from first on.
+func (e encoder) encodeRows(out *tensor.Tensor, first int) error {
+	rows := out.Shape[0]
+	return inParallel((rows+blockRows-1)/blockRows, blockRows, func(block int, values []float64) error {
+		at := block * blockRows
+		values = values[:min(blockRows, rows-at)]
+		if out.DType == tensor.Float32 {
+			return encodeBlock(e, tensor.View[float32](out.Data)[at*e.width:], first+at, values)
+		}
+		return encodeBlock(e, tensor.View[float64](out.Data)[at*e.width:], first+at, values)
 	})
 }
 
 // encodeBlock encodes as many rows from first on as values has room for.
-func encodeBlock[T float32 | float64](e encoder, encoded []T, first int, values []float64) error {
-	out := encoded[first*e.width:]
+func encodeBlock[T float32 | float64](e encoder, out []T, first int, values []float64) error {
 	for _, r := range e.readers {
 		if err := r.read(first, values); err != nil {
 			return err

@@ -55,7 +55,7 @@ func newLoader(t *Table) (*loader, error) {
 		return nil, err
 	}
 	for range t.width {
-		t.fields = append(t.fields, &store{})
+		t.fields = append(t.fields, t.newStore())
 	}
 	l := &loader{table: t}
 	l.filling.reset()

@@ -41,8 +41,11 @@ const (
 
 // store is filled by one goroutine at a time. Once it is sealed, any number may read it.
 type store struct {
-	rows  int
+	rows int
+	// pages has nil for those that are parked, so read it through page.
 	pages []*page
+	// parking is nil in a single process.
+	parking *parking
 	// forms has that of each kind from numerals on.
 	forms   []form
 	entries []dictionaryEntry
@@ -92,7 +95,11 @@ type openPage struct {
 func (s *store) bytes() int64 {
 	o := &s.open
 	open := cap(o.kinds) + 8*(cap(o.payloads)+cap(o.ends)) + cap(o.texts) + cap(o.numbers)*int(unsafe.Sizeof(number{}))
-	return max(s.held+int64(open), int64(s.rows))
+	least := s.rows
+	if s.parking != nil {
+		least /= s.parking.ranks
+	}
+	return max(s.held+int64(open), int64(least))
 }
 
 // add takes a cell without the spaces around it, and does not keep its memory.
@@ -228,16 +235,22 @@ func (s *store) closePage() {
 	p := &page{payloads: pack(o.payloads), texts: string(o.texts), ends: pack(o.ends)}
 	p.numbers = append(p.numbers, o.numbers...)
 	p.isOfOneKind = bytes.Count(o.kinds, o.kinds[:1]) == len(o.kinds)
-	if len(s.pages) > 0 && bytes.Equal(o.kinds, s.pages[len(s.pages)-1].kinds) {
-		p.kinds = s.pages[len(s.pages)-1].kinds
+	size := int64(unsafe.Sizeof(*p)) + p.payloads.bytes() + p.ends.bytes()
+	size += int64(len(p.texts) + len(p.numbers)*int(unsafe.Sizeof(number{})))
+	last := len(s.pages) - 1
+	if last >= 0 && s.pages[last] != nil && bytes.Equal(o.kinds, s.pages[last].kinds) {
+		p.kinds = s.pages[last].kinds
 	} else {
 		p.kinds = bytes.Clone(o.kinds)
-		s.held += int64(len(p.kinds))
+		size += int64(len(p.kinds))
+	}
+	s.tally.add(s, p, o.payloads)
+	if s.parking != nil && s.parking.scratch.Takes(int(size)) {
+		size = s.parking.park(p)
+		p = nil
 	}
 	s.pages = append(s.pages, p)
-	s.tally.add(s, p, o.payloads)
-	s.held += int64(unsafe.Sizeof(*p)) + p.payloads.bytes() + p.ends.bytes()
-	s.held += int64(len(p.texts) + len(p.numbers)*int(unsafe.Sizeof(number{})))
+	s.held += size
 	*o = openPage{kinds: o.kinds[:0], payloads: o.payloads[:0], ends: o.ends[:0], texts: o.texts[:0], numbers: o.numbers[:0]}
 }
 
@@ -254,8 +267,15 @@ func (s *store) seal() {
 	s.shortcuts = nil
 }
 
+func (s *store) page(i int) *page {
+	if p := s.pages[i]; p != nil {
+		return p
+	}
+	return s.parking.page(i - (len(s.pages) - len(s.parking.parked)))
+}
+
 func (s *store) locate(row int) (p *page, kind uint8, payload uint64) {
-	p = s.pages[row/pageRows]
+	p = s.page(row / pageRows)
 	return p, p.kinds[row%pageRows], p.payloads.at(row % pageRows)
 }
 

@@ -6,6 +6,7 @@
 package table
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/vocabulary"
 	"github.com/trainhost/trainhost/internal/job"
 )
@@ -34,7 +36,9 @@ type Options struct {
 	// Version1 finds the rows that version 1 of the stored encoding found, which left out more and refused less.
 	Version1 bool
 	// Admit is asked before an allocation, about all the memory that is then in use.
-	Admit  func(bytes int64) error
+	Admit func(bytes int64) error
+	// Ranks, unless it is nil, divide the values that are read, and park the cells on disk until then.
+	Ranks  *share.Group
 	Inform Inform
 }
 
@@ -103,7 +107,7 @@ func (t *Table) recount(more int64) error {
 	for _, s := range t.fields {
 		t.rowBytes += s.bytes()
 	}
-	return t.admit(more)
+	return cmp.Or(t.options.Ranks.Scratch().Err(), t.admit(more))
 }
 
 // seal ends the filling of the stores.

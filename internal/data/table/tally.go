@@ -78,7 +78,7 @@ func (s *store) profile(rows int) (p profile, filled bool) {
 			for i := range count {
 				_, _, payloads[i] = s.locate(first + i)
 			}
-			t.add(s, s.pages[first/pageRows], payloads[:count])
+			t.add(s, s.page(first/pageRows), payloads[:count])
 		}
 	}
 	p = t.others

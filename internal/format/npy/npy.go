@@ -22,19 +22,30 @@ type Array struct {
 	*tensor.Tensor
 	// Texts is set for an array of strings. The tensor then holds indices into it.
 	Texts []string
+	// Whole is set if the tensor has only the rows that Options.Keep chose. It is the type of all, and Checksum covers all.
+	Whole    *tensor.Type
+	Checksum uint32
+}
+
+// Options say how to read an array.
+type Options struct {
+	// Admit is told of each allocation before it, and of memory that has been freed.
+	Admit func(bytes int64) error
+	// Keep, if set, chooses every step-th row of an array of numbers, from the first on.
+	Keep func(whole tensor.Type) (first, step int)
 }
 
 // Read reads a .npy file that has at most size bytes.
-// It tells admit of each allocation before it, and of memory that it has freed.
-func Read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error) {
-	a, err := read(r, size, admit)
+func Read(r io.Reader, size int64, options Options) (Array, error) {
+	a, err := read(r, size, options)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = files.ErrCutShort
 	}
 	return a, err
 }
 
-func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error) {
+func read(r io.Reader, size int64, options Options) (Array, error) {
+	admit := options.Admit
 	h, err := readHeader(r)
 	if err != nil {
 		return Array{}, err
@@ -43,7 +54,9 @@ func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error)
 	if int64(h.shape.Size())*int64(itemBytes) > size {
 		return Array{}, files.ErrCutShort
 	}
-	need, transposes := int64(h.shape.Size())*int64(itemBytes), h.fortran && len(h.shape) > 1
+	kept := newRowFilter(r, h, options)
+	need, transposes := int64(kept.largestShape().Size())*int64(itemBytes), h.fortran && len(h.shape) > 1
+	h.shape = kept.shape()
 	if transposes {
 		need *= 2
 	}
@@ -54,7 +67,7 @@ func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error)
 		return Array{}, err
 	}
 	content := tensor.AlignedBytes(h.shape.Size() * itemBytes)
-	if _, err := io.ReadFull(r, content); err != nil {
+	if err := kept.read(content); err != nil {
 		return Array{}, err
 	}
 	if _, err := io.ReadFull(r, make([]byte, 1)); !errors.Is(err, io.EOF) { // reaching the end also checks a zip's checksum
@@ -77,7 +90,11 @@ func read(r io.Reader, size int64, admit func(bytes int64) error) (Array, error)
 			content[i] = min(b, 1)
 		}
 	}
-	return Array{Tensor: &tensor.Tensor{DType: h.dtype, Shape: h.shape, Data: content}}, nil
+	a := Array{Tensor: &tensor.Tensor{DType: h.dtype, Shape: h.shape, Data: content}}
+	if kept.step > 1 {
+		a.Whole, a.Checksum = &kept.whole, kept.checksum
+	}
+	return a, nil
 }
 
 // toRowMajor walks the source, in which the first axis runs fastest.
@@ -125,7 +142,7 @@ func numberTexts(content []byte, h header, admit func(bytes int64) error) (Array
 const mostInflation = 1032
 
 // ReadArchive returns every array of a .npz file by name. Those that wanted refuses are left unread and zero.
-func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit func(bytes int64) error) (map[string]Array, error) {
+func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, options Options) (map[string]Array, error) {
 	head := make([]byte, min(size, 64))
 	if _, err := io.ReadFull(io.NewSectionReader(r, 0, size), head); err != nil {
 		return nil, err
@@ -148,7 +165,7 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit
 			return nil, fmt.Errorf("array %.60q appears twice", name)
 		}
 		if arrays[name] = (Array{}); wanted(name) {
-			if arrays[name], err = readMember(member, size, admit); err != nil {
+			if arrays[name], err = readMember(member, size, options); err != nil {
 				return nil, fmt.Errorf("array %.60q: %w", name, err)
 			}
 		}
@@ -156,7 +173,7 @@ func ReadArchive(r io.ReaderAt, size int64, wanted func(name string) bool, admit
 	return arrays, nil
 }
 
-func readMember(member *zip.File, archiveSize int64, admit func(bytes int64) error) (Array, error) {
+func readMember(member *zip.File, archiveSize int64, options Options) (Array, error) {
 	size := min(member.CompressedSize64, uint64(archiveSize))
 	if member.Method != zip.Store {
 		size = min(member.UncompressedSize64, size*mostInflation)
@@ -166,7 +183,7 @@ func readMember(member *zip.File, archiveSize int64, admit func(bytes int64) err
 		return Array{}, err
 	}
 	defer r.Close()
-	return Read(r, int64(size), admit)
+	return Read(r, int64(size), options)
 }
 
 // WriteHeader starts a .npy file. The elements follow as a tensor holds them, so they can be written batch by batch.

@@ -12,7 +12,7 @@ import (
 
 const fixtures = "../../data/testdata/numpy"
 
-func admitAll(int64) error { return nil }
+var admitAll = Options{Admit: func(int64) error { return nil }}
 
 func load(t testing.TB, path string) []byte {
 	t.Helper()

@@ -82,3 +82,15 @@ func collectIfOver(bytes int64) {
 		debug.FreeOSMemory()
 	}
 }
+
+// CollectOften keeps the garbage to a small part of what is alive, until restore is called.
+func CollectOften() (restore func()) {
+	const percent = 15
+	process.Lock()
+	defer process.Unlock()
+	if process.limit == 0 {
+		return func() {}
+	}
+	usual := debug.SetGCPercent(percent)
+	return func() { debug.SetGCPercent(usual) }
+}
