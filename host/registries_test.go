@@ -47,6 +47,13 @@ func (s *sharedProbe) expectNoContact(t *testing.T) {
 	}
 }
 
+func (s *sharedProbe) expectOneLookUp(t *testing.T) {
+	t.Helper()
+	if requests := s.TakeRequests(); strings.Count(strings.Join(requests, ","), "GET manifests") != 1 {
+		t.Errorf("the tag was not asked for once: %q", requests)
+	}
+}
+
 // jobWith is a job file with that list of plugins.
 func jobWith(t *testing.T, plugins string, sets ...string) *host.Job {
 	text := fmt.Sprintf(`{plugins: [%s], model: [{type: probe}, {type: dense, units: 3}], loss: softmax_cross_entropy, optimizer: sgd,
@@ -141,9 +148,7 @@ func TestOnlyRankZeroPulls(t *testing.T) {
 	s, dir := shareProbe(t), t.TempDir()
 	const ranks = "strategy={type: multi_worker}"
 	finishOnRanks(t, 2, dir, jobWith(t, s.reference, ranks))
-	if requests := s.TakeRequests(); strings.Count(strings.Join(requests, ","), "GET manifests") != 1 {
-		t.Errorf("the tag was not asked for once: %q", requests)
-	}
+	s.expectOneLookUp(t)
 	s.moveTag(t)
 	if result := finishOnRanks(t, 2, dir, jobWith(t, s.reference, ranks, "train.steps=3")); result.FirstStep != 2 {
 		t.Errorf("the resume began at step %d", result.FirstStep)
@@ -175,6 +180,31 @@ func TestRunsShareWhatWasPulledOnce(t *testing.T) {
 	must(t, err)
 	expectCopy(t, options.Dir, s.wasm)
 	s.expectNoContact(t)
+}
+
+func TestASweepKeepsWhatItsTagStoodFor(t *testing.T) {
+	s, b := shareProbe(t), newSweepBench(t)
+	sweepSeeds := func(seeds string) ([]host.SweepRun, error) {
+		return b.sweep("set plugins="+s.reference, "set model=[{type: probe}, {type: dense, units: 3}]", "train.seed="+seeds)
+	}
+	_, err := sweepSeeds("0,1")
+	must(t, err)
+	s.expectOneLookUp(t)
+
+	s.moveTag(t)
+	b.options.Resume = true
+	runs, err := sweepSeeds("1,2")
+	must(t, err)
+	s.expectNoContact(t)
+	expectCopy(t, runs[1].Dir, s.wasm)
+
+	copies, _ := filepath.Glob(filepath.Join(b.options.Dir, "plugin-*.wasm"))
+	for _, path := range copies {
+		write(t, path, "damaged")
+	}
+	_, err = sweepSeeds("2,3")
+	wantJobError(t, err, "SHA-256")
+	s.expectOneLookUp(t)
 }
 
 func TestOnlyAPluginIsPushed(t *testing.T) {

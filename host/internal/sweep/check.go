@@ -120,20 +120,6 @@ func (s *sweep) familiesToRehearse() []*family {
 	return families
 }
 
-// pullPlugins resolves each oci:// reference once, so that a tag which moves meanwhile reaches no run.
-func (s *sweep) pullPlugins(ctx context.Context, families []*family) error {
-	for _, f := range families {
-		spec, err := s.jobs.Job(f.first.values)
-		if err == nil {
-			s.options.Pulled, err = run.Pull(ctx, spec, s.options.Environment)
-		}
-		if err != nil {
-			return refuse(f.first, cmp.Or(context.Cause(ctx), err))
-		}
-	}
-	return nil
-}
-
 // rehearseAll returns the first of all[begin:end] that is refused, or nil.
 func (s *sweep) rehearseAll(ctx context.Context, all []*family, begin, end int) *refusal {
 	families := all[begin:end]

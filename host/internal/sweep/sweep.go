@@ -79,7 +79,11 @@ func Run(ctx context.Context, spec Spec, options Options) ([]Result, error) {
 	if err := s.recordInputs(); err != nil {
 		return nil, err
 	}
+	s.recordPulled()
 	if err := s.writeManifest(); err != nil {
+		return nil, err
+	}
+	if err := s.keepPulled(); err != nil {
 		return nil, err
 	}
 	return s.train(ctx)

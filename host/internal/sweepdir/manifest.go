@@ -40,6 +40,8 @@ type Manifest struct {
 	// the starting weights, by their role. A resumed sweep must have the same.
 	Settings map[string]string   `json:"settings,omitempty"`
 	Inputs   map[string][]string `json:"inputs,omitempty"`
+	// Pulled has the modules that came from registries, by their references as the job writes those.
+	Pulled map[string]Pulled `json:"pulled,omitempty"`
 }
 
 // Axis is a swept setting.
