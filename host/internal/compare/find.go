@@ -191,12 +191,15 @@ func nameRuns(runs []*run) string {
 		shared = shared[:commonPrefix(shared, parent)]
 	}
 	for i, r := range runs {
-		// The way down from near the root would name the user.
-		private := min(homeDepth, len(paths[i])-1)
-		if !isHome(paths[i]) {
-			private = 0
+		// The way down from near the root would be an absolute path, or name the user.
+		first := len(shared)
+		if first <= 1 {
+			first = max(len(paths[i])-2, 1)
 		}
-		r.name = strings.Join(paths[i][max(len(shared), private):], "/")
+		if isHome(paths[i]) {
+			first = max(first, homeDepth)
+		}
+		r.name = strings.Join(paths[i][min(first, len(paths[i])-1):], "/")
 	}
 	if len(shared) <= 1 || (isHome(shared) && len(shared) <= homeDepth) {
 		return "Runs"

@@ -15,7 +15,7 @@ import (
 
 const (
 	// mostSettings is how many get a column. Results has them all.
-	mostSettings = 12
+	mostSettings, mostSettingsOfRest = 12, 4
 	// mostCellRunes is the longest text in a cell.
 	mostCellRunes = 64
 )
@@ -47,7 +47,7 @@ func (c *Comparison) Tables() (tables []Table) {
 
 func (t *table) allNotes() []string {
 	notes := t.notes()
-	if hidden := len(t.columns) - mostSettings; hidden > 0 {
+	if hidden := len(t.columns) - len(t.shownColumns()); hidden > 0 {
 		notes = append(notes, fmt.Sprintf("%s too; --json has them all.", english.Plural(hidden, "more setting differs", "more settings differ")))
 	}
 	return notes
@@ -128,7 +128,15 @@ func shorten(text string) string {
 	return string(runes[:mostCellRunes/2]) + "…" + string(runes[len(runes)-mostCellRunes/2+1:])
 }
 
-func (t *table) shownColumns() []column { return t.columns[:min(len(t.columns), mostSettings)] }
+// shownColumns has few for the rest, whose runs may have nothing in common. Those that keep them apart come first.
+func (t *table) shownColumns() []column {
+	if !t.isRest || len(t.columns) <= mostSettingsOfRest {
+		return t.columns[:min(len(t.columns), mostSettings)]
+	}
+	divides := func(c column) bool { return c.path[0] == "data" || c.path[0] == "loss" }
+	others := filter(t.columns, func(c column) bool { return !divides(c) })
+	return slices.Concat(filter(t.columns, divides), others)[:mostSettingsOfRest]
+}
 
 func (t *table) fields() (fields []field) {
 	add := func(name string, isNumber bool, cell func(*row) string) {

@@ -88,7 +88,12 @@ func (t *table) hues() map[*row]int {
 func (t *table) section() report.Section {
 	section := report.Section{Lead: t.lead(), Notes: t.allNotes()}
 	fields := t.fields()
-	// On a narrow screen the table scrolls, and the score should be in view.
+	// A wide table scrolls. The score should stay in view, and long names of folders need not.
+	const longName = 24
+	hasLongNames := slices.ContainsFunc(t.rows, func(r *row) bool { return len(nameText(r)) > longName })
+	if t.needsNames() && hasLongNames && len(t.columns) > 0 {
+		fields = slices.Concat(fields[:1], fields[2:], fields[1:2])
+	}
 	if i := slices.IndexFunc(fields, func(f field) bool { return f.Name == t.score.name }); i > 0 {
 		fields = slices.Concat(fields[:1], fields[i:i+1], fields[1:i], fields[i+1:])
 	}
@@ -215,7 +220,7 @@ func (t *table) responses() (responses []report.Response) {
 				value, _ := c.number(same[0])
 				group.Marks = append(group.Marks, t.mark(same[0], value, rowLabel(same[0])))
 				if len(same) > 1 {
-					response.Note = "at the best of the other numbers"
+					response.Note = "other numbers at their best"
 				}
 			}
 			slices.SortFunc(group.Marks, func(a, b report.Mark) int { return cmp.Compare(a.X, b.X) })

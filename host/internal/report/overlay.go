@@ -102,10 +102,12 @@ func (o Overlay) valueAxis(lines []Series) axis {
 	return axisOfMost(low, peaks, o.Falls, peakHeadroom)
 }
 
-// axisOfMost covers low and the highs. Of a falling score it leaves out those that are more than headroom times the median.
+// axisOfMost covers low and the highs. Of a falling score it leaves out those that are more than headroom
+// times both the median and the first, which belongs to the best row.
 func axisOfMost(low float64, highs []float64, falls bool, headroom float64) axis {
+	first := highs[0]
 	slices.Sort(highs)
-	if usual := highs[(len(highs)-1)/2]; falls && usual > 0 {
+	if usual := max(first, highs[(len(highs)-1)/2]); falls && usual > 0 {
 		highs = slices.DeleteFunc(highs, func(high float64) bool { return high > headroom*usual })
 	}
 	high := highs[len(highs)-1]

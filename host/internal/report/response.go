@@ -7,13 +7,13 @@ import (
 )
 
 const (
-	// mostValueTicks is how many of a setting's values can each have a label.
-	mostValueTicks = 7
+	// narrowestPlot is how many characters of a label fit across a chart on a phone.
+	narrowestPlot = 34
 	// margin is the share of the width that is left free at each side.
 	margin = 0.06
 	// scoreHeadroom is how many times the usual score a row may have, and still be on the axis.
 	scoreHeadroom = 50
-	// mostGap is the share of a logarithmic axis that may lie between two values. Beyond it, as with one absurd rate, they are evenly spaced.
+	// mostGap is the share of a logarithmic axis that may lie between two values. Beyond it, they are evenly spaced instead.
 	mostGap = 0.6
 )
 
@@ -81,6 +81,7 @@ func (r Response) layOut() (responseChart, bool) {
 	if len(highs) == 0 {
 		return responseChart{}, false
 	}
+	slices.Sort(highs) // the best comes first
 	scores := axisOfMost(low, highs, r.Falls, scoreHeadroom)
 	c := responseChart{chart: chart{Title: r.Title, XLabel: r.XLabel, Note: r.Note, Legend: len(r.Groups) > 1}}
 	if r.Names != nil {
@@ -125,7 +126,10 @@ func (r Response) addLines(c *responseChart, values []float64, scores axis) {
 }
 
 func (r Response) addStrips(c *responseChart, scores axis) {
-	c.XTicks, _ = frame{x: scores}.ticks()
+	all, _ := frame{x: scores}.ticks()
+	for pair := range slices.Chunk(all, 1+len(all)/mostIntervals) { // the names take some of the width
+		c.XTicks = append(c.XTicks, pair[0])
+	}
 	if scores.logarithmic {
 		c.XLabel += ", log scale"
 	}
@@ -210,10 +214,11 @@ func (a settingAxis) widestGap() (gap float64) {
 func (a settingAxis) ticks() (ticks []tick) {
 	taken := math.Inf(-1)
 	for _, value := range a.values {
-		if at := a.place(value); at-taken >= 1.0/mostValueTicks {
-			rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 4, 64), 64)
-			ticks = append(ticks, tick{percentage(at), tickLabel(rounded)})
-			taken = at
+		rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 4, 64), 64)
+		at, label := a.place(value), tickLabel(rounded)
+		if half := float64(len(label)+1) / narrowestPlot / 2; at-half >= taken {
+			ticks = append(ticks, tick{percentage(at), label})
+			taken = at + half
 		}
 	}
 	return ticks
