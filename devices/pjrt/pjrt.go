@@ -67,7 +67,7 @@ func New(config Config) (devices.Device, Info, error) {
 		config.Replicas = max(config.Replicas, 1)
 	}
 	if isLibtpu(config.Library) {
-		if err := prepareTPU(config.LocalRank); err != nil {
+		if err := prepareTPU(config); err != nil {
 			return nil, Info{}, fmt.Errorf("cannot use the devices of %s: %w", config.Library, err)
 		}
 	}

@@ -3,6 +3,7 @@ package pjrt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,17 +32,23 @@ var ErrNoTPU = errors.New("this machine has no TPU on its PCI bus; pass --device
 	"or set JAX_FORCE_TPU_INIT=1 if it has one of a new kind")
 
 // prepareTPU comes before libtpu is loaded. Without a TPU, that asks Google Cloud's metadata server for one, and retries for minutes.
-func prepareTPU(localRank *int) error {
+func prepareTPU(config Config) error {
 	chips := countTPUChips()
 	if _, isForced := os.LookupEnv("JAX_FORCE_TPU_INIT"); chips == 0 && !isForced {
 		return ErrNoTPU
 	}
-	if localRank == nil || os.Getenv("TPU_VISIBLE_CHIPS") != "" || os.Getenv("TPU_VISIBLE_DEVICES") != "" {
+	if config.LocalRank == nil || os.Getenv("TPU_VISIBLE_CHIPS") != "" || os.Getenv("TPU_VISIBLE_DEVICES") != "" {
 		return nil
 	}
-	chip := *localRank
-	if chips > 0 {
-		chip %= chips
+	chip := *config.LocalRank
+	switch {
+	case config.Replicas > 1 && chip == 0: // it takes all chips
+		return nil
+	case config.Replicas > 1:
+		return errors.New("a rank with several replicas takes all of its machine's TPU chips; " +
+			"start one rank on each machine, or one for each chip with --replicas 1")
+	case chips > 0 && chip >= chips:
+		return fmt.Errorf("this machine has more ranks than its %d TPU chips, which ranks cannot share; start fewer on it", chips)
 	}
 	// libtpu has no option for this. It locks all chips for one process, unless the environment makes that a slice of one chip.
 	return errors.Join(

@@ -57,7 +57,12 @@ func TestLibtpu(t *testing.T) {
 	})
 
 	t.Run("gives a rank one chip", func(t *testing.T) {
-		for _, rank := range []int{3, 4} { // the second finds the choice made, as by a launcher
+		_, _, err := New(Config{Library: m.library, LocalRank: new(2)})
+		mustMention(t, err, "more ranks than its 2 TPU chips")
+		_, _, err = New(Config{Library: m.library, LocalRank: new(1), Replicas: 2})
+		mustMention(t, err, "start one rank on each machine")
+		m.open(Config{LocalRank: new(0), Replicas: 2})
+		for _, rank := range []int{1, 0} { // the second finds the choice made, as by a launcher
 			m.open(Config{LocalRank: &rank})
 			if got := os.Getenv("TPU_VISIBLE_CHIPS") + " of " + os.Getenv("TPU_CHIPS_PER_PROCESS_BOUNDS"); got != "1 of 1,1,1" {
 				t.Errorf("rank %d got chip %s", rank, got)
