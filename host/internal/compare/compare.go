@@ -85,7 +85,7 @@ func compare(ctx context.Context, dirs []string, options Options) (*Comparison, 
 			return nil, err
 		}
 	}
-	c.notes = overallNotes(rows, c.tables, found.waiting)
+	c.notes = append(overallNotes(rows, c.tables), found.notes()...)
 	return c, nil
 }
 

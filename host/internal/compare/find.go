@@ -27,6 +27,8 @@ type finder struct {
 	sweeps []*sweep
 	// waiting counts the runs that have not started.
 	waiting int
+	// files has the names of the arguments that are no folders.
+	files []string
 
 	// seen says of each folder that was visited, by its real path, whether it has a run.
 	seen    map[string]bool
@@ -40,8 +42,9 @@ func findRuns(ctx context.Context, dirs []string) (*finder, error) {
 		switch info, err := os.Stat(dir); {
 		case err != nil:
 			return nil, fmt.Errorf("cannot open %s: %w", dir, files.Cause(err))
-		case !info.IsDir():
-			return nil, fmt.Errorf("%s is a file; name a run directory, a sweep or a folder of runs", dir)
+		case !info.IsDir(): // as a shell's pattern gives beside the runs
+			f.files = append(f.files, filepath.Base(dir))
+			continue
 		}
 		hasRuns, err := f.visit(ctx, filepath.Clean(dir), 0)
 		if err != nil {
@@ -51,6 +54,9 @@ func findRuns(ctx context.Context, dirs []string) (*finder, error) {
 			return nil, fmt.Errorf("%s holds no run, down to %d folders deep; name what `trainhost run` or `trainhost sweep` has written",
 				dir, mostDepth)
 		}
+	}
+	if len(f.files) > 0 && len(f.files) == len(dirs) {
+		return nil, fmt.Errorf("%s is a file; name a run directory, a sweep or a folder of runs", dirs[0])
 	}
 	if len(f.runs) == 0 {
 		return nil, errors.New("there is nothing to compare, as no run has started yet")

@@ -302,6 +302,9 @@ func (t *table) statusText(r *row) string {
 			parts = append(parts, fmt.Sprintf("%s after step %s", state, humanize.Comma(runs[0].step)))
 		}
 	}
+	if slices.ContainsFunc(r.runs, func(r *run) bool { return r.isLogCut }) {
+		parts = append(parts, "metrics.jsonl is cut short")
+	}
 	if t.score.name != "" && slices.ContainsFunc(r.values(t.score.name), math.IsNaN) {
 		parts = append(parts, "no "+t.score.name)
 	}

@@ -20,8 +20,8 @@ func safeLines(lines []string) []string {
 	return safe
 }
 
-// overallNotes says why there are several tables, and what is in none.
-func overallNotes(rows []*row, tables []*table, waiting int) (notes []string) {
+// overallNotes says why there are several tables.
+func overallNotes(rows []*row, tables []*table) (notes []string) {
 	sets := groupBy(rows, (*row).testRows)
 	by := tables[0].score.name
 	if len(sets) > 1 && (len(tables) > 1 || tables[0].isRest) && (by != trainLoss || tables[0].rows[0].first().testRows == nil) {
@@ -45,8 +45,16 @@ func overallNotes(rows []*row, tables []*table, waiting int) (notes []string) {
 		notes = append(notes, "The runs' scores differ in kind, as with another loss, other weights or scaled labels, or other "+
 			"validation or training rows. So they are not comparable, and cannot be ranked together. --by picks another score.")
 	}
-	if waiting > 0 {
-		notes = append(notes, fmt.Sprintf("%s not started.", english.Plural(waiting, "run has", "runs have")))
+	return notes
+}
+
+// notes says what is in no table.
+func (f *finder) notes() (notes []string) {
+	if f.waiting > 0 {
+		notes = append(notes, fmt.Sprintf("%s not started.", english.Plural(f.waiting, "run has", "runs have")))
+	}
+	if len(f.files) > 0 {
+		notes = append(notes, fmt.Sprintf("Files are no runs, and are left out: %s.", listSome(f.files, mostNamed)))
 	}
 	return notes
 }

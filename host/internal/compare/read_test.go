@@ -44,6 +44,8 @@ func TestTheScoreIsThatOfTheSavedModel(t *testing.T) {
 		"zeros after it":        {stored{metrics: whole + "\x00\x00\x00"}, `[0.75,30,0]`},
 		"its line torn":         {stored{metrics: whole[:len(whole)-9], checkpoint: endedWith(30, 0.75)}, `[0.75,30,0]`},
 		"its line torn, at all": {stored{metrics: whole[:len(whole)-9]}, `[null,30,0]`},
+		"cut short":             {stored{losses: losses[:2], checkpoint: endedWith(30, 0.75)}, `[0.75,30,0]`},
+		"cut short, at all":     {stored{losses: losses[:1]}, `[null,20,0]`},
 		"not finite":            {stored{metrics: `{"step": 30, "epoch": 1, "test_loss": null}`}, `[null,30,0]`},
 		"being extended":        {stored{losses: losses, checkpoint: &checkpoint.State{Step: 30}}, `[null,null,0]`},
 		"just being extended": {
@@ -65,6 +67,7 @@ func TestDamageIsAnError(t *testing.T) {
 	const step = `{"step": 2, "loss": 1}` + "\n"
 	for _, test := range [][3]string{
 		{"metrics.jsonl", step + `{"step": 3, "lo` + "\n" + step, "metrics.jsonl is damaged: line 2 is not a whole JSON object"},
+		{"metrics.jsonl", `{"step": 1}` + "\r" + step, "line 1 is not a JSON object"},
 		{"metrics.jsonl", "step,loss\n", "line 1 is not a JSON object"},
 		{"metrics.jsonl", `{"loss": 1}`, "line 1 has no whole number as its step"},
 		{"metrics.jsonl", step + `{"step": 1}`, "line 2 goes back from step 2 to 1"},
@@ -95,7 +98,8 @@ func TestEachRunIsFoundOnce(t *testing.T) {
 	if os.Symlink(dir, filepath.Join(dir, "more", "back")) != nil || os.Symlink("a", filepath.Join(dir, "latest")) != nil {
 		t.Log("the system makes no links")
 	}
-	c := compared(t, Options{}, filepath.Join(dir, "a"), dir, filepath.Join(dir, "more"), dir+"/more/../a/")
+	c := compared(t, Options{}, filepath.Join(dir, "a"), dir, filepath.Join(dir, "more"), dir+"/more/../a/", dir+"/a/job.yaml")
+	expectNote(t, c, "left out: job.yaml.", true)
 	expectColumn(t, c, "run", "a", "more/b")
 	expectNote(t, c, "1 run has not started", true)
 	expectNote(t, c, "counted again", false)

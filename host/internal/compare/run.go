@@ -47,8 +47,10 @@ type run struct {
 	// scores are those of the saved model, which is from modelStep. Only a finished run has any.
 	scores    map[string]float64
 	modelStep int64
-	curves    map[string]*report.Curve
-	clock     report.Clock
+	// isLogCut says that metrics.jsonl ends before the step at which the run finished.
+	isLogCut bool
+	curves   map[string]*report.Curve
+	clock    report.Clock
 	// sharedTime says that another of the runs trained at the same time.
 	sharedTime bool
 

@@ -56,10 +56,27 @@ func (r *run) readMetrics(ctx context.Context, last *checkpoint.State) error {
 	if r.isFinished() && r.isBeingExtended(last, endsEvaluated) {
 		r.state = rundir.StateUnfinished
 	}
-	if r.isFinished() {
-		r.setScores(saved, recorded, keptStep)
+	if !r.isFinished() {
+		return nil
 	}
+	// A log that was cut short ends with the scores of an earlier model.
+	if end := r.finalStep(last); end > r.step {
+		r.step, r.isLogCut = end, true
+		if keptStep < 0 {
+			clear(saved)
+		}
+	}
+	r.setScores(saved, recorded, keptStep)
 	return nil
+}
+
+// finalStep is a step that a finished run is known to have reached, or 0.
+func (r *run) finalStep(last *checkpoint.State) int64 {
+	if last != nil {
+		return last.Step
+	}
+	step, _ := r.stepOfModel() // the log is then all there is
+	return step
 }
 
 func (r *run) eachRecord(ctx context.Context, visit func(report.Record)) error {
@@ -103,6 +120,10 @@ func (r *run) keptStep(recorded *checkpoint.Evaluation) (int64, error) {
 	case recorded != nil:
 		return recorded.Step, nil
 	}
+	return r.stepOfModel()
+}
+
+func (r *run) stepOfModel() (int64, error) {
 	weights, err := safetensors.OpenSet(r.path(files.RunModel))
 	if err != nil {
 		return 0, err
@@ -146,7 +167,7 @@ func (r *run) setScores(logged map[string]float64, recorded *checkpoint.Evaluati
 		}
 	}
 	for _, p := range r.curves[trainLoss].Smoothed() {
-		if p.X <= float64(r.modelStep) {
+		if p.X <= float64(r.modelStep) && !r.isLogCut {
 			r.scores[trainLoss] = p.Y
 		}
 	}

@@ -97,6 +97,13 @@ func TestOnlyRunsWithTheSameTestRowsAreRanked(t *testing.T) {
 	}
 }
 
+func TestARunThatDroppedAColumnDoesNotJoinTwoSetsOfTestRows(t *testing.T) {
+	narrower := scored(2, "data.drop_columns=[a]").under(testedOn("3333", "22"))
+	narrower.encoding = fmt.Sprintf(fixtureEncoding, 1, "", "")
+	reordered, changed := scored(3, rate(1)).under(testedOn("1111", "55")), scored(4, rate(2)).under(testedOn("4444", "22"))
+	expectColumn(t, comparing(t, scored(1), narrower, reordered, changed), "run", "a", "b", "c", "|", "d")
+}
+
 func TestSeedsThatChoseTheTestRowsAreComparedInPairs(t *testing.T) {
 	seeded := func(loss float64, sets ...string) stored {
 		return scored(loss, sets...).with(func(s *stored) {

@@ -80,6 +80,13 @@ func haveSameTestRows(a, b *run) bool {
 	return shared > 0
 }
 
+// wasTestedOn is false if a run of the class prepared its rows as this one did and got others, whatever a third may suggest.
+func (r *run) wasTestedOn(class *testRows) bool {
+	matches := func(other *run) bool { return haveSameTestRows(r, other) }
+	contradicts := func(other *run) bool { return r.preparation() == other.preparation() && !matches(other) }
+	return slices.ContainsFunc(class.readings, matches) && !slices.ContainsFunc(class.readings, contradicts)
+}
+
 // harmlessDataKeys change how rows are prepared or batched, and never which are tested on.
 var harmlessDataKeys = []string{
 	"train", "test", "shuffle", "drop_remainder", "augment", "stride", "scale", "standardize", "standardize_labels", "columns",
@@ -110,10 +117,7 @@ func classifyTestRows(runs []*run) {
 	for _, r := range runs {
 		switch {
 		case r.testIdentity() != nil:
-			fits := func(class *testRows) bool {
-				return !slices.ContainsFunc(class.readings, func(other *run) bool { return !haveSameTestRows(r, other) })
-			}
-			if i := slices.IndexFunc(classes, fits); i >= 0 {
+			if i := slices.IndexFunc(classes, r.wasTestedOn); i >= 0 {
 				r.testRows = classes[i]
 			} else {
 				r.testRows = newClass(r)

@@ -50,11 +50,12 @@ func ReadMetrics(ctx context.Context, source io.Reader, visit func(Record)) erro
 			continue
 		case torn != nil:
 			return torn
-		case line[0] != '{' && line[0] != 0: // a crash of the machine can leave zeros
-			return fmt.Errorf("line %d is not a JSON object", number)
-		case !json.Valid(line):
+		case line[0] == '{' && json.Valid(line):
+		case isTorn(line):
 			torn = fmt.Errorf("line %d is not a whole JSON object", number)
 			continue
+		default:
+			return fmt.Errorf("line %d is not a JSON object", number)
 		}
 		r := p.parse(line)
 		switch {
@@ -74,6 +75,11 @@ func ReadMetrics(ctx context.Context, source io.Reader, visit func(Record)) erro
 		return fmt.Errorf("line %d has more than %d MiB", number, mostLineBytes>>20)
 	}
 	return cmp.Or(ctx.Err(), lines.Err())
+}
+
+// isTorn reports whether a line is the start of a record. A crash of the machine can leave zeros in its place.
+func isTorn(line []byte) bool {
+	return (line[0] == '{' || line[0] == 0) && !bytes.HasSuffix(bytes.TrimRight(line, ","), []byte("}"))
 }
 
 // Clock is what a run's event file says of time. It is zero for a run without one.
