@@ -74,7 +74,7 @@ func publicError(err error) error {
 	if err == nil {
 		return nil
 	}
-	text := safetext.Lines(err.Error())
+	text := safetext.Lines(job.WithoutLogin(err.Error()))
 	if d, ok := errors.AsType[*run.DivergedError](err); ok {
 		diverged := &DivergedError{Step: d.Step, Loss: d.Loss, Cause: d.Cause, overflowed: d.Overflowed}
 		if diverged.Error() == text {
@@ -89,7 +89,7 @@ func publicError(err error) error {
 		err = &PluginError{Module: failure.Module, Err: err}
 	}
 	if mistake, ok := errors.AsType[*job.Error](err); ok {
-		return &JobError{Origin: mistake.Pos.Origin, Line: mistake.Pos.Line, Err: err}
+		return &JobError{Origin: job.WithoutLogin(mistake.Pos.Origin), Line: mistake.Pos.Line, Err: err}
 	}
 	if remote, ok := errors.AsType[*cluster.RankError](err); ok && remote.Refused {
 		return &JobError{Origin: fmt.Sprint("rank ", remote.Rank), Err: err}

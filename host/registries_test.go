@@ -207,6 +207,15 @@ func TestASweepKeepsWhatItsTagStoodFor(t *testing.T) {
 	s.expectOneLookUp(t)
 }
 
+func TestASweptReferenceShowsNoLogin(t *testing.T) {
+	_, address := registrytest.Start(t)
+	_, err := newSweepBench(t).sweep("plugins=oci://ada:hunter2@" + address + "/a:1")
+	mistake, ok := errors.AsType[*host.JobError](err)
+	if !ok || strings.Contains(mistake.Origin+err.Error(), "hunter2") || !strings.Contains(err.Error(), "docker login") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestOnlyAPluginIsPushed(t *testing.T) {
 	s := shareProbe(t)
 	_, err := host.PushPlugin(t.Context(), guest{description: "not JSON"}.write(t), s.reference, host.Options{})
