@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
@@ -162,4 +164,46 @@ func TestASweepIsRefusedUnderMPI(t *testing.T) {
 			t.Errorf("%v\n%s", err, output)
 		}
 	})
+}
+
+func TestTheGuideToComparingAnOptimizer(t *testing.T) {
+	skipUnlessThorough(t)
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/compare-an-optimizer.md")
+	tooltest.Check(t, err)
+	examples, err := filepath.Abs("../../examples")
+	tooltest.Check(t, err)
+	dir := t.TempDir()
+	for _, block := range regexp.MustCompile("(?s)```sh\r?\n(.*?)```").FindAllSubmatch(page, -1) {
+		for line := range strings.Lines(regexp.MustCompile(`\\\r?\n`).ReplaceAllString(string(block[1]), "")) {
+			words := strings.Fields(line)
+			for i, word := range words {
+				if rest, ok := strings.CutPrefix(word, "examples/"); ok {
+					words[i] = filepath.Join(examples, rest)
+				}
+			}
+			cmd := exec.CommandContext(t.Context(), words[0], words[1:]...)
+			cmd.Dir = dir
+			if output, err := cmd.CombinedOutput(); err != nil || bytes.Contains(output, []byte("edge of the range")) {
+				t.Fatalf("%s: %v\n%s", line, err, output)
+			}
+		}
+	}
+	if html, err := os.ReadFile(filepath.Join(dir, "lion.html")); err != nil || !bytes.Contains(html, []byte("<svg")) {
+		t.Errorf("the page has no chart: %v", err)
+	}
+
+	// What the guide says of the table must hold on any processor.
+	comparison, err := host.Compare(t.Context(), []string{filepath.Join(dir, "runs", "lion")}, host.CompareOptions{})
+	tooltest.Check(t, err)
+	loss := map[string]float64{}
+	for _, r := range comparison.Runs {
+		if r.Seed < 3 && r.TestLoss != nil {
+			loss[fmt.Sprint(r.Settings["optimizer.type"], " ", r.Settings["optimizer.learning_rate.initial_learning_rate"])] += *r.TestLoss / 3
+		}
+	}
+	isClose := loss["lion 0.01"] < 2*loss["adamw 0.03"] && loss["adamw 0.03"] < 2*loss["lion 0.01"]
+	if len(comparison.Runs) != 26 || len(loss) != 8 || !isClose || !(1.5*loss["lion 0.003"] < loss["adamw 0.003"]) {
+		t.Errorf("%d runs have the mean losses %v", len(comparison.Runs), loss)
+	}
 }
