@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/trainhost/trainhost/abi"
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/host/internal/rundir"
 	"github.com/trainhost/trainhost/host/internal/sweepdir"
@@ -120,7 +121,7 @@ func skipUnlessThorough(t *testing.T) {
 	}
 }
 
-func TestASweepsRunsHaveTheBitsOfLoneRuns(t *testing.T) {
+func TestASweepsRunsAtOnceHaveTheBitsOfLoneRuns(t *testing.T) {
 	b := newSweepBench(t)
 	// Three outputs make the labels 1 to 3 into names, and four do not, though the runs share their rows.
 	b.writeRows("train.safetensors", 1, 1)
@@ -340,4 +341,19 @@ func TestOnlyOneSweepHasADirectory(t *testing.T) {
 	if wantError(t, err, "another sweep is using"); !errors.Is(err, host.ErrDirInUse) {
 		t.Errorf("%v is not ErrDirInUse", err)
 	}
+}
+
+func TestASweepOverAPretrainedModel(t *testing.T) {
+	skipUnlessThorough(t)
+	b := newSweepBench(t)
+	b.options.Resume = true
+	model := tinyOf(t, "gpt2", abi.TaskCausalLM, nil).Write(t)
+	write(t, b.path("job.yaml"), fmt.Sprintf("{pretrained: {from: %q}, optimizer: adam, data: {train: %q}, train: {batch_size: 3, steps: 2}}",
+		model, plainTexts(t)))
+	for _, r := range b.finish("pretrained.lora=null,{rank: 2}") {
+		b.expectLikeAlone(r)
+	}
+	write(t, filepath.Join(model, "config.json"), string(readFile(t, model, "config.json"))+"\n")
+	_, err := b.sweep("pretrained.lora={rank: 4}")
+	wantJobError(t, err, "a change of the starting weights")
 }
