@@ -31,6 +31,10 @@ func (p *Program) Culprit(ctx context.Context, outputs []int, hasRoom func(devic
 		}
 		program.Replicas = append(program.Replicas, probes[step])
 	}
+	var err error
+	if program.Replicas, err = p.strategy.sharded(program.Replicas, slices.Compact(slices.Clone(program.Replicas))); err != nil {
+		return "", err
+	}
 	executable, err := p.strategy.Device().Compile(program)
 	if err != nil {
 		return "", err

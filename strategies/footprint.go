@@ -43,6 +43,9 @@ func (s *Strategy) Footprint(v *Variable) Footprint {
 			}
 		})
 	}
+	if v.share != nil {
+		return s.footprintOfShares(v, f)
+	}
 	return f
 }
 

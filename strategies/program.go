@@ -20,8 +20,10 @@ type Program struct {
 	// Steps holds the trace of each replica in this process.
 	Steps []*Step
 	// Feeds holds their inputs. The caller adds its own before Run.
-	Feeds      []devices.Feed
-	strategy   *Strategy
+	Feeds    []devices.Feed
+	strategy *Strategy
+	// graphs holds what each replica runs: its step's, with the optimizer's state sharded.
+	graphs     []*graph.Graph
 	recompute  float64
 	executable devices.Executable
 }
@@ -36,6 +38,7 @@ func (s *Strategy) Compile(rows int, trace func(shardRows int) (*Step, error)) (
 func (s *Strategy) CompileRecomputing(rows int, share float64, trace func(shardRows int) (*Step, error)) (*Program, error) {
 	p := &Program{strategy: s}
 	var step *Step
+	var all []*graph.Graph
 	for replica, shard := range s.Shards(rows) {
 		if previous := step; previous == nil || previous.rows != shard {
 			var err error
@@ -45,11 +48,13 @@ func (s *Strategy) CompileRecomputing(rows int, share float64, trace func(shardR
 			if err != nil {
 				return nil, err
 			}
+			all = append(all, step.graph)
 		}
 		if local := replica - s.firstReplica(); local < 0 || local >= s.config.Replicas {
 			continue
 		}
 		p.Steps = append(p.Steps, step)
+		p.graphs = append(p.graphs, step.graph)
 		p.Feeds = append(p.Feeds, devices.Feed{
 			replicaInput:    tensor.Scalar(tensor.Int32, float64(replica)),
 			localRowsInput:  tensor.Scalar(tensor.Int32, float64(shard)),
@@ -58,23 +63,23 @@ func (s *Strategy) CompileRecomputing(rows int, share float64, trace func(shardR
 			sharedKeyInput:  tensor.New(tensor.Int64, nil),
 		})
 	}
+	var err error
+	if p.graphs, err = s.sharded(p.graphs, all); err != nil {
+		return nil, err
+	}
 	return p.Recomputing(share)
 }
 
 // Recomputing compiles the same steps, with the same feeds, for another devices.Program.Recompute. Each program is closed on its own.
 func (p *Program) Recomputing(share float64) (_ *Program, err error) {
-	other := &Program{Steps: p.Steps, Feeds: p.Feeds, strategy: p.strategy, recompute: share}
+	other := &Program{Steps: p.Steps, Feeds: p.Feeds, strategy: p.strategy, graphs: p.graphs, recompute: share}
 	other.executable, err = p.strategy.Device().Compile(other.Source())
 	return other, err
 }
 
 // Source returns what the device has compiled.
 func (p *Program) Source() devices.Program {
-	program := devices.Program{Recompute: p.recompute}
-	for _, step := range p.Steps {
-		program.Replicas = append(program.Replicas, step.graph)
-	}
-	return program
+	return devices.Program{Replicas: p.graphs, Recompute: p.recompute}
 }
 
 // Plan describes what the device runs.

@@ -31,6 +31,9 @@ func (s *Strategy) RestoreCopies(v *Variable, copies []*tensor.Tensor) error {
 	if !v.Local || len(copies) != s.Replicas() {
 		copies = s.spread(v, v.aggregate(copies))
 	}
+	if v.share != nil { // at once, so that the rest of it can go
+		return s.writeShares(v, copies[0])
+	}
 	if v.position >= s.initialized {
 		v.restored = copies
 		return nil
@@ -99,6 +102,9 @@ func (s *Strategy) load(ctx context.Context, v *Variable) (*tensor.Tensor, error
 type reader func(v *graph.Variable, replica int) (*tensor.Tensor, error)
 
 func (s *Strategy) read(ctx context.Context, v *Variable, from reader) (copies []*tensor.Tensor, err error) {
+	if v.share != nil {
+		return s.joinShares(ctx, v)
+	}
 	if copies = make([]*tensor.Tensor, s.config.Replicas); !v.Local {
 		copies = copies[:1]
 	}
@@ -183,12 +189,18 @@ func (s *Strategy) start(ctx context.Context, v *Variable) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if v.hasShares {
+		return nil
+	}
 	if v.restored != nil {
 		return s.Device().Write(v.storage, own(s, v.restored))
 	}
 	value, err := s.startingValue(ctx, v)
 	if err != nil {
 		return err
+	}
+	if v.share != nil {
+		return s.writeShares(v, value)
 	}
 	return s.Device().Write(v.storage, own(s, s.spread(v, value)))
 }

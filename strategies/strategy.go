@@ -15,6 +15,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/suggest"
 )
 
@@ -33,6 +34,8 @@ type Config struct {
 	Device devices.Device
 	// Seed decides initial values and random numbers.
 	Seed int64
+	// ShardOptimizer divides the optimizer's state, where there would be several copies of it. See PlanSharding.
+	ShardOptimizer bool
 }
 
 // kind is what differs between strategies.
@@ -67,7 +70,9 @@ type Strategy struct {
 	sparseLengths map[string]int
 	// plan says how a method's step goes over several batches.
 	plan roundPlan
-	runs atomic.Int64
+	// sharding is nil unless PlanSharding has divided the optimizer's state.
+	sharding *shard.Plan
+	runs     atomic.Int64
 	// frozenCheck is nil until WatchFrozen.
 	frozenCheck func() error
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/initializer"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -61,6 +62,9 @@ type Variable struct {
 	restored []*tensor.Tensor
 	supplier func() (*tensor.Tensor, error)
 	position int
+	// share is set for a sharded variable, whose storage no device has. hasShares says that the device has this process's.
+	share     *shard.Share
+	hasShares bool
 	// definition is what the first training trace gave, and every other must.
 	definition *digest
 }

@@ -18,6 +18,8 @@ type bucketKey struct {
 	number, bytes int
 	// dtype is what the bucket sums, or 0 if it gathers.
 	dtype tensor.DType
+	// division describes the ranks' parts of a reduce-scatter.
+	division string
 }
 
 // bucket is operands of a collective that travel together.
@@ -104,11 +106,8 @@ func (c startCall) Call(_ context.Context, replica int, inputs, _ []*tensor.Tens
 
 func (c waitCall) Call(ctx context.Context, _ int, _, outputs []*tensor.Tensor) error {
 	x := c.exchange()
-	if x.underWay {
-		if err := c.device.group.wait(ctx, x); err != nil {
-			return err
-		}
-		x.underWay = false
+	if err := c.device.group.finish(ctx, x); err != nil {
+		return err
 	}
 	for part := range c.parts() {
 		for i, at := range c.spans {
@@ -116,6 +115,16 @@ func (c waitCall) Call(ctx context.Context, _ int, _, outputs []*tensor.Tensor) 
 		}
 	}
 	return nil
+}
+
+// finish waits for a bucket's exchange, unless another replica has.
+func (g *Group) finish(ctx context.Context, x *exchange) error {
+	if !x.underWay {
+		return nil
+	}
+	err := g.wait(ctx, x)
+	x.underWay = err != nil
+	return err
 }
 
 // move copies, unless the device has borrowed the memory.

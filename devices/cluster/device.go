@@ -10,7 +10,7 @@ func (g *Group) Spread(local devices.Device) devices.Device {
 	if g.size == 1 {
 		return local
 	}
-	return &device{Device: local, group: g, exchanges: map[bucketKey]*exchange{}}
+	return &device{Device: local, group: g, exchanges: map[bucketKey]*exchange{}, gathered: map[int][][]byte{}}
 }
 
 type device struct {
@@ -18,6 +18,9 @@ type device struct {
 	group *Group
 	// exchanges lets the graphs of a program's replicas share theirs.
 	exchanges map[bucketKey]*exchange
+	// gathered has the first replica's results of each gatherSharesCall, for a device that makes the call for every replica.
+	// Such a device gives each call new tensors.
+	gathered map[int][][]byte
 }
 
 type executable struct {
@@ -49,5 +52,5 @@ func (d *device) Compile(p devices.Program) (devices.Executable, error) {
 	if err != nil {
 		return nil, err
 	}
-	return executable{d.mirrored(compiled, local), stagingBytes + d.group.buffers.reserved()}, nil
+	return executable{d.mirrored(compiled, p), stagingBytes + d.group.buffers.reserved()}, nil
 }

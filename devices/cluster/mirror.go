@@ -7,6 +7,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -29,7 +30,8 @@ func (d *device) mirrored(compiled devices.Executable, p devices.Program) device
 	m := &mirroring{Executable: compiled, device: d, replicas: len(p.Replicas)}
 	for _, update := range p.Replicas[0].Updates {
 		v := update.Variable
-		if !v.Local && v.Bytes() > 0 && !slices.Contains(m.updated, v) {
+		isSettled := shard.IsShare(v) || update.Value.Node.Op == shard.GatherShares // only one rank computes each element
+		if !v.Local && !isSettled && v.Bytes() > 0 && !slices.Contains(m.updated, v) {
 			m.updated = append(m.updated, v)
 		}
 	}

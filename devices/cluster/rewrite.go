@@ -8,6 +8,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices/internal/merge"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -25,9 +26,10 @@ type rewriter struct {
 	token   *graph.Value
 	buckets int
 
-	// postponed lists the nodes that have no copy yet, and started has the buckets of the collectives among them.
-	postponed []*graph.Node
-	started   map[*graph.Node][]*bucket
+	// postponed lists the nodes that have no copy yet, and started and scattering have the buckets of the collectives among them.
+	postponed  []*graph.Node
+	started    map[*graph.Node][]*bucket
+	scattering map[*graph.Node][]*scatterBucket
 	// receipts has a result of each wait, by which it is kept from being pruned.
 	receipts []*graph.Value
 }
@@ -37,6 +39,7 @@ var tokenType = tensor.Type{DType: tensor.Int32}
 func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 	r.copies.Rule = r.copy
 	r.started = map[*graph.Node][]*bucket{}
+	r.scattering = map[*graph.Node][]*scatterBucket{}
 	r.token = r.Scalar(tokenType.DType, 0)
 	for _, n := range g.Nodes {
 		waits := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return !r.copies.Replaced(v) })
@@ -45,6 +48,8 @@ func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 			waits = false
 		}
 		switch {
+		case n.Op == shard.GatherShares:
+			r.gatherShares(n)
 		case n.Op.Collective:
 			if err := r.start(n); err != nil {
 				return nil, n.Failed(err)
@@ -67,9 +72,12 @@ func (r *rewriter) rewrite(g *graph.Graph) (*graph.Graph, error) {
 
 func (r *rewriter) catchUp() {
 	for _, n := range r.postponed {
-		if n.Op.Collective {
+		switch {
+		case n.Op == shard.ReduceScatter:
+			r.waitScatter(n)
+		case n.Op.Collective:
 			r.wait(n)
-		} else {
+		default:
 			r.copies.Rewrite(n)
 		}
 	}
@@ -108,6 +116,9 @@ func (r *rewriter) call(f graph.HostFunc, results []tensor.Type, inputs ...*grap
 
 // start needs no memory, so the cpu device starts a bucket as soon as its operands exist: within the backward pass.
 func (r *rewriter) start(n *graph.Node) error {
+	if n.Op == shard.ReduceScatter {
+		return r.startScatter(n)
+	}
 	r.Origin = n.Origin
 	gathers := n.Op.Name == "all_gather"
 	var attrs graph.Attrs

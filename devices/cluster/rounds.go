@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"cmp"
+	"maps"
 	"math/bits"
 	"slices"
 )
@@ -15,6 +17,8 @@ const halvingBytes = 32 << 10
 type span struct{ begin, end int }
 
 func (s span) of(data []byte) []byte { return data[s.begin:s.end] }
+
+func (s span) length() int { return s.end - s.begin }
 
 // round is a meeting with one peer, which has the same round with send and receive swapped.
 type round struct {
@@ -85,4 +89,96 @@ func (b butterfly) gatherRounds(offsets []int) []round {
 	}
 	last := b.hostOf(b.seat+1) - 1
 	return b.withGuest(rounds, span{offsets[last], offsets[last+1]}, span{0, offsets[len(offsets)-1]}, false)
+}
+
+func (b butterfly) seatOf(rank int) int { return max(rank/2, rank-b.guests) }
+
+// scatterOrder lists the ranks so that the parts which a round of scatterRounds moves lie side by side.
+func (b butterfly) scatterOrder() []int {
+	ranks := make([]int, b.hostOf(b.seats))
+	for rank := range ranks {
+		ranks[rank] = rank
+	}
+	reversed := func(rank int) uint { return bits.Reverse(uint(b.seatOf(rank))) }
+	slices.SortStableFunc(ranks, func(x, y int) int { return cmp.Compare(reversed(x), reversed(y)) })
+	return ranks
+}
+
+// scatterRounds leaves each rank with the sum of its own part, added in the same tree as by sumRounds. A guest stands
+// in for its host where its own part is concerned, so that a part is sent once by each other rank, and never sent back.
+func (b butterfly) scatterRounds(parts []span) []round {
+	carrier := func(seat, owner int) int {
+		if seat == b.seatOf(owner) {
+			return owner
+		}
+		return b.hostOf(seat)
+	}
+	var rounds []round
+	order := b.scatterOrder()
+	if host := b.hostOf(b.seat); b.seat < b.guests {
+		partner := host + 1 - (b.rank - host)
+		within := stage{}
+		for _, owner := range order {
+			within.add(partner, parts[owner], carrier(b.seat, owner) == b.rank)
+		}
+		rounds = within.rounds()
+	}
+	for distance := 1; distance < b.seats; distance *= 2 {
+		across := stage{}
+		for _, owner := range order {
+			apart := b.seat ^ b.seatOf(owner)
+			if apart&(distance-1) == 0 && carrier(b.seat, owner) == b.rank {
+				across.add(carrier(b.seat^distance, owner), parts[owner], apart&distance == 0)
+			}
+		}
+		rounds = append(rounds, across.rounds()...)
+	}
+	return rounds
+}
+
+// spreadRounds leaves every rank with all parts, by the routes of scatterRounds backwards. Together they send what sumRounds does.
+func (b butterfly) spreadRounds(parts []span) (rounds []round) {
+	for _, r := range slices.Backward(b.scatterRounds(parts)) {
+		rounds = append(rounds, round{peer: r.peer, send: r.receive, receive: r.send})
+	}
+	return rounds
+}
+
+// stage is what a rank sends to each peer, and adds from it, in one step of a reduce-scatter.
+type stage map[int]*traffic
+
+type traffic struct{ sends, receives []span }
+
+func (s stage) add(peer int, part span, receives bool) {
+	if part.length() == 0 {
+		return
+	}
+	if s[peer] == nil {
+		s[peer] = &traffic{}
+	}
+	spans := &s[peer].sends
+	if receives {
+		spans = &s[peer].receives
+	}
+	if last := len(*spans) - 1; last >= 0 && (*spans)[last].end == part.begin {
+		(*spans)[last].end = part.end
+	} else {
+		*spans = append(*spans, part)
+	}
+}
+
+// rounds meets the peers in rank order, as they all do, so that none can wait for another in a circle.
+func (s stage) rounds() (rounds []round) {
+	for _, peer := range slices.Sorted(maps.Keys(s)) {
+		t := s[peer]
+		own := slices.Repeat([]round{{peer: peer, adds: true}}, max(len(t.sends), len(t.receives)))
+		for i, part := range t.sends {
+			own[i].send = part
+		}
+		for i, part := range t.receives {
+			own[i].receive = part
+		}
+		rounds = append(rounds, own...)
+	}
+	return rounds
 }

@@ -15,7 +15,9 @@ type Strategy struct {
 	// Replicas counts those of one process. It is 0 when "tpu" should take as many as there are.
 	Replicas int
 	Device   string
-	Pos      Position
+	// ShardOptimizer gives each replica a share of the optimizer's state.
+	ShardOptimizer bool
+	Pos            Position
 }
 
 // strategyDefaults holds each strategy with the settings that it has unless the job gives others.
@@ -42,6 +44,7 @@ var strategySchema = schema{owner: "strategy", options: []abi.Option{
 	{Name: "type", Type: abi.TypeString, Choices: StrategyNames()},
 	{Name: "replicas", Type: abi.TypeInt, Min: new(1.0), Max: new(1024.0)},
 	{Name: "device", Type: abi.TypeString, Default: "cpu"},
+	{Name: "shard_optimizer", Type: abi.TypeBool, Default: false},
 }}
 
 func (r reader) strategy(n *node) error {
@@ -52,7 +55,7 @@ func (r reader) strategy(n *node) error {
 	}
 	s := Strategy{
 		Type: valueOf[string](options, "type"), Replicas: int(valueOf[int64](options, "replicas")),
-		Device: valueOf[string](options, "device"), Pos: n.pos,
+		Device: valueOf[string](options, "device"), ShardOptimizer: valueOf[bool](options, "shard_optimizer"), Pos: n.pos,
 	}
 	switch {
 	case s.Type == "default" && s.Replicas > 1:

@@ -28,6 +28,9 @@ func (j *Job) fields(dir string) fields {
 	}
 	device, _, _ := strings.Cut(j.Strategy.Device, ":") // a job file cannot name a native library
 	strategy := fields{}.add("type", j.Strategy.Type).addIfSet("replicas", j.Strategy.Replicas).add("device", device)
+	if j.Strategy.ShardOptimizer {
+		strategy = strategy.add("shard_optimizer", true)
+	}
 
 	f := addList(fields{}, "plugins", plugins)
 	if j.Pretrained != nil {

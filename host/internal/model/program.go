@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,6 +84,9 @@ func (m *Model) compile(ctx context.Context, purpose *purpose, signature data.Si
 			return nil, err
 		}
 		p.traces[rows] = step
+		if purpose == m.training {
+			strategy.PlanSharding(cmp.Or(step.whole, step.Step))
+		}
 		blocked, err := step.InBlocks()
 		if err != nil {
 			return nil, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"slices"
 
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
@@ -19,13 +21,23 @@ func (m *Model) BetweenSteps() bool { return m.pending.batches == 0 }
 
 // Snapshot returns the model's part of a checkpoint. Its tensors may be the device's own memory, so they are
 // valid only until the next batch of training. Call it only between steps, and never after one that failed.
+// The variables that are divided among ranks are its Streams, which all ranks must read together.
 func (m *Model) Snapshot(ctx context.Context) (*checkpoint.State, error) {
-	variables, err := collectVariables(ctx, m.config.Strategy, m.config.Strategy.Views)
+	strategy := m.config.Strategy
+	streams := map[string]checkpoint.Stream{}
+	variables, err := collectVariables(ctx, strategy, func(ctx context.Context, v *strategies.Variable) ([]*tensor.Tensor, error) {
+		if !strategy.IsOnRanks(v) {
+			return strategy.Views(ctx, v)
+		}
+		streams[v.Name] = checkpoint.Stream{Type: v.Type, WriteTo: func(w io.Writer) error { return strategy.Stream(ctx, v, w) }}
+		return nil, nil
+	})
 	if err != nil {
 		return nil, err
 	}
 	s := &checkpoint.State{
-		Step: m.state.Step, Batches: m.state.Batches, LossScale: m.state.LossScale, CalmSteps: m.state.CalmSteps, Variables: variables,
+		Step: m.state.Step, Batches: m.state.Batches, LossScale: m.state.LossScale, CalmSteps: m.state.CalmSteps,
+		Variables: variables, Streams: streams,
 	}
 	for _, v := range m.trained {
 		if err := m.checkFinite(v, s.Variables[v.Name][0]); err != nil {
@@ -71,8 +83,25 @@ func (m *Model) SnapshotsAreCopies() bool {
 
 // Restore continues from a snapshot, which may come from any number of replicas. Call it after Prepare.
 func (m *Model) Restore(s *checkpoint.State) error {
-	if err := RestoreVariables(m.config.Strategy, s.Variables); err != nil {
-		return err
+	strategy := m.config.Strategy
+	// One at a time, so that only this rank's share of each stays in memory. All ranks take the same order, whatever their variables.
+	for _, name := range slices.Sorted(maps.Keys(s.Streams)) {
+		value, err := s.Streams[name].Load()
+		if err != nil {
+			return err
+		}
+		if v := strategy.Lookup(name); v != nil && isCheckpointed(v) {
+			if err := restoreVariable(strategy, v, []*tensor.Tensor{value}); err != nil {
+				return err
+			}
+		}
+	}
+	for _, v := range strategy.Variables() {
+		if _, isStream := s.Streams[v.Name]; isCheckpointed(v) && !isStream {
+			if err := restoreVariable(strategy, v, s.Variables[v.Name]); err != nil {
+				return err
+			}
+		}
 	}
 	m.state, m.pending.batches = State{Step: s.Step, Batches: s.Batches, LossScale: s.LossScale, CalmSteps: s.CalmSteps}, 0
 	return nil
@@ -106,9 +135,16 @@ func RestoreVariables(strategy *strategies.Strategy, copies map[string][]*tensor
 		if !isCheckpointed(v) {
 			continue
 		}
-		if err := strategy.RestoreCopies(v, copies[v.Name]); err != nil {
-			return fmt.Errorf("the checkpoint does not fit the model: %w", err)
+		if err := restoreVariable(strategy, v, copies[v.Name]); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func restoreVariable(strategy *strategies.Strategy, v *strategies.Variable, copies []*tensor.Tensor) error {
+	if err := strategy.RestoreCopies(v, copies); err != nil {
+		return fmt.Errorf("the checkpoint does not fit the model: %w", err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package run
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"slices"
 
 	"github.com/trainhost/trainhost/devices/cluster"
@@ -14,6 +15,7 @@ import (
 type stateOutline struct {
 	State   *checkpoint.State
 	Tensors []tensorOutline
+	Streams map[string]checkpoint.Stream
 }
 
 // tensorOutline is a copy of a variable, or one of the best weights.
@@ -30,6 +32,7 @@ func outlineOf(state *checkpoint.State) stateOutline {
 	if state == nil {
 		return outline
 	}
+	outline.Streams = state.Streams
 	for name, copies := range state.Variables {
 		for _, value := range copies {
 			outline.Tensors = append(outline.Tensors, tensorOutline{Name: name, Type: value.Type(), value: value})
@@ -44,6 +47,7 @@ func outlineOf(state *checkpoint.State) stateOutline {
 // allocate gives a received outline's state its tensors.
 func (o stateOutline) allocate() {
 	s := o.State
+	s.Streams = o.Streams
 	s.Variables = map[string][]*tensor.Tensor{}
 	for i := range o.Tensors {
 		t := &o.Tensors[i]
@@ -60,6 +64,7 @@ func (o stateOutline) allocate() {
 }
 
 // broadcastState returns rank 0's state, which may be nil. It travels in pieces, so that no rank holds it twice.
+// Its streams travel when they are read.
 func broadcastState(ctx context.Context, group *cluster.Group, state *checkpoint.State) (*checkpoint.State, error) {
 	const pieceBytes = 4 << 20
 	outline := outlineOf(state)
@@ -89,5 +94,35 @@ func broadcastState(ctx context.Context, group *cluster.Group, state *checkpoint
 			}
 		}
 	}
+	for name, stream := range outline.Streams {
+		outline.Streams[name] = broadcastStream(ctx, group, stream)
+	}
 	return outline.State, nil
 }
+
+// broadcastStream returns a stream that all ranks read together. Only rank 0's has a source.
+func broadcastStream(ctx context.Context, group *cluster.Group, stream checkpoint.Stream) checkpoint.Stream {
+	return checkpoint.Stream{Type: stream.Type, WriteTo: func(w io.Writer) error {
+		if group.Rank() == 0 {
+			return stream.WriteTo(io.MultiWriter(w, writerFunc(func(piece []byte) (int, error) {
+				_, err := group.Broadcast(ctx, piece)
+				return len(piece), err
+			})))
+		}
+		for left := stream.Type.Bytes(); left > 0; {
+			piece, err := group.Broadcast(ctx, nil)
+			if err != nil {
+				return err
+			}
+			if _, err := w.Write(piece); err != nil {
+				return err
+			}
+			left -= len(piece)
+		}
+		return nil
+	}}
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }

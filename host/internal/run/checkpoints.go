@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"io"
 	"sync"
 
 	"github.com/trainhost/trainhost/host/internal/model"
@@ -19,6 +20,8 @@ type checkpointer struct {
 	leads bool
 	// step and batches are those of the latest checkpoint.
 	step, batches int64
+	// securingErr is the failure of secure.
+	securingErr error
 }
 
 func newCheckpointer(dir *rundir.Dir, e *engine, s *splits, jobText string, at *position, leads bool) *checkpointer {
@@ -54,6 +57,9 @@ func (c *checkpointer) makeRoom() error {
 func (c *checkpointer) save(state *checkpoint.State) error {
 	c.step = state.Step
 	c.batches = state.Batches
+	if len(state.Streams) > 0 {
+		return c.saveTogether(state)
+	}
 	if !c.leads || !c.model.HasRoomForCheckpoints(1) { // the other ranks write nothing
 		return cmp.Or(c.writer.offer(state), c.wait())
 	}
@@ -63,9 +69,41 @@ func (c *checkpointer) save(state *checkpoint.State) error {
 	return c.writer.offer(state)
 }
 
+// saveTogether writes a state whose streams come from all ranks. Each must read every stream once, in the file's order,
+// also where it writes nothing or its write has failed.
+func (c *checkpointer) saveTogether(state *checkpoint.State) error {
+	for name, stream := range state.Streams {
+		isRead := false
+		state.Streams[name] = checkpoint.Stream{Type: stream.Type, WriteTo: func(w io.Writer) error {
+			if isRead {
+				return nil
+			}
+			isRead = true
+			return stream.WriteTo(w)
+		}}
+	}
+	err := cmp.Or(c.writer.offer(state), c.wait())
+	if err != nil || !c.leads {
+		return cmp.Or(err, state.Encode(io.Discard))
+	}
+	return nil
+}
+
+// secure comes before the ending of a run. A rank that fails in the last evaluation can no longer give its share of the
+// optimizer's state, so such a state is saved now, and saveLast copies the shares from that file. It reports a failure.
+func (c *checkpointer) secure(state *checkpoint.State) {
+	if len(state.Streams) == 0 {
+		return
+	}
+	c.securingErr = c.saveTogether(state)
+	if c.securingErr == nil && c.leads {
+		c.securingErr = c.writer.dir.Checkpoints().Reread(state)
+	}
+}
+
 // saveLast writes a state after all the earlier ones, and waits for that.
 func (c *checkpointer) saveLast(state *checkpoint.State) error {
-	if err := c.wait(); err != nil {
+	if err := cmp.Or(c.securingErr, c.wait()); err != nil {
 		return err
 	}
 	return cmp.Or(c.writer.offer(state), c.wait())

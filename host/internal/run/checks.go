@@ -6,6 +6,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/data/share"
@@ -39,11 +41,21 @@ func checkModel(ctx context.Context, e *engine, s *splits, goal string, prior pr
 	if e.job.Train.HasSteps() {
 		warnOfUnreachedLayers(e, log)
 	}
+	reportSharding(e, log)
 	if bytes := e.model.RecomputedBytes(); bytes > 0 && e.job.Train.Recompute == nil {
 		log.inform("to stay within --max-memory, each step recomputes %s of activations, which makes it slower",
 			model.FormatBytes(float64(bytes)))
 	}
 	return e.platform.plugins.checkUse(e.job, log.inform)
+}
+
+func reportSharding(e *engine, log notices) {
+	strategy := e.platform.strategy
+	total, held := strategy.OptimizerBytes()
+	if len(held) > 1 && total > 0 {
+		log.inform("the optimizer's state of %s is in %d shares, of which the largest has %s",
+			humanize.IBytes(uint64(total)), len(held), humanize.IBytes(uint64(slices.Max(held))))
+	}
 }
 
 // warnOfUnreachedLayers is for a head that the job forgot to give a loss.

@@ -11,7 +11,7 @@ import (
 )
 
 // findPriorRun locks the run that is to be resumed, or else checks that the directory is free. Only the leading rank looks.
-func findPriorRun(options Options, leads bool, log notices) (priorRun, error) {
+func findPriorRun(strategy job.Strategy, options Options, leads bool, log notices) (priorRun, error) {
 	switch {
 	case !leads:
 		return priorRun{}, nil
@@ -24,7 +24,11 @@ func findPriorRun(options Options, leads bool, log notices) (priorRun, error) {
 	if err != nil {
 		return priorRun{}, err
 	}
-	from, err := readCheckpoint(dir, options.Limits, log)
+	holders := 1
+	if strategy.ShardOptimizer && options.Group != nil {
+		holders = options.Group.Size()
+	}
+	from, err := readCheckpoint(dir, options.Limits, holders, log)
 	if err != nil {
 		_ = dir.Close()
 		return priorRun{}, err
@@ -33,11 +37,16 @@ func findPriorRun(options Options, leads bool, log notices) (priorRun, error) {
 }
 
 // readCheckpoint returns the newest one that is whole, or nil if there is none yet.
-func readCheckpoint(dir *rundir.Dir, limits Limits, log notices) (*resumed, error) {
-	if err := checkCheckpointSize(dir, limits); err != nil {
+// If several ranks are to hold shares of it, its variables stay in the file until they have been divided.
+func readCheckpoint(dir *rundir.Dir, limits Limits, holders int, log notices) (*resumed, error) {
+	if err := checkCheckpointSize(dir, limits, holders); err != nil {
 		return nil, err
 	}
-	state, damaged, err := dir.Checkpoints().Latest()
+	latest := dir.Checkpoints().Latest
+	if holders > 1 {
+		latest = dir.Checkpoints().LatestStreamed
+	}
+	state, damaged, err := latest()
 	switch {
 	case err != nil:
 		return nil, err
@@ -63,8 +72,8 @@ func readCheckpoint(dir *rundir.Dir, limits Limits, log notices) (*resumed, erro
 	return from, err
 }
 
-// checkCheckpointSize refuses to read a checkpoint that is larger than the limit.
-func checkCheckpointSize(dir *rundir.Dir, limits Limits) error {
+// checkCheckpointSize refuses to read a checkpoint whose share for each of its holders is larger than the limit.
+func checkCheckpointSize(dir *rundir.Dir, limits Limits, holders int) error {
 	limits, err := limits.withDefaults()
 	if err != nil {
 		return err
@@ -75,9 +84,9 @@ func checkCheckpointSize(dir *rundir.Dir, limits Limits) error {
 	}
 	latest := paths[len(paths)-1]
 	info, err := os.Stat(latest)
-	if err == nil && info.Size() > limits.JobMemory {
+	if err == nil && info.Size()/int64(holders) > limits.JobMemory {
 		return job.Position{Origin: latest}.Errorf("the checkpoint takes %s of memory, and the limit is %s; raise --max-memory",
-			model.FormatBytes(float64(info.Size())), model.FormatBytes(float64(limits.JobMemory)))
+			model.FormatBytes(float64(info.Size())/float64(holders)), model.FormatBytes(float64(limits.JobMemory)))
 	}
 	return nil
 }

@@ -210,6 +210,7 @@ func (l *loop) finish(ctx context.Context, stream *data.Stream) (finalModel, err
 		return finalModel{}, err
 	}
 	l.model.Pin(state)
+	l.checkpoints.secure(state)
 	if err := l.trainLastBatches(ctx, stream); err != nil {
 		return finalModel{}, err
 	}

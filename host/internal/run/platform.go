@@ -46,7 +46,9 @@ func openPlatform(ctx context.Context, spec *job.Job, plugins *plugins, env Envi
 	if settings.Type == "tpu" {
 		settings.Replicas = cmp.Or(settings.Replicas, cores)
 	}
-	config := strategies.Config{Name: settings.Type, Replicas: settings.Replicas, Device: device, Seed: spec.Train.Seed}
+	config := strategies.Config{
+		Name: settings.Type, Replicas: settings.Replicas, Device: device, Seed: spec.Train.Seed, ShardOptimizer: settings.ShardOptimizer,
+	}
 	strategy, err := strategies.New(c.spread(config))
 	if err != nil {
 		_ = device.Close()

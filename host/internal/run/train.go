@@ -70,7 +70,7 @@ func trainOnRank(ctx context.Context, spec *job.Job, options Options, c coordina
 	if err := checkLaunch(spec.Strategy, options, log); err != nil {
 		return Result{}, err
 	}
-	prior, err := findPriorRun(options, c.leads(), log)
+	prior, err := findPriorRun(spec.Strategy, options, c.leads(), log)
 	if err != nil {
 		return Result{}, err
 	}

@@ -28,6 +28,8 @@ const (
 
 	// A tensor is called OWNER/VARIABLE, where the owner is this or a replica's number.
 	bestOwner = "best"
+	// firstOwner starts the name of a variable's first copy.
+	firstOwner = "0/"
 	// maxCount is beyond any run, and leaves room for arithmetic.
 	maxCount = 1 << 53
 )
@@ -50,13 +52,18 @@ func (s *State) Encode(w io.Writer) error {
 	for name, t := range s.BestWeights {
 		tensors[bestOwner+"/"+name] = t
 	}
+	sources := map[string]func(io.Writer) error{}
+	for name, stream := range s.Streams {
+		tensors[firstOwner+name] = &tensor.Tensor{DType: stream.Type.DType, Shape: stream.Type.Shape}
+		sources[firstOwner+name] = stream.WriteTo
+	}
 	sum := crc32.New(castagnoli)
 	summed := io.MultiWriter(w, sum)
 	prefix := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint32([]byte(magic), version), uint64(len(header)))
 	if _, err := summed.Write(append(prefix, header...)); err != nil {
 		return err
 	}
-	if err := safetensors.Encode(summed, tensors); err != nil {
+	if err := safetensors.EncodeFrom(summed, tensors, sources); err != nil {
 		return err
 	}
 	_, err = w.Write(binary.LittleEndian.AppendUint32(nil, sum.Sum32()))
@@ -65,6 +72,11 @@ func (s *State) Encode(w io.Writer) error {
 
 // Decode reads a state from the size bytes of r, and allocates in proportion to them.
 func Decode(r io.ReaderAt, size int64) (*State, error) {
+	return decode(r, size, func(string, tensor.Type, int64) bool { return true })
+}
+
+// decode asks load about each tensor, with its offset in r. Those that it refuses have no Data.
+func decode(r io.ReaderAt, size int64, load func(key string, t tensor.Type, offset int64) bool) (*State, error) {
 	headerBytes, err := checkFrame(r, size)
 	if err != nil {
 		return nil, err
@@ -78,7 +90,9 @@ func Decode(r io.ReaderAt, size int64) (*State, error) {
 	}
 	start := prefixBytes + headerBytes
 	length := size - sumBytes - start
-	tensors, err := safetensors.Decode(io.NewSectionReader(r, start, length), length)
+	tensors, err := safetensors.DecodeChosen(io.NewSectionReader(r, start, length), length, func(key string, t tensor.Type, offset int64) bool {
+		return load(key, t, start+offset)
+	})
 	if err != nil {
 		return nil, err
 	}

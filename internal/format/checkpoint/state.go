@@ -37,6 +37,8 @@ type State struct {
 
 	// Variables holds one copy of each mirrored variable, and every replica's copy of a replica-local one.
 	Variables map[string][]*tensor.Tensor `json:"-"`
+	// Streams holds further mirrored variables, which are too large to be in memory together. The file does not tell the two apart.
+	Streams map[string]Stream `json:"-"`
 	// BestWeights is the model of Watch.Best, if the job keeps it.
 	BestWeights map[string]*tensor.Tensor `json:"-"`
 }

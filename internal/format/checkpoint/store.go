@@ -10,6 +10,7 @@ import (
 	"regexp"
 
 	"github.com/trainhost/trainhost/internal/files"
+	"github.com/trainhost/trainhost/internal/tensor"
 )
 
 // The width makes the order of names that of steps.
@@ -99,7 +100,9 @@ func (d Damaged) SetAside() error {
 }
 
 // Latest returns the newest whole checkpoint, and the damaged ones after it. The state is nil for an empty store.
-func (s Store) Latest() (*State, []Damaged, error) {
+func (s Store) Latest() (*State, []Damaged, error) { return s.latest(read) }
+
+func (s Store) latest(read func(path string) (*State, error)) (*State, []Damaged, error) {
 	paths, err := s.Files()
 	if err != nil {
 		return nil, nil, err
@@ -123,6 +126,10 @@ func (s Store) Latest() (*State, []Damaged, error) {
 }
 
 func read(path string) (*State, error) {
+	return readChosen(path, func(string, tensor.Type, int64) bool { return true })
+}
+
+func readChosen(path string, load func(key string, t tensor.Type, offset int64) bool) (*State, error) {
 	info, err := files.StatRegular(path)
 	if err != nil {
 		return nil, err
@@ -132,5 +139,5 @@ func read(path string) (*State, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return Decode(file, info.Size())
+	return decode(file, info.Size(), load)
 }

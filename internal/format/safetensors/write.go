@@ -19,6 +19,10 @@ func Write(path string, tensors map[string]*tensor.Tensor) error {
 
 // EncodeWithMetadata is Encode with text for the header's __metadata__.
 func EncodeWithMetadata(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string) error {
+	return encode(w, tensors, metadata, nil)
+}
+
+func encode(w io.Writer, tensors map[string]*tensor.Tensor, metadata map[string]string, sources map[string]func(io.Writer) error) error {
 	// A padded header and the widest elements first keep every tensor aligned for readers that map the file.
 	names := slices.SortedFunc(maps.Keys(tensors), func(a, b string) int {
 		return cmp.Or(tensors[b].DType.Size()-tensors[a].DType.Size(), cmp.Compare(a, b))
@@ -27,7 +31,13 @@ func EncodeWithMetadata(w io.Writer, tensors map[string]*tensor.Tensor, metadata
 		return err
 	}
 	for _, name := range names {
-		if _, err := w.Write(tensors[name].Data); err != nil {
+		var err error
+		if write := sources[name]; write != nil {
+			err = write(w)
+		} else {
+			_, err = w.Write(tensors[name].Data)
+		}
+		if err != nil {
 			return err
 		}
 	}
