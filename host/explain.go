@@ -18,6 +18,10 @@ type Explanation struct {
 	// Storage says how the device keeps a mirrored variable: "shared" is one copy for all replicas, "copied" a whole copy for
 	// each, and "placed" a copy for each unless the variable has Parts.
 	Storage string `json:"storage"`
+	// Ranks counts the processes. The kernels and the memory are those of the first.
+	Ranks int `json:"ranks"`
+	// Sharding is set if the job has strategy.shard_optimizer.
+	Sharding *ExplainedSharding `json:"sharding,omitempty"`
 	// Shards holds the number of rows on each replica.
 	Shards []int `json:"shards"`
 	// Variables are in the order of their creation. Collectives and Kernels are in the order in which they run.
@@ -42,6 +46,20 @@ type ExplainedVariable struct {
 	ColocatedWith string   `json:"colocated_with,omitempty"`
 	// Parts is empty for a variable that every replica reads whole. Only the reference device splits one, under central_storage.
 	Parts []ExplainedPart `json:"parts"`
+	// Sharded is "elements" if strategy.shard_optimizer splits the variable, and "whole" if it gives it to one rank.
+	// Held then has the bytes that each rank or replica holds. NotSharded says why a variable of the optimizer was left as it is.
+	Sharded    string `json:"sharded,omitempty"`
+	Held       []int  `json:"held,omitempty"`
+	NotSharded string `json:"not_sharded,omitempty"`
+}
+
+// ExplainedSharding is what strategy.shard_optimizer does with the optimizer's state.
+type ExplainedSharding struct {
+	// Bytes is the size of the whole state.
+	Bytes int `json:"bytes"`
+	// Held has the bytes that each rank holds, or in a single process each replica, with what is not sharded.
+	// It has one item where there is only one copy of the state anyway, so that nothing changes.
+	Held []int `json:"held"`
 }
 
 // ExplainedPart is the rows from Begin up to End, kept on one replica's device.
@@ -75,7 +93,7 @@ type ExplainedKernel struct {
 
 // ExplainedMemory is the planned memory, in bytes.
 type ExplainedMemory struct {
-	// Variables counts a mirrored variable once, and a replica-local one for each replica.
+	// Variables counts a mirrored variable once, and a replica-local one for each replica. Of a sharded one it counts the first share.
 	Variables int `json:"variables"`
 	// Activations are the tensors between kernels, and Scratch the working memory inside them.
 	Activations int `json:"activations"`
@@ -86,7 +104,13 @@ type ExplainedMemory struct {
 
 // Explain prepares a job as [Train] does, with the same errors, but trains and writes nothing. It ignores options.Dir.
 func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) {
-	step, err := run.LargestStep(ctx, j.clone(), options.forRun())
+	return ExplainOnRanks(ctx, j, 1, options)
+}
+
+// ExplainOnRanks is [Explain] for a multi_worker job on that many ranks. It needs no launcher and no other process.
+func ExplainOnRanks(ctx context.Context, j *Job, ranks int, options Options) (Explanation, error) {
+	spec := j.clone()
+	step, err := run.LargestStep(ctx, spec, ranks, options.forRun())
 	if err != nil {
 		return Explanation{}, publicError(err)
 	}
@@ -95,16 +119,24 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 	strategy, plan := step.Model.Strategy(), program.Plan()
 	e := Explanation{
 		Strategy: strategy.Name(), Device: step.Device, Storage: string(strategy.Device().Storage()), Shards: strategy.Shards(step.Rows),
-		Collectives: explainCollectives(program.Steps[0].Graph()), Kernels: explainKernels(plan.Kernels),
+		Ranks: ranks, Collectives: explainCollectives(program.Source().Replicas[0]), Kernels: explainKernels(plan.Kernels),
 		Memory: ExplainedMemory{Activations: plan.ActivationBytes, Scratch: plan.ScratchBytes, Recomputed: plan.RecomputedBytes},
 	}
 	for _, v := range step.Model.Variables() {
-		e.Variables = append(e.Variables, explainVariable(v, step.Model.Trainable(v)))
-		copies := 1
-		if v.Local {
-			copies = strategy.Replicas()
+		explained := explainVariable(v, step.Model.Trainable(v), strategy.Sharding(v))
+		e.Variables = append(e.Variables, explained)
+		switch {
+		case explained.Held != nil:
+			e.Memory.Variables += explained.Held[0]
+		case v.Local:
+			e.Memory.Variables += strategy.Replicas() / ranks * v.StoredBytes()
+		default:
+			e.Memory.Variables += v.StoredBytes()
 		}
-		e.Memory.Variables += copies * v.StoredBytes()
+	}
+	if spec.Strategy.ShardOptimizer {
+		e.Sharding = &ExplainedSharding{}
+		e.Sharding.Bytes, e.Sharding.Held = strategy.OptimizerBytes()
 	}
 	return e, nil
 }
@@ -112,8 +144,14 @@ func Explain(ctx context.Context, j *Job, options Options) (Explanation, error) 
 // StableHLO returns the text that the pjrt device compiles for the step that [Explain] describes. It loads no library.
 func StableHLO(ctx context.Context, j *Job, options Options) (string, error) {
 	spec := j.clone()
-	spec.Strategy.Device = "cpu" // every device gets the same graphs
-	step, err := run.LargestStep(ctx, spec, options.forRun())
+	spec.Strategy.Device = "cpu"      // every device gets the same graphs
+	if spec.Strategy.ShardOptimizer { // but for this, which needs one that gives each replica a copy
+		spec.Strategy.Device = "reference"
+		if spec.Strategy.Type == "central_storage" {
+			spec.Strategy.Type = "mirrored"
+		}
+	}
+	step, err := run.LargestStep(ctx, spec, 1, options.forRun())
 	if err != nil {
 		return "", publicError(err)
 	}
@@ -124,10 +162,17 @@ func StableHLO(ctx context.Context, j *Job, options Options) (string, error) {
 // listed copies items to a slice that is never nil, so that JSON has a list where there are none.
 func listed[T any](items []T) []T { return append([]T{}, items...) }
 
-func explainVariable(v *strategies.Variable, trainable bool) ExplainedVariable {
+func explainVariable(v *strategies.Variable, trainable bool, sharding strategies.Sharding) ExplainedVariable {
 	e := ExplainedVariable{
 		Name: v.Name, DType: v.DType.String(), Shape: listed(v.Shape), Role: string(v.Role), Kind: v.Kind(),
 		Aggregation: v.Aggregation.String(), Trainable: trainable, Collections: listed(v.Collections), Parts: []ExplainedPart{},
+		Held: sharding.Bytes, NotSharded: sharding.Reason,
+	}
+	switch {
+	case sharding.IsSplit:
+		e.Sharded = "elements"
+	case sharding.Bytes != nil:
+		e.Sharded = "whole"
 	}
 	if v.ColocateWith != nil {
 		e.ColocatedWith = v.ColocateWith.Name

@@ -27,7 +27,9 @@ Nothing is trained or written.`,
 	var options host.Options
 	asJSON := cmd.Flags().Bool("json", false, "print JSON, with nothing grouped or shortened")
 	asHLO := cmd.Flags().Bool("stablehlo", false, "print the program that a PJRT library would get; needs no library")
+	ranks := cmd.Flags().Int("ranks", 1, "show the first of `N` ranks of a multi_worker job; needs no launcher")
 	cmd.MarkFlagsMutuallyExclusive("json", "stablehlo")
+	cmd.MarkFlagsMutuallyExclusive("ranks", "stablehlo")
 	loadJob := addRunFlags(cmd, &options)
 	cmd.Flags().Lookup("out").Hidden = true // accepted, so that a command line for run works as it is
 	cmd.RunE = action(func(cmd *cobra.Command, args []string) error {
@@ -45,7 +47,7 @@ Nothing is trained or written.`,
 			}
 			return err
 		}
-		explanation, err := host.Explain(cmd.Context(), job, options)
+		explanation, err := host.ExplainOnRanks(cmd.Context(), job, *ranks, options)
 		switch {
 		case err != nil:
 			return err
@@ -62,6 +64,9 @@ func printExplanation(w io.Writer, e host.Explanation) error {
 	fmt.Fprintf(&out, "Strategy %s on %s; rows on each replica: %s\n", e.Strategy, e.Device, strings.Trim(fmt.Sprint(e.Shards), "[]"))
 	if len(e.Shards) > 1 {
 		fmt.Fprintln(&out, describeStorage(e))
+	}
+	if e.Sharding != nil {
+		fmt.Fprintln(&out, describeSharding(e))
 	}
 	writeSection(&out, fmt.Sprintf("Variables (%d)", len(e.Variables)), variableRows(e))
 	collectives := [][]string{{"OP", "TENSORS", "BYTES", "SCOPE"}}
@@ -90,12 +95,43 @@ func describeStorage(e host.Explanation) string {
 		storage = "The replicas share one copy of each mirrored variable"
 	}
 	switch {
+	case e.Ranks > 1:
+		return fmt.Sprintf("Each of %d ranks has its own copy of each mirrored variable; the kernels and the memory are rank 0's", e.Ranks)
 	case e.Strategy != "central_storage":
 		return storage
 	case e.Storage == string(devices.Placed):
 		return "Each mirrored variable is stored once, where DEVICE says"
 	}
 	return fmt.Sprintf("%s: on %s, central_storage runs as mirrored does, and partitions split nothing", storage, e.Device)
+}
+
+// describeSharding says what strategy.shard_optimizer has done.
+func describeSharding(e host.Explanation) string {
+	held := e.Sharding.Held
+	switch {
+	case len(held) == 1 && e.Strategy == "multi_worker":
+		return "shard_optimizer changes nothing on one rank; add --ranks N to see what it does on several"
+	case len(held) == 1:
+		return "shard_optimizer changes nothing here, since there is only one copy of the optimizer's state"
+	}
+	return fmt.Sprintf("Of the optimizer's %s, a %s holds %s; an even share is %s",
+		formatBytes(e.Sharding.Bytes), holderOf(e), byteRange(held), formatBytes(e.Sharding.Bytes/len(held)))
+}
+
+func holderOf(e host.Explanation) string {
+	if e.Ranks > 1 {
+		return "rank"
+	}
+	return "replica"
+}
+
+// byteRange gives the least and the most of some sizes.
+func byteRange(sizes []int) string {
+	least, most := formatBytes(slices.Min(sizes)), formatBytes(slices.Max(sizes))
+	if least == most {
+		return most
+	}
+	return least + " to " + most
 }
 
 func variableRows(e host.Explanation) [][]string {
@@ -105,8 +141,12 @@ func variableRows(e host.Explanation) [][]string {
 		if v.Trainable {
 			role = "trainable"
 		}
+		kind := v.Kind
+		if v.Sharded != "" {
+			kind = "sharded"
+		}
 		rows = append(rows, []string{
-			v.Name, v.DType + tensor.Shape(v.Shape).String(), role, v.Kind, v.Aggregation, strings.Join(v.Collections, ", "), placeOf(v, e),
+			v.Name, v.DType + tensor.Shape(v.Shape).String(), role, kind, v.Aggregation, strings.Join(v.Collections, ", "), placeOf(v, e),
 		})
 	}
 	return rows
@@ -114,6 +154,12 @@ func variableRows(e host.Explanation) [][]string {
 
 func placeOf(v host.ExplainedVariable, e host.Explanation) string {
 	switch {
+	case v.Sharded == "whole":
+		return fmt.Sprintf("whole on rank %d", slices.Index(v.Held, slices.Max(v.Held)))
+	case v.Sharded != "":
+		return fmt.Sprintf("by elements, %s a %s", byteRange(v.Held), holderOf(e))
+	case v.NotSharded != "":
+		return fmt.Sprintf("on every %s: %s", holderOf(e), v.NotSharded)
 	case len(v.Parts) == 1:
 		return fmt.Sprintf("%s:%d", e.Device, v.Parts[0].Replica)
 	case len(v.Parts) == 0 && len(e.Shards) == 1:

@@ -1,6 +1,9 @@
 package cluster
 
 import (
+	"errors"
+	"time"
+
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
 )
@@ -11,6 +14,14 @@ func (g *Group) Spread(local devices.Device) devices.Device {
 		return local
 	}
 	return &device{Device: local, group: g, exchanges: map[bucketKey]*exchange{}, gathered: map[int][][]byte{}}
+}
+
+// SpreadAlone is Spread for rank 0 of that many ranks that do not exist. Its programs can be compiled and described, but not run.
+func SpreadAlone(local devices.Device, ranks int) devices.Device {
+	g := newGroup(time.Hour)
+	g.size = ranks
+	g.Fail(errors.New("the other ranks were never started"))
+	return g.Spread(local)
 }
 
 type device struct {

@@ -3,7 +3,9 @@ package run
 import (
 	"cmp"
 	"context"
+	"slices"
 
+	"github.com/trainhost/trainhost/devices/cluster"
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/strategies"
@@ -19,9 +21,19 @@ type Step struct {
 	engine *engine
 }
 
-// LargestStep prepares a job as Train does, for this process alone, and writes nothing.
-func LargestStep(ctx context.Context, spec *job.Job, options Options) (*Step, error) {
-	p, err := prepare(ctx, spec, options, priorRun{}, loneProcess{}, notices{options.Logger})
+// mostExplainedRanks bounds the lists of an explanation, which have an item for each rank.
+const mostExplainedRanks = 1 << 16
+
+// LargestStep prepares a job as Train does on the first of that many ranks. It needs no other process, and writes nothing.
+func LargestStep(ctx context.Context, spec *job.Job, ranks int, options Options) (*Step, error) {
+	switch {
+	case ranks < 1 || ranks > mostExplainedRanks:
+		return nil, job.Position{}.Errorf("the number of ranks must be from 1 to %d, not %d", mostExplainedRanks, ranks)
+	case ranks > 1 && spec.Strategy.Type != "multi_worker":
+		return nil, job.Position{}.Errorf("the %s strategy runs in one process, not on %d ranks; add --strategy multi_worker",
+			spec.Strategy.Type, ranks)
+	}
+	p, err := prepare(ctx, spec, options, priorRun{}, firstRank{size: ranks}, notices{options.Logger})
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
@@ -36,3 +48,22 @@ func LargestStep(ctx context.Context, spec *job.Job, options Options) (*Step, er
 
 // Close frees the plugins and the device.
 func (s *Step) Close() { s.engine.close() }
+
+// firstRank is the coordinator and the strategies.Workers of a process that prepares a step as if it had other ranks, all like itself.
+type firstRank struct {
+	loneProcess
+	size int
+}
+
+func (r firstRank) spread(config strategies.Config) strategies.Config {
+	config.Device = cluster.SpreadAlone(config.Device, r.size)
+	config.Workers = r
+	return config
+}
+
+func (firstRank) Rank() int   { return 0 }
+func (r firstRank) Size() int { return r.size }
+
+func (r firstRank) Gather(_ context.Context, own []byte) ([][]byte, error) {
+	return slices.Repeat([][]byte{own}, r.size), nil
+}
