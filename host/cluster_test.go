@@ -246,6 +246,7 @@ func TestMultiWorkerNeedsALauncher(t *testing.T) {
 // TestReferenceCasesOnMPI starts its own binary once for each number of ranks, and those train all cases of that number.
 func TestReferenceCasesOnMPI(t *testing.T) {
 	const outVariable, ranksVariable = "TRAINHOST_TEST_OUT", "TRAINHOST_TEST_RANKS"
+	const shardedCase = "../testdata/reference/cases/dist-embedding-adam"
 	byRanks := map[int][]layout{}
 	for _, l := range layouts(t, "core-conv-bn-adam-mirrored", "dist-embedding-adagrad") {
 		byRanks[l.ranks] = append(byRanks[l.ranks], l)
@@ -258,6 +259,9 @@ func TestReferenceCasesOnMPI(t *testing.T) {
 			_, err := host.Train(t.Context(), l.job(t, "cpu"), host.Options{Dir: filepath.Join(os.Getenv(outVariable), l.String()), Cluster: c})
 			must(t, err)
 		}
+		job := caseJob(t, shardedCase, "type: multi_worker, shard_optimizer: true")
+		_, err = host.Train(t.Context(), job, host.Options{Dir: filepath.Join(os.Getenv(outVariable), fmt.Sprint("sharded", ranks)), Cluster: c})
+		must(t, err)
 		_, err = c.Close()
 		must(t, err)
 		return
@@ -270,15 +274,19 @@ func TestReferenceCasesOnMPI(t *testing.T) {
 			if output, err := cmd.CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, output)
 			}
-			for _, l := range cases {
-				t.Run(l.String(), func(t *testing.T) {
-					dir := filepath.Join(out, l.String())
+			check := func(name, caseDir string) {
+				t.Run(name, func(t *testing.T) {
+					dir := filepath.Join(out, name)
 					logged := regexp.MustCompile(`"test_loss": ([^,}]+)`).FindAllSubmatch(readFile(t, dir, metricsFile), -1)
 					loss, err := strconv.ParseFloat(string(logged[len(logged)-1][1]), 64)
 					must(t, err)
-					checkRun(t, l.dir, "cpu", dir, loss)
+					checkRun(t, caseDir, "cpu", dir, loss)
 				})
 			}
+			for _, l := range cases {
+				check(l.String(), l.dir)
+			}
+			check(fmt.Sprint("sharded", ranks), shardedCase)
 		}
 	})
 }

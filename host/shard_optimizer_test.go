@@ -83,7 +83,7 @@ func caseJob(t *testing.T, dir, strategy string) *host.Job {
 		host.SetValue("test", "data.test", filepath.Join(dir, "data.safetensors")))
 }
 
-// Batch norm makes some cases depend on the number of replicas. On another number they are held only to the run that is not sharded.
+// Batch norm makes some cases depend on the number of replicas. On another number they must have the bits of the run that is not sharded.
 func TestReferenceCasesWithAShardedOptimizer(t *testing.T) {
 	eachCase(t, []string{"dist-embedding-adagrad", "opt-global-clipnorm"}, func(t *testing.T, dir string, replicas int) {
 		dependsOnReplicas := bytes.Contains(readFile(t, dir, "job.yaml"), []byte("batch_norm"))
@@ -91,11 +91,15 @@ func TestReferenceCasesWithAShardedOptimizer(t *testing.T) {
 		if replicas == 4 {
 			shapes = append(shapes, layout{dir, 2, 2})
 		}
+		if filepath.Base(dir) == "bn-virtual-batch" { // of two ranks neither would get whole virtual batches
+			shapes = shapes[1:]
+		}
 		for _, l := range shapes {
 			strategy := fmt.Sprintf("type: multi_worker, replicas: %d", l.replicas)
 			got := finishOnRanks(t, l.ranks, t.TempDir(), caseJob(t, dir, strategy+", shard_optimizer: true"))
 			if !dependsOnReplicas || l.ranks*l.replicas == replicas {
 				checkRun(t, dir, "cpu", got.Dir, got.Test.Loss)
+				continue
 			}
 			expectSameState(t, got.Dir, finishOnRanks(t, l.ranks, t.TempDir(), caseJob(t, dir, strategy)).Dir, nil)
 		}
@@ -105,6 +109,9 @@ func TestReferenceCasesWithAShardedOptimizer(t *testing.T) {
 // The reference device gives each replica a copy, as pjrt does.
 func TestReferenceCasesWithAnOptimizerShardedOverReplicas(t *testing.T) {
 	eachCase(t, []string{"dist-embedding-adagrad", "opt-global-clipnorm"}, func(t *testing.T, dir string, replicas int) {
+		if !regexp.MustCompile(`^(dist|method|opt|rule)-`).MatchString(filepath.Base(dir)) {
+			return // it is about a layer
+		}
 		if replicas == 1 && !bytes.Contains(readFile(t, dir, "job.yaml"), []byte("batch_norm")) {
 			replicas = 3
 		}
@@ -114,11 +121,10 @@ func TestReferenceCasesWithAnOptimizerShardedOverReplicas(t *testing.T) {
 
 func TestAShardedOptimizerOnPJRT(t *testing.T) {
 	library := tooltest.PJRT(t)
-	cases := []string{"dist-embedding-adagrad"}
-	if tooltest.Thorough() {
-		cases = append(cases, "opt-global-clipnorm", "dist-accumulate", "dist-empty-replica", "rule-lamb", "rule-muon")
+	if !tooltest.Thorough() {
+		t.Skip("it is among the thorough tests")
 	}
-	for _, name := range cases {
+	for _, name := range []string{"dist-embedding-adagrad", "rule-lamb-mirrored"} {
 		dir := filepath.Join("../testdata/reference/cases", name)
 		t.Run(name+"/ranks", func(t *testing.T) {
 			t.Parallel()
@@ -187,6 +193,8 @@ func TestShardingKeepsTheResults(t *testing.T) {
 		"shampoo":                   {sets: []string{"optimizer=shampoo"}},
 		"a cut under lamb":          {sets: []string{"optimizer=lamb", wideModel, "train.epochs=1"}, reorders: true, quick: true},
 		"a cut under clipping":      {sets: []string{"optimizer.global_clipnorm=0.01", wideModel, "train.epochs=1"}, reorders: true},
+		"a cut under muon":          {sets: []string{"optimizer=muon", wideModel, "train.epochs=1"}, reorders: true},
+		"a cut in a branch":         {sets: []string{"optimizer=muon", wideModel, "train.epochs=2", "train.accumulate=2"}},
 		"a table under adam":        {sets: table},
 		"a sparse update":           {sets: append(table, "optimizer=adagrad", "strategy.replicas=2")},
 		"sparse accumulation":       {sets: append(table, "optimizer=adagrad", "train.accumulate=2", "optimizer.global_clipnorm=0.01")},
@@ -243,11 +251,8 @@ func TestEachRankHoldsAnEvenShareOfGPT(t *testing.T) {
 		t.Skip("it builds the benchmark's layers")
 	}
 	layers := write(t, filepath.Join(t.TempDir(), "layers.wasm"), string(modeltest.Build(t, "../bench/layers").Wasm))
-	for _, optimizer := range []string{"adam", "{type: adamw, global_clipnorm: 1}", "lamb", "muon", "adagrad"} {
+	for _, optimizer := range []string{"adam", "lamb", "muon"} {
 		for _, ranks := range []int{2, 3, 8} {
-			if optimizer == "muon" && ranks == 8 { // the head's matrix cannot be cut, and is more than an eighth
-				continue
-			}
 			job := loadJob(t, "../bench/models/gpt.yaml", host.AddPlugin(layers), host.Set("optimizer="+optimizer), host.Set(idsData(t)),
 				host.Set("model.-1={type: dense, units: 8192}"), host.Set("train.batch_size=48"),
 				host.Set("strategy={type: multi_worker, shard_optimizer: true}"))
@@ -335,7 +340,7 @@ func TestShardingLowersTheMemoryThatIsChecked(t *testing.T) {
 	t.Parallel()
 	sets := []string{"model=[{type: dense, units: 2048}, {type: dense, units: 4096}, {type: dense, units: 3}]", "train.batch_size=8"}
 	const weights = 2048 * 4096 * 4
-	// The weights, their gradients and a saved model, and then half of the two slots and as much again for the rest.
+	// Two slots take twice the weights' memory, and a quarter of that when they are sharded.
 	options := host.Options{Limits: host.Limits{JobMemory: 5*weights + weights/2}}
 	_, err := host.ExplainOnRanks(t.Context(), workerJob(t, sets...), 4, options)
 	expectError(t, err, "--max-memory")

@@ -43,6 +43,13 @@ func byteShares(t tensor.Type, l shard.Layout, ranks int) []span {
 func (b *scatterBucket) arrange() {
 	const cacheLine, leastAligned = 64, 1 << 10
 	g := b.device.group
+	// A large member keeps its own order, so that it is computed in place. That takes more messages, but each is long.
+	const leastLongShare = 64 << 10
+	if only := b.members[0]; len(b.members) == 1 && b.bytes >= leastLongShare*g.size {
+		copy(only.places, only.shares)
+		b.parts = only.shares
+		return
+	}
 	b.bytes = 0
 	b.parts = make([]span, g.size)
 	for _, rank := range newButterfly(g.rank, g.size).scatterOrder() {
@@ -57,7 +64,6 @@ func (b *scatterBucket) arrange() {
 		}
 		b.parts[rank] = span{first, b.bytes}
 	}
-	b.division = fmt.Sprint(b.parts)
 }
 
 // placeOfAll returns where the whole member lies, if its shares follow each other in the buffer.
@@ -186,7 +192,7 @@ func (r *rewriter) waitScatter(n *graph.Node) {
 	}
 }
 
-// packScatter is pack for a reduce-scatter. A large operand has a bucket to itself, where it can often be computed in place.
+// packScatter is pack for a reduce-scatter. A large operand has a bucket to itself, where it can be computed in place.
 func (r *rewriter) packScatter(operands []*graph.Value, layouts []shard.Layout) (buckets []*scatterBucket) {
 	g := r.device.group
 	var open *scatterBucket
@@ -202,6 +208,7 @@ func (r *rewriter) packScatter(operands []*graph.Value, layouts []shard.Layout) 
 	}
 	for _, b := range buckets {
 		b.arrange()
+		b.division = fmt.Sprint(b.parts)
 		g.buffers.reserve(b.bucketKey, b.bytes)
 	}
 	return buckets

@@ -60,8 +60,8 @@ func TestScatteringAndSpreadingIsASum(t *testing.T) {
 
 // A step of momentum, whose weight takes several turns to gather, while its buffers stay smaller than two of it.
 func TestAShardedStepIsSmallAndDoesNotAllocate(t *testing.T) {
-	const ranks, runs = 3, 5
-	large := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{1031, 1021}}
+	const ranks, runs = 5, 5
+	large := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{1031, 821}}
 	start := tensor.New(large.DType, large.Shape)
 	for i := range large.Shape.Size() {
 		start.Set(i, float64(i%1000))

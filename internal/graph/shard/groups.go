@@ -30,8 +30,25 @@ type analysis struct {
 	groups []*group
 }
 
-func analyze(g *graph.Graph, isState func(*graph.Variable) bool) *analysis {
+// analyze finds a graph's groups. Of those with state that mustSplit, it keeps only the nodes that can be split: the others run on every holder.
+func analyze(g *graph.Graph, isState func(*graph.Variable) bool, mustSplit map[*graph.Variable]bool) *analysis {
+	a := analyzeWith(g, isState, nil)
+	var whole []*graph.Value
+	for _, group := range a.groups {
+		if slices.ContainsFunc(group.state, func(v *graph.Variable) bool { return mustSplit[v] }) {
+			whole = append(whole, group.obstacles()...)
+		}
+	}
+	if whole == nil {
+		return a
+	}
+	return analyzeWith(g, isState, whole)
+}
+
+// analyzeWith takes values that are to be whole whatever uses them.
+func analyzeWith(g *graph.Graph, isState func(*graph.Variable) bool, whole []*graph.Value) *analysis {
 	a := &analysis{graph: g, isState: isState, whole: map[*graph.Value]bool{}, fromState: map[*graph.Node]bool{}}
+	a.markWhole(whole...)
 	a.markUses()
 	for _, n := range g.Nodes {
 		isFed := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return a.fromState[v.Node] && !a.whole[v] })
@@ -194,30 +211,64 @@ func (g *group) splitting() (s splitting, ok bool) {
 			return s, false
 		}
 	}
+	if slices.ContainsFunc(g.values, func(v *graph.Value) bool { return v.Node.Op.Collective && v.Shape.Size() != s.size }) {
+		return s, false
+	}
 	for _, n := range g.nodes {
-		switch {
-		case len(n.Outputs) != 1:
+		space := spaceOf(n)
+		if space == nil || space.Shape.Size() != s.size {
 			return s, false
-		case n.Op.Reduction && isScalar(n.Outputs[0]):
-			ok = n.Inputs[0].Shape.Size() == s.size && n.Inputs[0].DType == tensor.Float32
-			s.isCostly = s.isCostly || !(n.Op.Exact || isCheck(n))
-		case readsRows(n), writesRows(n):
-			table := n.Inputs[0]
-			row := table.Shape[1:].Size()
-			ok = table.Shape.Size() == s.size && (s.row == 1 || s.row == row) && (writesRows(n) || table.DType == tensor.Float32)
-			s.row = row
-			s.isCostly = s.isCostly || readsRows(n)
-		default:
-			ok = keepsPositions(n) && n.Outputs[0].Shape.Size() == s.size
 		}
-		if !ok {
-			return s, false
+		if readsRows(n) || writesRows(n) {
+			row := space.Shape[1:].Size()
+			if s.row != 1 && s.row != row {
+				return s, false
+			}
+			s.row = row
+		}
+		s.isCostly = s.isCostly || readsRows(n) || (n.Op.Reduction && !n.Op.Exact && !isCheck(n))
+	}
+	return s, true
+}
+
+// spaceOf returns the tensor by whose elements a node's work can be split, or nil if it cannot be.
+func spaceOf(n *graph.Node) *graph.Value {
+	switch {
+	case keepsPositions(n), writesRows(n):
+		return n.Outputs[0]
+	case readsRows(n), n.Op.Reduction && isScalar(n.Outputs[0]):
+		if n.Inputs[0].DType == tensor.Float32 { // the holders' results are combined, which must not round them again
+			return n.Inputs[0]
 		}
 	}
-	// A smaller tensor, which an op would repeat, has no ranges of its own.
-	return s, !slices.ContainsFunc(g.values, func(v *graph.Value) bool {
-		return v.Shape.Size() != s.size && !isScalar(v) && !readsRows(v.Node)
-	})
+	return nil
+}
+
+// obstacles returns the values that keep a group from being split: those of nodes that cannot be, and operands that are broadcast.
+func (g *group) obstacles() (values []*graph.Value) {
+	for _, n := range g.nodes {
+		space := spaceOf(n)
+		if space == nil {
+			values = slices.Concat(values, n.Inputs, n.Outputs)
+			continue
+		}
+		for _, v := range n.Inputs {
+			if v.Shape.Size() != space.Shape.Size() {
+				values = append(values, v)
+			}
+		}
+	}
+	return values
+}
+
+// gatheredBytes returns the size of the tensors that leave a group.
+func (a *analysis) gatheredBytes(g *group) (bytes float64) {
+	for _, v := range g.values {
+		if a.whole[v] {
+			bytes += float64(v.Bytes())
+		}
+	}
+	return bytes
 }
 
 // keepsPositions holds for the nodes whose every element follows from those at the same position, once the operands are broadcast.

@@ -35,10 +35,10 @@ const (
 
 // Why a slot stays mirrored.
 const (
-	reasonScalar         = "it has one element"
-	reasonUnused         = "the training step does not use it"
-	reasonReadOutside    = "the replicas read it outside the update"
-	reasonNotElementwise = "its rule is not element-wise"
+	reasonScalar      = "it has one element"
+	reasonUnused      = "the training step does not use it"
+	reasonReadOutside = "the replicas read it outside the update"
+	reasonNeededWhole = "its rule needs all of it at once"
 )
 
 // Share is how one variable is sharded.
@@ -59,6 +59,8 @@ type Plan struct {
 	holders Holders
 	shares  map[*graph.Variable]*Share
 	reasons map[*graph.Variable]string
+	// mustSplit holds the state that is split although a part of its rule cannot be.
+	mustSplit map[*graph.Variable]bool
 }
 
 // Holders is the ranks or the replicas that share the state.
@@ -80,7 +82,9 @@ type Holders interface {
 
 // NewPlan shards the state of a training step.
 func NewPlan(step *graph.Graph, holders Holders, kinds map[*graph.Variable]Kind) *Plan {
-	p := &Plan{holders: holders, shares: map[*graph.Variable]*Share{}, reasons: map[*graph.Variable]string{}}
+	p := &Plan{
+		holders: holders, shares: map[*graph.Variable]*Share{}, reasons: map[*graph.Variable]string{}, mustSplit: map[*graph.Variable]bool{},
+	}
 	isState := map[*graph.Variable]bool{}
 	for v, kind := range kinds {
 		isState[v] = kind != Mirrored && v.Shape.Size() > 1
@@ -114,7 +118,7 @@ func NewPlan(step *graph.Graph, holders Holders, kinds map[*graph.Variable]Kind)
 // settleGroups takes from the state what must stay mirrored. That changes the groups, so it looks again until nothing is left to take.
 func (p *Plan) settleGroups(step *graph.Graph, isState map[*graph.Variable]bool, slotBytes func(*group) float64) []*group {
 	for {
-		a := analyze(step, func(v *graph.Variable) bool { return isState[v] })
+		a := analyze(step, func(v *graph.Variable) bool { return isState[v] }, p.mustSplit)
 		isSettled := true
 		keepMirrored := func(variables []*graph.Variable, reason string) {
 			for _, v := range variables {
@@ -124,19 +128,45 @@ func (p *Plan) settleGroups(step *graph.Graph, isState map[*graph.Variable]bool,
 			}
 		}
 		keepMirrored(a.stateReadOutside(), reasonReadOutside)
-		if !isSettled {
+		if !isSettled || p.splitLargeGroups(a, slotBytes) {
 			continue
 		}
 		for _, g := range a.groups {
 			_, splits := g.splitting()
 			if slotBytes(g) == 0 || (!splits && !p.holders.canOwn()) {
-				keepMirrored(g.state, reasonNotElementwise)
+				keepMirrored(g.state, reasonNeededWhole)
 			}
 		}
 		if isSettled {
 			return a.groups
 		}
 	}
+}
+
+// splitLargeGroups finds the groups that cannot be split as they are, and that no holder should have whole. Their state is split all the
+// same if gathering it would cost no more than gathering the new weights does, as with Muon's momentum. It reports whether it found any.
+func (p *Plan) splitLargeGroups(a *analysis, slotBytes func(*group) float64) (found bool) {
+	total := 0.0
+	for _, g := range a.groups {
+		total += slotBytes(g)
+	}
+	for _, g := range a.groups {
+		_, splits := g.splitting()
+		fits := p.holders.canOwn() && slotBytes(g) <= mostLoad(total, p.holders.Count())
+		if splits || fits || slotBytes(g) > a.gatheredBytes(g) {
+			continue
+		}
+		for _, v := range g.state {
+			found = found || !p.mustSplit[v]
+			p.mustSplit[v] = true
+		}
+	}
+	return found
+}
+
+// mostLoad returns the bytes of state up to which a rank takes whole groups.
+func mostLoad(total float64, ranks int) float64 {
+	return total/float64(ranks)*(1+slackShare) + slackBytes
 }
 
 // Holders returns those that the plan was made for.
@@ -177,13 +207,13 @@ func balance(groups []*group, bytes func(*group) float64, ranks int) []Layout {
 			own(it)
 		}
 	}
-	mostLoad := max(slices.Max(loads), total/float64(ranks)*(1+slackShare)+slackBytes)
+	limit := max(slices.Max(loads), mostLoad(total, ranks))
 	var toSplit []item
 	splitBytes := 0.0
 	for _, it := range items {
 		switch {
 		case !it.splits:
-		case it.isCostly && slices.Min(loads)+it.bytes <= mostLoad:
+		case it.isCostly && slices.Min(loads)+it.bytes <= limit:
 			own(it)
 		default:
 			toSplit = append(toSplit, it)

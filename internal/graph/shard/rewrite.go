@@ -60,7 +60,7 @@ type rewriter struct {
 
 // Rewrite returns what this process's holders compute of a graph. That is g itself if it does not use the sharded state.
 func (p *Plan) Rewrite(g *graph.Graph) (*graph.Graph, error) {
-	a := analyze(g, func(v *graph.Variable) bool { return p.shares[v] != nil })
+	a := analyze(g, func(v *graph.Variable) bool { return p.shares[v] != nil }, p.mustSplit)
 	if len(a.groups) == 0 {
 		return g, nil
 	}
