@@ -331,9 +331,15 @@ func TestShardedRanksFailTogetherIfACheckpointCannotBeWritten(t *testing.T) {
 
 func TestShardedRanksNameTheCauseOfANaN(t *testing.T) {
 	t.Parallel()
-	job := workerJob(t, sharded, "optimizer={type: sgd, momentum: 0.9, learning_rate: 1e38}", "loss={type: softmax_cross_entropy, reduction: sum}")
-	_, errs := trainOnRanks(t, 2, t.TempDir(), func(int, *host.Options) *host.Job { return job })
-	expectError(t, errs[0], "the first NaN or infinity came from mul, in the update")
+	failure := func(sets ...string) error {
+		job := workerJob(t, append(sets, "optimizer={type: sgd, momentum: 0.9, learning_rate: 1e38}", "loss={type: softmax_cross_entropy, reduction: sum}")...)
+		_, errs := trainOnRanks(t, 2, t.TempDir(), func(int, *host.Options) *host.Job { return job })
+		expectError(t, errs[0], "the first NaN or infinity came from")
+		return errs[0]
+	}
+	if got, want := failure(sharded), failure(); fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }
 
 func TestShardingLowersTheMemoryThatIsChecked(t *testing.T) {
