@@ -58,7 +58,7 @@ func TestScatteringAndSpreadingIsASum(t *testing.T) {
 	}
 }
 
-// A step of momentum, whose weight takes several turns to gather, while its buffers stay smaller than two of it.
+// A step of momentum, whose weight takes several turns to gather, and whose memory has room for only one whole tensor.
 func TestAShardedStepIsSmallAndDoesNotAllocate(t *testing.T) {
 	const ranks, runs = 5, 5
 	large := tensor.Type{DType: tensor.Float32, Shape: tensor.Shape{1031, 821}}
@@ -87,7 +87,7 @@ func TestAShardedStepIsSmallAndDoesNotAllocate(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		if taken := group.buffers.reserved() + compiled.Plan().ActivationBytes; taken >= 2*large.Bytes() {
+		if taken := group.buffers.reserved() + compiled.Plan().ActivationBytes; taken >= large.Bytes()*3/2+turnBytes {
 			return fmt.Errorf("the step takes %d bytes for a weight of %d", taken, large.Bytes())
 		}
 		share := plan.Share(slot).Storage
