@@ -47,16 +47,35 @@ type sharePiece struct {
 	inShare, at int
 }
 
-// gatherShares adds the call for a GatherShares node, which returns only when the exchange has ended.
+// gatherShares adds the calls for a GatherShares node. A large tensor that is split has its own, so that a device can free its share
+// before it computes the next. The others share the last: between owners, an earlier call would keep one waiting for the other's work.
 func (r *rewriter) gatherShares(n *graph.Node) {
+	r.Origin = n.Origin
+	var rest []int
+	for i, layout := range shard.LayoutsOf(n) {
+		if layout.IsSplit() && n.Outputs[i].Bytes() >= turnBytes {
+			r.gatherSome(n, []int{i})
+		} else {
+			rest = append(rest, i)
+		}
+	}
+	if len(rest) > 0 {
+		r.gatherSome(n, rest)
+	}
+}
+
+// gatherSome adds one call, which returns only when its exchange has ended.
+func (r *rewriter) gatherSome(n *graph.Node, members []int) {
 	g := r.device.group
 	c := &gatherSharesCall{device: r.device, number: r.buckets, buffer: bucketKey{number: sharesNumber}, replicas: r.replicas}
 	r.buckets++
+	operands := []*graph.Value{r.token}
 	types := []tensor.Type{tokenType}
 	var shares [][]span
-	for i, layout := range shard.LayoutsOf(n) {
+	for _, i := range members {
+		operands = append(operands, r.copies.Value(n.Inputs[i]))
 		types = append(types, n.Outputs[i].Type)
-		shares = append(shares, byteShares(n.Outputs[i].Type, layout, g.size))
+		shares = append(shares, byteShares(n.Outputs[i].Type, shard.LayoutsOf(n)[i], g.size))
 	}
 	c.turns = planTurns(shares, newButterfly(g.rank, g.size).scatterOrder())
 	for _, t := range c.turns {
@@ -64,12 +83,11 @@ func (r *rewriter) gatherShares(n *graph.Node) {
 	}
 	g.buffers.reserve(c.buffer, c.buffer.bytes)
 
-	r.Origin = n.Origin
-	outputs := r.call(c, types, append([]*graph.Value{r.token}, r.copies.Values(n.Inputs)...)...)
+	outputs := r.call(c, types, operands...)
 	r.token = outputs[0]
 	r.receipts = append(r.receipts, r.token)
-	for i, output := range n.Outputs {
-		r.copies.Replace(output, outputs[1+i])
+	for at, i := range members {
+		r.copies.Replace(n.Outputs[i], outputs[1+at])
 	}
 }
 
