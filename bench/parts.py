@@ -199,19 +199,27 @@ class Bench:
 
     def ranks(self) -> None:
         """Gives each rank one core and the example's batch, so two ranks do twice the work."""
-        heading("cnn on MPI", "trainer", "one rank, ms a step", "two ranks", "rate")
+        heading("cnn on MPI", "trainer", "baseline, ms a step", "two ranks", "rate")
         meter = replace(self.meter, seconds=2 * self.meter.seconds, steps={})  # MPI's start-up varies a lot
         job, one, two = jobs.named("cnn"), meter.on_ranks(1), meter.on_ranks(2)
         single = jobs.with_section(job, "strategy", type="multi_worker")
         double = jobs.with_section(single, "train", batch_size=2 * job["train"]["batch_size"])
-        runs = (one, single), (two, double), (meter.on_separate_ranks(), job)
-        rounds = [[on.by_difference(own) for on, own in runs] for _ in range(5 * self.rounds)]
+        runs = [(one, single), (two, double), (meter.on_separate_ranks(), job)]
+
+        def time_round(order: int) -> list[float]:
+            return [on.by_difference(own) for on, own in runs[::order]][::order]
+
+        # Every other round runs backwards, so that a drift in the machine's speed favours neither.
+        rounds = [time_round(order=(-1) ** i) for i in range(5 * self.rounds)]
 
         def rate(trainer: str, ms: Sequence[float], least: float = 0) -> None:
             row(trainer, *ms, self.judge("the rate of two ranks", 2 * shown(ms[0]) / shown(ms[1]), least=least))
 
         rate("trainhost", median_round(times[:2] for times in rounds), least=1.8)
         rate("two separate runs, which exchange nothing", median_round(times[::2] for times in rounds))
+        separate, together = median_round([times[2], times[1]] for times in rounds)
+        share = self.judge("the rate of two ranks over that of two separate runs", separate / together, least=0.95)
+        row("trainhost, with two separate runs as the baseline", separate, together, share)
         steps = max(5, int(self.meter.seconds * 1e3 / rounds[0][0] / 2))
         peer = self.alternate(lambda: one.ddp(job, steps), lambda: two.ddp(job, steps))
         rate("DistributedDataParallel on Gloo", peer)
