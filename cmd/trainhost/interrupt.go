@@ -24,6 +24,10 @@ const (
 	stoppingNotice = "stopping; interrupt again to stop at once, without a new checkpoint"
 )
 
+// isRank says that an MPI launcher started this process. A scheduler that signals all of a job's processes
+// then reaches it twice, the second time through the launcher, so a further SIGTERM does not count.
+var isRank atomic.Bool
+
 // interruptible returns a context that Ctrl-C, SIGTERM, SIGHUP or a scheduler's notice cancels.
 // A second Ctrl-C or SIGTERM ends the process at once.
 func interruptible() context.Context {
@@ -51,10 +55,12 @@ func interruptible() context.Context {
 	go func() {
 		<-signals
 		cancel()
-		for first := time.Now(); time.Since(first) < repeatedSignal; {
-			<-signals
+		first := time.Now()
+		for again := range signals {
+			if time.Since(first) >= repeatedSignal && (again != syscall.SIGTERM || !isRank.Load()) {
+				os.Exit(exitInterrupted)
+			}
 		}
-		os.Exit(exitInterrupted)
 	}()
 	return ctx
 }

@@ -18,6 +18,7 @@ func onEveryRank(cmd *cobra.Command, options *host.Options, work func(cmd *cobra
 		} else if err != nil {
 			return err
 		}
+		isRank.Store(true)
 		if err := work(cmd, args); err != nil {
 			return &rankFailure{err, options.Cluster}
 		}

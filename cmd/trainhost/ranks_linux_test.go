@@ -97,7 +97,15 @@ func (p pair) expectResumeAfter(t *testing.T, disturb func(*launch) error, messa
 func TestSignalToOneRank(t *testing.T) {
 	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		t.Parallel()
-		terminate := func(l *launch) error { return l.signal(t, 1, syscall.SIGTERM) }
+		// Rank 1 cannot finish its step while rank 0 is stopped, so the second SIGTERM finds it still running.
+		terminate := func(l *launch) error {
+			tooltest.Check(t, l.signal(t, 0, syscall.SIGSTOP))
+			for range 2 {
+				tooltest.Check(t, l.signal(t, 1, syscall.SIGTERM))
+				time.Sleep(2 * repeatedSignal)
+			}
+			return l.signal(t, 0, syscall.SIGCONT)
+		}
 		pair{launcher: launcher}.expectResumeAfter(t, terminate, "trainhost: interrupted after step", func() {})
 	})
 }
