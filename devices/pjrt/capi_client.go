@@ -111,7 +111,8 @@ func (c *capiClient) Upload(t *tensor.Tensor, device int) (capiBuffer, error) {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	args := &uploadArgs{
-		Client: c.handle, Data: pinSlice(&pinner, t.Data), Type: elementTypes[t.DType], Dims: pinSlice(&pinner, t.Shape), NumDims: len(t.Shape),
+		Client: c.handle, Data: pinSlice(&pinner, t.Data), Type: elementTypes[t.DType],
+		Dims: pinSlice(&pinner, t.Shape), NumDims: len(t.Shape),
 		HostBufferSemantics: immutableOnlyDuringCall, Device: c.Devices[device].handle,
 	}
 	if err := callAPI(c.library, clientBufferFromHostBuffer, args); err != nil {

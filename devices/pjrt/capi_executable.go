@@ -51,7 +51,8 @@ func (e *capiExecutable) Run(device int, arguments [][]capiBuffer, hostCopies []
 	}
 	args := &executeArgs{
 		Executable: e.handle, Options: pin(&pinner, sized(&executeOptions{})), NumDevices: e.replicas, NumArgs: len(arguments[0]),
-		ArgumentLists: pinSlice(&pinner, argumentLists), OutputLists: pinSlice(&pinner, outputLists), DeviceCompleteEvents: pinSlice(&pinner, events),
+		ArgumentLists: pinSlice(&pinner, argumentLists), OutputLists: pinSlice(&pinner, outputLists),
+		DeviceCompleteEvents: pinSlice(&pinner, events),
 	}
 	if e.replicas == 1 {
 		args.ExecuteDevice = c.Devices[device].handle

@@ -106,7 +106,8 @@ func TestLayoutsMatchTheHeader(t *testing.T) {
 				member = renamed[i-1]
 			}
 			fmt.Fprintf(&source, "#if PJRT_API_MINOR >= %s\n", cmp.Or(field.Tag.Get("api"), "0"))
-			require("offsetof(PJRT_%s, %s) == %d && sizeof(((PJRT_%[1]s *)0)->%[2]s) == %[4]d", name, member, field.Offset, field.Type.Size())
+			require("offsetof(PJRT_%s, %s) == %d && sizeof(((PJRT_%[1]s *)0)->%[2]s) == %[4]d",
+				name, member, field.Offset, field.Type.Size())
 			source.WriteString("#endif\n")
 		}
 	}

@@ -33,7 +33,7 @@ const smallInput = 64
 
 // storageOf returns the storage for what a run is fed, which may have its buffer already.
 func (c *inputCache) storageOf(key inputKey, fed *tensor.Tensor) (*storage, error) {
-	if s := c.prefetched[key]; s != nil && s.tensor.Type().Equal(fed.Type()) && unsafe.SliceData(s.tensor.Data) == unsafe.SliceData(fed.Data) {
+	if s := c.prefetched[key]; s != nil && isSameMemory(s.tensor, fed) {
 		delete(c.prefetched, key)
 		return s, nil
 	}
@@ -49,6 +49,10 @@ func (c *inputCache) storageOf(key inputKey, fed *tensor.Tensor) (*storage, erro
 		return c.small[key], nil
 	}
 	return c.small[key], last.leave(c.client)
+}
+
+func isSameMemory(a, b *tensor.Tensor) bool {
+	return a.Type().Equal(b.Type()) && unsafe.SliceData(a.Data) == unsafe.SliceData(b.Data)
 }
 
 // startPrefetch uploads the upcoming inputs in the background, unless that has begun or was not asked for.

@@ -44,7 +44,9 @@ func (s *storage) leave(client *capiClient) error {
 
 // enter returns the same replica for a body, with no values yet.
 func (r *replica) enter(body *graph.Graph) *replica {
-	return &replica{device: r.device, index: r.index, graph: body, isInBody: true, values: map[*graph.Value]*storage{}, evaluated: r.evaluated}
+	return &replica{
+		device: r.device, index: r.index, graph: body, isInBody: true, values: map[*graph.Value]*storage{}, evaluated: r.evaluated,
+	}
 }
 
 // start gives the replica its inputs.

@@ -112,7 +112,7 @@ func TestTransfers(t *testing.T) {
 		t.Setenv("MOCK_FULL", "1")
 		prefetch(d, batchOf(2)) // closing the device finds any buffer that was lost
 		_, err := s.Run(t.Context(), []devices.Feed{{"batch": batchOf(1), "rate": rate}})
-		mustMention(t, err, "on cuda: the device's memory is full (Out of memory while trying to allocate 3.00GiB.); lower train.batch_size")
+		mustMention(t, err, "on cuda: the device's memory is full (Out of memory while trying to allocate 3.00GiB.)", "train.batch_size")
 	})
 }
 
