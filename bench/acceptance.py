@@ -23,7 +23,7 @@ from pathlib import Path
 import jobs
 import machine
 from acceptance_checks import JOBS, OURS, OURS_IN_ANY_ORDER, PEERS, PRECISIONS, Outcome, Setting, all_checks
-from common import ROOT, heading, row
+from common import ROOT, heading, lacks, row
 
 PARTS = ("attention", "repeat", "speed", "cases", "suite")
 # These share the card with little effect on each other. Timings and larger jobs have it to themselves.
@@ -52,6 +52,9 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def build(folder: Path) -> None:
+    if not shutil.which("go") or lacks(sys.executable, "yaml"):
+        sys.exit("building needs Go and pyyaml; install them, or pass --tools the file of a --pack elsewhere")
+
     def go(*arguments: str | Path) -> None:
         subprocess.run(["go", *arguments], cwd=ROOT, check=True)
 

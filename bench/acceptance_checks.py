@@ -87,6 +87,8 @@ def read_go_test(output: str, status: int) -> Outcome:
     if not re.search(r"(?m)^(PASS|FAIL)$", output) or status and not lacking:
         return Outcome("failed", f"the tests ended with {status}: {output[-300:]}")
     remark = f"{len(passed)} passed" + (f", and {len(lacking)} need more devices" if lacking else "")
+    if not passed and not lacking:
+        remark = next((text for text in messages.values() if text), "no test has such a name")
     return Outcome("passed" if passed else "skipped", remark)
 
 

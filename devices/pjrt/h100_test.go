@@ -7,9 +7,11 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/devices/pjrt"
+	"github.com/trainhost/trainhost/devices/reference"
 	"github.com/trainhost/trainhost/internal/graph"
 	"github.com/trainhost/trainhost/internal/tensor"
 	"github.com/trainhost/trainhost/internal/test/cudatest"
+	"github.com/trainhost/trainhost/internal/test/devicetest"
 	"github.com/trainhost/trainhost/internal/test/graphtest"
 	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
@@ -41,6 +43,15 @@ func TestH100CompilesEveryOp(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestH100CompilesCollectivesAndLoops(t *testing.T) {
+	card := cudatest.Open(t)
+	parts := []string{"long_loops"} // which the host drives
+	if cudatest.Everything() {
+		parts = append(parts, "replicas", "body_replicas", "host_call", "loops", "branches", "variables", "casts", "sorting")
+	}
+	devicetest.Run(t, func() (devices.Device, error) { return &cudatest.Device{Device: reference.New(), Card: card}, nil }, parts...)
 }
 
 func TestH100MultipliesInSixteenBits(t *testing.T) {
