@@ -170,7 +170,9 @@ var spellings = []spelling{
 		scores := a.scores()
 		return a.attend(a.Select(a.Op("less", a.distance(), a.Scalar(tensor.Int32, 0)), a.Like(scores, -1e9), scores))
 	}},
-	{"constant triangle", "2x2/2 causal", func(a *attender) value { return a.attend(a.hide(a.triangle(tensor.Bool, 1, 0), a.scores(), -1e9)) }},
+	{"constant triangle", "2x2/2 causal", func(a *attender) value {
+		return a.attend(a.hide(a.triangle(tensor.Bool, 1, 0), a.scores(), -1e9))
+	}},
 	{"added triangle", "2x2/2 causal", func(a *attender) value { return a.attend(a.Add(a.scores(), a.triangle(tensor.Float32, 0, -1e9))) }},
 	{"added -inf", "2x2/2 causal", func(a *attender) value {
 		return a.attend(a.Add(a.hide(a.causal(), a.Scalar(tensor.Float32, 0), minusInfinity), a.scores()))

@@ -31,7 +31,8 @@ func runOnce(t *testing.T, d devices.Device, p devices.Program, feed devices.Fee
 	for _, output := range results[0] {
 		outputs = append(outputs, output.Clone())
 	}
-	return outputs, slices.ContainsFunc(e.Plan().Kernels, func(k devices.Kernel) bool { return slices.Contains(k.Ops, attention.Forward.Name) })
+	hasCall := func(k devices.Kernel) bool { return slices.Contains(k.Ops, attention.Forward.Name) }
+	return outputs, slices.ContainsFunc(e.Plan().Kernels, hasCall)
 }
 
 func alone(g *graph.Graph) devices.Program { return devices.Program{Replicas: []*graph.Graph{g}} }

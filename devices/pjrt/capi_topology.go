@@ -34,7 +34,8 @@ func (t *capiTopology) Compile(text string, replicas int) (optimized []byte, err
 	}
 	options := t.library.compileOptions(devices)
 	args := &topologyCompileArgs{
-		Topology: t.handle, Program: pinProgram(&pinner, text), CompileOptions: pinSlice(&pinner, options), CompileOptionsSize: len(options),
+		Topology: t.handle, Program: pinProgram(&pinner, text),
+		CompileOptions: pinSlice(&pinner, options), CompileOptionsSize: len(options),
 	}
 	if err := callAPI(t.library, topologyCompile, args); err != nil {
 		return nil, err

@@ -67,7 +67,8 @@ type compileError struct {
 
 func (e *compileError) Error() string {
 	return fmt.Sprintf("XLA cannot compile the step for %s: %s; "+
-		"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA", e.platform, safetext.Line(e.cause.Error()))
+		"`trainhost explain --stablehlo` prints the program, and --device cpu runs it without XLA",
+		e.platform, safetext.Line(e.cause.Error()))
 }
 
 // compile compiles each text once.

@@ -59,7 +59,9 @@ func requireOps(t *testing.T, instructions []cudatest.Instruction, prefixes ...s
 
 func TestH100CompilesTheReferenceCases(t *testing.T) {
 	card := cudatest.Open(t)
-	few := map[string]string{"bn-mixed-bfloat16": "__cudnn$convForward(bf16", "core-dense-sgd-mirrored": "all-reduce", "dist-embedding-sgd": "scatter"}
+	few := map[string]string{ // each with an op that it must have
+		"bn-mixed-bfloat16": "__cudnn$convForward(bf16", "core-dense-sgd-mirrored": "all-reduce", "dist-embedding-sgd": "scatter",
+	}
 	paths, err := filepath.Glob(root + "/testdata/reference/cases/*/job.yaml")
 	tooltest.Check(t, err)
 	for _, path := range paths {
@@ -94,8 +96,9 @@ func TestH100CompilesLoRA(t *testing.T) {
 	rows := writeFile(t, "rows.jsonl", strings.Repeat(fmt.Sprintf("{\"text\": %q, \"label\": 0}\n{\"text\": %q, \"label\": 1}\n",
 		strings.Repeat("the cat sat ", 20), strings.Repeat("a dog ", 10)), 2))
 	train := func(t *testing.T, model tinymodel.Model, task, precision string) []cudatest.Instruction {
-		text := fmt.Sprintf("{pretrained: {from: %q, task: %s, lora: {rank: 2}}, optimizer: adam, data: {train: %q, text: text, max_length: 32}, "+
-			"train: {batch_size: 4, steps: 1, precision: %s}}", model.Write(t), task, rows, precision)
+		text := fmt.Sprintf("{pretrained: {from: %q, task: %s, lora: {rank: 2}}, optimizer: adam, "+
+			"data: {train: %q, text: text, max_length: 32}, train: {batch_size: 4, steps: 1, precision: %s}}",
+			model.Write(t), task, rows, precision)
 		return trainForH100(t, card, writeFile(t, "job.yaml", text))
 	}
 	t.Run("llama in bfloat16", func(t *testing.T) {
@@ -120,12 +123,14 @@ func TestH100CompilesLargerJobs(t *testing.T) {
 	var tokens strings.Builder
 	ids := tensor.New(tensor.Int32, tensor.Shape{4, 512})
 	tooltest.Check(t, safetensors.EncodeWithMetadata(&tokens, map[string]*tensor.Tensor{"x": ids, "y": ids}, nil))
-	gpt := []string{fmt.Sprintf("plugins=[%q]", layers), fmt.Sprintf("data={train: %q}", writeFile(t, "tokens.safetensors", tokens.String()))}
+	data := writeFile(t, "tokens.safetensors", tokens.String())
+	gpt := []string{fmt.Sprintf("plugins=[%q]", layers), fmt.Sprintf("data={train: %q}", data)}
 	stockAttention := []string{
 		"model=[{type: multi_head_attention, num_heads: 2, key_dim: 16, use_causal_mask: true}, {type: flatten}, {type: dense, units: 3}]",
 		"data={train: 'random:32x16:3'}",
 	}
 	const mixed = "train.precision=mixed_bfloat16"
+	fused := []string{forwardAttention, backwardAttention}
 	for _, c := range []struct {
 		name, path string
 		sets, ops  []string
@@ -133,8 +138,8 @@ func TestH100CompilesLargerJobs(t *testing.T) {
 		{"resnet20", "examples/resnet20.yaml", nil, []string{"__cudnn$convForward(f32"}},
 		{"resnet20 in bfloat16", "examples/resnet20.yaml", []string{mixed}, []string{"__cudnn$convBackwardFilter(bf16"}},
 		{"gpt", "bench/models/gpt.yaml", gpt, nil},
-		{"gpt in bfloat16", "bench/models/gpt.yaml", slices.Concat(gpt, []string{mixed}), []string{forwardAttention, backwardAttention}},
-		{"stock attention", "examples/mlp.yaml", slices.Concat(stockAttention, []string{mixed}), []string{forwardAttention, backwardAttention}},
+		{"gpt in bfloat16", "bench/models/gpt.yaml", slices.Concat(gpt, []string{mixed}), fused},
+		{"stock attention", "examples/mlp.yaml", slices.Concat(stockAttention, []string{mixed}), fused},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			sets := slices.Concat(c.sets, []string{"train.steps=1", "train.refit_statistics=false"})

@@ -200,5 +200,12 @@ func testLongSums(t *testing.T, device devices.Device) {
 		c := graphtest.NewCase(1)
 		ones := c.Values(dtype, tensor.Shape{4096, 2}, 1)
 		check(t, device, c, c.Sum(ones), c.Call("sum", graph.Attrs{"axes": 0}, ones), c.Call("matmul", graph.Attrs{"transpose_a": true}, ones, ones))
+
+		// Over the channels, and in the kernel's gradient over the pixels.
+		images, kernel := c.Values(dtype, tensor.Shape{1, 64, 64, 1}, 1), c.Values(dtype, tensor.Shape{1, 1, 1, 1}, 1)
+		gradients, err := c.Gradients(c.Op("conv2d", images, kernel), images, []*graph.Value{kernel})
+		must(t, err)
+		deep := c.Op("conv2d", c.Reshape(ones, tensor.Shape{2, 1, 1, 4096}), c.Reshape(ones, tensor.Shape{1, 1, 4096, 2}))
+		check(t, device, c, deep, gradients[0])
 	}
 }

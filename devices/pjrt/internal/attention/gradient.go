@@ -31,7 +31,7 @@ func (s survey) findGradients(m *match) bool {
 			continue
 		}
 		for _, candidate := range n.Inputs {
-			if candidate == weights || candidate == values || !candidate.Type.Equal(m.mixing().Outputs[0].Type) {
+			if candidate == weights || candidate == values || !candidate.Equal(m.mixing().Outputs[0].Type) {
 				continue
 			}
 			nodes := s.matchGradients(m, candidate)

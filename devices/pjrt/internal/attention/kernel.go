@@ -70,7 +70,8 @@ func (k Kernel) isSupported() bool {
 	largest := tensor.Shape{k.Batch, k.Heads, max(k.Queries, k.Keys), k.Width}
 	isInRange := largest.Size() > 0 && largest.Size() <= math.MaxInt32 && max(k.Batch, k.Heads) <= mostBlocks
 	hasUsualScale := k.Scale >= 0x1p-20 && k.Scale <= 0x1p20
-	return k.DType.IsHalf() && k.Width%8 == 0 && k.Width <= widestHead && k.Queries > 1 && k.Keys >= fewestKeys && isInRange && hasUsualScale
+	hasKernelShape := k.Width%8 == 0 && k.Width <= widestHead && k.Queries > 1 && k.Keys >= fewestKeys
+	return k.DType.IsHalf() && hasKernelShape && isInRange && hasUsualScale
 }
 
 // operands are those of the forward call, and its results once it is made.
