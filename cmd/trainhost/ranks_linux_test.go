@@ -37,7 +37,8 @@ func (p pair) start(t *testing.T, args ...string) *launch {
 	script := `rank=$OMPI_COMM_WORLD_RANK$PMI_RANK; echo $$ >"$0/$rank"; exec ` + p.inner + ` "$@"`
 	program, err := exec.LookPath("trainhost")
 	tooltest.Check(t, err)
-	l.Cmd = p.launcher.Command(t, 2, slices.Concat([]string{"sh", "-c", script, l.pids, program}, args, p.flags, []string{"--strategy", "multi_worker", "--replicas", "1"})...)
+	args = slices.Concat(args, p.flags, []string{"--strategy", "multi_worker", "--replicas", "1"})
+	l.Cmd = p.launcher.Command(t, 2, append([]string{"sh", "-c", script, l.pids, program}, args...)...)
 	l.Stdout, l.Stderr = &l.output, &l.output
 	tooltest.Check(t, l.Start())
 	t.Cleanup(func() {

@@ -80,8 +80,8 @@ func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
 		err = fmt.Errorf("MPI did not connect them within %v; check that all have started and can reach each other", timeout)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot join the other ranks: %w\n%s says that a launcher started this process; if it is a job of its own, set %s=none",
-			err, launch.evidence, mpiVariable)
+		return nil, fmt.Errorf("cannot join the other ranks: %w\n"+
+			"%s says that a launcher started this process; if it is a job of its own, set %s=none", err, launch.evidence, mpiVariable)
 	}
 	if launch.warnsOfKill {
 		notifyOfContinue(g.continued)

@@ -100,7 +100,8 @@ func (w *mpiWorld) post(f mpiFunction, peer, tag int, data []byte) (requestID, e
 	if !w.memory.holds(data) {
 		return 0, errUnstable
 	}
-	w.args = [...]uintptr{addressOf(data), uintptr(len(data)), w.byteType, uintptr(peer), uintptr(tag), w.world, uintptr(unsafe.Pointer(&w.handle))}
+	request := uintptr(unsafe.Pointer(&w.handle))
+	w.args = [...]uintptr{addressOf(data), uintptr(len(data)), w.byteType, uintptr(peer), uintptr(tag), w.world, request}
 	if err := w.call(f, w.args[:]...); err != nil {
 		return 0, err
 	}
