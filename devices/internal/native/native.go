@@ -3,10 +3,17 @@
 // Package native loads C libraries at run time, without cgo.
 package native
 
-import "github.com/ebitengine/purego"
+import (
+	"syscall"
+
+	"github.com/ebitengine/purego"
+)
 
 // Supported is nil if this build can load libraries, and otherwise says why not.
 var Supported error
+
+// userSignals, which Windows lacks, announce the end of a job. MPICH takes the first for itself.
+var userSignals = []syscall.Signal{syscall.SIGUSR1, syscall.SIGUSR2}
 
 // Open loads a library for good, since its threads and destructors may outlive any user.
 // The symbols of a global one are visible to the libraries that it loads in turn.

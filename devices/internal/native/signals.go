@@ -23,10 +23,10 @@ func KeepSignals() (restore func()) {
 	}
 	type action [32]uint64 // larger than any system's struct sigaction
 	saved := map[syscall.Signal]*action{}
-	for _, signal := range []syscall.Signal{
+	for _, signal := range append([]syscall.Signal{
 		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM,
 		syscall.SIGSEGV, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT,
-	} {
+	}, userSignals...) {
 		if old := new(action); int32(Call(sigaction, uintptr(signal), 0, uintptr(unsafe.Pointer(old)))) == 0 {
 			saved[signal] = old
 		}
