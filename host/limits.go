@@ -19,7 +19,7 @@ type Limits struct {
 
 	// JobMemory is the bytes of a job's variables, intermediate values and data.
 	JobMemory int64
-	// PrepareTime is how long tracing and compiling all of a job's steps may take.
+	// PrepareTime is how long tracing and compiling all of a job's steps may take. On the pjrt device its default stands for 20 minutes.
 	PrepareTime time.Duration
 	// TraceMemory is the bytes that the host holds for one traced step.
 	TraceMemory int64

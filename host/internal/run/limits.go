@@ -12,6 +12,11 @@ import (
 	"github.com/trainhost/trainhost/internal/sandbox"
 )
 
+const (
+	defaultPrepareTime = time.Minute
+	xlaPrepareTime     = 20 * time.Minute
+)
+
 // Limits has the fields of host.Limits, which documents them.
 type Limits struct {
 	ModuleSize, PluginMemory, PluginOutput int64
@@ -34,7 +39,7 @@ func DefaultLimits() Limits {
 		PluginOutput: ofPlugin.Output,
 		PluginTime:   ofPlugin.Time,
 		JobMemory:    machineMemory() / 10 * 9,
-		PrepareTime:  time.Minute,
+		PrepareTime:  defaultPrepareTime,
 		TraceMemory:  int64(ofTrace.Bytes),
 		Nodes:        ofTrace.Nodes,
 		Handles:      ofTrace.Handles,
@@ -66,6 +71,14 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.JobMemory = cmp.Or(l.JobMemory, defaults.JobMemory)
 	l.PrepareTime = cmp.Or(l.PrepareTime, defaults.PrepareTime)
 	return l, nil
+}
+
+// on raises the default time for preparing on pjrt, since XLA can take minutes over a large model.
+func (l Limits) on(device string) Limits {
+	if device == "pjrt" && l.PrepareTime == defaultPrepareTime {
+		l.PrepareTime = xlaPrepareTime
+	}
+	return l
 }
 
 // sandbox leaves room for the stock module. A lower ModuleSize is applied to the job's files as they are read.

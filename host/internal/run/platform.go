@@ -54,7 +54,7 @@ func openPlatform(ctx context.Context, spec *job.Job, plugins *plugins, env Envi
 		_ = device.Close()
 		return nil, settings.Pos.Errorf("%w", err)
 	}
-	return &platform{device: device, strategy: strategy, plugins: plugins, limits: env.Limits, logger: env.Logger}, nil
+	return &platform{device: device, strategy: strategy, plugins: plugins, limits: env.Limits.on(device.Name()), logger: env.Logger}, nil
 }
 
 // close frees the device and the plugins, in the background if abandoned work still holds them.

@@ -38,3 +38,19 @@ func TestCancellingLeavesWorkThatDoesNotStop(t *testing.T) {
 		t.Errorf("got %v, and abandoned is %v", err, r.abandoned)
 	}
 }
+
+func TestXLAGetsLongerToCompileUnlessTheUserChoseATime(t *testing.T) {
+	for _, c := range []struct {
+		device      string
+		given, want time.Duration
+	}{
+		{"cpu", 0, time.Minute},
+		{"pjrt", 0, 20 * time.Minute},
+		{"pjrt", time.Second, time.Second},
+	} {
+		limits, err := Limits{PrepareTime: c.given}.withDefaults()
+		if got := limits.on(c.device).PrepareTime; err != nil || got != c.want {
+			t.Errorf("%v on %s stands for %v, want %v (%v)", c.given, c.device, got, c.want, err)
+		}
+	}
+}
