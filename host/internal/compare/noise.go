@@ -63,30 +63,62 @@ func againstOne(sample []float64, value float64) float64 {
 	return pValue(mean(sample)-value, variance(sample)*(1+1/n), n-1)
 }
 
+// chance returns the p-value of two ranked rows' difference. It is NaN if each has only one seed.
+func (t *table) chance(first, second *row) float64 {
+	a, b := first.values(t.score.name), second.values(t.score.name)
+	sameSeed := func(x, y *run) bool { return x.seed == y.seed }
+	switch {
+	case len(a) == 1 && len(b) == 1:
+		return math.NaN()
+	case len(a) == 1:
+		return againstOne(b, a[0])
+	case len(b) == 1:
+		return againstOne(a, b[0])
+	case first.first().encoding.splitsBySeed && slices.EqualFunc(first.finished(), second.finished(), sameSeed):
+		return paired(a, b) // much of the spread is that of the test rows, which both share
+	}
+	return welch(a, b)
+}
+
+func (t *table) describeGap(first, second *row) string {
+	gap, p := math.Abs(first.mean(t.score.name)-second.mean(t.score.name)), t.chance(first, second)
+	chance := fmt.Sprintf("p = %.2g", p)
+	if p < 0.001 {
+		chance = "p < 0.001"
+	} else if p >= significance {
+		chance = fmt.Sprintf("p = %.2f", p)
+	}
+	return fmt.Sprintf("they are %s apart (t-test over seeds, %s)", formatScore(gap), chance)
+}
+
 // noiseNote is empty if the best row is clearly ahead of the next.
 func (t *table) noiseNote() string {
 	ranked := t.ranked()
 	if len(ranked) < 2 {
 		return ""
 	}
-	a, b := ranked[0].values(t.score.name), ranked[1].values(t.score.name)
-	sameSeed := func(x, y *run) bool { return x.seed == y.seed }
-	var p float64
-	switch {
-	case len(a) == 1 && len(b) == 1:
+	switch p := t.chance(ranked[0], ranked[1]); {
+	case math.IsNaN(p):
 		return "The first two rows have one seed each, so their difference may be noise."
-	case len(a) == 1:
-		p = againstOne(b, a[0])
-	case len(b) == 1:
-		p = againstOne(a, b[0])
-	case ranked[0].first().encoding.splitsBySeed && slices.EqualFunc(ranked[0].finished(), ranked[1].finished(), sameSeed):
-		p = paired(a, b) // much of the spread is that of the test rows, which both share
-	default:
-		p = welch(a, b)
-	}
-	if p < significance {
+	case p < significance:
 		return ""
 	}
-	return fmt.Sprintf("The best row is within the noise of the next: they are %s apart (t-test over seeds, p = %.2f). More seeds may tell.",
-		formatScore(math.Abs(mean(a)-mean(b))), p)
+	return "The best row is within the noise of the next: " + t.describeGap(ranked[0], ranked[1]) + ". More seeds may tell."
+}
+
+// rivalNote sets the best row against the best of the next category, which answers whether one optimizer beats another.
+// It is empty where noiseNote has said as much.
+func (t *table) rivalNote() string {
+	leaders, columns := t.leaders(2), t.categorical()
+	if len(leaders) < 2 || textsOf(leaders[0], columns) == textsOf(leaders[1], columns) {
+		return ""
+	}
+	best, rival, gap := label(leaders[0], columns), label(leaders[1], columns), t.describeGap(leaders[0], leaders[1])
+	switch p := t.chance(leaders[0], leaders[1]); {
+	case p < significance:
+		return fmt.Sprintf("Each at its best, %s beats %s: %s.", best, rival, gap)
+	case math.IsNaN(p) || leaders[1] == t.rows[1]:
+		return ""
+	}
+	return fmt.Sprintf("Each at its best, %s is within the noise of %s: %s.", best, rival, gap)
 }

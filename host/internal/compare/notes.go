@@ -80,7 +80,8 @@ func (t *table) notes() []string {
 	if t.isRest {
 		return nil
 	}
-	notes := slices.Concat([]string{t.scoreNote(), t.testRowsNote(), t.noiseNote()}, t.edgeNotes(), t.secondsNotes(), []string{t.repeatsNote()})
+	notes := []string{t.scoreNote(), t.testRowsNote(), t.noiseNote(), t.rivalNote()}
+	notes = slices.Concat(notes, t.edgeNotes(), t.secondsNotes(), []string{t.repeatsNote()})
 	return filter(notes, func(note string) bool { return note != "" })
 }
 

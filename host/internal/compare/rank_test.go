@@ -135,6 +135,16 @@ func TestTheTests(t *testing.T) {
 	expectNote(t, rows(0.3), "noise", false)
 }
 
+func TestTheBestRowMeetsTheBestOfTheNextOptimizer(t *testing.T) {
+	against := func(loss float64) *Comparison {
+		const sgd = "optimizer.type=sgd"
+		return comparing(t, scored(0.5), scored(0.52, seed(1)), scored(0.51, rate(1)), scored(0.52, rate(1), seed(1)),
+			scored(loss, sgd), scored(loss+0.02, sgd, seed(1)))
+	}
+	expectNote(t, against(0.8), "adam beats sgd: they are 0.3000 apart (t-test over seeds, p = 0.0022)", true)
+	expectNote(t, against(0.52), "adam is within the noise of sgd", true)
+}
+
 func TestTheEdgeOfARange(t *testing.T) {
 	over := func(path string, values []any, losses ...float64) (runs []stored) {
 		for i, value := range values {
