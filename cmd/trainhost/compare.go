@@ -36,7 +36,7 @@ A DIR is a run, a sweep or a folder of those. Runs that differ only in their see
 	flags.SortFlags = false
 	flags.StringVar(&options.By, "by", "", "rank by `SCORE`, such as accuracy, val_loss, train_loss or a metric (default: the test loss)")
 	flags.StringVar(&options.Mode, "mode", "", "say that `min|max` is best, for a metric that does not")
-	flags.StringVar(&options.Target, "target", "", "count the steps and seconds to `[SCORE=]VALUE` (default: one that the leading rows reach)")
+	flags.StringVar(&options.Target, "target", "", "count steps and seconds to `[SCORE=]VALUE` (default: one that the best rows reach)")
 	asJSON := flags.Bool("json", false, "print JSON, with one object a run")
 	page := flags.StringP("out", "o", "", "also write a page with the curves to `FILE.html`")
 	completeWith(cmd, "mode", []string{"min", "max"})
@@ -63,7 +63,8 @@ A DIR is a run, a sweep or a folder of those. Runs that differ only in their see
 	return cmd
 }
 
-// printComparison prints what `trainhost compare` does without flags, but for the seconds. So a resumed sweep prints what an unbroken one does.
+// printComparison prints what `trainhost compare` does without flags, but for the seconds.
+// So a resumed sweep prints what an unbroken one does.
 func printComparison(ctx context.Context, w io.Writer, dirs ...string) error {
 	comparison, err := host.Compare(ctx, dirs, host.CompareOptions{OmitSeconds: true})
 	if err != nil {

@@ -26,7 +26,8 @@ type Identity struct {
 	Targets map[string]string `json:"targets,omitempty"`
 }
 
-// Identity reads the split's rows as they are stored. If ranks divide them, the first call is a collective, and later ones repeat its result.
+// Identity reads the split's rows as they are stored. If ranks divide them, the first call is a collective,
+// and later ones repeat its result.
 func (s *Split) Identity() (Identity, error) {
 	if s.identity != nil {
 		return *s.identity, nil

@@ -41,7 +41,8 @@ func TestAnIdentityIsOfTheSplitsOwnRows(t *testing.T) {
 
 func TestAnIdentityTellsInputsFromTargetsInMemoryAndOnDisk(t *testing.T) {
 	identity := func(x, y *tensor.Tensor, mostBytes int64) Identity {
-		set, err := Load(t.Context(), job.Data{Train: saved(t, named{"x": x, "y": y}), Scale: 1}, Options{Needs: classes, MostBytes: mostBytes})
+		config := job.Data{Train: saved(t, named{"x": x, "y": y}), Scale: 1}
+		set, err := Load(t.Context(), config, Options{Needs: classes, MostBytes: mostBytes})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -48,7 +48,7 @@ func (c *Comparison) Tables() (tables []Table) {
 func (t *table) allNotes() []string {
 	notes := t.notes()
 	if hidden := len(t.columns) - len(t.shownColumns()); hidden > 0 {
-		notes = append(notes, fmt.Sprintf("%s too; --json has them all.", english.Plural(hidden, "more setting differs", "more settings differ")))
+		notes = append(notes, english.Plural(hidden, "more setting differs", "more settings differ")+" too; --json has them all.")
 	}
 	return notes
 }
@@ -92,7 +92,8 @@ func (t *table) lead() string {
 	}
 	lead := english.Plural(len(t.runs()), "run", "")
 	if t.score.name != "" {
-		lead += fmt.Sprintf(" by %s, %s first", t.score.name, map[string]string{lowerIsBetter: "lowest", higherIsBetter: "highest"}[t.score.mode])
+		best := map[string]string{lowerIsBetter: "lowest", higherIsBetter: "highest"}[t.score.mode]
+		lead += fmt.Sprintf(" by %s, %s first", t.score.name, best)
 	}
 	if t.hasSeeds() {
 		lead += ", as the mean ± standard deviation over seeds"

@@ -73,7 +73,8 @@ func describeTestRows(r *row) string {
 			seeds = append(seeds, fmt.Sprint(member.seed))
 		}
 	}
-	return fmt.Sprintf("%s as split by %s %s", first.testRows.source, english.PluralWord(len(seeds), "seed", ""), english.WordSeries(seeds, "and"))
+	noun := english.PluralWord(len(seeds), "seed", "")
+	return fmt.Sprintf("%s as split by %s %s", first.testRows.source, noun, english.WordSeries(seeds, "and"))
 }
 
 func (t *table) notes() []string {
@@ -95,7 +96,8 @@ func (t *table) scoreNote() string {
 	case t.score.name == "":
 		return "The runs have no loss, and no metric that says which way is better, so they are not ranked. --by and --mode name a score."
 	case t.score.name == trainLoss && first.testRows == nil:
-		return "The runs have no test split. A training loss does not show how a model does on new rows; set data.test or data.validation_split."
+		return "The runs have no test split. A training loss does not show how a model does on new rows; " +
+			"set data.test or data.validation_split."
 	}
 	return ""
 }
@@ -108,8 +110,8 @@ func (t *table) testRowsNote() string {
 	case runs[0].encoding.splitsBySeed && len(t.rows[0].runs) > 1:
 		return "Each seed held out other test rows. All rows have the same seeds, so they are compared in pairs."
 	case len(presumed) > 0:
-		return fmt.Sprintf("%s no checksum of the test rows. The source and the split are the same, but a change to the file may go unnoticed.",
-			english.Plural(len(presumed), "run has", "runs have"))
+		return fmt.Sprintf("%s no checksum of the test rows. The source and the split are the same, "+
+			"but a change to the file may go unnoticed.", english.Plural(len(presumed), "run has", "runs have"))
 	}
 	return ""
 }

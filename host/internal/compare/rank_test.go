@@ -53,13 +53,15 @@ func TestAnotherScoreHasItsOwnDirection(t *testing.T) {
 	c := compared(t, Options{By: "test_auc", Mode: "max"}, silent)
 	expectColumn(t, c, "run", "b", "a", "c")
 	expectColumn(t, c, "status", "", "", "no test_auc")
-	expectColumn(t, compared(t, Options{By: "auc"}, folderOf(t, withAUC(0.1, 0.6, 1), withAUC(0.2, 0.7, 2).under(declared))), "run", "b", "a")
-	expectMistake(t, Options{By: "acuracy"}, silent, `did you mean "accuracy"?`)
+	telling := folderOf(t, withAUC(0.1, 0.6, 1), withAUC(0.2, 0.7, 2).under(declared))
+	expectColumn(t, compared(t, Options{By: "auc"}, telling), "run", "b", "a")
+	expectMistake(t, Options{By: "accurasy"}, silent, `did you mean "accuracy"?`)
 	expectMistake(t, Options{Mode: "up"}, silent, "--mode is min or max")
 }
 
 func TestLossesOfAnotherKindAreNotRankedByTheirValues(t *testing.T) {
 	scaled := fmt.Sprintf(fixtureEncoding, 2, `, "label_scale": {"mean": [1], "std": [2]}`, "")
+	replaced := func(c *rundir.Conditions) { c.Modules = map[string]string{"softmax_cross_entropy": "bb"} }
 	addsLoss := func(c *rundir.Conditions) { c.LayersWithLosses = []string{"hidden"} }
 	for name, other := range map[string]stored{
 		"type":          scored(0.1, "loss.type=focal"),
@@ -68,7 +70,7 @@ func TestLossesOfAnotherKindAreNotRankedByTheirValues(t *testing.T) {
 		"weight":        scored(0.1, "loss.host.weight=0.5"),
 		"label scale":   scored(0.1, "data.standardize_labels=true").with(func(s *stored) { s.encoding = scaled }),
 		"layer's loss":  scored(0.1, "model.hidden.beta=4").under(addsLoss),
-		"module":        scored(0.1, rate(1)).under(func(c *rundir.Conditions) { c.Modules = map[string]string{"softmax_cross_entropy": "bb"} }),
+		"module":        scored(0.1, rate(1)).under(replaced),
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := folderOf(t, scored(0.5), other)
@@ -87,7 +89,7 @@ func TestLossesOfAnotherKindAreNotRankedByTheirValues(t *testing.T) {
 func TestOneOfSeveralLossesIsComparableWhateverItsWeight(t *testing.T) {
 	weighted := func(weight, kind float64) stored {
 		return stored{
-			sets:    []string{fmt.Sprintf("loss=[{type: mse, host: {name: kind, weight: %g}}, {type: mae, host: {name: cost, weight: 1}}]", weight)},
+			sets:    []string{fmt.Sprintf("loss=[{type: mse, host: {name: kind, weight: %g}}, {type: mae, host: {name: cost}}]", weight)},
 			metrics: fmt.Sprintf(`{"step": 1, "epoch": 1, "test_loss": %g, "test_kind_loss": %g}`, weight*kind, kind),
 		}
 	}

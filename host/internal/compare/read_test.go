@@ -49,7 +49,8 @@ func TestTheScoreIsThatOfTheSavedModel(t *testing.T) {
 		"not finite":            {stored{metrics: `{"step": 30, "epoch": 1, "test_loss": null}`}, `[null,30,0]`},
 		"being extended":        {stored{losses: losses, checkpoint: &checkpoint.State{Step: 30}}, `[null,null,0]`},
 		"just being extended": {
-			stored{losses: append(losses, 0.1), checkpoint: &checkpoint.State{Job: "shorter", Step: 30, End: &checkpoint.End{}}}, `[null,null,0]`,
+			stored{losses: append(losses, 0.1), checkpoint: &checkpoint.State{Job: "shorter", Step: 30, End: &checkpoint.End{}}},
+			`[null,null,0]`,
 		},
 	} {
 		dir := folderOf(t, test.run)
@@ -124,12 +125,11 @@ func TestASweepsRunThatDivergedAtOnceHasItsSettings(t *testing.T) {
 	dir := folderOf(t, scored(1, rate(0.1)), scored(2, rate(0.1), seed(1)), scored(0.5, rate(9)))
 	tooltest.Check(t, rundir.WriteEarlyFailure(filepath.Join(dir, "d"), rundir.Failure{Diverged: true, Step: 1}))
 	tooltest.Check(t, rundir.WriteEarlyFailure(filepath.Join(dir, "e"), rundir.Failure{Diverged: true, Step: 1}))
-	manifest := sweepdir.Manifest{
-		Threads: 1,
-		Axes:    []sweepdir.Axis{{Path: "optimizer.learning_rate", Values: []string{"0.1", "9.0", "1e3"}}, {Path: "train.seed", Values: []string{"0", "1"}}},
-	}
+	rates, seeds := []string{"0.1", "9.0", "1e3"}, []string{"0", "1"}
+	axes := []sweepdir.Axis{{Path: "optimizer.learning_rate", Values: rates}, {Path: "train.seed", Values: seeds}}
+	manifest := sweepdir.Manifest{Threads: 1, Axes: axes}
 	for i, name := range []string{"a", "b", "c", "d", "e", "f"} {
-		manifest.Runs = append(manifest.Runs, sweepdir.Run{Dir: name, Values: []string{manifest.Axes[0].Values[i/2], manifest.Axes[1].Values[i%2]}})
+		manifest.Runs = append(manifest.Runs, sweepdir.Run{Dir: name, Values: []string{rates[i/2], seeds[i%2]}})
 	}
 	tooltest.Check(t, manifest.Write(dir))
 	c := compared(t, Options{}, dir)
@@ -156,7 +156,7 @@ func TestThePageIsOneFileOfText(t *testing.T) {
 	if found := unwanted.FindString(page); found != "" {
 		t.Errorf("the page has %q", found)
 	}
-	for _, part := range []string{"&lt;script&gt;", "test_loss by step", "test_loss by time", "optimizer.learning_rate, log scale", ">×<"} {
+	for _, part := range []string{"&lt;script&gt;", "test_loss by step", "test_loss by time", "learning_rate, log scale", ">×<"} {
 		if !strings.Contains(page, part) {
 			t.Errorf("the page lacks %q", part)
 		}

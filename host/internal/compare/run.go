@@ -60,7 +60,7 @@ type run struct {
 
 // encoding is what matters here of encoding.json.
 type encoding struct {
-	sum [sha256.Size]byte
+	sum string
 	// columns has their names and types.
 	columns string
 	// units says of each target what was done to its values before a loss saw them.
@@ -152,7 +152,7 @@ func (r *run) readEncoding() error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	r.encoding = encoding{sum: sha256.Sum256(text), units: map[string]string{}, heldOut: keyOf(e.HeldOut)}
+	r.encoding = encoding{sum: fmt.Sprintf("%x", sha256.Sum256(text)), units: map[string]string{}, heldOut: keyOf(e.HeldOut)}
 	r.encoding.splitsBySeed = r.holdsOut() && e.BeganWithVersion1() && !e.Columns[0].Text
 	for _, c := range e.Columns {
 		r.encoding.columns += keyOf([]any{c.Name, c.Row})

@@ -226,7 +226,8 @@ func (r *run) kindOfLoss(loss tree, ignoredHostKeys ...string) any {
 	if weight := loss.at("host", "weight"); weight != nil && weight != any(1.0) && !slices.Contains(ignoredHostKeys, "weight") {
 		host["weight"] = weight
 	}
-	return []any{loss.without("host", "reduction"), host, target, loss.at("host", "ignore_label"), r.encoding.units[target], r.moduleOf(loss)}
+	ignored := loss.at("host", "ignore_label") // for which 0 is a value
+	return []any{loss.without("host", "reduction"), host, target, ignored, r.encoding.units[target], r.moduleOf(loss)}
 }
 
 func (r *run) moduleOf(component tree) string {

@@ -79,8 +79,11 @@ func (d *differ) compareKeys(path []string, rows []*row, wanted func(key string)
 	}
 	keys, isModel := unionOfKeys(maps), slices.Equal(path, []string{"model"})
 	if isModel {
-		order := rows[0].first().layers
-		slices.SortStableFunc(keys, func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) })
+		position := map[string]int{}
+		for i, layer := range rows[0].first().layers {
+			position[layer] = i
+		}
+		slices.SortStableFunc(keys, func(a, b string) int { return position[a] - position[b] })
 	}
 	for _, key := range filter(keys, wanted) {
 		child, owners := append(slices.Clone(path), key), rows

@@ -14,7 +14,8 @@ func TestOnlyChosenSettingsAreShown(t *testing.T) {
 		return func(c *rundir.Conditions) { c.Customized = paths }
 	}
 	expectSettings(t, comparing(t, scored(1), scored(2, lion)), "optimizer.type")
-	expectSettings(t, comparing(t, scored(1), scored(2, lion).under(chose("optimizer.weight_decay"))), "optimizer.type", "optimizer.weight_decay")
+	decaying := scored(2, lion).under(chose("optimizer.weight_decay"))
+	expectSettings(t, comparing(t, scored(1), decaying), "optimizer.type", "optimizer.weight_decay")
 	expectSettings(t, comparing(t, scored(1), scored(2, lion, "optimizer.clipnorm=1")), "optimizer.type", "optimizer.clipnorm")
 	expectSettings(t, comparing(t, scored(1), scored(2, lion), scored(3, "optimizer.beta_1=0.5")), "optimizer.type", "optimizer.beta_1")
 	older := scored(2, lion).with(func(s *stored) { s.isOlder = true })

@@ -76,7 +76,8 @@ func (t *table) chooseTarget(wanted *target, all []*run) (err error) {
 			s = t.score
 		}
 		if s.mode == "" {
-			return fmt.Errorf("--target: the runs do not say whether a higher or a lower %s is better; rank by it, with --by and --mode", s.name)
+			return fmt.Errorf("--target: the runs do not say whether a higher or a lower %s is better; "+
+				"rank by it, with --by and --mode", s.name)
 		}
 	}
 	if t.isRest || len(t.ranked()) == 0 {

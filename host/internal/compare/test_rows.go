@@ -55,7 +55,7 @@ func (r *run) testSource() string {
 }
 
 // preparation is the same for runs that turn the same rows into the same numbers.
-func (r *run) preparation() string { return fmt.Sprint(r.encoding.sum, r.pretrainedSum()) }
+func (r *run) preparation() string { return r.encoding.sum + r.pretrainedSum() }
 
 // haveSameTestRows takes runs that recorded theirs. Inputs that were prepared differently, as when a column is dropped,
 // have other checksums. They count as the same rows if they come from the same source and have the same targets in the same order.

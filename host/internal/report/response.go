@@ -185,7 +185,7 @@ func newSettingAxis(values []float64) settingAxis {
 	switch gap := logarithmic.widestGap(); {
 	case gap >= linear.widestGap() && len(values) > 2:
 		return linear
-	case gap > mostGap && len(values) > 3:
+	case (gap > mostGap && len(values) > 3) || math.IsNaN(gap): // the values' ratio may overflow
 		linear.isEven = true
 		return linear
 	}

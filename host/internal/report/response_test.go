@@ -9,7 +9,7 @@ func TestASettingGetsTheScaleThatSpreadsItsValues(t *testing.T) {
 	for want, cases := range map[string][][]float64{
 		"log":    {{0.001, 0.003, 0.01, 0.03}, {16, 32, 64, 128}, {0, 1e-4, 1e-3, 1e-2}, {0.001, 0.1}},
 		"linear": {{0, 0.1, 0.2, 0.3}, {1, 2, 3, 4, 5}, {0.8, 0.9, 0.99}, {-1, 1, 100}, {0, 1}, {5}},
-		"even":   {{0.001, 0.01, 0.1, 1e30}},
+		"even":   {{0.001, 0.01, 0.1, 1e30}, {0, 1e-300, 1e300}},
 	} {
 		for _, values := range cases {
 			a := newSettingAxis(values)
