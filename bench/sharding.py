@@ -15,8 +15,8 @@ from measure import SHORT_RUN, Meter
 from peers.job import Job
 
 MOST_ABOVE_EVEN = 0.1
-# The peak must fall by at least this part of the state that a rank no longer holds.
-LEAST_SAVED = 0.8
+# The peak must fall by at least this part of the state that a rank no longer holds. Its share of one new weight is added.
+LEAST_SAVED = 0.7
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,7 @@ func TestAShardedOptimizerOnPJRT(t *testing.T) {
 	if !tooltest.Thorough() {
 		t.Skip("it is among the thorough tests")
 	}
-	for _, name := range []string{"dist-embedding-adagrad", "rule-lamb-mirrored"} {
+	for _, name := range []string{"dist-embedding-adagrad", "rule-lamb-mirrored", "opt-global-clipnorm"} {
 		dir := filepath.Join("../testdata/reference/cases", name)
 		t.Run(name+"/ranks", func(t *testing.T) {
 			t.Parallel()
@@ -133,7 +133,7 @@ func TestAShardedOptimizerOnPJRT(t *testing.T) {
 		})
 		t.Run(name+"/replicas", func(t *testing.T) {
 			t.Parallel()
-			job := caseJob(t, dir, "type: mirrored, replicas: 2, device: pjrt, shard_optimizer: true")
+			job := caseJob(t, dir, "type: mirrored, replicas: 3, device: pjrt, shard_optimizer: true")
 			result, err := host.Train(t.Context(), job, host.Options{Dir: t.TempDir(), PJRTLibrary: library})
 			must(t, err)
 			checkRun(t, dir, "cpu", result.Dir, result.Test.Loss)

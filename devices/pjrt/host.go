@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -106,7 +107,11 @@ func exchange(nodes []*graph.Node, replicas []*replica) error {
 			result = sum[float32](tensor.Float32, parts)
 		}
 		for at, r := range replicas {
-			r.setTensor(nodes[at].Outputs[i], result)
+			own := result
+			if length := output.Shape.Size(); nodes[0].Op == shard.ReduceScatter {
+				own = result.Rows(at*length, (at+1)*length)
+			}
+			r.setTensor(nodes[at].Outputs[i], own)
 		}
 	}
 	return nil

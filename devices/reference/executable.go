@@ -8,6 +8,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -92,7 +93,7 @@ func (e *executable) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor
 		replicas[r] = &graph.Interpreter{
 			Replica:    r,
 			Source:     func(n *graph.Node) ([]float64, error) { return e.source(n, r, feeds[r]) },
-			Collective: func(n *graph.Node, _ [][]float64) ([][]float64, error) { return combine(n, sent), nil },
+			Collective: func(n *graph.Node, _ [][]float64) ([][]float64, error) { return combine(n, sent, r), nil },
 		}
 		replicas[r].Start(g)
 	}
@@ -143,7 +144,7 @@ func (e *executable) source(n *graph.Node, replica int, feed devices.Feed) ([]fl
 }
 
 // combine computes a collective's results from what each replica sent.
-func combine(n *graph.Node, sent [][][]float64) [][]float64 {
+func combine(n *graph.Node, sent [][][]float64, replica int) [][]float64 {
 	results := make([][]float64, len(n.Inputs))
 	for i := range results {
 		for r, inputs := range sent {
@@ -154,6 +155,10 @@ func combine(n *graph.Node, sent [][][]float64) [][]float64 {
 			for at, x := range inputs[i] {
 				results[i][at] += x
 			}
+		}
+		if n.Op == shard.ReduceScatter {
+			length := n.Outputs[i].Shape.Size()
+			results[i] = results[i][replica*length:][:length]
 		}
 	}
 	return results

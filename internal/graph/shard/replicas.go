@@ -79,9 +79,15 @@ func (r *replica) fillPadding(share *graph.Value, l Layout, x float64) *graph.Va
 }
 
 func (r *replica) reduceScatter(operands []*graph.Value, layouts []Layout) []*graph.Value {
-	shares := make([]*graph.Value, len(operands))
-	for i, sum := range r.Calls("all_reduce", nil, operands...)[:len(operands)] {
-		shares[i] = r.slice(r.Reshape(sum, tensor.Shape{sum.Shape.Size()}), layouts[i])
+	padded := make([]*graph.Value, len(operands))
+	types := make([]tensor.Type, len(operands))
+	for i, operand := range operands {
+		padded[i] = r.Pad(r.Reshape(operand, tensor.Shape{operand.Shape.Size()}), 0, 0, r.padding(layouts[i]), 0)
+		types[i] = vector(operand.DType, r.length(layouts[i]))
+	}
+	shares := AddCollective(r.Builder, ReduceScatter, padded, layouts, types)
+	for _, share := range shares {
+		share.PerReplica = true
 	}
 	return shares
 }

@@ -43,12 +43,12 @@ func (l Layout) equal(other Layout) bool {
 	return l.Owner == other.Owner && slices.Equal(l.Bounds, other.Bounds)
 }
 
-// The collectives between ranks, which the device that spans the ranks replaces. No other device meets them.
-// A rank's share of an operand or a result has its elements in any shape.
+// The collectives that only a rewritten graph has. A share has its elements in any shape.
 var (
-	// ReduceScatter gives each rank its share of each operand's sum over all replicas, added in the order of an all_reduce.
+	// ReduceScatter gives each holder its share of each operand's sum over all replicas, added in the order of an all_reduce.
+	// Between the replicas of one process, an operand is a vector of shares of equal length. A device with Shared storage never gets that.
 	ReduceScatter = &graph.Op{Name: "reduce_scatter", Internal: true, Traits: graph.Traits{Collective: true}}
-	// GatherShares joins the ranks' shares of each result.
+	// GatherShares joins the ranks' shares of each result. Only the device that spans the ranks gets it.
 	GatherShares = &graph.Op{Name: "gather_shares", Internal: true, Traits: graph.Traits{Collective: true, Exact: true}}
 )
 

@@ -41,3 +41,13 @@ func (w *writer) allGather(in []value, replicas int) []value {
 	}
 	return in
 }
+
+// reduceScatter takes vectors with a share for each replica.
+func (w *writer) reduceScatter(in []value, replicas int) []value {
+	attrs := "scatter_dimension = 0 : i64, " + replicaGroups(replicas)
+	for i, x := range in {
+		share := typed(x.DType, x.Shape.With(0, x.Shape[0]/replicas))
+		in[i] = w.emitAll("reduce_scatter", []tensor.Type{share}, attrs, []value{x}, w.combiner("add", x.DType))[0]
+	}
+	return in
+}

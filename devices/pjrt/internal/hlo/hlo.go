@@ -8,6 +8,7 @@ import (
 
 	"github.com/trainhost/trainhost/devices/pjrt/internal/attention"
 	"github.com/trainhost/trainhost/internal/graph"
+	"github.com/trainhost/trainhost/internal/graph/shard"
 	"github.com/trainhost/trainhost/internal/safetext"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
@@ -182,6 +183,8 @@ func (l *lowering) resultsOf(n *graph.Node) ([]value, error) {
 		return l.loop(n, in)
 	case n.Op.Name == "all_reduce":
 		return l.allReduce(in, l.replicas), nil
+	case n.Op == shard.ReduceScatter:
+		return l.reduceScatter(in, l.replicas), nil
 	case n.Op.Name == "all_gather":
 		return l.allGather(in, l.replicas), nil
 	case n.Op == attention.Forward || n.Op == attention.Backward:
