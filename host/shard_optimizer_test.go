@@ -251,11 +251,12 @@ func TestEachRankHoldsAnEvenShareOfGPT(t *testing.T) {
 		t.Skip("it builds the benchmark's layers")
 	}
 	layers := write(t, filepath.Join(t.TempDir(), "layers.wasm"), string(modeltest.Build(t, "../bench/layers").Wasm))
+	tokens, ids := filepath.Join(t.TempDir(), "tokens.safetensors"), tensor.New(tensor.Int32, tensor.Shape{8, 512})
+	must(t, safetensors.Write(tokens, map[string]*tensor.Tensor{"x": ids, "y": ids}))
 	for _, optimizer := range []string{"adam", "lamb", "muon"} {
 		for _, ranks := range []int{2, 3, 8} {
-			job := loadJob(t, "../bench/models/gpt.yaml", host.AddPlugin(layers), host.Set("optimizer="+optimizer), host.Set(idsData(t)),
-				host.Set("model.-1={type: dense, units: 8192}"), host.Set("train.batch_size=48"),
-				host.Set("strategy={type: multi_worker, shard_optimizer: true}"))
+			job := loadJob(t, "../bench/models/gpt.yaml", host.AddPlugin(layers), host.Set("optimizer="+optimizer),
+				host.SetValue("test", "data.train", tokens), host.Set("train.batch_size=8"), host.Set("strategy={type: multi_worker, shard_optimizer: true}"))
 			e, err := host.ExplainOnRanks(t.Context(), job, ranks, host.Options{})
 			must(t, err)
 			even := float64(e.Sharding.Bytes) / float64(ranks)
