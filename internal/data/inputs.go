@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/trainhost/trainhost/internal/data/share"
 	"github.com/trainhost/trainhost/internal/data/source"
 	"github.com/trainhost/trainhost/internal/data/table"
 	"github.com/trainhost/trainhost/internal/job"
@@ -42,7 +41,7 @@ func (c *Column) fitUnit(a *array, r request) (err error) {
 		return nil
 	case r.config.Column(c.Name).Scale != 0:
 		return fmt.Errorf("the images of %s are in [0, 1] already; remove their scale", c.shown())
-	case a.Values.DType == tensor.Uint8 && isMask(a.Elements()):
+	case a.Values.DType == tensor.Uint8 && isMask(a):
 		r.inform("%v: the images of %s hold only 0 and 1, so they are masks, and 1 is not divided by 255", r.config.Train, c.shown())
 		c.ByteUnit = 1
 	}
@@ -70,9 +69,12 @@ func (c *Column) fitUnit(a *array, r request) (err error) {
 	return err
 }
 
-// isMask reports whether the largest of some bytes is 1.
-func isMask(bytes *share.Elements) bool {
-	largest := 0.0
+// isMask reports whether the largest of an array's bytes is 1.
+func isMask(a *array) bool {
+	if a.Divided == nil {
+		return slices.Max(a.Values.Data) == 1
+	}
+	bytes, largest := a.Elements(), 0.0
 	for i, size := 0, bytes.Shape.Size(); i < size && largest <= 1; i++ {
 		largest = max(largest, bytes.At(i))
 	}

@@ -559,3 +559,22 @@ func TestTheScratchFileLeavesNothingAndSaysWhereItFails(t *testing.T) {
 	}
 	expectErrorWith(t, loadIn(filepath.Join(dir, "absent")), "set TMPDIR to a directory")
 }
+
+func TestSmallDataStaysWhole(t *testing.T) {
+	share.Smallest = 1000
+	defer func() { share.Smallest = 0 }()
+	labels := noisy(tensor.Int64, 2, 500)
+	config := job.Data{Scale: 1, Train: archived(t, named{
+		"x_train": noisy(tensor.Uint8, 9, 500, 2), "y_train": labels, "x_test": noisy(tensor.Uint8, 9, 499, 2), "y_test": labels.Rows(0, 499),
+	})}
+	errs := onRanks(t, 2, func(ranks *share.Group) error {
+		set, err := Load(t.Context(), config, Options{Ranks: ranks})
+		if err == nil && (set.Train.Bytes() != 1000/2+500*8 || set.Test.Bytes() != 998+499*8) {
+			err = fmt.Errorf("the splits take %d and %d bytes", set.Train.Bytes(), set.Test.Bytes())
+		}
+		return err
+	})
+	if err := errors.Join(errs...); err != nil {
+		t.Error(err)
+	}
+}
