@@ -120,7 +120,9 @@ def measure(binary: Path, job: Job, ranks: int, steps: int, scratch: Path) -> Fi
     command = [str(binary), "run", str(work / "job.yaml"), "--threads", "1", "--out", str(work / "run")]
     log, written, start = work / "run" / "metrics.jsonl", {}, time.time()
     with (work / "output").open("w") as output:
-        child = subprocess.Popen([*launcher, *recorder, *command], stdout=output, stderr=output, env=os.environ | LOOPBACK)
+        child = subprocess.Popen(
+            [*launcher, *recorder, *command], stdout=output, stderr=output, env=os.environ | LOOPBACK
+        )
         size, began = 0, 0.0
         while child.poll() is None:
             time.sleep(0.02)

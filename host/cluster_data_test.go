@@ -16,8 +16,8 @@ import (
 
 func TestRanksTrainOnMoreDataThanOneCanHold(t *testing.T) {
 	t.Parallel()
-	const rowsOf32MiB = `data={train: "random:16384:3"}`
-	sets := []string{rowsOf32MiB, "model=[{type: dense, units: 3}]", "train={steps: 2, batch_size: 6}"}
+	const rowsOf64MiB = `data={train: "random:32768:3"}`
+	sets := []string{rowsOf64MiB, "model=[{type: dense, units: 3}]", "train={steps: 2, batch_size: 6}"}
 	train := func(ranks int, limit int64) error {
 		_, errs := trainOnRanks(t, ranks, t.TempDir(), func(_ int, options *host.Options) *host.Job {
 			options.Limits.JobMemory = limit
@@ -25,10 +25,10 @@ func TestRanksTrainOnMoreDataThanOneCanHold(t *testing.T) {
 		})
 		return errors.Join(errs...)
 	}
-	expectError(t, train(1, 24<<20), "takes 32 MiB of memory, and --max-memory leaves 24 MiB")
-	expectError(t, train(3, 10<<20), "takes 11 MiB of memory on each of the 3 ranks")
-	expectError(t, train(2, 20<<20), "--max-memory") // the share fits, but not with the rows on their way
-	must(t, train(3, 24<<20))
+	expectError(t, train(1, 48<<20), "takes 64 MiB of memory, and --max-memory leaves 48 MiB")
+	expectError(t, train(3, 20<<20), "takes 21 MiB of memory on each of the 3 ranks")
+	expectError(t, train(2, 36<<20), "41 MiB for data") // the share fits, but not with the rows on their way
+	must(t, train(3, 48<<20))
 }
 
 // expectRefusalOfOneProcess trains on two rows of two values, of which the second rank gets the second.
