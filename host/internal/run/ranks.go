@@ -206,7 +206,7 @@ func (r *ranks) checkSameRun(ctx context.Context, e *engine, s *splits) error {
 	if err != nil {
 		return err
 	}
-	err = compareParts(ctx, r.group, "Start all ranks with the same command, and give every machine the same files.", parts...)
+	err = compareParts(ctx, r.group, share.Advice, parts...)
 	if err != nil {
 		return err
 	}

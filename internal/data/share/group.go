@@ -25,6 +25,9 @@ import (
 // Smallest is the size from which data is divided. Only tests change it.
 var Smallest = 8 << 20
 
+// Advice ends the error for ranks whose jobs or files differ.
+const Advice = "Start all ranks with the same command, and give every machine the same files."
+
 // Ranks is the processes of a job. cluster.Group documents the methods.
 type Ranks interface {
 	Rank() int
@@ -152,8 +155,7 @@ func (g *Group) meet(own note) ([]Failure, error) {
 
 func (g *Group) failForDifference(rank int, got, want string) error {
 	if g.rank == 0 {
-		g.ranks.Fail(fmt.Errorf("the ranks differ:\ndata: rank %d has `%.300s`, but rank 0 has `%.300s`\n"+
-			"Start all ranks with the same command, and give every machine the same files.", rank, got, want))
+		g.ranks.Fail(fmt.Errorf("the ranks differ:\ndata: rank %d has `%.300s`, but rank 0 has `%.300s`\n%s", rank, got, want, Advice))
 	}
 	return g.awaitFailure()
 }

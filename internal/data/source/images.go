@@ -97,7 +97,8 @@ func (d *imageDecoder) reserve(name string, typ tensor.Type) (room int64, err er
 	d.held += size
 	if typ.Shape.Check() != nil || d.MostBytes > 0 && d.held > d.MostBytes {
 		return 0, fmt.Errorf("%s: %d images of %v take %s%s, which is more than the memory limit leaves; "+
-			"set a smaller data.resize, or raise --max-memory", name, typ.Shape[0], typ.Shape[1:], humanize.IBytes(uint64(size)), d.onEachRank())
+			"set a smaller data.resize, or raise --max-memory",
+			name, typ.Shape[0], typ.Shape[1:], humanize.IBytes(uint64(size)), d.onEachRank())
 	}
 	if d.MostBytes == 0 {
 		return decodingBytes, nil
