@@ -17,17 +17,17 @@ type mirroring struct {
 	devices.Executable
 	device   *device
 	replicas int
-	// updated is emptied once the ranks are known to round alike.
+	rounding []byte
 	updated  []*graph.Variable
-	compared bool
 }
 
 // mirrored wraps what was compiled from p, if it needs that.
 func (d *device) mirrored(compiled devices.Executable, p devices.Program) devices.Executable {
-	if compiled.Plan().Rounding == "" {
+	rounding := compiled.Plan().Rounding
+	if rounding == "" {
 		return compiled
 	}
-	m := &mirroring{Executable: compiled, device: d, replicas: len(p.Replicas)}
+	m := &mirroring{Executable: compiled, device: d, replicas: len(p.Replicas), rounding: []byte(rounding)}
 	for _, update := range p.Replicas[0].Updates {
 		v := update.Variable
 		isSettled := shard.IsShare(v) || update.Value.Node.Op == shard.GatherShares // only one rank computes each element
@@ -43,10 +43,13 @@ func (m *mirroring) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.
 	if err != nil || len(m.updated) == 0 {
 		return outputs, err
 	}
-	if !m.compared { // not when it is compiled, which ranks need not do in step
-		if err := m.compareRounding(ctx); err != nil {
-			return nil, err
-		}
+	// They compare at every run, since a rank that is short of memory compiles a program again without telling the others.
+	all, err := m.device.group.Gather(ctx, m.rounding)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(all, func(other []byte) bool { return !bytes.Equal(other, m.rounding) }) {
+		return outputs, nil
 	}
 	for _, v := range m.updated {
 		if err := m.broadcast(ctx, v); err != nil {
@@ -54,19 +57,6 @@ func (m *mirroring) Run(ctx context.Context, feeds []devices.Feed) ([][]*tensor.
 		}
 	}
 	return outputs, nil
-}
-
-func (m *mirroring) compareRounding(ctx context.Context) error {
-	own := []byte(m.Plan().Rounding)
-	all, err := m.device.group.Gather(ctx, own)
-	if err != nil {
-		return err
-	}
-	m.compared = true
-	if !slices.ContainsFunc(all, func(other []byte) bool { return !bytes.Equal(other, own) }) {
-		m.updated = nil
-	}
-	return nil
 }
 
 func (m *mirroring) broadcast(ctx context.Context, v *graph.Variable) error {

@@ -39,7 +39,7 @@ func TestRanksThatRoundDifferentlyTakeTheFirstOnesValues(t *testing.T) {
 		{[]string{"a", "a", "b"}, []float64{2, 2, 2}},
 		{[]string{"a", "a", "a"}, []float64{2, 4, 6}}, // nothing is sent
 	} {
-		err := errors.Join(onAll(len(c.roundings), time.Minute, func(group *Group) error {
+		err := errors.Join(onAll(len(c.roundings), 10*time.Second, func(group *Group) error {
 			zero := tensor.Scalar(tensor.Float32, 0)
 			mirrored, local := &graph.Variable{Type: zero.Type(), Name: "mirrored"}, &graph.Variable{Type: zero.Type(), Name: "local", Local: true}
 			device := group.Spread(roundingDevice{reference.New(), c.roundings[group.rank]})
@@ -55,11 +55,13 @@ func TestRanksThatRoundDifferentlyTakeTheFirstOnesValues(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			compiled, err := device.Compile(devices.Program{Replicas: []*graph.Graph{g}})
-			if err != nil {
-				return err
-			}
-			for range 2 {
+			var compiled devices.Executable
+			for step := range 2 {
+				if step == 0 || group.rank == 1 { // as a rank that is short of memory does, to recompute more
+					if compiled, err = device.Compile(devices.Program{Replicas: []*graph.Graph{g}}); err != nil {
+						return err
+					}
+				}
 				if _, err := compiled.Run(t.Context(), []devices.Feed{{}}); err != nil {
 					return err
 				}
