@@ -1,11 +1,11 @@
 package pjrt
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -139,7 +139,10 @@ func (e *executable) Plan() (plan devices.Plan) {
 // rounding hashes the programs and what they are compiled for, since XLA fuses and rounds by both.
 func (e *executable) rounding() string {
 	hash, client := sha256.New(), e.device.client
-	fmt.Fprintln(hash, client.Platform, client.Devices[0].Kind, os.Getenv("XLA_FLAGS"), client.library.Version())
+	if client.library.IsForGPUs() && determinismOff.MatchString(xlaFlags()) {
+		return rand.Text() // no other process is sure to get the same bits
+	}
+	fmt.Fprintln(hash, client.Platform, client.Devices[0].Kind, xlaFlags(), client.library.Version())
 	if e.device.inHostMemory() {
 		fmt.Fprintln(hash, cpu.X86, cpu.ARM64)
 	}

@@ -2,9 +2,11 @@ package pjrt
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,12 +25,18 @@ func connectGPUs(library *capiLibrary, config Config) (*capiClient, error) {
 			return nil, err
 		}
 	}
-	if config.Replicas > 0 {
-		options["visible_devices"] = ownCards(config, driver.cards)
+	cards := ownCards(config, driver.cards)
+	if len(cards) > 0 {
+		options["visible_devices"] = cards
 	}
 	client, err := library.NewClient(options)
-	if err != nil && driverErr != nil {
+	switch {
+	case err != nil && driverErr != nil:
 		return nil, fmt.Errorf("%w (%w)", driverErr, err)
+	case err == nil && driverErr == nil && len(client.Devices) < len(cards):
+		err = fmt.Errorf("the job needs %d cards, and XLA has opened %d; a process keeps those of its first job, "+
+			"so run the job with the most replicas first", len(cards), len(client.Devices))
+		return nil, errors.Join(err, client.Close())
 	}
 	return client, err
 }
@@ -87,14 +95,17 @@ func allocatorOptions() (map[string]any, error) {
 	return options, nil
 }
 
+// Either one rules out atomic sums. Which of them keeps XLA from choosing kernels by their times depends on its version.
+const deterministicOps, excludeOtherOps = "xla_gpu_deterministic_ops", "xla_gpu_exclude_nondeterministic_ops"
+
+var determinismOff = regexp.MustCompile(`--(` + deterministicOps + `|` + excludeOtherOps + `)=["']?(?i:false|0)`)
+
 // gpuDebugOptions leaves out what the user has chosen in XLA_FLAGS.
 func gpuDebugOptions(cudaToolkit string) map[string]any {
 	options, flags := map[string]any{}, xlaFlags()
-	// Either one rules out atomic sums. Which of them keeps XLA from choosing kernels by their times depends on its version.
-	const deterministic, excludeOthers = "xla_gpu_deterministic_ops", "xla_gpu_exclude_nondeterministic_ops"
-	if !strings.Contains(flags, "--"+deterministic) && !strings.Contains(flags, "--"+excludeOthers) {
-		options[deterministic] = true
-		options[excludeOthers] = true
+	if !determinismOff.MatchString(flags) {
+		options[deterministicOps] = true
+		options[excludeOtherOps] = true
 	}
 	// XLA's default is ./cuda_sdk_lib, so it would run a ptxas that came with a stranger's job.
 	const dataDir = "xla_gpu_cuda_data_dir"

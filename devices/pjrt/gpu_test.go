@@ -65,6 +65,35 @@ func TestGPUOptions(t *testing.T) {
 	}
 }
 
+func TestALaterJobCannotOpenMoreCards(t *testing.T) {
+	m := newGPUMock(t, "gpu.so")
+	setenv(t, "MOCK_CARDS=4 MOCK_KEEP_CARDS=1")
+	m.open(Config{Replicas: 2})
+	m.open(Config{Replicas: 1})
+	_, _, err := New(Config{Library: m.library, Replicas: 3})
+	mustMention(t, err, "the job needs 3 cards, and XLA has opened 2", "most replicas first")
+}
+
+// Kernels that are chosen by their times may differ between two ranks with the same cards.
+func TestOnlyDeterministicProgramsRoundAlike(t *testing.T) {
+	m := newGPUMock(t, "gpu.so")
+	for flags, want := range map[string]bool{
+		"":                                  true,
+		"--xla_gpu_deterministic_ops=true":  true,
+		"--xla_gpu_deterministic_ops=false": false,
+		`--xla_gpu_exclude_nondeterministic_ops="0"`: false,
+	} {
+		first, second := newScaler(t, m.open(Config{})), newScaler(t, m.open(Config{}))
+		t.Setenv("XLA_FLAGS", flags)
+		if got := first.Plan().Rounding == second.Plan().Rounding; got != want {
+			t.Errorf("with XLA_FLAGS=%s, two devices round alike: %v", flags, got)
+		}
+		if got := gpuDebugOptions("")["xla_gpu_exclude_nondeterministic_ops"] == true; got != want {
+			t.Errorf("with XLA_FLAGS=%s, determinism is asked for: %v", flags, got)
+		}
+	}
+}
+
 func TestAGPUCompilesDeterministicOps(t *testing.T) {
 	m := newGPUMock(t, "gpu.so")
 	newScaler(t, m.open(Config{}))

@@ -78,6 +78,10 @@ static PJRT_Error *create(PJRT_Client_Create_Args *args) {
     }
   }
 #ifdef GPU
+  static int64_t first_count; // XLA keeps the cards of a process's first client
+  if (setting("MOCK_KEEP_CARDS", 0)) {
+    count.int64_value = first_count = first_count ? first_count : count.int64_value;
+  }
   args->create_options = &count;
   args->num_options = 1;
 #endif
