@@ -1,11 +1,13 @@
 package host_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -159,6 +161,41 @@ func TestRanksStopAndResume(t *testing.T) {
 	}
 	finishOnRanks(t, 3, dir, nil) // has nothing left to do
 	expectSameRun(t, dir, unbroken.Dir)
+}
+
+// The command cancels a run that has not ended some time after a signal, and a large checkpoint may take longer.
+func TestRanksFinishTheCheckpointOfAStopThoughCancelled(t *testing.T) {
+	for _, sharded := range []string{"false", "true"} {
+		dir, stop := t.TempDir(), make(chan struct{})
+		job := workerJob(t, "train.checkpoint_every=1000", "strategy.shard_optimizer="+sharded)
+		ctx, cancel := context.WithCancel(t.Context())
+		var all sync.WaitGroup
+		all.Go(func() {
+			for ; ctx.Err() == nil; runtime.Gosched() {
+				if begun, _ := os.ReadDir(filepath.Join(dir, "checkpoints")); len(begun) > 0 {
+					cancel()
+				}
+			}
+		})
+		for _, c := range host.InProcessCluster(2) {
+			all.Go(func() {
+				defer cancel()
+				defer c.Close()
+				options := host.Options{Dir: dir, Cluster: c, Threads: 1, Stop: stop, Progress: func(p host.Progress) {
+					if p.Step == 2 {
+						close(stop)
+					}
+				}}
+				if _, err := host.Train(ctx, job, options); !errors.Is(err, host.ErrStopped) {
+					t.Errorf("with shard_optimizer %s, rank %d got %v", sharded, c.Rank(), err)
+				}
+			})
+		}
+		all.Wait()
+		if saved, _ := filepath.Glob(filepath.Join(dir, "checkpoints", "*.ckpt")); len(saved) != 1 {
+			t.Errorf("with shard_optimizer %s, got the checkpoints %q", sharded, saved)
+		}
+	}
 }
 
 func TestRanksFailTogether(t *testing.T) {

@@ -28,33 +28,36 @@ const (
 // then reaches it twice, the second time through the launcher, so a further SIGTERM does not count.
 var isRank atomic.Bool
 
+// errNotice is the cause of an interruption by SIGUSR1 or SIGUSR2.
+var errNotice = fmt.Errorf("%w by a scheduler's notice", context.Canceled)
+
 // interruptible returns a context that Ctrl-C, SIGTERM, SIGHUP or a scheduler's notice cancels.
 // A second Ctrl-C or SIGTERM ends the process at once.
 func interruptible() context.Context {
 	// A write to a broken pipe then fails instead of ending the process. signal.Ignore would pass on to compilers.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancelCause(context.Background())
 	// A terminal that closes can send several hangups, so none counts as a second signal. Under nohup they stay ignored.
 	if !signal.Ignored(syscall.SIGHUP) {
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP)
 		go func() {
 			<-hangups
-			cancel()
+			cancel(nil)
 		}()
 	}
 	notices := make(chan os.Signal, 1)
 	notifyOfPreemption(notices)
 	go func() {
 		<-notices
-		cancel()
+		cancel(errNotice)
 	}()
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-signals
-		cancel()
+		cancel(nil)
 		first := time.Now()
 		for again := range signals {
 			if time.Since(first) >= repeatedSignal && (again != syscall.SIGTERM || !isRank.Load()) {
@@ -63,6 +66,13 @@ func interruptible() context.Context {
 		}
 	}()
 	return ctx
+}
+
+// abandonStuckStep sets no deadline after a notice, which comes as early as its user has asked for.
+func abandonStuckStep(interrupted context.Context, abandon func()) {
+	if !errors.Is(context.Cause(interrupted), errNotice) {
+		time.AfterFunc(stepGrace, abandon)
+	}
 }
 
 // trainUntilInterrupted lets the step that is running when interrupted ends finish, and abandons one that is stuck.
@@ -84,7 +94,7 @@ func trainUntilInterrupted(interrupted context.Context, job *host.Job, options h
 				}
 			})
 		}
-		time.AfterFunc(stepGrace, abandon)
+		abandonStuckStep(interrupted, abandon)
 	})()
 	options.Stop = interrupted.Done()
 	result, err := host.Train(ctx, job, options)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -103,7 +102,7 @@ func sweepUntilInterrupted(interrupted context.Context, grid host.Grid, options 
 	defer abandon()
 	defer context.AfterFunc(interrupted, func() {
 		options.Logger.Info(stoppingNotice)
-		time.AfterFunc(stepGrace, abandon)
+		abandonStuckStep(interrupted, abandon)
 	})()
 	options.Stop = interrupted.Done()
 	runs, err := host.Sweep(ctx, grid, options)

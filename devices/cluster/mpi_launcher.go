@@ -89,7 +89,8 @@ func detectLaunch(p process) (launchInfo, error) {
 	}
 	if l.marker == mptMarker && !slices.Contains([]string{"true", "1", "yes", "on"}, strings.ToLower(p.getenv("MPI_SHEPHERD"))) {
 		return launchInfo{}, errors.New("HPE MPT's mpiexec forks its ranks from one process, which a Go program cannot survive; " +
-			"export MPI_SHEPHERD=true before mpiexec, or start the ranks with srun --mpi=pmi2")
+			"export MPI_SHEPHERD=true before mpiexec, or start the ranks with srun --mpi=pmi2; " +
+			"if it did not start this process, unset " + mptMarker + " or set " + mpiVariable + "=none")
 	}
 	if p.isInSlurmShell() && l.isSrun(p) {
 		return launchInfo{}, ErrNoLauncher

@@ -52,6 +52,7 @@ func TestDetectLaunch(t *testing.T) {
 		{"any PMI", "PMI_RANK=1", "2+ libmpi.so.12"},
 		{"MPT", "MPI_ENVIRONMENT=a MPI_SHEPHERD=true MPT_MPI_RANK=2", "3+ libmpi.so"},
 		{"MPT that forks", "MPI_ENVIRONMENT=a MPI_SHEPHERD=false", "export MPI_SHEPHERD=true"},
+		{"MPT's variable in a plain run", "MPI_ENVIRONMENT=a", "TRAINHOST_MPI=none"},
 		{"a family", "PMI_SIZE=3 TRAINHOST_MPI=openmpi", "3 libmpi.so.40"},
 		{"a path", "PMI_SIZE=3 TRAINHOST_MPI=/opt/libmpi.so", "3 /opt/libmpi.so"},
 		{"none", "PMI_SIZE=3 TRAINHOST_MPI=none", "alone"},

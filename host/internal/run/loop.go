@@ -47,7 +47,7 @@ func (l *loop) run(ctx context.Context) (ending, error) {
 	case err == nil:
 		final, err = l.finish(ctx, stream)
 	case errors.Is(err, ErrStopped):
-		err = cmp.Or(l.checkpoint(ctx), err)
+		err = cmp.Or(l.checkpoint(context.WithoutCancel(ctx)), err) // a large one outlasts the patience for a stuck step
 	}
 	writeErr := l.checkpoints.wait()
 	if writeErr != nil && (err == nil || errors.Is(err, ErrStopped)) {

@@ -235,7 +235,8 @@ func (r *ranks) checkMirrored(ctx context.Context, variables []*strategies.Varia
 
 func (r *ranks) conclude(ctx context.Context, own error) error {
 	if own == nil || (r.stoppedTogether && errors.Is(own, ErrStopped)) {
-		_, failure := r.group.Any(ctx, false)
+		// Rank 0 may still be writing, and a launcher kills it once another rank gives up.
+		_, failure := r.group.Any(context.WithoutCancel(ctx), false)
 		return cmp.Or(failure, own)
 	}
 	_, isMistake := errors.AsType[*job.Error](own)
