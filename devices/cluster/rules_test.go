@@ -55,7 +55,7 @@ var rules = map[string]struct {
 }{
 	"two updates, with a pass between them": {func(s *ruleStep) {
 		s.momentum(0, s.gradient(s.w[0]))
-		s.momentum(0, s.gradient(s.w[0]))
+		s.momentum(0, s.gradient(s.Call("transpose", graph.Attrs{"permutation": []int{1, 0}}, s.w[0])))
 	}, "split", "split"},
 	"a pass that reads the slot": {func(s *ruleStep) {
 		s.momentum(0, s.gradient(s.Sub(s.w[0], s.m[0])))

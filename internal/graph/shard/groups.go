@@ -50,6 +50,7 @@ func analyzeWith(g *graph.Graph, isState func(*graph.Variable) bool, whole []*gr
 	a := &analysis{graph: g, isState: isState, whole: map[*graph.Value]bool{}, fromState: map[*graph.Node]bool{}}
 	a.markWhole(whole...)
 	a.markUses()
+	a.markWeightsOfLaterPasses()
 	for _, n := range g.Nodes {
 		isFed := slices.ContainsFunc(n.Inputs, func(v *graph.Value) bool { return a.fromState[v.Node] && !a.whole[v] })
 		a.fromState[n] = a.stateOf(n) != nil || (isFed && !isPinned(n))
@@ -111,6 +112,24 @@ func (a *analysis) markUses() {
 	for _, update := range a.graph.Updates {
 		if !a.isState(update.Variable) {
 			a.markWhole(update.Value)
+		}
+	}
+}
+
+// markWeightsOfLaterPasses has a new weight gathered before whatever a later pass of the model makes of it, such as a cast.
+func (a *analysis) markWeightsOfLaterPasses() {
+	isWeight, isStored := a.newWeights(), a.newState()
+	feedsPass := map[*graph.Node]bool{}
+	for _, n := range slices.Backward(a.graph.Nodes) {
+		if !feedsPass[n] && !isPinned(n) {
+			continue
+		}
+		for _, v := range n.Inputs {
+			if isWeight[v] {
+				a.markWhole(v)
+			} else if !isScalar(v) && !isStored[v] {
+				feedsPass[v.Node] = true
+			}
 		}
 	}
 }
@@ -324,10 +343,19 @@ func (a *analysis) newWeights() map[*graph.Value]bool {
 			onTheWay[v] = true
 		}
 	}
-	for _, update := range a.graph.Updates {
-		if a.isState(update.Variable) {
-			delete(onTheWay, update.Value)
-		}
+	for v := range a.newState() {
+		delete(onTheWay, v)
 	}
 	return onTheWay
+}
+
+// newState returns the values that the graph leaves in the sharded variables.
+func (a *analysis) newState() map[*graph.Value]bool {
+	values := map[*graph.Value]bool{}
+	for _, update := range a.graph.Updates {
+		if a.isState(update.Variable) {
+			values[update.Value] = true
+		}
+	}
+	return values
 }
