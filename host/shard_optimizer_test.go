@@ -256,7 +256,8 @@ func TestEachRankHoldsAnEvenShareOfGPT(t *testing.T) {
 	for _, optimizer := range []string{"adam", "lamb", "muon"} {
 		for _, ranks := range []int{2, 3, 8} {
 			job := loadJob(t, "../bench/models/gpt.yaml", host.AddPlugin(layers), host.Set("optimizer="+optimizer),
-				host.SetValue("test", "data.train", tokens), host.Set("train.batch_size=8"), host.Set("strategy={type: multi_worker, shard_optimizer: true}"))
+				host.SetValue("test", "data.train", tokens), host.Set("train.batch_size=8"),
+				host.Set("strategy={type: multi_worker}"), host.Set(sharded))
 			e, err := host.ExplainOnRanks(t.Context(), job, ranks, host.Options{})
 			must(t, err)
 			even := float64(e.Sharding.Bytes) / float64(ranks)
@@ -303,7 +304,8 @@ func TestAShardedRunIsSavedThoughItsLastEvaluationFails(t *testing.T) {
 	t.Parallel()
 	test := filepath.Join(t.TempDir(), "test.safetensors")
 	must(t, safetensors.Write(test, map[string]*tensor.Tensor{
-		"x": tensor.FromFloat64s(tensor.Int32, tensor.Shape{2, 4}, []float64{0, 1, 2, 3, 4, 5, 6, 5000}), "y": tensor.New(tensor.Int32, tensor.Shape{2}),
+		"x": tensor.FromFloat64s(tensor.Int32, tensor.Shape{2, 4}, []float64{0, 1, 2, 3, 4, 5, 6, 5000}),
+		"y": tensor.New(tensor.Int32, tensor.Shape{2}),
 	}))
 	sets := []string{tableModel, idsData(t), "train={batch_size: 16, epochs: 1}", sharded}
 	want := finishOnRanks(t, 2, t.TempDir(), workerJob(t, sets...))
@@ -333,7 +335,8 @@ func TestShardedRanksFailTogetherIfACheckpointCannotBeWritten(t *testing.T) {
 func TestShardedRanksNameTheCauseOfANaN(t *testing.T) {
 	t.Parallel()
 	failure := func(sets ...string) error {
-		job := workerJob(t, append(sets, "optimizer={type: sgd, momentum: 0.9, learning_rate: 1e38}", "loss={type: softmax_cross_entropy, reduction: sum}")...)
+		sets = append(sets, "optimizer={type: sgd, momentum: 0.9, learning_rate: 1e38}", "loss={type: softmax_cross_entropy, reduction: sum}")
+		job := workerJob(t, sets...)
 		_, errs := trainOnRanks(t, 2, t.TempDir(), func(int, *host.Options) *host.Job { return job })
 		expectError(t, errs[0], "the first NaN or infinity came from")
 		return errs[0]

@@ -90,7 +90,9 @@ var rules = map[string]struct {
 }
 
 // runRule returns the weights after three steps, and what became of the first slot. With nil holders nothing is sharded.
-func runRule(ctx context.Context, update func(*ruleStep), device devices.Device, replicas []int, holders shard.Holders) ([]float64, string, error) {
+func runRule(
+	ctx context.Context, update func(*ruleStep), device devices.Device, replicas []int, holders shard.Holders,
+) ([]float64, string, error) {
 	var s ruleStep
 	var weights, slots [2]*graph.Variable
 	kinds := map[*graph.Variable]shard.Kind{}

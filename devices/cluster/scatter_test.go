@@ -70,7 +70,8 @@ func TestAShardedStepIsSmallAndDoesNotAllocate(t *testing.T) {
 		weight, slot := &graph.Variable{Type: large, Name: "w"}, &graph.Variable{Type: large, Name: "m"}
 		var b graph.Builder
 		momentum := b.Add(b.Variable(slot), b.Op("all_reduce", b.Op("neg", b.Input("x", large, true))))
-		step, err := b.Finish(nil, []graph.Update{{Variable: slot, Value: momentum}, {Variable: weight, Value: b.Sub(b.Variable(weight), momentum)}})
+		moved := b.Sub(b.Variable(weight), momentum)
+		step, err := b.Finish(nil, []graph.Update{{Variable: slot, Value: momentum}, {Variable: weight, Value: moved}})
 		if err != nil {
 			return err
 		}
@@ -91,7 +92,8 @@ func TestAShardedStepIsSmallAndDoesNotAllocate(t *testing.T) {
 			return fmt.Errorf("the step takes %d bytes for a weight of %d", taken, large.Bytes())
 		}
 		share := plan.Share(slot).Storage
-		err = errors.Join(local.Write(weight, []*tensor.Tensor{start}), local.Write(share, []*tensor.Tensor{tensor.New(share.DType, share.Shape)}))
+		zeros := tensor.New(share.DType, share.Shape)
+		err = errors.Join(local.Write(weight, []*tensor.Tensor{start}), local.Write(share, []*tensor.Tensor{zeros}))
 		ctx, feeds := t.Context(), []devices.Feed{{"x": start}}
 		run := func() {
 			if err == nil {

@@ -1,7 +1,8 @@
 package cluster
 
 // The ranks' shares of the new weights are as large as the model. A buffer for all of them would take back what sharding the optimizer
-// has saved, so they pass through a small one. Each rank's shares, end to end, are its stream, and a turn gathers a stretch of every stream.
+// has saved, so they pass through a small one. Each rank's shares, end to end, are its stream, and a turn gathers
+// a stretch of every stream.
 
 import (
 	"context"

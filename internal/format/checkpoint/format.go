@@ -90,7 +90,8 @@ func decode(r io.ReaderAt, size int64, load func(key string, t tensor.Type, offs
 	}
 	start := prefixBytes + headerBytes
 	length := size - sumBytes - start
-	tensors, err := safetensors.DecodeChosen(io.NewSectionReader(r, start, length), length, func(key string, t tensor.Type, offset int64) bool {
+	section := io.NewSectionReader(r, start, length)
+	tensors, err := safetensors.DecodeChosen(section, length, func(key string, t tensor.Type, offset int64) bool {
 		return load(key, t, start+offset)
 	})
 	if err != nil {

@@ -30,7 +30,8 @@ type analysis struct {
 	groups []*group
 }
 
-// analyze finds a graph's groups. Of those with state that mustSplit, it keeps only the nodes that can be split: the others run on every holder.
+// analyze finds a graph's groups. Of those with state that mustSplit, it keeps only the nodes that can be split.
+// The others run on every holder.
 func analyze(g *graph.Graph, isState func(*graph.Variable) bool, mustSplit map[*graph.Variable]bool) *analysis {
 	a := analyzeWith(g, isState, nil)
 	var whole []*graph.Value
