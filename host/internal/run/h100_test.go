@@ -2,6 +2,7 @@ package run
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -109,7 +110,13 @@ func TestH100CompilesLoRA(t *testing.T) {
 	}
 	t.Run("llama in float32", func(t *testing.T) { train(t, llama, "causal_lm", "float32") })
 	t.Run("distilbert in bfloat16", func(t *testing.T) {
-		requireOps(t, train(t, tinymodel.DistilBERT("0", "1"), "classification", "mixed_bfloat16"), "__cudnn$fmhaScaleBiasSoftmaxBackward(")
+		// A classifier's last block has one query, which is not fused. So it needs two.
+		bert := tinymodel.DistilBERT("0", "1")
+		bert.Config["n_layers"] = 2
+		for name, weight := range maps.Clone(bert.Weights) {
+			bert.Weights[strings.Replace(name, "layer.0.", "layer.1.", 1)] = weight
+		}
+		requireOps(t, train(t, bert, "classification", "mixed_bfloat16"), "__cudnn$fmhaScaleBiasSoftmaxBackward(")
 	})
 }
 
