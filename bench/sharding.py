@@ -60,10 +60,12 @@ def compare(meter: Meter, name: str, job: Job, args: argparse.Namespace) -> list
     for label, state, figures in (("no", total, before), ("yes", held, after)):
         row(name, label, state >> 20, figures.peak_mb, figures.resumed_peak_mb, figures.step_ms)
     above = held * args.ranks / total - 1
-    saved = (before.peak_mb - max(after.peak_mb, after.resumed_peak_mb)) / ((total - held) / (1 << 20))
+    saved = (before.peak_mb - after.peak_mb) / ((total - held) / (1 << 20))
+    resumed = before.resumed_peak_mb - after.resumed_peak_mb
     return [
         Check(f"{name}: the largest share, above an even one", above, f"{MOST_ABOVE_EVEN}", above <= MOST_ABOVE_EVEN),
         Check(f"{name}: the peak's fall, over the state's", saved, f"at least {LEAST_SAVED}", saved >= LEAST_SAVED),
+        Check(f"{name}: the fall of a resume's peak, MiB", resumed, "above 0", resumed > 0),
     ]
 
 

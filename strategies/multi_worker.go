@@ -18,6 +18,8 @@ type Workers interface {
 	Size() int
 	// Gather returns what each process gave, in rank order.
 	Gather(ctx context.Context, own []byte) ([][]byte, error)
+	// GatherInto is Gather, and may put the parts in buffer.
+	GatherInto(ctx context.Context, buffer, own []byte) ([][]byte, error)
 }
 
 // alone is the Workers of a single process.
@@ -26,6 +28,10 @@ type alone struct{}
 func (alone) Rank() int                                              { return 0 }
 func (alone) Size() int                                              { return 1 }
 func (alone) Gather(_ context.Context, own []byte) ([][]byte, error) { return [][]byte{own}, nil }
+
+func (a alone) GatherInto(ctx context.Context, _, own []byte) ([][]byte, error) {
+	return a.Gather(ctx, own)
+}
 
 // firstReplica is the number of this process's first replica.
 func (s *Strategy) firstReplica() int { return s.config.Workers.Rank() * s.config.Replicas }

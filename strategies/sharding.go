@@ -188,12 +188,16 @@ func (s *Strategy) stream(ctx context.Context, v *Variable, w io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if s.streamBuffer == nil {
+		s.streamBuffer = make([]byte, streamBytes)
+	}
 	var writeErr error
 	for at := 0; at < v.Bytes(); at += streamBytes {
 		begin := min(max(at-first, 0), len(own))
 		end := min(max(at+streamBytes-first, 0), len(own))
-		parts, err := s.config.Workers.Gather(ctx, own[begin:end])
+		parts, err := s.config.Workers.GatherInto(ctx, s.streamBuffer, own[begin:end])
 		if err != nil {
+			s.streamBuffer = nil
 			return err
 		}
 		for _, part := range parts {
@@ -239,7 +243,7 @@ func (s *Strategy) footprintOfShares(v *Variable, f Footprint) Footprint {
 	if v.share.Storage != nil {
 		f.Stored, f.Viewed = s.Device().Footprint(v.share.Storage, s.config.Replicas)
 	}
-	f.Staging += f.Viewed + 2*min(streamBytes, f.Copied)
+	f.Staging += f.Viewed + streamBytes
 	if s.IsOnRanks(v) { // it goes to a checkpoint in pieces
 		f.Copied, f.Viewed = 0, 0
 		return f

@@ -72,7 +72,9 @@ type Strategy struct {
 	plan roundPlan
 	// sharding is nil unless PlanSharding has divided the optimizer's state.
 	sharding *shard.Plan
-	runs     atomic.Int64
+	// streamBuffer serves every piece of a sharded variable, which would otherwise leave garbage as large as the state.
+	streamBuffer []byte
+	runs         atomic.Int64
 	// frozenCheck is nil until WatchFrozen.
 	frozenCheck func() error
 }

@@ -175,6 +175,11 @@ func (g *Group) run(ctx context.Context, x *exchange) error {
 
 // Gather returns what each rank gave, in rank order. The parts may differ in length.
 func (g *Group) Gather(ctx context.Context, own []byte) ([][]byte, error) {
+	return g.GatherInto(ctx, nil, own)
+}
+
+// GatherInto is Gather with the parts in buffer, if they fit. After a failure the buffer must not be used again.
+func (g *Group) GatherInto(ctx context.Context, buffer, own []byte) ([][]byte, error) {
 	const width = 8
 	lengths := g.newGather(make([]byte, g.size*width), g.evenOffsets(width))
 	binary.LittleEndian.PutUint64(lengths.data[g.rank*width:], uint64(len(own)))
@@ -185,7 +190,10 @@ func (g *Group) Gather(ctx context.Context, own []byte) ([][]byte, error) {
 	for rank := range g.size {
 		offsets[rank+1] = offsets[rank] + int(binary.LittleEndian.Uint64(lengths.data[rank*width:]))
 	}
-	x := g.newGather(tensor.AlignedBytes(offsets[g.size]), offsets)
+	if len(buffer) < offsets[g.size] {
+		buffer = tensor.AlignedBytes(offsets[g.size])
+	}
+	x := g.newGather(buffer, offsets)
 	copy(x.data[offsets[g.rank]:], own)
 	parts := make([][]byte, g.size)
 	for rank := range parts {

@@ -67,3 +67,7 @@ func (r firstRank) Size() int { return r.size }
 func (r firstRank) Gather(_ context.Context, own []byte) ([][]byte, error) {
 	return slices.Repeat([][]byte{own}, r.size), nil
 }
+
+func (r firstRank) GatherInto(ctx context.Context, _, own []byte) ([][]byte, error) {
+	return r.Gather(ctx, own)
+}
