@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/trainhost/trainhost/devices/internal/native"
 	"github.com/trainhost/trainhost/internal/tensor"
 )
 
@@ -69,15 +70,16 @@ func Join(ctx context.Context, timeout time.Duration) (*Group, error) {
 	g := newGroup(timeout)
 	// The engine must get its turn while kernels hold every other processor.
 	runtime.GOMAXPROCS(g.machine.Processors + 1)
+	hung := fmt.Errorf("MPI did not connect them within %v; check that all have started and can reach each other", timeout)
+	ctx, cancel := native.WithTimeout(ctx, timeout, hung)
+	defer cancel()
 	select {
 	case err = <-g.open(func() (transport, error) {
 		runtime.LockOSThread()
 		return startMPI(launch)
 	}):
 	case <-ctx.Done():
-		err = ctx.Err()
-	case <-time.After(timeout):
-		err = fmt.Errorf("MPI did not connect them within %v; check that all have started and can reach each other", timeout)
+		err = context.Cause(ctx)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot join the other ranks: %w\n"+

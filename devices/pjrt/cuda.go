@@ -60,7 +60,7 @@ func installAdvice(major int) string { return fmt.Sprintf(`run pip install "jax[
 // The error says what the machine lacks: JAX, a driver or a card.
 func FindCUDA(ctx context.Context) (Config, error) {
 	hung := fmt.Errorf("NVIDIA's driver has not answered in %v; see what nvidia-smi says", StartTime)
-	driverCtx, cancel := context.WithTimeoutCause(ctx, StartTime, hung)
+	driverCtx, cancel := native.WithTimeout(ctx, StartTime, hung)
 	defer cancel()
 	driver, driverErr := unlessAbandoned(driverCtx, askCUDADriver, func(cudaDriver) {})
 	if driverCtx.Err() != nil {

@@ -52,7 +52,7 @@ const printPythonPath = `import sys; print("\n".join(sys.path))`
 // pythonPaths yields the folders in which python3, and then python, looks for packages. The working directory is not among them.
 func pythonPaths(ctx context.Context) iter.Seq[[]string] {
 	return func(yield func([]string) bool) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		ctx, cancel := native.WithTimeout(ctx, 10*time.Second, context.DeadlineExceeded)
 		defer cancel()
 		for _, name := range []string{"python3", "python"} {
 			python := exec.CommandContext(ctx, name, "-c", printPythonPath)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/trainhost/trainhost/devices"
+	"github.com/trainhost/trainhost/devices/internal/native"
 )
 
 // StartTime is long enough for a library to start on working hardware.
@@ -15,7 +16,7 @@ const StartTime = 2 * time.Minute
 func Open(ctx context.Context, config Config, limit time.Duration) (devices.Device, Info, error) {
 	hung := fmt.Errorf("the PJRT library %s has not started in %v; check that its devices work and are free, "+
 		"and that a TPU is no part of a slice of several hosts", config.Library, limit)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, hung)
+	ctx, cancel := native.WithTimeout(ctx, limit, hung)
 	defer cancel()
 	type opened struct {
 		device devices.Device
