@@ -85,7 +85,7 @@ func caseJob(t *testing.T, dir, strategy string) *host.Job {
 
 // Batch norm makes some cases depend on the number of replicas. On another number they must have the bits of the run that is not sharded.
 func TestReferenceCasesWithAShardedOptimizer(t *testing.T) {
-	eachCase(t, []string{"dist-embedding-adagrad", "opt-global-clipnorm"}, func(t *testing.T, dir string, replicas int) {
+	eachCase(t, []string{"dist-embedding-adagrad"}, func(t *testing.T, dir string, replicas int) {
 		dependsOnReplicas := bytes.Contains(readFile(t, dir, "job.yaml"), []byte("batch_norm"))
 		shapes := []layout{{dir, 2, 1}, {dir, 3, 1}}
 		if replicas == 4 {
@@ -108,7 +108,7 @@ func TestReferenceCasesWithAShardedOptimizer(t *testing.T) {
 
 // The reference device gives each replica a copy, as pjrt does.
 func TestReferenceCasesWithAnOptimizerShardedOverReplicas(t *testing.T) {
-	eachCase(t, []string{"dist-embedding-adagrad", "opt-global-clipnorm"}, func(t *testing.T, dir string, replicas int) {
+	eachCase(t, []string{"opt-global-clipnorm"}, func(t *testing.T, dir string, replicas int) {
 		if !regexp.MustCompile(`^(dist|method|opt|rule)-`).MatchString(filepath.Base(dir)) {
 			return // it is about a layer
 		}
@@ -181,7 +181,7 @@ func TestShardingKeepsTheResults(t *testing.T) {
 		"clipping by global norm":   {sets: []string{"optimizer.global_clipnorm=0.01", "train.accumulate=2"}},
 		"skipped steps":             {sets: append(float16, "train.accumulate=2")},
 		"skipped steps of a method": {sets: append(float16, "method=sam")},
-		"a method in rounds":        {sets: samSets, quick: true},
+		"a method in rounds":        {sets: samSets},
 		"weight averages":           {sets: []string{"optimizer.use_ema=true", "train.early_stopping={patience: 5, keep_best: true}"}},
 		"a frozen layer":            {sets: []string{"model.hidden.trainable=false"}},
 		"recomputation":             {sets: []string{"train.recompute=true"}},
@@ -191,7 +191,7 @@ func TestShardingKeepsTheResults(t *testing.T) {
 		"adafactor":                 {sets: []string{"optimizer=adafactor", wideModel}},
 		"muon":                      {sets: []string{"optimizer=muon", "train.accumulate=2"}},
 		"shampoo":                   {sets: []string{"optimizer=shampoo"}},
-		"a cut under lamb":          {sets: []string{"optimizer=lamb", wideModel, "train.epochs=1"}, reorders: true, quick: true},
+		"a cut under lamb":          {sets: []string{"optimizer=lamb", wideModel, "train.epochs=1"}, reorders: true},
 		"a cut under clipping":      {sets: []string{"optimizer.global_clipnorm=0.01", wideModel, "train.epochs=1"}, reorders: true},
 		"a cut under muon":          {sets: []string{"optimizer=muon", wideModel, "train.epochs=1"}, reorders: true},
 		"a cut in a branch":         {sets: []string{"optimizer=muon", wideModel, "train.epochs=2", "train.accumulate=2"}},
@@ -291,8 +291,12 @@ func TestShardedRunsResumeAnywhere(t *testing.T) {
 		}
 		return dir
 	}
-	with, without := stopped(job), stopped(plain)
+	with := stopped(job)
 	expectSameState(t, finishOnRanks(t, 3, copyOf(t, with), nil).Dir, unbroken, nil)
+	if !tooltest.Thorough() {
+		return
+	}
+	without := stopped(plain)
 	expectSameState(t, finishOnRanks(t, 3, copyOf(t, with), plain).Dir, unbroken, nil)
 	expectSameState(t, finishOnRanks(t, 3, copyOf(t, without), job).Dir, unbroken, nil)
 	expectSameState(t, finishOnRanks(t, 2, copyOf(t, with), nil).Dir, finishOnRanks(t, 2, copyOf(t, without), nil).Dir, nil)

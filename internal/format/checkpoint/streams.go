@@ -29,12 +29,13 @@ func (s Store) LatestStreamed() (*State, []Damaged, error) { return s.latest(rea
 
 func readStreamed(path string) (*State, error) {
 	streams := map[string]Stream{}
+	file := newStreamer(path)
 	state, err := readChosen(path, func(key string, t tensor.Type, offset int64) bool {
 		name, isFirst := strings.CutPrefix(key, firstOwner)
 		if !isFirst || !t.DType.IsFloat() {
 			return true
 		}
-		streams[name] = streamOf(path, t, offset)
+		streams[name] = file.stream(t, offset)
 		return false
 	})
 	if err != nil {
@@ -57,29 +58,39 @@ func readStreamed(path string) (*State, error) {
 // Reread points the Streams of a state that has been saved at its file, so that it can be saved again without their sources.
 func (s Store) Reread(state *State) error {
 	path := filepath.Join(s.Path, fmt.Sprintf(nameFormat, state.Step))
+	file := newStreamer(path)
 	_, err := readChosen(path, func(key string, t tensor.Type, offset int64) bool {
 		name, isFirst := strings.CutPrefix(key, firstOwner)
 		if _, isStream := state.Streams[name]; isFirst && isStream {
-			state.Streams[name] = streamOf(path, t, offset)
+			state.Streams[name] = file.stream(t, offset)
 		}
 		return false
 	})
 	return err
 }
 
-func streamOf(path string, t tensor.Type, offset int64) Stream {
+// streamer makes the streams of one file. They share a buffer, so only one may be read at a time.
+type streamer struct {
+	path   string
+	buffer []byte
+}
+
+func newStreamer(path string) streamer {
 	const pieceBytes = 1 << 20
+	return streamer{path: path, buffer: make([]byte, pieceBytes)}
+}
+
+func (s streamer) stream(t tensor.Type, offset int64) Stream {
 	return Stream{Type: t, WriteTo: func(w io.Writer) error {
-		file, err := os.Open(path)
+		file, err := os.Open(s.path)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		piece := make([]byte, min(t.Bytes(), pieceBytes))
-		for at := 0; at < t.Bytes(); at += len(piece) {
-			piece = piece[:min(len(piece), t.Bytes()-at)]
+		for at := 0; at < t.Bytes(); at += len(s.buffer) {
+			piece := s.buffer[:min(len(s.buffer), t.Bytes()-at)]
 			if _, err := file.ReadAt(piece, offset+int64(at)); err != nil {
-				return fmt.Errorf("reading %s: %w", path, err)
+				return fmt.Errorf("reading %s: %w", s.path, err)
 			}
 			if _, err := w.Write(piece); err != nil {
 				return err
