@@ -1,6 +1,8 @@
 package data
 
 import (
+	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"testing"
@@ -63,5 +65,30 @@ func TestAnIdentityTellsInputsFromTargetsInMemoryAndOnDisk(t *testing.T) {
 	y.Set(3, 1)
 	if got := identity(x, y, 0); got.Targets["y"] == want.Targets["y"] {
 		t.Errorf("with another label the rows are still %v", got)
+	}
+}
+
+func TestAnOriginIsOfTheSourcesContentAndTheRowsPlaces(t *testing.T) {
+	origins := func(name, content string, index ...int) [2]string {
+		dir, split := t.TempDir(), &Split{index: index}
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		return [2]string{split.Origin(job.Source{Path: filepath.Join(dir, name)}), split.Origin(job.Source{Path: dir})}
+	}
+	want := origins("a.csv", "1\n2\n", 0)
+	if got := origins("a.csv", "1\n2\n", 0); got != want || slices.Contains(got[:], "") {
+		t.Errorf("a copy of the file and its folder have %q, and the originals %q", got, want)
+	}
+	for _, got := range [][2]string{origins("a.csv", "1\n25\n", 0), origins("a.csv", "1\n2\n", 1)} {
+		if got[0] == want[0] || got[1] == want[1] {
+			t.Errorf("other rows have %q, like %q", got, want)
+		}
+	}
+	if got := origins("a.csv", "1\n3\n", 0); got[0] == want[0] {
+		t.Errorf("another file of that size has %q too", got[0])
+	}
+	if got := new(Split).Origin(job.Source{Path: os.DevNull}); got != "" {
+		t.Errorf("a device has %q", got)
 	}
 }

@@ -61,6 +61,14 @@ func testedOn(checksum, targets string) func(*rundir.Conditions) {
 	}
 }
 
+// readFrom is testedOn for another source than the usual one.
+func readFrom(origin, checksum, targets string) func(*rundir.Conditions) {
+	return func(c *rundir.Conditions) {
+		testedOn(checksum, targets)(c)
+		c.TestOrigin = origin
+	}
+}
+
 func (s stored) with(change func(*stored)) stored {
 	change(&s)
 	return s
@@ -98,7 +106,7 @@ func (s stored) write(t *testing.T, dir string) {
 		writeFile(t, dir, "failure.json", keyOf(rundir.Failure{Diverged: s.state == rundir.StateDiverged, Step: 31}))
 	}
 	if !s.isOlder {
-		conditions := rundir.Conditions{Threads: []int{1}}
+		conditions := rundir.Conditions{Threads: []int{1}, TestOrigin: "0"}
 		testedOn("1111", "22")(&conditions)
 		if s.conditions != nil {
 			s.conditions(&conditions)

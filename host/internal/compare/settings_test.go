@@ -61,6 +61,8 @@ func TestPathsDifferByTheirContent(t *testing.T) {
 	expectColumn(t, comparing(t, trained(1, "/d/v1/x.csv", "1"), trained(2, "/home/ada/x.csv", "2"), trained(3, "/home/bob/x.csv", "3")),
 		"data.train", ".../v1/x.csv", ".../x.csv (1)", ".../x.csv (2)")
 
+	expectSettings(t, comparing(t, scored(1, "data.test=/a/test.csv"), scored(2, "data.test=/b/copy.csv")))
+
 	from := func(path, checksum string) stored {
 		return scored(1, "train.init="+path).under(func(c *rundir.Conditions) { c.Init = checksum })
 	}
@@ -79,7 +81,8 @@ func TestOnlyRunsWithTheSameTestRowsAreRanked(t *testing.T) {
 		"a changed file":               {scored(1).under(testedOn("3333", "22")), false},
 		"fewer inputs":                 {scored(1, "data.drop_columns=[a]").under(testedOn("3333", "22")).with(narrower), true},
 		"fewer inputs, other targets":  {scored(1, "data.drop_columns=[a]").under(testedOn("3333", "44")).with(narrower), false},
-		"equal targets of another set": {scored(1, "data.train=/b/other.csv").under(testedOn("3333", "22")).with(narrower), false},
+		"equal targets of another set": {scored(1).under(readFrom("9", "3333", "22")).with(narrower), false},
+		"fewer inputs of a copy":       {scored(1, "data.train=/b/copy.csv").under(testedOn("3333", "22")).with(narrower), true},
 		"no test split":                {scored(1, rate(1)).under(func(c *rundir.Conditions) { c.Test = nil }), false},
 		"unrecorded":                   {scored(1, "data.shuffle=false").with(older), true},
 		"unrecorded, another split":    {scored(1, "data.validation_split=0.5").with(older), false},
@@ -101,7 +104,7 @@ func TestOnlyRunsWithTheSameTestRowsAreRanked(t *testing.T) {
 func TestARunThatDroppedAColumnDoesNotJoinTwoSetsOfTestRows(t *testing.T) {
 	narrower := scored(2, "data.drop_columns=[a]").under(testedOn("3333", "22"))
 	narrower.encoding = fmt.Sprintf(fixtureEncoding, 1, "", "")
-	reordered, changed := scored(3, rate(1)).under(testedOn("1111", "55")), scored(4, rate(2)).under(testedOn("4444", "22"))
+	reordered, changed := scored(3, rate(1)).under(readFrom("8", "1111", "55")), scored(4, rate(2)).under(readFrom("9", "4444", "22"))
 	expectColumn(t, comparing(t, scored(1), narrower, reordered, changed), "run", "a", "b", "c", "|", "d")
 }
 

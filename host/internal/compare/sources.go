@@ -37,7 +37,7 @@ func (r *run) stock() string {
 	return ""
 }
 
-// source is a setting that names a file.
+// source is a setting that names a file. That of the test rows is left to classifyTestRows.
 type source struct {
 	// paths lists where a job may have it.
 	paths [][]string
@@ -49,7 +49,6 @@ type source struct {
 
 var sources = []source{
 	{[][]string{{"data", "train"}}, func(r *run) string { return r.trainRows }, readingOfData},
-	{[][]string{{"data", "test"}}, testChecksum, func(r *run) string { return readingOfData(r) + r.preparation() }},
 	{[][]string{{"train", "init"}, {"train", "init", "path"}}, initChecksum, func(*run) string { return "" }},
 	{[][]string{{"pretrained", "from"}}, (*run).pretrainedSum, func(*run) string { return "" }},
 }
@@ -59,13 +58,6 @@ func readingOfData(r *run) string {
 }
 
 func (r *run) pretrainedSum() string { return r.settings.text("pretrained", "sha256") }
-
-func testChecksum(r *run) string {
-	if id := r.testIdentity(); id != nil {
-		return id.Checksum
-	}
-	return ""
-}
 
 func initChecksum(r *run) string {
 	if r.conditions == nil || r.isStandIn {

@@ -58,7 +58,7 @@ func (r *run) testSource() string {
 func (r *run) preparation() string { return r.encoding.sum + r.pretrainedSum() }
 
 // haveSameTestRows takes runs that recorded theirs. Inputs that were prepared differently, as when a column is dropped,
-// have other checksums. They count as the same rows if they come from the same source and have the same targets in the same order.
+// have other checksums. They count as the same rows if they have the same origin, and the same targets in the same order.
 func haveSameTestRows(a, b *run) bool {
 	x, y := a.testIdentity(), b.testIdentity()
 	switch {
@@ -66,7 +66,7 @@ func haveSameTestRows(a, b *run) bool {
 		return false
 	case x.Checksum == y.Checksum:
 		return true
-	case a.testSource() != b.testSource() || a.preparation() == b.preparation():
+	case a.conditions.TestOrigin == "" || a.conditions.TestOrigin != b.conditions.TestOrigin || a.preparation() == b.preparation():
 		return false
 	}
 	shared := 0
@@ -80,11 +80,8 @@ func haveSameTestRows(a, b *run) bool {
 	return shared > 0
 }
 
-// wasTestedOn is false if a run of the class prepared its rows as this one did and got others, whatever a third may suggest.
 func (r *run) wasTestedOn(class *testRows) bool {
-	matches := func(other *run) bool { return haveSameTestRows(r, other) }
-	contradicts := func(other *run) bool { return r.preparation() == other.preparation() && !matches(other) }
-	return slices.ContainsFunc(class.readings, matches) && !slices.ContainsFunc(class.readings, contradicts)
+	return slices.ContainsFunc(class.readings, func(other *run) bool { return haveSameTestRows(r, other) })
 }
 
 // harmlessDataKeys change how rows are prepared or batched, and never which are tested on.
@@ -138,6 +135,11 @@ func classifyTestRows(runs []*run) {
 		r.testRows = newClass(r)
 		byStatement[r.statedTestRows()] = append(alike, r)
 	}
+	for _, r := range runs { // the path is no difference where the rows are the same
+		if r.testRows != nil && r.settings.at("data", "test") != nil {
+			r.settings.sub("data")["test"] = r.testRows.source
+		}
+	}
 	for _, namesakes := range groupBy(classes, (*testRows).String) {
 		for i, class := range namesakes {
 			if len(namesakes) > 1 && class.count > 0 {
@@ -149,7 +151,10 @@ func classifyTestRows(runs []*run) {
 
 func (t *testRows) addReading(r *run) {
 	t.count = r.testIdentity().Rows
-	if !slices.ContainsFunc(t.readings, func(other *run) bool { return testChecksum(other) == testChecksum(r) }) {
+	isAlike := func(other *run) bool {
+		return other.testIdentity().Checksum == r.testIdentity().Checksum && other.conditions.TestOrigin == r.conditions.TestOrigin
+	}
+	if !slices.ContainsFunc(t.readings, isAlike) {
 		t.readings = append(t.readings, r)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
-	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/job"
 )
 
@@ -23,8 +22,12 @@ func recordConditions(dir *rundir.Dir, p *prepared, threads int) (err error) {
 		LayersWithLosses: p.engine.model.LayersWithLosses(),
 		Modules:          scoringModules(spec, plugins),
 	}
-	if c.Test, err = identityOf(p.data.test); err != nil {
-		return err
+	if test := p.data.test; test != nil {
+		identity, err := test.Identity()
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", test.Name, err)
+		}
+		c.Test, c.TestOrigin = &identity, test.Origin(testSource(spec.Data))
 	}
 	if p.prior.resumed == nil {
 		if c.Init, err = checksumOfStartingWeights(spec.Train); err != nil {
@@ -41,15 +44,11 @@ func recordConditions(dir *rundir.Dir, p *prepared, threads int) (err error) {
 	return dir.WriteConditions(c)
 }
 
-func identityOf(split *data.Split) (*data.Identity, error) {
-	if split == nil {
-		return nil, nil
+func testSource(config job.Data) job.Source {
+	if config.Test.String() != "" {
+		return config.Test
 	}
-	identity, err := split.Identity()
-	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", split.Name, err)
-	}
-	return &identity, nil
+	return config.Train
 }
 
 func metricModes(spec *job.Job) map[string]string {

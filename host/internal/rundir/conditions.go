@@ -18,6 +18,8 @@ const mostConditionsBytes = 8 << 20
 type Conditions struct {
 	// Test is nil for a run without a test split.
 	Test *data.Identity `json:"test,omitempty"`
+	// TestOrigin is the Origin of the test split.
+	TestOrigin string `json:"test_origin,omitempty"`
 	// Init is a checksum of the files of train.init.
 	Init string `json:"init,omitempty"`
 	// Threads lists the counts that the run has trained with, over all its resumes. It is empty unless the device is cpu.
