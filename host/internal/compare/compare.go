@@ -35,6 +35,8 @@ type Comparison struct {
 	name   string
 	runs   []*run
 	tables []*table
+	// columns are the settings that differ among all rows.
+	columns []column
 	// notes are about all tables.
 	notes []string
 }
@@ -75,6 +77,7 @@ func compare(ctx context.Context, dirs []string, options Options) (*Comparison, 
 	identifySources(c.runs)
 	markSharedTime(c.runs)
 	rows := groupSeeds(c.runs)
+	c.columns = differingSettings(rows)
 	if c.tables, err = rank(rows, options); err != nil {
 		return nil, err
 	}

@@ -61,28 +61,30 @@ func (c *Comparison) scope(t *table) string {
 	case len(c.tables) == 1:
 		return ""
 	}
-	first := t.rows[0].first()
-	scope := "Test rows: " + describeTestRows(t.rows[0]) + "."
-	isSibling := func(other *table) bool {
-		return other != t && slices.ContainsFunc(other.rows, func(r *row) bool { return r.testRows() == t.rows[0].testRows() })
-	}
-	if !slices.ContainsFunc(c.tables, isSibling) {
-		return scope
-	}
-	var rows []*row
+	first := t.rows[0]
+	scope := "Test rows: " + describeTestRows(first) + "."
+	var tested []*row
 	for _, other := range c.tables {
-		rows = append(rows, filter(other.rows, func(r *row) bool { return r.testRows() == t.rows[0].testRows() })...)
+		tested = append(tested, filter(other.rows, func(r *row) bool { return r.testRows() == first.testRows() })...)
+	}
+	hasSibling := len(tested) > len(t.rows)
+	causes := filter(c.columns, column.choosesTestRows)
+	if hasSibling {
+		causes = differingSettings(tested)
 	}
 	var shared []string
-	for _, setting := range differingSettings(rows) {
-		if !varies(t.rows, setting.text) && (setting.value(t.rows[0]) != nil || setting.path[0] == "loss") {
-			shared = append(shared, setting.name+" "+shorten(setting.text(t.rows[0])))
+	for _, setting := range causes {
+		if !varies(t.rows, setting.text) && (setting.value(first) != nil || setting.path[0] == "loss") {
+			shared = append(shared, setting.name+" "+shorten(setting.text(first)))
 		}
 	}
-	if shared == nil {
-		return scope + " Like " + first.name + "."
+	switch {
+	case shared != nil:
+		return scope + " With " + listSome(shared, mostNamed) + "."
+	case hasSibling:
+		return scope + " Like " + first.first().name + "."
 	}
-	return scope + " With " + listSome(shared, mostNamed) + "."
+	return scope
 }
 
 // lead says how a table is ranked.

@@ -47,16 +47,6 @@ func welch(a, b []float64) float64 {
 	return pValue(mean(a)-mean(b), x+y, (x+y)*(x+y)/(x*x/(m-1)+y*y/(n-1)))
 }
 
-// paired takes samples whose values go together one by one.
-func paired(a, b []float64) float64 {
-	differences := make([]float64, len(a))
-	for i := range a {
-		differences[i] = a[i] - b[i]
-	}
-	n := float64(len(a))
-	return pValue(mean(differences), variance(differences)/n, n-1)
-}
-
 // againstOne asks whether a single value could be another of the sample.
 func againstOne(sample []float64, value float64) float64 {
 	n := float64(len(sample))
@@ -66,7 +56,6 @@ func againstOne(sample []float64, value float64) float64 {
 // chance returns the p-value of two ranked rows' difference. It is NaN if each has only one seed.
 func (t *table) chance(first, second *row) float64 {
 	a, b := first.values(t.score.name), second.values(t.score.name)
-	sameSeed := func(x, y *run) bool { return x.seed == y.seed }
 	switch {
 	case len(a) == 1 && len(b) == 1:
 		return math.NaN()
@@ -74,8 +63,6 @@ func (t *table) chance(first, second *row) float64 {
 		return againstOne(b, a[0])
 	case len(b) == 1:
 		return againstOne(a, b[0])
-	case first.first().encoding.splitsBySeed && slices.EqualFunc(first.finished(), second.finished(), sameSeed):
-		return paired(a, b) // much of the spread is that of the test rows, which both share
 	}
 	return welch(a, b)
 }
@@ -98,6 +85,8 @@ func (t *table) noiseNote() string {
 		return ""
 	}
 	switch p := t.chance(ranked[0], ranked[1]); {
+	case slices.Equal(ranked[0].values(t.score.name), ranked[1].values(t.score.name)):
+		return fmt.Sprintf("The first two rows have exactly the same %s.", t.score.name)
 	case math.IsNaN(p):
 		return "The first two rows have one seed each, so their difference may be noise."
 	case p < significance:

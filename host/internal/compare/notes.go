@@ -3,6 +3,7 @@ package compare
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
@@ -60,21 +61,10 @@ func (f *finder) notes() (notes []string) {
 }
 
 func describeTestRows(r *row) string {
-	first := r.first()
-	if first.testRows == nil {
+	if r.testRows() == nil {
 		return "no test split"
 	}
-	if !first.encoding.splitsBySeed {
-		return first.testRows.String()
-	}
-	var seeds []string
-	for _, member := range r.runs {
-		if member.isFinished() || !r.isScored() {
-			seeds = append(seeds, fmt.Sprint(member.seed))
-		}
-	}
-	noun := english.PluralWord(len(seeds), "seed", "")
-	return fmt.Sprintf("%s as split by %s %s", first.testRows.source, noun, english.WordSeries(seeds, "and"))
+	return r.testRows().String()
 }
 
 func (t *table) notes() []string {
@@ -103,17 +93,12 @@ func (t *table) scoreNote() string {
 }
 
 func (t *table) testRowsNote() string {
-	runs := t.runs()
-	presumed := filter(runs, (*run).presumesTestRows)
-	switch {
-	case len(t.rows) == 1 || t.score.name == trainLoss:
-	case runs[0].encoding.splitsBySeed && len(t.rows[0].runs) > 1:
-		return "Each seed held out other test rows. All rows have the same seeds, so they are compared in pairs."
-	case len(presumed) > 0:
-		return fmt.Sprintf("%s no checksum of the test rows. The source and the split are the same, "+
-			"but a change to the file may go unnoticed.", english.Plural(len(presumed), "run has", "runs have"))
+	presumed := filter(t.runs(), (*run).presumesTestRows)
+	if len(t.rows) == 1 || t.score.name == trainLoss || len(presumed) == 0 {
+		return ""
 	}
-	return ""
+	return fmt.Sprintf("%s no checksum of the test rows. The source and the split are the same, "+
+		"but a change to the file may go unnoticed.", english.Plural(len(presumed), "run has", "runs have"))
 }
 
 func (t *table) secondsNotes() (notes []string) {
@@ -130,7 +115,7 @@ func (t *table) secondsNotes() (notes []string) {
 		notes = append(notes, fmt.Sprintf("Seconds are not comparable, as the runs had from %d to %d threads. Steps are.",
 			counts[0], counts[len(counts)-1]))
 	}
-	if slices.ContainsFunc(runs, func(r *run) bool { return r.sharedTime }) {
+	if slices.ContainsFunc(t.rows, func(r *row) bool { return strings.HasPrefix(t.secondsText(r), "~") }) {
 		notes = append(notes, "Seconds with ~ are rough: those runs trained at the same time as others, and may have shared cores.")
 	}
 	return notes

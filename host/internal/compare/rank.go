@@ -12,8 +12,6 @@ import (
 type row struct {
 	// runs has one for each seed, in order. repeats are the other runs of those seeds, which would shrink the spread if they counted.
 	runs, repeats []*run
-	// testSets has the numbers of its runs' testRows: several only where the seed chose them.
-	testSets []int
 	// rank counts from 1 within the table. It is 0 for a row that has no place in the order.
 	rank int
 }
@@ -49,37 +47,10 @@ func (r *row) mean(name string) float64 {
 	return mean(r.values(name))
 }
 
-// testRows is the same for rows that had the same, seed by seed.
-func (r *row) testRows() string { return keyOf(r.testSets) }
+// testRows is nil for a row without a test split.
+func (r *row) testRows() *testRows { return r.first().testRows }
 
-func (r *row) listTestSets() (numbers []int) {
-	counted := r.runs
-	if r.isScored() {
-		counted = r.finished()
-	}
-	for _, member := range counted {
-		if member.testRows != nil {
-			numbers = append(numbers, member.testRows.number)
-		}
-	}
-	slices.Sort(numbers)
-	return slices.Compact(numbers)
-}
-
-// adoptTestSets is for seeds that chose the test rows. A row that has no score can stand with rows that have more seeds than it.
-func adoptTestSets(rows []*row) {
-	sets := groupBy(filter(rows, (*row).isScored), (*row).testRows)
-	for _, r := range filter(rows, func(r *row) bool { return !r.isScored() && r.first().encoding.splitsBySeed }) {
-		covers := func(set []*row) bool {
-			return !slices.ContainsFunc(r.testSets, func(number int) bool { return !slices.Contains(set[0].testSets, number) })
-		}
-		if i := slices.IndexFunc(sets, covers); i >= 0 {
-			r.testSets = sets[i][0].testSets
-		}
-	}
-}
-
-func (r *row) isScored() bool { return !r.isBroken() && len(r.finished()) > 0 }
+func (r *row) moduleSums() string { return keyOf(r.first().moduleSums()) }
 
 func (r *run) moduleSums() (sums []string) {
 	for _, m := range r.modules {
@@ -91,7 +62,7 @@ func (r *run) moduleSums() (sums []string) {
 func groupSeeds(runs []*run) (rows []*row) {
 	allButSeed := func(r *run) string {
 		testRows := 0
-		if r.testRows != nil && !r.encoding.splitsBySeed {
+		if r.testRows != nil {
 			testRows = r.testRows.number
 		}
 		return keyOf([]any{r.settings, r.layers, r.moduleSums(), testRows})
@@ -104,10 +75,8 @@ func groupSeeds(runs []*run) (rows []*row) {
 			r.repeats = append(r.repeats, slices.Delete(same, counted, counted+1)...)
 		}
 		slices.SortFunc(r.runs, func(a, b *run) int { return cmp.Compare(a.seed, b.seed) })
-		r.testSets = r.listTestSets()
 		rows = append(rows, r)
 	}
-	adoptTestSets(rows)
 	return rows
 }
 

@@ -121,7 +121,6 @@ func TestTheTests(t *testing.T) {
 	closed := func(t float64) float64 { return 1 - t/math.Sqrt(t*t+2) }
 	for name, p := range map[string][2]float64{
 		"welch":       {welch([]float64{0, 2}, []float64{3, 5}), closed(3 / math.Sqrt2)},
-		"paired":      {paired([]float64{11, 22, 33}, []float64{10, 20, 30}), closed(2 * math.Sqrt(3))},
 		"against one": {againstOne([]float64{1, 2, 3}, 6), closed(4 / math.Sqrt(4.0/3))},
 		"no spread":   {welch([]float64{1, 1}, []float64{2, 2}), 0},
 		"all equal":   {welch([]float64{1, 1}, []float64{1, 1}), 1},
@@ -135,6 +134,7 @@ func TestTheTests(t *testing.T) {
 	}
 	expectNote(t, rows(0.01), "within the noise", true)
 	expectNote(t, rows(0.3), "noise", false)
+	expectNote(t, rows(0), "exactly the same test_loss", true)
 }
 
 func TestTheBestRowMeetsTheBestOfTheNextOptimizer(t *testing.T) {
@@ -205,4 +205,7 @@ func TestStepsAndSecondsToATarget(t *testing.T) {
 	c := comparing(t, run(100, fast), run(101, slow, rate(1)), run(200, []float64{1, 1, 0.15}, rate(2)).under(wide))
 	expectColumn(t, c, "seconds to target", "~2", "3", "~3")
 	expectNote(t, c, "from 1 to 8 threads", true)
+	expectNote(t, c, "with ~", true)
+	c = compared(t, Options{Target: "0.2"}, folderOf(t, run(100, fast), run(200, stuck, rate(1)), run(201, stuck, rate(2))))
+	expectNote(t, c, "with ~", false)
 }

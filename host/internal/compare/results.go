@@ -26,16 +26,11 @@ type Result struct {
 
 // Results returns the runs table by table, and within one by their own scores. Those without a score come last.
 func (c *Comparison) Results() (results []Result) {
-	var rows []*row
-	for _, t := range c.tables {
-		rows = append(rows, t.rows...)
-	}
-	columns := differingSettings(rows)
 	for i, t := range c.tables {
 		start := len(results)
 		for _, r := range t.rows {
 			for _, member := range slices.Concat(r.runs, r.repeats) {
-				result := t.result(r, member, columns)
+				result := t.result(r, member, c.columns)
 				result.Table = i + 1
 				results = append(results, result)
 			}

@@ -90,8 +90,26 @@ func (d *differ) compareKeys(path []string, rows []*row, wanted func(key string)
 		if isModel { // layersColumn tells which layers a row has
 			owners = filter(rows, func(r *row) bool { return valueAt(child)(r) != nil })
 		}
-		d.compare(child, owners)
+		if !comesWithModule(path, key, owners) {
+			d.compare(child, owners)
+		}
 	}
+}
+
+// comesWithModule reports whether a key is a default that only some rows have, as the others' plugins or release lack it.
+func comesWithModule(path []string, key string, rows []*row) bool {
+	value := valueAt(append(slices.Clone(path), key))
+	holders := filter(rows, func(r *row) bool { return value(r) != nil })
+	isMixed := func(same []*row) bool { return varies(same, func(r *row) bool { return value(r) == nil }) }
+	if len(holders) == 0 || varies(holders, func(r *row) string { return keyOf(value(r)) }) ||
+		slices.ContainsFunc(groupBy(rows, (*row).moduleSums), isMixed) {
+		return false
+	}
+	isOption := len(path) == 1 && (path[0] == "optimizer" || path[0] == "method")
+	if isOption && !slices.ContainsFunc(holders, func(r *row) bool { return r.first().conditions == nil }) {
+		return !wasChosen(path, key, holders)
+	}
+	return isZero(value(holders[0]))
 }
 
 func (d *differ) compare(path []string, rows []*row) {
@@ -191,8 +209,7 @@ func reversed(items []string) []string {
 // pluginsColumn shows the modules that not all rows have, with a SHA-256 where a name has several. It is left out
 // where the other columns say as much, as when a module comes with its optimizer.
 func pluginsColumn(rows []*row, others []column) (column, bool) {
-	sumsOf := func(r *row) string { return keyOf(r.first().moduleSums()) }
-	if !varies(rows, sumsOf) {
+	if !varies(rows, (*row).moduleSums) {
 		return column{}, false
 	}
 	uses, sumOfName, isAmbiguous := map[string]int{}, map[string]string{}, map[string]bool{}
@@ -207,7 +224,7 @@ func pluginsColumn(rows []*row, others []column) (column, bool) {
 	}
 	types := filter(others, func(c column) bool { return c.path[len(c.path)-1] == "type" || c.name == "model" })
 	typesOf := func(r *row) string { return textsOf(r, types) }
-	differsWithinTypes := slices.ContainsFunc(groupBy(rows, typesOf), func(same []*row) bool { return varies(same, sumsOf) })
+	differsWithinTypes := slices.ContainsFunc(groupBy(rows, typesOf), func(same []*row) bool { return varies(same, (*row).moduleSums) })
 	if len(isAmbiguous) == 0 && !differsWithinTypes {
 		return column{}, false
 	}

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/trainhost/trainhost/host/internal/rundir"
@@ -48,6 +49,12 @@ func TestModulesDifferByTheirContent(t *testing.T) {
 	expectSettings(t, comparing(t, scored(1), scored(2, with("mine.wasm", "b"), "optimizer.type=mine")), "optimizer.type")
 	// An option that the other release did not have yet is no difference.
 	expectSettings(t, comparing(t, scored(1), scored(2, "plugins.0.sha256=b", "optimizer.weight_decay=null")), "plugins")
+	expectSettings(t, comparing(t, scored(1, "data.new=false"), scored(2, "plugins.0.sha256=b")), "plugins")
+	// Nor is one that a replacement lacks, unless a job has set it.
+	replaced := scored(2, with("adam.wasm", "b"), "optimizer.beta_1=null")
+	chosen := scored(1).under(func(c *rundir.Conditions) { c.Customized = []string{"optimizer.beta_1"} })
+	expectSettings(t, comparing(t, scored(1), replaced), "plugins")
+	expectSettings(t, comparing(t, chosen, replaced), "optimizer.beta_1", "plugins")
 }
 
 func TestPathsDifferByTheirContent(t *testing.T) {
@@ -108,17 +115,25 @@ func TestARunThatDroppedAColumnDoesNotJoinTwoSetsOfTestRows(t *testing.T) {
 	expectColumn(t, comparing(t, scored(1), narrower, reordered, changed), "run", "a", "b", "c", "|", "d")
 }
 
-func TestSeedsThatChoseTheTestRowsAreComparedInPairs(t *testing.T) {
+func TestATableNamesTheSettingThatGaveItsTestRows(t *testing.T) {
+	half := func(sets ...string) stored {
+		return scored(1, append(sets, "data.validation_split=0.5")...).under(testedOn("3333", "44"))
+	}
+	tables := comparing(t, scored(1), scored(2, rate(1)), half(), half(rate(1))).Tables()
+	for i, want := range []string{"With data.validation_split 0.2.", "With data.validation_split 0.5."} {
+		if !strings.Contains(tables[i].Title, want) {
+			t.Errorf("%q lacks %q", tables[i].Title, want)
+		}
+	}
+}
+
+func TestSeedsThatChoseTheTestRowsHaveATableEach(t *testing.T) {
 	seeded := func(loss float64, sets ...string) stored {
 		return scored(loss, sets...).with(func(s *stored) {
 			s.isOlder, s.encoding = true, fmt.Sprintf(fixtureEncoding, 2, "", `, "first_version": 1`)
 		})
 	}
-	c := comparing(t,
-		seeded(1), seeded(2, seed(1)), seeded(1.1, rate(1)), seeded(2.101, rate(1), seed(1)),
-		seeded(1, rate(2)).in(rundir.StateDiverged), seeded(0.1, rate(3)))
-	expectColumn(t, c, "#", "1", "2", "-", "|", "-")
-	expectNote(t, c, "compared in pairs", true)
-	expectNote(t, c, "noise", false)
-	expectNote(t, c, "as split by seeds 0 and 1; .../rows.csv as split by seed 0", true)
+	c := comparing(t, seeded(1), seeded(2, seed(1)), seeded(0.9, rate(1)), seeded(2.1, rate(1), seed(1)))
+	expectColumn(t, c, "run", "c", "a", "|", "b", "d")
+	expectNote(t, c, "as split by seed 0; .../rows.csv as split by seed 1", true)
 }

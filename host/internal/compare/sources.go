@@ -78,7 +78,6 @@ func (s source) locate(r *run) (parent tree, key string) {
 
 // identifySources rewrites the runs' settings, so that they differ where the runs did and nowhere else. It also sets their testRows.
 func identifySources(runs []*run) {
-	fillOlderDefaults(runs)
 	shortenPaths(runs)
 	for _, s := range sources {
 		s.mergeNames(runs)

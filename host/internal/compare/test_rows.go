@@ -18,15 +18,17 @@ type testRows struct {
 	source string
 	// count is 0 if no run has recorded it.
 	count int
+	// chosenBy names the seed, if that held them out.
+	chosenBy string
 	// readings has one run for each way in which the rows were read.
 	readings []*run
 }
 
 func (t *testRows) String() string {
 	if t.count == 0 {
-		return t.source
+		return t.source + t.chosenBy
 	}
-	return fmt.Sprintf("%s rows of %s", humanize.Comma(int64(t.count)), t.source)
+	return fmt.Sprintf("%s rows of %s", humanize.Comma(int64(t.count)), t.source+t.chosenBy)
 }
 
 // testIdentity is nil if the run has no test split, or has not recorded it.
@@ -90,6 +92,11 @@ var harmlessDataKeys = []string{
 	"resize", "channels",
 }
 
+// choosesTestRows reports whether a setting can give other test rows from the same source.
+func (c column) choosesTestRows() bool {
+	return len(c.path) > 1 && (c.path[0] == "pretrained" || (c.path[0] == "data" && !slices.Contains(harmlessDataKeys, c.path[1])))
+}
+
 // statedTestRows is all that a run's job and encoding say of its test rows.
 func (r *run) statedTestRows() string {
 	stated := []any{r.testSource(), r.settings.sub("data").without(harmlessDataKeys...), r.pretrainedSum()}
@@ -106,8 +113,12 @@ func (r *run) statedTestRows() string {
 func classifyTestRows(runs []*run) {
 	var classes []*testRows
 	newClass := func(r *run) *testRows {
-		classes = append(classes, &testRows{number: len(classes) + 1, source: r.testSource()})
-		return classes[len(classes)-1]
+		class := &testRows{number: len(classes) + 1, source: r.testSource()}
+		if r.encoding.splitsBySeed {
+			class.chosenBy = fmt.Sprint(" as split by seed ", r.seed)
+		}
+		classes = append(classes, class)
+		return class
 	}
 	byStatement := map[string][]*run{}
 	var unrecorded []*run
