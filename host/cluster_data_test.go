@@ -31,6 +31,21 @@ func TestRanksTrainOnMoreDataThanOneCanHold(t *testing.T) {
 	must(t, train(3, 48<<20))
 }
 
+// The default limit follows a machine's memory and its number of ranks. Alone, the first of these would leave x on disk.
+func TestRanksWithDifferentLimitsReadAnArrayAlike(t *testing.T) {
+	t.Parallel()
+	const rows = 1 << 10
+	path := filepath.Join(t.TempDir(), "rows.safetensors")
+	x, y := tensor.New(tensor.Float32, tensor.Shape{rows, 1 << 10}), tensor.New(tensor.Float32, tensor.Shape{rows, 1})
+	must(t, safetensors.Write(path, map[string]*tensor.Tensor{"x": x, "y": y}))
+	job := workerJob(t, "data={train: "+strconv.Quote(path)+"}", "model=[{type: dense, units: 1}]", "loss=mse", "train={steps: 2}")
+	_, errs := trainOnRanks(t, 2, t.TempDir(), func(rank int, options *host.Options) *host.Job {
+		options.Limits.JobMemory = []int64{24 << 20, 48 << 20}[rank]
+		return job
+	})
+	must(t, errors.Join(errs...))
+}
+
 // expectRefusalOfOneProcess trains on two rows of two values, of which the second rank gets the second.
 func expectRefusalOfOneProcess(t *testing.T, want string, x, y []float64, sets ...string) {
 	t.Helper()

@@ -50,13 +50,16 @@ func (r *ranks) negotiateResources(ctx context.Context, env Environment, strateg
 	type offer struct {
 		Threads int
 		Kernels string
+		Memory  int64
 	}
 	env.Threads = cmp.Or(env.Threads, placement.Threads)
-	offers, err := cluster.GatherJSON(ctx, r.group, offer{Threads: env.Threads, Kernels: kernels})
+	offers, err := cluster.GatherJSON(ctx, r.group, offer{Threads: env.Threads, Kernels: kernels, Memory: env.Limits.JobMemory})
 	if err != nil {
 		return env, err
 	}
+	r.holders.LeastMemory = env.Limits.JobMemory
 	for _, o := range offers {
+		r.holders.LeastMemory = min(r.holders.LeastMemory, o.Memory)
 		env.Threads = min(env.Threads, o.Threads)
 		env.peerKernels = append(env.peerKernels, o.Kernels)
 	}

@@ -40,6 +40,9 @@ type Ranks interface {
 // Group is one rank's part in sharing a job's data. A nil one is a single process, which divides nothing.
 // Only one goroutine at a time may call its collectives.
 type Group struct {
+	// LeastMemory is the lowest of the ranks' memory limits, or 0 for none. A choice that all must make alike goes by it.
+	LeastMemory int64
+
 	ranks      Ranks
 	rank, size int
 	// ctx is that of the run or, if loading is set, of Together. It is kept here since reading a value can be a collective.

@@ -14,10 +14,13 @@ const mostResident = 256 << 20
 // openSafetensors leaves large arrays in the file. They are read row by row and not mapped: the page cache serves both
 // alike, but mapped pages count as the process's own, and touching one after the file has shrunk is a crash.
 func openSafetensors(_ context.Context, path string, r Request) (Contents, error) {
-	resident := int64(mostResident)
-	if r.MostBytes > 0 {
+	resident, room := int64(mostResident), r.MostBytes
+	if r.Ranks != nil { // either all divide an array, or all leave it on disk
+		room = r.Ranks.LeastMemory
+	}
+	if room > 0 {
 		const share = 4 // the arrays of two splits then leave half to the model
-		resident = min(resident, r.MostBytes/int64(share*max(len(r.Columns), 2)))
+		resident = min(resident, room/int64(share*max(len(r.Columns), 2)))
 	}
 	const negligible = 1 << 20
 	loaded := max(safetensors.HeaderMemory(path)-negligible, 0)
