@@ -474,6 +474,26 @@ func TestRanksNoticeThatTheirCopiesDiffer(t *testing.T) {
 	}
 }
 
+func TestRanksTakeImageFilesThatDifferOnlyInTheirBytes(t *testing.T) {
+	plain, longer := imageFolder(20), imageFolder(20)
+	for _, name := range []string{"a/00.png", "a/02.png"} {
+		longer[name] = append(longer[name], "a comment"...)
+	}
+	copies := []dividedSource{{Data: job.Data{Train: directory(t, plain)}}, {Data: job.Data{Train: directory(t, longer)}}}
+	errs := onRanks(t, 2, func(ranks *share.Group) error {
+		source := copies[ranks.Rank()]
+		alone, aloneErr := source.load(t.Context(), nil, nil)
+		own, err := source.load(t.Context(), nil, ranks)
+		if err := cmp.Or(aloneErr, err); err != nil {
+			return err
+		}
+		return own.differsFrom(alone, evenShare(ranks.Rank(), 2))
+	})
+	if err := errors.Join(errs...); err != nil {
+		t.Error(err)
+	}
+}
+
 func withScale(config job.Data) job.Data {
 	config.Scale = 1
 	return config

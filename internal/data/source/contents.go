@@ -68,14 +68,6 @@ func (a *Array) held() []byte {
 	return a.Values.Data
 }
 
-// heldRow returns those of one row, or nil if another rank holds it.
-func (a *Array) heldRow(row int) []byte {
-	if a.Divided != nil {
-		return a.Divided.OwnRow(row)
-	}
-	return a.Values.Rows(row, row+1).Data
-}
-
 // fill has read give all rows of a new array in order, some at a time.
 func (a *Array) fill(read func(data []byte, first int) error) error {
 	if a.Divided == nil {

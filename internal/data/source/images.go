@@ -67,26 +67,26 @@ func (d *imageDecoder) decode(ctx context.Context, name string, paths []string) 
 	images.Pixels, images.Paths = !options.Floats, paths
 	shared := min(room, decodingBytes)
 	memory := semaphore.NewWeighted(shared)
-	checksums := newFileChecksums(images)
-	errs, err = eachFile(ctx, paths, func(i int) error {
-		if images.heldRow(i) == nil {
-			return checksums.takeFile(i, paths[i])
-		}
+	decodeFile := func(i int, pixels []byte) (content []byte, err error) {
 		need := headers[i].WorkingBytes(shape)
 		if err := memory.Acquire(ctx, min(need, shared)); err != nil {
-			return err
+			return nil, err
 		}
 		defer memory.Release(min(need, shared))
 		heap.MakeRoom(int(need))
-		content, err := os.ReadFile(paths[i])
+		content, err = os.ReadFile(paths[i])
 		if err != nil {
-			return err
+			return nil, err
 		}
-		checksums.take(i, content)
-		return decodeImage(images.heldRow(i), shape, content, options)
-	})
-	if err == nil && images.Divided != nil {
-		err = checksums.compare(images.Divided, errs)
+		return content, decodeImage(pixels, shape, content, options)
+	}
+	if images.Divided != nil {
+		errs, err = decodeShare(ctx, images, decodeFile)
+	} else {
+		errs, err = eachFile(ctx, paths, func(i int) error {
+			_, err := decodeFile(i, images.Values.Rows(i, i+1).Data)
+			return err
+		})
 	}
 	return images, cmp.Or(err, d.describe(paths, errs))
 }
