@@ -46,6 +46,23 @@ func TestRanksWithDifferentLimitsReadAnArrayAlike(t *testing.T) {
 	must(t, errors.Join(errs...))
 }
 
+func TestAStopOfOneRankWhileLoadingIsAStopOfAll(t *testing.T) {
+	t.Parallel()
+	stop := make(chan struct{})
+	close(stop)
+	_, errs := trainOnRanks(t, 3, t.TempDir(), func(rank int, options *host.Options) *host.Job {
+		if rank == 1 {
+			options.Stop = stop
+		}
+		return workerJob(t)
+	})
+	for rank, err := range errs {
+		if !errors.Is(err, host.ErrStopped) {
+			t.Errorf("rank %d has %v", rank, err)
+		}
+	}
+}
+
 // expectRefusalOfOneProcess trains on two rows of two values, of which the second rank gets the second.
 func expectRefusalOfOneProcess(t *testing.T, want string, x, y []float64, sets ...string) {
 	t.Helper()

@@ -54,7 +54,7 @@ func (g *Group) wait(ctx context.Context, x *exchange) error {
 			}
 			return g.Err()
 		case <-ctx.Done():
-			g.Fail(ctx.Err())
+			g.Fail(context.Cause(ctx))
 			return ctx.Err()
 		case <-g.timer.C:
 		}

@@ -242,6 +242,9 @@ func (r *ranks) conclude(ctx context.Context, own error) error {
 		_, failure := r.group.Any(context.WithoutCancel(ctx), false)
 		return cmp.Or(failure, own)
 	}
+	if remote, ok := errors.AsType[*cluster.RankError](own); ok && remote.Message == ErrStopped.Error() {
+		return ErrStopped // that rank was still preparing, where a stop needs no agreement
+	}
 	_, isMistake := errors.AsType[*job.Error](own)
 	return FailGroup(r.group, own, isMistake)
 }

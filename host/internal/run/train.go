@@ -129,14 +129,14 @@ func checkLaunch(strategy job.Strategy, options Options, log notices) error {
 func prepareUnlessStopped(
 	parent context.Context, spec *job.Job, options Options, prior priorRun, c coordinator, log notices,
 ) (*prepared, error) {
-	ctx, cancel := context.WithCancel(parent)
+	ctx, cancel := context.WithCancelCause(parent)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
-	defer cancel()
+	defer cancel(nil)
 	watcher.Go(func() {
 		select {
 		case <-options.Stop:
-			cancel()
+			cancel(ErrStopped) // which the other ranks are told
 		case <-ctx.Done():
 		}
 	})
