@@ -116,10 +116,26 @@ func TestNoticeToTheLauncherSavesACheckpoint(t *testing.T) {
 	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
 		t.Parallel()
 		dir := t.TempDir()
-		l := pair{launcher: launcher}.start(t, rarelySaved(t, dir)...)
+		// Each rank tells its own status, since Hydra sometimes exits with 0 after it has passed on a signal, whatever the program.
+		const tellStatus = `sh -c 'trap : USR1; "$@"; echo "a rank ended with $?"' sh`
+		l := pair{launcher: launcher, inner: tellStatus}.start(t, rarelySaved(t, dir)...)
 		awaitSteps(t, dir)
 		tooltest.Check(t, l.Process.Signal(syscall.SIGUSR1))
-		expectInterrupted(t, l.Cmd, dir)
+		_ = l.Wait()
+		if saved := checkpointsIn(dir); strings.Count(l.output.String(), "a rank ended with 130") != 2 || len(saved) != 1 {
+			t.Errorf("got the checkpoints %q:\n%s", saved, &l.output)
+		}
+	})
+}
+
+func TestARankMayOutliveAnother(t *testing.T) {
+	tooltest.EachMPI(t, func(t *testing.T, launcher tooltest.Launcher) {
+		t.Parallel()
+		const linger = `sh -c '"$@" && sleep 0.$((5 * $0)) && echo "a rank has ended"' $rank`
+		l := pair{launcher: launcher, inner: linger}.start(t, append(resumable(t), t.TempDir(), "--steps", "1")...)
+		if err := l.Wait(); err != nil || strings.Count(l.output.String(), "a rank has ended") != 2 {
+			t.Errorf("got %v:\n%s", err, &l.output)
+		}
 	})
 }
 

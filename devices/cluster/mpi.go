@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"sync/atomic"
 	"time"
 	"unsafe"
@@ -82,8 +83,17 @@ func (w *mpiWorld) Memory() *stableMemory { return &w.memory }
 // Close pauses first. MPICH over UCX's TCP hangs in MPI_Finalize if a rank that still polls lets another get through it early.
 func (w *mpiWorld) Close() error {
 	time.Sleep(finalPause)
-	return w.call(w.finalize)
+	name, err := w.name()
+	if err = cmp.Or(err, w.call(w.finalize)); err != nil || !partsAtExit.Match(name) {
+		return err
+	}
+	defer native.KeepSignals()()
+	return native.Close(w.loaded)
 }
+
+// partsAtExit matches the libraries whose recent versions take leave of the launcher in an exit handler, which unloading runs too.
+// Without that, the launcher takes the first rank that exits for one that crashed, and kills the others.
+var partsAtExit = regexp.MustCompile(`^(MPICH|MVAPICH)`)
 
 func (w *mpiWorld) Send(to, tag int, data []byte) (requestID, error) {
 	return w.post(w.isend, to, tag, data)

@@ -65,12 +65,10 @@ func (l *mpiLibrary) identifyABI(handle uintptr) (mpiABI, error) {
 	if abi.world != 0 && abi.byteType != 0 && abi.errorsReturn != 0 {
 		return abi, nil
 	}
-	version, length := make([]byte, maxVersion), new(int32)
-	if err := l.call(l.libraryVersion, uintptr(unsafe.Pointer(&version[0])), uintptr(unsafe.Pointer(length))); err != nil {
+	name, err := l.name()
+	if err != nil {
 		return mpiABI{}, err
 	}
-	// Later lines may name any library, as in a wrapper's or in the options of a build.
-	name := version[:bytes.IndexAny(append(version, 0), "\n\x00")]
 	abi = mptABI
 	switch abi.statusIgnore = variable(mptStatusIgnore); {
 	case mpichFamily.Match(name):
@@ -79,4 +77,11 @@ func (l *mpiLibrary) identifyABI(handle uintptr) (mpiABI, error) {
 		return abi, nil
 	}
 	return mpiABI{}, fmt.Errorf("it is %.80q, whose ABI is not that of Open MPI, MPICH, HPE MPT or MPI 5", name)
+}
+
+// name returns the first line of the library's version. Later ones may name any library, as in a wrapper's or in the options of a build.
+func (l *mpiLibrary) name() ([]byte, error) {
+	version, length := make([]byte, maxVersion), new(int32)
+	err := l.call(l.libraryVersion, uintptr(unsafe.Pointer(&version[0])), uintptr(unsafe.Pointer(length)))
+	return version[:bytes.IndexAny(append(version, 0), "\n\x00")], err
 }

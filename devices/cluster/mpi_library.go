@@ -72,7 +72,8 @@ type mpiFunction struct {
 
 type mpiLibrary struct {
 	mpiABI
-	path string
+	path   string
+	loaded uintptr
 
 	initThread, finalize, setErrhandler, commRank, commSize mpiFunction
 	isend, irecv, test, errorString, libraryVersion         mpiFunction
@@ -92,7 +93,7 @@ func loadMPI(paths []string) (*mpiLibrary, error) {
 			causes = append(causes, err.Error())
 			continue
 		}
-		l := &mpiLibrary{path: path}
+		l := &mpiLibrary{path: path, loaded: handle}
 		if err := l.bind(handle); err != nil {
 			return nil, fmt.Errorf("cannot use %s as an MPI library: %w; set %s to openmpi, mpich or another path", path, err, mpiVariable)
 		}

@@ -24,6 +24,9 @@ func Open(path string, global bool) (library uintptr, err error) {
 	return purego.Dlopen(path, purego.RTLD_NOW|purego.RTLD_LOCAL)
 }
 
+// Close unloads a library after all, for the sake of its exit handlers. Go runs none when it exits.
+func Close(library uintptr) error { return purego.Dlclose(library) }
+
 // Symbol returns the address of a name in a library or in those that it needs.
 func Symbol(library uintptr, name string) (uintptr, error) { return purego.Dlsym(library, name) }
 

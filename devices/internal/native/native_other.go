@@ -21,3 +21,6 @@ func Symbol(uintptr, string) (uintptr, error) { return 0, Supported }
 
 // Call does nothing.
 func Call(uintptr, ...uintptr) uintptr { return 0 }
+
+// Close fails.
+func Close(uintptr) error { return Supported }
