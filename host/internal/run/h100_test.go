@@ -81,6 +81,17 @@ func TestH100CompilesTheReferenceCases(t *testing.T) {
 	}
 }
 
+func TestH100CompilesAShardedOptimizer(t *testing.T) {
+	card := cudatest.Open(t)
+	// The first has sums over a variable, and the second a sparse update of each replica's own rows.
+	for _, name := range []string{"rule-lamb-mirrored", "dist-embedding-adagrad"} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join(root, "testdata/reference/cases", name, "job.yaml")
+			requireOps(t, trainForH100(t, card, path, "strategy.replicas=2", "strategy.shard_optimizer=true"), "reduce-scatter", "all-gather")
+		})
+	}
+}
+
 func writeFile(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
