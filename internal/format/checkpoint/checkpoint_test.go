@@ -125,3 +125,29 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestSlotsOfAnyNumbersStayInTheFileUntilTheyAreRead(t *testing.T) {
+	store, state := storeOf(t), sample(1)
+	state.Variables["a/w:count"] = []*tensor.Tensor{tensor.FromFloat64s(tensor.Int32, tensor.Shape{2}, []float64{6, 7})}
+	if err := store.Save(state, 1); err != nil {
+		t.Fatal(err)
+	}
+	got, _, err := store.LatestStreamed()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range []string{"a/w", "a/w:count"} {
+		stream, isStream := got.Streams[name]
+		if !isStream {
+			t.Fatalf("%s is in memory", name)
+		}
+		if value, err := stream.Load(); err != nil || !bytes.Equal(value.Data, state.Variables[name][0].Data) {
+			t.Errorf("%s is %v, %v", name, value, err)
+		}
+	}
+	delete(state.Variables, "a/w")
+	delete(state.Variables, "a/w:count")
+	if !reflect.DeepEqual(got.Variables, state.Variables) {
+		t.Errorf("the replica-local variables are %v, want %v", got.Variables, state.Variables)
+	}
+}

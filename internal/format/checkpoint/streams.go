@@ -24,7 +24,7 @@ func (s Stream) Load() (*tensor.Tensor, error) {
 	return value, s.WriteTo(bytes.NewBuffer(value.Data[:0]))
 }
 
-// LatestStreamed is Latest with the mirrored variables of floats as Streams. They read the file, which must stay until then.
+// LatestStreamed is Latest with the mirrored variables of numbers as Streams. They read the file, which must stay until then.
 func (s Store) LatestStreamed() (*State, []Damaged, error) { return s.latest(readStreamed) }
 
 func readStreamed(path string) (*State, error) {
@@ -32,7 +32,7 @@ func readStreamed(path string) (*State, error) {
 	file := newStreamer(path)
 	state, err := readChosen(path, func(key string, t tensor.Type, offset int64) bool {
 		name, isFirst := strings.CutPrefix(key, firstOwner)
-		if !isFirst || !t.DType.IsFloat() {
+		if !isFirst || t.DType == tensor.Bool { // decoding makes every true a 1
 			return true
 		}
 		streams[name] = file.stream(t, offset)
