@@ -269,7 +269,7 @@ func (g *group) obstacles() (values []*graph.Value) {
 	for _, n := range g.nodes {
 		space := spaceOf(n)
 		if space == nil {
-			values = slices.Concat(values, n.Inputs, n.Outputs)
+			values = append(values, slices.Concat(n.Inputs, n.Outputs)...)
 			continue
 		}
 		for _, v := range n.Inputs {
@@ -279,6 +279,11 @@ func (g *group) obstacles() (values []*graph.Value) {
 		}
 	}
 	return values
+}
+
+// needsStateWhole reports whether any of a group's obstacles follows from its state, and so would have to be gathered.
+func (a *analysis) needsStateWhole(g *group) bool {
+	return slices.ContainsFunc(g.obstacles(), func(v *graph.Value) bool { return a.fromState[v.Node] && !isScalar(v) })
 }
 
 // gatheredBytes returns the size of the tensors that leave a group.

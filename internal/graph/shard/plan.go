@@ -144,7 +144,8 @@ func (p *Plan) settleGroups(step *graph.Graph, isState map[*graph.Variable]bool,
 }
 
 // splitLargeGroups finds the groups that cannot be split as they are, and that no holder should have whole. Their state is split all the
-// same if gathering it would cost no more than gathering the new weights does, as with Muon's momentum. It reports whether it found any.
+// same if none of it need be gathered, as when a rule adds noise, or if that would cost no more than gathering the new weights does,
+// as with Muon's momentum. It reports whether it found any.
 func (p *Plan) splitLargeGroups(a *analysis, slotBytes func(*group) float64) (found bool) {
 	total := 0.0
 	for _, g := range a.groups {
@@ -153,7 +154,7 @@ func (p *Plan) splitLargeGroups(a *analysis, slotBytes func(*group) float64) (fo
 	for _, g := range a.groups {
 		_, splits := g.splitting()
 		fits := p.holders.canOwn() && slotBytes(g) <= mostLoad(total, p.holders.Count())
-		if splits || fits || slotBytes(g) > a.gatheredBytes(g) {
+		if splits || fits || (a.needsStateWhole(g) && slotBytes(g) > a.gatheredBytes(g)) {
 			continue
 		}
 		for _, v := range g.state {
