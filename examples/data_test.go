@@ -38,6 +38,7 @@ func TestRegression(t *testing.T) {
 }
 
 func TestTransformerBeatsBigrams(t *testing.T) {
+	tooltest.NeedThorough(t)
 	module := filepath.Join(t.TempDir(), "attention.wasm")
 	tooltest.Check(t, pluginbuild.Build(t.Context(), "plugins/attention", module))
 	content, err := os.ReadFile("text/license.txt")

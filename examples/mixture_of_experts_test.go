@@ -10,6 +10,7 @@ import (
 )
 
 func TestMixtureOfExpertsLearnsWithAnEvenLoad(t *testing.T) {
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	job, err := host.LoadJob("plugins/mixture-of-experts/shapes.yaml", host.AddPlugin(buildPlugin(t, "plugins/mixture-of-experts")))
 	tooltest.Check(t, err)

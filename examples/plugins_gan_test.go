@@ -14,6 +14,7 @@ import (
 )
 
 func TestTheGANLearnsARing(t *testing.T) {
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	module := buildPlugin(t, "plugins/gan")
 	train := func(t *testing.T, sets ...string) (host.Result, error) {

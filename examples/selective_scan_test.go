@@ -4,9 +4,11 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestSelectiveScanHoldsWhatAFixedOneCannot(t *testing.T) {
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	const job = "plugins/selective-scan/hold.yaml"
 	plugin := host.AddPlugin(buildPlugin(t, "plugins/selective-scan"))

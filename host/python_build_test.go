@@ -20,9 +20,7 @@ import (
 // pythonLayer writes a plugin whose layer "custom" has that body from line 6 on, and returns its path.
 func pythonLayer(t *testing.T, body ...string) string {
 	t.Helper()
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	tooltest.Need(t, "componentize-py")
 	const head = "import trainhost as th\n\n@th.layer\nclass custom:\n    def forward(self, x: th.Tensor) -> th.Tensor:"
 	const indent = "\n        "

@@ -18,9 +18,7 @@ import (
 
 func buildPython(t *testing.T, dir string) (module string) {
 	t.Helper()
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	module = filepath.Join(t.TempDir(), filepath.Base(dir)+".wasm")
 	tooltest.Check(t, pluginbuild.Build(t.Context(), dir, module))

@@ -13,6 +13,7 @@ import (
 	"github.com/trainhost/trainhost/host"
 	"github.com/trainhost/trainhost/internal/format/safetensors"
 	"github.com/trainhost/trainhost/internal/tensor"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 // expectation is a case's expected.json.
@@ -40,9 +41,13 @@ func TestReferenceCases(t *testing.T) {
 	if len(jobs) == 0 {
 		t.Fatal("found no reference cases")
 	}
-	for _, path := range jobs {
+	const sampled = 8
+	for i, path := range jobs {
 		for _, device := range []string{"cpu", "reference"} {
 			t.Run(filepath.Base(filepath.Dir(path))+"/"+device, func(t *testing.T) {
+				if device == "reference" && i%sampled != 0 {
+					tooltest.NeedThorough(t)
+				}
 				t.Parallel()
 				checkCase(t, filepath.Dir(path), device)
 			})

@@ -116,9 +116,7 @@ func (b *sweepBench) expectLikeAlone(r host.SweepRun, sets ...string) {
 
 func skipUnlessThorough(t *testing.T) {
 	t.Helper()
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 }
 
 func TestASweepsRunsAtOnceHaveTheBitsOfLoneRuns(t *testing.T) {

@@ -97,6 +97,7 @@ func TestFlagsBoundLoops(t *testing.T) {
 }
 
 func TestTheGuideToLoops(t *testing.T) {
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	followPage(t, "../../docs/loops.md", t.TempDir())
 }

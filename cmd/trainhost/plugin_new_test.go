@@ -41,8 +41,8 @@ func TestNewPluginBuildsConformsAndTrains(t *testing.T) {
 				continue
 			}
 			t.Run(language+"/"+kind, func(t *testing.T) {
-				if language != "go" && !tooltest.Thorough() {
-					t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+				if language != "go" || (kind != "layer" && kind != "optimizer") {
+					tooltest.NeedThorough(t)
 				}
 				t.Parallel()
 				dir, name := t.TempDir(), names[kind]
@@ -97,14 +97,13 @@ func unignoredFiles(t *testing.T, dir string) (names []string) {
 }
 
 func TestTutorial(t *testing.T) {
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	followPage(t, "../../docs/plugins.md", t.TempDir())
 }
 
 func TestReadmePlugin(t *testing.T) {
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	dir := t.TempDir()
 	runIn(t, dir, "trainhost plugin new signum --lang python --kind optimizer")
@@ -116,9 +115,7 @@ func TestReadmePlugin(t *testing.T) {
 }
 
 func TestPythonPage(t *testing.T) {
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	followPage(t, "../../docs/python.md", t.TempDir())
 }

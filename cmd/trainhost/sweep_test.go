@@ -61,9 +61,7 @@ func tableOf(t *testing.T, args []string, dir string) string {
 
 func skipUnlessThorough(t *testing.T) {
 	t.Helper()
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 }
 
 func TestAKilledSweepGivesTheTableOfAnUnbrokenOne(t *testing.T) {

@@ -238,9 +238,7 @@ func TestRecomputingRepeatsTheFusedKernel(t *testing.T) {
 }
 
 func TestCustomCallsAreThoseOfJAX(t *testing.T) {
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	t.Setenv("TRAINHOST_PYTHON", cmp.Or(os.Getenv("TRAINHOST_TEST_JAX"), os.Getenv("TRAINHOST_PYTHON")))
 	python := tooltest.NeedPython(t, "jax")
 	type call struct {

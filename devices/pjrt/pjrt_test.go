@@ -42,9 +42,7 @@ func TestDevice(t *testing.T) {
 
 // A GPU gets other forms of these ops, whose results XLA's CPU library can check as well.
 func TestDeviceWithOrderedSums(t *testing.T) {
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	d := openAny(t)
 	d.hardware.OrdersSums = true
 	devicetest.CheckRepeatedIndices(t, d)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/trainhost/trainhost/host/conformance"
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 	"github.com/trainhost/trainhost/internal/test/wattest"
 )
 
@@ -216,6 +217,7 @@ func withStatus(c conformance.Component, status conformance.Status) (names []str
 }
 
 func TestGallery(t *testing.T) {
+	tooltest.NeedThorough(t)
 	t.Parallel()
 	report := run(t, gallery(t), conformance.Options{})
 	raw := run(t, write(t, "raw.wasm", wattest.Assemble(t, ownReduction)), conformance.Options{})

@@ -8,9 +8,13 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/trainhost/trainhost/internal/test/tooltest"
 )
 
 func TestTimeSpentSuspendedDoesNotCount(t *testing.T) {
+	tooltest.Need(t, "sh")
+	tooltest.Need(t, "sleep")
 	hung := errors.New("hung")
 	ctx, cancel := WithTimeout(t.Context(), time.Second, hung)
 	defer cancel()

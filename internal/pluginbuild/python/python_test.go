@@ -40,9 +40,7 @@ func write(t *testing.T, dir string, files map[string]string) string {
 // needInterpreter ends a test that would wait for the first stage.
 func needInterpreter(t *testing.T) {
 	t.Helper()
-	if !tooltest.Thorough() {
-		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
-	}
+	tooltest.NeedThorough(t)
 	tooltest.Need(t, toolName)
 }
 

@@ -59,5 +59,13 @@ func CUDA(t testing.TB) string {
 	return path
 }
 
+// NeedThorough skips a test that is too slow for every run. CI runs it.
+func NeedThorough(t testing.TB) {
+	t.Helper()
+	if !Thorough() {
+		t.Skip("TRAINHOST_TEST_THOROUGH is not true")
+	}
+}
+
 // Thorough reports whether tests that take minutes, such as those on XLA or of every SDK, should run in full.
 func Thorough() bool { return os.Getenv("TRAINHOST_TEST_THOROUGH") == "true" && !testing.Short() }
