@@ -235,7 +235,7 @@ func TestAHelperThatServesEveryHostPermitsNone(t *testing.T) {
 	f := onRemoteHost(t)
 	dir := t.TempDir()
 	asked := filepath.Join(dir, "asked")
-	script := fmt.Sprintf("#!/bin/sh\n: >%q\necho '{\"Username\": %q, \"Secret\": %q}'\n",
+	script := fmt.Sprintf("#!/bin/sh\n: >%q\nread -r answer <<END\n{\"Username\": %q, \"Secret\": %q}\nEND\necho \"$answer\"\n",
 		asked, registrytest.User, registrytest.Password)
 	must(t, os.WriteFile(filepath.Join(dir, "docker-credential-any"), []byte(script), 0o700))
 	t.Setenv("PATH", dir+string(filepath.ListSeparator)+os.Getenv("PATH"))
