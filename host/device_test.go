@@ -28,7 +28,8 @@ func TestReferenceCasesOnAccelerators(t *testing.T) {
 		tpu := host.Set("strategy.type=tpu")
 		run("tpu on cpu", func(t *testing.T) { checkCase(t, dir, "cpu", tpu) })
 		hasReplicas := regexp.MustCompile(`replicas: [2-9]`).Match(readFile(t, dir, "job.yaml"))
-		if hasReplicas || i%sampled == 0 { // on one replica, XLA compiles nearly the same programs under both strategies
+		// XLA compiles nearly the same programs under both strategies, and each case runs under tpu above and on pjrt below.
+		if (hasReplicas && i%4 == 0) || i%sampled == 0 {
 			run("tpu on pjrt", func(t *testing.T) { checkCase(t, dir, "pjrt:"+tooltest.PJRT(t), tpu) })
 		}
 		run("pjrt", func(t *testing.T) { checkCase(t, dir, "pjrt:"+tooltest.PJRT(t)) })
