@@ -131,12 +131,7 @@ func (r *rewriter) start(n *graph.Node) error {
 		if !gathers && adders[b.dtype] == nil {
 			return fmt.Errorf("%v values cannot be summed over ranks", b.dtype)
 		}
-		operands := []*graph.Value{r.token}
-		for _, i := range b.members {
-			operands = append(operands, local[i])
-		}
-		r.token = r.call(startCall{b}, []tensor.Type{tokenType}, operands...)[0]
-		b.token = r.token
+		b.token = r.startBucket(startCall{b}, local, b.members)
 	}
 	return r.Err()
 }
@@ -144,15 +139,30 @@ func (r *rewriter) start(n *graph.Node) error {
 func (r *rewriter) wait(n *graph.Node) {
 	r.Origin = n.Origin
 	for _, b := range r.started[n] {
-		types := []tensor.Type{tokenType}
-		for _, i := range b.members {
-			types = append(types, n.Outputs[i].Type)
-		}
-		outputs := r.call(waitCall{b}, types, b.token)
-		r.receipts = append(r.receipts, outputs[0])
-		for at, i := range b.members {
-			r.copies.Replace(n.Outputs[i], outputs[1+at])
-		}
+		r.waitForBucket(waitCall{b}, b.token, n, b.members)
+	}
+}
+
+// startBucket adds the call that sends the members among a collective's operands, and returns its token.
+func (r *rewriter) startBucket(start graph.HostFunc, operands []*graph.Value, members []int) *graph.Value {
+	inputs := []*graph.Value{r.token}
+	for _, i := range members {
+		inputs = append(inputs, operands[i])
+	}
+	r.token = r.call(start, []tensor.Type{tokenType}, inputs...)[0]
+	return r.token
+}
+
+// waitForBucket adds the call whose results take the place of the members among the collective's.
+func (r *rewriter) waitForBucket(wait graph.HostFunc, token *graph.Value, collective *graph.Node, members []int) {
+	types := []tensor.Type{tokenType}
+	for _, i := range members {
+		types = append(types, collective.Outputs[i].Type)
+	}
+	outputs := r.call(wait, types, token)
+	r.receipts = append(r.receipts, outputs[0])
+	for at, i := range members {
+		r.copies.Replace(collective.Outputs[i], outputs[1+at])
 	}
 }
 

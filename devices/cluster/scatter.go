@@ -29,6 +29,15 @@ type scattered struct {
 	shares, places []span
 }
 
+// positions returns those of the members in the collective.
+func (b *scatterBucket) positions() []int {
+	var positions []int
+	for _, m := range b.members {
+		positions = append(positions, m.operand)
+	}
+	return positions
+}
+
 // byteShares returns the bytes that each rank has of a tensor.
 func byteShares(t tensor.Type, l shard.Layout, ranks int) []span {
 	shares := make([]span, ranks)
@@ -167,12 +176,7 @@ func (r *rewriter) startScatter(n *graph.Node) error {
 		if adders[b.dtype] == nil {
 			return fmt.Errorf("%v values cannot be summed over ranks", b.dtype)
 		}
-		operands := []*graph.Value{r.token}
-		for _, m := range b.members {
-			operands = append(operands, local[m.operand])
-		}
-		r.token = r.call(startScatterCall{b}, []tensor.Type{tokenType}, operands...)[0]
-		b.token = r.token
+		b.token = r.startBucket(startScatterCall{b}, local, b.positions())
 	}
 	return r.Err()
 }
@@ -180,15 +184,7 @@ func (r *rewriter) startScatter(n *graph.Node) error {
 func (r *rewriter) waitScatter(n *graph.Node) {
 	r.Origin = n.Origin
 	for _, b := range r.scattering[n] {
-		types := []tensor.Type{tokenType}
-		for _, m := range b.members {
-			types = append(types, n.Outputs[m.operand].Type)
-		}
-		outputs := r.call(waitScatterCall{b}, types, b.token)
-		r.receipts = append(r.receipts, outputs[0])
-		for at, m := range b.members {
-			r.copies.Replace(n.Outputs[m.operand], outputs[1+at])
-		}
+		r.waitForBucket(waitScatterCall{b}, b.token, n, b.positions())
 	}
 }
 

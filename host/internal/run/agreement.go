@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/trainhost/trainhost/devices/cluster"
-	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/format/checkpoint"
 	"github.com/trainhost/trainhost/internal/job"
 	"github.com/trainhost/trainhost/internal/tensor"
@@ -53,14 +52,13 @@ func partsOfRun(e *engine, s *splits) ([]part, error) {
 	for _, module := range e.platform.plugins.modules {
 		modules = append(modules, "SHA-256 "+module.SHA256)
 	}
-	var fingerprints []string
+	fingerprints, err := s.fingerprints()
+	if err != nil {
+		return nil, err
+	}
 	names := []string{"training", "test", "validation"}
-	for i, split := range slices.Concat([]*data.Split{s.train}, s.evaluated()) {
-		fingerprint, err := split.Fingerprint()
-		if err != nil {
-			return nil, err
-		}
-		fingerprints = append(fingerprints, names[i]+" data of "+fingerprint)
+	for i, fingerprint := range fingerprints {
+		fingerprints[i] = names[i] + " data of " + fingerprint
 	}
 	return []part{
 		{Name: "trainhost", Lines: []string{release()}},

@@ -9,7 +9,6 @@ import (
 
 	"github.com/trainhost/trainhost/host/internal/model"
 	"github.com/trainhost/trainhost/host/internal/plugin"
-	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/pluginbuild/python"
 )
 
@@ -44,10 +43,11 @@ func (p *prepared) inputs() (Inputs, error) {
 	}
 	use := fmt.Sprint(withoutPositions(needs), spec.Train.EarlyStopping != nil)
 	inputs := Inputs{Stock: plugins.modules[0].SHA256, Plugins: digestOfPlugins(plugins.modules[1:]), Use: plugin.Digest([]byte(use))}
-	inputs.Rows, err = fingerprints(p.data)
+	fingerprints, err := p.data.fingerprints()
 	if err != nil {
 		return Inputs{}, err
 	}
+	inputs.Rows = strings.Join(fingerprints, ", evaluated on ")
 	inputs.Weights, err = digestOfWeights(p.engine)
 	return inputs, err
 }
@@ -65,18 +65,6 @@ func digestOfPlugins(modules []loadedModule) string {
 		}
 	}
 	return strings.Join(digests, ", ")
-}
-
-func fingerprints(s *splits) (string, error) {
-	var parts []string
-	for _, split := range append([]*data.Split{s.train}, s.evaluated()...) {
-		fingerprint, err := split.Fingerprint()
-		if err != nil {
-			return "", fmt.Errorf("reading %s: %w", split.Name, err)
-		}
-		parts = append(parts, fingerprint)
-	}
-	return strings.Join(parts, ", evaluated on "), nil
 }
 
 func digestOfWeights(e *engine) (string, error) {

@@ -2,6 +2,7 @@ package run
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/trainhost/trainhost/internal/data"
 	"github.com/trainhost/trainhost/internal/data/share"
@@ -87,6 +88,19 @@ func (s *splits) takeFingerprints() error {
 	}
 	_, err := s.train.Fingerprint()
 	return err
+}
+
+// fingerprints returns that of the training split, and then those of the evaluated ones.
+func (s *splits) fingerprints() ([]string, error) {
+	var fingerprints []string
+	for _, split := range append([]*data.Split{s.train}, s.evaluated()...) {
+		fingerprint, err := split.Fingerprint()
+		if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", split.Name, err)
+		}
+		fingerprints = append(fingerprints, fingerprint)
+	}
+	return fingerprints, nil
 }
 
 // watched returns the split that is evaluated after each epoch, or nil.
